@@ -1,0 +1,11 @@
+# The Python peers that tests and benchmarks compare mlbuild with.
+name: mlbuild-peers
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - pytorch=2.10=cpu_mkl*
+  - torchvision=0.25
+  - timm=1.0
+  - safetensors=0.7
+  - pillow=12
