@@ -1,0 +1,80 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+find_path(TOML_INCLUDE toml++/toml.h REQUIRED)
+find_path(CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
+find_library(SQLITE_LIBRARY sqlite3 REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
+
+# One library for each folder. It links only the layers that it may include.
+function(mlbuild_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(mlbuild_${name} STATIC ${sources})
+  target_include_directories(mlbuild_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(mlbuild_${name} PUBLIC ${ARGN})
+  # -O3 takes longer to compile and makes the engine no faster.
+  target_compile_options(mlbuild_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+endfunction()
+
+# Gives a layer the headers and the run-time name of a library that it loads on demand.
+function(mlbuild_load_on_demand layer name header)
+  string(TOUPPER ${name} upper)
+  find_library(${upper}_LIBRARY ${name} REQUIRED)
+  find_path(${upper}_INCLUDE ${header} REQUIRED)
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${${upper}_LIBRARY} OUTPUT_VARIABLE headers)
+  if(NOT headers MATCHES "SONAME +([^\n]+)")
+    message(FATAL_ERROR "${${upper}_LIBRARY} is not a shared library")
+  endif()
+  cmake_path(REPLACE_FILENAME ${upper}_LIBRARY ${CMAKE_MATCH_1} OUTPUT_VARIABLE path)
+  target_compile_definitions(mlbuild_${layer} PRIVATE MLBUILD_LIB${upper}="${path}")
+  target_include_directories(mlbuild_${layer} SYSTEM PRIVATE ${${upper}_INCLUDE})
+endfunction()
+
+mlbuild_layer(base fmt::fmt Threads::Threads)
+target_include_directories(mlbuild_base SYSTEM PRIVATE ${XXHASH_INCLUDE})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set_source_files_properties(base/digest_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
+
+mlbuild_layer(os mlbuild_base ${CMAKE_DL_LIBS})
+mlbuild_load_on_demand(os curl curl/curl.h)
+mlbuild_load_on_demand(os archive archive.h)
+mlbuild_load_on_demand(os crypto openssl/evp.h)
+
+mlbuild_layer(graph mlbuild_base ${RE2_LIBRARY})
+
+mlbuild_layer(workspace mlbuild_graph mlbuild_os)
+target_include_directories(mlbuild_workspace SYSTEM PRIVATE ${TOML_INCLUDE})
+mlbuild_load_on_demand(workspace git2 git2.h)
+
+mlbuild_layer(store mlbuild_graph mlbuild_os)
+mlbuild_layer(environment mlbuild_store nlohmann_json::nlohmann_json)
+mlbuild_layer(exec mlbuild_environment)
+mlbuild_layer(engine mlbuild_exec)
+mlbuild_layer(lineage mlbuild_graph mlbuild_os ${SQLITE_LIBRARY})
+
+mlbuild_layer(cli mlbuild_workspace mlbuild_engine mlbuild_lineage)
+target_include_directories(mlbuild_cli SYSTEM PRIVATE ${CLI11_INCLUDE})
+set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
+
+# Compiles text files into a layer, as the list `variable` that base/embedded_file.h describes.
+function(mlbuild_embed layer variable)
+  set(entries "")
+  foreach(path ${ARGN})
+    cmake_path(GET path FILENAME name)
+    file(READ ${path} text)
+    string(APPEND entries "    {\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  configure_file(base/embedded_file.cpp.in ${variable}.cpp @ONLY)
+  target_sources(mlbuild_${layer} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${variable}.cpp)
+endfunction()
+
+file(GLOB rule_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/*.toml)
+mlbuild_embed(workspace builtin_rule_files ${rule_files})
+mlbuild_embed(exec python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/exec/sitecustomize.py)
+
+add_executable(mlbuild cli/main.cpp)
+target_link_libraries(mlbuild PRIVATE mlbuild_cli)

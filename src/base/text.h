@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mlbuild {
+
+using Strings = std::vector<std::string>;
+
+/// The non-empty pieces between separators. They point into `text`.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+std::string join(const Strings& pieces, std::string_view separator);
+std::string_view trim(std::string_view text);
+std::string lowercase(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+bool contains(std::string_view text, std::string_view part);
+bool contains(const Strings& list, std::string_view item);
+void sort_unique(Strings& list);
+
+/// `text` with control characters and bytes that are not UTF-8 written as escapes.
+std::string printable(std::string_view text);
+
+/// `text` as a JSON string, which is also a TOML string.
+std::string quote(std::string_view text);
+
+/// `text` as one word for a POSIX shell.
+std::string shell_word(std::string_view text);
+
+/// The shortest text that reads back as `value`, spelled as Python's repr spells it.
+std::string float_text(double value);
+
+/// "1 file", "2 files".
+std::string counted(size_t count, std::string_view noun);
+
+/// `did you mean "x"?` for the candidate nearest to `word`; empty if none is near.
+std::string spelling_hint(std::string_view word, const Strings& candidates);
+
+/// The spelling hint if there is one, else a list of the candidates.
+std::string choice_hint(std::string_view word, const Strings& candidates);
+
+}  // namespace mlbuild

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+
+namespace mlbuild::cli {
+
+struct Option {
+  std::string names;  ///< Such as "-j,--jobs". The last one is the name to ask `Arguments` for.
+  std::string value;  ///< What the help calls its value; empty for a flag.
+  std::string help;
+};
+
+/// What the user gave a command.
+struct Arguments {
+  Strings operands;
+  std::map<std::string, Strings> options;
+  Strings words;  ///< The whole command line, without the program's name.
+
+  bool has(const std::string& option) const { return options.contains(option); }
+  bool json() const { return has("--json"); }
+
+  /// Every value of an option that may be repeated.
+  Strings values(const std::string& option) const;
+
+  /// Its last value.
+  std::optional<std::string> value(const std::string& option) const;
+
+  /// Its last value, which must be a whole number above zero.
+  std::optional<int> count(const std::string& option) const;
+};
+
+/// Each command is one file that defines a function returning this. Every command takes --json.
+struct CommandSpec {
+  static constexpr int kAny = -1;
+
+  std::string name;
+  std::string summary;
+  std::string operands;  ///< For the help, such as "LABEL"; empty if it takes none.
+  int fewest_operands = 0;
+  int most_operands = 0;
+  std::vector<Option> options;
+  Strings examples;
+
+  /// Returns the exit status, or throws an Error.
+  std::function<int(const Arguments&)> run;
+};
+
+}  // namespace mlbuild::cli

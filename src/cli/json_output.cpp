@@ -1,0 +1,26 @@
+#include "cli/json_output.h"
+
+#include <cmath>
+#include <cstdio>
+
+namespace mlbuild::cli {
+
+void print_json(const Json& document) {
+  const std::string text = document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  fwrite(text.data(), 1, text.size(), stdout);
+}
+
+Json metric_json(double value) {
+  constexpr double kLargestExactInteger = 9007199254740992.0;
+  if (value == std::trunc(value) && std::abs(value) <= kLargestExactInteger) {
+    return static_cast<int64_t>(value);
+  }
+  return value;
+}
+
+Json param_json(std::string_view text) {
+  const Json parsed = Json::parse(text, nullptr, false);
+  return parsed.is_discarded() ? Json(text) : parsed;
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string_view>
+
+namespace mlbuild::cli {
+
+using Json = nlohmann::json;
+
+/// Writes one document to standard output. Bytes that are not UTF-8 become U+FFFD.
+void print_json(const Json& document);
+
+/// A whole number as an integer, and NaN or an infinity as null.
+Json metric_json(double value);
+
+/// Reads what Value::json wrote. NaN and the infinities, which JSON lacks, leave the text a string.
+Json param_json(std::string_view text);
+
+}  // namespace mlbuild::cli

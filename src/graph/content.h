@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/digest.h"
+
+namespace mlbuild {
+
+/// All that a step can tell about a file or folder, apart from its name.
+struct Content {
+  enum class Kind : uint8_t { None, File, Executable, Folder, Link };
+
+  Kind kind = Kind::None;
+  Digest digest;      ///< Of a file's bytes, or of a folder's encoded Tree.
+  uint64_t size = 0;  ///< For a folder, of all its files.
+
+  bool is_file() const { return kind == Kind::File || kind == Kind::Executable; }
+  bool is_folder() const { return kind == Kind::Folder; }
+
+  bool operator==(const Content&) const = default;
+  static auto fields(auto& self) { return std::tie(self.kind, self.digest, self.size); }
+};
+
+struct TreeEntry {
+  std::string path;
+  Content content;  ///< For a folder or link, only the kind.
+  std::string link;
+
+  bool operator==(const TreeEntry&) const = default;
+  static auto fields(auto& self) { return std::tie(self.path, self.content, self.link); }
+};
+
+/// Everything below a folder, depth first, with each folder's entries sorted by name.
+using Tree = std::vector<TreeEntry>;
+
+Content content_of(const Tree& tree);
+
+/// Refuses a tree with a path that leaves it, or that has anything but a folder above it.
+std::optional<Tree> decode_tree(std::string_view bytes);
+
+/// "a.txt changed", "b.txt added" and "c.txt removed", for each path that differs.
+std::vector<std::string> tree_differences(const Tree& before, const Tree& after);
+
+}  // namespace mlbuild

@@ -1,0 +1,91 @@
+#include "graph/label.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/text.h"
+
+namespace mlbuild {
+namespace {
+
+bool is_package(std::string_view text) {
+  return !leaves_folder(text) && normal_path(text) == text && text.find('\0') == std::string_view::npos;
+}
+
+}  // namespace
+
+std::string Label::text() const {
+  std::string label;
+  label.reserve(package.size() + name.size() + 3);
+  label.append("//").append(package).append(":").append(name);
+  return label;
+}
+
+std::string_view Label::declared_name() const {
+  return std::string_view(name).substr(0, name.find('['));
+}
+
+std::string_view Label::member() const {
+  const size_t bracket = name.find('[');
+  if (bracket == std::string::npos) {
+    return {};
+  }
+  return std::string_view(name).substr(bracket + 1, name.size() - bracket - 2);
+}
+
+std::string Label::output_folder() const {
+  std::string folder = join_path(package, declared_name());
+  return member().empty() ? folder : join_path(folder, member());
+}
+
+bool is_name(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+           (letter >= '0' && letter <= '9') || letter == '_' || letter == '-';
+  });
+}
+
+bool looks_like_label(std::string_view text) {
+  return text.starts_with(':') || (text.starts_with("//") && contains(text, ":"));
+}
+
+std::optional<OutputLabel> parse_label(std::string_view text, std::string_view package) {
+  if (!looks_like_label(text)) {
+    return std::nullopt;
+  }
+  const size_t colon = text.find(':');
+  if (colon > 0) {
+    package = text.substr(2, colon - 2);
+  }
+  const std::string_view rest = text.substr(colon + 1);
+  const size_t hash = rest.find('#');
+  OutputLabel parsed{{std::string(package), std::string(rest.substr(0, hash))}, {}};
+  if (hash != std::string_view::npos) {
+    parsed.output = rest.substr(hash + 1);
+  }
+  const std::string& name = parsed.label.name;
+  const bool closed = !contains(name, "[") || name.ends_with(']');
+  if (!is_package(package) || !is_name(parsed.label.declared_name()) || !closed ||
+      (hash != std::string_view::npos && !is_name(parsed.output))) {
+    return std::nullopt;
+  }
+  return parsed;
+}
+
+std::optional<Pattern> parse_pattern(std::string_view text, std::string_view package) {
+  if (text.ends_with("...:all")) {
+    text.remove_suffix(4);
+  }
+  if (text == "..." || text.ends_with("/...")) {
+    const std::string folder = text.starts_with("//") ? std::string(text.substr(2)) : join_path(package, text);
+    const std::string top = normal_path(parent_path(folder));
+    return is_package(top) ? std::optional(Pattern{Pattern::Scope::Tree, {top, {}}}) : std::nullopt;
+  }
+  const std::optional<OutputLabel> parsed = parse_label(text, package);
+  if (!parsed) {
+    return std::nullopt;
+  }
+  return Pattern{parsed->label.name == "all" ? Pattern::Scope::Package : Pattern::Scope::Target, parsed->label};
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mlbuild {
+
+/// Names a target. A member of a matrix has its params in brackets: `train[seed=1]`.
+struct Label {
+  std::string package;
+  std::string name;
+
+  /// `//package:name`.
+  std::string text() const;
+
+  /// The name without the brackets.
+  std::string_view declared_name() const;
+
+  /// What is between the brackets; empty for an ordinary target.
+  std::string_view member() const;
+
+  /// Its folder below mlbuild-out.
+  std::string output_folder() const;
+
+  auto operator<=>(const Label&) const = default;
+};
+
+/// A label, and the output that `#` picks, if any.
+struct OutputLabel {
+  Label label;
+  std::string output;
+};
+
+/// One target, the targets of a package, or those of all the packages below a folder.
+struct Pattern {
+  enum class Scope { Target, Package, Tree };
+  Scope scope = Scope::Target;
+  Label label;
+};
+
+/// Whether `text` matches [A-Za-z0-9_-]+.
+bool is_name(std::string_view text);
+
+/// Whether a declared value is meant as a label rather than a path.
+bool looks_like_label(std::string_view text);
+
+/// `package` is what a leading `:` refers to. Both give nothing for malformed text.
+std::optional<OutputLabel> parse_label(std::string_view text, std::string_view package);
+std::optional<Pattern> parse_pattern(std::string_view text, std::string_view package);
+
+}  // namespace mlbuild

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mlbuild {
+
+/// A `${{name}}` in a command.
+struct Placeholder {
+  /// What bash makes of the text around it.
+  enum class Context {
+    Bare,
+    SingleQuoted,
+    DollarQuoted,
+    DoubleQuoted,
+    Document,         ///< A here-document that expands variables.
+    LiteralDocument,  ///< One that does not.
+    Unsafe,           ///< Arithmetic, where bash would evaluate the value, or a here-document's delimiter.
+  };
+
+  size_t start = 0;
+  size_t end = 0;
+  std::string_view name;
+  Context context = Context::Bare;
+  bool after_dollar = false;  ///< A lone `$` stands before it.
+  bool numeric_only = false;  ///< In `let` or a numeric `[[ ]]`, which evaluate anything but a number.
+  bool strips_tabs = false;   ///< Its here-document starts with `<<-`.
+  std::string delimiter;      ///< Of its here-document.
+};
+
+/// The placeholders in plain text, in order. One that is never closed has an empty name.
+std::vector<Placeholder> find_placeholders(std::string_view text);
+
+/// The same for a bash script, with their contexts. Those in comments or after a backslash are left out.
+std::vector<Placeholder> find_script_placeholders(std::string_view script);
+
+}  // namespace mlbuild

@@ -1,0 +1,15 @@
+#include "graph/target.h"
+
+namespace mlbuild {
+
+std::vector<TargetId> Target::dependencies() const {
+  std::vector<TargetId> all;
+  for (const Input& input : inputs) {
+    all.insert(all.end(), input.producers.begin(), input.producers.end());
+  }
+  std::ranges::sort(all);
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  return all;
+}
+
+}  // namespace mlbuild

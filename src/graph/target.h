@@ -1,0 +1,145 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/gate.h"
+#include "graph/label.h"
+#include "graph/value.h"
+
+namespace mlbuild {
+
+/// A target's index in its Graph.
+using TargetId = uint32_t;
+
+/// One entry of `srcs`.
+struct SourcePattern {
+  std::string path;  ///< From the root; may hold wildcards.
+  bool excludes = false;
+  Location location;
+};
+
+struct Input {
+  std::string name;
+  std::string path;                  ///< From the root, or absolute. Unused if there is a label.
+  std::optional<OutputLabel> label;  ///< As declared.
+  std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
+  std::string at;                    ///< Where else it appears, from the root; may start with one `..`.
+  bool absent = false;               ///< An optional input of a rule, not given.
+  Location location;
+};
+
+struct Output {
+  enum class Shape { File, Folder, Either };
+  std::string name;
+  std::string path;
+  Shape shape = Shape::File;
+  Location location;
+};
+
+template <class T>
+struct Named {
+  std::string name;
+  T value;
+  Location location;
+};
+
+struct Resources {
+  static constexpr int kAllCpus = -1;
+  static constexpr int kGpuIfAny = -1;
+  int cpus = 1;
+  int gpus = 0;
+  uint64_t memory = 0;
+};
+
+struct Command {
+  Strings words;  ///< One script for bash, or a program and its arguments.
+  bool is_script = true;
+  Location location;
+};
+
+struct SweepPlan;
+
+/// A declaration with its rule, matrix and overrides applied. Lists of named things are sorted by name.
+struct Target {
+  enum class Kind { Command, Fetch, Sweep };
+  enum class Environment { Host, Trainer };
+
+  Label label;
+  Location location;
+  Kind kind = Kind::Command;
+  std::string description;
+  std::string rule;                         ///< As declared; empty without one.
+  std::optional<std::string> rule_package;  ///< For a rule that is not built in.
+
+  Command command;
+  std::vector<SourcePattern> source_patterns;
+  Strings sources;  ///< The files and whole folders that the patterns match, from the root.
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+  std::vector<Named<Value>> params;
+  Strings unset_params;  ///< "params.NAME" for each optional param of the rule that was not given.
+  std::vector<Named<std::string>> env;
+  Strings pass_env;
+  Strings secrets;
+  Strings tools;
+  Strings caches;
+  Environment environment = Environment::Host;
+  Resources resources;
+  bool network = false;
+
+  bool checkpoint = false;
+  std::string grows;  ///< The param by which a finished checkpoint may be continued.
+  std::vector<Named<Gate>> expect;
+  std::vector<Named<std::string>> scrape;
+  double timeout = 0;  ///< Seconds; 0 for none.
+  int retries = 0;
+  bool cache = true;
+  bool manual = false;
+
+  std::shared_ptr<const SweepPlan> sweep;
+
+  /// The targets whose outputs it reads, each once.
+  std::vector<TargetId> dependencies() const;
+};
+
+/// The targets that a request needs. Each comes after those it depends on.
+struct Graph {
+  std::vector<Target> targets;
+  std::vector<TargetId> requested;
+};
+
+/// The item of a list with that name, or null.
+template <class List>
+auto* find_named(List& list, std::string_view name) {
+  const auto found = std::ranges::find_if(list, [name](const auto& item) { return item.name == name; });
+  return found == list.end() ? nullptr : &*found;
+}
+
+/// Adds an item to a list that is sorted by name, in place of any with the same name.
+template <class T>
+void put_named(std::vector<T>& list, T item) {
+  const auto place = std::ranges::lower_bound(list, item.name, {}, &T::name);
+  if (place != list.end() && place->name == item.name) {
+    *place = std::move(item);
+  } else {
+    list.insert(place, std::move(item));
+  }
+}
+
+template <class List>
+Strings names_of(const List& list) {
+  Strings names;
+  for (const auto& item : list) {
+    names.push_back(item.name);
+  }
+  return names;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+
+namespace mlbuild {
+
+/// A param's value: anything that TOML can write. Dates and times are strings.
+struct Value {
+  enum class Type { String, Integer, Float, Boolean, List, Table };
+
+  Type type = Type::String;
+  std::string text;          ///< A scalar, as a step receives it.
+  std::vector<Value> items;  ///< A list's items, or a table's values.
+  Strings keys;              ///< A table's keys, sorted.
+
+  static Value of_string(std::string text);
+  static Value of_integer(int64_t number);
+  static Value of_float(double number);
+  static Value of_boolean(bool truth);
+
+  bool is_number() const { return type == Type::Integer || type == Type::Float; }
+  double number() const;
+
+  /// A table's value for `key`, or null.
+  const Value* find(std::string_view key) const;
+
+  /// Canonical: equal exactly for equal values. NaN and Infinity are spelled as Python's json reads them.
+  std::string json() const;
+
+  /// What a placeholder gives: one word for each item of a list, and JSON for a table.
+  Strings words() const;
+};
+
+/// The name that a rule's `type` gives it.
+std::string_view type_name(Value::Type type);
+
+}  // namespace mlbuild

@@ -1,0 +1,141 @@
+#include "os/machine.h"
+
+#include <pwd.h>
+#include <sys/statfs.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <memory>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/files.h"
+
+namespace mlbuild {
+namespace {
+
+size_t count_gpus_by_driver() {
+  const std::optional<std::string> program = find_program("nvidia-smi");
+  if (!program) {
+    return std::ranges::count_if(list_folder("/dev"), [](const FolderEntry& entry) {
+      return entry.name.starts_with("nvidia") && parse_number(entry.name.substr(6));
+    });
+  }
+  const std::string command = shell_word(*program) + " -L 2>/dev/null";
+  // NOLINTNEXTLINE(bugprone-command-processor): the one variable word is quoted.
+  const std::unique_ptr<FILE, int (*)(FILE*)> listing(popen(command.c_str(), "re"), pclose);
+  size_t count = 0;
+  std::array<char, 512> line{};
+  while (listing && fgets(line.data(), line.size(), listing.get()) != nullptr) {
+    count += std::string_view(line.data()).starts_with("GPU ") ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
+
+std::optional<std::string> environment_variable(const std::string& name) {
+  const char* value = getenv(name.c_str());
+  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
+}
+
+std::string user_name() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer{};
+  getpwuid_r(geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->pw_name : environment_variable("USER").value_or(std::to_string(geteuid()));
+}
+
+std::string host_name() {
+  utsname names{};
+  uname(&names);
+  return names.nodename;
+}
+
+std::string processor_model() {
+  // The first processor's entry is enough, and reading them all is slow on a large machine.
+  std::array<char, 1024> start{};
+  const ssize_t size = read(try_open("/proc/cpuinfo", O_RDONLY).get(), start.data(), start.size());
+  for (const std::string_view line : split({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, '\n')) {
+    if (line.starts_with("model name")) {
+      return std::string(trim(line.substr(line.find(':') + 1)));
+    }
+  }
+  utsname names{};
+  uname(&names);
+  return names.machine;
+}
+
+uint64_t memory_size() {
+  auto bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    bytes = std::min(bytes, parse_size(try_read_file(file).value_or("")).value_or(bytes));
+  }
+  return bytes;
+}
+
+Strings find_gpus() {
+  Strings gpus;
+  if (const std::optional<std::string> chosen = environment_variable("CUDA_VISIBLE_DEVICES")) {
+    for (const std::string_view piece : split(*chosen, ',')) {
+      // CUDA stops at the first name that is not an index or a UUID, which is how -1 means none.
+      const std::string_view name = trim(piece);
+      if (parse_number(name).value_or(-1) < 0 && !name.starts_with("GPU-") && !name.starts_with("MIG-")) {
+        break;
+      }
+      if (!contains(gpus, name)) {
+        gpus.emplace_back(name);
+      }
+    }
+    return gpus;
+  }
+  for (const size_t count = count_gpus_by_driver(); gpus.size() < count;) {
+    gpus.push_back(std::to_string(gpus.size()));
+  }
+  return gpus;
+}
+
+std::optional<std::string> find_program(const std::string& name) {
+  const std::string path = environment_variable("PATH").value_or("");
+  for (const std::string_view folder : split(path, ':')) {
+    if (status_of(join_path(folder, name)).is_executable()) {
+      return join_path(folder, name);
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_network_filesystem_type(uint32_t magic) {
+  constexpr std::array<uint32_t, 13> kTypes{
+      0x00006969,  // NFS
+      0x0000517B,  // SMB
+      0xFE534D42,  // SMB2
+      0xFF534D42,  // CIFS
+      0x0BD00BD0,  // Lustre
+      0x47504653,  // GPFS
+      0x19830326,  // BeeGFS
+      0x00C36400,  // Ceph
+      0x5346414F,  // AFS
+      0x01021997,  // 9P
+      0x01161970,  // GFS2
+      0x7461636F,  // OCFS2
+      0x65735546,  // FUSE, which may be any of them
+  };
+  return std::ranges::find(kTypes, magic) != kTypes.end();
+}
+
+bool is_on_network_filesystem(const std::string& path) {
+  struct statfs filesystem{};
+  return statfs(path.c_str(), &filesystem) == 0 &&
+         is_network_filesystem_type(static_cast<uint32_t>(filesystem.f_type));
+}
+
+std::string installation_folder() {
+  return std::string(parent_path(parent_path(read_link("/proc/self/exe"))));
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/text.h"
+
+// Facts about this machine and this process.
+namespace mlbuild {
+
+std::optional<std::string> environment_variable(const std::string& name);
+
+std::string user_name();
+std::string host_name();
+std::string processor_model();
+
+/// Physical memory, or the control group's limit if that is lower.
+uint64_t memory_size();
+
+/// The GPUs to hand out, as CUDA_VISIBLE_DEVICES names them. The caller's own setting wins.
+Strings find_gpus();
+
+/// The first executable of that name on the caller's PATH.
+std::optional<std::string> find_program(const std::string& name);
+
+/// Whether `path` is on NFS, SMB, Lustre or the like, where memory maps are not shared between hosts.
+bool is_on_network_filesystem(const std::string& path);
+bool is_network_filesystem_type(uint32_t magic);
+
+/// The folder that holds bin/ and lib/ of this installation.
+std::string installation_folder();
+
+}  // namespace mlbuild

@@ -1,0 +1,58 @@
+#include "os/scratch_folder.h"
+
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/path.h"
+#include "os/files.h"
+
+namespace mlbuild {
+namespace {
+
+std::optional<FileLock> try_own(const std::string& area, const std::string& name) {
+  return FileLock::try_acquire(join_path(area, "owners"), Digest::of(name).low);
+}
+
+}  // namespace
+
+ScratchFolder::ScratchFolder(const std::string& area) {
+  make_folders(area);
+  sweep(area);
+  while (!lock_) {
+    const std::string name = random_name();
+    lock_ = try_own(area, name);
+    path_ = join_path(area, name);
+  }
+  make_folders(path_);
+  write_file(join_path(path_, "started"), "");
+}
+
+ScratchFolder::~ScratchFolder() {
+  remove_tree(path_);
+}
+
+std::string ScratchFolder::new_path() {
+  return join_path(path_, std::to_string(++given_out_));
+}
+
+std::optional<int64_t> ScratchFolder::sweep(const std::string& area) {
+  std::optional<int64_t> oldest;
+  for (const FolderEntry& entry : list_folder(area)) {
+    if (entry.type != FolderEntry::Type::Folder) {
+      continue;
+    }
+    const std::string path = join_path(area, entry.name);
+    if (const std::optional<FileLock> abandoned = try_own(area, entry.name)) {
+      remove_tree(path);
+    } else if (const FileStatus started = status_of(join_path(path, "started")); started.exists()) {
+      oldest = std::min(oldest.value_or(started.modified_ns), started.modified_ns);
+    }
+  }
+  return oldest;
+}
+
+RemovalGuard::~RemovalGuard() {
+  remove_tree(path_);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "os/lock.h"
+
+namespace mlbuild {
+
+/// A folder for one process's unfinished files, inside an area that many processes share. It goes away
+/// with its owner; if the owner is killed, the next owner of any folder in the area removes it.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const std::string& area);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  /// A path in the folder that has not been given out before. Thread-safe.
+  std::string new_path();
+
+  /// Removes the folders whose owners are gone. Returns when the oldest of the others was made,
+  /// by the filesystem's clock, in nanoseconds.
+  static std::optional<int64_t> sweep(const std::string& area);
+
+ private:
+  std::string path_;
+  std::optional<FileLock> lock_;
+  std::atomic<uint64_t> given_out_ = 0;
+};
+
+/// Removes a file or folder at the end of a scope.
+class RemovalGuard {
+ public:
+  explicit RemovalGuard(std::string path) : path_(std::move(path)) {}
+  RemovalGuard(const RemovalGuard&) = delete;
+  RemovalGuard& operator=(const RemovalGuard&) = delete;
+  ~RemovalGuard();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace mlbuild

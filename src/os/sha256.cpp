@@ -1,0 +1,40 @@
+#include "os/sha256.h"
+
+#include <fmt/format.h>
+#include <openssl/evp.h>
+
+#include <array>
+#include <memory>
+
+#include "base/error.h"
+#include "os/files.h"
+#include "os/interrupt.h"
+#include "os/shared_library.h"
+
+#define CRYPTO(name) MLBUILD_IMPORT(library, name)
+
+namespace mlbuild {
+
+std::string sha256_of_file(const std::string& path) {
+  static const SharedLibrary library(MLBUILD_LIBCRYPTO);
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(CRYPTO(EVP_MD_CTX_new)(),
+                                                                   CRYPTO(EVP_MD_CTX_free));
+  if (!context || CRYPTO(EVP_DigestInit_ex)(context.get(), CRYPTO(EVP_sha256)(), nullptr) != 1) {
+    throw failure("OpenSSL offers no SHA-256");
+  }
+  const auto update = CRYPTO(EVP_DigestUpdate);
+  read_chunks(open_file(path, O_RDONLY), path, [&](std::string_view chunk) {
+    throw_if_interrupted();
+    update(context.get(), chunk.data(), chunk.size());
+  });
+  std::array<unsigned char, 32> digest{};
+  CRYPTO(EVP_DigestFinal_ex)(context.get(), digest.data(), nullptr);
+
+  std::string hex;
+  for (const unsigned char byte : digest) {
+    hex += fmt::format("{:02x}", byte);
+  }
+  return hex;
+}
+
+}  // namespace mlbuild
