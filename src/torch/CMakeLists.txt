@@ -1,0 +1,58 @@
+# The trainer. This file also works by itself: cmake -S src/torch -B DIR -DCMAKE_PREFIX_PATH=LIBTORCH
+cmake_minimum_required(VERSION 3.22)
+project(mlbuild_torch LANGUAGES C CXX)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+add_compile_options(-Wall -Wextra)
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(PNG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(TRAINER_RE2 REQUIRED IMPORTED_TARGET re2)
+include(cmake/libtorch.cmake)
+
+set(runtime_folder "${CMAKE_BINARY_DIR}/lib/mlbuild")
+
+# All that needs no libtorch.
+file(GLOB core_sources CONFIGURE_DEPENDS step/*.cpp data/*.cpp table/*.cpp image/*.cpp model/*.cpp)
+add_library(mlbuild_trainer STATIC ${core_sources})
+target_include_directories(mlbuild_trainer PUBLIC .)
+target_link_libraries(mlbuild_trainer
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json PkgConfig::TRAINER_RE2
+  PRIVATE JPEG::JPEG LibArchive::LibArchive PNG::PNG Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+# conda's libraries are built against its run-time libstdc++, which is newer than the compiler's own.
+target_link_options(mlbuild_trainer INTERFACE -Wl,--allow-shlib-undefined)
+
+file(GLOB backend_sources CONFIGURE_DEPENDS backend/*.cpp)
+add_library(mlbuild_torch_backend MODULE ${backend_sources})
+target_include_directories(mlbuild_torch_backend PRIVATE . include)
+target_link_libraries(mlbuild_torch_backend
+  PRIVATE mlbuild_libtorch fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+set_target_properties(mlbuild_torch_backend PROPERTIES
+  OUTPUT_NAME mlbuild-torch
+  LIBRARY_OUTPUT_DIRECTORY "${runtime_folder}")
+
+file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
+add_executable(mlbuild-torch main.cpp ${command_sources})
+target_link_libraries(mlbuild-torch PRIVATE mlbuild_trainer CLI11::CLI11)
+set_target_properties(mlbuild-torch PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+add_dependencies(mlbuild-torch mlbuild_torch_backend)
+
+# torch_module compiles the user's network as the backend was compiled.
+configure_file(cmake/module_toolchain.h.in generated/module_toolchain.h @ONLY)
+target_include_directories(mlbuild-torch PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+configure_file(include/mlbuild/network.h "${runtime_folder}/include/mlbuild/network.h" COPYONLY)
+
+include(cmake/identity.cmake)

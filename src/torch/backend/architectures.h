@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace mlbuild::trainer {
+
+struct LinearLayer {
+  at::Tensor weight;
+  at::Tensor bias;
+};
+
+/// A torch::nn module, behind an interface that spares other files torch::nn's headers.
+class Layers {
+ public:
+  virtual ~Layers() = default;
+
+  virtual at::Tensor forward(const at::Tensor& batch) = 0;
+  virtual void set_training(bool training) = 0;
+  /// The parameters that training changes.
+  virtual std::vector<at::Tensor> parameters() const = 0;
+  /// Parameters and buffers, by PyTorch's names.
+  virtual std::map<std::string, at::Tensor> state() const = 0;
+  /// The layers, if the network is nothing but linear layers with ReLU between; otherwise none.
+  virtual std::vector<LinearLayer> as_perceptron() const = 0;
+};
+
+/// Draws the first weights from libtorch's CPU generator, so they are the same for every device.
+std::unique_ptr<Layers> make_layers(const Architecture& architecture, at::Device device);
+
+}  // namespace mlbuild::trainer

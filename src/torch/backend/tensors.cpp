@@ -1,0 +1,174 @@
+#include "backend/tensors.h"
+
+#include <ATen/Functions.h>
+#include <ATen/TensorOperators.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "step/error.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+using TypePair = std::pair<ElementType, at::ScalarType>;
+
+constexpr std::array<TypePair, 10> kTypes = {{
+    {ElementType::kBool, at::kBool},
+    {ElementType::kU8, at::kByte},
+    {ElementType::kI8, at::kChar},
+    {ElementType::kI16, at::kShort},
+    {ElementType::kI32, at::kInt},
+    {ElementType::kI64, at::kLong},
+    {ElementType::kF16, at::kHalf},
+    {ElementType::kBF16, at::kBFloat16},
+    {ElementType::kF32, at::kFloat},
+    {ElementType::kF64, at::kDouble},
+}};
+
+constexpr float kFullByte = 255.0F;
+
+at::ScalarType scalar_type(ElementType type) {
+  return std::ranges::find(kTypes, type, &TypePair::first)->second;
+}
+
+// Division is exactly rounded, so every clone gives the same bits.
+#if defined(__x86_64__)
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+void scale_bytes(const uint8_t* __restrict bytes, float* __restrict floats, size_t count) {
+  for (size_t index = 0; index < count; ++index) {
+    floats[index] = static_cast<float>(bytes[index]) / kFullByte;
+  }
+}
+
+/// Asks for the start of a row ahead of its use: shuffled rows defeat the processor's own prefetching.
+void prefetch(const uint8_t* row, size_t size) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kMostBytes = 1024;
+  for (size_t offset = 0; offset < std::min(size, kMostBytes); offset += kCacheLine) {
+    __builtin_prefetch(row + offset);
+  }
+}
+
+/// The tensor on the device, if it takes at most half of the memory that is free there.
+std::optional<at::Tensor> copy_if_room(const at::Tensor& tensor, at::Device device) {
+  try {
+    const auto bytes = static_cast<int64_t>(tensor.nbytes());
+    const at::Tensor room_to_compute = at::empty({bytes}, at::device(device).dtype(at::kByte));
+    return tensor.to(device);
+  } catch (const c10::OutOfMemoryError&) {
+    return std::nullopt;
+  }
+}
+
+/// For each image, the `size` consecutive positions that start at a random one of `0..slack`.
+at::Tensor random_windows(const at::Tensor& images, int64_t size, int64_t slack) {
+  const auto integers = images.options().dtype(at::kLong);
+  return at::randint(slack + 1, {images.size(0), 1}, integers) + at::arange(size, integers);
+}
+
+at::Tensor shift_at_random(const at::Tensor& images, int64_t padding) {
+  const int64_t count = images.size(0);
+  const int64_t channels = images.size(1);
+  const int64_t height = images.size(2);
+  const int64_t width = images.size(3);
+  const at::Tensor padded = at::constant_pad_nd(images, {padding, padding, padding, padding});
+  const at::Tensor rows = random_windows(images, height, 2 * padding).view({count, 1, height, 1});
+  const at::Tensor columns = random_windows(images, width, 2 * padding).view({count, 1, 1, width});
+  const at::Tensor bands = padded.gather(2, rows.expand({count, channels, height, padded.size(3)}));
+  return bands.gather(3, columns.expand(images.sizes()));
+}
+
+}  // namespace
+
+at::Tensor view_as_tensor(const Array& array) {
+  return at::from_blob(const_cast<char*>(array.bytes.data()), array.shape, scalar_type(array.type));
+}
+
+Array copy_to_array(const at::Tensor& tensor) {
+  const auto* type = std::ranges::find(kTypes, tensor.scalar_type(), &TypePair::second);
+  if (type == kTypes.end()) {
+    throw Error("a tensor of type {} cannot be saved", c10::toString(tensor.scalar_type()));
+  }
+  const at::Tensor packed = tensor.detach().cpu().contiguous();
+  const auto* bytes = static_cast<const char*>(packed.data_ptr());
+  return Array::of(type->first, packed.sizes().vec(), std::vector<char>(bytes, bytes + packed.nbytes()));
+}
+
+BatchSource::BatchSource(Array array, at::Device device, bool reused)
+    : array_(std::move(array)), device_(device), type_(scalar_type(array_.type)) {
+  if (device_.is_cuda() && reused) {
+    resident_ = copy_if_room(view_as_tensor(array_), device_);
+  }
+}
+
+at::Tensor BatchSource::take(std::span<const int64_t> rows) {
+  if (device_.is_cpu()) {
+    return take_on_cpu(rows);
+  }
+  // libtorch reuses pinned memory only once the copy from it has finished.
+  const auto pinned = at::TensorOptions().pinned_memory(true);
+  at::Tensor batch;
+  if (resident_) {
+    const at::Tensor indices = at::empty({std::ssize(rows)}, pinned.dtype(at::kLong));
+    std::ranges::copy(rows, indices.data_ptr<int64_t>());
+    batch = resident_->index_select(0, indices.to(device_, at::kLong, /*non_blocking=*/true));
+  } else {
+    const at::Tensor staged = at::empty(batch_shape(rows.size()), pinned.dtype(type_));
+    copy_rows(rows, staged.data_ptr());
+    batch = staged.to(device_, type_, /*non_blocking=*/true);
+  }
+  return type_ == at::kByte ? batch.to(at::kFloat).div_(kFullByte) : batch;
+}
+
+at::Tensor BatchSource::take_on_cpu(std::span<const int64_t> rows) {
+  const Shape shape = batch_shape(rows.size());
+  // A user's network may have reshaped the last batch, or kept it.
+  if (!buffer_.defined() || buffer_.sizes() != at::IntArrayRef(shape) || buffer_.use_count() > 1) {
+    buffer_ = at::empty(shape, type_ == at::kByte ? at::kFloat : type_);
+  }
+  if (type_ != at::kByte) {
+    copy_rows(rows, buffer_.data_ptr());
+    return buffer_;
+  }
+  constexpr size_t kRowsAhead = 2;
+  const size_t size = array_.bytes.size() / array_.rows();
+  const auto* bytes = array_.data<uint8_t>();
+  auto* floats = buffer_.data_ptr<float>();
+  for (size_t index = 0; index < rows.size(); ++index) {
+    if (index + kRowsAhead < rows.size()) {
+      prefetch(bytes + rows[index + kRowsAhead] * size, size);
+    }
+    scale_bytes(bytes + rows[index] * size, floats + index * size, size);
+  }
+  return buffer_;
+}
+
+void BatchSource::copy_rows(std::span<const int64_t> rows, void* destination) const {
+  const size_t size = array_.bytes.size() / array_.rows();
+  for (size_t index = 0; index < rows.size(); ++index) {
+    std::memcpy(static_cast<char*>(destination) + index * size, array_.bytes.data() + rows[index] * size,
+                size);
+  }
+}
+
+Shape BatchSource::batch_shape(size_t rows) const {
+  Shape shape = array_.shape;
+  shape.front() = static_cast<int64_t>(rows);
+  return shape;
+}
+
+at::Tensor augment(at::Tensor images, const TrainingOptions& options) {
+  if (options.flip) {
+    const at::Tensor mirrored = at::rand({images.size(0), 1, 1, 1}, images.options()) < 0.5;
+    images = at::where(mirrored, images.flip(3), images);
+  }
+  if (options.crop_padding > 0) {
+    images = shift_at_random(images, options.crop_padding);
+  }
+  return images;
+}
+
+}  // namespace mlbuild::trainer

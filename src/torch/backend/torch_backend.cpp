@@ -1,0 +1,319 @@
+#include <ATen/Context.h>
+#include <ATen/Functions.h>
+#include <ATen/Parallel.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/autocast_mode.h>
+#include <ATen/core/grad_mode.h>
+#include <fmt/ranges.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "backend/architectures.h"
+#include "backend/backend.h"
+#include "backend/optimizer.h"
+#include "backend/tensors.h"
+#include "step/error.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+/// Runs `work`, and reports a libtorch failure without the C++ stack that its message carries.
+template <typename Work>
+auto without_backtrace(const Work& work) {
+  try {
+    return work();
+  } catch (const c10::Error& error) {
+    throw Error("libtorch: {}", error.what_without_backtrace());
+  }
+}
+
+/// While it lives, the operations that tolerate it compute in bfloat16.
+class Autocast {
+ public:
+  explicit Autocast(at::Device device) : device_(device) { enable(true); }
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast() {
+    enable(false);
+    // The cache holds converted weights, which the next update makes stale.
+    at::autocast::clear_cache();
+  }
+
+ private:
+  void enable(bool enabled) const {
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 204
+    at::autocast::set_autocast_dtype(device_.type(), at::kBFloat16);
+    at::autocast::set_autocast_enabled(device_.type(), enabled);
+#else
+    if (device_.is_cuda()) {
+      at::autocast::set_autocast_gpu_dtype(at::kBFloat16);
+      at::autocast::set_enabled(enabled);
+    } else {
+      at::autocast::set_cpu_enabled(enabled);
+    }
+#endif
+  }
+
+  at::Device device_;
+};
+
+/// Layers, with the device and the precision in which they run.
+struct PlacedLayers {
+  std::unique_ptr<Layers> layers;
+  at::Device device;
+  bool bf16;
+  int64_t outputs;
+
+  at::Tensor forward(const at::Tensor& batch) const {
+    std::optional<Autocast> autocast;
+    if (bf16) {
+      autocast.emplace(device);
+    }
+    const at::Tensor result = layers->forward(batch);
+    if (outputs > 0 && result.sizes() != at::IntArrayRef{batch.size(0), outputs}) {
+      throw Error("the network turns a batch of shape {} into {}, but the data needs {}x{}",
+                  fmt::join(batch.sizes().vec(), "x"), fmt::join(result.sizes().vec(), "x"), batch.size(0),
+                  outputs);
+    }
+    return result.to(at::kFloat);
+  }
+};
+
+/// Overwrites CPU `outputs` with the gradient of their mean loss, and adds them to `totals`.
+void replace_by_loss_gradient(const at::Tensor& outputs, const at::Tensor& labels, EpochTotals& totals) {
+  const int64_t count = outputs.size(0);
+  const int64_t width = outputs.size(1);
+  const float share = 1.0F / static_cast<float>(count);
+  auto* values = outputs.data_ptr<float>();
+  if (labels.is_floating_point()) {
+    const auto* wanted = labels.data_ptr<float>();
+    for (int64_t row = 0; row < count; ++row) {
+      const float error = values[row] - wanted[row];
+      totals.loss += error * error;
+      values[row] = 2 * error * share;
+    }
+    return;
+  }
+  const auto* classes = labels.data_ptr<int64_t>();
+  for (int64_t row = 0; row < count; ++row) {
+    const std::span<float> logits(values + row * width, width);
+    const int64_t best = std::ranges::max_element(logits) - logits.begin();
+    const float largest = logits[best];
+    const float margin = largest - logits[classes[row]];
+    float sum = 0;
+    for (float& logit : logits) {
+      logit = std::exp(logit - largest);
+      sum += logit;
+    }
+    for (float& logit : logits) {
+      logit *= share / sum;
+    }
+    logits[classes[row]] -= share;
+    totals.loss += margin + std::log(sum);
+    totals.correct += best == classes[row] ? 1 : 0;
+  }
+}
+
+/// Backpropagation through a perceptron on the CPU, written out. On small layers, recording and walking
+/// autograd's graph costs more than the arithmetic does.
+class PerceptronGradients {
+ public:
+  explicit PerceptronGradients(const std::vector<LinearLayer>& layers) {
+    for (const auto& [weight, bias] : layers) {
+      stages_.push_back(
+          {weight.detach(), weight.detach().t(), bias.detach(), weight.grad(), bias.grad(), {}});
+    }
+  }
+
+  /// Overwrites the parameters' gradients.
+  void compute(const at::Tensor& batch, const at::Tensor& labels, EpochTotals& totals) {
+    at::Tensor values = batch.flatten(1);
+    for (Stage& stage : stages_) {
+      stage.input = &stage == &stages_.front() ? values : values.relu_();
+      values = at::addmm(stage.bias, stage.input, stage.transposed_weight);
+    }
+    replace_by_loss_gradient(values, labels, totals);
+    for (size_t index = stages_.size(); index-- > 0;) {
+      Stage& stage = stages_[index];
+      at::mm_out(stage.weight_gradient, values.t(), stage.input);
+      at::sum_out(stage.bias_gradient, values, at::IntArrayRef{0});
+      if (index > 0) {
+        values = at::threshold_backward(values.mm(stage.weight), stage.input, 0);
+      }
+      stage.input.reset();
+    }
+  }
+
+ private:
+  struct Stage {
+    at::Tensor weight;
+    at::Tensor transposed_weight;
+    at::Tensor bias;
+    at::Tensor weight_gradient;
+    at::Tensor bias_gradient;
+    at::Tensor input;
+  };
+
+  std::vector<Stage> stages_;
+};
+
+class TorchTraining : public Training {
+ public:
+  TorchTraining(const PlacedLayers& network, const Samples& samples, const TrainingOptions& options)
+      : network_(network),
+        options_(options),
+        optimizer_(network.layers->parameters(), options),
+        inputs_(samples.inputs, network.device, /*reused=*/true),
+        labels_(samples.labels, network.device, /*reused=*/true) {}
+
+  EpochTotals run_epoch(std::span<const Batch> batches, uint64_t seed) override {
+    return without_backtrace([&] {
+      at::manual_seed(seed);
+      network_.layers->set_training(true);
+      const std::vector<LinearLayer> perceptron = network_.layers->as_perceptron();
+      if (!perceptron.empty() && network_.device.is_cpu() && !network_.bf16) {
+        return run_perceptron(PerceptronGradients(perceptron), batches);
+      }
+      return run_autograd(batches);
+    });
+  }
+
+  NamedArrays optimizer_state() const override { return optimizer_.state(); }
+  void restore_optimizer(const NamedArrays& state) override { optimizer_.restore(state); }
+
+ private:
+  EpochTotals run_perceptron(PerceptronGradients gradients, std::span<const Batch> batches) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    EpochTotals totals;
+    for (const Batch& batch : batches) {
+      gradients.compute(augment(inputs_.take(batch.rows), options_), labels_.take(batch.rows), totals);
+      optimizer_.step(batch.learning_rate);
+    }
+    return totals;
+  }
+
+  EpochTotals run_autograd(std::span<const Batch> batches) {
+    // The sums stay on the device: reading one would make each batch wait for the last.
+    const at::Tensor loss_sum = at::zeros({}, at::device(network_.device).dtype(at::kDouble));
+    const at::Tensor correct = at::zeros({}, at::device(network_.device).dtype(at::kLong));
+    for (const Batch& batch : batches) {
+      const at::Tensor labels = labels_.take(batch.rows);
+      const at::Tensor outputs = network_.forward(augment(inputs_.take(batch.rows), options_));
+      const bool is_regression = labels.is_floating_point();
+      const at::Tensor loss =
+          is_regression ? at::mse_loss(outputs.squeeze(1), labels) : at::cross_entropy_loss(outputs, labels);
+      optimizer_.clear_gradients();
+      loss.backward();
+
+      const at::NoGradGuard no_gradients;
+      optimizer_.step(batch.learning_rate);
+      loss_sum.add_(loss, std::ssize(batch.rows));
+      if (!is_regression) {
+        correct.add_((outputs.argmax(1) == labels).sum());
+      }
+    }
+    return {loss_sum.item<double>(), correct.item<int64_t>()};
+  }
+
+  const PlacedLayers& network_;
+  TrainingOptions options_;
+  Optimizer optimizer_;
+  BatchSource inputs_;
+  BatchSource labels_;
+};
+
+class TorchNetwork : public Network {
+ public:
+  explicit TorchNetwork(PlacedLayers network) : network_(std::move(network)) {}
+
+  NamedArrays weights() const override {
+    NamedArrays weights;
+    for (const auto& [name, tensor] : network_.layers->state()) {
+      weights[name] = copy_to_array(tensor);
+    }
+    return weights;
+  }
+
+  void assign(const NamedArrays& weights) override {
+    const at::NoGradGuard no_gradients;
+    const auto tensors = network_.layers->state();
+    for (const auto& [name, array] : weights) {
+      tensors.at(name).copy_(view_as_tensor(array));
+    }
+  }
+
+  Array outputs(const Array& inputs, std::span<const int64_t> rows) override {
+    return without_backtrace([&] {
+      const at::NoGradGuard no_gradients;
+      network_.layers->set_training(false);
+      BatchSource source(inputs, network_.device, /*reused=*/false);
+      const size_t batch_size = evaluation_batch_size(inputs);
+      std::vector<at::Tensor> results;
+      for (size_t start = 0; start < rows.size(); start += batch_size) {
+        const at::Tensor batch = source.take(rows.subspan(start, std::min(batch_size, rows.size() - start)));
+        // The result could be a view of the batch, whose memory is used again.
+        results.push_back(network_.forward(batch).clone());
+      }
+      return copy_to_array(results.empty() ? at::empty({0, network_.outputs}) : at::cat(results));
+    });
+  }
+
+  std::unique_ptr<Training> start_training(const Samples& samples, const TrainingOptions& options) override {
+    return without_backtrace([&] { return std::make_unique<TorchTraining>(network_, samples, options); });
+  }
+
+ private:
+  /// A CPU is fastest on batches that stay in its cache, and a GPU on large ones.
+  size_t evaluation_batch_size(const Array& inputs) const {
+    const int64_t values = network_.device.is_cuda() ? 1 << 23 : 1 << 17;
+    return std::clamp<int64_t>(values / element_count(inputs.row_shape()), 4, 1024);
+  }
+
+  PlacedLayers network_;
+};
+
+at::Device prepare_device(const Compute& compute) {
+  at::set_num_threads(compute.threads);
+  if (!compute.cuda) {
+    return at::kCPU;
+  }
+  if (compute.deterministic) {
+    // cuBLAS is repeatable only with a fixed workspace, and reads this when it starts.
+    ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);
+  }
+  if (!at::hasCUDA()) {
+    throw Error(
+        "the step was given a GPU, but libtorch {} finds none: it is a CPU-only build, or the driver is "
+        "missing; set resources.gpus = 0 to use the CPU",
+        TORCH_VERSION);
+  }
+  at::globalContext().setDeterministicAlgorithms(compute.deterministic, /*warn_only=*/false);
+  at::globalContext().setDeterministicCuDNN(compute.deterministic);
+  at::globalContext().setBenchmarkCuDNN(!compute.deterministic);
+  return {at::kCUDA, 0};
+}
+
+class TorchBackend : public Backend {
+ public:
+  std::unique_ptr<Network> create(const Architecture& architecture, const Compute& compute,
+                                  uint64_t seed) const override {
+    return without_backtrace([&] {
+      const at::Device device = prepare_device(compute);
+      at::manual_seed(seed);
+      PlacedLayers network{make_layers(architecture, device), device, compute.bf16, architecture.outputs};
+      return std::make_unique<TorchNetwork>(std::move(network));
+    });
+  }
+};
+
+}  // namespace
+
+const Backend* mlbuild_torch_backend() {
+  static const TorchBackend backend;
+  return &backend;
+}
+
+}  // namespace mlbuild::trainer

@@ -1,0 +1,94 @@
+#include "image/pipeline.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <optional>
+#include <utility>
+
+#include "image/collection.h"
+#include "image/decode.h"
+#include "step/context.h"
+#include "step/error.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+constexpr size_t kMostImagesPerChunk = 256;
+constexpr size_t kMostBytesPerChunk = size_t{256} << 20;
+
+struct Job {
+  std::string name;
+  std::string file;
+  std::vector<uint8_t> pixels;
+  std::optional<std::string> failure;
+};
+
+void run_jobs(std::vector<Job>& jobs, const PipelineOptions& options) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < jobs.size(); index = next++) {
+      Job& job = jobs[index];
+      try {
+        const Image image = decode_image(job.file, std::max(options.shape[1], options.shape[2]));
+        job.pixels = crop_and_resize(image, options.shape);
+      } catch (const Error& error) {
+        job.failure = error.what();
+      }
+    }
+  };
+  std::vector<std::future<void>> workers;
+  for (int count = 1; count < options.threads; ++count) {
+    workers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& worker : workers) {
+    worker.get();
+  }
+}
+
+/// Returns how many of the images were readable.
+size_t process_chunk(std::vector<Job> jobs, const PipelineOptions& options, const ImageChunkVisitor& visit) {
+  run_jobs(jobs, options);
+  std::vector<std::string> names;
+  std::vector<uint8_t> pixels;
+  for (Job& job : jobs) {
+    if (!job.failure) {
+      names.push_back(std::move(job.name));
+      pixels.insert(pixels.end(), job.pixels.begin(), job.pixels.end());
+    } else if (options.skip_broken) {
+      log_line(fmt::format("skipped the broken image {}: {}", job.name, *job.failure));
+    } else {
+      throw Error("{} is a broken image: {}; remove it, or set the param skip_broken = true", job.name,
+                  *job.failure);
+    }
+  }
+  if (!names.empty()) {
+    Shape shape = options.shape;
+    shape.insert(shape.begin(), std::ssize(names));
+    visit(names, Array::of(ElementType::kU8, std::move(shape), std::move(pixels)));
+  }
+  return names.size();
+}
+
+}  // namespace
+
+void prepare_images(const fs::path& source, const PipelineOptions& options, const ImageChunkVisitor& visit) {
+  std::vector<Job> jobs;
+  size_t held_bytes = 0;
+  size_t readable = 0;
+  visit_image_files(source, [&](std::string name, std::string file) {
+    held_bytes += file.size() + element_count(options.shape);
+    jobs.push_back({std::move(name), std::move(file), {}, {}});
+    if (jobs.size() == kMostImagesPerChunk || held_bytes >= kMostBytesPerChunk) {
+      readable += process_chunk(std::exchange(jobs, {}), options, visit);
+      held_bytes = 0;
+    }
+  });
+  readable += process_chunk(std::move(jobs), options, visit);
+  if (readable == 0) {
+    throw Error("{} holds no readable .jpg, .jpeg or .png image", display_name(source));
+  }
+}
+
+}  // namespace mlbuild::trainer

@@ -1,0 +1,51 @@
+#include "model/runtime.h"
+
+#include <dlfcn.h>
+
+#include "data/split.h"
+#include "model/weights.h"
+#include "step/context.h"
+#include "step/error.h"
+
+namespace mlbuild::trainer {
+
+const Backend& load_backend(const fs::path& folder) {
+  void* library = ::dlopen((folder / "libmlbuild-torch.so").c_str(), RTLD_LAZY);
+  void* entry = library == nullptr ? nullptr : ::dlsym(library, "mlbuild_torch_backend");
+  if (entry == nullptr) {
+    throw Error("cannot load libtorch: {}", ::dlerror());
+  }
+  return *reinterpret_cast<decltype(&mlbuild_torch_backend)>(entry)();
+}
+
+Compute step_compute(const Params& params) {
+  return {.threads = given_cpus(),
+          .cuda = given_gpu(),
+          .deterministic = params.find<bool>("deterministic").value_or(true),
+          .bf16 = params.find<std::string>("precision") == "bf16"};
+}
+
+std::unique_ptr<Network> create_backbone(const std::string& model, const Shape& image_shape,
+                                         const Compute& compute) {
+  Architecture architecture;
+  architecture.model = model;
+  architecture.input_shape = image_shape;
+  return load_backend().create(architecture, compute, 0);
+}
+
+Predictor::Predictor(const Model& model, const Compute& compute)
+    : network_(load_backend().create(model.architecture, compute, 0)) {
+  assign_all(*network_, model.weights, "input model");
+  if (!model.schema.backbone.empty()) {
+    backbone_ = create_backbone(model.schema.backbone, model.schema.preprocessing.shape, compute);
+    assign_all(*backbone_, model.backbone_weights, "input model");
+  }
+}
+
+Array Predictor::outputs(const Array& inputs) {
+  const Rows rows = all_rows(inputs.rows());
+  const bool needs_features = backbone_ && inputs.type == ElementType::kU8;
+  return network_->outputs(needs_features ? backbone_->outputs(inputs, rows) : inputs, rows);
+}
+
+}  // namespace mlbuild::trainer

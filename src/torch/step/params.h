@@ -1,0 +1,48 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <optional>
+#include <string>
+
+#include "step/error.h"
+
+namespace mlbuild::trainer {
+
+/// The step's params. Defaults and ranges are declared in the rules, and mlbuild applies them.
+class Params {
+ public:
+  /// Reads the file that $MLBUILD_PARAMS names.
+  static Params from_environment();
+
+  template <typename T>
+  std::optional<T> find(const std::string& name) const {
+    if (!values_.contains(name)) {
+      return std::nullopt;
+    }
+    try {
+      return values_.at(name).get<T>();
+    } catch (const nlohmann::json::exception&) {
+      throw Error("param {}: {} has the wrong type", name, values_.at(name).dump());
+    }
+  }
+
+  template <typename T>
+  T get(const std::string& name) const {
+    std::optional<T> value = find<T>(name);
+    if (!value) {
+      throw Error("param {} is not set", name);
+    }
+    return *std::move(value);
+  }
+
+  /// A share of the samples to hold out: at least 0, and less than 1.
+  double fraction(const std::string& name) const;
+
+  const nlohmann::json& values() const { return values_; }
+
+ private:
+  nlohmann::json values_ = nlohmann::json::object();
+};
+
+}  // namespace mlbuild::trainer

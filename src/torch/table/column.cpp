@@ -1,0 +1,169 @@
+#include "table/column.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "table/cell.h"
+#include "table/text.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+/// A cell under both conventions: a decimal point or comma, or the month or the day first.
+struct Readings {
+  std::optional<double> usual;
+  std::optional<double> other;
+
+  Readings(std::string_view cell, ColumnType type) {
+    const auto parse = type == ColumnType::kDate ? parse_date : parse_number;
+    usual = parse(cell, false);
+    other = parse(cell, true);
+  }
+
+  bool any() const { return usual || other; }
+  bool differ() const { return usual && other && *usual != *other; }
+};
+
+/// How many cells can be read under only the one convention, and under only the other.
+struct Evidence {
+  size_t usual = 0;
+  size_t other = 0;
+
+  void add(const Readings& readings) {
+    usual += readings.usual && !readings.other ? 1 : 0;
+    other += readings.other && !readings.usual ? 1 : 0;
+  }
+};
+
+/// The convention that the rest of the file shows, for a column that leaves it open.
+std::optional<bool> file_convention(const Table& table, ColumnType type) {
+  Evidence evidence;
+  for (const Record& row : table.rows) {
+    for (const std::string& cell : row.cells) {
+      evidence.add(Readings(cell, type));
+    }
+  }
+  if ((evidence.usual > 0) == (evidence.other > 0)) {
+    return std::nullopt;
+  }
+  return evidence.other > 0;
+}
+
+/// Whether the column follows the other convention.
+bool choose_convention(const Table& table, size_t column, ColumnType type,
+                       const std::vector<Readings>& cells) {
+  const bool is_date = type == ColumnType::kDate;
+  if (const auto declared = is_date ? table.dialect.day_first : table.dialect.decimal_comma) {
+    return *declared;
+  }
+  Evidence evidence;
+  for (const Readings& readings : cells) {
+    evidence.add(readings);
+  }
+  const auto open = std::ranges::find_if(cells, &Readings::differ);
+  if (evidence.usual + evidence.other > 0 || open == cells.end()) {
+    return evidence.other > evidence.usual;
+  }
+  if (const auto shown = file_convention(table, type)) {
+    return *shown;
+  }
+  const size_t row = open - cells.begin();
+  const std::string& cell = table.rows[row].cells[column];
+  if (is_date) {
+    throw Error(
+        "{}: in \"{}\", the day or the month could be first; set the param date_order to \"day_first\" or "
+        "\"month_first\"",
+        table.place(row, column), cell);
+  }
+  // Programs that group thousands with points separate cells with semicolons.
+  if (cell.find(',') == std::string::npos && table.dialect.delimiter != ';') {
+    return false;
+  }
+  throw Error("{}: \"{}\" could be {} or {}; set the param decimal to \".\" or \",\"",
+              table.place(row, column), cell, *open->usual, *open->other);
+}
+
+[[noreturn]] void reject_cell(const Table& table, size_t row, size_t column, ColumnType type, bool readable) {
+  const std::string& cell = table.rows[row].cells[column];
+  const bool is_date = type == ColumnType::kDate;
+  if (readable) {
+    throw Error("{}: \"{}\" has another {} than the rest of the column", table.place(row, column), cell,
+                is_date ? "order of day and month" : "decimal mark");
+  }
+  throw Error(
+      "{}: \"{}\" is not a {}, as the column's other values are; correct it or, in table_dataset, list it "
+      "in the param missing, or the column in categorical or drop",
+      table.place(row, column), cell, is_date ? "date" : "number");
+}
+
+}  // namespace
+
+bool is_missing(const Table& table, std::string_view cell) {
+  return spells_missing(cell) ||
+         std::ranges::find(table.dialect.missing, cell) != table.dialect.missing.end();
+}
+
+ColumnType infer_type(const Table& table, size_t column) {
+  size_t values = 0;
+  size_t numbers = 0;
+  size_t dates = 0;
+  for (const Record& row : table.rows) {
+    const std::string& cell = row.cells[column];
+    if (is_missing(table, cell)) {
+      continue;
+    }
+    ++values;
+    if (parse_number(cell, false) || parse_number(cell, true)) {
+      ++numbers;
+    } else if (parse_date(cell, false) || parse_date(cell, true)) {
+      ++dates;
+    }
+  }
+  if (2 * numbers > values) {
+    return ColumnType::kNumber;
+  }
+  return 2 * dates > values ? ColumnType::kDate : ColumnType::kCategory;
+}
+
+std::vector<std::optional<double>> read_numbers(const Table& table, size_t column, ColumnType type) {
+  std::vector<Readings> cells;
+  cells.reserve(table.rows.size());
+  for (const Record& row : table.rows) {
+    const std::string_view cell = row.cells[column];
+    cells.emplace_back(is_missing(table, cell) ? "" : cell, type);
+  }
+  const bool follows_other = choose_convention(table, column, type, cells);
+
+  std::vector<std::optional<double>> values;
+  values.reserve(cells.size());
+  for (size_t row = 0; row < cells.size(); ++row) {
+    values.push_back(follows_other ? cells[row].other : cells[row].usual);
+    if (!values.back() && !is_missing(table, table.rows[row].cells[column])) {
+      reject_cell(table, row, column, type, cells[row].any());
+    }
+  }
+  return values;
+}
+
+std::string category_key(std::string_view cell) {
+  static const RE2 decimal(R"((-?\d+)[.,](\d*?)0*)");
+  std::string key = cell.size() == 1 ? std::string(cell) : fold(cell);
+  std::string whole;
+  std::string fraction;
+  if (RE2::FullMatch(key, decimal, &whole, &fraction)) {
+    return fraction.empty() ? whole : whole + "." + fraction;
+  }
+  return key;
+}
+
+std::vector<std::string> read_categories(const Table& table, size_t column) {
+  std::vector<std::string> keys;
+  keys.reserve(table.rows.size());
+  for (const Record& row : table.rows) {
+    keys.push_back(is_missing(table, row.cells[column]) ? "" : category_key(row.cells[column]));
+  }
+  return keys;
+}
+
+}  // namespace mlbuild::trainer

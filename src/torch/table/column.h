@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/schema.h"
+#include "table/table.h"
+
+// Reading a whole column, whose cells together settle what one alone leaves open.
+namespace mlbuild::trainer {
+
+bool is_missing(const Table& table, std::string_view cell);
+
+/// Numbers or dates if most of the cells that have a value are such; otherwise categories.
+ColumnType infer_type(const Table& table, size_t column);
+
+/// A value for each row, or none where it is missing. Throws at a cell that is not of `type`, a number or
+/// a date, and at one that can be read in two ways when nothing in the file tells which.
+std::vector<std::optional<double>> read_numbers(const Table& table, size_t column, ColumnType type);
+
+/// What a category is compared by. Case, spacing and the spelling of a number make no difference, but
+/// a single letter keeps its case.
+std::string category_key(std::string_view cell);
+
+/// Each row's `category_key`, or "" where the value is missing.
+std::vector<std::string> read_categories(const Table& table, size_t column);
+
+}  // namespace mlbuild::trainer

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mlbuild::trainer {
+
+struct Record {
+  /// The row as a spreadsheet numbers it: from 1, empty rows included.
+  int64_t number = 0;
+  /// Unquoted and trimmed.
+  std::vector<std::string> cells;
+
+  size_t filled_cells() const;
+};
+
+struct CsvRecords {
+  /// Those with something in them.
+  std::vector<Record> records;
+  /// The record at which parsing stopped, up to the cell whose quote is not closed.
+  std::optional<Record> unclosed;
+};
+
+/// Parses RFC 4180, and also any kind of line end, spaces around quotes, and quotes inside a bare cell.
+CsvRecords parse_csv(std::string_view text, char delimiter,
+                     size_t most_records = std::numeric_limits<size_t>::max());
+
+/// One comma-separated line, quoted where it has to be, with its line end.
+std::string csv_line(const std::vector<std::string>& cells);
+
+}  // namespace mlbuild::trainer

@@ -1,0 +1,200 @@
+#include "table/encoding.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "step/context.h"
+#include "table/column.h"
+#include "table/text.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+/// With fewer rows than this, values that all differ may be chance.
+constexpr size_t kFewestRowsOfIdentifiers = 20;
+
+bool contains(const std::vector<size_t>& indices, size_t index) {
+  return std::ranges::find(indices, index) != indices.end();
+}
+
+/// Returns why the column is of no use, if so.
+std::optional<std::string> fit_numbers(Column& column, const Table& table, size_t index, const Rows& rows) {
+  const Scaling scaling = measure(read_numbers(table, index, column.type), rows);
+  if (!std::isfinite(scaling.deviation)) {
+    throw Error("{}: column \"{}\" has numbers too large to scale", table.file_name, column.name);
+  }
+  column.mean = scaling.mean;
+  column.scale = scaling.deviation > 0 ? scaling.deviation : 1;
+  column.marks_missing = scaling.count < rows.size();
+  if (scaling.count == 0) {
+    return "it is empty";
+  }
+  if (scaling.deviation == 0 && !column.marks_missing) {
+    return "it has one value";
+  }
+  return std::nullopt;
+}
+
+/// Returns why the column is of no use, if so.
+std::optional<std::string> fit_categories(Column& column, const Table& table, size_t index, const Rows& rows,
+                                          size_t most) {
+  const std::vector<std::string> keys = read_categories(table, index);
+  std::map<std::string, size_t> counts;
+  for (const int64_t row : rows) {
+    ++counts[keys[row]];
+  }
+  if (counts.size() == 1) {
+    return counts.contains("") ? "it is empty" : "it has one value";
+  }
+  if (counts.size() == rows.size() && rows.size() >= kFewestRowsOfIdentifiers) {
+    return "it is text that never repeats";
+  }
+  for (const auto& [key, count] : counts) {
+    column.categories.push_back(key);
+  }
+  if (column.categories.size() > most) {
+    log_line(fmt::format("column \"{}\": kept the {} most common of {} categories", column.name, most,
+                         counts.size()));
+    std::ranges::stable_sort(column.categories, std::greater<>(),
+                             [&](const auto& key) { return counts.at(key); });
+    column.categories.resize(most);
+    std::ranges::sort(column.categories);
+  }
+  return std::nullopt;
+}
+
+void check_known(const Table& table, const Preprocessing& preprocessing) {
+  std::vector<std::string> used;
+  std::set<std::string> known;
+  for (const Column& column : preprocessing.columns) {
+    used.push_back(column.name);
+    known.insert(name_key(column.name));
+  }
+  for (const std::string& name : preprocessing.ignored_columns) {
+    known.insert(name_key(name));
+  }
+  for (const std::string& name : table.columns) {
+    if (!known.contains(name_key(name))) {
+      throw Error("{}: column \"{}\" was not in the training data; the columns in use are {}",
+                  table.file_name, name, fmt::join(used, ", "));
+    }
+  }
+}
+
+/// One column's share of a row-major matrix of inputs.
+struct Slots {
+  float* first;
+  int64_t stride;
+
+  float& at(size_t row, int64_t offset) const { return first[row * stride + offset]; }
+};
+
+void encode_numbers(const Table& table, size_t index, const Rows& rows, const Column& column, Slots slots) {
+  const auto values = read_numbers(table, index, column.type);
+  for (size_t position = 0; position < rows.size(); ++position) {
+    const std::optional<double>& value = values[rows[position]];
+    if (value) {
+      slots.at(position, 0) = static_cast<float>((*value - column.mean) / column.scale);
+    } else if (column.marks_missing) {
+      slots.at(position, 1) = 1;
+    }
+    if (!std::isfinite(slots.at(position, 0))) {
+      throw Error("{}: {} is too far from the training values", table.place(rows[position], index), *value);
+    }
+  }
+}
+
+void encode_categories(const Table& table, size_t index, const Rows& rows, const Column& column,
+                       Slots slots) {
+  const std::vector<std::string> keys = read_categories(table, index);
+  size_t unknown = 0;
+  for (size_t position = 0; position < rows.size(); ++position) {
+    const auto found = std::ranges::find(column.categories, keys[rows[position]]);
+    if (found == column.categories.end()) {
+      ++unknown;
+    } else {
+      slots.at(position, found - column.categories.begin()) = 1;
+    }
+  }
+  if (unknown > 0) {
+    log_line(fmt::format("column \"{}\": {} of {} rows have none of the model's categories", column.name,
+                         unknown, rows.size()));
+  }
+}
+
+}  // namespace
+
+Scaling measure(const std::vector<std::optional<double>>& values, const Rows& rows) {
+  // Welford's method gives exactly 0 for values that are all alike.
+  Scaling scaling;
+  double squares = 0;
+  for (const int64_t row : rows) {
+    if (const std::optional<double>& value = values[row]) {
+      const double step = *value - scaling.mean;
+      scaling.mean += step / static_cast<double>(++scaling.count);
+      squares += step * (*value - scaling.mean);
+    }
+  }
+  scaling.deviation = scaling.count == 0 ? 0 : std::sqrt(squares / static_cast<double>(scaling.count));
+  return scaling;
+}
+
+Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const EncodingOptions& options) {
+  Preprocessing preprocessing;
+  preprocessing.kind = Preprocessing::Kind::kTable;
+  preprocessing.missing = table.dialect.missing;
+  int64_t width = 0;
+  for (size_t index = 0; index < table.columns.size(); ++index) {
+    Column column;
+    column.name = table.columns[index];
+    if (contains(options.excluded, index)) {
+      preprocessing.ignored_columns.push_back(column.name);
+      continue;
+    }
+    column.type = contains(options.categorical, index) ? ColumnType::kCategory : infer_type(table, index);
+    const auto flaw = column.type == ColumnType::kCategory
+                          ? fit_categories(column, table, index, training_rows, options.max_categories)
+                          : fit_numbers(column, table, index, training_rows);
+    if (flaw) {
+      log_line(fmt::format("column \"{}\" is ignored: in the training rows {}", column.name, *flaw));
+      preprocessing.ignored_columns.push_back(column.name);
+      continue;
+    }
+    width += column.width();
+    preprocessing.columns.push_back(std::move(column));
+  }
+  if (width == 0) {
+    throw Error("{}: no column is left to learn from; its columns are {}", table.file_name,
+                fmt::join(table.columns, ", "));
+  }
+  // By name, so that moving a column in the file does not change the model.
+  std::ranges::sort(preprocessing.columns, {}, [](const Column& column) { return name_key(column.name); });
+  std::ranges::sort(preprocessing.ignored_columns);
+  preprocessing.shape = {width};
+  return preprocessing;
+}
+
+Array encode_rows(const Table& table, const Rows& rows, const Preprocessing& preprocessing) {
+  check_known(table, preprocessing);
+  int64_t width = 0;
+  for (const Column& column : preprocessing.columns) {
+    width += column.width();
+  }
+  std::vector<float> inputs(rows.size() * width);
+  int64_t offset = 0;
+  for (const Column& column : preprocessing.columns) {
+    const size_t index = table.column(column.name, "a column of the training data is absent");
+    const auto encode = column.type == ColumnType::kCategory ? encode_categories : encode_numbers;
+    if (!rows.empty()) {
+      encode(table, index, rows, column, {inputs.data() + offset, width});
+    }
+    offset += column.width();
+  }
+  return Array::of(ElementType::kF32, {std::ssize(rows), width}, std::move(inputs));
+}
+
+}  // namespace mlbuild::trainer

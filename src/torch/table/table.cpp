@@ -1,0 +1,220 @@
+#include "table/table.h"
+
+#include <fmt/ranges.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "data/input_file.h"
+#include "step/context.h"
+#include "table/text.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+/// The delimiter and the header are judged on this many rows.
+constexpr size_t kSampleRows = 200;
+
+bool has_cell(const Record& record, std::string_view name) {
+  const std::string key = name_key(name);
+  return !key.empty() &&
+         std::ranges::any_of(record.cells, [&](const auto& cell) { return name_key(cell) == key; });
+}
+
+/// The delimiter that shows the expected column, and then the one that splits most rows alike.
+char detect_delimiter(std::string_view text, std::string_view expected_column) {
+  constexpr std::string_view kExcelHint = "sep=";
+  if (text.starts_with(kExcelHint) && text.find_first_of("\r\n") == kExcelHint.size() + 1) {
+    return text[kExcelHint.size()];
+  }
+  char best = ',';
+  std::pair<bool, int> best_score{false, 0};
+  for (const char delimiter : {'\t', ';', ',', '|'}) {
+    std::map<size_t, int> rows_by_width;
+    std::pair<bool, int> score{false, 0};
+    for (const Record& record : parse_csv(text, delimiter, kSampleRows).records) {
+      if (record.cells.size() > 1) {
+        score.first = score.first || has_cell(record, expected_column);
+        score.second = std::max(score.second, ++rows_by_width[record.cells.size()]);
+      }
+    }
+    if (score > best_score) {
+      std::tie(best, best_score) = std::pair{delimiter, score};
+    }
+  }
+  return best;
+}
+
+/// The first row that fills most of the table's width; of those, one with the expected column.
+size_t find_header(const std::vector<Record>& records, const Table& table, std::string_view expected_column) {
+  if (const auto wanted = table.dialect.header_row) {
+    const auto found = std::ranges::find(records, *wanted, &Record::number);
+    if (found == records.end()) {
+      throw Error("{}: param header_row is {}, but that row is empty", table.file_name, *wanted);
+    }
+    return found - records.begin();
+  }
+  const std::span sample(records.data(), std::min(records.size(), kSampleRows));
+  std::vector<size_t> widths;
+  std::ranges::transform(sample, std::back_inserter(widths), &Record::filled_cells);
+  std::ranges::sort(widths);
+  const size_t usual_width = widths[widths.size() / 2];
+
+  const auto is_wide = [&](const Record& record) { return 2 * record.filled_cells() > usual_width; };
+  auto found = std::ranges::find_if(
+      sample, [&](const Record& record) { return is_wide(record) && has_cell(record, expected_column); });
+  if (found == sample.end()) {
+    found = std::ranges::find_if(sample, is_wide);
+  }
+  return found - sample.begin();
+}
+
+bool is_comment(const Record& record, size_t width) {
+  return record.cells.size() < width && record.cells.front().starts_with('#');
+}
+
+/// A sum, or a note in the first cell alone, under the last row of data.
+bool is_footer(const Record& record, const Record& above, size_t width) {
+  static const RE2 total("(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?");
+  static const RE2 words(R"(\pL.*\s)");
+  const auto first =
+      std::ranges::find_if(record.cells, [](const std::string& cell) { return !cell.empty(); });
+  const size_t column = first - record.cells.begin();
+  const bool repeats_above = column < above.cells.size() && above.cells[column] == *first;
+  if (RE2::FullMatch(*first, total) && !repeats_above) {
+    return true;
+  }
+  const bool stands_apart = record.number > above.number + 1 || record.cells.size() < width;
+  return width > 1 && column == 0 && record.filled_cells() == 1 && stands_apart &&
+         RE2::PartialMatch(*first, words);
+}
+
+/// The positions of the header's named cells.
+std::vector<size_t> take_names(const Record& header, Table& table) {
+  std::vector<size_t> positions;
+  for (size_t position = 0; position < header.cells.size(); ++position) {
+    const std::string& name = header.cells[position];
+    if (name.empty()) {
+      continue;
+    }
+    if (const auto twin = table.find_column(name)) {
+      throw Error(
+          "{}: row {}: columns {} and {} are both named \"{}\"; rename one, or set header_row if this is "
+          "not the header",
+          table.file_name, header.number, positions[*twin] + 1, position + 1, name);
+    }
+    table.columns.push_back(name);
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+void check_width(const Record& record, const Record& header, size_t last_named, const Table& table) {
+  if (record.cells.size() <= last_named) {
+    throw Error("{}: row {} has {} cells, but the header in row {} has {}; it ends before column \"{}\"",
+                table.file_name, record.number, record.cells.size(), header.number, last_named + 1,
+                header.cells[record.cells.size()]);
+  }
+  // The first column may be nameless: pandas and R write row numbers there.
+  for (size_t position = 1; position < record.cells.size(); ++position) {
+    const bool is_named = position < header.cells.size() && !header.cells[position].empty();
+    if (!is_named && !record.cells[position].empty()) {
+      throw Error(
+          "{}: row {}, column {}: \"{}\" has no name above it in row {}; name the column, or quote the "
+          "cell before it if that holds a \"{}\"",
+          table.file_name, record.number, position + 1, record.cells[position], header.number,
+          *table.dialect.delimiter);
+    }
+  }
+}
+
+void take_rows(std::span<Record> records, const Record& header, Table& table) {
+  const std::vector<size_t> positions = take_names(header, table);
+  while (records.size() > 1 && is_footer(records.back(), records[records.size() - 2], positions.size())) {
+    log_line(fmt::format("{}: left out row {}, a total or a note", table.file_name, records.back().number));
+    records = records.first(records.size() - 1);
+  }
+  for (Record& record : records) {
+    if (record.cells == header.cells || is_comment(record, positions.size())) {
+      continue;
+    }
+    check_width(record, header, positions.back(), table);
+    Record& row = table.rows.emplace_back(Record{record.number, {}});
+    for (const size_t position : positions) {
+      row.cells.push_back(std::move(record.cells[position]));
+    }
+    record.cells = {};
+  }
+}
+
+}  // namespace
+
+Dialect Dialect::from(const Params& params) {
+  Dialect dialect;
+  if (const auto delimiter = params.find<std::string>("delimiter")) {
+    if (delimiter->size() != 1 || delimiter->find_first_of("\"\r\n") == 0) {
+      throw Error("param delimiter: \"{}\" must be one character, such as \";\" or \"\\t\"", *delimiter);
+    }
+    dialect.delimiter = delimiter->front();
+  }
+  if (const auto decimal = params.find<std::string>("decimal")) {
+    dialect.decimal_comma = decimal == ",";
+  }
+  if (const auto order = params.find<std::string>("date_order")) {
+    dialect.day_first = order == "day_first";
+  }
+  dialect.header_row = params.find<int64_t>("header_row");
+  dialect.missing = params.find<std::vector<std::string>>("missing").value_or(dialect.missing);
+  return dialect;
+}
+
+std::optional<size_t> Table::find_column(std::string_view name) const {
+  const auto found = std::ranges::find(columns, name_key(name), name_key);
+  return found == columns.end() ? std::nullopt : std::optional<size_t>(found - columns.begin());
+}
+
+size_t Table::column(std::string_view name, std::string_view asked_by) const {
+  const auto found = find_column(name);
+  if (!found) {
+    throw Error("{}: {} has no column \"{}\"; its columns are {}", asked_by, file_name, name,
+                fmt::join(columns, ", "));
+  }
+  return *found;
+}
+
+std::string Table::place(size_t row, size_t column) const {
+  return fmt::format("{}: row {}, column \"{}\"", file_name, rows[row].number, columns[column]);
+}
+
+Table read_table(const fs::path& path, const Dialect& dialect, std::string_view expected_column) {
+  Table table{display_name(path), dialect, {}, {}};
+  if (fs::is_directory(path)) {
+    throw Error("{} is a folder, and a table must be one file", table.file_name);
+  }
+  const std::string text = decode_text(read_input_file(path).bytes, table.file_name);
+  if (!dialect.delimiter) {
+    table.dialect.delimiter = detect_delimiter(text, expected_column);
+  }
+  auto [records, unclosed] = parse_csv(text, *table.dialect.delimiter);
+  if (unclosed) {
+    throw Error("{}: row {}, column {}: a quote opens here and is not closed", table.file_name,
+                unclosed->number, unclosed->cells.size());
+  }
+  if (records.empty()) {
+    throw Error("{} is empty", table.file_name);
+  }
+  const size_t header = find_header(records, table, expected_column);
+  if (header > 0) {
+    log_line(fmt::format("{}: the header is in row {}", table.file_name, records[header].number));
+  }
+  take_rows(std::span(records).subspan(header + 1), records[header], table);
+  if (table.rows.empty()) {
+    throw Error("{} has a header in row {}, but no rows under it", table.file_name, records[header].number);
+  }
+  return table;
+}
+
+}  // namespace mlbuild::trainer

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "step/files.h"
+#include "step/params.h"
+#include "table/csv.h"
+
+namespace mlbuild::trainer {
+
+/// How a file is written. What is not set is worked out from the file.
+struct Dialect {
+  std::optional<char> delimiter;
+  std::optional<int64_t> header_row;
+  std::optional<bool> decimal_comma;
+  std::optional<bool> day_first;
+  /// More spellings of a missing value.
+  std::vector<std::string> missing;
+
+  static Dialect from(const Params& params);
+};
+
+/// A file's data rows. Each has one cell for each of `columns`.
+struct Table {
+  std::string file_name;
+  Dialect dialect;
+  std::vector<std::string> columns;
+  std::vector<Record> rows;
+
+  std::optional<size_t> find_column(std::string_view name) const;
+  /// As `find_column`, but an absent one is an error that starts with `asked_by`.
+  size_t column(std::string_view name, std::string_view asked_by) const;
+  /// For example `trips.csv: row 7, column "fare"`.
+  std::string place(size_t row, size_t column) const;
+};
+
+/// Reads delimited text as people save it, leaving out titles, empty rows, repeated headers, totals and
+/// footnotes. `expected_column` helps to tell the header from a title.
+Table read_table(const fs::path& path, const Dialect& dialect, std::string_view expected_column = {});
+
+}  // namespace mlbuild::trainer
