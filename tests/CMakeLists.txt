@@ -1,0 +1,51 @@
+find_package(Catch2 REQUIRED)
+include(Catch)
+
+# Compiling the tests takes far longer than running them. Under a sanitizer they follow the build type.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(mlbuild_test_support STATIC ${support_sources})
+target_include_directories(mlbuild_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(mlbuild_test_support PUBLIC Catch2::Catch2WithMain mlbuild_os nlohmann_json::nlohmann_json)
+target_compile_definitions(mlbuild_test_support PUBLIC MLBUILD_CATCH_VERSION=${Catch2_VERSION_MAJOR})
+# Only this file knows where the clone is, so that ccache serves all the others to a second clone.
+set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
+  "MLBUILD_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";MLBUILD_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+
+# mlbuild_add_tests(NAME sources... [LIBRARIES targets...])
+# Makes the program bin/NAME_tests, and a CTest test called "NAME: ..." of each case in it.
+function(mlbuild_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" LIBRARIES)
+  string(REGEX REPLACE "^mlbuild_|_tests$" "" group ${name})
+  set(program ${name})
+  if(NOT program MATCHES "_tests$")
+    set(program ${name}_tests)
+  endif()
+  add_executable(${program} ${given_UNPARSED_ARGUMENTS})
+  target_link_libraries(${program} PRIVATE mlbuild_test_support ${given_LIBRARIES})
+  set(properties LABELS ${group} TIMEOUT 900)
+  if(Catch2_VERSION_MAJOR EQUAL 2)
+    list(APPEND properties SKIP_REGULAR_EXPRESSION "SKIPPED:")
+  endif()
+  catch_discover_tests(${program} TEST_PREFIX "${group}: " PROPERTIES ${properties})
+endfunction()
+
+function(mlbuild_add_test_folder folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    mlbuild_add_tests(${folder} ${sources} LIBRARIES ${ARGN})
+  endif()
+endfunction()
+
+foreach(layer base os graph workspace store environment exec engine)
+  mlbuild_add_test_folder(${layer} mlbuild_${layer})
+endforeach()
+foreach(layer lineage report cli)
+  mlbuild_add_test_folder(${layer} mlbuild_cli)
+endforeach()
+mlbuild_add_test_folder(e2e)
+
+if(MLBUILD_TRAINER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/torch/CMakeLists.txt)
+  add_subdirectory(torch)
+endif()
