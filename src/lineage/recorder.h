@@ -27,7 +27,10 @@ struct BuildEnd {
 /// only `finish` waits for the database.
 class Recorder {
  public:
-  Recorder(const std::string& database, BuildStart start);
+  /// `Network` treats the database as if it were on a network filesystem, wherever it is.
+  enum class Filesystem { Detect, Network };
+
+  Recorder(const std::string& database, BuildStart start, Filesystem filesystem = Filesystem::Detect);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -38,7 +41,7 @@ class Recorder {
   /// It ended, well or not.
   void run_ended(RunDetails details);
 
-  /// A cache hit brought a run, perhaps one that another checkout made. Known runs are left as they are.
+  /// A cache hit brought a run, perhaps one that another checkout made. Ended runs are left as they are.
   void run_found(RunDetails details);
 
   /// The outputs of `label` in mlbuild-out now come from that run, which may have had another label.

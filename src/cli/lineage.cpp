@@ -1,0 +1,197 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "cli/command.h"
+#include "cli/run_json.h"
+#include "cli/run_lookup.h"
+#include "cli/run_text.h"
+#include "lineage/content_search.h"
+#include "os/files.h"
+
+namespace mlbuild::cli {
+namespace {
+
+/// Past this depth a chain is no longer indented, or its text would grow with the square of its length.
+constexpr size_t kDeepestIndent = 10;
+
+struct Answer {
+  Direction direction = Direction::Upstream;
+  std::string file;  ///< Empty if the question was about a label or a run.
+  std::vector<Sighting> sightings;
+  RunNumbers starts;
+  std::vector<TracedRun> runs;
+  std::map<Digest, HostInputs> host_inputs;
+};
+
+/// Several targets may have made the same bytes. For a file in mlbuild-out, its place says which is meant.
+void prefer_owner(const Workspace& workspace, Lineage& lineage, const std::string& file,
+                  std::vector<Sighting>& makers) {
+  const std::string path = real_path(file);
+  if (!is_within(path, workspace.output_folder())) {
+    return;
+  }
+  const auto owner = std::ranges::find_if(makers, [&](const Sighting& maker) {
+    const std::optional<OutputLabel> parsed = parse_label(lineage.summary(maker.run).record.label, "");
+    return parsed && is_within(path, join_path(workspace.output_folder(), parsed->label.output_folder()));
+  });
+  if (owner != makers.end()) {
+    std::rotate(makers.begin(), owner, owner + 1);
+  }
+}
+
+void start_from_file(const Workspace& workspace, Lineage& lineage, Answer& answer) {
+  const Sample sample = read_sample(answer.file);
+  const std::string name = printable(answer.file);
+  const std::string hint = sample.is_folder ? "a folder must match as a whole; try a file inside it" : "";
+  if (answer.direction == Direction::Downstream) {
+    answer.sightings = find_readers(lineage, sample);
+    if (answer.sightings.empty()) {
+      throw failure(fmt::format("no recorded run read the content of {}", name), hint);
+    }
+    for (const Sighting& reader : answer.sightings) {
+      answer.starts.push_back(reader.run);
+    }
+    answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
+    return;
+  }
+  answer.sightings = find_makers(lineage, sample);
+  if (answer.sightings.empty()) {
+    const bool was_read = !find_readers(lineage, sample).empty();
+    throw failure(fmt::format("no recorded run made the content of {}", name),
+                  was_read ? "runs did read it; --downstream shows what was made from it" : hint);
+  }
+  prefer_owner(workspace, lineage, answer.file, answer.sightings);
+  answer.starts = {answer.sightings[0].run};
+}
+
+Answer find_answer(const Workspace& workspace, const std::string& subject, Direction direction) {
+  Lineage lineage = open_lineage(workspace);
+  Answer answer{.direction = direction};
+  const bool is_number = !subject.empty() && subject.find_first_not_of("0123456789") == std::string::npos;
+  if (looks_like_label(subject) ||
+      (!status_of(subject).exists() && (is_number || lineage.find_run(subject)))) {
+    answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
+  } else {
+    answer.file = subject;
+    start_from_file(workspace, lineage, answer);
+  }
+  answer.runs = trace(lineage, answer.starts, direction);
+  for (const TracedRun& traced : answer.runs) {
+    const Digest& set = traced.run.record.result.host_inputs;
+    if (set && !answer.host_inputs.contains(set)) {
+      answer.host_inputs[set] = lineage.host_inputs(set);
+    }
+  }
+  return answer;
+}
+
+Json answer_json(const Answer& answer) {
+  Json json{{"ok", true}, {"roots", answer.starts}};
+  json["direction"] = answer.direction == Direction::Upstream ? "upstream" : "downstream";
+  json["matches"] = Json::array();
+  for (const Sighting& sighting : answer.sightings) {
+    json["matches"].push_back({{"run", sighting.run}, {"name", sighting.name}, {"inner", sighting.inner}});
+  }
+  for (const TracedRun& traced : answer.runs) {
+    json["runs"].push_back(run_json(traced));
+  }
+  json["host_inputs"] = Json::object();
+  for (const auto& [set, inputs] : answer.host_inputs) {
+    json["host_inputs"][set.hex()] = host_inputs_json(inputs);
+  }
+  return json;
+}
+
+std::string sighting_text(const Sighting& sighting, std::string_view side) {
+  const std::string whole = fmt::format("{} {}", side, quote(sighting.name));
+  return printable(sighting.inner.empty() ? whole : sighting.inner + " in " + whole);
+}
+
+void print_origin(const Answer& answer) {
+  constexpr size_t kMostListed = 10;
+  Strings outputs;
+  Strings others;
+  for (const Sighting& sighting : answer.sightings) {
+    const std::string run = std::to_string(sighting.run);
+    if (sighting.run == answer.starts[0]) {
+      outputs.push_back(sighting_text(sighting, "output"));
+    } else if (others.size() <= kMostListed && !contains(others, run)) {
+      others.push_back(others.size() < kMostListed ? run : "and more");
+    }
+  }
+  fmt::print("{} is {} of run {}\n", printable(answer.file), join(outputs, " and "), answer.starts[0]);
+  if (!others.empty()) {
+    fmt::print("the same bytes also came from run {}\n", join(others, ", "));
+  }
+}
+
+std::string indent_of(const TracedRun& traced) {
+  std::string indent(4 * std::min(traced.depth, kDeepestIndent), ' ');
+  return indent;
+}
+
+void print_upstream(const Answer& answer) {
+  if (!answer.file.empty()) {
+    print_origin(answer);
+  }
+  const HostInputs none;
+  for (const TracedRun& traced : answer.runs) {
+    const bool is_first_line = answer.file.empty() && &traced == answer.runs.data();
+    fmt::print("{}{}{}\n", is_first_line ? "" : "\n", indent_of(traced), run_headline(traced.run));
+    const auto host = answer.host_inputs.find(traced.run.record.result.host_inputs);
+    for (const std::string& line :
+         run_details(traced, host == answer.host_inputs.end() ? none : host->second)) {
+      fmt::print("{}  {}\n", indent_of(traced), line);
+    }
+  }
+}
+
+void print_downstream(const Answer& answer) {
+  if (!answer.file.empty()) {
+    fmt::print("{} reached {}\n\n", printable(answer.file), counted(answer.runs.size(), "run"));
+  }
+  for (const TracedRun& traced : answer.runs) {
+    const std::string indent = indent_of(traced);
+    fmt::print("{}{}\n", indent, run_headline(traced.run));
+    for (const Sighting& reader :
+         std::ranges::equal_range(answer.sightings, traced.run.number, {}, &Sighting::run)) {
+      fmt::print("{}  read it as {}\n", indent, sighting_text(reader, "input"));
+    }
+    for (const MadeOutput& output : traced.run.record.result.outputs) {
+      fmt::print("{}  made {}  {}\n", indent, printable(output.path), content_text(output.content));
+    }
+  }
+}
+
+int run_lineage(const Arguments& arguments) {
+  const Direction direction = arguments.has("--downstream") ? Direction::Downstream : Direction::Upstream;
+  const Answer answer = find_answer(Workspace::find(), arguments.operands[0], direction);
+  if (arguments.json()) {
+    print_json(answer_json(answer));
+  } else if (direction == Direction::Upstream) {
+    print_upstream(answer);
+  } else {
+    print_downstream(answer);
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec lineage_command() {
+  return {
+      .name = "lineage",
+      .summary = "Show what made a file or a target's outputs; a file is found by its content",
+      .operands = "FILE|LABEL|RUN",
+      .fewest_operands = 1,
+      .most_operands = 1,
+      .options = {{"--downstream", "", "Show what was made from it instead"}},
+      .examples = {"mlbuild lineage ~/Downloads/model.safetensors", "mlbuild lineage //models:fashion_test",
+                   "mlbuild lineage --downstream data/labels.csv"},
+      .run = run_lineage,
+  };
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,193 @@
+#include "cli/run_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/units.h"
+
+namespace mlbuild::cli {
+namespace {
+
+constexpr size_t kShortDigest = 12;
+
+/// Lines that each start with a heading; a heading that repeats is left blank.
+class Details {
+ public:
+  void add(std::string_view heading, const std::string& text) {
+    if (!text.empty()) {
+      lines_.push_back(fmt::format("{:<12}{}", heading == heading_ ? "" : heading, printable(text)));
+      heading_ = heading;
+    }
+  }
+
+  Strings take() { return std::move(lines_); }
+
+ private:
+  std::string heading_;
+  Strings lines_;
+};
+
+size_t letters_in(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+void add_manifest(Details& details, const std::string& manifest) {
+  const std::vector<Manifest::Field> fields = Manifest(manifest).parse();
+  Strings command;
+  for (const Manifest::Field& field : fields) {
+    if (field.kind == "command") {
+      command.push_back(field.value);
+    }
+  }
+  const std::string script = join(command, " ");
+  for (const std::string_view line : split(script, '\n')) {
+    details.add("command", replace_all(line, "\t", "    "));
+  }
+  for (const Manifest::Field& field : fields) {
+    if (field.kind == "env") {
+      details.add("variables", field.name + "=" + field.value);
+    } else if (field.kind == "pass_env" || field.kind == "secret") {
+      details.add("variables", field.name + (field.kind == "secret" ? " (a secret)" : " (from the caller)"));
+    } else if (field.kind == "environment" || field.kind == "tool") {
+      details.add(field.kind, std::string(trim(field.name + " " + field.value)));
+    }
+  }
+}
+
+void add_inputs(Details& details, const TracedRun& traced) {
+  constexpr size_t kMostSources = 50;
+  const std::vector<UsedInput>& inputs = traced.run.record.inputs;
+  size_t sources = 0;
+  for (const UsedInput& input : inputs) {
+    if (input.role == "source" && ++sources <= kMostSources) {
+      details.add("sources", fmt::format("{}  {}", input.origin, content_text(input.content)));
+    }
+  }
+  if (sources > kMostSources) {
+    details.add("sources", fmt::format("and {} more, which --json lists", sources - kMostSources));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const UsedInput& input = inputs[i];
+    std::string text = fmt::format("{} = {}  {}", input.name, input.origin, content_text(input.content));
+    if (traced.producers[i] != 0) {
+      text += fmt::format("  from run {}", traced.producers[i]);
+    } else if (!input.producer.empty()) {
+      text += "  from a run that is not recorded here";
+    }
+    if (input.role != "source") {
+      details.add("inputs", text);
+    }
+  }
+  for (const RunNumber earlier : traced.continues) {
+    details.add("continues", fmt::format("the checkpoint of run {}", earlier));
+  }
+}
+
+std::string host_inputs_text(const HostInputs& inputs) {
+  Strings pieces;
+  size_t files = 0;
+  for (const HostInput& input : inputs) {
+    if (input.kind == HostInput::Kind::Program && input.state) {
+      pieces.push_back(input.detail);
+    }
+    files += input.kind == HostInput::Kind::File && input.state ? 1 : 0;
+  }
+  if (files > 0) {
+    pieces.push_back(counted(files, "file") + ", which --json lists");
+  }
+  return join(pieces, ", ");
+}
+
+}  // namespace
+
+std::string run_headline(const StoredRun& run) {
+  const RunRecord& record = run.record;
+  Strings pieces{record.label,           fmt::format("run {}", run.number),
+                 record.status,          time_text(record.started_ms),
+                 run_duration_text(run), record.user.empty() ? record.host : record.user + "@" + record.host};
+  std::erase(pieces, "");
+  return printable(join(pieces, "  "));
+}
+
+std::string run_duration_text(const StoredRun& run) {
+  const double seconds = run.record.result.seconds;
+  return std::isnan(seconds) ? "" : duration_text(seconds);
+}
+
+Strings param_texts(const StoredRun& run) {
+  Strings texts;
+  for (const auto& [name, json] : run.params) {
+    texts.push_back(printable(name + "=" + json));
+  }
+  return texts;
+}
+
+Strings metric_texts(const StoredRun& run) {
+  Strings texts;
+  for (const Metric& metric : run.record.result.metrics) {
+    texts.push_back(printable(metric.name) + "=" + metric_text(metric.value));
+  }
+  return texts;
+}
+
+std::string git_text(const GitState& git) {
+  if (git.state.empty()) {
+    return {};
+  }
+  std::string text = git.commit.empty() ? "no commit yet" : git.commit.substr(0, kShortDigest);
+  if (!git.branch.empty()) {
+    text += " on " + git.branch;
+  }
+  return printable(git.state == "dirty" ? text + ", with uncommitted changes" : text);
+}
+
+std::string content_text(const Content& content) {
+  return fmt::format("{}{}  {}", content.is_folder() ? "folder of " : "", size_text(content.size),
+                     content.digest.hex().substr(0, kShortDigest));
+}
+
+Strings run_details(const TracedRun& traced, const HostInputs& host_inputs) {
+  const RunRecord& record = traced.run.record;
+  Details details;
+  details.add("error", record.error);
+  details.add("experiment", traced.run.experiment);
+  details.add("commit", git_text(record.git));
+  add_manifest(details, record.manifest);
+  details.add("params", join(param_texts(traced.run), "  "));
+  add_inputs(details, traced);
+  details.add("host", host_inputs_text(host_inputs));
+  Strings facts;
+  for (const Fact& fact : record.facts) {
+    facts.push_back(fact.name + "=" + fact.value);
+  }
+  details.add("facts", join(facts, "  "));
+  for (const MadeOutput& output : record.result.outputs) {
+    details.add("outputs",
+                fmt::format("{} = {}  {}", output.name, output.path, content_text(output.content)));
+  }
+  details.add("metrics", join(metric_texts(traced.run), "  "));
+  return details.take();
+}
+
+Strings aligned_lines(const std::vector<Strings>& rows) {
+  std::vector<size_t> widths;
+  for (const Strings& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], letters_in(row[column]));
+    }
+  }
+  Strings lines;
+  for (const Strings& row : rows) {
+    std::string& line = lines.emplace_back();
+    for (size_t column = 0; column < row.size(); ++column) {
+      line.append(row[column]).append(widths[column] - letters_in(row[column]) + 2, ' ');
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+  }
+  return lines;
+}
+
+}  // namespace mlbuild::cli

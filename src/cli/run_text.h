@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lineage/trace.h"
+
+// Runs as people read them. All text that comes back is safe for a terminal.
+namespace mlbuild::cli {
+
+/// "//models:train  run 12  done  2026-03-01T09:30:00Z  0.9s  ada@lab".
+std::string run_headline(const StoredRun& run);
+
+/// Empty while it is not known.
+std::string run_duration_text(const StoredRun& run);
+
+/// "lr=0.1", and "accuracy=0.853", one for each.
+Strings param_texts(const StoredRun& run);
+Strings metric_texts(const StoredRun& run);
+
+/// "4f1c2ab90d3e on main, with uncommitted changes"; empty outside a repository.
+std::string git_text(const GitState& git);
+
+/// "1.2 KiB  4f1c2ab90d3e".
+std::string content_text(const Content& content);
+
+/// Lines for all that is known of a run, below its headline.
+Strings run_details(const TracedRun& traced, const HostInputs& host_inputs);
+
+/// The rows with their columns lined up, as lines. The cells must be printable.
+Strings aligned_lines(const std::vector<Strings>& rows);
+
+}  // namespace mlbuild::cli

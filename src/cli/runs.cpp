@@ -1,0 +1,164 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "cli/command.h"
+#include "cli/run_json.h"
+#include "cli/run_text.h"
+#include "lineage/run_search.h"
+#include "lineage/runs_csv.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild::cli {
+namespace {
+
+constexpr int kRowsOfTable = 20;
+
+/// The part of a search that needs no database to make sense.
+RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
+  RunSearch search{.statuses = arguments.values("--status"),
+                   .experiments = arguments.values("--experiment"),
+                   .build = arguments.count("--build"),
+                   .ascending = arguments.has("--ascending"),
+                   .limit = arguments.count("--limit")};
+  for (const std::string& operand : arguments.operands) {
+    search.patterns.push_back(workspace.parse_pattern(operand));
+  }
+  const Strings statuses{"running", "done", "failed", "cancelled", "lost"};
+  for (const std::string& status : search.statuses) {
+    if (!contains(statuses, status)) {
+      throw usage_error(quote(status) + " is not a status of a run", choice_hint(status, statuses));
+    }
+  }
+  if (const std::optional<std::string> since = arguments.value("--since")) {
+    const std::optional<double> seconds = parse_duration(*since);
+    if (!seconds) {
+      throw usage_error("--since takes a duration such as 90m or 7d, not " + quote(*since));
+    }
+    search.since_ms =
+        static_cast<int64_t>(std::max(0.0, static_cast<double>(unix_milliseconds()) - *seconds * 1000));
+  }
+  return search;
+}
+
+std::vector<StoredRun> find_runs(const Workspace& workspace, const Arguments& arguments, RunSearch& search) {
+  std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
+  if (!lineage) {
+    return {};
+  }
+  const sqlite::Transaction snapshot = lineage->snapshot();
+  for (const std::string& condition : arguments.values("--where")) {
+    search.conditions.push_back(parse_run_condition(*lineage, condition));
+  }
+  search.order = parse_run_key(*lineage, arguments.value("--sort").value_or("run"));
+  std::vector<StoredRun> runs;
+  for (const RunNumber number : search_runs(*lineage, search)) {
+    runs.push_back(lineage->summary(number));
+  }
+  return runs;
+}
+
+/// The params that tell a run from the other listed runs of its target, and those that were asked about.
+Strings telling_params(const StoredRun& run, const std::map<std::string, Strings>& all_params,
+                       const RunSearch& search) {
+  Strings texts;
+  for (const auto& [name, json] : run.params) {
+    const auto is_it = [&name = name](const RunKey& key) {
+      return key.kind == RunKey::Kind::Param && key.name == name;
+    };
+    const bool asked =
+        is_it(search.order) || std::ranges::any_of(search.conditions, is_it, &RunCondition::key);
+    if (asked || all_params.at(run.record.label + "\n" + name).size() > 1) {
+      texts.push_back(printable(name + "=" + json));
+    }
+  }
+  return texts;
+}
+
+void print_table(const std::vector<StoredRun>& runs, const RunSearch& search) {
+  std::map<std::string, Strings> all_params;
+  for (const StoredRun& run : runs) {
+    for (const auto& [name, json] : run.params) {
+      Strings& values = all_params[run.record.label + "\n" + name];
+      if (values.size() < 2 && !contains(values, json)) {
+        values.push_back(json);
+      }
+    }
+  }
+  std::vector<Strings> rows{
+      {"RUN", "TARGET", "STATUS", "STARTED", "TIME", "EXPERIMENT", "PARAMS", "METRICS"}};
+  for (const StoredRun& run : runs) {
+    rows.push_back({std::to_string(run.number), printable(run.record.label), printable(run.record.status),
+                    time_text(run.record.started_ms), run_duration_text(run), printable(run.experiment),
+                    join(telling_params(run, all_params, search), " "), join(metric_texts(run), " ")});
+  }
+  for (size_t column = rows[0].size(); column-- > 0;) {
+    if (std::all_of(rows.begin() + 1, rows.end(),
+                    [column](const Strings& row) { return row[column].empty(); })) {
+      for (Strings& row : rows) {
+        row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+      }
+    }
+  }
+  fmt::print("{}\n", join(aligned_lines(rows), "\n"));
+}
+
+int run_runs(const Arguments& arguments) {
+  if (arguments.json() && arguments.has("--csv")) {
+    throw usage_error("--json and --csv cannot be used together");
+  }
+  const Workspace workspace = Workspace::find();
+  RunSearch search = read_filters(workspace, arguments);
+  const bool abridged = !search.limit && !arguments.json() && !arguments.has("--csv");
+  if (abridged) {
+    search.limit = kRowsOfTable + 1;
+  }
+  std::vector<StoredRun> runs = find_runs(workspace, arguments, search);
+  if (arguments.json()) {
+    Json list = Json::array();
+    for (const StoredRun& run : runs) {
+      list.push_back(run_summary_json(run));
+    }
+    print_json({{"ok", !runs.empty()}, {"runs", std::move(list)}});
+  } else if (arguments.has("--csv")) {
+    fmt::print("{}", runs_csv(runs));
+  } else if (runs.empty()) {
+    fmt::print(stderr, "no runs found\n");
+  } else if (abridged && runs.size() > kRowsOfTable) {
+    runs.pop_back();
+    print_table(runs, search);
+    fmt::print("there are more; --limit shows them\n");
+  } else {
+    print_table(runs, search);
+  }
+  return runs.empty() ? 1 : 0;
+}
+
+}  // namespace
+
+CommandSpec runs_command() {
+  return {
+      .name = "runs",
+      .summary = "List past runs with their params and metrics, newest first",
+      .operands = "[PATTERN...]",
+      .most_operands = CommandSpec::kAny,
+      .options =
+          {
+              {"--experiment", "NAME", "Only the runs of this experiment"},
+              {"--status", "STATUS", "Only runs that are running, done, failed, cancelled or lost"},
+              {"--build", "NUMBER", "Only the runs of this build"},
+              {"--since", "DURATION", "Only runs that started in the last 90m, 7d and so on"},
+              {"--where", "CONDITION", "Only runs whose metric or param compares so: 'accuracy>=0.9'"},
+              {"--sort", "NAME", "Highest first, by a metric, a param, run, started or seconds"},
+              {"--ascending", "", "Lowest first"},
+              {"--limit", "COUNT", "At most so many (default: 20 in a table, else all)"},
+              {"--csv", "", "Write CSV, with a column for each param and metric"},
+          },
+      .examples = {"mlbuild runs //models:all --sort accuracy --limit 5",
+                   "mlbuild runs --where 'lr<0.1' --where 'loss<0.5' --csv > runs.csv"},
+      .run = run_runs,
+  };
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,35 @@
+#include "lineage/check.h"
+
+#include <fmt/format.h>
+
+#include "lineage/schema.h"
+
+namespace mlbuild {
+namespace {
+
+Strings find_damage(sqlite::Database& database) {
+  Strings damage = database.column<std::string>("PRAGMA integrity_check(3)");
+  std::erase(damage, "ok");
+  sqlite::Rows trees = database.query("SELECT digest, entries FROM tree");
+  Digest digest;
+  for (std::string entries; damage.empty() && trees.next(digest, entries);) {
+    if (Digest::of(entries) != digest) {
+      damage.push_back(fmt::format("the listing of folder {} does not match its digest", digest.hex()));
+    }
+  }
+  return damage;
+}
+
+}  // namespace
+
+std::string check_lineage(const std::string& database) {
+  try {
+    std::optional<sqlite::Database> opened = open_lineage_to_read(database);
+    const Strings damage = opened ? find_damage(*opened) : Strings{};
+    return damage.empty() ? "" : printable(database + " is damaged: " + join(damage, "; "));
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,192 @@
+#include "lineage/lineage.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/encoding.h"
+#include "lineage/locks.h"
+#include "lineage/schema.h"
+
+namespace mlbuild {
+namespace {
+
+Metrics read_metrics(sqlite::Database& database, std::string_view sql, RunNumber number) {
+  Metrics metrics;
+  sqlite::Rows rows = database.query(sql, {Metric::kNoStep, number});
+  for (Metric metric; rows.next(metric.name, metric.value, metric.step);) {
+    metrics.push_back(metric);
+  }
+  return metrics;
+}
+
+std::vector<UsedInput> read_inputs(sqlite::Database& database, RunNumber number) {
+  sqlite::Rows rows = database.query(
+      "SELECT role, name, origin, kind, digest, size, producer FROM input WHERE run = ? ORDER BY position",
+      {number});
+  std::vector<UsedInput> inputs;
+  UsedInput input;
+  Content& content = input.content;
+  std::string kind;
+  while (
+      rows.next(input.role, input.name, input.origin, kind, content.digest, content.size, input.producer)) {
+    content.kind = content_kind_named(kind);
+    inputs.push_back(input);
+  }
+  return inputs;
+}
+
+std::vector<MadeOutput> read_outputs(sqlite::Database& database, RunNumber number) {
+  sqlite::Rows rows = database.query(
+      "SELECT name, path, kind, digest, size FROM output WHERE run = ? ORDER BY position", {number});
+  std::vector<MadeOutput> outputs;
+  MadeOutput output;
+  std::string kind;
+  while (rows.next(output.name, output.path, kind, output.content.digest, output.content.size)) {
+    output.content.kind = content_kind_named(kind);
+    outputs.push_back(output);
+  }
+  return outputs;
+}
+
+std::vector<Fact> read_facts(sqlite::Database& database, RunNumber number) {
+  std::vector<Fact> facts;
+  sqlite::Rows rows =
+      database.query("SELECT name, value FROM fact WHERE run = ? ORDER BY position", {number});
+  for (Fact fact; rows.next(fact.name, fact.value);) {
+    facts.push_back(fact);
+  }
+  return facts;
+}
+
+}  // namespace
+
+std::optional<Lineage> Lineage::open(const std::string& path) {
+  std::optional<sqlite::Database> database = open_lineage_to_read(path);
+  if (!database) {
+    return std::nullopt;
+  }
+  Lineage lineage(std::move(*database));
+  lineage.look_for_dead_builds();
+  return lineage;
+}
+
+void Lineage::look_for_dead_builds() {
+  dead_builds_ = find_dead_builds(database_);
+}
+
+std::string Lineage::true_status(const std::string& recorded, int64_t build) const {
+  const bool died = recorded == "running" && std::ranges::find(dead_builds_, build) != dead_builds_.end();
+  return died ? "lost" : recorded;
+}
+
+std::optional<RunNumber> Lineage::find_run(const std::string& name) {
+  if (const std::optional<RunNumber> run = run_with_id(name)) {
+    return run;
+  }
+  RunNumber number = 0;
+  const char* const end = name.data() + name.size();
+  if (std::from_chars(name.data(), end, number).ptr != end) {
+    return std::nullopt;
+  }
+  return database_.value<RunNumber>("SELECT number FROM run WHERE number = ?", {number});
+}
+
+std::optional<RunNumber> Lineage::run_with_id(const std::string& id) {
+  return database_.value<RunNumber>("SELECT number FROM run WHERE id = ?", {id});
+}
+
+std::optional<RunNumber> Lineage::last_run(const std::string& label) {
+  return database_.value<RunNumber>("SELECT number FROM run WHERE label = ? ORDER BY number DESC", {label});
+}
+
+std::optional<RunNumber> Lineage::present_run(const std::string& label) {
+  return database_.value<RunNumber>("SELECT run FROM targets WHERE label = ?", {label});
+}
+
+Strings Lineage::labels(const std::string& prefix) {
+  // Not LIKE or GLOB, to which some letters of a label mean more than themselves.
+  return database_.column<std::string>(
+      "SELECT label FROM run WHERE label BETWEEN ?1 AND ?2 "
+      "UNION SELECT label FROM placement WHERE label BETWEEN ?1 AND ?2 ORDER BY 1",
+      {prefix, prefix + "\xff\xff"});
+}
+
+StoredRun Lineage::summary(RunNumber number) {
+  const sqlite::Transaction transaction = snapshot();
+  StoredRun run{.number = number};
+  RunRecord& record = run.record;
+  Result& result = record.result;
+  database_
+      .query("SELECT id, label, status, build, experiment, started_ms, seconds FROM run WHERE number = ?",
+             {number})
+      .next(result.run, record.label, record.status, run.build, run.experiment, record.started_ms,
+            result.seconds);
+  record.status = true_status(record.status, run.build);
+  database_
+      .query(
+          "SELECT error, user, host, git_commit, git_branch, git_state, key, log, host_set, observed "
+          "FROM run_detail WHERE run = ?",
+          {number})
+      .next(record.error, record.user, record.host, record.git.commit, record.git.branch, record.git.state,
+            result.key.digest, result.log, result.host_inputs, result.observed);
+  result.metrics = read_metrics(
+      database_, "SELECT name, value, ifnull(step, ?) FROM metric WHERE run = ? ORDER BY name", number);
+  sqlite::Rows params = database_.query("SELECT name, json FROM param WHERE run = ?", {number});
+  for (std::string name, json; params.next(name, json);) {
+    run.params[name] = json;
+  }
+  return run;
+}
+
+StoredRun Lineage::run(RunNumber number) {
+  const sqlite::Transaction transaction = snapshot();
+  StoredRun run = summary(number);
+  RunRecord& record = run.record;
+  record.manifest = manifest(number);
+  record.reasons =
+      database_.column<std::string>("SELECT reason FROM reason WHERE run = ? ORDER BY position", {number});
+  record.continues =
+      database_.column<std::string>("SELECT earlier FROM continuation WHERE run = ?", {number});
+  record.facts = read_facts(database_, number);
+  record.inputs = read_inputs(database_, number);
+  record.result.outputs = read_outputs(database_, number);
+  return run;
+}
+
+std::string Lineage::status(RunNumber number) {
+  std::string recorded;
+  int64_t build = 0;
+  database_.query("SELECT status, build FROM run WHERE number = ?", {number}).next(recorded, build);
+  return true_status(recorded, build);
+}
+
+std::string Lineage::manifest(RunNumber number) {
+  return database_.value<std::string>("SELECT manifest FROM run_detail WHERE run = ?", {number}).value_or("");
+}
+
+Metrics Lineage::history(RunNumber number) {
+  return read_metrics(database_,
+                      "SELECT name, value, ifnull(step, ?) FROM metric_point WHERE run = ? ORDER BY position",
+                      number);
+}
+
+HostInputs Lineage::host_inputs(const Digest& set) {
+  sqlite::Rows rows = database_.query(
+      "SELECT kind, name, detail, state FROM host_set JOIN host_input ON host_set = number "
+      "WHERE digest = ? ORDER BY position",
+      {set});
+  HostInputs inputs;
+  HostInput input;
+  for (std::string kind; rows.next(kind, input.name, input.detail, input.state);) {
+    input.kind = host_kind_named(kind);
+    inputs.push_back(input);
+  }
+  return inputs;
+}
+
+std::optional<Tree> Lineage::tree(const Digest& digest) {
+  const auto entries = database_.value<std::string>("SELECT entries FROM tree WHERE digest = ?", {digest});
+  return entries ? decode<Tree>(*entries) : std::nullopt;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/run_record.h"
+#include "lineage/sqlite.h"
+
+namespace mlbuild {
+
+/// What people call a run. It means something in one database only.
+using RunNumber = int64_t;
+using RunNumbers = std::vector<RunNumber>;
+
+/// A run as the lineage holds it. Its status may also be "running" or "lost", and its seconds are then NaN.
+struct StoredRun {
+  RunNumber number = 0;
+  int64_t build = 0;  ///< 0 for a run that came from elsewhere, with a cached result.
+  std::string experiment;
+  std::map<std::string, std::string> params;  ///< Name to JSON text.
+  RunRecord record;
+};
+
+/// Reads the lineage database. Not thread-safe.
+class Lineage {
+ public:
+  /// Nothing if no build has made the database yet.
+  static std::optional<Lineage> open(const std::string& path);
+
+  /// While it lives, reads see one state and take no further locks. On a network filesystem it holds up
+  /// the recording of builds, so end it before printing.
+  sqlite::Transaction snapshot() { return {database_, sqlite::Transaction::Mode::Read}; }
+
+  /// By its number or its id.
+  std::optional<RunNumber> find_run(const std::string& name);
+  std::optional<RunNumber> run_with_id(const std::string& id);
+
+  /// The latest run under that label.
+  std::optional<RunNumber> last_run(const std::string& label);
+
+  /// The run whose outputs were last put in mlbuild-out for that label.
+  std::optional<RunNumber> present_run(const std::string& label);
+
+  /// The labels with a run or with outputs that start with `prefix`, sorted.
+  Strings labels(const std::string& prefix = "");
+
+  /// Without the manifest, reasons, facts, inputs and outputs.
+  StoredRun summary(RunNumber number);
+  StoredRun run(RunNumber number);
+
+  std::string status(RunNumber number);
+  std::string manifest(RunNumber number);
+  Metrics history(RunNumber number);
+  HostInputs host_inputs(const Digest& set);
+  std::optional<Tree> tree(const Digest& digest);
+
+  /// The builds that had died when this was opened, or at the last `look_for_dead_builds`.
+  const std::vector<int64_t>& dead_builds() const { return dead_builds_; }
+  void look_for_dead_builds();
+
+  /// For the other queries of this layer.
+  sqlite::Database& database() { return database_; }
+
+ private:
+  explicit Lineage(sqlite::Database database) : database_(std::move(database)) {}
+
+  std::string true_status(const std::string& recorded, int64_t build) const;
+
+  sqlite::Database database_;
+  std::vector<int64_t> dead_builds_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lineage/sqlite.h"
+#include "os/lock.h"
+
+// Kernel locks in a file beside the database: slot 0 for its set-up, and slot N while build N lives.
+namespace mlbuild {
+
+FileLock lock_lineage_setup(const std::string& database);
+
+/// Take it before the build's row is committed, and keep it until its end is.
+FileLock lock_live_build(const std::string& database, int64_t build);
+
+/// The builds that were recorded as running and then found without a process. One of them may have ended
+/// properly in between, so only what is still running when read afterwards is lost.
+std::vector<int64_t> find_dead_builds(sqlite::Database& database);
+
+}  // namespace mlbuild

@@ -1,0 +1,168 @@
+#include "lineage/run_rows.h"
+
+#include <algorithm>
+
+#include "base/encoding.h"
+#include "lineage/schema.h"
+
+namespace mlbuild {
+namespace {
+
+using sqlite::Database;
+using sqlite::Parameter;
+
+Parameter text_or_null(const std::string& text) {
+  return text.empty() ? Parameter(nullptr) : Parameter(text);
+}
+
+Parameter step_or_null(const Metric& metric) {
+  return metric.step == Metric::kNoStep ? Parameter(nullptr) : Parameter(metric.step);
+}
+
+/// Calls `write(position, item)` for each item.
+template <class List, class Write>
+void write_each(const List& items, const Write& write) {
+  int64_t position = 0;
+  for (const auto& item : items) {
+    write(position++, item);
+  }
+}
+
+std::optional<int64_t> number_of(Database& database, const RunRecord& record) {
+  return database.value<int64_t>("SELECT number FROM run WHERE id = ?", {record.result.run});
+}
+
+int64_t insert_run(Database& database, const RunRecord& record) {
+  database.run("INSERT INTO run (id, label, status, started_ms) VALUES (?, ?, 'running', ?)",
+               {record.result.run, record.label, record.started_ms});
+  return database.last_inserted_row();
+}
+
+void write_owner(Database& database, int64_t run, const RunOwner& owner) {
+  database.run("UPDATE run SET build = ?, experiment = ? WHERE number = ?",
+               {owner.build, text_or_null(owner.experiment), run});
+}
+
+void write_params(Database& database, int64_t run, const std::string& manifest) {
+  static const std::string sql = "REPLACE INTO param VALUES (?1, ?2, ?3, " + param_value_sql("?3") + ")";
+  for (const Manifest::Field& field : Manifest(manifest).parse()) {
+    if (field.kind == "param") {
+      database.run(sql, {run, field.name, field.value});
+    }
+  }
+}
+
+/// What is known when a run starts. Its end writes this again, as it may have learnt more.
+void write_description(Database& database, int64_t run, const RunRecord& record) {
+  const Result& result = record.result;
+  database.run("REPLACE INTO run_detail VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+               {run, text_or_null(record.error), text_or_null(record.user), text_or_null(record.host),
+                text_or_null(record.git.commit), text_or_null(record.git.branch),
+                text_or_null(record.git.state), result.key.digest, result.log, result.host_inputs,
+                static_cast<int64_t>(result.observed), record.manifest});
+  write_params(database, run, record.manifest);
+  write_each(record.reasons, [&](int64_t position, const std::string& reason) {
+    database.run("REPLACE INTO reason VALUES (?, ?, ?)", {run, position, reason});
+  });
+  write_each(record.facts, [&](int64_t position, const Fact& fact) {
+    database.run("REPLACE INTO fact VALUES (?, ?, ?, ?)", {run, position, fact.name, fact.value});
+  });
+  write_each(record.inputs, [&](int64_t position, const UsedInput& input) {
+    database.run(
+        "REPLACE INTO input VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        {run, position, input.role, input.name, input.origin, kind_name(input.content.kind),
+         input.content.digest, static_cast<int64_t>(input.content.size), text_or_null(input.producer)});
+  });
+  for (const std::string& earlier : record.continues) {
+    database.run("REPLACE INTO continuation VALUES (?, ?)", {run, earlier});
+  }
+}
+
+void write_tree(Database& database, const Digest& digest, const Tree& tree) {
+  if (database.value<int64_t>("SELECT number FROM tree WHERE digest = ?", {digest})) {
+    return;
+  }
+  const std::string entries = encode(tree);
+  database.run("INSERT INTO tree (digest, entries) VALUES (?, ?)", {digest, sqlite::Blob{entries}});
+  const int64_t number = database.last_inserted_row();
+  std::vector<int64_t> files;
+  for (const TreeEntry& entry : tree) {
+    if (entry.content.is_file()) {
+      files.push_back(short_digest(entry.content.digest));
+    }
+  }
+  std::ranges::sort(files);  // So that each page of the index is visited once.
+  for (const int64_t file : files) {
+    database.run("INSERT OR IGNORE INTO tree_file VALUES (?, ?)", {file, number});
+  }
+}
+
+void write_host_inputs(Database& database, const Digest& digest, const HostInputs& inputs) {
+  if (database.value<int64_t>("SELECT number FROM host_set WHERE digest = ?", {digest})) {
+    return;
+  }
+  database.run("INSERT INTO host_set (digest) VALUES (?)", {digest});
+  const int64_t number = database.last_inserted_row();
+  write_each(inputs, [&](int64_t position, const HostInput& input) {
+    database.run("INSERT INTO host_input VALUES (?, ?, ?, ?, ?, ?)",
+                 {number, position, kind_name(input.kind), input.name, input.detail, input.state});
+  });
+}
+
+/// Returns the run's number.
+int64_t write_whole_run(Database& database, const RunDetails& details) {
+  const RunRecord& record = details.record;
+  const std::optional<int64_t> known = number_of(database, record);
+  const int64_t run = known ? *known : insert_run(database, record);
+  database.run("UPDATE run SET status = ?, started_ms = ?, seconds = ? WHERE number = ?",
+               {record.status, record.started_ms, record.result.seconds, run});
+  write_description(database, run, record);
+  write_each(record.result.outputs, [&](int64_t position, const MadeOutput& output) {
+    database.run("REPLACE INTO output VALUES (?, ?, ?, ?, ?, ?, ?)",
+                 {run, position, output.name, output.path, kind_name(output.content.kind),
+                  output.content.digest, static_cast<int64_t>(output.content.size)});
+  });
+  for (const Metric& metric : record.result.metrics) {
+    database.run("REPLACE INTO metric VALUES (?, ?, ?, ?)",
+                 {run, metric.name, metric.value, step_or_null(metric)});
+  }
+  write_each(details.history, [&](int64_t position, const Metric& metric) {
+    database.run("REPLACE INTO metric_point VALUES (?, ?, ?, ?, ?)",
+                 {run, position, metric.name, metric.value, step_or_null(metric)});
+  });
+  for (const auto& [digest, tree] : details.trees) {
+    if (tree) {
+      write_tree(database, digest, *tree);
+    }
+  }
+  if (details.host_inputs && record.result.host_inputs) {
+    write_host_inputs(database, record.result.host_inputs, *details.host_inputs);
+  }
+  return run;
+}
+
+}  // namespace
+
+void write_started_run(Database& database, const RunOwner& owner, const RunRecord& record) {
+  if (!number_of(database, record)) {
+    const int64_t run = insert_run(database, record);
+    write_owner(database, run, owner);
+    write_description(database, run, record);
+  }
+}
+
+void write_ended_run(Database& database, const RunOwner& owner, const RunDetails& details) {
+  write_owner(database, write_whole_run(database, details), owner);
+}
+
+bool write_found_run(Database& database, const RunDetails& details) {
+  const auto status =
+      database.value<std::string>("SELECT status FROM run WHERE id = ?", {details.record.result.run});
+  if (status && status != "running" && status != "lost") {
+    return false;
+  }
+  write_whole_run(database, details);
+  return true;
+}
+
+}  // namespace mlbuild

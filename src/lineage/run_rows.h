@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "graph/run_record.h"
+#include "lineage/sqlite.h"
+
+// Writes runs into their tables, within the caller's transaction. Two builds may bring the same run, in
+// either order: the one that made it has the last word.
+namespace mlbuild {
+
+/// The build that makes runs.
+struct RunOwner {
+  int64_t build = 0;
+  std::string experiment;
+};
+
+void write_started_run(sqlite::Database& database, const RunOwner& owner, const RunRecord& record);
+void write_ended_run(sqlite::Database& database, const RunOwner& owner, const RunDetails& details);
+
+/// A run that came with a cached result. If its end was never recorded here, this completes it.
+/// Says whether there was anything to write.
+bool write_found_run(sqlite::Database& database, const RunDetails& details);
+
+}  // namespace mlbuild

@@ -1,0 +1,213 @@
+#include "lineage/run_search.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "base/units.h"
+#include "lineage/schema.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::array<std::string_view, 7> kComparisons{"<=", ">=", "!=", "==", "=", "<", ">"};
+
+bool has_own_table(const RunKey& key) {
+  return key.kind == RunKey::Kind::Metric || key.kind == RunKey::Kind::Param;
+}
+
+std::string_view table_of(RunKey::Kind kind) {
+  return kind == RunKey::Kind::Metric ? "metric" : "param";
+}
+
+std::string_view column_of(RunKey::Kind kind) {
+  if (kind == RunKey::Kind::Number) {
+    return "number";
+  }
+  return kind == RunKey::Kind::Started ? "started_ms" : "seconds";
+}
+
+/// Hops through the index from name to name, so that the number of runs does not matter.
+Strings names_in(Lineage& lineage, RunKey::Kind kind) {
+  return lineage.database().column<std::string>(
+      fmt::format("WITH RECURSIVE names (hop) AS (SELECT min(name) FROM {0} UNION ALL "
+                  "SELECT (SELECT min(name) FROM {0} WHERE name > hop) FROM names WHERE hop IS NOT NULL) "
+                  "SELECT hop FROM names WHERE hop IS NOT NULL",
+                  table_of(kind)));
+}
+
+/// The SQL of one search. The user's text only ever goes into its parameters.
+class SearchQuery {
+ public:
+  SearchQuery(const RunSearch& search, const std::vector<int64_t>& dead_builds) {
+    require_any(search.patterns, [&](const Pattern& pattern) { return matches(pattern); });
+    require_any(search.statuses, [&](const std::string& status) { return has_status(status, dead_builds); });
+    require_any(search.experiments, [&](const std::string& name) { return "experiment = " + text(name); });
+    if (search.build) {
+      terms_.push_back(fmt::format("build = {}", *search.build));
+    }
+    if (search.since_ms) {
+      terms_.push_back(fmt::format("started_ms >= {}", *search.since_ms));
+    }
+    for (const RunCondition& condition : search.conditions) {
+      terms_.push_back(meets(condition));
+    }
+    sql_ = select(search);
+  }
+
+  RunNumbers run(sqlite::Database& database) const { return database.column<RunNumber>(sql_, parameters_); }
+
+ private:
+  /// These give the placeholder for a value.
+  std::string parameter(sqlite::Parameter value) {
+    parameters_.push_back(value);
+    return fmt::format("?{}", parameters_.size());
+  }
+  std::string text(std::string value) { return parameter(texts_.emplace_back(std::move(value))); }
+
+  template <class List, class Term>
+  void require_any(const List& choices, const Term& term) {
+    Strings terms;
+    for (const auto& choice : choices) {
+      terms.push_back(term(choice));
+    }
+    if (!terms.empty()) {
+      terms_.push_back("(" + join(terms, " OR ") + ")");
+    }
+  }
+
+  std::string label_starts_with(const std::string& prefix) {
+    const std::string first = text(prefix);
+    return fmt::format("label BETWEEN {} AND {}", first, text(prefix + "\xff\xff"));
+  }
+
+  std::string matches(const Pattern& pattern) {
+    if (pattern.scope == Pattern::Scope::Target) {
+      const std::string itself = "label = " + text(pattern.label.text());
+      return itself + " OR " + label_starts_with(pattern.label.text() + "[");
+    }
+    const std::string package = "//" + pattern.label.package;
+    if (pattern.scope == Pattern::Scope::Tree && pattern.label.package.empty()) {
+      return "1";
+    }
+    const std::string inside = label_starts_with(package + ":");
+    return pattern.scope == Pattern::Scope::Package ? inside
+                                                    : inside + " OR " + label_starts_with(package + "/");
+  }
+
+  std::string has_status(const std::string& status, const std::vector<int64_t>& dead_builds) {
+    if (dead_builds.empty()) {
+      return "status = " + text(status);
+    }
+    return fmt::format("iif(status = 'running' AND build IN ({}), 'lost', status) = {}",
+                       fmt::join(dead_builds, ", "), text(status));
+  }
+
+  std::string compares_param(const RunCondition& condition) {
+    const std::string typed = text(condition.value);
+    const std::string value = param_value_sql(typed);
+    if (condition.comparison == "=" || condition.comparison == "!=") {
+      // The second choice finds the string "64" for someone who typed no quotes.
+      return fmt::format("value {} ({}, {})", condition.comparison == "=" ? "IN" : "NOT IN", value, typed);
+    }
+    // SQLite puts all text above all numbers.
+    return fmt::format("value {0} {1} AND (typeof(value) = 'text') = (typeof({1}) = 'text')",
+                       condition.comparison, value);
+  }
+
+  std::string meets(const RunCondition& condition) {
+    const RunKey& key = condition.key;
+    const std::string test =
+        key.kind == RunKey::Kind::Param
+            ? compares_param(condition)
+            : fmt::format("{} {} {}", has_own_table(key) ? "value" : column_of(key.kind),
+                          condition.comparison, parameter(*parse_number(condition.value)));
+    if (!has_own_table(key)) {
+      return test;
+    }
+    return fmt::format("number IN (SELECT run FROM {} WHERE name = {} AND {})", table_of(key.kind),
+                       text(key.name), test);
+  }
+
+  std::string select(const RunSearch& search) {
+    const std::string_view direction = search.ascending ? "ASC" : "DESC";
+    std::string tables = "run";
+    std::string order =
+        fmt::format("{0} {1} NULLS LAST, number {1}", column_of(search.order.kind), direction);
+    if (search.order.kind == RunKey::Kind::Number) {
+      order = fmt::format("number {}", direction);
+    } else if (has_own_table(search.order)) {
+      tables = fmt::format("{} AS sorted JOIN run ON number = sorted.run", table_of(search.order.kind));
+      terms_.push_back("sorted.name = " + text(search.order.name));
+      order = fmt::format("sorted.value {0} NULLS LAST, sorted.run {0}", direction);
+    }
+    return fmt::format("SELECT number FROM {} WHERE {} ORDER BY {} LIMIT {}", tables, join(terms_, " AND "),
+                       order, search.limit.value_or(-1));
+  }
+
+  std::deque<std::string> texts_;  ///< What the parameters point into.
+  sqlite::Parameters parameters_;
+  Strings terms_{"1"};
+  std::string sql_;
+};
+
+}  // namespace
+
+RunKey parse_run_key(Lineage& lineage, const std::string& text) {
+  using Kind = RunKey::Kind;
+  Strings choices;
+  for (const auto& [name, kind] :
+       {std::pair("run", Kind::Number), {"started", Kind::Started}, {"seconds", Kind::Seconds}}) {
+    if (text == name) {
+      return {kind, {}};
+    }
+    choices.emplace_back(name);
+  }
+  for (const Kind kind : {Kind::Metric, Kind::Param}) {
+    const std::string prefix = fmt::format("{}s.", table_of(kind));
+    for (const std::string& name : names_in(lineage, kind)) {
+      if (text == name || text == prefix + name) {
+        return {kind, name};
+      }
+      choices.push_back(text.starts_with(prefix) ? prefix + name : name);
+    }
+  }
+  sort_unique(choices);
+  throw usage_error(fmt::format("no run has a metric or param {}", quote(text)),
+                    printable(choice_hint(text, choices)));
+}
+
+RunCondition parse_run_condition(Lineage& lineage, const std::string& text) {
+  const size_t at = std::min(text.find_first_of("<>=!"), text.size());
+  const std::string_view rest = std::string_view(text).substr(at);
+  const auto* const comparison =
+      std::ranges::find_if(kComparisons, [&](std::string_view sign) { return rest.starts_with(sign); });
+  if (at == 0 || comparison == kComparisons.end()) {
+    throw usage_error(
+        fmt::format("{} is not a condition", quote(text)),
+        "write a metric or param, one of = != < <= > >=, and a value, in quotes: 'accuracy>=0.9'");
+  }
+  RunCondition condition{parse_run_key(lineage, std::string(trim(text.substr(0, at)))),
+                         std::string(*comparison == "==" ? "=" : *comparison),
+                         std::string(trim(rest.substr(comparison->size())))};
+  if (condition.key.kind == RunKey::Kind::Started) {
+    throw usage_error("a condition cannot be about \"started\"", "use --since, as in --since 2d");
+  }
+  const std::optional<double> number = parse_number(condition.value);
+  if (condition.key.kind != RunKey::Kind::Param && !number) {
+    throw usage_error(fmt::format("{} needs a number where it has {}", quote(text), quote(condition.value)));
+  }
+  if (number && condition.value.starts_with('.')) {
+    condition.value.insert(0, "0");  // JSON has no ".5".
+  }
+  return condition;
+}
+
+RunNumbers search_runs(Lineage& lineage, const RunSearch& search) {
+  return SearchQuery(search, lineage.dead_builds()).run(lineage.database());
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/label.h"
+#include "lineage/lineage.h"
+
+namespace mlbuild {
+
+/// Something that runs can be filtered and sorted by.
+struct RunKey {
+  enum class Kind { Number, Started, Seconds, Metric, Param };
+
+  Kind kind = Kind::Number;
+  std::string name;  ///< Of the metric or param.
+};
+
+struct RunCondition {
+  RunKey key;
+  std::string comparison;  ///< One of = != < <= > >=.
+  std::string value;       ///< JSON, or else a bare string.
+};
+
+/// Which runs to list. A run must match one of the patterns, one of the statuses, one of the experiments,
+/// and every condition; an empty list lets all pass.
+struct RunSearch {
+  std::vector<Pattern> patterns;
+  Strings statuses;
+  Strings experiments;
+  std::optional<int64_t> build;
+  std::optional<int64_t> since_ms;
+  std::vector<RunCondition> conditions;
+
+  RunKey order;  ///< Runs without the metric or param are left out, and NaN comes last.
+  bool ascending = false;
+  std::optional<int64_t> limit;
+};
+
+/// "run", "started", "seconds", "metrics.NAME", "params.NAME", or a bare name, which means the metric if
+/// there is one. Throws a usage error for a name that no run has.
+RunKey parse_run_key(Lineage& lineage, const std::string& text);
+
+/// Such as "accuracy >= 0.9". Throws a usage error for anything else.
+RunCondition parse_run_condition(Lineage& lineage, const std::string& text);
+
+RunNumbers search_runs(Lineage& lineage, const RunSearch& search);
+
+}  // namespace mlbuild

@@ -1,0 +1,100 @@
+#include "lineage/runs_csv.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <set>
+
+#include "base/units.h"
+
+namespace mlbuild {
+namespace {
+
+std::string cell(const std::string& text) {
+  const bool is_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  const std::string safe = is_formula ? "'" + text : text;
+  return safe.find_first_of(",\"\r\n") == std::string::npos ? safe
+                                                            : '"' + replace_all(safe, "\"", "\"\"") + '"';
+}
+
+void append_row(std::string& csv, Strings row) {
+  std::ranges::transform(row, row.begin(), cell);
+  csv.append(join(row, ",")).append("\r\n");
+}
+
+/// Undoes `quote` for a string, and leaves other JSON as it is.
+std::string param_text(const std::string& json) {
+  if (!json.starts_with('"')) {
+    return json;
+  }
+  std::string text;
+  for (size_t at = 1; at + 1 < json.size(); ++at) {
+    if (json[at] != '\\') {
+      text += json[at];
+    } else if (json[++at] == 'u' && at + 4 < json.size()) {
+      unsigned code = 0;
+      std::from_chars(&json[at + 1], &json[at + 5], code, 16);
+      text += static_cast<char>(code);
+      at += 4;
+    } else {
+      text += json[at] == 'n' ? '\n' : json[at];
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string runs_csv(const std::vector<StoredRun>& runs) {
+  std::set<std::string> params;
+  std::set<std::string> metrics;
+  for (const StoredRun& run : runs) {
+    for (const auto& [name, json] : run.params) {
+      params.insert(name);
+    }
+    for (const Metric& metric : run.record.result.metrics) {
+      metrics.insert(metric.name);
+    }
+  }
+  Strings header{"run",     "id",   "label", "status",     "build",      "experiment", "started",
+                 "seconds", "user", "host",  "git_commit", "git_branch", "git_state"};
+  for (const std::string& name : params) {
+    header.push_back("params." + name);
+  }
+  for (const std::string& name : metrics) {
+    header.push_back("metrics." + name);
+  }
+  std::string csv;
+  append_row(csv, header);
+  for (const StoredRun& run : runs) {
+    const RunRecord& record = run.record;
+    const Result& result = record.result;
+    Strings row{std::to_string(run.number),
+                result.run,
+                record.label,
+                record.status,
+                run.build == 0 ? "" : std::to_string(run.build),
+                run.experiment,
+                time_text(record.started_ms),
+                std::isnan(result.seconds) ? "" : fmt::format("{:.3f}", result.seconds),
+                record.user,
+                record.host,
+                record.git.commit,
+                record.git.branch,
+                record.git.state};
+    for (const std::string& name : params) {
+      const auto param = run.params.find(name);
+      row.push_back(param == run.params.end() ? "" : param_text(param->second));
+    }
+    for (const std::string& name : metrics) {
+      const auto metric = std::ranges::find(result.metrics, name, &Metric::name);
+      row.push_back(metric == result.metrics.end() ? "" : fmt::format("{}", metric->value));
+    }
+    append_row(csv, std::move(row));
+  }
+  return csv;
+}
+
+}  // namespace mlbuild
