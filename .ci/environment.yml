@@ -6,6 +6,7 @@ channels:
 dependencies:
   - clang-format=22.1
   - clang-tools=22.1
+  - clang-22=22.1  # for the compiler's own headers, such as stddef.h, which clang-tidy reads
   - shellcheck=0.11
   - ruff=0.16
   - mypy=2.3

@@ -78,10 +78,36 @@ bool expose(const Strings& needed) {
   return true;
 }
 
-void refuse_call(std::vector<sock_filter>& filter, unsigned call, unsigned error) {
-  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
-}
+/// A seccomp filter that allows every call that it is not told to refuse.
+class CallFilter {
+ public:
+  void refuse(unsigned call, unsigned error) {
+    load(offsetof(seccomp_data, nr));
+    code_.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
+    code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
+  }
+
+  /// Only if the argument at that index has one of the flags.
+  void refuse_flags(unsigned call, unsigned argument, unsigned flags, unsigned error) {
+    load(offsetof(seccomp_data, nr));
+    code_.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3));
+    load(offsetof(seccomp_data, args) + argument * sizeof(uint64_t));
+    code_.push_back(BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, flags, 0, 1));
+    code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
+  }
+
+  bool install() {
+    code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+    const sock_fprog program = {static_cast<unsigned short>(code_.size()), code_.data()};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+  }
+
+ private:
+  void load(unsigned offset) { code_.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)); }
+
+  std::vector<sock_filter> code_;
+};
 
 }  // namespace
 
@@ -99,29 +125,33 @@ bool deny_namespaces() {
   constexpr unsigned kNamespaceFlags = CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET |
                                        CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-  std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  CallFilter filter;
   for (const unsigned call : std::initializer_list<unsigned>{SYS_unshare, SYS_setns, SYS_mount, SYS_umount2,
                                                              SYS_pivot_root, kOpenTree, kFsopen}) {
-    refuse_call(filter, call, EPERM);
+    filter.refuse(call, EPERM);
   }
-  refuse_call(filter, kClone3, ENOSYS);  // A filter cannot read its flags; libc falls back to clone.
-  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3));
-  filter.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)));
-  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, kNamespaceFlags, 0, 1));
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM));
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-
-  const sock_fprog program = {static_cast<unsigned short>(filter.size()), filter.data()};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+  filter.refuse(kClone3, ENOSYS);  // A filter cannot read its flags; libc falls back to clone.
+  filter.refuse_flags(SYS_clone, 0, kNamespaceFlags, EPERM);
+  return filter.install();
 }
 
-bool mount_private_disk(const std::string& folder, const std::string& size) {
-  return enter_mount_namespace() && mount("tmpfs", folder.c_str(), "tmpfs", 0, ("size=" + size).c_str()) == 0;
+bool deny_observation() {
+  constexpr unsigned kNewListener = 1U << 3;
+  CallFilter filter;
+  filter.refuse_flags(SYS_seccomp, 1, kNewListener, EBUSY);
+  return filter.install();
 }
 
-bool resize_private_disk(const std::string& folder, const std::string& size) {
-  return mount(nullptr, folder.c_str(), nullptr, MS_REMOUNT, ("size=" + size).c_str()) == 0;
+PrivateDisk::PrivateDisk(std::string folder, const std::string& size) : folder_(std::move(folder)) {
+  make_folders(folder_);
+  const std::string options = "size=" + size;
+  mounted_ = enter_mount_namespace() && mount("tmpfs", folder_.c_str(), "tmpfs", 0, options.c_str()) == 0;
+}
+
+PrivateDisk::~PrivateDisk() {
+  if (mounted_) {
+    umount2(folder_.c_str(), MNT_DETACH);
+  }
 }
 
 }  // namespace mlbuild::test

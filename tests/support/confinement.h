@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-// Ways to give the calling process less than root has. None can be undone. Each says whether it worked.
+// Ways to give the calling process less than root has. Each says whether this machine allowed it.
 namespace mlbuild::test {
 
 /// The user and group called nobody.
@@ -16,8 +16,22 @@ bool become_ordinary_user(const Strings& needed);
 /// Refuses new namespaces and mounts with a seccomp filter, as Docker's default profile does.
 bool deny_namespaces();
 
-/// Mounts a tmpfs of `size`, such as "2M", that only this process and its children see.
-bool mount_private_disk(const std::string& folder, const std::string& size);
-bool resize_private_disk(const std::string& folder, const std::string& size);
+/// Refuses a seccomp listener, as the kernel does to a process that already has one.
+bool deny_observation();
+
+/// A tmpfs of `size`, such as "2M", on a new folder. Only this process and its children see it.
+class PrivateDisk {
+ public:
+  PrivateDisk(std::string folder, const std::string& size);
+  PrivateDisk(const PrivateDisk&) = delete;
+  PrivateDisk& operator=(const PrivateDisk&) = delete;
+  ~PrivateDisk();
+
+  bool mounted() const { return mounted_; }
+
+ private:
+  std::string folder_;
+  bool mounted_ = false;
+};
 
 }  // namespace mlbuild::test

@@ -53,7 +53,8 @@ bool confine(const Launch& launch) {
   if (launch.as_ordinary_user && getuid() == 0 && !become_ordinary_user(needed)) {
     return false;
   }
-  return !launch.without_namespaces || deny_namespaces();
+  return (!launch.without_namespaces || deny_namespaces()) &&
+         (!launch.without_observation || deny_observation());
 }
 
 [[noreturn]] void become(Strings words, const Launch& launch) {

@@ -21,6 +21,7 @@ struct Launch {
   Variables env;
   bool as_ordinary_user = false;  ///< Changes nothing unless the tests run as root.
   bool without_namespaces = false;
+  bool without_observation = false;
   bool on_terminal = false;  ///< All that it prints then arrives in `err`.
 };
 
