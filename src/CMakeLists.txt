@@ -55,7 +55,10 @@ mlbuild_layer(exec mlbuild_environment)
 mlbuild_layer(engine mlbuild_exec)
 mlbuild_layer(lineage mlbuild_graph mlbuild_os ${SQLITE_LIBRARY})
 
-mlbuild_layer(cli mlbuild_workspace mlbuild_engine mlbuild_lineage)
+mlbuild_layer(report mlbuild_lineage nlohmann_json::nlohmann_json)
+mlbuild_load_on_demand(report git2 git2.h)
+
+mlbuild_layer(cli mlbuild_workspace mlbuild_engine mlbuild_report)
 target_include_directories(mlbuild_cli SYSTEM PRIVATE ${CLI11_INCLUDE})
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
 
@@ -75,6 +78,8 @@ endfunction()
 file(GLOB rule_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/*.toml)
 mlbuild_embed(workspace builtin_rule_files ${rule_files})
 mlbuild_embed(exec python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/exec/sitecustomize.py)
+file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
+mlbuild_embed(report report_page_files ${page_files})
 
 add_executable(mlbuild cli/main.cpp)
 target_link_libraries(mlbuild PRIVATE mlbuild_cli)

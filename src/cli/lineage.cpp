@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "base/path.h"
 #include "cli/command.h"
 #include "cli/run_json.h"
 #include "cli/run_lookup.h"
 #include "cli/run_text.h"
-#include "lineage/content_search.h"
-#include "os/files.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -25,57 +22,31 @@ struct Answer {
   std::map<Digest, HostInputs> host_inputs;
 };
 
-/// Several targets may have made the same bytes. For a file in mlbuild-out, its place says which is meant.
-void prefer_owner(const Workspace& workspace, Lineage& lineage, const std::string& file,
-                  std::vector<Sighting>& makers) {
-  const std::string path = real_path(file);
-  if (!is_within(path, workspace.output_folder())) {
-    return;
-  }
-  const auto owner = std::ranges::find_if(makers, [&](const Sighting& maker) {
-    const std::optional<OutputLabel> parsed = parse_label(lineage.summary(maker.run).record.label, "");
-    return parsed && is_within(path, join_path(workspace.output_folder(), parsed->label.output_folder()));
-  });
-  if (owner != makers.end()) {
-    std::rotate(makers.begin(), owner, owner + 1);
-  }
-}
-
-void start_from_file(const Workspace& workspace, Lineage& lineage, Answer& answer) {
+void start_from_readers(Lineage& lineage, Answer& answer) {
   const Sample sample = read_sample(answer.file);
-  const std::string name = printable(answer.file);
-  const std::string hint = sample.is_folder ? "a folder must match as a whole; try a file inside it" : "";
-  if (answer.direction == Direction::Downstream) {
-    answer.sightings = find_readers(lineage, sample);
-    if (answer.sightings.empty()) {
-      throw failure(fmt::format("no recorded run read the content of {}", name), hint);
-    }
-    for (const Sighting& reader : answer.sightings) {
-      answer.starts.push_back(reader.run);
-    }
-    answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
-    return;
-  }
-  answer.sightings = find_makers(lineage, sample);
+  answer.sightings = find_readers(lineage, sample);
   if (answer.sightings.empty()) {
-    const bool was_read = !find_readers(lineage, sample).empty();
-    throw failure(fmt::format("no recorded run made the content of {}", name),
-                  was_read ? "runs did read it; --downstream shows what was made from it" : hint);
+    throw failure("no recorded run read the content of " + printable(answer.file),
+                  sample.is_folder ? "a folder must match as a whole; try a file inside it" : "");
   }
-  prefer_owner(workspace, lineage, answer.file, answer.sightings);
-  answer.starts = {answer.sightings[0].run};
+  for (const Sighting& reader : answer.sightings) {
+    answer.starts.push_back(reader.run);
+  }
+  answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
 }
 
 Answer find_answer(const Workspace& workspace, const std::string& subject, Direction direction) {
   Lineage lineage = open_lineage(workspace);
   Answer answer{.direction = direction};
-  const bool is_number = !subject.empty() && subject.find_first_not_of("0123456789") == std::string::npos;
-  if (looks_like_label(subject) ||
-      (!status_of(subject).exists() && (is_number || lineage.find_run(subject)))) {
+  if (!names_file(lineage, subject)) {
     answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
+  } else if (direction == Direction::Downstream) {
+    answer.file = subject;
+    start_from_readers(lineage, answer);
   } else {
     answer.file = subject;
-    start_from_file(workspace, lineage, answer);
+    answer.sightings = look_up_makers(workspace, lineage, subject);
+    answer.starts = {answer.sightings[0].run};
   }
   answer.runs = trace(lineage, answer.starts, direction);
   for (const TracedRun& traced : answer.runs) {

@@ -9,6 +9,7 @@
 #include "lineage/run_search.h"
 #include "os/files.h"
 #include "os/interrupt.h"
+#include "store/layout.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -60,12 +61,19 @@ int run_logs(const Arguments& arguments) {
   };
   const std::string path =
       join_path(workspace.log_folder(), file_name(lineage.summary(number).record.result.run));
-  const bool found = read_log(lineage, number, path, arguments.has("--follow"), sink);
+  bool found = read_log(lineage, number, path, arguments.has("--follow"), sink);
   const StoredRun run = lineage.summary(number);
   const std::string name = fmt::format("run {} of {}", number, printable(run.record.label));
   const Digest& stored = run.record.result.log;
   if (!found && stored && stored != Digest::of("")) {
-    throw failure(fmt::format("the log of {} is no longer kept", name));
+    // A run from another checkout left its log in the store.
+    const std::optional<std::string> log =
+        read_checked(StoreLayout(workspace.store_folder()).blob(stored), stored);
+    if (!log) {
+      throw failure(fmt::format("the log of {} is no longer kept", name));
+    }
+    sink(*log);
+    found = true;
   }
   if (arguments.json()) {
     print_json({{"ok", true}, {"run", run_summary_json(run)}, {"log", text}});

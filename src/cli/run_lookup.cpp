@@ -2,7 +2,33 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/files.h"
+#include "store/layout.h"
+
 namespace mlbuild::cli {
+namespace {
+
+/// Several targets may have made the same bytes. For a file in mlbuild-out, its place says which is meant.
+void prefer_owner(const Workspace& workspace, Lineage& lineage, const std::string& file,
+                  std::vector<Sighting>& makers) {
+  const std::string path = real_path(file);
+  if (!is_within(path, workspace.output_folder())) {
+    return;
+  }
+  const auto owner = std::ranges::find_if(makers, [&](const Sighting& maker) {
+    const std::optional<OutputLabel> parsed = parse_label(lineage.summary(maker.run).record.label, "");
+    return parsed && is_within(path, join_path(workspace.output_folder(), parsed->label.output_folder()));
+  });
+  if (owner != makers.end()) {
+    std::rotate(makers.begin(), owner, owner + 1);
+  }
+}
+
+}  // namespace
 
 Lineage open_lineage(const Workspace& workspace) {
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
@@ -60,6 +86,36 @@ RunNumber look_up_run(const Workspace& workspace, Lineage& lineage, const std::s
                       "name one, such as " + printable(shell_word(lineage.summary(runs[0]).record.label)));
   }
   return runs[0];
+}
+
+bool names_file(Lineage& lineage, const std::string& text) {
+  const bool is_number = !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
+  return !looks_like_label(text) && (status_of(text).exists() || !(is_number || lineage.find_run(text)));
+}
+
+std::vector<Sighting> look_up_makers(const Workspace& workspace, Lineage& lineage, const std::string& path) {
+  const Sample sample = read_sample(path);
+  std::vector<Sighting> makers = find_makers(lineage, sample);
+  if (makers.empty()) {
+    std::string hint = sample.is_folder ? "a folder must match as a whole; try a file inside it" : "";
+    if (!find_readers(lineage, sample).empty()) {
+      hint = "runs did read it; `mlbuild lineage --downstream` shows what was made from it";
+    }
+    throw failure("no recorded run made the content of " + printable(path), hint);
+  }
+  prefer_owner(workspace, lineage, path, makers);
+  return makers;
+}
+
+BlobReader small_blob_reader(const Workspace& workspace) {
+  return [store = StoreLayout(workspace.store_folder())](const Digest& digest) -> std::optional<std::string> {
+    for (const std::string& path : {store.source(digest), store.blob(digest)}) {
+      if (const FileStatus status = status_of(path); status.is_file() && status.size <= kMiB) {
+        return read_checked(path, digest);
+      }
+    }
+    return std::nullopt;
+  };
 }
 
 }  // namespace mlbuild::cli

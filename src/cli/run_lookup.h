@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include "lineage/content_search.h"
 #include "lineage/lineage.h"
+#include "report/blob_reader.h"
 #include "workspace/workspace.h"
 
 // From what the user typed to recorded runs. No declarations are read, so this works after a target is gone.
@@ -22,5 +24,14 @@ RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std:
 
 /// The same, but several runs are a usage error.
 RunNumber look_up_run(const Workspace& workspace, Lineage& lineage, const std::string& text, Prefer prefer);
+
+/// Whether `text` is meant as a path, where a label or a run would do too.
+bool names_file(Lineage& lineage, const std::string& text);
+
+/// The outputs that have the content of that file or folder, the likeliest origin first.
+std::vector<Sighting> look_up_makers(const Workspace& workspace, Lineage& lineage, const std::string& path);
+
+/// Reads the workspace's store without changing it.
+BlobReader small_blob_reader(const Workspace& workspace);
 
 }  // namespace mlbuild::cli

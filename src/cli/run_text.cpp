@@ -10,8 +10,6 @@
 namespace mlbuild::cli {
 namespace {
 
-constexpr size_t kShortDigest = 12;
-
 /// Lines that each start with a heading; a heading that repeats is left blank.
 class Details {
  public:

@@ -8,6 +8,9 @@
 // Runs as people read them. All text that comes back is safe for a terminal.
 namespace mlbuild::cli {
 
+/// How many digits of a digest or commit are shown.
+constexpr size_t kShortDigest = 12;
+
 /// "//models:train  run 12  done  2026-03-01T09:30:00Z  0.9s  ada@lab".
 std::string run_headline(const StoredRun& run);
 

@@ -99,6 +99,13 @@ std::optional<RunNumber> Lineage::last_run(const std::string& label) {
   return database_.value<RunNumber>("SELECT number FROM run WHERE label = ? ORDER BY number DESC", {label});
 }
 
+std::optional<RunNumber> Lineage::previous_run(RunNumber number) {
+  return database_.value<RunNumber>(
+      "SELECT number FROM run WHERE label = (SELECT label FROM run WHERE number = ?1) AND number < ?1 "
+      "ORDER BY number DESC",
+      {number});
+}
+
 std::optional<RunNumber> Lineage::present_run(const std::string& label) {
   return database_.value<RunNumber>("SELECT run FROM targets WHERE label = ?", {label});
 }

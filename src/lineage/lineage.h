@@ -41,6 +41,9 @@ class Lineage {
   /// The latest run under that label.
   std::optional<RunNumber> last_run(const std::string& label);
 
+  /// The run before this one under the same label.
+  std::optional<RunNumber> previous_run(RunNumber number);
+
   /// The run whose outputs were last put in mlbuild-out for that label.
   std::optional<RunNumber> present_run(const std::string& label);
 

@@ -39,10 +39,16 @@ Strings names_in(Lineage& lineage, RunKey::Kind kind) {
                   table_of(kind)));
 }
 
+/// Two ways to search, each quick where the other is slow.
+enum class Plan {
+  FirstInOrder,  ///< Tests the runs that sort first, one by one. It may find too few.
+  FilterAll,     ///< Finds every match through the indexes, then sorts them.
+};
+
 /// The SQL of one search. The user's text only ever goes into its parameters.
 class SearchQuery {
  public:
-  SearchQuery(const RunSearch& search, const std::vector<int64_t>& dead_builds) {
+  SearchQuery(const RunSearch& search, const std::vector<int64_t>& dead_builds, Plan plan) : plan_(plan) {
     require_any(search.patterns, [&](const Pattern& pattern) { return matches(pattern); });
     require_any(search.statuses, [&](const std::string& status) { return has_status(status, dead_builds); });
     require_any(search.experiments, [&](const std::string& name) { return "experiment = " + text(name); });
@@ -128,29 +134,41 @@ class SearchQuery {
     if (!has_own_table(key)) {
       return test;
     }
-    return fmt::format("number IN (SELECT run FROM {} WHERE name = {} AND {})", table_of(key.kind),
-                       text(key.name), test);
+    const std::string rows = fmt::format("FROM {} WHERE name = {}", table_of(key.kind), text(key.name));
+    if (plan_ == Plan::FirstInOrder) {
+      return fmt::format("(SELECT {} {} AND run = number)", test, rows);
+    }
+    return fmt::format("number IN (SELECT run {} AND {})", rows, test);
   }
 
   std::string select(const RunSearch& search) {
+    constexpr int64_t kRunsTested = 2000;
+    const RunKey& key = search.order;
+    const std::string ranking =
+        has_own_table(key)
+            ? fmt::format("SELECT run AS ranked, value AS score FROM {} WHERE name = {}", table_of(key.kind),
+                          text(key.name))
+            : fmt::format("SELECT number AS ranked, {} AS score FROM run", column_of(key.kind));
     const std::string_view direction = search.ascending ? "ASC" : "DESC";
-    std::string tables = "run";
-    std::string order =
-        fmt::format("{0} {1} NULLS LAST, number {1}", column_of(search.order.kind), direction);
-    if (search.order.kind == RunKey::Kind::Number) {
-      order = fmt::format("number {}", direction);
-    } else if (has_own_table(search.order)) {
-      tables = fmt::format("{} AS sorted JOIN run ON number = sorted.run", table_of(search.order.kind));
-      terms_.push_back("sorted.name = " + text(search.order.name));
-      order = fmt::format("sorted.value {0} NULLS LAST, sorted.run {0}", direction);
+    const std::string order = key.kind == RunKey::Kind::Number
+                                  ? fmt::format("ORDER BY ranked {}", direction)
+                                  : fmt::format("ORDER BY score {0} NULLS LAST, ranked {0}", direction);
+    const int64_t limit = search.limit.value_or(-1);
+    if (terms_.empty()) {
+      return fmt::format("{} {} LIMIT {}", ranking, order, limit);
     }
-    return fmt::format("SELECT number FROM {} WHERE {} ORDER BY {} LIMIT {}", tables, join(terms_, " AND "),
-                       order, search.limit.value_or(-1));
+    // CROSS JOIN fixes which side leads.
+    const std::string tables = plan_ == Plan::FilterAll ? fmt::format("run CROSS JOIN ({})", ranking)
+                                                        : fmt::format("({} {} LIMIT {}) CROSS JOIN run",
+                                                                      ranking, order, kRunsTested);
+    return fmt::format("SELECT number FROM {} ON ranked = number WHERE {} {} LIMIT {}", tables,
+                       join(terms_, " AND "), order, limit);
   }
 
+  Plan plan_;
   std::deque<std::string> texts_;  ///< What the parameters point into.
   sqlite::Parameters parameters_;
-  Strings terms_{"1"};
+  Strings terms_;
   std::string sql_;
 };
 
@@ -207,7 +225,13 @@ RunCondition parse_run_condition(Lineage& lineage, const std::string& text) {
 }
 
 RunNumbers search_runs(Lineage& lineage, const RunSearch& search) {
-  return SearchQuery(search, lineage.dead_builds()).run(lineage.database());
+  if (search.limit) {
+    RunNumbers runs = SearchQuery(search, lineage.dead_builds(), Plan::FirstInOrder).run(lineage.database());
+    if (std::ssize(runs) == *search.limit) {
+      return runs;
+    }
+  }
+  return SearchQuery(search, lineage.dead_builds(), Plan::FilterAll).run(lineage.database());
 }
 
 }  // namespace mlbuild

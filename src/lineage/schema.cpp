@@ -158,6 +158,8 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
     // A power cut may then lose the last commits, but damages nothing.
     database.run_script("PRAGMA synchronous = NORMAL");
   }
+  // Up to 16 MiB, so that a large batch writes each page once.
+  database.run_script("PRAGMA cache_size = -16384");
   return database;
 }
 

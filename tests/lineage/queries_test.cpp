@@ -242,6 +242,26 @@ TEST_CASE("sorting by a metric puts NaN last and leaves out runs without it") {
   CHECK(db.found({.order = {RunKey::Kind::Seconds}, .limit = 1}) == "2");
 }
 
+TEST_CASE("a limited search finds matches wherever they are in the order") {
+  const TemporaryLineage db;
+  std::vector<RunDetails> runs;
+  for (int number = 1; number <= 3000; ++number) {
+    RunDetails& run = runs.emplace_back(made_run(random_name(), "//:train"));
+    add_param(run, "seed", std::to_string(number));
+    run.record.result.metrics = {{"score", static_cast<double>(number)}};
+  }
+  record_build(db.path, runs);
+  Lineage lineage = db.open();
+  const auto best = [&](const std::string& condition) {
+    const RunKey score{RunKey::Kind::Metric, "score"};
+    return search_runs(lineage,
+                       {.conditions = {parse_run_condition(lineage, condition)}, .order = score, .limit = 2});
+  };
+  CHECK(best("seed<2990") == RunNumbers{2989, 2988});
+  CHECK(best("seed<=1001") == RunNumbers{1001, 1000});
+  CHECK(best("seed<5") == RunNumbers{4, 3});
+}
+
 TEST_CASE("CSV keeps the user's text as text") {
   StoredRun run{.number = 7, .experiment = "=cmd()", .record = made_run("id", "//:a[x=1,y=2]").record};
   run.params = {{"note", quote("say \"hi\"\n\tbye")}, {"shift", "-1.5"}};

@@ -1,0 +1,64 @@
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "cli/command.h"
+#include "cli/json_output.h"
+#include "cli/run_lookup.h"
+#include "lineage/run_search.h"
+#include "os/files.h"
+#include "report/page.h"
+
+namespace mlbuild::cli {
+namespace {
+
+constexpr int kDefaultLimit = 5000;
+
+int run_report(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  const int64_t limit = arguments.count("--limit").value_or(kDefaultLimit);
+  RunSearch search{.experiments = arguments.values("--experiment"), .limit = limit + 1};
+  for (const std::string& operand : arguments.operands) {
+    search.patterns.push_back(workspace.parse_pattern(operand));
+  }
+  Lineage lineage = open_lineage(workspace);
+  PageRequest request{arguments.value("--title").value_or(std::string(file_name(workspace.top))),
+                      search_runs(lineage, search)};
+  if (request.runs.empty()) {
+    throw failure("there are no runs to report on", "`mlbuild runs` lists those that are recorded");
+  }
+  if (std::ssize(request.runs) > limit) {
+    request.runs.pop_back();
+    request.abridged = true;
+  }
+  const std::string path = arguments.value("--output").value_or("mlbuild-report.html");
+  write_file(path, report_page(lineage, request, small_blob_reader(workspace)));
+  if (arguments.json()) {
+    print_json({{"ok", true}, {"path", absolute_path(path)}, {"runs", request.runs.size()}});
+  } else {
+    fmt::print("wrote {}, with {}{}\n", printable(path), request.abridged ? "the latest " : "",
+               counted(request.runs.size(), "run"));
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec report_command() {
+  return {
+      .name = "report",
+      .summary = "Write one HTML page of the pipeline, its runs, curves, lineage and cost",
+      .operands = "[PATTERN...]",
+      .most_operands = CommandSpec::kAny,
+      .options =
+          {
+              {"-o,--output", "FILE", "Where to write it (default: mlbuild-report.html)"},
+              {"--title", "TEXT", "Its heading (default: the workspace's folder)"},
+              {"--experiment", "NAME", "Only the runs of this experiment"},
+              {"--limit", "COUNT", "At most so many runs, the latest (default: 5000)"},
+          },
+      .examples = {"mlbuild report", "mlbuild report //models:all --experiment wider -o wider.html"},
+      .run = run_report,
+  };
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,196 @@
+#include "report/page.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <unordered_set>
+
+#include "base/embedded_file.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "lineage/trace.h"
+
+namespace mlbuild {
+
+extern const EmbeddedFiles report_page_files;
+
+namespace {
+
+using Json = nlohmann::json;
+
+// These keep a page of thousands of runs at a size that can be mailed. docs/report.md states them.
+constexpr size_t kMostPointsOfCurve = 200;
+constexpr size_t kMostSources = 20;
+constexpr size_t kMostClasses = 50;
+
+/// Six digits are more than a chart can show.
+double rounded(double value) {
+  const double scale = std::pow(10.0, 5 - std::floor(std::log10(std::abs(value))));
+  return std::isfinite(scale) && scale > 0 ? std::round(value * scale) / scale : value;
+}
+
+/// [[name, [[step, value], ...]], ...] for each metric that was reported more than once.
+Json curves_json(const Metrics& history) {
+  std::map<std::string, std::vector<std::pair<int64_t, double>>> curves;
+  for (const Metric& metric : history) {
+    auto& points = curves[metric.name];
+    // A last report without a step, after some with one, is a summary and no part of the curve.
+    if (metric.step != Metric::kNoStep) {
+      points.emplace_back(metric.step, rounded(metric.value));
+    } else if (points.empty() || points.back().first == std::ssize(points)) {
+      points.emplace_back(std::ssize(points) + 1, rounded(metric.value));
+    }
+  }
+  Json json = Json::array();
+  for (const auto& [name, points] : curves) {
+    const size_t kept = std::min(points.size(), kMostPointsOfCurve);
+    if (kept > 1) {
+      Json curve = Json::array();
+      for (size_t i = 0; i < kept; ++i) {
+        curve.push_back(points[i * (points.size() - 1) / (kept - 1)]);
+      }
+      json.push_back(Json::array({name, std::move(curve)}));
+    }
+  }
+  return json;
+}
+
+/// The class names and counts in a report.json of the shape that torch_eval writes; else null.
+Json confusion_in(const std::string& text) {
+  const Json report = Json::parse(text, nullptr, false);
+  try {
+    const auto counts = report.at("confusion_matrix").get<std::vector<std::vector<double>>>();
+    Strings classes;
+    for (const Json& entry : report.at("classes")) {
+      classes.push_back(entry.at("name").get<std::string>());
+    }
+    const auto fits = [&](const auto& list) { return list.size() == classes.size(); };
+    if (!classes.empty() && classes.size() <= kMostClasses && fits(counts) &&
+        std::ranges::all_of(counts, fits)) {
+      return {{"classes", classes}, {"counts", counts}};
+    }
+    return nullptr;
+  } catch (const Json::exception&) {
+    return nullptr;  // The name is common, and the file may be about anything.
+  }
+}
+
+Json confusion_json(Lineage& lineage, const Result& result, const BlobReader& read_blob) {
+  constexpr std::string_view kName = "report.json";
+  constexpr uint64_t kLargestFolder = 16 * kMiB;  // Spares reading the listing of every data set.
+  for (const MadeOutput& output : result.outputs) {
+    Digest file =
+        output.content.is_file() && file_name(output.path) == kName ? output.content.digest : Digest{};
+    if (output.content.is_folder() && output.content.size <= kLargestFolder) {
+      const Tree tree = lineage.tree(output.content.digest).value_or(Tree{});
+      const auto entry = std::ranges::find(tree, kName, &TreeEntry::path);
+      file = entry == tree.end() ? Digest{} : entry->content.digest;
+    }
+    if (Json confusion = file ? confusion_in(read_blob(file).value_or("")) : Json(); !confusion.is_null()) {
+      return confusion;
+    }
+  }
+  return nullptr;
+}
+
+Json content_json(const std::string& name, const Content& content) {
+  return {{"name", name}, {"size", content.size}, {"digest", content.digest.hex().substr(0, 12)}};
+}
+
+void add_files(Json& json, const TracedRun& traced) {
+  const RunRecord& record = traced.run.record;
+  json["sources"] = json["inputs"] = json["outputs"] = Json::array();
+  size_t sources = 0;
+  for (size_t i = 0; i < record.inputs.size(); ++i) {
+    const UsedInput& input = record.inputs[i];
+    if (input.role != "source") {
+      Json& item = json["inputs"].emplace_back(content_json(input.name, input.content));
+      item["origin"] = input.origin;
+      item["producer"] = traced.producers[i];
+    } else if (++sources <= kMostSources) {
+      json["sources"].push_back(content_json(input.origin, input.content));
+    }
+  }
+  json["moreSources"] = sources - json["sources"].size();
+  for (const MadeOutput& output : record.result.outputs) {
+    json["outputs"].push_back(content_json(output.path, output.content));
+  }
+}
+
+/// What the user named goes in lists of pairs: as a key, "__proto__" would not be plain text to JavaScript.
+Json run_json(const TracedRun& traced) {
+  const StoredRun& run = traced.run;
+  const RunRecord& record = run.record;
+  Json json{{"number", run.number},
+            {"label", record.label},
+            {"status", record.status},
+            {"error", record.error},
+            {"experiment", run.experiment},
+            {"started", record.started_ms},
+            {"seconds", rounded(record.result.seconds)},
+            {"who", record.user + "@" + record.host},
+            {"commit", record.git.commit.substr(0, 12)},
+            {"dirty", record.git.state == "dirty"},
+            {"reasons", record.reasons},
+            {"continues", traced.continues}};
+  json["params"] = json["metrics"] = json["facts"] = Json::array();
+  for (const auto& [name, value] : run.params) {
+    json["params"].push_back(Json::array({name, value}));
+  }
+  for (const Metric& metric : record.result.metrics) {
+    json["metrics"].push_back(Json::array({metric.name, metric.value}));
+  }
+  for (const Fact& fact : record.facts) {
+    json["facts"].push_back(Json::array({fact.name, fact.value}));
+  }
+  add_files(json, traced);
+  return json;
+}
+
+Json page_data(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob) {
+  const sqlite::Transaction snapshot = lineage.snapshot();
+  const std::unordered_set<RunNumber> listed(request.runs.begin(), request.runs.end());
+  Json data{{"title", request.title}, {"made", unix_milliseconds()}, {"abridged", request.abridged}};
+  data["runs"] = data["present"] = Json::array();
+  std::set<std::string> labels;
+  for (const TracedRun& traced : trace(lineage, request.runs, Direction::Upstream)) {
+    const RunRecord& record = traced.run.record;
+    Json& run = data["runs"].emplace_back(run_json(traced));
+    run["listed"] = listed.contains(traced.run.number);
+    run["curves"] = curves_json(lineage.history(traced.run.number));
+    run["confusion"] = confusion_json(lineage, record.result, read_blob);
+    // A sweep's own label has the outputs of its best trial.
+    labels.insert({record.label, record.label.substr(0, record.label.find('['))});
+  }
+  for (const std::string& label : labels) {
+    if (const std::optional<RunNumber> run = lineage.present_run(label)) {
+      data["present"].push_back(Json::array({label, *run}));
+    }
+  }
+  return data;
+}
+
+/// The embedded files with that ending, joined in the order of their names.
+std::string page_part(std::string_view ending) {
+  std::string text;
+  for (const EmbeddedFile& file : report_page_files) {
+    text.append(file.name.ends_with(ending) ? file.text : "");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string report_page(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob) {
+  const std::string data =
+      page_data(lineage, request, read_blob).dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string page = replace_all(page_part(".html"), "/*STYLE*/", page_part(".css"));
+  page = replace_all(page, "/*SCRIPT*/", page_part(".js") + "drawPage();\n");
+  // The data goes in last, and without a "<" that could end its element.
+  return replace_all(page, "/*DATA*/", replace_all(data, "<", "\\u003c"));
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "lineage/lineage.h"
+#include "report/blob_reader.h"
+
+namespace mlbuild {
+
+struct PageRequest {
+  std::string title;
+  RunNumbers runs;        ///< The runs to list. Those that they came from are added, for their lineage.
+  bool abridged = false;  ///< Whether older runs were left out.
+};
+
+/// One HTML document that loads nothing else. The files in page/ draw it from the data within it.
+std::string report_page(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob);
+
+}  // namespace mlbuild
