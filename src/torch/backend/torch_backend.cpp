@@ -266,10 +266,11 @@ class TorchNetwork : public Network {
   }
 
  private:
-  /// A CPU is fastest on batches that stay in its cache, and a GPU on large ones.
+  /// A CPU is fastest on batches that stay in its cache, and a GPU on large ones. Under 16 samples,
+  /// libtorch gives some convolutions a slower kernel.
   size_t evaluation_batch_size(const Array& inputs) const {
     const int64_t values = network_.device.is_cuda() ? 1 << 23 : 1 << 17;
-    return std::clamp<int64_t>(values / element_count(inputs.row_shape()), 4, 1024);
+    return std::clamp<int64_t>(values / element_count(inputs.row_shape()), 16, 1024);
   }
 
   PlacedLayers network_;

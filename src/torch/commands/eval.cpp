@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "commands/commands.h"
@@ -110,6 +111,11 @@ void evaluate(const Paths& paths, const Params& params) {
   const Samples& test = dataset.test;
   const Array outputs = Predictor(model, step_compute(params)).outputs(test.inputs);
   const Scores scores = score(outputs, test.labels, all_rows(test.count()), model.schema.target);
+  for (const auto& [name, value] : scores.metrics) {
+    if (!std::isfinite(value)) {
+      throw Error("the model's {} on the test samples is {}; its training has diverged", name, value);
+    }
+  }
   const std::vector<ClassScore> classes = score_each_class(scores, model.schema.target);
 
   write_json(paths.out / "report.json", report_json(scores, classes, test.count()));

@@ -20,18 +20,17 @@ std::string gunzip(const fs::path& path) {
   constexpr unsigned kChunkSize = 1U << 20;
   const GzipFile file(gzopen(path.c_str(), "rb"));
   std::string bytes;
-  int count = 0;
-  do {
+  for (int count = 1; count > 0;) {
     const size_t filled = bytes.size();
     bytes.resize(filled + kChunkSize);
     count = gzread(file.get(), bytes.data() + filled, kChunkSize);
-    bytes.resize(filled + std::max(count, 0));
-  } while (count > 0);
-
-  int status = Z_OK;
-  gzerror(file.get(), &status);
-  if (count < 0 || status != Z_OK) {
-    throw Error("{}: the gzip data is damaged or cut short", display_name(path));
+    // A file that is cut short still gives bytes, and the next read may forget the fault.
+    int status = Z_OK;
+    gzerror(file.get(), &status);
+    if (count < 0 || status != Z_OK) {
+      throw Error("{}: the gzip data is damaged or cut short", display_name(path));
+    }
+    bytes.resize(filled + count);
   }
   return bytes;
 }

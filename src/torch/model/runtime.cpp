@@ -1,6 +1,9 @@
 #include "model/runtime.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
+
+#include <limits>
 
 #include "data/split.h"
 #include "model/weights.h"
@@ -10,6 +13,11 @@
 namespace mlbuild::trainer {
 
 const Backend& load_backend(const fs::path& folder) {
+#ifdef __GLIBC__
+  // Each batch frees large blocks and asks for them again. Keeping them spares the page faults.
+  ::mallopt(M_MMAP_MAX, 0);
+  ::mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+#endif
   void* library = ::dlopen((folder / "libmlbuild-torch.so").c_str(), RTLD_LAZY);
   void* entry = library == nullptr ? nullptr : ::dlsym(library, "mlbuild_torch_backend");
   if (entry == nullptr) {

@@ -46,10 +46,8 @@ std::optional<double> parse_plain(std::string_view text) {
 
 /// Digits with their separators, rewritten as C spells them.
 std::optional<std::string> plain_digits(std::string_view text, bool decimal_comma) {
-  static const RE2 with_point(
-      R"((\d*|[1-9]\d{0,2}(?:[, '’\x{A0}\x{202F}]\d{3})+)(?:\.(\d*))?([eE][-+]?\d+)?)");
-  static const RE2 with_comma(
-      R"((\d*|[1-9]\d{0,2}(?:[. '’\x{A0}\x{202F}]\d{3})+)(?:,(\d*))?([eE][-+]?\d+)?)");
+  static const RE2 with_point(R"((\d*|[1-9]\d{0,2}(?:[, ']\d{3})+)(?:\.(\d*))?(e[-+]?\d+)?)");
+  static const RE2 with_comma(R"((\d*|[1-9]\d{0,2}(?:[. ']\d{3})+)(?:,(\d*))?(e[-+]?\d+)?)");
   std::string whole;
   std::string fraction;
   std::string exponent;
@@ -135,17 +133,18 @@ std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
       return value;
     }
   }
-  const Spellings minus = {"-", "−", "–"};
+  const std::string folded = fold(cell);
+  cell = folded;
   const Spellings currency = {"$", "€", "£", "¥", "₹"};
   // Spreadsheets put an apostrophe before a number that is to stay text.
   strip_prefix(cell, {"'"});
   const bool in_brackets = cell.starts_with('(') && strip_suffix(cell, {")"}) && strip_prefix(cell, {"("});
-  bool negative = in_brackets || strip_prefix(cell, minus);
+  bool negative = in_brackets || strip_prefix(cell, {"-"});
   strip_prefix(cell, {"+"});
   if (!strip_prefix(cell, currency)) {
     strip_suffix(cell, currency);
   }
-  negative = negative || strip_prefix(cell, minus) || strip_suffix(cell, minus);
+  negative = negative || strip_prefix(cell, {"-"}) || strip_suffix(cell, {"-"});
   const bool is_percentage = strip_suffix(cell, {"%"});
 
   const auto digits = plain_digits(cell, decimal_comma);

@@ -149,6 +149,9 @@ std::vector<std::optional<double>> read_numbers(const Table& table, size_t colum
 std::string category_key(std::string_view cell) {
   static const RE2 decimal(R"((-?\d+)[.,](\d*?)0*)");
   std::string key = cell.size() == 1 ? std::string(cell) : fold(cell);
+  while (key.size() > 2 && key.ends_with('.')) {
+    key.pop_back();
+  }
   std::string whole;
   std::string fraction;
   if (RE2::FullMatch(key, decimal, &whole, &fraction)) {

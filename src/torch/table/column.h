@@ -19,8 +19,8 @@ ColumnType infer_type(const Table& table, size_t column);
 /// a date, and at one that can be read in two ways when nothing in the file tells which.
 std::vector<std::optional<double>> read_numbers(const Table& table, size_t column, ColumnType type);
 
-/// What a category is compared by. Case, spacing and the spelling of a number make no difference, but
-/// a single letter keeps its case.
+/// What a category is compared by. Case, spacing, a final full stop and the spelling of a number make no
+/// difference, but a single letter keeps its case.
 std::string category_key(std::string_view cell);
 
 /// Each row's `category_key`, or "" where the value is missing.

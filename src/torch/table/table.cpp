@@ -72,8 +72,10 @@ size_t find_header(const std::vector<Record>& records, const Table& table, std::
   return found - sample.begin();
 }
 
+/// A comment, or the end of a Markdown fence.
 bool is_comment(const Record& record, size_t width) {
-  return record.cells.size() < width && record.cells.front().starts_with('#');
+  const std::string& first = record.cells.front();
+  return record.cells.size() < width && (first.starts_with('#') || first == "```");
 }
 
 /// A sum, or a note in the first cell alone, under the last row of data.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "step/error.h"
 
@@ -56,6 +55,50 @@ std::string from_utf8_or_windows_1252(std::string_view bytes) {
     bytes.remove_prefix(std::max<size_t>(length, 1));
   }
   return text;
+}
+
+/// Removes the first character of `text`, and returns it.
+char32_t take_character(std::string_view& text) {
+  const size_t length = std::max<size_t>(utf8_length(text), 1);
+  char32_t code = static_cast<unsigned char>(text.front()) & (length == 1 ? 0xFF : 0x7F >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    code = code << 6 | (byte & 0x3F);
+  }
+  text.remove_prefix(length);
+  return code;
+}
+
+/// The lower-case, keyboard form of a character that a word processor or an input method has dressed up.
+char32_t plain_form(char32_t code) {
+  constexpr std::u32string_view kTypographic = U"‘’“”–—−";
+  constexpr std::u32string_view kTyped = U"''\"\"---";
+  if (const size_t index = kTypographic.find(code); index != std::u32string_view::npos) {
+    return kTyped[index];
+  }
+  if (code >= U'！' && code <= U'～') {
+    code = code - U'！' + U'!';
+  }
+  const bool is_capital = (code >= U'A' && code <= U'Z') || (code >= U'À' && code <= U'Þ' && code != U'×');
+  return is_capital ? code - U'A' + U'a' : code;
+}
+
+/// The Latin-1 letter that a letter and a combining accent spell, as macOS writes them; or 0.
+char32_t compose(char32_t letter, char32_t accent) {
+  struct Accent {
+    char32_t mark;
+    std::u32string_view bare;
+    std::u32string_view accented;
+  };
+  constexpr std::array<Accent, 7> kAccents = {{{U'\u0300', U"aeiou", U"àèìòù"},
+                                               {U'\u0301', U"aeiouy", U"áéíóúý"},
+                                               {U'\u0302', U"aeiou", U"âêîôû"},
+                                               {U'\u0303', U"ano", U"ãñõ"},
+                                               {U'\u0308', U"aeiouy", U"äëïöüÿ"},
+                                               {U'\u030A', U"a", U"å"},
+                                               {U'\u0327', U"c", U"ç"}}};
+  const auto* found = std::ranges::find(kAccents, accent, &Accent::mark);
+  const size_t index = found == kAccents.end() ? std::u32string_view::npos : found->bare.find(letter);
+  return index == std::u32string_view::npos ? 0 : found->accented[index];
 }
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
@@ -145,8 +188,12 @@ std::string fold(std::string_view text) {
       folded += ' ';
       text = trim(text);
     } else {
-      folded += static_cast<char>(std::tolower(static_cast<unsigned char>(text.front())));
-      text.remove_prefix(1);
+      const char32_t code = plain_form(take_character(text));
+      const char32_t composed = folded.empty() ? 0 : compose(static_cast<unsigned char>(folded.back()), code);
+      if (composed != 0) {
+        folded.pop_back();
+      }
+      append_utf8(folded, composed != 0 ? composed : code);
     }
   }
   return folded;

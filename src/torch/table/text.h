@@ -12,7 +12,8 @@ std::string decode_text(std::string_view bytes, const std::string& file_name);
 /// Without the spaces at either end, no-break and zero-width ones too.
 std::string_view trim(std::string_view text);
 
-/// Lower-cases ASCII letters and turns each run of white space into one space.
+/// The form in which text is compared: Latin-1 letters in lower case and with their accents composed,
+/// typographic and full-width characters as typed, and each run of white space as one space.
 std::string fold(std::string_view text);
 
 /// What column names are compared by: "Trip Miles" and "trip_miles" name the same column.
