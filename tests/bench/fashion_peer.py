@@ -9,15 +9,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import torch
-from torch import nn
 from torch.utils.data import DataLoader, random_split
 from torchvision import datasets, transforms
 
+import torch
+from torch import nn
+
 BATCH_SIZE = 64
 EPOCHS = 5
-
-Batches = DataLoader[tuple[torch.Tensor, torch.Tensor]]
 
 
 def unpack(folder: Path, root: Path) -> None:
@@ -29,7 +28,7 @@ def unpack(folder: Path, root: Path) -> None:
             shutil.copyfileobj(source, target)
 
 
-def evaluate(model: nn.Module, batches: Batches) -> tuple[float, float]:
+def evaluate(model: nn.Module, batches: DataLoader[tuple[torch.Tensor, torch.Tensor]]) -> tuple[float, float]:
     """Return the mean loss and the accuracy."""
     model.eval()
     loss, correct, count = 0.0, 0, 0

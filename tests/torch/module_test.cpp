@@ -1,0 +1,48 @@
+#include "made_data.h"
+#include "support/locations.h"
+
+namespace mlbuild::test {
+namespace {
+
+constexpr const char* kModule = "[network]\nrule = \"torch_module\"\nsrcs = [\"net.cpp\"]\n";
+
+}  // namespace
+
+TEST_CASE("your own network trains, and is trained again for a layer but not for a comment") {
+  const TestWorkspace ws;
+  ws.shell("cp '" + source_folder() + "/examples/models/gated_network.cpp' net.cpp");
+  ws.write("BUILD.toml",
+           write_bands(ws) + kModule +
+               rule_target("train", "torch_train", R"(data = ":bands", module = ":network")",
+                           "hidden = [8], lr = 0.03, epochs = 6") +
+               rule_target("test", "torch_eval", R"(data = ":bands", model = ":train")") +
+               rule_target("guess", "torch_predict", R"(model = ":train", samples = "test-images")"));
+  CHECK(ws.build()["//:test"].metrics.at("accuracy") > 0.95);
+  CHECK_MENTIONS(ws.output("guess/predictions.csv"), "\n1,top,");
+  CHECK(ws.output("network/module.so").find(ws.top) == std::string::npos);
+
+  ws.write("net.cpp", "// A remark,\n// which moves every line.\n" + ws.read("net.cpp"));
+  CHECK(ws.ran() == "network");
+
+  // The edit also breaks the network, so that one slow compilation shows two things.
+  ws.shell("sed -i 's/width, options.outputs/width, 7/' net.cpp");
+  const Report report = ws.build({}, 1);
+  CHECK(report.ran() == "network");
+  CHECK(report["//:train"].status == "failed");
+  CHECK_MENTIONS(report.err,
+                 "the network turns a batch of shape 64x1x8x8 into 64x7, but the data needs 64x3");
+}
+
+TEST_CASE("a network's faults are shown at the user's own paths") {
+  const TestWorkspace ws;
+  ws.write("nets/BUILD.toml", kModule);
+  ws.write("nets/net.cpp", "\nint width = wide;\n");
+  const std::string said = ws.build({}, 1).err;
+  CHECK_MENTIONS(said, "nets/net.cpp:2:13: error");
+  CHECK_OMITS(said, "work/nets/net.cpp");
+
+  ws.write("nets/net.cpp", "int width = 1;\n");
+  CHECK_MENTIONS(ws.build({}, 1).err, "add MLBUILD_NETWORK(YourClass) to nets/net.cpp");
+}
+
+}  // namespace mlbuild::test
