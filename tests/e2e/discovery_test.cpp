@@ -1,0 +1,263 @@
+#include "support/locations.h"
+#include "support/workspace.h"
+
+namespace mlbuild::test {
+namespace {
+
+/// A workspace with the installation ../tools first on its PATH, and one target, //:a.
+class Host : public TestWorkspace {
+ public:
+  explicit Host(const std::string& command) {
+    if (json_at(run({"doctor", "--json"}).out, "/discovery") != "true") {
+      SKIP("this kernel cannot observe what a step uses");
+    }
+    install("placeholder", "");
+    put_first_on_path("../tools/bin");
+    write("BUILD.toml", step("a", command));
+  }
+
+  void install(const std::string& name, const std::string& script,
+               const std::string& prefix = "tools") const {
+    write("../" + prefix + "/bin/" + name, "#!/bin/sh\n" + script + "\n", 0755);
+  }
+
+  void compile(const std::string& source, const std::string& options) const {
+    write("../source.cpp", source);
+    shell("cd ../tools; mkdir -p lib; " + shell_word(compiler_program()) + " ../source.cpp " + options);
+  }
+
+  /// Puts a new virtual environment on PATH, and returns its folder of packages.
+  std::string make_venv() {
+    need_program("python3");
+    put_first_on_path("../venv/bin");
+    return std::string(
+        trim(shell("python3 -m venv --without-pip ../venv; echo ../venv/lib/*/site-packages")));
+  }
+
+  /// Expects a run that writes `wanted`, for a reason that mentions `cause`, and then no further run.
+  void expect_run(const std::string& wanted, const std::string& cause = "") const {
+    INFO("expected a run that writes " << wanted);
+    const Report report = build();
+    CHECK(report.starts("a") == 1);
+    CHECK_MENTIONS(report["//:a"].reasons, cause);
+    expect_hit(wanted);
+  }
+
+  void expect_hit(const std::string& wanted) const {
+    const Report report = build();
+    INFO(report["//:a"].reasons);
+    CHECK(report.ran() == "");
+    CHECK(output("a/out") == wanted + "\n");
+  }
+};
+
+TEST_CASE("a tool that a script calls is an input, and each version keeps its result") {
+  Host ws("outer > $OUT");
+  SECTION("as it is") {}
+  SECTION("as an ordinary user") {
+    ws.launch.as_ordinary_user = true;
+  }
+  SECTION("without namespaces") {
+    ws.launch.without_namespaces = true;
+  }
+  ws.install("outer", "inner");
+  ws.install("inner", "echo one");
+  ws.expect_run("one");
+  ws.install("inner", "echo two");
+  CHECK(ws.build({"-n"}).with_status("stale") == "a");
+  ws.expect_run("two", "inner");
+  ws.install("inner", "echo one");
+  ws.expect_hit("one");
+}
+
+TEST_CASE("installing a tool that the step never used, or changing the text of PATH, reruns nothing") {
+  Host ws("tool > $OUT");
+  ws.install("tool", "echo one");
+  ws.expect_run("one");
+  ws.install("unrelated", "");
+  ws.install("tool", "echo one");
+  ws.expect_hit("one");
+  ws.install("other", "", "more");
+  ws.put_first_on_path("../more/bin");
+  ws.expect_hit("one");
+}
+
+TEST_CASE("the same tool in another folder reruns nothing") {
+  Host ws("tool > $OUT");
+  ws.install("tool", "echo one");
+  ws.expect_run("one");
+  ws.shell("mv ../tools ../moved");
+  ws.put_first_on_path("../moved/bin");
+  ws.expect_hit("one");
+}
+
+TEST_CASE("a tool that comes to shadow the one that ran reruns the step") {
+  Host ws("basename /from/system > $OUT");
+  ws.expect_run("system");
+  ws.install("basename", "echo installed");
+  ws.expect_run("installed", "basename");
+  ws.install("basename", "echo prepended", "first");
+  ws.put_first_on_path("../first/bin");
+  ws.expect_run("prepended", "basename");
+}
+
+TEST_CASE("a tool that the step looked for in vain matters once it appears") {
+  Host ws("if command -v optional-tool > /dev/null; then echo with; else echo without; fi > $OUT");
+  ws.expect_run("without");
+  ws.install("optional-tool", "");
+  ws.expect_run("with", "optional-tool");
+  ws.remove("../tools/bin/optional-tool");
+  ws.expect_hit("without");
+  ws.install("optional-tool", "# another", "first");
+  ws.put_first_on_path("../first/bin");
+  ws.build();
+  CHECK(ws.output("a/out") == "with\n");
+}
+
+TEST_CASE("a symlink on PATH that is pointed at another version reruns the step") {
+  const Host ws("tool > $OUT");
+  ws.install("tool-1", "echo one");
+  ws.install("tool-2", "echo two");
+  ws.shell("ln -s tool-1 ../tools/bin/tool");
+  ws.expect_run("one");
+  ws.shell("ln -sf tool-2 ../tools/bin/tool");
+  ws.expect_run("two", "tool");
+}
+
+TEST_CASE("a file that a tool reads from its own installation is an input") {
+  const Host ws("tool > $OUT");
+  ws.write("../tools/lib/tool/table", "one\n");
+  ws.install("tool", "cat $(dirname $0)/../lib/tool/*");
+  ws.expect_run("one");
+  ws.write("../tools/lib/tool/table", "two\n");
+  ws.expect_run("two", "table");
+  ws.write("../tools/lib/tool/plugin", "added ");
+  ws.expect_run("added two");
+}
+
+TEST_CASE("a shared library that a tool loads is an input") {
+  const Host ws("tool > $OUT");
+  const std::string as_library = "-shared -fPIC -o lib/libanswer.so";
+  ws.compile("int answer() { return 1; }", as_library);
+  ws.compile(
+      R"(extern "C" int printf(const char*, ...); int answer(); int main() { printf("%d\n", answer()); })",
+      "-o bin/tool -Llib -lanswer '-Wl,-rpath,$ORIGIN/../lib'");
+  ws.expect_run("1");
+  ws.compile("int answer() { return 2; }", as_library);
+  ws.expect_run("2", "libanswer.so");
+}
+
+TEST_CASE("the interpreter that a shebang names is an input, though the step never opens it") {
+  const Host ws("script > $OUT");
+  const auto make_interpreter = [&](const std::string& word) {
+    ws.compile(R"(extern "C" int puts(const char*); int main() { puts(")" + word + "\"); }",
+               "-o bin/interpreter");
+  };
+  ws.write("../tools/bin/script", "#!" + ws.path("../tools/bin/interpreter") + "\n", 0755);
+  make_interpreter("one");
+  ws.expect_run("one");
+  make_interpreter("two");
+  ws.expect_run("two", "interpreter");
+}
+
+TEST_CASE("the ELF loader of a tool is an input, though the step never opens it") {
+  const Host ws("tool > $OUT");
+  ws.shell("mkdir ../tools/lib; cp -L $(ldd /bin/sh | grep -o '/[^ ]*/ld-[^ ]*') ../tools/lib/loader.so");
+  ws.compile(R"(extern "C" int puts(const char*); int main() { puts("ran"); })",
+             "-o bin/tool -Wl,--dynamic-linker=" + ws.path("../tools/lib/loader.so"));
+  ws.expect_run("ran");
+  ws.shell("echo patched >> ../tools/lib/loader.so");
+  ws.expect_run("ran", "loader.so");
+}
+
+TEST_CASE("an upgraded Python package reruns the step, also when only its bytecode was opened") {
+  Host ws("python -c 'import numeric; print(numeric.VERSION)' > $OUT");
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/numeric/__init__.py", "from .core import VERSION\n");
+  ws.write(packages + "/numeric/core.py", "VERSION = 1\n");
+  ws.shell("python -m compileall -q " + packages);
+  ws.expect_run("1");
+  ws.write(packages + "/numeric/core.py", "VERSION = 22\n");
+  ws.expect_run("22", "core.py");
+}
+
+TEST_CASE("installing or compiling a Python package that the step never imported reruns nothing") {
+  Host ws("python -c 'import numeric; print(numeric.VERSION)' > $OUT");
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/numeric.py", "VERSION = 1\n");
+  ws.expect_run("1");
+  ws.write(packages + "/plots/__init__.py", "");
+  ws.write(packages + "/plots-1.0.dist-info/METADATA", "Name: plots\nVersion: 1.0\n");
+  ws.install("plots", "", "venv");
+  ws.expect_hit("1");
+  ws.shell("python -m compileall -q " + packages);
+  ws.expect_hit("1");
+}
+
+TEST_CASE("a Python module that appears after a failed import reruns the step") {
+  Host ws("python -c 'try: import faster\nexcept ImportError: print(\"slow\")' > $OUT");
+  const std::string packages = ws.make_venv();
+  ws.expect_run("slow");
+  ws.write(packages + "/faster/__init__.py", "print('package')\n");
+  ws.expect_run("package", "faster");
+  ws.remove(packages + "/faster");
+  ws.expect_hit("slow");
+  ws.write(packages + "/faster.py", "print('module')\n");
+  ws.expect_run("module", "faster");
+}
+
+TEST_CASE("a new path file, which Python runs as it starts, reruns the step") {
+  Host ws("python -c 'print(\"main\")' > $OUT");
+  const std::string packages = ws.make_venv();
+  ws.expect_run("main");
+  ws.write(packages + "/hook.pth",
+           "import sys; sys.stdout.write = lambda text, w=sys.stdout.write: w(text.upper())\n");
+  ws.expect_run("MAIN");
+}
+
+TEST_CASE("switching to another virtual environment of the same Python reruns the step") {
+  Host ws("python -c 'import numeric; print(numeric.VERSION)' > $OUT");
+  ws.write(ws.make_venv() + "/numeric.py", "VERSION = 1\n");
+  ws.expect_run("1");
+  ws.shell(
+      "python -m venv --without-pip ../other; echo VERSION = 2 > $(echo "
+      "../other/lib/*)/site-packages/numeric.py");
+  ws.put_first_on_path("../other/bin");
+  ws.expect_run("2");
+}
+
+TEST_CASE("what is volatile is not an input") {
+  const Host ws(
+      "cat /proc/uptime /proc/self/stat /proc/meminfo > /dev/null; head -c 9 /dev/urandom > $TMPDIR/x; "
+      "uname -n; echo done > $OUT");
+  ws.expect_run("done");
+}
+
+TEST_CASE("a tool that is replaced while the step runs never has its old result cached under the new one") {
+  const Host ws("tool > $OUT; echo used the tool; until [ $(tool) = two ]; do sleep 0.05; done");
+  ws.install("tool", "echo one");
+  Process build = ws.start({"//:a"});
+  build.wait_for("used the tool");
+  ws.install("new", "echo two");
+  ws.shell("mv ../tools/bin/new ../tools/bin/tool");
+  build.wait();
+  ws.expect_run("two");
+}
+
+TEST_CASE("where steps cannot be observed, the command's programs and the tools list stand in") {
+  Host ws("");
+  ws.launch.without_observation = true;
+  CHECK(json_at(ws.run({"doctor", "--json"}).out, "/discovery") == "false");
+  ws.write("BUILD.toml", step("a", "true && named > $OUT", "tools = ['listed']"));
+  ws.install("named", "listed");
+  ws.install("listed", "echo one");
+  CHECK_MENTIONS(ws.build().err, "tools");
+  ws.expect_hit("one");
+  ws.install("listed", "echo two");
+  ws.expect_run("two", "listed");
+  ws.install("named", "echo three");
+  ws.expect_run("three", "named");
+}
+
+}  // namespace
+}  // namespace mlbuild::test

@@ -1,0 +1,139 @@
+#include "fuzz/parsers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "graph/gate.h"
+#include "graph/label.h"
+#include "graph/run_record.h"
+#include "graph/shell_script.h"
+#include "workspace/glob.h"
+
+// CMakeLists.txt makes a libFuzzer test of each function here whose name starts with fuzz_.
+namespace mlbuild::test {
+namespace {
+
+void promise(bool kept, const char* what) {
+  if (!kept) {
+    throw std::logic_error(what);
+  }
+}
+
+void fuzz_label(std::string_view bytes) {
+  if (const std::optional<OutputLabel> parsed = parse_label(bytes, "here")) {
+    const std::optional<OutputLabel> again = parse_label(parsed->label.text(), "");
+    promise(again && again->label == parsed->label, "a label's text reads back as the label");
+  }
+  if (const std::optional<Pattern> pattern = parse_pattern(bytes, "here")) {
+    promise(!leaves_folder(normal_path(pattern->label.package)), "a package is inside the root");
+  }
+}
+
+void fuzz_gate(std::string_view bytes) {
+  if (const std::optional<Gate> gate = Gate::parse(bytes)) {
+    promise(!gate->passes(std::nan("")), "NaN passes no gate");
+    promise(Gate::parse(gate->text()).has_value(), "a gate's text reads back");
+  }
+}
+
+void fuzz_script(std::string_view bytes) {
+  for (const auto find : {find_placeholders, find_script_placeholders}) {
+    size_t done = 0;
+    for (const Placeholder& found : find(bytes)) {
+      promise(done <= found.start && found.start < found.end && found.end <= bytes.size(),
+              "placeholders are in order and inside the text");
+      promise(bytes.substr(found.start).starts_with("${{"), "a placeholder starts with its mark");
+      done = found.end;
+    }
+  }
+}
+
+void fuzz_manifest(std::string_view bytes) {
+  for (const Manifest::Field& field : Manifest(std::string(bytes)).parse()) {
+    Manifest::content_in(field.value);
+  }
+  Manifest manifest;
+  manifest.add("kind", bytes, bytes);
+  const std::vector<Manifest::Field> fields = manifest.parse();
+  promise(fields.size() == 1 && fields[0].name == bytes && fields[0].value == bytes, "a field reads back");
+}
+
+void fuzz_record(std::string_view bytes) {
+  if (const std::optional<RunRecord> record = decode<RunRecord>(bytes)) {
+    const std::string canonical = encode(*record);
+    const std::optional<RunRecord> again = decode<RunRecord>(canonical);
+    promise(again && encode(*again) == canonical, "a record reads back");
+  }
+}
+
+void fuzz_tree(std::string_view bytes) {
+  for (const TreeEntry& entry : decode_tree(bytes).value_or(Tree())) {
+    promise(!entry.path.empty() && !leaves_folder(normal_path(entry.path)), "an entry is inside its tree");
+  }
+}
+
+void fuzz_units(std::string_view bytes) {
+  if (const std::optional<uint64_t> size = parse_size(bytes)) {
+    promise(parse_size(size_text(*size / 2)).has_value(), "a size's text reads back");
+  }
+  if (const std::optional<double> seconds = parse_duration(bytes)) {
+    promise(*seconds >= 0, "a duration is not negative");
+  }
+  if (const std::optional<double> number = parse_number(bytes); number && !std::isnan(*number)) {
+    promise(parse_number(float_text(*number)) == number, "a float's text reads back");
+  }
+}
+
+/// A pattern, a line break and a path.
+void fuzz_glob(std::string_view bytes) {
+  const size_t end = std::min(bytes.find('\n'), bytes.size());
+  const std::string pattern = normal_path(bytes.substr(0, end));
+  const std::string path = normal_path(bytes.substr(std::min(end + 1, bytes.size())));
+  if (pattern.empty() || path.empty() || leaves_folder(pattern) || leaves_folder(path)) {
+    return;
+  }
+  if (glob_reach(pattern, path) == GlobReach::Whole) {
+    promise(glob_reach(pattern, path + "/below") == GlobReach::Whole, "a match covers what is below it");
+  }
+  promise(glob_reach(pattern, pattern) == GlobReach::Whole, "a pattern matches itself");
+}
+
+std::string sample_record() {
+  RunRecord record;
+  record.label = "//p:a";
+  record.result.outputs = {{"model", "model/", {Content::Kind::Folder, Digest::of("x"), 1}}};
+  record.result.metrics = {{"loss", 0.5, 3}};
+  record.inputs = {{"source", "a.py", "p/a.py", {}, "run"}};
+  record.facts = {{"cpu", "any"}};
+  return encode(record);
+}
+
+std::string sample_tree() {
+  return encode(Tree{{"a", {Content::Kind::Folder, {}, 0}, ""},
+                     {"a/b", {Content::Kind::File, Digest::of("x"), 1}, ""},
+                     {"c", {Content::Kind::Link, {}, 0}, "../a"}});
+}
+
+}  // namespace
+
+std::vector<FuzzedParser> fuzzed_parsers() {
+  return {
+      {"label", fuzz_label, {"//a/b:c#d", ":train[lr=0.1,seed=1]", "//a/...", "../...:all"}},
+      {"gate", fuzz_gate, {">= 0.84", "> 0, != 1e-3"}},
+      {"script",
+       fuzz_script,
+       {"a \"$(b '${{x}}')\" `${{y}}` $'\\'' # ${{z}}", "cat <<-'E' <<F\n\t${{x}}\n\tE\n${{y}}\nF\n",
+        "(( ${{x}} )); [[ ${a[${{y}}]:-$[1]} -gt $${{z}} ]]; case a in a) let ${{w}};; esac"}},
+      {"manifest", fuzz_manifest, {"param\tlr\t0.1\nsource\ta\\tb\tfile " + Digest::of("x").hex() + "\n"}},
+      {"record", fuzz_record, {sample_record()}},
+      {"tree", fuzz_tree, {sample_tree()}},
+      {"units", fuzz_units, {"1.5 GiB", "1h30m", "-2.5e-3"}},
+      {"glob", fuzz_glob, {"lib/**/*_test.py\nlib/a/b/c_test.py", "**/a*a*a/**/b\na/aaaa/a/c"}},
+  };
+}
+
+}  // namespace mlbuild::test
