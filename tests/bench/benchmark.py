@@ -1,0 +1,255 @@
+"""Times mlbuild and each peer in turn, and prints median times, their ratios and peak memory."""
+
+import argparse
+import functools
+import itertools
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import workloads
+from timing import BenchmarkError, Command, Comparison, Sample, compare, settle, summary
+
+CLONE = Path(__file__).resolve().parents[2]
+COLUMNS = "{:<44} {:>9} {:>8}  {:<12} {:>9} {:>8} {:>7}  {}"
+
+
+def time_text(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+
+def verdict(value: float, limit: float, limit_text: str) -> str:
+    return f"{'met' if value <= limit else 'MISSED'}: at most {limit_text}"
+
+
+def alone(work: str, ours: Sample, judgement: str) -> str:
+    return COLUMNS.format(work, time_text(ours.seconds), ours.memory_text, "", "", "", "", judgement)
+
+
+def against(work: str, peer: str, result: Comparison, limit: float, aim: float | None = None) -> str:
+    judgement = verdict(result.ratio, limit, f"{limit:.3g}x")
+    if aim:
+        judgement += f"; aim of {aim:.3g}x {'met' if result.ratio <= aim else 'not met'}"
+    ours = (time_text(result.ours.seconds), result.ours.memory_text)
+    theirs = (peer, time_text(result.peer.seconds), result.peer.memory_text)
+    return COLUMNS.format(work, *ours, *theirs, f"{result.ratio:.3g}x", judgement)
+
+
+def within_memory(work: str, ours: Sample) -> str:
+    return alone(work, ours, verdict(ours.peak_bytes, 100e6, "100 MB"))
+
+
+@dataclass(frozen=True)
+class Chains:
+    """A workspace of chained steps that mlbuild has built, and what that first build cost."""
+
+    top: Path
+    steps: int
+    first_build: Sample
+
+
+class Benchmark:
+    """Each public method measures one row, and yields its lines."""
+
+    def __init__(self, options: argparse.Namespace, area: Path) -> None:
+        self._program = str(options.mlbuild.resolve())
+        self._search_path = os.pathsep.join([*options.tools, os.environ["PATH"]])
+        self._scale: float = options.scale
+        self._repeats: int = options.repeats
+        self._slow_repeats = min(self._repeats, 3)
+        self._area = area
+        self._built: dict[int, Chains] = {}
+
+    def _scaled(self, count: int, unit: int = 1) -> int:
+        return max(1, round(count * self._scale / unit)) * unit
+
+    def _tool(self, name: str) -> str:
+        if found := shutil.which(name, path=self._search_path):
+            return found
+        raise BenchmarkError(f"{name} is not installed")
+
+    def _mlbuild(self, top: Path, pattern: str, runs: int) -> Command:
+        return Command([self._program, pattern], top, must_print=f"\n{runs} ran")
+
+    def _from_nothing(self, top: Path, pattern: str, runs: int) -> Command:
+        forget = functools.partial(workloads.remove, top, ".mlbuild", "mlbuild-out")
+        return replace(self._mlbuild(top, pattern, runs), prepare=forget)
+
+    def _ninja(self, top: Path, must_print: str = "") -> Command:
+        return Command([self._tool("ninja")], top, must_print=must_print)
+
+    def _chains(self, steps: int) -> Chains:
+        if steps not in self._built:
+            top = self._area / f"chains-{steps}"
+            workloads.write_chains(top, steps)
+            self._built[steps] = Chains(top, steps, self._mlbuild(top, "//...", steps).run())
+        return self._built[steps]
+
+    def _usual_chains(self) -> Chains:
+        return self._chains(self._scaled(10_000, workloads.CHAIN_LENGTH))
+
+    def _no_op(self, chains: Chains, pattern: str = "//...") -> Command:
+        command = self._mlbuild(chains.top, pattern, 0)
+        settle(command)
+        return command
+
+    @functools.cached_property
+    def _many_files(self) -> Path:
+        workloads.write_many_files(self._area / "files", self._scaled(100_000))
+        return self._area / "files"
+
+    @functools.cached_property
+    def _large_file(self) -> Path:
+        workloads.write_large_file(self._area / "large", self._scaled(2048))
+        return self._area / "large"
+
+    def noop(self) -> Iterator[str]:
+        chains = self._usual_chains()
+        self._ninja(chains.top).run()
+        result = compare(self._no_op(chains), self._ninja(chains.top, "no work to do"), self._repeats)
+        yield against(f"No-op, {chains.steps:,} steps", "ninja", result, 1.0, 0.5)
+
+    def edit(self) -> Iterator[str]:
+        chains = self._usual_chains()
+        self._ninja(chains.top).run()
+        self._no_op(chains)
+        versions = itertools.count()
+
+        def edit_first_source() -> None:
+            (chains.top / "p0/s0.txt").write_text(f"edit {next(versions)}\n")
+
+        ours = replace(self._mlbuild(chains.top, "//...", 10), prepare=edit_first_source)
+        result = compare(ours, self._ninja(chains.top, "[10/10]"), self._repeats)
+        yield against(f"One edit, 10 of {chains.steps:,} steps rerun", "ninja", result, 1.5, 1.0)
+
+    def cold(self) -> Iterator[str]:
+        top = self._area / "cold"
+        steps = self._scaled(1000, workloads.CHAIN_LENGTH)
+        workloads.write_chains(top, steps)
+        forget = functools.partial(workloads.remove, top, ".ninja-out", ".ninja_log")
+        ninja = replace(self._ninja(top, f"[{steps}/{steps}]"), prepare=forget)
+        result = compare(self._from_nothing(top, "//...", steps), ninja, self._slow_repeats)
+        yield against(f"Cold, {steps:,} steps", "ninja", result, 5, 2)
+
+    def folder_noop(self) -> Iterator[str]:
+        top = self._many_files
+        git = [self._tool("git"), f"--git-dir={self._area / 'files.git'}", "--work-tree=."]
+        git += ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0"]
+        for words in (["init"], ["add", "."], ["commit", "--quiet", "--message", "Add the files"]):
+            Command(git + words, top / "data").run()
+        self._from_nothing(top, "//:note", 1).run()
+        ours = self._mlbuild(top, "//:note", 0)
+        peer = Command([*git, "status"], top / "data")
+        settle(ours, peer)
+        work = f"No-op, a folder of {self._scaled(100_000):,} files"
+        yield against(work, "git status", compare(ours, peer, self._repeats), 1.0, 0.5)
+
+    def folder_first(self) -> Iterator[str]:
+        ours = self._from_nothing(self._many_files, "//:note", 1)
+        pipeline = f"find data -type f -print0 | xargs -0 {shlex.quote(self._tool('xxh128sum'))} > /dev/null"
+        peer = Command(["sh", "-c", pipeline], self._many_files)
+        settle(peer)
+        work = f"First build on a folder of {self._scaled(100_000):,} files"
+        yield against(work, "xxh128sum", compare(ours, peer, self._repeats), 1.25, 0.6)
+
+    def large_file(self) -> Iterator[str]:
+        ours = self._from_nothing(self._large_file, "//:note", 1)
+        peer = Command([self._tool("xxh128sum"), "data"], self._large_file)
+        settle(peer)
+        work = f"First build on one file of {self._scaled(2048):,} MiB"
+        yield against(work, "xxh128sum", compare(ours, peer, self._repeats), 1.25, 0.7)
+
+    def fashion(self) -> Iterator[str]:
+        mirrors = os.environ.get("MLBUILD_MIRRORS", "").split(":")
+        folders = [folder for folder in mirrors if Path(folder, "t10k-images-idx3-ubyte.gz").exists()]
+        python = os.environ.get("MLBUILD_TEST_PYTHON")
+        if not folders or not python:
+            raise BenchmarkError("it needs the data in MLBUILD_MIRRORS, and PyTorch in MLBUILD_TEST_PYTHON")
+        top = self._area / "fashion"
+        shutil.copytree(CLONE / "examples", top)
+        (top / "workspace.toml").touch()
+        ours = self._from_nothing(top, "//models:fashion_test", 7)
+        ours = replace(ours, words=[*ours.words, "-j", "1"])
+        ours.run()  # brings libtorch into the page cache
+        script = str(CLONE / "tests/bench/fashion_peer.py")
+        peer = Command([python, script, folders[0]], top, must_print="accuracy")
+        result = compare(ours, peer, self._slow_repeats)
+        yield against("Fashion-MNIST cold, one thread", "PyTorch", result, 1 / 12, 1 / 30)
+
+    def memory(self) -> Iterator[str]:
+        chains = self._usual_chains()
+        yield within_memory(f"Memory, first build of {chains.steps:,} steps", chains.first_build)
+        yield within_memory(f"Memory, no-op of {chains.steps:,} steps", self._no_op(chains).run())
+
+    def growth(self) -> Iterator[str]:
+        small = self._usual_chains()
+        large = self._chains(small.steps * 10)
+        ratio = large.first_build.seconds / small.first_build.seconds
+        first_builds = Comparison(large.first_build, small.first_build, ratio)
+        no_ops = compare(self._no_op(large), self._no_op(small), self._repeats)
+        for work, result in (("First build", first_builds), ("No-op", no_ops)):
+            times = result.ours.peak_bytes / result.peer.peak_bytes
+            line = against(f"{work}, {large.steps:,} steps", f"{small.steps:,} steps", result, 12)
+            yield f"{line}; memory {times:.3g}x, {verdict(times, 12, '12x')}"
+
+    def small_noop(self) -> Iterator[str]:
+        command = self._no_op(self._chains(workloads.CHAIN_LENGTH))
+        result = summary([command.run() for _ in range(self._repeats)])
+        yield alone("No-op, 10 steps", result, verdict(result.seconds, 0.025, "25 ms"))
+
+    def one_package(self) -> Iterator[str]:
+        chains = self._usual_chains()
+        command = self._no_op(chains, "//p0:t9")
+        result = summary([command.run() for _ in range(self._repeats)])
+        yield alone(f"No-op, 10 of {chains.steps:,} steps", result, verdict(result.seconds, 0.025, "25 ms"))
+
+    def streaming(self) -> Iterator[str]:
+        result = self._from_nothing(self._large_file, "//:copy", 1).run()
+        yield within_memory(f"Memory, an input and output of {self._scaled(2048):,} MiB", result)
+
+
+ROWS: dict[str, Callable[[Benchmark], Iterator[str]]] = {
+    name.replace("_", "-"): method for name, method in vars(Benchmark).items() if not name.startswith("_")
+}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size; try 0.01")
+    parser.add_argument("--repeats", type=int, default=11, help="runs of each command; 3 for the slow ones")
+    parser.add_argument("--folder", help="where to work, with 10 GiB free; default: the temporary folder")
+    parser.add_argument("--mlbuild", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--tools", action="append", default=[], help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := [row for row in options.rows if row not in ROWS]:
+        parser.error(f"no such row: {', '.join(unknown)}")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    for shared_cache in ("MLBUILD_CACHE_DIR", "MLBUILD_REMOTE_CACHE"):
+        os.environ.pop(shared_cache, None)
+    print(f"{len(os.sched_getaffinity(0))} processors, load {os.getloadavg()[0]:.1f}")
+    print(COLUMNS.format("Work", "mlbuild", "memory", "peer", "time", "memory", "ratio", "target"))
+    status = 0
+    with tempfile.TemporaryDirectory(prefix="mlbuild-bench-", dir=options.folder) as area:
+        benchmark = Benchmark(options, Path(area).resolve())
+        for row in dict.fromkeys(options.rows or ROWS):
+            try:
+                for line in ROWS[row](benchmark):
+                    print(line, flush=True)
+            except BenchmarkError as error:
+                print(f"{row} was not measured: {error}", file=sys.stderr)
+                status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
