@@ -1,5 +1,8 @@
 find_package(nlohmann_json REQUIRED)
 
+# conda-forge's libraries need the libstdc++ that is there at run time, which is newer than the compiler's.
+add_link_options(LINKER:--allow-shlib-undefined)
+
 option(MLBUILD_FUZZ "Build only the libFuzzer tests, which need clang" OFF)
 if(MLBUILD_FUZZ)
   add_subdirectory(fuzz)
@@ -17,8 +20,6 @@ add_library(mlbuild_test_support STATIC ${support_sources})
 target_include_directories(mlbuild_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(mlbuild_test_support PUBLIC Catch2::Catch2WithMain mlbuild_os nlohmann_json::nlohmann_json)
 target_compile_definitions(mlbuild_test_support PUBLIC MLBUILD_CATCH_VERSION=${Catch2_VERSION_MAJOR})
-# conda-forge's Catch2 needs the libstdc++ that is there at run time, which is newer than the compiler's own.
-target_link_options(mlbuild_test_support PUBLIC LINKER:--allow-shlib-undefined)
 # Only this file knows where the clone is, so that ccache serves all the others to a second clone.
 set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
   "MLBUILD_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";MLBUILD_COMPILER=\"${CMAKE_CXX_COMPILER}\"")

@@ -1,3 +1,4 @@
+#include "support/locations.h"
 #include "support/workspace.h"
 
 namespace mlbuild::test {
@@ -79,14 +80,13 @@ TEST_CASE("metrics past the limit of volume fail the step") {
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "limit");
 }
 
-TEST_CASE("a log past the limit of volume is cut short, and says so") {
+TEST_CASE("a log past the limit of volume fails the step") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", ": > $OUT; head -c 1200M < <(yes $(printf %01000d 0))"));
-  const Outcome outcome = ws.run({"//:a", "-q"}, TestWorkspace::kAnyStatus);
-  CHECK(std::stoul(ws.shell("du -sm .mlbuild")) < 1100);
-  const bool said =
-      contains(outcome.err, "limit") || !ws.shell("grep -rl limit .mlbuild/logs || true").empty();
-  CHECK(said);
+  ws.write("BUILD.toml", step("a", ": > $OUT; yes $(printf %01000d 0)"));
+  // A failed step's log is shown, and this one is too large to keep.
+  const std::string report = ws.shell(shell_word(mlbuild_program()) + " //:a -q --json 2> /dev/null || true");
+  CHECK(json_at(report, "/ok") == "false");
+  CHECK_MENTIONS(report, "limit");
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ if(NOT MLBUILD_FUZZ)
 endif()
 
 # Only the parsers, so that the rest of the engine need not compile with this clang.
-add_executable(mlbuild_fuzzer libfuzzer_entry.cpp parsers.cpp ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
+add_executable(mlbuild_fuzzer libfuzzer_entry.cpp parsers.cpp
+  ${PROJECT_SOURCE_DIR}/src/exec/metrics.cpp ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
 target_include_directories(mlbuild_fuzzer PRIVATE ..)
 target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_graph mlbuild_os nlohmann_json::nlohmann_json)
 target_link_options(mlbuild_fuzzer PRIVATE -fsanitize=fuzzer)
