@@ -32,24 +32,17 @@ size_t letters_in(std::string_view text) {
 }
 
 void add_manifest(Details& details, const std::string& manifest) {
-  const std::vector<Manifest::Field> fields = Manifest(manifest).parse();
-  Strings command;
-  for (const Manifest::Field& field : fields) {
+  for (const Manifest::Field& field : Manifest(manifest).parse()) {
     if (field.kind == "command") {
-      command.push_back(field.value);
-    }
-  }
-  const std::string script = join(command, " ");
-  for (const std::string_view line : split(script, '\n')) {
-    details.add("command", replace_all(line, "\t", "    "));
-  }
-  for (const Manifest::Field& field : fields) {
-    if (field.kind == "env") {
+      for (const std::string_view line : split(field.value, '\n')) {
+        details.add("command", replace_all(line, "\t", "    "));
+      }
+    } else if (field.kind == "env") {
       details.add("variables", field.name + "=" + field.value);
     } else if (field.kind == "pass_env" || field.kind == "secret") {
       details.add("variables", field.name + (field.kind == "secret" ? " (a secret)" : " (from the caller)"));
-    } else if (field.kind == "environment" || field.kind == "tool") {
-      details.add(field.kind, std::string(trim(field.name + " " + field.value)));
+    } else if (field.kind == "tool" || (field.kind == "environment" && !field.value.empty())) {
+      details.add(field.kind, field.value.empty() ? field.name : field.name + ": " + field.value);
     }
   }
 }

@@ -60,7 +60,7 @@ std::optional<std::string> place_in(const Tree& tree, const Sample& sample, cons
     if (entry.content.digest != largest.content.digest || !entry.path.ends_with(largest.path)) {
       continue;
     }
-    const std::string place = normal_path(entry.path.substr(0, entry.path.size() - largest.path.size()));
+    std::string place = normal_path(entry.path.substr(0, entry.path.size() - largest.path.size()));
     if (!sample.is_folder || part_of(tree, place).entries == sample.entries) {
       return place;
     }

@@ -144,8 +144,8 @@ class Recorder::Writer {
     if (!error_ && (wrote_runs_ || status_of(path_ + "-wal").size > kMiB)) {
       try {
         flush_lineage(*database_);
-      } catch (
-          const Error&) {  // NOLINT(bugprone-empty-catch): all is committed, and a later build flushes it.
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+        // All is committed, and a later build flushes it.
       }
     }
     database_.reset();

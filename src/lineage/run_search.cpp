@@ -126,11 +126,10 @@ class SearchQuery {
 
   std::string meets(const RunCondition& condition) {
     const RunKey& key = condition.key;
-    const std::string test =
-        key.kind == RunKey::Kind::Param
-            ? compares_param(condition)
-            : fmt::format("{} {} {}", has_own_table(key) ? "value" : column_of(key.kind),
-                          condition.comparison, parameter(*parse_number(condition.value)));
+    std::string test = key.kind == RunKey::Kind::Param
+                           ? compares_param(condition)
+                           : fmt::format("{} {} {}", has_own_table(key) ? "value" : column_of(key.kind),
+                                         condition.comparison, parameter(*parse_number(condition.value)));
     if (!has_own_table(key)) {
       return test;
     }

@@ -33,7 +33,10 @@ std::string param_text(const std::string& json) {
   for (size_t at = 1; at + 1 < json.size(); ++at) {
     if (json[at] != '\\') {
       text += json[at];
-    } else if (json[++at] == 'u' && at + 4 < json.size()) {
+      continue;
+    }
+    ++at;
+    if (json[at] == 'u' && at + 4 < json.size()) {
       unsigned code = 0;
       std::from_chars(&json[at + 1], &json[at + 5], code, 16);
       text += static_cast<char>(code);

@@ -20,9 +20,8 @@ using RunPair = std::pair<RunNumber, RunNumber>;
 
 void add_manifest(Traits& traits, const std::string& manifest) {
   for (const Manifest::Field& field : Manifest(manifest).parse()) {
-    // A command's words are compared as one text.
-    const auto [trait, is_new] = traits.try_emplace({field.kind, field.kind == "command" ? "" : field.name});
-    trait->second.append(is_new ? "" : " ").append(field.value);
+    // A script and a list of words are named differently, but compare as one.
+    traits[{field.kind, field.kind == "command" ? "" : field.name}] = field.value;
   }
 }
 

@@ -43,9 +43,11 @@ function chart(label, points, width, height, marks) {
     svg("line", {class: "grid", x1: box.left, x2: box.right, y1: y.at(tick), y2: y.at(tick)}),
     svg("text", {x: box.left - 8, y: y.at(tick) + 4, "text-anchor": "end"}, numberText(tick)),
   ];
+  const xLabel = tick =>
+    svg("text", {x: x.at(tick), y: height - 6, "text-anchor": "middle"}, numberText(tick));
   return svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label},
     y.ticks.map(gridLine),
-    x.ticks.map(tick => svg("text", {x: x.at(tick), y: height - 6, "text-anchor": "middle"}, numberText(tick))),
+    x.ticks.map(xLabel),
     marks(x.at, y.at));
 }
 

@@ -23,7 +23,7 @@ function drawConfusion() {
   }
   const {classes, counts} = run.confusion;
   fillSection("confusion",
-    heading("Confusion matrix", `${run.label}, run ${run.number}: true classes down, predicted classes across`),
+    heading("Confusion matrix", `${run.label}, run ${run.number}: true classes down, predicted across`),
     html("div", {class: "scroll"}, html("table", {class: "matrix"},
       html("thead", {}, html("tr", {}, ["", ...classes, "recall"].map(name => html("th", {}, name)))),
       html("tbody", {}, classes.map((name, row) => confusionRow(name, counts[row], row))))));

@@ -13,7 +13,8 @@ function drawCost() {
     .sort((a, b) => b.seconds - a.seconds);
   const resourceColumn = (title, resource) => secondsUsed(listedRuns, resource) > 0 &&
     {title, style: "number", cell: row => durationText(secondsUsed(row.runs, resource))};
-  const bar = row => html("div", {class: "bar", style: `width: ${300 * row.seconds / (targets[0].seconds || 1)}px`});
+  const longest = targets[0].seconds || 1;
+  const bar = row => html("div", {class: "bar", style: `width: ${300 * row.seconds / longest}px`});
   const columns = [
     {title: "Target", cell: row => row.target},
     {title: "Runs", style: "number", cell: row => String(row.runs.length)},
@@ -23,6 +24,6 @@ function drawCost() {
     {title: "", cell: bar},
   ];
   fillSection("cost",
-    heading("Cost", targets.length > most ? `the ${most} costliest of ${targets.length} targets` : "by target"),
+    heading("Cost", targets.length > most ? `the top ${most} of ${targets.length} targets` : "by target"),
     listTable(columns.filter(Boolean), targets.slice(0, most)));
 }

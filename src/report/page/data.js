@@ -75,7 +75,7 @@ function varyingParams(runs) {
 
 function producersOf(run) {
   const numbers = [...run.inputs.map(input => input.producer), ...run.continues];
-  return [...new Set(numbers)].filter(number => runsByNumber.has(number)).map(number => runsByNumber.get(number));
+  return [...new Set(numbers)].map(number => runsByNumber.get(number)).filter(Boolean);
 }
 
 /** A missing value and NaN come last in both directions. */

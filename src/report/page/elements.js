@@ -53,7 +53,11 @@ function statusBadge(status) {
 }
 
 function runLink(run, text) {
-  return html("button", {class: "plain link", onclick: () => focusRun(run)}, text);
+  const onclick = () => {
+    focusRun(run);
+    document.getElementById("lineage").scrollIntoView({behavior: "smooth"});
+  };
+  return html("button", {class: "plain link", onclick}, text);
 }
 
 /** A column has a `title` and a `cell(item)`, and may have a `style`. */

@@ -47,6 +47,10 @@ function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+function dotted(...pieces) {
+  return pieces.filter(Boolean).join(" · ");
+}
+
 function shortened(text, length) {
   return text.length <= length ? text : `…${text.slice(1 - length)}`;
 }

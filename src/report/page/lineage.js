@@ -5,11 +5,13 @@ const LINEAGE = {unfolded: 2, most: 200};
 function fileLine(file) {
   const producer = runsByNumber.get(file.producer);
   return html("div", {}, file.name, file.origin && ` = ${file.origin}`, " ",
-    faint(`${sizeText(file.size)} · ${file.digest} `), producer && runLink(producer, `from run ${producer.number}`));
+    faint(`${sizeText(file.size)} · ${file.digest} `),
+    producer && runLink(producer, `from run ${producer.number}`));
 }
 
 function runDetails(run) {
-  const chips = (map, text) => [...map].map(([name, value]) => html("span", {class: "chip"}, faint(name), " ", text(value)));
+  const chips = (map, text) =>
+    [...map].map(([name, value]) => html("span", {class: "chip"}, faint(name), " ", text(value)));
   const moreSources = run.moreSources > 0 ? [faint(`and ${run.moreSources} more`)] : [];
   const rows = [
     ["Error", run.error],
@@ -34,11 +36,13 @@ function drawLineage() {
   }
   const step = (run, index) => html("details", {class: `step ${run.status}`, open: index < LINEAGE.unfolded},
     html("summary", {}, html("b", {}, run.label), statusBadge(run.status),
-      faint([`run ${run.number}`, timeText(run.started), durationText(run.seconds), run.who].filter(Boolean).join(" · "))),
+      faint(dotted(`run ${run.number}`, timeText(run.started), durationText(run.seconds), run.who))),
     runDetails(run));
+  const earlier = [...runs].slice(1, LINEAGE.most)
+    .sort((a, b) => b.started - a.started || b.number - a.number);
   const left = runs.size - LINEAGE.most;
   fillSection("lineage",
-    heading("Lineage", `run ${view.focused.number} and the ${counted(runs.size - 1, "run")} that it came from`),
-    [...runs].slice(0, LINEAGE.most).map(step),
+    heading("Lineage", `run ${view.focused.number} and the ${counted(runs.size - 1, "run")} behind it`),
+    [view.focused, ...earlier].map(step),
     left > 0 && html("p", {class: "faint"}, `and ${left} more; choose the last one to go on`));
 }

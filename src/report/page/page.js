@@ -8,7 +8,8 @@ function focusRun(run) {
 }
 
 function drawSummary() {
-  const tile = (title, value) => html("div", {class: "tile"}, faint(title), html("b", {}, value.toLocaleString("en")));
+  const tile = (title, value) =>
+    html("div", {class: "tile"}, faint(title), html("b", {}, value.toLocaleString("en")));
   const gpuSeconds = secondsUsed(listedRuns, "gpus");
   const scope = data.abridged ? ` · the latest ${counted(listedRuns.length, "run")}` : "";
   document.title = `${data.title} · mlbuild report`;
@@ -18,7 +19,7 @@ function drawSummary() {
     html("div", {class: "tiles"},
       tile("Targets", new Set(listedRuns.map(run => run.target)).size),
       tile("Runs", listedRuns.length),
-      tile("Failed or lost", listedRuns.filter(run => run.status === "failed" || run.status === "lost").length),
+      tile("Failed or lost", listedRuns.filter(run => ["failed", "lost"].includes(run.status)).length),
       tile("Time in steps", durationText(secondsUsed(listedRuns))),
       gpuSeconds > 0 && tile("GPU time", durationText(gpuSeconds))));
 }

@@ -6,8 +6,8 @@ function pipelineNodes() {
   const groups = [...groupBy(latestOfEach(allRuns), run => run.target)].slice(0, NODE.most);
   const nodes = new Map(groups.map(([target, runs]) => [target, {target, runs, column: 0}]));
   for (const node of nodes.values()) {
-    const needed = node.runs.flatMap(run => run.inputs.map(input => runsByNumber.get(input.producer)?.target));
-    node.needs = [...new Set(needed)].map(target => nodes.get(target)).filter(other => other && other !== node);
+    const needed = node.runs.flatMap(producersOf).map(run => nodes.get(run.target));
+    node.needs = [...new Set(needed)].filter(other => other && other !== node);
   }
   return [...nodes.values()];
 }
@@ -24,7 +24,8 @@ function placeNodes(nodes) {
   };
   const columns = [...groupBy(nodes, findColumn)].sort(([a], [b]) => a - b);
   for (const [column, members] of columns) {
-    const wish = node => node.needs.reduce((sum, other) => sum + (other.row ?? 0), 0) / (node.needs.length || 1);
+    const wish = node =>
+      node.needs.reduce((sum, other) => sum + (other.row ?? 0), 0) / (node.needs.length || 1);
     members.sort((a, b) => wish(a) - wish(b) || a.target.localeCompare(b.target));
     let row = -1;
     for (const node of members) {
@@ -40,22 +41,22 @@ function edgeShape(from, to) {
   const bend = (NODE.across - NODE.width) / 2;
   // A long edge goes between the rows, not through the nodes in its way.
   const lane = to.y + NODE.height + (NODE.down - NODE.height) / 2;
-  const middle = to.column - from.column > 1
-    ? `C${x1 + bend},${y1} ${x1 + bend},${lane} ${x1 + 2 * bend},${lane} H${x2 - 2 * bend} C${x2 - bend},${lane}`
-    : `C${x1 + bend},${y1}`;
-  return svg("path", {class: "edge", d: `M${x1},${y1} ${middle} ${x2 - bend},${y2} ${x2},${y2}`});
+  const curve = (x, y, endY) => `C${x + bend},${y} ${x + bend},${endY} ${x + 2 * bend},${endY}`;
+  const way = to.column - from.column > 1
+    ? `${curve(x1, y1, lane)} H${x2 - 2 * bend} ${curve(x2 - 2 * bend, lane, y2)}`
+    : curve(x1, y1, y2);
+  return svg("path", {class: "edge", d: `M${x1},${y1} ${way} H${x2}`});
 }
 
 function nodeShape(node) {
   const latest = node.runs[0];
   const status = ["running", "failed", "lost"].find(any => node.runs.some(run => run.status === any)) ??
     (node.runs.some(run => run.status === "done") ? "done" : "cancelled");
-  const [metric] = latest.metrics;
+  const [metric] = [...latest.metrics].map(([name, value]) => `${shortened(name, 12)} ${numberText(value)}`);
   const members = node.runs.filter(run => run.status === status).length;
   const note = node.runs.length > 1
     ? `${members} of ${node.runs.length} ${status}`
-    : [status, durationText(latest.seconds), metric && `${shortened(metric[0], 12)} ${numberText(metric[1])}`]
-      .filter(Boolean).join(" · ");
+    : dotted(status, durationText(latest.seconds), metric);
   const onclick = () => {
     Object.assign(view, {target: latest.listed ? node.target : "", page: 0});
     drawRuns();

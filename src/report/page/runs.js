@@ -4,8 +4,7 @@ const TABLE = {rows: 12, params: 12, metrics: 12};
 
 function searchText(run) {
   const params = [...run.params].map(([name, value]) => `${name}=${value}`);
-  run.searchText ??= [run.label, run.status, run.experiment, run.who, run.commit, ...params].join(" ").toLowerCase();
-  return run.searchText;
+  return [run.label, run.status, run.experiment, run.who, run.commit, ...params].join(" ").toLowerCase();
 }
 
 function filteredRuns() {
@@ -22,7 +21,8 @@ function paramColumn(name) {
 
 function metricColumn(name) {
   const value = run => run.metrics.get(name);
-  return {key: `metrics.${name}`, title: name, style: "number metric", value, cell: run => numberText(value(run))};
+  const cell = run => numberText(value(run));
+  return {key: `metrics.${name}`, title: name, style: "number metric", value, cell};
 }
 
 function runColumns(runs) {
@@ -45,8 +45,9 @@ function plotBox(run) {
     view.plotted[event.target.checked ? "add" : "delete"](run);
     drawCurves();
   };
+  const checked = view.plotted.has(run);
   return run.curves.size > 0 &&
-    html("input", {type: "checkbox", "aria-label": `Plot run ${run.number}`, checked: view.plotted.has(run), onclick});
+    html("input", {type: "checkbox", "aria-label": `Plot run ${run.number}`, checked, onclick});
 }
 
 function changeTable(changes) {
@@ -68,11 +69,12 @@ function drawRunTable() {
   const first = view.page * TABLE.rows;
   const shown = sortedRuns(runs, order.value, view.ascending).slice(first, first + TABLE.rows);
   const turn = (text, page, disabled) => html("button", {disabled, onclick: () => changeTable({page})}, text);
+  const range = `${first + 1}–${first + shown.length} of ${counted(runs.length, "run")}`;
   replaceContent(document.getElementById("run-table"),
     listTable([{title: "", cell: plotBox}, ...columns.map(withSortButton)], shown,
       run => ({class: run === view.focused && "focused", onclick: () => focusRun(run)})),
     html("div", {class: "controls pager"},
-      faint(runs.length ? `${first + 1}–${first + shown.length} of ${counted(runs.length, "run")}` : "No run matches"),
+      faint(runs.length > 0 ? range : "No run matches"),
       turn("Previous", view.page - 1, first === 0),
       turn("Next", view.page + 1, first + shown.length >= runs.length)));
 }
@@ -92,7 +94,9 @@ function drawRuns() {
   });
   fillSection("runs",
     heading("Runs", "choose one to see its lineage below", search,
-      filter("target", "All targets"), filter("status", "Any status"), filter("experiment", "All experiments")),
+      filter("target", "All targets"),
+      filter("status", "Any status"),
+      filter("experiment", "All experiments")),
     html("div", {id: "run-table"}));
   drawRunTable();
 }

@@ -42,6 +42,7 @@ function drawTrials() {
     title: "Member",
     cell: run => [runLink(run, run.label.slice(target.length + 1, -1)), run === kept && faint(" · kept")],
   };
+  const columns = [memberColumn, metricColumn(metric), ...params.slice(0, 6).map(paramColumn)];
   const change = changes => {
     Object.assign(view.trials, changes);
     drawTrials();
@@ -54,11 +55,13 @@ function drawTrials() {
   fillSection("trials",
     heading("Sweeps and matrices", counted(runs.length, "member"),
       menu("target", asOptions([...groups.keys()]), target, changeTarget),
-      menu("metric", asOptions(namesIn(runs, "metrics")), metric, name => change({metric: name, lowestFirst: null})),
+      menu("metric", asOptions(namesIn(runs, "metrics")), metric,
+        name => change({metric: name, lowestFirst: null})),
       menu("order", [["high", "highest first"], ["low", "lowest first"]], lowestFirst ? "low" : "high",
         order => change({lowestFirst: order === "low"})),
-      menu("axis", [["", "by run"], ...axes.map(name => [name, `by ${name}`])], axis, name => change({axis: name}))),
+      menu("axis", [["", "by run"], ...axes.map(name => [name, `by ${name}`])], axis,
+        name => change({axis: name}))),
     html("div", {class: "halves"},
       trialChart(runs, metric, axis, ranked[0]),
-      listTable([memberColumn, metricColumn(metric), ...params.slice(0, 6).map(paramColumn)], ranked.slice(0, 8))));
+      listTable(columns, ranked.slice(0, 8))));
 }
