@@ -16,6 +16,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MLBUILD_WERROR}>:-Werror>)
+# conda-forge's libraries need the newer C++ runtime that is installed beside them, not the compiler's own.
+add_link_options(-Wl,--allow-shlib-undefined)
 
 add_subdirectory(src)
 if(MLBUILD_TRAINER)

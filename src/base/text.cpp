@@ -106,6 +106,15 @@ void sort_unique(Strings& list) {
   list.erase(std::unique(list.begin(), list.end()), list.end());
 }
 
+std::vector<char*> pointers_to(const Strings& list) {
+  std::vector<char*> pointers;
+  for (const std::string& item : list) {
+    pointers.push_back(const_cast<char*>(item.c_str()));
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 std::string printable(std::string_view text) {
   std::string shown;
   while (!text.empty()) {

@@ -19,6 +19,9 @@ bool contains(std::string_view text, std::string_view part);
 bool contains(const Strings& list, std::string_view item);
 void sort_unique(Strings& list);
 
+/// The list as exec takes it, ending in null. The pointers are into `list`.
+std::vector<char*> pointers_to(const Strings& list);
+
 /// `text` with control characters and bytes that are not UTF-8 written as escapes.
 std::string printable(std::string_view text);
 

@@ -5,7 +5,18 @@
 
 namespace mlbuild::cli {
 
+namespace {
+
+bool printed = false;
+
+}  // namespace
+
+bool has_printed_json() {
+  return printed;
+}
+
 void print_json(const Json& document) {
+  printed = true;
   const std::string text = document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   fwrite(text.data(), 1, text.size(), stdout);
 }

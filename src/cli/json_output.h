@@ -11,6 +11,9 @@ using Json = nlohmann::json;
 /// Writes one document to standard output. Bytes that are not UTF-8 become U+FFFD.
 void print_json(const Json& document);
 
+/// So that an error after the answer does not add a second document.
+bool has_printed_json();
+
 /// A whole number as an integer, and NaN or an infinity as null.
 Json metric_json(double value);
 

@@ -64,7 +64,8 @@ Strings words_of(const Placeholder& placeholder, const Target& target, const Ste
 void check(const Placeholder& placeholder, const Target& target, const Location& location) {
   const auto refuse = [&](std::string_view problem, std::string hint) {
     return declaration_error(
-        location, fmt::format("{}: ${{{{{}}}}} {}", target.label.text(), printable(placeholder.name), problem),
+        location,
+        fmt::format("{}: ${{{{{}}}}} {}", target.label.text(), printable(placeholder.name), problem),
         std::move(hint));
   };
   const Subject subject = subject_of(placeholder.name, target);
@@ -73,7 +74,8 @@ void check(const Placeholder& placeholder, const Target& target, const Location&
                             "a placeholder looks like ${{params.name}}");
   }
   if (!subject.exists() && !contains(target.unset_params, placeholder.name)) {
-    throw refuse("names nothing that the target declares", choice_hint(placeholder.name, placeholder_names(target)));
+    throw refuse("names nothing that the target declares",
+                 choice_hint(placeholder.name, placeholder_names(target)));
   }
   const bool is_number = subject.param != nullptr && subject.param->value.is_number();
   if (placeholder.context == Context::Unsafe || (placeholder.numeric_only && !is_number)) {
@@ -171,13 +173,14 @@ Strings fill_word(std::string_view text, const Target& target, const StepPaths& 
 void check_placeholders(const Target& target) {
   const Command& command = target.command;
   for (const std::string& word : command.words) {
-    for (const Placeholder& placeholder : command.is_script ? find_script_placeholders(word) : find_placeholders(word)) {
+    for (const Placeholder& placeholder :
+         command.is_script ? find_script_placeholders(word) : find_placeholders(word)) {
       check(placeholder, target, command.location);
       if (placeholder.context == Context::LiteralDocument && breaks_document(placeholder, word, target)) {
         throw declaration_error(
             command.location,
-            fmt::format("{}: the value of {} would not pass whole through its here-document", target.label.text(),
-                        placeholder.name),
+            fmt::format("{}: the value of {} would not pass whole through its here-document",
+                        target.label.text(), placeholder.name),
             "choose another delimiter, or pass the value as an argument");
       }
     }

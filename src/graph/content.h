@@ -37,6 +37,11 @@ struct TreeEntry {
 /// Everything below a folder, depth first, with each folder's entries sorted by name.
 using Tree = std::vector<TreeEntry>;
 
+/// Whether a folder's entry is git's or mlbuild's own state, which no step sees.
+inline bool is_never_a_source(std::string_view name) {
+  return name == ".git" || name == ".mlbuild" || name == "mlbuild-out";
+}
+
 Content content_of(const Tree& tree);
 
 /// Refuses a tree with a path that leaves it, or that has anything but a folder above it.

@@ -35,7 +35,12 @@ std::string_view Label::member() const {
 
 std::string Label::output_folder() const {
   std::string folder = join_path(package, declared_name());
-  return member().empty() ? folder : join_path(folder, member());
+  if (member().empty()) {
+    return folder;
+  }
+  // A sweep has outputs of its own, so its trials go beside its folder rather than in it.
+  return join_path(member().starts_with("trial-") && !contains(member(), "=") ? folder + ".trials" : folder,
+                   member());
 }
 
 bool is_name(std::string_view text) {
@@ -77,7 +82,8 @@ std::optional<Pattern> parse_pattern(std::string_view text, std::string_view pac
     text.remove_suffix(4);
   }
   if (text == "..." || text.ends_with("/...")) {
-    const std::string folder = text.starts_with("//") ? std::string(text.substr(2)) : join_path(package, text);
+    const std::string folder =
+        text.starts_with("//") ? std::string(text.substr(2)) : join_path(package, text);
     const std::string top = normal_path(parent_path(folder));
     return is_package(top) ? std::optional(Pattern{Pattern::Scope::Tree, {top, {}}}) : std::nullopt;
   }
@@ -85,7 +91,8 @@ std::optional<Pattern> parse_pattern(std::string_view text, std::string_view pac
   if (!parsed) {
     return std::nullopt;
   }
-  return Pattern{parsed->label.name == "all" ? Pattern::Scope::Package : Pattern::Scope::Target, parsed->label};
+  return Pattern{parsed->label.name == "all" ? Pattern::Scope::Package : Pattern::Scope::Target,
+                 parsed->label};
 }
 
 }  // namespace mlbuild

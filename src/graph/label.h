@@ -8,6 +8,7 @@
 namespace mlbuild {
 
 /// Names a target. A member of a matrix has its params in brackets: `train[seed=1]`.
+/// A trial of a sweep has its number: `tune[trial-3]`.
 struct Label {
   std::string package;
   std::string name;

@@ -119,9 +119,9 @@ struct RunRecord {
   std::vector<Fact> facts;
 
   static auto fields(auto& self) {
-    return std::tie(self.result, self.label, self.manifest, self.status, self.error, self.reasons, self.inputs,
-                    self.history, self.checkpoint, self.continues, self.started_ms, self.user, self.host,
-                    self.git, self.facts);
+    return std::tie(self.result, self.label, self.manifest, self.status, self.error, self.reasons,
+                    self.inputs, self.history, self.checkpoint, self.continues, self.started_ms, self.user,
+                    self.host, self.git, self.facts);
   }
 };
 

@@ -63,7 +63,8 @@ class Scanner {
     if (peek() != '$') {
       return false;
     }
-    const bool expands = context == Context::Bare || context == Context::DoubleQuoted || context == Context::Document;
+    const bool expands =
+        context == Context::Bare || context == Context::DoubleQuoted || context == Context::Document;
     const bool after_dollar = expands && sees("$${{");
     if (!after_dollar && !sees("${{")) {
       return false;
@@ -168,7 +169,8 @@ class Scanner {
     }
     --unsafe_;
     Document document{std::string(text_.substr(std::min(start, text_.size()), at_ - start))};
-    document.literal = std::erase_if(document.delimiter, [](char c) { return c == '\'' || c == '"' || c == '\\'; }) > 0;
+    document.literal =
+        std::erase_if(document.delimiter, [](char c) { return c == '\'' || c == '"' || c == '\\'; }) > 0;
     document.strips_tabs = strips_tabs;
     documents_.push_back(std::move(document));
   }
@@ -220,7 +222,7 @@ class Scanner {
     int cases = 0;
     bool at_command = true;
     bool in_test = false;
-    bool evaluates = false;     ///< The current command is `let`, `declare -i` or a numeric `[[`.
+    bool evaluates = false;  ///< The current command is `let`, `declare -i` or a numeric `[[`.
     bool declares = false;
     size_t first_in_command = 0;  ///< An index into `found_`.
   };
@@ -284,7 +286,8 @@ class Scanner {
     if (letter == ' ' || letter == '\t' || letter == '<' || letter == '>') {
       return;
     }
-    state.parentheses = std::max(0, state.parentheses + static_cast<int>(letter == '(') - static_cast<int>(letter == ')'));
+    state.parentheses =
+        std::max(0, state.parentheses + static_cast<int>(letter == '(') - static_cast<int>(letter == ')'));
     const bool in_test = state.in_test;
     end_command(state);
     state.at_command = !in_test;

@@ -110,8 +110,9 @@ struct Target {
 };
 
 /// The targets that a request needs. Each comes after those it depends on.
+/// They belong to whoever loaded them.
 struct Graph {
-  std::vector<Target> targets;
+  std::vector<const Target*> targets;
   std::vector<TargetId> requested;
 };
 

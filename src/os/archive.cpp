@@ -75,7 +75,9 @@ class Unpacker {
  private:
   static constexpr size_t kBlockSize = 256 * 1024;
 
-  Error refusal(std::string_view cause) const { return failure(fmt::format("cannot unpack {}: {}", name_, cause)); }
+  Error refusal(std::string_view cause) const {
+    return failure(fmt::format("cannot unpack {}: {}", name_, cause));
+  }
 
   void check(ssize_t result) const {
     if (result < 0 && result != ARCHIVE_WARN) {

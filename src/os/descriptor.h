@@ -31,7 +31,8 @@ class Descriptor {
 
 using ByteSink = std::function<void(std::string_view)>;
 
-/// Always close-on-exec. `try_open` gives an empty descriptor, and leaves errno set, where `open_file` throws.
+/// Always close-on-exec. `try_open` gives an empty descriptor, and leaves errno set, where `open_file`
+/// throws.
 Descriptor try_open(const std::string& path, int flags, mode_t mode = 0666);
 Descriptor open_file(const std::string& path, int flags, mode_t mode = 0666);
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,7 +23,11 @@ FileStatus convert(int result, const struct stat& raw) {
   const auto nanoseconds = [](const timespec& time) {
     return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
   };
-  return {raw.st_dev,  raw.st_ino, static_cast<uint64_t>(raw.st_size), raw.st_mode, nanoseconds(raw.st_mtim),
+  return {raw.st_dev,
+          raw.st_ino,
+          static_cast<uint64_t>(raw.st_size),
+          raw.st_mode,
+          nanoseconds(raw.st_mtim),
           nanoseconds(raw.st_ctim)};
 }
 
@@ -94,11 +99,11 @@ std::vector<FolderEntry> list_folder(const std::string& path) {
   return list_folder(folder, path);
 }
 
-std::vector<FolderEntry> list_folder(const Descriptor& folder, std::string_view name) {
+std::vector<FolderEntry> list_folder(const Descriptor& folder, std::string_view name, FolderOrder order) {
   constexpr size_t kBufferSize = 32 * 1024;
   alignas(dirent64) static thread_local std::array<char, kBufferSize> buffer;
   std::vector<FolderEntry> entries;
-  while (const ssize_t size = getdents64(folder.get(), buffer.data(), buffer.size())) {
+  while (const ssize_t size = syscall(SYS_getdents64, folder.get(), buffer.data(), buffer.size())) {
     if (size < 0 && errno == ENOENT) {
       break;  // The folder was removed while it was open.
     }
@@ -114,7 +119,9 @@ std::vector<FolderEntry> list_folder(const Descriptor& folder, std::string_view 
       at += entry.d_reclen;
     }
   }
-  std::ranges::sort(entries, {}, &FolderEntry::name);
+  if (order == FolderOrder::ByName) {
+    std::ranges::sort(entries, {}, &FolderEntry::name);
+  }
   return entries;
 }
 

@@ -46,9 +46,12 @@ struct FolderEntry {
   Type type = Type::Other;
 };
 
-/// Sorted by name. The first form gives nothing for a folder that does not exist.
+enum class FolderOrder { ByName, Any };
+
+/// The first form sorts by name, and gives nothing for a folder that does not exist.
 std::vector<FolderEntry> list_folder(const std::string& path);
-std::vector<FolderEntry> list_folder(const Descriptor& folder, std::string_view name);
+std::vector<FolderEntry> list_folder(const Descriptor& folder, std::string_view name,
+                                     FolderOrder order = FolderOrder::ByName);
 
 std::string read_file(const std::string& path);
 std::optional<std::string> try_read_file(const std::string& path);

@@ -68,8 +68,11 @@ bool is_transient(CURLcode code, long status) {
 TransferResult download(const std::string& url, const std::string& path, const TransferProgress& progress) {
   Transfer transfer{path, progress, open_file(path, O_WRONLY | O_CREAT | O_TRUNC), {}};
   std::array<char, CURL_ERROR_SIZE> message{};
-  const std::unique_ptr<CURL, void (*)(CURL*)> handle(CURL_CALL(curl_easy_init)(), CURL_CALL(curl_easy_cleanup));
-  const auto set = [&](CURLoption option, auto value) { CURL_CALL(curl_easy_setopt)(handle.get(), option, value); };
+  const std::unique_ptr<CURL, void (*)(CURL*)> handle(CURL_CALL(curl_easy_init)(),
+                                                      CURL_CALL(curl_easy_cleanup));
+  const auto set = [&](CURLoption option, auto value) {
+    CURL_CALL(curl_easy_setopt)(handle.get(), option, value);
+  };
 
   set(CURLOPT_URL, url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "https,http,file");
@@ -112,8 +115,8 @@ std::string url_file_name(const std::string& url) {
   for (size_t at = 0; at < name.size(); ++at) {
     unsigned byte = 0;
     const char* digits = name.begin() + at + 1;
-    const bool escape =
-        name[at] == '%' && at + 2 < name.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    const bool escape = name[at] == '%' && at + 2 < name.size() &&
+                        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
     if (escape && byte != '/' && byte != 0) {
       decoded += static_cast<char>(byte);
       at += 2;

@@ -49,7 +49,8 @@ void Journal::Index::reserve(size_t rows) {
   if (rows * 2 <= slots_.size()) {
     return;
   }
-  const std::vector<const char*> old = std::exchange(slots_, std::vector<const char*>(std::bit_ceil(rows * 2)));
+  const std::vector<const char*> old =
+      std::exchange(slots_, std::vector<const char*>(std::bit_ceil(rows * 2)));
   for (const char* row : old) {
     if (row != nullptr) {
       slots_[slot_of(read_as<Digest>(row))] = row;

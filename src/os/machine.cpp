@@ -60,7 +60,8 @@ std::string processor_model() {
   // The first processor's entry is enough, and reading them all is slow on a large machine.
   std::array<char, 1024> start{};
   const ssize_t size = read(try_open("/proc/cpuinfo", O_RDONLY).get(), start.data(), start.size());
-  for (const std::string_view line : split({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, '\n')) {
+  for (const std::string_view line :
+       split({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, '\n')) {
     if (line.starts_with("model name")) {
       return std::string(trim(line.substr(line.find(':') + 1)));
     }

@@ -8,7 +8,8 @@
 
 namespace mlbuild {
 
-SharedLibrary::SharedLibrary(const char* path) : handle_(dlopen(std::string(file_name(path)).c_str(), RTLD_LAZY)) {
+SharedLibrary::SharedLibrary(const char* path)
+    : handle_(dlopen(std::string(file_name(path)).c_str(), RTLD_LAZY)) {
   if (handle_ == nullptr) {
     handle_ = dlopen(path, RTLD_LAZY);
   }

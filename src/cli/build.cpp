@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include "base/parallel.h"
+#include "base/units.h"
+#include "cli/build_json.h"
+#include "cli/commands.h"
+#include "cli/request.h"
+#include "cli/watch.h"
+#include "os/interrupt.h"
+#include "store/gc.h"
+
+namespace mlbuild::cli {
+namespace {
+
+BuildOptions options_of(const Arguments& arguments) {
+  BuildOptions options;
+  options.jobs = arguments.count("--jobs").value_or(static_cast<int>(processor_count()));
+  options.keep_going = arguments.has("--keep-going");
+  options.dry_run = arguments.has("--dry-run");
+  options.force = arguments.has("--force");
+  options.check = arguments.has("--check");
+  options.keep_failed = arguments.has("--keep-failed");
+  if (options.check && (options.force || options.dry_run)) {
+    throw usage_error("--check runs steps and replaces nothing, so it goes with neither --force nor -n");
+  }
+  if (arguments.value("--executor").value_or("local") != "local") {
+    throw usage_error("the only executor that this version has is \"local\"");
+  }
+  return options;
+}
+
+std::string summary_line(const BuildSummary& summary, double seconds, bool dry_run) {
+  const BuildEnd& counts = summary.counts;
+  std::string line = dry_run ? fmt::format("{} stale", summary.stale) : fmt::format("{} ran", counts.ran);
+  line += fmt::format(", {} cached", counts.cached);
+  line += counts.failed > 0 ? fmt::format(", {} failed", counts.failed) : "";
+  line += counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : "";
+  line += " in " + duration_text(seconds);
+  if (summary.saved_seconds >= 0.05 && !dry_run) {
+    line += "; the cache saved " + duration_text(summary.saved_seconds);
+  }
+  return counts.status == "cancelled" ? "interrupted: " + line : line;
+}
+
+int build(const Arguments& arguments) {
+  const double started = steady_seconds();
+  const Workspace workspace = Workspace::find();
+  const BuildOptions options = options_of(arguments);
+  if (arguments.has("--watch")) {
+    return watch(arguments, workspace);
+  }
+  Spawner spawner;
+
+  // Never freed: taking a large graph apart would add a tenth to a build with nothing to do.
+  static PackageSet* packages = nullptr;
+  packages = new PackageSet(workspace, overrides_of(arguments, workspace));
+  const Graph graph = load_graph(workspace, *packages, patterns_of(arguments, workspace), LoadPurpose::Build);
+  const double loaded = steady_seconds();
+  catch_interrupts();
+
+  BuildEnd counts;
+  {
+    BuildSession session(workspace, graph, spawner, options, arguments);
+    const BuildSummary summary = session.build();
+    counts = summary.counts;
+    session.terminal().say(summary_line(summary, steady_seconds() - started, options.dry_run));
+    if (arguments.json()) {
+      print_build_json(summary);
+    }
+    if (const std::optional<std::string> path = arguments.value("--profile")) {
+      write_profile(*path, summary, started, loaded);
+    }
+  }
+  if (counts.status == "cancelled") {
+    return 130;
+  }
+  if (workspace.cache_limit && counts.ran + counts.failed > 0) {
+    collect_garbage(StoreLayout(workspace.store_folder()), {workspace.cache_limit, std::nullopt});
+  }
+  return counts.status == "done" ? 0 : 1;
+}
+
+}  // namespace
+
+CommandSpec build_command() {
+  return {
+      "build",
+      "Bring targets up to date",
+      "PATTERN...",
+      1,
+      CommandSpec::kAny,
+      {
+          kSetOption,
+          {"-j,--jobs", "N", "CPUs to hand out; the default is all"},
+          {"-k,--keep-going", "", "After a failure, build what does not need it"},
+          {"-n,--dry-run", "", "Say what would run and why; run nothing"},
+          {"-q,--quiet", "", "Show a step's output only if it fails"},
+          {"--force", "", "Run the named targets again and replace their results"},
+          {"--check", "", "Run everything again and compare the bytes; replace nothing"},
+          {"--keep-failed", "", "Keep the folder of a step that fails"},
+          {"--watch", "", "Build again at every edit"},
+          {"--experiment", "NAME", "Group this build's runs under a name"},
+          {"--executor", "NAME", "Where to run: local"},
+          {"--profile", "FILE", "Write a Chrome trace of the build, with its critical path"},
+      },
+      {
+          "mlbuild //models:fashion_test",
+          "mlbuild //models:fashion_test --set //models:fashion_train.lr=0.05",
+          "mlbuild -n //...",
+          "mlbuild why //models:fashion_train",
+      },
+      build,
+  };
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,104 @@
+#include "cli/build_json.h"
+
+#include "base/path.h"
+#include "cli/json_output.h"
+
+namespace mlbuild::cli {
+namespace {
+
+Json target_json(const TargetReport& report) {
+  Json json{{"status", status_name(report.status)},
+            {"reasons", report.reasons},
+            {"outputs", Json::object()},
+            {"metrics", Json::object()}};
+  if (report.result) {
+    const std::string folder = join_path("mlbuild-out", report.target->label.output_folder());
+    for (const MadeOutput& output : report.result->outputs) {
+      json["outputs"][output.name] = join_path(folder, output.path);
+    }
+    for (const Metric& metric : report.result->metrics) {
+      json["metrics"][metric.name] = metric_json(metric.value);
+    }
+  }
+  if (!report.error.empty()) {
+    json["error"] = report.error;
+    json["hints"] = report.hints;
+  }
+  for (const Named<Value>& param : report.chosen) {
+    json["params"][param.name] = param_json(param.value.json());
+  }
+  return json;
+}
+
+/// From the target that ended last, back through the dependency that each waited for longest.
+std::vector<const TargetReport*> critical_path(const std::vector<const TargetReport*>& reports) {
+  std::vector<const TargetReport*> path;
+  for (std::vector<const TargetReport*> before = reports; !before.empty();) {
+    path.push_back(*std::ranges::max_element(before, {}, &TargetReport::finished_at));
+    before.clear();
+    for (const TargetId dependency : path.back()->target->dependencies()) {
+      before.push_back(reports[dependency]);
+    }
+  }
+  std::ranges::reverse(path);
+  return path;
+}
+
+double began_at(const TargetReport* report) {
+  return report->started_at > 0 ? report->started_at : report->checked_at;
+}
+
+}  // namespace
+
+void print_build_json(const BuildSummary& summary) {
+  Json document{{"ok", summary.ok()}, {"build", nullptr}, {"targets", Json::object()}};
+  if (summary.number) {
+    document["build"] = *summary.number;
+  }
+  for (const TargetReport* report : summary.reports) {
+    document["targets"][report->target->label.text()] = target_json(*report);
+  }
+  print_json(document);
+}
+
+void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded) {
+  Json events = Json::array();
+  const auto add = [&](const std::string& name, std::string_view category, double from, double to,
+                       size_t lane) {
+    events.push_back({{"name", name},
+                      {"cat", category},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", lane},
+                      {"ts", (from - started) * 1e6},
+                      {"dur", (to - from) * 1e6}});
+  };
+  events.push_back({{"name", "thread_name"},
+                    {"ph", "M"},
+                    {"pid", 1},
+                    {"tid", 0},
+                    {"ts", 0},
+                    {"args", {{"name", "critical path"}}}});
+  add("read the declarations", "load", started, loaded, 1);
+
+  std::vector<const TargetReport*> by_start = summary.reports;
+  std::ranges::sort(by_start, {}, began_at);
+  std::vector<double> lanes_free_at;
+  for (const TargetReport* report : by_start) {
+    auto lane = std::ranges::find_if(lanes_free_at, [&](double time) { return time <= began_at(report); });
+    lane = lane != lanes_free_at.end() ? lane : lanes_free_at.insert(lane, 0);
+    *lane = report->finished_at;
+    add(report->target->label.text(), status_name(report->status), began_at(report), report->finished_at,
+        lane - lanes_free_at.begin() + 1);
+  }
+
+  Strings labels;
+  for (const TargetReport* report : critical_path(summary.reports)) {
+    labels.push_back(report->target->label.text());
+    add(labels.back(), "critical_path", began_at(report), report->finished_at, 0);
+  }
+  const Json trace{{"traceEvents", events}, {"displayTimeUnit", "ms"}, {"critical_path", labels}};
+  write_file(path, trace.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace mlbuild::cli

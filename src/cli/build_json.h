@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "cli/build_session.h"
+
+namespace mlbuild::cli {
+
+/// The answer to --json.
+void print_build_json(const BuildSummary& summary);
+
+/// Writes a Chrome trace of the build, which began at `started` on the steady clock and had its graph at
+/// `loaded`.
+void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded);
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/command.h"
+
+namespace mlbuild::cli {
+
+CommandSpec build_command();
+CommandSpec init_command();
+CommandSpec targets_command();
+CommandSpec graph_command();
+CommandSpec rules_command();
+CommandSpec doctor_command();
+CommandSpec shell_command();
+CommandSpec clean_command();
+CommandSpec why_command();
+CommandSpec lineage_command();
+CommandSpec runs_command();
+CommandSpec compare_command();
+CommandSpec logs_command();
+CommandSpec report_command();
+CommandSpec gc_command();
+CommandSpec fsck_command();
+
+/// In the order of the help. The first is the one that needs no name.
+std::vector<CommandSpec> all_commands();
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,61 @@
+#include "cli/lineage_history.h"
+
+#include "base/path.h"
+#include "base/units.h"
+
+namespace mlbuild::cli {
+
+LineageHistory::LineageHistory(const Workspace& workspace)
+    : workspace_(workspace), baselines_(workspace.lineage_file()) {}
+
+void LineageHistory::begin(BuildStart start) {
+  recorder_.emplace(workspace_.lineage_file(), std::move(start));
+}
+
+std::optional<BuildHistory::Previous> LineageHistory::previous(const std::string& label) {
+  std::optional<Baseline> baseline = baselines_.of(label);
+  if (!baseline) {
+    return std::nullopt;
+  }
+  return Previous{Manifest(std::move(baseline->manifest)), baseline->last_run_failed};
+}
+
+GitState LineageHistory::git_state(const Action& action) {
+  // Data that git does not track is usual, and has its digest in the lineage. Untracked code is uncommitted.
+  Strings code{join_path(join_path(workspace_.root, action.target->label.package), "BUILD.toml")};
+  for (const Material& material : action.materials) {
+    if (material.input == nullptr) {
+      code.push_back(material.origin);
+    }
+  }
+  const std::lock_guard lock(git_mutex_);
+  if (const double began = steady_seconds(); began > git_expires_) {
+    git_.emplace(workspace_.top);
+    // People commit during long builds, so it is read again, though never for more than a twentieth of the
+    // time.
+    git_expires_ = began + std::max(1.0, 20 * (steady_seconds() - began));
+  }
+  return git_->state_for(code);
+}
+
+void LineageHistory::run_started(const RunRecord& record) {
+  recorder_.value().run_started(record);
+}
+
+void LineageHistory::run_ended(RunDetails details) {
+  recorder_.value().run_ended(std::move(details));
+}
+
+void LineageHistory::run_found(RunDetails details) {
+  recorder_.value().run_found(std::move(details));
+}
+
+void LineageHistory::outputs_placed(const std::string& label, const std::string& run) {
+  recorder_.value().outputs_placed(label, run);
+}
+
+std::optional<int64_t> LineageHistory::finish(const BuildEnd& end) {
+  return recorder_ ? std::optional(recorder_->finish(end)) : std::nullopt;
+}
+
+}  // namespace mlbuild::cli

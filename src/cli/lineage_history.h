@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "engine/events.h"
+#include "lineage/recorder.h"
+#include "workspace/git.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild::cli {
+
+/// Connects the engine to the lineage database and to git.
+class LineageHistory : public BuildHistory {
+ public:
+  explicit LineageHistory(const Workspace& workspace);
+
+  /// Starts the build's record. Until then it only reads, as a dry run must.
+  void begin(BuildStart start);
+
+  std::optional<Previous> previous(const std::string& label) override;
+  GitState git_state(const Action& action) override;
+  void run_started(const RunRecord& record) override;
+  void run_ended(RunDetails details) override;
+  void run_found(RunDetails details) override;
+  void outputs_placed(const std::string& label, const std::string& run) override;
+
+  /// Returns the build's number once all is written; nothing for a dry run.
+  std::optional<int64_t> finish(const BuildEnd& end);
+
+ private:
+  const Workspace& workspace_;
+  Baselines baselines_;
+  std::optional<Recorder> recorder_;
+
+  std::mutex git_mutex_;
+  std::optional<GitSnapshot> git_;
+  double git_expires_ = 0;
+};
+
+}  // namespace mlbuild::cli

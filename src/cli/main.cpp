@@ -1,0 +1,96 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "cli/arguments.h"
+#include "cli/json_output.h"
+#include "cli/style.h"
+#include "os/files.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild::cli {
+namespace {
+
+constexpr size_t kWidestExcerpt = 200;
+
+std::string line_of(const Location& location) {
+  const std::string text = try_read_file(join_path(Workspace::find_top(), *location.file)).value_or("");
+  std::string_view rest = text;
+  rest.remove_prefix(rest.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  for (uint32_t line = 1; line < location.line; ++line) {
+    const size_t end = rest.find('\n');
+    rest = end == std::string_view::npos ? "" : rest.substr(end + 1);
+  }
+  return replace_all(rest.substr(0, rest.find_first_of("\r\n")), "\t", " ");
+}
+
+/// The line at fault, with a caret under the place.
+std::string excerpt(const Location& location) {
+  const std::string line = line_of(location);
+  if (trim(line).empty() || line.size() > kWidestExcerpt || printable(line) != line) {
+    return {};
+  }
+  return fmt::format("{:>5} | {}\n{:>5} | {}{}\n", location.line, line, "",
+                     std::string(std::max(location.column, 1U) - 1, ' '), paint("^", Colour::Red));
+}
+
+int report(const Error& error, bool as_json) {
+  const Location& location = error.location();
+  const std::string place =
+      location.file ? fmt::format("{}:{}:{}", printable(*location.file), location.line, location.column) : "";
+  std::string text = fmt::format("{}: {} {}\n", place.empty() ? "mlbuild" : place,
+                                 paint("error:", Colour::Red), error.what());
+  if (location.file) {
+    text += excerpt(location);
+  }
+  if (!error.hint().empty()) {
+    text += "  " + error.hint() + "\n";
+  }
+  fputs(text.c_str(), stderr);
+  if (as_json && !has_printed_json()) {
+    print_json({{"ok", false},
+                {"error", error.what()},
+                {"place", place},
+                {"hint", error.hint()},
+                {"targets", Json::object()}});
+  }
+  if (error.kind() == Error::Kind::Interrupted) {
+    return 130;
+  }
+  return error.kind() == Error::Kind::Usage ? 2 : 1;
+}
+
+/// Were one of these closed, the next file opened would take its number, and be printed to.
+void open_standard_streams() {
+  for (int stream = 0; stream <= 2; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) {
+      return;
+    }
+  }
+}
+
+int run(const Strings& words) {
+  open_standard_streams();
+  try {
+    const int status = run_command_line(words);
+    if (fflush(stdout) != 0 && errno != EPIPE) {
+      throw system_failure("write to", "standard output");
+    }
+    return status;
+  } catch (const Error& error) {
+    return report(error, contains(words, "--json"));
+  } catch (const std::exception& error) {
+    return report(failure(error.what()), contains(words, "--json"));
+  }
+}
+
+}  // namespace
+}  // namespace mlbuild::cli
+
+int main(int count, char** words) {
+  return mlbuild::cli::run({words + 1, words + count});
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/command.h"
+#include "engine/context.h"
+#include "workspace/loader.h"
+
+namespace mlbuild::cli {
+
+inline const Option kSetOption{"--set", "LABEL.KEY=VALUE",
+                               "Override a param, or inputs.NAME, env.NAME or resources.NAME"};
+
+/// The operands as patterns; `//...` if there are none.
+std::vector<Pattern> patterns_of(const Arguments& arguments, const Workspace& workspace);
+
+std::vector<Override> overrides_of(const Arguments& arguments, const Workspace& workspace);
+
+BuildPlaces places_of(const Workspace& workspace);
+
+}  // namespace mlbuild::cli

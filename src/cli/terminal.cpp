@@ -1,0 +1,256 @@
+#include "cli/terminal.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/units.h"
+#include "cli/style.h"
+
+namespace mlbuild::cli {
+namespace {
+
+constexpr size_t kMostReasons = 4;
+constexpr size_t kLongestReason = 100;
+constexpr size_t kMostMetrics = 6;
+constexpr size_t kLongestLine = 64 * kKiB;
+constexpr double kSecondsBeforeOutputPath = 1;
+
+/// At most `width` bytes, cut between characters.
+std::string shortened(std::string text, size_t width) {
+  if (text.size() > width && width > 3) {
+    size_t end = width - 3;
+    while (end > 0 && (text[end] & 0xC0) == 0x80) {
+      --end;
+    }
+    text.replace(end, std::string::npos, "...");
+  }
+  return text;
+}
+
+std::string metrics_text(const Metrics& metrics) {
+  std::string text;
+  for (size_t i = 0; i < std::min(metrics.size(), kMostMetrics); ++i) {
+    text += fmt::format("  {} {}", printable(metrics[i].name), metric_text(metrics[i].value));
+  }
+  return text;
+}
+
+std::string reasons_text(const Strings& reasons) {
+  Strings shown;
+  for (size_t i = 0; i < std::min(reasons.size(), kMostReasons); ++i) {
+    shown.push_back(shortened(reasons[i], kLongestReason));
+  }
+  if (reasons.size() > shown.size()) {
+    shown.push_back(fmt::format("{} more in `mlbuild why`", reasons.size() - shown.size()));
+  }
+  return shown.empty() ? "" : "  (" + join(shown, "; ") + ")";
+}
+
+std::string progress_text(const Progress& progress) {
+  constexpr int kBarWidth = 20;
+  std::string text;
+  if (progress.total > 0 && progress.done >= 0 && progress.done <= progress.total) {
+    const auto filled = static_cast<int>(kBarWidth * progress.done / progress.total);
+    text = fmt::format("  [{:<{}}] ", std::string(filled, '#'), kBarWidth);
+    text += progress.in_bytes ? size_text(progress.done) + " of " + size_text(progress.total)
+                              : fmt::format("epoch {}/{}", progress.done, progress.total);
+  } else if (progress.done > 0) {
+    text = "  " + (progress.in_bytes ? size_text(progress.done) : fmt::format("step {}", progress.done));
+  }
+  return text + metrics_text(progress.latest);
+}
+
+Colour colour_of(Status status) {
+  switch (status) {
+    case Status::Ran:
+      return Colour::Green;
+    case Status::Failed:
+      return Colour::Red;
+    case Status::Stale:
+      return Colour::Yellow;
+    default:
+      return Colour::Faint;
+  }
+}
+
+std::string report_line(const TargetReport& report) {
+  std::string line = paint(fmt::format("{:<8}", status_name(report.status)), colour_of(report.status));
+  line += printable(report.target->label.text());
+  if (report.started_at > 0 && report.status != Status::Cached) {
+    line += "  " + duration_text(report.finished_at - report.started_at);
+  }
+  for (const Named<Value>& param : report.chosen) {
+    line += fmt::format("  {}={}", param.name, printable(param.value.json()));
+  }
+  if (report.result) {
+    line += metrics_text(report.result->metrics);
+  }
+  return line + reasons_text(report.reasons) + "\n";
+}
+
+/// What a terminal would show of a line that a progress bar has drawn over.
+std::string_view last_drawing(std::string_view line) {
+  while (line.ends_with('\r')) {
+    line.remove_suffix(1);
+  }
+  return line.substr(line.rfind('\r') + 1);
+}
+
+}  // namespace
+
+Terminal::~Terminal() {
+  {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    running_.clear();
+    draw();
+  }
+  closing_.notify_all();
+  if (ticker_.joinable()) {
+    ticker_.join();
+  }
+}
+
+Terminal::Running* Terminal::find(const Target& target) {
+  const auto found = std::ranges::find(running_, &target, &Running::target);
+  return found == running_.end() ? nullptr : &*found;
+}
+
+void Terminal::step_started(const Action& action, const Strings& /*reasons*/) {
+  const std::lock_guard lock(mutex_);
+  running_.remove_if([&](const Running& step) { return step.target == action.target; });
+  running_.push_back({action.target, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
+  if (!ticker_.joinable()) {
+    ticker_ = std::thread([this] { tick(); });
+  }
+}
+
+void Terminal::step_staged(const Target& target, const std::string& output_folder) {
+  const std::lock_guard lock(mutex_);
+  if (Running* step = find(target); step != nullptr && !target.outputs.empty()) {
+    step->output_folder = output_folder;
+  }
+}
+
+void Terminal::add_output_line(const Target& target, std::string_view line) {
+  waiting_.append(paint(printable(target.label.text()) + " |", Colour::Faint))
+      .append(" ")
+      .append(last_drawing(line))
+      .append("\n");
+}
+
+void Terminal::step_output(const Target& target, std::string_view bytes) {
+  const std::lock_guard lock(mutex_);
+  Running* step = find(target);
+  if (options_.quiet || step == nullptr) {
+    return;
+  }
+  std::string& text = step->unfinished_line.append(bytes);
+  size_t start = 0;
+  for (size_t end = text.find('\n'); end != std::string::npos; end = text.find('\n', start)) {
+    add_output_line(target, std::string_view(text).substr(start, end - start));
+    start = end + 1;
+  }
+  text.erase(0, start);
+  if (text.size() > kLongestLine) {
+    add_output_line(target, std::exchange(text, {}));
+  }
+  if (!waiting_.empty()) {
+    draw();
+  }
+}
+
+void Terminal::step_progress(const Target& target, const Progress& progress) {
+  const std::lock_guard lock(mutex_);
+  if (Running* step = find(target)) {
+    step->progress = progress;
+  }
+}
+
+void Terminal::add_failure_details(const TargetReport& report) {
+  if (options_.quiet && !report.log_path.empty()) {
+    const std::string log = try_read_file(report.log_path).value_or("");
+    for (const std::string_view line : split(log, '\n')) {
+      add_output_line(*report.target, line);
+    }
+  }
+  waiting_ += report_line(report);
+  waiting_ += fmt::format("        {} {}\n", paint("error:", Colour::Red), report.error);
+  for (const std::string& hint : report.hints) {
+    waiting_ += "        " + hint + "\n";
+  }
+}
+
+void Terminal::target_finished(const TargetReport& report) {
+  const bool says_nothing =
+      report.reasons.empty() && (report.status == Status::Cached || report.status == Status::Skipped);
+  if (says_nothing && !options_.list_cached && report.started_at == 0) {
+    return;
+  }
+  const std::lock_guard lock(mutex_);
+  if (const Running* step = find(*report.target); step != nullptr && !step->unfinished_line.empty()) {
+    add_output_line(*report.target, step->unfinished_line);
+  }
+  running_.remove_if([&](const Running& step) { return step.target == report.target; });
+  if (report.status == Status::Failed) {
+    add_failure_details(report);
+  } else {
+    waiting_ += report_line(report);
+  }
+  if (!is_live_terminal() || running_.empty()) {
+    draw();
+  }
+}
+
+void Terminal::notice(const std::string& text) {
+  say(paint("note:", Colour::Yellow) + " " + text);
+}
+
+void Terminal::say(const std::string& line) {
+  const std::lock_guard lock(mutex_);
+  waiting_ += line + "\n";
+  draw();
+}
+
+void Terminal::tick() {
+  constexpr std::chrono::milliseconds kInterval(100);
+  std::unique_lock lock(mutex_);
+  while (!closing_.wait_for(lock, kInterval, [this] { return closed_; })) {
+    for (Running& step : running_) {
+      if (!step.output_folder.empty() && steady_seconds() > step.started + kSecondsBeforeOutputPath) {
+        waiting_ += paint(fmt::format("{:<8}{}  its outputs can be watched in {}", "running",
+                                      printable(step.target->label.text()),
+                                      printable(std::exchange(step.output_folder, {}))),
+                          Colour::Faint) +
+                    "\n";
+      }
+    }
+    draw();
+  }
+}
+
+void Terminal::draw() {
+  std::string text = live_lines_ > 0 ? fmt::format("\x1b[{}F\x1b[J", std::exchange(live_lines_, 0)) : "";
+  text += std::exchange(waiting_, {});
+  winsize size{};
+  if (is_live_terminal() && ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
+    const size_t width = size.ws_col > 0 ? size.ws_col : 100;
+    const size_t height = size.ws_row > 0 ? size.ws_row : 24;
+    for (auto step = running_.begin(); step != running_.end() && live_lines_ + 2 < height;
+         ++step, ++live_lines_) {
+      const std::string gpus = step->gpus > 0 ? ", " + counted(step->gpus, "gpu") : "";
+      const std::string_view drawing = trim(last_drawing(step->unfinished_line));
+      const std::string line = fmt::format(
+          "{}  {}{}  {}{}  {}", printable(step->target->label.text()), counted(step->cpus, "cpu"), gpus,
+          duration_text(steady_seconds() - step->started), progress_text(step->progress), printable(drawing));
+      text += paint("running ", Colour::Cyan) +
+              shortened(std::string(trim(line)), std::max<size_t>(width, 13) - 9) + "\n";
+    }
+  }
+  fwrite(text.data(), 1, text.size(), stderr);
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "engine/events.h"
+
+namespace mlbuild::cli {
+
+struct TerminalOptions {
+  bool quiet = false;       ///< A step's output is shown only if it fails.
+  bool list_cached = true;  ///< Whether a cached target with nothing to say gets a line.
+};
+
+/// Shows a build on standard error: lines that stay and, on a terminal, a live line for each running step.
+class Terminal : public BuildDisplay {
+ public:
+  explicit Terminal(TerminalOptions options) : options_(options) {}
+  Terminal(const Terminal&) = delete;
+  Terminal& operator=(const Terminal&) = delete;
+  ~Terminal() override;
+
+  void step_started(const Action& action, const Strings& reasons) override;
+  void step_staged(const Target& target, const std::string& output_folder) override;
+  void step_output(const Target& target, std::string_view bytes) override;
+  void step_progress(const Target& target, const Progress& progress) override;
+  void target_finished(const TargetReport& report) override;
+  void notice(const std::string& text) override;
+
+  /// Prints a line as it is.
+  void say(const std::string& line);
+
+ private:
+  struct Running {
+    const Target* target;
+    int cpus;
+    int gpus;
+    double started;
+    Progress progress;
+    std::string unfinished_line;
+    std::string output_folder;  ///< Cleared once it has been shown.
+  };
+
+  Running* find(const Target& target);
+  void add_output_line(const Target& target, std::string_view line);
+  void add_failure_details(const TargetReport& report);
+  void tick();
+
+  /// Writes the lines that wait, and the live ones below them.
+  void draw();
+
+  TerminalOptions options_;
+  std::mutex mutex_;
+  std::condition_variable closing_;
+  bool closed_ = false;
+  std::list<Running> running_;
+  std::string waiting_;
+  size_t live_lines_ = 0;
+  std::thread ticker_;
+};
+
+}  // namespace mlbuild::cli

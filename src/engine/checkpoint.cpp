@@ -1,0 +1,188 @@
+#include "engine/checkpoint.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "engine/describer.h"
+#include "exec/metrics.h"
+
+namespace mlbuild {
+namespace {
+
+void merge(HostInputs& into, const HostInputs& more) {
+  into.insert(into.end(), more.begin(), more.end());
+  std::ranges::sort(into);
+  into.erase(std::unique(into.begin(), into.end()), into.end());
+}
+
+/// Changes if an input that a step reads in place is written to.
+Digest mounted_stamp(const Action& action) {
+  std::vector<Digest> stamps;
+  for (const Material& material : action.materials) {
+    if (may_be_mounted(material)) {
+      stamps.push_back(material.scan.stamp);
+    }
+  }
+  return Digest::of(encode(stamps));
+}
+
+/// The values that belong to steps go on into the next run's history. Final ones are for it to report.
+void carry_history(Metrics history, const std::string& path) {
+  std::erase_if(history, [](const Metric& metric) { return metric.step == Metric::kNoStep; });
+  replace_file(path, metric_lines(history));
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(BuildContext& context, Cache& cache, const Action& action, const std::string& run,
+                       Start start)
+    : context_(context),
+      action_(action),
+      folder_(start == Start::Temporary ? context.store.scratch_path()
+                                        : context.store.layout().checkpoint(action.key)) {
+  const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
+  if (start != Start::Resume || !resume_unfinished()) {
+    // Without its origin, a half-removed folder is not resumed.
+    remove_tree(join_path(folder_, "origin"));
+    remove_tree(folder_);
+    make_folders(files().folder);
+    if (start != Start::Resume || action.target->grows.empty() || !seed_from_finished(cache)) {
+      make_folders(data_folder());
+    }
+  }
+  origin_.runs.push_back(run);
+  origin_.open = true;
+  origin_.started_ms = unix_milliseconds();
+  origin_.search_path = context_.host.view().search_path();
+  origin_.mounted_stamp = mounted_stamp(action);
+  origin_.guessed = *context_.host.usage(*action.target, "", false, 0).inputs;
+  write_origin();
+}
+
+CheckpointFiles Checkpoint::files() const {
+  return {join_path(folder_, "kept"), join_path(folder_, "trace")};
+}
+
+std::string Checkpoint::data_folder() const {
+  return join_path(files().folder, "checkpoint");
+}
+
+Strings Checkpoint::earlier_runs() const {
+  return {origin_.runs.begin(), origin_.runs.end() - 1};
+}
+
+void Checkpoint::write_origin() const {
+  replace_file(join_path(folder_, "origin"), seal(origin_));
+}
+
+bool Checkpoint::close_killed_attempt(Origin& origin) const {
+  if (origin.mounted_stamp != mounted_stamp(action_)) {
+    return false;
+  }
+  const std::string trace = try_read_file(files().trace).value_or("");
+  if (trace.empty()) {
+    merge(origin.used, origin.guessed);
+    origin.observed = origin.observed && context_.executor.abilities().observes;
+    return true;
+  }
+  const Host::Usage usage = context_.host.usage(*action_.target, trace, true, origin.started_ms);
+  merge(origin.used, *usage.inputs);
+  // Under another PATH, the trace cannot tell whether the same programs would be found.
+  return usage.changed.empty() && origin.search_path == context_.host.view().search_path();
+}
+
+bool Checkpoint::resume_unfinished() {
+  std::optional<Origin> origin = unseal<Origin>(try_read_file(join_path(folder_, "origin")).value_or(""));
+  if (!origin || list_folder(data_folder()).empty() || (origin->open && !close_killed_attempt(*origin))) {
+    return false;
+  }
+  HostState state(context_.host.view(), context_.digests);
+  if (!std::ranges::all_of(origin->used,
+                           [&](const HostInput& input) { return state.difference(input).empty(); })) {
+    return false;
+  }
+  const std::string metrics = join_path(files().folder, "metrics.jsonl");
+  MetricsReader reader;
+  try {
+    reader.feed(try_read_file(metrics).value_or(""));
+  } catch (const Error&) {
+    reader = {};  // Past a limit, which is what ended that attempt.
+  }
+  carry_history(reader.history(), metrics);
+  origin_ = std::move(*origin);
+  resumed_ = "resumed from the checkpoint of an unfinished run";
+  return true;
+}
+
+bool Checkpoint::seed_from_finished(Cache& cache) {
+  const Target& target = *action_.target;
+  Store& store = context_.store;
+  // Each seed is an empty file named VALUE@KEY.
+  std::multimap<double, std::string, std::greater<>> seeds;
+  for (const FolderEntry& entry : list_folder(store.layout().seeds(family_key(action_)))) {
+    const std::optional<double> value = parse_number(entry.name.substr(0, entry.name.find('@')));
+    if (value && *value < find_named(target.params, target.grows)->value.number()) {
+      seeds.emplace(*value, entry.name);
+    }
+  }
+  for (const auto& [value, name] : seeds) {
+    const ActionKey key{Digest::parse(name.substr(name.find('@') + 1)).value_or(Digest())};
+    for (const RunRecord& record : store.results(key)) {
+      remove_tree(data_folder());
+      if (!record.checkpoint.is_folder() || !cache.holds(record.result) ||
+          !store.get_copy(record.checkpoint, data_folder(), "", true)) {
+        continue;
+      }
+      origin_.runs = record.continues;
+      origin_.runs.push_back(record.result.run);
+      origin_.observed = record.result.observed;
+      if (const std::shared_ptr<const HostInputs> used = context_.host.load(record.result.host_inputs)) {
+        origin_.used = *used;
+      }
+      carry_history(decode<Metrics>(store.get_bytes(record.history).value_or("")).value_or(Metrics()),
+                    join_path(files().folder, "metrics.jsonl"));
+      resumed_ = fmt::format("resumed from {} {}", target.grows, name.substr(0, name.find('@')));
+      return true;
+    }
+  }
+  remove_tree(data_folder());
+  return false;
+}
+
+void Checkpoint::settle(Attempt& attempt) {
+  merge(origin_.used, *attempt.host_inputs);
+  origin_.observed = origin_.observed && attempt.observed;
+  origin_.open = false;
+  attempt.host_inputs = std::make_shared<const HostInputs>(origin_.used);
+  attempt.observed = origin_.observed;
+  if (attempt.tainted || !attempt.changed_host_file.empty()) {
+    remove_tree(join_path(folder_, "origin"));
+  } else {
+    write_origin();
+  }
+}
+
+Content Checkpoint::finish(bool keep, bool sync) {
+  const Target& target = *action_.target;
+  remove_tree(join_path(folder_, "origin"));
+  const RemovalGuard folder(folder_);
+  if (!keep || target.grows.empty() || !link_status_of(data_folder()).is_folder()) {
+    return {};
+  }
+  const Scan scan = scan_output(data_folder(), context_.digests);
+  if (scan.tree->empty()) {
+    return {};
+  }
+  context_.store.put_moved(data_folder(), scan, sync);
+  const std::string seeds = context_.store.layout().seeds(family_key(action_));
+  make_folders(seeds);
+  write_file(
+      join_path(seeds, find_named(target.params, target.grows)->value.text + "@" + action_.key.digest.hex()),
+      "");
+  return scan.content;
+}
+
+}  // namespace mlbuild

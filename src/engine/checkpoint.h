@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+
+#include "engine/cache.h"
+#include "engine/context.h"
+
+namespace mlbuild {
+
+/// The checkpoint of one attempt at an action, whose key's lock the caller holds. While its step is
+/// unfinished it is a folder in the store; when the step succeeds, one that grows becomes part of the result.
+class Checkpoint {
+ public:
+  enum class Start {
+    Resume,  ///< From an earlier attempt, else from a finished step that it grows from, else empty.
+    Empty,
+    Temporary,  ///< Empty, and apart from any earlier attempt's.
+  };
+
+  Checkpoint(BuildContext& context, Cache& cache, const Action& action, const std::string& run, Start start);
+
+  CheckpointFiles files() const;
+
+  /// Says what was resumed; empty if nothing was.
+  const std::string& resumed() const { return resumed_; }
+
+  /// The runs that wrote what was resumed.
+  Strings earlier_runs() const;
+
+  /// Adds what the earlier runs used to the attempt's host inputs, and keeps the folder for the next
+  /// attempt unless the attempt spoiled it.
+  void settle(Attempt& attempt);
+
+  /// After a success: stores the folder if it can seed later steps, and lets go of it.
+  Content finish(bool keep, bool sync);
+
+ private:
+  /// What the folder's content depends on, beyond the key.
+  struct Origin {
+    Strings runs;
+    HostInputs used;
+    bool observed = true;
+
+    // For an attempt that is killed before `settle`, whose trace is then read instead.
+    bool open = false;
+    int64_t started_ms = 0;
+    Strings search_path;
+    Digest mounted_stamp;
+    HostInputs guessed;
+
+    static auto fields(auto& self) {
+      return std::tie(self.runs, self.used, self.observed, self.open, self.started_ms, self.search_path,
+                      self.mounted_stamp, self.guessed);
+    }
+  };
+
+  bool resume_unfinished();
+  bool close_killed_attempt(Origin& origin) const;
+  bool seed_from_finished(Cache& cache);
+  void write_origin() const;
+  std::string data_folder() const;
+
+  BuildContext& context_;
+  const Action& action_;
+  std::string folder_;
+  Origin origin_;
+  std::string resumed_;
+};
+
+}  // namespace mlbuild

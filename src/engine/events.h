@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "exec/job.h"
+#include "graph/run_record.h"
+#include "graph/target.h"
+
+namespace mlbuild {
+
+enum class Status { Skipped, Cached, Ran, Failed, Stale };
+
+std::string_view status_name(Status status);
+
+/// How a target came out in this build.
+struct TargetReport {
+  const Target* target = nullptr;
+  Status status = Status::Skipped;
+  Strings reasons;
+  std::optional<Result> result;  ///< What is in mlbuild-out, with scraped metrics. A missed gate keeps it.
+  bool usable = false;           ///< Whether dependents may read it.
+  bool is_trial = false;         ///< Its failure is not the build's.
+  std::string error;
+  Strings hints;
+  std::string log_path;              ///< Of a run that failed.
+  std::vector<Named<Value>> chosen;  ///< The params that a sweep chose, for a trial or as the best.
+
+  double checked_at = 0;  ///< These three are on the steady clock.
+  double started_at = 0;
+  double finished_at = 0;
+};
+
+/// Told what happens, for people to watch. Calls come from many threads.
+class BuildDisplay {
+ public:
+  virtual ~BuildDisplay() = default;
+
+  virtual void step_started(const Action& action, const Strings& reasons) = 0;
+  virtual void step_staged(const Target& target, const std::string& output_folder) = 0;
+  virtual void step_output(const Target& target, std::string_view bytes) = 0;
+  virtual void step_progress(const Target& target, const Progress& progress) = 0;
+  virtual void target_finished(const TargetReport& report) = 0;
+  virtual void notice(const std::string& text) = 0;
+};
+
+/// The lasting record of runs. Calls come from many threads.
+class BuildHistory {
+ public:
+  virtual ~BuildHistory() = default;
+
+  struct Previous {
+    Manifest manifest;
+    bool failed = false;
+  };
+
+  /// What the target was before this build; nothing if it never ran.
+  virtual std::optional<Previous> previous(const std::string& label) = 0;
+
+  /// The state of the repository, for a step that reads these files.
+  virtual GitState git_state(const Action& action) = 0;
+
+  virtual void run_started(const RunRecord& record) = 0;
+  virtual void run_ended(RunDetails details) = 0;
+  virtual void run_found(RunDetails details) = 0;
+  virtual void outputs_placed(const std::string& label, const std::string& run) = 0;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,99 @@
+#include "engine/outputs.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "graph/scrape.h"
+
+namespace mlbuild {
+namespace {
+
+void refuse_links_into_sandbox(const Output& output, const Tree& tree, const std::string& folder) {
+  for (const TreeEntry& entry : tree) {
+    if (entry.content.kind == Content::Kind::Link &&
+        (is_within(entry.link, "/mlbuild") || is_within(entry.link, parent_path(folder)))) {
+      throw failure(fmt::format("output {} has a link, {}, to {}, which ends with the step", output.name,
+                                printable(entry.path), printable(entry.link)),
+                    "copy the file, or make the link relative");
+    }
+  }
+}
+
+Scan scan_declared(const Output& output, const std::string& folder, FileDigests& digests) {
+  const std::string subject = fmt::format("output {} ({})", output.name, printable(output.path));
+  for (std::string_view above = output.path; !above.empty();) {
+    if (link_status_of(join_path(folder, above)).is_link()) {
+      throw failure(fmt::format("{} is a link, or lies behind one", subject), "copy the file there instead");
+    }
+    above = parent_path(above);
+  }
+  const std::string path = join_path(folder, output.path);
+  Scan scan = link_status_of(folder).is_folder() ? scan_output(path, digests) : Scan();
+  if (scan.content.kind == Content::Kind::None) {
+    throw failure(fmt::format("the step did not write its {}", subject),
+                  fmt::format("write it to ${{{{outputs.{}}}}}", output.name));
+  }
+  if (output.shape != Output::Shape::Either &&
+      scan.content.is_folder() != (output.shape == Output::Shape::Folder)) {
+    throw failure(fmt::format("{} is declared as a {}, and is not one", subject,
+                              scan.content.is_folder() ? "file" : "folder"),
+                  "an output whose path ends in / is a folder");
+  }
+  if (scan.tree) {
+    refuse_links_into_sandbox(output, *scan.tree, folder);
+  }
+  return scan;
+}
+
+}  // namespace
+
+std::vector<Scan> scan_outputs(const Target& target, const std::string& folder, FileDigests& digests) {
+  std::vector<Scan> scans;
+  scans.reserve(target.outputs.size());
+  for (const Output& output : target.outputs) {
+    scans.push_back(scan_declared(output, folder, digests));
+  }
+  return scans;
+}
+
+Strings output_differences(const std::vector<Scan>& scans, const Result& stored, Store& store) {
+  Strings differences;
+  for (size_t i = 0; i < scans.size(); ++i) {
+    const MadeOutput& output = stored.outputs.at(i);
+    if (scans[i].content == output.content) {
+      continue;
+    }
+    const std::shared_ptr<const Tree> tree = scans[i].tree ? store.get_tree(output.content.digest) : nullptr;
+    differences.push_back(
+        fmt::format("output {} ({}) differs{}", output.name, printable(output.path),
+                    tree ? ": " + join(tree_differences(*tree, *scans[i].tree), ", ") : ""));
+  }
+  return differences;
+}
+
+void add_scraped_metrics(const Target& target, Result& result, Store& store) {
+  if (target.scrape.empty() || !result.log) {
+    return;
+  }
+  const std::string log = store.get_bytes(result.log).value_or("");
+  for (const Named<std::string>& pattern : target.scrape) {
+    if (const std::optional<double> value = scrape_last(log, pattern.value)) {
+      put_named(result.metrics, {pattern.name, *value});
+    }
+  }
+}
+
+Strings missed_gates(const Target& target, const Result& result) {
+  Strings misses;
+  for (const Named<Gate>& gate : target.expect) {
+    const Metric* metric = find_named(result.metrics, gate.name);
+    if (metric == nullptr || !gate.value.passes(metric->value)) {
+      misses.push_back(
+          fmt::format("expected {} {}, but it {}", printable(gate.name), gate.value.text(),
+                      metric != nullptr ? fmt::format("is {}", metric->value) : "was not reported"));
+    }
+  }
+  return misses;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,123 @@
+#include "engine/reasons.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+using Field = Manifest::Field;
+
+constexpr size_t kShortDigest = 8;
+constexpr size_t kMostFilesNamed = 10;
+
+class Differ {
+ public:
+  Differ(const Action& action, Store& store) : store_(store) {
+    for (const Material& material : action.materials) {
+      const bool is_source = material.input == nullptr;
+      materials_[{is_source ? "source" : "input",
+                  is_source ? material.path : join_path(material.input->name, material.path)}] = &material;
+    }
+  }
+
+  std::string changed(const Field& field, const std::string& old) const {
+    const Content before = Manifest::content_in(old);
+    const Content now = Manifest::content_in(field.value);
+    if ((field.kind == "source" || field.kind == "input") && before.kind != Content::Kind::None) {
+      return subject(field) + content_change(field, before, now);
+    }
+    return fmt::format("{}: {} -> {}", subject(field), shown(field.kind, old),
+                       shown(field.kind, field.value));
+  }
+
+  std::string came_or_went(const Field& field, std::string_view verb) const {
+    const bool has_value = field.kind != "source" && field.kind != "input" && !field.value.empty();
+    return fmt::format("{} {}{}", subject(field), verb,
+                       has_value ? ": " + shown(field.kind, field.value) : "");
+  }
+
+ private:
+  const Material* material_of(const Field& field) const {
+    const auto found = materials_.find({field.kind, field.name});
+    return found == materials_.end() ? nullptr : found->second;
+  }
+
+  std::string subject(const Field& field) const {
+    if (field.kind == "command" || field.name.empty()) {
+      return field.kind;
+    }
+    if (field.kind == "input_name" || field.kind == "at") {
+      return fmt::format("{} of input {}", field.kind == "at" ? "place" : "file name", field.name);
+    }
+    std::string text = field.kind + " " + printable(field.name);
+    if (const Material* material = field.kind == "input" ? material_of(field) : nullptr) {
+      text += " (" +
+              printable(material->producer != nullptr ? material->producer->label.text()
+                                                      : material->input->path) +
+              ")";
+    }
+    return text;
+  }
+
+  static std::string shown(const std::string& kind, const std::string& value) {
+    if (kind == "pass_env" && value != "unset") {
+      return "value " + value.substr(0, kShortDigest);
+    }
+    return printable(kind == "env" || value.empty() ? quote(value) : value);
+  }
+
+  std::string content_change(const Field& field, const Content& before, const Content& now) const {
+    if (before.digest == now.digest && now.is_file()) {
+      return now.kind == Content::Kind::Executable ? " became executable" : " is no longer executable";
+    }
+    const Material* material = material_of(field);
+    const std::shared_ptr<const Tree> old_tree =
+        before.is_folder() && now.is_folder() ? store_.get_tree(before.digest) : nullptr;
+    const std::shared_ptr<const Tree> tree =
+        !old_tree || material->scan.tree ? material->scan.tree : store_.get_tree(now.digest);
+    if (!old_tree || !tree) {
+      return fmt::format(" changed: {} -> {}", before.digest.hex().substr(0, kShortDigest),
+                         now.digest.hex().substr(0, kShortDigest));
+    }
+    Strings files = tree_differences(*old_tree, *tree);
+    if (files.size() > kMostFilesNamed) {
+      files[kMostFilesNamed - 1] = fmt::format("and {} more", files.size() - kMostFilesNamed + 1);
+      files.resize(kMostFilesNamed);
+    }
+    return ": " + join(files, ", ");
+  }
+
+  Store& store_;
+  std::map<std::pair<std::string, std::string>, const Material*> materials_;
+};
+
+}  // namespace
+
+Strings manifest_differences(const Manifest& before, const Action& action, Store& store) {
+  std::map<std::pair<std::string, std::string>, Field> left;
+  for (Field& field : before.parse()) {
+    left[{field.kind, field.name}] = field;
+  }
+  const Differ differ(action, store);
+  Strings reasons;
+  for (const Field& field : action.manifest.parse()) {
+    const auto old = left.extract({field.kind, field.name});
+    if (!old.empty() && old.mapped().value != field.value) {
+      reasons.push_back(differ.changed(field, old.mapped().value));
+    } else if (old.empty() && (field.kind != "input_name" || field.value.empty())) {
+      reasons.push_back(differ.came_or_went(field, "added"));
+    }
+  }
+  for (const auto& [name, field] : left) {
+    if (field.kind != "input_name" || field.value.empty()) {
+      reasons.push_back(differ.came_or_went(field, "removed"));
+    }
+  }
+  return reasons;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "base/lazy.h"
+#include "exec/job.h"
+
+namespace mlbuild {
+
+/// What a running step holds.
+struct Grant {
+  int cpus = 0;
+  uint64_t memory = 0;
+  Strings gpus;
+};
+
+/// Hands out CPUs, memory and GPUs. A step that wants more CPUs or memory than there are runs alone.
+/// Not thread-safe.
+class ResourcePool {
+ public:
+  ResourcePool(int cpus, const Lazy<Strings>& gpus);
+
+  bool has_free_cpu() const { return used_cpus_ < cpus_; }
+  bool fits(const Action& action) const;
+
+  /// The action must fit.
+  Grant take(const Action& action);
+  void give_back(const Grant& grant);
+
+ private:
+  uint64_t memory_for(const Action& action) const;
+
+  int cpus_;
+  Lazy<uint64_t> memory_;
+  const Lazy<Strings>& gpus_;
+  int used_cpus_ = 0;
+  uint64_t used_memory_ = 0;
+  Strings used_gpus_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,186 @@
+#include "engine/sweep.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "base/units.h"
+#include "engine/search.h"
+#include "os/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+/// Each rung has this many times the epochs of the one before, and is reached by one in this many trials.
+constexpr int64_t kReduction = 3;
+constexpr size_t kMostRungs = 4;
+
+struct Trial {
+  Point point;
+  std::vector<double> losses;  ///< At each rung that it finished; lower is better.
+  const TargetReport* last = nullptr;
+};
+
+class Sweep {
+ public:
+  Sweep(TrialRunner& runner, bool forced, TargetReport& report)
+      : runner_(runner),
+        forced_(forced),
+        report_(report),
+        sweep_(*report.target),
+        plan_(*sweep_.sweep),
+        search_(plan_) {
+    if (plan_.early_stopping) {
+      auto budget = static_cast<int64_t>(find_named(plan_.trial.params, plan_.trial.grows)->value.number());
+      while (budget > 1 && early_budgets_.size() + 1 < kMostRungs) {
+        budget = (budget + kReduction - 1) / kReduction;
+        early_budgets_.insert(early_budgets_.begin(), budget);
+      }
+    }
+  }
+
+  std::optional<Result> run() {
+    while (trials_.size() < plan_.max_trials) {
+      std::vector<size_t> batch = propose_batch();
+      if (batch.empty()) {
+        break;
+      }
+      for (size_t rung = 0; rung <= early_budgets_.size() && !batch.empty(); ++rung) {
+        if (!run_rung(batch, rung)) {
+          return std::nullopt;
+        }
+        std::erase_if(batch, [&](size_t index) { return !goes_on(index, rung); });
+      }
+    }
+    return conclude();
+  }
+
+ private:
+  /// Indexes of the trials, best first: those that went furthest, then by loss, then the earlier.
+  std::vector<size_t> ranking() const {
+    std::vector<size_t> order(trials_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [this](size_t index) {
+      const std::vector<double>& losses = trials_[index].losses;
+      return std::pair(-std::ssize(losses), losses.empty() ? 0 : losses.back());
+    });
+    return order;
+  }
+
+  /// A batch is chosen from the finished batches alone, so neither timing nor `max_trials` changes it.
+  std::vector<size_t> propose_batch() {
+    std::vector<Point> ranked;
+    for (const size_t index : ranking()) {
+      ranked.push_back(trials_[index].point);
+    }
+    std::vector<size_t> batch;
+    while (batch.size() < plan_.max_parallel && trials_.size() < plan_.max_trials) {
+      std::optional<Point> point = search_.propose(ranked);
+      if (!point) {
+        break;
+      }
+      batch.push_back(trials_.size());
+      trials_.push_back({std::move(*point), {}, nullptr});
+    }
+    return batch;
+  }
+
+  TrialRequest request_for(size_t index, size_t rung) const {
+    TrialRequest request{plan_.trial, search_.params_at(trials_[index].point)};
+    Target& target = request.target;
+    std::string name = fmt::format("trial-{}", index + 1);
+    if (rung < early_budgets_.size()) {
+      request.chosen.push_back({target.grows, Value::of_integer(early_budgets_[rung]), {}});
+      name += fmt::format("-{}-{}", target.grows, early_budgets_[rung]);
+      target.expect.clear();
+    }
+    for (const Named<Value>& param : request.chosen) {
+      put_named(target.params, param);
+    }
+    target.label = {sweep_.label.package, fmt::format("{}[{}]", sweep_.label.name, name)};
+    target.sources = sweep_.sources;
+    target.inputs = sweep_.inputs;
+    return request;
+  }
+
+  /// Says whether the sweep can go on.
+  bool run_rung(const std::vector<size_t>& batch, size_t rung) {
+    std::vector<TrialRequest> requests;
+    requests.reserve(batch.size());
+    for (const size_t index : batch) {
+      requests.push_back(request_for(index, rung));
+    }
+    const std::vector<const TargetReport*> reports = runner_.run_trials(std::move(requests), forced_);
+    throw_if_interrupted();
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const TargetReport& outcome = *reports[i];
+      if (outcome.status == Status::Stale || outcome.status == Status::Skipped) {
+        report_.status = outcome.status;
+        report_.reasons = {
+            fmt::format("{} is {}", outcome.target->label.text(), status_name(outcome.status))};
+        return false;
+      }
+      ran_ += outcome.started_at > 0 && outcome.status != Status::Cached ? 1 : 0;
+      Trial& trial = trials_[batch[i]];
+      trial.last = &outcome;
+      const Metric* metric = outcome.usable ? find_named(outcome.result->metrics, plan_.metric) : nullptr;
+      if (metric != nullptr && !std::isnan(metric->value)) {
+        trial.losses.push_back(plan_.minimize ? metric->value : -metric->value);
+      } else {
+        trial.losses.clear();
+      }
+    }
+    return true;
+  }
+
+  /// A trial goes on if it is in the best third of those that reached the rung, counting no later trial.
+  bool goes_on(size_t index, size_t rung) const {
+    if (trials_[index].losses.size() <= rung) {
+      return false;
+    }
+    int64_t reached = 1;
+    int64_t better = 0;
+    for (size_t other = 0; other < index; ++other) {
+      if (trials_[other].losses.size() > rung) {
+        ++reached;
+        better += trials_[other].losses[rung] <= trials_[index].losses[rung] ? 1 : 0;
+      }
+    }
+    return better < (reached + kReduction - 1) / kReduction;
+  }
+
+  Result conclude() {
+    const Trial& best = trials_.at(ranking().at(0));
+    if (best.losses.size() <= early_budgets_.size()) {
+      const TargetReport& first = *trials_[0].last;
+      throw failure(fmt::format("none of its {} gave a number for {}", counted(trials_.size(), "trial"),
+                                quote(plan_.metric)),
+                    first.usable ? choice_hint(plan_.metric, names_of(first.result->metrics))
+                                 : "the first failed: " + first.error);
+    }
+    report_.status = ran_ > 0 ? Status::Ran : Status::Cached;
+    report_.chosen = best.last->chosen;
+    report_.reasons = {fmt::format("{} is the best of {}", best.last->target->label.member(),
+                                   counted(trials_.size(), "trial"))};
+    return *best.last->result;
+  }
+
+  TrialRunner& runner_;
+  bool forced_;
+  TargetReport& report_;
+  const Target& sweep_;
+  const SweepPlan& plan_;
+  Search search_;
+  std::vector<int64_t> early_budgets_;  ///< The rungs before the last, which has the target's own value.
+  std::vector<Trial> trials_;
+  size_t ran_ = 0;
+};
+
+}  // namespace
+
+std::optional<Result> run_sweep(TrialRunner& runner, bool forced, TargetReport& report) {
+  return Sweep(runner, forced, report).run();
+}
+
+}  // namespace mlbuild

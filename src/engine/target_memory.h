@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/encoding.h"
+#include "graph/label.h"
+#include "graph/run_record.h"
+#include "os/journal.h"
+
+namespace mlbuild {
+
+/// The result that each target last had in mlbuild-out. It spares a build with nothing to do a read from the
+/// store for each target, and cannot mislead: a result names its key and outputs, and both are checked.
+class TargetMemory {
+ public:
+  explicit TargetMemory(std::string file) : journal_(std::move(file)) {}
+
+  static std::string file_in(const std::string& state_folder) { return state_folder + "/targets"; }
+
+  std::optional<Result> find(const Label& label) const {
+    const std::optional<std::string_view> row = journal_.find(Digest::of(label.text()));
+    return row ? decode<Result>(*row) : std::nullopt;
+  }
+
+  void put(const Label& label, const Result& result) {
+    journal_.put(Digest::of(label.text()), encode(result));
+  }
+  void save() { journal_.save(); }
+
+ private:
+  Journal journal_;
+};
+
+}  // namespace mlbuild

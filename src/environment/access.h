@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/encoding.h"
+#include "os/files.h"
+
+namespace mlbuild {
+
+/// Something that a step was seen to do. A trace is a sequence of these, encoded one after another.
+struct Access {
+  enum class Kind : uint8_t {
+    Lookup,         ///< It opened, ran or asked about a host path.
+    Listing,        ///< `process` read the names in a host folder.
+    Module,         ///< Python searched the folder `path` for `detail`.
+    PythonStarted,  ///< The listings so far of `process` were Python's, which reports its searches instead.
+    Missing,        ///< It looked in vain for a path among its own files.
+    Network,        ///< It tried to connect to an Internet address.
+  };
+
+  Kind kind = Kind::Lookup;
+  std::string path;
+  std::string detail;
+  FileStatus status;  ///< Of `path`, at that moment.
+  uint32_t process = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.path, self.detail, self.status, self.process);
+  }
+};
+
+using Trace = std::vector<Access>;
+
+/// Leaves out a last entry that was cut short: the step was held until it was whole, so it never acted on it.
+inline Trace decode_trace(std::string_view bytes) {
+  Trace trace;
+  for (Decoder decoder(bytes); !decoder.at_end();) {
+    Access access;
+    decoder.get(access);
+    if (!decoder.ok()) {
+      break;
+    }
+    trace.push_back(std::move(access));
+  }
+  return trace;
+}
+
+}  // namespace mlbuild

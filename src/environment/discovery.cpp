@@ -1,0 +1,203 @@
+#include "environment/discovery.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+using Kind = HostInput::Kind;
+
+/// Files that differ between equal machines, or change by themselves, and do not decide results.
+bool is_volatile(std::string_view path) {
+  constexpr std::array<std::string_view, 14> kFiles{
+      "/etc/ld.so.cache", "/etc/hostname",  "/etc/hosts",    "/etc/resolv.conf", "/etc/machine-id",
+      "/etc/localtime",   "/etc/timezone",  "/etc/passwd",   "/etc/group",       "/etc/nsswitch.conf",
+      "/etc/mtab",        "/etc/host.conf", "/etc/gai.conf", "/etc/ssl/certs"};
+  // Compiled Python is checked against its source, which the step looks at too.
+  return std::ranges::any_of(kFiles, [path](std::string_view file) { return is_within(path, file); }) ||
+         contains(path, "/__pycache__") || path.ends_with("/gconv-modules.cache");
+}
+
+/// Whether an access says something about the host. A folder that leads to a shown one does not.
+bool concerns_host(const Access& access, const HostView& view) {
+  const bool about_path = access.kind == Access::Kind::Lookup || access.kind == Access::Kind::Listing ||
+                          access.kind == Access::Kind::Module;
+  if (!about_path) {
+    return false;
+  }
+  const std::string path = normal_path(access.path);
+  return !is_volatile(path) && (!access.status.exists() || view.shows(path));
+}
+
+/// The accesses that concern the host, without the listings that Python made to find its modules.
+std::vector<const Access*> host_accesses(const Trace& trace, const HostView& view) {
+  std::vector<const Access*> kept;
+  for (const Access& access : trace) {
+    if (access.kind == Access::Kind::PythonStarted) {
+      std::erase_if(kept, [&](const Access* earlier) {
+        return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
+               earlier->path == access.path;
+      });
+    } else if (concerns_host(access, view)) {
+      kept.push_back(&access);
+    }
+  }
+  return kept;
+}
+
+class Discovery {
+ public:
+  Discovery(const Target& target, const HostView& view, FileDigests& digests)
+      : view_(view), state_(view, digests) {
+    // With a PATH of its own, the step's searches say nothing about the caller's.
+    own_path_ = find_named(target.env, "PATH") != nullptr;
+    for (const std::string& tool : target.tools) {
+      add_tool(tool);
+    }
+  }
+
+  void add_tool(const std::string& word) {
+    if (contains(word, "/")) {
+      add(Kind::File, view_.portable(word));
+    } else {
+      programs_.try_emplace(word, state_.resolve(word));
+    }
+  }
+
+  bool names_program(const std::string& word) {
+    return word.starts_with('/') ? status_of(word).is_executable()
+                                 : !contains(word, "/") && !state_.resolve(word).path.empty();
+  }
+
+  void add_access(const Access& access) {
+    if (access.kind == Access::Kind::Lookup && add_as_search(access)) {
+      return;
+    }
+    used_.insert(normal_path(access.path));
+    const Kind kind = access.kind == Access::Kind::Lookup    ? Kind::File
+                      : access.kind == Access::Kind::Listing ? Kind::Listing
+                                                             : Kind::Module;
+    add(kind, view_.portable(access.path), access.detail);
+  }
+
+  HostInputs finish() {
+    for (const auto& [name, resolution] : programs_) {
+      const std::string path = view_.portable(resolution.path);
+      inputs_.push_back({Kind::Program, name, path, resolution.state});
+      if (read_beside(resolution.path)) {
+        add(Kind::Anchor, name, path);
+      }
+      if (contains(resolution.path, "pyenv/shims/")) {
+        add(Kind::Variable, "PYENV_VERSION", view_.pyenv_version());
+      }
+    }
+    std::ranges::sort(inputs_);
+    inputs_.erase(std::unique(inputs_.begin(), inputs_.end()), inputs_.end());
+    return std::move(inputs_);
+  }
+
+ private:
+  void add(Kind kind, std::string name, std::string detail = {}) {
+    HostInput input{kind, std::move(name), std::move(detail), {}};
+    input.state = state_.state_of(input);
+    inputs_.push_back(std::move(input));
+  }
+
+  /// A look in a folder of PATH is recorded by the program's name, so that the text of PATH does not
+  /// matter. Says whether that covers the access.
+  bool add_as_search(const Access& access) {
+    const Strings& folders = view_.search_path();
+    const size_t position = std::ranges::find(folders, parent_path(access.path)) - folders.begin();
+    const std::string name(file_name(access.path));
+    if (own_path_ || position == folders.size() || name == "." || name == "..") {
+      return false;
+    }
+    const auto known = programs_.find(name);
+    const HostState::Resolution resolution = known != programs_.end() ? known->second : state_.resolve(name);
+    if (position >= resolution.folders_tried) {
+      return false;
+    }
+    programs_.try_emplace(name, resolution);
+    return true;
+  }
+
+  /// Two venvs have the same python and different packages. So if the step read anything else of a
+  /// program's installation, equal bytes in another place are not the same program.
+  bool read_beside(const std::string& program) const {
+    if (program.empty()) {
+      return false;
+    }
+    const std::string prefix = join_path(parent_path(parent_path(program)), "x");
+    const std::string_view inside = std::string_view(prefix).substr(0, prefix.size() - 1);
+    for (auto path = used_.lower_bound(inside); path != used_.end() && path->starts_with(inside); ++path) {
+      if (*path != parent_path(program)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  const HostView& view_;
+  HostState state_;
+  bool own_path_ = false;
+  std::map<std::string, HostState::Resolution> programs_;
+  std::set<std::string, std::less<>> used_;
+  HostInputs inputs_;
+};
+
+}  // namespace
+
+HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,
+                                FileDigests& digests) {
+  Discovery discovery(target, view, digests);
+  for (const Access* access : host_accesses(trace, view)) {
+    discovery.add_access(*access);
+  }
+  std::string text =
+      complete ? "" : join(target.command.words, " ") + (target.command.is_script ? " bash" : "");
+  std::ranges::replace_if(text, [](char letter) { return contains("\t\n;&|()<>`'\"=", {&letter, 1}); }, ' ');
+  for (const std::string_view word : split(text, ' ')) {
+    if (discovery.names_program(std::string(word))) {
+      discovery.add_tool(std::string(word));
+    }
+  }
+  return discovery.finish();
+}
+
+std::string changed_since_traced(const Trace& trace, int64_t started_ms, const HostView& view,
+                                 FileDigests& digests) {
+  // File times come from a clock that may lag by a tick.
+  constexpr int64_t kTickMs = 10;
+  const auto is_recent = [&](const std::string& path) {
+    return link_status_of(path).changed_ns / 1'000'000 >= started_ms - kTickMs;
+  };
+  HostState state(view, digests);
+  for (const Access* access : host_accesses(trace, view)) {
+    const FileStatus now = status_of(access->path);
+    if (now == access->status || !view.shows(normal_path(access->path))) {
+      continue;
+    }
+    bool changed = true;
+    if (access->kind == Access::Kind::Module && now.is_folder()) {
+      changed = std::ranges::any_of(
+          state.module_entries(access->path, access->detail),
+          [&](const std::string& entry) { return is_recent(join_path(access->path, entry)); });
+    } else if (access->kind == Access::Kind::Lookup && access->status.is_folder()) {
+      changed = !now.is_folder();
+    } else if (!access->status.exists()) {
+      // A link may lead to something that exists here and is hidden from the step.
+      changed = view.shows(real_path(access->path));
+    }
+    if (changed) {
+      return access->path;
+    }
+  }
+  return {};
+}
+
+}  // namespace mlbuild

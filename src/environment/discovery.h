@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "environment/access.h"
+#include "environment/host_state.h"
+#include "graph/target.h"
+
+namespace mlbuild {
+
+/// What a step that left this trace depends on, in its present state. Where the trace is not `complete`,
+/// the programs that the command names are added.
+HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,
+                                FileDigests& digests);
+
+/// A host file that is no longer as the step saw it; empty if there is none. Call it after discovery:
+/// together they show that the recorded states are the ones that the step used.
+std::string changed_since_traced(const Trace& trace, int64_t started_ms, const HostView& view,
+                                 FileDigests& digests);
+
+}  // namespace mlbuild

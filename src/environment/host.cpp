@@ -1,0 +1,73 @@
+#include "environment/host.h"
+
+#include "base/units.h"
+
+namespace mlbuild {
+
+Host::Host(const std::string& workspace_top, Store& store)
+    : store_(store),
+      view_([workspace_top, &store] { return HostView(workspace_top, store.layout().folder()); }) {}
+
+std::shared_ptr<const HostInputs> Host::load(const Digest& set) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<const HostInputs>& known = sets_[set];
+  if (!known) {
+    if (std::optional<HostInputs> stored = decode<HostInputs>(store_.get_bytes(set).value_or(""))) {
+      known = std::make_shared<const HostInputs>(std::move(*stored));
+    }
+  }
+  return known;
+}
+
+Host::Verdict Host::judge(const Digest& set) {
+  constexpr double kFreshSeconds = 1;
+  if (!set) {
+    return {};
+  }
+  const std::lock_guard lock(verdict_mutex_);
+  Judged& judged = verdicts_[set];
+  if (judged.when > steady_seconds() - kFreshSeconds) {
+    return judged.verdict;
+  }
+  const std::shared_ptr<const HostInputs> inputs = load(set);
+  if (!inputs) {
+    return {false, {}};
+  }
+  Strings differences;
+  HostState state(view(), store_.digests());
+  for (const HostInput& input : *inputs) {
+    if (std::string difference = state.difference(input);
+        !difference.empty() && !contains(differences, difference)) {
+      differences.push_back(std::move(difference));
+    }
+  }
+  judged = {{true, std::move(differences)}, steady_seconds()};
+  return judged.verdict;
+}
+
+Host::Usage Host::usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms) {
+  // A trace holds each file's status, so an equal trace of settled files has equal states.
+  const Trace accesses = decode_trace(trace);
+  const bool reusable =
+      complete && target.tools.empty() && find_named(target.env, "PATH") == nullptr &&
+      std::ranges::all_of(accesses, [&](const Access& access) {
+        return !access.status.is_file() || is_settled(access.status, started_ms * 1'000'000);
+      });
+  const Digest identity = Digest::of(trace);
+  Usage usage;
+  if (const std::lock_guard lock(mutex_); reusable && by_trace_.contains(identity)) {
+    usage.inputs = by_trace_.at(identity);
+  }
+  if (!usage.inputs) {
+    usage.inputs = std::make_shared<const HostInputs>(
+        discover_host_inputs(accesses, complete, target, view(), store_.digests()));
+  }
+  usage.changed = changed_since_traced(accesses, started_ms, view(), store_.digests());
+  if (reusable && usage.changed.empty()) {
+    const std::lock_guard lock(mutex_);
+    by_trace_[identity] = usage.inputs;
+  }
+  return usage;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "base/lazy.h"
+#include "environment/discovery.h"
+#include "store/store.h"
+
+namespace mlbuild {
+
+/// This machine as an environment: what steps see of it, and whether a result still holds on it. Thread-safe.
+class Host {
+ public:
+  Host(const std::string& workspace_top, Store& store);
+
+  const HostView& view() const { return view_.get(); }
+
+  /// A stored set of host inputs; null if the store has lost it.
+  std::shared_ptr<const HostInputs> load(const Digest& set);
+
+  struct Verdict {
+    bool known = true;  ///< False if the store has lost the set.
+    Strings differences;
+    bool holds() const { return known && differences.empty(); }
+  };
+
+  /// Compares a stored set with the host. An answer is reused for a second, as thousands of results
+  /// may share a set.
+  Verdict judge(const Digest& set);
+
+  struct Usage {
+    std::shared_ptr<const HostInputs> inputs;
+    std::string changed;  ///< A file that changed while the step ran, which makes `inputs` unreliable.
+  };
+
+  /// What a step used, from its encoded trace; and from its command, if the trace is not `complete`.
+  Usage usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms);
+
+ private:
+  struct Judged {
+    Verdict verdict;
+    double when = 0;
+  };
+
+  Store& store_;
+  Lazy<HostView> view_;
+  std::mutex verdict_mutex_;
+  std::unordered_map<Digest, Judged> verdicts_;
+  std::mutex mutex_;
+  std::unordered_map<Digest, std::shared_ptr<const HostInputs>> sets_;
+  std::unordered_map<Digest, std::shared_ptr<const HostInputs>> by_trace_;
+};
+
+}  // namespace mlbuild

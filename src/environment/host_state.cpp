@@ -1,0 +1,159 @@
+#include "environment/host_state.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+using Kind = HostInput::Kind;
+
+Digest digest_of_names(const Strings& names) {
+  return names.empty() ? Digest() : Digest::of(encode(names));
+}
+
+/// What `six.py`, `six/`, `six.cpython-312.so` and `Six-1.0.dist-info` have in common.
+std::string module_stem(std::string_view entry) {
+  return lowercase(entry.substr(0, entry.find_first_of(".-")));
+}
+
+std::string_view verb(const Digest& before, const Digest& now) {
+  if (!before) {
+    return "appeared";
+  }
+  return now ? "changed" : "is gone";
+}
+
+}  // namespace
+
+bool HostState::can_reach(const std::string& path) const {
+  return view_.shows(normal_path(path)) && view_.shows(real_path(path));
+}
+
+Digest HostState::file_state(const std::string& path) {
+  FileStatus status = status_of(path);
+  if (!status.exists() || !can_reach(path)) {
+    return {};
+  }
+  if (!status.is_file()) {
+    return Digest::of(status.is_folder() ? "folder" : "special");
+  }
+  try {
+    return Digest::of(encode(digests_.of(path, status)));
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+    return Digest::of(encode(status));
+  }
+}
+
+const Strings& HostState::listing(const std::string& folder) {
+  const auto [place, is_new] = listings_.try_emplace(folder);
+  const Descriptor opened =
+      is_new && can_reach(folder) ? try_open(folder, O_RDONLY | O_DIRECTORY) : Descriptor();
+  if (opened) {
+    for (FolderEntry& entry : list_folder(opened, folder)) {
+      if (entry.name != "__pycache__") {
+        place->second.push_back(std::move(entry.name));
+      }
+    }
+  }
+  return place->second;
+}
+
+Strings HostState::module_entries(const std::string& folder, const std::string& name) {
+  const std::string stem = module_stem(name);
+  const auto matches = [&](const std::string& entry) {
+    if (name.starts_with('*')) {
+      return entry.ends_with(name.substr(1));
+    }
+    if (name.starts_with('[')) {
+      return entry.ends_with("-info") &&
+             contains(try_read_file(join_path(folder, entry) + "/entry_points.txt").value_or(""), name);
+    }
+    return !stem.empty() && std::tolower(entry[0]) == stem[0] && module_stem(entry) == stem;
+  };
+  Strings entries;
+  std::ranges::copy_if(listing(folder), std::back_inserter(entries), matches);
+  return entries;
+}
+
+HostState::Resolution HostState::resolve(const std::string& program) {
+  Resolution resolution;
+  for (const std::string& folder : view_.search_path()) {
+    ++resolution.folders_tried;
+    const std::string path = join_path(folder, program);
+    const Digest state = file_state(path);
+    if (!state) {
+      continue;
+    }
+    resolution.state = resolution.state ? Digest::of(encode(std::vector{resolution.state, state})) : state;
+    if (status_of(path).is_executable()) {
+      resolution.path = path;
+      break;
+    }
+  }
+  return resolution;
+}
+
+Digest HostState::state_of(const HostInput& input) {
+  switch (input.kind) {
+    case Kind::File:
+      return file_state(view_.local(input.name));
+    case Kind::Listing:
+      return digest_of_names(listing(view_.local(input.name)));
+    case Kind::Module:
+      return digest_of_names(module_entries(view_.local(input.name), input.detail));
+    case Kind::Program:
+      return resolve(input.name).state;
+    case Kind::Anchor:
+      return Digest::of(view_.portable(real_path(std::string(parent_path(resolve(input.name).path)))));
+    case Kind::Variable:
+      return Digest::of(view_.pyenv_version());
+  }
+  return Digest::of("a kind from a later version");
+}
+
+std::string HostState::difference(const HostInput& input) {
+  const Digest now = state_of(input);
+  const std::string name = printable(input.name);
+  if (now == input.state) {
+    // The step may have run the program by its full path, which PATH no longer leads to.
+    const std::string former = view_.local(input.detail);
+    const bool moved = input.kind == Kind::Program && !former.empty() && resolve(input.name).path != former;
+    const Digest left_behind = moved ? file_state(former) : Digest();
+    return left_behind && left_behind != now ? fmt::format("host file {} changed", printable(input.detail))
+                                             : "";
+  }
+  switch (input.kind) {
+    case Kind::Listing:
+      return fmt::format("host folder {} has other entries", name);
+    case Kind::Module: {
+      const Strings entries = module_entries(view_.local(input.name), input.detail);
+      return fmt::format("Python module {} {}",
+                         printable(join_path(input.name, entries.empty() ? input.detail : entries[0])),
+                         verb(input.state, now));
+    }
+    case Kind::Program:
+    case Kind::Anchor: {
+      const std::string path = view_.portable(resolve(input.name).path);
+      if (path.empty() || input.detail.empty() || path == input.detail) {
+        return fmt::format("program {} {}", printable(path.empty() ? input.name : path),
+                           verb(input.state, now));
+      }
+      return fmt::format("program {}: {} -> {}", name, printable(input.detail), printable(path));
+    }
+    case Kind::Variable:
+      return fmt::format("{}: {} -> {}", name, quote(input.detail), quote(view_.pyenv_version()));
+    default:
+      return fmt::format("host file {} {}", name, verb(input.state, now));
+  }
+}
+
+}  // namespace mlbuild

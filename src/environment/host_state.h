@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "environment/host_view.h"
+#include "graph/run_record.h"
+#include "store/file_digests.h"
+
+namespace mlbuild {
+
+/// Reads what a step would find on the host now. It remembers listings, so make one for each look.
+class HostState {
+ public:
+  HostState(const HostView& view, FileDigests& digests) : view_(view), digests_(digests) {}
+
+  /// Where a search of PATH for a name ends.
+  struct Resolution {
+    std::string path;  ///< Empty if there is no such program.
+    size_t folders_tried = 0;
+    Digest state;  ///< Of the program, and of anything of its name that comes before it.
+  };
+  Resolution resolve(const std::string& program);
+
+  /// The present value for `input.state`.
+  Digest state_of(const HostInput& input);
+
+  /// How the host now differs from `input`, in words; empty if it does not.
+  std::string difference(const HostInput& input);
+
+  /// The entries of a folder that decide Python's search for `name`.
+  Strings module_entries(const std::string& folder, const std::string& name);
+
+ private:
+  bool can_reach(const std::string& path) const;
+  Digest file_state(const std::string& path);
+  const Strings& listing(const std::string& folder);
+
+  const HostView& view_;
+  FileDigests& digests_;
+  std::map<std::string, Strings> listings_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "environment/trainer.h"
+#include "graph/run_record.h"
+#include "graph/target.h"
+#include "os/scratch_folder.h"
+#include "store/scan.h"
+
+namespace mlbuild {
+
+/// A file or folder that a step reads.
+struct Material {
+  const Input* input = nullptr;  ///< Null for a source.
+  std::string path;  ///< A source's path from the root; or where it goes inside an input with several parts.
+  std::string origin;  ///< The user's file; or, for a stored one, its copy in mlbuild-out.
+  Scan scan;
+
+  const Target* producer = nullptr;  ///< Set if it is in the store.
+  const Result* result = nullptr;
+  const MadeOutput* output = nullptr;
+};
+
+/// A target with everything resolved that its step can see.
+struct Action {
+  const Target* target = nullptr;
+  std::vector<Material> materials;
+  Strings input_names;  ///< The file name of each of the target's inputs.
+  int cpus = 1;
+  int gpus = 0;
+  const Trainer* trainer = nullptr;
+
+  Manifest manifest;
+  ActionKey key;
+  double described_at = 0;  ///< On the steady clock.
+};
+
+/// How far a running step has come.
+struct Progress {
+  double done = 0;
+  double total = 0;  ///< 0 if unknown.
+  bool in_bytes = false;
+  Metrics latest;
+};
+
+/// Where a step with a checkpoint keeps what must outlast it.
+struct CheckpointFiles {
+  std::string folder;  ///< Holds `checkpoint/` and `metrics.jsonl`.
+  std::string trace;
+};
+
+/// One attempt at an action.
+struct Job {
+  const Action& action;
+  Strings gpus;
+  std::string log_path;
+  std::optional<CheckpointFiles> checkpoint;
+  std::function<void(const std::string&)> on_staged;  ///< With the folder where its outputs will appear.
+  std::function<void(std::string_view)> on_output;
+  std::function<void(const Progress&)> on_progress;
+  std::function<void(const std::string&)> on_notice;
+};
+
+/// How an attempt went.
+struct Attempt {
+  std::unique_ptr<RemovalGuard> folder;  ///< What the step left, with its outputs in `out`.
+  std::optional<Error> error;
+  Strings hints;
+  bool tainted = false;  ///< An input changed under it, so nothing that it wrote may be used.
+  Metrics history;
+  Metrics metrics;  ///< The last value of each.
+  std::shared_ptr<const HostInputs> host_inputs;
+  bool observed = true;
+  std::string changed_host_file;  ///< Its outputs are usable, but not reusable.
+  std::vector<Fact> facts;
+};
+
+/// A source is no longer as the action describes it. Nothing has run, so it can be described again.
+class SourceChanged : public Error {
+ public:
+  explicit SourceChanged(const std::string& path)
+      : Error(Kind::Failure, printable(path) + " kept changing as the step was about to start") {}
+};
+
+}  // namespace mlbuild

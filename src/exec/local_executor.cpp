@@ -1,0 +1,226 @@
+#include "exec/local_executor.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/embedded_file.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "exec/hints.h"
+#include "exec/landlock.h"
+#include "exec/step_monitor.h"
+#include "os/machine.h"
+
+namespace mlbuild {
+
+extern const EmbeddedFiles python_hook_files;
+
+namespace {
+
+Descriptor memory_file() {
+  Descriptor file(memfd_create("trace", MFD_CLOEXEC));
+  if (!file) {
+    throw system_failure("create", "a file in memory");
+  }
+  return file;
+}
+
+int exit_code(const SandboxExit& exit) {
+  return WIFSIGNALED(exit.wait_status) ? 128 + WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status);
+}
+
+std::optional<Error> error_of(const SandboxExit& exit) {
+  if (!exit.error.empty()) {
+    return failure(exit.error);
+  }
+  if (exit.wait_status == 0) {
+    return std::nullopt;
+  }
+  const std::string hint =
+      exit_code(exit) == 128 + SIGKILL ? "the system kills a step that way when memory runs out" : "";
+  if (WIFSIGNALED(exit.wait_status)) {
+    const int number = WTERMSIG(exit.wait_status);
+    return failure(fmt::format("ended by signal {} ({})", number, strsignal(number)), hint);
+  }
+  return failure(fmt::format("exit status {}", exit_code(exit)), hint);
+}
+
+std::string fallback_notice(const SandboxAbilities& abilities) {
+  return fmt::format(
+      "namespaces are denied here ({}), so steps run on copies, {}; see `mlbuild doctor`", abilities.denial,
+      abilities.isolation == Isolation::Landlock ? "confined by Landlock"
+                                                 : "and without Landlock they are not confined");
+}
+
+}  // namespace
+
+LocalExecutor::LocalExecutor(Spawner& spawner, Store& store, Host& host, std::string root)
+    : spawner_(spawner),
+      store_(store),
+      host_(host),
+      root_(std::move(root)),
+      shared_folder_([&store] {
+        std::string folder = store.scratch_path();
+        make_folders(join_path(folder, "anchor"));
+        make_folders(join_path(folder, "python"));
+        for (const EmbeddedFile& file : python_hook_files) {
+          write_file(fmt::format("{}/python/{}", folder, file.name), file.text);
+        }
+        return folder;
+      }),
+      abilities_([this] { return probe(); }) {}
+
+SandboxSite LocalExecutor::site(Isolation isolation) const {
+  return {isolation, host_.view(), store_.layout(), join_path(shared_folder_.get(), "anchor"),
+          join_path(shared_folder_.get(), "python")};
+}
+
+SandboxAbilities LocalExecutor::probe() const {
+  SandboxAbilities found;
+  const auto attempt = [&] {
+    SandboxSpec spec;
+    spec.isolation = found.isolation;
+    spec.anchor = site(found.isolation).anchor;
+    spec.host = host_.view().folders();
+    spec.command = {"true"};
+    spec.working_folder = "/";
+    const Descriptor null = open_file("/dev/null", O_RDWR);
+    return spawner_.start(spec, {null.get(), null.get(), null.get(), null.get()}).wait();
+  };
+  SandboxExit exit = attempt();
+  if (exit.denied) {
+    found.denial = exit.error;
+    found.isolation = landlock_available() ? Isolation::Landlock : Isolation::None;
+    exit = attempt();
+  }
+  found.observes = exit.observed;
+  return found;
+}
+
+Attempt LocalExecutor::run(const Job& job) {
+  // Trying first spares the usual case a probe.
+  if (!namespaces_denied_) {
+    if (std::optional<Attempt> attempt = run_isolated(job, Isolation::Namespaces)) {
+      return std::move(*attempt);
+    }
+    if (abilities().isolation != Isolation::Namespaces && !namespaces_denied_.exchange(true)) {
+      job.on_notice(fallback_notice(abilities()));
+    }
+  }
+  std::optional<Attempt> attempt = run_isolated(job, abilities().isolation);
+  if (!attempt) {
+    throw failure("the kernel has begun to deny namespaces", "see `mlbuild doctor`");
+  }
+  return std::move(*attempt);
+}
+
+std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation isolation) {
+  const Target& target = *job.action.target;
+  Attempt attempt;
+  attempt.folder = std::make_unique<RemovalGuard>(store_.scratch_path());
+  const std::string& folder = attempt.folder->path();
+  const Staged staged = stage(job.action, folder, store_, isolation == Isolation::Namespaces);
+  const SandboxSpec spec = describe_sandbox(job, folder, staged, site(isolation));
+  job.on_staged(join_path(folder, kOutputTree));
+
+  const Descriptor trace_file =
+      job.checkpoint ? open_file(job.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
+  const int64_t started_ms = unix_milliseconds();
+  auto [output, step_output] = make_pipe();
+  StepMonitor monitor(job, metrics_file(job, folder));
+  Sandbox sandbox = spawner_.start(
+      spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()});
+  step_output.close();
+  const SandboxExit exit = monitor.follow(sandbox, output);
+  if (exit.denied) {
+    return std::nullopt;
+  }
+
+  attempt.error = monitor.stopped() ? monitor.stopped() : error_of(exit);
+  attempt.facts = {{"sandbox", std::string(isolation_name(isolation))},
+                   {"exit_code", std::to_string(exit_code(exit))},
+                   {"peak_memory", std::to_string(exit.peak_memory)}};
+  attempt.history = monitor.metrics().history();
+  attempt.metrics = monitor.metrics().latest();
+  for (Metrics* metrics : {&attempt.history, &attempt.metrics}) {
+    for (Metric& metric : *metrics) {
+      metric.name = monitor.redactor().apply(metric.name);
+    }
+  }
+  if (!monitor.metrics().problem().empty()) {
+    job.on_notice(target.label.text() + ": " + monitor.metrics().problem());
+  }
+
+  lseek(trace_file.get(), 0, SEEK_SET);
+  const std::string trace = read_all(trace_file, "the step's trace");
+  Host::Usage usage = host_.usage(target, trace, exit.observed, started_ms);
+  attempt.host_inputs = std::move(usage.inputs);
+  attempt.changed_host_file = std::move(usage.changed);
+  attempt.observed = exit.observed;
+  if (!exit.observed && exit.error.empty() && !said_unobserved_.exchange(true)) {
+    job.on_notice(
+        "the kernel does not let mlbuild watch what steps use, so only the programs named in `command` and "
+        "`tools` are tracked");
+  }
+
+  if (attempt.error && !monitor.stopped()) {
+    const std::string work_tree = join_path(folder_seen_by_step(folder, isolation), kWorkTree);
+    attempt.hints = declaration_hints(
+        {job.action, decode_trace(trace), monitor.log_tail(), work_tree, root_, host_.view()});
+  }
+  check_mounted(staged, attempt);
+  return attempt;
+}
+
+void LocalExecutor::check_mounted(const Staged& staged, Attempt& attempt) {
+  for (const Material* material : staged.mounted) {
+    if (!is_unchanged(material->origin, material->scan, store_.digests())) {
+      attempt.tainted = true;
+      if (!attempt.error || attempt.error->kind() != Error::Kind::Interrupted) {
+        attempt.error =
+            failure(printable(material->origin) + " changed while the step ran, so its result is not kept",
+                    "build again when the file is complete");
+      }
+      return;
+    }
+  }
+}
+
+int LocalExecutor::open_shell(const Job& job) {
+  const Isolation isolation = abilities().isolation;
+  const RemovalGuard folder(store_.scratch_path());
+  const Staged staged = stage(job.action, folder.path(), store_, isolation == Isolation::Namespaces);
+  SandboxSpec spec = describe_sandbox(job, folder.path(), staged, site(isolation));
+
+  std::string script = "#!/bin/sh\nexec";
+  for (const std::string& word : spec.command) {
+    script += " " + shell_word(word);
+  }
+  write_file(join_path(folder.path(), "step"), script + "\n", 0755);
+  const std::string step = join_path(folder_seen_by_step(folder.path(), isolation), "step");
+  job.on_notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is kept",
+                            job.action.target->label.text(), step));
+
+  spec.command = {"bash", "--norc"};
+  spec.interactive = true;
+  spec.environment.push_back("TERM=" + environment_variable("TERM").value_or("dumb"));
+  spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");
+  const SandboxExit exit =
+      spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, memory_file().get()}).wait();
+
+  // bash cannot hand the terminal back to a process group outside its namespace.
+  const auto previous = signal(SIGTTOU, SIG_IGN);
+  tcsetpgrp(STDIN_FILENO, getpgrp());
+  signal(SIGTTOU, previous);
+  if (!exit.error.empty()) {
+    throw failure(exit.error);
+  }
+  return exit_code(exit);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include "base/lazy.h"
+#include "environment/host.h"
+#include "exec/job.h"
+#include "exec/spawner.h"
+#include "exec/step_spec.h"
+
+namespace mlbuild {
+
+/// What the kernel lets the sandbox do here.
+struct SandboxAbilities {
+  Isolation isolation = Isolation::Namespaces;
+  std::string denial;  ///< Why there are no namespaces.
+  bool observes = false;
+};
+
+/// Runs steps on this machine, each in a sandbox. Thread-safe.
+class LocalExecutor {
+ public:
+  /// `root` is the workspace's, for hints.
+  LocalExecutor(Spawner& spawner, Store& store, Host& host, std::string root);
+
+  /// A step that fails is reported in the Attempt. Throws SourceChanged, and what kept it from starting.
+  Attempt run(const Job& job);
+
+  /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
+  int open_shell(const Job& job);
+
+  /// Found by trying, at the first call.
+  const SandboxAbilities& abilities() const { return abilities_.get(); }
+
+ private:
+  SandboxSite site(Isolation isolation) const;
+  SandboxAbilities probe() const;
+
+  /// Nothing if the kernel denies the isolation.
+  std::optional<Attempt> run_isolated(const Job& job, Isolation isolation);
+  void check_mounted(const Staged& staged, Attempt& attempt);
+
+  Spawner& spawner_;
+  Store& store_;
+  Host& host_;
+  std::string root_;
+  Lazy<std::string> shared_folder_;
+  Lazy<SandboxAbilities> abilities_;
+  std::atomic<bool> namespaces_denied_ = false;
+  std::atomic<bool> said_unobserved_ = false;
+};
+
+}  // namespace mlbuild

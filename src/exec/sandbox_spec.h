@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/text.h"
+#include "environment/host_view.h"
+
+namespace mlbuild {
+
+enum class Isolation : uint8_t {
+  Namespaces,
+  Landlock,  ///< With copies in place of mounts.
+  None,      ///< Copies alone, on a kernel with neither.
+};
+
+std::string_view isolation_name(Isolation isolation);
+
+/// Something to show a step. Without namespaces it stays where it is, and `target` is unused.
+struct Mount {
+  std::string source;
+  std::string target;
+  bool writable = false;
+
+  static auto fields(auto& self) { return std::tie(self.source, self.target, self.writable); }
+};
+
+/// All that the keeper needs to run one step.
+struct SandboxSpec {
+  Isolation isolation = Isolation::Namespaces;
+  std::string anchor;  ///< An empty folder to build the new root on.
+  std::vector<HostFolder> host;
+  std::vector<Mount> mounts;  ///< Applied in order.
+  Strings devices;            ///< Beyond the usual few.
+  bool network = false;
+
+  Strings command;
+  Strings environment;
+  std::string working_folder;
+  bool interactive = false;
+
+  Strings own_folders;  ///< Accesses below these are not the host's, unless a host folder is nearer.
+  Strings unwatched;    ///< Accesses below these are never the host's.
+  std::string output_tree;
+  bool durable_trace = false;  ///< Write each access before the step goes on, to outlast a kill.
+
+  static auto fields(auto& self) {
+    return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
+                    self.command, self.environment, self.working_folder, self.interactive, self.own_folders,
+                    self.unwatched, self.output_tree, self.durable_trace);
+  }
+};
+
+/// The keeper's one message, sent when the step and all its children are gone.
+struct SandboxExit {
+  std::string error;    ///< Why the step could not be run.
+  bool denied = false;  ///< The kernel refuses this kind of isolation.
+  int wait_status = 0;
+  bool observed = false;
+  uint64_t peak_memory = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory);
+  }
+};
+
+/// What the keeper may be told meanwhile. A closed channel means kKill.
+constexpr std::string_view kTerminate = "terminate";
+constexpr std::string_view kKill = "kill";
+
+}  // namespace mlbuild

@@ -1,0 +1,118 @@
+#include "exec/spawner.h"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "exec/keeper.h"
+#include "os/files.h"
+
+namespace mlbuild {
+namespace {
+
+pid_t fork_into(unsigned long namespaces) {
+  return static_cast<pid_t>(syscall(SYS_clone, namespaces | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
+}
+
+void start_keeper(Channel::Message request, Channel& requests) {
+  const SandboxSpec spec = decode<SandboxSpec>(request.bytes).value();
+  const bool isolates = spec.isolation == Isolation::Namespaces;
+  std::optional<Identity> identity;
+  // Root does without a user namespace if it can, as inside one it could not read other users' files.
+  pid_t keeper = !isolates ? fork() : geteuid() == 0 ? fork_into(CLONE_NEWPID) : -1;
+  if (isolates && keeper < 0) {
+    identity = Identity{geteuid(), getegid()};
+    keeper = fork_into(CLONE_NEWUSER | CLONE_NEWPID);
+  }
+  if (keeper == 0) {
+    requests.close();
+    keep(spec, std::move(request.files), identity);
+    _exit(0);
+  }
+  if (keeper < 0) {
+    const bool denied = isolates && errno != EAGAIN && errno != ENOMEM;
+    const SandboxExit exit{system_failure("create", isolates ? "namespaces" : "a process").what(), denied};
+    Channel(std::move(request.files[kControlFile])).send(encode(exit));
+  }
+}
+
+/// Lets go of all that the caller passed down: a step must not inherit it, nor keep a pipe open.
+void close_inherited(int kept) {
+  const Descriptor null = open_file("/dev/null", O_RDWR);
+  for (const FolderEntry& entry : list_folder("/proc/self/fd")) {
+    const auto number = static_cast<int>(parse_number(entry.name).value_or(kept));
+    if (number == kept || number == null.get()) {
+      continue;
+    }
+    if (number <= STDERR_FILENO) {
+      dup2(null.get(), number);
+    } else {
+      close(number);
+    }
+  }
+}
+
+[[noreturn]] void serve(Channel requests) noexcept {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGCHLD}) {
+    signal(number, SIG_IGN);
+  }
+  close_inherited(requests.descriptor());
+  while (std::optional<Channel::Message> request = requests.receive()) {
+    if (request->files.size() == kKeeperFileCount) {
+      start_keeper(std::move(*request), requests);
+    }
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+Sandbox::~Sandbox() {
+  if (control_.descriptor() >= 0) {
+    tell(kKill);
+    wait();
+  }
+}
+
+SandboxExit Sandbox::wait() {
+  const std::optional<Channel::Message> message = control_.receive();
+  control_.close();
+  return decode<SandboxExit>(message ? message->bytes : "")
+      .value_or(SandboxExit{"the step's sandbox was killed"});
+}
+
+Spawner::Spawner() {
+  auto [ours, theirs] = Channel::make_pair();
+  process_ = fork();
+  if (process_ < 0) {
+    throw system_failure("create", "a process");
+  }
+  if (process_ == 0) {
+    ours.close();
+    serve(std::move(theirs));
+  }
+  requests_ = std::move(ours);
+}
+
+Spawner::~Spawner() {
+  requests_.close();
+  waitpid(process_, nullptr, 0);
+}
+
+Sandbox Spawner::start(const SandboxSpec& spec, const StepFiles& files) {
+  auto [ours, theirs] = Channel::make_pair();
+  const std::string request = encode(spec);
+  const std::lock_guard lock(mutex_);
+  if (!requests_.send(request, {theirs.descriptor(), files.input, files.output, files.error, files.trace})) {
+    throw failure("the process that starts steps is gone");
+  }
+  return Sandbox(std::move(ours));
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <mutex>
+
+#include "exec/sandbox_spec.h"
+#include "os/channel.h"
+
+namespace mlbuild {
+
+/// A running sandbox. Destroying it ends the step and waits until its processes are gone.
+class Sandbox {
+ public:
+  explicit Sandbox(Channel control) : control_(std::move(control)) {}
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  ~Sandbox();
+
+  /// Readable once `wait` would not block.
+  int descriptor() const { return control_.descriptor(); }
+
+  void tell(std::string_view order) const { control_.send(order); }
+  SandboxExit wait();
+
+ private:
+  Channel control_;
+};
+
+/// The standard streams of a step, and where its trace goes.
+struct StepFiles {
+  int input;
+  int output;
+  int error;
+  int trace;
+};
+
+/// A small child process that forks a keeper for each step. The build itself is large and has threads,
+/// which makes its own forks slow and unsafe; so make this first, before either is so.
+class Spawner {
+ public:
+  Spawner();
+  Spawner(const Spawner&) = delete;
+  Spawner& operator=(const Spawner&) = delete;
+  ~Spawner();
+
+  /// Thread-safe.
+  Sandbox start(const SandboxSpec& spec, const StepFiles& files);
+
+ private:
+  std::mutex mutex_;
+  Channel requests_;
+  pid_t process_ = 0;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,227 @@
+#include "exec/staging.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr uint64_t kLargestCopiedFile = kMiB;
+constexpr uint64_t kCopiedBytesForStep = 64 * kMiB;
+constexpr size_t kLargestCopiedSourceFolder = 4096;
+constexpr size_t kLargestCopiedInputFolder = 256;
+
+/// Each mount costs time, and the kernel allows 100,000. Past these, files are copied or only have read-only
+/// modes.
+constexpr size_t kMostMountedFiles = 20'000;
+constexpr size_t kMostProtectedFiles = 1000;
+
+/// The key does not cover times, so a copy has the same in every run: the start of 2000.
+void set_fixed_time(const std::string& path) {
+  constexpr timespec kTime{946'684'800, 0};
+  constexpr std::array kTimes{kTime, kTime};
+  utimensat(AT_FDCWD, path.c_str(), kTimes.data(), 0);
+}
+
+bool is_large_folder(const Material& material) {
+  const size_t most = material.input != nullptr ? kLargestCopiedInputFolder : kLargestCopiedSourceFolder;
+  return material.scan.tree &&
+         (material.scan.tree->size() > most || material.scan.content.size > kCopiedBytesForStep);
+}
+
+class Stager {
+ public:
+  Stager(const Action& action, const std::string& folder, Store& store, bool can_mount)
+      : action_(action), target_(*action.target), folder_(folder), store_(store), can_mount_(can_mount) {}
+
+  Staged run() {
+    make_folders(folder_);
+    for (const std::string_view part : {"work", "work/ws", "out", "tmp", "home"}) {
+      ensure_folder(std::string(part));
+    }
+    ensure_folder(join_path(kWorkTree, target_.label.package));
+    for (const Output& output : target_.outputs) {
+      const std::string place = join_path(kOutputTree, output.path);
+      ensure_folder(output.shape == Output::Shape::Folder ? place : std::string(parent_path(place)));
+    }
+    if (!target_.inputs.empty()) {
+      ensure_folder(std::string(kInputTree));
+      protect(std::string(kInputTree));
+    }
+    for (const Material& material : action_.materials) {
+      if (material.input == nullptr) {
+        put(material, join_path(kWorkTree, material.path));
+      }
+    }
+    for (const Input& input : target_.inputs) {
+      if (!input.absent) {
+        put_input(input);
+      }
+    }
+    return std::move(staged_);
+  }
+
+ private:
+  std::string full(const std::string& place) const { return join_path(folder_, place); }
+
+  void ensure_folder(const std::string& place) {
+    if (!made_.contains(place)) {
+      if (!parent_path(place).empty()) {
+        ensure_folder(std::string(parent_path(place)));
+      }
+      make_folders(full(place));
+      made_.insert(place);
+    }
+  }
+
+  /// Mounting a thing on itself makes it read-only, even to its owner.
+  void protect(const std::string& place) {
+    if (can_mount_) {
+      staged_.mounts.push_back({full(place), place, false});
+    }
+  }
+
+  void put_input(const Input& input) {
+    const std::string at = normal_path(join_path(kWorkTree, input.at));
+    for (const std::string& place :
+         input.at.empty() ? Strings{input_place(action_, input)} : Strings{input_place(action_, input), at}) {
+      if (place == at) {
+        protect(place);
+      }
+      bool is_empty = true;
+      for (const Material& material : action_.materials) {
+        if (material.input == &input) {
+          put(material, join_path(place, material.path));
+          is_empty = false;
+        }
+      }
+      if (is_empty) {
+        ensure_folder(place);
+      }
+    }
+  }
+
+  void put(const Material& material, const std::string& place) {
+    const Content& content = material.scan.content;
+    ensure_folder(std::string(parent_path(place)));
+    if (!content.is_folder()) {
+      put_file(material, content, material.origin, place);
+      return;
+    }
+    const std::shared_ptr<const Tree> tree =
+        material.producer != nullptr ? store_.get_tree(content, material.origin) : material.scan.tree;
+    if (!tree) {
+      throw lost(material);
+    }
+    ensure_folder(place);
+    if (material.producer == nullptr) {
+      store_.put_bytes(encode(*tree), shelf_for(material));
+    }
+    const bool holds_package = is_within(join_path(kWorkTree, target_.label.package), place);
+    if (can_mount_ && is_large_folder(material) && material.scan.mountable && !holds_package) {
+      mount_original(material, material.origin, place);
+      return;
+    }
+    for (const TreeEntry& entry : *tree) {
+      const std::string inner = join_path(place, entry.path);
+      if (entry.content.is_folder()) {
+        ensure_folder(inner);
+      } else if (entry.content.kind == Content::Kind::Link) {
+        make_link(entry.link, full(inner));
+      } else {
+        put_file(material, entry.content, join_path(material.origin, entry.path), inner);
+      }
+    }
+  }
+
+  void put_file(const Material& material, const Content& content, const std::string& origin,
+                const std::string& place) {
+    const bool stored = material.producer != nullptr;
+    const bool executable = content.kind == Content::Kind::Executable;
+    // Blobs have no executable bit, so a stored program is copied whatever its size.
+    if (can_mount_ && content.size > kLargestCopiedFile && staged_.mounts.size() < kMostMountedFiles &&
+        !(stored && executable)) {
+      write_file(full(place), "", 0444);
+      if (!stored) {
+        mount_original(material, origin, place);
+      } else if (store_.put_copy(origin, content.digest)) {
+        staged_.mounts.push_back({store_.layout().blob(content.digest), place, false});
+      } else {
+        throw lost(material);
+      }
+      return;
+    }
+    if (!stored) {
+      copy_source(material, content, origin, full(place));
+    } else if (!store_.get_copy(content, full(place), origin, false)) {
+      throw lost(material);
+    }
+    set_fixed_time(full(place));
+    if (material.input == nullptr && ++protected_ <= kMostProtectedFiles) {
+      protect(place);
+    }
+  }
+
+  void copy_source(const Material& material, const Content& content, const std::string& origin,
+                   const std::string& copy) {
+    if (!copy_checked(origin, copy, content.digest,
+                      content.kind == Content::Kind::Executable ? 0555 : 0444)) {
+      throw SourceChanged(origin);
+    }
+    if (content.size <= kLargestCopiedFile && kept_bytes_ + content.size <= kCopiedBytesForStep) {
+      kept_bytes_ += content.size;
+      store_.put_copy(copy, content.digest, shelf_for(material));
+    }
+  }
+
+  void mount_original(const Material& material, const std::string& origin, const std::string& place) {
+    staged_.mounts.push_back({origin, place, false});
+    if (std::ranges::find(staged_.mounted, &material) == staged_.mounted.end()) {
+      staged_.mounted.push_back(&material);
+    }
+  }
+
+  static Store::Shelf shelf_for(const Material& material) {
+    return material.input == nullptr ? Store::Shelf::Sources : Store::Shelf::Blobs;
+  }
+
+  static Error lost(const Material& material) {
+    const std::string label = material.producer->label.text();
+    return failure(
+        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build", label),
+        "build again, which makes it anew");
+  }
+
+  const Action& action_;
+  const Target& target_;
+  const std::string& folder_;
+  Store& store_;
+  bool can_mount_;
+  Staged staged_;
+  std::unordered_set<std::string> made_;
+  uint64_t kept_bytes_ = 0;
+  size_t protected_ = 0;
+};
+
+}  // namespace
+
+std::string input_place(const Action& action, const Input& input) {
+  return fmt::format("{}/{}/{}", kInputTree, input.name,
+                     action.input_names.at(&input - action.target->inputs.data()));
+}
+
+Staged stage(const Action& action, const std::string& folder, Store& store, bool can_mount) {
+  return Stager(action, folder, store, can_mount).run();
+}
+
+bool may_be_mounted(const Material& material) {
+  return material.producer == nullptr &&
+         (material.scan.content.size > kLargestCopiedFile || is_large_folder(material));
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "exec/job.h"
+#include "exec/sandbox_spec.h"
+#include "store/store.h"
+
+namespace mlbuild {
+
+// The parts of a step's folder. The tree of sources is one level down, for an input `at = "../data"`.
+constexpr std::string_view kWorkTree = "work/ws";
+constexpr std::string_view kInputTree = "in";
+constexpr std::string_view kOutputTree = "out";
+
+/// Where an input is, below the step's folder.
+std::string input_place(const Action& action, const Input& input);
+
+struct Staged {
+  std::vector<Mount> mounts;             ///< Targets are relative to the step's folder.
+  std::vector<const Material*> mounted;  ///< The user's files that the step reads in place.
+};
+
+/// Fills a new folder with what the step reads. Small files are copied and checked, so no later edit can
+/// reach them; large ones are left to be mounted if `can_mount`. Throws SourceChanged.
+Staged stage(const Action& action, const std::string& folder, Store& store, bool can_mount);
+
+/// Whether `stage` might leave some of it in place.
+bool may_be_mounted(const Material& material);
+
+}  // namespace mlbuild

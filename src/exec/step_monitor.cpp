@@ -1,0 +1,135 @@
+#include "exec/step_monitor.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr uint64_t kLargestLog = 256 * kMiB;
+constexpr uint64_t kLargestMetricsFile = 256 * kMiB;
+constexpr size_t kTailSize = 16 * kKiB;
+constexpr double kGraceSeconds = 5;
+constexpr int kTickMs = 100;
+
+}  // namespace
+
+StepMonitor::StepMonitor(const Job& job, std::string metrics_path)
+    : job_(job),
+      metrics_path_(std::move(metrics_path)),
+      redactor_(job.action.target->secrets),
+      started_(steady_seconds()) {}
+
+SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
+  fcntl(output.get(), F_SETFL, O_NONBLOCK);
+  std::array<pollfd, 3> watched{
+      {{sandbox.descriptor(), POLLIN, 0}, {output.get(), POLLIN, 0}, {interrupt_descriptor(), POLLIN, 0}}};
+  double next_look = started_ + kTickMs / 1000.0;
+  while (watched[0].revents == 0) {
+    poll(watched.data(), watched.size(), kTickMs);
+    if (watched[1].revents != 0 && !read_output(output)) {
+      watched[1].fd = -1;
+    }
+    if (watched[2].revents != 0) {
+      watched[2].fd = -1;
+    }
+    if (steady_seconds() > next_look) {
+      read_metrics(false);
+      next_look = steady_seconds() + kTickMs / 1000.0;
+    }
+    enforce_limits(sandbox);
+  }
+  SandboxExit exit = sandbox.wait();
+  while (read_output(output)) {
+  }
+  log(redactor_.finish());
+  read_metrics(true);
+  return exit;
+}
+
+/// Says whether there was something to read.
+bool StepMonitor::read_output(const Descriptor& output) {
+  std::array<char, 64 * kKiB> buffer;
+  const ssize_t size = read(output.get(), buffer.data(), buffer.size());
+  if (size > 0) {
+    log(redactor_.feed({buffer.data(), static_cast<size_t>(size)}));
+  }
+  return size > 0;
+}
+
+void StepMonitor::log(const std::string& text) {
+  if (text.empty()) {
+    return;
+  }
+  log_size_ += text.size();
+  if (log_size_ > kLargestLog) {
+    throw failure(fmt::format("the step printed more than the log limit of {}", size_text(kLargestLog)),
+                  "write bulk data to an output instead");
+  }
+  if (!log_) {
+    make_folders(std::string(parent_path(job_.log_path)));
+    log_ = open_file(job_.log_path, O_WRONLY | O_CREAT | O_APPEND);
+  }
+  write_all(log_, text, job_.log_path);
+  tail_ += text;
+  tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
+  job_.on_output(text);
+}
+
+void StepMonitor::read_metrics(bool is_end) {
+  const Descriptor file = try_open(metrics_path_, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+  const FileStatus status = status_of(file);
+  // A step may write the file anew rather than append, so what counts is read afresh at the end.
+  if (is_end || status.size < metrics_size_) {
+    metrics_ = {};
+    metrics_size_ = 0;
+  }
+  if (!status.is_file() || status.size == metrics_size_) {
+    return;
+  }
+  lseek(file.get(), static_cast<off_t>(metrics_size_), SEEK_SET);
+  read_chunks(file, metrics_path_, [&](std::string_view chunk) {
+    metrics_size_ += chunk.size();
+    if (std::max(metrics_size_, status.size) > kLargestMetricsFile) {
+      throw failure(
+          fmt::format("$MLBUILD_METRICS grew past the limit of {}", size_text(kLargestMetricsFile)));
+    }
+    metrics_.feed(chunk);
+  });
+  if (is_end) {
+    metrics_.finish();
+    return;
+  }
+  const Target& target = *job_.action.target;
+  const Named<Value>* epochs = find_named(target.params, target.grows.empty() ? "epochs" : target.grows);
+  Progress progress{static_cast<double>(metrics_.last_step()), epochs != nullptr ? epochs->value.number() : 0,
+                    false, metrics_.latest()};
+  for (Metric& metric : progress.latest) {
+    metric.name = redactor_.apply(metric.name);
+  }
+  job_.on_progress(progress);
+}
+
+void StepMonitor::enforce_limits(Sandbox& sandbox) {
+  const double now = steady_seconds();
+  const double timeout = job_.action.target->timeout;
+  const bool interrupted = interrupt_count() > 0;
+  if (!stopped_ && (interrupted || (timeout > 0 && now > started_ + timeout))) {
+    stopped_ = interrupted ? Error(Error::Kind::Interrupted, "interrupted")
+                           : failure(fmt::format("timed out after {}", duration_text(timeout)),
+                                     "raise its `timeout` if it needs longer");
+    kill_at_ = now + kGraceSeconds;
+    sandbox.tell(kTerminate);
+  } else if (stopped_ && (now > kill_at_ || interrupt_count() > 1)) {
+    sandbox.tell(kKill);
+  }
+}
+
+}  // namespace mlbuild

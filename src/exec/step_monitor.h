@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "exec/job.h"
+#include "exec/metrics.h"
+#include "exec/redactor.h"
+#include "exec/spawner.h"
+
+namespace mlbuild {
+
+/// Follows one running step: keeps its log, reads its metrics, and stops it at a timeout or an interrupt.
+class StepMonitor {
+ public:
+  StepMonitor(const Job& job, std::string metrics_path);
+
+  /// Returns when the step's processes are gone. `output` is the pipe that they write to.
+  SandboxExit follow(Sandbox& sandbox, const Descriptor& output);
+
+  /// Why the step was stopped, if it was.
+  const std::optional<Error>& stopped() const { return stopped_; }
+
+  const std::string& log_tail() const { return tail_; }
+  const MetricsReader& metrics() const { return metrics_; }
+  const Redactor& redactor() const { return redactor_; }
+
+ private:
+  bool read_output(const Descriptor& output);
+  void log(const std::string& text);
+  void read_metrics(bool is_end);
+  void enforce_limits(Sandbox& sandbox);
+
+  const Job& job_;
+  std::string metrics_path_;
+  Redactor redactor_;
+  Descriptor log_;
+  uint64_t log_size_ = 0;
+  std::string tail_;
+  MetricsReader metrics_;
+  uint64_t metrics_size_ = 0;
+  double started_;
+  double kill_at_ = 0;
+  std::optional<Error> stopped_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "exec/job.h"
+#include "exec/sandbox_spec.h"
+#include "exec/staging.h"
+
+namespace mlbuild {
+
+/// What all the steps of a build share.
+struct SandboxSite {
+  Isolation isolation;
+  const HostView& view;
+  const StoreLayout& layout;
+  std::string anchor;
+  std::string python_hook;  ///< The folder with sitecustomize.py.
+};
+
+/// Describes the sandbox for a job that is staged in `folder`, and writes its params there.
+SandboxSpec describe_sandbox(const Job& job, const std::string& folder, const Staged& staged,
+                             const SandboxSite& site);
+
+/// The step's folder, as the step sees it.
+std::string folder_seen_by_step(const std::string& folder, Isolation isolation);
+
+/// Its metrics file, as the build sees it.
+std::string metrics_file(const Job& job, const std::string& folder);
+
+}  // namespace mlbuild

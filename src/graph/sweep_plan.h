@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/target.h"
+
+namespace mlbuild {
+
+/// One param that a sweep varies.
+struct Dimension {
+  enum class Type { Float, Integer, Choice };
+
+  std::string name;
+  Type type = Type::Float;
+  double low = 0;
+  double high = 0;
+  bool logarithmic = false;
+  int points = 0;  ///< How many values a grid takes from a range; 0 for the default.
+  std::vector<Value> choices;
+};
+
+struct SweepPlan {
+  enum class Method { Tpe, Random, Grid };
+
+  /// The template. Its sources and inputs are resolved on the sweep's own Target.
+  Target trial;
+  std::vector<Dimension> space;
+  Method method = Method::Tpe;
+  std::string metric;
+  bool minimize = true;
+  size_t max_trials = 0;
+  size_t max_parallel = 1;
+  bool early_stopping = false;
+  uint64_t seed = 0;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,113 @@
+#include "store/file_digests.h"
+
+#include <fmt/format.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "os/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+/// A row of the journal, whose key is the device and inode.
+struct Memo {
+  uint64_t size;
+  uint64_t mode;
+  int64_t modified_ns;
+  int64_t changed_ns;
+  Digest digest;
+};
+
+Content file_content(const Digest& digest, const FileStatus& status) {
+  return {status.is_executable() ? Content::Kind::Executable : Content::Kind::File, digest, status.size};
+}
+
+/// Hashes what `file` holds, and shows each chunk to `also`.
+Digest hash_chunks(const Descriptor& file, std::string_view name, const ByteSink& also) {
+  constexpr uint64_t kLongRead = 256 * kMiB;
+  Hasher hasher;
+  uint64_t size = 0;
+  read_chunks(file, name, [&](std::string_view chunk) {
+    // Only a long read is cut short: after an interrupt, a step's inputs are still checked for its
+    // checkpoint.
+    if ((size += chunk.size()) > kLongRead) {
+      throw_if_interrupted();
+    }
+    hasher.update(chunk);
+    if (also) {
+      also(chunk);
+    }
+  });
+  return hasher.finish();
+}
+
+}  // namespace
+
+bool is_settled(const FileStatus& status, int64_t now_ns) {
+  constexpr int64_t kCoarsestTick = 2'000'000'000;
+  const bool modified_about_now =
+      status.modified_ns > now_ns - kCoarsestTick && status.modified_ns < now_ns + kCoarsestTick;
+  return status.changed_ns <= now_ns - kCoarsestTick && !modified_about_now;
+}
+
+Digest hash_file(const Descriptor& file, std::string_view name) {
+  return hash_chunks(file, name, {});
+}
+
+Content FileDigests::of(const std::string& path, FileStatus& status, int folder) {
+  if (const std::optional<std::string_view> row = journal_.find({status.device, status.inode})) {
+    Memo memo{};
+    std::memcpy(static_cast<void*>(&memo), row->data(), std::min(row->size(), sizeof(memo)));
+    if (memo.size == status.size && memo.mode == status.mode && memo.modified_ns == status.modified_ns &&
+        memo.changed_ns == status.changed_ns) {
+      return file_content(memo.digest, status);
+    }
+  }
+
+  constexpr int kAttempts = 3;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const int64_t began = unix_nanoseconds();
+    const Descriptor file(openat(folder, path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    if (!file) {
+      throw system_failure("read", path);
+    }
+    const Digest digest = hash_file(file, path);
+    // The caller's stat stands for the one before the read: it has the same inode, or this fails.
+    const FileStatus before = std::exchange(status, status_of(file));
+    if (status != before) {
+      continue;
+    }
+    if (is_settled(status, began)) {
+      const Memo memo{status.size, status.mode, status.modified_ns, status.changed_ns, digest};
+      journal_.put({status.device, status.inode}, {reinterpret_cast<const char*>(&memo), sizeof(memo)});
+    }
+    return file_content(digest, status);
+  }
+  throw failure(fmt::format("{} kept changing while it was read", printable(path)),
+                "build again when it is complete");
+}
+
+bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode) {
+  const Descriptor source = try_open(from, O_RDONLY | O_NONBLOCK);
+  const FileStatus status = status_of(source);
+  if (!status.is_file()) {
+    return false;
+  }
+  const Descriptor copy = open_file(to, O_RDWR | O_CREAT | O_EXCL, mode);
+  const bool cloned = status.size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
+  const Digest copied =
+      cloned ? hash_file(copy, to)
+             : hash_chunks(source, from, [&](std::string_view chunk) { write_all(copy, chunk, to); });
+  if (copied != digest) {
+    unlink(to.c_str());
+  }
+  return copied == digest;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "graph/content.h"
+#include "os/files.h"
+#include "os/journal.h"
+
+namespace mlbuild {
+
+/// Digests files, and remembers each digest for as long as stat says the same. Thread-safe.
+class FileDigests {
+ public:
+  explicit FileDigests(std::string journal) : journal_(std::move(journal)) {}
+
+  /// The content of the regular file at `path` below `folder`. `status` is what the caller has just
+  /// seen of it, and becomes that of the bytes that were read.
+  Content of(const std::string& path, FileStatus& status, int folder = AT_FDCWD);
+
+  void save() { journal_.save(); }
+
+ private:
+  Journal journal_;
+};
+
+/// Whether a write after `now_ns` is sure to change the status. A younger file could be written again
+/// within one tick of its filesystem's clock, which may be as coarse as 2 s.
+bool is_settled(const FileStatus& status, int64_t now_ns);
+
+/// Reads the whole file.
+Digest hash_file(const Descriptor& file, std::string_view name);
+
+/// Copies a file, and says whether the copy has that digest. If not, or if `from` cannot be opened,
+/// no copy is left.
+bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode);
+
+}  // namespace mlbuild

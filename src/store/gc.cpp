@@ -1,0 +1,213 @@
+#include "store/gc.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <unordered_map>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/files.h"
+#include "os/scratch_folder.h"
+
+namespace mlbuild {
+namespace {
+
+/// Something that is kept or removed whole, and the blobs that it needs.
+struct Item {
+  std::string path;  ///< Empty for a blob that nothing names.
+  std::string description;
+  int64_t used_ns = 0;
+  uint64_t size = 0;
+  std::vector<Digest> blobs;
+};
+
+struct Blob {
+  uint64_t size = 0;
+  int64_t written_ns = 0;
+  bool named = false;
+  bool kept = false;
+};
+
+void set_modified(const std::string& path, int64_t nanoseconds) {
+  const timespec time{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  const std::array times{time, time};
+  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+}
+
+class Collector {
+ public:
+  Collector(const StoreLayout& layout, const GcPolicy& policy) : layout_(layout), policy_(policy) {}
+
+  GcReport run() {
+    const FileLock lock = layout_.lock_contents(FileLock::Mode::Exclusive);
+    in_use_since_ =
+        ScratchFolder::sweep(layout_.area("in-progress")).value_or(std::numeric_limits<int64_t>::max());
+    list_blobs();
+    list_results(read_uses());
+    list_folders("checkpoints", "unfinished checkpoint ");
+    list_folders("failed", "folder of the failed run ");
+    list_folders("named-caches", "cache ");
+    for (const auto& [digest, blob] : blobs_) {
+      if (!blob.named || blob.written_ns >= in_use_since_) {
+        // A blob that nothing names is of least worth, whatever its age.
+        const bool in_use = blob.written_ns >= in_use_since_;
+        items_.push_back({"", "", in_use || !policy_.max_size ? blob.written_ns : 0, 0, {digest}});
+      }
+    }
+    std::ranges::stable_sort(items_, std::greater(), &Item::used_ns);
+    remove_from(keep_newest());
+    report_.sources = tree_size(layout_.area("sources"));
+    return report_;
+  }
+
+ private:
+  using Uses = std::unordered_map<uint64_t, int64_t>;
+
+  void list_blobs() {
+    layout_.for_each("blobs", [&](const Digest& digest, const std::string& path) {
+      const FileStatus status = link_status_of(path);
+      blobs_[digest] = {status.size, status.modified_ns};
+    });
+  }
+
+  Uses read_uses() const {
+    Uses uses;
+    for (const FolderEntry& entry : list_folder(layout_.area("uses"))) {
+      const std::string path = join_path(layout_.area("uses"), entry.name);
+      const int64_t time = status_of(path).modified_ns;
+      const std::string list = try_read_file(path).value_or("");
+      for (size_t at = 0; at + sizeof(uint64_t) <= list.size(); at += sizeof(uint64_t)) {
+        uint64_t key = 0;
+        std::memcpy(&key, list.data() + at, sizeof(key));
+        uses[key] = std::max(uses[key], time);
+      }
+      if (!policy_.preview) {
+        remove_tree(path);
+      }
+    }
+    return uses;
+  }
+
+  void list_results(const Uses& uses) {
+    layout_.for_each("results", [&](const Digest& key, const std::string& path) {
+      const FileStatus status = link_status_of(path);
+      Item item{path, "damaged result", status.modified_ns, status.size, {}};
+      if (const auto use = uses.find(key.low); use != uses.end() && use->second > item.used_ns) {
+        item.used_ns = use->second;
+        if (!policy_.preview) {
+          set_modified(path, item.used_ns);
+        }
+      }
+      for (const RunRecord& record : read_results(path).value_or(std::vector<RunRecord>())) {
+        item.description = record.label + " of " + time_text(record.started_ms);
+        std::ranges::copy(blobs_of(record, layout_), std::back_inserter(item.blobs));
+      }
+      std::ranges::sort(item.blobs);
+      item.blobs.erase(std::unique(item.blobs.begin(), item.blobs.end()), item.blobs.end());
+      std::erase_if(item.blobs, [&](const Digest& digest) { return !blobs_.contains(digest); });
+      for (const Digest& digest : item.blobs) {
+        blobs_[digest].named = true;
+      }
+      items_.push_back(std::move(item));
+    });
+  }
+
+  void list_folders(std::string_view area, const std::string& description) {
+    for (const FolderEntry& entry : list_folder(layout_.area(area))) {
+      const std::string path = join_path(layout_.area(area), entry.name);
+      items_.push_back(
+          {path, description + entry.name, link_status_of(path).modified_ns, tree_size(path), {}});
+    }
+  }
+
+  /// Returns how many of the items, which are sorted newest first, are kept.
+  size_t keep_newest() {
+    const double oldest = static_cast<double>(unix_nanoseconds()) - policy_.max_age.value_or(1e12) * 1e9;
+    for (size_t count = 0; count < items_.size(); ++count) {
+      const Item& item = items_[count];
+      uint64_t size = item.size;
+      for (const Digest& digest : item.blobs) {
+        size += blobs_[digest].kept ? 0 : blobs_[digest].size;
+      }
+      const bool in_use = item.used_ns >= in_use_since_;
+      const bool fits =
+          !policy_.max_size || (*policy_.max_size > 0 && report_.kept + size <= *policy_.max_size);
+      if (!in_use && (!fits || static_cast<double>(item.used_ns) < oldest)) {
+        return count;
+      }
+      report_.kept += size;
+      report_.in_use += in_use ? size : 0;
+      for (const Digest& digest : item.blobs) {
+        blobs_[digest].kept = true;
+      }
+    }
+    return items_.size();
+  }
+
+  void remove(const std::string& path, uint64_t size) {
+    if (policy_.preview) {
+      report_.freed += size;
+      return;
+    }
+    // A folder leaves its place whole, so that a kill cannot leave half a checkpoint to resume from.
+    const std::string doomed = join_path(layout_.area("in-progress"), "gc-" + random_name());
+    const bool moved = link_status_of(path).is_folder() && rename(path.c_str(), doomed.c_str()) == 0;
+    (remove_tree(moved ? doomed : path) ? report_.freed : report_.kept) += size;
+  }
+
+  void remove_from(size_t first) {
+    for (size_t i = first; i < items_.size(); ++i) {
+      if (!items_[i].path.empty()) {
+        remove(items_[i].path, items_[i].size);
+        report_.removed.push_back(items_[i].description);
+      }
+    }
+    for (const auto& [digest, blob] : blobs_) {
+      // A build stores its inputs without the lock, so look again at whether one just did.
+      if (!blob.kept && link_status_of(layout_.blob(digest)).modified_ns < in_use_since_) {
+        remove(layout_.blob(digest), blob.size);
+      }
+    }
+    if (!policy_.preview) {
+      remove_dead_seeds();
+    }
+  }
+
+  void remove_dead_seeds() const {
+    for (const FolderEntry& family : list_folder(layout_.area("seeds"))) {
+      const std::string folder = join_path(layout_.area("seeds"), family.name);
+      for (const FolderEntry& seed : list_folder(folder)) {
+        const std::optional<Digest> key = Digest::parse(seed.name.substr(seed.name.rfind('@') + 1));
+        if (key && !status_of(layout_.results({*key})).exists()) {
+          remove_tree(join_path(folder, seed.name));
+        }
+      }
+      if (list_folder(folder).empty()) {
+        remove_tree(folder);
+      }
+    }
+  }
+
+  const StoreLayout& layout_;
+  const GcPolicy& policy_;
+  int64_t in_use_since_ = 0;
+  std::unordered_map<Digest, Blob> blobs_;
+  std::vector<Item> items_;
+  GcReport report_;
+};
+
+}  // namespace
+
+GcReport collect_garbage(const StoreLayout& layout, const GcPolicy& policy) {
+  if (!layout.exists()) {
+    return {};
+  }
+  layout.open();
+  return Collector(layout, policy).run();
+}
+
+}  // namespace mlbuild

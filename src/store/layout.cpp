@@ -1,0 +1,107 @@
+#include "store/layout.h"
+
+#include <fmt/format.h>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "os/files.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kFormatPrefix = "mlbuild store ";
+constexpr std::string_view kFormat = "mlbuild store 1\n";
+
+}  // namespace
+
+bool StoreLayout::exists() const {
+  return status_of(area("format")).exists();
+}
+
+void StoreLayout::open() const {
+  const std::string format = try_read_file(area("format")).value_or("");
+  if (format == kFormat) {
+    return;
+  }
+  if (format.starts_with(kFormatPrefix)) {
+    throw failure(fmt::format("the store at {} has format {}, which this version cannot read",
+                              printable(folder_), printable(trim(format.substr(kFormatPrefix.size())))),
+                  "use a newer mlbuild, or set MLBUILD_CACHE_DIR to another folder");
+  }
+  make_folders(folder_);
+  replace_file(area("format"), kFormat);
+}
+
+std::string StoreLayout::area(std::string_view name) const {
+  return join_path(folder_, name);
+}
+
+std::string StoreLayout::fanned(std::string_view name, const Digest& digest) const {
+  return area(name) + "/" + digest.hex().insert(2, "/");
+}
+
+std::string StoreLayout::checkpoint(const ActionKey& key) const {
+  return join_path(area("checkpoints"), key.digest.hex());
+}
+
+std::string StoreLayout::seeds(const ActionKey& family) const {
+  return join_path(area("seeds"), family.digest.hex());
+}
+
+std::string StoreLayout::named_cache(std::string_view name) const {
+  return join_path(area("named-caches"), name);
+}
+
+void StoreLayout::for_each(std::string_view name,
+                           const std::function<void(const Digest&, const std::string&)>& visit) const {
+  for (const FolderEntry& fan : list_folder(area(name))) {
+    const std::string folder = join_path(area(name), fan.name);
+    for (const FolderEntry& entry : list_folder(folder)) {
+      if (const std::optional<Digest> digest = Digest::parse(fan.name + entry.name)) {
+        visit(*digest, join_path(folder, entry.name));
+      }
+    }
+  }
+}
+
+FileLock StoreLayout::lock_key(const ActionKey& key, const std::function<void()>& on_wait) const {
+  return FileLock::acquire(area("keys.lock"), key.digest.low, FileLock::Mode::Exclusive, on_wait);
+}
+
+FileLock StoreLayout::lock_contents(FileLock::Mode mode) const {
+  // Everyone passes the first lock on the way to the second, so a stream of builds cannot starve gc.
+  const FileLock turnstile = FileLock::acquire(area("contents.lock"), 0, mode);
+  return FileLock::acquire(area("contents.lock"), 1, mode);
+}
+
+std::optional<std::vector<RunRecord>> read_results(const std::string& path) {
+  return unseal<std::vector<RunRecord>>(try_read_file(path).value_or(""));
+}
+
+std::optional<std::string> read_checked(const std::string& path, const Digest& digest) {
+  std::optional<std::string> bytes = try_read_file(path);
+  return bytes && Digest::of(*bytes) == digest ? bytes : std::nullopt;
+}
+
+std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout) {
+  std::vector<Digest> blobs{record.result.host_inputs, record.result.log, record.history};
+  const auto add = [&](const Content& content) {
+    blobs.push_back(content.digest);
+    if (!content.is_folder()) {
+      return;
+    }
+    const std::string listing = read_checked(layout.blob(content.digest), content.digest).value_or("");
+    for (const TreeEntry& entry : decode_tree(listing).value_or(Tree())) {
+      blobs.push_back(entry.content.digest);
+    }
+  };
+  for (const MadeOutput& output : record.result.outputs) {
+    add(output.content);
+  }
+  add(record.checkpoint);
+  std::erase(blobs, Digest());
+  return blobs;
+}
+
+}  // namespace mlbuild

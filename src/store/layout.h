@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/run_record.h"
+#include "os/lock.h"
+
+namespace mlbuild {
+
+/// Where things are in a store, and its locks. docs/formats.md describes each part.
+class StoreLayout {
+ public:
+  /// Touches nothing on disk.
+  explicit StoreLayout(std::string folder) : folder_(std::move(folder)) {}
+
+  bool exists() const;
+
+  /// Makes an empty store if there is none. Throws if there is one in another format.
+  void open() const;
+
+  const std::string& folder() const { return folder_; }
+  std::string area(std::string_view name) const;
+
+  std::string blob(const Digest& digest) const { return fanned("blobs", digest); }
+  std::string source(const Digest& digest) const { return fanned("sources", digest); }
+  std::string results(const ActionKey& key) const { return fanned("results", key.digest); }
+  std::string checkpoint(const ActionKey& key) const;
+  std::string seeds(const ActionKey& family) const;
+  std::string named_cache(std::string_view name) const;
+
+  /// Calls `visit` with the digest and path of each file in "blobs", "sources" or "results".
+  void for_each(std::string_view name,
+                const std::function<void(const Digest&, const std::string&)>& visit) const;
+
+  /// Held while a step runs, so that a second build waits for its result.
+  FileLock lock_key(const ActionKey& key, const std::function<void()>& on_wait) const;
+
+  /// Builds share this while they add or take a result. gc and repair hold it alone.
+  FileLock lock_contents(FileLock::Mode mode) const;
+
+ private:
+  std::string fanned(std::string_view name, const Digest& digest) const;
+
+  std::string folder_;
+};
+
+/// The records in a results file, newest first. Nothing if it is damaged.
+std::optional<std::vector<RunRecord>> read_results(const std::string& path);
+
+/// A blob's bytes, if they are there and have that digest.
+std::optional<std::string> read_checked(const std::string& path, const Digest& digest);
+
+/// Every blob that a record needs, the files of its folders too where their listings can be read.
+std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout);
+
+}  // namespace mlbuild

@@ -1,0 +1,105 @@
+#include "store/output_folder.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+/// Makes each folder on the way, in place of any file or link that has its name.
+void make_real_folders(std::string folder, std::string_view below) {
+  for (const std::string_view name : split(below, '/')) {
+    folder = join_path(folder, name);
+    const FileStatus status = link_status_of(folder);
+    if (!status.is_folder()) {
+      unlink(folder.c_str());
+      make_folders(folder);
+    }
+  }
+}
+
+/// Leaves what was at `to`, if anything, at `from` or at `aside`.
+void swap_in(const std::string& from, const std::string& to, const std::string& aside) {
+  constexpr int kAttempts = 5;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_EXCHANGE) == 0) {
+      return;
+    }
+    if (errno == EACCES && link_status_of(to).is_folder() && chmod(to.c_str(), 0755) == 0) {
+      continue;
+    }
+    // NFS and some others cannot exchange, and there the folder is absent for a moment.
+    if (errno != ENOENT && remove_tree(aside)) {
+      rename(to.c_str(), aside.c_str());
+    }
+    if (rename(from.c_str(), to.c_str()) == 0) {
+      return;
+    }
+  }
+  const int code = errno;
+  rename(aside.c_str(), to.c_str());
+  throw system_failure("put in place", to, code);
+}
+
+}  // namespace
+
+OutputFolder::OutputFolder(std::string folder, Store& store)
+    : folder_(std::move(folder)), store_(store), scratch_([this] {
+        if (link_status_of(folder_).exists() && !status_of(folder_).is_folder()) {
+          unlink(folder_.c_str());
+        }
+        make_folders(folder_);
+        if (const std::string ignore = join_path(folder_, ".gitignore"); link_status_of(ignore).size == 0) {
+          write_file(ignore, "*\n");
+        }
+        make_real_folders(folder_, ".in-progress");
+        return ScratchFolder(join_path(folder_, ".in-progress"));
+      }) {}
+
+std::string OutputFolder::path_of(const Label& label, const std::string& output_path) const {
+  std::string path;
+  path.reserve(folder_.size() + label.package.size() + label.name.size() + output_path.size() + 4);
+  path.append(folder_).append("/").append(label.output_folder());
+  return output_path.empty() ? path : std::move(path.append("/").append(output_path));
+}
+
+Strings OutputFolder::altered(const Label& label, const std::vector<MadeOutput>& outputs) {
+  Strings paths;
+  for (const MadeOutput& output : outputs) {
+    try {
+      if (scan_output(path_of(label, output.path), store_.digests()).content == output.content) {
+        continue;
+      }
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Interrupted) {
+        throw;
+      }
+    }
+    paths.push_back(output.path);
+  }
+  return paths;
+}
+
+bool OutputFolder::place(const Label& label, const std::vector<MadeOutput>& outputs) {
+  const RemovalGuard draft(scratch_->new_path());
+  make_folders(draft.path());
+  for (const MadeOutput& output : outputs) {
+    const std::string path = join_path(draft.path(), output.path);
+    if (contains(output.path, "/")) {
+      make_folders(std::string(parent_path(path)));
+    }
+    if (!store_.get_copy(output.content, path, path_of(label, output.path), true)) {
+      return false;
+    }
+  }
+  const RemovalGuard aside(scratch_->new_path());
+  make_real_folders(folder_, parent_path(label.output_folder()));
+  swap_in(draft.path(), path_of(label, ""), aside.path());
+  return true;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/lazy.h"
+#include "graph/label.h"
+#include "store/store.h"
+
+namespace mlbuild {
+
+/// mlbuild-out: copies of stored outputs, for people and other tools to read. Thread-safe.
+class OutputFolder {
+ public:
+  OutputFolder(std::string folder, Store& store);
+
+  std::string path_of(const Label& label, const std::string& output_path) const;
+
+  /// The paths of the outputs that are not there as they were made.
+  Strings altered(const Label& label, const std::vector<MadeOutput>& outputs);
+
+  /// Replaces the target's folder in one step, and writes through no link. Returns false, and changes
+  /// nothing, if the store cannot supply the outputs.
+  bool place(const Label& label, const std::vector<MadeOutput>& outputs);
+
+ private:
+  std::string folder_;
+  Store& store_;
+  Lazy<ScratchFolder> scratch_;
+};
+
+}  // namespace mlbuild

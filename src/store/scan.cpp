@@ -1,0 +1,209 @@
+#include "store/scan.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace mlbuild {
+namespace {
+
+using Type = FolderEntry::Type;
+
+Digest stamp_of(const FileStatus& status) {
+  return Digest::of({reinterpret_cast<const char*>(&status), sizeof(status)});
+}
+
+Error special_file(const std::string& path) {
+  return failure(fmt::format("{} is a socket, pipe or device, which cannot be stored", printable(path)));
+}
+
+class FolderScanner {
+ public:
+  FolderScanner(const std::string& path, bool is_source, FileDigests& digests)
+      : path_(path),
+        top_(open_file(path, O_RDONLY | O_DIRECTORY)),
+        is_source_(is_source),
+        digests_(digests) {}
+
+  Scan run() {
+    list_all();
+    auto tree = std::make_shared<Tree>();
+    tree->reserve(entry_count_);
+    flatten(0, *tree);
+    digest_files(*tree);
+    return {content_of(*tree), std::move(tree), {stamp_high_, stamp_low_}, mountable_};
+  }
+
+ private:
+  struct Folder {
+    std::string path;
+    size_t parent = 0;
+    FileStatus status;
+    std::vector<FolderEntry> entries;
+    size_t first_child = 0;
+  };
+
+  std::string full(const std::string& path) const { return join_path(path_, path); }
+
+  /// A sum, so that the order of the threads does not matter.
+  void add_to_stamp(const Digest& stamp) {
+    stamp_high_ += stamp.high;
+    stamp_low_ += stamp.low;
+  }
+
+  /// Turns a link among sources into what it points to. Says whether the entry stays.
+  bool settle(const Folder& folder, FolderEntry& entry) {
+    if (!is_source_ && entry.type == Type::Other) {
+      throw special_file(full(join_path(folder.path, entry.name)));
+    }
+    if (!is_source_) {
+      return true;
+    }
+    if (entry.type == Type::Link) {
+      mountable_ = false;
+      const std::string path = full(join_path(folder.path, entry.name));
+      const FileStatus status = status_of(path);
+      // Editors leave hidden links to nowhere as their lock files.
+      if (!status.exists() && !entry.name.starts_with('.')) {
+        throw failure(fmt::format("{} is a link to {}, which does not exist", printable(path),
+                                  printable(read_link(path))));
+      }
+      entry.type = status.is_folder() ? Type::Folder : status.is_file() ? Type::File : Type::Other;
+    }
+    const bool stays = entry.type != Type::Other && !is_never_a_source(entry.name);
+    if (!stays) {
+      mountable_ = false;
+    }
+    return stays;
+  }
+
+  void list(size_t index) {
+    Folder& folder = folders_[index];
+    const Descriptor opened = open_file(full(folder.path), O_RDONLY | O_DIRECTORY);
+    folder.status = status_of(opened);
+    for (size_t above = index; above != 0;) {
+      above = folders_[above].parent;
+      if (folders_[above].status.inode == folder.status.inode &&
+          folders_[above].status.device == folder.status.device) {
+        throw failure(fmt::format("{} is a link to a folder that holds it", printable(full(folder.path))));
+      }
+    }
+    add_to_stamp(stamp_of(folder.status));
+    folder.entries = list_folder(opened, full(folder.path));
+    std::erase_if(folder.entries, [&](FolderEntry& entry) { return !settle(folder, entry); });
+  }
+
+  void list_all() {
+    folders_.emplace_back();
+    for (size_t level = 0; level < folders_.size();) {
+      const size_t end = folders_.size();
+      parallel_for(end - level, 4, [&](size_t i) { list(level + i); });
+      std::vector<Folder> children;
+      for (; level < end; ++level) {
+        Folder& folder = folders_[level];
+        folder.first_child = end + children.size();
+        entry_count_ += folder.entries.size();
+        for (const FolderEntry& entry : folder.entries) {
+          if (entry.type == Type::Folder) {
+            children.push_back({join_path(folder.path, entry.name), level});
+          }
+        }
+      }
+      std::ranges::move(children, std::back_inserter(folders_));
+    }
+  }
+
+  void flatten(size_t index, Tree& tree) {
+    size_t child = folders_[index].first_child;
+    for (const FolderEntry& entry : std::exchange(folders_[index].entries, {})) {
+      TreeEntry& added = tree.emplace_back();
+      added.path = join_path(folders_[index].path, entry.name);
+      if (entry.type == Type::Folder) {
+        added.content.kind = Content::Kind::Folder;
+        flatten(child++, tree);
+      } else if (entry.type == Type::Link) {
+        added.content.kind = Content::Kind::Link;
+        added.link = read_link(full(added.path));
+      }
+    }
+  }
+
+  void digest_files(Tree& tree) {
+    // Batches of neighbours keep the threads in different folders, and so off each other's locks.
+    const size_t batch = std::clamp<size_t>(tree.size() / 32, 4, 1024);
+    parallel_for((tree.size() + batch - 1) / batch, 1, [&](size_t number) {
+      Digest stamp;
+      for (size_t i = number * batch; i < std::min(tree.size(), (number + 1) * batch); ++i) {
+        if (tree[i].content.kind == Content::Kind::None) {
+          const Digest one = digest_file(tree[i]);
+          stamp = {stamp.high + one.high, stamp.low + one.low};
+        }
+      }
+      add_to_stamp(stamp);
+    });
+  }
+
+  Digest digest_file(TreeEntry& entry) {
+    FileStatus status = status_of(entry.path, top_.get());
+    if (!status.is_file()) {
+      throw system_failure("read", full(entry.path), status.exists() ? EISDIR : errno);
+    }
+    try {
+      entry.content = digests_.of(entry.path, status, top_.get());
+    } catch (const Error& error) {
+      throw Error(error.kind(), fmt::format("in {}: {}", printable(path_), error.what()), error.hint());
+    }
+    return stamp_of(status);
+  }
+
+  const std::string& path_;
+  Descriptor top_;
+  bool is_source_;
+  FileDigests& digests_;
+  std::vector<Folder> folders_;
+  size_t entry_count_ = 0;
+  std::atomic<uint64_t> stamp_high_ = 0;
+  std::atomic<uint64_t> stamp_low_ = 0;
+  std::atomic<bool> mountable_ = true;
+};
+
+Scan scan(const std::string& path, bool is_source, FileDigests& digests) {
+  FileStatus status = is_source ? status_of(path) : link_status_of(path);
+  if (status.is_file()) {
+    const Content content = digests.of(path, status);
+    return {content, nullptr, stamp_of(status)};
+  }
+  if (status.is_folder()) {
+    return FolderScanner(path, is_source, digests).run();
+  }
+  if (status.exists() && !status.is_link()) {
+    throw special_file(path);
+  }
+  return {{status.is_link() ? Content::Kind::Link : Content::Kind::None}};
+}
+
+}  // namespace
+
+Scan scan_source(const std::string& path, FileDigests& digests) {
+  return scan(path, true, digests);
+}
+
+bool is_unchanged(const std::string& path, const Scan& scan, FileDigests& digests) {
+  try {
+    const Scan now = scan_source(path, digests);
+    return now.content == scan.content && now.stamp == scan.stamp;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Scan scan_output(const std::string& path, FileDigests& digests) {
+  return scan(path, false, digests);
+}
+
+}  // namespace mlbuild

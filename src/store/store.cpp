@@ -1,0 +1,256 @@
+#include "store/store.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr mode_t kReadOnly = 0444;
+constexpr size_t kMostResultsForKey = 32;
+
+/// Steps are told paths in the store, and the tracer must recognise them, so they hold no links.
+std::string opened(const std::string& folder) {
+  StoreLayout(folder).open();
+  return real_path(folder);
+}
+
+mode_t mode_for(const Content& content, bool writable) {
+  return kReadOnly | (content.kind == Content::Kind::Executable ? 0111 : 0) | (writable ? 0222 : 0);
+}
+
+void sync_path(const std::string& path) {
+  if (fsync(open_file(path, O_RDONLY).get()) != 0 && errno != EINVAL) {
+    throw system_failure("write", path);
+  }
+}
+
+}  // namespace
+
+Store::Store(const std::string& folder, FileDigests& digests)
+    : layout_(opened(folder)), digests_(digests), scratch_(layout_.area("in-progress")) {}
+
+std::string Store::shelf_path(const Digest& digest, Shelf shelf) const {
+  return shelf == Shelf::Blobs ? layout_.blob(digest) : layout_.source(digest);
+}
+
+bool Store::has_sound(const std::string& path, const Digest& digest) {
+  FileStatus status = link_status_of(path);
+  if (!status.exists()) {
+    return false;
+  }
+  try {
+    if (status.is_file() && digests_.of(path, status).digest == digest) {
+      return true;
+    }
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+  }
+  remove_tree(path);
+  return false;
+}
+
+void Store::install(const std::string& draft, const std::string& path, bool sync) {
+  if (sync) {
+    sync_path(draft);
+  }
+  if (rename(draft.c_str(), path.c_str()) != 0) {
+    make_folders(std::string(parent_path(path)));
+    if (link_status_of(path).is_folder()) {
+      remove_tree(path);
+    }
+    rename_file(draft, path);
+  }
+}
+
+Digest Store::put_bytes(std::string_view bytes, Shelf shelf) {
+  const Digest digest = Digest::of(bytes);
+  const std::string path = shelf_path(digest, shelf);
+  if (const std::lock_guard lock(mutex_); written_.contains(path)) {
+    return digest;
+  }
+  if (!has_sound(path, digest) || !touch_file(path)) {
+    const std::string draft = scratch_path();
+    write_file(draft, bytes, kReadOnly);
+    install(draft, path, false);
+  }
+  const std::lock_guard lock(mutex_);
+  written_.insert(path);
+  return digest;
+}
+
+bool Store::put_copy(const std::string& path, const Digest& digest, Shelf shelf) {
+  const std::string stored = shelf_path(digest, shelf);
+  if (has_sound(stored, digest)) {
+    return true;
+  }
+  const std::string draft = scratch_path();
+  if (!copy_checked(path, draft, digest, kReadOnly)) {
+    return false;
+  }
+  install(draft, stored, false);
+  return true;
+}
+
+void Store::put_moved(const std::string& path, const Scan& scan, bool sync) {
+  const auto move_file = [&](const std::string& file, const Digest& digest) {
+    // A file with other names could be changed through them, from a named cache for example.
+    struct stat status{};
+    const bool alone = lstat(file.c_str(), &status) == 0 && status.st_nlink == 1;
+    if (alone && chmod(file.c_str(), kReadOnly) == 0 && touch_file(file)) {
+      install(file, layout_.blob(digest), sync);
+    } else if (!put_copy(file, digest)) {
+      throw failure(printable(file) + " changed after its step ended");
+    }
+  };
+  if (scan.content.is_file()) {
+    move_file(path, scan.content.digest);
+    return;
+  }
+  // Syncing the files one by one after starting them all lets the filesystem commit them as a group.
+  for (const TreeEntry& entry : *scan.tree) {
+    if (sync && entry.content.is_file()) {
+      sync_file_range(try_open(join_path(path, entry.path), O_RDONLY).get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+    }
+  }
+  for (const TreeEntry& entry : *scan.tree) {
+    if (entry.content.is_file()) {
+      move_file(join_path(path, entry.path), entry.content.digest);
+    }
+  }
+  put_bytes(encode(*scan.tree));
+}
+
+std::optional<std::string> Store::get_bytes(const Digest& digest) {
+  const std::string path = layout_.blob(digest);
+  std::optional<std::string> bytes = read_checked(path, digest);
+  if (!bytes && !has_sound(path, digest)) {
+    const std::lock_guard lock(mutex_);
+    written_.erase(path);
+  }
+  return bytes;
+}
+
+std::shared_ptr<const Tree> Store::get_tree(const Digest& digest) {
+  std::optional<std::string> bytes = get_bytes(digest);
+  if (!bytes) {
+    bytes = read_checked(layout_.source(digest), digest);
+  }
+  std::optional<Tree> tree = decode_tree(bytes.value_or(""));
+  return tree ? std::make_shared<const Tree>(std::move(*tree)) : nullptr;
+}
+
+std::shared_ptr<const Tree> Store::get_tree(const Content& folder, const std::string& spare) {
+  if (std::shared_ptr<const Tree> tree = get_tree(folder.digest); tree || spare.empty()) {
+    return tree;
+  }
+  const Scan scan = scan_output(spare, digests_);
+  if (scan.content != folder) {
+    return nullptr;
+  }
+  put_bytes(encode(*scan.tree));
+  return scan.tree;
+}
+
+bool Store::get_file(const Content& content, const std::string& to, const std::string& spare, bool writable) {
+  const auto copy = [&] {
+    return copy_checked(layout_.blob(content.digest), to, content.digest, mode_for(content, writable));
+  };
+  return copy() || (put_copy(spare, content.digest) && copy());
+}
+
+bool Store::get_copy(const Content& content, const std::string& to, const std::string& spare, bool writable) {
+  if (!content.is_folder()) {
+    return get_file(content, to, spare, writable);
+  }
+  const std::shared_ptr<const Tree> tree = get_tree(content, spare);
+  if (!tree) {
+    return false;
+  }
+  make_folders(to);
+  for (const TreeEntry& entry : *tree) {
+    const std::string path = join_path(to, entry.path);
+    if (entry.content.is_folder()) {
+      make_folders(path);
+    } else if (entry.content.kind == Content::Kind::Link) {
+      make_link(entry.link, path);
+    } else if (!get_file(entry.content, path, spare.empty() ? "" : join_path(spare, entry.path), writable)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::vector<RunRecord> Store::results(const ActionKey& key) {
+  const std::string path = layout_.results(key);
+  std::vector<RunRecord> records = read_results(path).value_or(std::vector<RunRecord>());
+  std::erase_if(records, [&](const RunRecord& record) {
+    return record.result.key != key ||
+           std::ranges::any_of(record.result.outputs, [](const MadeOutput& output) {
+             return output.path.empty() || leaves_folder(normal_path(output.path));
+           });
+  });
+  if (!records.empty()) {
+    touch_file(path);
+  }
+  return records;
+}
+
+void Store::write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync) {
+  if (records.empty()) {
+    remove_tree(layout_.results(key));
+    return;
+  }
+  const std::string draft = scratch_path();
+  write_file(draft, seal(records));
+  install(draft, layout_.results(key), sync);
+}
+
+void Store::put_result(const RunRecord& record, bool sync) {
+  std::vector<RunRecord> records{record};
+  for (RunRecord& other : results(record.result.key)) {
+    if (other.result.host_inputs != record.result.host_inputs && records.size() < kMostResultsForKey) {
+      records.push_back(std::move(other));
+    }
+  }
+  write_results(record.result.key, records, sync);
+}
+
+void Store::discard(const RunRecord& record) {
+  std::vector<RunRecord> records = results(record.result.key);
+  std::erase_if(records, [&](const RunRecord& other) { return other.result.run == record.result.run; });
+  write_results(record.result.key, records, false);
+  for (const Digest& digest : blobs_of(record, layout_)) {
+    has_sound(layout_.blob(digest), digest);
+  }
+}
+
+void Store::note_uses(std::vector<ActionKey> keys) noexcept {
+  if (keys.empty()) {
+    return;
+  }
+  try {
+    // One small file for each distinct list costs far less than touching every result.
+    std::string list;
+    for (const ActionKey& key : keys) {
+      list.append(reinterpret_cast<const char*>(&key.digest.low), sizeof(key.digest.low));
+    }
+    const std::string path = join_path(layout_.area("uses"), Digest::of(list).hex());
+    if (!touch_file(path)) {
+      const std::string draft = scratch_path();
+      write_file(draft, list);
+      install(draft, path, false);
+    }
+  } catch (const std::exception&) {
+    return;  // The results only look older to gc.
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "os/scratch_folder.h"
+#include "store/layout.h"
+#include "store/scan.h"
+
+namespace mlbuild {
+
+/// One build's use of a store. Thread-safe. Its invariants:
+///
+///  1. A file appears whole, by rename, or not at all.
+///  2. A result appears after its blobs, and gc removes it before them.
+///  3. Nothing is trusted for its name: a blob is checked on its way out, and a damaged one is removed.
+///  4. gc keeps whatever was written or touched since the oldest running build began.
+class Store {
+ public:
+  enum class Shelf {
+    Blobs,    ///< Trimmed by gc.
+    Sources,  ///< Code that the lineage names, which gc keeps.
+  };
+
+  Store(const std::string& folder, FileDigests& digests);
+
+  const StoreLayout& layout() const { return layout_; }
+  FileDigests& digests() { return digests_; }
+
+  /// A free path on the store's filesystem, removed with this object at the latest.
+  std::string scratch_path() { return scratch_.new_path(); }
+
+  Digest put_bytes(std::string_view bytes, Shelf shelf = Shelf::Blobs);
+
+  /// Stores a copy of a file, unless the store has it. Says whether it is there now.
+  bool put_copy(const std::string& path, const Digest& digest, Shelf shelf = Shelf::Blobs);
+
+  /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.
+  void put_moved(const std::string& path, const Scan& scan, bool sync);
+
+  /// These give nothing for a blob that is missing or damaged.
+  std::optional<std::string> get_bytes(const Digest& digest);
+  std::shared_ptr<const Tree> get_tree(const Digest& digest);
+
+  /// Writes stored content to the new path `to`. `spare` is where another copy may be, to repair the
+  /// store from. Says whether all of it could be had.
+  bool get_copy(const Content& content, const std::string& to, const std::string& spare, bool writable);
+
+  /// The listing of a stored folder, repaired from `spare` if need be.
+  std::shared_ptr<const Tree> get_tree(const Content& folder, const std::string& spare);
+
+  /// The results for a key, newest first. Counts as a use of them.
+  std::vector<RunRecord> results(const ActionKey& key);
+
+  /// Replaces any result with the same key and host inputs. The caller holds the key's lock.
+  void put_result(const RunRecord& record, bool sync);
+
+  /// Removes a result that cannot be served, and those of its blobs that are damaged.
+  /// The caller holds the key's lock.
+  void discard(const RunRecord& record);
+
+  /// Tells gc that these results were used without being read.
+  void note_uses(std::vector<ActionKey> keys) noexcept;
+
+ private:
+  std::string shelf_path(const Digest& digest, Shelf shelf) const;
+  bool has_sound(const std::string& path, const Digest& digest);
+  void install(const std::string& draft, const std::string& path, bool sync);
+  void write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync);
+  bool get_file(const Content& content, const std::string& to, const std::string& spare, bool writable);
+
+  StoreLayout layout_;
+  FileDigests& digests_;
+  ScratchFolder scratch_;
+
+  std::mutex mutex_;
+  std::unordered_set<std::string> written_;  ///< By `put_bytes`, and so safe from gc.
+};
+
+}  // namespace mlbuild

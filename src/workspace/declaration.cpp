@@ -1,0 +1,352 @@
+#include "workspace/declaration.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "graph/scrape.h"
+#include "workspace/toml_file.h"
+
+namespace mlbuild {
+namespace {
+
+/// What a key's reader works on.
+struct Reading {
+  const Setting& setting;
+  std::string_view package;
+  Target& target;
+  std::vector<Named<Value>>& matrix;
+};
+
+/// A declared path as one from the root, or an absolute one.
+std::string resolve_path(std::string_view text, std::string_view package) {
+  if (text.starts_with("//")) {
+    return normal_path(text.substr(2));
+  }
+  return normal_path(text.starts_with('/') ? std::string(text) : join_path(package, text));
+}
+
+void read_command(const Reading& in) {
+  Command& command = in.target.command;
+  command.location = in.setting.location();
+  command.is_script = !in.setting.node().is_array();
+  if (command.is_script && !in.setting.node().is_string()) {
+    throw in.setting.wrong_type("a string or an array of strings");
+  }
+  command.words.clear();
+  if (command.is_script) {
+    command.words.push_back(in.setting.string());
+  } else {
+    command.words = in.setting.strings();
+  }
+  if (command.words.empty() || trim(command.words[0]).empty()) {
+    throw in.setting.error("is empty");
+  }
+}
+
+void read_srcs(const Reading& in) {
+  for (const toml::node& node : in.setting.array()) {
+    const Setting item = in.setting.part(node);
+    const std::string text = item.string();
+    const bool excludes = text.starts_with('!');
+    const std::string_view path = std::string_view(text).substr(excludes ? 1 : 0);
+    SourcePattern pattern{resolve_path(path, in.package), excludes, item.location()};
+    if (path.empty()) {
+      throw item.error("has an empty path");
+    }
+    if (looks_like_label(path) || leaves_folder(pattern.path)) {
+      throw item.error(
+          fmt::format("takes files of the workspace, and {} is not one", quote(text)),
+          fmt::format("write inputs = {{ name = {{ from = {}, at = \"place\" }} }}", quote(text)));
+    }
+    in.target.source_patterns.push_back(std::move(pattern));
+  }
+}
+
+void read_inputs(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    check_name(key.str(), location_of(key), "an input");
+    const Setting entry = in.setting.part(node, key.str());
+    Input input;
+    input.name = key.str();
+    const toml::node* from = &node;
+    if (node.is_table()) {
+      const toml::table& table = entry.table_of({"from", "at"});
+      from = table.get("from");
+      if (from == nullptr) {
+        throw entry.error("needs `from`, a path or label");
+      }
+      if (const toml::node* at = table.get("at")) {
+        input.at = resolve_path(entry.part(*at).string(), in.package);
+        if (input.at.starts_with('/') || is_within(input.at, "../..") || is_within(in.package, input.at) ||
+            input.at == "..") {
+          throw entry.part(*at).error("has an `at` that is not a free place in the step's folders",
+                                      "give a relative path, at most one folder above the workspace's root");
+        }
+      }
+    }
+    input.location = location_of(*from);
+    set_input_source(input, entry.part(*from).string(), in.package, in.target.label.text());
+    put_named(in.target.inputs, std::move(input));
+  }
+}
+
+void read_outputs(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    check_name(key.str(), location_of(key), "an output");
+    const Setting entry = in.setting.part(node, key.str());
+    const std::string text = entry.string();
+    Output output{std::string(key.str()), normal_path(text),
+                  text.ends_with('/') ? Output::Shape::Folder : Output::Shape::File, entry.location()};
+    if (output.path.empty() || leaves_folder(output.path)) {
+      throw entry.error(fmt::format("must be a path inside the target's output folder, not {}", quote(text)));
+    }
+    for (const Output& other : in.target.outputs) {
+      if (is_within(output.path, other.path) || is_within(other.path, output.path)) {
+        throw entry.error(fmt::format("collides with the output {} at {}", other.name, quote(other.path)));
+      }
+    }
+    put_named(in.target.outputs, std::move(output));
+  }
+}
+
+void read_params(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    check_name(key.str(), location_of(key), "a param");
+    put_named(in.target.params, {std::string(key.str()), in.setting.part(node).value(), location_of(key)});
+  }
+}
+
+void read_matrix(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    check_name(key.str(), location_of(key), "a param");
+    const Setting entry = in.setting.part(node, key.str());
+    if (entry.array().empty()) {
+      throw entry.error("has no values");
+    }
+    put_named(in.matrix, {std::string(key.str()), entry.value(), location_of(key)});
+  }
+}
+
+void read_env(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    check_variable_name(key.str(), location_of(key), in.target.label.text());
+    const Setting entry = in.setting.part(node, key.str());
+    const bool scalar = node.is_number() || node.is_boolean();
+    put_named(in.target.env,
+              {std::string(key.str()), scalar ? entry.value().text : entry.string(), entry.location()});
+  }
+}
+
+Strings read_variable_names(const Reading& in) {
+  Strings names = in.setting.strings();
+  for (const std::string& name : names) {
+    check_variable_name(name, in.setting.location(), in.target.label.text());
+  }
+  sort_unique(names);
+  return names;
+}
+
+void read_caches(const Reading& in) {
+  in.target.caches = in.setting.strings();
+  for (const std::string& name : in.target.caches) {
+    check_name(name, in.setting.location(), "a cache");
+  }
+  sort_unique(in.target.caches);
+}
+
+void read_tools(const Reading& in) {
+  in.target.tools = in.setting.strings();
+  sort_unique(in.target.tools);
+}
+
+void read_environment(const Reading& in) {
+  const Value value = in.setting.value();
+  const Value* builtin = value.find("builtin");
+  if (builtin == nullptr || builtin->text != "torch" || value.keys.size() != 1) {
+    throw in.setting.error(
+        "must be { builtin = \"torch\" }, the only one that this version can provide",
+        "leave it out to use the programs on your PATH, such as an activated conda environment");
+  }
+  in.target.environment = Target::Environment::Trainer;
+}
+
+void read_executor(const Reading& in) {
+  if (in.setting.string() != "local") {
+    throw in.setting.error("must be \"local\", the only one that this version has");
+  }
+}
+
+void read_resources(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table_of(resource_names())) {
+    const Setting entry = in.setting.part(node, key.str());
+    if (const std::string problem = set_resource(in.target.resources, key.str(), entry.value());
+        !problem.empty()) {
+      throw entry.error(problem);
+    }
+  }
+}
+
+void read_checkpoint(const Reading& in) {
+  in.target.grows.clear();
+  if (!in.setting.node().is_table()) {
+    in.target.checkpoint = in.setting.boolean();
+    return;
+  }
+  in.target.checkpoint = true;
+  if (const toml::node* grows = in.setting.table_of({"grows"}).get("grows")) {
+    in.target.grows = in.setting.part(*grows, "grows").string();
+  }
+}
+
+void read_expect(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    const Setting entry = in.setting.part(node, key.str());
+    const std::optional<Gate> gate = node.is_string() ? Gate::parse(entry.string()) : std::nullopt;
+    if (!gate) {
+      throw entry.error("must be a comparison such as \">= 0.84\"", "the signs are <, <=, >, >=, == and !=");
+    }
+    put_named(in.target.expect, {std::string(key.str()), *gate, entry.location()});
+  }
+}
+
+void read_scrape(const Reading& in) {
+  for (const auto& [key, node] : in.setting.table()) {
+    const Setting entry = in.setting.part(node, key.str());
+    if (const std::string problem = scrape_pattern_problem(entry.string()); !problem.empty()) {
+      throw entry.error(problem);
+    }
+    put_named(in.target.scrape, {std::string(key.str()), entry.string(), entry.location()});
+  }
+}
+
+void read_timeout(const Reading& in) {
+  in.target.timeout = parse_duration(in.setting.value().text).value_or(0);
+  if (in.target.timeout <= 0) {
+    throw in.setting.error("must be a duration such as \"90s\" or \"4h\"");
+  }
+}
+
+using KeyReader = std::pair<std::string_view, void (*)(const Reading&)>;
+
+constexpr std::array kReaders{
+    KeyReader{"command", read_command},
+    KeyReader{"srcs", read_srcs},
+    KeyReader{"inputs", read_inputs},
+    KeyReader{"outputs", read_outputs},
+    KeyReader{"params", read_params},
+    KeyReader{"env", read_env},
+    KeyReader{"pass_env", [](const Reading& in) { in.target.pass_env = read_variable_names(in); }},
+    KeyReader{"secrets", [](const Reading& in) { in.target.secrets = read_variable_names(in); }},
+    KeyReader{"tools", read_tools},
+    KeyReader{"environment", read_environment},
+    KeyReader{"resources", read_resources},
+    KeyReader{"network", [](const Reading& in) { in.target.network = in.setting.boolean(); }},
+    KeyReader{"caches", read_caches},
+    KeyReader{"matrix", read_matrix},
+    KeyReader{"checkpoint", read_checkpoint},
+    KeyReader{"expect", read_expect},
+    KeyReader{"scrape", read_scrape},
+    KeyReader{"timeout", read_timeout},
+    KeyReader{"retries", [](const Reading& in) { in.target.retries = in.setting.integer(0); }},
+    KeyReader{"cache", [](const Reading& in) { in.target.cache = in.setting.boolean(); }},
+    KeyReader{"manual", [](const Reading& in) { in.target.manual = in.setting.boolean(); }},
+    KeyReader{"executor", read_executor},
+    KeyReader{"description", [](const Reading& in) { in.target.description = in.setting.string(); }},
+};
+
+}  // namespace
+
+const Strings& declaration_keys() {
+  static const Strings keys = [] {
+    Strings names;
+    for (const KeyReader& reader : kReaders) {
+      names.emplace_back(reader.first);
+    }
+    return names;
+  }();
+  return keys;
+}
+
+bool apply_key(std::string_view key, const Setting& setting, std::string_view package,
+               Declaration& declaration) {
+  const auto* const reader = std::ranges::find(kReaders, key, &KeyReader::first);
+  if (reader != kReaders.end()) {
+    reader->second({setting, package, declaration.target, declaration.matrix});
+  }
+  return reader != kReaders.end();
+}
+
+void set_input_source(Input& input, const std::string& text, std::string_view package,
+                      std::string_view owner) {
+  const auto refuse = [&](std::string_view problem, std::string hint) {
+    return declaration_error(input.location,
+                             fmt::format("{}: input {} is {}, {}", owner, input.name, quote(text), problem),
+                             std::move(hint));
+  };
+  input.absent = false;
+  input.label.reset();
+  input.path.clear();
+  if (text.empty()) {
+    throw refuse("which names nothing", "give a path or a label");
+  }
+  if (text.starts_with("registry:") || (text.starts_with('@') && contains(text, "//"))) {
+    throw refuse("and this version has no registry or modules",
+                 "for a file of that name, start the path with ./");
+  }
+  if (!looks_like_label(text)) {
+    input.path = resolve_path(text, package);
+    return;
+  }
+  input.label = parse_label(text, package);
+  if (!input.label) {
+    throw refuse("which is not a label", "a label looks like //package:name, :name or :name#output");
+  }
+}
+
+const Strings& resource_names() {
+  static const Strings names{"cpus", "gpus", "memory"};
+  return names;
+}
+
+std::string set_resource(Resources& resources, std::string_view name, const Value& value) {
+  constexpr double kMost = 1'000'000;
+  const bool is_count = value.type == Value::Type::Integer && value.number() >= 0 && value.number() <= kMost;
+  const int count = is_count ? static_cast<int>(value.number()) : 0;
+  if (name == "cpus") {
+    resources.cpus = value.text == "all" ? Resources::kAllCpus : count;
+    return resources.cpus != 0 ? "" : "must be a count from 1, or \"all\"";
+  }
+  if (name == "gpus") {
+    resources.gpus = value.text == "auto" ? Resources::kGpuIfAny : count;
+    return is_count || value.text == "auto" ? "" : "must be a count, or \"auto\"";
+  }
+  const std::optional<uint64_t> bytes = value.is_number() ? std::nullopt : parse_size(value.text);
+  resources.memory = bytes.value_or(0);
+  return bytes ? "" : "must be a size such as \"4G\"";
+}
+
+void check_variable_name(std::string_view name, const Location& location, std::string_view owner) {
+  if (!is_name(name) || contains(name, "-") || std::isdigit(name[0]) != 0) {
+    throw declaration_error(location, fmt::format("{}: {} cannot name a variable", owner, quote(name)),
+                            "use letters, digits and _");
+  }
+  const Strings reserved{"MLBUILD_PARAMS", "MLBUILD_METRICS", "MLBUILD_CHECKPOINT", "MLBUILD_CPUS",
+                         "CUDA_VISIBLE_DEVICES"};
+  if (contains(reserved, name)) {
+    throw declaration_error(location, fmt::format("{}: mlbuild sets {} itself", owner, name),
+                            name.starts_with("CUDA") ? "ask for GPUs with resources = { gpus = 1 }" : "");
+  }
+}
+
+void check_name(std::string_view name, const Location& location, std::string_view what) {
+  constexpr size_t kLongest = 200;
+  if (!is_name(name) || name.size() > kLongest) {
+    throw declaration_error(location, fmt::format("{} cannot name {}", quote(name.substr(0, kLongest)), what),
+                            fmt::format("use up to {} letters, digits, _ and -", kLongest));
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "base/text.h"
+#include "graph/run_record.h"
+
+namespace mlbuild {
+
+/// The repository around a folder, as it was when this was made. Never fails: what cannot be read is empty.
+class GitSnapshot {
+ public:
+  explicit GitSnapshot(const std::string& folder);
+
+  /// The state for a step that reads `paths`, which are absolute. It is dirty if any tracked file of the
+  /// repository has changed, or if one of the paths is not tracked.
+  GitState state_for(const Strings& paths) const;
+
+ private:
+  GitState state_;
+  std::string work_tree_;
+  Strings tracked_;  ///< Sorted.
+};
+
+}  // namespace mlbuild

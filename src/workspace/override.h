@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "workspace/rule.h"
+
+namespace mlbuild {
+
+/// One `--set //package:name.KEY=VALUE`.
+struct Override {
+  std::string text;  ///< As typed.
+  Label label;
+  std::string key;
+  std::string value;
+
+  /// Throws a usage error for malformed text.
+  static Override parse(const std::string& text, const Workspace& workspace);
+
+  /// `rule` is null for a target without one. Throws a usage error if the target has no such key.
+  void apply(Declaration& declaration, const Rule* rule, const Workspace& workspace) const;
+};
+
+}  // namespace mlbuild

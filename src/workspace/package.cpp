@@ -1,0 +1,178 @@
+#include "workspace/package.h"
+
+#include <fmt/format.h>
+
+#include "base/digest.h"
+#include "base/path.h"
+#include "graph/command.h"
+#include "workspace/fetch_declaration.h"
+#include "workspace/toml_file.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kLargestMatrix = 100'000;
+constexpr size_t kLongestMember = 200;
+
+void read_target(const toml::table& table, const Rule* rule, Declaration& declaration) {
+  const std::string label = declaration.target.label.text();
+  for (const auto& [key, node] : table) {
+    if (rule != nullptr && (key == "command" || key == "outputs")) {
+      throw declaration_error(location_of(key), fmt::format("{} cannot replace the {} of its rule {}", label,
+                                                            key.str(), rule->name));
+    }
+    if (key != "rule" &&
+        !apply_key(key.str(), {node, label, key.str()}, declaration.target.label.package, declaration)) {
+      Strings known = declaration_keys();
+      known.emplace_back("rule");
+      throw declaration_error(location_of(key),
+                              fmt::format("{} has the unknown key {}", label, quote(key.str())),
+                              choice_hint(key.str(), known));
+    }
+  }
+}
+
+/// A value as part of a label and of a folder's name.
+std::string member_text(const Value& value) {
+  std::string text;
+  for (const char letter :
+       value.type == Value::Type::List || value.type == Value::Type::Table ? value.json() : value.text) {
+    const bool plain = is_name({&letter, 1}) || letter == '.' || letter == '+';
+    text += plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+  }
+  return text;
+}
+
+std::vector<Target> expand_matrix(const Declaration& declaration) {
+  const Target& base = declaration.target;
+  size_t count = 1;
+  for (const Named<Value>& axis : declaration.matrix) {
+    count *= axis.value.items.size();
+    if (count > kLargestMatrix) {
+      throw declaration_error(axis.location,
+                              fmt::format("{} has a matrix of more than {} targets, which is the limit",
+                                          base.label.text(), kLargestMatrix));
+    }
+  }
+  std::vector<Target> members(count, base);
+  Strings names;
+  for (size_t index = 0; index < count; ++index) {
+    Strings settings;
+    size_t stride = count;
+    for (const Named<Value>& axis : declaration.matrix) {
+      stride /= axis.value.items.size();
+      const Value& value = axis.value.items[index / stride % axis.value.items.size()];
+      put_named(members[index].params, {axis.name, value, axis.location});
+      settings.push_back(axis.name + "=" + member_text(value));
+    }
+    std::string name = join(settings, ",");
+    if (name.size() > kLongestMember) {
+      name = name.substr(0, kLongestMember) + "~" + Digest::of(name).hex();
+    }
+    members[index].label.name += "[" + name + "]";
+    names.push_back(std::move(name));
+  }
+  sort_unique(names);
+  if (names.size() != count) {
+    throw declaration_error(declaration.matrix[0].location,
+                            base.label.text() + " has a value twice in its matrix");
+  }
+  return members;
+}
+
+void check_variables(const Target& target) {
+  for (const std::string& name : target.secrets) {
+    if (contains(target.pass_env, name) || find_named(target.env, name) != nullptr) {
+      throw declaration_error(
+          target.location,
+          fmt::format("{} has {} both as a secret and as a plain variable", target.label.text(), name));
+    }
+  }
+}
+
+void check_target(Target& target, const Rule* rule) {
+  if (rule != nullptr) {
+    rule->conform(target);
+  } else if (target.command.words.empty()) {
+    throw declaration_error(target.location, target.label.text() + " needs a command or a rule");
+  }
+  if (target.kind == Target::Kind::Fetch) {
+    settle_fetch(target);
+  }
+  const Named<Value>* grown = find_named(target.params, target.grows);
+  if (!target.grows.empty() && (grown == nullptr || !grown->value.is_number())) {
+    throw declaration_error(target.location,
+                            fmt::format("{}: checkpoint.grows is {}, which is not a param with a number",
+                                        target.label.text(), quote(target.grows)),
+                            spelling_hint(target.grows, names_of(target.params)));
+  }
+  check_variables(target);
+  check_placeholders(target);
+}
+
+}  // namespace
+
+std::span<DeclaredTarget> Package::find(const Label& label) {
+  const auto found = std::ranges::equal_range(
+      targets, label.declared_name(), {},
+      [](const DeclaredTarget& entry) { return entry.target.label.declared_name(); });
+  const std::span<DeclaredTarget> all(found.begin(), found.end());
+  if (label.member().empty()) {
+    return all;
+  }
+  const auto member =
+      std::ranges::find(all, label, [](const DeclaredTarget& entry) { return entry.target.label; });
+  return {member, member == all.end() ? member : member + 1};
+}
+
+Strings Package::declared_names() const {
+  Strings names;
+  for (const DeclaredTarget& entry : targets) {
+    names.emplace_back(entry.target.label.declared_name());
+  }
+  sort_unique(names);
+  return names;
+}
+
+void Package::load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides) {
+  const std::string name = build_file_name(workspace, path);
+  const toml::table document = read_toml(join_path(workspace.top, name), name);
+  targets.reserve(document.size());
+  for (const auto& [key, node] : document) {
+    if (key == "rules") {
+      rules.of_package(path);
+      continue;
+    }
+    check_name(key.str(), location_of(key), "a target");
+    if (key == "all" || !node.is_table()) {
+      throw declaration_error(
+          location_of(key), quote(key.str()) + " cannot be a target",
+          key == "all" ? "`:all` means every target of a package" : "each target is a [name] table");
+    }
+    const Label label{path, std::string(key.str())};
+    const toml::node* rule_name = node.as_table()->get("rule");
+    const Rule* rule = rule_name != nullptr ? &rules.find({*rule_name, label.text(), "rule"}, path) : nullptr;
+
+    Declaration declaration = rule != nullptr ? rule->prototype : Declaration();
+    declaration.target.label = label;
+    declaration.target.location = location_of(key);
+    read_target(*node.as_table(), rule, declaration);
+    for (const Override& given : overrides) {
+      if (given.label == label) {
+        given.apply(declaration, rule, workspace);
+      }
+    }
+
+    const auto add = [&](Target& target) {
+      check_target(target, rule);
+      targets.push_back({std::move(target), rule});
+    };
+    if (declaration.matrix.empty()) {
+      add(declaration.target);
+    } else {
+      std::ranges::for_each(expand_matrix(declaration), add);
+    }
+  }
+}
+
+}  // namespace mlbuild

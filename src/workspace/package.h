@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "os/files.h"
+#include "workspace/override.h"
+#include "workspace/rule.h"
+
+namespace mlbuild {
+
+struct DeclaredTarget {
+  Target target;
+  const Rule* rule = nullptr;
+
+  /// What the loader has found out about it.
+  enum class Visit : uint8_t { New, Open, Done };
+  Visit visit = Visit::New;
+  bool needs_manual = false;
+  bool is_template = false;
+  bool needed = false;
+  TargetId place = 0;  ///< Its index among the visited targets.
+};
+
+struct Package {
+  std::string path;
+  std::vector<FolderEntry> listing;
+  std::vector<DeclaredTarget> targets;  ///< Sorted by declared name; a matrix's members are together.
+
+  /// The target of that name, or all the members if it is the plain name of a matrix.
+  std::span<DeclaredTarget> find(const Label& label);
+  Strings declared_names() const;
+
+  /// Reads its BUILD.toml into `targets`. Throws a declaration error.
+  void load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides);
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,157 @@
+#include "workspace/package_set.h"
+
+#include <fmt/format.h>
+
+#include "base/parallel.h"
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kBatch = 8;
+
+bool has_entry(const std::vector<FolderEntry>& listing, std::string_view name) {
+  return std::ranges::any_of(listing, [name](const FolderEntry& entry) { return entry.name == name; });
+}
+
+/// Gives nothing for a folder that the user may not read, such as another's data.
+std::vector<FolderEntry> list_if_allowed(const std::string& path) {
+  const Descriptor folder = try_open(path, O_RDONLY | O_DIRECTORY);
+  return folder ? list_folder(folder, path, FolderOrder::Any) : std::vector<FolderEntry>();
+}
+
+}  // namespace
+
+PackageSet::PackageSet(const Workspace& workspace, std::vector<Override> overrides)
+    : workspace_(workspace), overrides_(std::move(overrides)), rules_(workspace) {
+  for (const Override& given : overrides_) {
+    find(given.label, {});
+  }
+}
+
+std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& folder) const {
+  const std::string store = workspace_.store_folder();
+  std::vector<std::unique_ptr<Package>> found;
+  for (Strings level{folder}; !level.empty();) {
+    std::vector<std::vector<FolderEntry>> listings(level.size());
+    parallel_for(level.size(), kBatch, [&](size_t i) {
+      const std::string path = join_path(workspace_.root, level[i]);
+      listings[i] = path == store ? std::vector<FolderEntry>() : list_if_allowed(path);
+      if (!has_entry(listings[i], "BUILD.toml")) {
+        std::erase_if(listings[i], [](const FolderEntry& entry) {
+          return entry.type != FolderEntry::Type::Folder && entry.name != "workspace.toml";
+        });
+      }
+      std::ranges::sort(listings[i], {}, &FolderEntry::name);
+    });
+    Strings next;
+    for (size_t i = 0; i < level.size(); ++i) {
+      if (!level[i].empty() && has_entry(listings[i], "workspace.toml")) {
+        continue;
+      }
+      for (const FolderEntry& entry : listings[i]) {
+        if (entry.type == FolderEntry::Type::Folder && !entry.name.starts_with('.') &&
+            entry.name != "mlbuild-out") {
+          next.push_back(join_path(level[i], entry.name));
+        }
+      }
+      if (has_entry(listings[i], "BUILD.toml")) {
+        found.push_back(std::make_unique<Package>(Package{level[i], std::move(listings[i]), {}}));
+      }
+    }
+    level = std::move(next);
+  }
+  std::ranges::sort(found, {}, &Package::path);
+  return found;
+}
+
+std::vector<Package*> PackageSet::below(const std::string& folder) {
+  std::vector<std::unique_ptr<Package>> found = search(folder);
+  parallel_for(found.size(), kBatch, [&](size_t i) {
+    if (!packages_.contains(found[i]->path)) {
+      found[i]->load(workspace_, rules_, overrides_);
+    }
+  });
+  std::vector<Package*> all;
+  for (std::unique_ptr<Package>& package : found) {
+    const std::string path = package->path;
+    all.push_back(packages_.try_emplace(path, std::move(package)).first->second.get());
+  }
+  return all;
+}
+
+Package& PackageSet::require(const std::string& path, const Location& location) {
+  if (const auto known = packages_.find(path); known != packages_.end()) {
+    return *known->second;
+  }
+  auto package = std::make_unique<Package>(Package{path, list_folder(join_path(workspace_.root, path)), {}});
+  if (!has_entry(package->listing, "BUILD.toml")) {
+    Strings known;
+    for (const std::unique_ptr<Package>& other : search("")) {
+      known.push_back("//" + other->path);
+    }
+    throw declaration_error(location,
+                            fmt::format("there is no package //{}: {} does not exist", printable(path),
+                                        build_file_name(workspace_, path)),
+                            choice_hint("//" + path, known));
+  }
+  package->load(workspace_, rules_, overrides_);
+  return *packages_.emplace(path, std::move(package)).first->second;
+}
+
+std::span<DeclaredTarget> PackageSet::find(const Label& label, const Location& location) {
+  Package& package = require(label.package, location);
+  const std::span<DeclaredTarget> found = package.find(label);
+  if (found.empty()) {
+    Strings known = package.declared_names();
+    for (const DeclaredTarget& member : package.find({label.package, std::string(label.declared_name())})) {
+      known.push_back(member.target.label.name);
+    }
+    throw declaration_error(location, "there is no target " + printable(label.text()),
+                            choice_hint(label.name, known));
+  }
+  return found;
+}
+
+std::vector<DeclaredTarget*> PackageSet::match(const Pattern& pattern) {
+  std::vector<DeclaredTarget*> matches;
+  const auto add = [&](std::span<DeclaredTarget> entries) {
+    for (DeclaredTarget& entry : entries) {
+      matches.push_back(&entry);
+    }
+  };
+  const std::string& path = pattern.label.package;
+  if (pattern.scope == Pattern::Scope::Target) {
+    add(find(pattern.label, {}));
+  } else if (pattern.scope == Pattern::Scope::Package) {
+    add(require(path, {}).targets);
+  } else {
+    const std::vector<Package*> packages = below(path);
+    if (packages.empty() && !path.empty()) {
+      require(path, {});
+    }
+    for (Package* package : packages) {
+      add(package->targets);
+    }
+  }
+  return matches;
+}
+
+void PackageSet::require_own_output_folder(const Target& target) const {
+  const std::vector<FolderEntry>& listing = at(target.label.package).listing;
+  const std::string_view name = target.label.declared_name();
+  const auto entry = std::ranges::lower_bound(listing, name, {}, &FolderEntry::name);
+  if (entry == listing.end() || entry->name != name || entry->type == FolderEntry::Type::File) {
+    return;
+  }
+  const std::string folder = join_path(target.label.package, name);
+  if (const auto inside = search(folder); !inside.empty()) {
+    throw declaration_error(
+        target.location,
+        fmt::format("the outputs of {} would collide with those of the package //{} in mlbuild-out/{}",
+                    target.label.text(), inside[0]->path, folder),
+        "rename the target or the folder");
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,161 @@
+#include "workspace/sources.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "graph/content.h"
+#include "workspace/glob.h"
+
+namespace mlbuild {
+namespace {
+
+class Resolver {
+ public:
+  Resolver(Target& target, const Package& package, const Workspace& workspace)
+      : target_(target), package_(package), workspace_(workspace) {}
+
+  void run() {
+    for (const SourcePattern& pattern : target_.source_patterns) {
+      if (!pattern.excludes) {
+        include(pattern);
+      }
+    }
+    drop_nested();
+    for (const Input& input : target_.inputs) {
+      if (!input.absent && !input.label) {
+        require(input.path, input.location);
+      }
+      if (!input.at.empty()) {
+        require_free_place(input);
+      }
+    }
+  }
+
+ private:
+  std::string on_disk(const std::string& path) const {
+    return path.starts_with('/') ? path : normal_path(join_path(workspace_.root, path));
+  }
+
+  std::string as_declared(const std::string& path) const {
+    return quote(path.starts_with('/') ? path : relative_path(path, target_.label.package));
+  }
+
+  Error error(const Location& location, std::string_view problem, std::string hint = {}) const {
+    return declaration_error(location, fmt::format("{}: {}", target_.label.text(), problem), std::move(hint));
+  }
+
+  void require(const std::string& path, const Location& location) const {
+    if (parent_path(path) == package_.path) {
+      const auto entry = std::ranges::lower_bound(package_.listing, file_name(path), {}, &FolderEntry::name);
+      if (entry != package_.listing.end() && entry->name == file_name(path) &&
+          entry->type == FolderEntry::Type::File) {
+        return;
+      }
+    }
+    const std::string full = on_disk(path);
+    if (is_within(full, workspace_.output_folder()) || is_within(full, workspace_.state_folder())) {
+      throw error(location, as_declared(path) + " is something that mlbuild writes",
+                  "name the target that makes it instead");
+    }
+    const FileStatus status = status_of(full);
+    const int code = errno;
+    if (status.exists() && !status.is_file() && !status.is_folder()) {
+      throw error(location, as_declared(path) + " is neither a file nor a folder");
+    }
+    if (status.exists()) {
+      return;
+    }
+    if (link_status_of(full).is_link()) {
+      throw error(location, fmt::format("{} is a link to {}, which does not exist", as_declared(path),
+                                        quote(read_link(full))));
+    }
+    if (code != ENOENT && code != ENOTDIR) {
+      throw error(location, system_failure("read", full, code).what());
+    }
+    throw error(location, as_declared(path) + " does not exist",
+                spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(full))))));
+  }
+
+  void include(const SourcePattern& pattern) {
+    if (!contains(pattern.path, "*")) {
+      require(pattern.path, pattern.location);
+      add(pattern.path);
+      return;
+    }
+    const Strings matches = expand_glob(workspace_.root, pattern.path);
+    if (matches.empty()) {
+      throw error(pattern.location, fmt::format("the glob {} matches nothing", as_declared(pattern.path)));
+    }
+    for (const std::string& path : matches) {
+      add(path);
+    }
+  }
+
+  /// A folder stays whole unless an exclusion may reach into it.
+  void add(const std::string& path) {
+    GlobReach reach = GlobReach::None;
+    for (const SourcePattern& pattern : target_.source_patterns) {
+      reach = pattern.excludes ? std::max(reach, glob_reach(pattern.path, path)) : reach;
+    }
+    if (reach == GlobReach::Whole) {
+      return;
+    }
+    const auto entries = reach == GlobReach::Below ? list_folder(on_disk(path)) : std::vector<FolderEntry>();
+    if (entries.empty()) {
+      target_.sources.push_back(path);
+    }
+    for (const FolderEntry& entry : entries) {
+      if (!is_never_a_source(entry.name) && entry.type != FolderEntry::Type::Other) {
+        add(join_path(path, entry.name));
+      }
+    }
+  }
+
+  void drop_nested() {
+    Strings& sources = target_.sources;
+    if (sources.size() < 2) {
+      return;
+    }
+    sort_unique(sources);
+    const Strings all = sources;
+    std::erase_if(sources, [&](std::string_view path) {
+      while (!path.empty()) {
+        path = parent_path(path);
+        if (std::ranges::binary_search(all, path)) {
+          return true;
+        }
+      }
+      return false;
+    });
+  }
+
+  void require_free_place(const Input& input) const {
+    const auto refuse_overlap = [&](const std::string& other, std::string_view what) {
+      if (!leaves_folder(input.at) == !leaves_folder(other) &&
+          (is_within(input.at, other) || is_within(other, input.at))) {
+        throw error(input.location, fmt::format("input {} would appear at {}, which overlaps {} {}",
+                                                input.name, as_declared(input.at), what, as_declared(other)));
+      }
+    };
+    for (const std::string& source : target_.sources) {
+      refuse_overlap(source, "the source");
+    }
+    for (const Input& other : target_.inputs) {
+      if (&other != &input && !other.at.empty()) {
+        refuse_overlap(other.at, "another input at");
+      }
+    }
+  }
+
+  Target& target_;
+  const Package& package_;
+  const Workspace& workspace_;
+};
+
+}  // namespace
+
+void resolve_sources(Target& target, const Package& package, const Workspace& workspace) {
+  Resolver(target, package, workspace).run();
+}
+
+}  // namespace mlbuild

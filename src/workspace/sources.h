@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/target.h"
+#include "workspace/package.h"
+
+namespace mlbuild {
+
+/// Fills `target.sources` from its patterns. Throws a declaration error if a source or input is missing,
+/// if a glob matches nothing, or if two things would appear in one place.
+void resolve_sources(Target& target, const Package& package, const Workspace& workspace);
+
+}  // namespace mlbuild

@@ -1,0 +1,199 @@
+#include "workspace/sweep_declaration.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "graph/command.h"
+#include "graph/sweep_plan.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kDefaultTrials = 20;
+constexpr size_t kMostTrials = 10'000;
+
+/// Reads one entry of `space`.
+class DimensionReader {
+ public:
+  DimensionReader(const Target& sweep, const DeclaredTarget& model, const std::string& name)
+      : sweep_(sweep),
+        model_(model),
+        spec_(model.rule != nullptr ? find_named(model.rule->params, name) : nullptr) {
+    dimension_.name = name;
+  }
+
+  Dimension read(const Value& value) {
+    const Strings known =
+        model_.rule != nullptr ? names_of(model_.rule->params) : names_of(model_.target.params);
+    if (!contains(known, dimension_.name)) {
+      throw error("is not a param of " + model_.target.label.text(), choice_hint(dimension_.name, known));
+    }
+    const Strings keys{"type", "min", "max", "scale", "log", "points", "values", "choices"};
+    for (const std::string& key : value.keys) {
+      if (!contains(keys, key)) {
+        throw error("has no key " + quote(key), choice_hint(key, keys));
+      }
+    }
+    const Value* listed = value.find("values") != nullptr ? value.find("values") : value.find("choices");
+    if (listed != nullptr || value.type == Value::Type::List) {
+      read_choices(listed != nullptr ? *listed : value);
+    } else {
+      read_range(value);
+    }
+    return dimension_;
+  }
+
+ private:
+  Error error(std::string_view problem, std::string hint = {}) const {
+    return declaration_error(
+        find_named(sweep_.params, "space")->location,
+        fmt::format("{}: space.{} {}", sweep_.label.text(), printable(dimension_.name), problem),
+        std::move(hint));
+  }
+
+  Value conformed(Value value) const {
+    if (const std::string problem = spec_ != nullptr ? spec_->conform(value) : ""; !problem.empty()) {
+      throw error(problem);
+    }
+    return value;
+  }
+
+  void read_choices(const Value& list) {
+    if (list.type != Value::Type::List || list.items.empty()) {
+      throw error("needs a list with at least one choice");
+    }
+    dimension_.type = Dimension::Type::Choice;
+    for (const Value& choice : list.items) {
+      dimension_.choices.push_back(conformed(choice));
+    }
+  }
+
+  void read_range(const Value& range) {
+    const Value* low = range.find("min");
+    const Value* high = range.find("max");
+    if (low == nullptr || high == nullptr || !low->is_number() || !high->is_number() ||
+        !(low->number() <= high->number()) || !(std::abs(low->number()) + std::abs(high->number()) < 1e15)) {
+      throw error("must be a list of choices, or a range from a number `min` up to a number `max`",
+                  "for example { min = 0.0001, max = 1.0, scale = \"log\" }");
+    }
+    const auto word = [&](std::string_view key, const Strings& choices) {
+      const Value* given = range.find(key);
+      if (given != nullptr && !contains(choices, given->text)) {
+        throw error(fmt::format("has the unknown {} {}", key, given->json()),
+                    choice_hint(given->text, choices));
+      }
+      return given != nullptr ? given->text : "";
+    };
+    const std::string type = word("type", {"float", "int"});
+    const bool whole =
+        conformed(*low).type == Value::Type::Integer && conformed(*high).type == Value::Type::Integer;
+    if ((type == "int" && !whole) || (type == "float" && spec_ != nullptr && spec_->type == "int")) {
+      throw error("has a type that does not suit its bounds or its param");
+    }
+    dimension_.type = whole && type != "float" ? Dimension::Type::Integer : Dimension::Type::Float;
+    dimension_.low = low->number();
+    dimension_.high = high->number();
+    dimension_.logarithmic =
+        word("scale", {"linear", "log"}) == "log" || word("log", {"true", "false"}) == "true";
+    if (dimension_.logarithmic && dimension_.low <= 0) {
+      throw error("needs a `min` above zero for a log scale");
+    }
+    if (const Value* points = range.find("points")) {
+      if (points->type != Value::Type::Integer || points->number() < 2 || points->number() > kMostTrials) {
+        throw error(fmt::format("needs `points` from 2 to {}", kMostTrials));
+      }
+      dimension_.points = static_cast<int>(points->number());
+    }
+  }
+
+  const Target& sweep_;
+  const DeclaredTarget& model_;
+  const ParamSpec* spec_;
+  Dimension dimension_;
+};
+
+Error param_error(const Target& sweep, std::string_view name, std::string_view problem,
+                  std::string hint = {}) {
+  return declaration_error(find_named(sweep.params, name)->location,
+                           fmt::format("{}: {} {}", sweep.label.text(), name, problem), std::move(hint));
+}
+
+DeclaredTarget& find_template(const Target& sweep, PackageSet& packages) {
+  const Named<Value>& param = *find_named(sweep.params, "target");
+  const std::optional<OutputLabel> label = parse_label(param.value.text, sweep.label.package);
+  if (!label) {
+    throw param_error(sweep, "target", "must be a label, such as \":train\"");
+  }
+  const std::span<DeclaredTarget> found = packages.find(label->label, param.location);
+  if (found.size() != 1 || found[0].target.kind != Target::Kind::Command) {
+    throw param_error(sweep, "target", "must be one target with a command: not a matrix, a fetch or a sweep");
+  }
+  return found[0];
+}
+
+}  // namespace
+
+void settle_sweep(DeclaredTarget& sweep, PackageSet& packages) {
+  Target& target = sweep.target;
+  sweep.rule->require_complete(target);
+  const auto param = [&](std::string_view name) -> const Value& {
+    return find_named(target.params, name)->value;
+  };
+  DeclaredTarget& model = find_template(target, packages);
+  model.is_template = true;
+
+  auto plan = std::make_shared<SweepPlan>();
+  plan->trial = model.target;
+  plan->metric = param("metric").text;
+  plan->minimize = param("goal").text.starts_with("min");
+  plan->max_parallel = static_cast<size_t>(param("max_parallel").number());
+  plan->early_stopping = param("early_stopping").text == "true";
+  plan->seed = std::stoull(param("seed").text);
+  plan->max_trials = kDefaultTrials;
+  if (param("method").text == "grid") {
+    plan->method = SweepPlan::Method::Grid;
+    plan->max_trials = kMostTrials;
+  } else if (param("method").text == "random") {
+    plan->method = SweepPlan::Method::Random;
+  }
+  if (find_named(target.params, "max_trials") != nullptr) {
+    plan->max_trials = static_cast<size_t>(param("max_trials").number());
+  }
+
+  const Value& space = param("space");
+  if (space.keys.empty()) {
+    throw param_error(target, "space", "is empty");
+  }
+  for (size_t i = 0; i < space.keys.size(); ++i) {
+    const Dimension& dimension =
+        plan->space.emplace_back(DimensionReader(target, model, space.keys[i]).read(space.items[i]));
+    // Any value that a trial may get has to be safe where the command puts it.
+    for (const Value& value :
+         dimension.choices.empty() ? std::vector{Value::of_float(dimension.low)} : dimension.choices) {
+      put_named(plan->trial.params, {dimension.name, value, target.location});
+      check_placeholders(plan->trial);
+    }
+  }
+  const std::string& grows = plan->trial.grows;
+  if (plan->early_stopping && (grows.empty() || space.find(grows) != nullptr ||
+                               find_named(plan->trial.params, grows)->value.type != Value::Type::Integer)) {
+    throw param_error(target, "early_stopping",
+                      "needs a target whose checkpoint grows by an integer param outside the space",
+                      "give the target checkpoint = { grows = \"epochs\" }");
+  }
+  if (model.rule != nullptr) {
+    model.rule->require_complete(plan->trial);
+  }
+
+  target.source_patterns = model.target.source_patterns;
+  target.outputs = model.target.outputs;
+  target.inputs = model.target.inputs;
+  for (Input& input : target.inputs) {
+    input.producers.clear();
+  }
+  target.sweep = std::move(plan);
+  sweep.rule = nullptr;
+}
+
+}  // namespace mlbuild

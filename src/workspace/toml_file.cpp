@@ -1,0 +1,288 @@
+#include "workspace/toml_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/units.h"
+#include "os/files.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr uint64_t kLargestFile = 64 * kMiB;
+constexpr size_t kDeepestKey = 256;
+
+Location location_in(const std::string& name, size_t line, size_t column) {
+  return {std::make_shared<const std::string>(name), static_cast<uint32_t>(line),
+          static_cast<uint32_t>(column)};
+}
+
+void append_utf8(std::string& text, uint32_t code) {
+  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>((trailing == 0 ? 0 : 0xFF80 >> trailing) | code >> (6 * trailing));
+  for (int shift = 6 * (trailing - 1); shift >= 0; shift -= 6) {
+    text += static_cast<char>(0x80 | (code >> shift & 0x3F));
+  }
+}
+
+/// `bytes` starts with a byte order mark. A stray surrogate comes out as bad UTF-8, which the parser reports.
+std::string from_utf16(std::string_view bytes) {
+  const size_t high = bytes[0] == '\xFE' ? 0 : 1;
+  const auto unit = [&](size_t at) -> uint32_t {
+    return static_cast<uint8_t>(bytes[at + high]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high]);
+  };
+  std::string text;
+  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    uint32_t code = unit(at);
+    if (code >> 10 == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+/// The offset just after the string or comment that starts at `at`.
+size_t skip_text(std::string_view text, size_t at) {
+  const char mark = text[at];
+  if (mark == '#') {
+    return std::min(text.find('\n', at), text.size());
+  }
+  const std::string end(text.substr(at).starts_with(std::string(3, mark)) ? 3 : 1, mark);
+  for (at += end.size(); at < text.size(); at += mark == '"' && text[at] == '\\' ? 2 : 1) {
+    if (text.substr(at).starts_with(end)) {
+      return end.size() == 1 ? at + 1 : std::min(text.find_first_not_of(mark, at), text.size());
+    }
+  }
+  return text.size();
+}
+
+/// toml++ limits the nesting of values but not that of dotted keys, which it walks by recursion.
+void refuse_deep_keys(std::string_view text, const std::string& name) {
+  if (static_cast<size_t>(std::ranges::count(text, '.')) <= kDeepestKey) {
+    return;
+  }
+  size_t dots = 0;
+  for (size_t at = 0; at < text.size();) {
+    const char letter = text[at];
+    if (letter == '"' || letter == '\'' || letter == '#') {
+      at = skip_text(text, at);
+      continue;
+    }
+    dots = letter == '\n' || letter == ',' ? 0 : dots + static_cast<size_t>(letter == '.');
+    if (dots > kDeepestKey) {
+      throw declaration_error(
+          location_in(name, std::ranges::count(text.substr(0, at), '\n') + 1, 1),
+          fmt::format("keys are nested more than {} deep, which is the limit", kDeepestKey));
+    }
+    ++at;
+  }
+}
+
+std::string syntax_hint(std::string_view text, const toml::parse_error& error) {
+  std::string_view section = "name";
+  std::string_view line;
+  for (size_t number = 0; number < error.source().begin.line && !text.empty(); ++number) {
+    line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.starts_with('[') && contains(line, "]")) {
+      section = line.substr(1, line.find(']') - 1);
+    }
+  }
+  if (contains(error.description(), "inline table") &&
+      std::ranges::count(line, '{') > std::ranges::count(line, '}')) {
+    return fmt::format("TOML 1.0 keeps {{ ... }} on one line; for several, write a [{}.{}] table", section,
+                       trim(line.substr(0, line.find('='))));
+  }
+  if (contains(error.description(), "escape sequence")) {
+    return "inside \"...\" a backslash starts an escape; inside '...' it is plain text";
+  }
+  return contains(error.description(), "utf-8") ? "save the file as UTF-8" : "";
+}
+
+Value value_of(const toml::node& node) {
+  if (const auto* text = node.as_string()) {
+    return Value::of_string(text->get());
+  }
+  if (const auto* integer = node.as_integer()) {
+    return Value::of_integer(integer->get());
+  }
+  if (const auto* number = node.as_floating_point()) {
+    return Value::of_float(number->get());
+  }
+  if (const auto* truth = node.as_boolean()) {
+    return Value::of_boolean(truth->get());
+  }
+  Value value;
+  if (const toml::array* array = node.as_array()) {
+    value.type = Value::Type::List;
+    for (const toml::node& item : *array) {
+      value.items.push_back(value_of(item));
+    }
+  } else if (const toml::table* table = node.as_table()) {
+    value.type = Value::Type::Table;
+    for (const auto& [key, item] : *table) {
+      value.keys.emplace_back(key.str());
+      value.items.push_back(value_of(item));
+    }
+  } else {
+    std::ostringstream text;
+    node.visit([&](const auto& time) { text << time; });
+    value.text = text.str();
+  }
+  return value;
+}
+
+Location location_of(const toml::source_region& region) {
+  return {region.path, region.begin.line, region.begin.column};
+}
+
+}  // namespace
+
+toml::table parse_toml(std::string text, const std::string& name) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    text = from_utf16(text);
+  }
+  if (contains(text, "\r")) {
+    text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  }
+  refuse_deep_keys(text, name);
+  try {
+    return toml::parse(text, name);
+  } catch (const toml::parse_error& error) {
+    const toml::source_position place = error.source().begin;
+    throw declaration_error(location_in(name, place.line, place.column),
+                            replace_all(error.description(), "Error while parsing", "malformed"),
+                            syntax_hint(text, error));
+  }
+}
+
+toml::table read_toml(const std::string& path, const std::string& name) {
+  const Descriptor file = try_open(path, O_RDONLY | O_NONBLOCK);
+  if (!file) {
+    throw declaration_error(location_in(name, 1, 1), system_failure("read", name).what());
+  }
+  const FileStatus status = status_of(file);
+  if (!status.is_file() || status.size > kLargestFile) {
+    throw declaration_error(
+        location_in(name, 1, 1),
+        status.is_file() ? fmt::format("the file is larger than the limit of {}", size_text(kLargestFile))
+                         : "this is not a regular file");
+  }
+  return parse_toml(read_all(file, path), name);
+}
+
+Value parse_value(const std::string& text) {
+  try {
+    // In an array, a comment or a second key after the value is malformed rather than ignored.
+    const toml::table document = parse_toml("value = [" + text + "]", "");
+    const toml::array& items = *document["value"].as_array();
+    if (document.size() == 1 && items.size() == 1 && !trim(text).ends_with(',')) {
+      return value_of(items[0]);
+    }
+  } catch (const Error&) {
+    return Value::of_string(text);
+  }
+  return Value::of_string(text);
+}
+
+Location location_of(const toml::node& node) {
+  return location_of(node.source());
+}
+
+Location location_of(const toml::key& key) {
+  return location_of(key.source());
+}
+
+Error Setting::error(std::string_view problem, std::string hint) const {
+  return declaration_error(location(),
+                           fmt::format("{}: {}{}{} {}", owner_, printable(key_), subkey_.empty() ? "" : ".",
+                                       printable(subkey_), problem),
+                           std::move(hint));
+}
+
+Error Setting::wrong_type(std::string_view wanted, std::string hint) const {
+  std::ostringstream type;
+  type << node_.type();
+  const std::string_view article = node_.is_array() || node_.is_integer() ? "an" : "a";
+  const std::string_view noun = node_.is_floating_point() ? " number" : "";
+  return error(fmt::format("must be {}, not {} {}{}", wanted, article, type.str(), noun), std::move(hint));
+}
+
+std::string Setting::string() const {
+  if (!node_.is_string()) {
+    throw wrong_type("a string");
+  }
+  const std::string& text = node_.as_string()->get();
+  if (text.find('\0') != std::string::npos) {
+    throw error("holds a NUL character");
+  }
+  return text;
+}
+
+bool Setting::boolean() const {
+  if (!node_.is_boolean()) {
+    throw wrong_type("true or false");
+  }
+  return node_.as_boolean()->get();
+}
+
+int Setting::integer(int least) const {
+  constexpr int kMost = 1'000'000;
+  if (!node_.is_integer()) {
+    throw wrong_type("an integer");
+  }
+  const int64_t number = node_.as_integer()->get();
+  if (number < least || number > kMost) {
+    throw error(fmt::format("must be from {} to {}", least, kMost));
+  }
+  return static_cast<int>(number);
+}
+
+double Setting::number() const {
+  if (!node_.is_number()) {
+    throw wrong_type("a number");
+  }
+  return value().number();
+}
+
+Strings Setting::strings() const {
+  Strings list;
+  for (const toml::node& item : array()) {
+    list.push_back(part(item).string());
+  }
+  return list;
+}
+
+const toml::array& Setting::array() const {
+  if (!node_.is_array()) {
+    throw wrong_type("an array", node_.is_string() ? fmt::format("write [{}]", value().json()) : "");
+  }
+  return *node_.as_array();
+}
+
+const toml::table& Setting::table() const {
+  if (!node_.is_table()) {
+    throw wrong_type("a table", "a table looks like { name = \"value\" }");
+  }
+  return *node_.as_table();
+}
+
+const toml::table& Setting::table_of(const Strings& known) const {
+  for (const auto& [key, item] : table()) {
+    if (!contains(known, key.str())) {
+      const Error unknown = error("has no key " + quote(key.str()));
+      throw declaration_error(location_of(key), unknown.what(), choice_hint(key.str(), known));
+    }
+  }
+  return table();
+}
+
+Value Setting::value() const {
+  return value_of(node_);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,65 @@
+#pragma once
+
+// toml_library.cpp compiles the library once, for every file that includes this.
+#define TOML_HEADER_ONLY 0
+#include <toml++/toml.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/value.h"
+
+namespace mlbuild {
+
+/// Parses a file as editors save it: with a byte order mark, CRLF line ends, or in UTF-16.
+/// `name` is what errors call it.
+toml::table parse_toml(std::string text, const std::string& name);
+toml::table read_toml(const std::string& path, const std::string& name);
+
+/// The TOML value that `text` spells, else `text` as a string.
+Value parse_value(const std::string& text);
+
+Location location_of(const toml::node& node);
+Location location_of(const toml::key& key);
+
+/// A declared value, with the words that errors call it by. Each reader throws if it is of another type.
+class Setting {
+ public:
+  /// `owner` and `key` are joined, as in `//a:b: params`. They must outlive the Setting.
+  Setting(const toml::node& node, std::string_view owner, std::string_view key, std::string_view subkey = {})
+      : node_(node), owner_(owner), key_(key), subkey_(subkey) {}
+
+  const toml::node& node() const { return node_; }
+  Location location() const { return location_of(node_); }
+
+  /// Another value that belongs to this one: an item, or the entry `subkey`.
+  Setting part(const toml::node& node, std::string_view subkey = {}) const {
+    return {node, owner_, key_, subkey.empty() ? subkey_ : subkey};
+  }
+
+  std::string string() const;
+  bool boolean() const;
+  int integer(int least) const;
+  double number() const;
+  Strings strings() const;
+  const toml::array& array() const;
+  const toml::table& table() const;
+  Value value() const;
+
+  /// The same as `table`, but refuses keys other than `known`.
+  const toml::table& table_of(const Strings& known) const;
+
+  /// "OWNER: KEY " followed by `problem`.
+  Error error(std::string_view problem, std::string hint = {}) const;
+  Error wrong_type(std::string_view wanted, std::string hint = {}) const;
+
+ private:
+  const toml::node& node_;
+  std::string_view owner_;
+  std::string_view key_;
+  std::string_view subkey_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,107 @@
+#include "workspace/workspace.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/files.h"
+#include "os/machine.h"
+#include "workspace/toml_file.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kFile = "workspace.toml";
+
+void read_settings(Workspace& workspace) {
+  const toml::table document = read_toml(join_path(workspace.top, kFile), std::string(kFile));
+  const Setting file(document, kFile, "the file");
+  file.table_of({"workspace", "cache"});
+
+  if (const toml::node* section = document.get("workspace")) {
+    const Setting settings(*section, kFile, "workspace");
+    if (const toml::node* node = settings.table_of({"root"}).get("root")) {
+      const Setting root = settings.part(*node, "root");
+      workspace.root = real_path(join_path(workspace.top, root.string()));
+      if (!status_of(workspace.root).is_folder() || !is_within(workspace.root, workspace.top)) {
+        throw root.error("must name a folder inside the workspace");
+      }
+    }
+  }
+  if (const toml::node* section = document.get("cache")) {
+    const Setting settings(*section, kFile, "cache");
+    if (const toml::node* node = settings.table_of({"max_size"}).get("max_size")) {
+      const Setting limit = settings.part(*node, "max_size");
+      workspace.cache_limit = parse_size(limit.string());
+      if (!workspace.cache_limit) {
+        throw limit.error("must be a size such as \"20G\"");
+      }
+    }
+  }
+}
+
+Error malformed(std::string_view what, const std::string& text) {
+  return usage_error(fmt::format("{} is not a {}", quote(text), what),
+                     "a label looks like //package:name or :name, and //... means everything");
+}
+
+}  // namespace
+
+std::string Workspace::find_top() {
+  for (std::string folder = current_folder();; folder = std::string(parent_path(folder))) {
+    if (status_of(join_path(folder, kFile)).exists()) {
+      return folder;
+    }
+    if (folder == "/") {
+      return {};
+    }
+  }
+}
+
+Workspace Workspace::find() {
+  Workspace workspace;
+  workspace.top = find_top();
+  if (workspace.top.empty()) {
+    throw usage_error("there is no workspace.toml in this folder or above it",
+                      "start a workspace with `mlbuild init`");
+  }
+  workspace.root = workspace.top;
+  read_settings(workspace);
+  return workspace;
+}
+
+std::string Workspace::store_folder() const {
+  const std::string chosen = environment_variable("MLBUILD_CACHE_DIR").value_or("");
+  return chosen.empty() ? state_folder() + "/store" : absolute_path(chosen);
+}
+
+void Workspace::prepare_state_folder() const {
+  const std::string ignore = state_folder() + "/.gitignore";
+  if (status_of(ignore).size == 0) {
+    make_folders(state_folder());
+    write_file(ignore, "*\n");
+  }
+}
+
+std::string Workspace::current_package() const {
+  const std::string folder = current_folder();
+  return is_within(folder, root) ? std::string(path_below(folder, root)) : "";
+}
+
+OutputLabel Workspace::parse_label(const std::string& text) const {
+  const std::optional<OutputLabel> label = mlbuild::parse_label(text, current_package());
+  if (!label) {
+    throw malformed("label", text);
+  }
+  return *label;
+}
+
+Pattern Workspace::parse_pattern(const std::string& text) const {
+  const std::optional<Pattern> pattern = mlbuild::parse_pattern(text, current_package());
+  if (!pattern) {
+    throw malformed("label or pattern", text);
+  }
+  return *pattern;
+}
+
+}  // namespace mlbuild
