@@ -15,6 +15,10 @@ namespace {
 
 constexpr int kRowsOfTable = 20;
 
+bool wants_table(const Arguments& arguments) {
+  return !arguments.json() && !arguments.has("--csv");
+}
+
 /// The part of a search that needs no database to make sense.
 RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
   RunSearch search{.statuses = arguments.values("--status"),
@@ -42,7 +46,25 @@ RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
   return search;
 }
 
-std::vector<StoredRun> find_runs(const Workspace& workspace, const Arguments& arguments, RunSearch& search) {
+/// Leaves the runs only the params that tell them from other runs of their targets, or were asked about.
+void keep_telling_params(Lineage& lineage, const RunSearch& search, std::vector<StoredRun>& runs) {
+  Strings asked{search.order.name};
+  for (const RunCondition& condition : search.conditions) {
+    asked.push_back(condition.key.name);
+  }
+  std::map<std::string, Strings> varying;
+  for (StoredRun& run : runs) {
+    const std::string target = run.record.label.substr(0, run.record.label.find('['));
+    if (!run.params.empty() && !varying.contains(target)) {
+      varying[target] = varying_params(lineage, target);
+    }
+    std::erase_if(run.params, [&](const auto& param) {
+      return !contains(asked, param.first) && !contains(varying[target], param.first);
+    });
+  }
+}
+
+std::vector<StoredRun> find_runs(const Workspace& workspace, const Arguments& arguments, RunSearch search) {
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
   if (!lineage) {
     return {};
@@ -56,42 +78,19 @@ std::vector<StoredRun> find_runs(const Workspace& workspace, const Arguments& ar
   for (const RunNumber number : search_runs(*lineage, search)) {
     runs.push_back(lineage->summary(number));
   }
+  if (wants_table(arguments)) {
+    keep_telling_params(*lineage, search, runs);
+  }
   return runs;
 }
 
-/// The params that tell a run from the other listed runs of its target, and those that were asked about.
-Strings telling_params(const StoredRun& run, const std::map<std::string, Strings>& all_params,
-                       const RunSearch& search) {
-  Strings texts;
-  for (const auto& [name, json] : run.params) {
-    const auto is_it = [&name = name](const RunKey& key) {
-      return key.kind == RunKey::Kind::Param && key.name == name;
-    };
-    const bool asked =
-        is_it(search.order) || std::ranges::any_of(search.conditions, is_it, &RunCondition::key);
-    if (asked || all_params.at(run.record.label + "\n" + name).size() > 1) {
-      texts.push_back(printable(name + "=" + json));
-    }
-  }
-  return texts;
-}
-
-void print_table(const std::vector<StoredRun>& runs, const RunSearch& search) {
-  std::map<std::string, Strings> all_params;
-  for (const StoredRun& run : runs) {
-    for (const auto& [name, json] : run.params) {
-      Strings& values = all_params[run.record.label + "\n" + name];
-      if (values.size() < 2 && !contains(values, json)) {
-        values.push_back(json);
-      }
-    }
-  }
+void print_table(const std::vector<StoredRun>& runs) {
   std::vector<Strings> rows{
       {"RUN", "TARGET", "STATUS", "STARTED", "TIME", "EXPERIMENT", "PARAMS", "METRICS"}};
   for (const StoredRun& run : runs) {
     rows.push_back({std::to_string(run.number), printable(run.record.label), printable(run.record.status),
                     time_text(run.record.started_ms), run_duration_text(run), printable(run.experiment),
-                    join(telling_params(run, all_params, search), " "), join(metric_texts(run), " ")});
+                    join(param_texts(run), " "), join(metric_texts(run), " ")});
   }
   for (size_t column = rows[0].size(); column-- > 0;) {
     if (std::all_of(rows.begin() + 1, rows.end(),
@@ -110,11 +109,11 @@ int run_runs(const Arguments& arguments) {
   }
   const Workspace workspace = Workspace::find();
   RunSearch search = read_filters(workspace, arguments);
-  const bool abridged = !search.limit && !arguments.json() && !arguments.has("--csv");
+  const bool abridged = !search.limit && wants_table(arguments);
   if (abridged) {
     search.limit = kRowsOfTable + 1;
   }
-  std::vector<StoredRun> runs = find_runs(workspace, arguments, search);
+  std::vector<StoredRun> runs = find_runs(workspace, arguments, std::move(search));
   if (arguments.json()) {
     Json list = Json::array();
     for (const StoredRun& run : runs) {
@@ -127,10 +126,10 @@ int run_runs(const Arguments& arguments) {
     fmt::print(stderr, "no runs found\n");
   } else if (abridged && runs.size() > kRowsOfTable) {
     runs.pop_back();
-    print_table(runs, search);
+    print_table(runs);
     fmt::print("there are more; --limit shows them\n");
   } else {
-    print_table(runs, search);
+    print_table(runs);
   }
   return runs.empty() ? 1 : 0;
 }

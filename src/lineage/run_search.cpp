@@ -233,4 +233,13 @@ RunNumbers search_runs(Lineage& lineage, const RunSearch& search) {
   return SearchQuery(search, lineage.dead_builds(), Plan::FilterAll).run(lineage.database());
 }
 
+Strings varying_params(Lineage& lineage, const std::string& target) {
+  return lineage.database().column<std::string>(
+      "WITH recent AS (SELECT number FROM run WHERE label = ? OR label BETWEEN ? AND ? "
+      "ORDER BY number DESC LIMIT 200) "
+      "SELECT name FROM recent CROSS JOIN param ON run = number GROUP BY name "
+      "HAVING min(json) != max(json) OR count(*) < (SELECT count(*) FROM recent)",
+      {target, target + "[", target + "[\xff\xff"});
+}
+
 }  // namespace mlbuild

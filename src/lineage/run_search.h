@@ -48,4 +48,7 @@ RunCondition parse_run_condition(Lineage& lineage, const std::string& text);
 
 RunNumbers search_runs(Lineage& lineage, const RunSearch& search);
 
+/// The params that are not the same in all the recent runs of a target and its members.
+Strings varying_params(Lineage& lineage, const std::string& target);
+
 }  // namespace mlbuild
