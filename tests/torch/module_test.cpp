@@ -34,15 +34,19 @@ TEST_CASE("your own network trains, and is trained again for a layer but not for
 }
 
 TEST_CASE("a network's faults are shown at the user's own paths") {
-  const TestWorkspace ws;
-  ws.write("nets/BUILD.toml", kModule);
-  ws.write("nets/net.cpp", "\nint width = wide;\n");
-  const std::string said = ws.build({}, 1).err;
-  CHECK_MENTIONS(said, "nets/net.cpp:2:13: error");
-  CHECK_OMITS(said, "work/nets/net.cpp");
+  for (const bool without_namespaces : {false, true}) {
+    INFO("without namespaces: " << without_namespaces);
+    TestWorkspace ws;
+    ws.launch.without_namespaces = without_namespaces;
+    ws.write("nets/BUILD.toml", kModule);
+    ws.write("nets/net.cpp", "\nint width = wide;\n");
+    const std::string said = ws.build({}, 1).err;
+    CHECK_MENTIONS(said, "nets/net.cpp:2:13: error");
+    CHECK_OMITS(said, "/nets/net.cpp");
 
-  ws.write("nets/net.cpp", "int width = 1;\n");
-  CHECK_MENTIONS(ws.build({}, 1).err, "add MLBUILD_NETWORK(YourClass) to nets/net.cpp");
+    ws.write("nets/net.cpp", "int width = 1;\n");
+    CHECK_MENTIONS(ws.build({}, 1).err, "add MLBUILD_NETWORK(YourClass) to nets/net.cpp");
+  }
 }
 
 }  // namespace mlbuild::test

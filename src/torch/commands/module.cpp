@@ -25,12 +25,14 @@ Words split_list(const std::string& list) {
   return items;
 }
 
-/// The workspace's root as the sandbox shows it. Compiling from there puts the package in every message.
+/// The step's copy of the workspace's root, which mlbuild stages beside the params file. Compiling from
+/// there puts the package in every message. Run by hand, it is the working folder.
 fs::path source_root() {
-  const fs::path sandbox_root = "/mlbuild/work";
   const fs::path here = fs::current_path();
-  const bool is_inside = !here.lexically_relative(sandbox_root).string().starts_with("..");
-  return is_inside ? sandbox_root : here;
+  const fs::path step_folder = fs::absolute(variable("MLBUILD_PARAMS").value_or("params.json")).parent_path();
+  const fs::path staged_root = fs::weakly_canonical(step_folder / "work" / "ws");
+  const bool is_inside = !here.lexically_relative(staged_root).string().starts_with("..");
+  return is_inside ? staged_root : here;
 }
 
 Words find_sources(const fs::path& root) {

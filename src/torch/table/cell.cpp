@@ -35,6 +35,12 @@ bool strip_suffix(std::string_view& text, Spellings suffixes) {
   return true;
 }
 
+/// Characters outside ASCII count, since they may be full-width digits.
+bool may_have_digit(std::string_view text) {
+  return std::ranges::any_of(text,
+                             [](unsigned char byte) { return (byte >= '0' && byte <= '9') || byte > 0x7F; });
+}
+
 std::optional<double> parse_plain(std::string_view text) {
   double value = 0;
   const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -124,13 +130,24 @@ bool spells_missing(std::string_view cell) {
                                                            "<na>", "nan", "-nan", "nat",  "null", "none",
                                                            "\\n",  "?",   "-",    "--",   "—"};
   constexpr size_t kLongest = 4;
-  return cell.size() <= kLongest && std::ranges::find(kSpellings, fold(cell)) != kSpellings.end();
+  const bool starts_with_digit = !cell.empty() && cell.front() >= '0' && cell.front() <= '9';
+  return cell.size() <= kLongest && !starts_with_digit &&
+         std::ranges::find(kSpellings, fold(cell)) != kSpellings.end();
 }
 
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
-  if (!decimal_comma || cell.find('.') == std::string_view::npos) {
-    if (const auto value = parse_plain(cell)) {
+  // Most cells are plain numbers or plain words, and are settled without a pattern.
+  if (!may_have_digit(cell)) {
+    return std::nullopt;
+  }
+  if (const auto value = parse_plain(cell)) {
+    const size_t point = cell.find('.');
+    if (!decimal_comma || point == std::string_view::npos) {
       return value;
+    }
+    const bool may_group_thousands = cell.size() - point == std::string_view(".000").size();
+    if (!may_group_thousands) {
+      return std::nullopt;
     }
   }
   const std::string folded = fold(cell);
@@ -156,7 +173,7 @@ std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
 std::optional<double> parse_date(std::string_view cell, bool day_first) {
   constexpr double kSecondsPerDay = 86400;
   std::string text(cell);
-  const auto day = take_day(text, day_first);
+  const auto day = may_have_digit(cell) ? take_day(text, day_first) : std::nullopt;
   if (!day) {
     return std::nullopt;
   }

@@ -78,6 +78,7 @@ CsvRecords parse_csv(std::string_view text, char delimiter, size_t most_records)
   CsvScanner scanner(text, delimiter);
   for (int64_t number = 1; !scanner.done() && parsed.records.size() < most_records; ++number) {
     Record record{number, {}};
+    record.cells.reserve(parsed.records.empty() ? 0 : parsed.records.back().cells.size());
     if (!scanner.read_record(record.cells)) {
       parsed.unclosed = std::move(record);
       break;

@@ -145,10 +145,12 @@ void take_rows(std::span<Record> records, const Record& header, Table& table) {
     }
     check_width(record, header, positions.back(), table);
     Record& row = table.rows.emplace_back(Record{record.number, {}});
+    row.cells.reserve(positions.size());
     for (const size_t position : positions) {
       row.cells.push_back(std::move(record.cells[position]));
     }
-    record.cells = {};
+    // Freed as it is used, so that the table is not in memory twice.
+    record = Record{};
   }
 }
 

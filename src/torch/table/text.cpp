@@ -189,7 +189,8 @@ std::string fold(std::string_view text) {
       text = trim(text);
     } else {
       const char32_t code = plain_form(take_character(text));
-      const char32_t composed = folded.empty() ? 0 : compose(static_cast<unsigned char>(folded.back()), code);
+      const bool may_compose = code > 0xFF && !folded.empty();
+      const char32_t composed = may_compose ? compose(static_cast<unsigned char>(folded.back()), code) : 0;
       if (composed != 0) {
         folded.pop_back();
       }
