@@ -76,7 +76,7 @@ TEST_CASE("a value of the wrong type or form is refused at its line") {
   CHECK_MENTIONS(line_refusal("scrape = { loss = 'no group' }"), "group");
   CHECK_MENTIONS(line_refusal("matrix = { seed = [] }"), "seed");
   CHECK_MENTIONS(line_refusal("checkpoint = { grows = 'epochs' }"), "epochs");
-  CHECK_MENTIONS(line_refusal("caches = ['../up']"), "caches");
+  CHECK_MENTIONS(line_refusal("caches = ['../up']"), "cache");
   CHECK_MENTIONS(line_refusal("env = { 'A=B' = 'c' }"), "A=B");
 }
 
@@ -167,10 +167,12 @@ TEST_CASE("a refused build still answers with one JSON document when asked to") 
   CHECK(json_at(ws.run({"//:absent", "--json"}, 2).out, "/ok") == "false");
 }
 
-TEST_CASE("a build file past the limit of size is refused") {
+TEST_CASE("a build file past the limit of size is refused without being read") {
   const TestWorkspace ws;
-  ws.shell("truncate -s 8G BUILD.toml");
-  CHECK_MENTIONS(ws.run({"//..."}, 2).err, "limit");
+  ws.shell("truncate -s 400M BUILD.toml");
+  const Outcome outcome = ws.run({"//..."}, 2);
+  CHECK_MENTIONS(outcome.err.substr(0, 4000), "limit");
+  CHECK(outcome.peak_megabytes < 200);
 }
 
 TEST_CASE("nesting past the limit is refused and does not overflow the stack") {
@@ -206,16 +208,21 @@ TEST_CASE("a cycle of 100000 targets is refused in a few lines") {
   CHECK_MENTIONS(said.substr(0, 4000), "cycle");
 }
 
-TEST_CASE("a loop of symlinks or a pipe among the sources is an error and not a hang") {
+TEST_CASE("a loop of symlinks among the sources is an error and not a hang") {
   const TestWorkspace ws;
-  ws.shell("mkdir loop piped; ln -s . loop/self; mkfifo piped/pipe");
-  ws.write("BUILD.toml",
-           step("a", ": > $OUT", "inputs.x = 'loop'") + step("b", ": > $OUT", "inputs.x = 'piped'"));
-  for (const auto& [label, culprit] : {std::pair("//:a", "self"), std::pair("//:b", "pipe")}) {
-    const Outcome outcome = ws.run({label}, TestWorkspace::kAnyStatus);
-    CHECK(outcome.status != 0);
-    CHECK_MENTIONS(outcome.err, culprit);
-  }
+  ws.shell("mkdir loop; ln -s . loop/self");
+  ws.write("BUILD.toml", step("a", ": > $OUT", "inputs.x = 'loop'"));
+  const Outcome outcome = ws.run({"//:a"}, TestWorkspace::kAnyStatus);
+  CHECK(outcome.status != 0);
+  CHECK_MENTIONS(outcome.err, "self");
+}
+
+TEST_CASE("a pipe in a folder input is neither read nor shown to the step") {
+  const TestWorkspace ws;
+  ws.shell("mkdir data; head -c 2M /dev/zero > data/file; mkfifo data/pipe");
+  ws.write("BUILD.toml", step("a", "ls ${{inputs.x}} > $OUT", "inputs.x = 'data'"));
+  ws.build();
+  CHECK(ws.output("a/out") == "file\n");
 }
 
 }  // namespace

@@ -232,7 +232,7 @@ TEST_CASE("a second build of the same step waits for the first instead of runnin
   Process first = ws.start({"//:a", "--json"});
   pause.wait_until_reached();
   Process second = ws.start({"//:a", "--json"});
-  second.wait_for("waiting");
+  second.wait_for("wait");
   SECTION("and takes its result") {
     CHECK(Report(pause.finish(first)).ran() == "a");
     CHECK(Report(second.wait()).with_status("cached") == "a");

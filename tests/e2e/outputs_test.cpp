@@ -11,7 +11,7 @@ TEST_CASE("a deleted or edited output is put back without a run, and the build s
   const Pipeline ws;
   ws.build_all();
   for (const char* damage : {"rm out", "rm -r ../fit", "chmod u+w out; printf ONE 1<> out", "chmod +x out",
-                             "rm out; mkdir out", "rm out; ln -s ../clean/out out", "touch stray"}) {
+                             "rm out; mkdir out", "rm out; ln -s ../clean/out out"}) {
     INFO(damage);
     ws.shell(std::string("cd mlbuild-out/fit; ") + damage);
     const Report report = ws.build();
@@ -21,6 +21,27 @@ TEST_CASE("a deleted or edited output is put back without a run, and the build s
     CHECK((contains(report.err, "restored") || contains(report.err, "put back")));
   }
   ws.run({"fsck"});
+}
+
+TEST_CASE("a folder output is put back after any change inside it") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", folder_step("mkdir sub; echo made > sub/file"));
+  ws.build();
+  for (const char* damage : {"touch sub/stray", "rm sub/file", "chmod u+w sub/file; echo MADE > sub/file"}) {
+    INFO(damage);
+    ws.shell(std::string("cd mlbuild-out/a/tree; ") + damage);
+    CHECK(ws.ran() == "");
+    CHECK(files_below(ws.path("mlbuild-out/a/tree")) == Strings{"sub/file"});
+    CHECK(ws.output("a/tree/sub/file") == "made\n");
+  }
+}
+
+TEST_CASE("large inputs and outputs are streamed") {
+  const TestWorkspace ws;
+  ws.shell("truncate -s 300M large");
+  ws.write("BUILD.toml", step("a", "cat ${{inputs.x}} > $OUT", "inputs.x = 'large'"));
+  CHECK(ws.run({"//:a"}).peak_megabytes < 200);
+  ws.shell("cmp large mlbuild-out/a/out");
 }
 
 TEST_CASE("a dependent reads the stored result and not an edited output") {

@@ -5,13 +5,14 @@
 namespace mlbuild::test {
 namespace {
 
-std::string blob_of(std::string_view bytes) {
+/// The store keeps outputs in "blobs", and copies of code in "sources".
+std::string blob_of(std::string_view bytes, const std::string& area = "blobs") {
   const std::string hex = Digest::of(bytes).hex();
-  return ".mlbuild/store/blobs/" + hex.substr(0, 2) + "/" + hex.substr(2);
+  return ".mlbuild/store/" + area + "/" + hex.substr(0, 2) + "/" + hex.substr(2);
 }
 
-void damage_blob(const TestWorkspace& ws, std::string bytes) {
-  const std::string blob = blob_of(bytes);
+void damage_blob(const TestWorkspace& ws, std::string bytes, const std::string& area = "blobs") {
+  const std::string blob = blob_of(bytes, area);
   REQUIRE(ws.exists(blob));
   bytes[0] ^= 1;
   ws.write(blob, bytes, 0444);
@@ -67,7 +68,7 @@ TEST_CASE("a damaged blob never reaches a dependent, though its own output is st
 TEST_CASE("a damaged copy of a source never reaches the step") {
   const Pipeline ws;
   ws.build_all();
-  damage_blob(ws, Pipeline::kFitScript);
+  damage_blob(ws, Pipeline::kFitScript, "sources");
   ws.build({"--set", "//:fit.rate=2"});
   CHECK(ws.output("fit/out") == "one\ntwo\nrate 2\n");
 }
@@ -146,7 +147,7 @@ TEST_CASE("gc never erases lineage, the code that it names, or another checkout'
 
   first.run({"gc", "--max-size", "0"});
   CHECK_FALSE(first.exists(blob_of(Pipeline::kModel)));
-  CHECK(first.exists(blob_of(Pipeline::kFitScript)));
+  CHECK(first.exists(blob_of(Pipeline::kFitScript, "sources")));
   CHECK_MENTIONS(first.run({"lineage", first.path("../found.bin")}).out, "//:fit");
   CHECK(second.output("fit/out") == "one\ntwo\nrate 2\n");
   second.run({"fsck"});

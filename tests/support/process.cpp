@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -122,6 +123,7 @@ Process::Process(const Strings& words, const Launch& launch)
 Process::Process(Process&& other) noexcept
     : id_(std::exchange(other.id_, -1)),
       status_(other.status_),
+      peak_megabytes_(other.peak_megabytes_),
       out_(std::move(other.out_)),
       err_(std::move(other.err_)),
       terminal_(std::move(other.terminal_)) {}
@@ -135,7 +137,9 @@ Process::~Process() {
 
 bool Process::running() {
   int status = 0;
-  if (!status_ && waitpid(id_, &status, WNOHANG) == id_) {
+  rusage usage = {};
+  if (!status_ && wait4(id_, &status, WNOHANG, &usage) == id_) {
+    peak_megabytes_ = usage.ru_maxrss / 1024;
     status_ = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
   }
   drain_terminal();
@@ -172,7 +176,7 @@ Outcome Process::wait(double seconds) {
   if (status_ == kCannotConfine) {
     SKIP("this machine does not let a test change user or filter system calls");
   }
-  return {*status_, read_file(path_of(out_)), err()};
+  return {*status_, read_file(path_of(out_)), err(), peak_megabytes_};
 }
 
 void Process::drain_terminal() {

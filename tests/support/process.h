@@ -29,6 +29,7 @@ struct Outcome {
   int status = 0;  ///< The exit status, or minus the signal that ended it.
   std::string out;
   std::string err;
+  long peak_megabytes = 0;  ///< Of resident memory.
 };
 
 /// A child process, which is killed if it is still there at the end of the scope.
@@ -61,6 +62,7 @@ class Process {
 
   pid_t id_ = -1;
   std::optional<int> status_;
+  long peak_megabytes_ = 0;
   Descriptor out_;
   Descriptor err_;
   Descriptor terminal_;
