@@ -79,6 +79,7 @@ TEST_CASE("a table as people save it gives the same inputs as a clean one") {
 TEST_CASE("a total and a note under a table are not data") {
   CHECK(table_of("town,x,y\nRome,1,2\nOslo,3,4\nTotal,4,6\n\nSource: a survey\n").rows.size() == 2);
   CHECK(table_of("town,x,y\nRome,1,2\nNew York,,\n").rows.size() == 2);
+  CHECK(table_of("grade,y\naverage,1\ngood,2\naverage,3\n").rows.size() == 3);
 }
 
 TEST_CASE("what is ambiguous or broken in a table is named by row, column and cause") {

@@ -78,18 +78,21 @@ bool is_comment(const Record& record, size_t width) {
   return record.cells.size() < width && (first.starts_with('#') || first == "```");
 }
 
-/// A sum, or a note in the first cell alone, under the last row of data.
-bool is_footer(const Record& record, const Record& above, size_t width) {
+/// Whether `record` is a sum, or a note in the first cell alone, under the rows `above`.
+bool is_footer(const Record& record, std::span<const Record> above, size_t width) {
   static const RE2 total("(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?");
   static const RE2 words(R"(\pL.*\s)");
   const auto first =
       std::ranges::find_if(record.cells, [](const std::string& cell) { return !cell.empty(); });
   const size_t column = first - record.cells.begin();
-  const bool repeats_above = column < above.cells.size() && above.cells[column] == *first;
-  if (RE2::FullMatch(*first, total) && !repeats_above) {
+  // "average" may be one of the column's ordinary values.
+  const auto has_same_cell = [&](const Record& row) {
+    return column < row.cells.size() && row.cells[column] == *first;
+  };
+  if (RE2::FullMatch(*first, total) && std::ranges::none_of(above, has_same_cell)) {
     return true;
   }
-  const bool stands_apart = record.number > above.number + 1 || record.cells.size() < width;
+  const bool stands_apart = record.number > above.back().number + 1 || record.cells.size() < width;
   return width > 1 && column == 0 && record.filled_cells() == 1 && stands_apart &&
          RE2::PartialMatch(*first, words);
 }
@@ -135,7 +138,8 @@ void check_width(const Record& record, const Record& header, size_t last_named, 
 
 void take_rows(std::span<Record> records, const Record& header, Table& table) {
   const std::vector<size_t> positions = take_names(header, table);
-  while (records.size() > 1 && is_footer(records.back(), records[records.size() - 2], positions.size())) {
+  while (records.size() > 1 &&
+         is_footer(records.back(), records.first(records.size() - 1), positions.size())) {
     log_line(fmt::format("{}: left out row {}, a total or a note", table.file_name, records.back().number));
     records = records.first(records.size() - 1);
   }
