@@ -1,8 +1,5 @@
 find_package(nlohmann_json REQUIRED)
 
-# conda-forge's libraries need the libstdc++ that is there at run time, which is newer than the compiler's.
-add_link_options(LINKER:--allow-shlib-undefined)
-
 option(MLBUILD_FUZZ "Build only the libFuzzer tests, which need clang" OFF)
 if(MLBUILD_FUZZ)
   add_subdirectory(fuzz)
