@@ -151,7 +151,8 @@ Strings run_details(const TracedRun& traced, const HostInputs& host_inputs) {
   details.add("host", host_inputs_text(host_inputs));
   Strings facts;
   for (const Fact& fact : record.facts) {
-    facts.push_back(fact.name + "=" + fact.value);
+    const std::optional<uint64_t> bytes = fact.name == "peak_memory" ? parse_size(fact.value) : std::nullopt;
+    facts.push_back(fact.name + "=" + (bytes ? size_text(*bytes) : fact.value));
   }
   details.add("facts", join(facts, "  "));
   for (const MadeOutput& output : record.result.outputs) {

@@ -45,7 +45,10 @@ Traits traits_of(Lineage& lineage, const RunRecord& record) {
     }
   }
   for (const Fact& fact : record.facts) {
-    traits[{"fact", fact.name}] = fact.value;
+    // No two runs peak alike, and the manifest has the resources.
+    if (fact.name != "peak_memory" && fact.name != "cpus" && fact.name != "gpus") {
+      traits[{"fact", fact.name}] = fact.value;
+    }
   }
   for (const MadeOutput& output : record.result.outputs) {
     traits[{"made", output.name}] =

@@ -10,9 +10,11 @@
 
 #include "base/encoding.h"
 #include "lineage/check.h"
+#include "lineage/content_search.h"
 #include "lineage/recorded_runs.h"
 #include "os/files.h"
 #include "support/catch.h"
+#include "support/locations.h"
 #include "support/process.h"
 
 namespace mlbuild::test {
@@ -292,6 +294,23 @@ TEST_CASE("what could not be written is tried again at the end") {
   make_folders(folder.path("late"));
   CHECK(recorder.finish({.status = "done"}) == 1);
   CHECK(ask(database, "SELECT id FROM runs") == "a");
+}
+
+TEST_CASE("a database saved in format 1 is still read and added to") {
+  const TemporaryLineage db;
+  sqlite::Database(db.path, sqlite::Database::Mode::Create)
+      .run_script(read_file(source_folder() + "/tests/lineage/format1.sql"));
+  CHECK(check_lineage(db.path).empty());
+  Lineage lineage = db.open();
+  const std::vector<Sighting> makers = find_makers(lineage, read_sample(db.folder.write("copy", "ABC\n")));
+  REQUIRE(makers.size() == 1);
+  CHECK(makers[0].inner == "weights");
+  const StoredRun run = lineage.run(makers[0].run);
+  CHECK(run.record.label == "//:train");
+  CHECK(run.params.at("lr") == "0.125");
+  CHECK(run.record.inputs.at(0).origin == "//:prepare#out");
+  CHECK(lineage.history(run.number).size() == 2);
+  CHECK(record_build(db.path, {made_run("new", "//:train")}) == 2);
 }
 
 TEST_CASE("a newer format is refused and left alone") {

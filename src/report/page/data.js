@@ -21,6 +21,9 @@ for (const run of data.runs) {
   run.params = new Map(run.params.map(([name, json]) => [name, paramValue(json)]));
   run.metrics = new Map(run.metrics);
   run.facts = new Map(run.facts);
+  if (run.facts.has("peak_memory")) {
+    run.facts.set("peak_memory", sizeText(Number(run.facts.get("peak_memory"))));
+  }
   run.curves = new Map(run.curves);
   run.target = targetOf(run.label);
 }

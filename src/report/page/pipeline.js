@@ -1,6 +1,6 @@
 // The graph of targets, as their latest runs had it.
 
-const NODE = {width: 216, height: 50, across: 264, down: 64, most: 400};
+const NODE = {width: 248, height: 50, across: 296, down: 64, most: 400};
 
 function pipelineNodes() {
   const groups = [...groupBy(latestOfEach(allRuns), run => run.target)].slice(0, NODE.most);
@@ -65,7 +65,7 @@ function nodeShape(node) {
   return svg("g", {class: `node ${status}`, transform: `translate(${node.x} ${node.y})`, onclick},
     svg("title", {}, node.target),
     svg("rect", {width: NODE.width, height: NODE.height, rx: 8}),
-    svg("text", {class: "name", x: 12, y: 21}, shortened(node.target, 26)),
+    svg("text", {class: "name", x: 12, y: 21}, shortened(node.target, 27)),
     svg("text", {x: 12, y: 38}, note));
 }
 
