@@ -21,6 +21,7 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - nlohmann_json=3.12
+  - yaml-cpp=0.8
   - libcurl=8.23
   - openssl=3.6
   - libarchive=3.8

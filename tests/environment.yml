@@ -9,3 +9,4 @@ dependencies:
   - timm=1.0
   - safetensors=0.7
   - pillow=12
+  - optuna=4

@@ -18,8 +18,7 @@ int clean(const Arguments& arguments) {
   if (arguments.json()) {
     print_json({{"ok", true}, {"removed", existed}});
   } else {
-    fmt::print("{}\n",
-               existed ? "removed mlbuild-out; the store still has the results" : "there is no mlbuild-out");
+    fmt::print("{}\n", existed ? "removed mlbuild-out" : "there is no mlbuild-out");
   }
   return 0;
 }

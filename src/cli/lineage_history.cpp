@@ -22,7 +22,7 @@ std::optional<BuildHistory::Previous> LineageHistory::previous(const std::string
 
 GitState LineageHistory::git_state(const Action& action) {
   // Data that git does not track is usual, and has its digest in the lineage. Untracked code is uncommitted.
-  Strings code{join_path(join_path(workspace_.root, action.target->label.package), "BUILD.toml")};
+  Strings code{join_path(join_path(workspace_.root, action.target->package()), "BUILD.toml")};
   for (const Material& material : action.materials) {
     if (material.input == nullptr) {
       code.push_back(material.origin);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "cli/arguments.h"
 #include "cli/json_output.h"
 #include "cli/style.h"
@@ -16,9 +17,11 @@ namespace mlbuild::cli {
 namespace {
 
 constexpr size_t kWidestExcerpt = 200;
+constexpr uint64_t kLargestQuotedFile = 16 * kMiB;
 
 std::string line_of(const Location& location) {
-  const std::string text = try_read_file(join_path(Workspace::find_top(), *location.file)).value_or("");
+  const std::string path = join_path(Workspace::find_top(), *location.file);
+  const std::string text = status_of(path).size > kLargestQuotedFile ? "" : try_read_file(path).value_or("");
   std::string_view rest = text;
   rest.remove_prefix(rest.starts_with("\xEF\xBB\xBF") ? 3 : 0);
   for (uint32_t line = 1; line < location.line; ++line) {

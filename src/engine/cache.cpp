@@ -25,7 +25,8 @@ std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& dama
   const Target& target = *action.target;
   std::optional<Result> remembered = context_.memory.find(target.label);
   Strings altered;
-  if (remembered && remembered->key == action.key && can_serve(*remembered, target)) {
+  if (remembered && remembered->key == action.key && !context_.store.was_replaced(remembered->run) &&
+      can_serve(*remembered, target)) {
     altered = context_.outputs.altered(target.label, remembered->outputs);
     if (altered.empty()) {
       const std::lock_guard lock(mutex_);

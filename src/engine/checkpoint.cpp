@@ -78,30 +78,60 @@ void Checkpoint::write_origin() const {
   replace_file(join_path(folder_, "origin"), seal(origin_));
 }
 
-bool Checkpoint::close_killed_attempt(Origin& origin) const {
+std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& origin) const {
   if (origin.mounted_stamp != mounted_stamp(action_)) {
-    return false;
+    return "a large input was written to";
   }
-  const std::string trace = try_read_file(files().trace).value_or("");
+  const std::string trace = try_read_file(join_path(folder, "trace")).value_or("");
   if (trace.empty()) {
     merge(origin.used, origin.guessed);
     origin.observed = origin.observed && context_.executor.abilities().observes;
-    return true;
+    return {};
+  }
+  // Under another PATH, the trace cannot tell whether the same programs would be found.
+  if (origin.search_path != context_.host.view().search_path()) {
+    return "PATH is not the same";
   }
   const Host::Usage usage = context_.host.usage(*action_.target, trace, true, origin.started_ms);
   merge(origin.used, *usage.inputs);
-  // Under another PATH, the trace cannot tell whether the same programs would be found.
-  return usage.changed.empty() && origin.search_path == context_.host.view().search_path();
+  return usage.changed.empty() ? "" : fmt::format("host file {} changed", printable(usage.changed));
 }
 
-bool Checkpoint::resume_unfinished() {
-  std::optional<Origin> origin = unseal<Origin>(try_read_file(join_path(folder_, "origin")).value_or(""));
-  if (!origin || list_folder(data_folder()).empty() || (origin->open && !close_killed_attempt(*origin))) {
-    return false;
-  }
+std::string Checkpoint::mismatch(const std::string& folder, Origin& origin) const {
+  std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
   HostState state(context_.host.view(), context_.digests);
-  if (!std::ranges::all_of(origin->used,
-                           [&](const HostInput& input) { return state.difference(input).empty(); })) {
+  for (auto input = origin.used.begin(); cause.empty() && input != origin.used.end(); ++input) {
+    cause = state.difference(*input);
+  }
+  return cause;
+}
+
+/// A checkpoint that does not suit this host may hold days of work for the right one, such as the venv that
+/// was not activated. So it is set aside, under its key and a suffix, and tried again by later attempts.
+bool Checkpoint::resume_unfinished() {
+  std::optional<Origin> origin;
+  const std::string area(parent_path(folder_));
+  for (const FolderEntry& entry : list_folder(area)) {
+    const std::string folder = join_path(area, entry.name);
+    if (!folder.starts_with(folder_) || list_folder(join_path(folder, "kept/checkpoint")).empty()) {
+      continue;
+    }
+    origin = unseal<Origin>(try_read_file(join_path(folder, "origin")).value_or(""));
+    const std::string cause = origin ? mismatch(folder, *origin) : "";
+    if (origin && cause.empty()) {
+      if (folder != folder_) {
+        remove_tree(folder_);
+        rename_file(folder, folder_);
+      }
+      break;
+    }
+    if (origin && folder == folder_) {
+      rename_file(folder, folder + "-" + random_name());
+      notes_.push_back("set aside the checkpoint of an unfinished run, as " + cause);
+    }
+    origin.reset();
+  }
+  if (!origin) {
     return false;
   }
   const std::string metrics = join_path(files().folder, "metrics.jsonl");
@@ -113,7 +143,7 @@ bool Checkpoint::resume_unfinished() {
   }
   carry_history(reader.history(), metrics);
   origin_ = std::move(*origin);
-  resumed_ = "resumed from the checkpoint of an unfinished run";
+  notes_.emplace_back("resumed from the checkpoint of an unfinished run");
   return true;
 }
 
@@ -144,7 +174,7 @@ bool Checkpoint::seed_from_finished(Cache& cache) {
       }
       carry_history(decode<Metrics>(store.get_bytes(record.history).value_or("")).value_or(Metrics()),
                     join_path(files().folder, "metrics.jsonl"));
-      resumed_ = fmt::format("resumed from {} {}", target.grows, name.substr(0, name.find('@')));
+      notes_.push_back(fmt::format("resumed from {} {}", target.grows, name.substr(0, name.find('@'))));
       return true;
     }
   }

@@ -21,8 +21,8 @@ class Checkpoint {
 
   CheckpointFiles files() const;
 
-  /// Says what was resumed; empty if nothing was.
-  const std::string& resumed() const { return resumed_; }
+  /// What was resumed, and what could not be, in words.
+  const Strings& notes() const { return notes_; }
 
   /// The runs that wrote what was resumed.
   Strings earlier_runs() const;
@@ -55,7 +55,9 @@ class Checkpoint {
   };
 
   bool resume_unfinished();
-  bool close_killed_attempt(Origin& origin) const;
+  /// Both say why the checkpoint in `folder` cannot be used here and now; empty if it can.
+  std::string mismatch(const std::string& folder, Origin& origin) const;
+  std::string close_killed_attempt(const std::string& folder, Origin& origin) const;
   bool seed_from_finished(Cache& cache);
   void write_origin() const;
   std::string data_folder() const;
@@ -64,7 +66,7 @@ class Checkpoint {
   const Action& action_;
   std::string folder_;
   Origin origin_;
-  std::string resumed_;
+  Strings notes_;
 };
 
 }  // namespace mlbuild

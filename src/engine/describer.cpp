@@ -69,7 +69,7 @@ Manifest manifest_of(const Action& action, std::string_view left_out_param) {
     manifest.add("command", "", "fetch");
     return manifest;
   }
-  manifest.add("package", "", target.label.package);
+  manifest.add("package", "", target.package());
   if (target.rule_package) {
     manifest.add("package", "of the rule", *target.rule_package);
   }

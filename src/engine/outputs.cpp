@@ -10,11 +10,18 @@ namespace {
 
 void refuse_links_into_sandbox(const Output& output, const Tree& tree, const std::string& folder) {
   for (const TreeEntry& entry : tree) {
-    if (entry.content.kind == Content::Kind::Link &&
-        (is_within(entry.link, "/mlbuild") || is_within(entry.link, parent_path(folder)))) {
+    if (entry.content.kind != Content::Kind::Link) {
+      continue;
+    }
+    const std::string from = join_path(join_path(folder, output.path), parent_path(entry.path));
+    const std::string to = normal_path(join_path(from, entry.link));
+    const bool reaches_out = !entry.link.starts_with('/') && !is_within(to, folder) &&
+                             is_within(to, parent_path(folder)) && to != parent_path(folder) &&
+                             link_status_of(to).exists();
+    if (reaches_out || is_within(entry.link, "/mlbuild") || is_within(entry.link, parent_path(folder))) {
       throw failure(fmt::format("output {} has a link, {}, to {}, which ends with the step", output.name,
                                 printable(entry.path), printable(entry.link)),
-                    "copy the file, or make the link relative");
+                    "copy the file; a link may only be relative, to another output");
     }
   }
 }

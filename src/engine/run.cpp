@@ -87,9 +87,7 @@ class Run {
                                                     : Start::Resume;
     checkpoint_.emplace(context_, cache_, action_, record_.result.run, start);
     record_.continues = checkpoint_->earlier_runs();
-    if (!checkpoint_->resumed().empty()) {
-      report_.reasons.push_back(checkpoint_->resumed());
-    }
+    report_.reasons.insert(report_.reasons.end(), checkpoint_->notes().begin(), checkpoint_->notes().end());
   }
 
   /// Called once the sources are staged, as a change before then starts over without a trace.
@@ -98,6 +96,11 @@ class Run {
       record_.reasons = report_.reasons;
       context_.history.run_started(record_);
       context_.display.step_started(action_, report_.reasons);
+      for (const std::string& name : target_.secrets) {
+        if (!environment_variable(name)) {
+          context_.display.notice(fmt::format("{} has the secret {}, which is not set", record_.label, name));
+        }
+      }
     }
   }
 

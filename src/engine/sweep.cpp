@@ -53,7 +53,17 @@ class Sweep {
         std::erase_if(batch, [&](size_t index) { return !goes_on(index, rung); });
       }
     }
-    return conclude();
+    // If all that went on then failed, the best of those that were stopped early get their turn.
+    while (true) {
+      const size_t best = ranking().at(0);
+      const size_t rung = trials_[best].losses.size();
+      if (rung == 0 || rung > early_budgets_.size()) {
+        return conclude();
+      }
+      if (!run_rung({best}, rung)) {
+        return std::nullopt;
+      }
+    }
   }
 
  private:

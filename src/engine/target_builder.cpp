@@ -125,6 +125,10 @@ bool TargetBuilder::run_locked(const Action& action, bool forced, const Strings&
     accept(std::move(*hit), report);
     return true;
   }
+  if (!hit && context_.options.check && target.cache) {
+    report.reasons = reasons_to_run(action, false, damaged);
+    throw failure("--check has no result to compare with: " + join(report.reasons, "; "), "build it first");
+  }
   if (!hit && waited_long && std::ranges::any_of(action.materials, may_be_mounted)) {
     return false;
   }

@@ -83,17 +83,30 @@ class Discovery {
                       : access.kind == Access::Kind::Listing ? Kind::Listing
                                                              : Kind::Module;
     add(kind, view_.portable(access.path), access.detail);
+    if (kind == Kind::File && access.status.is_executable()) {
+      called_by_path_.insert(access.path);
+    }
   }
 
   HostInputs finish() {
     for (const auto& [name, resolution] : programs_) {
       const std::string path = view_.portable(resolution.path);
       inputs_.push_back({Kind::Program, name, path, resolution.state});
-      if (read_beside(resolution.path)) {
+      if (!resolution.path.empty() &&
+          (read_beside(resolution.path) || read_beside(real_path(resolution.path)))) {
         add(Kind::Anchor, name, path);
       }
       if (contains(resolution.path, "pyenv/shims/")) {
         add(Kind::Variable, "PYENV_VERSION", view_.pyenv_version());
+      }
+    }
+    for (const std::string& program : called_by_path_) {
+      // Through a link, the same path and bytes may come to stand in another installation.
+      const std::string real = real_path(program);
+      const std::string folder(parent_path(normal_path(program)));
+      if (!real.empty() && parent_path(real) != folder && parent_path(real) != "/usr" + folder &&
+          read_beside(real)) {
+        add(Kind::Anchor, view_.portable(program), view_.portable(program));
       }
     }
     std::ranges::sort(inputs_);
@@ -129,9 +142,6 @@ class Discovery {
   /// Two venvs have the same python and different packages. So if the step read anything else of a
   /// program's installation, equal bytes in another place are not the same program.
   bool read_beside(const std::string& program) const {
-    if (program.empty()) {
-      return false;
-    }
     const std::string prefix = join_path(parent_path(parent_path(program)), "x");
     const std::string_view inside = std::string_view(prefix).substr(0, prefix.size() - 1);
     for (auto path = used_.lower_bound(inside); path != used_.end() && path->starts_with(inside); ++path) {
@@ -147,6 +157,7 @@ class Discovery {
   bool own_path_ = false;
   std::map<std::string, HostState::Resolution> programs_;
   std::set<std::string, std::less<>> used_;
+  std::set<std::string> called_by_path_;
   HostInputs inputs_;
 };
 

@@ -22,6 +22,16 @@ std::string module_stem(std::string_view entry) {
   return lowercase(entry.substr(0, entry.find_first_of(".-")));
 }
 
+/// The name that `ruamel.yaml-0.17.dist-info` is asked for by: `ruamel_yaml`. Empty for anything but
+/// metadata.
+std::string distribution_name(std::string_view entry) {
+  if (!entry.ends_with("-info")) {
+    return {};
+  }
+  entry = entry.substr(0, entry.rfind('.'));
+  return replace_all(lowercase(entry.substr(0, entry.find('-'))), ".", "_");
+}
+
 std::string_view verb(const Digest& before, const Digest& now) {
   if (!before) {
     return "appeared";
@@ -77,7 +87,8 @@ Strings HostState::module_entries(const std::string& folder, const std::string& 
       return entry.ends_with("-info") &&
              contains(try_read_file(join_path(folder, entry) + "/entry_points.txt").value_or(""), name);
     }
-    return !stem.empty() && std::tolower(entry[0]) == stem[0] && module_stem(entry) == stem;
+    return !stem.empty() && std::tolower(entry[0]) == stem[0] &&
+           (module_stem(entry) == stem || distribution_name(entry) == stem);
   };
   Strings entries;
   std::ranges::copy_if(listing(folder), std::back_inserter(entries), matches);
@@ -112,8 +123,12 @@ Digest HostState::state_of(const HostInput& input) {
       return digest_of_names(module_entries(view_.local(input.name), input.detail));
     case Kind::Program:
       return resolve(input.name).state;
-    case Kind::Anchor:
-      return Digest::of(view_.portable(real_path(std::string(parent_path(resolve(input.name).path)))));
+    case Kind::Anchor: {
+      const std::string path = contains(input.name, "/") ? view_.local(input.name) : resolve(input.name).path;
+      const Strings homes{view_.portable(real_path(std::string(parent_path(path)))),
+                          view_.portable(std::string(parent_path(real_path(path))))};
+      return Digest::of(encode(homes));
+    }
     case Kind::Variable:
       return Digest::of(view_.pyenv_version());
   }
@@ -135,6 +150,10 @@ std::string HostState::difference(const HostInput& input) {
     case Kind::Listing:
       return fmt::format("host folder {} has other entries", name);
     case Kind::Module: {
+      if (input.detail.starts_with('*') || input.detail.starts_with('[')) {
+        return fmt::format("the {} in {} changed",
+                           input.detail == "*.pth" ? ".pth files" : "Python packages that it listed", name);
+      }
       const Strings entries = module_entries(view_.local(input.name), input.detail);
       return fmt::format("Python module {} {}",
                          printable(join_path(input.name, entries.empty() ? input.detail : entries[0])),
@@ -142,7 +161,12 @@ std::string HostState::difference(const HostInput& input) {
     }
     case Kind::Program:
     case Kind::Anchor: {
-      const std::string path = view_.portable(resolve(input.name).path);
+      const std::string path =
+          contains(input.name, "/") ? input.name : view_.portable(resolve(input.name).path);
+      if (input.kind == Kind::Anchor && path == input.detail) {
+        return fmt::format("program {} now leads to {}", printable(path),
+                           printable(real_path(view_.local(path))));
+      }
       if (path.empty() || input.detail.empty() || path == input.detail) {
         return fmt::format("program {} {}", printable(path.empty() ? input.name : path),
                            verb(input.state, now));

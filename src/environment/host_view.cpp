@@ -135,7 +135,7 @@ void HostView::show_installation(const std::string& bin, int depth) {
   if (self_contained) {
     show(prefix);
   } else if (has_prefix && !was_shown) {
-    for (const std::string_view part : {"lib", "lib64", "libexec", "include", "share"}) {
+    for (const std::string_view part : {"lib", "lib64", "libexec", "include", "etc", "share"}) {
       // ~/.local/share is where a desktop keeps the user's own data.
       if (part != "share" || file_name(prefix) != ".local") {
         show(join_path(prefix, part));

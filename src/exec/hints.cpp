@@ -27,7 +27,7 @@ Strings wanted_paths(const FailureScene& scene) {
   }
   std::string words(scene.trace.empty() ? scene.log_tail : "");
   std::ranges::replace_if(words, [](char letter) { return contains("\n\t'\":", {&letter, 1}); }, ' ');
-  const std::string package = join_path(scene.work_tree, scene.action.target->label.package);
+  const std::string package = join_path(scene.work_tree, scene.action.target->package());
   for (const std::string_view word : split(words, ' ')) {
     paths.push_back(normal_path(word.starts_with('/') ? std::string(word) : join_path(package, word)));
     paths.push_back(paths.back() + ".py");
@@ -40,7 +40,7 @@ bool is_declared(const std::string& path, const Target& target) {
   return std::ranges::any_of(
              target.sources,
              [&](const std::string& source) { return is_within(path, source) || is_within(source, path); }) ||
-         is_within(target.label.package, path);
+         is_within(target.package(), path);
 }
 
 std::string hint_for(const std::string& wanted, const FailureScene& scene) {
@@ -56,8 +56,7 @@ std::string hint_for(const std::string& wanted, const FailureScene& scene) {
         is_never_a_source(file_name(path)) || file_name(path) == ".python-version") {
       return {};
     }
-    const std::string entry =
-        quote(relative_path(path, target.label.package) + (status.is_folder() ? "/" : ""));
+    const std::string entry = quote(relative_path(path, target.package()) + (status.is_folder() ? "/" : ""));
     return fmt::format("the step looked for {}, which it does not declare; add it to {}: srcs = [{}]", entry,
                        label, entry);
   }
@@ -88,7 +87,20 @@ Strings declaration_hints(const FailureScene& scene) {
       break;
     }
   }
+  if (hints.empty() && contains(scene.log_tail, "No module named")) {
+    hints.emplace_back(
+        "a step sees the packages of the python on PATH, but not your PYTHONPATH, `pip install --user` or "
+        "`pip install -e`; put your own code in srcs, with env.PYTHONPATH if need be");
+  }
+  if (contains(scene.log_tail, "$'\\r'") || contains(scene.log_tail, "\\r': No such file") ||
+      contains(scene.log_tail, "^M: bad interpreter")) {
+    hints.emplace_back(
+        "a script has Windows line ends, which the shell takes as text; convert it with dos2unix");
+  }
   const Target& target = *scene.action.target;
+  if (const auto* path = find_named(target.env, "PATH"); path != nullptr && contains(path->value, "$PATH")) {
+    hints.emplace_back("env.PATH is taken as it is written; to add to PATH, do so in the command");
+  }
   if (!target.network && tried_network(scene)) {
     hints.push_back(
         fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",

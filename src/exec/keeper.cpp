@@ -28,17 +28,13 @@ constexpr int kNotFound = 127;
 
 /// Root keeps the right to read others' files, and loses the right to write past a read-only mode or mount.
 void drop_privileges() {
-  for (int capability = 0; geteuid() == 0 && prctl(PR_CAPBSET_READ, capability) >= 0; ++capability) {
-    if (capability != CAP_DAC_READ_SEARCH) {
-      prctl(PR_CAPBSET_DROP, capability);
-    }
-  }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> held{};
   syscall(SYS_capget, &header, held.data());
   const uint32_t kept = geteuid() == 0 ? held[0].permitted & (1U << CAP_DAC_READ_SEARCH) : 0;
   held = {{{kept, kept, 0}, {}}};
   syscall(SYS_capset, &header, held.data());
+  // This also keeps exec from giving root its capabilities back.
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 

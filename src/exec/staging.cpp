@@ -21,11 +21,15 @@ constexpr size_t kLargestCopiedInputFolder = 256;
 constexpr size_t kMostMountedFiles = 20'000;
 constexpr size_t kMostProtectedFiles = 1000;
 
-/// The key does not cover times, so a copy has the same in every run: the start of 2000.
-void set_fixed_time(const std::string& path) {
-  constexpr timespec kTime{946'684'800, 0};
-  constexpr std::array kTimes{kTime, kTime};
-  utimensat(AT_FDCWD, path.c_str(), kTimes.data(), 0);
+/// The key does not cover times, so a copy's follows from its bytes. One time for all would mislead tools
+/// that recognise a file by its path and time, in a named cache.
+void set_time_from_content(const std::string& path, const Digest& digest) {
+  constexpr time_t kYear2000 = 946'684'800;
+  constexpr uint64_t kTwentyYears = 631'152'000;
+  const timespec time{kYear2000 + static_cast<time_t>(digest.low % kTwentyYears),
+                      static_cast<long>(digest.high % 1'000'000'000)};
+  const std::array times{time, time};
+  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
 }
 
 bool is_large_folder(const Material& material) {
@@ -44,7 +48,7 @@ class Stager {
     for (const std::string_view part : {"work", "work/ws", "out", "tmp", "home"}) {
       ensure_folder(std::string(part));
     }
-    ensure_folder(join_path(kWorkTree, target_.label.package));
+    ensure_folder(join_path(kWorkTree, target_.package()));
     for (const Output& output : target_.outputs) {
       const std::string place = join_path(kOutputTree, output.path);
       ensure_folder(output.shape == Output::Shape::Folder ? place : std::string(parent_path(place)));
@@ -122,7 +126,7 @@ class Stager {
     if (material.producer == nullptr) {
       store_.put_bytes(encode(*tree), shelf_for(material));
     }
-    const bool holds_package = is_within(join_path(kWorkTree, target_.label.package), place);
+    const bool holds_package = is_within(join_path(kWorkTree, target_.package()), place);
     if (can_mount_ && is_large_folder(material) && material.scan.mountable && !holds_package) {
       mount_original(material, material.origin, place);
       return;
@@ -161,7 +165,7 @@ class Stager {
     } else if (!store_.get_copy(content, full(place), origin, false)) {
       throw lost(material);
     }
-    set_fixed_time(full(place));
+    set_time_from_content(full(place), content.digest);
     if (material.input == nullptr && ++protected_ <= kMostProtectedFiles) {
       protect(place);
     }

@@ -49,7 +49,7 @@ class SpecBuilder {
     spec_.host = site_.view.folders();
     spec_.network = target_.network;
     spec_.command = command_line(target_, paths_);
-    spec_.working_folder = join_path(paths_.root, target_.label.package);
+    spec_.working_folder = join_path(paths_.root, target_.package());
     spec_.output_tree = paths_.outputs;
     spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
     spec_.unwatched = {"/proc", "/sys", "/dev"};
@@ -98,8 +98,10 @@ class SpecBuilder {
         {"PATH", join(site_.view.search_path(), ":")},
         {"HOME", join_path(inside_, "home")},
         {"TMPDIR", share(join_path(folder_, "tmp"), "/tmp", true)},
-        {"LANG", "C.UTF-8"},
-        {"LC_ALL", "C.UTF-8"},
+        // The same as C.UTF-8 throughout, for which every program would load a dozen files.
+        {"LANG", "C"},
+        {"LC_CTYPE", "C.UTF-8"},
+        {"SHELL", "/bin/bash"},
         {"TZ", "UTC"},
         {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
         {"MLBUILD_PARAMS", join_path(inside_, "params.json")},

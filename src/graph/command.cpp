@@ -106,6 +106,33 @@ bool breaks_document(const Placeholder& placeholder, std::string_view script, co
                              [&](std::string_view piece) { return trim(piece) == placeholder.delimiter; });
 }
 
+/// Whether it is a bound or the stride of a range such as {1..9}, which bash expands before any variable.
+bool is_in_range(const Placeholder& placeholder, std::string_view script) {
+  const std::string_view before = script.substr(0, placeholder.start);
+  const std::string_view after = script.substr(placeholder.end);
+  return placeholder.context == Context::Bare && !placeholder.after_dollar &&
+         ((before.ends_with('{') && after.starts_with("..")) ||
+          (before.ends_with("..") && (after.starts_with('}') || after.starts_with(".."))));
+}
+
+/// What keeps the value from passing whole through the script around it; empty if nothing does.
+std::string_view script_problem(const Placeholder& placeholder, std::string_view script,
+                                const Target& target) {
+  const Named<Value>* param = subject_of(placeholder.name, target).param;
+  if (placeholder.context == Context::LiteralDocument) {
+    return breaks_document(placeholder, script, target) ? "would not pass whole through its here-document"
+                                                        : "";
+  }
+  if (is_in_range(placeholder, script) && (param == nullptr || param->value.type != Value::Type::Integer)) {
+    return "stands in a range, and is not an integer";
+  }
+  const bool hands_functions_on = contains(script, "export -f") || contains(script, "declare -f");
+  if (hands_functions_on && param != nullptr && param->value.words().size() != 1) {
+    return "is a list, which bash cannot hand on with an exported function";
+  }
+  return {};
+}
+
 /// A word in $'...' quotes. It has no line break, so bash's line numbers stay those of the script.
 std::string one_line_word(std::string_view text) {
   return "$'" + replace_all(replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'"), "\n", "\\n") + "'";
@@ -137,13 +164,15 @@ std::string fill_script(std::string_view script, const Target& target, const Ste
     body.append(script.substr(copied, placeholder.start - copied));
     copied = placeholder.end;
     Strings words = words_of(placeholder, target, paths);
-    if (placeholder.context == Context::LiteralDocument) {
+    if (placeholder.context == Context::LiteralDocument || is_in_range(placeholder, script)) {
       body += join(words, " ");
       continue;
     }
     const std::string variable = fmt::format("_mlbuild{}", ++count);
     std::ranges::transform(words, words.begin(), one_line_word);
-    assignments += fmt::format("{}=({}); ", variable, join(words, " "));
+    // An exported function takes its references along to another shell.
+    assignments += words.size() == 1 ? fmt::format("export {}={}; ", variable, words[0])
+                                     : fmt::format("{}=({}); ", variable, join(words, " "));
     body += reference_to(variable, placeholder);
   }
   return assignments + body.append(script.substr(copied));
@@ -176,12 +205,12 @@ void check_placeholders(const Target& target) {
     for (const Placeholder& placeholder :
          command.is_script ? find_script_placeholders(word) : find_placeholders(word)) {
       check(placeholder, target, command.location);
-      if (placeholder.context == Context::LiteralDocument && breaks_document(placeholder, word, target)) {
+      const std::string_view problem = command.is_script ? script_problem(placeholder, word, target) : "";
+      if (!problem.empty()) {
         throw declaration_error(
             command.location,
-            fmt::format("{}: the value of {} would not pass whole through its here-document",
-                        target.label.text(), placeholder.name),
-            "choose another delimiter, or pass the value as an argument");
+            fmt::format("{}: the value of {} {}", target.label.text(), placeholder.name, problem),
+            "pass the value to a script of its own, as an argument");
       }
     }
   }

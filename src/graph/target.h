@@ -78,6 +78,9 @@ struct Target {
   std::string rule;                         ///< As declared; empty without one.
   std::optional<std::string> rule_package;  ///< For a rule that is not built in.
 
+  /// For a trial, its template's package, which need not be that of its label.
+  std::optional<std::string> template_package;
+
   Command command;
   std::vector<SourcePattern> source_patterns;
   Strings sources;  ///< The files and whole folders that the patterns match, from the root.
@@ -96,6 +99,7 @@ struct Target {
 
   bool checkpoint = false;
   std::string grows;  ///< The param by which a finished checkpoint may be continued.
+  Location grows_location;
   std::vector<Named<Gate>> expect;
   std::vector<Named<std::string>> scrape;
   double timeout = 0;  ///< Seconds; 0 for none.
@@ -104,6 +108,9 @@ struct Target {
   bool manual = false;
 
   std::shared_ptr<const SweepPlan> sweep;
+
+  /// The package that its working folder stands for.
+  const std::string& package() const { return template_package ? *template_package : label.package; }
 
   /// The targets whose outputs it reads, each once.
   std::vector<TargetId> dependencies() const;

@@ -33,7 +33,12 @@ void sync_path(const std::string& path) {
 }  // namespace
 
 Store::Store(const std::string& folder, FileDigests& digests)
-    : layout_(opened(folder)), digests_(digests), scratch_(layout_.area("in-progress")) {}
+    : layout_(opened(folder)), digests_(digests), scratch_(layout_.area("in-progress")) {
+  const std::string runs = try_read_file(layout_.area("replaced")).value_or("");
+  for (const std::string_view run : split(runs, '\n')) {
+    replaced_.emplace(run);
+  }
+}
 
 std::string Store::shelf_path(const Digest& digest, Shelf shelf) const {
   return shelf == Shelf::Blobs ? layout_.blob(digest) : layout_.source(digest);
@@ -216,7 +221,10 @@ void Store::write_results(const ActionKey& key, const std::vector<RunRecord>& re
 void Store::put_result(const RunRecord& record, bool sync) {
   std::vector<RunRecord> records{record};
   for (RunRecord& other : results(record.result.key)) {
-    if (other.result.host_inputs != record.result.host_inputs && records.size() < kMostResultsForKey) {
+    if (other.result.host_inputs == record.result.host_inputs) {
+      const std::string list = layout_.area("replaced");
+      write_all(open_file(list, O_WRONLY | O_CREAT | O_APPEND), "\n" + other.result.run, list);
+    } else if (records.size() < kMostResultsForKey) {
       records.push_back(std::move(other));
     }
   }

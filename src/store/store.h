@@ -59,6 +59,9 @@ class Store {
   /// Replaces any result with the same key and host inputs. The caller holds the key's lock.
   void put_result(const RunRecord& record, bool sync);
 
+  /// Whether a later run took that one's place before this build began, as with --force in another checkout.
+  bool was_replaced(const std::string& run) const { return replaced_.contains(run); }
+
   /// Removes a result that cannot be served, and those of its blobs that are damaged.
   /// The caller holds the key's lock.
   void discard(const RunRecord& record);
@@ -77,6 +80,7 @@ class Store {
   FileDigests& digests_;
   ScratchFolder scratch_;
 
+  std::unordered_set<std::string> replaced_;
   std::mutex mutex_;
   std::unordered_set<std::string> written_;  ///< By `put_bytes`, and so safe from gc.
 };

@@ -103,6 +103,9 @@ void read_outputs(const Reading& in) {
     if (output.path.empty() || leaves_folder(output.path)) {
       throw entry.error(fmt::format("must be a path inside the target's output folder, not {}", quote(text)));
     }
+    if (contains(text, "${{")) {
+      throw entry.error("cannot hold a placeholder", "for one output for each value, use a matrix");
+    }
     for (const Output& other : in.target.outputs) {
       if (is_within(output.path, other.path) || is_within(other.path, output.path)) {
         throw entry.error(fmt::format("collides with the output {} at {}", other.name, quote(other.path)));
@@ -198,6 +201,7 @@ void read_checkpoint(const Reading& in) {
   in.target.checkpoint = true;
   if (const toml::node* grows = in.setting.table_of({"grows"}).get("grows")) {
     in.target.grows = in.setting.part(*grows, "grows").string();
+    in.target.grows_location = location_of(*grows);
   }
 }
 

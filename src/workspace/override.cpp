@@ -89,6 +89,8 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
   const std::string name = key.substr(dot + 1);
   if (group == "params") {
     set_param(*this, name, declaration, rule);
+  } else if (target.kind == Target::Kind::Sweep) {
+    throw refusal(*this, "a sweep has only params", "set that on the target that it varies");
   } else if (group == "inputs") {
     set_input(*this, name, target, workspace);
   } else if (group == "env") {

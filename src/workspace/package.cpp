@@ -21,6 +21,13 @@ void read_target(const toml::table& table, const Rule* rule, Declaration& declar
       throw declaration_error(location_of(key), fmt::format("{} cannot replace the {} of its rule {}", label,
                                                             key.str(), rule->name));
     }
+    if (declaration.target.kind == Target::Kind::Sweep && contains(declaration_keys(), key.str()) &&
+        !contains(Strings{"params", "expect", "scrape", "manual", "description", "executor", "matrix"},
+                  key.str())) {
+      throw declaration_error(location_of(key),
+                              fmt::format("{} is a sweep, which has no {} of its own", label, key.str()),
+                              "set that on the target that it varies");
+    }
     if (key != "rule" &&
         !apply_key(key.str(), {node, label, key.str()}, declaration.target.label.package, declaration)) {
       Strings known = declaration_keys();
@@ -101,7 +108,7 @@ void check_target(Target& target, const Rule* rule) {
   }
   const Named<Value>* grown = find_named(target.params, target.grows);
   if (!target.grows.empty() && (grown == nullptr || !grown->value.is_number())) {
-    throw declaration_error(target.location,
+    throw declaration_error(target.grows_location,
                             fmt::format("{}: checkpoint.grows is {}, which is not a param with a number",
                                         target.label.text(), quote(target.grows)),
                             spelling_hint(target.grows, names_of(target.params)));

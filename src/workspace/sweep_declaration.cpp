@@ -145,6 +145,7 @@ void settle_sweep(DeclaredTarget& sweep, PackageSet& packages) {
 
   auto plan = std::make_shared<SweepPlan>();
   plan->trial = model.target;
+  plan->trial.template_package = model.target.label.package;
   plan->metric = param("metric").text;
   plan->minimize = param("goal").text.starts_with("min");
   plan->max_parallel = static_cast<size_t>(param("max_parallel").number());

@@ -1,6 +1,7 @@
 #include "workspace/workspace.h"
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "base/path.h"
 #include "base/units.h"
@@ -40,6 +41,18 @@ void read_settings(Workspace& workspace) {
   }
 }
 
+/// A store removes what it finds in its parts, so it must not take over a folder that is in use.
+bool holds_other_files(const std::string& folder) {
+  const auto is_store = [&] {
+    return try_read_file(join_path(folder, "format")).value_or("").starts_with("mlbuild store ");
+  };
+  const auto is_foreign = [](const FolderEntry& entry) {
+    return !entry.name.starts_with('.') && !entry.name.starts_with("format.") && entry.name != "lost+found";
+  };
+  // The second look is for a store that another build has begun meanwhile.
+  return !is_store() && std::ranges::any_of(list_folder(folder), is_foreign) && !is_store();
+}
+
 Error malformed(std::string_view what, const std::string& text) {
   return usage_error(fmt::format("{} is not a {}", quote(text), what),
                      "a label looks like //package:name or :name, and //... means everything");
@@ -72,7 +85,11 @@ Workspace Workspace::find() {
 
 std::string Workspace::store_folder() const {
   const std::string chosen = environment_variable("MLBUILD_CACHE_DIR").value_or("");
-  return chosen.empty() ? state_folder() + "/store" : absolute_path(chosen);
+  if (chosen.empty()) {
+    return state_folder() + "/store";
+  }
+  const std::string folder = normal_path(chosen.starts_with('/') ? chosen : join_path(top, chosen));
+  return holds_other_files(folder) ? join_path(folder, "mlbuild-store") : folder;
 }
 
 void Workspace::prepare_state_folder() const {

@@ -143,5 +143,24 @@ TEST_CASE("a checkpoint that was cut short by a kill is dropped when its tools c
   CHECK(ws.output("train/out") == "better 1\nbetter 2\nbetter 3\n");
 }
 
+TEST_CASE("an unfinished checkpoint outlasts an attempt with the wrong tools") {
+  Training ws("true", "exit 1");
+  CHECK(ws.epochs({}, 1) == "12");
+  const Variables right = ws.launch.env;
+  ws.write("../wrong/bin/work", "#!/bin/sh\nexit 1\n", 0755);
+  ws.put_first_on_path("../wrong/bin");
+  CHECK_MENTIONS(ws.build({}, 1)["//:train"].reasons, "set aside");
+  ws.launch.env = right;
+  CHECK(ws.epochs() == "3");
+  CHECK(ws.output("train/out") == kThreeEpochs);
+}
+
+TEST_CASE("a check with nothing to compare runs nothing, and leaves the checkpoint") {
+  const Training ws("true", "exit 1");
+  CHECK(ws.epochs({}, 1) == "12");
+  CHECK_MENTIONS(ws.build({"--check"}, 1)["//:train"].error, "no result to compare");
+  CHECK(ws.epochs() == "3");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

@@ -333,5 +333,22 @@ TEST_CASE("a file with a byte order mark and CRLF line ends is the same as a cle
   CHECK(ws.ran() == "");
 }
 
+TEST_CASE("a placeholder works in an exported function and in a range, or is refused") {
+  const TestWorkspace ws;
+  const std::string params = "params = { n = 3, word = 'a b', list = [1, 2] }";
+  ws.write("BUILD.toml", step("a",
+                              "f() { echo ${{params.word}}$1; }; export -f f; bash -c 'f $0' > $OUT x; echo "
+                              "{1..${{params.n}}} >> $OUT",
+                              params));
+  ws.build();
+  CHECK(ws.output("a/out") == "a bx\n1 2 3\n");
+  ws.write("BUILD.toml", step("a", "echo {1..${{params.word}}}", params));
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "range");
+  ws.write("BUILD.toml", step("a", "f() { echo ${{params.list}}; }; export -f f", params));
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "exported function");
+  ws.write("BUILD.toml", "[a]\ncommand = 'true'\nparams = { n = 1 }\noutputs = { o = 'o${{params.n}}' }");
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "cannot hold a placeholder");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

@@ -259,5 +259,32 @@ TEST_CASE("where steps cannot be observed, the command's programs and the tools 
   ws.expect_run("three", "named");
 }
 
+TEST_CASE("a link that is pointed at another installation of the same launcher reruns the step") {
+  Host ws("tool > $OUT");
+  SECTION("found on PATH") {}
+  SECTION("called by its path") {
+    ws.write("../tools/libexec/placeholder", "");
+    ws.write("BUILD.toml", step("a", ws.path("../tools/libexec/tool") + " > $OUT"));
+  }
+  for (const std::string version : {"one", "two"}) {
+    ws.install("tool", "cat $(dirname $(readlink -f $0))/../version", "tools/lib/" + version);
+    ws.write("../tools/lib/" + version + "/version", version + "\n");
+  }
+  for (const std::string version : {"one", "two"}) {
+    ws.shell("cd ../tools; mkdir -p libexec; for in in bin libexec; do ln -sf ../lib/" + version +
+             "/bin/tool $in; done");
+    ws.expect_run(version);
+  }
+}
+
+TEST_CASE("the metadata of a distribution with a dot in its name matters once it appears") {
+  Host ws(
+      "python -c 'import importlib.metadata as m; print(len(list(m.distributions(name=\"a.b\"))))' > $OUT");
+  const std::string packages = ws.make_venv();
+  ws.expect_run("0");
+  ws.write(packages + "/a.b-1.0.dist-info/METADATA", "Name: a.b\nVersion: 1.0\n");
+  ws.expect_run("1", "a.b-1.0");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

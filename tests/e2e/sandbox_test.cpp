@@ -345,5 +345,33 @@ TEST_CASE("a secret reaches the step and is in no log, manifest, database or rep
   CHECK(ws.shell("grep -rl $TOKEN .. || true") == "");
 }
 
+TEST_CASE("a source's time follows its bytes, so that a tool's own cache notices an edit") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "stat -c %y in > $OUT", "srcs = ['in']"));
+  const auto time_of = [&](const std::string& bytes) {
+    ws.write("in", bytes);
+    ws.build({"--force"});
+    return ws.output("a/out");
+  };
+  const std::string first = time_of("1");
+  CHECK(time_of("2") != first);
+  CHECK(time_of("1") == first);
+}
+
+TEST_CASE("common mistakes get a hint") {
+  const TestWorkspace ws;
+  ws.write("crlf.sh", "true\r\n\r\nexit 1\r\n");
+  ws.write("BUILD.toml",
+           step("crlf", "bash crlf.sh", "srcs = ['crlf.sh']") +
+               step("secret", "false", "secrets = ['NEVER_SET']") +
+               step("path", "false", "env.PATH = '/usr/bin:$PATH'") +
+               "[link]\nsrcs = ['crlf.sh']\noutputs.o = 'o/'\ncommand = 'ln -sr crlf.sh ${{outputs.o}}'");
+  const std::string said = ws.build({"-k"}, 1).err;
+  for (const char* hint :
+       {"Windows line ends", "NEVER_SET, which is not set", "taken as it is written", "ends with the step"}) {
+    CHECK_MENTIONS(said, hint);
+  }
+}
+
 }  // namespace
 }  // namespace mlbuild::test

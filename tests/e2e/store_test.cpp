@@ -173,5 +173,35 @@ TEST_CASE("gc never takes what a running build still needs") {
   CHECK(ws.output("last/out") == "old\nnew\nold\n");
 }
 
+TEST_CASE("a cache folder that holds other files keeps them, from any folder of the workspace") {
+  TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "echo 1 > $OUT"));
+  ws.write("../big/checkpoints/mine/weights", "mine");
+  ws.write("../big/in-progress/notes", "mine");
+  ws.write("inner/file", "");
+  ws.launch.env["MLBUILD_CACHE_DIR"] = "../big";
+  ws.build();
+  ws.run({"clean"});
+  ws.launch.folder = "inner";
+  CHECK(ws.ran() == "");
+  ws.run({"gc", "--max-size", "0"});
+  CHECK(ws.read("../big/checkpoints/mine/weights") == "mine");
+  CHECK(ws.read("../big/in-progress/notes") == "mine");
+}
+
+TEST_CASE("a forced result reaches another checkout that shares the store") {
+  const TestWorkspace first;
+  TestWorkspace second;
+  second.launch.env["MLBUILD_CACHE_DIR"] = first.path(".mlbuild/store");
+  const std::string declaration = step("a", "head -c 16 /dev/urandom > $OUT");
+  first.write("BUILD.toml", declaration);
+  second.write("BUILD.toml", declaration);
+  first.build();
+  second.build();
+  first.build({"--force"});
+  CHECK(second.ran() == "");
+  CHECK(second.output("a/out") == first.output("a/out"));
+}
+
 }  // namespace
 }  // namespace mlbuild::test
