@@ -6,6 +6,7 @@ find_path(TOML_INCLUDE toml++/toml.h REQUIRED)
 find_path(CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_library(SQLITE_LIBRARY sqlite3 REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
+find_path(RE2_INCLUDE re2/re2.h REQUIRED)
 
 # One library for each folder. It links only the layers that it may include.
 function(mlbuild_layer name)
@@ -43,7 +44,14 @@ mlbuild_load_on_demand(os curl curl/curl.h)
 mlbuild_load_on_demand(os archive archive.h)
 mlbuild_load_on_demand(os crypto openssl/evp.h)
 
-mlbuild_layer(graph mlbuild_base ${RE2_LIBRARY})
+add_library(mlbuild-re2 MODULE os/re2/module.cpp)
+target_include_directories(mlbuild-re2 PRIVATE .)
+target_include_directories(mlbuild-re2 SYSTEM PRIVATE ${RE2_INCLUDE})
+target_link_libraries(mlbuild-re2 PRIVATE ${RE2_LIBRARY})
+set_target_properties(mlbuild-re2 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/mlbuild)
+add_dependencies(mlbuild_os mlbuild-re2)
+
+mlbuild_layer(graph mlbuild_base)
 
 mlbuild_layer(workspace mlbuild_graph mlbuild_os)
 target_include_directories(mlbuild_workspace SYSTEM PRIVATE ${TOML_INCLUDE})

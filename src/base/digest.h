@@ -21,6 +21,13 @@ struct Digest {
   std::string hex() const;
   void append_hex(std::string& text) const;
 
+  /// A sum of digests stands for them all, in any order.
+  Digest& operator+=(const Digest& other) {
+    high += other.high;
+    low += other.low;
+    return *this;
+  }
+
   explicit operator bool() const { return high != 0 || low != 0; }
   auto operator<=>(const Digest&) const = default;
 };

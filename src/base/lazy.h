@@ -25,6 +25,7 @@ class Lazy {
   }
 
   T* operator->() const { return &get(); }
+  bool is_made() const { return ready_; }
 
  private:
   std::function<T()> make_;

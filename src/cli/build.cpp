@@ -5,6 +5,7 @@
 #include "cli/build_json.h"
 #include "cli/commands.h"
 #include "cli/request.h"
+#include "cli/settled_packages.h"
 #include "cli/watch.h"
 #include "os/interrupt.h"
 #include "store/gc.h"
@@ -54,16 +55,25 @@ int build(const Arguments& arguments) {
   // Never freed: taking a large graph apart would add a tenth to a build with nothing to do.
   static PackageSet* packages = nullptr;
   packages = new PackageSet(workspace, overrides_of(arguments, workspace));
-  const Graph graph = load_graph(workspace, *packages, patterns_of(arguments, workspace), LoadPurpose::Build);
-  const double loaded = steady_seconds();
-  catch_interrupts();
-
   BuildEnd counts;
   {
-    BuildSession session(workspace, graph, spawner, options, arguments);
-    const BuildSummary summary = session.build();
+    // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
+    // behind.
+    const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
+    SettledPackages settled(workspace, *packages, session);
+    const bool reports_all = arguments.json() || arguments.has("--profile");
+    const bool may_skip =
+        !reports_all && !options.force && !options.check && !options.dry_run && !arguments.has("--set");
+    const std::vector<Pattern> patterns = patterns_of(arguments, workspace);
+    const Graph graph =
+        load_graph(workspace, *packages, may_skip ? settled.narrow(patterns) : patterns, LoadPurpose::Build);
+    const double loaded = steady_seconds();
+
+    catch_interrupts();
+    const BuildSummary summary = session->build(graph, settled.left_out(graph));
+    settled.remember(summary.reports);
     counts = summary.counts;
-    session.terminal().say(summary_line(summary, steady_seconds() - started, options.dry_run));
+    session->terminal().say(summary_line(summary, steady_seconds() - started, options.dry_run));
     if (arguments.json()) {
       print_build_json(summary);
     }

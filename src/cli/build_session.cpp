@@ -2,19 +2,18 @@
 
 #include "base/units.h"
 #include "cli/request.h"
+#include "cli/settled_packages.h"
 #include "os/interrupt.h"
 
 namespace mlbuild::cli {
 namespace {
-
-/// In a larger graph, a line for each cached target would bury the others.
-constexpr size_t kMostListed = 200;
 
 BuildPlaces prepared_places(const Workspace& workspace) {
   workspace.prepare_state_folder();
   // A remembered target is not told to the lineage again, so a new database needs them forgotten.
   if (!status_of(workspace.lineage_file()).exists()) {
     remove_tree(TargetMemory::file_in(workspace.state_folder()));
+    remove_tree(SettledPackages::folder_in(workspace));
   }
   return places_of(workspace);
 }
@@ -44,23 +43,30 @@ void count(const TargetReport& report, BuildSummary& summary) {
 
 }  // namespace
 
-BuildSession::BuildSession(const Workspace& workspace, const Graph& graph, Spawner& spawner,
-                           const BuildOptions& options, const Arguments& arguments)
-    : terminal_({arguments.has("--quiet"), graph.targets.size() <= kMostListed}),
+BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
+                           const Arguments& arguments)
+    : arguments_(arguments),
+      terminal_({arguments.has("--quiet")}),
       history_(workspace),
-      context_(prepared_places(workspace), options, spawner, terminal_, history_),
-      scheduler_(context_, graph) {
-  if (!options.dry_run) {
-    Strings words{"mlbuild"};
-    std::ranges::transform(arguments.words, std::back_inserter(words), shell_word);
-    history_.begin({join(words, " "), arguments.value("--experiment").value_or(""), unix_milliseconds()});
-  }
-}
+      context_(prepared_places(workspace), options, spawner, terminal_, history_) {}
 
-BuildSummary BuildSession::build() {
+BuildSummary BuildSession::build(const Graph& graph, const SettledTargets& settled) {
+  if (graph.targets.size() > kMostListed || !settled.keys.empty()) {
+    terminal_.only_count_cached();
+  }
+  scheduler_.emplace(context_, graph);
+  if (!context_.options.dry_run) {
+    Strings words{"mlbuild"};
+    std::ranges::transform(arguments_.words, std::back_inserter(words), shell_word);
+    history_.begin({join(words, " "), arguments_.value("--experiment").value_or(""), unix_milliseconds()});
+    context_.store.note_uses(settled.keys);
+  }
+
   BuildSummary summary;
-  summary.reports = scheduler_.build();
+  summary.reports = scheduler_->build();
   summary.counts.status = "done";
+  summary.counts.cached = settled.keys.size() - std::min(settled.keys.size(), settled.also_in_graph);
+  summary.saved_seconds = settled.seconds;
   for (const TargetReport* report : summary.reports) {
     count(*report, summary);
   }

@@ -10,6 +10,16 @@
 
 namespace mlbuild::cli {
 
+/// In a larger graph, a line for each cached target would bury the others.
+constexpr size_t kMostListed = 200;
+
+/// The targets of a request that were left out of its graph.
+struct SettledTargets {
+  std::vector<ActionKey> keys;
+  size_t also_in_graph = 0;  ///< How many of them it has all the same, since others need them.
+  double seconds = 0;
+};
+
 struct BuildSummary {
   std::vector<const TargetReport*> reports;
   BuildEnd counts;
@@ -23,21 +33,23 @@ struct BuildSummary {
 /// One build, wired to the terminal and the lineage.
 class BuildSession {
  public:
-  BuildSession(const Workspace& workspace, const Graph& graph, Spawner& spawner, const BuildOptions& options,
+  BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
                const Arguments& arguments);
 
-  /// The reports last as long as the session.
-  BuildSummary build();
+  /// Call it once. `settled` are further targets, known to be cached. The reports last as long as the
+  /// session.
+  BuildSummary build(const Graph& graph, const SettledTargets& settled = {});
 
   Terminal& terminal() { return terminal_; }
   BuildContext& context() { return context_; }
-  Scheduler& scheduler() { return scheduler_; }
+  Scheduler& scheduler() { return scheduler_.value(); }
 
  private:
+  const Arguments& arguments_;
   Terminal terminal_;
   LineageHistory history_;
   BuildContext context_;
-  Scheduler scheduler_;
+  std::optional<Scheduler> scheduler_;
 };
 
 }  // namespace mlbuild::cli

@@ -27,8 +27,8 @@ int shell(const Arguments& arguments) {
   graph.requested.clear();
 
   catch_interrupts();
-  BuildSession session(workspace, graph, spawner, {.jobs = static_cast<int>(processor_count())}, arguments);
-  if (!session.build().ok()) {
+  BuildSession session(workspace, spawner, {.jobs = static_cast<int>(processor_count())}, arguments);
+  if (!session.build(graph).ok()) {
     throw_if_interrupted();
     throw failure(fmt::format("what {} needs could not be built", label.text()));
   }

@@ -30,6 +30,9 @@ class Terminal : public BuildDisplay {
   void target_finished(const TargetReport& report) override;
   void notice(const std::string& text) override;
 
+  /// Call it before the build.
+  void only_count_cached() { options_.list_cached = false; }
+
   /// Prints a line as it is.
   void say(const std::string& line);
 

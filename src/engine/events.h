@@ -26,6 +26,8 @@ struct TargetReport {
   std::string log_path;              ///< Of a run that failed.
   std::vector<Named<Value>> chosen;  ///< The params that a sweep chose, for a trial or as the best.
 
+  Digest sources_stamp;  ///< Of its sources' statuses, as they were when it was found to be cached.
+
   double checked_at = 0;  ///< These three are on the steady clock.
   double started_at = 0;
   double finished_at = 0;

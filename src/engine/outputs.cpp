@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "graph/scrape.h"
+#include "os/scrape.h"
 
 namespace mlbuild {
 namespace {

@@ -81,6 +81,9 @@ std::unique_ptr<Action> TargetBuilder::check(bool forced, TargetReport& report) 
     bool damaged = false;
     if (std::optional<Hit> hit = may_hit ? cache_.find(action, false, damaged) : std::nullopt) {
       accept(std::move(*hit), report);
+      for (const Material& material : action.materials) {
+        report.sources_stamp += material.scan.stamp;
+      }
     } else if (context_.options.dry_run) {
       report.status = Status::Stale;
       report.reasons = reasons_to_run(action, forced, damaged);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/encoding.h"
+#include "base/lazy.h"
 #include "graph/label.h"
 #include "graph/run_record.h"
 #include "os/journal.h"
@@ -14,22 +15,26 @@ namespace mlbuild {
 /// store for each target, and cannot mislead: a result names its key and outputs, and both are checked.
 class TargetMemory {
  public:
-  explicit TargetMemory(std::string file) : journal_(std::move(file)) {}
+  explicit TargetMemory(const std::string& file) : journal_([file] { return Journal(file); }) {}
 
   static std::string file_in(const std::string& state_folder) { return state_folder + "/targets"; }
 
   std::optional<Result> find(const Label& label) const {
-    const std::optional<std::string_view> row = journal_.find(Digest::of(label.text()));
+    const std::optional<std::string_view> row = journal_->find(Digest::of(label.text()));
     return row ? decode<Result>(*row) : std::nullopt;
   }
 
   void put(const Label& label, const Result& result) {
-    journal_.put(Digest::of(label.text()), encode(result));
+    journal_->put(Digest::of(label.text()), encode(result));
   }
-  void save() { journal_.save(); }
+  void save() {
+    if (journal_.is_made()) {
+      journal_->save();
+    }
+  }
 
  private:
-  Journal journal_;
+  Lazy<Journal> journal_;
 };
 
 }  // namespace mlbuild

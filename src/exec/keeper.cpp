@@ -13,7 +13,9 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <functional>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -115,40 +117,32 @@ std::vector<pid_t> descendants() {
 
 class Keeper {
  public:
-  Keeper(const SandboxSpec& spec, std::vector<Descriptor> files)
-      : spec_(spec), files_(std::move(files)), control_(std::move(files_[kControlFile])) {}
+  Keeper(const SandboxSpec& spec, std::vector<Descriptor> files, const Channel& control)
+      : spec_(spec), files_(std::move(files)), control_(control) {}
 
-  void run(const std::optional<Identity>& identity) {
+  /// Says whether the keeper is fit for another step.
+  bool run(const std::function<void()>& enter_lasting_parts) {
     try {
-      set_up(identity);
+      exit_.denied = spec_.isolation == Isolation::Namespaces;
+      enter_lasting_parts();
+      if (exit_.denied) {
+        enter_step_namespaces(spec_);
+        exit_.denied = false;
+        enter_root(spec_);
+      }
       start_step();
       supervise();
     } catch (const std::exception& error) {
       exit_.error = error.what();
     }
     end_everything();
-    control_.send(encode(exit_));
+    // A port that was listened on stays taken for a while.
+    exit_.keeper_waits = spec_.isolation == Isolation::Namespaces && !spec_.network && exit_.error.empty() &&
+                         exit_.observed && !tracer_->saw_listening();
+    return control_.send(encode(exit_)) && exit_.keeper_waits;
   }
 
  private:
-  void set_up(const std::optional<Identity>& identity) {
-    // Under another name, `pkill mlbuild` leaves this process to clean up.
-    prctl(PR_SET_NAME, "step-keeper");
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (!spec_.interactive) {
-      setsid();
-    }
-    if (spec_.isolation == Isolation::Namespaces) {
-      exit_.denied = true;
-      if (identity) {
-        map_identity(*identity);
-      }
-      enter_namespaces(spec_);
-      exit_.denied = false;
-      enter_root(spec_);
-    }
-  }
-
   void start_step() {
     sigset_t child_signal;
     sigemptyset(&child_signal);
@@ -242,7 +236,7 @@ class Keeper {
 
   const SandboxSpec& spec_;
   std::vector<Descriptor> files_;
-  Channel control_;
+  const Channel& control_;
   Descriptor children_;
   std::optional<Tracer> tracer_;
   pid_t step_ = 0;
@@ -252,9 +246,34 @@ class Keeper {
 
 }  // namespace
 
-void keep(const SandboxSpec& spec, std::vector<Descriptor> files,
-          const std::optional<Identity>& identity) noexcept {
-  Keeper(spec, std::move(files)).run(identity);
+void keep(SandboxSpec spec, std::vector<Descriptor> files, const std::optional<Identity>& identity) noexcept {
+  const Channel control(std::move(files[kControlFile]));
+  // Under another name, `pkill mlbuild` leaves this process to clean up.
+  prctl(PR_SET_NAME, "step-keeper");
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (!spec.interactive) {
+    setsid();
+  }
+  Descriptor host_mounts;
+  const auto enter_lasting_parts = [&] {
+    if (spec.isolation == Isolation::Namespaces && !host_mounts) {
+      if (identity) {
+        map_identity(*identity);
+      }
+      host_mounts = enter_lasting_namespaces(spec.network);
+    }
+  };
+  while (Keeper(spec, std::move(files), control).run(enter_lasting_parts) && leave_root(host_mounts)) {
+    std::optional<Channel::Message> request = control.receive();
+    while (request && request->files.empty()) {
+      request = control.receive();  // That was an order for the step that has ended.
+    }
+    if (!request) {
+      return;
+    }
+    spec = decode<SandboxSpec>(request->bytes).value();
+    files = std::move(request->files);
+  }
 }
 
 }  // namespace mlbuild

@@ -122,7 +122,7 @@ Attempt LocalExecutor::run(const Job& job) {
 std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation isolation) {
   const Target& target = *job.action.target;
   Attempt attempt;
-  attempt.folder = std::make_unique<RemovalGuard>(store_.scratch_path());
+  attempt.folder = std::make_unique<RemovalGuard>(store_.scratch());
   const std::string& folder = attempt.folder->path();
   const Staged staged = stage(job.action, folder, store_, isolation == Isolation::Namespaces);
   const SandboxSpec spec = describe_sandbox(job, folder, staged, site(isolation));

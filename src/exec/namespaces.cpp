@@ -103,7 +103,8 @@ void add_host_folder(const HostFolder& folder) {
     return;
   }
   const FileStatus status = link_status_of(folder.path);
-  if (status.is_link() && parent_path(folder.path) == "/" && contains(real_path(folder.path), "/usr/")) {
+  if (status.is_link() && parent_path(folder.path) == "/" &&
+      contains("/" + read_link(folder.path), "/usr/")) {
     make_link(read_link(folder.path), path);
   } else if (status.exists()) {
     make_folders(path);
@@ -119,15 +120,28 @@ void map_identity(const Identity& identity) {
   write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", identity.group));
 }
 
-void enter_namespaces(const SandboxSpec& spec) {
-  require(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | (spec.network ? 0 : CLONE_NEWNET)), "create",
-          "namespaces");
-  if (!spec.network) {
+Descriptor enter_lasting_namespaces(bool network) {
+  require(unshare(CLONE_NEWNS | CLONE_NEWUTS | (network ? 0 : CLONE_NEWNET)), "create", "namespaces");
+  if (!network) {
     raise_loopback();
   }
   constexpr std::string_view kHostName = "localhost";
   require(sethostname(kHostName.data(), kHostName.size()), "set", "the host name");
   require(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "isolate", "the mounts");
+  return open_file("/proc/self/ns/mnt", O_RDONLY);
+}
+
+bool leave_root(const Descriptor& host_mounts) {
+  // Where it is allowed, each step gets the same process ids.
+  if (const Descriptor last_id = try_open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+      last_id && getpid() == 1) {
+    [[maybe_unused]] const ssize_t written = write(last_id.get(), "1", 1);
+  }
+  return setns(host_mounts.get(), CLONE_NEWNS) == 0;
+}
+
+void enter_step_namespaces(const SandboxSpec& spec) {
+  require(unshare(CLONE_NEWNS | CLONE_NEWIPC), "create", "namespaces");
   mount_new("tmpfs", spec.anchor, "mode=0755");
   // Otherwise a host folder that holds the anchor would bring a copy of the new root along.
   require(mount(nullptr, spec.anchor.c_str(), nullptr, MS_UNBINDABLE, nullptr), "isolate", "the new root");

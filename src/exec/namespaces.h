@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include "exec/sandbox_spec.h"
+#include "os/descriptor.h"
 
 namespace mlbuild {
 
@@ -15,11 +16,19 @@ struct Identity {
 /// Keeps that identity inside it.
 void map_identity(const Identity& identity);
 
-/// Enters new mount, IPC, host name and network namespaces, and makes an empty root with its own /proc.
-/// If this throws, the kernel does not allow the sandbox. The caller is the first process of a PID namespace.
-void enter_namespaces(const SandboxSpec& spec);
+// If either of these throws, the kernel does not allow the sandbox. The caller is the first process of a PID
+// namespace.
+
+/// Enters the namespaces that may serve one step after another. Returns that of the mounts, which has the
+/// host's.
+Descriptor enter_lasting_namespaces(bool network);
+/// Enters new mount and IPC namespaces, and makes an empty root with its own /proc.
+void enter_step_namespaces(const SandboxSpec& spec);
 
 /// Fills that root and moves into it.
 void enter_root(const SandboxSpec& spec);
+
+/// Drops that root, and says whether it could.
+bool leave_root(const Descriptor& host_mounts);
 
 }  // namespace mlbuild

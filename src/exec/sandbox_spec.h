@@ -53,16 +53,18 @@ struct SandboxSpec {
   }
 };
 
-/// The keeper's one message, sent when the step and all its children are gone.
+/// The keeper's one message about a step, sent when the step and all its children are gone.
 struct SandboxExit {
   std::string error;    ///< Why the step could not be run.
   bool denied = false;  ///< The kernel refuses this kind of isolation.
   int wait_status = 0;
   bool observed = false;
   uint64_t peak_memory = 0;
+  bool keeper_waits = false;  ///< It can run another step that has no network.
 
   static auto fields(auto& self) {
-    return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory);
+    return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
+                    self.keeper_waits);
   }
 };
 

@@ -82,9 +82,14 @@ Sandbox::~Sandbox() {
 
 SandboxExit Sandbox::wait() {
   const std::optional<Channel::Message> message = control_.receive();
+  SandboxExit exit = decode<SandboxExit>(message ? message->bytes : "")
+                         .value_or(SandboxExit{"the step's sandbox was killed"});
+  if (exit.keeper_waits) {
+    const std::lock_guard lock(spawner_.mutex_);
+    spawner_.waiting_keepers_.push_back(std::move(control_));
+  }
   control_.close();
-  return decode<SandboxExit>(message ? message->bytes : "")
-      .value_or(SandboxExit{"the step's sandbox was killed"});
+  return exit;
 }
 
 Spawner::Spawner() {
@@ -106,13 +111,21 @@ Spawner::~Spawner() {
 }
 
 Sandbox Spawner::start(const SandboxSpec& spec, const StepFiles& files) {
-  auto [ours, theirs] = Channel::make_pair();
   const std::string request = encode(spec);
   const std::lock_guard lock(mutex_);
-  if (!requests_.send(request, {theirs.descriptor(), files.input, files.output, files.error, files.trace})) {
+  while (spec.isolation == Isolation::Namespaces && !spec.network && !spec.interactive &&
+         !waiting_keepers_.empty()) {
+    Channel keeper = std::move(waiting_keepers_.front());
+    waiting_keepers_.erase(waiting_keepers_.begin());
+    if (keeper.send(request, {files.input, files.output, files.error, files.trace})) {
+      return {*this, std::move(keeper)};
+    }
+  }
+  auto [ours, theirs] = Channel::make_pair();
+  if (!requests_.send(request, {files.input, files.output, files.error, files.trace, theirs.descriptor()})) {
     throw failure("the process that starts steps is gone");
   }
-  return Sandbox(std::move(ours));
+  return {*this, std::move(ours)};
 }
 
 }  // namespace mlbuild

@@ -7,10 +7,12 @@
 
 namespace mlbuild {
 
+class Spawner;
+
 /// A running sandbox. Destroying it ends the step and waits until its processes are gone.
 class Sandbox {
  public:
-  explicit Sandbox(Channel control) : control_(std::move(control)) {}
+  Sandbox(Spawner& spawner, Channel control) : spawner_(spawner), control_(std::move(control)) {}
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();
@@ -22,6 +24,7 @@ class Sandbox {
   SandboxExit wait();
 
  private:
+  Spawner& spawner_;
   Channel control_;
 };
 
@@ -33,7 +36,7 @@ struct StepFiles {
   int trace;
 };
 
-/// A small child process that forks a keeper for each step. The build itself is large and has threads,
+/// A small child process that forks the keepers. The build itself is large and has threads,
 /// which makes its own forks slow and unsafe; so make this first, before either is so.
 class Spawner {
  public:
@@ -46,7 +49,10 @@ class Spawner {
   Sandbox start(const SandboxSpec& spec, const StepFiles& files);
 
  private:
+  friend class Sandbox;
+
   std::mutex mutex_;
+  std::vector<Channel> waiting_keepers_;
   Channel requests_;
   pid_t process_ = 0;
 };

@@ -19,6 +19,8 @@ class Tracer {
   /// Call it when the descriptor is readable.
   void answer_one();
 
+  bool saw_listening() const { return !listening_sockets_.empty(); }
+
   /// Writes the rest of the trace. Says whether it is complete.
   bool finish();
 

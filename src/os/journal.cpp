@@ -60,7 +60,8 @@ void Journal::Index::reserve(size_t rows) {
 
 size_t Journal::Index::slot_of(const Digest& key) const {
   const size_t mask = slots_.size() - 1;
-  size_t slot = ((key.low ^ key.high) * 0x9E3779B97F4A7C15 >> 32) & mask;
+  // Files that were made together have neighbouring inode numbers, which get slots in one cache line.
+  size_t slot = ((((key.low >> 3) ^ key.high) * 0x9E3779B97F4A7C15 >> 32 << 3) | (key.low & 7)) & mask;
   while (slots_[slot] != nullptr && read_as<Digest>(slots_[slot]) != key) {
     slot = (slot + 1) & mask;
   }

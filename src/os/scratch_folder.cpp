@@ -1,6 +1,7 @@
 #include "os/scratch_folder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/digest.h"
 #include "base/path.h"
@@ -27,7 +28,32 @@ ScratchFolder::ScratchFolder(const std::string& area) {
   write_file(join_path(path_, "started"), "");
 }
 
+void ScratchFolder::discard(std::string path) noexcept {
+  constexpr size_t kLongestQueue = 16;
+  std::unique_lock lock(mutex_);
+  if (to_remove_.size() >= kLongestQueue) {
+    lock.unlock();
+    remove_tree(path);
+    return;
+  }
+  to_remove_.push_back(std::move(path));
+  discarded_.notify_one();
+  if (remover_.joinable()) {
+    return;
+  }
+  remover_ = std::jthread([this](const std::stop_token& stop) {
+    std::unique_lock waiting(mutex_);
+    while (discarded_.wait(waiting, stop, [this] { return !to_remove_.empty(); })) {
+      const std::vector<std::string> paths = std::exchange(to_remove_, {});
+      waiting.unlock();
+      std::ranges::for_each(paths, remove_tree);
+      waiting.lock();
+    }
+  });
+}
+
 ScratchFolder::~ScratchFolder() {
+  remover_ = {};
   remove_tree(path_);
 }
 
@@ -52,7 +78,11 @@ std::optional<int64_t> ScratchFolder::sweep(const std::string& area) {
 }
 
 RemovalGuard::~RemovalGuard() {
-  remove_tree(path_);
+  if (scratch_ == nullptr) {
+    remove_tree(path_);
+  } else if (link_status_of(path_).exists()) {
+    scratch_->discard(std::move(path_));
+  }
 }
 
 }  // namespace mlbuild

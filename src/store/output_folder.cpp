@@ -85,7 +85,7 @@ Strings OutputFolder::altered(const Label& label, const std::vector<MadeOutput>&
 }
 
 bool OutputFolder::place(const Label& label, const std::vector<MadeOutput>& outputs) {
-  const RemovalGuard draft(scratch_->new_path());
+  const RemovalGuard draft(scratch_.get());
   make_folders(draft.path());
   for (const MadeOutput& output : outputs) {
     const std::string path = join_path(draft.path(), output.path);

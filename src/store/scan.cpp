@@ -14,10 +14,6 @@ namespace {
 
 using Type = FolderEntry::Type;
 
-Digest stamp_of(const FileStatus& status) {
-  return Digest::of({reinterpret_cast<const char*>(&status), sizeof(status)});
-}
-
 Error special_file(const std::string& path) {
   return failure(fmt::format("{} is a socket, pipe or device, which cannot be stored", printable(path)));
 }
@@ -26,7 +22,7 @@ class FolderScanner {
  public:
   FolderScanner(const std::string& path, bool is_source, FileDigests& digests)
       : path_(path),
-        top_(open_file(path, O_RDONLY | O_DIRECTORY)),
+
         is_source_(is_source),
         digests_(digests) {}
 
@@ -138,31 +134,43 @@ class FolderScanner {
     const size_t batch = std::clamp<size_t>(tree.size() / 32, 4, 1024);
     parallel_for((tree.size() + batch - 1) / batch, 1, [&](size_t number) {
       Digest stamp;
+      OpenFolder folder;
       for (size_t i = number * batch; i < std::min(tree.size(), (number + 1) * batch); ++i) {
         if (tree[i].content.kind == Content::Kind::None) {
-          const Digest one = digest_file(tree[i]);
-          stamp = {stamp.high + one.high, stamp.low + one.low};
+          stamp += digest_file(tree[i], folder);
         }
       }
       add_to_stamp(stamp);
     });
   }
 
-  Digest digest_file(TreeEntry& entry) {
-    FileStatus status = status_of(entry.path, top_.get());
+  /// The folder of the last file. From it, the kernel has one name to look up for the next.
+  struct OpenFolder {
+    std::string_view path;
+    Descriptor descriptor;
+  };
+
+  Digest digest_file(TreeEntry& entry, OpenFolder& folder) {
+    if (!folder.descriptor || parent_path(entry.path) != folder.path) {
+      folder = {parent_path(entry.path), open_file(full(std::string(parent_path(entry.path))), O_PATH)};
+    }
+    const std::string name(file_name(entry.path));
+    FileStatus status = status_of(name, folder.descriptor.get());
     if (!status.is_file()) {
       throw system_failure("read", full(entry.path), status.exists() ? EISDIR : errno);
     }
     try {
-      entry.content = digests_.of(entry.path, status, top_.get());
+      entry.content = digests_.of(name, status, folder.descriptor.get());
     } catch (const Error& error) {
-      throw Error(error.kind(), fmt::format("in {}: {}", printable(path_), error.what()), error.hint());
+      throw Error(error.kind(),
+                  fmt::format("in {}: {}", printable(full(std::string(folder.path))), error.what()),
+                  error.hint());
     }
     return stamp_of(status);
   }
 
   const std::string& path_;
-  Descriptor top_;
+
   bool is_source_;
   FileDigests& digests_;
   std::vector<Folder> folders_;
@@ -188,6 +196,10 @@ Scan scan(const std::string& path, bool is_source, FileDigests& digests) {
 }
 
 }  // namespace
+
+Digest stamp_of(const FileStatus& status) {
+  return Digest::of({reinterpret_cast<const char*>(&status), sizeof(status)});
+}
 
 Scan scan_source(const std::string& path, FileDigests& digests) {
   return scan(path, true, digests);

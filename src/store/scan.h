@@ -20,6 +20,9 @@ struct Scan {
   bool mountable = true;
 };
 
+/// A file's stamp.
+Digest stamp_of(const FileStatus& status);
+
 /// A link counts as what it points to. Git's and mlbuild's own folders are left out, as are sockets and
 /// pipes.
 Scan scan_source(const std::string& path, FileDigests& digests);

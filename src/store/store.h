@@ -33,6 +33,7 @@ class Store {
 
   /// A free path on the store's filesystem, removed with this object at the latest.
   std::string scratch_path() { return scratch_.new_path(); }
+  ScratchFolder& scratch() { return scratch_; }
 
   Digest put_bytes(std::string_view bytes, Shelf shelf = Shelf::Blobs);
 

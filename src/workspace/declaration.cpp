@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
-#include "graph/scrape.h"
+#include "os/scrape.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {

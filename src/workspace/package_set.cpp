@@ -66,7 +66,10 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
 }
 
 std::vector<Package*> PackageSet::below(const std::string& folder) {
-  std::vector<std::unique_ptr<Package>> found = search(folder);
+  return read(search(folder));
+}
+
+std::vector<Package*> PackageSet::read(std::vector<std::unique_ptr<Package>> found) {
   parallel_for(found.size(), kBatch, [&](size_t i) {
     if (!packages_.contains(found[i]->path)) {
       found[i]->load(workspace_, rules_, overrides_);

@@ -33,11 +33,13 @@ class PackageSet {
 
   RuleBook& rules() { return rules_; }
 
+  /// The folders with a BUILD.toml at or below one, sorted, listed and not yet read.
+  std::vector<std::unique_ptr<Package>> search(const std::string& folder) const;
+  /// Reads those of them that have not been read.
+  std::vector<Package*> read(std::vector<std::unique_ptr<Package>> found);
+
  private:
   Package& require(const std::string& path, const Location& location);
-
-  /// The folders with a BUILD.toml, not yet read.
-  std::vector<std::unique_ptr<Package>> search(const std::string& folder) const;
 
   const Workspace& workspace_;
   std::vector<Override> overrides_;

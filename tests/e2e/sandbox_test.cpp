@@ -373,5 +373,25 @@ TEST_CASE("common mistakes get a hint") {
   }
 }
 
+TEST_CASE("a step finds nothing of the one that ran before it") {
+  TestWorkspace ws;
+  SECTION("as it is") {}
+  SECTION("as an ordinary user") {
+    ws.launch.as_ordinary_user = true;
+  }
+  if (json_at(ws.run({"doctor", "--json"}).out, "/sandbox") != "namespaces") {
+    SKIP("this kernel denies namespaces");
+  }
+  ws.write("mine", "");
+  ws.write("BUILD.toml", step("a", "touch /tmp/left /dev/shm/left ~/left left $OUT; ipcmk -M 1; sleep 99 &",
+                              "srcs = ['mine']") +
+                             step("b",
+                                  "{ ls -A /tmp /dev/shm ~ . | grep -v : | grep .; tail -n +2 "
+                                  "/proc/sysvipc/shm; grep -l sleep /proc/*/comm; } > $OUT || true",
+                                  "inputs.a = ':a'"));
+  ws.build();
+  CHECK(ws.output("b/out") == "");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

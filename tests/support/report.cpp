@@ -74,7 +74,8 @@ Report::Report(const Outcome& outcome) : err(outcome.err) {
     const bool owned = std::ranges::any_of(targets, [&](const auto& target) {
       const std::string name = name_in(target.first);
       const bool ran = target.second.status == "ran" || target.second.status == "failed";
-      return ran && contains(line, start_mark(name.substr(0, name.find('['))));
+      // A trial runs its template's command.
+      return ran && (contains(name, "[trial-") || contains(line, start_mark(name.substr(0, name.find('[')))));
     });
     if (!owned && outcome.status != 130) {
       FAIL_CHECK("a step ran, and the report does not say so: " << line);
