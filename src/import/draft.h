@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "import/yaml.h"
+
+namespace mlbuild::import {
+
+/// Keys and their values, in the order of writing.
+using Entries = std::vector<std::pair<std::string, Value>>;
+
+Value list_of(std::vector<Value> items);
+Value table_of(const Entries& entries);
+
+/// Hands out names that mlbuild accepts, each near to the one asked for, and each only once.
+class Names {
+ public:
+  explicit Names(const Strings& reserved = {}) : taken_(reserved.begin(), reserved.end()) {}
+  std::string take(std::string_view wanted);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+/// The inputs, outputs or params of a target.
+class NamedValues {
+ public:
+  /// Returns the name that it got. Adding the same again changes nothing.
+  std::string add(const std::string& wanted, const Value& value);
+  const Entries& entries() const { return entries_; }
+
+ private:
+  Names names_;
+  std::map<std::pair<std::string, std::string>, std::string> given_;
+  Entries entries_;
+};
+
+struct DraftTarget {
+  std::string name;
+  std::string description;
+  std::string rule;
+  Strings srcs;
+  NamedValues inputs;
+  NamedValues outputs;
+  NamedValues params;
+  Entries env;
+  Entries settings;  ///< Its other keys.
+  bool manual = false;
+  std::string command;
+
+  /// Lets the step find a file or folder at its usual place, whatever its name holds.
+  void add_source(const std::string& path);
+};
+
+/// Something that was left out, changed or guessed.
+struct Note {
+  Location location;
+  std::string text;
+
+  std::string place() const;
+};
+
+/// A BUILD.toml in the making, and what goes with it.
+struct Draft {
+  std::string format;  ///< What was imported, in words.
+  std::deque<DraftTarget> targets;
+  std::map<std::string, std::string> files;  ///< More files for the package, by name.
+  std::vector<Note> notes;
+
+  DraftTarget& add_target(std::string_view wanted_name);
+
+  /// The same note at the same place is kept once.
+  void note(const Location& location, const std::string& text);
+
+  /// Notes each key of a map that is not among `known`.
+  void note_other_keys(const Yaml& map, const Strings& known);
+
+  /// The text of BUILD.toml. `source` is the imported file's name.
+  std::string toml(std::string_view source) const;
+
+ private:
+  Names names_{{"all", "rules"}};
+  std::set<std::string> noted_;
+};
+
+/// `path` spelled so that a declaration takes it for a path, not a label.
+Value path_value(const std::string& path);
+
+}  // namespace mlbuild::import

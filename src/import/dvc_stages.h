@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/project.h"
+#include "import/script.h"
+
+namespace mlbuild::import {
+
+/// A dependency or an output. Its path is from the folder of dvc.yaml, or absolute.
+struct DvcPath {
+  std::string path;
+  Location location;
+  bool ends_in_slash = false;
+  bool is_metrics = false;
+};
+
+/// A stage with its variables filled, or one member of a `foreach` or `matrix`.
+struct DvcStage {
+  std::string name;
+  std::string description;
+  std::string folder;
+  std::vector<Script> commands;
+  std::vector<DvcPath> dependencies;  ///< Its params files too.
+  std::vector<DvcPath> outputs;
+  bool always_changed = false;
+};
+
+struct DvcPipeline {
+  std::vector<DvcStage> stages;
+  std::vector<DvcPath> metrics;  ///< Those listed at the top of the file.
+};
+
+/// Adds notes to the draft, and nothing else.
+DvcPipeline read_dvc_pipeline(const Yaml& file, const Project& project, Draft& draft);
+
+}  // namespace mlbuild::import

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "import/project.h"
+#include "import/script.h"
+
+namespace mlbuild::import {
+
+/// What `${...}` can name in a dvc.yaml. Copies are cheap, and a stage extends its own.
+class DvcVariables {
+ public:
+  explicit DvcVariables(const Project& project) : project_(&project) {}
+
+  /// Takes the params.yaml of `folder`, if it has one, and a `vars` list whose files are from there.
+  void load(const Yaml& vars, const std::string& folder);
+
+  /// Sets `item` or `key`.
+  void set(const std::string& name, Yaml value);
+
+  /// What a node stands for: the variable, if it is one `${...}` alone, or else itself with texts filled.
+  Yaml resolve(const Yaml& node) const;
+
+  /// `text` with its variables pasted in. Faults are reported at `node`.
+  std::string fill(std::string_view text, const Yaml& node) const;
+
+  /// A `cmd`, whose variables stay values. A mapping gives `--key value` for each entry.
+  Script command(const Yaml& node) const;
+
+ private:
+  void load_file(const Yaml& entry, const std::string& folder);
+  void merge(const Yaml& map);
+  const Yaml& select(const std::string& name, const Yaml& user) const;
+
+  const Project* project_;
+  std::map<std::string, std::shared_ptr<const Yaml>> values_;
+  std::set<std::string> loaded_;  ///< Files, and `file:key` for parts of files.
+};
+
+/// The text that DVC makes of a scalar or of null.
+Value dvc_value(const Yaml& node);
+
+}  // namespace mlbuild::import

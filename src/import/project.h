@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "import/yaml.h"
+#include "os/files.h"
+
+namespace mlbuild::import {
+
+/// The files around the one that is imported. Paths are from its folder, which becomes the package.
+struct Project {
+  std::string folder;  ///< Absolute.
+  std::string top;     ///< The absolute folder that the places in messages start from.
+
+  FileStatus status(const std::string& path) const;
+  std::string on_disk(const std::string& path) const;
+
+  /// A failure to read is reported at `cause`, the place that names the file.
+  Yaml load(const std::string& path, const Location& cause = {}) const;
+
+  /// The files that `python -m name` needs, when started in `from`; none if it is not the project's own.
+  Strings python_module(const std::string& name, const std::string& from) const;
+
+  /// The project's files that these Python files import, directly or not, when started in `from`.
+  Strings python_imports(const Strings& files, const std::string& from) const;
+};
+
+/// Whether `text` has a scheme, as in s3://bucket/key.
+bool is_url(std::string_view text);
+
+/// `path`, as written in a file of `folder`, as a normal path from the package or an absolute one.
+std::string path_from(std::string_view folder, std::string_view path);
+
+}  // namespace mlbuild::import

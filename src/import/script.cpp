@@ -1,0 +1,160 @@
+#include "import/script.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/shell_script.h"
+
+namespace mlbuild::import {
+namespace {
+
+constexpr std::string_view kBraces = "${{";
+
+std::string placeholder(std::string_view name) {
+  return fmt::format("{}{}}}}}", kBraces, name);
+}
+
+std::string param_placeholder(DraftTarget& target, const std::string& name, const Value& value) {
+  return placeholder("params." + target.params.add(name, value));
+}
+
+/// Whether it is one program with its arguments, which no shell option affects and which changes no shell.
+bool is_simple(const std::string& code) {
+  const std::string_view program = trim(code).substr(0, trim(code).find(' '));
+  return code.find_first_of(";&|$`(#\\\n") == std::string::npos &&
+         !contains(Strings{"cd", "export", "source", ".", "set", "exit", "exec", "eval", "!"}, program);
+}
+
+/// What a value that was pasted outside quotes stood for: the shell cut it into words.
+Value as_bare(const Value& value, const std::string& name, const Location& location, Draft& draft) {
+  if (value.type != Value::Type::String) {
+    return value;
+  }
+  if (value.text.find_first_of("\"'\\;&|$`<>()*?~\n") != std::string::npos) {
+    draft.note(location, fmt::format("the value of {} has shell syntax in it, and is now passed as one word "
+                                     "of plain text",
+                                     quote(name)));
+    return value;
+  }
+  std::vector<Value> words;
+  const std::string spaced = replace_all(value.text, "\t", " ");
+  for (const std::string_view word : split(spaced, ' ')) {
+    words.push_back(Value::of_string(std::string(word)));
+  }
+  return words.size() == 1 ? words[0] : list_of(words);
+}
+
+}  // namespace
+
+void Script::add_code(std::string_view code) {
+  if (pieces_.empty() || pieces_.back().kind != Piece::Kind::Code) {
+    pieces_.emplace_back();
+  }
+  pieces_.back().text += code;
+}
+
+void Script::add_placeholder(const std::string& name) {
+  pieces_.push_back({Piece::Kind::Placeholder, name, {}, {}});
+}
+
+void Script::add_value(const std::string& name, const Value& value, const Location& location) {
+  pieces_.push_back({Piece::Kind::Value, name, value, location});
+}
+
+void Script::add_command(const Script& command, const std::string& folder) {
+  const bool simple = std::ranges::all_of(command.pieces_, [](const Piece& piece) {
+    return piece.kind != Piece::Kind::Code || is_simple(piece.text);
+  });
+  const std::string enter = folder.empty() ? "" : "cd " + path_word(folder);
+  if (!simple) {
+    add_code("(\n" + (folder.empty() ? "" : enter + "\n") + "set +euo pipefail\n");
+  } else if (!folder.empty()) {
+    add_code("(" + enter + " && ");
+  }
+  pieces_.insert(pieces_.end(), command.pieces_.begin(), command.pieces_.end());
+  add_code(!simple ? "\n)\n" : folder.empty() ? "\n" : ")\n");
+}
+
+void Script::add_move(const std::string& path, const std::string& output) {
+  add_code("mv -T " + path_word(path) + " ");
+  add_placeholder("outputs." + output);
+  add_code("\n");
+}
+
+std::string Script::pasted() const {
+  std::string text;
+  for (const Piece& piece : pieces_) {
+    text += piece.kind == Piece::Kind::Code ? piece.text : join(piece.value.words(), " ");
+  }
+  return text;
+}
+
+std::vector<Script::Piece> Script::separated() const {
+  std::vector<Piece> pieces;
+  for (Piece piece : pieces_) {
+    size_t at = 0;
+    while (piece.kind == Piece::Kind::Code && (at = piece.text.find(kBraces)) != std::string::npos) {
+      pieces.push_back({Piece::Kind::Code, piece.text.substr(0, at), {}, {}});
+      pieces.push_back({Piece::Kind::Braces, "braces", Value::of_string(std::string(kBraces)), {}});
+      piece.text.erase(0, at + kBraces.size());
+    }
+    pieces.push_back(std::move(piece));
+  }
+  return pieces;
+}
+
+std::string Script::command_for(DraftTarget& target, Draft& draft) const {
+  const std::vector<Piece> pieces = separated();
+  std::string outline;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    outline += pieces[i].kind == Piece::Kind::Code ? pieces[i].text : placeholder(std::to_string(i));
+  }
+  std::map<std::string_view, Placeholder::Context> contexts;
+  for (const Placeholder& found : find_script_placeholders(outline)) {
+    contexts[found.name] = found.context;
+  }
+
+  std::string text;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const Piece& piece = pieces[i];
+    const auto context = contexts.find(std::to_string(i));
+    const auto stands = [&](Placeholder::Context where) {
+      return context != contexts.end() && context->second == where;
+    };
+    if (piece.kind == Piece::Kind::Code) {
+      text += piece.text;
+    } else if (piece.kind == Piece::Kind::Placeholder) {
+      text += placeholder(piece.text);
+    } else if ((piece.kind == Piece::Kind::Braces && context == contexts.end()) ||
+               (stands(Placeholder::Context::Unsafe) && piece.value.is_number())) {
+      // In a comment or after a backslash, braces are text already. Arithmetic takes no placeholder.
+      text += piece.value.text;
+    } else if (piece.kind == Piece::Kind::Value && stands(Placeholder::Context::Bare)) {
+      text += param_placeholder(target, piece.text, as_bare(piece.value, piece.text, piece.location, draft));
+    } else {
+      text += param_placeholder(target, piece.text, piece.value);
+    }
+  }
+  return std::string(trim(text));
+}
+
+std::string Script::variable_for(DraftTarget& target) const {
+  std::string text;
+  for (const Piece& piece : separated()) {
+    if (piece.kind == Piece::Kind::Code) {
+      text += piece.text;
+    } else if (piece.kind == Piece::Kind::Placeholder) {
+      text += placeholder(piece.text);
+    } else {
+      text += param_placeholder(target, piece.text, piece.value);
+    }
+  }
+  return text;
+}
+
+std::string path_word(const std::string& path) {
+  return shell_word(path.starts_with('-') ? "./" + path : path);
+}
+
+}  // namespace mlbuild::import

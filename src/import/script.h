@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/draft.h"
+
+namespace mlbuild::import {
+
+/// A command in the making, which keeps the user's code apart from the values that go into it.
+/// Values become params, so that none is ever read as shell code or as a placeholder.
+class Script {
+ public:
+  void add_code(std::string_view code);
+
+  /// `name` is such as "outputs.model".
+  void add_placeholder(const std::string& name);
+
+  /// A value that the other tool would paste here. `location` is for notes.
+  void add_value(const std::string& name, const Value& value, const Location& location);
+
+  /// Adds lines that run `command` in `folder` as `sh -c` would: in a shell of its own, without `set -e`.
+  void add_command(const Script& command, const std::string& folder);
+
+  /// Adds a line that moves what the step wrote at `path` to an output.
+  void add_move(const std::string& path, const std::string& output);
+
+  /// The code, with the values pasted in.
+  std::string pasted() const;
+
+  /// The text for `command`, or for a value of `env`. Both add params to the target.
+  std::string command_for(DraftTarget& target, Draft& draft) const;
+  std::string variable_for(DraftTarget& target) const;
+
+ private:
+  struct Piece {
+    enum class Kind { Code, Placeholder, Value, Braces };
+    Kind kind = Kind::Code;
+    std::string text;  ///< The code, or a name.
+    Value value;
+    Location location;
+  };
+
+  /// With each literal `${{` as a piece of its own.
+  std::vector<Piece> separated() const;
+
+  std::vector<Piece> pieces_;
+};
+
+/// `path` as one word that no program takes for an option.
+std::string path_word(const std::string& path);
+
+}  // namespace mlbuild::import
