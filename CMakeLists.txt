@@ -14,6 +14,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+# Installed programs still find the libraries that are outside the system's folders, such as libtorch.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MLBUILD_WERROR}>:-Werror>)
 # conda-forge's libraries need the newer C++ runtime that is installed beside them, not the compiler's own.
@@ -23,6 +25,7 @@ add_subdirectory(src)
 if(MLBUILD_TRAINER)
   add_subdirectory(src/torch)
 endif()
+add_subdirectory(src/packaging)
 if(MLBUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,11 +1,18 @@
 #include <fmt/format.h>
 
+#include "base/embedded_file.h"
+#include "base/error.h"
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "os/files.h"
 
-namespace mlbuild::cli {
+namespace mlbuild {
+
+/// Each is the BUILD.toml of the package that it is named after.
+extern const EmbeddedFiles fashion_example_files;
+
+namespace cli {
 namespace {
 
 constexpr std::string_view kWorkspaceText =
@@ -29,20 +36,43 @@ echo "{\\"bytes\\": $(cat ${{outputs.size}})}" >> "$MLBUILD_METRICS"
 """
 )";
 
+using Files = std::vector<std::pair<std::string, std::string_view>>;
+
+/// An example is written whole or not at all, so it may not meet a different file of the same name.
+Files example_files(const std::string& name, const std::string& folder) {
+  if (name != "fashion") {
+    throw usage_error("there is no example " + quote(name), choice_hint(name, {"fashion"}));
+  }
+  Files files;
+  for (const EmbeddedFile& file : fashion_example_files) {
+    const std::string place = join_path(file.name.substr(0, file.name.find('.')), "BUILD.toml");
+    const std::string path = join_path(folder, place);
+    if (link_status_of(path).exists() && try_read_file(path) != file.text) {
+      throw failure(printable(path) + " exists already; nothing was written",
+                    "name a new folder: mlbuild init --example fashion FOLDER");
+    }
+    files.emplace_back(place, file.text);
+  }
+  return files;
+}
+
 int init(const Arguments& arguments) {
   const std::string folder = arguments.operands.empty() ? "" : arguments.operands[0];
-  make_folders(absolute_path(folder));
+  const std::optional<std::string> example = arguments.value("--example");
+  Files files = example ? example_files(*example, folder) : Files();
+  if (!example && !link_status_of(join_path(folder, "workspace.toml")).exists()) {
+    files.emplace_back("BUILD.toml", kBuildText);
+  }
+  files.emplace(files.begin(), "workspace.toml", kWorkspaceText);
+
   Strings created;
-  const auto create = [&](std::string_view name, std::string_view text) {
+  for (const auto& [name, text] : files) {
     const std::string path = join_path(folder, name);
     if (!link_status_of(path).exists()) {
+      make_folders(std::string(parent_path(absolute_path(path))));
       write_all(open_file(path, O_WRONLY | O_CREAT | O_EXCL), text, path);
       created.push_back(path);
     }
-  };
-  create("workspace.toml", kWorkspaceText);
-  if (!created.empty()) {
-    create("BUILD.toml", kBuildText);
   }
 
   if (arguments.json()) {
@@ -50,8 +80,9 @@ int init(const Arguments& arguments) {
   } else if (created.empty()) {
     fmt::print("this is a workspace already; nothing was changed\n");
   } else {
-    fmt::print("created {}\nnext: {}mlbuild //...\n", printable(join(created, " and ")),
-               folder.empty() ? "" : "cd " + shell_word(folder) + " && ");
+    fmt::print("created {}\nnext: {}mlbuild {}\n", printable(join(created, " and ")),
+               folder.empty() ? "" : "cd " + shell_word(folder) + " && ",
+               example ? "//models:fashion_test" : "//...");
   }
   return 0;
 }
@@ -59,7 +90,15 @@ int init(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec init_command() {
-  return {"init", "Start a workspace, with a small example", "[FOLDER]", 0, 1, {}, {"mlbuild init"}, init};
+  return {"init",
+          "Start a workspace, with a small example",
+          "[FOLDER]",
+          0,
+          1,
+          {{"--example", "NAME", "Write this example instead: fashion, which trains on Fashion-MNIST"}},
+          {"mlbuild init", "mlbuild init --example fashion"},
+          init};
 }
 
-}  // namespace mlbuild::cli
+}  // namespace cli
+}  // namespace mlbuild
