@@ -127,7 +127,11 @@ class CommandConverter {
   }
 
   /// A folded block keeps the line ends around its more indented lines, which were meant as arguments.
+  /// A here-document's lines are not.
   static std::string joined_lines(std::string_view text) {
+    if (contains(text, "<<")) {
+      return std::string(trim(text));
+    }
     std::string joined;
     for (const std::string_view line : split(text, '\n')) {
       if (!trim(line).empty()) {

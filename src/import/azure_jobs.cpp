@@ -40,10 +40,16 @@ class JobReader {
     job.definition = component.is_null() ? job.use : azure_part(component, job.use.folder, project_);
     const Yaml& definition = job.definition.node;
     const std::string type = definition["type"].string_or(definition.find("jobs") ? "pipeline" : "command");
+    const Strings types{"command", "pipeline",      "sweep",   "parallel", "spark",       "automl",
+                        "import",  "data_transfer", "if_else", "do_while", "parallel_for"};
+    if (const std::string hint = spelling_hint(type, types); !contains(types, type) && !hint.empty()) {
+      throw definition["type"].error("cannot be " + quote(type), hint);
+    }
     if ((type != "command" && type != "pipeline") || use.find("trial") != nullptr) {
-      draft_.note(
-          use.location,
-          fmt::format("the job {} is left out: only commands and pipelines are imported", quote(job.name)));
+      draft_.note(use.location,
+                  fmt::format("the job {} is left out: its type is {}, and only commands and "
+                              "pipelines are imported",
+                              quote(job.name), quote(use.find("trial") != nullptr ? "sweep" : type)));
       return;
     }
     note_unused(use);

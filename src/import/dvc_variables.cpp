@@ -92,11 +92,15 @@ Value dvc_value(const Yaml& node) {
   return node.is_null() ? Value::of_string("None") : node.scalar();
 }
 
-void DvcVariables::load(const Yaml& vars, const std::string& folder) {
-  const std::string standard = path_from(folder, "params.yaml");
-  if (project_->status(standard).exists() && loaded_.insert(standard).second) {
-    merge(project_->load(standard));
+DvcVariables::DvcVariables(const Project& project) : project_(&project) {
+  const std::string standard = "params.yaml";
+  if (project.status(standard).exists()) {
+    loaded_.insert(standard);
+    merge(project.load(standard));
   }
+}
+
+void DvcVariables::load(const Yaml& vars, const std::string& folder) {
   for (const Yaml& entry : vars.list()) {
     if (entry.is_scalar()) {
       load_file(entry, folder);

@@ -12,9 +12,10 @@ namespace mlbuild::import {
 /// What `${...}` can name in a dvc.yaml. Copies are cheap, and a stage extends its own.
 class DvcVariables {
  public:
-  explicit DvcVariables(const Project& project) : project_(&project) {}
+  /// Starts with the project's params.yaml, if it has one.
+  explicit DvcVariables(const Project& project);
 
-  /// Takes the params.yaml of `folder`, if it has one, and a `vars` list whose files are from there.
+  /// Takes a `vars` list, whose files are from `folder`.
   void load(const Yaml& vars, const std::string& folder);
 
   /// Sets `item` or `key`.

@@ -52,6 +52,16 @@ limits: {timeout: 600}
   CHECK_MENTIONS(ws.output("job/outputs/said.txt"), "<--rate><0.5><True><$(echo ran) '><rate 0.5 ${{name}}>");
 }
 
+TEST_CASE("an Azure ML job whose code is the whole project does not rerun for its own outputs") {
+  const TestWorkspace ws;
+  ws.write("outputs/old.txt", "old");
+  ws.write("job.yml", "code: .\ncommand: |\n  cat > outputs/q.sql <<END\n  a\n\n  -- b\n  END\n");
+  ws.run({"import", "job.yml"});
+  CHECK(ws.ran() == "job");
+  CHECK(ws.output("job/outputs/q.sql") == "a\n\n-- b\n");
+  CHECK(ws.ran().empty());
+}
+
 TEST_CASE("an Azure ML pipeline builds, through components and a pipeline within it") {
   const TestWorkspace ws;
   write_component(ws);
@@ -152,6 +162,7 @@ TEST_CASE("a bad Azure ML file is refused with its place and cause") {
       {"jobs: {a: {command: ls, inputs: {x: '${{parent.jobs.b.outputs.y}}'}}}", "names no job"},
       {"jobs: {a: {command: ls, inputs: {x: '${{parent.inputs.y}}'}}}", "names no input"},
       {"type: sweep\ntrial: {command: ls}", "only commands and pipelines"},
+      {"type: comand\ncommand: ls", "did you mean \"command\"?"},
       {"command: ls\nlimits: {timeout: soon}", "must be a number"},
       {"dependencies: [python]", "this is a conda file"},
   };

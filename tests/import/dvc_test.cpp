@@ -16,6 +16,7 @@ TEST_CASE("a DVC pipeline builds, reports its metrics, and reruns only what chan
   const TestWorkspace ws;
   ws.need_program("python3");
   ws.write("params.yaml", "prepare: {keep: 2}\ntrain: {scale: 1e1}\n");
+  ws.write("reports/params.yaml", "train: {scale: not read}\n");
   ws.write("data/raw.txt", "1\n2\n3\n");
   ws.write("src/sums.py", "def total(path):\n    return sum(map(int, open(path)))\n");
   ws.write("src/train.py", R"(import json, sys
