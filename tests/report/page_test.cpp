@@ -40,7 +40,7 @@ std::string page_of(const TemporaryLineage& db, const RunSearch& search = {}) {
 }
 
 /// Opens the page in Chromium, runs `script` in it, and returns what that said.
-std::string drive(const std::string& page, const std::string& script) {
+std::string drive(const std::string& page, const std::string& script, bool dark = false) {
   std::optional<std::string> browser;
   for (const char* name : {"chromium", "chromium-browser", "google-chrome"}) {
     browser = browser ? browser : find_program(name);
@@ -61,6 +61,7 @@ std::string drive(const std::string& page, const std::string& script) {
                       "--disable-component-update",
                       "--host-resolver-rules=MAP * ~NOTFOUND",
                       "--user-data-dir=" + folder.path("profile"),
+                      std::string("--blink-settings=preferredColorScheme=") + (dark ? "0" : "1"),
                       "--dump-dom",
                       "file://" + file};
   const Variables variables{{"HOME", folder.path()}, {"PATH", "/usr/bin:/bin"}};
@@ -144,6 +145,37 @@ TEST_CASE("in a browser, the page draws every part and answers clicks") {
   CHECK_MENTIONS(said, "descending: 3 5 2 6 4 1; ascending: 2 5 3 6 4 1;");
   CHECK_MENTIONS(said, "searched: 3; filtered: 6;");
   CHECK_MENTIONS(said, "markup: true; param: true; images: 0;");
+}
+
+TEST_CASE("the page is light or dark as the reader's system is") {
+  const TemporaryLineage db;
+  record_project(db);
+  const std::string script = R"js(
+    const style = getComputedStyle(document.body);
+    const shade = colour => colour.match(/\d+/g).every(part => part > 127) ? "light" : "dark";
+    say("shades", `${shade(style.color)} on ${shade(style.backgroundColor)}`);
+  )js";
+  CHECK_MENTIONS(drive(page_of(db), script), "shades: dark on light;");
+  CHECK_MENTIONS(drive(page_of(db), script, true), "shades: light on dark;");
+}
+
+TEST_CASE("charts name the params that tell their runs apart") {
+  const TemporaryLineage db;
+  std::vector<RunDetails> runs{made_run("data", "//:data")};
+  for (int number = 1; number <= 4; ++number) {
+    RunDetails run = trial(number, runs[0], 0.5);
+    add_param(run, "batch", number == 1 ? "8" : "64");
+    add_param(run, "depth", number == 4 ? "9" : "2");
+    if (number == 4) {
+      run.record.label = "//:alone";
+    }
+    runs.push_back(run);
+  }
+  record_build(db.path, runs);
+  const std::string said =
+      drive(page_of(db), "say('legend', texts('.legend .faint')); say('chart', texts('#trials h3'));");
+  CHECK_MENTIONS(said, "batch 64, depth 9, width 64");
+  CHECK_MENTIONS(said, "chart: accuracy by width;");
 }
 
 TEST_CASE("a page of some runs still has their whole lineage") {

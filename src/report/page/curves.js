@@ -15,7 +15,7 @@ function drawCurves() {
     return;
   }
   const runs = [...view.plotted];
-  const telling = varyingParams(runs).slice(0, 3);
+  const telling = namesIn(runs, "params").filter(name => valueCount(runs, name) > 1).slice(0, 3);
   const entry = (run, index) => html("span", {},
     html("span", {class: "swatch", style: `--status: ${seriesColour(index)}`}),
     runLink(run, `run ${run.number}`), " ",

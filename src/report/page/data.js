@@ -76,6 +76,11 @@ function varyingParams(runs) {
     groups.some(group => group.some(run => run.params.get(name) !== group[0].params.get(name))));
 }
 
+/** How many different values a param has among the runs that have it. */
+function valueCount(runs, name) {
+  return new Set(runs.filter(run => run.params.has(name)).map(run => run.params.get(name))).size;
+}
+
 function producersOf(run) {
   const numbers = [...run.inputs.map(input => input.producer), ...run.continues];
   return [...new Set(numbers)].map(number => runsByNumber.get(number)).filter(Boolean);

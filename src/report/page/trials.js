@@ -18,7 +18,9 @@ function trialChart(runs, metric, axis, best) {
 function chooseTrials(target, runs) {
   const metrics = namesIn(runs, "metrics");
   const metric = metrics.find(name => name.startsWith("val")) ?? metrics[0];
-  const axis = varyingParams(runs).find(name => runs.every(run => typeof run.params.get(name) === "number"));
+  const [axis] = varyingParams(runs)
+    .filter(name => runs.every(run => typeof run.params.get(name) === "number"))
+    .sort((a, b) => valueCount(runs, b) - valueCount(runs, a));
   view.trials = {target, metric, axis: axis ?? "", lowestFirst: null};
 }
 
