@@ -53,6 +53,8 @@ foreach(layer lineage report cli)
   mlbuild_add_test_folder(${layer} mlbuild_cli)
 endforeach()
 mlbuild_add_test_folder(e2e)
+mlbuild_add_test_folder(import)
+add_subdirectory(packaging)
 add_subdirectory(fuzz)
 
 if(MLBUILD_TRAINER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/torch/CMakeLists.txt)

@@ -10,13 +10,6 @@
 namespace mlbuild::cli {
 namespace {
 
-std::vector<Option> options_of(const CommandSpec& command) {
-  std::vector<Option> options = command.options;
-  options.push_back({"--json", "", "Answer with one JSON document on standard output"});
-  options.push_back({"-h,--help", "", "Show this help"});
-  return options;
-}
-
 std::string long_name(const Option& option) {
   return option.names.substr(option.names.rfind(',') + 1);
 }
@@ -40,7 +33,7 @@ void print_overview(const std::vector<CommandSpec>& commands) {
       "       mlbuild COMMAND [--help]\n"
       "       mlbuild --version\n\nCommands:\n");
   for (const CommandSpec& command : commands) {
-    fmt::print("  {:<9} {}\n", command.name, command.summary);
+    fmt::print("  {:<10} {}\n", command.name, command.summary);
   }
   print_options_and_examples(commands.front());
 }

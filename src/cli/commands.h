@@ -22,8 +22,14 @@ CommandSpec logs_command();
 CommandSpec report_command();
 CommandSpec gc_command();
 CommandSpec fsck_command();
+CommandSpec import_command();
+CommandSpec completion_command();
+CommandSpec manual_command();
 
 /// In the order of the help. The first is the one that needs no name.
 std::vector<CommandSpec> all_commands();
+
+/// Its own options, and those that every command takes.
+std::vector<Option> options_of(const CommandSpec& command);
 
 }  // namespace mlbuild::cli
