@@ -10,3 +10,8 @@ dependencies:
   - safetensors=0.7
   - pillow=12
   - optuna=4
+  - mlflow=3
+  - pip
+  - pip:
+      - cloudml-hypertune==0.1.0.dev6
+      - in-toto-attestation==0.9.3

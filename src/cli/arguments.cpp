@@ -103,6 +103,9 @@ int run_command_line(const Strings& words) {
     print_overview(commands);
     return rest.empty() ? 2 : 0;
   }
+  if (rest[0] == "far") {
+    return run_far_side({rest.begin() + 1, rest.end()});
+  }
   if (rest[0] == "--version") {
     fmt::print("mlbuild {}\n", MLBUILD_VERSION);
     return 0;

@@ -3,7 +3,10 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "cli/build_json.h"
+#include "cli/ci_reports.h"
 #include "cli/commands.h"
+#include "cli/detach.h"
+#include "cli/notify.h"
 #include "cli/request.h"
 #include "cli/settled_packages.h"
 #include "cli/watch.h"
@@ -13,7 +16,7 @@
 namespace mlbuild::cli {
 namespace {
 
-BuildOptions options_of(const Arguments& arguments) {
+BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) {
   BuildOptions options;
   options.jobs = arguments.count("--jobs").value_or(static_cast<int>(processor_count()));
   options.keep_going = arguments.has("--keep-going");
@@ -24,8 +27,20 @@ BuildOptions options_of(const Arguments& arguments) {
   if (options.check && (options.force || options.dry_run)) {
     throw usage_error("--check runs steps and replaces nothing, so it goes with neither --force nor -n");
   }
-  if (arguments.value("--executor").value_or("local") != "local") {
-    throw usage_error("the only executor that this version has is \"local\"");
+  options.executor = arguments.value("--executor").value_or("");
+  if (arguments.has("--executor") && options.executor != "local" &&
+      find_named(workspace.executors, options.executor) == nullptr) {
+    Strings known = names_of(workspace.executors);
+    known.emplace_back("local");
+    sort_unique(known);
+    throw usage_error("workspace.toml has no executor " + quote(options.executor),
+                      choice_hint(options.executor, known));
+  }
+  if (arguments.has("--detach") && (options.dry_run || arguments.has("--watch"))) {
+    throw usage_error("--detach goes with neither -n nor --watch");
+  }
+  if (arguments.has("--fail-if-stale") && !options.dry_run) {
+    throw usage_error("--fail-if-stale goes with -n");
   }
   return options;
 }
@@ -37,8 +52,16 @@ std::string summary_line(const BuildSummary& summary, double seconds, bool dry_r
   line += counts.failed > 0 ? fmt::format(", {} failed", counts.failed) : "";
   line += counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : "";
   line += " in " + duration_text(seconds);
-  if (summary.saved_seconds >= 0.05 && !dry_run) {
+  const auto money = [](double amount) {
+    return amount >= 0.1 ? fmt::format("{:.2f}", amount) : fmt::format("{:.2g}", amount);
+  };
+  if (summary.spent_money > 0) {
+    line += fmt::format("; steps took {} and cost {}", duration_text(summary.spent_seconds),
+                        money(summary.spent_money));
+  }
+  if ((summary.saved_seconds >= 0.05 || summary.saved_money > 0) && !dry_run) {
     line += "; the cache saved " + duration_text(summary.saved_seconds);
+    line += summary.saved_money > 0 ? " and a cost of " + money(summary.saved_money) : "";
   }
   return counts.status == "cancelled" ? "interrupted: " + line : line;
 }
@@ -46,9 +69,15 @@ std::string summary_line(const BuildSummary& summary, double seconds, bool dry_r
 int build(const Arguments& arguments) {
   const double started = steady_seconds();
   const Workspace workspace = Workspace::find();
-  const BuildOptions options = options_of(arguments);
+  const BuildOptions options = options_of(arguments, workspace);
+  workspace.pins->mode = pin_mode_of(arguments);
   if (arguments.has("--watch")) {
     return watch(arguments, workspace);
+  }
+  Detachment detachment;
+  if (const std::optional<int> status =
+          arguments.has("--detach") ? detachment.split(arguments.json()) : std::nullopt) {
+    return *status;
   }
   Spawner spawner;
 
@@ -56,12 +85,15 @@ int build(const Arguments& arguments) {
   static PackageSet* packages = nullptr;
   packages = new PackageSet(workspace, overrides_of(arguments, workspace));
   BuildEnd counts;
+  bool found_stale = false;
   {
     // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
     // behind.
     const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
     SettledPackages settled(workspace, *packages, session);
-    const bool reports_all = arguments.json() || arguments.has("--profile");
+    const bool reports_all = arguments.json() || arguments.has("--profile") || arguments.has("--junit") ||
+                             arguments.has("--summary") || !workspace.cache.remote.empty() ||
+                             !options.executor.empty();
     const bool may_skip =
         !reports_all && !options.force && !options.check && !options.dry_run && !arguments.has("--set");
     const std::vector<Pattern> patterns = patterns_of(arguments, workspace);
@@ -70,24 +102,38 @@ int build(const Arguments& arguments) {
     const double loaded = steady_seconds();
 
     catch_interrupts();
+    if (arguments.has("--detach")) {
+      session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
+    }
     const BuildSummary summary = session->build(graph, settled.left_out(graph));
     settled.remember(summary.reports);
     counts = summary.counts;
-    session->terminal().say(summary_line(summary, steady_seconds() - started, options.dry_run));
+    found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
+    const std::string line = summary_line(summary, steady_seconds() - started, options.dry_run);
+    session->terminal().say(line);
     if (arguments.json()) {
-      print_build_json(summary);
+      Json document = build_json(summary);
+      document["ok"] = summary.ok() && !found_stale;
+      print_json(document);
+    }
+    if (const std::optional<std::string> path = arguments.value("--junit")) {
+      write_report_file(*path, junit_xml(summary));
+    }
+    if (const std::optional<std::string> path = arguments.value("--summary")) {
+      write_report_file(*path, summary_markdown(summary, line));
     }
     if (const std::optional<std::string> path = arguments.value("--profile")) {
       write_profile(*path, summary, started, loaded);
     }
+    notify(workspace, summary, line, steady_seconds() - started, session->terminal());
   }
   if (counts.status == "cancelled") {
     return 130;
   }
-  if (workspace.cache_limit && counts.ran + counts.failed > 0) {
-    collect_garbage(StoreLayout(workspace.store_folder()), {workspace.cache_limit, std::nullopt});
+  if (workspace.cache.max_size && counts.ran + counts.failed > 0) {
+    collect_garbage(StoreLayout(workspace.store_folder()), {workspace.cache.max_size, std::nullopt});
   }
-  return counts.status == "done" ? 0 : 1;
+  return counts.status == "done" && !found_stale ? 0 : 1;
 }
 
 }  // namespace
@@ -107,10 +153,15 @@ CommandSpec build_command() {
           {"-q,--quiet", "", "Show a step's output only if it fails"},
           {"--force", "", "Run the named targets again and replace their results"},
           {"--check", "", "Run everything again and compare the bytes; replace nothing"},
+          kLockedOption,
           {"--keep-failed", "", "Keep the folder of a step that fails"},
           {"--watch", "", "Build again at every edit"},
           {"--experiment", "NAME", "Group this build's runs under a name"},
-          {"--executor", "NAME", "Where to run: local"},
+          {"--executor", "NAME", "Where to run: local, or an executor of workspace.toml"},
+          {"--detach", "", "Print the build's number, and go on in the background"},
+          {"--fail-if-stale", "", "With -n, exit 1 if anything would run"},
+          {"--junit", "FILE", "Write the steps and gates as JUnit XML"},
+          {"--summary", "FILE", "Write them as Markdown"},
           {"--profile", "FILE", "Write a Chrome trace of the build, with its critical path"},
       },
       {

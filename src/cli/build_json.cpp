@@ -14,7 +14,9 @@ Json target_json(const TargetReport& report) {
   if (report.result) {
     const std::string folder = join_path("mlbuild-out", report.target->label.output_folder());
     for (const MadeOutput& output : report.result->outputs) {
-      json["outputs"][output.name] = join_path(folder, output.path);
+      if (report.is_placed) {
+        json["outputs"][output.name] = join_path(folder, output.path);
+      }
     }
     for (const Metric& metric : report.result->metrics) {
       json["metrics"][metric.name] = metric_json(metric.value);
@@ -50,7 +52,7 @@ double began_at(const TargetReport* report) {
 
 }  // namespace
 
-void print_build_json(const BuildSummary& summary) {
+Json build_json(const BuildSummary& summary) {
   Json document{{"ok", summary.ok()}, {"build", nullptr}, {"targets", Json::object()}};
   if (summary.number) {
     document["build"] = *summary.number;
@@ -58,7 +60,9 @@ void print_build_json(const BuildSummary& summary) {
   for (const TargetReport* report : summary.reports) {
     document["targets"][report->target->label.text()] = target_json(*report);
   }
-  print_json(document);
+  document["spent"] = {{"seconds", summary.spent_seconds}, {"cost", summary.spent_money}};
+  document["saved"] = {{"seconds", summary.saved_seconds}, {"cost", summary.saved_money}};
+  return document;
 }
 
 void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded) {

@@ -3,11 +3,12 @@
 #include <string>
 
 #include "cli/build_session.h"
+#include "cli/json_output.h"
 
 namespace mlbuild::cli {
 
 /// The answer to --json.
-void print_build_json(const BuildSummary& summary);
+Json build_json(const BuildSummary& summary);
 
 /// Writes a Chrome trace of the build, which began at `started` on the steady clock and had its graph at
 /// `loaded`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <optional>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct BuildSummary {
   BuildEnd counts;
   size_t stale = 0;
   double saved_seconds = 0;
+  double saved_money = 0;
+  double spent_seconds = 0;
+  double spent_money = 0;
   std::optional<int64_t> number;  ///< In the lineage; nothing for a dry run.
 
   bool ok() const { return counts.status == "done"; }
@@ -40,16 +44,21 @@ class BuildSession {
   /// session.
   BuildSummary build(const Graph& graph, const SettledTargets& settled = {});
 
+  /// If set, it is told the build's number before anything runs.
+  std::function<void(int64_t)> on_numbered;
+
   Terminal& terminal() { return terminal_; }
   BuildContext& context() { return context_; }
-  Scheduler& scheduler() { return scheduler_.value(); }
+  Scheduler& scheduler() { return passes_.back(); }
 
  private:
+  std::vector<const TargetReport*> run_passes(const Graph& graph);
+
   const Arguments& arguments_;
   Terminal terminal_;
   LineageHistory history_;
   BuildContext context_;
-  std::optional<Scheduler> scheduler_;
+  std::list<Scheduler> passes_;
 };
 
 }  // namespace mlbuild::cli

@@ -26,6 +26,14 @@ CommandSpec import_command();
 CommandSpec completion_command();
 CommandSpec manual_command();
 
+CommandSpec lock_command();
+CommandSpec cancel_command();
+CommandSpec model_command();
+CommandSpec reproduce_command();
+
+/// `mlbuild far ...`, which executors run and the help leaves out.
+int run_far_side(const Strings& words);
+
 /// In the order of the help. The first is the one that needs no name.
 std::vector<CommandSpec> all_commands();
 

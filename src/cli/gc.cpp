@@ -12,7 +12,7 @@ namespace mlbuild::cli {
 namespace {
 
 GcPolicy policy_of(const Arguments& arguments, const Workspace& workspace) {
-  GcPolicy policy{workspace.cache_limit, std::nullopt, arguments.has("--dry-run")};
+  GcPolicy policy{workspace.cache.max_size, std::nullopt, arguments.has("--dry-run")};
   if (const std::optional<std::string> size = arguments.value("--max-size")) {
     policy.max_size = parse_size(*size);
     if (!policy.max_size) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "cli/command.h"
+#include "cli/registry_access.h"
 #include "cli/run_json.h"
 #include "cli/run_lookup.h"
 #include "cli/run_text.h"
+#include "registry/provenance.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -136,9 +138,31 @@ void print_downstream(const Answer& answer) {
   }
 }
 
+void print_slsa(const Workspace& workspace, const std::string& subject) {
+  RegistryAccess access(workspace);
+  const auto compiled = [&] {
+    Lineage lineage = open_lineage(workspace);
+    return compile_dossier(lineage, look_up_maker(workspace, lineage, subject), workspace, access.store);
+  };
+  const Dossier dossier =
+      resolve_registered(workspace, subject) != subject ? access.registry.dossier(subject) : compiled();
+  warn_of_unhashed(dossier);
+  fmt::print("{}", slsa_statement(dossier));
+}
+
 int run_lineage(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  const std::string format = arguments.value("--format").value_or("text");
+  if (format != "text" && (format != "slsa" || arguments.has("--downstream"))) {
+    throw usage_error("--format takes text or, without --downstream, slsa");
+  }
+  if (format == "slsa") {
+    print_slsa(workspace, arguments.operands[0]);
+    return 0;
+  }
   const Direction direction = arguments.has("--downstream") ? Direction::Downstream : Direction::Upstream;
-  const Answer answer = find_answer(Workspace::find(), arguments.operands[0], direction);
+  const Answer answer =
+      find_answer(workspace, resolve_registered(workspace, arguments.operands[0]), direction);
   if (arguments.json()) {
     print_json(answer_json(answer));
   } else if (direction == Direction::Upstream) {
@@ -155,10 +179,11 @@ CommandSpec lineage_command() {
   return {
       .name = "lineage",
       .summary = "Show what made a file or a target's outputs; a file is found by its content",
-      .operands = "FILE|LABEL|RUN",
+      .operands = "FILE|LABEL|RUN|NAME@VERSION",
       .fewest_operands = 1,
       .most_operands = 1,
-      .options = {{"--downstream", "", "Show what was made from it instead"}},
+      .options = {{"--downstream", "", "Show what was made from it instead"},
+                  {"--format", "text|slsa", "slsa gives an in-toto Statement with SLSA provenance"}},
       .examples = {"mlbuild lineage ~/Downloads/model.safetensors", "mlbuild lineage //models:fashion_test",
                    "mlbuild lineage --downstream data/labels.csv"},
       .run = run_lineage,

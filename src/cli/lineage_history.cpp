@@ -22,9 +22,12 @@ std::optional<BuildHistory::Previous> LineageHistory::previous(const std::string
 
 GitState LineageHistory::git_state(const Action& action) {
   // Data that git does not track is usual, and has its digest in the lineage. Untracked code is uncommitted.
-  Strings code{join_path(join_path(workspace_.root, action.target->package()), "BUILD.toml")};
+  // A module's code is committed in its own repository, and the lock file says where.
+  const std::string& package = action.target->package();
+  Strings code{module_of(package).empty() ? workspace_.on_disk(join_path(package, "BUILD.toml"))
+                                          : workspace_.lock_file()};
   for (const Material& material : action.materials) {
-    if (material.input == nullptr) {
+    if (material.input == nullptr && module_of(material.path).empty()) {
       code.push_back(material.origin);
     }
   }

@@ -19,6 +19,9 @@ class LineageHistory : public BuildHistory {
   /// Starts the build's record. Until then it only reads, as a dry run must.
   void begin(BuildStart start);
 
+  /// After `begin`.
+  int64_t number() { return recorder_.value().number(); }
+
   std::optional<Previous> previous(const std::string& label) override;
   GitState git_state(const Action& action) override;
   void run_started(const RunRecord& record) override;

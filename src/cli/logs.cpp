@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "cli/command.h"
+#include "cli/detach.h"
 #include "cli/run_json.h"
 #include "cli/run_lookup.h"
 #include "lineage/run_search.h"
@@ -25,14 +26,30 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const Strings
   return latest[0];
 }
 
+/// The one that --build names; or, to follow with nothing named, a detached build that is running.
+std::optional<int64_t> choose_build(const Workspace& workspace, Lineage& lineage,
+                                    const Arguments& arguments) {
+  if (const std::optional<std::string> named = arguments.value("--build")) {
+    return look_up_build(lineage, *named);
+  }
+  if (!arguments.operands.empty() || !arguments.has("--follow")) {
+    return std::nullopt;
+  }
+  const int64_t build = look_up_build(lineage, "");
+  return lineage.build_status(build) == "running" && status_of(build_log_path(workspace, build)).exists()
+             ? std::optional(build)
+             : std::nullopt;
+}
+
 /// Gives `sink` what the run has printed, and with `follow` all that it goes on to print.
 /// Says whether there is a log file.
-bool read_log(Lineage& lineage, RunNumber run, const std::string& path, bool follow, const ByteSink& sink) {
+bool read_log(Lineage& lineage, const std::function<std::string()>& status, const std::string& path,
+              bool follow, const ByteSink& sink) {
   Descriptor log;
   while (true) {
     // The status comes first, so that the last read is after the last write.
     lineage.look_for_dead_builds();
-    const bool more_to_come = follow && lineage.status(run) == "running";
+    const bool more_to_come = follow && contains(Strings{"queued", "running"}, status());
     if (!log && status_of(path).exists()) {
       log = open_file(path, O_RDONLY);
     }
@@ -49,7 +66,7 @@ bool read_log(Lineage& lineage, RunNumber run, const std::string& path, bool fol
 int run_logs(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   Lineage lineage = open_lineage(workspace);
-  const RunNumber number = choose_run(workspace, lineage, arguments.operands);
+
   std::string text;
   const ByteSink sink = [&](std::string_view bytes) {
     if (arguments.json()) {
@@ -59,9 +76,23 @@ int run_logs(const Arguments& arguments) {
       fflush(stdout);
     }
   };
+  if (const std::optional<int64_t> build = choose_build(workspace, lineage, arguments)) {
+    if (!read_log(
+            lineage, [&] { return lineage.build_status(*build); }, build_log_path(workspace, *build),
+            arguments.has("--follow"), sink)) {
+      throw failure(fmt::format("build {} was not detached, so only its runs have logs", *build),
+                    fmt::format("`mlbuild runs --build {}` lists them", *build));
+    }
+    if (arguments.json()) {
+      print_json({{"ok", true}, {"build", *build}, {"status", lineage.build_status(*build)}, {"log", text}});
+    }
+    return 0;
+  }
+  const RunNumber number = choose_run(workspace, lineage, arguments.operands);
   const std::string path =
       join_path(workspace.log_folder(), file_name(lineage.summary(number).record.result.run));
-  bool found = read_log(lineage, number, path, arguments.has("--follow"), sink);
+  bool found =
+      read_log(lineage, [&] { return lineage.status(number); }, path, arguments.has("--follow"), sink);
   const StoredRun run = lineage.summary(number);
   const std::string name = fmt::format("run {} of {}", number, printable(run.record.label));
   const Digest& stored = run.record.result.log;
@@ -91,7 +122,8 @@ CommandSpec logs_command() {
       .summary = "Show what a run printed; by default, the latest run",
       .operands = "[LABEL|RUN]",
       .most_operands = 1,
-      .options = {{"-f,--follow", "", "Keep showing its output until it ends"}},
+      .options = {{"-f,--follow", "", "Keep showing its output until it ends"},
+                  {"--build", "N", "Show all that a detached build printed instead"}},
       .examples = {"mlbuild logs //models:fashion_train", "mlbuild logs -f", "mlbuild logs 12"},
       .run = run_logs,
   };

@@ -24,7 +24,18 @@ BuildPlaces places_of(const Workspace& workspace) {
           workspace.state_folder(),
           workspace.store_folder(),
           workspace.output_folder(),
-          workspace.log_folder()};
+          workspace.log_folder(),
+          [&workspace](const std::string& path) { return workspace.on_disk(path); },
+          workspace.pins,
+          workspace.cache,
+          workspace.executors};
+}
+
+PinFile::Mode pin_mode_of(const Arguments& arguments) {
+  if (arguments.has("--locked")) {
+    return PinFile::Mode::Locked;
+  }
+  return arguments.has("--dry-run") ? PinFile::Mode::Look : PinFile::Mode::Extend;
 }
 
 }  // namespace mlbuild::cli

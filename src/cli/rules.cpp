@@ -65,6 +65,7 @@ Json rule_json(const Rule& rule) {
 
 void print_rule(const Rule& rule) {
   std::vector<Strings> rows;
+  rows.reserve(rule.inputs.size() + rule.params.size());
   for (const InputSpec& spec : rule.inputs) {
     rows.push_back({"input", spec.name, spec.optional ? "optional" : "required", printable(spec.doc)});
   }

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "cli/registry_access.h"
 #include "os/files.h"
 #include "store/layout.h"
 
@@ -53,6 +54,9 @@ Strings recorded_labels(const Workspace& workspace, Lineage& lineage, const std:
 
 RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std::string& text,
                         Prefer prefer) {
+  if (const std::string id = resolve_registered(workspace, text); id != text) {
+    return {lineage.run_with_id(id).value()};
+  }
   if (!looks_like_label(text)) {
     if (const std::optional<RunNumber> run = lineage.find_run(text)) {
       return {*run};
@@ -88,9 +92,24 @@ RunNumber look_up_run(const Workspace& workspace, Lineage& lineage, const std::s
   return runs[0];
 }
 
+int64_t look_up_build(Lineage& lineage, const std::string& text) {
+  if (text.find_first_not_of("0123456789") != std::string::npos) {
+    throw usage_error(quote(text) + " is not a build's number");
+  }
+  const std::optional<int64_t> build =
+      text.empty() ? lineage.database().value<int64_t>(
+                         "SELECT number FROM build ORDER BY status = 'running' DESC, number DESC")
+                   : lineage.database().value<int64_t>("SELECT number FROM build WHERE number = ?", {text});
+  if (!build) {
+    throw failure("there is no build " + text);
+  }
+  return *build;
+}
+
 bool names_file(Lineage& lineage, const std::string& text) {
   const bool is_number = !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
-  return !looks_like_label(text) && (status_of(text).exists() || !(is_number || lineage.find_run(text)));
+  return !looks_like_label(text) &&
+         (status_of(text).exists() || !(is_number || Registry::is_reference(text) || lineage.find_run(text)));
 }
 
 std::vector<Sighting> look_up_makers(const Workspace& workspace, Lineage& lineage, const std::string& path) {
@@ -105,6 +124,16 @@ std::vector<Sighting> look_up_makers(const Workspace& workspace, Lineage& lineag
   }
   prefer_owner(workspace, lineage, path, makers);
   return makers;
+}
+
+RunNumber look_up_maker(const Workspace& workspace, Lineage& lineage, const std::string& text) {
+  const RunNumber run = names_file(lineage, text)
+                            ? look_up_makers(workspace, lineage, text)[0].run
+                            : look_up_run(workspace, lineage, text, Prefer::PresentOutputs);
+  if (const std::string status = lineage.status(run); status != "done") {
+    throw failure(fmt::format("run {} is {}, so it made nothing", run, status));
+  }
+  return run;
 }
 
 BlobReader small_blob_reader(const Workspace& workspace) {

@@ -25,11 +25,17 @@ RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std:
 /// The same, but several runs are a usage error.
 RunNumber look_up_run(const Workspace& workspace, Lineage& lineage, const std::string& text, Prefer prefer);
 
+/// A build by its number; without one, the latest that is running, or else the latest.
+int64_t look_up_build(Lineage& lineage, const std::string& text);
+
 /// Whether `text` is meant as a path, where a label or a run would do too.
 bool names_file(Lineage& lineage, const std::string& text);
 
 /// The outputs that have the content of that file or folder, the likeliest origin first.
 std::vector<Sighting> look_up_makers(const Workspace& workspace, Lineage& lineage, const std::string& path);
+
+/// The run that made a file or a target's outputs, or the one that is named.
+RunNumber look_up_maker(const Workspace& workspace, Lineage& lineage, const std::string& text);
 
 /// Reads the workspace's store without changing it.
 BlobReader small_blob_reader(const Workspace& workspace);

@@ -32,11 +32,14 @@ size_t letters_in(std::string_view text) {
 }
 
 void add_manifest(Details& details, const std::string& manifest) {
+  Strings packages;
   for (const Manifest::Field& field : Manifest(manifest).parse()) {
     if (field.kind == "command") {
       for (const std::string_view line : split(field.value, '\n')) {
         details.add("command", replace_all(line, "\t", "    "));
       }
+    } else if (field.kind == "conda" || field.kind == "pip") {
+      packages.push_back(field.value.substr(field.kind == "conda" ? field.value.find("::") + 2 : 0));
     } else if (field.kind == "env") {
       details.add("variables", field.name + "=" + field.value);
     } else if (field.kind == "pass_env" || field.kind == "secret") {
@@ -45,6 +48,7 @@ void add_manifest(Details& details, const std::string& manifest) {
       details.add(field.kind, field.value.empty() ? field.name : field.name + ": " + field.value);
     }
   }
+  details.add("packages", join(packages, " "));
 }
 
 void add_inputs(Details& details, const TracedRun& traced) {

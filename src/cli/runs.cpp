@@ -29,7 +29,7 @@ RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
   for (const std::string& operand : arguments.operands) {
     search.patterns.push_back(workspace.parse_pattern(operand));
   }
-  const Strings statuses{"running", "done", "failed", "cancelled", "lost"};
+  const Strings statuses{"queued", "running", "done", "failed", "cancelled", "lost"};
   for (const std::string& status : search.statuses) {
     if (!contains(statuses, status)) {
       throw usage_error(quote(status) + " is not a status of a run", choice_hint(status, statuses));

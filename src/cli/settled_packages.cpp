@@ -18,9 +18,14 @@ constexpr size_t kBatch = 16;
 /// Whether its key follows from its package's BUILD.toml, from files that it names, and from other targets.
 bool is_plain(const Target& target) {
   const auto has_wildcard = [](const SourcePattern& pattern) {
-    return pattern.excludes || contains(pattern.path, "*");
+    return pattern.excludes || contains(pattern.path, "*") || !module_of(pattern.path).empty();
   };
-  return target.kind == Target::Kind::Command && target.environment == Target::Environment::Host &&
+  const auto is_from_afar = [](const Input& input) {
+    return !input.registered.empty() || !module_of(input.path).empty();
+  };
+  return target.kind == Target::Kind::Command && target.executor.empty() &&
+         std::ranges::none_of(target.inputs, is_from_afar) &&
+         target.environment == Target::Environment::Host &&
          target.rule_package.value_or(target.label.package) == target.label.package &&
          target.pass_env.empty() && target.scrape.empty() && target.resources.gpus == 0 &&
          target.resources.cpus != Resources::kAllCpus &&
@@ -99,7 +104,8 @@ void SettledPackages::drop_dependents_of_unsettled() {
 }
 
 std::vector<Pattern> SettledPackages::narrow(const std::vector<Pattern>& patterns) {
-  if (patterns.size() != 1 || patterns[0].scope != Pattern::Scope::Tree) {
+  if (patterns.size() != 1 || patterns[0].scope != Pattern::Scope::Tree ||
+      !module_of(patterns[0].label.package).empty()) {
     return patterns;
   }
   began_ns_ = unix_nanoseconds();
@@ -158,7 +164,8 @@ SettledTargets SettledPackages::left_out(const Graph& graph) const {
 /// Says whether its files are still those that the build saw, and too old to change unnoticed.
 bool SettledPackages::add_target(const TargetReport& report, Entry& entry) const {
   const Target& target = *report.target;
-  if (report.status != Status::Cached || !is_plain(target) || !report.result->observed) {
+  if (report.status != Status::Cached || !is_plain(target) || !report.result->observed ||
+      report.result->cost > 0) {
     return false;
   }
   Strings sources = target.sources;

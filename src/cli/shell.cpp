@@ -16,7 +16,8 @@ int shell(const Arguments& arguments) {
   PackageSet packages(workspace, overrides_of(arguments, workspace));
   const Label label = workspace.parse_label(arguments.operands[0]).label;
   Graph graph = load_graph(workspace, packages, {{Pattern::Scope::Target, label}}, LoadPurpose::Build);
-  const Target& target = *graph.targets.back();
+  Target target = *graph.targets.back();
+  target.executor = "local";
   if (graph.requested.size() != 1 || target.kind != Target::Kind::Command) {
     throw usage_error(label.text() + " is not one target with a command",
                       graph.requested.size() > 1
@@ -38,6 +39,14 @@ int shell(const Arguments& arguments) {
   Job job{action,
           action.gpus > 0 ? Strings(context.gpus->begin(), context.gpus->begin() + action.gpus) : Strings()};
   job.on_notice = [&](const std::string& text) { session.terminal().notice(text); };
+  for (const Material& material : action.materials) {
+    if (material.producer != nullptr && !context.shared.supply(material.result->run, material.scan.content)) {
+      throw SupplyFailed(material.producer->label.text());
+    }
+  }
+  if (action.environment) {
+    job.environment = context.environments.provide(*action.environment);
+  }
   if (target.checkpoint) {
     job.checkpoint = {context.store.scratch_path(), {}};
     make_folders(job.checkpoint->folder + "/checkpoint");

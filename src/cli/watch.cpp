@@ -31,12 +31,15 @@ std::optional<Strings> patterns_read(const Arguments& arguments, const Workspace
     for (const Target* target :
          load_graph(workspace, packages, patterns_of(arguments, workspace), LoadPurpose::Draw).targets) {
       for (const SourcePattern& pattern : target->source_patterns) {
-        patterns.push_back(join_path(workspace.root, pattern.path));
+        patterns.push_back(workspace.on_disk(pattern.path));
+      }
+      for (const EnvironmentPart& part : target->environment_parts) {
+        patterns.push_back(workspace.on_disk(part.text));
       }
       for (const Input& input : target->inputs) {
         if (!input.label && !input.absent) {
-          patterns.push_back(
-              normal_path(input.path.starts_with('/') ? input.path : join_path(workspace.root, input.path)));
+          patterns.push_back(input.registered.empty() ? workspace.on_disk(input.path)
+                                                      : workspace.registry_file());
         }
       }
     }

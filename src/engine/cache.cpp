@@ -9,16 +9,34 @@ namespace {
 
 constexpr size_t kMostHostReasons = 20;
 
-}  // namespace
-
-bool Cache::holds(const Result& result) {
-  // A guess at what a step used is not good enough where it can be watched.
-  return context_.host.judge(result.host_inputs).holds() &&
-         (result.observed || !context_.executor.abilities().observes);
+/// A record from elsewhere may put files only where the target does.
+bool has_declared_outputs(const Result& result, const Target& target) {
+  return std::ranges::equal(
+      result.outputs, target.outputs, [](const MadeOutput& made, const Output& declared) {
+        const bool suits = made.content.is_folder()
+                               ? declared.shape != Output::Shape::File
+                               : made.content.is_file() && declared.shape != Output::Shape::Folder;
+        return made.name == declared.name && made.path == declared.path && suits;
+      });
 }
 
-bool Cache::can_serve(const Result& result, const Target& target) {
-  return holds(result) && (target.scrape.empty() || !result.log || context_.store.get_bytes(result.log));
+}  // namespace
+
+Host::Verdict Cache::judge(const Result& result, const Action& action) {
+  return action.executor != nullptr ? action.executor->judge(result.host_inputs)
+                                    : context_.host.judge(result.host_inputs);
+}
+
+bool Cache::holds(const Result& result, const Action& action) {
+  // A guess at what a step used is not good enough where it can be watched.
+  return judge(result, action).holds() &&
+         (result.observed || action.executor != nullptr || !context_.executor.abilities().observes);
+}
+
+bool Cache::can_serve(const Result& result, const Action& action) {
+  const Target& target = *action.target;
+  return holds(result, action) &&
+         (target.scrape.empty() || !result.log || context_.store.get_bytes(result.log));
 }
 
 std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& damaged) {
@@ -26,7 +44,7 @@ std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& dama
   std::optional<Result> remembered = context_.memory.find(target.label);
   Strings altered;
   if (remembered && remembered->key == action.key && !context_.store.was_replaced(remembered->run) &&
-      can_serve(*remembered, target)) {
+      can_serve(*remembered, action)) {
     altered = context_.outputs.altered(target.label, remembered->outputs);
     if (altered.empty()) {
       const std::lock_guard lock(mutex_);
@@ -40,11 +58,10 @@ std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& dama
 
   const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
   for (RunRecord& record : context_.store.results(action.key)) {
-    const bool known = context_.host.judge(record.result.host_inputs).known;
-    if (known && !holds(record.result)) {
+    if (judge(record.result, action).known && !holds(record.result, action)) {
       continue;
     }
-    if (can_serve(record.result, target) && place(target, record)) {
+    if (can_serve(record.result, action) && place(target, record)) {
       Hit hit{std::move(record.result), {}};
       for (const std::string& path : altered) {
         hit.notes.push_back(fmt::format("{} {}, which was changed or removed in mlbuild-out",
@@ -59,6 +76,38 @@ std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& dama
     }
   }
   return std::nullopt;
+}
+
+std::optional<Hit> Cache::find_shared(const Action& action) {
+  const Target& target = *action.target;
+  const bool is_wanted = context_.requested.contains(&target) ||
+                         link_status_of(context_.outputs.path_of(target.label, "")).exists();
+  std::optional<Hit> hit;
+  context_.shared.find(action.manifest, [&](const RunRecord& record) {
+    const Result& result = record.result;
+    if (!has_declared_outputs(result, target) || context_.store.was_replaced(result.run) ||
+        !holds(result, action)) {
+      return false;
+    }
+    if (!context_.options.dry_run && is_wanted) {
+      const auto supply = [&](const MadeOutput& output) {
+        return context_.shared.supply(result.run, output.content);
+      };
+      if (!std::ranges::all_of(result.outputs, supply)) {
+        return false;
+      }
+      const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
+      if (!place(target, record)) {
+        return false;
+      }
+      context_.store.put_result(record, false);
+    } else if (!context_.options.dry_run) {
+      context_.history.run_found(details_of(record));
+    }
+    hit = Hit{result, {"from the shared cache"}, is_wanted};
+    return true;
+  });
+  return hit;
 }
 
 bool Cache::place(const Target& target, const RunRecord& record) {
@@ -81,6 +130,11 @@ void Cache::adopt(const Target& target, const Result& result) {
   if (context_.options.dry_run || (remembered && remembered->run == result.run &&
                                    context_.outputs.altered(target.label, result.outputs).empty())) {
     return;
+  }
+  for (const MadeOutput& output : result.outputs) {
+    if (!context_.shared.supply(result.run, output.content)) {
+      throw SupplyFailed("the best trial of " + target.label.text());
+    }
   }
   if (!context_.outputs.place(target.label, result.outputs)) {
     throw failure("the store has lost the outputs that it is to have",
@@ -135,14 +189,14 @@ Strings Cache::explain_miss(const Action& action, bool damaged, bool needs_cause
     last = stored.empty() ? std::nullopt : std::optional(stored[0].result);
   }
   if (last) {
-    Strings host = context_.host.judge(last->host_inputs).differences;
+    Strings host = judge(*last, action).differences;
     if (host.size() > kMostHostReasons) {
       host[kMostHostReasons - 1] =
           fmt::format("and {} more changes on the host", host.size() - kMostHostReasons + 1);
       host.resize(kMostHostReasons);
     }
     reasons.insert(reasons.end(), host.begin(), host.end());
-    if (!last->observed && context_.executor.abilities().observes) {
+    if (!last->observed && action.executor == nullptr && context_.executor.abilities().observes) {
       reasons.emplace_back("its result was made where what it used could not be watched");
     }
   }
@@ -159,7 +213,7 @@ Strings Cache::explain_miss(const Action& action, bool damaged, bool needs_cause
 
 void Cache::note_uses() {
   std::ranges::sort(used_);
-  context_.store.note_uses(std::move(used_));
+  context_.store.note_uses(used_);
 }
 
 }  // namespace mlbuild

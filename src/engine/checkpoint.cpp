@@ -162,7 +162,7 @@ bool Checkpoint::seed_from_finished(Cache& cache) {
     const ActionKey key{Digest::parse(name.substr(name.find('@') + 1)).value_or(Digest())};
     for (const RunRecord& record : store.results(key)) {
       remove_tree(data_folder());
-      if (!record.checkpoint.is_folder() || !cache.holds(record.result) ||
+      if (!record.checkpoint.is_folder() || !cache.holds(record.result, action_) ||
           !store.get_copy(record.checkpoint, data_folder(), "", true)) {
         continue;
       }

@@ -1,13 +1,17 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 
 #include "base/lazy.h"
 #include "engine/events.h"
 #include "engine/target_memory.h"
+#include "environment/environments.h"
 #include "environment/host.h"
 #include "exec/local_executor.h"
+#include "far/far_executor.h"
 #include "store/output_folder.h"
+#include "store/shared_cache.h"
 
 namespace mlbuild {
 
@@ -18,6 +22,7 @@ struct BuildOptions {
   bool force = false;  ///< Of the requested targets.
   bool check = false;
   bool keep_failed = false;
+  std::string executor;  ///< For the targets that name none; "local" also overrides those that do.
 };
 
 /// Absolute paths.
@@ -28,6 +33,10 @@ struct BuildPlaces {
   std::string store;
   std::string outputs;
   std::string logs;
+  PathFinder on_disk;
+  std::shared_ptr<const PinFile> pins;
+  CacheSettings cache;
+  std::vector<ExecutorSettings> executors;
 };
 
 /// What the parts of the engine share during one build. All of it is thread-safe.
@@ -38,6 +47,9 @@ struct BuildContext {
   /// Writes what speeds up the next build. Call it last, once the history is safely written: a target
   /// that is remembered is not told to the history again.
   void save_memory();
+
+  /// Null for this machine.
+  FarExecutor* executor_for(const Target& target);
 
   const BuildPlaces places;
   const BuildOptions options;
@@ -50,8 +62,16 @@ struct BuildContext {
   TargetMemory memory;
   Host host;
   LocalExecutor executor;
+  Environments environments;
   Lazy<Trainer> trainer;
   Lazy<Strings> gpus;
+  SharedCache shared;
+  std::map<std::string, FarExecutor, std::less<>> far;
+
+  // These two are set before the build.
+  std::unordered_set<const Target*> requested;
+  /// The run behind NAME@VERSION, with its outputs brought into the store.
+  std::function<Result(const std::string&)> registered;
 };
 
 }  // namespace mlbuild

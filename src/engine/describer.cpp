@@ -36,8 +36,8 @@ void describe_surroundings(const Action& action, Manifest& manifest) {
     manifest.add("env", variable.name, variable.value);
   }
   for (const std::string& name : target.pass_env) {
-    const std::optional<std::string> value = environment_variable(name);
-    manifest.add("pass_env", name, value ? Digest::of(*value).hex() : "unset");
+    const auto value = action.passed.find(name);
+    manifest.add("pass_env", name, value != action.passed.end() ? Digest::of(value->second).hex() : "unset");
   }
   for (const std::string& name : target.secrets) {
     manifest.add("secret", name, "");
@@ -48,6 +48,9 @@ void describe_surroundings(const Action& action, Manifest& manifest) {
   manifest.add("resource", "cpus", std::to_string(action.cpus));
   manifest.add("resource", "gpus", std::to_string(action.gpus));
   manifest.add("network", "", target.network ? "true" : "false");
+  if (action.environment) {
+    action.environment->describe(manifest);
+  }
   if (action.trainer != nullptr) {
     manifest.add("environment", "trainer sources", action.trainer->sources);
     manifest.add("environment", "libtorch", action.trainer->libtorch);
@@ -55,7 +58,7 @@ void describe_surroundings(const Action& action, Manifest& manifest) {
   }
 }
 
-Manifest manifest_of(const Action& action, std::string_view left_out_param) {
+Manifest manifest_without(const Action& action, std::string_view left_out_param) {
   const Target& target = *action.target;
   const bool fetches = target.kind == Target::Kind::Fetch;
   Manifest manifest;
@@ -91,14 +94,34 @@ Manifest manifest_of(const Action& action, std::string_view left_out_param) {
 
 }  // namespace
 
+Manifest manifest_of(const Action& action) {
+  return manifest_without(action, "");
+}
+
+const Trainer* Describer::trainer_for(const Target& target) const {
+  if (target.environment != Target::Environment::Trainer) {
+    return nullptr;
+  }
+  const FarExecutor* far = context_.executor_for(target);
+  if (far != nullptr && far->facts().trainers.empty()) {
+    throw failure(fmt::format("{} needs the trainer, and the mlbuild of the executor {} has none",
+                              target.label.text(), far->settings().name));
+  }
+  return far != nullptr ? far->facts().trainers.data() : &context_.trainer.get();
+}
+
 int Describer::gpus_for(const Target& target) const {
   const int wanted = target.resources.gpus;
   if (wanted == 0) {
     return 0;
   }
-  const bool has_cuda = target.environment != Target::Environment::Trainer || context_.trainer->cuda;
+  const FarExecutor* far = context_.executor_for(target);
+  const auto offered = [&] {
+    return far != nullptr ? far->facts().gpus : static_cast<int>(context_.gpus->size());
+  };
+  const bool has_cuda = target.environment != Target::Environment::Trainer || trainer_for(target)->cuda;
   if (wanted == Resources::kGpuIfAny) {
-    return has_cuda && !context_.gpus->empty() ? 1 : 0;
+    return has_cuda && offered() > 0 ? 1 : 0;
   }
   const auto refuse = [&](std::string_view cause) {
     return declaration_error(
@@ -109,8 +132,9 @@ int Describer::gpus_for(const Target& target) const {
   if (!has_cuda) {
     throw refuse("the trainer was built with a CPU-only libtorch");
   }
-  if (static_cast<size_t>(wanted) > context_.gpus->size()) {
-    throw refuse(fmt::format("this machine offers {}", context_.gpus->size()));
+  if (wanted > offered()) {
+    throw refuse(fmt::format(
+        "{} offers {}", far != nullptr ? "the executor " + far->settings().name : "this machine", offered()));
   }
   return wanted;
 }
@@ -140,11 +164,22 @@ void Describer::add_source(Action& action, const Input* input, const std::string
   Material& material = action.materials.emplace_back();
   material.input = input;
   material.path = input == nullptr ? path : "";
-  material.origin = path.starts_with('/') ? path : join_path(context_.places.root, path);
-  if (path.starts_with("..")) {
-    material.origin = normal_path(material.origin);
-  }
+  material.origin = context_.places.on_disk(path);
   material.scan = scan(material.origin, afresh);
+}
+
+void Describer::add_registered(Action& action, const Input& input, std::string& name) {
+  const Result result = context_.registered(input.registered);
+  for (const MadeOutput& output : result.outputs) {
+    const bool stands_alone = result.outputs.size() == 1;
+    name = stands_alone ? file_name(output.path) : input.name;
+    Material& material = action.materials.emplace_back(
+        Material{&input, stands_alone ? "" : output.path, {}, {output.content}});
+    material.stored = true;
+    material.recorded = std::make_shared<const UsedInput>(
+        UsedInput{"input", join_path(input.name, material.path), "registry:" + input.registered,
+                  output.content, result.run});
+  }
 }
 
 void Describer::add_input(Action& action, const Input& input, bool afresh) {
@@ -154,6 +189,10 @@ void Describer::add_input(Action& action, const Input& input, bool afresh) {
   }
   // A folder of several things is named after the input, so that renaming a target reruns nothing.
   name = input.name;
+  if (!input.registered.empty()) {
+    add_registered(action, input, name);
+    return;
+  }
   if (!input.label) {
     add_source(action, &input, input.path, afresh);
     if (const std::string_view own = file_name(input.path); !own.empty() && own != "..") {
@@ -180,7 +219,8 @@ void Describer::add_input(Action& action, const Input& input, bool afresh) {
                                   {output.content},
                                   producer.target,
                                   &*producer.result,
-                                  &output});
+                                  &output,
+                                  true});
       action.materials.back().origin = context_.outputs.path_of(label, output.path);
     }
   }
@@ -189,10 +229,28 @@ void Describer::add_input(Action& action, const Input& input, bool afresh) {
 Action Describer::describe(const Target& target, bool afresh) {
   Action action;
   action.target = &target;
-  action.cpus = target.resources.cpus == Resources::kAllCpus ? static_cast<int>(processor_count())
-                                                             : target.resources.cpus;
+  action.executor = context_.executor_for(target);
+  action.cpus = target.resources.cpus;
+  if (action.cpus == Resources::kAllCpus) {
+    action.cpus =
+        action.executor != nullptr ? action.executor->facts().cpus : static_cast<int>(processor_count());
+  }
+  // Slurm would keep such a job pending for ever.
+  if (const int most = action.executor != nullptr && action.cpus > 1 ? action.executor->facts().most_cpus : 0;
+      most > 0 && action.cpus > most) {
+    throw failure(fmt::format("it asks for {} CPUs, and no node of {} has more than {}", action.cpus,
+                              action.executor->settings().name, most));
+  }
   action.gpus = gpus_for(target);
-  action.trainer = target.environment == Target::Environment::Trainer ? &context_.trainer.get() : nullptr;
+  action.trainer = trainer_for(target);
+  if (target.environment == Target::Environment::Declared) {
+    action.environment = context_.environments.pin(target.environment_parts);
+  }
+  for (const std::string& name : target.pass_env) {
+    if (const std::optional<std::string> value = environment_variable(name)) {
+      action.passed[name] = *value;
+    }
+  }
   action.materials.reserve(target.sources.size() + target.inputs.size());
   for (const std::string& path : target.sources) {
     add_source(action, nullptr, path, afresh);
@@ -200,19 +258,23 @@ Action Describer::describe(const Target& target, bool afresh) {
   for (const Input& input : target.inputs) {
     add_input(action, input, afresh);
   }
-  action.manifest = manifest_of(action, "");
+  action.manifest = manifest_of(action);
   action.key = action.manifest.key();
   action.described_at = steady_seconds();
   return action;
 }
 
 ActionKey family_key(const Action& action) {
-  return manifest_of(action, action.target->grows).key();
+  return manifest_without(action, action.target->grows).key();
 }
 
 std::vector<UsedInput> used_inputs(const Action& action) {
   std::vector<UsedInput> inputs;
   for (const Material& material : action.materials) {
+    if (material.recorded) {
+      inputs.push_back(*material.recorded);
+      continue;
+    }
     if (material.input == nullptr) {
       inputs.push_back({"source", material.path, material.path, material.scan.content, {}});
       continue;

@@ -21,7 +21,11 @@ class Describer {
   /// The GPUs that a target gets here. Throws a declaration error if it cannot have what it asks for.
   int gpus_for(const Target& target) const;
 
+  /// Null for a target that needs none. Throws if the machine that would run it has none.
+  const Trainer* trainer_for(const Target& target) const;
+
  private:
+  void add_registered(Action& action, const Input& input, std::string& name);
   void add_source(Action& action, const Input* input, const std::string& path, bool afresh);
   void add_input(Action& action, const Input& input, bool afresh);
   Scan scan(const std::string& path, bool afresh);
@@ -32,6 +36,8 @@ class Describer {
   std::mutex mutex_;
   std::map<std::string, std::pair<Scan, double>> folders_;  ///< With when each was scanned.
 };
+
+Manifest manifest_of(const Action& action);
 
 /// The key that an action shares with those that differ only in the param that its checkpoint grows by.
 ActionKey family_key(const Action& action);

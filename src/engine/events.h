@@ -26,6 +26,14 @@ struct TargetReport {
   std::string log_path;              ///< Of a run that failed.
   std::vector<Named<Value>> chosen;  ///< The params that a sweep chose, for a trial or as the best.
 
+  bool is_placed = true;  ///< False if its files were left in the shared cache.
+  bool lost_input =
+      false;  ///< The shared cache could not supply what it needs, which must be built after all.
+  std::string changed_host_file;
+  Strings differences;  ///< From the run that it reproduces.
+  StepTimes times;
+  double spent = 0;  ///< Money, in this build.
+
   Digest sources_stamp;  ///< Of its sources' statuses, as they were when it was found to be cached.
 
   double checked_at = 0;  ///< These three are on the steady clock.
@@ -66,6 +74,17 @@ class BuildHistory {
   virtual void run_ended(RunDetails details) = 0;
   virtual void run_found(RunDetails details) = 0;
   virtual void outputs_placed(const std::string& label, const std::string& run) = 0;
+};
+
+/// For runs that leave no trace in the lineage.
+class UnrecordedHistory : public BuildHistory {
+ public:
+  std::optional<Previous> previous(const std::string& /*label*/) override { return std::nullopt; }
+  GitState git_state(const Action& /*action*/) override { return {}; }
+  void run_started(const RunRecord& /*record*/) override {}
+  void run_ended(RunDetails /*details*/) override {}
+  void run_found(RunDetails /*details*/) override {}
+  void outputs_placed(const std::string& /*label*/, const std::string& /*run*/) override {}
 };
 
 }  // namespace mlbuild

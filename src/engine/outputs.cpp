@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "base/units.h"
 #include "os/scrape.h"
 
 namespace mlbuild {
@@ -63,22 +64,21 @@ std::vector<Scan> scan_outputs(const Target& target, const std::string& folder, 
   return scans;
 }
 
-Strings output_differences(const std::vector<Scan>& scans, const Result& stored, Store& store) {
-  Strings differences;
-  for (size_t i = 0; i < scans.size(); ++i) {
-    const MadeOutput& output = stored.outputs.at(i);
-    if (scans[i].content == output.content) {
-      continue;
-    }
-    const std::shared_ptr<const Tree> tree = scans[i].tree ? store.get_tree(output.content.digest) : nullptr;
-    differences.push_back(
-        fmt::format("output {} ({}) differs{}", output.name, printable(output.path),
-                    tree ? ": " + join(tree_differences(*tree, *scans[i].tree), ", ") : ""));
+std::optional<double> reported_value(const Result& result, std::string_view name) {
+  if (const Metric* metric = find_named(result.metrics, name)) {
+    return metric->value;
   }
-  return differences;
+  const Fact* param = find_named(result.logged_params, name);
+  return param != nullptr ? parse_number(param->value) : std::nullopt;
 }
 
 void add_scraped_metrics(const Target& target, Result& result, Store& store) {
+  for (const Named<Gate>& gate : target.expect) {
+    const std::optional<double> value = reported_value(result, gate.name);
+    if (value && find_named(result.metrics, gate.name) == nullptr) {
+      put_named(result.metrics, {gate.name, *value});
+    }
+  }
   if (target.scrape.empty() || !result.log) {
     return;
   }

@@ -11,10 +11,10 @@ namespace mlbuild {
 /// of the wrong kind, or would not survive the sandbox.
 std::vector<Scan> scan_outputs(const Target& target, const std::string& folder, FileDigests& digests);
 
-/// How those outputs differ from a stored result's; empty if they do not.
-Strings output_differences(const std::vector<Scan>& scans, const Result& stored, Store& store);
+/// The value that a step reported under this name: as a metric or, as scripts often do, as an MLflow param.
+std::optional<double> reported_value(const Result& result, std::string_view name);
 
-/// Adds the target's scraped metrics to the result's.
+/// Adds the target's scraped metrics to the result's, and the logged params that its gates name.
 void add_scraped_metrics(const Target& target, Result& result, Store& store);
 
 /// The gates that a result misses, in words.

@@ -14,6 +14,16 @@ using Field = Manifest::Field;
 constexpr size_t kShortDigest = 8;
 constexpr size_t kMostFilesNamed = 10;
 
+bool is_package(const Field& field) {
+  return field.kind == "conda" || field.kind == "pip";
+}
+
+/// Of `channel::name=version=build` or `name==version`; all of any other pin.
+std::string version_in(const std::string& pin) {
+  const std::vector<std::string_view> parts = split(pin, '=');
+  return printable(parts.size() > 1 && !contains(pin, " @ ") ? parts[1] : pin);
+}
+
 class Differ {
  public:
   Differ(const Action& action, Store& store) : store_(store) {
@@ -25,6 +35,12 @@ class Differ {
   }
 
   std::string changed(const Field& field, const std::string& old) const {
+    if (is_package(field)) {
+      return version_in(old) == version_in(field.value)
+                 ? fmt::format("{} -> {}", printable(old), printable(field.value))
+                 : fmt::format("{} {} -> {}", printable(field.name), version_in(old),
+                               version_in(field.value));
+    }
     const Content before = Manifest::content_in(old);
     const Content now = Manifest::content_in(field.value);
     if ((field.kind == "source" || field.kind == "input") && before.kind != Content::Kind::None) {
@@ -35,6 +51,9 @@ class Differ {
   }
 
   std::string came_or_went(const Field& field, std::string_view verb) const {
+    if (is_package(field)) {
+      return fmt::format("{} {} {}", printable(field.name), version_in(field.value), verb);
+    }
     const bool has_value = field.kind != "source" && field.kind != "input" && !field.value.empty();
     return fmt::format("{} {}{}", subject(field), verb,
                        has_value ? ": " + shown(field.kind, field.value) : "");
@@ -57,6 +76,7 @@ class Differ {
     if (const Material* material = field.kind == "input" ? material_of(field) : nullptr) {
       text += " (" +
               printable(material->producer != nullptr ? material->producer->label.text()
+                        : material->recorded          ? material->recorded->origin
                                                       : material->input->path) +
               ")";
     }

@@ -1,11 +1,12 @@
 #include "engine/resource_pool.h"
 
+#include "far/far_executor.h"
 #include "os/machine.h"
 
 namespace mlbuild {
 
-ResourcePool::ResourcePool(int cpus, const Lazy<Strings>& gpus)
-    : cpus_(cpus), memory_(memory_size), gpus_(gpus) {}
+ResourcePool::ResourcePool(int cpus, const Lazy<Strings>& gpus, bool has_executors)
+    : cpus_(cpus), memory_(memory_size), gpus_(gpus), has_executors_(has_executors) {}
 
 uint64_t ResourcePool::memory_for(const Action& action) const {
   const uint64_t wanted = action.target->resources.memory;
@@ -13,6 +14,9 @@ uint64_t ResourcePool::memory_for(const Action& action) const {
 }
 
 bool ResourcePool::fits(const Action& action) const {
+  if (action.executor != nullptr) {
+    return used_slots_.count(action.executor) < action.executor->cluster().slots();
+  }
   const uint64_t memory = memory_for(action);
   return used_cpus_ + std::min(action.cpus, cpus_) <= cpus_ &&
          (memory == 0 || used_memory_ + memory <= memory_.get()) &&
@@ -20,6 +24,10 @@ bool ResourcePool::fits(const Action& action) const {
 }
 
 Grant ResourcePool::take(const Action& action) {
+  if (action.executor != nullptr) {
+    used_slots_.insert(action.executor);
+    return {.executor = action.executor};
+  }
   Grant grant{std::min(action.cpus, cpus_), memory_for(action), {}};
   used_cpus_ += grant.cpus;
   used_memory_ += grant.memory;
@@ -33,6 +41,7 @@ Grant ResourcePool::take(const Action& action) {
 }
 
 void ResourcePool::give_back(const Grant& grant) {
+  used_slots_.extract(grant.executor);
   used_cpus_ -= grant.cpus;
   used_memory_ -= grant.memory;
   std::erase_if(used_gpus_, [&](const std::string& gpu) { return contains(grant.gpus, gpu); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "base/lazy.h"
 #include "exec/job.h"
@@ -12,15 +13,17 @@ struct Grant {
   int cpus = 0;
   uint64_t memory = 0;
   Strings gpus;
+  const FarExecutor* executor = nullptr;  ///< If it holds a slot there instead.
 };
 
 /// Hands out CPUs, memory and GPUs. A step that wants more CPUs or memory than there are runs alone.
 /// Not thread-safe.
 class ResourcePool {
  public:
-  ResourcePool(int cpus, const Lazy<Strings>& gpus);
+  ResourcePool(int cpus, const Lazy<Strings>& gpus, bool has_executors);
 
-  bool has_free_cpu() const { return used_cpus_ < cpus_; }
+  /// Whether anything might fit.
+  bool has_room() const { return used_cpus_ < cpus_ || has_executors_; }
   bool fits(const Action& action) const;
 
   /// The action must fit.
@@ -33,6 +36,8 @@ class ResourcePool {
   int cpus_;
   Lazy<uint64_t> memory_;
   const Lazy<Strings>& gpus_;
+  bool has_executors_;
+  std::multiset<const FarExecutor*> used_slots_;
   int used_cpus_ = 0;
   uint64_t used_memory_ = 0;
   Strings used_gpus_;

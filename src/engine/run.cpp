@@ -5,8 +5,10 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "engine/describer.h"
+#include "engine/differences.h"
 #include "engine/outputs.h"
 #include "exec/fetch.h"
+#include "os/http.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
 
@@ -39,7 +41,8 @@ class Run {
       scans_ = scan_outputs(target_, join_path(attempt_.folder->path(), kOutputTree), context_.digests);
       if (request_.compare != nullptr) {
         compare();
-      } else {
+      }
+      if (request_.compare == nullptr || request_.delivery == RunRequest::Delivery::Blobs) {
         commit();
       }
       record_.status = "done";
@@ -57,7 +60,8 @@ class Run {
   std::string log_path() const { return join_path(context_.places.logs, record_.result.run); }
 
   void begin_record() {
-    record_.result.run = random_name(32);
+    record_.result.run = request_.run.empty() ? random_name(32) : request_.run;
+    record_.status = action_.executor != nullptr ? "queued" : "running";
     record_.result.key = action_.key;
     record_.label = target_.label.text();
     record_.manifest = action_.manifest.text();
@@ -68,9 +72,20 @@ class Run {
     record_.host = request_.who.host;
     record_.facts = {{"cpus", std::to_string(action_.cpus)},
                      {"gpus", std::to_string(action_.gpus)},
-                     {"processor", request_.who.processor}};
+                     {"processor", request_.who.processor},
+                     {"executor", action_.executor != nullptr ? action_.executor->settings().name : "local"}};
+    if (const Named<Value>* urls =
+            target_.kind == Target::Kind::Fetch ? find_named(target_.params, "urls") : nullptr) {
+      record_.facts.push_back({"url", url_for_display(urls->value.words().at(0))});
+    }
     if (!target_.rule.empty()) {
       record_.facts.push_back({"rule", target_.rule});
+    }
+    if (action_.environment && !action_.environment->recipe.image.empty()) {
+      record_.facts.push_back({"image", action_.environment->recipe.image});
+    }
+    if (target_.checkpoint) {
+      record_.facts.push_back({"checkpoint", target_.grows.empty() ? "true" : "grows by " + target_.grows});
     }
     if (!target_.caches.empty()) {
       record_.facts.push_back({"caches", join(target_.caches, ", ")});
@@ -78,13 +93,14 @@ class Run {
   }
 
   void open_checkpoint() {
-    if (!target_.checkpoint || target_.kind != Target::Kind::Command) {
+    if (!target_.checkpoint || target_.kind != Target::Kind::Command || action_.executor != nullptr) {
       return;
     }
     using Start = Checkpoint::Start;
-    const Start start = request_.compare != nullptr ? Start::Temporary
-                        : request_.afresh           ? Start::Empty
-                                                    : Start::Resume;
+    const Start start = request_.compare != nullptr || request_.delivery == RunRequest::Delivery::Blobs
+                            ? Start::Temporary
+                        : request_.afresh ? Start::Empty
+                                          : Start::Resume;
     checkpoint_.emplace(context_, cache_, action_, record_.result.run, start);
     record_.continues = checkpoint_->earlier_runs();
     report_.reasons.insert(report_.reasons.end(), checkpoint_->notes().begin(), checkpoint_->notes().end());
@@ -104,6 +120,91 @@ class Run {
     }
   }
 
+  void provide_environment(Job& job) {
+    if (!action_.environment) {
+      return;
+    }
+    if (action_.gpus > 0 && action_.environment->plainly_lacks_cuda()) {
+      job.on_notice(fmt::format("{} has a GPU, but its environment {} has no CUDA packages", record_.label,
+                                printable(action_.environment->recipe.name)));
+    }
+    const double began = steady_seconds();
+    if (request_.environment != nullptr) {
+      job.environment = *request_.environment;
+    } else if (action_.executor == nullptr || action_.executor->cluster().shares_files()) {
+      job.environment = context_.environments.provide(*action_.environment);
+    }
+    environment_seconds_ = steady_seconds() - began;
+  }
+
+  void attempt_far(const Job& job) {
+    FarExecutor& executor = *action_.executor;
+    Bundle bundle{.record = record_,
+                  .caches = target_.caches,
+                  .checkpoint = target_.checkpoint,
+                  .grows = target_.grows,
+                  .timeout = target_.timeout,
+                  .afresh = request_.afresh,
+                  .largest_store = executor.settings().max_size};
+    for (const auto& [name, value] : action_.passed) {
+      bundle.passed.push_back({name, value});
+    }
+    if (action_.environment) {
+      bundle.environments = {*action_.environment};
+    }
+    if (job.environment) {
+      bundle.installed = {*job.environment};
+    }
+    attempt_ = executor.run(job, bundle, [&] {
+      record_.status = "running";
+      context_.history.run_started(record_);
+    });
+    if (const std::optional<RunRecord>& far = attempt_.far_record) {
+      record_.host = far->host;
+      record_.continues = far->continues;
+      report_.reasons.insert(report_.reasons.end(), far->reasons.begin(), far->reasons.end());
+      record_.reasons = report_.reasons;
+      std::erase_if(attempt_.facts, [](const Fact& fact) {
+        return fact.name == "executor" || fact.name.starts_with("seconds_");
+      });
+    }
+  }
+
+  void set_fact(const Fact& fact) {
+    if (Fact* known = find_named(record_.facts, fact.name)) {
+      *known = fact;
+    } else {
+      record_.facts.push_back(fact);
+    }
+  }
+
+  void account() {
+    StepTimes& times = attempt_.times;
+    times.environment += environment_seconds_;
+    if (!attempt_.far_record) {
+      times.run =
+          std::max(0.0, steady_seconds() - started_ - times.queued - times.environment - times.transfer);
+    }
+    const ExecutorSettings* settings =
+        find_named(context_.places.executors, find_named(record_.facts, "executor")->value);
+    const double price = settings != nullptr ? settings->price_per_hour : 0;
+    record_.result.seconds = times.run;
+    report_.spent = record_.result.cost = price * times.paid() / 3600;
+    report_.times = times;
+    if (price > 0) {
+      set_fact({"cost", fmt::format("{:.6g}", record_.result.cost)});
+    }
+    if (price > 0 || action_.executor != nullptr) {
+      for (const auto& [part, seconds] : {std::pair("queued", times.queued),
+                                          {"startup", times.startup},
+                                          {"environment", times.environment},
+                                          {"transfer", times.transfer},
+                                          {"run", times.run}}) {
+        set_fact({fmt::format("seconds_{}", part), fmt::format("{:.3f}", seconds)});
+      }
+    }
+  }
+
   void attempt() {
     BuildDisplay& display = context_.display;
     Job job{action_, request_.gpus, log_path(),
@@ -119,14 +220,23 @@ class Run {
       announce();
       attempt_ = run_fetch(job, context_.store);
     } else {
-      attempt_ = context_.executor.run(job);
+      provide_environment(job);
+      if (action_.executor != nullptr) {
+        attempt_far(job);
+      } else {
+        attempt_ = context_.executor.run(job);
+      }
     }
-    record_.result.seconds = steady_seconds() - started_;
+    account();
     if (checkpoint_) {
       checkpoint_->settle(attempt_);
     }
-    record_.facts.insert(record_.facts.end(), attempt_.facts.begin(), attempt_.facts.end());
+    for (const Fact& fact : attempt_.facts) {
+      set_fact(fact);
+    }
+    report_.changed_host_file = attempt_.changed_host_file;
     record_.result.metrics = attempt_.metrics;
+    record_.result.logged_params = attempt_.logged_params;
     record_.result.observed = attempt_.observed;
     if (attempt_.host_inputs) {
       host_inputs_ = encode(*attempt_.host_inputs);
@@ -138,18 +248,28 @@ class Run {
     record_.facts.push_back({"check_of", request_.compare->run});
     report_.result = *request_.compare;
     report_.usable = true;
-    const Strings differences = output_differences(scans_, *request_.compare, context_.store);
-    if (!differences.empty()) {
-      throw failure("--check: " + join(differences, "; "),
-                    "look for clocks, unseeded randomness and the order of threads");
+    const Strings differences = output_differences(scans_, join_path(attempt_.folder->path(), kOutputTree),
+                                                   *request_.compare, context_.store);
+    if (differences.empty()) {
+      return;
     }
+    const std::vector<RunRecord> stored = context_.store.results(action_.key);
+    const auto found = std::ranges::find(stored, request_.compare->run,
+                                         [](const RunRecord& record) { return record.result.run; });
+    const std::string causes = likely_causes(record_, found != stored.end() ? &*found : request_.earlier);
+    if (request_.delivery != RunRequest::Delivery::Blobs) {
+      throw failure("--check: " + join(differences, "; "), causes);
+    }
+    report_.differences = differences;
+    report_.hints = {causes};
   }
 
   void commit() {
     Store& store = context_.store;
     Result& result = record_.result;
     const bool sync = result.seconds >= kSecondsWorthSyncing;
-    const bool reusable = target_.cache && attempt_.changed_host_file.empty();
+    const bool keeps = target_.cache && request_.delivery != RunRequest::Delivery::Blobs;
+    const bool reusable = keeps && attempt_.changed_host_file.empty();
     const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
 
     for (size_t i = 0; i < scans_.size(); ++i) {
@@ -173,12 +293,14 @@ class Run {
     record_.status = "done";
     if (reusable) {
       store.put_result(record_, sync);
-    } else if (target_.cache) {
+      context_.shared.share(record_);
+    } else if (keeps && request_.delivery == RunRequest::Delivery::Outputs) {
       context_.display.notice(fmt::format("{} changed while {} ran, so its result will not be reused",
                                           printable(attempt_.changed_host_file), record_.label));
     }
 
-    if (!context_.outputs.place(target_.label, result.outputs)) {
+    if (request_.delivery == RunRequest::Delivery::Outputs &&
+        !context_.outputs.place(target_.label, result.outputs)) {
       throw failure("its outputs were damaged in the store as they were written",
                     "run `mlbuild fsck`, and check the disk");
     }
@@ -194,7 +316,7 @@ class Run {
     record_.status = interrupted ? "cancelled" : "failed";
     record_.error = error.what();
     record_.result.outputs.clear();
-    record_.result.seconds = steady_seconds() - started_;
+    record_.result.seconds = report_.times.run > 0 ? report_.times.run : steady_seconds() - started_;
     report_.status = Status::Failed;
     report_.error = error.what();
     report_.log_path = log_path();
@@ -243,6 +365,7 @@ class Run {
   const Action& action_;
   const Target& target_;
   double started_ = steady_seconds();
+  double environment_seconds_ = 0;
   bool announced_ = false;
   RunRecord record_;
   TargetReport report_;

@@ -23,14 +23,12 @@ Scheduler::Scheduler(BuildContext& context, const Graph& graph)
       reports_(graph.targets.size()),
       builder_(context, reports_),
       nodes_(graph.targets.size()),
-      pool_(context.options.jobs, context.gpus),
+      pool_(context.options.jobs, context.gpus, !context.far.empty()),
       unfinished_(graph.targets.size()) {
   for (size_t id = 0; id < graph.targets.size(); ++id) {
     const Target& target = *graph.targets[id];
     const Target& step = target.sweep ? target.sweep->trial : target;
-    if (step.environment == Target::Environment::Trainer) {
-      context.trainer.get();
-    }
+    builder_.describer().trainer_for(step);
     builder_.describer().gpus_for(step);
 
     Node& node = nodes_[id];
@@ -48,6 +46,9 @@ Scheduler::Scheduler(BuildContext& context, const Graph& graph)
   std::ranges::reverse(ready_);
   for (const TargetId id : graph.requested) {
     nodes_[id].forced = context.options.force;
+    if (context.shared.is_readable()) {
+      context.requested.insert(graph.targets[id]);
+    }
   }
 }
 
@@ -94,7 +95,7 @@ void Scheduler::work() {
 }
 
 Scheduler::Node* Scheduler::next_to_run() const {
-  if (runnable_.empty() || !pool_.has_free_cpu()) {
+  if (runnable_.empty() || !pool_.has_room()) {
     return nullptr;
   }
   if ((checking_ > 0 || !ready_.empty()) && steady_seconds() < runnable_since_ + kPatienceSeconds) {
@@ -112,7 +113,7 @@ bool Scheduler::can_check() const {
 
 /// Called by a thread that has just taken work, in case there is more.
 void Scheduler::call_for_help() {
-  if (!can_check() && (runnable_.empty() || !pool_.has_free_cpu())) {
+  if (!can_check() && (runnable_.empty() || !pool_.has_room())) {
     return;
   }
   if (idle_ > 0) {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/units.h"
+#include "engine/outputs.h"
 #include "engine/search.h"
 #include "os/interrupt.h"
 
@@ -134,9 +135,9 @@ class Sweep {
       ran_ += outcome.started_at > 0 && outcome.status != Status::Cached ? 1 : 0;
       Trial& trial = trials_[batch[i]];
       trial.last = &outcome;
-      const Metric* metric = outcome.usable ? find_named(outcome.result->metrics, plan_.metric) : nullptr;
-      if (metric != nullptr && !std::isnan(metric->value)) {
-        trial.losses.push_back(plan_.minimize ? metric->value : -metric->value);
+      const double value = outcome.usable ? reported_value(*outcome.result, plan_.metric).value_or(NAN) : NAN;
+      if (!std::isnan(value)) {
+        trial.losses.push_back(plan_.minimize ? value : -value);
       } else {
         trial.losses.clear();
       }

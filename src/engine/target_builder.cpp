@@ -18,6 +18,13 @@ constexpr int kMostFalseStarts = 5;
 void report_errors(TargetReport& report, const std::function<void()>& work) {
   try {
     work();
+  } catch (const SupplyFailed& cause) {
+    report.status = Status::Skipped;
+    report.lost_input = true;
+    report.reasons = {cause.what()};
+  } catch (const NotPinned& cause) {
+    report.status = Status::Stale;
+    report.reasons = {cause.what()};
   } catch (const std::exception& trouble) {
     const auto* error = dynamic_cast<const Error*>(&trouble);
     report.status =
@@ -35,6 +42,10 @@ TargetBuilder::TargetBuilder(BuildContext& context, std::span<const TargetReport
 
 void TargetBuilder::accept(Hit hit, TargetReport& report) {
   add_scraped_metrics(*report.target, hit.result, context_.store);
+  if (!context_.options.dry_run) {
+    context_.shared.share_if_new(hit.result.key);
+  }
+  report.is_placed = hit.is_placed;
   report.status = Status::Cached;
   report.reasons = std::move(hit.notes);
   report.result = std::move(hit.result);
@@ -48,6 +59,19 @@ void TargetBuilder::adopt(Result result, TargetReport& report) {
   report.result = std::move(result);
   report.usable = true;
   judge(report);
+}
+
+void TargetBuilder::build_environment(TargetReport& report) {
+  Environments& environments = context_.environments;
+  const std::shared_ptr<const PinnedEnvironment> pinned = environments.pin(report.target->environment_parts);
+  if (!context_.options.dry_run) {
+    environments.provide(*pinned);
+  } else if (!environments.is_installed(*pinned)) {
+    throw NotPinned("it is not installed");
+  }
+  report.status = environments.was_made(*pinned) ? Status::Ran : Status::Cached;
+  report.result.emplace();
+  report.usable = true;
 }
 
 void TargetBuilder::judge(TargetReport& report) const {
@@ -76,10 +100,18 @@ Strings TargetBuilder::reasons_to_run(const Action& action, bool forced, bool da
 std::unique_ptr<Action> TargetBuilder::check(bool forced, TargetReport& report) {
   std::unique_ptr<Action> pending;
   report_errors(report, [&] {
+    if (report.target->kind == Target::Kind::Environment) {
+      build_environment(report);
+      return;
+    }
     Action action = describer_.describe(*report.target, false);
     const bool may_hit = !forced && report.target->cache && !context_.options.check;
     bool damaged = false;
-    if (std::optional<Hit> hit = may_hit ? cache_.find(action, false, damaged) : std::nullopt) {
+    std::optional<Hit> hit = may_hit ? cache_.find(action, false, damaged) : std::nullopt;
+    if (!hit && may_hit && context_.options.dry_run) {
+      hit = cache_.find_shared(action);
+    }
+    if (hit) {
       accept(std::move(*hit), report);
       for (const Material& material : action.materials) {
         report.sources_stamp += material.scan.stamp;
@@ -124,6 +156,9 @@ bool TargetBuilder::run_locked(const Action& action, bool forced, const Strings&
 
   bool damaged = false;
   std::optional<Hit> hit = !forced && target.cache ? cache_.find(action, true, damaged) : std::nullopt;
+  if (!hit && !forced && target.cache) {
+    hit = cache_.find_shared(action);
+  }
   if (hit && !context_.options.check) {
     accept(std::move(*hit), report);
     return true;
@@ -136,6 +171,13 @@ bool TargetBuilder::run_locked(const Action& action, bool forced, const Strings&
     return false;
   }
 
+  for (const Material& material : action.materials) {
+    if (material.producer != nullptr &&
+        !context_.shared.supply(material.result->run, material.scan.content)) {
+      throw_if_interrupted();
+      throw SupplyFailed(material.producer->label.text());
+    }
+  }
   RunRequest request{action, operator_.get(), gpus,
                      hit ? Strings{"--check"} : reasons_to_run(action, forced, damaged),
                      forced || context_.options.check};
@@ -150,9 +192,10 @@ bool TargetBuilder::run_locked(const Action& action, bool forced, const Strings&
     request.afresh = false;
     request.reasons.resize(request.reasons.size() - (retry > 1 ? 1 : 0));
     request.reasons.push_back(fmt::format("retry {} after: {}", retry, outcome.error));
+    const double spent = outcome.spent;
     outcome = run_once(context_, cache_, request);
+    outcome.spent += spent;
   }
-
   outcome.is_trial = report.is_trial;
   outcome.chosen = std::move(report.chosen);
   outcome.checked_at = report.checked_at;

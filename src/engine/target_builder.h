@@ -29,6 +29,7 @@ class TargetBuilder {
 
  private:
   void accept(Hit hit, TargetReport& report);
+  void build_environment(TargetReport& report);
   void judge(TargetReport& report) const;
   Strings reasons_to_run(const Action& action, bool forced, bool damaged);
 

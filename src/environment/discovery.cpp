@@ -55,7 +55,7 @@ class Discovery {
   Discovery(const Target& target, const HostView& view, FileDigests& digests)
       : view_(view), state_(view, digests) {
     // With a PATH of its own, the step's searches say nothing about the caller's.
-    own_path_ = find_named(target.env, "PATH") != nullptr;
+    own_path_ = has_own_path(target);
     for (const std::string& tool : target.tools) {
       add_tool(tool);
     }
@@ -163,14 +163,19 @@ class Discovery {
 
 }  // namespace
 
+bool has_own_path(const Target& target) {
+  return target.environment == Target::Environment::Declared || find_named(target.env, "PATH") != nullptr;
+}
+
 HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,
                                 FileDigests& digests) {
   Discovery discovery(target, view, digests);
   for (const Access* access : host_accesses(trace, view)) {
     discovery.add_access(*access);
   }
-  std::string text =
-      complete ? "" : join(target.command.words, " ") + (target.command.is_script ? " bash" : "");
+  std::string text = complete || target.environment == Target::Environment::Declared
+                         ? ""
+                         : join(target.command.words, " ") + (target.command.is_script ? " bash" : "");
   std::ranges::replace_if(text, [](char letter) { return contains("\t\n;&|()<>`'\"=", {&letter, 1}); }, ' ');
   for (const std::string_view word : split(text, ' ')) {
     if (discovery.names_program(std::string(word))) {

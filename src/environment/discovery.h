@@ -8,6 +8,9 @@
 
 namespace mlbuild {
 
+/// Whether its step's PATH is other than the caller's.
+bool has_own_path(const Target& target);
+
 /// What a step that left this trace depends on, in its present state. Where the trace is not `complete`,
 /// the programs that the command names are added.
 HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,

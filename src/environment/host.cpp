@@ -49,7 +49,7 @@ Host::Usage Host::usage(const Target& target, const std::string& trace, bool com
   // A trace holds each file's status, so an equal trace of settled files has equal states.
   const Trace accesses = decode_trace(trace);
   const bool reusable =
-      complete && target.tools.empty() && find_named(target.env, "PATH") == nullptr &&
+      complete && target.tools.empty() && !has_own_path(target) &&
       std::ranges::all_of(accesses, [&](const Access& access) {
         return !access.status.is_file() || is_settled(access.status, started_ms * 1'000'000);
       });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 
 #include "base/text.h"
 
@@ -18,6 +19,11 @@ struct Trainer {
   std::string toolchain;
 
   bool cuda = false;
+
+  static auto fields(auto& self) {
+    return std::tie(self.program, self.library_folder, self.folders, self.sources, self.libtorch,
+                    self.toolchain, self.cuda);
+  }
 
   /// The trainer that was built or installed with this program. Throws if there is none.
   static Trainer find();

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "exec/staging.h"
 #include "os/archive.h"
+#include "os/bucket.h"
 #include "os/http.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
@@ -67,6 +68,21 @@ class Fetcher {
     }
   }
 
+  /// The target's secret goes only to the host of its first URL, and never in the clear to another machine.
+  std::string token_for(const std::string& url) const {
+    const auto host_of = [](const std::string& text) {
+      return text.substr(0, text.find('/', text.find("://") + 3));
+    };
+    const std::string host = host_of(url);
+    const bool is_exposed = host.starts_with("http://") && !(host + ":").starts_with("http://127.0.0.1:") &&
+                            !(host + ":").starts_with("http://localhost:");
+    if (target_.secrets.empty() || is_exposed || contains(host, "@") ||
+        host != host_of(find_named(target_.params, "urls")->value.words().at(0))) {
+      return {};
+    }
+    return std::string(trim(environment_variable(target_.secrets[0]).value_or("")));
+  }
+
   void download_with_retries(const std::string& url) {
     const auto progress = [&](uint64_t done, uint64_t total) {
       throw_if_interrupted();
@@ -75,8 +91,14 @@ class Fetcher {
       }
       job_.on_progress({static_cast<double>(done), static_cast<double>(total), true, {}});
     };
+    HttpRequest request = request_for(url);
+    request.save_to = download_;
+    request.progress = progress;
+    if (const std::string token = token_for(url); !token.empty() && request.aws_region.empty()) {
+      request.headers.push_back("Authorization: Bearer " + token);
+    }
     for (int attempt = 1;; ++attempt) {
-      const TransferResult result = download(url, download_, progress);
+      const HttpResponse result = send_request(request);
       if (result.error.empty()) {
         return;
       }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "environment/recipe.h"
 #include "environment/trainer.h"
 #include "graph/run_record.h"
 #include "graph/target.h"
@@ -15,6 +17,8 @@
 
 namespace mlbuild {
 
+class FarExecutor;
+
 /// A file or folder that a step reads.
 struct Material {
   const Input* input = nullptr;  ///< Null for a source.
@@ -22,9 +26,11 @@ struct Material {
   std::string origin;  ///< The user's file; or, for a stored one, its copy in mlbuild-out.
   Scan scan;
 
-  const Target* producer = nullptr;  ///< Set if it is in the store.
+  const Target* producer = nullptr;  ///< Set if a target of this build made it.
   const Result* result = nullptr;
   const MadeOutput* output = nullptr;
+  bool stored = false;
+  std::shared_ptr<const UsedInput> recorded;  ///< Set if it comes from a record.
 };
 
 /// A target with everything resolved that its step can see.
@@ -35,6 +41,9 @@ struct Action {
   int cpus = 1;
   int gpus = 0;
   const Trainer* trainer = nullptr;
+  std::shared_ptr<const PinnedEnvironment> environment;  ///< If it declares one.
+  std::map<std::string, std::string> passed;             ///< The values of its `pass_env` that are set.
+  FarExecutor* executor = nullptr;                       ///< Null for this machine.
 
   Manifest manifest;
   ActionKey key;
@@ -47,6 +56,20 @@ struct Progress {
   double total = 0;  ///< 0 if unknown.
   bool in_bytes = false;
   Metrics latest;
+
+  static auto fields(auto& self) { return std::tie(self.done, self.total, self.in_bytes, self.latest); }
+};
+
+/// Where a run's time went, in seconds.
+struct StepTimes {
+  double queued = 0;
+  double startup = 0;
+  double environment = 0;
+  double transfer = 0;
+  double run = 0;
+
+  /// A queue costs nothing.
+  double paid() const { return startup + environment + transfer + run; }
 };
 
 /// Where a step with a checkpoint keeps what must outlast it.
@@ -65,6 +88,7 @@ struct Job {
   std::function<void(std::string_view)> on_output;
   std::function<void(const Progress&)> on_progress;
   std::function<void(const std::string&)> on_notice;
+  std::optional<InstalledEnvironment> environment;
 };
 
 /// How an attempt went.
@@ -75,10 +99,13 @@ struct Attempt {
   bool tainted = false;  ///< An input changed under it, so nothing that it wrote may be used.
   Metrics history;
   Metrics metrics;  ///< The last value of each.
+  std::vector<Fact> logged_params;
   std::shared_ptr<const HostInputs> host_inputs;
   bool observed = true;
   std::string changed_host_file;  ///< Its outputs are usable, but not reusable.
   std::vector<Fact> facts;
+  StepTimes times;
+  std::optional<RunRecord> far_record;  ///< As the machine that ran it saw it.
 };
 
 /// A source is no longer as the action describes it. Nothing has run, so it can be described again.

@@ -5,15 +5,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <poll.h>
+#include <array>
 #include <csignal>
 #include <cstring>
 
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "exec/environment_spec.h"
 #include "exec/hints.h"
 #include "exec/landlock.h"
 #include "exec/step_monitor.h"
+#include "os/interrupt.h"
 #include "os/machine.h"
 
 namespace mlbuild {
@@ -21,14 +25,6 @@ namespace mlbuild {
 extern const EmbeddedFiles python_hook_files;
 
 namespace {
-
-Descriptor memory_file() {
-  Descriptor file(memfd_create("trace", MFD_CLOEXEC));
-  if (!file) {
-    throw system_failure("create", "a file in memory");
-  }
-  return file;
-}
 
 int exit_code(const SandboxExit& exit) {
   return WIFSIGNALED(exit.wait_status) ? 128 + WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status);
@@ -132,7 +128,7 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
       job.checkpoint ? open_file(job.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
   const int64_t started_ms = unix_milliseconds();
   auto [output, step_output] = make_pipe();
-  StepMonitor monitor(job, metrics_file(job, folder));
+  StepMonitor monitor(job, folder);
   Sandbox sandbox = spawner_.start(
       spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()});
   step_output.close();
@@ -145,6 +141,12 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
   attempt.facts = {{"sandbox", std::string(isolation_name(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
+  attempt.logged_params = monitor.read_client_reports();
+  if (!attempt.error && collect_mlflow_artifacts(folder, target)) {
+    job.on_notice(fmt::format(
+        "{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = \"artifacts/\"",
+        target.label.text()));
+  }
   attempt.history = monitor.metrics().history();
   attempt.metrics = monitor.metrics().latest();
   for (Metrics* metrics : {&attempt.history, &attempt.metrics}) {
@@ -191,6 +193,47 @@ void LocalExecutor::check_mounted(const Staged& staged, Attempt& attempt) {
   }
 }
 
+Completion LocalExecutor::run_in_image(const InstalledEnvironment& image, const std::string& folder,
+                                       const Recipe& recipe, const Strings& words) {
+  const RemovalGuard scratch(store_.scratch());
+  make_folders(scratch.path());
+  SandboxSpec spec;
+  spec.isolation = abilities().isolation;
+  spec.anchor = site(spec.isolation).anchor;
+  spec.mounts = {{scratch.path(), "/tmp", true}, {folder, folder, true}};
+  spec.network = true;
+  spec.command = words;
+  spec.working_folder = "/tmp";
+  Variables variables{{"HOME", "/tmp"}};
+  for (const char* name :
+       {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"}) {
+    if (const std::optional<std::string> value = environment_variable(name)) {
+      variables[name] = *value;
+    }
+  }
+  for (const std::string& option : recipe.pip_options) {
+    if (option.starts_with("--find-links /")) {
+      spec.mounts.push_back({option.substr(option.find('/')), option.substr(option.find('/')), false});
+    }
+  }
+  enter_environment(image, false, spec, variables);
+  share_network_settings(host_.view(), spec, variables);
+  for (const auto& [name, value] : variables) {
+    spec.environment.push_back(name + "=" + value);
+  }
+  const Descriptor output = memory_file();
+  const Descriptor null = open_file("/dev/null", O_RDWR);
+  Sandbox sandbox = spawner_.start(spec, {null.get(), output.get(), output.get(), null.get()});
+  std::array<pollfd, 2> watched{{{sandbox.descriptor(), POLLIN, 0}, {interrupt_descriptor(), POLLIN, 0}}};
+  while (watched[0].revents == 0) {
+    poll(watched.data(), watched.size(), -1);
+    throw_if_interrupted();
+  }
+  const SandboxExit exit = sandbox.wait();
+  lseek(output.get(), 0, SEEK_SET);
+  return {exit.error.empty() ? exit_code(exit) : 1, read_all(output, "the installer's output"), exit.error};
+}
+
 int LocalExecutor::open_shell(const Job& job) {
   const Isolation isolation = abilities().isolation;
   const RemovalGuard folder(store_.scratch_path());
@@ -206,7 +249,8 @@ int LocalExecutor::open_shell(const Job& job) {
   job.on_notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is kept",
                             job.action.target->label.text(), step));
 
-  spec.command = {"bash", "--norc"};
+  const bool has_bash = spec.image.empty() || !contains(spec.environment, "SHELL=/bin/sh");
+  spec.command = has_bash ? Strings{"bash", "--norc"} : Strings{"sh"};
   spec.interactive = true;
   spec.environment.push_back("TERM=" + environment_variable("TERM").value_or("dumb"));
   spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");

@@ -8,6 +8,7 @@
 #include "exec/job.h"
 #include "exec/spawner.h"
 #include "exec/step_spec.h"
+#include "os/program.h"
 
 namespace mlbuild {
 
@@ -29,6 +30,10 @@ class LocalExecutor {
 
   /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
   int open_shell(const Job& job);
+
+  /// An ImageRunner.
+  Completion run_in_image(const InstalledEnvironment& image, const std::string& folder, const Recipe& recipe,
+                          const Strings& words);
 
   /// Found by trying, at the first call.
   const SandboxAbilities& abilities() const { return abilities_.get(); }

@@ -112,6 +112,31 @@ void add_host_folder(const HostFolder& folder) {
   }
 }
 
+/// An image is read-only. So where something is to be mounted inside one of its folders, that folder is made
+/// anew and its entries are mounted one by one.
+void add_image_folder(const SandboxSpec& spec, const std::string& folder) {
+  for (const FolderEntry& entry : list_folder(join_path(spec.image, folder))) {
+    const std::string path = join_path(folder, entry.name);
+    const std::string seen = "/" + path;
+    const auto is_here = [&](const Mount& mount) { return mount.target == seen; };
+    const auto is_inside = [&](const Mount& mount) { return is_within(mount.target, seen); };
+    if (contains(Strings{"dev", "proc", "run", "sys", "var/tmp"}, path) ||
+        std::ranges::any_of(spec.mounts, is_here)) {
+      continue;
+    }
+    if (path == "var" || std::ranges::any_of(spec.mounts, is_inside)) {
+      make_folders(path);
+      if (entry.type == FolderEntry::Type::Folder) {
+        add_image_folder(spec, path);
+      }
+    } else if (entry.type == FolderEntry::Type::Link) {
+      make_link(read_link(join_path(spec.image, path)), path);
+    } else {
+      mount_existing(join_path(spec.image, path), path, false);
+    }
+  }
+}
+
 }  // namespace
 
 void map_identity(const Identity& identity) {
@@ -162,6 +187,9 @@ void enter_root(const SandboxSpec& spec) {
     }
   }
   std::ranges::for_each(spec.host, add_host_folder);
+  if (!spec.image.empty()) {
+    add_image_folder(spec, "");
+  }
   for (const Mount& entry : spec.mounts) {
     if (!is_tmp(entry)) {
       mount_existing(entry.source, entry.target.substr(1), entry.writable);

@@ -46,10 +46,12 @@ struct SandboxSpec {
   std::string output_tree;
   bool durable_trace = false;  ///< Write each access before the step goes on, to outlast a kill.
 
+  std::string image;  ///< A folder whose files stand in for the host's.
+
   static auto fields(auto& self) {
     return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
                     self.command, self.environment, self.working_folder, self.interactive, self.own_folders,
-                    self.unwatched, self.output_tree, self.durable_trace);
+                    self.unwatched, self.output_tree, self.durable_trace, self.image);
   }
 };
 

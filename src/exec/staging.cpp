@@ -118,12 +118,12 @@ class Stager {
       return;
     }
     const std::shared_ptr<const Tree> tree =
-        material.producer != nullptr ? store_.get_tree(content, material.origin) : material.scan.tree;
+        material.stored ? store_.get_tree(content, material.origin) : material.scan.tree;
     if (!tree) {
       throw lost(material);
     }
     ensure_folder(place);
-    if (material.producer == nullptr) {
+    if (!material.stored) {
       store_.put_bytes(encode(*tree), shelf_for(material));
     }
     const bool holds_package = is_within(join_path(kWorkTree, target_.package()), place);
@@ -145,7 +145,7 @@ class Stager {
 
   void put_file(const Material& material, const Content& content, const std::string& origin,
                 const std::string& place) {
-    const bool stored = material.producer != nullptr;
+    const bool stored = material.stored;
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
     if (can_mount_ && content.size > kLargestCopiedFile && staged_.mounts.size() < kMostMountedFiles &&
@@ -195,7 +195,8 @@ class Stager {
   }
 
   static Error lost(const Material& material) {
-    const std::string label = material.producer->label.text();
+    const std::string label =
+        material.producer != nullptr ? material.producer->label.text() : printable(material.recorded->origin);
     return failure(
         fmt::format("an output of {} was lost from both the store and mlbuild-out during this build", label),
         "build again, which makes it anew");
@@ -224,8 +225,7 @@ Staged stage(const Action& action, const std::string& folder, Store& store, bool
 }
 
 bool may_be_mounted(const Material& material) {
-  return material.producer == nullptr &&
-         (material.scan.content.size > kLargestCopiedFile || is_large_folder(material));
+  return !material.stored && (material.scan.content.size > kLargestCopiedFile || is_large_folder(material));
 }
 
 }  // namespace mlbuild

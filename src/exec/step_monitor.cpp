@@ -8,6 +8,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "exec/step_spec.h"
 #include "os/interrupt.h"
 
 namespace mlbuild {
@@ -21,9 +22,11 @@ constexpr int kTickMs = 100;
 
 }  // namespace
 
-StepMonitor::StepMonitor(const Job& job, std::string metrics_path)
+StepMonitor::StepMonitor(const Job& job, const std::string& folder)
     : job_(job),
-      metrics_path_(std::move(metrics_path)),
+      folder_(folder),
+      metrics_path_(metrics_file(job, folder)),
+      hypertune_(folder),
       redactor_(job.action.target->secrets),
       started_(steady_seconds()) {}
 
@@ -42,6 +45,7 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
     }
     if (steady_seconds() > next_look) {
       read_metrics(false);
+      hypertune_.look();
       next_look = steady_seconds() + kTickMs / 1000.0;
     }
     enforce_limits(sandbox);
@@ -52,6 +56,23 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   log(redactor_.finish());
   read_metrics(true);
   return exit;
+}
+
+std::vector<Fact> StepMonitor::read_client_reports() {
+  hypertune_.look();
+  metrics_.feed(hypertune_.lines());
+  try {
+    MlflowReport report = read_mlflow(folder_);
+    metrics_.feed(report.metric_lines);
+    for (Fact& param : report.params) {
+      param = {redactor_.apply(param.name), redactor_.apply(param.value)};
+    }
+    return std::move(report.params);
+  } catch (const Error& error) {
+    job_.on_notice(fmt::format("what {} told MLflow cannot be read: {}", job_.action.target->label.text(),
+                               error.what()));
+    return {};
+  }
 }
 
 /// Says whether there was something to read.

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "exec/client_reports.h"
 #include "exec/job.h"
 #include "exec/metrics.h"
 #include "exec/redactor.h"
@@ -13,7 +14,7 @@ namespace mlbuild {
 /// Follows one running step: keeps its log, reads its metrics, and stops it at a timeout or an interrupt.
 class StepMonitor {
  public:
-  StepMonitor(const Job& job, std::string metrics_path);
+  StepMonitor(const Job& job, const std::string& folder);
 
   /// Returns when the step's processes are gone. `output` is the pipe that they write to.
   SandboxExit follow(Sandbox& sandbox, const Descriptor& output);
@@ -23,6 +24,8 @@ class StepMonitor {
 
   const std::string& log_tail() const { return tail_; }
   const MetricsReader& metrics() const { return metrics_; }
+  /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
+  std::vector<Fact> read_client_reports();
   const Redactor& redactor() const { return redactor_; }
 
  private:
@@ -32,7 +35,9 @@ class StepMonitor {
   void enforce_limits(Sandbox& sandbox);
 
   const Job& job_;
+  const std::string& folder_;
   std::string metrics_path_;
+  HypertuneReader hypertune_;
   Redactor redactor_;
   Descriptor log_;
   uint64_t log_size_ = 0;

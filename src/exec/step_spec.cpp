@@ -3,6 +3,8 @@
 #include <map>
 
 #include "base/path.h"
+#include "exec/client_reports.h"
+#include "exec/environment_spec.h"
 #include "graph/command.h"
 #include "os/machine.h"
 
@@ -63,9 +65,14 @@ class SpecBuilder {
       spec_.mounts.push_back({mount.source, join_path(inside_, mount.target), mount.writable});
     }
     set_standard_variables();
+    if (job_.environment) {
+      enter_environment(*job_.environment, !job_.gpus.empty(), spec_, variables_);
+    }
     add_checkpoint();
     add_named_caches();
-    add_network_settings();
+    if (target_.network) {
+      share_network_settings(site_.view, spec_, variables_);
+    }
     set_declared_variables();
     add_trainer();
     add_python_hook();
@@ -106,6 +113,9 @@ class SpecBuilder {
         {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
         {"MLBUILD_PARAMS", join_path(inside_, "params.json")},
         {"MLBUILD_METRICS", join_path(inside_, kMetricsName)},
+        {"MLFLOW_TRACKING_URI", "sqlite:///" + join_path(inside_, kMlflowDatabase)},
+        {"MLFLOW_DISABLE_TELEMETRY", "true"},
+        {"CLOUD_ML_HP_METRIC_FILE", join_path(inside_, kHypertuneFile)},
     };
     for (const char* name : {"MLBUILD_CPUS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                              "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
@@ -141,31 +151,9 @@ class SpecBuilder {
     }
   }
 
-  void add_network_settings() {
-    if (!target_.network) {
-      return;
-    }
-    for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}) {
-      pass(name);
-      pass(lowercase(name));
-    }
-    Strings files{real_path("/etc/resolv.conf")};
-    for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
-                             "PIP_CERT", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}) {
-      pass(name);
-      files.push_back(normal_path(environment_variable(name).value_or("")));
-    }
-    sort_unique(files);
-    for (const std::string& path : files) {
-      if (path.size() > 1 && path.starts_with('/') && !site_.view.shows(path) && status_of(path).exists()) {
-        share_unwatched(path, path, false);
-      }
-    }
-  }
-
   void set_declared_variables() {
-    for (const std::string& name : target_.pass_env) {
-      pass(name);
+    for (const auto& [name, value] : job_.action.passed) {
+      variables_[name] = value;
     }
     for (const std::string& name : target_.secrets) {
       pass(name);
@@ -204,7 +192,7 @@ class SpecBuilder {
   std::string inside_;
   StepPaths paths_;
   SandboxSpec spec_;
-  std::map<std::string, std::string> variables_;
+  Variables variables_;
 };
 
 }  // namespace

@@ -152,6 +152,10 @@ void TraceWriter::note_missing(const std::string& path) {
 
 void TraceWriter::execute(const std::string& path, int depth) {
   use(path, false, 0);
+  // A venv's python is a link to the host's.
+  if (const std::string real = is_within_any(path, spec_.unwatched) ? real_path(path) : ""; !real.empty()) {
+    use(real, false, 0);
+  }
   if (depth < kDeepestInterpreter && !executed_.contains(path)) {
     if (const std::string interpreter = interpreter_of(path); interpreter.starts_with('/')) {
       execute(interpreter, depth + 1);

@@ -135,12 +135,15 @@ std::string_view script_problem(const Placeholder& placeholder, std::string_view
 
 /// A word in $'...' quotes. It has no line break, so bash's line numbers stay those of the script.
 std::string one_line_word(std::string_view text) {
+  if (!contains(text, "\n")) {
+    return shell_word(text);  // Which also suits an image that has only sh.
+  }
   return "$'" + replace_all(replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'"), "\n", "\\n") + "'";
 }
 
-std::string reference_to(const std::string& variable, const Placeholder& placeholder) {
+std::string reference_to(const std::string& variable, bool is_list, const Placeholder& placeholder) {
   const std::string dollar = placeholder.after_dollar ? "\\$" : "";
-  const std::string expansion = "${" + variable + "[@]}";
+  const std::string expansion = "${" + variable + (is_list ? "[@]}" : "}");
   switch (placeholder.context) {
     case Context::SingleQuoted:
       return "'\"" + expansion + "\"'";
@@ -173,7 +176,7 @@ std::string fill_script(std::string_view script, const Target& target, const Ste
     // An exported function takes its references along to another shell.
     assignments += words.size() == 1 ? fmt::format("export {}={}; ", variable, words[0])
                                      : fmt::format("{}=({}); ", variable, join(words, " "));
-    body += reference_to(variable, placeholder);
+    body += reference_to(variable, words.size() != 1, placeholder);
   }
   return assignments + body.append(script.substr(copied));
 }

@@ -16,6 +16,10 @@ bool is_package(std::string_view text) {
 
 std::string Label::text() const {
   std::string label;
+  if (package.starts_with('@')) {
+    const std::string_view module = module_of(package);
+    return label.append(module).append("//").append(path_below(package, module)).append(":").append(name);
+  }
   label.reserve(package.size() + name.size() + 3);
   label.append("//").append(package).append(":").append(name);
   return label;
@@ -50,8 +54,23 @@ bool is_name(std::string_view text) {
   });
 }
 
+std::string_view module_of(std::string_view path) {
+  return path.starts_with('@') ? path.substr(0, path.find('/')) : std::string_view();
+}
+
+bool starts_at_a_root(std::string_view text) {
+  return text.starts_with("//") || (text.starts_with('@') && is_name(module_of(text).substr(1)) &&
+                                    text.substr(module_of(text).size()).starts_with("//"));
+}
+
+std::string from_root(std::string_view text, std::string_view package) {
+  const std::string_view module = module_of(text.starts_with('@') ? text : package);
+  const std::string_view rest = text.substr(text.find("//") + 2);
+  return rest.empty() ? std::string(module) : join_path(module, rest);
+}
+
 bool looks_like_label(std::string_view text) {
-  return text.starts_with(':') || (text.starts_with("//") && contains(text, ":"));
+  return text.starts_with(':') || (starts_at_a_root(text) && contains(text, ":"));
 }
 
 std::optional<OutputLabel> parse_label(std::string_view text, std::string_view package) {
@@ -59,9 +78,8 @@ std::optional<OutputLabel> parse_label(std::string_view text, std::string_view p
     return std::nullopt;
   }
   const size_t colon = text.find(':');
-  if (colon > 0) {
-    package = text.substr(2, colon - 2);
-  }
+  const std::string named = colon > 0 ? from_root(text.substr(0, colon), package) : "";
+  package = colon > 0 ? named : package;
   const std::string_view rest = text.substr(colon + 1);
   const size_t hash = rest.find('#');
   OutputLabel parsed{{std::string(package), std::string(rest.substr(0, hash))}, {}};
@@ -82,8 +100,7 @@ std::optional<Pattern> parse_pattern(std::string_view text, std::string_view pac
     text.remove_suffix(4);
   }
   if (text == "..." || text.ends_with("/...")) {
-    const std::string folder =
-        text.starts_with("//") ? std::string(text.substr(2)) : join_path(package, text);
+    const std::string folder = starts_at_a_root(text) ? from_root(text, package) : join_path(package, text);
     const std::string top = normal_path(parent_path(folder));
     return is_package(top) ? std::optional(Pattern{Pattern::Scope::Tree, {top, {}}}) : std::nullopt;
   }

@@ -44,6 +44,15 @@ struct Pattern {
 /// Whether `text` matches [A-Za-z0-9_-]+.
 bool is_name(std::string_view text);
 
+// A module's packages and files have paths that start with `@NAME`, as if that were a folder of the root.
+
+/// That start; empty for a path of the workspace itself.
+std::string_view module_of(std::string_view path);
+/// Whether it starts with `//` or `@NAME//`.
+bool starts_at_a_root(std::string_view text);
+/// The path that such text means in `package`, where `//` is the root of its own module.
+std::string from_root(std::string_view text, std::string_view package);
+
 /// Whether a declared value is meant as a label rather than a path.
 bool looks_like_label(std::string_view text);
 

@@ -1,5 +1,6 @@
 #include "graph/manifest.h"
 
+#include <algorithm>
 #include <array>
 
 namespace mlbuild {
@@ -14,7 +15,7 @@ void Manifest::append_escaped(std::string_view piece, char end) {
   for (size_t at = 0; at < piece.size(); ++at) {
     const char letter = piece[at];
     if (letter == '\\' || letter == '\t' || letter == '\n' || letter == '\0') {
-      const size_t index = std::string_view("\\\t\n", 4).find(letter);
+      const size_t index = std::min<size_t>(std::string_view("\\\t\n").find(letter), 3);
       text_.append(piece.substr(start, at - start)).append({'\\', "\\tn0"[index]});
       start = at + 1;
     }

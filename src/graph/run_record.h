@@ -93,10 +93,12 @@ struct Result {
   bool observed = true;  ///< False if the host inputs were guessed from the command.
   Digest log;
   double seconds = 0;
+  std::vector<Fact> logged_params;  ///< What it told MLflow, sorted by name.
+  double cost = 0;                  ///< At its executor's price.
 
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
-                    self.seconds);
+                    self.seconds, self.logged_params, self.cost);
   }
 };
 

@@ -29,6 +29,7 @@ struct Input {
   std::string name;
   std::string path;                  ///< From the root, or absolute. Unused if there is a label.
   std::optional<OutputLabel> label;  ///< As declared.
+  std::string registered;            ///< NAME@VERSION, for a version in the registry.
   std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
   std::string at;                    ///< Where else it appears, from the root; may start with one `..`.
   bool absent = false;               ///< An optional input of a rule, not given.
@@ -64,12 +65,23 @@ struct Command {
   Location location;
 };
 
+/// One thing that a declared environment is made from.
+struct EnvironmentPart {
+  enum class Kind : uint8_t { Image, ImageFile, Dockerfile, Conda, Requirements, Curated, Base };
+
+  Kind kind = Kind::Image;
+  std::string text;  ///< A path from the root, an image's reference, a curated name, or a label.
+  Location location;
+
+  bool is_image() const { return kind <= Kind::Dockerfile; }
+};
+
 struct SweepPlan;
 
 /// A declaration with its rule, matrix and overrides applied. Lists of named things are sorted by name.
 struct Target {
-  enum class Kind { Command, Fetch, Sweep };
-  enum class Environment { Host, Trainer };
+  enum class Kind { Command, Fetch, Sweep, Environment };
+  enum class Environment { Host, Trainer, Declared };
 
   Label label;
   Location location;
@@ -94,6 +106,8 @@ struct Target {
   Strings tools;
   Strings caches;
   Environment environment = Environment::Host;
+  std::vector<EnvironmentPart> environment_parts;  ///< What is extended comes first.
+  std::string executor;                            ///< Empty for the build's.
   Resources resources;
   bool network = false;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,9 @@ struct Value {
   static Value of_integer(int64_t number);
   static Value of_float(double number);
   static Value of_boolean(bool truth);
+
+  /// Reads what `json` wrote.
+  static std::optional<Value> from_json(std::string_view json);
 
   bool is_number() const { return type == Type::Integer || type == Type::Float; }
   double number() const;

@@ -32,7 +32,8 @@ class Baselines::Reader {
       return std::nullopt;
     }
     const std::string status = last ? lineage_->status(*last) : "done";
-    return Baseline{lineage_->manifest(present ? *present : *last), status != "done" && status != "running"};
+    return Baseline{lineage_->manifest(present ? *present : *last),
+                    status != "done" && status != "running" && status != "queued"};
   }
 
   const std::string path_;

@@ -75,7 +75,8 @@ void Lineage::look_for_dead_builds() {
 }
 
 std::string Lineage::true_status(const std::string& recorded, int64_t build) const {
-  const bool died = recorded == "running" && std::ranges::find(dead_builds_, build) != dead_builds_.end();
+  const bool died = (recorded == "running" || recorded == "queued") &&
+                    std::ranges::find(dead_builds_, build) != dead_builds_.end();
   return died ? "lost" : recorded;
 }
 
@@ -165,6 +166,11 @@ std::string Lineage::status(RunNumber number) {
   int64_t build = 0;
   database_.query("SELECT status, build FROM run WHERE number = ?", {number}).next(recorded, build);
   return true_status(recorded, build);
+}
+
+std::string Lineage::build_status(int64_t build) {
+  return true_status(
+      database_.value<std::string>("SELECT status FROM build WHERE number = ?", {build}).value_or(""), build);
 }
 
 std::string Lineage::manifest(RunNumber number) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/run_record.h"
-#include "lineage/sqlite.h"
+#include "os/sqlite.h"
 
 namespace mlbuild {
 
@@ -55,6 +55,8 @@ class Lineage {
   StoredRun run(RunNumber number);
 
   std::string status(RunNumber number);
+  /// Empty if there is no such build.
+  std::string build_status(int64_t build);
   std::string manifest(RunNumber number);
   Metrics history(RunNumber number);
   HostInputs host_inputs(const Digest& set);

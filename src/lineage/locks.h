@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "lineage/sqlite.h"
 #include "os/lock.h"
+#include "os/sqlite.h"
 
 // Kernel locks in a file beside the database: slot 0 for its set-up, and slot N while build N lives.
 namespace mlbuild {
@@ -14,6 +14,11 @@ FileLock lock_lineage_setup(const std::string& database);
 
 /// Take it before the build's row is committed, and keep it until its end is.
 FileLock lock_live_build(const std::string& database, int64_t build);
+
+/// A build stops when this file appears, from whichever host.
+inline std::string cancel_request_file(const std::string& database, int64_t build) {
+  return database + "-cancel-" + std::to_string(build);
+}
 
 /// The builds that were recorded as running and then found without a process. One of them may have ended
 /// properly in between, so only what is still running when read afterwards is lost.

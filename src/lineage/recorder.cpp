@@ -1,10 +1,13 @@
 #include "lineage/recorder.h"
 
+#include <unistd.h>
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <exception>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -33,7 +36,7 @@ void end_build(sqlite::Database& database, int64_t build, const BuildEnd& end) {
 }
 
 void give_up_runs(sqlite::Database& database, int64_t build) {
-  database.run("UPDATE run SET status = 'lost' WHERE status = 'running' AND build = ?", {build});
+  database.run("UPDATE run SET status = 'lost' WHERE status IN ('queued', 'running') AND build = ?", {build});
 }
 
 }  // namespace
@@ -66,6 +69,8 @@ class Recorder::Writer {
     }
   }
 
+  int64_t wait_for_number() { return number_.get(); }
+
   /// For after `stop`.
   int64_t build() const {
     if (error_) {
@@ -80,11 +85,18 @@ class Recorder::Writer {
     std::vector<Change> batch;
     std::optional<BuildEnd> end;
     try_to_write(batch, end);
+    if (error_) {
+      numbered_.set_exception(error_);
+    } else {
+      numbered_.set_value(build_);
+    }
     while (!end) {
       std::unique_lock lock(mutex_);
       // The pause gathers a batch, and gives other builds their turn.
       woken_.wait_for(lock, error_ ? 1000ms : 10ms, [this] { return end_.has_value(); });
-      woken_.wait(lock, [this] { return end_ || error_ || !queue_.empty(); });
+      do {
+        look_for_cancellation();
+      } while (!woken_.wait_for(lock, 200ms, [this] { return end_ || error_ || !queue_.empty(); }));
       std::ranges::move(queue_, std::back_inserter(batch));
       queue_.clear();
       end = end_;
@@ -92,6 +104,12 @@ class Recorder::Writer {
       try_to_write(batch, end);
     }
     close();
+  }
+
+  void look_for_cancellation() const {
+    if (build_ != 0 && unlink(cancel_request_file(path_, build_).c_str()) == 0) {
+      kill(getpid(), SIGTERM);
+    }
   }
 
   /// A batch that fails stays for the next try, as a full disk may have room again by then.
@@ -161,6 +179,8 @@ class Recorder::Writer {
   std::condition_variable woken_;
   std::vector<Change> queue_;
   std::optional<BuildEnd> end_;
+  std::promise<int64_t> numbered_;
+  std::shared_future<int64_t> number_ = numbered_.get_future();
 
   // The thread's own, until it is joined.
   std::optional<sqlite::Database> database_;
@@ -204,6 +224,10 @@ void Recorder::outputs_placed(std::string label, std::string run) {
     database.run("REPLACE INTO placement VALUES (?, ?)", {label, run});
     return false;
   });
+}
+
+int64_t Recorder::number() {
+  return writer_->wait_for_number();
 }
 
 int64_t Recorder::finish(const BuildEnd& end) {

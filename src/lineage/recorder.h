@@ -35,7 +35,8 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  /// A step began. The record has its id, label, manifest, reasons, inputs and start.
+  /// A step was queued or began, as its status says. The record has its id, label, manifest, reasons, inputs
+  /// and start.
   void run_started(RunRecord record);
 
   /// It ended, well or not.
@@ -46,6 +47,9 @@ class Recorder {
 
   /// The outputs of `label` in mlbuild-out now come from that run, which may have had another label.
   void outputs_placed(std::string label, std::string run);
+
+  /// Waits until the build has its number. Throws if it could not be recorded.
+  int64_t number();
 
   /// Waits until all is written, and returns the build's number. Throws if something could not be.
   int64_t finish(const BuildEnd& end);

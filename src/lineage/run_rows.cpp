@@ -60,6 +60,13 @@ void write_description(Database& database, int64_t run, const RunRecord& record)
                 text_or_null(record.git.commit), text_or_null(record.git.branch),
                 text_or_null(record.git.state), result.key.digest, result.log, result.host_inputs,
                 static_cast<int64_t>(result.observed), record.manifest});
+  for (const Fact& param : result.logged_params) {
+    // MLflow keeps every value as text. A declared param of the same name replaces it.
+    static const std::string sql =
+        "REPLACE INTO param VALUES (?1, ?2, iif(json_valid(?3), ?3, json_quote(?3)), " +
+        param_value_sql("?3") + ")";
+    database.run(sql, {run, param.name, param.value});
+  }
   write_params(database, run, record.manifest);
   write_each(record.reasons, [&](int64_t position, const std::string& reason) {
     database.run("REPLACE INTO reason VALUES (?, ?, ?)", {run, position, reason});
@@ -149,6 +156,8 @@ void write_started_run(Database& database, const RunOwner& owner, const RunRecor
     write_owner(database, run, owner);
     write_description(database, run, record);
   }
+  database.run("UPDATE run SET status = ? WHERE id = ? AND status IN ('queued', 'running')",
+               {std::string_view(record.status == "queued" ? "queued" : "running"), record.result.run});
 }
 
 void write_ended_run(Database& database, const RunOwner& owner, const RunDetails& details) {
@@ -158,7 +167,7 @@ void write_ended_run(Database& database, const RunOwner& owner, const RunDetails
 bool write_found_run(Database& database, const RunDetails& details) {
   const auto status =
       database.value<std::string>("SELECT status FROM run WHERE id = ?", {details.record.result.run});
-  if (status && status != "running" && status != "lost") {
+  if (status && status != "running" && status != "queued" && status != "lost") {
     return false;
   }
   write_whole_run(database, details);

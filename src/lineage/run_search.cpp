@@ -95,7 +95,8 @@ class SearchQuery {
       const std::string itself = "label = " + text(pattern.label.text());
       return itself + " OR " + label_starts_with(pattern.label.text() + "[");
     }
-    const std::string package = "//" + pattern.label.package;
+    std::string package = Label{pattern.label.package, ""}.text();
+    package.pop_back();
     if (pattern.scope == Pattern::Scope::Tree && pattern.label.package.empty()) {
       return "1";
     }
@@ -108,7 +109,7 @@ class SearchQuery {
     if (dead_builds.empty()) {
       return "status = " + text(status);
     }
-    return fmt::format("iif(status = 'running' AND build IN ({}), 'lost', status) = {}",
+    return fmt::format("iif(status IN ('queued', 'running') AND build IN ({}), 'lost', status) = {}",
                        fmt::join(dead_builds, ", "), text(status));
   }
 

@@ -23,7 +23,7 @@ CREATE TABLE run (
   number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, label TEXT NOT NULL, status TEXT NOT NULL,
   build INTEGER, experiment TEXT, started_ms INTEGER NOT NULL, seconds REAL);
 CREATE INDEX run_by_label ON run (label);
-CREATE INDEX run_running ON run (build) WHERE status = 'running';
+CREATE INDEX run_running ON run (build) WHERE status IN ('queued', 'running');
 
 CREATE TABLE run_detail (
   run INTEGER PRIMARY KEY, error TEXT, user TEXT, host TEXT, git_commit TEXT, git_branch TEXT, git_state TEXT,

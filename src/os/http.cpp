@@ -2,6 +2,8 @@
 
 #include <curl/curl.h>
 
+#include <fmt/format.h>
+#include <unistd.h>
 #include <array>
 #include <charconv>
 #include <exception>
@@ -10,6 +12,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "os/files.h"
+#include "os/interrupt.h"
 #include "os/machine.h"
 #include "os/shared_library.h"
 
@@ -29,9 +32,11 @@ const SharedLibrary& library() {
 
 /// Exceptions must not pass through curl, so callbacks keep them here.
 struct Transfer {
-  const std::string& path;
-  const TransferProgress& progress;
-  Descriptor file;
+  const HttpRequest& request;
+  HttpResponse response;
+  Descriptor answer_file;
+  Descriptor body_file;
+  uint64_t sent = 0;
   std::exception_ptr error;
 
   bool attempt(const std::function<void()>& work) {
@@ -45,13 +50,50 @@ struct Transfer {
 };
 
 size_t on_bytes(char* bytes, size_t /*one*/, size_t size, void* context) {
+  constexpr size_t kLargestBody = 1 << 20;
   auto& transfer = *static_cast<Transfer*>(context);
-  return transfer.attempt([&] { write_all(transfer.file, {bytes, size}, transfer.path); }) ? size : 0;
+  if (!transfer.answer_file) {
+    transfer.response.body.append(bytes, transfer.response.body.size() < kLargestBody ? size : 0);
+    return size;
+  }
+  return transfer.attempt([&] { write_all(transfer.answer_file, {bytes, size}, transfer.request.save_to); })
+             ? size
+             : 0;
+}
+
+size_t on_header(char* bytes, size_t /*one*/, size_t size, void* context) {
+  constexpr std::string_view kName = "etag:";
+  const std::string_view line(bytes, size);
+  if (lowercase(line).starts_with(kName)) {
+    static_cast<Transfer*>(context)->response.etag = trim(line.substr(kName.size()));
+  }
+  return size;
+}
+
+size_t on_room(char* bytes, size_t /*one*/, size_t room, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const ssize_t size = pread(transfer.body_file.get(), bytes,
+                             std::min<uint64_t>(room, transfer.request.body_size - transfer.sent),
+                             static_cast<off_t>(transfer.request.body_offset + transfer.sent));
+  transfer.sent += std::max<ssize_t>(size, 0);
+  return size < 0 ? CURL_READFUNC_ABORT : size;
+}
+
+int on_seek(void* context, curl_off_t offset, int /*origin*/) {
+  static_cast<Transfer*>(context)->sent = offset;
+  return CURL_SEEKFUNC_OK;
 }
 
 int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*up*/, curl_off_t /*sent*/) {
   auto& transfer = *static_cast<Transfer*>(context);
-  return transfer.attempt([&] { transfer.progress(done, total); }) ? 0 : 1;
+  const auto tell = [&] {
+    if (transfer.request.progress) {
+      transfer.request.progress(done, total);
+    } else if (transfer.body_file) {
+      throw_if_interrupted();
+    }
+  };
+  return transfer.attempt(tell) ? 0 : 1;
 }
 
 bool is_transient(CURLcode code, long status) {
@@ -65,16 +107,50 @@ bool is_transient(CURLcode code, long status) {
 
 }  // namespace
 
-TransferResult download(const std::string& url, const std::string& path, const TransferProgress& progress) {
-  Transfer transfer{path, progress, open_file(path, O_WRONLY | O_CREAT | O_TRUNC), {}};
+HttpResponse send_request(const HttpRequest& request) {
+  Transfer transfer{request};
+  transfer.answer_file =
+      request.save_to.empty() ? Descriptor() : open_file(request.save_to, O_WRONLY | O_CREAT | O_TRUNC);
   std::array<char, CURL_ERROR_SIZE> message{};
-  const std::unique_ptr<CURL, void (*)(CURL*)> handle(CURL_CALL(curl_easy_init)(),
-                                                      CURL_CALL(curl_easy_cleanup));
+  // A handle keeps its connections for the thread's next request.
+  thread_local const std::unique_ptr<CURL, void (*)(CURL*)> handle(CURL_CALL(curl_easy_init)(),
+                                                                   CURL_CALL(curl_easy_cleanup));
+  const std::unique_ptr<CURL, void (*)(CURL*)> options(handle.get(), CURL_CALL(curl_easy_reset));
   const auto set = [&](CURLoption option, auto value) {
     CURL_CALL(curl_easy_setopt)(handle.get(), option, value);
   };
-
-  set(CURLOPT_URL, url.c_str());
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, CURL_CALL(curl_slist_free_all));
+  for (const std::string& header : request.headers) {
+    headers.reset(CURL_CALL(curl_slist_append)(headers.release(), header.c_str()));
+  }
+  set(CURLOPT_HTTPHEADER, headers.get());
+  set(CURLOPT_URL, request.url.c_str());
+  if (!request.body_file.empty()) {
+    transfer.body_file = open_file(request.body_file, O_RDONLY);
+    set(CURLOPT_UPLOAD, 1L);
+    set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request.body_size));
+    set(CURLOPT_READFUNCTION, on_room);
+    set(CURLOPT_READDATA, &transfer);
+    set(CURLOPT_SEEKFUNCTION, on_seek);
+    set(CURLOPT_SEEKDATA, &transfer);
+  } else if (request.method == "POST") {
+    set(CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
+    set(CURLOPT_POSTFIELDS, request.body.c_str());
+  } else if (request.method == "HEAD") {
+    set(CURLOPT_NOBODY, 1L);
+  } else if (request.method != "GET") {
+    set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  }
+  if (request.credentials.empty()) {
+    set(CURLOPT_NETRC, static_cast<long>(CURL_NETRC_OPTIONAL));
+  } else {
+    set(CURLOPT_USERPWD, request.credentials.c_str());
+  }
+  if (!request.aws_region.empty()) {
+    set(CURLOPT_AWS_SIGV4, ("aws:amz:" + request.aws_region + ":s3").c_str());
+  }
+  set(CURLOPT_HEADERFUNCTION, on_header);
+  set(CURLOPT_HEADERDATA, &transfer);
   set(CURLOPT_PROTOCOLS_STR, "https,http,file");
   set(CURLOPT_REDIR_PROTOCOLS_STR, "https,http");
   set(CURLOPT_FOLLOWLOCATION, 1L);
@@ -82,9 +158,9 @@ TransferResult download(const std::string& url, const std::string& path, const T
   set(CURLOPT_FAILONERROR, 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "mlbuild");
-  set(CURLOPT_CONNECTTIMEOUT, 30L);
-  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(CURLOPT_LOW_SPEED_TIME, 120L);
+  set(CURLOPT_CONNECTTIMEOUT, request.patience_seconds);
+  set(CURLOPT_LOW_SPEED_LIMIT, 1000L);
+  set(CURLOPT_LOW_SPEED_TIME, request.patience_seconds);
   set(CURLOPT_ERRORBUFFER, message.data());
   set(CURLOPT_WRITEFUNCTION, on_bytes);
   set(CURLOPT_WRITEDATA, &transfer);
@@ -101,12 +177,24 @@ TransferResult download(const std::string& url, const std::string& path, const T
   if (transfer.error) {
     std::rethrow_exception(transfer.error);
   }
-  if (code == CURLE_OK) {
-    return {};
+  HttpResponse& response = transfer.response;
+  CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
+  if (code != CURLE_OK) {
+    response.error = message[0] != 0 ? message.data() : CURL_CALL(curl_easy_strerror)(code);
+    response.transient = is_transient(code, response.status);
+    response.timed_out = code == CURLE_OPERATION_TIMEDOUT;
   }
-  long status = 0;
-  CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RESPONSE_CODE, &status);
-  return {message[0] != 0 ? message.data() : CURL_CALL(curl_easy_strerror)(code), is_transient(code, status)};
+  return std::move(response);
+}
+
+std::string url_escaped(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    const bool is_plain =
+        std::isalnum(static_cast<unsigned char>(letter)) != 0 || contains("-._~/", {&letter, 1});
+    escaped += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+  }
+  return escaped;
 }
 
 std::string url_file_name(const std::string& url) {

@@ -4,24 +4,50 @@
 #include <functional>
 #include <string>
 
+#include "base/text.h"
+
 namespace mlbuild {
 
 /// Bytes so far, and bytes in all (0 if unknown). It may throw to end the transfer.
 using TransferProgress = std::function<void(uint64_t, uint64_t)>;
 
-struct TransferResult {
-  std::string error;       ///< Empty on success.
-  bool transient = false;  ///< Whether another try might go better.
+struct HttpRequest {
+  std::string url;  ///< https, http or file.
+  std::string method = "GET";
+  Strings headers;
+  std::string credentials;  ///< USER:PASSWORD, or the keys to sign with.
+  std::string aws_region;   ///< Set to have it signed for S3.
+
+  std::string body;
+  std::string body_file;  ///< In place of `body`: `body_size` bytes of this file, from `body_offset`.
+  uint64_t body_offset = 0;
+  uint64_t body_size = 0;
+
+  std::string save_to;  ///< A file for the answer, in place of the response's `body`.
+  TransferProgress progress;
+  long patience_seconds = 60;  ///< For a connection, and for the next byte.
 };
 
-/// Copies an https, http or file URL to `path`, following redirects and the usual proxy and
-/// certificate variables. Trouble at the far end is in the result; trouble here is thrown.
-TransferResult download(const std::string& url, const std::string& path, const TransferProgress& progress);
+struct HttpResponse {
+  long status = 0;
+  std::string error;       ///< Empty on success.
+  bool transient = false;  ///< Whether another try might go better.
+  bool timed_out = false;
+  std::string body;
+  std::string etag;
+};
+
+/// Follows redirects and the usual proxy and certificate variables. Trouble at the far end is in the
+/// response; trouble here is thrown.
+HttpResponse send_request(const HttpRequest& request);
 
 /// The last part of the URL's path, with its escapes decoded.
 std::string url_file_name(const std::string& url);
 
 /// The URL without a password or query, either of which may be a credential.
 std::string url_for_display(const std::string& url);
+
+/// With all but letters, digits, `-._~` and `/` escaped.
+std::string url_escaped(std::string_view text);
 
 }  // namespace mlbuild

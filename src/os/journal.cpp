@@ -37,6 +37,10 @@ std::string_view whole_row(const char* row) {
   return {row, kRowHeader + read_as<uint32_t>(row + sizeof(Digest))};
 }
 
+const char* start_of(std::string_view bytes) {
+  return &bytes.front();
+}
+
 std::string frame(std::string_view rows, size_t count) {
   std::string bytes;
   append_raw(bytes, FrameHeader{rows.size(), count, Digest::of(rows)});
@@ -99,16 +103,16 @@ void Journal::load() {
 
   std::string_view rest = mapped_;
   while (rest.size() >= sizeof(FrameHeader)) {
-    const auto header = read_as<FrameHeader>(rest.data());
+    const auto header = read_as<FrameHeader>(start_of(rest));
     std::string_view rows = rest.substr(sizeof(FrameHeader), header.size);
     if (rows.size() != header.size || header.rows > rows.size() || Digest::of(rows) != header.digest) {
       break;
     }
     rest.remove_prefix(sizeof(FrameHeader) + rows.size());
     saved_.reserve(saved_.size() + header.rows);
-    while (rows.size() >= kRowHeader && whole_row(rows.data()).size() <= rows.size()) {
-      saved_.insert(rows.data());
-      rows.remove_prefix(whole_row(rows.data()).size());
+    while (rows.size() >= kRowHeader && whole_row(start_of(rows)).size() <= rows.size()) {
+      saved_.insert(start_of(rows));
+      rows.remove_prefix(whole_row(start_of(rows)).size());
       ++rows_in_file_;
     }
   }

@@ -15,7 +15,9 @@
 
 namespace mlbuild {
 
-std::string sha256_of_file(const std::string& path) {
+namespace {
+
+std::string sha256_of_chunks(const std::function<void(const ByteSink&)>& read) {
   static const SharedLibrary library(MLBUILD_LIBCRYPTO);
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(CRYPTO(EVP_MD_CTX_new)(),
                                                                    CRYPTO(EVP_MD_CTX_free));
@@ -23,7 +25,7 @@ std::string sha256_of_file(const std::string& path) {
     throw failure("OpenSSL offers no SHA-256");
   }
   const auto update = CRYPTO(EVP_DigestUpdate);
-  read_chunks(open_file(path, O_RDONLY), path, [&](std::string_view chunk) {
+  read([&](std::string_view chunk) {
     throw_if_interrupted();
     update(context.get(), chunk.data(), chunk.size());
   });
@@ -35,6 +37,16 @@ std::string sha256_of_file(const std::string& path) {
     hex += fmt::format("{:02x}", byte);
   }
   return hex;
+}
+
+}  // namespace
+
+std::string sha256_of_file(const std::string& path) {
+  return sha256_of_chunks([&](const ByteSink& sink) { read_chunks(open_file(path, O_RDONLY), path, sink); });
+}
+
+std::string sha256_of(std::string_view bytes) {
+  return sha256_of_chunks([&](const ByteSink& sink) { sink(bytes); });
 }
 
 }  // namespace mlbuild

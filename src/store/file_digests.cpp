@@ -36,7 +36,8 @@ Digest hash_chunks(const Descriptor& file, std::string_view name, const ByteSink
   read_chunks(file, name, [&](std::string_view chunk) {
     // Only a long read is cut short: after an interrupt, a step's inputs are still checked for its
     // checkpoint.
-    if ((size += chunk.size()) > kLongRead) {
+    size += chunk.size();
+    if (size > kLongRead) {
       throw_if_interrupted();
     }
     hasher.update(chunk);

@@ -8,6 +8,8 @@
 #include <limits>
 #include <unordered_map>
 
+#include "base/encoding.h"
+#include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/files.h"
@@ -47,10 +49,13 @@ class Collector {
     in_use_since_ =
         ScratchFolder::sweep(layout_.area("in-progress")).value_or(std::numeric_limits<int64_t>::max());
     list_blobs();
+    keep_registered();
     list_results(read_uses());
     list_folders("checkpoints", "unfinished checkpoint ");
     list_folders("failed", "folder of the failed run ");
     list_folders("named-caches", "cache ");
+    list_folders("environments", "environment ");
+    list_folders("shared", "notes on the shared cache ");
     for (const auto& [digest, blob] : blobs_) {
       if (!blob.named || blob.written_ns >= in_use_since_) {
         // A blob that nothing names is of least worth, whatever its age.
@@ -72,6 +77,24 @@ class Collector {
       const FileStatus status = link_status_of(path);
       blobs_[digest] = {status.size, status.modified_ns};
     });
+  }
+
+  void keep_registered() {
+    for (const FolderEntry& entry : list_folder(layout_.area("registered"))) {
+      const std::string path = join_path(layout_.area("registered"), entry.name);
+      const std::optional<std::vector<Digest>> digests =
+          unseal<std::vector<Digest>>(try_read_file(path).value_or(""));
+      if (!digests && !contains(entry.name, ".")) {
+        throw failure(printable(path) + " is damaged, so gc cannot tell what is registered",
+                      "`mlbuild model get` of each version writes it anew");
+      }
+      for (const Digest& digest : digests.value_or(std::vector<Digest>())) {
+        if (const auto blob = blobs_.find(digest); blob != blobs_.end() && !blob->second.kept) {
+          blob->second.kept = blob->second.named = true;
+          report_.kept += blob->second.size;
+        }
+      }
+    }
   }
 
   Uses read_uses() const {

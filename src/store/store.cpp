@@ -104,6 +104,16 @@ bool Store::put_copy(const std::string& path, const Digest& digest, Shelf shelf)
   return true;
 }
 
+bool Store::put_draft(const std::string& draft, const Digest& digest) {
+  if (hash_file(open_file(draft, O_RDONLY), draft) != digest) {
+    remove_tree(draft);
+    return false;
+  }
+  chmod(draft.c_str(), kReadOnly);
+  install(draft, layout_.blob(digest), false);
+  return true;
+}
+
 void Store::put_moved(const std::string& path, const Scan& scan, bool sync) {
   const auto move_file = [&](const std::string& file, const Digest& digest) {
     // A file with other names could be changed through them, from a named cache for example.
@@ -240,7 +250,7 @@ void Store::discard(const RunRecord& record) {
   }
 }
 
-void Store::note_uses(std::vector<ActionKey> keys) noexcept {
+void Store::note_uses(const std::vector<ActionKey>& keys) noexcept {
   if (keys.empty()) {
     return;
   }

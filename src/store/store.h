@@ -40,8 +40,13 @@ class Store {
   /// Stores a copy of a file, unless the store has it. Says whether it is there now.
   bool put_copy(const std::string& path, const Digest& digest, Shelf shelf = Shelf::Blobs);
 
+  /// Moves a file of the scratch folder in, if it has that digest.
+  bool put_draft(const std::string& draft, const Digest& digest);
   /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.
   void put_moved(const std::string& path, const Scan& scan, bool sync);
+
+  /// Whether it is there and sound.
+  bool has_blob(const Digest& digest) { return has_sound(layout_.blob(digest), digest); }
 
   /// These give nothing for a blob that is missing or damaged.
   std::optional<std::string> get_bytes(const Digest& digest);
@@ -68,7 +73,7 @@ class Store {
   void discard(const RunRecord& record);
 
   /// Tells gc that these results were used without being read.
-  void note_uses(std::vector<ActionKey> keys) noexcept;
+  void note_uses(const std::vector<ActionKey>& keys) noexcept;
 
  private:
   std::string shelf_path(const Digest& digest, Shelf shelf) const;

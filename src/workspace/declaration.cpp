@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/scrape.h"
+#include "workspace/environment_declaration.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {
@@ -19,14 +20,6 @@ struct Reading {
   Target& target;
   std::vector<Named<Value>>& matrix;
 };
-
-/// A declared path as one from the root, or an absolute one.
-std::string resolve_path(std::string_view text, std::string_view package) {
-  if (text.starts_with("//")) {
-    return normal_path(text.substr(2));
-  }
-  return normal_path(text.starts_with('/') ? std::string(text) : join_path(package, text));
-}
 
 void read_command(const Reading& in) {
   Command& command = in.target.command;
@@ -165,23 +158,6 @@ void read_tools(const Reading& in) {
   sort_unique(in.target.tools);
 }
 
-void read_environment(const Reading& in) {
-  const Value value = in.setting.value();
-  const Value* builtin = value.find("builtin");
-  if (builtin == nullptr || builtin->text != "torch" || value.keys.size() != 1) {
-    throw in.setting.error(
-        "must be { builtin = \"torch\" }, the only one that this version can provide",
-        "leave it out to use the programs on your PATH, such as an activated conda environment");
-  }
-  in.target.environment = Target::Environment::Trainer;
-}
-
-void read_executor(const Reading& in) {
-  if (in.setting.string() != "local") {
-    throw in.setting.error("must be \"local\", the only one that this version has");
-  }
-}
-
 void read_resources(const Reading& in) {
   for (const auto& [key, node] : in.setting.table_of(resource_names())) {
     const Setting entry = in.setting.part(node, key.str());
@@ -245,7 +221,7 @@ constexpr std::array kReaders{
     KeyReader{"pass_env", [](const Reading& in) { in.target.pass_env = read_variable_names(in); }},
     KeyReader{"secrets", [](const Reading& in) { in.target.secrets = read_variable_names(in); }},
     KeyReader{"tools", read_tools},
-    KeyReader{"environment", read_environment},
+    KeyReader{"environment", [](const Reading& in) { read_environment(in.setting, in.package, in.target); }},
     KeyReader{"resources", read_resources},
     KeyReader{"network", [](const Reading& in) { in.target.network = in.setting.boolean(); }},
     KeyReader{"caches", read_caches},
@@ -257,11 +233,18 @@ constexpr std::array kReaders{
     KeyReader{"retries", [](const Reading& in) { in.target.retries = in.setting.integer(0); }},
     KeyReader{"cache", [](const Reading& in) { in.target.cache = in.setting.boolean(); }},
     KeyReader{"manual", [](const Reading& in) { in.target.manual = in.setting.boolean(); }},
-    KeyReader{"executor", read_executor},
+    KeyReader{"executor", [](const Reading& in) { in.target.executor = in.setting.string(); }},
     KeyReader{"description", [](const Reading& in) { in.target.description = in.setting.string(); }},
 };
 
 }  // namespace
+
+std::string resolve_path(std::string_view text, std::string_view package) {
+  if (starts_at_a_root(text)) {
+    return normal_path(from_root(text, package));
+  }
+  return normal_path(text.starts_with('/') ? std::string(text) : join_path(package, text));
+}
 
 const Strings& declaration_keys() {
   static const Strings keys = [] {
@@ -296,9 +279,15 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
   if (text.empty()) {
     throw refuse("which names nothing", "give a path or a label");
   }
-  if (text.starts_with("registry:") || (text.starts_with('@') && contains(text, "//"))) {
-    throw refuse("and this version has no registry or modules",
-                 "for a file of that name, start the path with ./");
+  input.registered = text.starts_with("registry:") ? text.substr(text.find(':') + 1) : "";
+  if (text.starts_with("registry:")) {
+    const size_t at = input.registered.find('@');
+    if (at == std::string::npos || !is_name(input.registered.substr(0, at)) ||
+        !is_name(input.registered.substr(at + 1))) {
+      throw refuse("which is not a registered version",
+                   "one looks like registry:NAME@3, or registry:NAME@production");
+    }
+    return;
   }
   if (!looks_like_label(text)) {
     input.path = resolve_path(text, package);

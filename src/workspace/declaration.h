@@ -24,6 +24,9 @@ const Strings& declaration_keys();
 bool apply_key(std::string_view key, const Setting& setting, std::string_view package,
                Declaration& declaration);
 
+/// A declared path as one from the root, or an absolute one.
+std::string resolve_path(std::string_view text, std::string_view package);
+
 /// Points `input` at a path or label.
 void set_input_source(Input& input, const std::string& text, std::string_view package,
                       std::string_view owner);

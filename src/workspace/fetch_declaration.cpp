@@ -32,9 +32,9 @@ void settle_fetch(Target& target) {
       throw refuse(urls->location, "urls is empty");
     }
     for (const Value& url : urls->value.items) {
-      if (!url.text.starts_with("https://") && !url.text.starts_with("http://") &&
-          !url.text.starts_with("file://")) {
-        throw refuse(urls->location, quote(url.text) + " is not an https://, http:// or file:// URL");
+      if (!contains(Strings{"https://", "http://", "file://", "s3://", "gs://"},
+                    url.text.substr(0, url.text.find(':') + 3))) {
+        throw refuse(urls->location, quote(url.text) + " is not an https, http, file, s3 or gs URL");
       }
     }
   }

@@ -1,40 +1,17 @@
 #include "workspace/git.h"
 
-#include <git2.h>
-
 #include <algorithm>
 #include <memory>
 
 #include "base/error.h"
 #include "base/path.h"
 #include "os/files.h"
-#include "os/shared_library.h"
-
-#define GIT(name) MLBUILD_IMPORT(library(), git_##name)
+#include "workspace/libgit2.h"
 
 namespace mlbuild {
 namespace {
 
-const SharedLibrary& library() {
-  static const SharedLibrary loaded = [] {
-    const SharedLibrary git(MLBUILD_LIBGIT2);
-    MLBUILD_IMPORT(git, git_libgit2_init)();
-    // CI checkouts often belong to another user. Only reading happens here, and no hook is run.
-    MLBUILD_IMPORT(git, git_libgit2_opts)(GIT_OPT_SET_OWNER_VALIDATION, 0);
-    return git;
-  }();
-  return loaded;
-}
-
-template <class T>
-using Handle = std::unique_ptr<T, void (*)(T*)>;
-
-/// Calls a libgit2 function that makes an object. The handle is null if it failed.
-template <class T, class... Parameters, class... Arguments>
-Handle<T> make(int (*create)(T**, Parameters...), void (*release)(T*), Arguments... arguments) {
-  T* object = nullptr;
-  return {create(&object, arguments...) == 0 ? object : nullptr, release};
-}
+using libgit2::make;
 
 /// Spares a workspace without a repository the time to load the library.
 bool has_repository(std::string folder) {

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/parallel.h"
+#include "workspace/environment_declaration.h"
 #include "workspace/sources.h"
 #include "workspace/sweep_declaration.h"
 
@@ -56,6 +57,11 @@ class Loader {
       if (entry.target.kind == Target::Kind::Sweep && !stops) {
         settle_sweep(entry, packages_);
       }
+      if (!stops) {
+        expand_environment(entry.target, packages_);
+      }
+      // An environment is made when a step needs it, so a pattern does not ask for it.
+      entry.is_template = entry.is_template || entry.target.kind == Target::Kind::Environment;
       path_.push_back({&entry, stops ? entry.target.inputs.size() : 0});
       entry.needs_manual = entry.target.manual;
     };
@@ -140,6 +146,14 @@ class Loader {
     }
     if (entry.rule != nullptr) {
       entry.rule->require_complete(entry.target);
+    }
+    for (const EnvironmentPart& part : entry.target.environment_parts) {
+      const bool is_path =
+          part.kind != EnvironmentPart::Kind::Image && part.kind != EnvironmentPart::Kind::Curated;
+      if (is_path && !status_of(workspace_.on_disk(part.text)).exists()) {
+        throw declaration_error(
+            part.location, fmt::format("{}: {} does not exist", entry.target.label.text(), quote(part.text)));
+      }
     }
     resolve_sources(entry.target, packages_.at(entry.target.label.package), workspace_);
     packages_.require_own_output_folder(entry.target);

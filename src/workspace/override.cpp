@@ -26,7 +26,8 @@ std::string text_of(const Override& given) {
 
 void set_param(const Override& given, const std::string& name, Declaration& declaration, const Rule* rule) {
   Target& target = declaration.target;
-  Strings known = rule != nullptr ? names_of(rule->params) : names_of(target.params);
+  Strings known =
+      rule != nullptr && !rule->takes_any_param ? names_of(rule->params) : names_of(target.params);
   for (const Named<Value>& axis : declaration.matrix) {
     known.push_back(axis.name);
   }
@@ -61,8 +62,8 @@ void set_input(const Override& given, const std::string& name, Target& target, c
 
   // A path means what it would in the BUILD file. If nothing is there, it may be one that the shell
   // completed.
-  const bool relative = !input->label && !text.starts_with('/');
-  if (relative && !status_of(join_path(workspace.root, input->path)).exists() && status_of(text).exists()) {
+  const bool relative = !input->label && input->registered.empty() && !text.starts_with('/');
+  if (relative && !status_of(workspace.on_disk(input->path)).exists() && status_of(text).exists()) {
     const std::string path = absolute_path(text);
     input->path = is_within(path, workspace.root) ? std::string(path_below(path, workspace.root)) : path;
   }

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/path.h"
 #include "graph/command.h"
+#include "workspace/environment_declaration.h"
 #include "workspace/fetch_declaration.h"
 #include "workspace/toml_file.h"
 
@@ -105,6 +106,8 @@ void check_target(Target& target, const Rule* rule) {
   }
   if (target.kind == Target::Kind::Fetch) {
     settle_fetch(target);
+  } else if (target.kind == Target::Kind::Environment) {
+    settle_environment(target);
   }
   const Named<Value>* grown = find_named(target.params, target.grows);
   if (!target.grows.empty() && (grown == nullptr || !grown->value.is_number())) {
@@ -143,7 +146,7 @@ Strings Package::declared_names() const {
 
 void Package::load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides) {
   const std::string name = build_file_name(workspace, path);
-  const toml::table document = read_toml(join_path(workspace.top, name), name);
+  const toml::table document = read_toml(workspace.on_disk(join_path(path, "BUILD.toml")), name);
   targets.reserve(document.size());
   for (const auto& [key, node] : document) {
     if (key == "rules") {
@@ -172,6 +175,13 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
 
     const auto add = [&](Target& target) {
       check_target(target, rule);
+      if (!target.executor.empty() && target.executor != "local" &&
+          find_named(workspace.executors, target.executor) == nullptr) {
+        throw declaration_error(
+            target.location,
+            fmt::format("{}: workspace.toml has no executor {}", label.text(), quote(target.executor)),
+            choice_hint(target.executor, names_of(workspace.executors)));
+      }
       targets.push_back({std::move(target), rule});
     };
     if (declaration.matrix.empty()) {

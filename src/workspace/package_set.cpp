@@ -35,7 +35,7 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
   for (Strings level{folder}; !level.empty();) {
     std::vector<std::vector<FolderEntry>> listings(level.size());
     parallel_for(level.size(), kBatch, [&](size_t i) {
-      const std::string path = join_path(workspace_.root, level[i]);
+      const std::string path = workspace_.on_disk(level[i]);
       listings[i] = path == store ? std::vector<FolderEntry>() : list_if_allowed(path);
       if (!has_entry(listings[i], "BUILD.toml")) {
         std::erase_if(listings[i], [](const FolderEntry& entry) {
@@ -46,12 +46,12 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
     });
     Strings next;
     for (size_t i = 0; i < level.size(); ++i) {
-      if (!level[i].empty() && has_entry(listings[i], "workspace.toml")) {
+      if (level[i] != module_of(level[i]) && has_entry(listings[i], "workspace.toml")) {
         continue;
       }
       for (const FolderEntry& entry : listings[i]) {
         if (entry.type == FolderEntry::Type::Folder && !entry.name.starts_with('.') &&
-            entry.name != "mlbuild-out") {
+            entry.name != "mlbuild-out" && !(level[i].empty() && entry.name.starts_with('@'))) {
           next.push_back(join_path(level[i], entry.name));
         }
       }
@@ -87,7 +87,13 @@ Package& PackageSet::require(const std::string& path, const Location& location) 
   if (const auto known = packages_.find(path); known != packages_.end()) {
     return *known->second;
   }
-  auto package = std::make_unique<Package>(Package{path, list_folder(join_path(workspace_.root, path)), {}});
+  if (const std::string module(module_of(path));
+      !module.empty() && !workspace_.modules.contains(module.substr(1))) {
+    throw declaration_error(location, "there is no module " + printable(module),
+                            fmt::format("declare it in workspace.toml, as [modules.{}] with git and rev",
+                                        printable(module.substr(1))));
+  }
+  auto package = std::make_unique<Package>(Package{path, list_folder(workspace_.on_disk(path)), {}});
   if (!has_entry(package->listing, "BUILD.toml")) {
     Strings known;
     for (const std::unique_ptr<Package>& other : search("")) {

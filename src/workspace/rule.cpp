@@ -10,6 +10,7 @@
 namespace mlbuild {
 
 extern const EmbeddedFiles builtin_rule_files;
+extern const EmbeddedFiles builtin_rule_scripts;
 
 namespace {
 
@@ -22,7 +23,7 @@ bool conform_type(Value& value, std::string_view type) {
 
 std::string read_type(const Setting& setting) {
   const Strings types{"int", "float", "string", "bool", "list", "table", "any"};
-  const std::string type = setting.string();
+  std::string type = setting.string();
   if (type == "array" || type == "integer" || type == "boolean" || type == "str") {
     return type == "array" ? "list" : type == "integer" ? "int" : type == "str" ? "string" : "bool";
   }
@@ -94,9 +95,12 @@ Rule read_rule(std::string_view name, const toml::node& node, const std::optiona
   rule.name = package ? target.label.text() : std::string(name);
   target.rule = rule.name;
   target.rule_package = package;
-  if (!package && (name == "fetch" || name == "sweep")) {
-    target.kind = name == "fetch" ? Target::Kind::Fetch : Target::Kind::Sweep;
+  if (!package && (name == "fetch" || name == "sweep" || name == "environment")) {
+    target.kind = name == "fetch"   ? Target::Kind::Fetch
+                  : name == "sweep" ? Target::Kind::Sweep
+                                    : Target::Kind::Environment;
   }
+  rule.takes_any_param = !package && name == "python_function";
 
   const Setting whole(node, rule.name, "the rule");
   for (const auto& [key, value] : whole.table_of(declaration_keys())) {
@@ -171,6 +175,9 @@ void Rule::conform(Target& target) const {
   }
   for (Named<Value>& param : target.params) {
     const ParamSpec* spec = find_named(params, param.name);
+    if (spec == nullptr && takes_any_param) {
+      continue;
+    }
     if (spec == nullptr) {
       throw declaration_error(param.location, fmt::format("{} has no param {}", label, quote(param.name)),
                               choice_hint(param.name, names_of(params)));
@@ -225,6 +232,12 @@ const Rules& builtin_rules() {
       const toml::table document = parse_toml(std::string(file.text), name);
       rules.merge(read_rules({document.at("rules"), name, "rules"}, std::nullopt));
     }
+    for (const EmbeddedFile& script : builtin_rule_scripts) {
+      for (auto& [name, rule] : rules) {
+        std::ranges::replace(rule.prototype.target.command.words, std::string(script.name),
+                             std::string(script.text));
+      }
+    }
     return rules;
   }();
   return all;
@@ -236,7 +249,7 @@ const Rules& RuleBook::of_package(const std::string& package) {
     return known->second;
   }
   const std::string name = build_file_name(workspace_, package);
-  const std::string path = join_path(workspace_.top, name);
+  const std::string path = workspace_.on_disk(join_path(package, "BUILD.toml"));
   const toml::table document = status_of(path).exists() ? read_toml(path, name) : toml::table();
   const toml::node* rules = document.get("rules");
   Rules found = rules != nullptr ? read_rules({*rules, name, "rules"}, package) : Rules();
@@ -259,7 +272,7 @@ const Rule& RuleBook::find(const Setting& setting, std::string_view package) {
 }
 
 std::string build_file_name(const Workspace& workspace, std::string_view package) {
-  return join_path(join_path(path_below(workspace.root, workspace.top), package), "BUILD.toml");
+  return std::string(path_below(workspace.on_disk(join_path(package, "BUILD.toml")), workspace.top));
 }
 
 }  // namespace mlbuild

@@ -38,6 +38,7 @@ struct Rule {
   Declaration prototype;
   std::vector<InputSpec> inputs;
   std::vector<ParamSpec> params;
+  bool takes_any_param = false;
 
   /// Checks a target's inputs and params against the holes. Throws a declaration error.
   void conform(Target& target) const;

@@ -22,7 +22,7 @@ class Resolver {
     }
     drop_nested();
     for (const Input& input : target_.inputs) {
-      if (!input.absent && !input.label) {
+      if (!input.absent && !input.label && input.registered.empty()) {
         require(input.path, input.location);
       }
       if (!input.at.empty()) {
@@ -32,9 +32,7 @@ class Resolver {
   }
 
  private:
-  std::string on_disk(const std::string& path) const {
-    return path.starts_with('/') ? path : normal_path(join_path(workspace_.root, path));
-  }
+  std::string on_disk(const std::string& path) const { return workspace_.on_disk(path); }
 
   std::string as_declared(const std::string& path) const {
     return quote(path.starts_with('/') ? path : relative_path(path, target_.label.package));
@@ -53,7 +51,8 @@ class Resolver {
       }
     }
     const std::string full = on_disk(path);
-    if (is_within(full, workspace_.output_folder()) || is_within(full, workspace_.state_folder())) {
+    if (is_within(full, workspace_.output_folder()) ||
+        (is_within(full, workspace_.state_folder()) && module_of(path).empty())) {
       throw error(location, as_declared(path) + " is something that mlbuild writes",
                   "name the target that makes it instead");
     }
@@ -82,12 +81,13 @@ class Resolver {
       add(pattern.path);
       return;
     }
-    const Strings matches = expand_glob(workspace_.root, pattern.path);
+    const std::string module(module_of(pattern.path));
+    const Strings matches = expand_glob(on_disk(module), path_below(pattern.path, module));
     if (matches.empty()) {
       throw error(pattern.location, fmt::format("the glob {} matches nothing", as_declared(pattern.path)));
     }
     for (const std::string& path : matches) {
-      add(path);
+      add(join_path(module, path));
     }
   }
 

@@ -6,6 +6,7 @@
 
 #include "graph/command.h"
 #include "graph/sweep_plan.h"
+#include "workspace/environment_declaration.h"
 
 namespace mlbuild {
 namespace {
@@ -142,10 +143,12 @@ void settle_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   };
   DeclaredTarget& model = find_template(target, packages);
   model.is_template = true;
+  expand_environment(model.target, packages);
 
   auto plan = std::make_shared<SweepPlan>();
   plan->trial = model.target;
   plan->trial.template_package = model.target.label.package;
+  plan->trial.executor = target.executor.empty() ? model.target.executor : target.executor;
   plan->metric = param("metric").text;
   plan->minimize = param("goal").text.starts_with("min");
   plan->max_parallel = static_cast<size_t>(param("max_parallel").number());

@@ -4,42 +4,15 @@
 #include <algorithm>
 
 #include "base/path.h"
-#include "base/units.h"
+
 #include "os/files.h"
 #include "os/machine.h"
-#include "workspace/toml_file.h"
+#include "workspace/settings.h"
 
 namespace mlbuild {
 namespace {
 
 constexpr std::string_view kFile = "workspace.toml";
-
-void read_settings(Workspace& workspace) {
-  const toml::table document = read_toml(join_path(workspace.top, kFile), std::string(kFile));
-  const Setting file(document, kFile, "the file");
-  file.table_of({"workspace", "cache"});
-
-  if (const toml::node* section = document.get("workspace")) {
-    const Setting settings(*section, kFile, "workspace");
-    if (const toml::node* node = settings.table_of({"root"}).get("root")) {
-      const Setting root = settings.part(*node, "root");
-      workspace.root = real_path(join_path(workspace.top, root.string()));
-      if (!status_of(workspace.root).is_folder() || !is_within(workspace.root, workspace.top)) {
-        throw root.error("must name a folder inside the workspace");
-      }
-    }
-  }
-  if (const toml::node* section = document.get("cache")) {
-    const Setting settings(*section, kFile, "cache");
-    if (const toml::node* node = settings.table_of({"max_size"}).get("max_size")) {
-      const Setting limit = settings.part(*node, "max_size");
-      workspace.cache_limit = parse_size(limit.string());
-      if (!workspace.cache_limit) {
-        throw limit.error("must be a size such as \"20G\"");
-      }
-    }
-  }
-}
 
 /// A store removes what it finds in its parts, so it must not take over a folder that is in use.
 bool holds_other_files(const std::string& folder) {
@@ -79,8 +52,21 @@ Workspace Workspace::find() {
                       "start a workspace with `mlbuild init`");
   }
   workspace.root = workspace.top;
+  workspace.pins = std::make_shared<PinFile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");
   read_settings(workspace);
   return workspace;
+}
+
+std::string Workspace::on_disk(const std::string& path) const {
+  if (const std::string_view name = module_of(path); !name.empty()) {
+    if (const auto module = modules.find(name.substr(1)); module != modules.end()) {
+      return join_path(module->second->get(), path_below(path, name));
+    }
+  }
+  if (path.starts_with("..")) {
+    return normal_path(join_path(root, path));
+  }
+  return path.starts_with('/') ? path : join_path(root, path);
 }
 
 std::string Workspace::store_folder() const {

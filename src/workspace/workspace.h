@@ -1,10 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
+#include "base/lazy.h"
 #include "graph/label.h"
+#include "graph/settings.h"
+#include "os/pin_file.h"
 
 namespace mlbuild {
 
@@ -12,7 +17,13 @@ namespace mlbuild {
 struct Workspace {
   std::string top;   ///< The folder with workspace.toml.
   std::string root;  ///< The folder that `//` names.
-  std::optional<uint64_t> cache_limit;
+  CacheSettings cache;
+  std::vector<ExecutorSettings>
+      executors;  ///< Sorted by name. "local" is among them if the file has a table for it.
+  NotifySettings notify;
+  std::shared_ptr<PinFile> pins;
+  /// The root of each module, which is fetched at its first use.
+  std::map<std::string, std::shared_ptr<const Lazy<std::string>>, std::less<>> modules;
 
   /// The workspace around the current folder. Throws a usage error if there is none.
   static Workspace find();
@@ -20,6 +31,11 @@ struct Workspace {
   /// The top of that workspace, without reading its settings; empty if there is none.
   static std::string find_top();
 
+  /// Where a path from the root is, in the workspace or in a module. An absolute path stays as it is.
+  std::string on_disk(const std::string& path) const;
+
+  std::string lock_file() const { return top + "/mlbuild.lock"; }
+  std::string registry_file() const { return top + "/registry.toml"; }
   std::string state_folder() const { return top + "/.mlbuild"; }
   std::string output_folder() const { return top + "/mlbuild-out"; }
   std::string lineage_file() const { return state_folder() + "/lineage.db"; }

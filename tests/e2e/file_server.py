@@ -33,6 +33,11 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body[: len(body) // 2] if fault == "/cut" and is_first else body)
 
+    def do_POST(self) -> None:
+        Path(Path(self.path).name).write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(204)
+        self.end_headers()
+
     def log_message(self, format: str, *args: object) -> None:
         """Requests are reported as they come instead."""
 

@@ -74,7 +74,7 @@ INSERT INTO host_input VALUES(1,9,'program','rev','/usr/bin/rev','a5850b4bd60b30
 INSERT INTO host_input VALUES(2,8,'program','bash','/usr/bin/bash','fab593b296b92574b30b3b50195d2dc4');
 CREATE INDEX build_running ON build (number) WHERE status = 'running';
 CREATE INDEX run_by_label ON run (label);
-CREATE INDEX run_running ON run (build) WHERE status = 'running';
+CREATE INDEX run_running ON run (build) WHERE status IN ('queued', 'running');
 CREATE INDEX param_by_value ON param (name, value);
 CREATE INDEX metric_by_value ON metric (name, value);
 CREATE INDEX input_by_digest ON input (digest);

@@ -1,4 +1,4 @@
-#include "lineage/sqlite.h"
+#include "os/sqlite.h"
 
 #include <fmt/format.h>
 #include <sqlite3.h>

@@ -1,0 +1,71 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/build_session.h"
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/request.h"
+#include "graph/sweep_plan.h"
+#include "os/interrupt.h"
+
+namespace mlbuild::cli {
+namespace {
+
+int lock(const Arguments& arguments) {
+  if (arguments.has("--update") && arguments.has("--locked")) {
+    throw usage_error("--update moves the pins, and --locked forbids that");
+  }
+  const Workspace workspace = Workspace::find();
+  PinFile& pins = *workspace.pins;
+  pins.mode = arguments.has("--update") ? PinFile::Mode::Update : pin_mode_of(arguments);
+  const std::optional<std::string> before = try_read_file(workspace.lock_file());
+  Spawner spawner;
+  Strings modules;
+  for (const auto& [name, root] : workspace.modules) {
+    root->get();
+    modules.push_back(name);
+  }
+  PackageSet packages(workspace, {});
+  const Graph graph = load_graph(workspace, packages, patterns_of(arguments, workspace), LoadPurpose::Draw);
+
+  catch_interrupts();
+  BuildSession session(workspace, spawner, {}, arguments);
+  Strings names;
+  for (const Target* declared : graph.targets) {
+    const Target& target = declared->sweep ? declared->sweep->trial : *declared;
+    if (!target.environment_parts.empty()) {
+      session.context().environments.pin(target.environment_parts);
+      names.push_back(Environments::name_in_lock(target.environment_parts));
+    }
+  }
+  sort_unique(names);
+  if (arguments.operands.empty() && pins.mode != PinFile::Mode::Locked) {
+    pins.keep_only("environments", names);
+    pins.keep_only("modules", modules);
+  }
+
+  const bool changed = try_read_file(workspace.lock_file()) != before;
+  if (arguments.json()) {
+    print_json({{"ok", true}, {"changed", changed}, {"environments", names}, {"modules", modules}});
+  } else {
+    fmt::print("mlbuild.lock {}: {} and {}\n", changed ? "was written" : "is up to date",
+               counted(names.size(), "environment"), counted(modules.size(), "module"));
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec lock_command() {
+  return {"lock",
+          "Pin environments and modules in mlbuild.lock",
+          "[PATTERN...]",
+          0,
+          CommandSpec::kAny,
+          {{"--update", "", "Move the pins to the newest versions that suit"}, kLockedOption},
+          {"mlbuild lock", "mlbuild lock --update", "mlbuild lock --locked"},
+          lock};
+}
+
+}  // namespace mlbuild::cli

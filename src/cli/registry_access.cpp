@@ -1,0 +1,64 @@
+#include "cli/registry_access.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "registry/provenance.h"
+
+namespace mlbuild::cli {
+namespace {
+
+std::string prepared_digests(const Workspace& workspace) {
+  workspace.prepare_state_folder();
+  return workspace.state_folder() + "/file-digests";
+}
+
+void note(const std::string& text) {
+  fmt::print(stderr, "note: {}\n", text);
+}
+
+}  // namespace
+
+RegistryAccess::RegistryAccess(const Workspace& workspace)
+    : digests(prepared_digests(workspace)),
+      store(workspace.store_folder(), digests),
+      shared(workspace.cache, workspace.top, store, note),
+      registry(workspace, store, shared) {}
+
+std::string resolve_registered(const Workspace& workspace, const std::string& text) {
+  if (!Registry::is_reference(text) || status_of(text).exists()) {
+    return text;
+  }
+  return RegistryAccess(workspace).registry.dossier(text).runs[0].record.result.run;
+}
+
+void warn_of_unhashed(const Dossier& dossier) {
+  if (const Strings names = unhashed_files(dossier); !names.empty()) {
+    note("the bytes of these are gone, so they have no SHA-256: " + printable(join(names, ", ")));
+  }
+}
+
+void lay_out(const std::vector<MadeOutput>& outputs, Store& store, const std::string& folder) {
+  std::vector<const MadeOutput*> absent;
+  for (const MadeOutput& output : outputs) {
+    const std::string path = join_path(folder, output.path);
+    if (!link_status_of(path).exists()) {
+      absent.push_back(&output);
+    } else if (scan_output(path, store.digests()).content != output.content) {
+      throw failure(printable(path) + " is there already, with other content",
+                    "remove it, or choose another folder");
+    }
+  }
+  make_folders(folder);
+  for (const MadeOutput* output : absent) {
+    const std::string path = join_path(folder, output->path);
+    make_folders(std::string(parent_path(path)));
+    const RemovalGuard draft(path + ".draft-" + random_name());
+    if (!store.get_copy(output->content, draft.path(), "", true)) {
+      throw failure(fmt::format("the store has lost {}", printable(output->path)), "run `mlbuild fsck`");
+    }
+    rename_file(draft.path(), path);
+  }
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "registry/registry.h"
+
+namespace mlbuild::cli {
+
+/// The registry, for a command that builds nothing.
+struct RegistryAccess {
+  explicit RegistryAccess(const Workspace& workspace);
+
+  FileDigests digests;
+  Store store;
+  SharedCache shared;
+  Registry registry;
+};
+
+/// For NAME@VERSION, unless a file has that name, the id of its run, which is in the lineage afterwards.
+/// Any other text comes back as it is.
+std::string resolve_registered(const Workspace& workspace, const std::string& text);
+
+/// Says on standard error which files it has no SHA-256 for.
+void warn_of_unhashed(const Dossier& dossier);
+
+/// Lays outputs out as in a target's folder. Throws if that would replace a file.
+void lay_out(const std::vector<MadeOutput>& outputs, Store& store, const std::string& folder);
+
+}  // namespace mlbuild::cli

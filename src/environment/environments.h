@@ -1,0 +1,55 @@
+#pragma once
+
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "environment/packages.h"
+#include "environment/recipe_files.h"
+#include "os/pin_file.h"
+#include "store/store.h"
+
+namespace mlbuild {
+
+/// The declared environments of one build. Thread-safe, and safe beside other builds and against a kill.
+class Environments {
+ public:
+  struct Means {
+    std::shared_ptr<const PinFile> pins;  ///< Null where everything comes pinned.
+    PathFinder on_disk;
+    ImageRunner run_in_image;
+    std::function<void(const std::string&)> notice;
+  };
+
+  Environments(Store& store, Means means) : store_(store), means_(std::move(means)) {}
+
+  /// From the lock file. What it lacks is solved, which installs it, and is added to it.
+  std::shared_ptr<const PinnedEnvironment> pin(const std::vector<EnvironmentPart>& parts);
+
+  /// Installs it, unless the store has it.
+  InstalledEnvironment provide(const PinnedEnvironment& environment);
+
+  bool is_installed(const PinnedEnvironment& environment) const;
+  /// Whether this build solved or installed it.
+  bool was_made(const PinnedEnvironment& environment);
+
+  /// What the lock file calls it on this kind of machine.
+  static std::string name_in_lock(const std::vector<EnvironmentPart>& parts);
+
+ private:
+  PinnedEnvironment resolve(const std::vector<EnvironmentPart>& parts);
+  std::string pin_built_image(const Recipe& recipe);
+  std::string find_packages(const Pins& pins) const;
+  std::string install_packages(const Recipe& recipe, const InstalledEnvironment& image,
+                               const std::function<Pins(const PackageInstaller&)>& install);
+  void announce(const Recipe& recipe, std::string_view doing);
+
+  Store& store_;
+  Means means_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_future<std::shared_ptr<const PinnedEnvironment>>> pinned_;
+  Strings made_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,199 @@
+#include "environment/images.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "os/archive.h"
+#include "os/machine.h"
+#include "os/program.h"
+#include "os/sha256.h"
+
+namespace mlbuild {
+namespace {
+
+using Json = nlohmann::json;
+using Kind = EnvironmentPart::Kind;
+
+constexpr std::string_view kFilesPrefix = "files:";
+
+/// MLBUILD_CONTAINERS, or the first that is installed. A Docker client without an engine does not count.
+std::string runtime_for(const Recipe& recipe) {
+  const std::optional<std::string> chosen = environment_variable("MLBUILD_CONTAINERS");
+  const Strings suitable = recipe.image_kind == Kind::ImageFile ? Strings{"apptainer", "singularity"}
+                           : recipe.image_kind == Kind::Dockerfile
+                               ? Strings{"podman", "docker"}
+                               : Strings{"podman", "docker", "apptainer", "singularity"};
+  if (chosen && contains(suitable, file_name(*chosen))) {
+    return *chosen;
+  }
+  for (const std::string& name : suitable) {
+    if (find_program(name) && (name != "docker" || run_program({{name, "version"}}).status == 0)) {
+      return name;
+    }
+  }
+  throw failure(fmt::format("the image {} needs one of these, working and on PATH: {}",
+                            printable(recipe.image), join(suitable, ", ")));
+}
+
+bool is_apptainer(const std::string& runtime) {
+  return file_name(runtime) == "apptainer" || file_name(runtime) == "singularity";
+}
+
+std::string without_scheme(const std::string& reference) {
+  return reference.starts_with("docker://") ? reference.substr(reference.find("//") + 2) : reference;
+}
+
+std::string repository_of(const std::string& reference) {
+  const std::string name = without_scheme(reference.substr(0, reference.find('@')));
+  return name.substr(0, name.find(':', name.size() - file_name(name).size()));
+}
+
+/// Null if the runtime does not have the image.
+Json inspect(const std::string& runtime, const std::string& reference) {
+  const Completion completion = run_program({{runtime, "image", "inspect", reference}});
+  const Json images = Json::parse(completion.out, nullptr, false);
+  return completion.status == 0 && images.is_array() && !images.empty() ? images[0] : Json();
+}
+
+std::string id_of(const Json& image) {
+  const std::string id = image.value("Id", "");
+  return id.starts_with("sha256:") ? id : "sha256:" + id;
+}
+
+std::string folder_for(const std::string& digest, const Store& store) {
+  return join_path(store.layout().area("environments"), "image-" + Digest::of(digest).hex());
+}
+
+void install(const std::string& draft, const Strings& variables, const std::string& folder) {
+  write_file(draft + "/variables", seal(variables));
+  make_folders(std::string(parent_path(folder)));
+  if (rename(draft.c_str(), folder.c_str()) != 0 && !status_of(folder).exists()) {
+    throw system_failure("create", folder);
+  }
+}
+
+/// Returns the pin of what it unpacked. Apptainer does not tell a registry's digest, so there the files'
+/// stands in.
+std::string unpack_with_apptainer(const std::string& runtime, const Recipe& recipe,
+                                  const std::string& reference, Store& store) {
+  const RemovalGuard draft(store.scratch());
+  make_folders(draft.path());
+  const bool is_file = recipe.image_kind == Kind::ImageFile;
+  const std::string root = draft.path() + "/root";
+  output_of({{runtime, "build", "--fix-perms", "--sandbox", root,
+              is_file || contains(reference, "://") ? reference : "docker://" + reference}},
+            "unpacking the image " + printable(recipe.image));
+  // These tell when and where it was unpacked.
+  for (const char* path : {"/.singularity.d/labels.json", "/.singularity.d/Singularity",
+                           "/.singularity.d/bootstrap_history", "/dev"}) {
+    remove_tree(root + path);
+  }
+  std::string digest =
+      is_file ? "sha256:" + sha256_of_file(reference)
+      : contains(reference, "@")
+          ? reference.substr(reference.find('@') + 1)
+          : std::string(kFilesPrefix) + scan_output(root, store.digests()).content.digest.hex();
+  install(draft.path(), {}, folder_for(digest, store));
+  return digest;
+}
+
+void export_image(const std::string& runtime, const Recipe& recipe, const std::string& digest, Store& store) {
+  const std::string pinned = repository_of(recipe.image) + "@" + digest;
+  Json image = inspect(runtime, digest);
+  if (image.is_null() && recipe.image_kind == Kind::Dockerfile) {
+    throw failure(
+        fmt::format("the image that was built from {} is not on this machine", printable(recipe.image)),
+        "run `mlbuild lock --update`; for an SSH executor, push the image and name it with `image`");
+  }
+  if (image.is_null() && (image = inspect(runtime, pinned)).is_null()) {
+    output_of({{runtime, "pull", "--quiet", pinned}}, "pulling the pinned image " + printable(pinned));
+    image = inspect(runtime, pinned);
+  }
+  const RemovalGuard draft(store.scratch());
+  make_folders(draft.path());
+  const std::string archive = draft.path() + "/files.tar";
+  const std::string doing = "exporting the image " + printable(recipe.image);
+  const std::string container(trim(output_of({{runtime, "create", id_of(image), "true"}}, doing)));
+  const Completion exported =
+      run_program({.words = {runtime, "export", "--output", archive, container}, .interruptible = false});
+  run_program({.words = {runtime, "rm", "--volumes", container}, .interruptible = false});
+  if (exported.status != 0 || !unpack(archive, draft.path() + "/root", printable(recipe.image))) {
+    throw failure(doing + " failed: " + exported.last_words());
+  }
+  remove_tree(archive);
+  const Json& variables = image["Config"]["Env"];
+  install(draft.path(), variables.is_array() ? variables.get<Strings>() : Strings(),
+          folder_for(digest, store));
+}
+
+}  // namespace
+
+std::string pin_image(const Recipe& recipe, bool refresh, Store& store) {
+  const std::string runtime = runtime_for(recipe);
+  if (is_apptainer(runtime)) {
+    return unpack_with_apptainer(runtime, recipe, recipe.image, store);
+  }
+  if (recipe.image_kind == Kind::Dockerfile) {
+    const RemovalGuard id(store.scratch());
+    output_of({{runtime, "build", "--iidfile", id.path(), "--file", recipe.image,
+                std::string(parent_path(recipe.image))}},
+              "building " + printable(recipe.image));
+    return id_of(inspect(runtime, std::string(trim(read_file(id.path())))));
+  }
+  const std::string reference = without_scheme(recipe.image);
+  Json image = inspect(runtime, reference);
+  if (image.is_null() || (refresh && !reference.starts_with("localhost/"))) {
+    const Completion pulled = run_program({{runtime, "pull", "--quiet", reference}});
+    image = inspect(runtime, reference);
+    if (image.is_null()) {
+      throw failure(
+          fmt::format("pulling the image {} failed:\n        {}", printable(reference), pulled.last_words()));
+    }
+  }
+  // A registry's digest can be pulled elsewhere. An image that was never pushed has only its id.
+  for (const Json& entry : image["RepoDigests"]) {
+    const std::string name = entry.get<std::string>();
+    if (!name.starts_with("localhost/") && repository_of(name).ends_with(repository_of(reference))) {
+      return name.substr(name.find('@') + 1);
+    }
+  }
+  return id_of(image);
+}
+
+bool is_unpacked(const std::string& digest, const Store& store) {
+  return status_of(folder_for(digest, store)).exists();
+}
+
+InstalledEnvironment unpack_image(const Recipe& recipe, const std::string& digest, Store& store) {
+  const std::string folder = folder_for(digest, store);
+  const auto read_variables = [&] {
+    const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
+    touch_file(folder);
+    return unseal<Strings>(try_read_file(folder + "/variables").value_or(""));
+  };
+  const FileLock lock = store.layout().lock_key({Digest::of(digest)}, {});
+  std::optional<Strings> variables = read_variables();
+  if (!variables) {
+    remove_tree(folder);
+    const std::string runtime = runtime_for(recipe);
+    const bool by_name = recipe.image_kind == Kind::ImageFile || digest.starts_with(kFilesPrefix);
+    if (is_apptainer(runtime)) {
+      unpack_with_apptainer(runtime, recipe,
+                            by_name ? recipe.image : repository_of(recipe.image) + "@" + digest, store);
+    } else if (!by_name) {
+      export_image(runtime, recipe, digest, store);
+    }
+    variables = read_variables();
+  }
+  if (!variables) {
+    throw failure(
+        fmt::format("{} is not the image that is pinned, {}", printable(recipe.image), printable(digest)),
+        "`mlbuild lock --update` pins it anew");
+  }
+  return {"", folder + "/root", std::move(*variables)};
+}
+
+}  // namespace mlbuild

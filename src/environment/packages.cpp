@@ -1,0 +1,270 @@
+#include "environment/packages.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/path.h"
+#include "os/files.h"
+#include "os/machine.h"
+
+namespace mlbuild {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string conda_program() {
+  for (const char* name : {"micromamba", "mamba", "conda"}) {
+    if (find_program(name)) {
+      return name;
+    }
+  }
+  // An activated shell has these as functions, and their paths in variables.
+  for (const char* name : {"MAMBA_EXE", "CONDA_EXE"}) {
+    if (const std::optional<std::string> path = environment_variable(name)) {
+      return *path;
+    }
+  }
+  throw failure("a conda environment needs micromamba, mamba or conda on PATH");
+}
+
+Strings conda_pins(const std::string& prefix, const Strings& channels) {
+  Strings pins;
+  for (const FolderEntry& entry : list_folder(prefix + "/conda-meta")) {
+    if (!entry.name.ends_with(".json")) {
+      continue;
+    }
+    const Json record = Json::parse(read_file(prefix + "/conda-meta/" + entry.name));
+    const std::string url = record.value("url", "");
+    const std::string_view place = parent_path(parent_path(url));
+    const auto declared = std::ranges::find_if(
+        channels, [&](const std::string& channel) { return place.ends_with("/" + channel_name(channel)); });
+    const std::string channel = declared != channels.end()  ? channel_name(*declared)
+                                : contains(place, "/pkgs/") ? "defaults"
+                                                            : std::string(file_name(place));
+    pins.push_back(fmt::format("{}::{}={}={}", channel, record.value("name", ""), record.value("version", ""),
+                               record.value("build", "")));
+  }
+  std::ranges::sort(pins, {}, [](const std::string& pin) { return pin.substr(pin.find("::")); });
+  return pins;
+}
+
+std::string pip_pin(const std::string& folder) {
+  std::string_view stem = file_name(folder);
+  stem = stem.substr(0, stem.rfind('.'));
+  const std::string name = package_name(stem.substr(0, stem.rfind('-')));
+  const Json direct = Json::parse(try_read_file(folder + "/direct_url.json").value_or(""), nullptr, false);
+  if (!direct.is_object() || direct.value("url", "").starts_with("file:")) {
+    return fmt::format("{}=={}", name, stem.substr(stem.rfind('-') + 1));
+  }
+  const Json source = direct.value("vcs_info", Json::object());
+  std::string url = direct.value("url", "");
+  Strings marks;
+  if (!source.empty()) {
+    url = fmt::format("{}+{}@{}", source.value("vcs", ""), url, source.value("commit_id", ""));
+  } else if (const Json archive = direct.value("archive_info", Json::object()); archive.contains("hash")) {
+    marks.push_back(archive.value("hash", ""));
+  }
+  if (direct.contains("subdirectory")) {
+    marks.push_back("subdirectory=" + direct.value("subdirectory", ""));
+  }
+  return fmt::format("{} @ {}{}{}", name, url, marks.empty() ? "" : "#", join(marks, "&"));
+}
+
+/// Such as "3.12"; empty if the prefix has no Python.
+std::string python_version_in(const std::string& prefix) {
+  for (const FolderEntry& entry : list_folder(prefix + "/lib")) {
+    if (entry.type == FolderEntry::Type::Folder && entry.name.starts_with("python") &&
+        contains(entry.name, ".")) {
+      return entry.name.substr(std::string_view("python").size());
+    }
+  }
+  return {};
+}
+
+Strings pip_pins(const std::string& prefix) {
+  const std::string packages =
+      fmt::format("{}/lib/python{}/site-packages", prefix, python_version_in(prefix));
+  Strings pins;
+  for (const FolderEntry& entry : list_folder(packages)) {
+    if (entry.name.ends_with(".dist-info")) {
+      pins.push_back(pip_pin(join_path(packages, entry.name)));
+    }
+  }
+  sort_unique(pins);
+  return pins;
+}
+
+/// The pins of the packages that the requests name, without a channel.
+Strings pins_named(const Strings& pins, const Strings& requests) {
+  Strings named;
+  for (const std::string& pin : pins) {
+    const auto names_it = [&](const std::string& request) {
+      return package_name(request) == package_name(pin);
+    };
+    if (!contains(pin, " @ ") && std::ranges::any_of(requests, names_it)) {
+      named.push_back(pin.substr(contains(pin, "::") ? pin.find("::") + 2 : 0));
+    }
+  }
+  return named;
+}
+
+/// Tries `install` with the preferred versions, and without them if that fails.
+Strings preferring(const Strings& preferred, const std::function<Strings(const Strings&)>& install) {
+  try {
+    return install(preferred);
+  } catch (const Error& error) {
+    if (preferred.empty() || error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+  }
+  return install({});
+}
+
+Strings joined(Strings first, const Strings& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace
+
+void PackageInstaller::run(const Strings& words, const std::string& doing, bool in_image,
+                           const Strings& variables) const {
+  // The caller's own Python settings must not decide what is installed.
+  const Strings clean{"PYTHONPATH=", "PYTHONHOME=", "PYTHONNOUSERSITE=1", "PIP_USER=0",
+                      "PIP_REQUIRE_VIRTUALENV=0"};
+  const Completion completion = in_image ? run_in_image_(image_, folder_, recipe_, words)
+                                         : run_program({words, joined(clean, variables)});
+  if (completion.status != 0) {
+    throw failure(fmt::format("{} for {} failed:\n        {}", doing, printable(recipe_.name),
+                              completion.last_words()));
+  }
+}
+
+Strings PackageInstaller::install_conda(const Strings& requests, const Strings& more_channels) const {
+  remove_tree(prefix_);
+  Strings channels = recipe_.channels;
+  for (const std::string& channel : more_channels) {
+    if (std::ranges::none_of(channels,
+                             [&](const std::string& known) { return channel_name(known) == channel; })) {
+      channels.push_back(channel);
+    }
+  }
+  Strings words{conda_program(), "create", "--yes", "--quiet", "--prefix", prefix_};
+  for (const std::string& channel : channels) {
+    words.insert(words.end(), {"--channel", channel});
+  }
+  if (!channels.empty()) {
+    words.emplace_back("--override-channels");
+  }
+  // An environment for GPUs is often pinned on a machine that has none.
+  const bool assumes_gpu = !environment_variable("CONDA_OVERRIDE_CUDA") && find_gpus().empty() &&
+                           std::ranges::any_of(requests, [](const std::string& text) {
+                             return contains(text, "cuda") || contains(text, "gpu");
+                           });
+  run(joined(words, requests), "solving and installing the conda packages", false,
+      assumes_gpu ? Strings{"CONDA_OVERRIDE_CUDA=13.0"} : Strings());
+  return conda_pins(prefix_, channels);
+}
+
+std::string PackageInstaller::make_venv(const std::string& version) const {
+  if (!image_.image_root.empty()) {
+    run({"python3", "-m", "venv", "--system-site-packages", "--without-pip", prefix_},
+        "making a venv with the image's python3", true);
+    return {};
+  }
+  for (const std::string& python :
+       version.empty() ? Strings{"python3"} : Strings{"python3", "python" + version}) {
+    const Strings probe{python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"};
+    const std::string found(find_program(python) ? trim(run_program({probe}).out) : "");
+    if (!found.empty() && (version.empty() || found == version)) {
+      run(joined({python, "-m", "venv", prefix_}, find_program("uv") ? Strings{"--without-pip"} : Strings()),
+          "making a venv", false);
+      return found;
+    }
+  }
+  throw failure(
+      fmt::format("{} needs Python {}on PATH", printable(recipe_.name), version.empty() ? "" : version + " "),
+      version.empty() ? "" : "`mlbuild lock --update` pins it for the Python that is there");
+}
+
+Strings PackageInstaller::install_pip(const Strings& requests, const Strings& constraints,
+                                      bool with_dependencies, bool in_conda) const {
+  const bool in_image = !in_conda && !image_.image_root.empty();
+  const std::string python = prefix_ + "/bin/python";
+  const std::string wanted = folder_ + "/requirements.txt";
+  const std::string limits = folder_ + "/constraints.txt";
+  Strings options = recipe_.pip_options;
+  std::erase_if(
+      options, [&](const std::string& option) { return !with_dependencies && option == "--require-hashes"; });
+  write_file(wanted, join(joined(options, requests), "\n") + "\n", 0600);
+  write_file(limits, join(constraints, "\n") + "\n");
+  // uv would not count what conda or the image has as installed.
+  Strings words =
+      !in_conda && !in_image && find_program("uv")
+          ? Strings{"uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python}
+          : Strings{python, "-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check"};
+  words.insert(words.end(), {"-r", wanted, "-c", limits});
+  if (!with_dependencies) {
+    words.emplace_back("--no-deps");
+  }
+  const Strings before = pip_pins(prefix_);
+  if (!requests.empty()) {
+    run(words, "solving and installing the Python packages", in_image);
+  }
+  remove_tree(wanted);
+  Strings pins = pip_pins(prefix_);
+  std::erase_if(pins, [&](const std::string& pin) {
+    return contains(before, pin) && (in_conda || pins_named({pin}, requests).empty());
+  });
+  return pins;
+}
+
+Pins PackageInstaller::solve(const Pins& earlier) const {
+  Pins pins;
+  const bool in_conda = !recipe_.conda.empty();
+  if (in_conda) {
+    const Strings requests = joined(recipe_.conda, recipe_.pip.empty() ? Strings() : Strings{"pip"});
+    pins.conda = preferring(pins_named(earlier.conda, requests), [&](const Strings& preferred) {
+      Strings kept = requests;
+      std::erase_if(kept,
+                    [&](const std::string& request) { return !pins_named(preferred, {request}).empty(); });
+      return install_conda(joined(kept, preferred), {});
+    });
+  } else {
+    pins.python = make_venv("");
+  }
+  if (!recipe_.pip.empty()) {
+    pins.pip = preferring(pins_named(earlier.pip, recipe_.pip), [&](const Strings& preferred) {
+      return install_pip(recipe_.pip, joined(recipe_.pip_constraints, preferred), true, in_conda);
+    });
+  }
+  return pins;
+}
+
+void PackageInstaller::restore(const Pins& pins) const {
+  Pins got{.image = pins.image};
+  if (!pins.conda.empty()) {
+    Strings channels;
+    for (const std::string& pin : pins.conda) {
+      channels.push_back(pin.substr(0, pin.find("::")));
+    }
+    got.conda = install_conda(pins_named(pins.conda, pins.conda), channels);
+  } else {
+    got.python = make_venv(pins.python);
+  }
+  if (!pins.pip.empty()) {
+    got.pip = install_pip(pins.pip, {}, false, !pins.conda.empty());
+  }
+  if (got != pins) {
+    const Strings wanted = joined(pins.conda, pins.pip);
+    Strings others = joined(got.conda, got.pip);
+    std::erase_if(others, [&](const std::string& pin) { return contains(wanted, pin); });
+    throw failure(fmt::format("installing the pins of {} gave other packages: {}", printable(recipe_.name),
+                              join(others, ", ")),
+                  "`mlbuild lock --update` pins it anew");
+  }
+}
+
+}  // namespace mlbuild

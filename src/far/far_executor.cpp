@@ -1,0 +1,241 @@
+#include "far/far_executor.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "exec/staging.h"
+#include "far/transfer.h"
+#include "os/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+using Verb = FarRequest::Verb;
+using State = Presence::State;
+
+/// How long a connection may stay down before the build gives up on a job.
+constexpr double kReconnectSeconds = 120;
+/// A node's last write may take a moment to show on a network filesystem.
+constexpr double kLastWriteSeconds = 3;
+
+}  // namespace
+
+/// One job, from this side.
+class FarExecutor::Follower {
+ public:
+  Follower(FarExecutor& executor, const Job& job, const Bundle& bundle)
+      : executor_(executor),
+        cluster_(*executor.cluster_),
+        job_(job),
+        bundle_(bundle),
+        name_(job.action.key.digest.hex()),
+        label_(job.action.target->label.text()),
+        link_(cluster_.seat(name_)) {}
+
+  Attempt run(const std::function<void()>& on_running) {
+    if (is_there()) {
+      job_.on_notice(fmt::format("{} has a job from an earlier build, which is picked up", label_));
+    } else {
+      const double began = steady_seconds();
+      send_materials(job_.action, executor_.store_, *link_, name_);
+      link_->ask({Verb::Submit, name_, encode(bundle_)});
+      attempt_.times.transfer = steady_seconds() - began;
+      cluster_.start(*link_, name_, job_.action);
+    }
+    job_.on_staged("");
+    try {
+      collect(follow(on_running));
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Interrupted) {
+        cluster_.cancel(*link_, name_);
+      }
+      attempt_.error = error;
+    }
+    attempt_.times.startup += cluster_.take_startup_seconds();
+    return std::move(attempt_);
+  }
+
+ private:
+  JobState poll(uint64_t log_offset) {
+    return decode<JobState>(link_->ask({Verb::Poll, name_, encode(log_offset)})).value();
+  }
+
+  void tell(const std::string& text) {
+    if (!text.empty() && std::exchange(told_, text) != text) {
+      job_.on_notice(label_ + ": " + text);
+    }
+  }
+
+  bool is_there() {
+    Presence presence = cluster_.presence(*link_, name_);
+    for (const double asked = steady_seconds(); presence.state == State::Unknown;
+         presence = cluster_.presence(*link_, name_)) {
+      if (steady_seconds() > asked + kReconnectSeconds) {
+        throw failure(presence.reason);
+      }
+      tell(presence.reason);
+      interruptible_sleep(1);
+    }
+    const std::vector<JobOutcome> outcomes = poll(uint64_t{1} << 62).outcomes;
+    if (outcomes.empty()) {
+      // A job that has been collected may linger in the queue for a moment.
+      return presence.state != State::Gone && poll(0).is_submitted;
+    }
+    // It may have ended long ago, with other packages installed.
+    const JobOutcome& outcome = outcomes[0];
+    return !bundle_.afresh && outcome.record.status == "done" &&
+           executor_.judge(executor_.store_.put_bytes(encode(outcome.host_inputs))).holds();
+  }
+
+  void log(const std::string& text) {
+    if (!text.empty()) {
+      make_folders(std::string(parent_path(job_.log_path)));
+      write_all(open_file(job_.log_path, O_WRONLY | O_CREAT | O_APPEND), text, job_.log_path);
+      log_size_ += text.size();
+      job_.on_output(text);
+    }
+  }
+
+  JobOutcome follow(const std::function<void()>& on_running) {
+    const double began = steady_seconds();
+    double last_heard = began;
+    double last_alive = began;
+    bool running = false;
+    for (double last_look = began;;
+         interruptible_sleep(std::clamp((steady_seconds() - began) / 20, 0.02, 0.5))) {
+      try {
+        const Presence presence = cluster_.presence(*link_, name_);
+        JobState state = poll(log_size_);
+        const double now = last_heard = steady_seconds();
+        const bool is_queued = presence.state == State::Queued && !state.is_alive && state.outcomes.empty();
+        attempt_.times.queued += is_queued ? now - last_look : 0;
+        last_look = now;
+        if (!is_queued && !std::exchange(running, true)) {
+          on_running();
+        }
+        log(state.log);
+        job_.on_progress(state.progress);
+        if (!state.outcomes.empty()) {
+          attempt_.times.startup = now - began - attempt_.times.queued;
+          return std::move(state.outcomes[0]);
+        }
+        if (presence.state != State::Gone || !state.log.empty()) {
+          last_alive = now;
+          tell(presence.state == State::Gone ? "" : presence.reason);
+        } else if (now > last_alive + (cluster_.shares_files() ? kLastWriteSeconds : 0)) {
+          throw failure(fmt::format("its job on {} ended without a result: {}", executor_.settings_.name,
+                                    presence.reason),
+                        printable(trim(state.last_words)));
+        }
+      } catch (const LinkLost& loss) {
+        throw_if_interrupted();
+        if (steady_seconds() > last_heard + kReconnectSeconds) {
+          throw failure(loss.what(), "its job goes on, and the next build picks it up");
+        }
+        tell("the connection is down; trying again");
+        interruptible_sleep(1);
+      }
+    }
+  }
+
+  void fetch_outputs(const Result& result) {
+    Store& store = executor_.store_;
+    attempt_.folder = std::make_unique<RemovalGuard>(store.scratch());
+    for (const Output& output : job_.action.target->outputs) {
+      const MadeOutput* made = find_named(result.outputs, output.name);
+      const std::string path = fmt::format("{}/{}/{}", attempt_.folder->path(), kOutputTree, output.path);
+      make_folders(std::string(parent_path(path)));
+      if (made != nullptr) {
+        fetch_content(made->content, store, *link_);
+      }
+      if (made == nullptr || !store.get_copy(made->content, path, "", true)) {
+        throw failure(fmt::format("its output {} did not come back whole", output.name));
+      }
+    }
+  }
+
+  void collect(JobOutcome outcome) {
+    const RunRecord& record = outcome.record;
+    StepTimes& times = attempt_.times;
+    times.run = record.result.seconds;
+    times.environment = outcome.environment_seconds;
+    times.startup = std::max(0.0, times.startup - times.run - times.environment);
+    std::ranges::for_each(outcome.notices, job_.on_notice);
+    attempt_.hints = std::move(outcome.hints);
+    attempt_.history = std::move(outcome.history);
+    attempt_.metrics = record.result.metrics;
+    attempt_.logged_params = record.result.logged_params;
+    attempt_.observed = record.result.observed;
+    attempt_.changed_host_file = outcome.changed_host_file;
+    attempt_.facts = record.facts;
+    attempt_.far_record = record;
+    if (record.status == "done") {
+      const double began = steady_seconds();
+      fetch_outputs(record.result);
+      times.transfer += steady_seconds() - began;
+      note_holding(encode(outcome.host_inputs));
+      attempt_.host_inputs = std::make_shared<const HostInputs>(std::move(outcome.host_inputs));
+    } else {
+      attempt_.error = failure(record.error);
+    }
+    link_->ask({Verb::Forget, name_, ""});
+    cluster_.forget(name_);
+  }
+
+  void note_holding(const std::string& host_inputs) {
+    cluster_.note_holding(host_inputs);
+    const std::lock_guard lock(executor_.mutex_);
+    executor_.differences_[Digest::of(host_inputs)].clear();
+  }
+
+  FarExecutor& executor_;
+  Cluster& cluster_;
+  const Job& job_;
+  const Bundle& bundle_;
+  std::string name_;
+  std::string label_;
+  std::shared_ptr<Link> link_;
+  std::string told_;
+  uint64_t log_size_ = 0;
+  Attempt attempt_;
+};
+
+FarExecutor::FarExecutor(const ClusterSite& site, Store& store)
+    : settings_(site.settings),
+      store_(store),
+      cluster_(settings_.kind == ExecutorSettings::Kind::Slurm ? make_slurm_cluster(site)
+                                                               : make_ssh_cluster(site)),
+      facts_([this] { return cluster_->facts(); }) {}
+
+Host::Verdict FarExecutor::judge(const Digest& set) {
+  const std::lock_guard lock(mutex_);
+  if (set && !differences_.contains(set)) {
+    const std::optional<std::string> inputs = store_.get_bytes(set);
+    if (!inputs) {
+      return {false, {}};
+    }
+    Strings differences = *inputs == encode(HostInputs()) ? Strings() : cluster_->judge(*inputs);
+    for (std::string& difference : differences) {
+      difference += " on " + settings_.name;
+    }
+    differences_[set] = std::move(differences);
+  }
+  return {true, differences_[set]};
+}
+
+Attempt FarExecutor::run(const Job& job, const Bundle& bundle, const std::function<void()>& on_running) {
+  return Follower(*this, job, bundle).run(on_running);
+}
+
+void FarExecutor::cancel(const ActionKey& key) {
+  const std::string job = key.digest.hex();
+  cluster_->cancel(*cluster_->seat(job), job);
+  cluster_->forget(job);
+}
+
+}  // namespace mlbuild

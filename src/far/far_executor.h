@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "base/lazy.h"
+#include "environment/host.h"
+#include "far/cluster.h"
+
+namespace mlbuild {
+
+/// Runs steps on other machines. It only submits, polls, streams and cancels: the far side is this same
+/// program. Nothing is reached before it is needed. Thread-safe.
+class FarExecutor {
+ public:
+  FarExecutor(const ClusterSite& site, Store& store);
+
+  const ExecutorSettings& settings() const { return settings_; }
+  const Cluster& cluster() const { return *cluster_; }
+  const FarFacts& facts() const { return facts_.get(); }
+
+  /// Compares a stored set of host inputs with the far side, once in a build.
+  Host::Verdict judge(const Digest& set);
+
+  /// Picks up the action's job if an earlier build left one. `on_running` is told when it leaves the queue.
+  Attempt run(const Job& job, const Bundle& bundle, const std::function<void()>& on_running);
+
+  /// Stops a job that an earlier build left.
+  void cancel(const ActionKey& key);
+
+ private:
+  class Follower;
+
+  ExecutorSettings settings_;
+  Store& store_;
+  std::unique_ptr<Cluster> cluster_;
+  Lazy<FarFacts> facts_;
+  std::mutex mutex_;
+  std::unordered_map<Digest, Strings> differences_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "environment/host.h"
+#include "far/protocol.h"
+#include "far/transfer.h"
+#include "os/lock.h"
+
+namespace mlbuild {
+
+/// The files through which a job and whoever asks about it meet. The job is named by its action's key.
+struct JobFolder {
+  JobFolder(const std::string& far_folder, const std::string& job);
+
+  std::string file(std::string_view name) const;
+  /// Held by the process that runs it.
+  std::optional<FileLock> try_own() const;
+
+  std::string path;
+  std::string locks;
+  uint64_t slot;
+};
+
+/// Answers requests about a far folder, which holds a store and the jobs. Over SSH this runs on the other
+/// machine; with Slurm, whose nodes share the folder, it runs here.
+class FarSide : public Link {
+ public:
+  /// `top` is what `//` means in host inputs.
+  FarSide(std::string folder, std::string top);
+
+  std::string ask(const FarRequest& request) override;
+  /// Answers the requests on standard input until it ends.
+  void serve();
+
+ private:
+  void start(const std::string& job, const Strings& secrets) const;
+
+  std::string folder_;
+  std::string top_;
+  std::mutex mutex_;
+  FileDigests digests_;
+  Store store_;
+  PieceReceiver receiver_;
+};
+
+/// Makes the folder, for this user alone, and gives its real path.
+std::string prepare_far_folder(const std::string& folder);
+
+/// This machine's.
+FarFacts local_facts();
+
+}  // namespace mlbuild

@@ -1,0 +1,206 @@
+#include "registry/registry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "os/machine.h"
+#include "os/sha256.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr uint64_t kLargestKeptInput = kMiB;
+constexpr uint64_t kKeptInputBytes = 64 * kMiB;
+/// registry.toml is read by people, so it names no more files than this. The dossier has them all.
+constexpr size_t kMostNamedFiles = 50;
+
+template <class Map>
+Strings keys_of(const Map& map) {
+  Strings keys;
+  std::ranges::transform(map, std::back_inserter(keys),
+                         [](const auto& entry) { return fmt::format("{}", entry.first); });
+  return keys;
+}
+
+/// Brings the outputs and the small sources into the store's blobs, and lists them.
+std::vector<SharedBlob> gather(const Dossier& dossier, const Workspace& workspace, Store& store) {
+  std::set<Digest> digests;
+  const auto add_listing = [&](const Content& content) {
+    if (const Tree* tree = dossier.tree_of(content)) {
+      digests.insert(store.put_bytes(encode(*tree)));
+    }
+  };
+  const RunRecord& made = dossier.runs.at(0).record;
+  for (const MadeOutput& output : made.result.outputs) {
+    add_listing(output.content);
+    dossier.for_each_file(usual_place(made, output, workspace), output.content,
+                          [&](const std::string& path, const Content& file) {
+                            if (!store.put_copy(path, file.digest)) {
+                              throw failure(printable(path) + " is no longer in the store", "build it again");
+                            }
+                            digests.insert(file.digest);
+                          });
+  }
+  for (const Dossier::Run& run : dossier.runs) {
+    uint64_t size = 0;
+    for (const UsedInput& input : run.record.inputs) {
+      if (!input.producer.empty() || (input.role != "source" && input.content.size > kKeptInputBytes)) {
+        continue;
+      }
+      dossier.for_each_file(usual_place(input, workspace), input.content,
+                            [&](const std::string& path, const Content& file) {
+                              if (file.size <= kLargestKeptInput && size + file.size <= kKeptInputBytes &&
+                                  (store.put_copy(store.layout().source(file.digest), file.digest) ||
+                                   store.put_copy(path, file.digest))) {
+                                size += file.size;
+                                digests.insert(file.digest);
+                              }
+                            });
+    }
+  }
+  std::vector<SharedBlob> blobs;
+  std::ranges::transform(digests, std::back_inserter(blobs),
+                         [&](const Digest& digest) { return describe_blob(digest, store.layout()); });
+  return blobs;
+}
+
+}  // namespace
+
+bool Registry::is_reference(std::string_view text) {
+  const size_t at = text.find('@');
+  return at != std::string_view::npos && is_name(text.substr(0, at)) && is_name(text.substr(at + 1));
+}
+
+Registry::Found Registry::find(const std::string& reference) const {
+  const RegistryFile registry = read_registry_file(workspace_.registry_file());
+  const size_t at = reference.find('@');
+  const std::string name = reference.substr(0, at);
+  const std::string wanted = at == std::string::npos ? "latest" : reference.substr(at + 1);
+  if (!registry.contains(name) || registry.at(name).versions.empty()) {
+    throw failure("nothing is registered as " + quote(name), choice_hint(name, keys_of(registry)));
+  }
+  const RegisteredName& entry = registry.at(name);
+  for (const auto& [number, version] : entry.versions) {
+    const auto alias = entry.aliases.find(wanted);
+    if (std::to_string(number) == wanted ||
+        (wanted == "latest" && number == entry.versions.rbegin()->first) ||
+        (alias != entry.aliases.end() && alias->second == number)) {
+      return {name, number, version};
+    }
+  }
+  Strings known = keys_of(entry.aliases);
+  known.insert(known.end(), {"latest", std::to_string(entry.versions.rbegin()->first)});
+  throw failure(fmt::format("{} has no version {}", name, quote(wanted)), choice_hint(wanted, known));
+}
+
+void Registry::change(const std::function<void(RegistryFile&)>& edit) const {
+  const FileLock lock =
+      FileLock::acquire(workspace_.state_folder() + "/registry.lock", 0, FileLock::Mode::Exclusive);
+  RegistryFile registry = read_registry_file(workspace_.registry_file());
+  edit(registry);
+  replace_file(workspace_.registry_file(), registry_text(registry));
+}
+
+void Registry::keep(const RegisteredVersion& version, const Dossier& dossier) const {
+  std::vector<Digest> digests{version.record_digest};
+  std::ranges::transform(dossier.kept, std::back_inserter(digests), &SharedBlob::digest);
+  const std::string path = join_path(store_.layout().area("registered"), version.record_sha256);
+  if (try_read_file(path) != seal(digests)) {
+    make_folders(store_.layout().area("registered"));
+    replace_file(path, seal(digests));
+  }
+}
+
+Registry::Found Registry::add(const std::string& name, Dossier dossier) {
+  Found found{name};
+  const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+  dossier.kept = gather(dossier, workspace_, store_);
+  const RunRecord& made = dossier.runs.at(0).record;
+  const std::string record = encode(dossier);
+  found.version = {made.label,  made.result.run,   time_text(unix_milliseconds()),
+                   user_name(), sha256_of(record), store_.put_bytes(record),
+                   {}};
+  for (const MadeOutput& output : made.result.outputs) {
+    dossier.for_each_file(output.path, output.content, [&](const std::string& path, const Content& file) {
+      if (found.version.files.size() < kMostNamedFiles) {
+        found.version.files[printable(path)] = dossier.sha256_of(file);
+      }
+    });
+  }
+  keep(found.version, dossier);
+  change([&](RegistryFile& registry) {
+    auto& versions = registry[name].versions;
+    found.number = versions.empty() ? 1 : versions.rbegin()->first + 1;
+    versions[found.number] = found.version;
+  });
+  return found;
+}
+
+void Registry::set_alias(const std::string& name, const std::string& alias, const std::string& reference) {
+  if (!is_name(alias) || alias == "latest" || alias.find_first_not_of("0123456789") == std::string::npos) {
+    throw usage_error(quote(alias) + " cannot be an alias",
+                      "use letters, digits, _ and -; a number and `latest` mean a version already");
+  }
+  const int64_t number = find(reference.empty() ? name + "@" + alias : reference).number;
+  change([&](RegistryFile& registry) {
+    registry[name].aliases[alias] = number;
+    if (reference.empty()) {
+      registry[name].aliases.erase(alias);
+    }
+  });
+}
+
+bool Registry::push(const std::string& reference) {
+  return shared_.is_writable() && shared_.upload(obtain(reference).kept, true) &&
+         shared_.upload({describe_blob(find(reference).version.record_digest, store_.layout())}, true);
+}
+
+Error Registry::unavailable(const Found& found) const {
+  return failure(fmt::format("{} is not whole in the store{}", found.reference(),
+                             workspace_.cache.remote.empty() ? ", and there is no shared cache"
+                                                             : " or in the shared cache"),
+                 fmt::format("{} registered it, and can upload it with `mlbuild model push {}`",
+                             printable(found.version.by), found.reference()));
+}
+
+Dossier Registry::dossier(const std::string& reference) {
+  const Found found = find(reference);
+  const RegisteredVersion& version = found.version;
+  shared_.download({{version.record_digest, version.record_sha256, 0}});
+  const std::string record = store_.get_bytes(version.record_digest).value_or("");
+  std::optional<Dossier> dossier =
+      sha256_of(record) == version.record_sha256 ? decode<Dossier>(record) : std::nullopt;
+  if (!dossier || dossier->runs.empty()) {
+    throw unavailable(found);
+  }
+  for (const MadeOutput& output : dossier->runs[0].record.result.outputs) {
+    if (output.path.empty() || output.path != normal_path(output.path) || leaves_folder(output.path)) {
+      throw failure(fmt::format("{} has an output that would leave its folder: {}", found.reference(),
+                                printable(output.path)));
+    }
+  }
+  if (std::optional<Lineage> lineage = Lineage::open(workspace_.lineage_file());
+      !lineage || !std::ranges::all_of(dossier->runs, [&](const Dossier::Run& run) {
+        return lineage->run_with_id(run.record.result.run).has_value();
+      })) {
+    import_dossier(*dossier, workspace_);
+  }
+  return std::move(*dossier);
+}
+
+Dossier Registry::obtain(const std::string& reference) {
+  const Found found = find(reference);
+  Dossier whole = dossier(found.reference());
+  keep(found.version, whole);
+  if (!shared_.download(whole.kept)) {
+    throw unavailable(found);
+  }
+  return whole;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "base/digest.h"
+
+// registry.toml. docs/registry.md shows it.
+namespace mlbuild {
+
+struct RegisteredVersion {
+  std::string label;
+  std::string run;
+  std::string registered;  ///< When, and by whom.
+  std::string by;
+  std::string record_sha256;  ///< Of its encoded Dossier.
+  Digest record_digest;
+  std::map<std::string, std::string> files;  ///< Path to SHA-256.
+};
+
+struct RegisteredName {
+  std::map<int64_t, RegisteredVersion> versions;
+  std::map<std::string, int64_t> aliases;
+};
+
+using RegistryFile = std::map<std::string, RegisteredName>;
+
+/// Empty if there is no such file. Throws a declaration error.
+RegistryFile read_registry_file(const std::string& path);
+std::string registry_text(const RegistryFile& registry);
+
+}  // namespace mlbuild

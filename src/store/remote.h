@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "os/http.h"
+
+namespace mlbuild {
+
+/// Named files somewhere else: `cas/SHA256` and `ac/KEY`. Thread-safe. What may pass is retried, and other
+/// trouble is thrown, in words that hold no credential.
+class Remote {
+ public:
+  /// A file, http, https or s3 URL, or a folder. A relative one starts at `top`.
+  static std::unique_ptr<Remote> open(const std::string& url, const std::string& top);
+
+  virtual ~Remote() = default;
+
+  virtual bool has(const std::string& name) = 0;
+  /// Says whether it is there. `path` must not exist.
+  virtual bool get(const std::string& name, const std::string& path, const TransferProgress& progress) = 0;
+  virtual void put(const std::string& name, const std::string& path) = 0;
+};
+
+}  // namespace mlbuild

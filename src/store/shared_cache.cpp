@@ -1,0 +1,359 @@
+#include "store/shared_cache.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <future>
+#include <nlohmann/json.hpp>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "graph/label.h"
+#include "os/interrupt.h"
+#include "os/sha256.h"
+
+namespace mlbuild {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kParallelTransfers = 8;
+constexpr size_t kUploaders = 4;
+constexpr size_t kMostRecords = 16;
+constexpr uint64_t kLargestRecord = 1024 * kMiB;
+
+std::string action_name(const std::string& manifest) {
+  return "ac/" + sha256_of("mlbuild shared result 1\n" + manifest);
+}
+
+/// Transfers wait for the network, so there are more of them than processors.
+void in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  const auto drain = [&] {
+    try {
+      for (size_t i = next++; i < count; i = next++) {
+        work(i);
+      }
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (size_t i = 1; i < std::min(count, kParallelTransfers); ++i) {
+    others.push_back(std::async(std::launch::async, drain));
+  }
+  drain();
+  for (std::future<void>& other : others) {
+    other.get();
+  }
+}
+
+uint64_t size_of(const std::vector<SharedBlob>& blobs) {
+  uint64_t size = 0;
+  for (const SharedBlob& blob : blobs) {
+    size += blob.size;
+  }
+  return size;
+}
+
+/// Bazel's ActionResult. A server may drop it with any blob that it lists.
+std::string action_result(const std::vector<SharedBlob>& records, const std::vector<SharedBlob>& blobs) {
+  Json files = Json::array();
+  for (const auto& [folder, list] : {std::pair("record", &records), {"blob", &blobs}}) {
+    for (const SharedBlob& blob : *list) {
+      files.push_back({{"path", fmt::format("{}/{}", folder, files.size())},
+                       {"digest", {{"hash", blob.sha256}, {"sizeBytes", std::to_string(blob.size)}}}});
+    }
+  }
+  return Json{{"outputFiles", files}}.dump();
+}
+
+}  // namespace
+
+SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout) {
+  return {digest, sha256_of_file(layout.blob(digest)), status_of(layout.blob(digest)).size};
+}
+
+SharedCache::SharedCache(const CacheSettings& settings, const std::string& top, Store& store,
+                         std::function<void(const std::string&)> notice)
+    : url_(url_for_display(settings.remote)),
+      remote_(settings.remote.empty() ? nullptr : Remote::open(settings.remote, top)),
+      store_(store),
+      notice_(std::move(notice)),
+      writes_(!settings.read_only) {}
+
+SharedCache::~SharedCache() {
+  writes_ = false;
+  finish();
+}
+
+bool SharedCache::attempt(bool writes, const std::function<void()>& work) {
+  if (writes ? !is_writable() : !is_readable()) {
+    return false;
+  }
+  try {
+    work();
+    return true;
+  } catch (const std::exception& error) {
+    writes_ = false;
+    down_ = down_ || !writes;
+    if (interrupt_count() == 0 && !warned_.exchange(true)) {
+      notice_(fmt::format("the shared cache {} cannot be {}, so the build goes on without: {}",
+                          printable(url_), writes ? "written" : "read", error.what()));
+    }
+    return false;
+  }
+}
+
+void SharedCache::tell_progress(std::string_view verb, uint64_t done, uint64_t total) {
+  constexpr double kInterval = 2;
+  const double now = steady_seconds();
+  double last = last_told_;
+  if (now > last + kInterval && last_told_.compare_exchange_strong(last, now) && total >= kMiB) {
+    notice_(fmt::format("{} the shared cache: {} of {}", verb, size_text(done), size_text(total)));
+  }
+}
+
+bool SharedCache::get_checked(const SharedBlob& blob, const std::string& path) {
+  const auto progress = [&](uint64_t done, uint64_t /*total*/) {
+    throw_if_interrupted();
+    tell_progress("downloading from", done, blob.size);
+  };
+  return is_sha256(blob.sha256) && remote_->get("cas/" + blob.sha256, path, progress) &&
+         sha256_of_file(path) == blob.sha256;
+}
+
+bool SharedCache::download(const std::vector<SharedBlob>& blobs) {
+  std::vector<SharedBlob> absent;
+  std::ranges::copy_if(blobs, std::back_inserter(absent),
+                       [&](const SharedBlob& blob) { return !store_.has_blob(blob.digest); });
+  std::atomic<bool> whole = true;
+  std::atomic<uint64_t> done = 0;
+  const uint64_t total = size_of(absent);
+  const auto get = [&](size_t i) {
+    const RemovalGuard draft(store_.scratch_path());
+    if (whole &&
+        !(get_checked(absent[i], draft.path()) && store_.put_draft(draft.path(), absent[i].digest))) {
+      whole = false;
+    }
+    tell_progress("downloading from", done += absent[i].size, total);
+  };
+  return absent.empty() || (attempt(false, [&] { in_parallel(absent.size(), get); }) && whole);
+}
+
+bool SharedCache::upload(const std::vector<SharedBlob>& blobs, bool even_if_there) {
+  std::atomic<uint64_t> done = 0;
+  const uint64_t total = size_of(blobs);
+  const auto put = [&](size_t i) {
+    throw_if_interrupted();
+    tell_progress("uploading to", done, total);
+    const std::string name = "cas/" + blobs[i].sha256;
+    if (even_if_there || !remote_->has(name)) {
+      remote_->put(name, store_.layout().blob(blobs[i].digest));
+    }
+    done += blobs[i].size;
+  };
+  return attempt(true, [&] { in_parallel(blobs.size(), put); });
+}
+
+std::string SharedCache::memo_path(const ActionKey& key) const {
+  return fmt::format("{}/{}/{}", store_.layout().area("shared"), Digest::of(url_).hex(), key.digest.hex());
+}
+
+void SharedCache::write_memo(const ActionKey& key, const std::vector<SharedResult>& results) {
+  make_folders(std::string(parent_path(memo_path(key))));
+  replace_file(memo_path(key), seal(results));
+}
+
+std::vector<SharedBlob> SharedCache::listed_records(const std::string& name) {
+  const RemovalGuard file(store_.scratch_path());
+  std::vector<SharedBlob> records;
+  if (!remote_->get(name, file.path(), {}) || status_of(file.path()).size > kLargestRecord) {
+    return records;
+  }
+  try {
+    const Json document = Json::parse(read_file(file.path()));
+    for (const Json& entry : document.at("outputFiles")) {
+      if (entry.at("path").get<std::string>().starts_with("record/") && records.size() < kMostRecords) {
+        const Json& digest = entry.at("digest");
+        records.push_back(
+            {{}, digest.at("hash"), parse_size(digest.at("sizeBytes").get<std::string>()).value_or(0)});
+      }
+    }
+  } catch (const Json::exception&) {
+    records.clear();
+  }
+  return records;
+}
+
+std::vector<SharedResult> SharedCache::read_results(const std::vector<SharedBlob>& records,
+                                                    const Manifest& manifest) {
+  std::vector<SharedResult> results;
+  for (const SharedBlob& blob : records) {
+    const RemovalGuard file(store_.scratch_path());
+    const bool sound = get_checked(blob, file.path()) && status_of(file.path()).size <= kLargestRecord;
+    std::optional<SharedResult> result = sound ? decode<SharedResult>(read_file(file.path())) : std::nullopt;
+    if (result && result->record.manifest == manifest.text() && result->record.result.key == manifest.key() &&
+        is_name(result->record.result.run) && result->record.status == "done") {
+      results.push_back(std::move(*result));
+    }
+  }
+  return results;
+}
+
+bool SharedCache::download_of(const SharedResult& result, const std::vector<Digest>& digests) {
+  std::set<Digest> wanted(digests.begin(), digests.end());
+  wanted.erase(Digest());
+  std::vector<SharedBlob> blobs;
+  std::ranges::copy_if(result.blobs, std::back_inserter(blobs),
+                       [&](const SharedBlob& blob) { return wanted.erase(blob.digest) > 0; });
+  if (wanted.empty() && download(blobs)) {
+    return true;
+  }
+  remove_tree(memo_path(result.record.result.key));
+  const std::lock_guard lock(mutex_);
+  distrusted_.insert(result.record.result.key);
+  return false;
+}
+
+bool SharedCache::find(const Manifest& manifest, const std::function<bool(const RunRecord&)>& take) {
+  const ActionKey key = manifest.key();
+  const auto is_distrusted = [&] {
+    const std::lock_guard lock(mutex_);
+    return distrusted_.contains(key);
+  };
+  const auto offer = [&](const SharedResult& result) {
+    const RunRecord& record = result.record;
+    std::vector<Digest> details{record.result.host_inputs, record.result.log, record.history};
+    for (const MadeOutput& output : record.result.outputs) {
+      details.push_back(output.content.is_folder() ? output.content.digest : Digest());
+    }
+    if (is_distrusted() || !download_of(result, details)) {
+      return false;
+    }
+    {
+      const std::lock_guard lock(mutex_);
+      offered_[record.result.run] = std::make_shared<const SharedResult>(result);
+    }
+    return take(record);
+  };
+  if (!remote_) {
+    return false;
+  }
+  std::vector<SharedResult> results =
+      unseal<std::vector<SharedResult>>(try_read_file(memo_path(key)).value_or(""))
+          .value_or(std::vector<SharedResult>());
+  if (std::ranges::any_of(results, offer)) {
+    return true;
+  }
+  const auto ask = [&] {
+    results = read_results(listed_records(action_name(manifest.text())), manifest);
+    if (!results.empty()) {
+      write_memo(key, results);
+    }
+  };
+  return !is_distrusted() && attempt(false, ask) && std::ranges::any_of(results, offer);
+}
+
+bool SharedCache::supply(const std::string& run, const Content& content) {
+  std::unique_lock lock(mutex_);
+  const auto found = offered_.find(run);
+  if (found == offered_.end()) {
+    return true;
+  }
+  const std::shared_ptr<const SharedResult> result = found->second;
+  lock.unlock();
+  std::vector<Digest> digests{content.digest};
+  if (content.is_folder()) {
+    const std::shared_ptr<const Tree> tree = store_.get_tree(content.digest);
+    // A listing that would lead out of its folder reads as none. No blob has this digest.
+    digests = {tree ? Digest() : Digest{1, 1}};
+    for (const TreeEntry& entry : tree ? *tree : Tree()) {
+      digests.push_back(entry.content.digest);
+    }
+  }
+  return download_of(*result, digests);
+}
+
+void SharedCache::publish(RunRecord record) {
+  // A checkpoint is large, and of use only to the next run here.
+  record.checkpoint = {};
+  const ActionKey key = record.result.key;
+  const std::string name = action_name(record.manifest);
+  std::vector<Digest> digests = blobs_of(record, store_.layout());
+  std::ranges::sort(digests);
+  digests.erase(std::unique(digests.begin(), digests.end()), digests.end());
+  SharedResult result{std::move(record), {}};
+  for (const Digest& digest : digests) {
+    if (!store_.has_blob(digest)) {
+      return;
+    }
+    result.blobs.push_back(describe_blob(digest, store_.layout()));
+  }
+
+  std::vector<SharedBlob> records{describe_blob(store_.put_bytes(encode(result)), store_.layout())};
+  std::unique_lock lock(mutex_);
+  const bool repairs = distrusted_.contains(key);
+  lock.unlock();
+  if (!upload(result.blobs, repairs) || !upload(records, true)) {
+    return;
+  }
+  for (const SharedBlob& other : listed_records(name)) {
+    const std::vector<SharedResult> read = read_results({other}, Manifest(result.record.manifest));
+    if (!repairs && !read.empty() && read[0].record.result.host_inputs != result.record.result.host_inputs) {
+      records.push_back(other);
+    }
+  }
+  const RemovalGuard file(store_.scratch_path());
+  write_file(file.path(), action_result(records, result.blobs));
+  remote_->put(name, file.path());
+  write_memo(key, {result});
+}
+
+void SharedCache::share(const RunRecord& record) {
+  if (!is_writable()) {
+    return;
+  }
+  const std::lock_guard lock(mutex_);
+  to_upload_.push_back(record);
+  queued_.notify_one();
+  if (uploaders_.size() == kUploaders) {
+    return;
+  }
+  uploaders_.emplace_back([this] {
+    std::unique_lock waiting(mutex_);
+    while (true) {
+      queued_.wait(waiting, [this] { return closing_ || !to_upload_.empty(); });
+      if (to_upload_.empty()) {
+        return;
+      }
+      RunRecord next = std::move(to_upload_.front());
+      to_upload_.pop_front();
+      waiting.unlock();
+      attempt(true, [&] { publish(std::move(next)); });
+      waiting.lock();
+    }
+  });
+}
+
+void SharedCache::share_if_new(const ActionKey& key) {
+  if (is_writable() && !status_of(memo_path(key)).exists()) {
+    if (const std::vector<RunRecord> records = store_.results(key); !records.empty()) {
+      share(records[0]);
+    }
+  }
+}
+
+void SharedCache::finish() {
+  std::unique_lock lock(mutex_);
+  closing_ = true;
+  std::vector<std::thread> threads = std::exchange(uploaders_, {});
+  lock.unlock();
+  queued_.notify_all();
+  std::ranges::for_each(threads, &std::thread::join);
+}
+
+}  // namespace mlbuild

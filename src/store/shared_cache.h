@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "graph/settings.h"
+#include "store/remote.h"
+#include "store/store.h"
+
+namespace mlbuild {
+
+/// A blob under both its names. Only SHA-256 vouches for bytes that come from elsewhere.
+struct SharedBlob {
+  Digest digest;
+  std::string sha256;
+  uint64_t size = 0;
+
+  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size); }
+};
+
+/// Reads a blob that the store has.
+SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout);
+
+struct SharedResult {
+  RunRecord record;
+  std::vector<SharedBlob> blobs;
+
+  static auto fields(auto& self) { return std::tie(self.record, self.blobs); }
+};
+
+/// One build's use of the shared cache. Thread-safe. Trouble with the cache is never thrown: it is told once,
+/// and from then on the cache is not asked.
+class SharedCache {
+ public:
+  SharedCache(const CacheSettings& settings, const std::string& top, Store& store,
+              std::function<void(const std::string&)> notice);
+  SharedCache(const SharedCache&) = delete;
+  SharedCache& operator=(const SharedCache&) = delete;
+  ~SharedCache();
+
+  bool is_readable() const { return remote_ && !down_; }
+  bool is_writable() const { return is_readable() && writes_; }
+
+  /// Offers the results for a manifest, newest first, until `take` says yes. Their logs, metrics and listings
+  /// are in the store by then, but not their files.
+  bool find(const Manifest& manifest, const std::function<bool(const RunRecord&)>& take);
+
+  /// Brings the files of a run that `find` offered into the store, and does nothing for any other run. If
+  /// that fails, its key is not offered again, and the next upload for it repairs the cache.
+  bool supply(const std::string& run, const Content& content);
+
+  /// Uploads a stored result in the background.
+  void share(const RunRecord& record);
+  /// The same for a key's newest result, unless the cache is known to have one.
+  void share_if_new(const ActionKey& key);
+  /// Waits for the uploads.
+  void finish();
+
+  /// Both say whether all of them are there afterwards.
+  bool download(const std::vector<SharedBlob>& blobs);
+  bool upload(const std::vector<SharedBlob>& blobs, bool even_if_there = false);
+
+ private:
+  std::string memo_path(const ActionKey& key) const;
+  void write_memo(const ActionKey& key, const std::vector<SharedResult>& results);
+  std::vector<SharedBlob> listed_records(const std::string& name);
+  std::vector<SharedResult> read_results(const std::vector<SharedBlob>& records, const Manifest& manifest);
+  bool download_of(const SharedResult& result, const std::vector<Digest>& digests);
+  bool get_checked(const SharedBlob& blob, const std::string& path);
+  void publish(RunRecord record);
+  bool attempt(bool writes, const std::function<void()>& work);
+  void tell_progress(std::string_view verb, uint64_t done, uint64_t total);
+
+  std::string url_;
+  std::unique_ptr<Remote> remote_;
+  Store& store_;
+  std::function<void(const std::string&)> notice_;
+  std::atomic<bool> writes_;
+  std::atomic<bool> down_ = false;
+  std::atomic<bool> warned_ = false;
+  std::atomic<double> last_told_ = 0;
+
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<const SharedResult>> offered_;  ///< By run.
+  std::set<ActionKey> distrusted_;
+  std::deque<RunRecord> to_upload_;
+  std::condition_variable queued_;
+  bool closing_ = false;
+  std::vector<std::thread> uploaders_;
+};
+
+}  // namespace mlbuild

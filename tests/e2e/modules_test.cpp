@@ -1,0 +1,63 @@
+#include "support/workspace.h"
+
+namespace mlbuild::test {
+namespace {
+
+/// Uses the repository ../team, which has a rule and a data target.
+class WithModule : public TestWorkspace {
+ public:
+  WithModule() {
+    need_program("git");
+    write("../team/workspace.toml", "[workspace]\nroot = 'src'");
+    write("../team/src/words/list.txt", "one\n");
+    write("../team/src/text/shout.sh", "tr a-z A-Z\n");
+    write("../team/src/words/BUILD.toml", step("list", "cat *.txt > $OUT", "srcs = ['//words/*.txt']"));
+    write("../team/src/text/BUILD.toml", R"([rules.shout]
+srcs = ["shout.sh"]
+outputs.out = "out"
+command = "sh ${{rule.dir}}/shout.sh < ${{inputs.text}} > ${{outputs.out}}"
+inputs.text = { default = "//words:list" })");
+    shell("git init -qb main ../team");
+    commit();
+    write("workspace.toml", "[modules.team]\ngit = '../team'\nrev = 'main'");
+    write("BUILD.toml",
+          "[loud]\nrule = '@team//text:shout'\n" +
+              step("copy", "cat ${{inputs.file}} > $OUT", "inputs.file = '@team//words/list.txt'"));
+  }
+
+  void commit() const {
+    shell("cd ../team; git add -A; git -c user.name=t -c user.email=t@example.org commit -qm edit");
+  }
+};
+
+TEST_CASE("a module's rules and data are pinned to a commit, and work offline") {
+  const WithModule ws;
+  CHECK(ws.build()["@team//words:list"].status == "ran");
+  CHECK(ws.output("loud/out") == "ONE\n");
+  CHECK(ws.output("copy/out") == "one\n");
+  CHECK_MENTIONS(ws.read("mlbuild.lock"), ws.shell("git -C ../team rev-parse HEAD").substr(0, 40));
+  CHECK_MENTIONS(ws.run({"lineage", ":loud"}).out, "@team//words:list");
+  CHECK_MENTIONS(ws.run({"targets", "@team//..."}).out, "@team//words:list");
+
+  ws.write("../team/src/words/list.txt", "two\n");
+  ws.commit();
+  ws.remove(".mlbuild/modules");
+  CHECK(ws.ran({"--locked"}) == "");
+  ws.run({"lock", "--update"});
+  ws.remove("../team");
+  ws.build();
+  CHECK(ws.output("loud/out") == "TWO\n");
+}
+
+TEST_CASE("a module that cannot be had is named") {
+  const WithModule ws;
+  CHECK_MENTIONS(ws.run({"@other//a:b"}, 2).err, "no module @other");
+  CHECK_MENTIONS(ws.run({":loud", "--locked"}, 1).err, "module team");
+  ws.write("workspace.toml", "[modules.team]\ngit = '../team'\nrev = 'v9'");
+  CHECK_MENTIONS(ws.run({":loud"}, 2).err, "v9");
+  ws.write("mlbuild.lock", "<<<<<<< ours\n");
+  CHECK_MENTIONS(ws.run({":loud"}, 2).err, "merge conflict");
+}
+
+}  // namespace
+}  // namespace mlbuild::test

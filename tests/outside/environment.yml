@@ -1,0 +1,7 @@
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - seaweedfs=4
+  - apptainer=1.4
+  - uv

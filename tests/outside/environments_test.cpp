@@ -1,0 +1,266 @@
+#include <csignal>
+
+#include "outside/server.h"
+#include "support/locations.h"
+#include "support/pause.h"
+
+namespace mlbuild::test {
+namespace {
+
+class Packaged : public TestWorkspace {
+ public:
+  Packaged() { need_program("python3"); }
+
+  void publish(const std::string& words) const {
+    shell("python3 " + shell_word(source_folder() + "/tests/outside/publish.py") + " " + words);
+  }
+  size_t installed() const { return occurrences(shell("ls .mlbuild/store/environments/*/receipt"), "\n"); }
+};
+
+/// //:a runs `tool`, from a conda channel in ../channel.
+class WithConda : public Packaged {
+ public:
+  WithConda() {
+    offer_program(*this, "micromamba");
+    launch.env["MAMBA_ROOT_PREFIX"] = path("../mamba");
+    publish("conda ../channel base 1.0");
+    publish("conda ../channel tool 1.0 base");
+    ask("- tool");
+    write("BUILD.toml", "[env]\nrule = 'environment'\ninputs.conda = 'environment.yml'\n" +
+                            step("a", "tool > $OUT", "environment = ':env'"));
+  }
+
+  void ask(const std::string& lines) const {
+    write("environment.yml", "name: any\nchannels: [../channel, nodefaults]\ndependencies:\n" + lines + "\n");
+  }
+};
+
+TEST_CASE("a conda environment is pinned at first use, and only an update of the lock moves it") {
+  const WithConda ws;
+  CHECK(ws.build({"-n"}).with_status("stale") == "a");
+  CHECK(!ws.exists("mlbuild.lock"));
+  CHECK(ws.ran() == "a");
+  CHECK(ws.output("a/out") == "tool 1.0 activated\n");
+  CHECK_MENTIONS(ws.read("mlbuild.lock"), "channel::base=1.0=0");
+  CHECK_OMITS(ws.read("mlbuild.lock"), ws.path(".."));
+
+  ws.publish("conda ../channel tool 2.0 base");
+  ws.write("environment.yml",
+           "\xEF\xBB\xBF# A comment.\r\nchannels:\r\n  - ../channel\r\ndependencies: [tool]\r\n");
+  CHECK(ws.ran({"--locked"}) == "");
+  ws.remove(".mlbuild");
+  ws.build({"--locked"});
+  CHECK(ws.output("a/out") == "tool 1.0 activated\n");
+
+  ws.run({"lock", "--update"});
+  CHECK_MENTIONS(ws.build()["//:a"].reasons, "tool 1.0 -> 2.0");
+  CHECK_MENTIONS(ws.run({"lineage", "//:a"}).out, "tool=2.0");
+}
+
+TEST_CASE("a new request keeps the other pins, and a locked build refuses it") {
+  const WithConda ws;
+  ws.build();
+  ws.publish("conda ../channel tool 2.0 base");
+  ws.publish("conda ../channel extra 1.0");
+  ws.ask("- tool\n- extra");
+  const std::string lock = ws.read("mlbuild.lock");
+  CHECK_MENTIONS(ws.build({"--locked"}, 1).err, "mlbuild lock");
+  ws.run({"lock", "--locked"}, 1);
+  CHECK(ws.read("mlbuild.lock") == lock);
+  CHECK(trim(ws.build()["//:a"].reasons) == "extra 1.0 added");
+}
+
+TEST_CASE("targets and builds share one environment, which is made again if its folder moves") {
+  WithConda ws;
+  ws.write("BUILD.toml",
+           ws.read("BUILD.toml") + step("b", "base > $OUT", "environment.conda = 'environment.yml'"));
+  Process first = ws.start({"//:a"});
+  Process second = ws.start({"//:b"});
+  const Outcome one = first.wait();
+  const Outcome other = second.wait();
+  CHECK(one.status + other.status == 0);
+  CHECK(occurrences(one.err + other.err, "solving the environment") == 1);
+  CHECK(ws.installed() == 1);
+
+  ws.shell("cp -a . ../moved");
+  ws.top = ws.path("../moved");
+  CHECK(ws.ran() == "");
+  CHECK_MENTIONS(ws.build({"--force"}).err, "installing the environment");
+}
+
+TEST_CASE("an install that was killed is not used") {
+  const WithConda ws;
+  const Pause pause;
+  const std::string real = ws.read("../offered/micromamba");
+  ws.write("../offered/real", real, 0755);
+  ws.write("../offered/micromamba", "#!/bin/sh\nreal \"$@\"; rm \"$5/bin/tool\"; " + pause.command() + "\n",
+           0755);
+  Process build = ws.start({"//:a"});
+  pause.wait_until_reached();
+  build.signal(SIGKILL);
+  build.wait();
+  pause.release();
+  ws.write("../offered/micromamba", real, 0755);
+  CHECK(ws.ran() == "a");
+}
+
+TEST_CASE("an environment extends its base, and overrides its requests") {
+  const WithConda ws;
+  ws.publish("conda ../channel tool 2.0 base");
+  ws.publish("conda ../channel extra 1.0");
+  ws.ask("- tool=1\n- extra");
+  ws.write("more.yml", "dependencies: [tool=2]\nvariables: {GREETING: hi}");
+  ws.write("BUILD.toml", ws.read("BUILD.toml") + step("b", "{ tool; extra; echo $GREETING; } > $OUT",
+                                                      "environment = { base = ':env', conda = 'more.yml' }"));
+  ws.build();
+  CHECK(ws.output("a/out") == "tool 1.0 activated\n");
+  CHECK(ws.output("b/out") == "tool 2.0 activated\nextra 1.0 activated\nhi\n");
+}
+
+TEST_CASE("faults of an environment name their file") {
+  WithConda ws;
+  ws.ask("- absent");
+  const std::string error = ws.build({}, 1)["//:a"].error;
+  CHECK_MENTIONS(error, "environment.yml");
+  CHECK_MENTIONS(error, "absent");
+  ws.ask("- tool\n- [nested]");
+  CHECK_MENTIONS(ws.build({}, 1).err, "environment.yml:5");
+  ws.ask("- pip: ['-e .']");
+  CHECK_MENTIONS(ws.build({}, 1).err, "editable");
+  ws.ask("- tool");
+  ws.launch.env["CUDA_VISIBLE_DEVICES"] = "0";
+  CHECK_MENTIONS(ws.build({"--set", "//:a.resources.gpus=1"}).err, "no CUDA");
+  ws.write("BUILD.toml", "[x]\nrule = 'environment'\nparams.base = ':x'");
+  CHECK_MENTIONS(ws.run({":x"}, 2).err, "extend each other");
+  ws.write("BUILD.toml", step("a", "true", "environment.conda = 'gone.yml'"));
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "gone.yml");
+}
+
+TEST_CASE("a requirements file is installed with its inclusions, markers and extras") {
+  Packaged ws;
+  offer_python(ws);
+  SECTION("by pip") {}
+  SECTION("by uv") {
+    offer_program(ws, "uv");
+  }
+  ws.publish("wheel wheels numeric 1.0 plots");
+  ws.publish("wheel wheels plots 1.0");
+  ws.write("deps/base.txt", "--no-index\n-f ../wheels\nnumeric[more] \\\n  >= 1  # loose\n");
+  ws.write("requirements.txt", "# Ours.\n-r deps/base.txt\nabsent; sys_platform == 'win32'\n");
+  ws.write("BUILD.toml",
+           step("a", "python -c 'import numeric, plots' > $OUT; ! python -c 'import torch' 2>/dev/null",
+                "environment.requirements = 'requirements.txt'"));
+  ws.build();
+  CHECK(ws.output("a/out") == "numeric 1.0\nplots 1.0\n");
+
+  ws.publish("wheel wheels numeric 2.0 plots");
+  ws.shell("(echo '# More.'; cat requirements.txt) | iconv -t UTF-16 > new; mv new requirements.txt");
+  CHECK(ws.ran() == "");
+  ws.remove(".mlbuild/store/environments");
+  ws.build({"--force", "--locked"});
+  CHECK(ws.output("a/out") == "numeric 1.0\nplots 1.0\n");
+  ws.run({"lock", "--update"});
+  CHECK_MENTIONS(ws.build()["//:a"].reasons, "numeric 1.0 -> 2.0");
+}
+
+/// Has the files of a small system in ../image, and a Podman that keeps its images beside them.
+template <class Base>
+class WithImage : public Base {
+ public:
+  WithImage() {
+    this->need_program("busybox");
+    this->need_program("podman");
+    this->write("../containers.conf",
+                "[engine]\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nlock_type = 'file'\n");
+    this->launch.env["CONTAINERS_CONF"] = this->path("../containers.conf");
+    this->write("../runtime/podman",
+                "#!/bin/sh\nstate=" + this->path("../p") +
+                    "\nexec /usr/bin/podman --root $state --runroot ${state}r --tmpdir ${state}t "
+                    "--storage-driver vfs --runtime runc \"$@\"\n",
+                0755);
+    this->put_first_on_path("../runtime");
+    this->shell(
+        "mkdir -p ../image/{bin,etc,tmp}; cd ../image; cp $(type -P busybox) bin; for name in sh cat ls "
+        "sleep test; do ln -s busybox bin/$name; done");
+  }
+
+  void import(const std::string& edition) const {
+    this->write("../image/etc/edition", edition + "\n");
+    this->shell("tar -C ../image -c . | podman import -q -c 'ENV FROM_IMAGE=yes' - localhost/tiny:latest");
+  }
+};
+
+TEST_CASE("a step in an image sees its files and variables, and a tag stays pinned") {
+  const WithImage<TestWorkspace> ws;
+  ws.import("one");
+  ws.write("in", "data\n");
+  ws.write("BUILD.toml",
+           step("a",
+                "test ! -e /usr/bin/awk; { cat /etc/edition ${{inputs.in}}; echo $FROM_IMAGE ${{params.p}}; "
+                "} > $OUT",
+                "inputs.in = 'in'\nparams.p = \"it's  $x\"\nenvironment.image = 'localhost/tiny:latest'"));
+  ws.build();
+  CHECK(ws.output("a/out") == "one\ndata\nyes it's  $x\n");
+  ws.import("two");
+  CHECK(ws.ran() == "");
+  ws.run({"gc", "--max-size", "0"});
+  ws.build({"--force"});
+  CHECK(ws.output("a/out").starts_with("one"));
+  ws.run({"lock", "--update"});
+  CHECK_MENTIONS(ws.build()["//:a"].reasons, "image: sha256:");
+  CHECK(ws.output("a/out").starts_with("two"));
+}
+
+TEST_CASE("a Dockerfile is built again when its folder changes, and a comment reruns nothing") {
+  const WithImage<TestWorkspace> ws;
+  ws.import("one");
+  ws.write("docker/Dockerfile", "FROM localhost/tiny:latest\nCOPY added /etc/added\n");
+  ws.write("docker/added", "first\n");
+  ws.write("BUILD.toml", step("a", "cat /etc/added > $OUT", "environment.dockerfile = 'docker/'"));
+  ws.build();
+  ws.write("docker/Dockerfile", "# A comment.\n" + ws.read("docker/Dockerfile"));
+  CHECK(ws.ran() == "");
+  ws.write("docker/added", "second\n");
+  ws.build();
+  CHECK(ws.output("a/out") == "second\n");
+}
+
+TEST_CASE("conda packages are layered on an image") {
+  const WithImage<WithConda> ws;
+  ws.import("one");
+  ws.write("BUILD.toml", step("a", "{ tool; cat /etc/edition; } > $OUT",
+                              "environment = { image = 'localhost/tiny', conda = 'environment.yml' }"));
+  ws.build();
+  CHECK(ws.output("a/out") == "tool 1.0 activated\none\n");
+}
+
+TEST_CASE("requirements are layered on an image, with its own Python") {
+  const WithImage<Packaged> ws;
+  ws.shell(R"(cd ../image; lib=$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
+    cp -L --parents /usr/bin/python3 $(ldd /usr/bin/python3 $lib/lib-dynload/*.so | grep -o '/[^ :]* (' | cut -d' ' -f1 | sort -u) .
+    cp -r --parents $lib /usr/lib/python3/dist-packages/pip .)");
+  ws.import("one");
+  ws.publish("wheel wheels numeric 1.0");
+  ws.write("requirements.txt", "--no-index\n--find-links=wheels\nnumeric\n");
+  ws.write("BUILD.toml",
+           step("a", "{ python3 -c 'import numeric'; cat /etc/edition; } > $OUT",
+                "environment = { image = 'localhost/tiny', requirements = 'requirements.txt' }"));
+  ws.build();
+  CHECK(ws.output("a/out") == "numeric 1.0\none\n");
+}
+
+TEST_CASE("an Apptainer image file is unpacked, and pinned by its bytes") {
+  WithImage<TestWorkspace> ws;
+  offer_program(ws, "apptainer");
+  ws.write("BUILD.toml", step("a", "cat /etc/edition > $OUT", "environment.image = 'tiny.sif'"));
+  for (const std::string edition : {"one\n", "two\n"}) {
+    ws.write("../image/etc/edition", edition);
+    ws.shell("apptainer -q build --force tiny.sif ../image");
+    CHECK(ws.ran() == "a");
+    CHECK(ws.output("a/out") == edition);
+    CHECK(ws.ran() == "");
+  }
+}
+
+}  // namespace
+}  // namespace mlbuild::test

@@ -1,0 +1,301 @@
+#if MLBUILD_CATCH_VERSION >= 3
+#include <catch2/generators/catch_generators.hpp>
+#endif
+
+#include <csignal>
+#include <optional>
+
+#include "os/files.h"
+#include "os/machine.h"
+#include "outside/server.h"
+#include "support/locations.h"
+#include "support/pause.h"
+
+namespace mlbuild::test {
+namespace {
+
+/// A workspace whose executor `far` is of the given kind, and has ../far-tools/bin first on its PATH.
+class Executing : public TestWorkspace {
+ public:
+  explicit Executing(const std::string& kind, const std::string& more = "")
+      : executor(kind == "local" ? kind : "far") {
+    INFO(kind);
+    install("tool", "echo far one");
+    std::string table =
+        "[executors." + executor + "]\nprice_per_hour = 3600\nkind = '" + kind + "'\n" + more + "\n";
+    if (kind == "local") {
+      put_first_on_path("../far-tools/bin");
+    } else {
+      server.emplace(*this, kind);
+      table += "setup = 'echo noise; PATH=" + path("../far-tools/bin") + ":$PATH'\n";
+      launch.env["SLURM_CONF"] = server->folder + "/slurm.conf";
+    }
+    if (kind == "ssh") {
+      table += "hosts = ['one', 'two']\nssh = ['ssh', '-F', '" + server->folder + "/config']\nmlbuild = '" +
+               mlbuild_program() + "'\n";
+    }
+    write("workspace.toml", table);
+  }
+
+  void install(const std::string& name, const std::string& script) const {
+    write("../far-tools/bin/" + name, "#!/bin/sh\n" + script + "\n", 0755);
+  }
+
+  Report far(Strings arguments = {}, int status = 0) const {
+    arguments.insert(arguments.end(), {"--executor", executor});
+    return build(arguments, status);
+  }
+
+  Process start_far() const { return start({"//...", "--executor", executor}); }
+
+  void wait_for_a_run(const std::string& status) const {
+    wait_until("a run is " + status, [&] { return contains(run({"runs"}, kAnyStatus).out, status); });
+  }
+
+  /// //:train counts to 3 in its checkpoint, and pauses after 2.
+  void declare_training(const Pause& pause) const {
+    write("BUILD.toml", step("train",
+                             R"~(state=$MLBUILD_CHECKPOINT/state; touch $state
+      for n in $(seq $(( $(wc -l < $state) + 1 )) 3); do echo $n >> $state; echo "trained $n"; [ $n != 2 ] || { )~" +
+                                 pause.command() + "; }; done; cat $state > $OUT",
+                             "checkpoint = true"));
+  }
+
+  std::string executor;
+  std::optional<Server> server;
+};
+
+TEST_CASE("every executor runs a step the same way") {
+  Executing ws(GENERATE("local", "slurm", "ssh"));
+  INFO(ws.read("workspace.toml"));
+  ws.launch.env["PASSED"] = "passed on";
+  ws.launch.env["HIDDEN"] = "hunter2";
+  ws.write("lib/part.sh", "echo part\n", 0755);
+  ws.write("undeclared", "");
+  ws.shell("mkdir -p data/empty; head -c 9M /dev/urandom > data/large; echo small > data/small");
+  ws.write("BUILD.toml", R"([make]
+srcs = ["lib/"]
+inputs.data = { from = "data/", at = "../data" }
+params = { words = ["it's", "a\tb"], table = { x = nan } }
+pass_env = ["PASSED"]
+secrets = ["HIDDEN"]
+outputs.all = "all/"
+command = """test ! -e undeclared; echo "secret $HIDDEN" ${#HIDDEN}; cp -r ../data ${{outputs.all}}; ln -s data ${{outputs.all}}/link
+{ lib/part.sh; printf '[%s]' ${{params.words}} ${{params.table}} "$PASSED"; } > ${{outputs.all}}/text
+echo '{"step": 1, "loss": 0.5}' >> $MLBUILD_METRICS"""
+)" + step("use", "{ tool; cat ${{inputs.all}}/link/small; } > $OUT", "inputs.all = ':make'"));
+  const Report first = ws.far();
+  CHECK(first.ran() == "make use");
+  CHECK(first["//:make"].metrics.at("loss") == 0.5);
+  CHECK_MENTIONS(first.err, "secret *** 7");
+  CHECK_MENTIONS(first.err, "and cost");
+  CHECK(ws.output("make/all/text") == "part\n[it's][a\tb][{\"x\": NaN}][passed on]");
+  CHECK(ws.output("use/out") == "far one\nsmall\n");
+  ws.shell("diff -r data mlbuild-out/make/all/data");
+  CHECK(ws.shell("grep -rl hunter2 .mlbuild ../ssh/.cache 2>/dev/null || true") == "");
+  const std::string lineage = ws.run({"lineage", "//:use"}).out;
+  for (const std::string& fact :
+       Strings{"executor=" + ws.executor, "cost=", "seconds_queued=", "seconds_transfer="}) {
+    CHECK_MENTIONS(lineage, fact);
+  }
+
+  const Report second = ws.far();
+  CHECK(second.ran() == "");
+  CHECK_MENTIONS(second.err, "and a cost of");
+  ws.install("tool", "echo far two");
+  CHECK_MENTIONS(ws.far()["//:use"].reasons, "tool changed");
+  CHECK(ws.far({"--check"}).ran() == "make use");
+
+  ws.write("BUILD.toml",
+           step("fails", "echo about to; exit 3") + step("slow", "sleep 100", "timeout = '1s'"));
+  const Report failed = ws.far({"-k"}, 1);
+  CHECK(failed["//:fails"].error == "exit status 3");
+  CHECK_MENTIONS(failed["//:slow"].error, "timed out");
+  CHECK_MENTIONS(ws.run({"logs", "//:fails"}).out, "about to");
+}
+
+TEST_CASE("an interrupt or a cancellation stops a step on every executor, and its checkpoint lasts") {
+  const Executing ws(GENERATE("local", "slurm", "ssh"));
+  INFO(ws.read("workspace.toml"));
+  const Pause pause;
+  ws.declare_training(pause);
+  SECTION("interrupt") {
+    Process build = ws.start_far();
+    build.wait_for("trained 2");
+    pause.wait_until_reached();
+    build.signal(SIGINT);
+    CHECK(build.wait().status == 130);
+  }
+  SECTION("detach and cancel") {
+    CHECK(ws.run({"//:train", "--detach", "--executor", ws.executor}).out == "1\n");
+    Process follower = ws.start({"logs", "-f", "--build", "1"});
+    pause.wait_until_reached();
+    ws.wait_for_a_run("running");
+    ws.run({"cancel", "1"});
+    CHECK_MENTIONS(follower.wait().out, "interrupted");
+  }
+  pause.wait_until_left();
+  CHECK_MENTIONS(ws.run({"runs"}).out, "cancelled");
+  const Report report = ws.far();
+  CHECK_MENTIONS(report["//:train"].reasons, "resumed");
+  CHECK_OMITS(report.err, "trained 1");
+  CHECK(ws.output("train/out") == "1\n2\n3\n");
+}
+
+TEST_CASE("a far job outlives its build, until the next build picks it up or it is cancelled") {
+  const Executing ws(GENERATE("slurm", "ssh"));
+  INFO(ws.read("workspace.toml"));
+  const Pause pause;
+  ws.declare_training(pause);
+  Process build = ws.start_far();
+  pause.wait_until_reached();
+  ws.wait_for_a_run("running");
+  build.signal(SIGKILL);
+  build.wait();
+  CHECK_MENTIONS(ws.run({"runs"}).out, "lost");
+  SECTION("picked up") {
+    Process next = ws.start_far();
+    next.wait_for("picked up");
+    const Outcome outcome = pause.finish(next);
+    CHECK(outcome.status == 0);
+    CHECK(occurrences(outcome.err, "<began") == 1);
+    CHECK_OMITS(outcome.err, "resumed");
+    CHECK(ws.output("train/out") == "1\n2\n3\n");
+  }
+  SECTION("cancelled") {
+    ws.run({"cancel", "1"});
+    pause.wait_until_left();
+  }
+}
+
+TEST_CASE("Slurm gets the step's request, and a pending job shows why") {
+  const Executing ws("slurm", "partition = 'main'\naccount = 'lab'\nflags = ['--hold']");
+  ws.write("BUILD.toml", step("a", "echo $MLBUILD_CPUS $CUDA_VISIBLE_DEVICES > $OUT",
+                              "timeout = '10m'\nresources = { cpus = 'all', gpus = 'auto', memory = '1G' }"));
+  Process build = ws.start_far();
+  build.wait_for("JobHeld");
+  ws.wait_for_a_run("queued");
+  CHECK(ws.shell("squeue -h -o '%c %m %l %b %a'") == "3 1G 12:00 gres:gpu:1 lab\n");
+  ws.shell("scontrol release $(squeue -h -o %i)");
+  CHECK(build.wait().status == 0);
+  CHECK(ws.output("a/out") == "3 0\n");
+  CHECK_MENTIONS(ws.far({"--set", ":a.resources.cpus=9"}, 1).err, "no node");
+}
+
+TEST_CASE("Slurm's requeue is followed and resumes, and a failed poll fails nothing") {
+  Executing ws("slurm");
+  const Pause pause;
+  ws.declare_training(pause);
+  ws.write("../faulty/squeue",
+           "#!/bin/sh\ntest ! -e " + ws.path("down") + " && exec /usr/bin/squeue \"$@\"\n", 0755);
+  ws.put_first_on_path("../faulty");
+  Process build = ws.start_far();
+  pause.wait_until_reached();
+  ws.write("down", "");
+  build.wait_for("squeue failed");
+  ws.remove("down");
+  ws.shell(
+      "job=$(squeue -h -o %i); scontrol requeue $job; until [ $(squeue -h -o %T) = PENDING ]; do sleep 0.1; "
+      "done; sleep 1; scontrol update job=$job StartTime=now");
+  const Outcome outcome = build.wait();
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK(occurrences(outcome.err, "trained 1") == 1);
+  CHECK_MENTIONS(outcome.err, "resumed");
+  CHECK(ws.output("train/out") == "1\n2\n3\n");
+}
+
+TEST_CASE("a job that someone else cancels fails its step") {
+  const Executing ws("slurm", "flags = ['--hold']");
+  ws.write("BUILD.toml", step("a", "true"));
+  Process build = ws.start_far();
+  build.wait_for("JobHeld");
+  ws.shell("scancel $(squeue -h -o %i)");
+  CHECK_MENTIONS(build.wait().err, "CANCELLED");
+}
+
+TEST_CASE("a dropped SSH link is made again, and only missing blobs are sent") {
+  Executing ws("ssh");
+  const Pause pause;
+  ws.write("../faulty/ssh", "#!/bin/sh\necho $$ >> " + ws.path("../clients") + "; exec /usr/bin/ssh \"$@\"\n",
+           0755);
+  ws.put_first_on_path("../faulty");
+  ws.shell("head -c 5M /dev/urandom > large");
+  ws.write("BUILD.toml",
+           step("a", "[ ${{params.n}} = 2 ] || { " + pause.command() + "; }; wc -c < ${{inputs.in}} > $OUT",
+                "inputs.in = 'large'\nparams.n = 1"));
+  Process build = ws.start_far();
+  pause.wait_until_reached();
+  ws.wait_for_a_run("running");
+  ws.shell("kill -9 $(cat ../clients)");
+  build.wait_for("connection is down");
+  CHECK(pause.finish(build).status == 0);
+
+  const std::string copies = "find ../ssh/.cache -size +4M -printf '%i\\n'";
+  const std::string before = ws.shell(copies);
+  CHECK(ws.far({"--set", ":a.n=2"}).ran() == "a");
+  CHECK(ws.shell(copies) == before);
+}
+
+TEST_CASE("a rented machine is started on demand, and always stopped") {
+  const Executing ws("ssh", "start = 'echo start >> ../power'\nstop = 'echo stop >> ../power'");
+  const Pause pause;
+  ws.write("BUILD.toml", step("a", "tool > $OUT"));
+  ws.far();
+  CHECK(ws.far().ran() == "");
+  CHECK(ws.read("../power") == "start\nstop\n");
+  ws.declare_training(pause);
+  Process build = ws.start_far();
+  pause.wait_until_reached();
+  build.signal(SIGKILL);
+  wait_until("it is stopped", [&] { return ws.read("../power") == "start\nstop\nstart\nstop\n"; });
+}
+
+TEST_CASE("a far side with a missing or different mlbuild is refused") {
+  const Executing ws("ssh");
+  ws.write("BUILD.toml", step("a", "true"));
+  ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), mlbuild_program(), "other-mlbuild"));
+  CHECK_MENTIONS(ws.far({}, 1).err, "cannot run other-mlbuild");
+  ws.install("other-mlbuild", "echo 'mlbuild 0.0.1, protocol 1'; cat");
+  CHECK_MENTIONS(ws.far({}, 1).err, "has mlbuild 0.0.1");
+}
+
+TEST_CASE("the far side has the same environment") {
+  Executing ws(GENERATE("slurm", "ssh"));
+  offer_program(ws, "micromamba");
+  ws.need_program("python3");
+  ws.launch.env["MAMBA_ROOT_PREFIX"] = ws.path("../mamba");
+  ws.shell("cp ../offered/micromamba ../far-tools/bin; python3 " + shell_word(source_folder()) +
+           "/tests/outside/publish.py conda ../channel tool 1.0");
+  ws.write("environment.yml", "channels: [../channel]\ndependencies: [tool]");
+  ws.write("BUILD.toml", step("a", "tool > $OUT", "environment.conda = 'environment.yml'\nexecutor = 'far'"));
+  ws.build();
+  CHECK(ws.output("a/out") == "tool 1.0 activated\n");
+  CHECK_MENTIONS(ws.run({"lineage", ":a"}).out, "executor=far");
+}
+
+TEST_CASE("the examples give the same bytes on Slurm and over SSH as here") {
+  const std::string taxi = source_folder() + "/../shared/data/taxi";
+  const std::string mirrors = environment_variable("MLBUILD_MIRRORS").value_or("");
+  if (!contains(mirrors, "fashion-mnist") || !status_of(mlbuild_program() + "-torch").exists()) {
+    SKIP("it needs the trainer and Fashion-MNIST");
+  }
+  Strings request{"//models:fashion_test"};
+  if (status_of(taxi).exists()) {
+    request.insert(request.end(),
+                   {"//models:taxi_sweep", "--set=//models:taxi_sweep.max_trials=4",
+                    "--set=//models:taxi_sweep.max_parallel=4", "--set=//models:taxi_train.epochs=1"});
+  }
+  Strings listings;
+  for (const char* kind : {"local", "slurm", "ssh"}) {
+    Executing ws(kind);
+    ws.launch.env["MLBUILD_MIRRORS"] = mirrors + ":" + taxi;
+    ws.shell("cp -r " + shell_word(source_folder()) + "/examples/* .");
+    CHECK(ws.far(request).with_status("cached") == "");
+    listings.push_back(ws.shell("find mlbuild-out/models -type f | sort | xargs sha256sum"));
+    CHECK(listings.back() == listings.front());
+  }
+}
+
+}  // namespace
+}  // namespace mlbuild::test
