@@ -151,7 +151,7 @@ Strings PackageInstaller::install_conda(const Strings& requests, const Strings& 
       channels.push_back(channel);
     }
   }
-  Strings words{conda_program(), "create", "--yes", "--quiet", "--prefix", prefix_};
+  Strings words{conda_program(), "create", "--yes", "--prefix", prefix_};
   for (const std::string& channel : channels) {
     words.insert(words.end(), {"--channel", channel});
   }

@@ -57,7 +57,8 @@ void enter_environment(const InstalledEnvironment& environment, bool with_gpus, 
     }
   }
   std::string set_up;
-  const bool lacks_bash = !root.empty() && !has_bash(root) && !status_of(prefix + "/bin/bash").exists();
+  const bool lacks_bash =
+      !root.empty() && !has_bash(root) && (prefix.empty() || !status_of(prefix + "/bin/bash").exists());
   if (!root.empty()) {
     if (spec.isolation != Isolation::Namespaces) {
       throw failure("a step in an image needs namespaces, which are denied here", "see `mlbuild doctor`");

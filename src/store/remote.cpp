@@ -94,8 +94,9 @@ class HttpRemote : public Remote {
   static HttpResponse send(HttpRequest request) {
     constexpr int kTries = 3;
     const bool reads = request.method == "GET" || request.method == "HEAD";
-    // A server may be silent for a while as it stores a large body.
-    request.patience_seconds = kPatienceSeconds + static_cast<long>(request.body_size / (16 * kMiB));
+    // A server may be silent for a while as it stores a body.
+    request.patience_seconds =
+        reads ? kPatienceSeconds : 3 * kPatienceSeconds + static_cast<long>(request.body_size / (16 * kMiB));
     for (int attempt = 1;; ++attempt) {
       HttpResponse response = send_request(request);
       if (response.error.empty() || (reads && response.status == kNotFound)) {

@@ -93,7 +93,7 @@ TEST_CASE("an install that was killed is not used") {
   const Pause pause;
   const std::string real = ws.read("../offered/micromamba");
   ws.write("../offered/real", real, 0755);
-  ws.write("../offered/micromamba", "#!/bin/sh\nreal \"$@\"; rm \"$5/bin/tool\"; " + pause.command() + "\n",
+  ws.write("../offered/micromamba", "#!/bin/sh\nreal \"$@\"; rm \"$4/bin/tool\"; " + pause.command() + "\n",
            0755);
   Process build = ws.start({"//:a"});
   pause.wait_until_reached();

@@ -72,7 +72,10 @@ Server::Server(const TestWorkspace& ws, const std::string& kind)
 }
 
 void offer_program(TestWorkspace& ws, const std::string& name) {
-  ws.write("../offered/" + name, "#!/bin/sh\nexec " + shell_word(find_tool(name)) + " \"$@\"\n", 0755);
+  ws.write("../offered/" + name,
+           "#!/bin/sh\nprogram=" + shell_word(find_tool(name)) +
+               "\nPATH=$PATH:${program%/*} exec \"$program\" \"$@\"\n",
+           0755);
   ws.put_first_on_path("../offered");
 }
 

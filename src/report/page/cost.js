@@ -1,4 +1,4 @@
-// The time that the listed runs took, by target.
+// The time and money that the listed runs took, by target.
 
 /** Seconds in all, or times the "cpus" or "gpus" that each run held. */
 function secondsUsed(runs, resource) {
@@ -13,6 +13,8 @@ function drawCost() {
     .sort((a, b) => b.seconds - a.seconds);
   const resourceColumn = (title, resource) => secondsUsed(listedRuns, resource) > 0 &&
     {title, style: "number", cell: row => durationText(secondsUsed(row.runs, resource))};
+  const money = runs => runs.reduce((sum, run) => sum + (Number(run.facts.get("cost")) || 0), 0);
+  const moneyText = amount => amount >= 0.1 ? amount.toFixed(2) : amount.toPrecision(2);
   const longest = targets[0].seconds || 1;
   const bar = row => html("div", {class: "bar", style: `width: ${300 * row.seconds / longest}px`});
   const columns = [
@@ -20,6 +22,7 @@ function drawCost() {
     {title: "Runs", style: "number", cell: row => String(row.runs.length)},
     resourceColumn("CPU time reserved", "cpus"),
     resourceColumn("GPU time reserved", "gpus"),
+    money(listedRuns) > 0 && {title: "Cost", style: "number", cell: row => moneyText(money(row.runs))},
     {title: "Time", style: "number", cell: row => durationText(row.seconds)},
     {title: "", cell: bar},
   ];
