@@ -83,9 +83,21 @@ std::string unpack_with_apptainer(const std::string& runtime, const Recipe& reci
   make_folders(draft.path());
   const bool is_file = recipe.image_kind == Kind::ImageFile;
   const std::string root = draft.path() + "/root";
-  output_of({{runtime, "build", "--fix-perms", "--sandbox", root,
-              is_file || contains(reference, "://") ? reference : "docker://" + reference}},
-            "unpacking the image " + printable(recipe.image));
+  Strings words{runtime,       "build",
+                "--fix-perms", "--sandbox",
+                root,          is_file || contains(reference, "://") ? reference : "docker://" + reference};
+  Completion completion = run_program({words});
+  // Root in a container lacks capabilities that Apptainer asks for. In a user namespace it works as for any
+  // user.
+  if (completion.status != 0 && contains(completion.err, "capability set")) {
+    remove_tree(root);
+    words.insert(words.begin(), {"unshare", "--user", "--map-root-user"});
+    completion = run_program({words});
+  }
+  if (completion.status != 0) {
+    throw failure(fmt::format("unpacking the image {} failed:\n        {}", printable(recipe.image),
+                              completion.last_words()));
+  }
   // These tell when and where it was unpacked.
   for (const char* path : {"/.singularity.d/labels.json", "/.singularity.d/Singularity",
                            "/.singularity.d/bootstrap_history", "/dev"}) {

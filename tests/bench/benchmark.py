@@ -197,6 +197,22 @@ class Benchmark:
             line = against(f"{work}, {large.steps:,} steps", f"{small.steps:,} steps", result, 12)
             yield f"{line}; memory {times:.3g}x, {verdict(times, 12, '12x')}"
 
+    def queries(self) -> Iterator[str]:
+        chains = self._chains(self._scaled(10_000, workloads.CHAIN_LENGTH) * 10)
+        questions = [
+            ["runs"],
+            ["runs", "//p7:all", "--sort", "seconds"],
+            ["why", "//p7:t9"],
+            ["lineage", "mlbuild-out/p7/t9/out.txt"],
+            ["lineage", "--downstream", "p7/s0.txt"],
+            ["compare", "//p7:t8", "//p7:t9"],
+        ]
+        commands = [Command([self._program, *words], chains.top) for words in questions]
+        results = [summary([command.run() for _ in range(self._repeats)]) for command in commands]
+        slowest = max(results, key=lambda result: result.seconds)
+        work = f"Slowest of {len(questions)} queries, {chains.steps:,} runs"
+        yield alone(work, slowest, verdict(slowest.seconds, 0.1, "100 ms"))
+
     def small_noop(self) -> Iterator[str]:
         command = self._no_op(self._chains(workloads.CHAIN_LENGTH))
         result = summary([command.run() for _ in range(self._repeats)])

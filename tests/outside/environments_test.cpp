@@ -117,6 +117,17 @@ TEST_CASE("an environment extends its base, and overrides its requests") {
   CHECK(ws.output("b/out") == "tool 2.0 activated\nextra 1.0 activated\nhi\n");
 }
 
+TEST_CASE("an imported Azure ML job builds in its environment") {
+  const WithConda ws;
+  ws.remove("BUILD.toml");
+  ws.write("job.yml",
+           "name: job\ncommand: tool > ${{outputs.said}}\noutputs: {said: {type: uri_file}}\nenvironment: "
+           "{conda_file: environment.yml}\n");
+  ws.run({"import", "job.yml"});
+  ws.build();
+  CHECK(ws.shell("cat mlbuild-out/*/said*") == "tool 1.0 activated\n");
+}
+
 TEST_CASE("faults of an environment name their file") {
   WithConda ws;
   ws.ask("- absent");

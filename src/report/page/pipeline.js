@@ -50,7 +50,7 @@ function edgeShape(from, to) {
 
 function nodeShape(node) {
   const latest = node.runs[0];
-  const status = ["running", "failed", "lost"].find(any => node.runs.some(run => run.status === any)) ??
+  const status = ["running", "queued", "failed", "lost"].find(any => node.runs.some(run => run.status === any)) ??
     (node.runs.some(run => run.status === "done") ? "done" : "cancelled");
   const [metric] = [...latest.metrics].map(([name, value]) => `${shortened(name, 12)} ${numberText(value)}`);
   const members = node.runs.filter(run => run.status === status).length;
