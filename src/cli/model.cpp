@@ -7,6 +7,8 @@
 #include "cli/registry_access.h"
 #include "cli/request.h"
 #include "cli/run_text.h"
+#include "os/interrupt.h"
+#include "registry/mlflow_export.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -77,6 +79,31 @@ int get(const Arguments& arguments, const Strings& operands) {
   return answer(arguments, found, fmt::format("{} is in {}", found.reference(), folder));
 }
 
+int export_model(const Arguments& arguments, const Strings& operands) {
+  const std::string format = arguments.value("--format").value_or("mlflow");
+  if (format != "mlflow") {
+    throw usage_error("there is no format " + quote(format), choice_hint(format, {"mlflow"}));
+  }
+  const Workspace workspace = Workspace::find();
+  RegistryAccess access(workspace);
+  const Registry::Found found = access.registry.find(operands[0]);
+  const std::string folder =
+      arguments.value("--to").value_or(fmt::format("{}-{}-{}", found.name, found.number, format));
+  catch_interrupts();
+  export_to_mlflow(access.registry, found, access.store, absolute_path(folder));
+  if (arguments.json()) {
+    print_json({{"ok", true},
+                {"name", found.name},
+                {"version", found.number},
+                {"run", found.version.run},
+                {"format", format},
+                {"folder", absolute_path(folder)}});
+  } else {
+    fmt::print("{} is in {}, as an MLflow model\n", found.reference(), printable(folder));
+  }
+  return 0;
+}
+
 int push(const Arguments& arguments, const Strings& operands) {
   const Workspace workspace = Workspace::find();
   RegistryAccess access(workspace);
@@ -105,6 +132,7 @@ int model(const Arguments& arguments) {
       {"list", "[NAME]", 0, 1, list},
       {"alias", "NAME@VERSION ALIAS", 2, 2, alias},
       {"get", "NAME@VERSION", 1, 1, get},
+      {"export", "NAME@VERSION", 1, 1, export_model},
       {"push", "NAME@VERSION", 1, 1, push},
   };
   const Verb* verb = find_named(verbs, arguments.operands[0]);
@@ -125,15 +153,17 @@ int model(const Arguments& arguments) {
 CommandSpec model_command() {
   return {"model",
           "Register models and data as numbered versions, and get them back",
-          "register|list|alias|get|push [LABEL] [NAME@VERSION]",
+          "register|list|alias|get|export|push [LABEL] [NAME@VERSION]",
           1,
           CommandSpec::kAny,
-          {{"--to", "DIR", "Where get puts the files; the default is NAME-VERSION"},
+          {{"--to", "DIR", "Where get or export writes; by default NAME-VERSION or NAME-VERSION-mlflow"},
+           {"--format", "FORMAT", "What export writes; mlflow is the default, and the only one"},
            {"--remove", "", "Remove the alias"},
            kSetOption,
            {"--executor", "NAME", "Where register builds"}},
           {"mlbuild model register //models:fashion_train fashion", "mlbuild model list",
-           "mlbuild model alias fashion@3 production", "mlbuild model get fashion@production --to model"},
+           "mlbuild model alias fashion@3 production", "mlbuild model get fashion@production --to model",
+           "mlbuild model export fashion@production --format mlflow"},
           model};
 }
 

@@ -1,0 +1,147 @@
+"""Reads the text of a table's cell, as mlbuild's src/torch/table/cell.cpp and text.cpp do."""
+
+import datetime
+import math
+import re
+import unicodedata
+
+SPACES = " \t\r\n\u00a0\u202f\u200b\ufeff"
+CURRENCIES = tuple("$€£¥₹")
+MISSING = {"", *"na n/a n.a. #n/a #na <na> nan -nan nat null none \\n ? - --".split()}  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december"
+SECONDS_PER_DAY = 86400
+
+KEYBOARD_FORMS = {
+    **str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---"),
+    **{code: code - 0xFF01 + ord("!") for code in range(0xFF01, 0xFF5F)},
+}
+LOWER_CASE = {code: code + 32 for code in [*range(0x41, 0x5B), *range(0xC0, 0xDF)] if code != 0xD7}
+SPACE_RUN = re.compile(f"[{SPACES}]+")
+ACCENTED = re.compile("[aeiou][\u0300\u0302]|[aeiouy][\u0301\u0308]|[ano]\u0303|a\u030a|c\u0327")
+
+PLAIN = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}(?:[, ']\d{3})+)(?:\.(\d*))?(e[-+]?\d+)?", re.ASCII)
+WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[. ']\d{3})+)(?:,(\d*))?(e[-+]?\d+)?", re.ASCII)
+DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*", re.ASCII)
+
+YEAR_LEADS = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)", re.ASCII)
+YEAR_ENDS = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(.*)", re.ASCII)
+DAY_THEN_NAME = re.compile(r"(?P<day>\d\d?)[- ](?P<name>[A-Za-z]{3,9})[- ](\d{4})(.*)", re.ASCII)
+NAME_THEN_DAY = re.compile(r"(?P<name>[A-Za-z]{3,9})\.? (?P<day>\d\d?),? (\d{4})(.*)", re.ASCII)
+TIME = re.compile(
+    r",?[T ](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)? ?(?:Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def trim(text: str) -> str:
+    return text.strip(SPACES)
+
+
+def fold(text: str) -> str:
+    plain = SPACE_RUN.sub(" ", trim(text)).translate(KEYBOARD_FORMS).translate(LOWER_CASE)
+    return ACCENTED.sub(lambda pair: unicodedata.normalize("NFC", pair[0]), plain)
+
+
+def name_key(name: str) -> str:
+    return fold(name).replace(" ", "_")
+
+
+def category_key(cell: str) -> str:
+    key = cell if len(cell.encode()) == 1 else fold(cell)
+    while len(key.encode()) > 2 and key.endswith("."):
+        key = key[:-1]
+    if decimal := DECIMAL.fullmatch(key):
+        return f"{decimal[1]}.{decimal[2]}" if decimal[2] else decimal[1]
+    return key
+
+
+def spells_missing(cell: str) -> bool:
+    return len(cell.encode()) <= 4 and fold(cell) in MISSING
+
+
+def parse_plain(text: str) -> float | None:
+    return float(text) if PLAIN.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+class Affixes:
+    """Text from whose ends signs are taken, one at a time."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def strip_prefix(self, *signs: str) -> bool:
+        found = self.text.startswith(signs)
+        if found:
+            self.text = trim(self.text[1:])
+        return found
+
+    def strip_suffix(self, *signs: str) -> bool:
+        found = self.text.endswith(signs)
+        if found:
+            self.text = trim(self.text[:-1])
+        return found
+
+
+def parse_number(cell: str, decimal_comma: bool) -> float | None:
+    value = parse_plain(cell)
+    if value is not None:
+        if not decimal_comma or "." not in cell:
+            return value
+        may_group_thousands = len(cell) - cell.index(".") == len(".000")
+        if not may_group_thousands:
+            return None
+
+    rest = Affixes(fold(cell))
+    rest.strip_prefix("'")
+    in_brackets = rest.text.startswith("(") and rest.strip_suffix(")") and rest.strip_prefix("(")
+    negative = in_brackets or rest.strip_prefix("-")
+    rest.strip_prefix("+")
+    if not rest.strip_prefix(*CURRENCIES):
+        rest.strip_suffix(*CURRENCIES)
+    negative = negative or rest.strip_prefix("-") or rest.strip_suffix("-")
+    percent = "e-2" if rest.strip_suffix("%") else ""
+
+    digits = (WITH_COMMA if decimal_comma else WITH_POINT).fullmatch(rest.text)
+    if digits is None:
+        return None
+    whole, fraction, exponent = digits.groups("")
+    value = parse_plain(re.sub("[^0-9]", "", whole) + "." + fraction + exponent + percent)
+    return -value if value is not None and negative else value
+
+
+def month_number(name: str) -> int:
+    months = enumerate(MONTHS.split(), 1)
+    return next((number for number, month in months if month.startswith(name.lower())), 0)
+
+
+def parse_time(text: str) -> float | None:
+    """Seconds since midnight in UTC, for what follows a date."""
+    time = TIME.fullmatch(text)
+    if time is None:
+        return None
+    hour, minute, second, half, zone_sign, zone_hour, zone_minute = time.groups("")
+    hours = int(hour) % 12 + (12 if half.lower() == "pm" else 0) if half else int(hour)
+    zone = int(zone_hour or 0) * 60 + int(zone_minute or 0)
+    minutes = hours * 60 + int(minute) - (-zone if zone_sign == "-" else zone)
+    return minutes * 60 + float(second or 0)
+
+
+def parse_date(cell: str, day_first: bool) -> float | None:
+    """Days since 1970."""
+    if found := DAY_THEN_NAME.fullmatch(cell) or NAME_THEN_DAY.fullmatch(cell):
+        year, month, day = int(found[3]), month_number(found["name"]), int(found["day"])
+    elif found := YEAR_ENDS.fullmatch(cell):
+        year, month, day = int(found[3]), int(found[1]), int(found[2])
+        if day_first:
+            month, day = day, month
+    elif found := YEAR_LEADS.fullmatch(cell):
+        year, month, day = int(found[1]), int(found[2]), int(found[3])
+    else:
+        return None
+    try:
+        days = (datetime.date(year, month, day) - datetime.date(1970, 1, 1)).days
+    except ValueError:
+        return None
+    seconds = parse_time(found[4]) if found[4] else 0.0
+    return None if seconds is None else (days * SECONDS_PER_DAY + seconds) / SECONDS_PER_DAY

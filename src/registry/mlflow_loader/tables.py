@@ -1,0 +1,185 @@
+"""Turns a DataFrame into a model's inputs, as mlbuild's src/torch/table/encoding.cpp and column.cpp do."""
+
+import datetime
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .cells import category_key, name_key, parse_date, parse_number, parse_plain, spells_missing, trim
+
+Readings = tuple[float | None, float | None]
+"""A cell under the usual convention and under the other: a decimal comma, or the day first."""
+
+CONVENTIONS = {"number": ("decimal", ".", ","), "date": ("date_order", "month_first", "day_first")}
+
+
+class Cell(NamedTuple):
+    text: str
+    number: float | None = None
+    """For a cell that came as a number, whose spelling is lost."""
+
+
+def cell_of(value: Any) -> Cell:
+    if isinstance(value, bytes):
+        value = value.decode()
+    if not pd.api.types.is_scalar(value):
+        raise ValueError(f"a cell must be one value, not {type(value).__name__}")
+    if pd.isna(value):
+        return Cell("")
+    if isinstance(value, datetime.date):
+        return Cell(value.isoformat())
+    if isinstance(value, str):
+        return Cell(trim(value))
+    text = str(value)
+    number = parse_plain(text)
+    return Cell(text if number is None else text.removesuffix(".0"), number)
+
+
+def readings_of(text: str, kind: str) -> Readings:
+    parse = parse_date if kind == "date" else parse_number
+    return parse(text, False), parse(text, True)
+
+
+def evidence_of(cells: Iterable[Readings]) -> tuple[int, int]:
+    """How many cells can be read under only the usual convention, and under only the other."""
+    lacks = [(usual is None, other is None) for usual, other in cells]
+    return lacks.count((False, True)), lacks.count((True, False))
+
+
+def place(row: int, name: str) -> str:
+    return f'row {row + 1}, column "{name}"'
+
+
+@dataclass
+class Table:
+    columns: dict[str, list[Cell]]
+    """By `name_key`."""
+    missing: list[str]
+    params: Mapping[str, Any]
+
+    def is_missing(self, cell: Cell) -> bool:
+        if cell.number is not None:
+            return any(parse_plain(text) == cell.number for text in self.missing)
+        return spells_missing(cell.text) or cell.text in self.missing
+
+    def follows_other(self, name: str, kind: str, readings: list[Readings]) -> bool:
+        param, usual_name, other_name = CONVENTIONS[kind]
+        if declared := self.params.get(param):
+            return bool(declared == other_name)
+        usual, other = evidence_of(readings)
+        open_rows = [row for row, pair in enumerate(readings) if None not in pair and pair[0] != pair[1]]
+        if usual + other > 0 or not open_rows:
+            return other > usual
+        everything = (cell.text for cells in self.columns.values() for cell in cells)
+        usual, other = evidence_of(readings_of(text, kind) for text in everything)
+        if (usual > 0) != (other > 0):
+            return other > 0
+        text = self.columns[name_key(name)][open_rows[0]].text
+        if kind == "number" and "," not in text:
+            return False
+        raise ValueError(
+            f'{place(open_rows[0], name)}: "{text}" can be read in two ways; '
+            f'set the param {param} to "{usual_name}" or "{other_name}"'
+        )
+
+    def numbers(self, name: str, kind: str) -> list[float | None]:
+        cells = self.columns[name_key(name)]
+        readings: list[Readings] = []
+        for cell in cells:
+            if self.is_missing(cell):
+                readings.append((None, None))
+            elif kind == "number" and cell.number is not None:
+                readings.append((cell.number, cell.number))
+            else:
+                readings.append(readings_of(cell.text, kind))
+        follows_other = self.follows_other(name, kind, readings)
+        values = [other if follows_other else usual for usual, other in readings]
+        for row, cell in enumerate(cells):
+            if values[row] is not None or self.is_missing(cell):
+                continue
+            if readings[row] == (None, None):
+                raise ValueError(f'{place(row, name)}: "{cell.text}" is not a {kind}')
+            convention = "order of day and month" if kind == "date" else "decimal mark"
+            raise ValueError(f'{place(row, name)}: "{cell.text}" has another {convention} than its column')
+        return values
+
+
+def encode_numbers(table: Table, column: Mapping[str, Any]) -> Any:
+    values = np.array(table.numbers(column["name"], column["type"]), np.float64)
+    absent = np.isnan(values)
+    with np.errstate(over="ignore"):
+        scaled = np.where(absent, 0, (values - column["mean"]) / column["scale"]).astype(np.float32)
+    far = np.flatnonzero(~np.isfinite(scaled))
+    if len(far) > 0:
+        where = place(far[0], column["name"])
+        raise ValueError(f"{where}: {values[far[0]]} is too far from the training values")
+    return np.stack([scaled, absent] if column["marks_missing"] else [scaled], axis=1)
+
+
+def encode_categories(table: Table, column: Mapping[str, Any]) -> Any:
+    cells = table.columns[name_key(column["name"])]
+    by_key = {key: index for index, key in enumerate(column["categories"])}
+    # pandas reads the postcode 02134 as the number 2134.
+    by_value: dict[float | None, list[int]] = {}
+    for key, index in by_key.items():
+        by_value.setdefault(parse_plain(key), []).append(index)
+
+    inputs = np.zeros((len(cells), len(by_key)), np.float32)
+    for row, cell in enumerate(cells):
+        key = "" if table.is_missing(cell) else category_key(cell.text)
+        if key in by_key:
+            inputs[row, by_key[key]] = 1
+        elif key and cell.number is not None and len(by_value.get(cell.number, [])) == 1:
+            inputs[row, by_value[cell.number]] = 1
+    return inputs
+
+
+def frame_of(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        is_one_row = all(np.ndim(value) == 0 for value in data.values())
+        return pd.DataFrame(
+            {name: np.atleast_1d(cell) for name, cell in data.items()} if is_one_row else data
+        )
+    if isinstance(data, list | np.ndarray) and all(isinstance(row, Mapping) for row in data):
+        return pd.DataFrame(list(data))
+    raise ValueError("give the rows as a DataFrame, or in another form that names their columns")
+
+
+def read_columns(frame: Any, preprocessing: Mapping[str, Any]) -> dict[str, list[Cell]]:
+    used = [column["name"] for column in preprocessing["columns"]]
+    known = {name_key(name) for name in used + preprocessing["ignored_columns"]}
+    columns: dict[str, list[Cell]] = {}
+    for position, (name, series) in enumerate(frame.items()):
+        key = name_key(str(name))
+        is_row_numbers = position == 0 and key in ("", "unnamed:_0") and key not in known
+        if is_row_numbers:
+            continue
+        if key not in known:
+            raise ValueError(
+                f'column "{name}" was not in the training data; the columns in use are {", ".join(used)}'
+            )
+        if key in columns:
+            raise ValueError(f'two columns are named "{name}"')
+        columns[key] = [cell_of(value) for value in series.array]
+    for name in used:
+        if name_key(name) not in columns:
+            raise ValueError(f'the column "{name}" of the training data is absent')
+    return columns
+
+
+def encode_rows(data: Any, preprocessing: Mapping[str, Any], params: Mapping[str, Any]) -> Any:
+    """A row of floats for each row of the data."""
+    for param, *choices in CONVENTIONS.values():
+        if params.get(param) and params[param] not in choices:
+            raise ValueError(f'the param {param} must be "{choices[0]}" or "{choices[1]}"')
+    table = Table(read_columns(frame_of(data), preprocessing), preprocessing["missing"], params)
+    parts = [
+        encode_categories(table, column) if column["type"] == "category" else encode_numbers(table, column)
+        for column in preprocessing["columns"]
+    ]
+    return np.concatenate(parts, axis=1, dtype=np.float32)
