@@ -85,11 +85,15 @@ def main() -> None:
         gpus=len([gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu]),
     )
     answer = getattr(load(path), name)(training_data or None, parameters, context)
-    if not isinstance(answer, dict):
+    if not isinstance(answer, dict) or (answer and not {"artifact", "metrics"} & answer.keys()):
         sys.exit(f'{path}: {name} must return a dict with "artifact" and "metrics", not {answer!r:.80}')
+    for key in answer.keys() & {"artifacts", "metric"}:
+        sys.exit(f'{path}: {name} returned "{key}"; the keys are "artifact" and "metrics"')
     report(answer.get("metrics") or {})
     if answer.get("artifact") is not None:
         deliver(Path(answer["artifact"]), Path(folder))
+    if not any(Path(folder).iterdir()):
+        print(f'{path}: {name} returned no "artifact", so no file is kept', file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -53,15 +53,15 @@ target_link_libraries(mlbuild-re2 PRIVATE ${RE2_LIBRARY})
 set_target_properties(mlbuild-re2 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/mlbuild)
 add_dependencies(mlbuild_os mlbuild-re2)
 
-mlbuild_layer(graph mlbuild_base)
+mlbuild_layer(graph mlbuild_base ${YAML_LIBRARY})
+target_include_directories(mlbuild_graph SYSTEM PRIVATE ${YAML_INCLUDE})
 
 mlbuild_layer(workspace mlbuild_graph mlbuild_os)
 target_include_directories(mlbuild_workspace SYSTEM PRIVATE ${TOML_INCLUDE})
 mlbuild_load_on_demand(workspace git2 git2.h)
 
 mlbuild_layer(store mlbuild_graph mlbuild_os)
-mlbuild_layer(environment mlbuild_store ${YAML_LIBRARY})
-target_include_directories(mlbuild_environment SYSTEM PRIVATE ${YAML_INCLUDE})
+mlbuild_layer(environment mlbuild_store)
 mlbuild_layer(exec mlbuild_environment)
 mlbuild_layer(far mlbuild_exec)
 mlbuild_layer(engine mlbuild_far)
@@ -70,8 +70,7 @@ mlbuild_layer(lineage mlbuild_graph mlbuild_os)
 mlbuild_layer(report mlbuild_lineage nlohmann_json::nlohmann_json)
 mlbuild_load_on_demand(report git2 git2.h)
 
-mlbuild_layer(import mlbuild_graph mlbuild_os ${YAML_LIBRARY})
-target_include_directories(mlbuild_import SYSTEM PRIVATE ${YAML_INCLUDE})
+mlbuild_layer(import mlbuild_graph mlbuild_os)
 
 mlbuild_layer(registry mlbuild_workspace mlbuild_store mlbuild_lineage)
 target_include_directories(mlbuild_registry SYSTEM PRIVATE ${TOML_INCLUDE})

@@ -33,6 +33,12 @@ class Error : public std::runtime_error {
   Location location_;
 };
 
+/// A dry run cannot tell whether a target is stale without doing something, such as solving its environment.
+class Undecided : public Error {
+ public:
+  explicit Undecided(const std::string& message) : Error(Kind::Failure, message) {}
+};
+
 /// The work could not be done.
 Error failure(const std::string& message, std::string hint = {});
 

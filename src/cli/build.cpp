@@ -117,10 +117,10 @@ int build(const Arguments& arguments) {
       print_json(document);
     }
     if (const std::optional<std::string> path = arguments.value("--junit")) {
-      write_report_file(*path, junit_xml(summary));
+      write_report_file(*path, junit_xml(summary, found_stale));
     }
     if (const std::optional<std::string> path = arguments.value("--summary")) {
-      write_report_file(*path, summary_markdown(summary, line));
+      write_report_file(*path, summary_markdown(summary, line, found_stale));
     }
     if (const std::optional<std::string> path = arguments.value("--profile")) {
       write_profile(*path, summary, started, loaded);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <set>
 #include "cli/build_session.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
@@ -16,13 +17,17 @@ size_t cancel_lost_jobs(const Workspace& workspace, Lineage& lineage, int64_t bu
                         const Arguments& arguments) {
   Spawner spawner;
   BuildSession session(workspace, spawner, {}, arguments);
+  // A later build may have picked a job up.
+  std::set<ActionKey> followed;
+  for (const RunNumber number : search_runs(lineage, {.statuses = {"queued", "running"}})) {
+    followed.insert(lineage.run(number).record.result.key);
+  }
   size_t count = 0;
   for (const RunNumber number : search_runs(lineage, {.statuses = {"lost"}, .build = build})) {
     const RunRecord record = lineage.run(number).record;
     const Fact* executor = find_named(record.facts, "executor");
-    // A later run of the target may have picked the job up.
     if (executor != nullptr && session.context().far.contains(executor->value) &&
-        lineage.last_run(record.label) == number) {
+        !followed.contains(record.result.key)) {
       session.context().far.at(executor->value).cancel(record.result.key);
       ++count;
     }

@@ -69,7 +69,7 @@ std::string log_tail(const TargetReport& report) {
 
 }  // namespace
 
-std::string junit_xml(const BuildSummary& summary) {
+std::string junit_xml(const BuildSummary& summary, bool stale_fails) {
   std::string cases;
   size_t count = 0;
   size_t failures = 0;
@@ -90,6 +90,8 @@ std::string junit_xml(const BuildSummary& summary) {
       add(*report, label, seconds_of(*report),
           fmt::format("<failure message=\"{}\">{}</failure>", xml(report->error),
                       xml(log_tail(*report) + "\n" + join(report->hints, "\n"))));
+    } else if (stale_fails && report->status == Status::Stale) {
+      add(*report, label, 0, "<failure message=\"" + reasons + "\"/>");
     } else {
       add(*report, label, seconds_of(*report),
           report->usable ? "<system-out>" + reasons + "</system-out>"
@@ -110,7 +112,7 @@ std::string junit_xml(const BuildSummary& summary) {
       counts, cases);
 }
 
-std::string summary_markdown(const BuildSummary& summary, const std::string& line) {
+std::string summary_markdown(const BuildSummary& summary, const std::string& line, bool stale_fails) {
   std::string steps = "| Target | Status | Time | Metrics | Why |\n|---|---|---|---|---|\n";
   std::string gates;
   for (const TargetReport* report : summary.reports) {
@@ -131,7 +133,7 @@ std::string summary_markdown(const BuildSummary& summary, const std::string& lin
     }
   }
   return fmt::format(
-      "## mlbuild: {}\n\n{}\n\n{}{}", summary.counts.status, line, steps,
+      "## mlbuild: {}\n\n{}\n\n{}{}", stale_fails ? "failed" : summary.counts.status, line, steps,
       gates.empty() ? "" : "\n| Target | Gate | Value | Verdict |\n|---|---|---|---|\n" + gates);
 }
 

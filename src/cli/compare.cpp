@@ -22,7 +22,7 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::st
 }
 
 std::vector<Comparison> compare(const Workspace& workspace, const Strings& operands) {
-  Lineage lineage = open_lineage(workspace);
+  Lineage lineage = open_lineage(workspace, operands);
   const bool with_previous = operands.size() == 1;
   const Prefer prefer = with_previous ? Prefer::LastRun : Prefer::PresentOutputs;
   const RunNumber after = choose_run(workspace, lineage, operands.back(), prefer);

@@ -23,7 +23,10 @@ int lock(const Arguments& arguments) {
   Spawner spawner;
   Strings modules;
   for (const auto& [name, root] : workspace.modules) {
-    root->get();
+    // A pattern pins just the modules that it reaches.
+    if (arguments.operands.empty()) {
+      root->get();
+    }
     modules.push_back(name);
   }
   PackageSet packages(workspace, {});
@@ -36,7 +39,7 @@ int lock(const Arguments& arguments) {
     const Target& target = declared->sweep ? declared->sweep->trial : *declared;
     if (!target.environment_parts.empty()) {
       session.context().environments.pin(target.environment_parts);
-      names.push_back(Environments::name_in_lock(target.environment_parts));
+      names.push_back(recipe_name(target.environment_parts));
     }
   }
   sort_unique(names);
@@ -49,7 +52,7 @@ int lock(const Arguments& arguments) {
   if (arguments.json()) {
     print_json({{"ok", true}, {"changed", changed}, {"environments", names}, {"modules", modules}});
   } else {
-    fmt::print("mlbuild.lock {}: {} and {}\n", changed ? "was written" : "is up to date",
+    fmt::print("{}: {} and {}\n", changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
                counted(names.size(), "environment"), counted(modules.size(), "module"));
   }
   return 0;

@@ -65,7 +65,7 @@ bool read_log(Lineage& lineage, const std::function<std::string()>& status, cons
 
 int run_logs(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
-  Lineage lineage = open_lineage(workspace);
+  Lineage lineage = open_lineage(workspace, arguments.operands);
 
   std::string text;
   const ByteSink sink = [&](std::string_view bytes) {

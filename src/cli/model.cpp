@@ -110,7 +110,9 @@ int push(const Arguments& arguments, const Strings& operands) {
   const Registry::Found found = access.registry.find(operands[0]);
   if (!access.registry.push(found.reference())) {
     throw failure("there is no shared cache that can be written",
-                  "set `remote` under [cache] in workspace.toml");
+                  workspace.cache.remote.empty() ? "set `remote` under [cache] in workspace.toml"
+                  : workspace.cache.read_only    ? "it is set to be read-only"
+                                                 : "");
   }
   return answer(arguments, found, found.reference() + " is in the shared cache");
 }

@@ -9,57 +9,81 @@
 #include "cli/request.h"
 #include "cli/run_lookup.h"
 #include "engine/outputs.h"
+#include "lineage/trace.h"
 #include "os/interrupt.h"
 
 namespace mlbuild::cli {
 namespace {
 
-/// The targets that read the model and have gates, such as its test.
-std::vector<Pattern> gated_readers(const Workspace& workspace, const Label& model) {
+bool reads(const Target& target, const Label& model) {
+  const auto is_model = [&](const Input& input) {
+    const std::optional<OutputLabel>& read = input.label;
+    return read && read->label.package == model.package &&
+           (read->label.name == model.name || read->label.name == model.declared_name());
+  };
+  // A gate on a model says nothing against the data that it was given.
+  const Input* data = find_named(target.inputs, "data");
+  return (data == nullptr || !is_model(*data)) && std::ranges::any_of(target.inputs, is_model);
+}
+
+/// The targets that have gates and read the model or its predictions, such as its test.
+std::vector<Target> gated_readers(const Workspace& workspace, const Label& model) {
   PackageSet packages(workspace, {});
-  std::vector<Pattern> readers;
-  for (const DeclaredTarget* entry : packages.match({Pattern::Scope::Tree, {}})) {
-    const auto reads_it = [&](const Input& input) { return input.label && input.label->label == model; };
-    const auto reads_data = [](const Target& target) {
-      return find_named(target.inputs, "data") != nullptr && find_named(target.inputs, "data")->label;
-    };
-    const Target& target = entry->target;
-    // A gate on a model says nothing against the data that it was given.
-    const bool is_its_data = reads_data(target) && reads_it(*find_named(target.inputs, "data"));
-    if (!target.expect.empty() && !is_its_data && std::ranges::any_of(target.inputs, reads_it)) {
-      readers.push_back({Pattern::Scope::Target, target.label});
+  const auto all = packages.match({Pattern::Scope::Tree, {}});
+  std::vector<Label> judged{model};
+  for (const DeclaredTarget* entry : all) {
+    if (entry->target.rule == "torch_predict" && reads(entry->target, model)) {
+      judged.push_back(entry->target.label);
+    }
+  }
+  std::vector<Target> readers;
+  for (const DeclaredTarget* entry : all) {
+    const auto is_read = [&](const Label& label) { return reads(entry->target, label); };
+    if (!entry->target.expect.empty() && std::ranges::any_of(judged, is_read)) {
+      readers.push_back(entry->target);
     }
   }
   return readers;
 }
 
-/// Their results are only looked up, as a test may take hours or need data that is not here.
-void judge_by_readers(const Workspace& workspace, const Arguments& arguments, const Label& model,
-                      Spawner& spawner) {
-  for (const Pattern& reader : gated_readers(workspace, model)) {
-    PackageSet packages(workspace, overrides_of(arguments, workspace));
-    BuildSession session(workspace, spawner,
-                         {.dry_run = true, .executor = arguments.value("--executor").value_or("")},
-                         arguments);
-    session.terminal().only_count_cached();
-    Strings misses;
-    bool judged = false;
-    try {
-      const Graph graph = load_graph(workspace, packages, {reader}, LoadPurpose::Build);
-      const TargetReport& report = *session.build(graph).reports.at(graph.requested.at(0));
-      judged = report.result.has_value();
-      misses = judged ? missed_gates(*report.target, *report.result) : Strings();
-    } catch (const Error&) {
-      throw_if_interrupted();
+/// It is only looked up, as a test may take hours or need data that is not here.
+std::optional<Result> cached_result(const Workspace& workspace, const Arguments& arguments,
+                                    const Label& reader, Spawner& spawner) {
+  PackageSet packages(workspace, overrides_of(arguments, workspace));
+  BuildSession session(workspace, spawner,
+                       {.dry_run = true, .executor = arguments.value("--executor").value_or("")}, arguments);
+  session.terminal().only_count_cached();
+  try {
+    const Graph graph =
+        load_graph(workspace, packages, {{Pattern::Scope::Target, reader}}, LoadPurpose::Build);
+    return session.build(graph).reports.at(graph.requested.at(0))->result;
+  } catch (const Error&) {
+    throw_if_interrupted();
+    return std::nullopt;
+  }
+}
+
+/// The reader's last run on what that run made, for when the cache has none.
+std::optional<Result> recorded_result(Lineage& lineage, RunNumber model, const Label& reader) {
+  std::optional<Result> result;
+  RunNumber latest = 0;
+  for (const TracedRun& traced : trace(lineage, {model}, Direction::Downstream)) {
+    const RunRecord& record = traced.run.record;
+    if (record.label == reader.text() && record.status == "done" && traced.run.number > latest) {
+      latest = traced.run.number;
+      result = record.result;
     }
-    if (!misses.empty()) {
-      throw failure(fmt::format("{} is not registered, as it misses a gate of {}: {}", model.text(),
-                                reader.label.text(), join(misses, "; ")));
-    }
-    if (!judged) {
-      session.terminal().notice(
-          fmt::format("{} has not been built on this, so its gates are not judged", reader.label.text()));
-    }
+  }
+  return result;
+}
+
+void require_gates(const Label& model, const Target& reader, const std::optional<Result>& result,
+                   Terminal& terminal) {
+  if (!result) {
+    terminal.notice(reader.label.text() + " has not been built on this, so its gates are not judged");
+  } else if (const Strings misses = missed_gates(reader, *result); !misses.empty()) {
+    throw failure(fmt::format("{} is not registered, as it misses a gate of {}: {}", model.text(),
+                              reader.label.text(), join(misses, "; ")));
   }
 }
 
@@ -92,7 +116,13 @@ int register_model(const Arguments& arguments, const std::string& label, const s
     throw failure(fmt::format("{} is not registered: {}", named.label.text(),
                               report.error.empty() ? "it could not be built" : report.error));
   }
-  judge_by_readers(workspace, arguments, named.label, spawner);
+  Lineage lineage = open_lineage(workspace);
+  const RunNumber run = look_up_run(workspace, lineage, report.result->run, Prefer::LastRun);
+  for (const Target& reader : gated_readers(workspace, named.label)) {
+    const std::optional<Result> cached = cached_result(workspace, arguments, reader.label, spawner);
+    require_gates(named.label, reader, cached ? cached : recorded_result(lineage, run, reader.label),
+                  session.terminal());
+  }
 
   BuildContext& context = session.context();
   for (const TargetReport* upstream : summary.reports) {
@@ -101,10 +131,7 @@ int register_model(const Arguments& arguments, const std::string& label, const s
       context.shared.supply(upstream->result->run, output.content);
     }
   }
-  Lineage lineage = open_lineage(workspace);
-  const Dossier dossier =
-      compile_dossier(lineage, look_up_run(workspace, lineage, report.result->run, Prefer::LastRun),
-                      workspace, context.store);
+  const Dossier dossier = compile_dossier(lineage, run, workspace, context.store);
   warn_of_unhashed(dossier);
   Registry registry(workspace, context.store, context.shared);
   const Registry::Found found = registry.add(name, dossier);

@@ -79,6 +79,11 @@ class Reproduction {
       return restore(output.content, usual_place(record, output, workspace_));
     };
     const bool fetches = recorded.target.kind == Target::Kind::Fetch;
+    if (fetches && !is_last) {
+      context_.shared.find(recorded.action.manifest, [&](const RunRecord& shared) {
+        return context_.shared.supply(shared.result.run, record.result.outputs.at(0).content);
+      });
+    }
     // This also brings in the old outputs, to compare with.
     if (std::ranges::count_if(record.result.outputs, is_at_hand) == std::ssize(record.result.outputs) &&
         fetches && !is_last) {
@@ -151,8 +156,15 @@ class Reproduction {
     Target& target = recorded.target;
     Action& action = recorded.action;
     if (target.kind == Target::Kind::Fetch) {
-      const Fact* url = find_named(record.facts, "url");
-      put_named(target.params, {"urls", Value::of_string(url != nullptr ? url->value : ""), {}});
+      Strings urls;
+      for (const Fact& fact : record.facts) {
+        if (fact.name.starts_with("url")) {
+          urls.push_back(quote(fact.value));
+        } else if (fact.name == "secret") {
+          target.secrets = {fact.value};
+        }
+      }
+      put_named(target.params, {"urls", Value::from_json("[" + join(urls, ", ") + "]").value(), {}});
       target.outputs = {
           {record.result.outputs.at(0).name, record.result.outputs[0].path, Output::Shape::Either, {}}};
       return {};

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "cli/registry_access.h"
+#include "graph/target.h"
 #include "os/files.h"
 #include "store/layout.h"
 
@@ -31,7 +32,10 @@ void prefer_owner(const Workspace& workspace, Lineage& lineage, const std::strin
 
 }  // namespace
 
-Lineage open_lineage(const Workspace& workspace) {
+Lineage open_lineage(const Workspace& workspace, const Strings& subjects) {
+  for (const std::string& subject : subjects) {
+    resolve_registered(workspace, subject);
+  }
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
   if (!lineage) {
     throw failure("nothing has been built in this workspace yet");
@@ -130,6 +134,11 @@ RunNumber look_up_maker(const Workspace& workspace, Lineage& lineage, const std:
   const RunNumber run = names_file(lineage, text)
                             ? look_up_makers(workspace, lineage, text)[0].run
                             : look_up_run(workspace, lineage, text, Prefer::PresentOutputs);
+  const RunRecord record = lineage.run(run).record;
+  if (const Fact* checked = find_named(record.facts, "check_of")) {
+    throw failure(fmt::format("run {} was a --check, so it made nothing", run),
+                  "it checked run " + printable(checked->value));
+  }
   if (const std::string status = lineage.status(run); status != "done") {
     throw failure(fmt::format("run {} is {}, so it made nothing", run, status));
   }

@@ -11,7 +11,8 @@
 // What finds nothing throws a failure.
 namespace mlbuild::cli {
 
-Lineage open_lineage(const Workspace& workspace);
+/// It has the runs of those `subjects` that are registered versions, even in a fresh clone.
+Lineage open_lineage(const Workspace& workspace, const Strings& subjects = {});
 
 /// The label itself if it has a run or outputs, else those of its matrix members and sweep trials that do.
 Strings recorded_labels(const Workspace& workspace, Lineage& lineage, const std::string& text);

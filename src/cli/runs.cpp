@@ -103,6 +103,14 @@ void print_table(const std::vector<StoredRun>& runs) {
   fmt::print("{}\n", join(aligned_lines(rows), "\n"));
 }
 
+/// A build that has just begun has no runs yet.
+std::string build_note(const Workspace& workspace, const Arguments& arguments) {
+  const std::optional<int> build = arguments.count("--build");
+  std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
+  const std::string status = build && lineage ? lineage->build_status(*build) : "";
+  return status.empty() ? "" : fmt::format("; build {} is {}", *build, status);
+}
+
 int run_runs(const Arguments& arguments) {
   if (arguments.json() && arguments.has("--csv")) {
     throw usage_error("--json and --csv cannot be used together");
@@ -123,7 +131,7 @@ int run_runs(const Arguments& arguments) {
   } else if (arguments.has("--csv")) {
     fmt::print("{}", runs_csv(runs));
   } else if (runs.empty()) {
-    fmt::print(stderr, "no runs found\n");
+    fmt::print(stderr, "no runs found{}\n", build_note(workspace, arguments));
   } else if (abridged && runs.size() > kRowsOfTable) {
     runs.pop_back();
     print_table(runs);

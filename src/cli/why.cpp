@@ -16,7 +16,7 @@ struct Explanation {
 };
 
 std::vector<Explanation> explain(const Workspace& workspace, const std::string& text) {
-  Lineage lineage = open_lineage(workspace);
+  Lineage lineage = open_lineage(workspace, {text});
   const sqlite::Transaction snapshot = lineage.snapshot();
   const auto load = [&](const std::optional<RunNumber>& number) {
     return number ? std::optional(lineage.run(*number)) : std::nullopt;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/reasons.h"
+#include "exec/staging.h"
 
 namespace mlbuild {
 namespace {
@@ -27,10 +28,14 @@ Host::Verdict Cache::judge(const Result& result, const Action& action) {
                                     : context_.host.judge(result.host_inputs);
 }
 
+bool Cache::is_watched(const Action& action) {
+  return action.executor != nullptr ? !action.executor->is_unwatched()
+                                    : context_.executor.abilities().observes;
+}
+
 bool Cache::holds(const Result& result, const Action& action) {
   // A guess at what a step used is not good enough where it can be watched.
-  return judge(result, action).holds() &&
-         (result.observed || action.executor != nullptr || !context_.executor.abilities().observes);
+  return judge(result, action).holds() && (result.observed || !is_watched(action));
 }
 
 bool Cache::can_serve(const Result& result, const Action& action) {
@@ -83,7 +88,7 @@ std::optional<Hit> Cache::find_shared(const Action& action) {
   const bool is_wanted = context_.requested.contains(&target) ||
                          link_status_of(context_.outputs.path_of(target.label, "")).exists();
   std::optional<Hit> hit;
-  context_.shared.find(action.manifest, [&](const RunRecord& record) {
+  const bool found = context_.shared.find(action.manifest, [&](const RunRecord& record) {
     const Result& result = record.result;
     if (!has_declared_outputs(result, target) || context_.store.was_replaced(result.run) ||
         !holds(result, action)) {
@@ -105,8 +110,14 @@ std::optional<Hit> Cache::find_shared(const Action& action) {
       context_.history.run_found(details_of(record));
     }
     hit = Hit{result, {"from the shared cache"}, is_wanted};
-    return true;
+    return !context_.options.dry_run || !is_wanted || context_.shared.has_files(result.run);
   });
+  if (!found) {
+    return std::nullopt;
+  }
+  if (!context_.options.dry_run) {
+    keep_sources(action, context_.store);
+  }
   return hit;
 }
 
@@ -196,7 +207,7 @@ Strings Cache::explain_miss(const Action& action, bool damaged, bool needs_cause
       host.resize(kMostHostReasons);
     }
     reasons.insert(reasons.end(), host.begin(), host.end());
-    if (!last->observed && action.executor == nullptr && context_.executor.abilities().observes) {
+    if (!last->observed && is_watched(action)) {
       reasons.emplace_back("its result was made where what it used could not be watched");
     }
   }

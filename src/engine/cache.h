@@ -39,6 +39,7 @@ class Cache {
   Strings explain_miss(const Action& action, bool damaged, bool needs_cause);
 
   /// Whether a result holds on the machine that would run the action.
+  bool is_watched(const Action& action);
   bool holds(const Result& result, const Action& action);
 
   /// Puts a result that was made under another label in a target's folder, unless it is there.

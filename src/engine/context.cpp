@@ -18,16 +18,16 @@ BuildContext::BuildContext(BuildPlaces where, BuildOptions how, Spawner& spawner
       memory(TargetMemory::file_in(places.state)),
       host(places.top, store),
       executor(spawner, store, host, places.root),
-      environments(store,
-                   {places.pins, places.on_disk, std::bind_front(&LocalExecutor::run_in_image, &executor),
-                    std::bind_front(&BuildDisplay::notice, &display)}),
+      environments(store, {places.pins, places.on_disk, places.top,
+                           std::bind_front(&LocalExecutor::run_in_image, &executor),
+                           std::bind_front(&BuildDisplay::notice, &display)}),
       trainer(Trainer::find),
       gpus(find_gpus),
       shared(places.cache, places.top, store, std::bind_front(&BuildDisplay::notice, &display)) {
   for (const ExecutorSettings& settings : places.executors) {
     if (settings.kind != ExecutorSettings::Kind::Local) {
       const ClusterSite site{settings, places.top, places.state + "/executors/" + settings.name,
-                             std::bind_front(&BuildDisplay::notice, &display)};
+                             std::bind_front(&BuildDisplay::notice, &display), options.dry_run};
       far.try_emplace(settings.name, site, store);
     }
   }

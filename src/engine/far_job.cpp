@@ -126,8 +126,10 @@ void run_far_job(const std::string& folder, const std::string& top, const std::s
   const JobFolder files(folder, job);
   catch_interrupts();
   std::optional<FileLock> lock = FileLock::acquire(files.locks, files.slot, FileLock::Mode::Exclusive);
+  Bundle bundle = decode<Bundle>(read_file(files.file("bundle"))).value();
+  // A requeued job keeps the checkpoint that it has made itself.
+  bundle.afresh = bundle.afresh && !status_of(files.file("started")).exists();
   write_file(files.file("started"), "");
-  const Bundle bundle = decode<Bundle>(read_file(files.file("bundle"))).value();
   const std::jthread watcher([&](const std::stop_token& stop) {
     for (; !stop.stop_requested() && interrupt_count() == 0; usleep(100'000)) {
       if (status_of(files.file("cancel")).exists()) {
@@ -151,7 +153,8 @@ void run_far_job(const std::string& folder, const std::string& top, const std::s
   }
   if (interrupt_count() == 0) {
     context.digests.save();
-    collect_garbage(context.store.layout(), {bundle.largest_store, std::nullopt});
+    const StoreLayout& store = context.store.layout();
+    collect_garbage(store, {.max_size = bundle.largest_store, .needed = uncollected_blobs(folder, store)});
     replace_file(files.file("outcome"), seal(witness.outcome));
   }
   // The near side may submit it again as soon as it has read the outcome.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/path.h"
+#include "environment/recipe.h"
 
 namespace mlbuild {
 namespace {
@@ -20,7 +21,8 @@ bool is_package(const Field& field) {
 
 /// Of `channel::name=version=build` or `name==version`; all of any other pin.
 std::string version_in(const std::string& pin) {
-  const std::vector<std::string_view> parts = split(pin, '=');
+  const std::string plain = without_digest(pin);
+  const std::vector<std::string_view> parts = split(plain, '=');
   return printable(parts.size() > 1 && !contains(pin, " @ ") ? parts[1] : pin);
 }
 

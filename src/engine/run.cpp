@@ -76,7 +76,13 @@ class Run {
                      {"executor", action_.executor != nullptr ? action_.executor->settings().name : "local"}};
     if (const Named<Value>* urls =
             target_.kind == Target::Kind::Fetch ? find_named(target_.params, "urls") : nullptr) {
-      record_.facts.push_back({"url", url_for_display(urls->value.words().at(0))});
+      size_t count = 0;
+      for (const std::string& url : urls->value.words()) {
+        record_.facts.push_back({++count == 1 ? "url" : fmt::format("url{}", count), url_for_display(url)});
+      }
+      if (!target_.secrets.empty()) {
+        record_.facts.push_back({"secret", target_.secrets[0]});
+      }
     }
     if (!target_.rule.empty()) {
       record_.facts.push_back({"rule", target_.rule});

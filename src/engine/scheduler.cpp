@@ -28,8 +28,18 @@ Scheduler::Scheduler(BuildContext& context, const Graph& graph)
   for (size_t id = 0; id < graph.targets.size(); ++id) {
     const Target& target = *graph.targets[id];
     const Target& step = target.sweep ? target.sweep->trial : target;
-    builder_.describer().trainer_for(step);
-    builder_.describer().gpus_for(step);
+    if (!step.environment_parts.empty()) {
+      context.environments.check(step.environment_parts);
+    }
+    try {
+      builder_.describer().trainer_for(step);
+      builder_.describer().gpus_for(step);
+    } catch (const Error& error) {
+      // An executor's trouble fails its targets later, so that the build's reports and notice tell of it.
+      if (error.kind() != Error::Kind::Failure || context.executor_for(step) == nullptr) {
+        throw;
+      }
+    }
 
     Node& node = nodes_[id];
     node.report = &reports_[id];

@@ -22,7 +22,7 @@ void report_errors(TargetReport& report, const std::function<void()>& work) {
     report.status = Status::Skipped;
     report.lost_input = true;
     report.reasons = {cause.what()};
-  } catch (const NotPinned& cause) {
+  } catch (const Undecided& cause) {
     report.status = Status::Stale;
     report.reasons = {cause.what()};
   } catch (const std::exception& trouble) {
@@ -43,7 +43,7 @@ TargetBuilder::TargetBuilder(BuildContext& context, std::span<const TargetReport
 void TargetBuilder::accept(Hit hit, TargetReport& report) {
   add_scraped_metrics(*report.target, hit.result, context_.store);
   if (!context_.options.dry_run) {
-    context_.shared.share_if_new(hit.result.key);
+    context_.shared.share_if_new(hit.result);
   }
   report.is_placed = hit.is_placed;
   report.status = Status::Cached;
@@ -67,7 +67,7 @@ void TargetBuilder::build_environment(TargetReport& report) {
   if (!context_.options.dry_run) {
     environments.provide(*pinned);
   } else if (!environments.is_installed(*pinned)) {
-    throw NotPinned("it is not installed");
+    throw Undecided("it is not installed");
   }
   report.status = environments.was_made(*pinned) ? Status::Ran : Status::Cached;
   report.result.emplace();

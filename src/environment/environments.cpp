@@ -8,6 +8,8 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "environment/images.h"
+#include "environment/local_wheels.h"
+#include "os/http.h"
 
 namespace mlbuild {
 namespace {
@@ -28,14 +30,17 @@ bool has_packages(const Pins& pins) {
 
 /// Addresses may name a mirror or hold a token, so the lock has only a digest of such a line.
 std::string ask(std::string_view kind, const std::string& text) {
-  const std::string request = text.substr(0, text.find(" --hash"));
-  return fmt::format("{} {}", kind, contains(request, "://") ? "#" + Digest::of(request).hex() : request);
+  const bool has_address = contains(text, "://") || text.starts_with("--trusted-host");
+  const size_t clear = has_address ? 0 : std::min(text.find(" --hash"), text.size());
+  const std::string digest = clear < text.size() ? " #" + Digest::of(text.substr(clear)).hex() : "";
+  return std::string(trim(fmt::format("{} {}", kind, text.substr(0, clear)))) + digest;
 }
 
 Strings asks_of(const Recipe& recipe) {
   Strings asks;
   for (const std::string& channel : recipe.channels) {
-    asks.push_back(ask("channel", channel_name(channel)));
+    asks.push_back(
+        ask("channel", contains(channel, "://") ? url_for_display(channel) : channel_name(channel)));
   }
   for (const auto& [kind, list] :
        {std::pair("conda", &recipe.conda), {"pip", &recipe.pip}, {"constraint", &recipe.pip_constraints}}) {
@@ -68,13 +73,24 @@ Strings still_wanted(Strings pins, std::string_view kind, const Strings& request
   return pins;
 }
 
-}  // namespace
-
-std::string Environments::name_in_lock(const std::vector<EnvironmentPart>& parts) {
+std::string name_in_lock(const std::vector<EnvironmentPart>& parts) {
   utsname names{};
   uname(&names);
   const std::string machine = names.machine;
   return recipe_name(parts) + (machine == "x86_64" ? "" : " on " + machine);
+}
+
+Content build_context(const Recipe& recipe, Store& store) {
+  return scan_source(std::string(parent_path(recipe.image)), store.digests()).content;
+}
+
+}  // namespace
+
+void Environments::check(const std::vector<EnvironmentPart>& parts) {
+  const std::lock_guard lock(mutex_);
+  if (checked_.insert(recipe_name(parts)).second) {
+    read_recipe(parts, means_.on_disk, means_.top);
+  }
 }
 
 void Environments::announce(const Recipe& recipe, std::string_view doing) {
@@ -102,14 +118,14 @@ std::shared_ptr<const PinnedEnvironment> Environments::pin(const std::vector<Env
 
 /// Two machines build different images from one Dockerfile, so that pin stays in the store.
 std::string Environments::pin_built_image(const Recipe& recipe) {
-  const Content context = scan_source(std::string(parent_path(recipe.image)), store_.digests()).content;
+  const Content context = build_context(recipe, store_);
   const std::string note =
       join_path(store_.layout().area("built-images"),
                 Digest::of(encode(context) + std::string(file_name(recipe.image))).hex());
   std::string digest = unseal<std::string>(try_read_file(note).value_or("")).value_or("");
   if (digest.empty() || !is_unpacked(digest, store_) || means_.pins->mode == PinFile::Mode::Update) {
     if (means_.pins->mode == PinFile::Mode::Look) {
-      throw NotPinned(printable(recipe.name) + " has to be built");
+      throw Undecided(printable(recipe.name) + " has to be built");
     }
     announce(recipe, "building");
     digest = pin_image(recipe, false, store_);
@@ -123,7 +139,7 @@ std::string Environments::pin_built_image(const Recipe& recipe) {
 PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& parts) {
   const PinFile& file = *means_.pins;
   const std::string name = name_in_lock(parts);
-  const Recipe recipe = read_recipe(parts, means_.on_disk);
+  const Recipe recipe = read_recipe(parts, means_.on_disk, means_.top);
   const bool is_built = recipe.image_kind == Kind::Dockerfile;
   const bool wants_packages = !recipe.conda.empty() || !recipe.pip.empty() || recipe.image.empty();
   // Another build may be solving the same, and its pins are then there.
@@ -135,12 +151,17 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
   if (recipe.image_kind == Kind::ImageFile) {
     asks.push_back("image file " + scan_source(recipe.image, store_.digests()).content.digest.hex());
   }
+  if (is_built) {
+    // What pip must add depends on what the image has.
+    asks.push_back("build context " + build_context(recipe, store_).digest.hex());
+  }
   const bool renews = file.mode == PinFile::Mode::Update;
   const std::optional<Pin> found = renews ? std::nullopt : file.find("environments", name);
   Pin old = found.value_or(Pin());
   Pins pins{is_built ? pin_built_image(recipe) : only(old["image"]), only(old["python"]), old["conda"],
             old["pip"]};
-  if ((found && old["asks"] == asks && pins.image.empty() == recipe.image.empty()) ||
+  if ((found && old["asks"] == asks && pins.image.empty() == recipe.image.empty() &&
+       with_local_digests(pins.pip, recipe, store_.digests()) == pins.pip) ||
       (is_built && !wants_packages)) {
     return {recipe, pins};
   }
@@ -158,7 +179,8 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
         pins.image.empty() ? InstalledEnvironment() : unpack_image(recipe, pins.image, store_);
     install_packages(recipe, image, [&](const PackageInstaller& installer) {
       const Pins solved = installer.solve(earlier);
-      return pins = {pins.image, solved.python, solved.conda, solved.pip};
+      return pins = {pins.image, solved.python, solved.conda,
+                     with_local_digests(solved.pip, recipe, store_.digests())};
     });
   }
   file.put("environments", name,
@@ -222,6 +244,12 @@ InstalledEnvironment Environments::provide(const PinnedEnvironment& environment)
   InstalledEnvironment installed =
       pins.image.empty() ? InstalledEnvironment() : unpack_image(recipe, pins.image, store_);
   if (has_packages(pins) && (installed.prefix = find_packages(pins)).empty()) {
+    if (with_local_digests(pins.pip, recipe, store_.digests()) != pins.pip) {
+      throw failure(
+          fmt::format("the environment {} was pinned with other --find-links folders than this machine has",
+                      printable(recipe.name)),
+          "for another machine, put the wheels in an index");
+    }
     installed.prefix = install_packages(recipe, installed, [&](const PackageInstaller& installer) {
       installer.restore(pins);
       return pins;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include <set>
 #include "environment/packages.h"
 #include "environment/recipe_files.h"
 #include "os/pin_file.h"
@@ -18,11 +19,15 @@ class Environments {
   struct Means {
     std::shared_ptr<const PinFile> pins;  ///< Null where everything comes pinned.
     PathFinder on_disk;
+    std::string top;
     ImageRunner run_in_image;
     std::function<void(const std::string&)> notice;
   };
 
   Environments(Store& store, Means means) : store_(store), means_(std::move(means)) {}
+
+  /// Throws the faults of its files.
+  void check(const std::vector<EnvironmentPart>& parts);
 
   /// From the lock file. What it lacks is solved, which installs it, and is added to it.
   std::shared_ptr<const PinnedEnvironment> pin(const std::vector<EnvironmentPart>& parts);
@@ -33,9 +38,6 @@ class Environments {
   bool is_installed(const PinnedEnvironment& environment) const;
   /// Whether this build solved or installed it.
   bool was_made(const PinnedEnvironment& environment);
-
-  /// What the lock file calls it on this kind of machine.
-  static std::string name_in_lock(const std::vector<EnvironmentPart>& parts);
 
  private:
   PinnedEnvironment resolve(const std::vector<EnvironmentPart>& parts);
@@ -49,6 +51,7 @@ class Environments {
   Means means_;
   std::mutex mutex_;
   std::map<std::string, std::shared_future<std::shared_ptr<const PinnedEnvironment>>> pinned_;
+  std::set<std::string> checked_;
   Strings made_;
 };
 

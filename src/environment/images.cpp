@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include "base/encoding.h"
 #include "base/path.h"
 #include "os/archive.h"
@@ -157,10 +158,12 @@ std::string pin_image(const Recipe& recipe, bool refresh, Store& store) {
   }
   const std::string reference = without_scheme(recipe.image);
   Json image = inspect(runtime, reference);
-  if (image.is_null() || (refresh && !reference.starts_with("localhost/"))) {
+  const auto is_local = [](const Json& tag) { return tag.get<std::string>().starts_with("localhost/"); };
+  if (image.is_null() || (refresh && !std::ranges::all_of(image["RepoTags"], is_local))) {
     const Completion pulled = run_program({{runtime, "pull", "--quiet", reference}});
     image = inspect(runtime, reference);
-    if (image.is_null()) {
+    // One that was built here has nothing to pull.
+    if (image.is_null() || (pulled.status != 0 && !image["RepoDigests"].empty())) {
       throw failure(
           fmt::format("pulling the image {} failed:\n        {}", printable(reference), pulled.last_words()));
     }

@@ -3,16 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/path.h"
+#include "environment/local_wheels.h"
+#include "environment/package_pins.h"
 #include "os/files.h"
 #include "os/machine.h"
 
 namespace mlbuild {
 namespace {
-
-using Json = nlohmann::json;
 
 std::string conda_program() {
   for (const char* name : {"micromamba", "mamba", "conda"}) {
@@ -29,73 +28,6 @@ std::string conda_program() {
   throw failure("a conda environment needs micromamba, mamba or conda on PATH");
 }
 
-Strings conda_pins(const std::string& prefix, const Strings& channels) {
-  Strings pins;
-  for (const FolderEntry& entry : list_folder(prefix + "/conda-meta")) {
-    if (!entry.name.ends_with(".json")) {
-      continue;
-    }
-    const Json record = Json::parse(read_file(prefix + "/conda-meta/" + entry.name));
-    const std::string url = record.value("url", "");
-    const std::string_view place = parent_path(parent_path(url));
-    const auto declared = std::ranges::find_if(
-        channels, [&](const std::string& channel) { return place.ends_with("/" + channel_name(channel)); });
-    const std::string channel = declared != channels.end()  ? channel_name(*declared)
-                                : contains(place, "/pkgs/") ? "defaults"
-                                                            : std::string(file_name(place));
-    pins.push_back(fmt::format("{}::{}={}={}", channel, record.value("name", ""), record.value("version", ""),
-                               record.value("build", "")));
-  }
-  std::ranges::sort(pins, {}, [](const std::string& pin) { return pin.substr(pin.find("::")); });
-  return pins;
-}
-
-std::string pip_pin(const std::string& folder) {
-  std::string_view stem = file_name(folder);
-  stem = stem.substr(0, stem.rfind('.'));
-  const std::string name = package_name(stem.substr(0, stem.rfind('-')));
-  const Json direct = Json::parse(try_read_file(folder + "/direct_url.json").value_or(""), nullptr, false);
-  if (!direct.is_object() || direct.value("url", "").starts_with("file:")) {
-    return fmt::format("{}=={}", name, stem.substr(stem.rfind('-') + 1));
-  }
-  const Json source = direct.value("vcs_info", Json::object());
-  std::string url = direct.value("url", "");
-  Strings marks;
-  if (!source.empty()) {
-    url = fmt::format("{}+{}@{}", source.value("vcs", ""), url, source.value("commit_id", ""));
-  } else if (const Json archive = direct.value("archive_info", Json::object()); archive.contains("hash")) {
-    marks.push_back(archive.value("hash", ""));
-  }
-  if (direct.contains("subdirectory")) {
-    marks.push_back("subdirectory=" + direct.value("subdirectory", ""));
-  }
-  return fmt::format("{} @ {}{}{}", name, url, marks.empty() ? "" : "#", join(marks, "&"));
-}
-
-/// Such as "3.12"; empty if the prefix has no Python.
-std::string python_version_in(const std::string& prefix) {
-  for (const FolderEntry& entry : list_folder(prefix + "/lib")) {
-    if (entry.type == FolderEntry::Type::Folder && entry.name.starts_with("python") &&
-        contains(entry.name, ".")) {
-      return entry.name.substr(std::string_view("python").size());
-    }
-  }
-  return {};
-}
-
-Strings pip_pins(const std::string& prefix) {
-  const std::string packages =
-      fmt::format("{}/lib/python{}/site-packages", prefix, python_version_in(prefix));
-  Strings pins;
-  for (const FolderEntry& entry : list_folder(packages)) {
-    if (entry.name.ends_with(".dist-info")) {
-      pins.push_back(pip_pin(join_path(packages, entry.name)));
-    }
-  }
-  sort_unique(pins);
-  return pins;
-}
-
 /// The pins of the packages that the requests name, without a channel.
 Strings pins_named(const Strings& pins, const Strings& requests) {
   Strings named;
@@ -104,7 +36,7 @@ Strings pins_named(const Strings& pins, const Strings& requests) {
       return package_name(request) == package_name(pin);
     };
     if (!contains(pin, " @ ") && std::ranges::any_of(requests, names_it)) {
-      named.push_back(pin.substr(contains(pin, "::") ? pin.find("::") + 2 : 0));
+      named.push_back(without_digest(pin).substr(contains(pin, "::") ? pin.find("::") + 2 : 0));
     }
   }
   return named;
@@ -179,8 +111,10 @@ std::string PackageInstaller::make_venv(const std::string& version) const {
     const Strings probe{python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"};
     const std::string found(find_program(python) ? trim(run_program({probe}).out) : "");
     if (!found.empty() && (version.empty() || found == version)) {
-      run(joined({python, "-m", "venv", prefix_}, find_program("uv") ? Strings{"--without-pip"} : Strings()),
-          "making a venv", false);
+      if (!uses_uv()) {
+        set_pip_aside(python, found);
+      }
+      run({python, "-m", "venv", "--without-pip", prefix_}, "making a venv", false);
       return found;
     }
   }
@@ -189,23 +123,39 @@ std::string PackageInstaller::make_venv(const std::string& version) const {
       version.empty() ? "" : "`mlbuild lock --update` pins it for the Python that is there");
 }
 
+/// A venv has only what is pinned, whether pip or uv fills it.
+void PackageInstaller::set_pip_aside(const std::string& python, const std::string& version) const {
+  run({python, "-m", "venv", prefix_}, "making a venv", false);
+  make_folders(folder_ + "/tools");
+  rename_file(fmt::format("{}/lib/python{}/site-packages/pip", prefix_, version), folder_ + "/tools/pip");
+  remove_tree(prefix_);
+}
+
+/// uv does not record the digest of what it takes from a URL.
+bool PackageInstaller::uses_uv() const {
+  return find_program("uv") && std::ranges::none_of(recipe_.pip, [](const std::string& request) {
+           return contains(request, "://");
+         });
+}
+
 Strings PackageInstaller::install_pip(const Strings& requests, const Strings& constraints,
                                       bool with_dependencies, bool in_conda) const {
   const bool in_image = !in_conda && !image_.image_root.empty();
   const std::string python = prefix_ + "/bin/python";
   const std::string wanted = folder_ + "/requirements.txt";
   const std::string limits = folder_ + "/constraints.txt";
-  Strings options = recipe_.pip_options;
-  std::erase_if(
-      options, [&](const std::string& option) { return !with_dependencies && option == "--require-hashes"; });
-  write_file(wanted, join(joined(options, requests), "\n") + "\n", 0600);
+  write_file(wanted, join(joined(recipe_.pip_options, requests), "\n") + "\n", 0600);
   write_file(limits, join(constraints, "\n") + "\n");
   // uv would not count what conda or the image has as installed.
-  Strings words =
-      !in_conda && !in_image && find_program("uv")
-          ? Strings{"uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python}
-          : Strings{python, "-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check"};
+  const Strings pip =
+      in_conda || in_image ? Strings{python, "-m", "pip"} : Strings{python, folder_ + "/tools/pip"};
+  Strings words = !in_conda && !in_image && uses_uv()
+                      ? Strings{"uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python}
+                      : joined(pip, {"install", "--quiet", "--no-input", "--disable-pip-version-check"});
   words.insert(words.end(), {"-r", wanted, "-c", limits});
+  if (has_local_sources(recipe_)) {
+    words.emplace_back("--no-cache-dir");
+  }
   if (!with_dependencies) {
     words.emplace_back("--no-deps");
   }
@@ -236,8 +186,13 @@ Pins PackageInstaller::solve(const Pins& earlier) const {
     pins.python = make_venv("");
   }
   if (!recipe_.pip.empty()) {
-    pins.pip = preferring(pins_named(earlier.pip, recipe_.pip), [&](const Strings& preferred) {
+    const auto install = [&](const Strings& preferred) {
       return install_pip(recipe_.pip, joined(recipe_.pip_constraints, preferred), true, in_conda);
+    };
+    const Strings all = pins_named(earlier.pip, earlier.pip);
+    const Strings named = pins_named(earlier.pip, recipe_.pip);
+    pins.pip = preferring(all, [&](const Strings& preferred) {
+      return preferred.empty() && named != all ? preferring(named, install) : install(preferred);
     });
   }
   return pins;
@@ -250,17 +205,23 @@ void PackageInstaller::restore(const Pins& pins) const {
     for (const std::string& pin : pins.conda) {
       channels.push_back(pin.substr(0, pin.find("::")));
     }
-    got.conda = install_conda(pins_named(pins.conda, pins.conda), channels);
+    got.conda = install_conda(conda_requests(pins.conda, recipe_.channels), channels);
   } else {
     got.python = make_venv(pins.python);
   }
   if (!pins.pip.empty()) {
-    got.pip = install_pip(pins.pip, {}, false, !pins.conda.empty());
+    got.pip = install_pip(pip_requests(pins.pip, recipe_.pip), {}, false, !pins.conda.empty());
   }
-  if (got != pins) {
-    const Strings wanted = joined(pins.conda, pins.pip);
-    Strings others = joined(got.conda, got.pip);
-    std::erase_if(others, [&](const std::string& pin) { return contains(wanted, pin); });
+  const Strings wanted = joined(pins.conda, pins.pip);
+  Strings others = joined(got.conda, got.pip);
+  const size_t count = others.size();
+  // A digest counts where both sides have one.
+  std::erase_if(others, [&](const std::string& pin) {
+    return std::ranges::any_of(wanted, [&](const std::string& one) {
+      return one == pin || without_digest(one) == pin || one == without_digest(pin);
+    });
+  });
+  if (!others.empty() || count != wanted.size() || got.python != pins.python) {
     throw failure(fmt::format("installing the pins of {} gave other packages: {}", printable(recipe_.name),
                               join(others, ", ")),
                   "`mlbuild lock --update` pins it anew");

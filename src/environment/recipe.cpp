@@ -6,7 +6,25 @@
 
 namespace mlbuild {
 
+Strings Recipe::wheel_folders() const {
+  Strings folders;
+  for (const std::string& option : pip_options) {
+    if (option.starts_with("--find-links /")) {
+      folders.push_back(option.substr(option.find('/')));
+    }
+  }
+  return folders;
+}
+
+std::string without_digest(const std::string& pin) {
+  return pin.substr(0, pin.find(" #"));
+}
+
 std::string package_name(std::string_view request) {
+  if (const size_t scheme = request.find("://");
+      scheme != std::string_view::npos && scheme < request.find_first_of("@ ") && !contains(request, "::")) {
+    return std::string(request);
+  }
   if (const size_t channel = request.find("::");
       channel != std::string_view::npos && !contains(request, " @ ")) {
     request.remove_prefix(channel + 2);
@@ -16,7 +34,16 @@ std::string package_name(std::string_view request) {
 }
 
 std::string channel_name(std::string_view channel) {
-  const bool is_place = contains(channel, "://") || channel.starts_with('/') || channel.starts_with('.');
+  if (const size_t host = channel.find("://"); host != std::string_view::npos) {
+    const std::string_view path = channel.substr(std::min(channel.find('/', host + 3), channel.size()));
+    const std::string name(file_name(normal_path(path.substr(0, path.find('?')))));
+    const size_t label = path.rfind("/label/");
+    return name.empty() || file_name(parent_path(normal_path(path))) == "t" ? "top"
+           : label == std::string_view::npos
+               ? name
+               : std::string(file_name(path.substr(0, label))) + "/label/" + name;
+  }
+  const bool is_place = channel.starts_with('/') || channel.starts_with('.');
   return std::string(is_place ? file_name(normal_path(channel)) : channel);
 }
 

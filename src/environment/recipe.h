@@ -24,13 +24,16 @@ struct Recipe {
   EnvironmentPart::Kind image_kind = EnvironmentPart::Kind::Image;
   std::string image;  ///< A reference, or the absolute path of an image file or a Dockerfile. Empty for none.
 
+  /// Those of its `--find-links` that are on this machine.
+  Strings wheel_folders() const;
+
   static auto fields(auto& self) {
     return std::tie(self.name, self.channels, self.conda, self.pip, self.pip_constraints, self.pip_options,
                     self.variables, self.image_kind, self.image);
   }
 };
 
-/// What they were resolved to.
+/// What they were resolved to. A pin may end in ` #DIGEST`, where its name does not vouch for its content.
 struct Pins {
   std::string image;   ///< Its digest.
   std::string python;  ///< Such as "3.12", where pip's packages go with the host's Python.
@@ -65,7 +68,9 @@ struct InstalledEnvironment {
   static auto fields(auto& self) { return std::tie(self.prefix, self.image_root, self.variables); }
 };
 
-/// The package that a conda or pip request or pin is about, in one spelling.
+std::string without_digest(const std::string& pin);
+
+/// The package that a conda or pip request or pin is about, in one spelling. A bare URL stands for itself.
 std::string package_name(std::string_view request);
 
 /// A channel without its host, which may be a mirror or hold a token.

@@ -1,14 +1,15 @@
 #include "environment/recipe_files.h"
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 
+#include <array>
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "base/saved_text.h"
 #include "base/units.h"
+#include "graph/yaml.h"
 #include "os/files.h"
 
 namespace mlbuild {
@@ -25,10 +26,10 @@ constexpr int kDeepestInclusion = 16;
 /// A line of an environment's file.
 struct Place {
   std::string path;  ///< From the root, or absolute.
-  int line = 1;
+  Location location;
 
   Error error(const std::string& problem, std::string hint = {}) const {
-    return usage_error(fmt::format("{}:{}: {}", printable(path), line, problem), std::move(hint));
+    return declaration_error(location, problem, std::move(hint));
   }
 
   std::string beside(const std::string& name) const {
@@ -49,31 +50,46 @@ std::string tidy_line(std::string_view line) {
   return join(words, " ");
 }
 
+bool is_local(const std::string& requirement) {
+  const std::string spec = requirement.substr(0, std::min(requirement.find(';'), requirement.find(" --")));
+  if (contains(spec, "://")) {
+    return contains(spec, "file:");
+  }
+  const std::string first = spec.substr(0, spec.find_first_of(" ["));
+  const auto is_archive = [&](const char* ending) { return first.ends_with(ending); };
+  return contains(spec, "@") || contains(spec, "/") || contains(spec, "file:") || first.starts_with('.') ||
+         std::ranges::any_of(std::array{".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2"}, is_archive);
+}
+
 /// Reads the files of one part.
 class PartReader {
  public:
-  PartReader(const PathFinder& on_disk, Location declared_at)
-      : on_disk_(on_disk), declared_at_(std::move(declared_at)) {}
+  PartReader(const PathFinder& on_disk, const std::string& top) : on_disk_(on_disk), top_(top) {}
 
   Recipe recipe;
 
-  std::string text_of(const std::string& path) const {
+  std::string shown(const std::string& path) const {
+    const std::string full = on_disk_(path);
+    return is_within(full, top_) ? std::string(path_below(full, top_)) : full;
+  }
+
+  std::string text_of(const std::string& path, const Location& named_at) const {
     const FileStatus status = status_of(on_disk_(path));
     if (!status.is_file() || status.size > kLargestFile) {
       throw declaration_error(
-          declared_at_, fmt::format("the environment's file {} {}", quote(path),
-                                    status.exists() ? "is not a text file of up to " + size_text(kLargestFile)
-                                                    : "does not exist"));
+          named_at, fmt::format("the environment's file {} {}", quote(path),
+                                status.exists() ? "is not a text file of up to " + size_text(kLargestFile)
+                                                : "does not exist"));
     }
     return plain_text(read_file(on_disk_(path)));
   }
 
-  void read_requirements(const std::string& path, bool constrains, int depth) {
-    const std::string text = text_of(path) + "\n";
-    Place place{path, 0};
+  void read_requirements(const std::string& path, const Location& named_at, bool constrains, int depth) {
+    const std::string text = text_of(path, named_at) + "\n";
+    Place place{path, {std::make_shared<const std::string>(shown(path)), 0, 1}};
     std::string line;
     for (size_t start = 0; start < text.size(); start = text.find('\n', start) + 1) {
-      ++place.line;
+      ++place.location.line;
       line += " " + tidy_line(std::string_view(text).substr(start, text.find('\n', start) - start));
       if (line.ends_with('\\')) {
         line.pop_back();
@@ -84,25 +100,21 @@ class PartReader {
   }
 
   void read_conda(const std::string& text, const std::string& path) {
-    try {
-      const YAML::Node document = YAML::Load(text);
-      if (!document.IsMap() || !document["dependencies"].IsDefined() ||
-          !document["dependencies"].IsSequence()) {
-        throw Place{path}.error("a conda file needs a list called dependencies");
-      }
-      for (const YAML::Node& channel : document["channels"]) {
-        add_channel(channel.as<std::string>(), Place{path, channel.Mark().line + 1});
-      }
-      for (const YAML::Node& entry : document["dependencies"]) {
-        read_dependency(entry, path);
-      }
-      for (const auto& variable : document["variables"]) {
-        recipe.variables.push_back(variable.first.as<std::string>() + "=" +
-                                   variable.second.as<std::string>());
-      }
-    } catch (const YAML::Exception& error) {
-      throw Place{path, std::max(error.mark.line, 0) + 1}.error("this is not a conda environment file: " +
-                                                                error.msg);
+    const Yaml document = parse_yaml(text, shown(path));
+    if (!document.is_map() || document.find("dependencies") == nullptr) {
+      throw declaration_error(document.location, "a conda file needs a list called dependencies");
+    }
+    if (const Yaml* pip = document.find("pip")) {
+      throw pip->error("belongs among the dependencies, as `- pip:`");
+    }
+    for (const Yaml& channel : document["channels"].list()) {
+      add_channel(channel.string(), {path, channel.location});
+    }
+    for (const Yaml& entry : document["dependencies"].list()) {
+      read_dependency(entry, path);
+    }
+    for (const Yaml& variable : document["variables"].map()) {
+      recipe.variables.push_back(variable.key + "=" + variable.string_or(""));
     }
   }
 
@@ -116,16 +128,15 @@ class PartReader {
     }
   }
 
-  void read_dependency(const YAML::Node& entry, const std::string& path) {
-    const Place place{path, entry.Mark().line + 1};
-    if (entry.IsMap() && entry.size() == 1 && entry["pip"].IsDefined()) {
-      for (const YAML::Node& line : entry["pip"]) {
-        read_requirement(tidy_line(line.as<std::string>()), {path, line.Mark().line + 1}, false, 0);
+  void read_dependency(const Yaml& entry, const std::string& path) {
+    if (entry.is_map() && entry.keys() == Strings{"pip"}) {
+      for (const Yaml& line : entry["pip"].list()) {
+        read_requirement(tidy_line(line.string()), {path, line.location}, false, 0);
       }
-    } else if (entry.IsScalar() && !entry.Scalar().empty() && !entry.Scalar().starts_with('-')) {
-      recipe.conda.push_back(tidy_line(entry.Scalar()));
-    } else if (!entry.IsNull()) {
-      throw place.error("a dependency must be a package, or `pip:` and a list");
+    } else if (entry.is_scalar() && !entry.text.empty() && !entry.text.starts_with('-')) {
+      recipe.conda.push_back(tidy_line(entry.text));
+    } else if (!entry.is_null()) {
+      throw declaration_error(entry.location, "a dependency must be a package, or `pip:` and a list");
     }
   }
 
@@ -134,11 +145,7 @@ class PartReader {
       read_option(line, place, depth);
       return;
     }
-    const std::string first = line.substr(0, line.find(' '));
-    const bool is_local = contains(line, "file:") ||
-                          (!contains(first, "://") &&
-                           (contains(first, "/") || first.starts_with('.') || first.ends_with(".whl")));
-    if (line.starts_with('-') || is_local) {
+    if (line.starts_with('-') || is_local(line)) {
       throw place.error(
           fmt::format("{} is editable or a local path, so its content cannot be pinned", quote(line)),
           "put your own code in srcs; for wheels of your own, use --find-links and their names");
@@ -152,28 +159,35 @@ class PartReader {
     const size_t end = line.starts_with("--") ? std::min(line.find_first_of(" ="), line.size()) : 2;
     const std::string option = line.substr(0, end);
     const std::string value = line.substr(std::min(line.find_first_not_of(" =", end), line.size()));
+    const std::string without_scheme = value.starts_with("file:") ? value.substr(value.find(':') + 1) : value;
     const bool constrains = option == "-c" || option == "--constraint";
     if (constrains || option == "-r" || option == "--requirement") {
       if (depth == kDeepestInclusion) {
         throw place.error("files of requirements include each other");
       }
-      read_requirements(place.beside(value), constrains, depth + 1);
+      read_requirements(place.beside(without_scheme), place.location, constrains, depth + 1);
     } else if (option == "-f" || option == "--find-links") {
-      recipe.pip_options.push_back("--find-links " +
-                                   (contains(value, "://") ? value : on_disk_(place.beside(value))));
+      recipe.pip_options.push_back("--find-links " + (contains(without_scheme, "://")
+                                                          ? value
+                                                          : on_disk_(place.beside(without_scheme))));
     } else {
       recipe.pip_options.push_back(line);
     }
   }
 
   const PathFinder& on_disk_;
-  Location declared_at_;
+  const std::string& top_;
 };
 
-void override_by_name(Strings& earlier, const Strings& later) {
+std::string variable_name(std::string_view variable) {
+  return std::string(variable.substr(0, variable.find('=')));
+}
+
+void override_by_name(Strings& earlier, const Strings& later,
+                      std::string (*name_of)(std::string_view) = package_name) {
   std::erase_if(earlier, [&](const std::string& request) {
-    return std::ranges::any_of(
-        later, [&](const std::string& other) { return package_name(other) == package_name(request); });
+    return std::ranges::any_of(later,
+                               [&](const std::string& other) { return name_of(other) == name_of(request); });
   });
   earlier.insert(earlier.end(), later.begin(), later.end());
   sort_unique(earlier);
@@ -183,7 +197,7 @@ void extend(Recipe& recipe, const Recipe& part) {
   override_by_name(recipe.conda, part.conda);
   override_by_name(recipe.pip, part.pip);
   override_by_name(recipe.pip_constraints, part.pip_constraints);
-  override_by_name(recipe.variables, part.variables);
+  override_by_name(recipe.variables, part.variables, variable_name);
   recipe.pip_options.insert(recipe.pip_options.end(), part.pip_options.begin(), part.pip_options.end());
   std::erase_if(recipe.channels,
                 [&](const std::string& channel) { return contains(part.channels, channel); });
@@ -194,21 +208,29 @@ void extend(Recipe& recipe, const Recipe& part) {
 
 std::string recipe_name(const std::vector<EnvironmentPart>& parts) {
   Strings names;
-  std::ranges::transform(parts, std::back_inserter(names), &EnvironmentPart::text);
+  for (const EnvironmentPart& part : parts) {
+    // These three could be spelled like each other, or like a file.
+    const char* kind = part.kind == Kind::Image        ? "image "
+                       : part.kind == Kind::Dockerfile ? "dockerfile "
+                       : part.kind == Kind::Curated    ? "curated "
+                                                       : "";
+    names.push_back(kind + part.text);
+  }
   return join(names, " + ");
 }
 
-Recipe read_recipe(const std::vector<EnvironmentPart>& parts, const PathFinder& on_disk) {
+Recipe read_recipe(const std::vector<EnvironmentPart>& parts, const PathFinder& on_disk,
+                   const std::string& top) {
   Recipe recipe{.name = recipe_name(parts)};
   for (const EnvironmentPart& part : parts) {
-    PartReader reader(on_disk, part.location);
+    PartReader reader(on_disk, top);
     if (part.kind == Kind::Curated) {
       const auto file = std::ranges::find(curated_environment_files, part.text + ".yml", &EmbeddedFile::name);
       reader.read_conda(std::string(file->text), part.text);
     } else if (part.kind == Kind::Conda) {
-      reader.read_conda(reader.text_of(part.text), part.text);
+      reader.read_conda(reader.text_of(part.text, part.location), part.text);
     } else if (part.kind == Kind::Requirements) {
-      reader.read_requirements(part.text, false, 0);
+      reader.read_requirements(part.text, part.location, false, 0);
     } else {
       recipe.image_kind = part.kind;
       recipe.image = part.kind == Kind::Image ? part.text : on_disk(part.text);

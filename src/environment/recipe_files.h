@@ -16,6 +16,7 @@ std::string recipe_name(const std::vector<EnvironmentPart>& parts);
 
 /// Reads the parts' files. A later part's request for a package replaces an earlier part's.
 /// Throws a declaration error that names the file and line.
-Recipe read_recipe(const std::vector<EnvironmentPart>& parts, const PathFinder& on_disk);
+Recipe read_recipe(const std::vector<EnvironmentPart>& parts, const PathFinder& on_disk,
+                   const std::string& top);
 
 }  // namespace mlbuild

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <map>
 #include "base/path.h"
 #include "base/units.h"
 #include "exec/metrics.h"
@@ -42,44 +43,71 @@ MlflowReport read_mlflow(const std::string& folder) {
   // MLflow gives step 0 to a metric that was logged without one.
   sqlite::Rows metrics = database.query(
       "SELECT key, iif(is_nan, NULL, value), iif(max(step) OVER (PARTITION BY key) > 0, step, -1) "
-      "FROM metrics ORDER BY step, timestamp, rowid");
+      "FROM metrics JOIN runs USING (run_uuid) "
+      "ORDER BY end_time IS NULL, end_time, runs.rowid, step, timestamp, metrics.rowid");
   Metrics history;
   for (Metric metric; metrics.next(metric.name, metric.value, metric.step);) {
     history.push_back(metric);
   }
   MlflowReport report{metric_lines(history), {}};
-  sqlite::Rows params = database.query("SELECT key, value FROM params ORDER BY rowid");
+  sqlite::Rows params = database.query(
+      "SELECT key, value FROM params JOIN runs USING (run_uuid) "
+      "ORDER BY end_time IS NULL, end_time, runs.rowid, params.rowid");
   for (Fact param; params.next(param.name, param.value);) {
     put_named(report.params, param);
+  }
+  report.runs = database.value<int64_t>("SELECT count(*) FROM runs").value_or(0);
+  sqlite::Rows runs = database.query("SELECT artifact_uri FROM runs ORDER BY rowid");
+  for (std::string uri; runs.next(uri);) {
+    report.artifacts.push_back(
+        {uri, report.runs > 1 ? fmt::format("run-{}", report.artifacts.size() + 1) : ""});
+  }
+  if (database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = 'logged_models'")) {
+    std::map<std::string, int> seen;
+    sqlite::Rows models = database.query("SELECT artifact_location, name FROM logged_models ORDER BY rowid");
+    for (std::string uri, name; models.next(uri, name);) {
+      const std::string safe = is_name(name) ? name : "model";
+      const int count = ++seen[safe];
+      report.artifacts.push_back(
+          {uri, count > 1 ? fmt::format("models/{}.{}", safe, count) : "models/" + safe});
+    }
   }
   return report;
 }
 
-bool collect_mlflow_artifacts(const std::string& folder, const Target& target) {
+bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
+                              const std::string& seen_as, const Target& target) {
   const Output* output = find_named(target.outputs, "artifacts");
-  const bool has_place = output != nullptr && output->shape == Output::Shape::Folder;
-  const auto folders_in = [](const std::string& above) {
-    Strings paths;
-    for (const FolderEntry& entry :
-         link_status_of(above).is_folder() ? list_folder(above) : std::vector<FolderEntry>()) {
-      paths.push_back(join_path(above, entry.name));
-    }
-    return paths;
+  const std::string top = output != nullptr ? fmt::format("{}/{}/{}", folder, kOutputTree, output->path) : "";
+  // The step may have left links.
+  const auto is_inside = [&](const std::string& path) {
+    return is_within(real_path(path), real_path(folder));
   };
-  for (const std::string& experiment :
-       folders_in(join_path(join_path(join_path(folder, kWorkTree), target.package()), "mlruns"))) {
-    for (const std::string& run : folders_in(experiment)) {
-      for (const std::string& artifact : folders_in(run + "/artifacts")) {
-        const std::string place = has_place ? fmt::format("{}/{}/{}", folder, kOutputTree, output->path) : "";
-        if (!has_place || !link_status_of(place).is_folder()) {
-          return true;
-        }
-        remove_tree(join_path(place, file_name(artifact)));
-        rename_file(artifact, join_path(place, file_name(artifact)));
+  bool left = false;
+  for (const MlflowArtifacts& one : artifacts) {
+    const std::string seen = normal_path(replace_all(one.folder, "file://", ""));
+    if (!is_within(seen, seen_as)) {
+      left = true;
+      continue;
+    }
+    const std::string from = join_path(folder, path_below(seen, seen_as));
+    if (!status_of(from).is_folder() || !is_inside(from) || list_folder(from).empty()) {
+      continue;
+    }
+    const std::string to = join_path(top, one.place);
+    if (output == nullptr || !link_status_of(top).is_folder() || link_status_of(top + "/models").is_link()) {
+      return true;
+    }
+    make_folders(to);
+    for (const FolderEntry& entry : list_folder(from)) {
+      const std::string place = join_path(to, entry.name);
+      // What the step wrote there itself stays.
+      if (is_inside(to) && !link_status_of(place).exists()) {
+        rename_file(join_path(from, entry.name), place);
       }
     }
   }
-  return false;
+  return left;
 }
 
 }  // namespace mlbuild

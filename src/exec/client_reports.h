@@ -31,15 +31,24 @@ class HypertuneReader {
   std::string lines_;
 };
 
+struct MlflowArtifacts {
+  std::string folder;  ///< As the step saw it.
+  std::string place;   ///< Below the output.
+};
+
 struct MlflowReport {
   std::string metric_lines;
   std::vector<Fact> params;
+  int64_t runs = 0;
+  std::vector<MlflowArtifacts> artifacts;
 };
 
 /// Empty if the step did not use MLflow.
 MlflowReport read_mlflow(const std::string& folder);
 
-/// Moves what log_artifact stored into the target's output `artifacts`. Says whether any had no place to go.
-bool collect_mlflow_artifacts(const std::string& folder, const Target& target);
+/// Moves them into the target's output `artifacts`. The step saw `folder` as `seen_as`. Says whether any were
+/// left behind.
+bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
+                              const std::string& seen_as, const Target& target);
 
 }  // namespace mlbuild

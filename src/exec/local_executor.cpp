@@ -142,10 +142,12 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
   attempt.logged_params = monitor.read_client_reports();
-  if (!attempt.error && collect_mlflow_artifacts(folder, target)) {
-    job.on_notice(fmt::format(
-        "{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = \"artifacts/\"",
-        target.label.text()));
+  if (!attempt.error && collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
+                                                 folder_seen_by_step(folder, isolation), target)) {
+    job.on_notice(
+        fmt::format("{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = "
+                    "\"artifacts/\", and log from inside the workspace",
+                    target.label.text()));
   }
   attempt.history = monitor.metrics().history();
   attempt.metrics = monitor.metrics().latest();
@@ -211,10 +213,8 @@ Completion LocalExecutor::run_in_image(const InstalledEnvironment& image, const 
       variables[name] = *value;
     }
   }
-  for (const std::string& option : recipe.pip_options) {
-    if (option.starts_with("--find-links /")) {
-      spec.mounts.push_back({option.substr(option.find('/')), option.substr(option.find('/')), false});
-    }
+  for (const std::string& wheels : recipe.wheel_folders()) {
+    spec.mounts.push_back({wheels, wheels, false});
   }
   enter_environment(image, false, spec, variables);
   share_network_settings(host_.view(), spec, variables);

@@ -224,6 +224,27 @@ Staged stage(const Action& action, const std::string& folder, Store& store, bool
   return Stager(action, folder, store, can_mount).run();
 }
 
+void keep_sources(const Action& action, Store& store) {
+  const auto keep = [&](const Content& content, const std::string& path) {
+    if (content.is_file() && content.size <= kMiB &&
+        !store.put_copy(path, content.digest, Store::Shelf::Sources)) {
+      throw SourceChanged(path);
+    }
+  };
+  for (const Material& material : action.materials) {
+    if (material.input != nullptr) {
+      continue;
+    }
+    keep(material.scan.content, material.origin);
+    if (material.scan.tree) {
+      store.put_bytes(encode(*material.scan.tree), Store::Shelf::Sources);
+      for (const TreeEntry& entry : *material.scan.tree) {
+        keep(entry.content, join_path(material.origin, entry.path));
+      }
+    }
+  }
+}
+
 bool may_be_mounted(const Material& material) {
   return !material.stored && (material.scan.content.size > kLargestCopiedFile || is_large_folder(material));
 }

@@ -26,6 +26,9 @@ struct Staged {
 /// reach them; large ones are left to be mounted if `can_mount`. Throws SourceChanged.
 Staged stage(const Action& action, const std::string& folder, Store& store, bool can_mount);
 
+/// For a step that is not staged here: stores its small sources, for the lineage. Throws SourceChanged.
+void keep_sources(const Action& action, Store& store);
+
 /// Whether `stage` might leave some of it in place.
 bool may_be_mounted(const Material& material);
 

@@ -64,6 +64,12 @@ std::vector<Fact> StepMonitor::read_client_reports() {
   try {
     MlflowReport report = read_mlflow(folder_);
     metrics_.feed(report.metric_lines);
+    mlflow_artifacts_ = std::move(report.artifacts);
+    if (report.runs > 1) {
+      job_.on_notice(
+          fmt::format("{} made {} MLflow runs; for each metric and param, the run that ended last counts",
+                      job_.action.target->label.text(), report.runs));
+    }
     for (Fact& param : report.params) {
       param = {redactor_.apply(param.name), redactor_.apply(param.value)};
     }

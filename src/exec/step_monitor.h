@@ -26,6 +26,8 @@ class StepMonitor {
   const MetricsReader& metrics() const { return metrics_; }
   /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
   std::vector<Fact> read_client_reports();
+  /// Once those are read.
+  const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }
   const Redactor& redactor() const { return redactor_; }
 
  private:
@@ -38,6 +40,7 @@ class StepMonitor {
   const std::string& folder_;
   std::string metrics_path_;
   HypertuneReader hypertune_;
+  std::vector<MlflowArtifacts> mlflow_artifacts_;
   Redactor redactor_;
   Descriptor log_;
   uint64_t log_size_ = 0;

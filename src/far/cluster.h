@@ -14,7 +14,14 @@ struct ClusterSite {
   std::string top;
   std::string folder;  ///< The executor's own, on this side.
   std::function<void(const std::string&)> notice;
+  bool dry_run = false;
 };
+
+/// The status with which `setup_script` ends its shell.
+constexpr int kSetupFailed = 97;
+
+/// Bash that runs the executor's `setup`, and exits if a line of it fails.
+std::string setup_script(const ExecutorSettings& settings);
 
 /// Whether a job is still to be waited for.
 struct Presence {

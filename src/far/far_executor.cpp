@@ -11,6 +11,7 @@
 #include "exec/staging.h"
 #include "far/transfer.h"
 #include "os/interrupt.h"
+#include "os/machine.h"
 
 namespace mlbuild {
 namespace {
@@ -23,6 +24,22 @@ constexpr double kReconnectSeconds = 120;
 /// A node's last write may take a moment to show on a network filesystem.
 constexpr double kLastWriteSeconds = 3;
 
+/// Begins `work` again whenever the connection drops, so it must be safe to repeat.
+void persist(const std::function<void()>& work) {
+  for (double deadline = 0;; interruptible_sleep(1)) {
+    try {
+      work();
+      return;
+    } catch (const LinkLost&) {
+      throw_if_interrupted();
+      deadline = deadline > 0 ? deadline : steady_seconds() + kReconnectSeconds;
+      if (steady_seconds() > deadline) {
+        throw;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 /// One job, from this side.
@@ -33,20 +50,19 @@ class FarExecutor::Follower {
         cluster_(*executor.cluster_),
         job_(job),
         bundle_(bundle),
-        name_(job.action.key.digest.hex()),
+        name_(executor.job_name(job.action.key)),
         label_(job.action.target->label.text()),
         link_(cluster_.seat(name_)) {}
 
   Attempt run(const std::function<void()>& on_running) {
-    if (is_there()) {
-      job_.on_notice(fmt::format("{} has a job from an earlier build, which is picked up", label_));
-    } else {
-      const double began = steady_seconds();
-      send_materials(job_.action, executor_.store_, *link_, name_);
-      link_->ask({Verb::Submit, name_, encode(bundle_)});
-      attempt_.times.transfer = steady_seconds() - began;
-      cluster_.start(*link_, name_, job_.action);
-    }
+    persist([&] {
+      picked_up_ = is_there();
+      if (picked_up_) {
+        job_.on_notice(fmt::format("{} has a job from an earlier build, which is picked up", label_));
+      } else {
+        submit();
+      }
+    });
     job_.on_staged("");
     try {
       collect(follow(on_running));
@@ -60,7 +76,18 @@ class FarExecutor::Follower {
     return std::move(attempt_);
   }
 
+  /// Why the job that it picked up is of no use, if so. That job is then gone.
+  const std::string& letdown() const { return letdown_; }
+
  private:
+  void submit() {
+    const double began = steady_seconds();
+    send_materials(job_.action, executor_.store_, *link_, name_);
+    link_->ask({Verb::Submit, name_, encode(bundle_)});
+    attempt_.times.transfer = steady_seconds() - began;
+    cluster_.start(*link_, name_, job_.action);
+  }
+
   JobState poll(uint64_t log_offset) {
     return decode<JobState>(link_->ask({Verb::Poll, name_, encode(log_offset)})).value();
   }
@@ -81,15 +108,17 @@ class FarExecutor::Follower {
       tell(presence.reason);
       interruptible_sleep(1);
     }
-    const std::vector<JobOutcome> outcomes = poll(uint64_t{1} << 62).outcomes;
-    if (outcomes.empty()) {
-      // A job that has been collected may linger in the queue for a moment.
-      return presence.state != State::Gone && poll(0).is_submitted;
+    const JobState state = poll(uint64_t{1} << 62);
+    if (!state.outcomes.empty()) {
+      return !bundle_.afresh && job_.action.target->cache && state.outcomes[0].record.status == "done";
     }
-    // It may have ended long ago, with other packages installed.
-    const JobOutcome& outcome = outcomes[0];
-    return !bundle_.afresh && outcome.record.status == "done" &&
-           executor_.judge(executor_.store_.put_bytes(encode(outcome.host_inputs))).holds();
+    // A job that has been collected may linger in the queue for a moment.
+    const bool is_under_way = (presence.state != State::Gone || state.is_alive) && state.is_submitted;
+    if (is_under_way && bundle_.afresh && !state.is_afresh) {
+      cluster_.cancel(*link_, name_);
+      return false;
+    }
+    return is_under_way;
   }
 
   void log(const std::string& text) {
@@ -124,7 +153,7 @@ class FarExecutor::Follower {
           attempt_.times.startup = now - began - attempt_.times.queued;
           return std::move(state.outcomes[0]);
         }
-        if (presence.state != State::Gone || !state.log.empty()) {
+        if (presence.state != State::Gone || state.is_alive || !state.log.empty()) {
           last_alive = now;
           tell(presence.state == State::Gone ? "" : presence.reason);
         } else if (now > last_alive + (cluster_.shares_files() ? kLastWriteSeconds : 0)) {
@@ -175,16 +204,39 @@ class FarExecutor::Follower {
     attempt_.facts = record.facts;
     attempt_.far_record = record;
     if (record.status == "done") {
-      const double began = steady_seconds();
-      fetch_outputs(record.result);
-      times.transfer += steady_seconds() - began;
-      note_holding(encode(outcome.host_inputs));
-      attempt_.host_inputs = std::make_shared<const HostInputs>(std::move(outcome.host_inputs));
+      take_result(record.result, std::move(outcome.host_inputs));
     } else {
       attempt_.error = failure(record.error);
     }
-    link_->ask({Verb::Forget, name_, ""});
+    persist([&] { link_->ask({Verb::Forget, name_, ""}); });
     cluster_.forget(name_);
+  }
+
+  void take_result(const Result& result, HostInputs host_inputs) {
+    if (picked_up_) {
+      // It began before this build, perhaps with another `setup` or other packages.
+      letdown_ = join(executor_.judge(executor_.store_.put_bytes(encode(host_inputs))).differences, "; ");
+      if (!letdown_.empty()) {
+        return;
+      }
+    }
+    const double began = steady_seconds();
+    try {
+      persist([&] { fetch_outputs(result); });
+    } catch (const LinkLost&) {
+      throw;
+    } catch (const Error& error) {
+      throw_if_interrupted();
+      if (!picked_up_) {
+        throw;
+      }
+      letdown_ = error.what();
+      return;
+    }
+    attempt_.times.transfer += steady_seconds() - began;
+    executor_.note_watching(result.observed);
+    note_holding(encode(host_inputs));
+    attempt_.host_inputs = std::make_shared<const HostInputs>(std::move(host_inputs));
   }
 
   void note_holding(const std::string& host_inputs) {
@@ -201,12 +253,16 @@ class FarExecutor::Follower {
   std::string label_;
   std::shared_ptr<Link> link_;
   std::string told_;
+  std::string letdown_;
+  bool picked_up_ = false;
   uint64_t log_size_ = 0;
   Attempt attempt_;
 };
 
 FarExecutor::FarExecutor(const ClusterSite& site, Store& store)
     : settings_(site.settings),
+      checkout_(site.folder),
+      unwatched_file_(site.folder + "/unwatched"),
       store_(store),
       cluster_(settings_.kind == ExecutorSettings::Kind::Slurm ? make_slurm_cluster(site)
                                                                : make_ssh_cluster(site)),
@@ -219,7 +275,10 @@ Host::Verdict FarExecutor::judge(const Digest& set) {
     if (!inputs) {
       return {false, {}};
     }
-    Strings differences = *inputs == encode(HostInputs()) ? Strings() : cluster_->judge(*inputs);
+    Strings differences;
+    if (*inputs != encode(HostInputs())) {
+      persist([&] { differences = cluster_->judge(*inputs); });
+    }
     for (std::string& difference : differences) {
       difference += " on " + settings_.name;
     }
@@ -229,11 +288,38 @@ Host::Verdict FarExecutor::judge(const Digest& set) {
 }
 
 Attempt FarExecutor::run(const Job& job, const Bundle& bundle, const std::function<void()>& on_running) {
-  return Follower(*this, job, bundle).run(on_running);
+  while (true) {
+    Follower follower(*this, job, bundle);
+    Attempt attempt = follower.run(on_running);
+    if (follower.letdown().empty() || attempt.error) {
+      return attempt;
+    }
+    job.on_notice(fmt::format("{} runs anew, as that job is of no use: {}", job.action.target->label.text(),
+                              follower.letdown()));
+    remove_tree(job.log_path);
+  }
+}
+
+/// Checkouts may share a far folder, and must not collect or cancel each other's jobs.
+std::string FarExecutor::job_name(const ActionKey& key) const {
+  return key.digest.hex() + "-" + Digest::of(user_name() + checkout_).hex().substr(0, 8);
+}
+
+bool FarExecutor::is_unwatched() const {
+  return status_of(unwatched_file_).exists();
+}
+
+void FarExecutor::note_watching(bool observed) const {
+  if (observed) {
+    remove_tree(unwatched_file_);
+  } else {
+    make_folders(std::string(parent_path(unwatched_file_)));
+    write_file(unwatched_file_, "");
+  }
 }
 
 void FarExecutor::cancel(const ActionKey& key) {
-  const std::string job = key.digest.hex();
+  const std::string job = job_name(key);
   cluster_->cancel(*cluster_->seat(job), job);
   cluster_->forget(job);
 }

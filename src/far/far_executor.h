@@ -23,6 +23,9 @@ class FarExecutor {
   /// Compares a stored set of host inputs with the far side, once in a build.
   Host::Verdict judge(const Digest& set);
 
+  /// Whether its last job ran where what a step uses cannot be watched.
+  bool is_unwatched() const;
+
   /// Picks up the action's job if an earlier build left one. `on_running` is told when it leaves the queue.
   Attempt run(const Job& job, const Bundle& bundle, const std::function<void()>& on_running);
 
@@ -32,7 +35,12 @@ class FarExecutor {
  private:
   class Follower;
 
+  std::string job_name(const ActionKey& key) const;
+  void note_watching(bool observed) const;
+
   ExecutorSettings settings_;
+  std::string checkout_;
+  std::string unwatched_file_;
   Store& store_;
   std::unique_ptr<Cluster> cluster_;
   Lazy<FarFacts> facts_;

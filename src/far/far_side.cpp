@@ -21,6 +21,7 @@ JobState poll(const JobFolder& job, uint64_t log_offset) {
   // In this order, a job that is not alive has left all that it ever will.
   state.is_alive = !job.try_own();
   state.is_submitted = status_of(job.file("bundle")).exists() && !status_of(job.file("cancel")).exists();
+  state.is_afresh = status_of(job.file("afresh")).exists();
   const std::optional<JobOutcome> outcome =
       unseal<JobOutcome>(try_read_file(job.file("outcome")).value_or(""));
   const Descriptor log = try_open(job.file("log"), O_RDONLY);
@@ -57,6 +58,19 @@ std::string prepare_far_folder(const std::string& folder) {
   make_folders(folder);
   mkdir((folder + "/jobs").c_str(), 0700);
   return real_path(folder);
+}
+
+std::vector<Digest> uncollected_blobs(const std::string& far_folder, const StoreLayout& store) {
+  constexpr int64_t kPatience = int64_t{30} * 24 * 3600 * 1'000'000'000;
+  std::vector<Digest> blobs;
+  for (const FolderEntry& job : list_folder(far_folder + "/jobs")) {
+    const std::string path = far_folder + "/jobs/" + job.name + "/outcome";
+    const std::optional<JobOutcome> outcome = unseal<JobOutcome>(try_read_file(path).value_or(""));
+    if (outcome && status_of(path).modified_ns > unix_nanoseconds() - kPatience) {
+      std::ranges::copy(blobs_of(outcome->record, store), std::back_inserter(blobs));
+    }
+  }
+  return blobs;
 }
 
 FarFacts local_facts() {
@@ -125,6 +139,9 @@ std::string FarSide::ask(const FarRequest& request) {
   }
   if (request.verb == Verb::Submit) {
     make_folders(job.path);
+    if (decode<Bundle>(request.bytes).value().afresh) {
+      write_file(job.file("afresh"), "");
+    }
     replace_file(job.file("bundle"), request.bytes);
   }
   return {};

@@ -11,7 +11,7 @@
 
 namespace mlbuild {
 
-/// The files through which a job and whoever asks about it meet. The job is named by its action's key.
+/// The files through which a job and whoever asks about it meet.
 struct JobFolder {
   JobFolder(const std::string& far_folder, const std::string& job);
 
@@ -48,6 +48,9 @@ class FarSide : public Link {
 
 /// Makes the folder, for this user alone, and gives its real path.
 std::string prepare_far_folder(const std::string& folder);
+
+/// The blobs that the folder's finished jobs made, for as long as a build may still come for them.
+std::vector<Digest> uncollected_blobs(const std::string& far_folder, const StoreLayout& store);
 
 /// This machine's.
 FarFacts local_facts();

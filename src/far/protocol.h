@@ -98,6 +98,7 @@ struct JobOutcome {
 
 struct JobState {
   bool is_submitted = false;
+  bool is_afresh = false;
   bool is_alive = false;  ///< Whether a process holds its lock.
   std::string log;        ///< The part that is new.
   Progress progress;
@@ -105,7 +106,7 @@ struct JobState {
   std::string last_words;            ///< What the program that ran it printed.
 
   static auto fields(auto& self) {
-    return std::tie(self.is_submitted, self.is_alive, self.log, self.progress, self.outcomes,
+    return std::tie(self.is_submitted, self.is_afresh, self.is_alive, self.log, self.progress, self.outcomes,
                     self.last_words);
   }
 };

@@ -34,13 +34,19 @@ int gpus_in(std::string_view resources) {
   return count;
 }
 
+/// Without the user's own filters, such as SQUEUE_PARTITION, which would hide jobs.
+Strings unfiltered(Strings words) {
+  words.insert(words.begin(),
+               {"bash", "-c", R"(unset ${!SQUEUE_@} ${!SINFO_@} ${!SCANCEL_@}; exec "$@")", "mlbuild"});
+  return words;
+}
+
 class Slurm : public Cluster {
  public:
   explicit Slurm(ClusterSite site)
       : site_(std::move(site)),
-        folder_(site_.settings.folder.starts_with('/') ? site_.settings.folder
-                : site_.settings.folder.empty()        ? site_.folder
-                                                       : join_path(site_.top, site_.settings.folder)),
+        folder_(site_.settings.folder.empty() ? site_.folder
+                                              : folder_named(site_.settings.folder, site_.top)),
         side_([this] { return std::make_shared<FarSide>(folder_, site_.top); }) {}
 
   size_t slots() const override { return site_.settings.max_jobs; }
@@ -53,7 +59,7 @@ class Slurm : public Cluster {
       words.push_back("--partition=" + site_.settings.partition);
     }
     const std::string listing =
-        output_of({.words = words, .timeout = kCommandSeconds}, "asking Slurm for its nodes");
+        output_of({.words = unfiltered(words), .timeout = kCommandSeconds}, "asking Slurm for its nodes");
     FarFacts facts{0, 0, 0, local_facts().trainers};
     for (const std::string_view line : split(listing, '\n')) {
       const std::vector<std::string_view> columns = split(line, '|');
@@ -118,7 +124,7 @@ class Slurm : public Cluster {
 
   void cancel(Link& link, const std::string& job) override {
     link.ask({FarRequest::Verb::Cancel, job, ""});
-    output_of({.words = {"scancel", "--user=" + user_name(), "--name=" + job_name(job)},
+    output_of({.words = unfiltered({"scancel", "--user=" + user_name(), "--name=" + job_name(job)}),
                .timeout = kCommandSeconds,
                .interruptible = false},
               "cancelling the Slurm job");
@@ -151,7 +157,7 @@ class Slurm : public Cluster {
     words.insert(words.end(), {"--job-name=" + job_name(job), "--output=/dev/null"});
     // Slurm would run a job whose folder is missing somewhere else, and call it completed.
     const std::string script = fmt::format("#!/bin/bash\ncd {} || exit\nexec >>said 2>&1\n{}\n{}\n",
-                                           shell_word(folder), site_.settings.setup, command);
+                                           shell_word(folder), setup_script(site_.settings), command);
     const std::lock_guard lock(mutex_);
     const std::string id =
         output_of({.words = words, .input = script, .timeout = kCommandSeconds, .interruptible = false},
@@ -167,10 +173,10 @@ class Slurm : public Cluster {
       return;
     }
     try {
-      const std::string listing = output_of({.words = {"squeue", "--noheader", "--all", "--states=all",
-                                                       "--user=" + user_name(), "--format=%j|%i|%T|%r"},
-                                             .timeout = kCommandSeconds},
-                                            "squeue");
+      const Strings words{
+          "squeue", "--noheader", "--all", "--states=all", "--user=" + user_name(), "--format=%j|%i|%T|%r"};
+      const std::string listing =
+          output_of({.words = unfiltered(words), .timeout = kCommandSeconds}, "squeue");
       jobs_.clear();
       for (const std::string_view line : split(listing, '\n')) {
         note(split(line, '|'));

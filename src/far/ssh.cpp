@@ -97,8 +97,11 @@ class Ssh : public Cluster {
     bring_up();
     Strings differences;
     for (Host& host : hosts_) {
-      if (host.is_up &&
-          (differences = decode<Strings>(host.link.ask({Verb::Judge, "", host_inputs})).value()).empty()) {
+      if (!host.is_up) {
+        continue;
+      }
+      differences = decode<Strings>(host.link.ask({Verb::Judge, "", host_inputs})).value();
+      if (differences.empty()) {
         last_seen_.holding.push_back(Digest::of(host_inputs));
         save();
         break;
@@ -185,6 +188,10 @@ class Ssh : public Cluster {
   void save() const { replace_file(last_seen_file(), seal(last_seen_)); }
 
   void bring_up() {
+    if (site_.dry_run && is_switched_off()) {
+      throw Undecided("only the machines of " + site_.settings.name +
+                      " can tell, and -n does not start them");
+    }
     if (!std::exchange(brought_up_, true)) {
       const double began = steady_seconds();
       try {

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/encoding.h"
+#include "far/cluster.h"
 #include "os/interrupt.h"
 
 namespace mlbuild {
@@ -62,7 +63,7 @@ void SshLink::connect() {
   stream_ = Descriptor(ends[0]);
   Descriptor theirs(ends[1]);
   const std::string script = fmt::format(
-      "{{ :\n{}\n}} >&2 </dev/null; exec {} far serve {}", settings_.setup, far_path(settings_.program),
+      "{{ {}\n}} >&2 </dev/null; exec {} far serve {}", setup_script(settings_), far_path(settings_.program),
       far_path(settings_.folder.empty() ? "~/.cache/mlbuild/far" : settings_.folder));
   Strings words = settings_.ssh;
   words.insert(words.end(), {"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o",
@@ -90,6 +91,9 @@ void SshLink::connect() {
   if (completion.status == kSshFailed) {
     throw LinkLost(fmt::format("cannot reach {}: {}", host_, completion.last_words(3)),
                    fmt::format("`ssh {}` must work without asking anything", host_));
+  }
+  if (completion.status == kSetupFailed) {
+    throw failure(fmt::format("on {}: {}", host_, completion.last_words(3)));
   }
   throw failure(
       fmt::format("{} cannot run {}: {}", host_, printable(settings_.program), completion.last_words(3)),

@@ -8,6 +8,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "exec/staging.h"
 #include "os/interrupt.h"
 
 namespace mlbuild {
@@ -91,15 +92,11 @@ void send_materials(const Action& action, Store& store, Link& link, const std::s
     std::string path;
     bool stored;
   };
+  keep_sources(action, store);
   std::map<Digest, Source> sources;
   for (const Material& material : action.materials) {
-    const Store::Shelf shelf = material.input == nullptr ? Store::Shelf::Sources : Store::Shelf::Blobs;
     const auto add_file = [&](const Content& content, const std::string& path) {
       sources[content.digest] = {path, material.stored};
-      // The lineage keeps code here, wherever it runs.
-      if (material.input == nullptr && content.size <= kMiB && !store.put_copy(path, content.digest, shelf)) {
-        throw SourceChanged(path);
-      }
     };
     const Content& content = material.scan.content;
     if (!content.is_folder()) {
@@ -112,7 +109,6 @@ void send_materials(const Action& action, Store& store, Link& link, const std::s
       throw failure(printable(material.origin) + " was lost during this build",
                     "build again, which makes it anew");
     }
-    store.put_bytes(encode(*tree), shelf);
     sources[store.put_bytes(encode(*tree))] = {"", true};
     for (const TreeEntry& entry : *tree) {
       if (entry.content.is_file()) {

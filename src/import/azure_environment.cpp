@@ -49,9 +49,10 @@ std::string AzureEnvironments::add(const Yaml& node, const std::string& folder,
   }
   draft_.note_other_keys(part.node, {"$schema", "name", "description", "image", "conda_file", "build"});
   draft_.note_other_keys(build, {"path", "dockerfile_path"});
-  if (normal_path(build["dockerfile_path"].string_or("Dockerfile")) != "Dockerfile") {
+  const std::string dockerfile = normal_path(build["dockerfile_path"].string_or("Dockerfile"));
+  if (contains(dockerfile, "/")) {
     draft_.note(build["dockerfile_path"].location,
-                "the file must be called Dockerfile, at the top of its folder; rename it");
+                "mlbuild builds in the file's own folder; move it to the top of `path`");
   }
 
   Entries inputs;
@@ -60,7 +61,8 @@ std::string AzureEnvironments::add(const Yaml& node, const std::string& folder,
   }
   if (!build.is_null()) {
     const Value context = path_value(local_path(build.required("path"), part.folder));
-    inputs.emplace_back("dockerfile", Value::of_string(context.text + "/"));
+    inputs.emplace_back(
+        "dockerfile", Value::of_string(context.text + "/" + (dockerfile == "Dockerfile" ? "" : dockerfile)));
   }
   const std::string inline_conda = conda.is_scalar() || conda.map().empty() ? "" : yaml_text(conda);
   std::string& label = labels_[table_of(inputs).json() + quote(image.string_or("")) + inline_conda];

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "import/yaml.h"
+#include "graph/yaml.h"
 
 namespace mlbuild::import {
 

@@ -48,6 +48,7 @@ class Converter {
     for (size_t i = 0; i < pipeline_.stages.size(); ++i) {
       fill_target(pipeline_.stages[i], draft_.targets[i]);
     }
+    note_copied_values();
     for (const DvcPath& metrics : pipeline_.metrics) {
       if (product_holding(metrics.path) == nullptr) {
         draft_.note(metrics.location,
@@ -235,6 +236,19 @@ class Converter {
     }
   }
 
+  void note_copied_values() {
+    for (size_t i = 0; i < pipeline_.stages.size(); ++i) {
+      Strings names;
+      for (const auto& param : draft_.targets[i].params.entries()) {
+        names.push_back(param.first);
+      }
+      if (!names.empty()) {
+        draft_.note(pipeline_.stages[i].location,
+                    "from now on, these have their values in BUILD.toml: " + join(names, ", "));
+      }
+    }
+  }
+
   void fill_target(const DvcStage& stage, DraftTarget& target) {
     target.description = stage.description;
     for (const DvcPath& dependency : stage.dependencies) {
@@ -257,6 +271,9 @@ class Converter {
     script.add_code(folders.empty() ? "" : "mkdir -p " + join(folders, " ") + "\n");
     for (const Script& command : stage.commands) {
       script.add_command(command, stage.folder);
+    }
+    if (target.name != stage.name && !contains(stage.name, "@")) {
+      draft_.note(stage.location, fmt::format("the stage {} is called {}", quote(stage.name), target.name));
     }
     add_metrics(stage, target, script);
     std::set<std::string> moved;

@@ -108,6 +108,7 @@ class PipelineReader {
     read_commands(node.required("cmd"), variables, stage);
     stage.description = field("desc").string_or("");
     read_dependencies(field("deps"), stage);
+    stage.location = node.location;
     read_params(field("params"), stage);
     for (const char* key : {"outs", "metrics", "plots"}) {
       read_outputs(field(key), stage);

@@ -19,6 +19,7 @@ struct DvcPath {
 /// A stage with its variables filled, or one member of a `foreach` or `matrix`.
 struct DvcStage {
   std::string name;
+  Location location;
   std::string description;
   std::string folder;
   std::vector<Script> commands;

@@ -13,9 +13,24 @@ namespace {
 
 constexpr uint64_t kLargestFile = 16 * kMiB;
 
+/// Its lines, with each import that spans several joined into one.
+Strings statements_of(std::string_view code) {
+  Strings statements;
+  bool goes_on = false;
+  for (const std::string_view raw : split(code, '\n')) {
+    const std::string line(trim(raw.substr(0, raw.find('#'))));
+    std::string& statement = goes_on ? statements.back() : statements.emplace_back();
+    statement += replace_all(line, "\\", "") + " ";
+    const bool imports = statement.starts_with("from ") || statement.starts_with("import ");
+    goes_on =
+        imports && (line.ends_with('\\') || (contains(statement, "import (") && !contains(statement, ")")));
+  }
+  return statements;
+}
+
 /// The modules that a line of Python may import. What follows `from x import` may be modules too.
 Strings imported_names(std::string_view line) {
-  std::string text(line.substr(0, line.find('#')));
+  std::string text(line);
   std::ranges::replace_if(text, [](char letter) { return contains(",();\t\r", {&letter, 1}); }, ' ');
   const std::vector<std::string_view> words = split(text, ' ');
   if (words.size() > 1 && words[0] == "import") {
@@ -82,7 +97,7 @@ Strings Project::python_imports(const Strings& files, const std::string& from) c
   for (size_t next = 0; next < queue.size(); ++next) {
     const std::string file = queue[next];
     const std::string code = try_read_file(on_disk(file)).value_or("");
-    for (const std::string_view line : split(code, '\n')) {
+    for (const std::string& line : statements_of(code)) {
       for (const std::string& name : imported_names(line)) {
         std::string near = file;
         for (size_t dot = 0; dot < name.size() && name[dot] == '.'; ++dot) {

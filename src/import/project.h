@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "import/yaml.h"
+#include "graph/yaml.h"
 #include "os/files.h"
 
 namespace mlbuild::import {

@@ -154,7 +154,8 @@ HttpResponse send_request(const HttpRequest& request) {
   set(CURLOPT_PROTOCOLS_STR, "https,http,file");
   set(CURLOPT_REDIR_PROTOCOLS_STR, "https,http");
   set(CURLOPT_FOLLOWLOCATION, 1L);
-  set(CURLOPT_MAXREDIRS, 20L);
+  // curl would take a session token along to any host.
+  set(CURLOPT_MAXREDIRS, request.aws_region.empty() ? 20L : 0L);
   set(CURLOPT_FAILONERROR, 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "mlbuild");
@@ -216,13 +217,19 @@ std::string url_file_name(const std::string& url) {
 }
 
 std::string url_for_display(const std::string& url) {
-  std::string shown = url.substr(0, url.find('?'));
-  const size_t host = shown.find("://") + 3;
-  const size_t at = shown.rfind('@', shown.find('/', host));
-  if (at != std::string::npos && at >= host) {
-    shown.erase(host, at + 1 - host);
-  }
-  return shown;
+  const size_t host = contains(url, "://") ? url.find("://") + 3 : 0;
+  const size_t end = std::min(url.find_first_of("/?#", host), url.size());
+  const std::string authority = url.substr(host, end - host);
+  // What follows a colon is a port, or else the start of a password with a character that was not escaped.
+  const size_t colon = authority.rfind(':');
+  const bool is_cut_short = colon != std::string::npos && !authority.ends_with(']') &&
+                            (authority.ends_with(':') ||
+                             authority.find_first_not_of("0123456789", colon + 1) != std::string::npos) &&
+                            !contains(authority.substr(colon), "@");
+  const size_t at = url.rfind('@', is_cut_short ? url.size() : end);
+  const std::string shown =
+      at != std::string::npos && at >= host ? url.substr(0, host) + url.substr(at + 1) : url;
+  return shown.substr(0, shown.find('?'));
 }
 
 }  // namespace mlbuild

@@ -139,4 +139,11 @@ std::string installation_folder() {
   return std::string(parent_path(parent_path(read_link("/proc/self/exe"))));
 }
 
+std::string folder_named(const std::string& text, const std::string& top) {
+  if (text == "~" || text.starts_with("~/")) {
+    return environment_variable("HOME").value_or("") + text.substr(1);
+  }
+  return text.starts_with('/') ? text : join_path(top, text);
+}
+
 }  // namespace mlbuild

@@ -31,4 +31,7 @@ bool is_network_filesystem_type(uint32_t magic);
 /// The folder that holds bin/ and lib/ of this installation.
 std::string installation_folder();
 
+/// The absolute path that a setting means: `~/` is the home folder, and a relative path starts at `top`.
+std::string folder_named(const std::string& text, const std::string& top);
+
 }  // namespace mlbuild

@@ -23,7 +23,7 @@ PinFile::Sections PinFile::read() const {
   }
   try {
     nlohmann::json document = nlohmann::json::parse(text);
-    if (document.at("format") != kFormat) {
+    if (document.at("format").get<int>() != kFormat) {
       throw usage_error(fmt::format("{} has format {}, which this version cannot read", file_name(path_),
                                     document.at("format").dump()),
                         "use a newer mlbuild");
@@ -46,7 +46,7 @@ std::optional<Pin> PinFile::find(const std::string& section, const std::string& 
 void PinFile::require_open(const std::string& name) const {
   const std::string problem = fmt::format("{} has no current pin for {}", file_name(path_), printable(name));
   if (mode == Mode::Look) {
-    throw NotPinned(problem);
+    throw Undecided(problem);
   }
   if (mode == Mode::Locked) {
     throw failure(problem + ", and --locked forbids a new one", "run `mlbuild lock`, and commit the file");
@@ -75,7 +75,10 @@ void PinFile::put(const std::string& section, const std::string& name, const Pin
 
 void PinFile::keep_only(const std::string& section, const Strings& names) const {
   change([&](Sections& sections) {
-    std::erase_if(sections[section], [&](const auto& entry) { return !contains(names, entry.first); });
+    std::erase_if(sections[section], [&](const auto& entry) {
+      return !contains(names, entry.first) &&
+             !contains(names, entry.first.substr(0, entry.first.rfind(" on ")));
+    });
   });
 }
 

@@ -13,19 +13,13 @@ namespace mlbuild {
 /// What one loose request was resolved to.
 using Pin = std::map<std::string, Strings>;
 
-/// A dry run met something that has no pin yet.
-class NotPinned : public Error {
- public:
-  explicit NotPinned(const std::string& message) : Error(Kind::Failure, message) {}
-};
-
 /// mlbuild.lock: pins by section and name, in a form that suits git. Safe for threads and processes.
 class PinFile {
  public:
   enum class Mode {
     Extend,  ///< Pin what has no pin, or whose request has changed.
     Locked,  ///< Fail instead.
-    Look,    ///< For a dry run: throw NotPinned instead.
+    Look,    ///< For a dry run: throw Undecided instead.
     Update,  ///< Pin everything anew.
   };
 
@@ -38,6 +32,7 @@ class PinFile {
   /// Throws unless the mode allows a new pin for it.
   void require_open(const std::string& name) const;
   void put(const std::string& section, const std::string& name, const Pin& pin) const;
+  /// An entry `NAME on MACHINE` goes by its name.
   void keep_only(const std::string& section, const Strings& names) const;
 
  private:

@@ -27,7 +27,39 @@ Strings keys_of(const Map& map) {
   return keys;
 }
 
-/// Brings the outputs and the small sources into the store's blobs, and lists them.
+/// The logs and the code, which `logs` and `compare` show.
+std::vector<SharedBlob> readable_parts(const Dossier& dossier) {
+  std::set<Digest> digests;
+  for (const Dossier::Run& run : dossier.runs) {
+    digests.insert(run.record.result.log);
+    for (const UsedInput& input : run.record.inputs) {
+      if (input.role == "source") {
+        dossier.for_each_file("", input.content, [&](const std::string& /*path*/, const Content& file) {
+          digests.insert(file.digest);
+        });
+      }
+    }
+  }
+  std::vector<SharedBlob> blobs;
+  std::ranges::copy_if(dossier.kept, std::back_inserter(blobs),
+                       [&](const SharedBlob& blob) { return digests.contains(blob.digest); });
+  return blobs;
+}
+
+/// The SHA-256 of its first files, by path.
+std::map<std::string, std::string> named_files(const Dossier& dossier) {
+  std::map<std::string, std::string> files;
+  for (const MadeOutput& output : dossier.runs.at(0).record.result.outputs) {
+    dossier.for_each_file(output.path, output.content, [&](const std::string& path, const Content& file) {
+      if (files.size() < kMostNamedFiles) {
+        files[printable(path)] = dossier.sha256_of(file);
+      }
+    });
+  }
+  return files;
+}
+
+/// Brings the outputs, the logs and the small sources into the store's blobs, and lists them.
 std::vector<SharedBlob> gather(const Dossier& dossier, const Workspace& workspace, Store& store) {
   std::set<Digest> digests;
   const auto add_listing = [&](const Content& content) {
@@ -47,6 +79,9 @@ std::vector<SharedBlob> gather(const Dossier& dossier, const Workspace& workspac
                           });
   }
   for (const Dossier::Run& run : dossier.runs) {
+    if (run.record.result.log && store.has_blob(run.record.result.log)) {
+      digests.insert(run.record.result.log);
+    }
     uint64_t size = 0;
     for (const UsedInput& input : run.record.inputs) {
       if (!input.producer.empty() || (input.role != "source" && input.content.size > kKeptInputBytes)) {
@@ -122,16 +157,9 @@ Registry::Found Registry::add(const std::string& name, Dossier dossier) {
   dossier.kept = gather(dossier, workspace_, store_);
   const RunRecord& made = dossier.runs.at(0).record;
   const std::string record = encode(dossier);
-  found.version = {made.label,  made.result.run,   time_text(unix_milliseconds()),
-                   user_name(), sha256_of(record), store_.put_bytes(record),
-                   {}};
-  for (const MadeOutput& output : made.result.outputs) {
-    dossier.for_each_file(output.path, output.content, [&](const std::string& path, const Content& file) {
-      if (found.version.files.size() < kMostNamedFiles) {
-        found.version.files[printable(path)] = dossier.sha256_of(file);
-      }
-    });
-  }
+  found.version = {made.label,          made.result.run,   time_text(unix_milliseconds()),
+                   user_name(),         sha256_of(record), store_.put_bytes(record),
+                   named_files(dossier)};
   keep(found.version, dossier);
   change([&](RegistryFile& registry) {
     auto& versions = registry[name].versions;
@@ -142,7 +170,7 @@ Registry::Found Registry::add(const std::string& name, Dossier dossier) {
 }
 
 void Registry::set_alias(const std::string& name, const std::string& alias, const std::string& reference) {
-  if (!is_name(alias) || alias == "latest" || alias.find_first_not_of("0123456789") == std::string::npos) {
+  if (!is_alias(alias)) {
     throw usage_error(quote(alias) + " cannot be an alias",
                       "use letters, digits, _ and -; a number and `latest` mean a version already");
   }
@@ -161,6 +189,9 @@ bool Registry::push(const std::string& reference) {
 }
 
 Error Registry::unavailable(const Found& found) const {
+  if (!workspace_.cache.remote.empty() && !shared_.is_readable()) {
+    return failure(found.reference() + " is not whole in the store, and the shared cache cannot be read");
+  }
   return failure(fmt::format("{} is not whole in the store{}", found.reference(),
                              workspace_.cache.remote.empty() ? ", and there is no shared cache"
                                                              : " or in the shared cache"),
@@ -184,6 +215,12 @@ Dossier Registry::dossier(const std::string& reference) {
                                 printable(output.path)));
     }
   }
+  if (version.files != named_files(*dossier)) {
+    throw failure(
+        fmt::format("registry.toml lists other files for {} than were registered", found.reference()),
+        "restore its entry from git");
+  }
+  shared_.download(readable_parts(*dossier));
   if (std::optional<Lineage> lineage = Lineage::open(workspace_.lineage_file());
       !lineage || !std::ranges::all_of(dossier->runs, [&](const Dossier::Run& run) {
         return lineage->run_with_id(run.record.result.run).has_value();

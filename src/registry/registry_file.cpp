@@ -52,6 +52,9 @@ RegisteredName read_name(const Setting& setting) {
   if (const toml::node* aliases = table.get("aliases")) {
     for (const auto& [key, node] : setting.part(*aliases).table()) {
       check_name(key.str(), location_of(key), "an alias");
+      if (!is_alias(key.str())) {
+        throw setting.part(node, key.str()).error("cannot be an alias, as it means a version already");
+      }
       const int version = setting.part(node, key.str()).integer(1);
       if (!name.versions.contains(version)) {
         throw setting.part(node, key.str()).error("names a version that is not there");
@@ -64,12 +67,16 @@ RegisteredName read_name(const Setting& setting) {
 
 }  // namespace
 
+bool is_alias(std::string_view text) {
+  return is_name(text) && text != "latest" && text.find_first_not_of("0123456789") != std::string_view::npos;
+}
+
 RegistryFile read_registry_file(const std::string& path) {
   const std::string name(file_name(path));
   RegistryFile registry;
   if (contains(try_read_file(path).value_or(""), "\n<<<<<<<")) {
     throw usage_error(name + " has a merge conflict",
-                      "keep both sides, and give the version that came later the next free number");
+                      "keep both versions, give the later one the next free number, and check the aliases");
   }
   const toml::table document = status_of(path).exists() ? read_toml(path, name) : toml::table();
   for (const auto& [key, node] : document) {
@@ -79,23 +86,29 @@ RegistryFile read_registry_file(const std::string& path) {
   return registry;
 }
 
+// git leaves the lines that two sides share out of a conflict. So the first and last line of a version, and
+// each alias, name what is theirs alone, and few lines lie between those that do.
 std::string registry_text(const RegistryFile& registry) {
   const auto string = [](const std::string& text) { return quote(printable(text)); };
+  const auto mark_of = [](const RegisteredVersion& version) { return version.record_sha256.substr(0, 8); };
   std::string text = "# Written by `mlbuild model`, and made to be committed.\n";
   for (const auto& [name, entry] : registry) {
     text += entry.aliases.empty() ? "" : fmt::format("\n[{}.aliases]\n", name);
     for (const auto& [alias, version] : entry.aliases) {
-      text += fmt::format("{} = {}\n", alias, version);
+      text += fmt::format("{} = {}  # {}\n", alias, version, mark_of(entry.versions.at(version)));
     }
     for (const auto& [number, version] : entry.versions) {
-      text += fmt::format(
-          "\n[{}.versions.{}]\nlabel = {}\nrun = {}\nregistered = {}\nby = {}\nrecord_sha256 = "
-          "\"{}\"\nrecord_xxh3 = \"{}\"\n",
-          name, number, string(version.label), string(version.run), string(version.registered),
-          string(version.by), version.record_sha256, version.record_digest.hex());
+      Strings files;
       for (const auto& [path, sha256] : version.files) {
-        text += fmt::format("files.{} = {}\n", quote(path), quote(sha256));
+        files.push_back(quote(path) + " = " + quote(sha256));
       }
+      text += fmt::format("\n[{}.versions.{}]  # {}\n", name, number, mark_of(version));
+      text += fmt::format("label = {}\nrun = {}\nby = {}\n", string(version.label), string(version.run),
+                          string(version.by));
+      text +=
+          fmt::format("record_sha256 = \"{}\"\nfiles = {{ {} }}\n", version.record_sha256, join(files, ", "));
+      text += fmt::format("registered = {}\nrecord_xxh3 = \"{}\"\n", string(version.registered),
+                          version.record_digest.hex());
     }
   }
   return text;

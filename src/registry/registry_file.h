@@ -30,4 +30,7 @@ using RegistryFile = std::map<std::string, RegisteredName>;
 RegistryFile read_registry_file(const std::string& path);
 std::string registry_text(const RegistryFile& registry);
 
+/// Whether it is a name that does not mean a version already.
+bool is_alias(std::string_view text);
+
 }  // namespace mlbuild

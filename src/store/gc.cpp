@@ -50,6 +50,7 @@ class Collector {
         ScratchFolder::sweep(layout_.area("in-progress")).value_or(std::numeric_limits<int64_t>::max());
     list_blobs();
     keep_registered();
+    keep(policy_.needed);
     list_results(read_uses());
     list_folders("checkpoints", "unfinished checkpoint ");
     list_folders("failed", "folder of the failed run ");
@@ -88,11 +89,15 @@ class Collector {
         throw failure(printable(path) + " is damaged, so gc cannot tell what is registered",
                       "`mlbuild model get` of each version writes it anew");
       }
-      for (const Digest& digest : digests.value_or(std::vector<Digest>())) {
-        if (const auto blob = blobs_.find(digest); blob != blobs_.end() && !blob->second.kept) {
-          blob->second.kept = blob->second.named = true;
-          report_.kept += blob->second.size;
-        }
+      keep(digests.value_or(std::vector<Digest>()));
+    }
+  }
+
+  void keep(const std::vector<Digest>& digests) {
+    for (const Digest& digest : digests) {
+      if (const auto blob = blobs_.find(digest); blob != blobs_.end() && !blob->second.kept) {
+        blob->second.kept = blob->second.named = true;
+        report_.kept += blob->second.size;
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "base/text.h"
 #include "store/layout.h"
 
@@ -13,6 +14,7 @@ struct GcPolicy {
   std::optional<uint64_t> max_size;
   std::optional<double> max_age;  ///< Seconds since the last use.
   bool preview = false;
+  std::vector<Digest> needed;  ///< Blobs to keep in any case.
 };
 
 struct GcReport {

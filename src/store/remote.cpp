@@ -23,7 +23,10 @@ class FolderRemote : public Remote {
  public:
   explicit FolderRemote(std::string folder) : folder_(std::move(folder)) {}
 
-  bool has(const std::string& name) override { return status_of(join_path(folder_, name)).is_file(); }
+  bool has(const std::string& name) override {
+    require_parent();
+    return status_of(join_path(folder_, name)).is_file();
+  }
 
   bool get(const std::string& name, const std::string& path, const TransferProgress& /*progress*/) override {
     if (!has(name)) {
@@ -34,6 +37,7 @@ class FolderRemote : public Remote {
   }
 
   void put(const std::string& name, const std::string& path) override {
+    require_parent();
     const std::string place = join_path(folder_, name);
     make_folders(std::string(parent_path(place)));
     const RemovalGuard draft(place + ".draft-" + random_name());
@@ -42,6 +46,13 @@ class FolderRemote : public Remote {
   }
 
  private:
+  /// Making it would turn a slip of the pen, or a missing mount, into a cache that nobody shares.
+  void require_parent() const {
+    if (const std::string parent(parent_path(folder_)); !parent.empty() && !status_of(parent).is_folder()) {
+      throw failure("there is no folder " + printable(parent));
+    }
+  }
+
   std::string folder_;
 };
 
@@ -103,7 +114,9 @@ class HttpRemote : public Remote {
         return response;
       }
       if (!response.transient || response.timed_out || attempt == kTries) {
-        throw failure(response.error);
+        const bool may_be_a_miss = reads && response.status == 403 && !request.aws_region.empty();
+        throw failure(response.error +
+                      (may_be_a_miss ? "; the keys need s3:GetObject and s3:ListBucket" : ""));
       }
       interruptible_sleep(0.2 * attempt);
     }
@@ -176,13 +189,15 @@ std::unique_ptr<Remote> Remote::open(const std::string& url, const std::string& 
   if (url.starts_with("s3://")) {
     return std::make_unique<S3Remote>(trimmed);
   }
-  if (contains(url, "://") && !url.starts_with("file://")) {
+  const std::string local = replace_all(trimmed, "file://localhost/", "file:///");
+  const bool is_file_url = local.starts_with("file:///");
+  if (!is_file_url && contains(local.substr(0, local.find('/')), ":")) {
     throw usage_error(
-        fmt::format("the shared cache {} is not a file, http, https or s3 URL", quote(url_for_display(url))));
+        fmt::format("the shared cache {} is neither a folder nor a URL", quote(url_for_display(url))),
+        "a URL starts with file:///, http://, https:// or s3://");
   }
-  const std::string path =
-      url.starts_with("file://") ? replace_all(url.substr(url.find("//") + 2), "%20", " ") : url;
-  return std::make_unique<FolderRemote>(path.starts_with('/') ? path : join_path(top, path));
+  const std::string path = is_file_url ? replace_all(local.substr(local.find("//") + 2), "%20", " ") : local;
+  return std::make_unique<FolderRemote>(folder_named(path, top));
 }
 
 }  // namespace mlbuild

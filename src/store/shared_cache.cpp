@@ -59,6 +59,13 @@ uint64_t size_of(const std::vector<SharedBlob>& blobs) {
   return size;
 }
 
+bool supersedes(const std::vector<SharedResult>& results, const RunRecord& record) {
+  return std::ranges::any_of(results, [&](const SharedResult& other) {
+    return other.record.result.host_inputs == record.result.host_inputs &&
+           other.record.started_ms >= record.started_ms;
+  });
+}
+
 /// Bazel's ActionResult. A server may drop it with any blob that it lists.
 std::string action_result(const std::vector<SharedBlob>& records, const std::vector<SharedBlob>& blobs) {
   Json files = Json::array();
@@ -101,7 +108,7 @@ bool SharedCache::attempt(bool writes, const std::function<void()>& work) {
     writes_ = false;
     down_ = down_ || !writes;
     if (interrupt_count() == 0 && !warned_.exchange(true)) {
-      notice_(fmt::format("the shared cache {} cannot be {}, so the build goes on without: {}",
+      notice_(fmt::format("the shared cache {} cannot be {}, so mlbuild goes on without it: {}",
                           printable(url_), writes ? "written" : "read", error.what()));
     }
     return false;
@@ -161,6 +168,11 @@ bool SharedCache::upload(const std::vector<SharedBlob>& blobs, bool even_if_ther
 
 std::string SharedCache::memo_path(const ActionKey& key) const {
   return fmt::format("{}/{}/{}", store_.layout().area("shared"), Digest::of(url_).hex(), key.digest.hex());
+}
+
+std::vector<SharedResult> SharedCache::read_memo(const ActionKey& key) const {
+  return unseal<std::vector<SharedResult>>(try_read_file(memo_path(key)).value_or(""))
+      .value_or(std::vector<SharedResult>());
 }
 
 void SharedCache::write_memo(const ActionKey& key, const std::vector<SharedResult>& results) {
@@ -243,9 +255,7 @@ bool SharedCache::find(const Manifest& manifest, const std::function<bool(const 
   if (!remote_) {
     return false;
   }
-  std::vector<SharedResult> results =
-      unseal<std::vector<SharedResult>>(try_read_file(memo_path(key)).value_or(""))
-          .value_or(std::vector<SharedResult>());
+  std::vector<SharedResult> results = read_memo(key);
   if (std::ranges::any_of(results, offer)) {
     return true;
   }
@@ -258,14 +268,29 @@ bool SharedCache::find(const Manifest& manifest, const std::function<bool(const 
   return !is_distrusted() && attempt(false, ask) && std::ranges::any_of(results, offer);
 }
 
-bool SharedCache::supply(const std::string& run, const Content& content) {
-  std::unique_lock lock(mutex_);
+std::shared_ptr<const SharedResult> SharedCache::offered(const std::string& run) {
+  const std::lock_guard lock(mutex_);
   const auto found = offered_.find(run);
-  if (found == offered_.end()) {
+  return found == offered_.end() ? nullptr : found->second;
+}
+
+bool SharedCache::has_files(const std::string& run) {
+  const std::shared_ptr<const SharedResult> result = offered(run);
+  std::atomic<bool> whole = true;
+  const auto look = [&](size_t i) {
+    const SharedBlob& blob = result->blobs[i];
+    if (whole && !(is_sha256(blob.sha256) && remote_->has("cas/" + blob.sha256))) {
+      whole = false;
+    }
+  };
+  return result && attempt(false, [&] { in_parallel(result->blobs.size(), look); }) && whole;
+}
+
+bool SharedCache::supply(const std::string& run, const Content& content) {
+  const std::shared_ptr<const SharedResult> result = offered(run);
+  if (!result) {
     return true;
   }
-  const std::shared_ptr<const SharedResult> result = found->second;
-  lock.unlock();
   std::vector<Digest> digests{content.digest};
   if (content.is_folder()) {
     const std::shared_ptr<const Tree> tree = store_.get_tree(content.digest);
@@ -313,12 +338,22 @@ void SharedCache::publish(RunRecord record) {
   write_memo(key, {result});
 }
 
-void SharedCache::share(const RunRecord& record) {
+bool SharedCache::is_shared_already(const RunRecord& record) {
+  const std::vector<SharedResult> results =
+      read_results(listed_records(action_name(record.manifest)), Manifest(record.manifest));
+  if (!supersedes(results, record)) {
+    return false;
+  }
+  write_memo(record.result.key, results);
+  return true;
+}
+
+void SharedCache::enqueue(Upload upload) {
   if (!is_writable()) {
     return;
   }
   const std::lock_guard lock(mutex_);
-  to_upload_.push_back(record);
+  to_upload_.push_back(std::move(upload));
   queued_.notify_one();
   if (uploaders_.size() == kUploaders) {
     return;
@@ -330,19 +365,28 @@ void SharedCache::share(const RunRecord& record) {
       if (to_upload_.empty()) {
         return;
       }
-      RunRecord next = std::move(to_upload_.front());
+      Upload next = std::move(to_upload_.front());
       to_upload_.pop_front();
       waiting.unlock();
-      attempt(true, [&] { publish(std::move(next)); });
+      attempt(true, [&] {
+        if (!next.only_if_new || !is_shared_already(next.record)) {
+          publish(std::move(next.record));
+        }
+      });
       waiting.lock();
     }
   });
 }
 
-void SharedCache::share_if_new(const ActionKey& key) {
-  if (is_writable() && !status_of(memo_path(key)).exists()) {
-    if (const std::vector<RunRecord> records = store_.results(key); !records.empty()) {
-      share(records[0]);
+void SharedCache::share_if_new(const Result& result) {
+  constexpr int64_t kDay = int64_t{24} * 3600 * 1'000'000'000;
+  if (!is_writable()) {
+    return;
+  }
+  const bool is_recent = status_of(memo_path(result.key)).modified_ns > unix_nanoseconds() - kDay;
+  for (RunRecord& record : store_.results(result.key)) {
+    if (record.result.run == result.run && !(is_recent && supersedes(read_memo(result.key), record))) {
+      enqueue({std::move(record), true});
     }
   }
 }

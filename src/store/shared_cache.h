@@ -55,10 +55,13 @@ class SharedCache {
   /// that fails, its key is not offered again, and the next upload for it repairs the cache.
   bool supply(const std::string& run, const Content& content);
 
+  /// Whether the files of a run that `find` offered could be had. It downloads none.
+  bool has_files(const std::string& run);
+
   /// Uploads a stored result in the background.
-  void share(const RunRecord& record);
-  /// The same for a key's newest result, unless the cache is known to have one.
-  void share_if_new(const ActionKey& key);
+  void share(const RunRecord& record) { enqueue({record, false}); }
+  /// The same, unless the cache has it or a later one. That it does is believed for a day.
+  void share_if_new(const Result& result);
   /// Waits for the uploads.
   void finish();
 
@@ -67,6 +70,15 @@ class SharedCache {
   bool upload(const std::vector<SharedBlob>& blobs, bool even_if_there = false);
 
  private:
+  struct Upload {
+    RunRecord record;
+    bool only_if_new = false;
+  };
+
+  void enqueue(Upload upload);
+  bool is_shared_already(const RunRecord& record);
+  std::shared_ptr<const SharedResult> offered(const std::string& run);
+  std::vector<SharedResult> read_memo(const ActionKey& key) const;
   std::string memo_path(const ActionKey& key) const;
   void write_memo(const ActionKey& key, const std::vector<SharedResult>& results);
   std::vector<SharedBlob> listed_records(const std::string& name);
@@ -89,7 +101,7 @@ class SharedCache {
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const SharedResult>> offered_;  ///< By run.
   std::set<ActionKey> distrusted_;
-  std::deque<RunRecord> to_upload_;
+  std::deque<Upload> to_upload_;
   std::condition_variable queued_;
   bool closing_ = false;
   std::vector<std::thread> uploaders_;

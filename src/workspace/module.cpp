@@ -16,12 +16,18 @@ namespace {
 
 using libgit2::make;
 
+struct Login {
+  const ModuleSource& source;
+  int tries = 0;
+};
+
 /// Offers the ssh agent's keys, or a token, a few times; libgit2 would ask without end.
 int give_credentials(git_credential** credential, const char* /*url*/, const char* user, unsigned kinds,
-                     void* tries) {
+                     void* payload) {
   constexpr int kMostTries = 3;
-  const std::optional<std::string> token = environment_variable("MLBUILD_GIT_TOKEN");
-  if (++*static_cast<int*>(tries) > kMostTries) {
+  Login& login = *static_cast<Login*>(payload);
+  const std::optional<std::string> token = environment_variable(login.source.token_variable);
+  if (++login.tries > kMostTries) {
     return GIT_PASSTHROUGH;
   }
   if ((kinds & GIT_CREDENTIAL_SSH_KEY) != 0) {
@@ -45,14 +51,17 @@ std::string fetch(const ModuleSource& source, const std::string& url, const std:
     }
   };
   ScratchFolder scratch(join_path(area, "in-progress"));
-  int tries = 0;
+  Login login{source};
   git_clone_options options;
   GIT(clone_options_init)(&options, GIT_CLONE_OPTIONS_VERSION);
   options.bare = 1;
   options.fetch_opts.download_tags = GIT_REMOTE_DOWNLOAD_TAGS_ALL;
   options.fetch_opts.proxy_opts.type = GIT_PROXY_AUTO;
   options.fetch_opts.callbacks.credentials = give_credentials;
-  options.fetch_opts.callbacks.payload = &tries;
+  options.fetch_opts.callbacks.payload = &login;
+  if (!source.token_variable.empty()) {
+    options.fetch_opts.follow_redirects = GIT_REMOTE_REDIRECT_NONE;
+  }
   const auto repository =
       make(GIT(clone), GIT(repository_free), url.c_str(), scratch.new_path().c_str(), &options);
   require(repository != nullptr, "fetch " + url_for_display(source.url));

@@ -13,6 +13,7 @@ struct ModuleSource {
   std::string url;  ///< As declared. A relative path starts at the workspace's top.
   std::string revision;
   Location location;
+  std::string token_variable;  ///< Empty for none.
 };
 
 /// The folder with the files of the module's pinned commit, which is fetched if need be.

@@ -69,9 +69,12 @@ std::string root_of_module(const std::string& top) {
 
 void read_module(std::string_view name, const Setting& table, Workspace& workspace) {
   ModuleSource source{std::string(name), "", "HEAD", table.location()};
-  for_each_entry(table, {"git", "rev"}, [&](std::string_view key, const Setting& setting) {
-    (key == "git" ? source.url : source.revision) = setting.string();
+  for_each_entry(table, {"git", "rev", "token"}, [&](std::string_view key, const Setting& setting) {
+    (key == "git" ? source.url : key == "rev" ? source.revision : source.token_variable) = setting.string();
   });
+  if (!source.token_variable.empty() && !source.url.starts_with("https://")) {
+    throw table.error("has a `token`, which is sent only to an https URL");
+  }
   if (source.url.empty()) {
     throw table.error("needs `git`, the repository's URL");
   }

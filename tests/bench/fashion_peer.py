@@ -9,11 +9,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from torch.utils.data import DataLoader, random_split
-from torchvision import datasets, transforms
-
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, random_split
+from torchvision import datasets, transforms
 
 BATCH_SIZE = 64
 EPOCHS = 5

@@ -1,5 +1,5 @@
-#include "e2e/file_server.h"
 #include "e2e/pipeline.h"
+#include "support/file_server.h"
 
 namespace mlbuild::test {
 namespace {
@@ -7,6 +7,8 @@ namespace {
 TEST_CASE("a dry run can fail on what is stale") {
   const Pipeline ws;
   CHECK(ws.build({"-n", "--fail-if-stale"}, 1).with_status("stale") == Pipeline::kAll);
+  ws.build({"-n", "--fail-if-stale", "--junit", "junit.xml"}, 1);
+  CHECK_MENTIONS(ws.read("junit.xml"), "failures=\"3\"");
   ws.build_all();
   ws.build({"-n", "--fail-if-stale"});
   ws.run({"//...", "--fail-if-stale"}, 2);

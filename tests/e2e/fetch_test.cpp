@@ -1,4 +1,4 @@
-#include "e2e/file_server.h"
+#include "support/file_server.h"
 
 namespace mlbuild::test {
 namespace {

@@ -59,5 +59,25 @@ TEST_CASE("a module that cannot be had is named") {
   CHECK_MENTIONS(ws.run({":loud"}, 2).err, "merge conflict");
 }
 
+TEST_CASE("lock leaves alone the modules that a pattern does not reach, and other machines' pins") {
+  const WithModule ws;
+  ws.write("own/BUILD.toml", step("a", "true"));
+  ws.run({"lock"});
+  ws.write("mlbuild.lock", replace_all(ws.read("mlbuild.lock"), "\"team\": {",
+                                       R"("team on aarch64": {"a": ["b"]}, "team": {)"));
+  const std::string before = ws.read("mlbuild.lock");
+  ws.write("../team/new", "");
+  ws.commit();
+  ws.run({"lock", "--update", "//own:a"});
+  ws.run({"lock"});
+  CHECK(ws.read("mlbuild.lock") == before);
+}
+
+TEST_CASE("a module's token goes only over https") {
+  const WithModule ws;
+  ws.write("workspace.toml", ws.read("workspace.toml") + "\ntoken = 'TOKEN'");
+  CHECK_MENTIONS(ws.run({":loud"}, 2).err, "only to an https URL");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

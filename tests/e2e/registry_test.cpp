@@ -1,4 +1,5 @@
 #include "e2e/pipeline.h"
+#include "support/file_server.h"
 
 namespace mlbuild::test {
 namespace {
@@ -47,6 +48,7 @@ TEST_CASE(
   CHECK_MENTIONS(theirs.run({"model", "get", "net@1"}, 1).err, "model push");
   ours.run({"model", "push", "net@1"});
 
+  CHECK_MENTIONS(theirs.run({"logs", "net@1"}).out, "<began");
   CHECK_MENTIONS(theirs.run({"lineage", "net@1"}).out, "raw.txt");
   CHECK_MENTIONS(theirs.run({"lineage", "net@1", "--format", "slsa"}).out,
                  ours.shell("sha256sum raw.txt").substr(0, 64));
@@ -86,6 +88,61 @@ TEST_CASE("reproduce names a large input that is gone, and a step that does not 
   ws.write("large.bin", "other");
   CHECK_MENTIONS(ws.run({"reproduce", ":a"}, 1).err, "large.bin (2");
   CHECK_MENTIONS(ws.run({"reproduce", ":b"}, 1).out, "differs //:b");
+}
+
+TEST_CASE("a test's miss counts for a matrix member, and when the cache does not have it") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("fit", "echo ${{params.s}} > $OUT", "matrix.s = [1, 2]") +
+                             step("test", "echo '{\"accuracy\": 0.5}' | tee $OUT >> $MLBUILD_METRICS",
+                                  "inputs.model = ':fit'\nexpect.accuracy = '> 0.9'\ncache = false"));
+  ws.build({}, 1);
+  CHECK_MENTIONS(ws.run({"model", "register", ":fit[s=1]", "net"}, 1).err, "gate of //:test");
+}
+
+TEST_CASE("when two people register one number, git's conflict holds each version whole") {
+  const Pipeline ws;
+  ws.need_program("git");
+  ws.run({"model", "register", "//:fit", "net"});
+  ws.shell("cp registry.toml ../base");
+  for (const std::string rate : {"2", "3"}) {
+    ws.shell("cp ../base registry.toml");
+    ws.run({"model", "register", "//:fit", "net", "--set", ":fit.rate=" + rate});
+    ws.run({"model", "alias", "net@2", "best"});
+    ws.shell("cp registry.toml ../side" + rate);
+  }
+  ws.shell("! git merge-file registry.toml ../base ../side2");
+  CHECK_MENTIONS(ws.run({"model", "list"}, 2).err, "merge conflict");
+  CHECK(occurrences(ws.read("registry.toml"), "best = 2") == 2);
+  ws.shell(
+      R"(sed -i -e '/^[<=>]\{7\}/d' -e '0,/^best/{//d}' registry.toml; sed -i '0,/versions.2/s//versions.3/' registry.toml)");
+  for (const std::string number : {"2", "3"}) {
+    ws.run({"model", "get", "net@" + number});
+    CHECK(ws.read("net-" + number + "/out") == "one\ntwo\nrate " + number + "\n");
+  }
+}
+
+TEST_CASE("an entry of registry.toml that was edited is refused") {
+  const Pipeline ws;
+  ws.run({"model", "register", "//:fit", "net"});
+  const std::string sound = ws.read("registry.toml");
+  ws.write("registry.toml",
+           replace_all(sound, ws.shell("sha256sum mlbuild-out/fit/out").substr(0, 64), "00"));
+  CHECK_MENTIONS(ws.run({"model", "get", "net@1"}, 1).err, "other files");
+  ws.write("registry.toml", sound + "[net.aliases]\nlatest = 1");
+  CHECK_MENTIONS(ws.run({"model", "list"}, 2).err, "cannot be an alias");
+}
+
+TEST_CASE("reproduce fetches from any recorded URL, and refuses a check's run") {
+  const TestWorkspace ws;
+  const FileServer server(ws, "../served");
+  ws.write("../served/file", "hello");
+  ws.write("BUILD.toml", "[get]\nrule = 'fetch'\nparams.urls = ['" + server.url("absent") + "', '" +
+                             server.url("file") + "']\nparams.sha256 = '" +
+                             ws.shell("printf hello | sha256sum").substr(0, 64) + "'");
+  ws.build();
+  CHECK_MENTIONS(ws.run({"reproduce", ":get"}).out, "byte for byte");
+  ws.build({"--check"});
+  CHECK_MENTIONS(ws.run({"reproduce", "2"}, 1).err, "was a --check");
 }
 
 }  // namespace

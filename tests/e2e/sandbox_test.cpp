@@ -2,8 +2,8 @@
 #include <csignal>
 
 #include "base/path.h"
-#include "e2e/file_server.h"
 #include "os/files.h"
+#include "support/file_server.h"
 #include "support/pause.h"
 
 /// Defines a test's body, which gets the workspace `ws`, and a test for each way that the sandbox can run.

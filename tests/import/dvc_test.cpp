@@ -12,6 +12,19 @@ std::string import_dvc(const TestWorkspace& ws, std::string_view yaml, int statu
 
 }  // namespace
 
+TEST_CASE("an import tells of copied values and new names, and follows imports that span lines") {
+  const TestWorkspace ws;
+  ws.need_program("python3");
+  ws.write("params.yaml", "n: 2\n");
+  ws.write("pkg/one.py", "");
+  ws.write("pkg/two.py", "");
+  ws.write("run.py", "from pkg import (\n  one,  # first\n)\nfrom pkg \\\n  import two\n");
+  const std::string said = import_dvc(ws, "stages: {all: {cmd: 'python3 run.py ${n}'}}");
+  CHECK_MENTIONS(said, "values in BUILD.toml: n");
+  CHECK_MENTIONS(said, "is called all_2");
+  CHECK(ws.ran() == "all_2");
+}
+
 TEST_CASE("a DVC pipeline builds, reports its metrics, and reruns only what changed") {
   const TestWorkspace ws;
   ws.need_program("python3");

@@ -93,6 +93,8 @@ TEST_CASE("a URL gives its file name, and is shown without credentials") {
   CHECK(url_file_name("https://example.com/a/my%20data.csv?x=/y#z") == "my data.csv");
   CHECK_OMITS(url_file_name("https://example.com/..%2Fup"), "/");
   CHECK(url_for_display("https://me:password@example.com/a@b?token=1") == "https://example.com/a@b");
+  CHECK(url_for_display("https://me:pass/wo?rd@example.com/a") == "https://example.com/a");
+  CHECK(url_for_display("https://example.com:8080/a@b") == "https://example.com:8080/a@b");
 }
 
 TEST_CASE("an archive comes out with its links, executable bits and names beyond ASCII") {

@@ -40,6 +40,27 @@ command = "python test.py ${{inputs.model}}")");
   CHECK(ws.ran() == "");
 }
 
+TEST_CASE(
+    "several MLflow runs keep their artifacts apart, from any folder, and the last one's metrics count") {
+  TestWorkspace ws;
+  offer_python(ws);
+  ws.write("src/folds.py", R"(import mlflow
+for fold, steps in enumerate([3, 2]):
+    with mlflow.start_run():
+        mlflow.log_text(str(fold), "plots/fold.txt")
+        for step in range(steps):
+            mlflow.log_metric("score", fold * 10 + step, step=step)
+        if fold:
+            mlflow.pyfunc.log_model(name="net", python_model=lambda model_input: model_input, pip_requirements=[]))");
+  ws.write("BUILD.toml",
+           "[fit]\nsrcs = ['src/']\noutputs.artifacts = 'artifacts/'\ncommand = 'cd src; python folds.py'");
+  const Report report = ws.build();
+  CHECK(report["//:fit"].metrics.at("score") == 11);
+  CHECK_MENTIONS(report.err, "made 2 MLflow runs");
+  CHECK(ws.shell("cat mlbuild-out/fit/artifacts/run-?/plots/fold.txt") == "01");
+  CHECK(ws.exists("mlbuild-out/fit/artifacts/models/net/MLmodel"));
+}
+
 TEST_CASE("hypertune's metric drives a sweep") {
   TestWorkspace ws;
   offer_python(ws);
@@ -72,6 +93,8 @@ def train(training_data, parameters, context):
   CHECK(ws.output("fit/artifact/model.txt") == "trained on rows");
   ws.write("model.py", "def train(*given): return 3");
   CHECK_MENTIONS(ws.build({}, 1).err, "must return a dict");
+  ws.write("model.py", "def train(*given): return {'artifacts': 'model.py', 'metrics': {}}");
+  CHECK_MENTIONS(ws.build({}, 1).err, "the keys are");
   ws.write("model.py", "");
   CHECK_MENTIONS(ws.build({}, 1).err, "none does");
 }

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "outside/server.h"
+#include "support/file_server.h"
 #include "support/locations.h"
 #include "support/pause.h"
 
@@ -11,8 +12,9 @@ class Packaged : public TestWorkspace {
  public:
   Packaged() { need_program("python3"); }
 
-  void publish(const std::string& words) const {
-    shell("python3 " + shell_word(source_folder() + "/tests/outside/publish.py") + " " + words);
+  void publish(const std::string& words, const std::string& edition = "") const {
+    shell("EDITION=" + edition + " python3 " + shell_word(source_folder() + "/tests/outside/publish.py") +
+          " " + words);
   }
   size_t installed() const { return occurrences(shell("ls .mlbuild/store/environments/*/receipt"), "\n"); }
 };
@@ -108,13 +110,14 @@ TEST_CASE("an environment extends its base, and overrides its requests") {
   const WithConda ws;
   ws.publish("conda ../channel tool 2.0 base");
   ws.publish("conda ../channel extra 1.0");
-  ws.ask("- tool=1\n- extra");
+  ws.ask("- tool=1\n- extra\nvariables: {greeting: kept}");
   ws.write("more.yml", "dependencies: [tool=2]\nvariables: {GREETING: hi}");
-  ws.write("BUILD.toml", ws.read("BUILD.toml") + step("b", "{ tool; extra; echo $GREETING; } > $OUT",
-                                                      "environment = { base = ':env', conda = 'more.yml' }"));
+  ws.write("BUILD.toml",
+           ws.read("BUILD.toml") + step("b", "{ tool; extra; echo $GREETING $greeting; } > $OUT",
+                                        "environment = { base = ':env', conda = 'more.yml' }"));
   ws.build();
   CHECK(ws.output("a/out") == "tool 1.0 activated\n");
-  CHECK(ws.output("b/out") == "tool 2.0 activated\nextra 1.0 activated\nhi\n");
+  CHECK(ws.output("b/out") == "tool 2.0 activated\nextra 1.0 activated\nhi kept\n");
 }
 
 TEST_CASE("an imported Azure ML job builds in its environment") {
@@ -135,9 +138,16 @@ TEST_CASE("faults of an environment name their file") {
   CHECK_MENTIONS(error, "environment.yml");
   CHECK_MENTIONS(error, "absent");
   ws.ask("- tool\n- [nested]");
-  CHECK_MENTIONS(ws.build({}, 1).err, "environment.yml:5");
-  ws.ask("- pip: ['-e .']");
-  CHECK_MENTIONS(ws.build({}, 1).err, "editable");
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "environment.yml:5:3");
+  for (const std::string local : {"-e .", "own @ ./own.whl", "own-1.0.tar.gz"}) {
+    ws.ask("- pip: ['" + local + "']");
+    CHECK_MENTIONS(ws.run({":a"}, 2).err, "editable or a local path");
+  }
+  for (const char* slip :
+       {"- pip: requests", "pip: [requests]", "dependencies: [tool]", "variables: [A=1]"}) {
+    ws.ask(slip);
+    CHECK_MENTIONS(ws.run({":a"}, 2).err, "environment.yml:4");
+  }
   ws.ask("- tool");
   ws.launch.env["CUDA_VISIBLE_DEVICES"] = "0";
   CHECK_MENTIONS(ws.build({"--set", "//:a.resources.gpus=1"}).err, "no CUDA");
@@ -159,7 +169,7 @@ TEST_CASE("a requirements file is installed with its inclusions, markers and ext
   ws.write("deps/base.txt", "--no-index\n-f ../wheels\nnumeric[more] \\\n  >= 1  # loose\n");
   ws.write("requirements.txt", "# Ours.\n-r deps/base.txt\nabsent; sys_platform == 'win32'\n");
   ws.write("BUILD.toml",
-           step("a", "python -c 'import numeric, plots' > $OUT; ! python -c 'import torch' 2>/dev/null",
+           step("a", "python -c 'import numeric, plots' > $OUT; ! python -c 'import pip' 2>/dev/null",
                 "environment.requirements = 'requirements.txt'"));
   ws.build();
   CHECK(ws.output("a/out") == "numeric 1.0\nplots 1.0\n");
@@ -172,6 +182,69 @@ TEST_CASE("a requirements file is installed with its inclusions, markers and ext
   CHECK(ws.output("a/out") == "numeric 1.0\nplots 1.0\n");
   ws.run({"lock", "--update"});
   CHECK_MENTIONS(ws.build()["//:a"].reasons, "numeric 1.0 -> 2.0");
+}
+
+/// //:a imports `own`, from the wheels that requirements.txt names.
+class WithWheel : public Packaged {
+ public:
+  WithWheel() {
+    offer_python(*this);
+    publish("wheel wheels own 1.0", "a");
+    write("requirements.txt", "--no-index\n-f wheels\nown\n");
+    write("BUILD.toml",
+          step("a", "python -c 'import own' > $OUT", "environment.requirements = 'requirements.txt'"));
+  }
+};
+
+TEST_CASE("a wheel of your own that is built again under its version is no hit") {
+  WithWheel ws;
+  offer_program(ws, "uv");
+  ws.build();
+  ws.publish("wheel wheels own 1.0", "b");
+  ws.build({"--locked"}, 1);
+  ws.build();
+  CHECK(ws.output("a/out") == "own 1.0b\n");
+}
+
+TEST_CASE("a requirement's hash is checked on every machine") {
+  WithWheel ws;
+  offer_program(ws, "uv");
+  const FileServer server(ws, "../served");
+  ws.publish("wheel ../served own 1.0", "a");
+  ws.write("../served/links.html", "<a href='own-1.0-py3-none-any.whl'>own-1.0-py3-none-any.whl</a>");
+  ws.write("requirements.txt", "--no-index\n-f " + server.url("links.html") + "\nown==1.0 --hash=sha256:" +
+                                   ws.shell("sha256sum ../served/*.whl").substr(0, 64));
+  ws.launch.env["UV_NO_CACHE"] = "1";
+  ws.build();
+  ws.publish("wheel ../served own 1.0", "b");
+  ws.remove(".mlbuild");
+  CHECK_MENTIONS(lowercase(ws.build({"--locked"}, 1).err), "hash");
+}
+
+TEST_CASE("the credentials in a requirement's URL are used, and never stored") {
+  const WithWheel ws;
+  FileServer server(ws, "wheels");
+  const std::string file = "own-1.0-py3-none-any.whl?token=hunter2";
+  ws.write("requirements.txt", "--no-index\nown @ http://me:hunter2@127.0.0.1:" + server.port() + "/" + file);
+  ws.build();
+  ws.remove(".mlbuild");
+  ws.build({"--locked"});
+  CHECK(server.requests(file) == 2);
+  CHECK(ws.shell("grep -rl hunter2 mlbuild.lock .mlbuild --exclude-dir environments || true") == "");
+}
+
+TEST_CASE("a conda package that is published again is noticed, and a pin keeps its channel") {
+  const WithConda ws;
+  ws.publish("conda ../first other 1.0");
+  ws.write("environment.yml", "channels: [../first, ../channel]\ndependencies: [tool]");
+  ws.build();
+  ws.publish("conda ../first tool 1.0 base", "a");
+  ws.shell("rm -rf .mlbuild ../mamba ../home/.mamba ../home/.cache");
+  ws.build({"--locked"});
+  CHECK(ws.output("a/out") == "tool 1.0 activated\n");
+  ws.publish("conda ../channel tool 1.0 base", "b");
+  ws.shell("rm -rf .mlbuild ../mamba ../home/.mamba ../home/.cache");
+  CHECK_MENTIONS(ws.build({"--locked"}, 1).err, "gave other packages");
 }
 
 /// Has the files of a small system in ../image, and a Podman that keeps its images beside them.
@@ -234,6 +307,17 @@ TEST_CASE("a Dockerfile is built again when its folder changes, and a comment re
   ws.write("docker/added", "second\n");
   ws.build();
   CHECK(ws.output("a/out") == "second\n");
+}
+
+TEST_CASE("an image and a Dockerfile's folder of one name are two environments") {
+  const WithImage<TestWorkspace> ws;
+  ws.import("one");
+  ws.write("tiny/Dockerfile", "FROM localhost/tiny\nCOPY edition /etc/edition\n");
+  ws.write("tiny/edition", "built\n");
+  ws.write("BUILD.toml", step("a", "cat /etc/edition > $OUT", "environment.dockerfile = 'tiny'") +
+                             step("b", "cat /etc/edition > $OUT", "environment.image = 'tiny'"));
+  ws.build();
+  CHECK(ws.output("a/out") + ws.output("b/out") == "built\none\n");
 }
 
 TEST_CASE("conda packages are layered on an image") {

@@ -52,6 +52,20 @@ class Executing : public TestWorkspace {
     wait_until("a run is " + status, [&] { return contains(run({"runs"}, kAnyStatus).out, status); });
   }
 
+  /// Kills a build once its step has paused.
+  void abandon_at(const Pause& pause) const {
+    Process build = start_far();
+    pause.wait_until_reached();
+    wait_for_a_run("running");
+    build.signal(SIGKILL);
+    build.wait();
+  }
+
+  void wait_for_an_outcome() const {
+    wait_until("the job has ended",
+               [&] { return !shell("find .. -name outcome 2>/dev/null || true").empty(); });
+  }
+
   /// //:train counts to 3 in its checkpoint, and pauses after 2.
   void declare_training(const Pause& pause) const {
     write("BUILD.toml", step("train",
@@ -147,11 +161,7 @@ TEST_CASE("a far job outlives its build, until the next build picks it up or it 
   INFO(ws.read("workspace.toml"));
   const Pause pause;
   ws.declare_training(pause);
-  Process build = ws.start_far();
-  pause.wait_until_reached();
-  ws.wait_for_a_run("running");
-  build.signal(SIGKILL);
-  build.wait();
+  ws.abandon_at(pause);
   CHECK_MENTIONS(ws.run({"runs"}).out, "lost");
   SECTION("picked up") {
     Process next = ws.start_far();
@@ -162,7 +172,9 @@ TEST_CASE("a far job outlives its build, until the next build picks it up or it 
     CHECK_OMITS(outcome.err, "resumed");
     CHECK(ws.output("train/out") == "1\n2\n3\n");
   }
-  SECTION("cancelled") {
+  SECTION("cancelled, though the target has changed") {
+    ws.write("BUILD.toml", step("train", "true > $OUT"));
+    ws.far();
     ws.run({"cancel", "1"});
     pause.wait_until_left();
   }
@@ -244,6 +256,9 @@ TEST_CASE("a rented machine is started on demand, and always stopped") {
   ws.far();
   CHECK(ws.far().ran() == "");
   CHECK(ws.read("../power") == "start\nstop\n");
+  ws.remove(".mlbuild/executors");
+  CHECK_MENTIONS(ws.far({"-n"})["//:a"].reasons, "does not start them");
+  CHECK(ws.read("../power") == "start\nstop\n");
   ws.declare_training(pause);
   Process build = ws.start_far();
   pause.wait_until_reached();
@@ -295,6 +310,110 @@ TEST_CASE("the examples give the same bytes on Slurm and over SSH as here") {
     listings.push_back(ws.shell("find mlbuild-out/models -type f | sort | xargs sha256sum"));
     CHECK(listings.back() == listings.front());
   }
+}
+
+TEST_CASE("a job that was picked up is of no use if its tools are no longer the executor's") {
+  const Executing ws("ssh");
+  const Pause pause;
+  ws.write("BUILD.toml", step("a", "tool > $OUT; " + pause.command()));
+  ws.abandon_at(pause);
+  ws.write("../other-tools/bin/tool", "#!/bin/sh\necho far two\n", 0755);
+  ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), "far-tools", "other-tools"));
+  Process next = ws.start_far();
+  next.wait_for("picked up");
+  CHECK_MENTIONS(pause.finish(next).err, "runs anew");
+  CHECK(ws.output("a/out") == "far two\n");
+}
+
+TEST_CASE("a step that must run afresh takes no earlier job") {
+  const Executing ws("ssh");
+  const Pause pause;
+  const bool forced = GENERATE(true, false);
+  ws.write("BUILD.toml", step("a", pause.command() + "; true > $OUT", forced ? "" : "cache = false"));
+  ws.abandon_at(pause);
+  if (!forced) {
+    pause.release();
+    ws.wait_for_an_outcome();
+  }
+  Process next = forced ? ws.start({":a", "--executor=far", "--force"}) : ws.start_far();
+  next.wait_for("<began");
+  const Outcome outcome = pause.finish(next);
+  CHECK(outcome.status == 0);
+  CHECK_OMITS(outcome.err, "picked up");
+}
+
+TEST_CASE("a finished job's outputs wait for their build, and if they are lost it runs anew") {
+  const Executing ws("ssh", "max_size = '1M'");
+  const Pause pause;
+  ws.write("BUILD.toml", step("a", pause.command() + "; head -c 2M /dev/zero > $OUT") +
+                             step("b", "true > $OUT", "manual = true"));
+  ws.abandon_at(pause);
+  pause.release();
+  ws.wait_for_an_outcome();
+  ws.far({":b"});
+  const bool lost = GENERATE(false, true);
+  if (lost) {
+    ws.shell("find ../ssh/.cache -size +1M -delete");
+  }
+  Process next = ws.start_far();
+  const Outcome outcome = pause.finish(next);
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.err, "runs anew") == lost);
+}
+
+TEST_CASE("two checkouts on one far account keep to their own jobs") {
+  Executing ws("ssh");
+  const Pause pause;
+  ws.write("BUILD.toml", step("a", pause.command() + "; true > $OUT"));
+  ws.shell("cp -r . ../second");
+  Process first = ws.start_far();
+  pause.wait_until_reached();
+  ws.top = ws.path("../second");
+  Process second = ws.start_far();
+  ws.wait_for_a_run("running");
+  second.signal(SIGINT);
+  second.wait();
+  CHECK(pause.finish(first).status == 0);
+}
+
+TEST_CASE("a result that was not watched is no hit on an executor that watches") {
+  Executing ws("ssh");
+  ws.write("BUILD.toml", step("a", "true > $OUT"));
+  ws.launch.without_observation = true;
+  ws.build();
+  ws.launch.without_observation = false;
+  CHECK_MENTIONS(ws.far()["//:a"].reasons, "could not be watched");
+}
+
+TEST_CASE("a link that drops between steps is made again") {
+  Executing ws("ssh");
+  const Pause pause;
+  ws.write("../faulty/ssh", "#!/bin/sh\necho $$ >> " + ws.path("../clients") + "; exec /usr/bin/ssh \"$@\"\n",
+           0755);
+  ws.put_first_on_path("../faulty");
+  ws.write("BUILD.toml",
+           step("a", "true > $OUT") +
+               step("b", pause.command() + "; true > $OUT", "inputs.a = ':a'\nexecutor = 'local'") +
+               step("c", "true > $OUT", "inputs.b = ':b'"));
+  Process build = ws.start_far();
+  pause.wait_until_reached();
+  ws.shell("kill -9 $(cat ../clients)");
+  CHECK(pause.finish(build).status == 0);
+}
+
+TEST_CASE("a setup that fails stops the step, and the reports say so") {
+  const Executing ws(GENERATE("slurm", "ssh"));
+  ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), "echo noise", "no-module load"));
+  ws.write("BUILD.toml", step("a", "true > $OUT", "resources.gpus = 'auto'"));
+  CHECK_MENTIONS(ws.far({"--junit", "junit.xml"}, 1).err, "setup failed at: no-module load");
+  CHECK_MENTIONS(ws.read("junit.xml"), "setup failed");
+}
+
+TEST_CASE("the user's own filters for squeue hide no job") {
+  Executing ws("slurm", "flags = ['--begin=now+5']");
+  ws.launch.env["SQUEUE_PARTITION"] = "another";
+  ws.write("BUILD.toml", step("a", "true > $OUT"));
+  CHECK(ws.far().ran() == "a");
 }
 
 }  // namespace

@@ -1,22 +1,26 @@
 """publish.py conda|wheel FOLDER NAME VERSION [NEEDS]: adds a tiny package to a channel or a folder of wheels.
 
-A conda package has the program NAME, and a wheel the module NAME. Each tells its version.
+A conda package has the program NAME, and a wheel the module NAME. Each tells its version, and
+$EDITION if that is set.
 """
 
 import hashlib
 import io
 import json
+import os
 import sys
 import tarfile
 import zipfile
 from pathlib import Path
+
+EDITION = os.environ.get("EDITION", "")
 
 
 def publish_conda(folder: Path, name: str, version: str, needs: list[str]) -> None:
     record: dict[str, object] = {"name": name, "version": version, "build": "0", "build_number": 0}
     record |= {"depends": needs, "subdir": "noarch", "noarch": "generic"}
     files = {
-        f"bin/{name}": f"#!/bin/sh\necho {name} {version} $ACTIVATED\n",
+        f"bin/{name}": f"#!/bin/sh\necho {name} {version}{EDITION} $ACTIVATED\n",
         f"etc/conda/activate.d/{name}.sh": "export ACTIVATED=activated\n",
     }
     files |= {"info/files": "\n".join(files), "info/index.json": json.dumps(record)}
@@ -39,7 +43,7 @@ def publish_wheel(folder: Path, name: str, version: str, needs: list[str]) -> No
     metadata += "".join(f'Requires-Dist: {other}; extra == "more"\n' for other in needs)
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{name}.py", f"print('{name} {version}')\n")
+        wheel.writestr(f"{name}.py", f"print('{name} {version}{EDITION}')\n")
         wheel.writestr(f"{info}/METADATA", metadata)
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{info}/RECORD", "")

@@ -182,5 +182,63 @@ TEST_CASE("fetch sends its secret as a token, to a URL or to a Google bucket") {
   CHECK(ws.shell("grep -rl hunter2 .mlbuild || true") == "");
 }
 
+TEST_CASE("a cache's folder is not made from a slip of the pen") {
+  Clone ws(Variables{{"MLBUILD_REMOTE_CACHE", "~/cache"}});
+  ws.build();
+  CHECK(ws.exists("../home/cache/ac"));
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = "not/mounted";
+  CHECK_MENTIONS(ws.build().err, "there is no folder");
+  CHECK(!ws.exists("not"));
+  for (const char* url : {"127.0.0.1:1/cache", "file://host/cache"}) {
+    ws.launch.env["MLBUILD_REMOTE_CACHE"] = url;
+    CHECK_MENTIONS(ws.run({"//..."}, 2).err, "neither a folder nor a URL");
+  }
+}
+
+TEST_CASE("a result that was forced offline, or that the cache has lost, is shared again") {
+  TestWorkspace ws;
+  const Variables shared{{"MLBUILD_REMOTE_CACHE", ws.path("../cache")}};
+  ws.write("BUILD.toml", step("a", "date +%N > $OUT"));
+  const auto seen_by_a_clone = [&] {
+    const Clone clone(shared);
+    clone.write("BUILD.toml", ws.read("BUILD.toml"));
+    clone.build();
+    return clone.output("a/out");
+  };
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.build();
+  SECTION("forced") {
+    ws.launch.env["MLBUILD_REMOTE_CACHE"] = "";
+    ws.build({"--force"});
+    ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  }
+  SECTION("lost") {
+    ws.shell("rm -r ../cache; touch -d '2 days ago' .mlbuild/store/shared/*/*");
+  }
+  CHECK(ws.ran() == "");
+  CHECK(seen_by_a_clone() == ws.output("a/out"));
+}
+
+TEST_CASE("a dry run sees that the shared cache lacks a file") {
+  const TestWorkspace host;
+  const Variables settings{{"MLBUILD_REMOTE_CACHE", host.path("cache")}};
+  Clone(settings).build();
+  host.remove("cache/cas/" + host.shell("echo the rows | sha256sum").substr(0, 64));
+  CHECK(Clone(settings).build({"//:data", "-n", "--fail-if-stale"}, 1).with_status("stale") == "data");
+}
+
+TEST_CASE("a shared hit can be reproduced after its source is edited") {
+  const TestWorkspace ws;
+  Clone one(Variables{{"MLBUILD_REMOTE_CACHE", ws.path("cache")}});
+  Clone other(Variables{{"MLBUILD_REMOTE_CACHE", ws.path("cache")}});
+  for (const Clone* clone : {&one, &other}) {
+    clone->write("s.sh", "echo first");
+    clone->write("BUILD.toml", step("a", "sh s.sh > $OUT", "srcs = ['s.sh']"));
+    CHECK(clone->ran() == (clone == &one ? "a" : ""));
+  }
+  other.write("s.sh", "echo second");
+  CHECK_MENTIONS(other.run({"reproduce", ":a"}).out, "byte for byte");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
 from safetensors.torch import load_file, save_file
-
-import torch
 from torch import nn
 
 CANNOT_DOWNLOAD = 77

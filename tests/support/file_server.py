@@ -17,7 +17,7 @@ class Handler(BaseHTTPRequestHandler):
         print(f"GET {self.path}", file=sys.stderr, flush=True)
         is_first = self.path not in asked
         asked.add(self.path)
-        fault, _, name = self.path.rpartition("/")
+        fault, _, name = self.path.partition("?")[0].rpartition("/")
         if fault == "/moved":
             self.send_response(302)
             self.send_header("Location", f"/{name}")

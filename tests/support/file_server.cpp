@@ -1,4 +1,4 @@
-#include "e2e/file_server.h"
+#include "support/file_server.h"
 
 #include "os/files.h"
 #include "support/locations.h"
@@ -9,7 +9,7 @@ namespace {
 Process start_server(const TestWorkspace& ws, const std::string& folder) {
   ws.need_program("python3");
   make_folders(ws.path(folder));
-  return {{"python3", source_folder() + "/tests/e2e/file_server.py"}, {ws.path(folder), ws.launch.env}};
+  return {{"python3", source_folder() + "/tests/support/file_server.py"}, {ws.path(folder), ws.launch.env}};
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "graph/value.h"
 
-namespace mlbuild::import {
+namespace mlbuild {
 
 /// A node of a YAML 1.2 document, with aliases and merge keys resolved. Its text is valid UTF-8.
 /// The accessors throw a declaration error, at the node's place, for a node of another kind.
@@ -59,4 +59,4 @@ Yaml parse_yaml(std::string_view bytes, const std::string& name);
 
 std::string yaml_text(const Yaml& node);
 
-}  // namespace mlbuild::import
+}  // namespace mlbuild

@@ -1,4 +1,4 @@
-#include "import/yaml.h"
+#include "graph/yaml.h"
 
 #include <fmt/format.h>
 #include <yaml-cpp/emitter.h>
@@ -15,7 +15,7 @@
 
 #include "base/units.h"
 
-namespace mlbuild::import {
+namespace mlbuild {
 namespace {
 
 constexpr size_t kDeepest = 100;
@@ -329,4 +329,4 @@ std::string yaml_text(const Yaml& node) {
   return std::string(out.c_str()) + "\n";
 }
 
-}  // namespace mlbuild::import
+}  // namespace mlbuild
