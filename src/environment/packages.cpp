@@ -153,8 +153,11 @@ Strings PackageInstaller::install_pip(const Strings& requests, const Strings& co
                       ? Strings{"uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python}
                       : joined(pip, {"install", "--quiet", "--no-input", "--disable-pip-version-check"});
   words.insert(words.end(), {"-r", wanted, "-c", limits});
+  // Their caches know a local package by its name alone.
   if (has_local_sources(recipe_)) {
     words.emplace_back("--no-cache-dir");
+  } else if (words[0] == "uv" && !recipe_.wheel_folders().empty()) {
+    words.emplace_back("--refresh");
   }
   if (!with_dependencies) {
     words.emplace_back("--no-deps");

@@ -33,6 +33,10 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body[: len(body) // 2] if fault == "/cut" and is_first else body)
 
+    def do_HEAD(self) -> None:
+        self.send_response(200 if Path(Path(self.path).name).is_file() else 404)
+        self.end_headers()
+
     def do_POST(self) -> None:
         Path(Path(self.path).name).write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(204)
