@@ -143,7 +143,7 @@ class Reproduction {
   /// The user's own copy, if it is as it was.
   std::optional<Scan> scan_of(const UsedInput& input) {
     const std::string path = usual_place(input, workspace_);
-    const Scan scan = path.empty() ? Scan() : scan_source(path, context_.digests);
+    Scan scan = path.empty() ? Scan() : scan_source(path, context_.digests);
     if (scan.content == input.content) {
       return scan;
     }

@@ -243,7 +243,8 @@ InstalledEnvironment Environments::provide(const PinnedEnvironment& environment)
   }
   InstalledEnvironment installed =
       pins.image.empty() ? InstalledEnvironment() : unpack_image(recipe, pins.image, store_);
-  if (has_packages(pins) && (installed.prefix = find_packages(pins)).empty()) {
+  installed.prefix = has_packages(pins) ? find_packages(pins) : "";
+  if (has_packages(pins) && installed.prefix.empty()) {
     if (with_local_digests(pins.pip, recipe, store_.digests()) != pins.pip) {
       throw failure(
           fmt::format("the environment {} was pinned with other --find-links folders than this machine has",

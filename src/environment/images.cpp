@@ -121,7 +121,10 @@ void export_image(const std::string& runtime, const Recipe& recipe, const std::s
         fmt::format("the image that was built from {} is not on this machine", printable(recipe.image)),
         "run `mlbuild lock --update`; for an SSH executor, push the image and name it with `image`");
   }
-  if (image.is_null() && (image = inspect(runtime, pinned)).is_null()) {
+  if (image.is_null()) {
+    image = inspect(runtime, pinned);
+  }
+  if (image.is_null()) {
     output_of({{runtime, "pull", "--quiet", pinned}}, "pulling the pinned image " + printable(pinned));
     image = inspect(runtime, pinned);
   }
