@@ -1,7 +1,7 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python>=3.10
   - pytorch=*=cuda*
   - torchvision
   - numpy
