@@ -19,9 +19,12 @@ namespace {
 
 std::string sha256_of_chunks(const std::function<void(const ByteSink&)>& read) {
   static const SharedLibrary library(MLBUILD_LIBCRYPTO);
+  // Looked up once: OpenSSL would do so for each file, in a lock-free table that ThreadSanitizer cannot
+  // follow.
+  static const EVP_MD* const method = CRYPTO(EVP_MD_fetch)(nullptr, "SHA256", nullptr);
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(CRYPTO(EVP_MD_CTX_new)(),
                                                                    CRYPTO(EVP_MD_CTX_free));
-  if (!context || CRYPTO(EVP_DigestInit_ex)(context.get(), CRYPTO(EVP_sha256)(), nullptr) != 1) {
+  if (method == nullptr || !context || CRYPTO(EVP_DigestInit_ex)(context.get(), method, nullptr) != 1) {
     throw failure("OpenSSL offers no SHA-256");
   }
   const auto update = CRYPTO(EVP_DigestUpdate);
