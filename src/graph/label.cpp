@@ -9,7 +9,9 @@ namespace mlbuild {
 namespace {
 
 bool is_package(std::string_view text) {
-  return !leaves_folder(text) && normal_path(text) == text && text.find('\0') == std::string_view::npos;
+  const std::string_view module = module_of(text);
+  return !leaves_folder(text) && normal_path(text) == text && text.find('\0') == std::string_view::npos &&
+         (module.empty() || is_name(module.substr(1)));
 }
 
 }  // namespace

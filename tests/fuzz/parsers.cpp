@@ -139,7 +139,7 @@ std::string sample_tree() {
 
 std::vector<FuzzedParser> fuzzed_parsers() {
   return {
-      {"label", fuzz_label, {"//a/b:c#d", ":train[lr=0.1,seed=1]", "//a/...", "../...:all"}},
+      {"label", fuzz_label, {"//a/b:c#d", ":train[lr=0.1,seed=1]", "//a/...", "../...:all", "@m//a:b"}},
       {"gate", fuzz_gate, {">= 0.84", "> 0, != 1e-3"}},
       {"script",
        fuzz_script,

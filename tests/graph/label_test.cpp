@@ -22,8 +22,8 @@ TEST_CASE("a label names a package, a target and perhaps an output") {
   CHECK(label_text("//a/b:name") == "//a/b:name#");
   CHECK(label_text("//:na-me_1#out") == "//:na-me_1#out");
   CHECK(label_text(":name") == "//here:name#");
-  for (const char* text :
-       {"name", "//a", "//a:", ":a b", ":a#", "//../a:b", "///a:b", "//a/:b", ":a:b", ":a[x=1"}) {
+  for (const char* text : {"name", "//a", "//a:", ":a b", ":a#", "//../a:b", "///a:b", "//a/:b", ":a:b",
+                           ":a[x=1", "//@a.b:c", "//@:c"}) {
     INFO(text);
     CHECK(label_text(text) == "malformed");
   }
