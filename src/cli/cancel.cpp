@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <set>
+
 #include "cli/build_session.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"

@@ -30,8 +30,7 @@ class Cache {
   std::optional<Hit> find(const Action& action, bool holds_lock, bool& damaged);
 
   /// The same in the shared cache, with the key's lock held unless this is a dry run. The files of a target
-  /// that was
-  /// not asked for, and has none in mlbuild-out, stay there until a step needs them.
+  /// that was not asked for, and has none in mlbuild-out, stay there until a step needs them.
   std::optional<Hit> find_shared(const Action& action);
 
   /// Why `find` gave nothing: every difference from what the target was before.
@@ -39,7 +38,6 @@ class Cache {
   Strings explain_miss(const Action& action, bool damaged, bool needs_cause);
 
   /// Whether a result holds on the machine that would run the action.
-  bool is_watched(const Action& action);
   bool holds(const Result& result, const Action& action);
 
   /// Puts a result that was made under another label in a target's folder, unless it is there.
@@ -50,6 +48,7 @@ class Cache {
 
  private:
   Host::Verdict judge(const Result& result, const Action& action);
+  bool is_watched(const Action& action);
   bool can_serve(const Result& result, const Action& action);
   bool place(const Target& target, const RunRecord& record);
   RunDetails details_of(const RunRecord& record);

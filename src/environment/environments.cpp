@@ -80,10 +80,6 @@ std::string name_in_lock(const std::vector<EnvironmentPart>& parts) {
   return recipe_name(parts) + (machine == "x86_64" ? "" : " on " + machine);
 }
 
-Content build_context(const Recipe& recipe, Store& store) {
-  return scan_source(std::string(parent_path(recipe.image)), store.digests()).content;
-}
-
 }  // namespace
 
 void Environments::check(const std::vector<EnvironmentPart>& parts) {
@@ -117,8 +113,7 @@ std::shared_ptr<const PinnedEnvironment> Environments::pin(const std::vector<Env
 }
 
 /// Two machines build different images from one Dockerfile, so that pin stays in the store.
-std::string Environments::pin_built_image(const Recipe& recipe) {
-  const Content context = build_context(recipe, store_);
+std::string Environments::pin_built_image(const Recipe& recipe, const Content& context) {
   const std::string note =
       join_path(store_.layout().area("built-images"),
                 Digest::of(encode(context) + std::string(file_name(recipe.image))).hex());
@@ -151,15 +146,17 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
   if (recipe.image_kind == Kind::ImageFile) {
     asks.push_back("image file " + scan_source(recipe.image, store_.digests()).content.digest.hex());
   }
+  Content context;
   if (is_built) {
+    context = scan_source(std::string(parent_path(recipe.image)), store_.digests()).content;
     // What pip must add depends on what the image has.
-    asks.push_back("build context " + build_context(recipe, store_).digest.hex());
+    asks.push_back("build context " + context.digest.hex());
   }
   const bool renews = file.mode == PinFile::Mode::Update;
   const std::optional<Pin> found = renews ? std::nullopt : file.find("environments", name);
   Pin old = found.value_or(Pin());
-  Pins pins{is_built ? pin_built_image(recipe) : only(old["image"]), only(old["python"]), old["conda"],
-            old["pip"]};
+  Pins pins{is_built ? pin_built_image(recipe, context) : only(old["image"]), only(old["python"]),
+            old["conda"], old["pip"]};
   if ((found && old["asks"] == asks && pins.image.empty() == recipe.image.empty() &&
        with_local_digests(pins.pip, recipe, store_.digests()) == pins.pip) ||
       (is_built && !wants_packages)) {

@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
-
 #include <set>
+
 #include "environment/packages.h"
 #include "environment/recipe_files.h"
 #include "os/pin_file.h"
@@ -41,7 +41,7 @@ class Environments {
 
  private:
   PinnedEnvironment resolve(const std::vector<EnvironmentPart>& parts);
-  std::string pin_built_image(const Recipe& recipe);
+  std::string pin_built_image(const Recipe& recipe, const Content& context);
   std::string find_packages(const Pins& pins) const;
   std::string install_packages(const Recipe& recipe, const InstalledEnvironment& image,
                                const std::function<Pins(const PackageInstaller&)>& install);

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include "base/encoding.h"
 #include "base/path.h"
 #include "os/archive.h"

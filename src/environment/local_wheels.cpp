@@ -18,7 +18,7 @@ std::string pin_of_file(const std::string& file) {
       file.ends_with(".whl") && parts.size() > 2) {
     return pin(parts[0], parts[1]);
   }
-  for (const std::string_view ending : {".tar.gz", ".tgz", ".tar.bz2", ".zip"}) {
+  for (const std::string_view ending : kSourceArchiveEndings) {
     if (file.ends_with(ending) && contains(file, "-")) {
       const std::string stem = file.substr(0, file.size() - ending.size());
       return pin(stem.substr(0, stem.rfind('-')), stem.substr(stem.rfind('-') + 1));

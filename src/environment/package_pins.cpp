@@ -16,10 +16,6 @@ using Json = nlohmann::json;
 
 constexpr size_t kDigestLength = 32;
 
-std::string channel_of(const std::string& pin) {
-  return pin.substr(0, pin.find("::"));
-}
-
 std::string pip_pin(const std::string& folder) {
   std::string_view stem = file_name(folder);
   stem = stem.substr(0, stem.rfind('.'));
@@ -81,6 +77,10 @@ std::string with_credentials(const std::string& pin, const Strings& declared) {
 }
 
 }  // namespace
+
+std::string channel_of(const std::string& pin) {
+  return pin.substr(0, pin.find("::"));
+}
 
 Strings conda_pins(const std::string& prefix, const Strings& channels) {
   Strings pins;

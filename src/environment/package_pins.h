@@ -7,6 +7,9 @@
 // From installed packages to pins, which hold no credential, and from pins to what installers are asked for.
 namespace mlbuild {
 
+/// Of a conda pin.
+std::string channel_of(const std::string& pin);
+
 /// `channels` are those that it was installed from.
 Strings conda_pins(const std::string& prefix, const Strings& channels);
 Strings pip_pins(const std::string& prefix);

@@ -206,7 +206,7 @@ void PackageInstaller::restore(const Pins& pins) const {
   if (!pins.conda.empty()) {
     Strings channels;
     for (const std::string& pin : pins.conda) {
-      channels.push_back(pin.substr(0, pin.find("::")));
+      channels.push_back(channel_of(pin));
     }
     got.conda = install_conda(conda_requests(pins.conda, recipe_.channels), channels);
   } else {

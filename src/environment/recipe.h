@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <tuple>
@@ -67,6 +68,9 @@ struct InstalledEnvironment {
 
   static auto fields(auto& self) { return std::tie(self.prefix, self.image_root, self.variables); }
 };
+
+/// How the names of pip's archives of sources end.
+constexpr std::array kSourceArchiveEndings{".tar.gz", ".tgz", ".tar.bz2", ".zip"};
 
 std::string without_digest(const std::string& pin);
 

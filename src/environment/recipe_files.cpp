@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include <array>
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "base/saved_text.h"
@@ -58,7 +57,7 @@ bool is_local(const std::string& requirement) {
   const std::string first = spec.substr(0, spec.find_first_of(" ["));
   const auto is_archive = [&](const char* ending) { return first.ends_with(ending); };
   return contains(spec, "@") || contains(spec, "/") || contains(spec, "file:") || first.starts_with('.') ||
-         std::ranges::any_of(std::array{".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2"}, is_archive);
+         first.ends_with(".whl") || std::ranges::any_of(kSourceArchiveEndings, is_archive);
 }
 
 /// Reads the files of one part.

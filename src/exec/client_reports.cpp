@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <nlohmann/json.hpp>
 
-#include <map>
 #include "base/path.h"
 #include "base/units.h"
 #include "exec/metrics.h"

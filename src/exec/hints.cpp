@@ -88,10 +88,11 @@ Strings declaration_hints(const FailureScene& scene) {
       break;
     }
   }
-  if (hints.empty() && contains(scene.log_tail, "No module named") && scene.action.environment) {
+  const bool lacks_module = hints.empty() && contains(scene.log_tail, "No module named");
+  if (lacks_module && scene.action.environment) {
     hints.push_back(fmt::format("a step sees the packages of its environment, {}; put your own code in srcs",
                                 printable(scene.action.environment->recipe.name)));
-  } else if (hints.empty() && contains(scene.log_tail, "No module named")) {
+  } else if (lacks_module) {
     hints.emplace_back(
         "a step sees the packages of the python on PATH, but not your PYTHONPATH, `pip install --user` or "
         "`pip install -e`; put your own code in srcs, with env.PYTHONPATH if need be");

@@ -261,8 +261,7 @@ class FarExecutor::Follower {
 
 FarExecutor::FarExecutor(const ClusterSite& site, Store& store)
     : settings_(site.settings),
-      checkout_(site.folder),
-      unwatched_file_(site.folder + "/unwatched"),
+      folder_(site.folder),
       store_(store),
       cluster_(settings_.kind == ExecutorSettings::Kind::Slurm ? make_slurm_cluster(site)
                                                                : make_ssh_cluster(site)),
@@ -302,19 +301,19 @@ Attempt FarExecutor::run(const Job& job, const Bundle& bundle, const std::functi
 
 /// Checkouts may share a far folder, and must not collect or cancel each other's jobs.
 std::string FarExecutor::job_name(const ActionKey& key) const {
-  return key.digest.hex() + "-" + Digest::of(user_name() + checkout_).hex().substr(0, 8);
+  return key.digest.hex() + "-" + Digest::of(user_name() + folder_).hex().substr(0, 8);
 }
 
 bool FarExecutor::is_unwatched() const {
-  return status_of(unwatched_file_).exists();
+  return status_of(unwatched_file()).exists();
 }
 
 void FarExecutor::note_watching(bool observed) const {
   if (observed) {
-    remove_tree(unwatched_file_);
+    remove_tree(unwatched_file());
   } else {
-    make_folders(std::string(parent_path(unwatched_file_)));
-    write_file(unwatched_file_, "");
+    make_folders(folder_);
+    write_file(unwatched_file(), "");
   }
 }
 

@@ -36,11 +36,11 @@ class FarExecutor {
   class Follower;
 
   std::string job_name(const ActionKey& key) const;
+  std::string unwatched_file() const { return folder_ + "/unwatched"; }
   void note_watching(bool observed) const;
 
   ExecutorSettings settings_;
-  std::string checkout_;
-  std::string unwatched_file_;
+  std::string folder_;  ///< Its own in this checkout.
   Store& store_;
   std::unique_ptr<Cluster> cluster_;
   Lazy<FarFacts> facts_;

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-
 #include <vector>
+
 #include "base/text.h"
 #include "store/layout.h"
 

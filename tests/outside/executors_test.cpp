@@ -61,6 +61,14 @@ class Executing : public TestWorkspace {
     build.wait();
   }
 
+  /// Notes each ssh client that a later build starts, for `drop_links` to kill.
+  void track_links() {
+    write("../faulty/ssh", "#!/bin/sh\necho $$ >> " + path("../clients") + "; exec /usr/bin/ssh \"$@\"\n",
+          0755);
+    put_first_on_path("../faulty");
+  }
+  void drop_links() const { shell("kill -9 $(cat ../clients)"); }
+
   void wait_for_an_outcome() const {
     wait_until("the job has ended",
                [&] { return !shell("find .. -name outcome 2>/dev/null || true").empty(); });
@@ -229,9 +237,7 @@ TEST_CASE("a job that someone else cancels fails its step") {
 TEST_CASE("a dropped SSH link is made again, and only missing blobs are sent") {
   Executing ws("ssh");
   const Pause pause;
-  ws.write("../faulty/ssh", "#!/bin/sh\necho $$ >> " + ws.path("../clients") + "; exec /usr/bin/ssh \"$@\"\n",
-           0755);
-  ws.put_first_on_path("../faulty");
+  ws.track_links();
   ws.shell("head -c 5M /dev/urandom > large");
   ws.write("BUILD.toml",
            step("a", "[ ${{params.n}} = 2 ] || { " + pause.command() + "; }; wc -c < ${{inputs.in}} > $OUT",
@@ -239,7 +245,7 @@ TEST_CASE("a dropped SSH link is made again, and only missing blobs are sent") {
   Process build = ws.start_far();
   pause.wait_until_reached();
   ws.wait_for_a_run("running");
-  ws.shell("kill -9 $(cat ../clients)");
+  ws.drop_links();
   build.wait_for("connection is down");
   CHECK(pause.finish(build).status == 0);
 
@@ -388,16 +394,14 @@ TEST_CASE("a result that was not watched is no hit on an executor that watches")
 TEST_CASE("a link that drops between steps is made again") {
   Executing ws("ssh");
   const Pause pause;
-  ws.write("../faulty/ssh", "#!/bin/sh\necho $$ >> " + ws.path("../clients") + "; exec /usr/bin/ssh \"$@\"\n",
-           0755);
-  ws.put_first_on_path("../faulty");
+  ws.track_links();
   ws.write("BUILD.toml",
            step("a", "true > $OUT") +
                step("b", pause.command() + "; true > $OUT", "inputs.a = ':a'\nexecutor = 'local'") +
                step("c", "true > $OUT", "inputs.b = ':b'"));
   Process build = ws.start_far();
   pause.wait_until_reached();
-  ws.shell("kill -9 $(cat ../clients)");
+  ws.drop_links();
   CHECK(pause.finish(build).status == 0);
 }
 
