@@ -26,6 +26,9 @@ Json target_json(const TargetReport& report) {
     json["error"] = report.error;
     json["hints"] = report.hints;
   }
+  if (!report.warnings.empty()) {
+    json["warnings"] = report.warnings;
+  }
   for (const Named<Value>& param : report.chosen) {
     json["params"][param.name] = param_json(param.value.json());
   }

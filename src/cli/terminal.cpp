@@ -200,6 +200,9 @@ void Terminal::target_finished(const TargetReport& report) {
   } else {
     waiting_ += report_line(report);
   }
+  for (const std::string& warning : report.warnings) {
+    waiting_ += fmt::format("        {} {}\n", paint("warning:", Colour::Yellow), warning);
+  }
   if (!is_live_terminal() || running_.empty()) {
     draw();
   }

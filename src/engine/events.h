@@ -23,6 +23,7 @@ struct TargetReport {
   bool is_trial = false;         ///< Its failure is not the build's.
   std::string error;
   Strings hints;
+  Strings warnings;
   std::string log_path;              ///< Of a run that failed.
   std::vector<Named<Value>> chosen;  ///< The params that a sweep chose, for a trial or as the best.
 

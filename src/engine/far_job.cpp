@@ -114,6 +114,7 @@ void run_bundle(const Bundle& bundle, BuildContext& context, JobOutcome& outcome
   const FileLock lock = context.store.layout().lock_key(recorded.action.key, {});
   const TargetReport report = run_once(context, cache, request);
   outcome.hints = report.hints;
+  outcome.warnings = report.warnings;
   outcome.changed_host_file = report.changed_host_file;
   outcome.environment_seconds = report.times.environment;
   remove_tree(context.places.logs + "/" + request.run);

@@ -240,6 +240,7 @@ class Run {
     for (const Fact& fact : attempt_.facts) {
       set_fact(fact);
     }
+    report_.warnings = attempt_.warnings;
     report_.changed_host_file = attempt_.changed_host_file;
     record_.result.metrics = attempt_.metrics;
     record_.result.logged_params = attempt_.logged_params;

@@ -96,6 +96,7 @@ struct Attempt {
   std::unique_ptr<RemovalGuard> folder;  ///< What the step left, with its outputs in `out`.
   std::optional<Error> error;
   Strings hints;
+  Strings warnings;  ///< For the user, whether or not it failed.
   bool tainted = false;  ///< An input changed under it, so nothing that it wrote may be used.
   Metrics history;
   Metrics metrics;  ///< The last value of each.

@@ -141,6 +141,7 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
   attempt.facts = {{"sandbox", std::string(isolation_name(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
+  attempt.warnings = monitor.read_warnings();
   attempt.logged_params = monitor.read_client_reports();
   if (!attempt.error && collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
                                                  folder_seen_by_step(folder, isolation), target)) {

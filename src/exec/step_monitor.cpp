@@ -81,6 +81,25 @@ std::vector<Fact> StepMonitor::read_client_reports() {
   }
 }
 
+Strings StepMonitor::read_warnings() const {
+  constexpr size_t kMostWarnings = 50;
+  std::string text(64 * kKiB, '\0');
+  const Descriptor file = try_open(join_path(folder_, kWarningsFile), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+  text.resize(std::max<ssize_t>(0, read(file.get(), text.data(), text.size())));
+  text = redactor_.apply(text);
+  Strings warnings;
+  for (const std::string_view line : split(text, '\n')) {
+    if (const std::string warning = printable(trim(line)); !warning.empty() && !contains(warnings, warning)) {
+      warnings.push_back(warning);
+    }
+  }
+  if (warnings.size() > kMostWarnings) {
+    warnings.resize(kMostWarnings);
+    warnings.emplace_back("further warnings are left out");
+  }
+  return warnings;
+}
+
 /// Says whether there was something to read.
 bool StepMonitor::read_output(const Descriptor& output) {
   std::array<char, 64 * kKiB> buffer;

@@ -28,6 +28,9 @@ class StepMonitor {
   std::vector<Fact> read_client_reports();
   /// Once those are read.
   const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }
+  /// What the step wrote to $MLBUILD_WARNINGS.
+  Strings read_warnings() const;
+
   const Redactor& redactor() const { return redactor_; }
 
  private:

@@ -113,6 +113,7 @@ class SpecBuilder {
         {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
         {"MLBUILD_PARAMS", join_path(inside_, "params.json")},
         {"MLBUILD_METRICS", join_path(inside_, kMetricsName)},
+        {"MLBUILD_WARNINGS", join_path(inside_, kWarningsFile)},
         {"MLFLOW_TRACKING_URI", "sqlite:///" + join_path(inside_, kMlflowDatabase)},
         {"MLFLOW_DISABLE_TELEMETRY", "true"},
         {"CLOUD_ML_HP_METRIC_FILE", join_path(inside_, kHypertuneFile)},

@@ -21,6 +21,9 @@ struct SandboxSite {
 SandboxSpec describe_sandbox(const Job& job, const std::string& folder, const Staged& staged,
                              const SandboxSite& site);
 
+/// The file in the step's folder to which it may append warnings, one on each line.
+constexpr std::string_view kWarningsFile = "warnings";
+
 /// The step's folder, as the step sees it.
 std::string folder_seen_by_step(const std::string& folder, Isolation isolation);
 

@@ -196,6 +196,7 @@ class FarExecutor::Follower {
     times.startup = std::max(0.0, times.startup - times.run - times.environment);
     std::ranges::for_each(outcome.notices, job_.on_notice);
     attempt_.hints = std::move(outcome.hints);
+    attempt_.warnings = std::move(outcome.warnings);
     attempt_.history = std::move(outcome.history);
     attempt_.metrics = record.result.metrics;
     attempt_.logged_params = record.result.logged_params;

@@ -89,10 +89,11 @@ struct JobOutcome {
   Strings notices;
   std::string changed_host_file;
   double environment_seconds = 0;
+  Strings warnings;
 
   static auto fields(auto& self) {
     return std::tie(self.record, self.history, self.host_inputs, self.hints, self.notices,
-                    self.changed_host_file, self.environment_seconds);
+                    self.changed_host_file, self.environment_seconds, self.warnings);
   }
 };
 
