@@ -12,11 +12,6 @@ namespace {
 
 BuildPlaces prepared_places(const Workspace& workspace) {
   workspace.prepare_state_folder();
-  // A remembered target is not told to the lineage again, so a new database needs them forgotten.
-  if (!status_of(workspace.lineage_file()).exists()) {
-    remove_tree(TargetMemory::file_in(workspace.state_folder()));
-    remove_tree(SettledPackages::folder_in(workspace));
-  }
   return places_of(workspace);
 }
 

@@ -19,6 +19,7 @@ CommandSpec lineage_command();
 CommandSpec runs_command();
 CommandSpec compare_command();
 CommandSpec logs_command();
+CommandSpec get_command();
 CommandSpec report_command();
 CommandSpec gc_command();
 CommandSpec fsck_command();

@@ -57,6 +57,10 @@ void LineageHistory::outputs_placed(const std::string& label, const std::string&
   recorder_.value().outputs_placed(label, run);
 }
 
+void LineageHistory::members_placed(const std::string& label, const Strings& members) {
+  recorder_.value().members_placed(label, members);
+}
+
 std::optional<int64_t> LineageHistory::finish(const BuildEnd& end) {
   return recorder_ ? std::optional(recorder_->finish(end)) : std::nullopt;
 }

@@ -23,6 +23,8 @@ class LineageHistory : public BuildHistory {
   int64_t number() { return recorder_.value().number(); }
 
   std::optional<Previous> previous(const std::string& label) override;
+  std::string placed_run(const std::string& label) override { return baselines_.placed_run(label); }
+  void members_placed(const std::string& label, const Strings& members) override;
   GitState git_state(const Action& action) override;
   void run_started(const RunRecord& record) override;
   void run_ended(RunDetails details) override;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cstdio>
+#include <unistd.h>
 
 #include "base/path.h"
 #include "cli/command.h"
@@ -55,6 +56,11 @@ bool read_log(Lineage& lineage, const std::function<std::string()>& status, cons
     }
     if (log) {
       read_chunks(log, path, sink);
+    }
+    // A log that passes its limit is replaced by a shorter one, which ends as the old one did.
+    if (const FileStatus now = status_of(path); log && now.exists() && now.inode != status_of(log).inode) {
+      log = open_file(path, O_RDONLY);
+      lseek(log.get(), 0, SEEK_END);
     }
     if (!more_to_come) {
       return static_cast<bool>(log);

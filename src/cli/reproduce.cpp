@@ -170,6 +170,13 @@ class Reproduction {
       return {};
     }
     target.checkpoint = find_named(record.facts, "checkpoint") != nullptr;
+    if (const Fact* caches = find_named(record.facts, "caches")) {
+      for (const std::string_view name : split(caches->value, ',')) {
+        if (is_name(trim(name))) {
+          target.caches.emplace_back(trim(name));
+        }
+      }
+    }
     for (Material& material : action.materials) {
       const UsedInput& input = *material.recorded;
       if (restore(input.content, "")) {

@@ -76,6 +76,9 @@ bool SettledPackages::still_holds(const Entry& entry) const {
   for (const std::string& path : entry.outputs) {
     stamp += stamp_at(path, link_status_of(path, outputs.get()));
   }
+  for (const std::string& name : entry.names) {
+    stamp += Digest::of(name + session_->context().history.placed_run(Label{entry.package, name}.text()));
+  }
   return stamp == entry.stamp && std::ranges::all_of(entry.host_inputs, [&](const Digest& set) {
            return session_->context().host.judge(set).holds();
          });
@@ -203,6 +206,8 @@ bool SettledPackages::add_target(const TargetReport& report, Entry& entry) const
   if (std::ranges::find(entry.host_inputs, report.result->host_inputs) == entry.host_inputs.end()) {
     entry.host_inputs.push_back(report.result->host_inputs);
   }
+  entry.names.push_back(target.label.name);
+  entry.stamp += Digest::of(target.label.name + report.result->run);
   entry.keys.push_back(report.result->key);
   entry.seconds += report.result->seconds;
   // A folder of the target's name could come to hold a package, whose outputs would collide with its own.

@@ -39,10 +39,11 @@ class SettledPackages {
     std::vector<Digest> host_inputs;
     std::vector<ActionKey> keys;
     double seconds = 0;
+    Strings names;  ///< Of its targets. The stamp covers the runs that the lineage has for them.
 
     static auto fields(auto& self) {
       return std::tie(self.package, self.needs, self.sources, self.outputs, self.stamp, self.host_inputs,
-                      self.keys, self.seconds);
+                      self.keys, self.seconds, self.names);
     }
   };
 

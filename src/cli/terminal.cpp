@@ -170,12 +170,26 @@ void Terminal::step_progress(const Target& target, const Progress& progress) {
   }
 }
 
+void Terminal::add_log_end(const TargetReport& report) {
+  constexpr size_t kMostLines = 100;
+  const Descriptor log = try_open(report.log_path, O_RDONLY);
+  const uint64_t skipped = status_of(log).size - std::min<uint64_t>(status_of(log).size, kLongestLine);
+  lseek(log.get(), static_cast<off_t>(skipped), SEEK_SET);
+  const std::string end = log ? read_all(log, report.log_path) : "";
+  const std::vector<std::string_view> lines = split(end, '\n');
+  const size_t first = lines.size() - std::min(lines.size(), kMostLines);
+  if (skipped > 0 || first > 0) {
+    add_output_line(*report.target, fmt::format("(the end of its log; `mlbuild logs {}` has all of it)",
+                                                printable(shell_word(report.target->label.text()))));
+  }
+  for (size_t i = first; i < lines.size(); ++i) {
+    add_output_line(*report.target, lines[i]);
+  }
+}
+
 void Terminal::add_failure_details(const TargetReport& report) {
   if (options_.quiet && !report.log_path.empty()) {
-    const std::string log = try_read_file(report.log_path).value_or("");
-    for (const std::string_view line : split(log, '\n')) {
-      add_output_line(*report.target, line);
-    }
+    add_log_end(report);
   }
   waiting_ += report_line(report);
   waiting_ += fmt::format("        {} {}\n", paint("error:", Colour::Red), report.error);

@@ -49,6 +49,7 @@ class Terminal : public BuildDisplay {
 
   Running* find(const Target& target);
   void add_output_line(const Target& target, std::string_view line);
+  void add_log_end(const TargetReport& report);
   void add_failure_details(const TargetReport& report);
   void tick();
 

@@ -4,11 +4,20 @@
 
 #include "engine/reasons.h"
 #include "exec/staging.h"
+#include "engine/describer.h"
+#include "engine/outputs.h"
 
 namespace mlbuild {
 namespace {
 
 constexpr size_t kMostHostReasons = 20;
+
+/// Whether the step may have written a folder output in its working folder, where it was not looked for.
+bool may_lack_files(const Result& result) {
+  return !result.searched_working_folder && std::ranges::any_of(result.outputs, [](const MadeOutput& output) {
+    return output.content.is_folder() && output.content.size == 0;
+  });
+}
 
 /// A record from elsewhere may put files only where the target does.
 bool has_declared_outputs(const Result& result, const Target& target) {
@@ -35,13 +44,31 @@ bool Cache::is_watched(const Action& action) {
 
 bool Cache::holds(const Result& result, const Action& action) {
   // A guess at what a step used is not good enough where it can be watched.
-  return judge(result, action).holds() && (result.observed || !is_watched(action));
+  return !may_lack_files(result) && judge(result, action).holds() && (result.observed || !is_watched(action));
 }
 
 bool Cache::can_serve(const Result& result, const Action& action) {
   const Target& target = *action.target;
   return holds(result, action) &&
          (target.scrape.empty() || !result.log || context_.store.get_bytes(result.log));
+}
+
+/// Parallel builds may have told the lineage in another order than they placed their outputs, and a lineage may
+/// have been restored or emptied.
+void Cache::confirm_placed(const Action& action, const Result& result) {
+  const std::string label = action.target->label.text();
+  if (context_.options.dry_run || context_.history.placed_run(label) == result.run) {
+    return;
+  }
+  // If gc has taken its record, this is all that is still known.
+  RunRecord record{.result = result, .label = label, .manifest = action.manifest.text(), .status = "done", .inputs = used_inputs(action)};
+  for (RunRecord& stored : context_.store.results(action.key)) {
+    if (stored.result.run == result.run) {
+      record = std::move(stored);
+    }
+  }
+  context_.history.run_found(details_of(*action.target, record));
+  context_.history.outputs_placed(label, result.run);
 }
 
 std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& damaged) {
@@ -52,6 +79,7 @@ std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& dama
       can_serve(*remembered, action)) {
     altered = context_.outputs.altered(target.label, remembered->outputs);
     if (altered.empty()) {
+      confirm_placed(action, *remembered);
       const std::lock_guard lock(mutex_);
       used_.push_back(action.key);
       return Hit{std::move(*remembered), {}};
@@ -107,7 +135,7 @@ std::optional<Hit> Cache::find_shared(const Action& action) {
       }
       context_.store.put_result(record, false);
     } else if (!context_.options.dry_run) {
-      context_.history.run_found(details_of(record));
+      context_.history.run_found(details_of(target, record));
     }
     hit = Hit{result, {"from the shared cache"}, is_wanted};
     return !context_.options.dry_run || !is_wanted || context_.shared.has_files(result.run);
@@ -130,7 +158,7 @@ bool Cache::place(const Target& target, const RunRecord& record) {
   if (!context_.outputs.place(target.label, record.result.outputs)) {
     return false;
   }
-  context_.history.run_found(details_of(record));
+  context_.history.run_found(details_of(target, record));
   context_.history.outputs_placed(target.label.text(), record.result.run);
   context_.memory.put(target.label, record.result);
   return true;
@@ -138,7 +166,7 @@ bool Cache::place(const Target& target, const RunRecord& record) {
 
 void Cache::adopt(const Target& target, const Result& result) {
   const std::optional<Result> remembered = context_.memory.find(target.label);
-  if (context_.options.dry_run || (remembered && remembered->run == result.run &&
+  if (context_.options.dry_run || (remembered && remembered->run == result.run && context_.history.placed_run(target.label.text()) == result.run &&
                                    context_.outputs.altered(target.label, result.outputs).empty())) {
     return;
   }
@@ -155,9 +183,10 @@ void Cache::adopt(const Target& target, const Result& result) {
   context_.memory.put(target.label, result);
 }
 
-RunDetails Cache::details_of(const RunRecord& record) {
+RunDetails Cache::details_of(const Target& target, const RunRecord& record) {
   Store& store = context_.store;
   RunDetails details{record, {}, nullptr, {}};
+  add_scraped_metrics(target, details.record.result, store);
   if (record.history) {
     details.history = decode<Metrics>(store.get_bytes(record.history).value_or("")).value_or(Metrics());
   }
@@ -207,6 +236,9 @@ Strings Cache::explain_miss(const Action& action, bool damaged, bool needs_cause
       host.resize(kMostHostReasons);
     }
     reasons.insert(reasons.end(), host.begin(), host.end());
+    if (may_lack_files(*last)) {
+      reasons.emplace_back("its result has an empty folder, from when outputs were not taken from the working folder");
+    }
     if (!last->observed && is_watched(action)) {
       reasons.emplace_back("its result was made where what it used could not be watched");
     }

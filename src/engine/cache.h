@@ -51,7 +51,8 @@ class Cache {
   bool is_watched(const Action& action);
   bool can_serve(const Result& result, const Action& action);
   bool place(const Target& target, const RunRecord& record);
-  RunDetails details_of(const RunRecord& record);
+  void confirm_placed(const Action& action, const Result& result);
+  RunDetails details_of(const Target& target, const RunRecord& record);
 
   BuildContext& context_;
   std::mutex mutex_;

@@ -18,17 +18,6 @@ void merge(HostInputs& into, const HostInputs& more) {
   into.erase(std::unique(into.begin(), into.end()), into.end());
 }
 
-/// Changes if an input that a step reads in place is written to.
-Digest mounted_stamp(const Action& action) {
-  std::vector<Digest> stamps;
-  for (const Material& material : action.materials) {
-    if (may_be_mounted(material)) {
-      stamps.push_back(material.scan.stamp);
-    }
-  }
-  return Digest::of(encode(stamps));
-}
-
 /// The values that belong to steps go on into the next run's history. Final ones are for it to report.
 void carry_history(Metrics history, const std::string& path) {
   std::erase_if(history, [](const Metric& metric) { return metric.step == Metric::kNoStep; });
@@ -45,9 +34,10 @@ Checkpoint::Checkpoint(BuildContext& context, Cache& cache, const Action& action
                                         : context.store.layout().checkpoint(action.key)) {
   const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
   if (start != Start::Resume || !resume_unfinished()) {
-    // Without its origin, a half-removed folder is not resumed.
-    remove_tree(join_path(folder_, "origin"));
-    remove_tree(folder_);
+    if (start == Start::Empty && !list_folder(data_folder()).empty()) {
+      notes_.emplace_back("dropped the checkpoint of an unfinished run, as this one must start anew");
+    }
+    remove();
     make_folders(files().folder);
     if (start != Start::Resume || action.target->grows.empty() || !seed_from_finished(cache)) {
       make_folders(data_folder());
@@ -57,7 +47,6 @@ Checkpoint::Checkpoint(BuildContext& context, Cache& cache, const Action& action
   origin_.open = true;
   origin_.started_ms = unix_milliseconds();
   origin_.search_path = context_.host.view().search_path();
-  origin_.mounted_stamp = mounted_stamp(action);
   origin_.guessed = *context_.host.usage(*action.target, "", false, 0).inputs;
   write_origin();
 }
@@ -79,9 +68,6 @@ void Checkpoint::write_origin() const {
 }
 
 std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& origin) const {
-  if (origin.mounted_stamp != mounted_stamp(action_)) {
-    return "a large input was written to";
-  }
   const std::string trace = try_read_file(join_path(folder, "trace")).value_or("");
   if (trace.empty()) {
     merge(origin.used, origin.guessed);
@@ -117,17 +103,21 @@ bool Checkpoint::resume_unfinished() {
       continue;
     }
     origin = unseal<Origin>(try_read_file(join_path(folder, "origin")).value_or(""));
-    const std::string cause = origin ? mismatch(folder, *origin) : "";
-    if (origin && cause.empty()) {
+    const bool is_sound = origin && origin->spoiled.empty();
+    const std::string cause = is_sound ? mismatch(folder, *origin) : "";
+    if (is_sound && cause.empty()) {
       if (folder != folder_) {
         remove_tree(folder_);
         rename_file(folder, folder_);
       }
       break;
     }
-    if (origin && folder == folder_) {
+    if (folder == folder_ && is_sound) {
       rename_file(folder, folder + "-" + random_name());
       notes_.push_back("set aside the checkpoint of an unfinished run, as " + cause);
+    } else if (folder == folder_) {
+      notes_.push_back("dropped the checkpoint of an unfinished run, as " +
+                       (origin ? origin->spoiled : "the record of what made it is lost"));
     }
     origin.reset();
   }
@@ -136,10 +126,8 @@ bool Checkpoint::resume_unfinished() {
   }
   const std::string metrics = join_path(files().folder, "metrics.jsonl");
   MetricsReader reader;
-  try {
-    reader.feed(try_read_file(metrics).value_or(""));
-  } catch (const Error&) {
-    reader = {};  // Past a limit, which is what ended that attempt.
+  if (status_of(metrics).is_file()) {
+    read_chunks(open_file(metrics, O_RDONLY), metrics, [&](std::string_view chunk) { reader.feed(chunk); });
   }
   carry_history(reader.history(), metrics);
   origin_ = std::move(*origin);
@@ -158,12 +146,21 @@ bool Checkpoint::seed_from_finished(Cache& cache) {
       seeds.emplace(*value, entry.name);
     }
   }
+  std::string passed_over;
   for (const auto& [value, name] : seeds) {
+    const std::string seed = fmt::format("{} {}", target.grows, name.substr(0, name.find('@')));
     const ActionKey key{Digest::parse(name.substr(name.find('@') + 1)).value_or(Digest())};
     for (const RunRecord& record : store.results(key)) {
       remove_tree(data_folder());
-      if (!record.checkpoint.is_folder() || !cache.holds(record.result, action_) ||
-          !store.get_copy(record.checkpoint, data_folder(), "", true)) {
+      if (!record.checkpoint.is_folder()) {
+        continue;
+      }
+      const bool holds = cache.holds(record.result, action_);
+      if (!holds || !store.get_copy(record.checkpoint, data_folder(), "", true)) {
+        if (passed_over.empty()) {
+          passed_over = fmt::format("not resumed from {}, as {}", seed,
+                                    holds ? "its checkpoint is damaged" : "the host is not as it was then");
+        }
         continue;
       }
       origin_.runs = record.continues;
@@ -174,39 +171,55 @@ bool Checkpoint::seed_from_finished(Cache& cache) {
       }
       carry_history(decode<Metrics>(store.get_bytes(record.history).value_or("")).value_or(Metrics()),
                     join_path(files().folder, "metrics.jsonl"));
-      notes_.push_back(fmt::format("resumed from {} {}", target.grows, name.substr(0, name.find('@'))));
+      notes_.push_back("resumed from " + seed);
       return true;
     }
+  }
+  if (!passed_over.empty()) {
+    notes_.push_back(passed_over);
   }
   remove_tree(data_folder());
   return false;
 }
 
-void Checkpoint::settle(Attempt& attempt) {
+void Checkpoint::spoil(const std::string& cause) {
+  origin_.spoiled = cause;
+  write_origin();
+}
+
+void Checkpoint::close(Attempt& attempt) {
   merge(origin_.used, *attempt.host_inputs);
   origin_.observed = origin_.observed && attempt.observed;
   origin_.open = false;
   attempt.host_inputs = std::make_shared<const HostInputs>(origin_.used);
   attempt.observed = origin_.observed;
-  if (attempt.tainted || !attempt.changed_host_file.empty()) {
-    remove_tree(join_path(folder_, "origin"));
-  } else {
-    write_origin();
+  if (!attempt.changed_host_file.empty()) {
+    origin_.spoiled = fmt::format("host file {} changed while it ran", printable(attempt.changed_host_file));
+  }
+  if (attempt.error && !origin_.spoiled.empty()) {
+    attempt.warnings.push_back("its checkpoint will not be resumed, as " + origin_.spoiled);
+  }
+  write_origin();
+}
+
+void Checkpoint::remove() {
+  // It leaves its place whole, so that a kill cannot leave half of it to resume from.
+  const RemovalGuard doomed(context_.store.scratch());
+  if (rename(folder_.c_str(), doomed.path().c_str()) != 0) {
+    remove_tree(folder_);
   }
 }
 
-Content Checkpoint::finish(bool keep, bool sync) {
+Content Checkpoint::store(bool sync) {
   const Target& target = *action_.target;
-  remove_tree(join_path(folder_, "origin"));
-  const RemovalGuard folder(folder_);
-  if (!keep || target.grows.empty() || !link_status_of(data_folder()).is_folder()) {
+  if (target.grows.empty() || !link_status_of(data_folder()).is_folder()) {
     return {};
   }
   const Scan scan = scan_output(data_folder(), context_.digests);
   if (scan.tree->empty()) {
     return {};
   }
-  context_.store.put_moved(data_folder(), scan, sync);
+  context_.store.put_linked(data_folder(), scan, sync);
   const std::string seeds = context_.store.layout().seeds(family_key(action_));
   make_folders(seeds);
   write_file(

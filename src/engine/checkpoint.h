@@ -27,12 +27,17 @@ class Checkpoint {
   /// The runs that wrote what was resumed.
   Strings earlier_runs() const;
 
-  /// Adds what the earlier runs used to the attempt's host inputs, and keeps the folder for the next
-  /// attempt unless the attempt spoiled it.
-  void settle(Attempt& attempt);
+  /// What the step writes from now on is not to be resumed from. The next attempt says why.
+  void spoil(const std::string& cause);
 
-  /// After a success: stores the folder if it can seed later steps, and lets go of it.
-  Content finish(bool keep, bool sync);
+  /// Adds what the earlier runs used to the attempt's host inputs, and keeps the folder for the next attempt.
+  void close(Attempt& attempt);
+
+  /// After a success: stores a copy of the folder, if it can seed later steps.
+  Content store(bool sync);
+
+  /// Removes the folder. Until the result is stored, it is all that would outlast a kill.
+  void remove();
 
  private:
   /// What the folder's content depends on, beyond the key.
@@ -41,16 +46,18 @@ class Checkpoint {
     HostInputs used;
     bool observed = true;
 
-    // For an attempt that is killed before `settle`, whose trace is then read instead.
+    // For an attempt that is killed before `close`, whose trace is then read instead.
     bool open = false;
     int64_t started_ms = 0;
     Strings search_path;
-    Digest mounted_stamp;
+    Digest unused;
     HostInputs guessed;
+
+    std::string spoiled;  ///< Why nothing may resume from it; empty if something may.
 
     static auto fields(auto& self) {
       return std::tie(self.runs, self.used, self.observed, self.open, self.started_ms, self.search_path,
-                      self.mounted_stamp, self.guessed);
+                      self.unused, self.guessed, self.spoiled);
     }
   };
 

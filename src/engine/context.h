@@ -44,8 +44,7 @@ struct BuildContext {
   BuildContext(BuildPlaces where, BuildOptions how, Spawner& spawner, BuildDisplay& shown_on,
                BuildHistory& kept_in);
 
-  /// Writes what speeds up the next build. Call it last, once the history is safely written: a target
-  /// that is remembered is not told to the history again.
+  /// Writes what speeds up the next build.
   void save_memory();
 
   /// Null for this machine.

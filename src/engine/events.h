@@ -68,6 +68,9 @@ class BuildHistory {
   /// What the target was before this build; nothing if it never ran.
   virtual std::optional<Previous> previous(const std::string& label) = 0;
 
+  /// The run that the label's outputs were last known to come from, before this build; empty for none.
+  virtual std::string placed_run(const std::string& label) = 0;
+
   /// The state of the repository, for a step that reads these files.
   virtual GitState git_state(const Action& action) = 0;
 
@@ -75,12 +78,17 @@ class BuildHistory {
   virtual void run_ended(RunDetails details) = 0;
   virtual void run_found(RunDetails details) = 0;
   virtual void outputs_placed(const std::string& label, const std::string& run) = 0;
+
+  /// Of this matrix or sweep, only these members or trials still have outputs.
+  virtual void members_placed(const std::string& label, const Strings& members) = 0;
 };
 
 /// For runs that leave no trace in the lineage.
 class UnrecordedHistory : public BuildHistory {
  public:
   std::optional<Previous> previous(const std::string& /*label*/) override { return std::nullopt; }
+  std::string placed_run(const std::string& /*label*/) override { return {}; }
+  void members_placed(const std::string& /*label*/, const Strings& /*members*/) override {}
   GitState git_state(const Action& /*action*/) override { return {}; }
   void run_started(const RunRecord& /*record*/) override {}
   void run_ended(RunDetails /*details*/) override {}

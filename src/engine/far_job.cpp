@@ -15,6 +15,8 @@
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "store/gc.h"
+#include "store/failed_runs.h"
+#include "base/path.h"
 
 namespace mlbuild {
 namespace {
@@ -117,6 +119,13 @@ void run_bundle(const Bundle& bundle, BuildContext& context, JobOutcome& outcome
   outcome.warnings = report.warnings;
   outcome.changed_host_file = report.changed_host_file;
   outcome.environment_seconds = report.times.environment;
+  const std::string failed = failed_run_folder(context.store.layout(), request.run);
+  if (const std::string left = join_path(failed, kLeftovers); interrupt_count() == 0 && status_of(left).exists()) {
+    const Scan scan = scan_output(left, context.digests);
+    context.store.put_moved(left, scan, false);
+    outcome.leftovers = scan.content;
+    remove_tree(failed);
+  }
   remove_tree(context.places.logs + "/" + request.run);
 }
 

@@ -9,29 +9,11 @@
 namespace mlbuild {
 namespace {
 
-void refuse_links_into_sandbox(const Output& output, const Tree& tree, const std::string& folder) {
-  for (const TreeEntry& entry : tree) {
-    if (entry.content.kind != Content::Kind::Link) {
-      continue;
-    }
-    const std::string from = join_path(join_path(folder, output.path), parent_path(entry.path));
-    const std::string to = normal_path(join_path(from, entry.link));
-    const bool reaches_out = !entry.link.starts_with('/') && !is_within(to, folder) &&
-                             is_within(to, parent_path(folder)) && to != parent_path(folder) &&
-                             link_status_of(to).exists();
-    if (reaches_out || is_within(entry.link, "/mlbuild") || is_within(entry.link, parent_path(folder))) {
-      throw failure(fmt::format("output {} has a link, {}, to {}, which ends with the step", output.name,
-                                printable(entry.path), printable(entry.link)),
-                    "copy the file; a link may only be relative, to another output");
-    }
-  }
-}
-
 Scan scan_declared(const Output& output, const std::string& folder, FileDigests& digests) {
   const std::string subject = fmt::format("output {} ({})", output.name, printable(output.path));
   for (std::string_view above = output.path; !above.empty();) {
     if (link_status_of(join_path(folder, above)).is_link()) {
-      throw failure(fmt::format("{} is a link, or lies behind one", subject), "copy the file there instead");
+      throw failure(fmt::format("{} is a link to nothing that the step was given or wrote", subject), "copy the file there instead");
     }
     above = parent_path(above);
   }
@@ -39,16 +21,13 @@ Scan scan_declared(const Output& output, const std::string& folder, FileDigests&
   Scan scan = link_status_of(folder).is_folder() ? scan_output(path, digests) : Scan();
   if (scan.content.kind == Content::Kind::None) {
     throw failure(fmt::format("the step did not write its {}", subject),
-                  fmt::format("write it to ${{{{outputs.{}}}}}", output.name));
+                  fmt::format("write it to ${{{{outputs.{}}}}}, or to {} in the working folder", output.name, printable(output.path)));
   }
   if (output.shape != Output::Shape::Either &&
       scan.content.is_folder() != (output.shape == Output::Shape::Folder)) {
     throw failure(fmt::format("{} is declared as a {}, and is not one", subject,
                               scan.content.is_folder() ? "file" : "folder"),
                   "an output whose path ends in / is a folder");
-  }
-  if (scan.tree) {
-    refuse_links_into_sandbox(output, *scan.tree, folder);
   }
   return scan;
 }

@@ -8,7 +8,7 @@
 namespace mlbuild {
 
 /// Reads the outputs that a step left in `folder`, in the order declared. Throws if one is missing,
-/// of the wrong kind, or would not survive the sandbox.
+/// or of the wrong kind.
 std::vector<Scan> scan_outputs(const Target& target, const std::string& folder, FileDigests& digests);
 
 /// The value that a step reported under this name: as a metric or, as scripts often do, as an MLflow param.

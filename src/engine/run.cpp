@@ -11,12 +11,16 @@
 #include "os/http.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
+#include "exec/output_collection.h"
+#include "store/failed_runs.h"
 
 namespace mlbuild {
 namespace {
 
 /// A quicker step is cheaper to run again after a power cut than to wait for the disk.
 constexpr double kSecondsWorthSyncing = 2;
+
+constexpr size_t kShortRunId = 16;
 
 class Run {
  public:
@@ -38,7 +42,9 @@ class Run {
       if (attempt_.error) {
         throw Error(*attempt_.error);
       }
+      const InterruptDeferral deferral;
       scans_ = scan_outputs(target_, join_path(attempt_.folder->path(), kOutputTree), context_.digests);
+      warn_of_empty_folders();
       if (request_.compare != nullptr) {
         compare();
       }
@@ -63,6 +69,7 @@ class Run {
     record_.result.run = request_.run.empty() ? random_name(32) : request_.run;
     record_.status = action_.executor != nullptr ? "queued" : "running";
     record_.result.key = action_.key;
+    record_.result.searched_working_folder = true;
     record_.label = target_.label.text();
     record_.manifest = action_.manifest.text();
     record_.inputs = used_inputs(action_);
@@ -218,6 +225,11 @@ class Run {
     job.on_output = [&](std::string_view bytes) { display.step_output(target_, bytes); };
     job.on_progress = [&](const Progress& progress) { display.step_progress(target_, progress); };
     job.on_notice = [&](const std::string& text) { display.notice(text); };
+    job.on_tainted = [&](const std::string& input) {
+      if (checkpoint_) {
+        checkpoint_->spoil(printable(input) + " was written to while it ran");
+      }
+    };
     job.on_staged = [&](const std::string& folder) {
       announce();
       display.step_staged(target_, folder);
@@ -235,7 +247,7 @@ class Run {
     }
     account();
     if (checkpoint_) {
-      checkpoint_->settle(attempt_);
+      checkpoint_->close(attempt_);
     }
     for (const Fact& fact : attempt_.facts) {
       set_fact(fact);
@@ -248,6 +260,15 @@ class Run {
     if (attempt_.host_inputs) {
       host_inputs_ = encode(*attempt_.host_inputs);
       record_.result.host_inputs = Digest::of(host_inputs_);
+    }
+  }
+
+  void warn_of_empty_folders() {
+    for (size_t i = 0; i < scans_.size() && !attempt_.far_record; ++i) {
+      const auto is_folder = [](const TreeEntry& entry) { return entry.content.is_folder(); };
+      if (const Output& output = target_.outputs[i]; scans_[i].tree && std::ranges::all_of(*scans_[i].tree, is_folder)) {
+        report_.warnings.push_back(fmt::format("output {0} ({1}/) is empty; a step writes it to ${{{{outputs.{0}}}}}, or to {1}/ in its working folder", output.name, printable(output.path)));
+      }
     }
   }
 
@@ -271,6 +292,15 @@ class Run {
     report_.hints = {causes};
   }
 
+  /// The result is worth more than what it could seed.
+  void store_checkpoint(bool sync) {
+    try {
+      record_.checkpoint = checkpoint_->store(sync);
+    } catch (const Error& error) {
+      report_.warnings.push_back(fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));
+    }
+  }
+
   void commit() {
     Store& store = context_.store;
     Result& result = record_.result;
@@ -279,6 +309,9 @@ class Run {
     const bool reusable = keeps && attempt_.changed_host_file.empty();
     const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
 
+    if (checkpoint_ && reusable) {
+      store_checkpoint(sync);
+    }
     for (size_t i = 0; i < scans_.size(); ++i) {
       const Output& output = target_.outputs[i];
       store.put_moved(fmt::format("{}/{}/{}", attempt_.folder->path(), kOutputTree, output.path), scans_[i],
@@ -294,9 +327,6 @@ class Run {
     if (!host_inputs_.empty()) {
       store.put_bytes(host_inputs_);
     }
-    if (checkpoint_) {
-      record_.checkpoint = checkpoint_->finish(reusable, sync);
-    }
     record_.status = "done";
     if (reusable) {
       store.put_result(record_, sync);
@@ -306,24 +336,31 @@ class Run {
                                           printable(attempt_.changed_host_file), record_.label));
     }
 
-    if (request_.delivery == RunRequest::Delivery::Outputs &&
-        !context_.outputs.place(target_.label, result.outputs)) {
+    if (checkpoint_) {
+      checkpoint_->remove();
+    }
+    // Scraped metrics go to the lineage, but not into the stored result, whose patterns may yet change.
+    const Result stored = result;
+    add_scraped_metrics(target_, result, store);
+    if (request_.delivery == RunRequest::Delivery::Outputs && !context_.outputs.place(target_.label, result.outputs)) {
       throw failure("its outputs were damaged in the store as they were written",
                     "run `mlbuild fsck`, and check the disk");
     }
-    context_.memory.put(target_.label, reusable ? result : Result{.seconds = result.seconds});
-    // Scraped metrics go to the lineage, but not into the result, whose patterns may yet change.
-    add_scraped_metrics(target_, result, store);
+    context_.memory.put(target_.label, reusable ? stored : Result{.seconds = result.seconds});
     report_.result = result;
     report_.usable = true;
   }
 
   void fail(const Error& error) {
     const bool interrupted = error.kind() == Error::Kind::Interrupted;
-    record_.status = interrupted ? "cancelled" : "failed";
-    record_.error = error.what();
-    record_.result.outputs.clear();
-    record_.result.seconds = report_.times.run > 0 ? report_.times.run : steady_seconds() - started_;
+    // A run whose result is stored stays done, whatever kept it from reaching mlbuild-out.
+    const bool is_stored = record_.status == "done";
+    if (!is_stored) {
+      record_.status = interrupted ? "cancelled" : "failed";
+      record_.error = error.what();
+      record_.result.outputs.clear();
+      record_.result.seconds = report_.times.run > 0 ? report_.times.run : steady_seconds() - started_;
+    }
     report_.status = Status::Failed;
     report_.error = error.what();
     report_.log_path = log_path();
@@ -331,19 +368,37 @@ class Run {
     if (!error.hint().empty()) {
       report_.hints.push_back(error.hint());
     }
-    if (context_.options.keep_failed && attempt_.folder && !interrupted) {
-      keep_folder();
+    if (is_stored) {
+      report_.hints.push_back("its outputs are stored: " + get_command());
+    } else if (attempt_.folder && target_.kind == Target::Kind::Command) {
+      keep_what_it_wrote(context_.options.keep_failed && !interrupted);
     }
   }
 
-  void keep_folder() {
-    const std::string kept = fmt::format("{}/{}", context_.store.layout().area("failed"), record_.result.run);
+  std::string get_command() const {
+    return fmt::format("mlbuild get {} --to DIR", record_.result.run.substr(0, kShortRunId));
+  }
+
+  void keep_what_it_wrote(bool whole_folder) {
+    const StoreLayout& layout = context_.store.layout();
+    const std::string& run = record_.result.run;
     try {
-      make_folders(std::string(parent_path(kept)));
-      rename_file(attempt_.folder->path(), kept);
-      report_.hints.push_back("its folder is kept at " + printable(kept));
+      const std::string kept = whole_folder ? attempt_.folder->path() : context_.store.scratch_path();
+      const bool wrote = request_.delivery != RunRequest::Delivery::Blobs &&
+          collect_leftovers(target_, attempt_.folder->path(), attempt_.staged, join_path(kept, kLeftovers));
+      if (wrote || whole_folder) {
+        keep_failed_run(layout, run, kept);
+      }
+      if (whole_folder) {
+        report_.hints.push_back("its folder is kept at " + printable(failed_run_folder(layout, run)));
+      } else if (wrote) {
+        replace_last_failed_run(layout, context_.places.top + record_.label, run);
+      }
+      if (wrote && request_.delivery == RunRequest::Delivery::Outputs) {
+        report_.hints.push_back("what it wrote is kept until gc, or its next failure that writes: " + get_command());
+      }
     } catch (const Error& error) {
-      report_.hints.emplace_back(error.what());
+      report_.hints.push_back(fmt::format("what it wrote could not be kept: {}", error.what()));
     }
   }
 

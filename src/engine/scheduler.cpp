@@ -20,6 +20,7 @@ constexpr double kUnknownSeconds = 1;
 
 Scheduler::Scheduler(BuildContext& context, const Graph& graph)
     : context_(context),
+      graph_(graph),
       reports_(graph.targets.size()),
       builder_(context, reports_),
       nodes_(graph.targets.size()),
@@ -70,12 +71,45 @@ std::vector<const TargetReport*> Scheduler::build() {
   if (!context_.options.dry_run) {
     builder_.cache().note_uses();
   }
+  if (!context_.options.dry_run && !context_.options.check) {
+    drop_old_members();
+  }
   std::vector<const TargetReport*> all;
   all.reserve(nodes_.size());
   for (const Node& node : nodes_) {
     all.push_back(node.report);
   }
   return all;
+}
+
+/// What a matrix or sweep no longer has leaves mlbuild-out, once all that it does have is there.
+void Scheduler::drop_old_members() {
+  std::map<Label, std::vector<Label>> families;
+  const auto add = [&](const Label& label) {
+    families[{label.package, std::string(label.declared_name())}].push_back(label);
+  };
+  for (const std::vector<TargetId>& matrix : graph_.matrices) {
+    if (std::ranges::all_of(matrix, [&](TargetId id) { return reports_[id].result.has_value(); })) {
+      std::ranges::for_each(matrix, [&](TargetId id) { add(reports_[id].target->label); });
+    }
+  }
+  for (const Trial& trial : trials_) {
+    add(trial.target.label);
+  }
+  Strings finished_sweeps;
+  for (const TargetReport& report : trials_.empty() ? std::span<TargetReport>() : reports_) {
+    if (report.target->sweep && report.result) {
+      finished_sweeps.push_back(report.target->label.text());
+    } else if (report.target->sweep) {
+      families.erase(report.target->label);
+    }
+  }
+  for (const auto& [family, members] : families) {
+    context_.outputs.keep_only(members);
+    Strings labels = contains(finished_sweeps, family.text()) ? Strings{family.text()} : Strings();
+    std::ranges::transform(members, std::back_inserter(labels), &Label::text);
+    context_.history.members_placed(family.text(), labels);
+  }
 }
 
 bool Scheduler::stopping() const {

@@ -64,11 +64,13 @@ class Scheduler : private TrialRunner {
   void weigh_chains();
   void announce(Node& node);
   void finish(Node& node);
+  void drop_old_members();
   bool stopping() const;
 
   std::vector<const TargetReport*> run_trials(std::vector<TrialRequest> trials, bool forced) override;
 
   BuildContext& context_;
+  const Graph& graph_;
   std::vector<TargetReport> reports_;
   TargetBuilder builder_;
 

@@ -1,24 +1,26 @@
 #pragma once
 
-#include <string>
-
 #include "environment/access.h"
 #include "environment/host_view.h"
 #include "exec/job.h"
+#include "exec/sandbox_spec.h"
 
 namespace mlbuild {
 
-struct FailureScene {
+/// What is known of a step that has just ended.
+struct StepScene {
   const Action& action;
-  const Trace& trace;
+  Trace trace;
   std::string_view log_tail;
-  std::string work_tree;  ///< What stood for the root, as the step saw it.
-  std::string root;
+  const SandboxSpec& spec;
+  std::string root;  ///< The workspace's.
   const HostView& view;
 };
 
-/// Lines to add to a failed step's declaration: for files that exist but were hidden from it, and for the
-/// network.
-Strings declaration_hints(const FailureScene& scene);
+/// The workspace's files that the step looked for and could not see, each with what to declare.
+Strings unseen_files(const StepScene& scene);
+
+/// Why a step that works by hand may have failed here, each with what mends it.
+Strings failure_hints(const StepScene& scene);
 
 }  // namespace mlbuild

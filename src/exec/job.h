@@ -14,6 +14,7 @@
 #include "graph/target.h"
 #include "os/scratch_folder.h"
 #include "store/scan.h"
+#include "exec/staged_files.h"
 
 namespace mlbuild {
 
@@ -89,6 +90,9 @@ struct Job {
   std::function<void(const Progress&)> on_progress;
   std::function<void(const std::string&)> on_notice;
   std::optional<InstalledEnvironment> environment;
+
+  /// Told at once, with the cause, if an input is written to under the step.
+  std::function<void(const std::string&)> on_tainted;
 };
 
 /// How an attempt went.
@@ -97,7 +101,7 @@ struct Attempt {
   std::optional<Error> error;
   Strings hints;
   Strings warnings;  ///< For the user, whether or not it failed.
-  bool tainted = false;  ///< An input changed under it, so nothing that it wrote may be used.
+  StagedFiles staged;
   Metrics history;
   Metrics metrics;  ///< The last value of each.
   std::vector<Fact> logged_params;

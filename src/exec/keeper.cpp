@@ -132,6 +132,9 @@ class Keeper {
       }
       start_step();
       supervise();
+    } catch (const OverlayDenied& error) {
+      exit_.error = error.what();
+      exit_.overlay_denied = true;
     } catch (const std::exception& error) {
       exit_.error = error.what();
     }

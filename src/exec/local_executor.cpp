@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <sys/stat.h>
 
 #include "base/embedded_file.h"
 #include "base/path.h"
@@ -19,6 +20,7 @@
 #include "exec/step_monitor.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
+#include "exec/output_collection.h"
 
 namespace mlbuild {
 
@@ -53,6 +55,19 @@ std::string fallback_notice(const SandboxAbilities& abilities) {
                                                  : "and without Landlock they are not confined");
 }
 
+/// A folder of this user's with a short path, or null.
+std::unique_ptr<ScratchFolder> make_short_paths() {
+  for (const char* shared : {"/tmp", "/dev/shm"}) {
+    const std::string area = fmt::format("{}/mlbuild-{}", shared, geteuid());
+    mkdir(area.c_str(), 0700);
+    struct stat status{};
+    if (lstat(area.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid()) {
+      return std::make_unique<ScratchFolder>(area);
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 LocalExecutor::LocalExecutor(Spawner& spawner, Store& store, Host& host, std::string root)
@@ -69,11 +84,20 @@ LocalExecutor::LocalExecutor(Spawner& spawner, Store& store, Host& host, std::st
         }
         return folder;
       }),
+      short_paths_(make_short_paths),
       abilities_([this] { return probe(); }) {}
 
 SandboxSite LocalExecutor::site(Isolation isolation) const {
+  const bool shortens = isolation != Isolation::Namespaces && short_paths_.get();
   return {isolation, host_.view(), store_.layout(), join_path(shared_folder_.get(), "anchor"),
-          join_path(shared_folder_.get(), "python")};
+          join_path(shared_folder_.get(), "python"), shortens ? short_paths_.get()->new_path() : ""};
+}
+
+Staging LocalExecutor::staging_for(Isolation isolation) const {
+  if (isolation != Isolation::Namespaces) {
+    return Staging::Copies;
+  }
+  return overlays_denied_ ? Staging::Mounts : Staging::Overlays;
 }
 
 SandboxAbilities LocalExecutor::probe() const {
@@ -120,7 +144,8 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
   Attempt attempt;
   attempt.folder = std::make_unique<RemovalGuard>(store_.scratch());
   const std::string& folder = attempt.folder->path();
-  const Staged staged = stage(job.action, folder, store_, isolation == Isolation::Namespaces);
+  Staged staged = stage(job.action, folder, store_, staging_for(isolation));
+  InputWatch inputs(staged, store_.digests());
   const SandboxSpec spec = describe_sandbox(job, folder, staged, site(isolation));
   job.on_staged(join_path(folder, kOutputTree));
 
@@ -128,7 +153,7 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
       job.checkpoint ? open_file(job.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
   const int64_t started_ms = unix_milliseconds();
   auto [output, step_output] = make_pipe();
-  StepMonitor monitor(job, folder);
+  StepMonitor monitor(job, folder, inputs);
   Sandbox sandbox = spawner_.start(
       spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()});
   step_output.close();
@@ -136,13 +161,25 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
   if (exit.denied) {
     return std::nullopt;
   }
+  if (exit.overlay_denied) {
+    overlays_denied_ = true;
+    return run_isolated(job, isolation);
+  }
 
+  const InterruptDeferral deferral;
   attempt.error = monitor.stopped() ? monitor.stopped() : error_of(exit);
   attempt.facts = {{"sandbox", std::string(isolation_name(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
-  attempt.warnings = monitor.read_warnings();
   attempt.logged_params = monitor.read_client_reports();
+  attempt.warnings = monitor.read_warnings();
+  try {
+    if (!attempt.error) {
+      std::ranges::move(collect_outputs(target, folder, spec, staged.files), std::back_inserter(attempt.warnings));
+    }
+  } catch (const Error& error) {
+    attempt.error = error;
+  }
   if (!attempt.error && collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
                                                  folder_seen_by_step(folder, isolation), target)) {
     job.on_notice(
@@ -157,10 +194,6 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
       metric.name = monitor.redactor().apply(metric.name);
     }
   }
-  if (!monitor.metrics().problem().empty()) {
-    job.on_notice(target.label.text() + ": " + monitor.metrics().problem());
-  }
-
   lseek(trace_file.get(), 0, SEEK_SET);
   const std::string trace = read_all(trace_file, "the step's trace");
   Host::Usage usage = host_.usage(target, trace, exit.observed, started_ms);
@@ -173,27 +206,21 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
         "`tools` are tracked");
   }
 
-  if (attempt.error && !monitor.stopped()) {
-    const std::string work_tree = join_path(folder_seen_by_step(folder, isolation), kWorkTree);
-    attempt.hints = declaration_hints(
-        {job.action, decode_trace(trace), monitor.log_tail(), work_tree, root_, host_.view()});
+  const StepScene scene{job.action, decode_trace(trace), monitor.log_tail(), spec, root_, host_.view()};
+  if (!attempt.error) {
+    std::ranges::move(unseen_files(scene), std::back_inserter(attempt.warnings));
+  } else if (!monitor.stopped()) {
+    attempt.hints = failure_hints(scene);
   }
-  check_mounted(staged, attempt);
-  return attempt;
-}
-
-void LocalExecutor::check_mounted(const Staged& staged, Attempt& attempt) {
-  for (const Material* material : staged.mounted) {
-    if (!is_unchanged(material->origin, material->scan, store_.digests())) {
-      attempt.tainted = true;
-      if (!attempt.error || attempt.error->kind() != Error::Kind::Interrupted) {
-        attempt.error =
-            failure(printable(material->origin) + " changed while the step ran, so its result is not kept",
-                    "build again when the file is complete");
-      }
-      return;
+  if (const std::string& changed = inputs.finish(); !changed.empty()) {
+    job.on_tainted(changed);
+    if (!attempt.error || attempt.error->kind() != Error::Kind::Interrupted) {
+      attempt.error = failure(printable(changed) + " changed while the step ran, so its result is not cached",
+                              "build again when the file is complete");
     }
   }
+  attempt.staged = std::move(staged.files);
+  return attempt;
 }
 
 Completion LocalExecutor::run_in_image(const InstalledEnvironment& image, const std::string& folder,
@@ -238,7 +265,7 @@ Completion LocalExecutor::run_in_image(const InstalledEnvironment& image, const 
 int LocalExecutor::open_shell(const Job& job) {
   const Isolation isolation = abilities().isolation;
   const RemovalGuard folder(store_.scratch_path());
-  const Staged staged = stage(job.action, folder.path(), store_, isolation == Isolation::Namespaces);
+  const Staged staged = stage(job.action, folder.path(), store_, staging_for(isolation));
   SandboxSpec spec = describe_sandbox(job, folder.path(), staged, site(isolation));
 
   std::string script = "#!/bin/sh\nexec";
@@ -258,6 +285,10 @@ int LocalExecutor::open_shell(const Job& job) {
   const SandboxExit exit =
       spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, memory_file().get()}).wait();
 
+  if (exit.overlay_denied) {
+    overlays_denied_ = true;
+    return open_shell(job);
+  }
   // bash cannot hand the terminal back to a process group outside its namespace.
   const auto previous = signal(SIGTTOU, SIG_IGN);
   tcsetpgrp(STDIN_FILENO, getpgrp());

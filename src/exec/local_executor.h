@@ -40,18 +40,20 @@ class LocalExecutor {
 
  private:
   SandboxSite site(Isolation isolation) const;
+  Staging staging_for(Isolation isolation) const;
   SandboxAbilities probe() const;
 
   /// Nothing if the kernel denies the isolation.
   std::optional<Attempt> run_isolated(const Job& job, Isolation isolation);
-  void check_mounted(const Staged& staged, Attempt& attempt);
 
   Spawner& spawner_;
   Store& store_;
   Host& host_;
   std::string root_;
   Lazy<std::string> shared_folder_;
+  Lazy<std::unique_ptr<ScratchFolder>> short_paths_;  ///< Null if there is no place for them.
   Lazy<SandboxAbilities> abilities_;
+  std::atomic<bool> overlays_denied_ = false;
   std::atomic<bool> namespaces_denied_ = false;
   std::atomic<bool> said_unobserved_ = false;
 };

@@ -12,7 +12,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr size_t kLongestLine = kMiB;
-constexpr size_t kMostValues = 5'000'000;
 constexpr int kDeepest = 8;
 
 /// Python writes NaN and Infinity bare, and printf writes nan and inf. JSON has neither, so they become
@@ -63,11 +62,8 @@ void collect(const Json& object, const std::string& prefix, int64_t step, int de
 void MetricsReader::feed(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t end = bytes.find('\n');
-    pending_.append(bytes.substr(0, end));
-    if (pending_.size() > kLongestLine) {
-      throw failure(fmt::format("line {} of $MLBUILD_METRICS is longer than the limit of {}", lines_ + 1,
-                                size_text(kLongestLine)));
-    }
+    pending_is_too_long_ = pending_is_too_long_ || pending_.size() + std::min(end, bytes.size()) > kLongestLine;
+    pending_.append(bytes.substr(0, pending_is_too_long_ ? 0 : end));
     if (end == std::string_view::npos) {
       return;
     }
@@ -78,10 +74,18 @@ void MetricsReader::feed(std::string_view bytes) {
 
 void MetricsReader::finish() {
   ++lines_;
-  if (!trim(pending_).empty()) {
+  if (std::exchange(pending_is_too_long_, false)) {
+    ignore_line("is longer than the limit of " + size_text(kLongestLine));
+  } else if (!trim(pending_).empty()) {
     read_line(pending_);
   }
   pending_.clear();
+}
+
+void MetricsReader::ignore_line(std::string_view cause) {
+  if (problem_.empty()) {
+    problem_ = fmt::format("line {} of $MLBUILD_METRICS {}, and is ignored", lines_, cause);
+  }
 }
 
 void MetricsReader::read_line(std::string_view line) {
@@ -90,11 +94,7 @@ void MetricsReader::read_line(std::string_view line) {
     object = Json::parse(quote_special_numbers(line), nullptr, false);
   }
   if (!object.is_object()) {
-    if (problem_.empty()) {
-      problem_ = fmt::format(
-          "line {} of $MLBUILD_METRICS is not a JSON object such as {{\"loss\": 0.2}}, and is ignored",
-          lines_);
-    }
+    ignore_line("is not a JSON object such as {\"loss\": 0.2}");
     return;
   }
   const double reported = object.contains("step") ? number_in(object["step"]).value_or(-1) : -1;
@@ -108,6 +108,13 @@ void MetricsReader::read_line(std::string_view line) {
 }
 
 void MetricsReader::add(Metric metric) {
+  if (series_.size() >= most_values_ / 8 && !series_.contains(metric.name)) {
+    ignore_line(fmt::format("names a metric past the limit of {}", series_.size()));
+    return;
+  }
+  if (history_.size() >= most_values_) {
+    thin();
+  }
   Series& series = series_[metric.name];
   series.last = metric;
   if (metric.step != Metric::kNoStep) {
@@ -117,10 +124,31 @@ void MetricsReader::add(Metric metric) {
       return;
     }
   }
-  if (history_.size() == kMostValues) {
-    throw failure(fmt::format("the step reported more than the limit of {} metric values", kMostValues));
-  }
   history_.push_back(std::move(metric));
+}
+
+void MetricsReader::thin() {
+  for (auto& [name, series] : series_) {
+    series.places.clear();
+  }
+  std::unordered_map<const Series*, size_t> seen;
+  size_t kept = 0;
+  for (size_t i = 0; i < history_.size(); ++i) {
+    Series& series = series_.at(history_[i].name);
+    if (i < history_.size() / 2 && seen[&series]++ % 2 == 1) {
+      continue;
+    }
+    series.places[history_[i].step] = kept;
+    std::swap(history_[kept++], history_[i]);
+  }
+  dropped_ += history_.size() - kept;
+  history_.resize(kept);
+}
+
+std::string MetricsReader::thinning() const {
+  return dropped_ == 0 ? ""
+                       : fmt::format("its metrics passed the limit of {} values, so {} older points were thinned out",
+                                     most_values_, dropped_);
 }
 
 Metrics MetricsReader::latest() const {

@@ -12,7 +12,11 @@ namespace mlbuild {
 /// Reads the JSON lines that a step appends to $MLBUILD_METRICS, in pieces as they come.
 class MetricsReader {
  public:
-  /// Throws past the limits on a line's length and on the number of values.
+  static constexpr size_t kMostValues = 5'000'000;
+
+  /// Past `most_values`, the older half of the history loses every other point of each metric.
+  explicit MetricsReader(size_t most_values = kMostValues) : most_values_(most_values) {}
+
   void feed(std::string_view bytes);
 
   /// Takes a last line that has no line break.
@@ -29,7 +33,12 @@ class MetricsReader {
   /// Describes the first line that was ignored; empty if none was.
   const std::string& problem() const { return problem_; }
 
+  /// Says how many points were dropped; empty if none was.
+  std::string thinning() const;
+
  private:
+  void ignore_line(std::string_view cause);
+  void thin();
   void read_line(std::string_view line);
   void add(Metric metric);
 
@@ -38,7 +47,10 @@ class MetricsReader {
     std::unordered_map<int64_t, size_t> places;  ///< Each step's index in the history.
   };
 
+  size_t most_values_;
+  size_t dropped_ = 0;
   std::string pending_;
+  bool pending_is_too_long_ = false;
   size_t lines_ = 0;
   Metrics history_;
   std::map<std::string, Series> series_;

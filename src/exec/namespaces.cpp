@@ -11,6 +11,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mntent.h>
+#include <memory>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -65,6 +67,31 @@ void mount_existing(const std::string& source, const std::string& path, bool wri
   }
   if (!writable) {
     make_read_only(path, true);
+  }
+}
+
+bool has_mounts_below(const std::string& folder) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"), endmntent);
+  while (const mntent* entry = table ? getmntent(table.get()) : nullptr) {
+    if (entry->mnt_dir != folder && is_within(entry->mnt_dir, folder)) {
+      return true;
+    }
+  }
+  return !table;
+}
+
+void mount_overlay(const Mount& entry, const std::string& path) {
+  // Descriptors spare the options any escaping. Without `volatile`, unmounting would sync the whole disk.
+  const Descriptor lower = open_file(entry.source, O_PATH);
+  const Descriptor upper = open_file(entry.overlay, O_PATH);
+  const Descriptor work = open_file(entry.overlay_work, O_PATH);
+  const std::string options =
+      fmt::format("lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr,volatile",
+                  lower.get(), upper.get(), work.get());
+  // An overlay would show what such mounts cover, rather than what they hold.
+  if (has_mounts_below(real_path(entry.source)) ||
+      mount("overlay", path.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0) {
+    throw OverlayDenied(entry.source);
   }
 }
 
@@ -191,7 +218,9 @@ void enter_root(const SandboxSpec& spec) {
     add_image_folder(spec, "");
   }
   for (const Mount& entry : spec.mounts) {
-    if (!is_tmp(entry)) {
+    if (!entry.overlay.empty()) {
+      mount_overlay(entry, entry.target.substr(1));
+    } else if (!is_tmp(entry)) {
       mount_existing(entry.source, entry.target.substr(1), entry.writable);
     }
   }

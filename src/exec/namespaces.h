@@ -4,6 +4,7 @@
 
 #include "exec/sandbox_spec.h"
 #include "os/descriptor.h"
+#include "base/error.h"
 
 namespace mlbuild {
 
@@ -25,7 +26,13 @@ Descriptor enter_lasting_namespaces(bool network);
 /// Enters new mount and IPC namespaces, and makes an empty root with its own /proc.
 void enter_step_namespaces(const SandboxSpec& spec);
 
-/// Fills that root and moves into it.
+/// The kernel is too old for an overlay, or the filesystems do not suit one.
+class OverlayDenied : public Error {
+ public:
+  explicit OverlayDenied(const std::string& folder) : Error(system_failure("mount an overlay on", folder)) {}
+};
+
+/// Fills that root and moves into it. Throws OverlayDenied.
 void enter_root(const SandboxSpec& spec);
 
 /// Drops that root, and says whether it could.

@@ -24,7 +24,13 @@ struct Mount {
   std::string target;
   bool writable = false;
 
-  static auto fields(auto& self) { return std::tie(self.source, self.target, self.writable); }
+  /// If set, writes to the folder `source` go to this one instead, and overlayfs works in `overlay_work`.
+  std::string overlay;
+  std::string overlay_work;
+
+  static auto fields(auto& self) {
+    return std::tie(self.source, self.target, self.writable, self.overlay, self.overlay_work);
+  }
 };
 
 /// All that the keeper needs to run one step.
@@ -44,6 +50,7 @@ struct SandboxSpec {
   Strings own_folders;  ///< Accesses below these are not the host's, unless a host folder is nearer.
   Strings unwatched;    ///< Accesses below these are never the host's.
   std::string output_tree;
+  std::string checkpoint;  ///< Its folder, if it has one.
   bool durable_trace = false;  ///< Write each access before the step goes on, to outlast a kill.
 
   std::string image;  ///< A folder whose files stand in for the host's.
@@ -51,7 +58,7 @@ struct SandboxSpec {
   static auto fields(auto& self) {
     return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
                     self.command, self.environment, self.working_folder, self.interactive, self.own_folders,
-                    self.unwatched, self.output_tree, self.durable_trace, self.image);
+                    self.unwatched, self.output_tree, self.checkpoint, self.durable_trace, self.image);
   }
 };
 
@@ -63,10 +70,11 @@ struct SandboxExit {
   bool observed = false;
   uint64_t peak_memory = 0;
   bool keeper_waits = false;  ///< It can run another step that has no network.
+  bool overlay_denied = false;
 
   static auto fields(auto& self) {
     return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
-                    self.keeper_waits);
+                    self.keeper_waits, self.overlay_denied);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <sys/stat.h>
 
 #include "base/encoding.h"
 #include "base/path.h"
@@ -16,8 +17,8 @@ constexpr uint64_t kCopiedBytesForStep = 64 * kMiB;
 constexpr size_t kLargestCopiedSourceFolder = 4096;
 constexpr size_t kLargestCopiedInputFolder = 256;
 
-/// Each mount costs time, and the kernel allows 100,000. Past these, files are copied or only have read-only
-/// modes.
+/// Each mount costs time, and the kernel allows 100,000. Past these, files are copied, and a step can
+/// edit its copies.
 constexpr size_t kMostMountedFiles = 20'000;
 constexpr size_t kMostProtectedFiles = 1000;
 
@@ -32,6 +33,14 @@ void set_time_from_content(const std::string& path, const Digest& digest) {
   utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
 }
 
+/// `cp` and `shutil.copy` hand a file's mode on, and their copy must be one that the step can edit. So it is the
+/// mounts that make sources and inputs read-only.
+void give_writable_mode(const std::string& path) {
+  if (const FileStatus status = link_status_of(path); status.is_file() && (status.mode & S_IWUSR) == 0) {
+    chmod(path.c_str(), 0644);
+  }
+}
+
 bool is_large_folder(const Material& material) {
   const size_t most = material.input != nullptr ? kLargestCopiedInputFolder : kLargestCopiedSourceFolder;
   return material.scan.tree &&
@@ -40,8 +49,8 @@ bool is_large_folder(const Material& material) {
 
 class Stager {
  public:
-  Stager(const Action& action, const std::string& folder, Store& store, bool can_mount)
-      : action_(action), target_(*action.target), folder_(folder), store_(store), can_mount_(can_mount) {}
+  Stager(const Action& action, const std::string& folder, Store& store, Staging staging)
+      : action_(action), target_(*action.target), folder_(folder), store_(store), can_mount_(staging != Staging::Copies), can_overlay_(staging == Staging::Overlays) {}
 
   Staged run() {
     make_folders(folder_);
@@ -52,10 +61,6 @@ class Stager {
     for (const Output& output : target_.outputs) {
       const std::string place = join_path(kOutputTree, output.path);
       ensure_folder(output.shape == Output::Shape::Folder ? place : std::string(parent_path(place)));
-    }
-    if (!target_.inputs.empty()) {
-      ensure_folder(std::string(kInputTree));
-      protect(std::string(kInputTree));
     }
     for (const Material& material : action_.materials) {
       if (material.input == nullptr) {
@@ -94,9 +99,6 @@ class Stager {
     const std::string at = normal_path(join_path(kWorkTree, input.at));
     for (const std::string& place :
          input.at.empty() ? Strings{input_place(action_, input)} : Strings{input_place(action_, input), at}) {
-      if (place == at) {
-        protect(place);
-      }
       bool is_empty = true;
       for (const Material& material : action_.materials) {
         if (material.input == &input) {
@@ -127,8 +129,7 @@ class Stager {
       store_.put_bytes(encode(*tree), shelf_for(material));
     }
     const bool holds_package = is_within(join_path(kWorkTree, target_.package()), place);
-    if (can_mount_ && is_large_folder(material) && material.scan.mountable && !holds_package) {
-      mount_original(material, material.origin, place);
+    if (can_mount_ && is_large_folder(material) && !holds_package && mount_folder(material, place)) {
       return;
     }
     for (const TreeEntry& entry : *tree) {
@@ -137,9 +138,43 @@ class Stager {
         ensure_folder(inner);
       } else if (entry.content.kind == Content::Kind::Link) {
         make_link(entry.link, full(inner));
+        note_staged(inner);
       } else {
         put_file(material, entry.content, join_path(material.origin, entry.path), inner);
       }
+    }
+  }
+
+  /// Says whether a mount can show just what the scan lists.
+  bool mount_folder(const Material& material, const std::string& place) {
+    const Scan& scan = material.scan;
+    if (scan.followed_links || (!can_overlay_ && !scan.left_out.empty())) {
+      return false;
+    }
+    for (size_t hidden = 0; hidden < scan.left_out.size(); ++hidden) {
+      // In an overlay, this device stands for an entry that is absent.
+      const std::string whiteout = join_path(place, scan.left_out[hidden]);
+      ensure_folder(std::string(parent_path(whiteout)));
+      if (mknod(full(whiteout).c_str(), S_IFCHR, 0) != 0) {
+        while (hidden > 0) {
+          remove_tree(full(join_path(place, scan.left_out[--hidden])));
+        }
+        return false;
+      }
+    }
+    mount_original(material, material.origin, place);
+    if (can_overlay_) {
+      const std::string work = fmt::format("overlays/{}", staged_.mounts.size());
+      ensure_folder(work);
+      staged_.mounts.back().overlay = full(place);
+      staged_.mounts.back().overlay_work = full(work);
+    }
+    return true;
+  }
+
+  void note_staged(const std::string& place) {
+    if (!is_within(place, kInputTree)) {
+      staged_.files.add(full(place));
     }
   }
 
@@ -151,6 +186,10 @@ class Stager {
     if (can_mount_ && content.size > kLargestCopiedFile && staged_.mounts.size() < kMostMountedFiles &&
         !(stored && executable)) {
       write_file(full(place), "", 0444);
+      note_staged(place);
+      if (stored) {
+        give_writable_mode(store_.layout().blob(content.digest));
+      }
       if (!stored) {
         mount_original(material, origin, place);
       } else if (store_.put_copy(origin, content.digest)) {
@@ -162,11 +201,12 @@ class Stager {
     }
     if (!stored) {
       copy_source(material, content, origin, full(place));
-    } else if (!store_.get_copy(content, full(place), origin, false)) {
+    } else if (!store_.get_copy(content, full(place), origin, true)) {
       throw lost(material);
     }
     set_time_from_content(full(place), content.digest);
-    if (material.input == nullptr && ++protected_ <= kMostProtectedFiles) {
+    note_staged(place);
+    if (++protected_ <= kMostProtectedFiles) {
       protect(place);
     }
   }
@@ -174,7 +214,7 @@ class Stager {
   void copy_source(const Material& material, const Content& content, const std::string& origin,
                    const std::string& copy) {
     if (!copy_checked(origin, copy, content.digest,
-                      content.kind == Content::Kind::Executable ? 0555 : 0444)) {
+                      content.kind == Content::Kind::Executable ? 0755 : 0644)) {
       throw SourceChanged(origin);
     }
     if (content.size <= kLargestCopiedFile && kept_bytes_ + content.size <= kCopiedBytesForStep) {
@@ -207,6 +247,7 @@ class Stager {
   const std::string& folder_;
   Store& store_;
   bool can_mount_;
+  bool can_overlay_;
   Staged staged_;
   std::unordered_set<std::string> made_;
   uint64_t kept_bytes_ = 0;
@@ -220,8 +261,8 @@ std::string input_place(const Action& action, const Input& input) {
                      action.input_names.at(&input - action.target->inputs.data()));
 }
 
-Staged stage(const Action& action, const std::string& folder, Store& store, bool can_mount) {
-  return Stager(action, folder, store, can_mount).run();
+Staged stage(const Action& action, const std::string& folder, Store& store, Staging staging) {
+  return Stager(action, folder, store, staging).run();
 }
 
 void keep_sources(const Action& action, Store& store) {

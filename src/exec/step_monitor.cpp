@@ -14,26 +14,25 @@
 namespace mlbuild {
 namespace {
 
-constexpr uint64_t kLargestLog = 256 * kMiB;
-constexpr uint64_t kLargestMetricsFile = 256 * kMiB;
-constexpr size_t kTailSize = 16 * kKiB;
 constexpr double kGraceSeconds = 5;
 constexpr int kTickMs = 100;
 
 }  // namespace
 
-StepMonitor::StepMonitor(const Job& job, const std::string& folder)
+StepMonitor::StepMonitor(const Job& job, const std::string& folder, InputWatch& inputs)
     : job_(job),
       folder_(folder),
+      inputs_(inputs),
       metrics_path_(metrics_file(job, folder)),
       hypertune_(folder),
       redactor_(job.action.target->secrets),
+      log_(job.log_path),
       started_(steady_seconds()) {}
 
 SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   fcntl(output.get(), F_SETFL, O_NONBLOCK);
-  std::array<pollfd, 3> watched{
-      {{sandbox.descriptor(), POLLIN, 0}, {output.get(), POLLIN, 0}, {interrupt_descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 4> watched{
+      {{sandbox.descriptor(), POLLIN, 0}, {output.get(), POLLIN, 0}, {interrupt_descriptor(), POLLIN, 0}, {inputs_.descriptor(), POLLIN, 0}}};
   double next_look = started_ + kTickMs / 1000.0;
   while (watched[0].revents == 0) {
     poll(watched.data(), watched.size(), kTickMs);
@@ -43,7 +42,13 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
     if (watched[2].revents != 0) {
       watched[2].fd = -1;
     }
-    if (steady_seconds() > next_look) {
+    const bool is_due = steady_seconds() > next_look;
+    if (watched[3].fd >= 0 && (is_due || watched[3].revents != 0) && !inputs_.look().empty()) {
+      watched[3].fd = -1;
+      job_.on_tainted(inputs_.look());
+    }
+    if (is_due) {
+      log_.write("");
       read_metrics(false);
       hypertune_.look();
       next_look = steady_seconds() + kTickMs / 1000.0;
@@ -54,6 +59,7 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   while (read_output(output)) {
   }
   log(redactor_.finish());
+  log_.finish();
   read_metrics(true);
   return exit;
 }
@@ -97,6 +103,8 @@ Strings StepMonitor::read_warnings() const {
     warnings.resize(kMostWarnings);
     warnings.emplace_back("further warnings are left out");
   }
+  warnings.insert(warnings.end(), {log_.warning(), metrics_.problem(), metrics_.thinning()});
+  std::erase(warnings, "");
   return warnings;
 }
 
@@ -111,22 +119,10 @@ bool StepMonitor::read_output(const Descriptor& output) {
 }
 
 void StepMonitor::log(const std::string& text) {
-  if (text.empty()) {
-    return;
+  if (!text.empty()) {
+    log_.write(text);
+    job_.on_output(text);
   }
-  log_size_ += text.size();
-  if (log_size_ > kLargestLog) {
-    throw failure(fmt::format("the step printed more than the log limit of {}", size_text(kLargestLog)),
-                  "write bulk data to an output instead");
-  }
-  if (!log_) {
-    make_folders(std::string(parent_path(job_.log_path)));
-    log_ = open_file(job_.log_path, O_WRONLY | O_CREAT | O_APPEND);
-  }
-  write_all(log_, text, job_.log_path);
-  tail_ += text;
-  tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
-  job_.on_output(text);
 }
 
 void StepMonitor::read_metrics(bool is_end) {
@@ -134,7 +130,7 @@ void StepMonitor::read_metrics(bool is_end) {
   const FileStatus status = status_of(file);
   // A step may write the file anew rather than append, so what counts is read afresh at the end.
   if (is_end || status.size < metrics_size_) {
-    metrics_ = {};
+    metrics_ = MetricsReader();
     metrics_size_ = 0;
   }
   if (!status.is_file() || status.size == metrics_size_) {
@@ -143,10 +139,6 @@ void StepMonitor::read_metrics(bool is_end) {
   lseek(file.get(), static_cast<off_t>(metrics_size_), SEEK_SET);
   read_chunks(file, metrics_path_, [&](std::string_view chunk) {
     metrics_size_ += chunk.size();
-    if (std::max(metrics_size_, status.size) > kLargestMetricsFile) {
-      throw failure(
-          fmt::format("$MLBUILD_METRICS grew past the limit of {}", size_text(kLargestMetricsFile)));
-    }
     metrics_.feed(chunk);
   });
   if (is_end) {

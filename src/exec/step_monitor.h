@@ -8,13 +8,15 @@
 #include "exec/metrics.h"
 #include "exec/redactor.h"
 #include "exec/spawner.h"
+#include "exec/input_watch.h"
+#include "exec/step_log.h"
 
 namespace mlbuild {
 
 /// Follows one running step: keeps its log, reads its metrics, and stops it at a timeout or an interrupt.
 class StepMonitor {
  public:
-  StepMonitor(const Job& job, const std::string& folder);
+  StepMonitor(const Job& job, const std::string& folder, InputWatch& inputs);
 
   /// Returns when the step's processes are gone. `output` is the pipe that they write to.
   SandboxExit follow(Sandbox& sandbox, const Descriptor& output);
@@ -22,13 +24,13 @@ class StepMonitor {
   /// Why the step was stopped, if it was.
   const std::optional<Error>& stopped() const { return stopped_; }
 
-  const std::string& log_tail() const { return tail_; }
+  const std::string& log_tail() const { return log_.tail(); }
   const MetricsReader& metrics() const { return metrics_; }
   /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
   std::vector<Fact> read_client_reports();
   /// Once those are read.
   const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }
-  /// What the step wrote to $MLBUILD_WARNINGS.
+  /// What the step wrote to $MLBUILD_WARNINGS, and what was left out of its log and metrics.
   Strings read_warnings() const;
 
   const Redactor& redactor() const { return redactor_; }
@@ -41,13 +43,12 @@ class StepMonitor {
 
   const Job& job_;
   const std::string& folder_;
+  InputWatch& inputs_;
   std::string metrics_path_;
   HypertuneReader hypertune_;
   std::vector<MlflowArtifacts> mlflow_artifacts_;
   Redactor redactor_;
-  Descriptor log_;
-  uint64_t log_size_ = 0;
-  std::string tail_;
+  StepLog log_;
   MetricsReader metrics_;
   uint64_t metrics_size_ = 0;
   double started_;

@@ -62,7 +62,7 @@ class SpecBuilder {
 
     share(folder_, inside_, true);
     for (const Mount& mount : staged.mounts) {
-      spec_.mounts.push_back({mount.source, join_path(inside_, mount.target), mount.writable});
+      spec_.mounts.emplace_back(mount).target = join_path(inside_, mount.target);
     }
     set_standard_variables();
     if (job_.environment) {
@@ -109,6 +109,10 @@ class SpecBuilder {
         {"LANG", "C"},
         {"LC_CTYPE", "C.UTF-8"},
         {"SHELL", "/bin/bash"},
+        // Without these, programs ask the user database, which may be a service that a step cannot reach.
+        {"USER", "mlbuild"},
+        {"LOGNAME", "mlbuild"},
+        {"PYTHONUNBUFFERED", "1"},
         {"TZ", "UTC"},
         {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
         {"MLBUILD_PARAMS", join_path(inside_, "params.json")},
@@ -122,6 +126,10 @@ class SpecBuilder {
                              "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
       variables_[name] = std::to_string(job_.action.cpus);
     }
+    if (!site_.temporary_link.empty()) {
+      make_link(variables_["TMPDIR"], site_.temporary_link);
+      variables_["TMPDIR"] = site_.temporary_link;
+    }
     if (!job_.gpus.empty()) {
       pass("CUDA_DEVICE_ORDER");
     }
@@ -133,7 +141,7 @@ class SpecBuilder {
   void add_checkpoint() {
     if (job_.checkpoint) {
       const std::string kept = share_unwatched(job_.checkpoint->folder, join_path(inside_, "kept"), true);
-      variables_["MLBUILD_CHECKPOINT"] = join_path(kept, "checkpoint");
+      variables_["MLBUILD_CHECKPOINT"] = spec_.checkpoint = join_path(kept, "checkpoint");
       variables_["MLBUILD_METRICS"] = join_path(kept, kMetricsName);
     }
   }

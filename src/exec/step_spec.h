@@ -8,13 +8,16 @@
 
 namespace mlbuild {
 
-/// What all the steps of a build share.
+/// What this machine gives a step.
 struct SandboxSite {
   Isolation isolation;
   const HostView& view;
   const StoreLayout& layout;
   std::string anchor;
   std::string python_hook;  ///< The folder with sitecustomize.py.
+
+  /// If set, a short path to make a link at and give as TMPDIR. A socket's path has room for 107 bytes.
+  std::string temporary_link;
 };
 
 /// Describes the sandbox for a job that is staged in `folder`, and writes its params there.

@@ -12,6 +12,7 @@
 #include "far/transfer.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
+#include "exec/step_log.h"
 
 namespace mlbuild {
 namespace {
@@ -72,6 +73,7 @@ class FarExecutor::Follower {
       }
       attempt_.error = error;
     }
+    log_.finish();
     attempt_.times.startup += cluster_.take_startup_seconds();
     return std::move(attempt_);
   }
@@ -122,9 +124,8 @@ class FarExecutor::Follower {
   }
 
   void log(const std::string& text) {
+    log_.write(text);
     if (!text.empty()) {
-      make_folders(std::string(parent_path(job_.log_path)));
-      write_all(open_file(job_.log_path, O_WRONLY | O_CREAT | O_APPEND), text, job_.log_path);
       log_size_ += text.size();
       job_.on_output(text);
     }
@@ -188,6 +189,13 @@ class FarExecutor::Follower {
     }
   }
 
+  void fetch_leftovers(const Content& leftovers) {
+    Store& store = executor_.store_;
+    attempt_.folder = std::make_unique<RemovalGuard>(store.scratch());
+    fetch_content(leftovers, store, *link_);
+    store.get_copy(leftovers, join_path(attempt_.folder->path(), kOutputTree), "", true);
+  }
+
   void collect(JobOutcome outcome) {
     const RunRecord& record = outcome.record;
     StepTimes& times = attempt_.times;
@@ -208,6 +216,9 @@ class FarExecutor::Follower {
       take_result(record.result, std::move(outcome.host_inputs));
     } else {
       attempt_.error = failure(record.error);
+      if (outcome.leftovers.is_folder()) {
+        persist([&] { fetch_leftovers(outcome.leftovers); });
+      }
     }
     persist([&] { link_->ask({Verb::Forget, name_, ""}); });
     cluster_.forget(name_);
@@ -256,6 +267,7 @@ class FarExecutor::Follower {
   std::string told_;
   std::string letdown_;
   bool picked_up_ = false;
+  StepLog log_{job_.log_path};
   uint64_t log_size_ = 0;
   Attempt attempt_;
 };

@@ -90,10 +90,11 @@ struct JobOutcome {
   std::string changed_host_file;
   double environment_seconds = 0;
   Strings warnings;
+  Content leftovers;  ///< What it wrote, if it failed.
 
   static auto fields(auto& self) {
     return std::tie(self.record, self.history, self.host_inputs, self.hints, self.notices,
-                    self.changed_host_file, self.environment_seconds, self.warnings);
+                    self.changed_host_file, self.environment_seconds, self.warnings, self.leftovers);
   }
 };
 

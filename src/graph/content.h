@@ -37,9 +37,10 @@ struct TreeEntry {
 /// Everything below a folder, depth first, with each folder's entries sorted by name.
 using Tree = std::vector<TreeEntry>;
 
-/// Whether a folder's entry is git's or mlbuild's own state, which no step sees.
+/// Whether a folder's entry is the state of git, mlbuild, Python or Jupyter, which no step sees.
 inline bool is_never_a_source(std::string_view name) {
-  return name == ".git" || name == ".mlbuild" || name == "mlbuild-out";
+  return name == ".git" || name == ".mlbuild" || name == "mlbuild-out" || name == "__pycache__" ||
+         name == ".ipynb_checkpoints";
 }
 
 Content content_of(const Tree& tree);

@@ -96,9 +96,12 @@ struct Result {
   std::vector<Fact> logged_params;  ///< What it told MLflow, sorted by name.
   double cost = 0;                  ///< At its executor's price.
 
+  /// False for a result of a version that took outputs from their placeholders alone.
+  bool searched_working_folder = false;
+
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
-                    self.seconds, self.logged_params, self.cost);
+                    self.seconds, self.logged_params, self.cost, self.searched_working_folder);
   }
 };
 

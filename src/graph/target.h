@@ -135,6 +135,9 @@ struct Target {
 struct Graph {
   std::vector<const Target*> targets;
   std::vector<TargetId> requested;
+
+  /// The members of each matrix that is here whole.
+  std::vector<std::vector<TargetId>> matrices;
 };
 
 /// The item of a list with that name, or null.

@@ -1,5 +1,6 @@
 #include <mutex>
 #include <utility>
+#include <unordered_map>
 
 #include "lineage/lineage.h"
 #include "lineage/recorder.h"
@@ -13,17 +14,40 @@ class Baselines::Reader {
   std::optional<Baseline> of(const std::string& label) {
     const std::lock_guard lock(mutex_);
     try {
-      // Opened at the first question, which a build that runs nothing never asks.
-      if (!std::exchange(opened_, true)) {
-        lineage_ = Lineage::open(path_);
-      }
-      return lineage_ ? read(label) : std::nullopt;
+      return open() ? read(label) : std::nullopt;
     } catch (const Error&) {
       return std::nullopt;
     }
   }
 
+  std::string placed_run(const std::string& label) {
+    constexpr size_t kMostSingleQueries = 100;
+    const std::lock_guard lock(mutex_);
+    try {
+      if (++questions_ <= kMostSingleQueries && open()) {
+        return lineage_->database().value<std::string>("SELECT run FROM placement WHERE label = ?", {label}).value_or("");
+      }
+      if (questions_ == kMostSingleQueries + 1 && open()) {
+        sqlite::Rows rows = lineage_->database().query("SELECT label, run FROM placement");
+        for (std::string placed, run; rows.next(placed, run);) {
+          placed_.emplace(std::move(placed), std::move(run));
+        }
+      }
+    } catch (const Error&) {
+      return {};
+    }
+    const auto found = placed_.find(label);
+    return found != placed_.end() ? found->second : "";
+  }
+
  private:
+  bool open() {
+    if (!std::exchange(opened_, true)) {
+      lineage_ = Lineage::open(path_);
+    }
+    return lineage_.has_value();
+  }
+
   std::optional<Baseline> read(const std::string& label) {
     const sqlite::Transaction snapshot = lineage_->snapshot();
     const std::optional<RunNumber> last = lineage_->last_run(label);
@@ -39,12 +63,18 @@ class Baselines::Reader {
   const std::string path_;
   std::mutex mutex_;
   bool opened_ = false;
+  size_t questions_ = 0;
+  std::unordered_map<std::string, std::string> placed_;
   std::optional<Lineage> lineage_;
 };
 
 Baselines::Baselines(const std::string& database) : reader_(std::make_unique<Reader>(database)) {}
 
 Baselines::~Baselines() = default;
+
+std::string Baselines::placed_run(const std::string& label) {
+  return reader_->placed_run(label);
+}
 
 std::optional<Baseline> Baselines::of(const std::string& label) {
   return reader_->of(label);

@@ -84,6 +84,10 @@ std::optional<RunNumber> Lineage::find_run(const std::string& name) {
   if (const std::optional<RunNumber> run = run_with_id(name)) {
     return run;
   }
+  constexpr size_t kShortestId = 12;
+  if (name.size() >= kShortestId) {
+    return database_.value<RunNumber>("SELECT number FROM run WHERE id > ?1 AND id < ?1 || 'z'", {name});
+  }
   RunNumber number = 0;
   const char* const end = name.data() + name.size();
   if (std::from_chars(name.data(), end, number).ptr != end) {

@@ -34,7 +34,7 @@ class Lineage {
   /// the recording of builds, so end it before printing.
   sqlite::Transaction snapshot() { return {database_, sqlite::Transaction::Mode::Read}; }
 
-  /// By its number or its id.
+  /// By its number, its id, or the first 12 or more digits of that.
   std::optional<RunNumber> find_run(const std::string& name);
   std::optional<RunNumber> run_with_id(const std::string& id);
 

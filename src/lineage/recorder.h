@@ -48,6 +48,9 @@ class Recorder {
   /// The outputs of `label` in mlbuild-out now come from that run, which may have had another label.
   void outputs_placed(std::string label, std::string run);
 
+  /// Of the matrix or sweep `label`, only the targets with these labels still have outputs there.
+  void members_placed(std::string label, Strings members);
+
   /// Waits until the build has its number. Throws if it could not be recorded.
   int64_t number();
 
@@ -75,6 +78,9 @@ class Baselines {
 
   /// Nothing for a target that never ran, or if the database cannot be read.
   std::optional<Baseline> of(const std::string& label);
+
+  /// The id of the run behind its outputs; empty if none is known.
+  std::string placed_run(const std::string& label);
 
  private:
   class Reader;

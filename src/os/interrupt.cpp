@@ -13,6 +13,7 @@ namespace {
 
 std::atomic<int> count = 0;
 std::atomic<int> descriptor = -1;
+std::atomic<int> deferrals = 0;
 
 void on_signal(int /*signal*/) {
   const int saved = errno;
@@ -55,6 +56,20 @@ int interrupt_descriptor() {
 void throw_if_interrupted() {
   if (count > 0) {
     throw Error(Error::Kind::Interrupted, "interrupted");
+  }
+}
+
+InterruptDeferral::InterruptDeferral() {
+  ++deferrals;
+}
+
+InterruptDeferral::~InterruptDeferral() {
+  --deferrals;
+}
+
+void throw_if_read_is_interrupted() {
+  if (deferrals == 0 || count > 1) {
+    throw_if_interrupted();
   }
 }
 

@@ -12,6 +12,18 @@ int interrupt_descriptor();
 
 void throw_if_interrupted();
 
+/// While one lives, it takes a second interrupt to cut a long read short. So finished work is still stored.
+class InterruptDeferral {
+ public:
+  InterruptDeferral();
+  InterruptDeferral(const InterruptDeferral&) = delete;
+  InterruptDeferral& operator=(const InterruptDeferral&) = delete;
+  ~InterruptDeferral();
+};
+
+/// The same as `throw_if_interrupted`, unless the interrupt is deferred.
+void throw_if_read_is_interrupted();
+
 /// Throws as soon as an interrupt comes.
 void interruptible_sleep(double seconds);
 

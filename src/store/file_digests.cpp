@@ -38,7 +38,7 @@ Digest hash_chunks(const Descriptor& file, std::string_view name, const ByteSink
     // checkpoint.
     size += chunk.size();
     if (size > kLongRead) {
-      throw_if_interrupted();
+      throw_if_read_is_interrupted();
     }
     hasher.update(chunk);
     if (also) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -82,6 +83,23 @@ Strings OutputFolder::altered(const Label& label, const std::vector<MadeOutput>&
     paths.push_back(output.path);
   }
   return paths;
+}
+
+void OutputFolder::keep_only(const std::vector<Label>& members) {
+  const std::string below(parent_path(members.at(0).output_folder()));
+  const std::string folder = join_path(folder_, below);
+  if (real_path(folder) != join_path(real_path(folder_), below)) {
+    return;
+  }
+  std::unordered_set<std::string_view> kept;
+  for (const Label& member : members) {
+    kept.insert(member.member());
+  }
+  for (const FolderEntry& entry : list_folder(folder)) {
+    if (!kept.contains(entry.name)) {
+      remove_tree(join_path(folder, entry.name));
+    }
+  }
 }
 
 bool OutputFolder::place(const Label& label, const std::vector<MadeOutput>& outputs) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -18,6 +19,23 @@ Error special_file(const std::string& path) {
   return failure(fmt::format("{} is a socket, pipe or device, which cannot be stored", printable(path)));
 }
 
+Digest write_stamp_of(FileStatus status) {
+  status.mode = 0;
+  status.changed_ns = 0;
+  return stamp_of(status);
+}
+
+/// Sums, so that the order of the threads does not matter.
+struct Stamps {
+  Digest all;
+  Digest writes;
+
+  void add(const FileStatus& status) {
+    all += stamp_of(status);
+    writes += write_stamp_of(status);
+  }
+};
+
 class FolderScanner {
  public:
   FolderScanner(const std::string& path, bool is_source, FileDigests& digests)
@@ -32,7 +50,7 @@ class FolderScanner {
     tree->reserve(entry_count_);
     flatten(0, *tree);
     digest_files(*tree);
-    return {content_of(*tree), std::move(tree), {stamp_high_, stamp_low_}, mountable_};
+    return {content_of(*tree), std::move(tree), stamps_.all, stamps_.writes, followed_links_, std::move(left_out_)};
   }
 
  private:
@@ -46,22 +64,16 @@ class FolderScanner {
 
   std::string full(const std::string& path) const { return join_path(path_, path); }
 
-  /// A sum, so that the order of the threads does not matter.
-  void add_to_stamp(const Digest& stamp) {
-    stamp_high_ += stamp.high;
-    stamp_low_ += stamp.low;
-  }
-
   /// Turns a link among sources into what it points to. Says whether the entry stays.
-  bool settle(const Folder& folder, FolderEntry& entry) {
+  bool admit(const Folder& folder, FolderEntry& entry) {
     if (!is_source_ && entry.type == Type::Other) {
       throw special_file(full(join_path(folder.path, entry.name)));
     }
     if (!is_source_) {
       return true;
     }
-    if (entry.type == Type::Link) {
-      mountable_ = false;
+    if (entry.type == Type::Link && !is_never_a_source(entry.name)) {
+      followed_links_ = true;
       const std::string path = full(join_path(folder.path, entry.name));
       const FileStatus status = status_of(path);
       // Editors leave hidden links to nowhere as their lock files.
@@ -73,7 +85,8 @@ class FolderScanner {
     }
     const bool stays = entry.type != Type::Other && !is_never_a_source(entry.name);
     if (!stays) {
-      mountable_ = false;
+      const std::lock_guard lock(mutex_);
+      left_out_.push_back(join_path(folder.path, entry.name));
     }
     return stays;
   }
@@ -89,9 +102,8 @@ class FolderScanner {
         throw failure(fmt::format("{} is a link to a folder that holds it", printable(full(folder.path))));
       }
     }
-    add_to_stamp(stamp_of(folder.status));
     folder.entries = list_folder(opened, full(folder.path));
-    std::erase_if(folder.entries, [&](FolderEntry& entry) { return !settle(folder, entry); });
+    std::erase_if(folder.entries, [&](FolderEntry& entry) { return !admit(folder, entry); });
   }
 
   void list_all() {
@@ -102,6 +114,7 @@ class FolderScanner {
       std::vector<Folder> children;
       for (; level < end; ++level) {
         Folder& folder = folders_[level];
+        stamps_.add(folder.status);
         folder.first_child = end + children.size();
         entry_count_ += folder.entries.size();
         for (const FolderEntry& entry : folder.entries) {
@@ -133,14 +146,16 @@ class FolderScanner {
     // Batches of neighbours keep the threads in different folders, and so off each other's locks.
     const size_t batch = std::clamp<size_t>(tree.size() / 32, 4, 1024);
     parallel_for((tree.size() + batch - 1) / batch, 1, [&](size_t number) {
-      Digest stamp;
+      Stamps stamps;
       OpenFolder folder;
       for (size_t i = number * batch; i < std::min(tree.size(), (number + 1) * batch); ++i) {
         if (tree[i].content.kind == Content::Kind::None) {
-          stamp += digest_file(tree[i], folder);
+          stamps.add(digest_file(tree[i], folder));
         }
       }
-      add_to_stamp(stamp);
+      const std::lock_guard lock(mutex_);
+      stamps_.all += stamps.all;
+      stamps_.writes += stamps.writes;
     });
   }
 
@@ -150,7 +165,7 @@ class FolderScanner {
     Descriptor descriptor;
   };
 
-  Digest digest_file(TreeEntry& entry, OpenFolder& folder) {
+  FileStatus digest_file(TreeEntry& entry, OpenFolder& folder) {
     if (!folder.descriptor || parent_path(entry.path) != folder.path) {
       folder = {parent_path(entry.path), open_file(full(std::string(parent_path(entry.path))), O_PATH)};
     }
@@ -166,7 +181,7 @@ class FolderScanner {
                   fmt::format("in {}: {}", printable(full(std::string(folder.path))), error.what()),
                   error.hint());
     }
-    return stamp_of(status);
+    return status;
   }
 
   const std::string& path_;
@@ -175,16 +190,17 @@ class FolderScanner {
   FileDigests& digests_;
   std::vector<Folder> folders_;
   size_t entry_count_ = 0;
-  std::atomic<uint64_t> stamp_high_ = 0;
-  std::atomic<uint64_t> stamp_low_ = 0;
-  std::atomic<bool> mountable_ = true;
+  std::atomic<bool> followed_links_ = false;
+  std::mutex mutex_;
+  Stamps stamps_;
+  Strings left_out_;
 };
 
 Scan scan(const std::string& path, bool is_source, FileDigests& digests) {
   FileStatus status = is_source ? status_of(path) : link_status_of(path);
   if (status.is_file()) {
     const Content content = digests.of(path, status);
-    return {content, nullptr, stamp_of(status)};
+    return {content, nullptr, stamp_of(status), write_stamp_of(status)};
   }
   if (status.is_folder()) {
     return FolderScanner(path, is_source, digests).run();
@@ -203,15 +219,6 @@ Digest stamp_of(const FileStatus& status) {
 
 Scan scan_source(const std::string& path, FileDigests& digests) {
   return scan(path, true, digests);
-}
-
-bool is_unchanged(const std::string& path, const Scan& scan, FileDigests& digests) {
-  try {
-    const Scan now = scan_source(path, digests);
-    return now.content == scan.content && now.stamp == scan.stamp;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 Scan scan_output(const std::string& path, FileDigests& digests) {

@@ -271,4 +271,33 @@ void Store::note_uses(const std::vector<ActionKey>& keys) noexcept {
   }
 }
 
+bool Store::has_content(const Content& content, const std::string& spare) {
+  if (!content.is_folder()) {
+    return put_copy(spare, content.digest);
+  }
+  const std::shared_ptr<const Tree> tree = get_tree(content, spare);
+  return tree && std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
+    return !entry.content.is_file() || put_copy(spare.empty() ? "" : join_path(spare, entry.path), entry.content.digest);
+  });
+}
+
+void Store::put_linked(const std::string& path, const Scan& scan, bool sync) {
+  for (const TreeEntry& entry : *scan.tree) {
+    const std::string blob = layout_.blob(entry.content.digest);
+    if (!entry.content.is_file() || (has_blob(entry.content.digest) && touch_file(blob))) {
+      continue;
+    }
+    const std::string file = join_path(path, entry.path);
+    const std::string draft = scratch_path();
+    struct stat status{};
+    const bool alone = lstat(file.c_str(), &status) == 0 && status.st_nlink == 1;
+    if (alone && link(file.c_str(), draft.c_str()) == 0 && touch_file(draft)) {
+      install(draft, blob, sync);
+    } else if (!put_copy(file, entry.content.digest)) {
+      throw failure(printable(file) + " changed after its step ended");
+    }
+  }
+  put_bytes(encode(*scan.tree));
+}
+
 }  // namespace mlbuild

@@ -45,8 +45,14 @@ class Store {
   /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.
   void put_moved(const std::string& path, const Scan& scan, bool sync);
 
+  /// Stores a scanned folder and leaves it as it is, by hard links where it can. Nothing may write to it later.
+  void put_linked(const std::string& path, const Scan& scan, bool sync);
+
   /// Whether it is there and sound.
   bool has_blob(const Digest& digest) { return has_sound(layout_.blob(digest), digest); }
+
+  /// Whether all of a file or folder is there, once what `spare` has of it is put back.
+  bool has_content(const Content& content, const std::string& spare);
 
   /// These give nothing for a blob that is missing or damaged.
   std::optional<std::string> get_bytes(const Digest& digest);

@@ -63,7 +63,7 @@ class Walker {
     }
     for (const FolderEntry& entry : list_folder(join_path(root_, folder))) {
       Positions next = advance(parts_, positions, entry.name, entry.name.starts_with('.'));
-      if (next.empty() || entry.name == "mlbuild-out") {
+      if (next.empty() || entry.name == "mlbuild-out" || entry.name == "__pycache__") {
         continue;
       }
       const std::string path = join_path(folder, entry.name);

@@ -191,6 +191,17 @@ class Loader {
       }
       graph.targets.push_back(&entry->target);
     }
+    for (const DeclaredTarget* entry : visited_) {
+      const Label& label = entry->target.label;
+      if (!entry->needed || label.member().empty()) {
+        continue;
+      }
+      const auto members = packages_.find({label.package, std::string(label.declared_name())}, {});
+      if (entry == members.data() && std::ranges::all_of(members, &DeclaredTarget::needed)) {
+        std::ranges::transform(members, std::back_inserter(graph.matrices.emplace_back()),
+                               [&](const DeclaredTarget& member) { return ids[member.place]; });
+      }
+    }
     for (const DeclaredTarget* root : roots) {
       graph.requested.push_back(ids[root->place]);
     }

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+
+#include "base/units.h"
+#include "os/descriptor.h"
+
+namespace mlbuild {
+
+/// Keeps what a step prints in a file of bounded size. Of a line that is drawn again and again, as by a progress
+/// bar, it keeps a few drawings now and then, and the last. Past the limit it keeps the head and the tail.
+class StepLog {
+ public:
+  static constexpr uint64_t kLimit = 256 * kMiB;
+
+  /// The file is made at the first write.
+  explicit StepLog(std::string path, uint64_t limit = kLimit) : path_(std::move(path)), limit_(limit) {}
+
+  /// Call it now and then with nothing, too, so that a bar that stands still reaches the file.
+  void write(std::string_view bytes);
+
+  void finish();
+
+  /// The last few lines.
+  const std::string& tail() const { return tail_; }
+
+  /// Says how much was left out; empty if nothing was.
+  std::string warning() const;
+
+ private:
+  void drop_old_drawings();
+  void append(std::string_view text);
+  void cut_middle();
+
+  std::string path_;
+  uint64_t limit_;
+  Descriptor file_;
+  uint64_t size_ = 0;
+  uint64_t left_out_ = 0;
+  size_t marker_size_ = 0;
+  std::string tail_;
+  bool redrawing_ = false;
+  std::string drawings_;  ///< Of the present line, and not yet in the file.
+  double next_drawing_ = steady_seconds() + 1;
+};
+
+}  // namespace mlbuild
