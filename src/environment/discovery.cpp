@@ -50,6 +50,31 @@ std::vector<const Access*> host_accesses(const Trace& trace, const HostView& vie
   return kept;
 }
 
+/// A new hard link, or a change of owner, mode or attributes, moves ctime and is no edit.
+bool is_unedited(const Access& access, const FileStatus& now) {
+  const auto marks = [](const FileStatus& status) {
+    return std::tuple(status.device, status.inode, status.size, status.modified_ns, status.is_executable());
+  };
+  if (!now.exists() || marks(now) != marks(access.status)) {
+    return false;
+  }
+  // An edit that puts mtime back looks the same, so the bytes decide where the trace has them.
+  return !now.is_file() || !access.content || access.content == digest_of_small_file(access.path);
+}
+
+/// Whether Python's search of a folder would now meet other entries.
+bool search_changed(const Access& access, int64_t started_ms, HostState& state) {
+  const Strings entries = state.module_entries(access.path, access.detail);
+  if (access.content) {
+    return access.content != Digest::of(encode(entries));
+  }
+  // A trace may lack the digest. File times come from a clock that may lag by a tick.
+  constexpr int64_t kTickMs = 10;
+  return std::ranges::any_of(entries, [&](const std::string& entry) {
+    return link_status_of(join_path(access.path, entry)).changed_ns / 1'000'000 >= started_ms - kTickMs;
+  });
+}
+
 class Discovery {
  public:
   Discovery(const Target& target, const HostView& view, FileDigests& digests)
@@ -187,27 +212,22 @@ HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target&
 
 std::string changed_since_traced(const Trace& trace, int64_t started_ms, const HostView& view,
                                  FileDigests& digests) {
-  // File times come from a clock that may lag by a tick.
-  constexpr int64_t kTickMs = 10;
-  const auto is_recent = [&](const std::string& path) {
-    return link_status_of(path).changed_ns / 1'000'000 >= started_ms - kTickMs;
-  };
   HostState state(view, digests);
   for (const Access* access : host_accesses(trace, view)) {
     const FileStatus now = status_of(access->path);
     if (now == access->status || !view.shows(normal_path(access->path))) {
       continue;
     }
-    bool changed = true;
+    bool changed = false;
     if (access->kind == Access::Kind::Module && now.is_folder()) {
-      changed = std::ranges::any_of(
-          state.module_entries(access->path, access->detail),
-          [&](const std::string& entry) { return is_recent(join_path(access->path, entry)); });
+      changed = search_changed(*access, started_ms, state);
     } else if (access->kind == Access::Kind::Lookup && access->status.is_folder()) {
       changed = !now.is_folder();
     } else if (!access->status.exists()) {
       // A link may lead to something that exists here and is hidden from the step.
       changed = view.shows(real_path(access->path));
+    } else {
+      changed = !is_unedited(*access, now);
     }
     if (changed) {
       return access->path;

@@ -65,6 +65,9 @@ Host::Usage Host::usage(const Target& target, const std::string& trace, bool com
   usage.changed = changed_since_traced(accesses, started_ms, view(), store_.digests());
   if (reusable && usage.changed.empty()) {
     const std::lock_guard lock(mutex_);
+    if (target.checkpoint) {
+      by_trace_.erase(std::exchange(latest_traces_[target.label.text()], identity));
+    }
     by_trace_[identity] = usage.inputs;
   }
   return usage;

@@ -17,19 +17,20 @@ Digest digest_of_names(const Strings& names) {
   return names.empty() ? Digest() : Digest::of(encode(names));
 }
 
-/// What `six.py`, `six/`, `six.cpython-312.so` and `Six-1.0.dist-info` have in common.
-std::string module_stem(std::string_view entry) {
-  return lowercase(entry.substr(0, entry.find_first_of(".-")));
+/// Programs such as find take an entry's type from the listing, and never ask about the entry itself.
+Digest digest_of_listing(const std::vector<FolderEntry>& entries) {
+  Strings typed;
+  for (const FolderEntry& entry : entries) {
+    typed.push_back(fmt::format("{}/{}", entry.name, static_cast<int>(entry.type)));
+  }
+  return digest_of_names(typed);
 }
 
-/// The name that `ruamel.yaml-0.17.dist-info` is asked for by: `ruamel_yaml`. Empty for anything but
-/// metadata.
-std::string distribution_name(std::string_view entry) {
-  if (!entry.ends_with("-info")) {
-    return {};
-  }
-  entry = entry.substr(0, entry.rfind('.'));
-  return replace_all(lowercase(entry.substr(0, entry.find('-'))), ".", "_");
+/// Stored results may have this form of a listing's state. It equals the other only for an empty folder.
+Digest digest_without_types(const std::vector<FolderEntry>& entries) {
+  Strings names;
+  std::ranges::transform(entries, std::back_inserter(names), &FolderEntry::name);
+  return digest_of_names(names);
 }
 
 std::string_view verb(const Digest& before, const Digest& now) {
@@ -63,36 +64,22 @@ Digest HostState::file_state(const std::string& path) {
   }
 }
 
-const Strings& HostState::listing(const std::string& folder) {
-  const auto [place, is_new] = listings_.try_emplace(folder);
-  const Descriptor opened =
-      is_new && can_reach(folder) ? try_open(folder, O_RDONLY | O_DIRECTORY) : Descriptor();
-  if (opened) {
-    for (FolderEntry& entry : list_folder(opened, folder)) {
-      if (entry.name != "__pycache__") {
-        place->second.push_back(std::move(entry.name));
-      }
-    }
+std::vector<FolderEntry> HostState::listing(const std::string& folder) const {
+  const Descriptor opened = can_reach(folder) ? try_open(folder, O_RDONLY | O_DIRECTORY) : Descriptor();
+  if (!opened) {
+    return {};
   }
-  return place->second;
+  std::vector<FolderEntry> entries = list_folder(opened, folder);
+  std::erase_if(entries, [](const FolderEntry& entry) { return entry.name == "__pycache__"; });
+  return entries;
 }
 
 Strings HostState::module_entries(const std::string& folder, const std::string& name) {
-  const std::string stem = module_stem(name);
-  const auto matches = [&](const std::string& entry) {
-    if (name.starts_with('*')) {
-      return entry.ends_with(name.substr(1));
-    }
-    if (name.starts_with('[')) {
-      return entry.ends_with("-info") &&
-             contains(try_read_file(join_path(folder, entry) + "/entry_points.txt").value_or(""), name);
-    }
-    return !stem.empty() && std::tolower(entry[0]) == stem[0] &&
-           (module_stem(entry) == stem || distribution_name(entry) == stem);
-  };
-  Strings entries;
-  std::ranges::copy_if(listing(folder), std::back_inserter(entries), matches);
-  return entries;
+  auto known = python_folders_.find(folder);
+  if (known == python_folders_.end()) {
+    known = python_folders_.try_emplace(folder, folder, listing(folder)).first;
+  }
+  return known->second.entries_for(name);
 }
 
 HostState::Resolution HostState::resolve(const std::string& program) {
@@ -118,7 +105,7 @@ Digest HostState::state_of(const HostInput& input) {
     case Kind::File:
       return file_state(view_.local(input.name));
     case Kind::Listing:
-      return digest_of_names(listing(view_.local(input.name)));
+      return digest_of_listing(listing(view_.local(input.name)));
     case Kind::Module:
       return digest_of_names(module_entries(view_.local(input.name), input.detail));
     case Kind::Program:
@@ -148,7 +135,9 @@ std::string HostState::difference(const HostInput& input) {
   }
   switch (input.kind) {
     case Kind::Listing:
-      return fmt::format("host folder {} has other entries", name);
+      return digest_without_types(listing(view_.local(input.name))) == input.state
+                 ? ""
+                 : fmt::format("host folder {} has other entries", name);
     case Kind::Module: {
       if (input.detail.starts_with('*') || input.detail.starts_with('[')) {
         return fmt::format("the {} in {} changed",

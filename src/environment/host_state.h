@@ -4,6 +4,7 @@
 #include <string>
 
 #include "environment/host_view.h"
+#include "environment/python_folder.h"
 #include "graph/run_record.h"
 #include "store/file_digests.h"
 
@@ -34,11 +35,11 @@ class HostState {
  private:
   bool can_reach(const std::string& path) const;
   Digest file_state(const std::string& path);
-  const Strings& listing(const std::string& folder);
+  std::vector<FolderEntry> listing(const std::string& folder) const;
 
   const HostView& view_;
   FileDigests& digests_;
-  std::map<std::string, Strings> listings_;
+  std::map<std::string, PythonFolder> python_folders_;
 };
 
 }  // namespace mlbuild

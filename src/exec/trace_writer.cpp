@@ -7,7 +7,9 @@
 #include <array>
 #include <climits>
 
+#include "base/error.h"
 #include "base/path.h"
+#include "base/units.h"
 
 namespace mlbuild {
 namespace {
@@ -15,6 +17,10 @@ namespace {
 constexpr std::string_view kReportPrefix = "/run/mlbuild/report/";
 constexpr size_t kMostMissing = 5000;
 constexpr int kDeepestInterpreter = 4;
+
+// The step waits while a file is digested.
+constexpr size_t kMostDigested = 2000;
+constexpr uint64_t kLargestDigested = 128 * kKiB;
 
 template <class T>
 bool read_at(const Descriptor& file, uint64_t offset, T& value) {
@@ -72,7 +78,9 @@ bool TraceWriter::is_own(const std::string& path) const {
 }
 
 void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
-  if (known_files_.contains(path)) {
+  // A file that is swapped for another and back shows only in the uses in between.
+  if (const auto known = known_files_.find(path);
+      known != known_files_.end() && known->second == status_of(path)) {
     return;
   }
   if (path.starts_with(kReportPrefix)) {
@@ -110,12 +118,31 @@ void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process)
 void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process) {
   const FileStatus status = status_of(path);
   if (!status.is_folder()) {
-    known_files_.insert(path);
+    const auto [known, is_new] = known_files_.try_emplace(path, status);
+    if (is_new || std::exchange(known->second, status) != status) {
+      write_once({Access::Kind::Lookup, path, {}, status, 0, small_file_digest(path, status)});
+    }
+    return;
   }
+  known_files_.erase(path);
   write_once({Access::Kind::Lookup, path, {}, status, 0});
-  if (status.is_folder() && opens && excused_listings_.erase({process, path}) == 0) {
-    write_once({Access::Kind::Listing, path, {}, status, process});
+  if (opens && excused_listings_.erase({process, path}) == 0) {
+    write_once({Access::Kind::Listing, path, {}, status, program_number(process)});
   }
+}
+
+Digest TraceWriter::small_file_digest(const std::string& path, const FileStatus& status) {
+  if (!status.is_file() || status.size > kLargestDigested || digested_ == kMostDigested ||
+      contains(path, "/__pycache__/")) {
+    return {};
+  }
+  ++digested_;
+  return digest_of_small_file(path);
+}
+
+uint32_t TraceWriter::program_number(uint32_t process) const {
+  const auto found = program_numbers_.find(process);
+  return found == program_numbers_.end() ? 0 : found->second;
 }
 
 /// A report reads EVENT/NAME/FOLDER; see sitecustomize.py.
@@ -123,22 +150,47 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   const std::string_view event = report.substr(0, report.find('/'));
   report.remove_prefix(std::min(event.size() + 1, report.size()));
   const std::string name(report.substr(0, report.find('/')));
-  const std::string folder = normal_path(report.substr(name.size()));
+  const std::string spelled = tidy(std::string(report.substr(name.size())));
+  const std::string folder = normal_path(spelled);
   if (!folder.starts_with('/') || is_within_any(folder, spec_.unwatched)) {
     return;
   }
   if (event == "lists") {
-    excused_listings_.emplace(process, folder);
+    excused_listings_.emplace(process, spelled);
+  } else if (event == "listed") {
+    excused_listings_.erase({process, spelled});
   } else if (event == "started") {
-    write_once({Access::Kind::PythonStarted, folder, {}, {}, process});
-    written_.erase(Digest::of(encode(Access{Access::Kind::Listing, folder, {}, status_of(folder), process})));
+    if (const uint32_t number = program_number(process); number != 0) {
+      write_once({Access::Kind::PythonStarted, spelled, {}, {}, number});
+    }
+  } else if (event == "ready") {
+    program_numbers_.erase(process);
   } else if (!is_own(folder)) {
-    write_once({Access::Kind::Module, folder, name, status_of(folder), 0});
+    python_search(spelled, name);
   } else if (!status_of(join_path(folder, name + ".py")).exists() &&
              !status_of(join_path(folder, name)).exists()) {
     note_missing(join_path(folder, name + ".py"));
     note_missing(join_path(folder, name + "/__init__.py"));
   }
+}
+
+void TraceWriter::python_search(const std::string& folder, const std::string& name) {
+  const FileStatus status = status_of(folder);
+  Digest entries;
+  try {
+    auto known = searched_.find(folder);
+    if (known == searched_.end() || known->second.status != status) {
+      SearchedFolder listed{status, PythonFolder(folder, list_folder(folder)), {}};
+      known = searched_.insert_or_assign(folder, std::move(listed)).first;
+    }
+    if (!known->second.searches.insert(name).second) {
+      return;
+    }
+    entries = Digest::of(encode(known->second.listing.entries_for(name)));
+  } catch (const Error&) {
+    entries = {};  // The search counts though the folder cannot be read.
+  }
+  write_once({Access::Kind::Module, folder, name, status, 0, entries});
 }
 
 void TraceWriter::note_missing(const std::string& path) {
@@ -150,7 +202,13 @@ void TraceWriter::note_missing(const std::string& path) {
   }
 }
 
-void TraceWriter::execute(const std::string& path, int depth) {
+void TraceWriter::execute(const std::string& path, uint32_t process) {
+  program_numbers_[process] = ++programs_;
+  use_program(path, 0);
+}
+
+/// The kernel opens a program's loader and a script's interpreter itself, so they are added here.
+void TraceWriter::use_program(const std::string& path, int depth) {
   use(path, false, 0);
   // A venv's python is a link to the host's.
   if (const std::string real = is_within_any(path, spec_.unwatched) ? real_path(path) : ""; !real.empty()) {
@@ -158,7 +216,7 @@ void TraceWriter::execute(const std::string& path, int depth) {
   }
   if (depth < kDeepestInterpreter && !executed_.contains(path)) {
     if (const std::string interpreter = interpreter_of(path); interpreter.starts_with('/')) {
-      execute(interpreter, depth + 1);
+      use_program(interpreter, depth + 1);
     }
     if (known_files_.contains(path)) {
       executed_.insert(path);

@@ -2,9 +2,11 @@
 
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "environment/access.h"
+#include "environment/python_folder.h"
 #include "exec/sandbox_spec.h"
 
 namespace mlbuild {
@@ -18,17 +20,26 @@ class TraceWriter {
   /// `path` is absolute, as the step spelled it. Opening a folder counts as listing it.
   void use(const std::string& path, bool opens, uint32_t process);
 
-  /// The kernel opens a program's loader and a script's interpreter itself, so they are added here.
-  void execute(const std::string& path, int depth = 0);
+  void execute(const std::string& path, uint32_t process);
 
   void network();
   void flush();
 
  private:
+  struct SearchedFolder {
+    FileStatus status;
+    PythonFolder listing;
+    std::unordered_set<std::string> searches;
+  };
+
   bool is_own(const std::string& path) const;
   void use_own(const std::string& path, bool opens, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
+  void use_program(const std::string& path, int depth);
+  Digest small_file_digest(const std::string& path, const FileStatus& status);
+  uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);
+  void python_search(const std::string& folder, const std::string& name);
   void note_missing(const std::string& path);
   void write_once(const Access& access);
 
@@ -36,9 +47,14 @@ class TraceWriter {
   Descriptor file_;
   std::string buffer_;
   std::unordered_set<Digest> written_;
-  std::unordered_set<std::string> known_files_;  ///< Host paths, other than folders, that are in the trace.
+  /// Host paths, other than folders, as the trace last had them.
+  std::unordered_map<std::string, FileStatus> known_files_;
+  std::unordered_map<std::string, SearchedFolder> searched_;
+  std::unordered_map<uint32_t, uint32_t> program_numbers_;  ///< By process, until its Python is ready.
   std::unordered_set<std::string> executed_;
   std::set<std::pair<uint32_t, std::string>> excused_listings_;
+  uint32_t programs_ = 0;
+  size_t digested_ = 0;
   size_t missing_ = 0;
 };
 

@@ -130,7 +130,7 @@ void Tracer::inspect_path(const kernel::Notification& notification, const Watche
     return;
   }
   if (call.kind == Kind::Execute) {
-    writer_.execute(*path);
+    writer_.execute(*path, notification.pid);
     return;
   }
   uint64_t flags = call.kind == Kind::Open ? arguments[call.flags] : O_PATH;
