@@ -1,4 +1,5 @@
 #include "support/locations.h"
+#include "support/pause.h"
 #include "support/workspace.h"
 
 namespace mlbuild::test {
@@ -50,6 +51,10 @@ class Host : public TestWorkspace {
     CHECK(output("a/out") == wanted + "\n");
   }
 };
+
+std::string python(const std::string& code, const std::string& arguments = "") {
+  return "python -c " + shell_word(code) + " " + arguments + " > $OUT";
+}
 
 TEST_CASE("a tool that a script calls is an input, and each version keeps its result") {
   Host ws("outer > $OUT");
@@ -284,6 +289,178 @@ TEST_CASE("the metadata of a distribution with a dot in its name matters once it
   ws.expect_run("0");
   ws.write(packages + "/a.b-1.0.dist-info/METADATA", "Name: a.b\nVersion: 1.0\n");
   ws.expect_run("1", "a.b-1.0");
+}
+
+TEST_CASE("a listing of modules counts after a look-up of metadata that never reached its folder") {
+  Host ws(
+      python("import importlib.metadata as m, pkgutil; m.version('numeric')\n"
+             "print([each.name for each in pkgutil.iter_modules() if each.name.startswith('plug_')])"));
+  SECTION("as it is") {}
+  SECTION("as an ordinary user without namespaces") {
+    ws.launch.as_ordinary_user = true;
+    ws.launch.without_namespaces = true;
+  }
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/numeric-1.dist-info/METADATA", "Name: numeric\nVersion: 1\n");
+  ws.write(packages + "/plugins.pth", ws.path("../venv/plugins") + "\n");
+  ws.write("../venv/plugins/placeholder", "");
+  ws.expect_run("[]");
+  ws.write("../venv/plugins/plug_a.py", "");
+  ws.expect_run("['plug_a']", "plugins");
+}
+
+TEST_CASE("a listing counts though the process that made it goes on to become Python") {
+  Host ws("set -- $(dirname $(command -v python))/../lib/*/site-packages; cd $1; set -- *.py; exec " +
+          python("import sys; print(sys.argv[1:])", "\"$@\""));
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/a.py", "");
+  ws.expect_run("['a.py']");
+  ws.write(packages + "/b.py", "");
+  ws.expect_run("['a.py', 'b.py']", "site-packages");
+}
+
+TEST_CASE("an entry of a listed folder that changes its type reruns the step") {
+  const Host ws("tool > $OUT");
+  ws.install("tool", "find $(dirname $0)/../share -type f | wc -l");
+  ws.write("../tools/share/words", "");
+  ws.expect_run("1");
+  ws.shell("cd ../tools/share; rm words; mkdir words; touch words/en words/de");
+  ws.expect_run("2", "share");
+  ws.shell("cd ../tools/share/words; ln -sf en de");
+  ws.expect_run("1", "words");
+}
+
+TEST_CASE("a Python module whose name is not ASCII matters once it appears") {
+  Host ws(python("import importlib.util as u; print(bool(u.find_spec('éa')))"));
+  const std::string packages = ws.make_venv();
+  ws.expect_run("False");
+  ws.write(packages + "/èa.py", "");
+  ws.expect_hit("False");
+  ws.write(packages + "/éa.py", "");
+  ws.expect_run("True", "éa.py");
+}
+
+TEST_CASE("a distribution matters under every spelling that Python takes for its name") {
+  const auto check = [](const std::string& asked, const std::string& installed) {
+    Host ws(
+        python("import importlib.metadata as m; print(len(list(m.distributions(name='" + asked + "'))))"));
+    const std::string packages = ws.make_venv();
+    ws.expect_run("0");
+    ws.write(packages + "/ab-1.dist-info/METADATA", "");
+    ws.expect_hit("0");
+    ws.write(packages + "/" + installed + "/METADATA", "");
+    ws.expect_run("1", installed);
+  };
+  check("a-_b", "a.b-1.dist-info");
+  check("a.b", "A__B-1.dist-info");
+  check("a_b", "a.b.EGG-INFO");
+  check("éa", "Éa-1.dist-info");
+}
+
+TEST_CASE("the metadata of an egg matters once it appears") {
+  Host ws(python("import importlib.metadata as m; print(len(list(m.distributions(name='old'))))"));
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/eggs.pth", "old-1.egg\n");
+  ws.write(packages + "/old-1.egg/placeholder", "");
+  ws.expect_run("0");
+  ws.write(packages + "/old-1.egg/EGG-INFO/PKG-INFO", "");
+  ws.expect_run("1", "EGG-INFO");
+}
+
+TEST_CASE("entry points depend on the distributions of their group, and on those that hide one") {
+  Host ws(python("import importlib.metadata as m; print(len(m.entry_points(group='plugins')))"));
+  const std::string packages = ws.make_venv();
+  if (ws.shell("python -c 'import sys; print(sys.version_info < (3, 10))'") == "True\n") {
+    SKIP("this Python cannot select entry points");
+  }
+  ws.write(packages + "/more.pth", "more\n");
+  ws.write(packages + "/more/placeholder", "");
+  ws.expect_run("0");
+  ws.write(packages + "/more/plug-1.dist-info/entry_points.txt", "[plugins]\na = b\n");
+  ws.expect_run("1");
+  ws.write(packages + "/unrelated-1.dist-info/entry_points.txt", "[console_scripts]\na = b\n");
+  ws.expect_hit("1");
+  ws.write(packages + "/plug-2.dist-info/METADATA", "Name: plug\nVersion: 2\n");
+  ws.expect_run("0", "plug-2");
+}
+
+TEST_CASE("a step's own function called entry_points does not narrow what it depends on") {
+  Host ws(
+      python("import importlib.metadata as m\n"
+             "def entry_points(**params): return len(list(m.distributions()))\n"
+             "print(entry_points(group='plugins'))"));
+  const std::string packages = ws.make_venv();
+  ws.expect_run("0");
+  ws.write(packages + "/any-1.dist-info/METADATA", "");
+  ws.expect_run("1");
+}
+
+TEST_CASE("a module that the code of a path file looked for in vain matters once it appears") {
+  Host ws(python("import sys; print('faster' in sys.modules)"));
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/hook.pth", "import hook\n");
+  SECTION("by an import") {
+    ws.write(packages + "/hook.py", "try:\n    import os, faster\nexcept ImportError:\n    pass\n");
+    ws.expect_run("False");
+    ws.write(packages + "/unrelated.py", "");
+    ws.expect_hit("False");
+  }
+  SECTION("in a listing") {
+    ws.write(packages + "/hook.py",
+             "import os\nfor name in os.listdir(os.path.dirname(__file__)):\n"
+             "    if name.startswith('fast'): __import__(name[:-3])\n");
+    ws.expect_run("False");
+  }
+  ws.write(packages + "/faster.py", "");
+  ws.expect_run("True");
+}
+
+/// Builds a step that runs `before` in Python, waits while `during` runs in the folder of packages, runs
+/// `after`, and waits for `at_end`. Says whether the next build would reuse its result.
+bool is_reused(const std::string& during, const std::string& at_end = "",
+               const std::string& before = "import numeric", const std::string& after = "pass") {
+  const Pause first;
+  const Pause second;
+  Host ws(python(before) + "; " + first.command() + "; " + python(after) + "; " + second.command());
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/numeric.py", "VERSION = 1\n");
+  ws.write(packages + "/numeric-1.dist-info/METADATA", "");
+  ws.shell("cd " + packages + "; ln numeric.py ../linked; cp -p numeric.py ../was");
+  Process build = ws.start({"//:a"});
+  first.wait_until_reached();
+  ws.shell("cd " + packages + "; " + during);
+  first.release();
+  second.wait_until_reached();
+  ws.shell("cd " + packages + "; " + at_end);
+  REQUIRE(second.finish(build).status == 0);
+  return ws.build({"-n"}).with_status("stale").empty();
+}
+
+TEST_CASE("a change of a host file's ctime alone while the step runs keeps the result") {
+  CHECK(is_reused("ln numeric.py ../new"));
+  CHECK(is_reused("rm ../linked"));
+  CHECK(is_reused("chmod -R g+w .; chown -R $(id -u) ."));
+  CHECK(is_reused("ln numeric.py ../new; touch unrelated.py"));
+}
+
+TEST_CASE("an edit of a host file while the step runs is caught, though it keeps the size and mtime") {
+  CHECK_FALSE(is_reused("echo VERSION = 2 > numeric.py; touch -r ../was numeric.py"));
+}
+
+TEST_CASE("a change to the host while the step runs is caught, though it is changed back") {
+  const auto is_reused_after_use = [](const std::string& change, const std::string& back) {
+    const std::string use = "import numeric, os; os.path.exists(numeric.__file__ + '.cfg')";
+    return is_reused(change, back, use, use);
+  };
+  CHECK_FALSE(is_reused("echo VERSION = 2 > numeric.py", "echo VERSION = 1 > numeric.py"));
+  CHECK_FALSE(is_reused_after_use("echo VERSION = 2 > numeric.py", "cp -p ../was numeric.py"));
+  CHECK_FALSE(is_reused_after_use("mv numeric.py ../away; touch numeric.py", "mv ../away numeric.py"));
+  CHECK_FALSE(is_reused_after_use("touch numeric.py.cfg", "rm numeric.py.cfg"));
+}
+
+TEST_CASE("the removal of a distribution while the step runs is caught, though the step only counted it") {
+  CHECK_FALSE(
+      is_reused("rm -r numeric-1.dist-info", "", "import importlib.metadata as m; list(m.distributions())"));
 }
 
 }  // namespace
