@@ -21,6 +21,12 @@ size_t sequence_length(std::string_view text) {
   if (text.size() < length) {
     return 0;
   }
+  // After these leads, the other second bytes spell an overlong form, a surrogate or a code past U+10FFFF.
+  const auto second = static_cast<unsigned char>(text[1]);
+  if ((lead == 0xE0 && second < 0xA0) || (lead == 0xED && second > 0x9F) || (lead == 0xF0 && second < 0x90) ||
+      (lead == 0xF4 && second > 0x8F)) {
+    return 0;
+  }
   const auto continues = [](char byte) { return (byte & 0xC0) == 0x80; };
   return std::ranges::all_of(text.substr(1, length - 1), continues) ? length : 0;
 }

@@ -13,7 +13,9 @@
 #include <set>
 #include <sstream>
 
+#include "base/saved_text.h"
 #include "base/units.h"
+#include "graph/yaml_spaces.h"
 
 namespace mlbuild {
 namespace {
@@ -35,9 +37,37 @@ bool is_utf8(std::string_view text) {
   return printable(rest) == rest;
 }
 
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (size_t start = 0; start <= text.size(); start += lines.back().size() + 1) {
+    lines.push_back(text.substr(start, text.find('\n', start) - start));
+  }
+  return lines;
+}
+
 class TreeBuilder : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(const std::string& name) : name_(std::make_shared<const std::string>(name)) {}
+  TreeBuilder(std::string_view source, const std::string& name)
+      : source_(source), name_(std::make_shared<const std::string>(name)) {}
+
+  void read() {
+    std::istringstream stream{std::string(source_)};
+    YAML::Parser parser(stream);
+    // At some stray punctuation the parser reports empty documents for ever.
+    constexpr int kMostDocuments = 8;
+    for (int count = 0; parser.HandleNextDocument(*this); ++count) {
+      if (count == kMostDocuments) {
+        throw declaration_error(place({}), "this is not YAML: something stray follows the document");
+      }
+    }
+  }
+
+  /// `line` counts from 0.
+  Error false_space_error(size_t line, const FalseSpace& space) const {
+    return declaration_error({name_, static_cast<uint32_t>(line + 1), static_cast<uint32_t>(space.column + 1)},
+                             fmt::format("there is {} here, where YAML takes only ordinary spaces", space.name),
+                             "replace it with ordinary spaces");
+  }
 
   Yaml root;
 
@@ -67,6 +97,9 @@ class TreeBuilder : public YAML::EventHandler {
       throw declaration_error(place(mark), "this text is not UTF-8", "save the file as UTF-8");
     }
     const bool is_plain = tag != "!" && !tag.ends_with(":str");
+    if (const auto space = is_plain ? find_swallowed_space(text) : std::nullopt) {
+      throw swallowed_space_error(mark, *space);
+    }
     add({.kind = Yaml::Kind::Scalar, .text = text, .is_plain = is_plain, .location = place(mark)}, anchor);
   }
 
@@ -84,6 +117,17 @@ class TreeBuilder : public YAML::EventHandler {
   void OnMapEnd() override { close(); }
 
  private:
+  /// The scalar that starts at `mark` may go on for several lines.
+  Error swallowed_space_error(const YAML::Mark& mark, std::string_view name) const {
+    const std::vector<std::string_view> lines = lines_of(source_);
+    for (size_t line = mark.line; line < lines.size(); ++line) {
+      if (const std::optional<FalseSpace> space = find_separating_space(lines[line])) {
+        return false_space_error(line, *space);
+      }
+    }
+    return false_space_error(mark.line, {static_cast<size_t>(mark.column), name});
+  }
+
   void open(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
     if (open_.size() >= kDeepest) {
       throw declaration_error(place(mark), fmt::format("this is nested more than {} deep", kDeepest));
@@ -161,11 +205,46 @@ class TreeBuilder : public YAML::EventHandler {
     }
   }
 
+  std::string_view source_;
   std::shared_ptr<const std::string> name_;
   std::vector<std::pair<Yaml, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, Yaml> anchors_;
   size_t copied_ = 0;
 };
+
+bool fails_alike(std::string_view source, const YAML::Exception& error) {
+  try {
+    TreeBuilder(source, "").read();
+    return false;
+  } catch (const YAML::Exception& again) {
+    return again.mark.line == error.mark.line && again.msg == error.msg;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Names the tab or the Unicode space that the parser stumbled over, if there is one.
+Error syntax_error(const TreeBuilder& builder, std::string_view source, const YAML::Exception& error) {
+  namespace said = YAML::ErrorMsg;
+  const std::vector<std::string_view> lines = lines_of(source);
+  const size_t last = std::min<size_t>(std::max(error.mark.line, 0), lines.size() - 1);
+  // Inside brackets, as in JSON, a tab may indent.
+  const bool is_about_indentation = contains(Strings{said::TAB_IN_INDENTATION, said::MAP_VALUE, said::MAP_KEY,
+                                                     said::BLOCK_ENTRY, said::END_OF_MAP, said::END_OF_SEQ},
+                                             error.msg);
+  if (const auto tab = is_about_indentation ? find_indenting_tab(lines[last]) : std::nullopt) {
+    return builder.false_space_error(last, *tab);
+  }
+  // The parser takes a Unicode space for text, and so may only fail some lines later.
+  if (!fails_alike(with_ordinary_spaces(source), error)) {
+    for (size_t line = last + 1; line-- > 0;) {
+      if (const std::optional<FalseSpace> space = find_separating_space(lines[line])) {
+        return builder.false_space_error(line, *space);
+      }
+    }
+  }
+  return declaration_error(builder.place(error.mark), "this is not YAML: " + printable(error.msg));
+}
 
 std::optional<Value> number_in(std::string_view text) {
   const bool is_negative = text.starts_with('-');
@@ -302,22 +381,17 @@ Error Yaml::error(std::string_view problem, std::string hint) const {
 }
 
 Yaml parse_yaml(std::string_view bytes, const std::string& name) {
-  // yaml-cpp does not take a lone CR for a line end. In a wide encoding, that byte may be part of a letter.
-  const bool is_wide = bytes.substr(0, 4).find('\0') != std::string_view::npos;
-  std::istringstream stream(is_wide ? std::string(bytes)
-                                    : replace_all(replace_all(bytes, "\r\n", "\n"), "\r", "\n"));
-  TreeBuilder builder(name);
+  // yaml-cpp itself reads UTF-32, and UTF-16 without a byte order mark.
+  const std::string_view start = bytes.substr(0, 4);
+  const bool is_marked_utf16 =
+      start.starts_with("\xFE\xFF") || (start.starts_with("\xFF\xFE") && !start.ends_with({"\0\0", 2}));
+  const bool is_wide = !is_marked_utf16 && start.find('\0') != std::string_view::npos;
+  const std::string source = is_wide ? std::string(bytes) : plain_text(std::string(bytes));
+  TreeBuilder builder(source, name);
   try {
-    YAML::Parser parser(stream);
-    // At some stray punctuation the parser reports empty documents for ever.
-    constexpr int kMostDocuments = 8;
-    for (int count = 0; parser.HandleNextDocument(builder); ++count) {
-      if (count == kMostDocuments) {
-        throw declaration_error(builder.place({}), "this is not YAML: something stray follows the document");
-      }
-    }
+    builder.read();
   } catch (const YAML::Exception& error) {
-    throw declaration_error(builder.place(error.mark), "this is not YAML: " + printable(error.msg));
+    throw syntax_error(builder, source, error);
   }
   builder.root.location = builder.place({});
   return std::move(builder.root);

@@ -14,8 +14,6 @@ namespace {
 
 using Visit = DeclaredTarget::Visit;
 
-constexpr size_t kMostTargets = 1'000'000;
-
 class Loader {
  public:
   Loader(const Workspace& workspace, PackageSet& packages, LoadPurpose purpose)
@@ -81,10 +79,6 @@ class Loader {
   }
 
   void leave(DeclaredTarget& entry) {
-    if (visited_.size() == kMostTargets) {
-      throw usage_error(
-          fmt::format("the request needs more than {} targets, which is the limit", kMostTargets));
-    }
     entry.visit = Visit::Done;
     entry.place = static_cast<TargetId>(visited_.size());
     visited_.push_back(&entry);

@@ -51,17 +51,21 @@ std::string member_text(const Value& value) {
   return text;
 }
 
-std::vector<Target> expand_matrix(const Declaration& declaration) {
-  const Target& base = declaration.target;
+size_t matrix_size(const Declaration& declaration) {
   size_t count = 1;
   for (const Named<Value>& axis : declaration.matrix) {
     count *= axis.value.items.size();
     if (count > kLargestMatrix) {
       throw declaration_error(axis.location,
                               fmt::format("{} has a matrix of more than {} targets, which is the limit",
-                                          base.label.text(), kLargestMatrix));
+                                          declaration.target.label.text(), kLargestMatrix));
     }
   }
+  return count;
+}
+
+std::vector<Target> expand_matrix(const Declaration& declaration, size_t count) {
+  const Target& base = declaration.target;
   std::vector<Target> members(count, base);
   Strings names;
   for (size_t index = 0; index < count; ++index) {
@@ -98,7 +102,7 @@ void check_variables(const Target& target) {
   }
 }
 
-void check_target(Target& target, const Rule* rule) {
+void check_target(Target& target, const Rule* rule, const Workspace& workspace) {
   if (rule != nullptr) {
     rule->conform(target);
   } else if (target.command.words.empty()) {
@@ -118,14 +122,23 @@ void check_target(Target& target, const Rule* rule) {
   }
   check_variables(target);
   check_placeholders(target);
+  if (!target.executor.empty() && target.executor != "local" &&
+      find_named(workspace.executors, target.executor) == nullptr) {
+    throw declaration_error(
+        target.location,
+        fmt::format("{}: workspace.toml has no executor {}", target.label.text(), quote(target.executor)),
+        choice_hint(target.executor, names_of(workspace.executors)));
+  }
+}
+
+std::string_view declared_name_of(const DeclaredTarget& entry) {
+  return entry.target.label.declared_name();
 }
 
 }  // namespace
 
 std::span<DeclaredTarget> Package::find(const Label& label) {
-  const auto found = std::ranges::equal_range(
-      targets, label.declared_name(), {},
-      [](const DeclaredTarget& entry) { return entry.target.label.declared_name(); });
+  const auto found = std::ranges::equal_range(targets, label.declared_name(), {}, declared_name_of);
   const std::span<DeclaredTarget> all(found.begin(), found.end());
   if (label.member().empty()) {
     return all;
@@ -173,23 +186,26 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
       }
     }
 
-    const auto add = [&](Target& target) {
-      check_target(target, rule);
-      if (!target.executor.empty() && target.executor != "local" &&
-          find_named(workspace.executors, target.executor) == nullptr) {
-        throw declaration_error(
-            target.location,
-            fmt::format("{}: workspace.toml has no executor {}", label.text(), quote(target.executor)),
-            choice_hint(target.executor, names_of(workspace.executors)));
-      }
-      targets.push_back({std::move(target), rule});
-    };
     if (declaration.matrix.empty()) {
-      add(declaration.target);
+      check_target(declaration.target, rule, workspace);
+      targets.push_back({std::move(declaration.target), rule});
     } else {
-      std::ranges::for_each(expand_matrix(declaration), add);
+      const size_t size = matrix_size(declaration);
+      matrices.push_back({std::move(declaration), rule, size});
     }
   }
+}
+
+void Package::expand_matrices(const Workspace& workspace) {
+  const auto plain_targets = std::ssize(targets);
+  for (const DeclaredMatrix& matrix : matrices) {
+    for (Target& member : expand_matrix(matrix.declaration, matrix.size)) {
+      check_target(member, matrix.rule, workspace);
+      targets.push_back({std::move(member), matrix.rule});
+    }
+  }
+  matrices.clear();
+  std::ranges::inplace_merge(targets, targets.begin() + plain_targets, {}, declared_name_of);
 }
 
 }  // namespace mlbuild

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "os/files.h"
+#include "workspace/declaration.h"
 #include "workspace/override.h"
 #include "workspace/rule.h"
 
@@ -23,17 +24,28 @@ struct DeclaredTarget {
   TargetId place = 0;  ///< Its index among the visited targets.
 };
 
+/// A matrix whose members are counted, and not yet made.
+struct DeclaredMatrix {
+  Declaration declaration;
+  const Rule* rule = nullptr;
+  size_t size = 0;
+};
+
 struct Package {
   std::string path;
   std::vector<FolderEntry> listing;
   std::vector<DeclaredTarget> targets;  ///< Sorted by declared name; a matrix's members are together.
+  std::vector<DeclaredMatrix> matrices;  ///< Empty once they are expanded.
 
   /// The target of that name, or all the members if it is the plain name of a matrix.
   std::span<DeclaredTarget> find(const Label& label);
   Strings declared_names() const;
 
-  /// Reads its BUILD.toml into `targets`. Throws a declaration error.
+  /// Reads its BUILD.toml into `targets` and `matrices`. Throws a declaration error.
   void load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides);
+
+  /// Moves the members of `matrices` into `targets`. Throws a declaration error.
+  void expand_matrices(const Workspace& workspace);
 };
 
 }  // namespace mlbuild

@@ -9,6 +9,7 @@ namespace mlbuild {
 namespace {
 
 constexpr size_t kBatch = 8;
+constexpr size_t kMostTargets = 1'000'000;
 
 bool has_entry(const std::vector<FolderEntry>& listing, std::string_view name) {
   return std::ranges::any_of(listing, [name](const FolderEntry& entry) { return entry.name == name; });
@@ -70,17 +71,47 @@ std::vector<Package*> PackageSet::below(const std::string& folder) {
 }
 
 std::vector<Package*> PackageSet::read(std::vector<std::unique_ptr<Package>> found) {
-  parallel_for(found.size(), kBatch, [&](size_t i) {
-    if (!packages_.contains(found[i]->path)) {
-      found[i]->load(workspace_, rules_, overrides_);
+  std::vector<Package*> unread;
+  for (const std::unique_ptr<Package>& package : found) {
+    if (!packages_.contains(package->path)) {
+      unread.push_back(package.get());
     }
-  });
+  }
+  parallel_for(unread.size(), kBatch, [&](size_t i) { unread[i]->load(workspace_, rules_, overrides_); });
+  expand(unread);
   std::vector<Package*> all;
   for (std::unique_ptr<Package>& package : found) {
     const std::string path = package->path;
     all.push_back(packages_.try_emplace(path, std::move(package)).first->second.get());
   }
   return all;
+}
+
+void PackageSet::expand(const std::vector<Package*>& loaded) {
+  size_t count = target_count_;
+  const auto add = [&count](size_t more, const Target& target) {
+    count += more;
+    if (count > kMostTargets) {
+      throw declaration_error(
+          target.location,
+          fmt::format("with {}, the packages of this request have more than {} targets, which is the limit",
+                      target.label.text(), kMostTargets));
+    }
+  };
+  std::vector<Package*> with_matrices;
+  for (Package* package : loaded) {
+    for (const DeclaredTarget& entry : package->targets) {
+      add(1, entry.target);
+    }
+    for (const DeclaredMatrix& matrix : package->matrices) {
+      add(matrix.size, matrix.declaration.target);
+    }
+    if (!package->matrices.empty()) {
+      with_matrices.push_back(package);
+    }
+  }
+  parallel_for(with_matrices.size(), kBatch, [&](size_t i) { with_matrices[i]->expand_matrices(workspace_); });
+  target_count_ = count;
 }
 
 Package& PackageSet::require(const std::string& path, const Location& location) {
@@ -105,6 +136,7 @@ Package& PackageSet::require(const std::string& path, const Location& location) 
                             choice_hint("//" + path, known));
   }
   package->load(workspace_, rules_, overrides_);
+  expand({package.get()});
   return *packages_.emplace(path, std::move(package)).first->second;
 }
 

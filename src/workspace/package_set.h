@@ -41,10 +41,14 @@ class PackageSet {
  private:
   Package& require(const std::string& path, const Location& location);
 
+  /// Makes the matrices' members in packages that were just loaded, unless that would pass the limit on targets.
+  void expand(const std::vector<Package*>& loaded);
+
   const Workspace& workspace_;
   std::vector<Override> overrides_;
   RuleBook rules_;
   std::unordered_map<std::string, std::unique_ptr<Package>> packages_;
+  size_t target_count_ = 0;
 };
 
 }  // namespace mlbuild
