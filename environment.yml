@@ -28,3 +28,5 @@ dependencies:
   - zlib=1.3
   - libjpeg-turbo=3.2
   - libpng=1.6
+  - libutf8proc=2.11
+  - libiconv=1.18

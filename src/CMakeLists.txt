@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(TOML_INCLUDE toml++/toml.h REQUIRED)
@@ -13,7 +14,7 @@ find_path(RE2_INCLUDE re2/re2.h REQUIRED)
 # One library for each folder. It links only the layers that it may include.
 function(mlbuild_layer name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(main|saved_text)\\.cpp$")
   add_library(mlbuild_${name} STATIC ${sources})
   target_include_directories(mlbuild_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(mlbuild_${name} PUBLIC ${ARGN})
@@ -40,6 +41,13 @@ target_include_directories(mlbuild_base SYSTEM PRIVATE ${XXHASH_INCLUDE})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(base/digest_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()
+
+# Compiled apart from the other libraries' headers. conda has GNU's iconv.h among them, which would hide the C
+# library's and add a library to load at every start.
+add_library(mlbuild_saved_text OBJECT base/saved_text.cpp)
+target_include_directories(mlbuild_saved_text PRIVATE .)
+target_link_libraries(mlbuild_saved_text PRIVATE Iconv::Iconv)
+target_link_libraries(mlbuild_base PRIVATE mlbuild_saved_text)
 
 mlbuild_layer(os mlbuild_base nlohmann_json::nlohmann_json ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
 mlbuild_load_on_demand(os curl curl/curl.h)

@@ -21,6 +21,9 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(TRAINER_RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(TRAINER_UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+# iconv is in the C library. Where GNU's is installed too, as by conda, its header hides that one.
+find_library(TRAINER_ICONV_LIBRARY iconv)
 include(cmake/libtorch.cmake)
 
 set(runtime_folder "${CMAKE_BINARY_DIR}/lib/mlbuild")
@@ -31,7 +34,11 @@ add_library(mlbuild_trainer STATIC ${core_sources})
 target_include_directories(mlbuild_trainer PUBLIC .)
 target_link_libraries(mlbuild_trainer
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json PkgConfig::TRAINER_RE2
-  PRIVATE JPEG::JPEG LibArchive::LibArchive PNG::PNG Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE JPEG::JPEG LibArchive::LibArchive PNG::PNG PkgConfig::TRAINER_UTF8PROC Threads::Threads ZLIB::ZLIB
+          ${CMAKE_DL_LIBS})
+if(TRAINER_ICONV_LIBRARY)
+  target_link_libraries(mlbuild_trainer PRIVATE ${TRAINER_ICONV_LIBRARY})
+endif()
 # conda's libraries are built against its run-time libstdc++, which is newer than the compiler's own.
 target_link_options(mlbuild_trainer INTERFACE -Wl,--allow-shlib-undefined)
 

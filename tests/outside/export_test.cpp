@@ -120,6 +120,21 @@ TEST_CASE("MLflow loads exported table models, a sweep's too, and they answer as
   CHECK_OMITS(ws.read("size-1-mlflow/requirements.txt"), "torch");
 }
 
+TEST_CASE("an exported model follows match_case and not_missing, and reads months, as torch_predict does") {
+  TestWorkspace ws;
+  offer_mlflow_and_trainer(ws);
+  peer(ws, "make_spellings");
+  const auto model = [](const std::string& name, const std::string& params) {
+    return target(name + "_data", "table_dataset", "file = 'train.csv'", "label = 'sign', " + params) +
+           target(name, "torch_train", fmt::format("data = ':{}_data'", name)) + prediction(name, "predict", "new.csv");
+  };
+  ws.write("BUILD.toml", model("apart", "match_case = true, not_missing = ['NA']") + model("merged", "seed = 0"));
+  ws.build();
+  register_and_export(ws, "apart");
+  register_and_export(ws, "merged");
+  peer(ws, "check_spellings apart merged");
+}
+
 TEST_CASE("MLflow loads exported image models, and they answer as torch_predict does") {
   TestWorkspace ws;
   offer_mlflow_and_trainer(ws);

@@ -51,6 +51,15 @@ def make_tables() -> None:
     Path("open.csv").write_text('unit price,weight,day,zone,city\n"1,234",5,01/02/2024,10001,A\n')
 
 
+def make_spellings() -> None:
+    kinds = ["CO", "Co", "NA", "", "Чай", "οδος", "İzmir", "Д", "д", "Maße"]  # noqa: RUF001
+    rows = [f"{kinds[row % 10]},19{row % 50 + 10}-0{row % 9 + 1},{'+-'[row % 10 % 3 > 0]}" for row in range(200)]
+    Path("train.csv").write_text("\n".join(["Вид,month,sign", *rows]), encoding="utf-8")
+    others = ["co", "na", "ЧАЙ", "Чаи\u0306", "ΟΔΟΣ", "izmir", "MASSE", "MAßE"]  # noqa: RUF001
+    rows = [f"{kind},{month}" for kind in kinds + others for month in ("1949-01", "Feb 1950")]
+    Path("new.csv").write_text("\n".join(["ВИД,month", *rows]), encoding="utf-8")
+
+
 def make_images() -> None:
     chance = np.random.default_rng(0)
 
@@ -146,6 +155,12 @@ def check_tables(*names: str) -> None:
             model.predict(rows.assign(weight="heavy"))
         print(name, len(wanted), json.dumps(model.metadata.metadata, sort_keys=True))
     assert "torch" not in sys.modules
+
+
+def check_spellings(*names: str) -> None:
+    for name in names:
+        rows = read_csv("new.csv", dtype=str, keep_default_na=False)
+        compare(load(name).predict(rows), expected(f"{name}_predict"))
 
 
 def check_images(*names: str) -> None:

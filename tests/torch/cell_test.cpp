@@ -1,7 +1,7 @@
 #include "table/cell.h"
 
 #include "support/catch.h"
-#include "table/column.h"
+#include "table/category.h"
 
 namespace mlbuild::trainer {
 
@@ -18,7 +18,7 @@ TEST_CASE("numbers are read as people write them") {
 
 TEST_CASE("what only resembles a number is not one") {
   for (const char* cell :
-       {"", ".", "$", "1,23", "0,123", "1.2.3", "12 kg", "inf", "1e999", "0x10", "1-2", "--1"}) {
+       {"", ".", "$", "1,23", "0,123", "1.2.3", "12 kg", "inf", "1e999", "0x10", "1-2", "--1", "10²"}) {
     INFO(cell);
     CHECK_FALSE(parse_number(cell, false));
   }
@@ -33,6 +33,10 @@ TEST_CASE("dates are read as days since 1970") {
   CHECK(parse_date("01.02.1970", true) == 31);
   CHECK(parse_date("1970-02-01T14:00:00+02:00", false) == 31.5);
   CHECK(parse_date("2/1/1970 6:00 PM", false) == 31.75);
+  for (const char* cell : {"1970-02", "1970/02", "Feb 1970"}) {
+    CHECK(parse_date(cell, false) == 31);
+  }
+  CHECK_FALSE(parse_date("1970-13", false));
   CHECK_FALSE(parse_date("1970-02-30", false));
   CHECK_FALSE(parse_date("1 Foo 1970", false));
 }
@@ -44,6 +48,11 @@ TEST_CASE("spellings of one category have one key") {
   CHECK(category_key("8.0") == category_key("8"));
   CHECK(category_key("1,50") == category_key("1.5"));
   CHECK(category_key("m") != category_key("M"));
+  CHECK(category_key("Д") != category_key("д"));
+  CHECK(category_key("ЧАЙ") == category_key("чаи\u0306"));
+  CHECK(category_key("ΟΔΟΣ") == category_key("οδος"));
+  CHECK(category_key("Maße") != category_key("Masse"));
+  CHECK(category_key("C\u030Cech", CaseRule::kMatch) == "Čech");
   CHECK(category_key("007") != category_key("7"));
 }
 

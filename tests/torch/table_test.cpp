@@ -127,6 +127,41 @@ TEST_CASE("scaling and categories come from the training rows only") {
   CHECK(values_of(encode_rows(table, {2}, preprocessing)) == std::vector<float>{0, 0, 998});
 }
 
+TEST_CASE("a schema without match_case ignores case in Latin-1 only") {
+  Preprocessing stored = fit(table_of("town,y\nКиев,a\nKöln,b\n"), {0, 1});
+  REQUIRE(stored.columns[0].categories == std::vector<std::string>{"köln", "Киев"});
+  const Table table = table_of("town\nKO\u0308LN\nКиев\nКИЕВ\n");
+  CHECK(values_of(encode_rows(table, {0, 1, 2}, stored)) == std::vector<float>{1, 0, 0, 1, 0, 1});
+
+  nlohmann::json document = schema_to_json({stored, {}, {}});
+  CHECK(document["preprocessing"].erase("match_case") == 1);
+  stored = schema_from_json(document).preprocessing;
+  CHECK(values_of(encode_rows(table, {0, 1, 2}, stored)) == std::vector<float>{1, 0, 0, 1, 0, 0});
+
+  const Preprocessing latin1 = fit(table_of("town,y\nRome,a\nKöln,b\n"), {0, 1});
+  CHECK_OMITS(schema_to_json({latin1, {}, {}}).dump(), "match_case");
+}
+
+TEST_CASE("a column's name matches in any case, unless that would confuse two columns") {
+  const Table table = table_of("Δx,δx,Цена,y\n1,2,3,a\n4,5,6,b\n");
+  CHECK(table.column("δX", "test") == 1);
+  CHECK(table.column("ЦЕНА", "test") == 2);
+  CHECK_MENTIONS(failure_of([&] { encode_rows(table_of("Δx,цена\n1,2\n"), {0}, fit(table, {0, 1})); }),
+                 "has no column \"δx\"");
+}
+
+TEST_CASE("a long file is decoded whole, and half a surrogate pair does not stop it") {
+  std::u16string text = u"\uFEFFx,y\n1,";
+  text += char16_t{0xD800};
+  for (int row = 0; row < 20'000; ++row) {
+    text += u"\n2,猫🙂";
+  }
+  const Table table = table_of(utf16(text, false) + "\n");
+  REQUIRE(table.rows.size() == 20'001);
+  CHECK(table.rows.front().cells[1] == "\uFFFD");
+  CHECK(table.rows.back().cells[1] == "猫🙂");
+}
+
 TEST_CASE("the label decides between classes and regression") {
   const auto classes = [](const std::string& labels) {
     Table table = table_of("y\n" + labels);

@@ -1,9 +1,10 @@
-"""Reads the text of a table's cell, as mlbuild's src/torch/table/cell.cpp and text.cpp do."""
+"""Reads the text of a table's cell, as mlbuild's src/torch/table/cell.cpp, category.cpp and text.cpp do."""
 
 import datetime
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 SPACES = " \t\r\n\u00a0\u202f\u200b\ufeff"
 CURRENCIES = tuple("$€£¥₹")
@@ -28,6 +29,8 @@ YEAR_LEADS = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)", re.ASCII)
 YEAR_ENDS = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(.*)", re.ASCII)
 DAY_THEN_NAME = re.compile(r"(?P<day>\d\d?)[- ](?P<name>[A-Za-z]{3,9})[- ](\d{4})(.*)", re.ASCII)
 NAME_THEN_DAY = re.compile(r"(?P<name>[A-Za-z]{3,9})\.? (?P<day>\d\d?),? (\d{4})(.*)", re.ASCII)
+YEAR_THEN_MONTH = re.compile(r"([12]\d{3})[-/](\d\d)", re.ASCII)
+NAME_THEN_YEAR = re.compile(r"([A-Za-z]{3,9})\.?[- ]([12]\d{3})", re.ASCII)
 TIME = re.compile(
     r",?[T ](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)? ?(?:Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)?",
     re.ASCII | re.IGNORECASE,
@@ -38,17 +41,48 @@ def trim(text: str) -> str:
     return text.strip(SPACES)
 
 
+def plain_form(text: str) -> str:
+    return SPACE_RUN.sub(" ", trim(text)).translate(KEYBOARD_FORMS)
+
+
+def compose(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def lower_case(text: str) -> str:
+    """Letter by letter, as utf8proc does it, with one sigma."""
+    return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")
+
+
 def fold(text: str) -> str:
-    plain = SPACE_RUN.sub(" ", trim(text)).translate(KEYBOARD_FORMS).translate(LOWER_CASE)
-    return ACCENTED.sub(lambda pair: unicodedata.normalize("NFC", pair[0]), plain)
+    return lower_case(compose(plain_form(text)))
+
+
+def fold_latin1(text: str) -> str:
+    return ACCENTED.sub(lambda pair: compose(pair[0]), plain_form(text).translate(LOWER_CASE))
 
 
 def name_key(name: str) -> str:
-    return fold(name).replace(" ", "_")
+    return fold_latin1(name).replace(" ", "_")
 
 
-def category_key(cell: str) -> str:
-    key = cell if len(cell.encode()) == 1 else fold(cell)
+def find_name(names: Sequence[str], name: str) -> str | None:
+    for folding in fold_latin1, fold:
+        key = folding(name).replace(" ", "_")
+        for candidate in names:
+            if folding(candidate).replace(" ", "_") == key:
+                return candidate
+    return None
+
+
+def key_of_name(name: str, match_case: bool | None) -> str:
+    """What a category of the model is compared by. With `match_case` unset, only Latin-1 has no case."""
+    return lower_case(name) if match_case is False and len(name) > 1 else name
+
+
+def category_name(cell: str, match_case: bool | None) -> str:
+    text = cell if match_case is None else compose(cell)
+    key = plain_form(text) if match_case or len(text.encode()) == 1 else fold_latin1(text)
     while len(key.encode()) > 2 and key.endswith("."):
         key = key[:-1]
     if decimal := DECIMAL.fullmatch(key):
@@ -127,6 +161,21 @@ def parse_time(text: str) -> float | None:
     return minutes * 60 + float(second or 0)
 
 
+def days_since_1970(year: int, month: int, day: int) -> int | None:
+    try:
+        return (datetime.date(year, month, day) - datetime.date(1970, 1, 1)).days
+    except ValueError:
+        return None
+
+
+def parse_month(cell: str) -> float | None:
+    if found := NAME_THEN_YEAR.fullmatch(cell):
+        return days_since_1970(int(found[2]), month_number(found[1]), 1)
+    if found := YEAR_THEN_MONTH.fullmatch(cell):
+        return days_since_1970(int(found[1]), int(found[2]), 1)
+    return None
+
+
 def parse_date(cell: str, day_first: bool) -> float | None:
     """Days since 1970."""
     if found := DAY_THEN_NAME.fullmatch(cell) or NAME_THEN_DAY.fullmatch(cell):
@@ -138,10 +187,9 @@ def parse_date(cell: str, day_first: bool) -> float | None:
     elif found := YEAR_LEADS.fullmatch(cell):
         year, month, day = int(found[1]), int(found[2]), int(found[3])
     else:
-        return None
-    try:
-        days = (datetime.date(year, month, day) - datetime.date(1970, 1, 1)).days
-    except ValueError:
+        return parse_month(cell)
+    days = days_since_1970(year, month, day)
+    if days is None:
         return None
     seconds = parse_time(found[4]) if found[4] else 0.0
     return None if seconds is None else (days * SECONDS_PER_DAY + seconds) / SECONDS_PER_DAY

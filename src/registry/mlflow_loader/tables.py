@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import category_key, name_key, parse_date, parse_number, parse_plain, spells_missing, trim
+from .cells import category_name, find_name, key_of_name, name_key, parse_date, parse_number, parse_plain, spells_missing, trim
 
 Readings = tuple[float | None, float | None]
 """A cell under the usual convention and under the other: a decimal comma, or the day first."""
@@ -56,8 +56,10 @@ def place(row: int, name: str) -> str:
 @dataclass
 class Table:
     columns: dict[str, list[Cell]]
-    """By `name_key`."""
+    """By the model's names for them."""
     missing: list[str]
+    not_missing: list[str]
+    match_case: bool | None
     params: Mapping[str, Any]
 
     def is_missing(self, cell: Cell) -> bool:
@@ -77,7 +79,7 @@ class Table:
         usual, other = evidence_of(readings_of(text, kind) for text in everything)
         if (usual > 0) != (other > 0):
             return other > 0
-        text = self.columns[name_key(name)][open_rows[0]].text
+        text = self.columns[name][open_rows[0]].text
         if kind == "number" and "," not in text:
             return False
         raise ValueError(
@@ -86,7 +88,7 @@ class Table:
         )
 
     def numbers(self, name: str, kind: str) -> list[float | None]:
-        cells = self.columns[name_key(name)]
+        cells = self.columns[name]
         readings: list[Readings] = []
         for cell in cells:
             if self.is_missing(cell):
@@ -120,16 +122,17 @@ def encode_numbers(table: Table, column: Mapping[str, Any]) -> Any:
 
 
 def encode_categories(table: Table, column: Mapping[str, Any]) -> Any:
-    cells = table.columns[name_key(column["name"])]
-    by_key = {key: index for index, key in enumerate(column["categories"])}
+    cells = table.columns[column["name"]]
+    by_key = {key_of_name(name, table.match_case): index for index, name in enumerate(column["categories"])}
     # pandas reads the postcode 02134 as the number 2134.
     by_value: dict[float | None, list[int]] = {}
     for key, index in by_key.items():
         by_value.setdefault(parse_plain(key), []).append(index)
 
-    inputs = np.zeros((len(cells), len(by_key)), np.float32)
+    inputs = np.zeros((len(cells), len(column["categories"])), np.float32)
     for row, cell in enumerate(cells):
-        key = "" if table.is_missing(cell) else category_key(cell.text)
+        is_missing = table.is_missing(cell) and cell.text not in table.not_missing
+        key = "" if is_missing else key_of_name(category_name(cell.text, table.match_case), table.match_case)
         if key in by_key:
             inputs[row, by_key[key]] = 1
         elif key and cell.number is not None and len(by_value.get(cell.number, [])) == 1:
@@ -152,14 +155,14 @@ def frame_of(data: Any) -> Any:
 
 def read_columns(frame: Any, preprocessing: Mapping[str, Any]) -> dict[str, list[Cell]]:
     used = [column["name"] for column in preprocessing["columns"]]
-    known = {name_key(name) for name in used + preprocessing["ignored_columns"]}
+    known = used + preprocessing["ignored_columns"]
     columns: dict[str, list[Cell]] = {}
     for position, (name, series) in enumerate(frame.items()):
-        key = name_key(str(name))
-        is_row_numbers = position == 0 and key in ("", "unnamed:_0") and key not in known
+        key = find_name(known, str(name))
+        is_row_numbers = position == 0 and key is None and name_key(str(name)) in ("", "unnamed:_0")
         if is_row_numbers:
             continue
-        if key not in known:
+        if key is None:
             raise ValueError(
                 f'column "{name}" was not in the training data; the columns in use are {", ".join(used)}'
             )
@@ -167,7 +170,7 @@ def read_columns(frame: Any, preprocessing: Mapping[str, Any]) -> dict[str, list
             raise ValueError(f'two columns are named "{name}"')
         columns[key] = [cell_of(value) for value in series.array]
     for name in used:
-        if name_key(name) not in columns:
+        if name not in columns:
             raise ValueError(f'the column "{name}" of the training data is absent')
     return columns
 
@@ -177,7 +180,7 @@ def encode_rows(data: Any, preprocessing: Mapping[str, Any], params: Mapping[str
     for param, *choices in CONVENTIONS.values():
         if params.get(param) and params[param] not in choices:
             raise ValueError(f'the param {param} must be "{choices[0]}" or "{choices[1]}"')
-    table = Table(read_columns(frame_of(data), preprocessing), preprocessing["missing"], params)
+    table = Table(read_columns(frame_of(data), preprocessing), preprocessing["missing"], preprocessing.get("not_missing", []), preprocessing.get("match_case"), params)
     parts = [
         encode_categories(table, column) if column["type"] == "category" else encode_numbers(table, column)
         for column in preprocessing["columns"]

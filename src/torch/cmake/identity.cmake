@@ -38,7 +38,8 @@ string(REGEX REPLACE "[\"\\;]" "" flags "${flags}")
 string(STRIP "${flags}" flags)
 set(toolchain
   "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_BUILD_TYPE} ${flags}"
-  "fmt-${fmt_VERSION}" "nlohmann_json-${nlohmann_json_VERSION}" "re2-${TRAINER_RE2_VERSION}")
+  "fmt-${fmt_VERSION}" "nlohmann_json-${nlohmann_json_VERSION}" "re2-${TRAINER_RE2_VERSION}"
+  "utf8proc-${TRAINER_UTF8PROC_VERSION}")
 
 # The decoders, and the libraries that do libtorch's arithmetic where it does not contain them.
 foreach(pair jpeg:libjpeg-turbo png:libpng mkl_core:mkl blas:libblas sleef:sleef dnnl:onednn cudnn:libcudnn
@@ -62,7 +63,8 @@ list(JOIN toolchain ", " toolchain)
 # The installation prefixes that the trainer loads libraries from, or compiles a module with.
 set(folders "")
 foreach(file "${LIBTORCH_CPU_LIBRARY}" "${CMAKE_CXX_COMPILER}" "${JPEG_LIBRARY_RELEASE}" "${PNG_LIBRARY_RELEASE}"
-             "${LibArchive_LIBRARY}" "${TRAINER_RE2_LIBDIR}/libre2.so")
+             "${LibArchive_LIBRARY}" "${TRAINER_RE2_LIBDIR}/libre2.so" "${TRAINER_UTF8PROC_LIBDIR}/libutf8proc.so"
+             "${TRAINER_ICONV_LIBRARY}")
   string(REGEX REPLACE "/(bin|lib|lib64)(/[^/]*-linux-[^/]*)?/[^/]+$" "" prefix "${file}")
   if(IS_DIRECTORY "${prefix}" AND NOT prefix MATCHES "^/usr(/|$)")
     list(APPEND folders "\"${prefix}\"")

@@ -72,6 +72,7 @@ void predict_rows(const Model& model, const Paths& paths, const Params& params) 
   const Preprocessing& preprocessing = model.schema.preprocessing;
   Dialect dialect = Dialect::from(params);
   dialect.missing = preprocessing.missing;
+  dialect.not_missing = preprocessing.not_missing;
   const Table table = read_table(paths.samples, dialect, preprocessing.columns.at(0).name);
   const Array inputs = encode_rows(table, all_rows(std::ssize(table.rows)), preprocessing);
   predict_numbered(inputs, "row", model, paths, params);

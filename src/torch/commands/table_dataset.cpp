@@ -10,10 +10,7 @@ namespace mlbuild::trainer {
 namespace {
 
 Table read_labelled(const fs::path& path, const Params& params) {
-  const auto label = params.get<std::string>("label");
-  Table table = read_table(path, Dialect::from(params), label);
-  drop_unlabelled(table, table.column(label, "param label"));
-  return table;
+  return read_table(path, Dialect::from(params), params.get<std::string>("label"));
 }
 
 std::vector<size_t> named_columns(const Table& table, const Params& params, const std::string& param) {
@@ -46,15 +43,17 @@ void log_schema(const Schema& schema) {
 }  // namespace
 
 void table_dataset(const Paths& paths, const Params& params) {
-  const Table table = read_labelled(paths.file, params);
+  Table table = read_labelled(paths.file, params);
   const size_t label = table.column(params.get<std::string>("label"), "param label");
+  const auto task = params.find<std::string>("task");
+  drop_unlabelled(table, label, task);
   EncodingOptions options{.excluded = named_columns(table, params, "drop"),
                           .categorical = named_columns(table, params, "categorical"),
                           .max_categories = params.get<size_t>("max_categories")};
   options.excluded.push_back(label);
 
   Schema schema;
-  schema.target = describe_target(table, label, params.find<std::string>("task"));
+  schema.target = describe_target(table, label, task);
   const double test_fraction = paths.test_file.empty() ? params.fraction("test_fraction") : 0;
   const Split split = stratified_split(class_indices(table, label, schema.target), test_fraction,
                                        params.get<int64_t>("seed"));
@@ -69,7 +68,8 @@ void table_dataset(const Paths& paths, const Params& params) {
   if (paths.test_file.empty()) {
     test = encode(table, split.held_out, schema);
   } else {
-    const Table test_table = read_labelled(paths.test_file, params);
+    Table test_table = read_labelled(paths.test_file, params);
+    drop_unlabelled(test_table, test_table.column(schema.target.name, "param label"), schema.target);
     test = encode(test_table, all_rows(std::ssize(test_table.rows)), schema);
   }
   write_schema(paths.out, schema);

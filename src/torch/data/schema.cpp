@@ -46,11 +46,18 @@ json preprocessing_to_json(const Preprocessing& preprocessing) {
   for (const Column& column : preprocessing.columns) {
     columns.push_back(column_to_json(column));
   }
-  return {{"kind", "table"},
+  json entry = {{"kind", "table"},
           {"shape", preprocessing.shape},
           {"columns", columns},
           {"ignored_columns", preprocessing.ignored_columns},
           {"missing", preprocessing.missing}};
+  if (!preprocessing.not_missing.empty()) {
+    entry["not_missing"] = preprocessing.not_missing;
+  }
+  if (preprocessing.case_rule != CaseRule::kIgnoreInLatin1) {
+    entry["match_case"] = preprocessing.case_rule == CaseRule::kMatch;
+  }
+  return entry;
 }
 
 Preprocessing preprocessing_from_json(const json& entry) {
@@ -68,6 +75,10 @@ Preprocessing preprocessing_from_json(const json& entry) {
   }
   entry.at("ignored_columns").get_to(preprocessing.ignored_columns);
   entry.at("missing").get_to(preprocessing.missing);
+  preprocessing.not_missing = entry.value("not_missing", preprocessing.not_missing);
+  if (entry.contains("match_case")) {
+    preprocessing.case_rule = entry.at("match_case").get<bool>() ? CaseRule::kMatch : CaseRule::kIgnore;
+  }
   return preprocessing;
 }
 

@@ -11,6 +11,14 @@ namespace mlbuild::trainer {
 
 enum class ColumnType { kNumber, kDate, kCategory };
 
+/// Which spellings are one category.
+enum class CaseRule {
+  kIgnore,
+  /// Other letters, and their accents, are compared as they are. Schemas without `match_case` mean this.
+  kIgnoreInLatin1,
+  kMatch,
+};
+
 /// How one column of a table becomes inputs of a network.
 struct Column {
   std::string name;
@@ -39,6 +47,9 @@ struct Preprocessing {
   std::vector<std::string> ignored_columns;
   /// The user's own spellings of a missing value.
   std::vector<std::string> missing;
+  /// Usual spellings of a missing value that are categories here.
+  std::vector<std::string> not_missing;
+  CaseRule case_rule = CaseRule::kIgnoreInLatin1;
 
   bool operator==(const Preprocessing&) const = default;
 };

@@ -75,6 +75,10 @@ int month_number(std::string_view name) {
   return static_cast<int>(found - kMonths.begin()) + 1;
 }
 
+double days_since_1970(std::chrono::year_month_day date) {
+  return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count());
+}
+
 /// Reads a date from the start of `text`, and leaves what follows it there.
 std::optional<std::chrono::year_month_day> take_day(std::string& text, bool day_first) {
   static const RE2 year_leads(R"((\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*))");
@@ -170,19 +174,37 @@ std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
   return value && negative ? -*value : value;
 }
 
+std::optional<double> parse_month(std::string_view cell) {
+  static const RE2 year_leads(R"(([12]\d{3})[-/](\d\d))");
+  static const RE2 name_leads(R"(([A-Za-z]{3,9})\.?[- ]([12]\d{3}))");
+  const std::string text(cell);
+  int year = 0;
+  int month = 0;
+  std::string name;
+  if (RE2::FullMatch(text, name_leads, &name, &year)) {
+    month = month_number(name);
+  } else if (!RE2::FullMatch(text, year_leads, &year, &month)) {
+    return std::nullopt;
+  }
+  const auto date = std::chrono::year(year) / month / 1;
+  return date.ok() ? std::optional(days_since_1970(date)) : std::nullopt;
+}
+
 std::optional<double> parse_date(std::string_view cell, bool day_first) {
   constexpr double kSecondsPerDay = 86400;
-  std::string text(cell);
-  const auto day = may_have_digit(cell) ? take_day(text, day_first) : std::nullopt;
-  if (!day) {
+  if (!may_have_digit(cell)) {
     return std::nullopt;
+  }
+  std::string text(cell);
+  const auto day = take_day(text, day_first);
+  if (!day) {
+    return parse_month(cell);
   }
   const auto seconds = text.empty() ? 0.0 : parse_time(text);
   if (!seconds) {
     return std::nullopt;
   }
-  const auto days = static_cast<double>(std::chrono::sys_days(*day).time_since_epoch().count());
-  return (days * kSecondsPerDay + *seconds) / kSecondsPerDay;
+  return (days_since_1970(*day) * kSecondsPerDay + *seconds) / kSecondsPerDay;
 }
 
 }  // namespace mlbuild::trainer

@@ -14,7 +14,10 @@ bool spells_missing(std::string_view cell);
 /// accountant's brackets for a minus.
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma);
 
-/// A date, with or without a time, in days since 1970. `day_first` tells how to read 01/02/2024.
+/// The first day of a month such as 1949-01 or Jan 1949, in days since 1970.
+std::optional<double> parse_month(std::string_view cell);
+
+/// A month, or a date with or without a time, in days since 1970. `day_first` tells how to read 01/02/2024.
 std::optional<double> parse_date(std::string_view cell, bool day_first);
 
 }  // namespace mlbuild::trainer

@@ -1,11 +1,8 @@
 #include "table/column.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "table/cell.h"
-#include "table/text.h"
 
 namespace mlbuild::trainer {
 namespace {
@@ -108,6 +105,7 @@ ColumnType infer_type(const Table& table, size_t column) {
   size_t values = 0;
   size_t numbers = 0;
   size_t dates = 0;
+  size_t months = 0;
   for (const Record& row : table.rows) {
     const std::string& cell = row.cells[column];
     if (is_missing(table, cell)) {
@@ -117,13 +115,15 @@ ColumnType infer_type(const Table& table, size_t column) {
     if (parse_number(cell, false) || parse_number(cell, true)) {
       ++numbers;
     } else if (parse_date(cell, false) || parse_date(cell, true)) {
-      ++dates;
+      ++(parse_month(cell) ? months : dates);
     }
   }
   if (2 * numbers > values) {
     return ColumnType::kNumber;
   }
-  return 2 * dates > values ? ColumnType::kDate : ColumnType::kCategory;
+  // Seasons and codes look like months until one, such as 2012-13, does not.
+  const bool all_are_dates = values > 0 && dates + months == values;
+  return all_are_dates || 2 * dates > values ? ColumnType::kDate : ColumnType::kCategory;
 }
 
 std::vector<std::optional<double>> read_numbers(const Table& table, size_t column, ColumnType type) {
@@ -144,29 +144,6 @@ std::vector<std::optional<double>> read_numbers(const Table& table, size_t colum
     }
   }
   return values;
-}
-
-std::string category_key(std::string_view cell) {
-  static const RE2 decimal(R"((-?\d+)[.,](\d*?)0*)");
-  std::string key = cell.size() == 1 ? std::string(cell) : fold(cell);
-  while (key.size() > 2 && key.ends_with('.')) {
-    key.pop_back();
-  }
-  std::string whole;
-  std::string fraction;
-  if (RE2::FullMatch(key, decimal, &whole, &fraction)) {
-    return fraction.empty() ? whole : whole + "." + fraction;
-  }
-  return key;
-}
-
-std::vector<std::string> read_categories(const Table& table, size_t column) {
-  std::vector<std::string> keys;
-  keys.reserve(table.rows.size());
-  for (const Record& row : table.rows) {
-    keys.push_back(is_missing(table, row.cells[column]) ? "" : category_key(row.cells[column]));
-  }
-  return keys;
 }
 
 }  // namespace mlbuild::trainer

@@ -10,6 +10,7 @@
 // Reading a whole column, whose cells together settle what one alone leaves open.
 namespace mlbuild::trainer {
 
+/// For a column of numbers or dates, where the param not_missing does not apply.
 bool is_missing(const Table& table, std::string_view cell);
 
 /// Numbers or dates if most of the cells that have a value are such; otherwise categories.
@@ -18,12 +19,5 @@ ColumnType infer_type(const Table& table, size_t column);
 /// A value for each row, or none where it is missing. Throws at a cell that is not of `type`, a number or
 /// a date, and at one that can be read in two ways when nothing in the file tells which.
 std::vector<std::optional<double>> read_numbers(const Table& table, size_t column, ColumnType type);
-
-/// What a category is compared by. Case, spacing, a final full stop and the spelling of a number make no
-/// difference, but a single letter keeps its case.
-std::string category_key(std::string_view cell);
-
-/// Each row's `category_key`, or "" where the value is missing.
-std::vector<std::string> read_categories(const Table& table, size_t column);
 
 }  // namespace mlbuild::trainer

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "step/context.h"
+#include "table/category.h"
 #include "table/column.h"
 #include "table/text.h"
 
@@ -42,11 +42,9 @@ std::optional<std::string> fit_numbers(Column& column, const Table& table, size_
 /// Returns why the column is of no use, if so.
 std::optional<std::string> fit_categories(Column& column, const Table& table, size_t index, const Rows& rows,
                                           size_t most) {
-  const std::vector<std::string> keys = read_categories(table, index);
-  std::map<std::string, size_t> counts;
-  for (const int64_t row : rows) {
-    ++counts[keys[row]];
-  }
+  warn_of_merged_case(table, index);
+  warn_of_merged_missing(table, index);
+  const std::map<std::string, size_t> counts = count_categories(table, index, rows);
   if (counts.size() == 1) {
     return counts.contains("") ? "it is empty" : "it has one value";
   }
@@ -67,22 +65,42 @@ std::optional<std::string> fit_categories(Column& column, const Table& table, si
   return std::nullopt;
 }
 
-void check_known(const Table& table, const Preprocessing& preprocessing) {
+/// The table's index for each of the model's columns.
+std::vector<size_t> match_columns(const Table& table, const Preprocessing& preprocessing) {
   std::vector<std::string> used;
-  std::set<std::string> known;
   for (const Column& column : preprocessing.columns) {
     used.push_back(column.name);
-    known.insert(name_key(column.name));
   }
-  for (const std::string& name : preprocessing.ignored_columns) {
-    known.insert(name_key(name));
-  }
-  for (const std::string& name : table.columns) {
-    if (!known.contains(name_key(name))) {
+  std::vector<std::string> known = used;
+  known.insert(known.end(), preprocessing.ignored_columns.begin(), preprocessing.ignored_columns.end());
+  std::map<size_t, size_t> index_of_known;
+  for (size_t index = 0; index < table.columns.size(); ++index) {
+    const std::optional<size_t> found = find_name(known, table.columns[index]);
+    if (!found) {
       throw Error("{}: column \"{}\" was not in the training data; the columns in use are {}",
-                  table.file_name, name, fmt::join(used, ", "));
+                  table.file_name, table.columns[index], fmt::join(used, ", "));
+    }
+    if (!index_of_known.emplace(*found, index).second) {
+      throw Error("{}: two columns are named \"{}\"", table.file_name, known[*found]);
     }
   }
+  std::vector<size_t> indices;
+  for (const std::string& name : used) {
+    const auto found = index_of_known.find(indices.size());
+    if (found == index_of_known.end()) {
+      throw Error("a column of the training data is absent: {} has no column \"{}\"; its columns are {}",
+                  table.file_name, name, fmt::join(table.columns, ", "));
+    }
+    indices.push_back(found->second);
+  }
+  return indices;
+}
+
+/// Categories in Latin-1 need no more than the rule that a schema has by default, so theirs names none.
+CaseRule stored_case_rule(const Table& table, const std::vector<Column>& columns) {
+  const auto all_latin1 = [](const Column& column) { return std::ranges::all_of(column.categories, is_latin1); };
+  const CaseRule rule = table.dialect.case_rule();
+  return rule == CaseRule::kIgnore && std::ranges::all_of(columns, all_latin1) ? CaseRule::kIgnoreInLatin1 : rule;
 }
 
 /// One column's share of a row-major matrix of inputs.
@@ -109,15 +127,14 @@ void encode_numbers(const Table& table, size_t index, const Rows& rows, const Co
 }
 
 void encode_categories(const Table& table, size_t index, const Rows& rows, const Column& column,
-                       Slots slots) {
-  const std::vector<std::string> keys = read_categories(table, index);
+                       CaseRule rule, Slots slots) {
   size_t unknown = 0;
+  const auto categories = find_categories(table, index, rows, column.categories, rule);
   for (size_t position = 0; position < rows.size(); ++position) {
-    const auto found = std::ranges::find(column.categories, keys[rows[position]]);
-    if (found == column.categories.end()) {
-      ++unknown;
+    if (const std::optional<int64_t>& category = categories[position]) {
+      slots.at(position, *category) = 1;
     } else {
-      slots.at(position, found - column.categories.begin()) = 1;
+      ++unknown;
     }
   }
   if (unknown > 0) {
@@ -147,6 +164,7 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
   Preprocessing preprocessing;
   preprocessing.kind = Preprocessing::Kind::kTable;
   preprocessing.missing = table.dialect.missing;
+  preprocessing.not_missing = table.dialect.not_missing;
   int64_t width = 0;
   for (size_t index = 0; index < table.columns.size(); ++index) {
     Column column;
@@ -175,22 +193,25 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
   std::ranges::sort(preprocessing.columns, {}, [](const Column& column) { return name_key(column.name); });
   std::ranges::sort(preprocessing.ignored_columns);
   preprocessing.shape = {width};
+  preprocessing.case_rule = stored_case_rule(table, preprocessing.columns);
   return preprocessing;
 }
 
 Array encode_rows(const Table& table, const Rows& rows, const Preprocessing& preprocessing) {
-  check_known(table, preprocessing);
+  const std::vector<size_t> indices = match_columns(table, preprocessing);
   int64_t width = 0;
   for (const Column& column : preprocessing.columns) {
     width += column.width();
   }
   std::vector<float> inputs(rows.size() * width);
   int64_t offset = 0;
-  for (const Column& column : preprocessing.columns) {
-    const size_t index = table.column(column.name, "a column of the training data is absent");
-    const auto encode = column.type == ColumnType::kCategory ? encode_categories : encode_numbers;
-    if (!rows.empty()) {
-      encode(table, index, rows, column, {inputs.data() + offset, width});
+  for (size_t position = 0; position < indices.size() && !rows.empty(); ++position) {
+    const Column& column = preprocessing.columns[position];
+    const Slots slots{inputs.data() + offset, width};
+    if (column.type == ColumnType::kCategory) {
+      encode_categories(table, indices[position], rows, column, preprocessing.case_rule, slots);
+    } else {
+      encode_numbers(table, indices[position], rows, column, slots);
     }
     offset += column.width();
   }

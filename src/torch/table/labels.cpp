@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 
 #include "data/dataset.h"
 #include "step/context.h"
+#include "table/category.h"
 #include "table/cell.h"
 #include "table/column.h"
 #include "table/encoding.h"
@@ -24,20 +26,76 @@ bool looks_like_classes(const Table& table, size_t column) {
     return true;
   }
   std::set<double> distinct;
+  size_t count = 0;
   for (const auto& value : read_numbers(table, column, ColumnType::kNumber)) {
-    if (value && *value != std::trunc(*value)) {
+    if (!value) {
+      continue;
+    }
+    if (*value != std::trunc(*value)) {
       return false;
     }
-    distinct.insert(value.value_or(0));
+    distinct.insert(*value);
+    ++count;
   }
-  return distinct.size() <= kMostNumberedClasses && 2 * distinct.size() <= table.rows.size();
+  return distinct.size() <= kMostNumberedClasses && 2 * distinct.size() <= count;
+}
+
+bool has_classes(const Table& table, size_t column, const std::optional<std::string>& task) {
+  return task ? task != "regression" : looks_like_classes(table, column);
+}
+
+/// Whether the cell is made of signs alone, such as "+", "--" or "+/-", and has this one.
+bool is_made_of_signs(std::string_view cell, char sign) {
+  const std::string plain = plain_form(cell);
+  return plain.find_first_not_of("+-/") == std::string::npos && plain.find(sign) != std::string::npos;
+}
+
+/// `is_class` tells which of the usual spellings of a missing value are classes. It is empty for regression.
+void drop_rows(Table& table, size_t column, const std::function<bool(const std::string&)>& is_class) {
+  std::map<std::string, size_t> doubtful;
+  std::vector<int64_t> dropped;
+  std::erase_if(table.rows, [&](const Record& row) {
+    const std::string& cell = row.cells[column];
+    if (!is_missing(table, cell)) {
+      return false;
+    }
+    if (is_class && is_presumed_missing(table, cell)) {
+      if (is_class(cell)) {
+        return false;
+      }
+      ++doubtful[cell];
+    } else if (is_class && !is_missing_category(table, cell)) {
+      return false;
+    }
+    dropped.push_back(row.number);
+    return true;
+  });
+  for (const auto& [cell, count] : doubtful) {
+    warn(fmt::format(
+        "{0}: left out {1} {2} whose label is \"{3}\"; if that is a class, set the param not_missing = [{4}], "
+        "and if not, missing = [{4}]",
+        table.file_name, count, count == 1 ? "row" : "rows", cell, nlohmann::json(cell).dump()));
+  }
+  if (table.rows.empty()) {
+    throw Error("{}: the label column \"{}\" is empty", table.file_name, table.columns[column]);
+  }
+  if (!dropped.empty()) {
+    log_line(fmt::format("{}: left out {} rows without a label, the first being row {}", table.file_name,
+                         dropped.size(), dropped.front()));
+  }
+}
+
+/// Beside "mild" and "severe", "none" is an answer and not the lack of one.
+bool none_is_class(const Table& table, size_t column) {
+  return infer_type(table, column) == ColumnType::kCategory &&
+         std::ranges::find(table.dialect.missing, "none", fold) == table.dialect.missing.end();
 }
 
 /// Each class under its most common spelling: numbers in order of value, then text.
 std::vector<std::string> find_classes(const Table& table, size_t column) {
   std::map<std::string, std::map<std::string, size_t>> spellings;
   for (const Record& row : table.rows) {
-    ++spellings[category_key(row.cells[column])][row.cells[column]];
+    ++spellings[category_key(row.cells[column], table.dialect.case_rule())][row.cells[column]];
   }
   std::vector<std::string> classes;
   for (const auto& [key, counts] : spellings) {
@@ -51,33 +109,42 @@ std::vector<std::string> find_classes(const Table& table, size_t column) {
 
 }  // namespace
 
-void drop_unlabelled(Table& table, size_t column) {
-  // Beside "mild" and "severe", "none" is an answer and not the lack of one.
-  const bool none_is_class =
-      infer_type(table, column) == ColumnType::kCategory &&
-      std::ranges::find(table.dialect.missing, "none", fold) == table.dialect.missing.end();
-  const auto lacks_label = [&](const Record& row) {
-    return is_missing(table, row.cells[column]) && !(none_is_class && fold(row.cells[column]) == "none");
-  };
-  const auto first = std::ranges::find_if(table.rows, lacks_label);
-  if (first == table.rows.end()) {
+void drop_unlabelled(Table& table, size_t column, const std::optional<std::string>& task) {
+  const auto has_label = [&](const Record& row) { return !is_missing(table, row.cells[column]); };
+  if (std::ranges::all_of(table.rows, has_label)) {
     return;
   }
-  const int64_t first_number = first->number;
-  const size_t count = std::erase_if(table.rows, lacks_label);
-  if (table.rows.empty()) {
-    throw Error("{}: the label column \"{}\" is empty", table.file_name, table.columns[column]);
+  if (!has_classes(table, column, task)) {
+    drop_rows(table, column, nullptr);
+    return;
   }
-  log_line(fmt::format("{}: left out {} rows without a label, the first being row {}", table.file_name, count,
-                       first_number));
+  const bool keeps_none = none_is_class(table, column);
+  const bool keeps_minus = std::ranges::any_of(
+      table.rows, [&](const Record& row) { return is_made_of_signs(row.cells[column], '+'); });
+  drop_rows(table, column, [&](const std::string& cell) {
+    return (keeps_none && fold(cell) == "none") || (keeps_minus && is_made_of_signs(cell, '-'));
+  });
+}
+
+void drop_unlabelled(Table& table, size_t column, const Target& target) {
+  if (target.is_regression()) {
+    drop_rows(table, column, nullptr);
+    return;
+  }
+  const bool keeps_none = none_is_class(table, column);
+  drop_rows(table, column, [&](const std::string& cell) {
+    const auto is_same = [&](const std::string& name) { return plain_form(name) == plain_form(cell); };
+    return (keeps_none && fold(cell) == "none") || std::ranges::any_of(target.classes, is_same);
+  });
 }
 
 Target describe_target(const Table& table, size_t column, const std::optional<std::string>& task) {
   Target target;
   target.name = table.columns[column];
-  if (task ? task == "regression" : !looks_like_classes(table, column)) {
+  if (!has_classes(table, column, task)) {
     return target;
   }
+  warn_of_merged_case(table, column);
   target.classes = find_classes(table, column);
   if (target.classes.size() < 2) {
     throw Error("{}: every row has the label \"{}\", so there is nothing to learn", table.file_name,
@@ -98,13 +165,14 @@ std::vector<int64_t> class_indices(const Table& table, size_t column, const Targ
   if (target.is_regression()) {
     return indices;
   }
+  const CaseRule rule = table.dialect.case_rule();
   std::map<std::string, int64_t> by_key;
   for (const std::string& name : target.classes) {
-    by_key.emplace(category_key(name), std::ssize(by_key));
+    by_key.emplace(category_key(name, rule), std::ssize(by_key));
   }
   for (size_t row = 0; row < table.rows.size(); ++row) {
     const std::string& cell = table.rows[row].cells[column];
-    const auto found = by_key.find(category_key(cell));
+    const auto found = by_key.find(category_key(cell, rule));
     if (found == by_key.end()) {
       throw Error("{}: the class \"{}\" is not in the training file, which has {}", table.place(row, column),
                   cell, fmt::join(target.classes, ", "));

@@ -5,11 +5,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 #include <tuple>
 
 #include "data/input_file.h"
 #include "step/context.h"
+#include "table/cell.h"
+#include "table/charset.h"
 #include "table/text.h"
 
 namespace mlbuild::trainer {
@@ -18,16 +21,19 @@ namespace {
 /// The delimiter and the header are judged on this many rows.
 constexpr size_t kSampleRows = 200;
 
+constexpr std::string_view kExcelHint = "sep=";
+
 bool has_cell(const Record& record, std::string_view name) {
-  const std::string key = name_key(name);
-  return !key.empty() &&
-         std::ranges::any_of(record.cells, [&](const auto& cell) { return name_key(cell) == key; });
+  return !name.empty() && find_name(record.cells, name);
 }
 
-/// The delimiter that shows the expected column, and then the one that splits most rows alike.
-char detect_delimiter(std::string_view text, std::string_view expected_column) {
-  constexpr std::string_view kExcelHint = "sep=";
-  if (text.starts_with(kExcelHint) && text.find_first_of("\r\n") == kExcelHint.size() + 1) {
+bool has_excel_hint(std::string_view text) {
+  return text.starts_with(kExcelHint) && text.find_first_of("\r\n") == kExcelHint.size() + 1;
+}
+
+/// The delimiter that shows the expected columns, and then the one that splits most rows alike.
+char detect_delimiter(std::string_view text, const Dialect& dialect, std::string_view expected_column) {
+  if (has_excel_hint(text)) {
     return text[kExcelHint.size()];
   }
   char best = ',';
@@ -37,7 +43,7 @@ char detect_delimiter(std::string_view text, std::string_view expected_column) {
     std::pair<bool, int> score{false, 0};
     for (const Record& record : parse_csv(text, delimiter, kSampleRows).records) {
       if (record.cells.size() > 1) {
-        score.first = score.first || has_cell(record, expected_column);
+        score.first = score.first || (dialect.columns.empty() ? has_cell(record, expected_column) : record.cells.size() == dialect.columns.size());
         score.second = std::max(score.second, ++rows_by_width[record.cells.size()]);
       }
     }
@@ -72,6 +78,52 @@ size_t find_header(const std::vector<Record>& records, const Table& table, std::
   return found - sample.begin();
 }
 
+bool is_number_or_date(const std::string& cell) {
+  return parse_number(cell, false) || parse_number(cell, true) || parse_date(cell, false) ||
+         parse_date(cell, true);
+}
+
+/// Whether a row under the first has the first's cell in this column. A repeated header does not count.
+bool recurs(std::span<const Record> records, size_t column) {
+  const std::vector<std::string>& first = records.front().cells;
+  return std::ranges::any_of(records, [&](const Record& row) {
+    return column < row.cells.size() && row.cells[column] == first[column] && row.cells != first;
+  });
+}
+
+/// Throws if the first of `records`, which was taken for the header, is data. If it has the expected name
+/// after all, it only warns: pandas names columns 0, 1, 2.
+void check_is_header(std::span<const Record> records, const Table& table, std::string_view expected_column) {
+  records = records.first(std::min(records.size(), kSampleRows));
+  const Record& header = records.front();
+  size_t values = 0;
+  for (size_t column = 0; column < header.cells.size(); ++column) {
+    const std::string& cell = header.cells[column];
+    values += !cell.empty() && (is_number_or_date(cell) || recurs(records, column)) ? 1 : 0;
+  }
+  if (2 * values < header.filled_cells()) {
+    return;
+  }
+  const std::optional<size_t> expected = find_name(header.cells, expected_column);
+  if (!expected) {
+    throw Error(
+        "{} seems to have no header: row {} has no column \"{}\", and reads {}; list the names of its {} columns in "
+        "the param columns",
+        table.file_name, header.number, expected_column, fmt::join(header.cells, ", "), header.cells.size());
+  }
+  if (recurs(records, *expected)) {
+    warn(fmt::format(
+        "{0}: row {1} was taken for the header, but looks like data; if the file has no header, list the names in "
+        "the param columns, and otherwise set header_row = {1}",
+        table.file_name, header.number));
+  }
+}
+
+/// For messages.
+std::string source_of_names(const Record& header, const Table& table) {
+  return table.dialect.columns.empty() ? fmt::format("the header in row {}", header.number) : "the param columns";
+}
+
 /// A comment, or the end of a Markdown fence.
 bool is_comment(const Record& record, size_t width) {
   const std::string& first = record.cells.front();
@@ -100,16 +152,17 @@ bool is_footer(const Record& record, std::span<const Record> above, size_t width
 /// The positions of the header's named cells.
 std::vector<size_t> take_names(const Record& header, Table& table) {
   std::vector<size_t> positions;
+  std::map<std::string, size_t> position_by_key;
   for (size_t position = 0; position < header.cells.size(); ++position) {
     const std::string& name = header.cells[position];
     if (name.empty()) {
       continue;
     }
-    if (const auto twin = table.find_column(name)) {
+    if (const auto [twin, is_new] = position_by_key.emplace(name_key(name), position); !is_new) {
       throw Error(
           "{}: row {}: columns {} and {} are both named \"{}\"; rename one, or set header_row if this is "
           "not the header",
-          table.file_name, header.number, positions[*twin] + 1, position + 1, name);
+          table.file_name, header.number, twin->second + 1, position + 1, name);
     }
     table.columns.push_back(name);
     positions.push_back(position);
@@ -119,8 +172,8 @@ std::vector<size_t> take_names(const Record& header, Table& table) {
 
 void check_width(const Record& record, const Record& header, size_t last_named, const Table& table) {
   if (record.cells.size() <= last_named) {
-    throw Error("{}: row {} has {} cells, but the header in row {} has {}; it ends before column \"{}\"",
-                table.file_name, record.number, record.cells.size(), header.number, last_named + 1,
+    throw Error("{}: row {} has {} cells, but {} has {}; it ends before column \"{}\"",
+                table.file_name, record.number, record.cells.size(), source_of_names(header, table), last_named + 1,
                 header.cells[record.cells.size()]);
   }
   // The first column may be nameless: pandas and R write row numbers there.
@@ -128,9 +181,9 @@ void check_width(const Record& record, const Record& header, size_t last_named, 
     const bool is_named = position < header.cells.size() && !header.cells[position].empty();
     if (!is_named && !record.cells[position].empty()) {
       throw Error(
-          "{}: row {}, column {}: \"{}\" has no name above it in row {}; name the column, or quote the "
+          "{}: row {}, column {}: \"{}\" has no name above it in {}; name the column, or quote the "
           "cell before it if that holds a \"{}\"",
-          table.file_name, record.number, position + 1, record.cells[position], header.number,
+          table.file_name, record.number, position + 1, record.cells[position], source_of_names(header, table),
           *table.dialect.delimiter);
     }
   }
@@ -158,10 +211,44 @@ void take_rows(std::span<Record> records, const Record& header, Table& table) {
   }
 }
 
+void take_rows_under_header(std::span<Record> records, size_t header, Table& table) {
+  const Record names = table.dialect.columns.empty() ? records[header] : Record{0, table.dialect.columns};
+  if (header > 0) {
+    log_line(fmt::format("{}: the header is in row {}", table.file_name, records[header].number));
+  }
+  take_rows(records.subspan(header + 1), names, table);
+  if (table.rows.empty()) {
+    throw Error("{} has a header in row {}, but no rows under it", table.file_name, records[header].number);
+  }
+}
+
+/// For a file whose names are in the param columns. A first row with those very names is a header all the same.
+void take_rows_without_header(std::span<Record> records, Table& table) {
+  const Record names{0, table.dialect.columns};
+  const bool has_header = std::ranges::equal(records.front().cells, names.cells, {}, name_key, name_key);
+  take_rows(records.subspan(has_header ? 1 : 0), names, table);
+  if (table.rows.empty()) {
+    throw Error("{} has no rows", table.file_name);
+  }
+}
+
+std::vector<std::string> texts_of(const Params& params, const std::string& name) {
+  std::vector<std::string> texts = params.find<std::vector<std::string>>(name).value_or(std::vector<std::string>());
+  for (std::string& text : texts) {
+    text = std::string(trim(text));
+    if (text.empty()) {
+      throw Error("param {}: an entry is empty", name);
+    }
+  }
+  return texts;
+}
+
 }  // namespace
 
 Dialect Dialect::from(const Params& params) {
   Dialect dialect;
+  dialect.encoding = params.find<std::string>("encoding");
+  dialect.match_case = params.find<bool>("match_case");
   if (const auto delimiter = params.find<std::string>("delimiter")) {
     if (delimiter->size() != 1 || delimiter->find_first_of("\"\r\n") == 0) {
       throw Error("param delimiter: \"{}\" must be one character, such as \";\" or \"\\t\"", *delimiter);
@@ -176,16 +263,23 @@ Dialect Dialect::from(const Params& params) {
   }
   dialect.header_row = params.find<int64_t>("header_row");
   dialect.missing = params.find<std::vector<std::string>>("missing").value_or(dialect.missing);
+  dialect.not_missing = texts_of(params, "not_missing");
+  const auto both = std::ranges::find_first_of(dialect.not_missing, dialect.missing);
+  if (both != dialect.not_missing.end()) {
+    throw Error("the params missing and not_missing both list \"{}\"", *both);
+  }
+  dialect.columns = texts_of(params, "columns");
+  std::set<std::string> keys;
+  for (const std::string& name : dialect.columns) {
+    if (!keys.insert(name_key(name)).second) {
+      throw Error("param columns: two columns are named \"{}\"", name);
+    }
+  }
   return dialect;
 }
 
-std::optional<size_t> Table::find_column(std::string_view name) const {
-  const auto found = std::ranges::find(columns, name_key(name), name_key);
-  return found == columns.end() ? std::nullopt : std::optional<size_t>(found - columns.begin());
-}
-
 size_t Table::column(std::string_view name, std::string_view asked_by) const {
-  const auto found = find_column(name);
+  const auto found = find_name(columns, name);
   if (!found) {
     throw Error("{}: {} has no column \"{}\"; its columns are {}", asked_by, file_name, name,
                 fmt::join(columns, ", "));
@@ -202,26 +296,31 @@ Table read_table(const fs::path& path, const Dialect& dialect, std::string_view 
   if (fs::is_directory(path)) {
     throw Error("{} is a folder, and a table must be one file", table.file_name);
   }
-  const std::string text = decode_text(read_input_file(path).bytes, table.file_name);
+  const std::string text = decode_text(read_input_file(path).bytes, dialect.encoding, table.file_name);
   if (!dialect.delimiter) {
-    table.dialect.delimiter = detect_delimiter(text, expected_column);
+    table.dialect.delimiter = detect_delimiter(text, dialect, expected_column);
   }
   auto [records, unclosed] = parse_csv(text, *table.dialect.delimiter);
   if (unclosed) {
     throw Error("{}: row {}, column {}: a quote opens here and is not closed", table.file_name,
                 unclosed->number, unclosed->cells.size());
   }
+  const bool has_header = dialect.columns.empty() || dialect.header_row;
+  if (!has_header && has_excel_hint(text)) {
+    records.erase(records.begin());
+  }
   if (records.empty()) {
     throw Error("{} is empty", table.file_name);
   }
+  if (!has_header) {
+    take_rows_without_header(records, table);
+    return table;
+  }
   const size_t header = find_header(records, table, expected_column);
-  if (header > 0) {
-    log_line(fmt::format("{}: the header is in row {}", table.file_name, records[header].number));
+  if (!dialect.header_row && !expected_column.empty()) {
+    check_is_header(std::span(records).subspan(header), table, expected_column);
   }
-  take_rows(std::span(records).subspan(header + 1), records[header], table);
-  if (table.rows.empty()) {
-    throw Error("{} has a header in row {}, but no rows under it", table.file_name, records[header].number);
-  }
+  take_rows_under_header(records, header, table);
   return table;
 }
 

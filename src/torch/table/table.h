@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/schema.h"
 #include "step/files.h"
 #include "step/params.h"
 #include "table/csv.h"
@@ -12,14 +13,22 @@ namespace mlbuild::trainer {
 
 /// How a file is written. What is not set is worked out from the file.
 struct Dialect {
+  std::optional<std::string> encoding;
   std::optional<char> delimiter;
   std::optional<int64_t> header_row;
+  /// The names of the columns, for a file with no header or in place of those in `header_row`.
+  std::vector<std::string> columns;
   std::optional<bool> decimal_comma;
   std::optional<bool> day_first;
   /// More spellings of a missing value.
   std::vector<std::string> missing;
+  /// Usual spellings of a missing value that are categories or classes.
+  std::vector<std::string> not_missing;
+  /// Unset, case is ignored with a warning.
+  std::optional<bool> match_case;
 
   static Dialect from(const Params& params);
+  CaseRule case_rule() const { return match_case.value_or(false) ? CaseRule::kMatch : CaseRule::kIgnore; }
 };
 
 /// A file's data rows. Each has one cell for each of `columns`.
@@ -29,8 +38,7 @@ struct Table {
   std::vector<std::string> columns;
   std::vector<Record> rows;
 
-  std::optional<size_t> find_column(std::string_view name) const;
-  /// As `find_column`, but an absent one is an error that starts with `asked_by`.
+  /// The column of that name. An absent one is an error that starts with `asked_by`.
   size_t column(std::string_view name, std::string_view asked_by) const;
   /// For example `trips.csv: row 7, column "fare"`.
   std::string place(size_t row, size_t column) const;

@@ -1,22 +1,41 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+// Comparing text. Bytes that are not UTF-8, as a file's name may have, are left as they are.
 namespace mlbuild::trainer {
 
-/// A text file's bytes as UTF-8. They may be UTF-8 or UTF-16, with or without a byte-order mark, or
-/// Windows-1252. Errors start with `file_name`.
-std::string decode_text(std::string_view bytes, const std::string& file_name);
+/// Removes the valid UTF-8 at the start of `bytes`, and returns it.
+std::string_view take_utf8(std::string_view& bytes);
+
+bool is_latin1(std::string_view text);
+bool is_one_character(std::string_view text);
 
 /// Without the spaces at either end, no-break and zero-width ones too.
 std::string_view trim(std::string_view text);
 
-/// The form in which text is compared: Latin-1 letters in lower case and with their accents composed,
-/// typographic and full-width characters as typed, and each run of white space as one space.
+/// Trimmed, with typographic and full-width characters as typed, and each run of white space as one space.
+std::string plain_form(std::string_view text);
+
+/// Unicode's NFC. Its compatibility forms are not used, as they would read 10² as 102.
+std::string compose(std::string_view text);
+
+/// Letter by letter, so that "Maße" stays apart from "Masse".
+std::string lower_case(std::string_view text);
+
+/// The plain form, composed and in lower case.
 std::string fold(std::string_view text);
 
-/// What column names are compared by: "Trip Miles" and "trip_miles" name the same column.
+/// As `fold`, for the letters of Latin-1 only. Prepared data and models store text in this form.
+std::string fold_latin1(std::string_view text);
+
+/// What tells column names apart, and orders them: "Trip Miles" and "trip_miles" are one name.
 std::string name_key(std::string_view name);
+
+/// The name with the same key or, failing that, one that differs only by case or composition outside Latin-1.
+std::optional<size_t> find_name(const std::vector<std::string>& names, std::string_view name);
 
 }  // namespace mlbuild::trainer
