@@ -1,11 +1,13 @@
 #include "workspace/git.h"
 
 #include <algorithm>
-#include <memory>
+#include <array>
+#include <optional>
 
 #include "base/error.h"
 #include "base/path.h"
 #include "os/files.h"
+#include "os/program.h"
 #include "workspace/libgit2.h"
 
 namespace mlbuild {
@@ -13,14 +15,29 @@ namespace {
 
 using libgit2::make;
 
-/// Spares a workspace without a repository the time to load the library.
-bool has_repository(std::string folder) {
+/// The nearest folder with a .git, or nothing. This spares a workspace without one the time to load libgit2.
+std::optional<std::string> find_work_tree(std::string folder) {
   for (; !link_status_of(join_path(folder, ".git")).exists(); folder = std::string(parent_path(folder))) {
     if (folder == "/") {
-      return false;
+      return std::nullopt;
     }
   }
-  return true;
+  return folder;
+}
+
+struct Checkout {
+  GitState state;
+  std::string work_tree;
+  Strings tracked;
+  bool is_certain = false;  ///< If not, a state with a commit is "dirty".
+};
+
+/// libgit2 refuses a repository with an extension that it does not know. Sparse and partial clones set these,
+/// and neither changes how HEAD and the index are read.
+void allow_extensions() {
+  static std::array names{"partialclone", "worktreeconfig"};
+  [[maybe_unused]] static const int status =
+      GIT(libgit2_opts)(GIT_OPT_SET_EXTENSIONS, names.data(), names.size());
 }
 
 std::string branch_of(git_repository* repository) {
@@ -30,51 +47,126 @@ std::string branch_of(git_repository* repository) {
   return name != nullptr && std::string_view(name).starts_with(kBranches) ? name + kBranches.size() : "";
 }
 
-bool has_changes(git_repository* repository) {
+/// Nothing if libgit2 cannot tell. It takes the files that a sparse checkout leaves out for deleted ones.
+std::optional<bool> has_changes(git_repository* repository, const Strings& left_out) {
   git_status_options options{};
   options.version = GIT_STATUS_OPTIONS_VERSION;
   options.show = GIT_STATUS_SHOW_INDEX_AND_WORKDIR;
   const auto changes = make(GIT(status_list_new), GIT(status_list_free), repository, &options);
-  return !changes || GIT(status_list_entrycount)(changes.get()) > 0;
+  if (!changes) {
+    return std::nullopt;
+  }
+  const auto change_at = GIT(status_byindex);
+  for (size_t i = 0; const git_status_entry* change = change_at(changes.get(), i); ++i) {
+    if (change->status != GIT_STATUS_WT_DELETED ||
+        !std::ranges::binary_search(left_out, std::string_view(change->index_to_workdir->old_file.path))) {
+      return true;
+    }
+  }
+  return false;
 }
 
-Strings tracked_files(git_repository* repository) {
-  Strings paths;
+void read_status(git_repository* repository, Checkout& checkout) {
   const auto index = make(GIT(repository_index), GIT(index_free), repository);
-  const auto entry_at = GIT(index_get_byindex);
-  while (const git_index_entry* entry = index ? entry_at(index.get(), paths.size()) : nullptr) {
-    paths.emplace_back(entry->path);
+  if (!index) {
+    return;
   }
-  std::ranges::sort(paths);
-  return paths;
+  Strings left_out;
+  const auto entry_at = GIT(index_get_byindex);
+  while (const git_index_entry* entry = entry_at(index.get(), checkout.tracked.size())) {
+    checkout.tracked.emplace_back(entry->path);
+    if ((entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE) != 0) {
+      left_out.emplace_back(entry->path);
+    }
+  }
+  // libgit2 does not compare a file that is marked as left out, and is there all the same.
+  const auto is_there = [&](const std::string& path) {
+    return link_status_of(join_path(checkout.work_tree, path)).exists();
+  };
+  if (std::ranges::any_of(left_out, is_there)) {
+    return;
+  }
+  std::ranges::sort(left_out);
+  if (const std::optional<bool> changed = has_changes(repository, left_out)) {
+    checkout.state.state = *changed ? "dirty" : "clean";
+    checkout.is_certain = true;
+  }
+}
+
+Checkout read_with_libgit2(const std::string& folder) {
+  allow_extensions();
+  const auto repository = make(GIT(repository_open_ext), GIT(repository_free), folder.c_str(),
+                               static_cast<unsigned>(GIT_REPOSITORY_OPEN_CROSS_FS), nullptr);
+  const char* work_tree = repository ? GIT(repository_workdir)(repository.get()) : nullptr;
+  if (work_tree == nullptr) {
+    return {};
+  }
+  Checkout checkout{.work_tree = real_path(work_tree)};
+  checkout.state.branch = branch_of(repository.get());
+  git_oid commit;
+  if (GIT(reference_name_to_id)(&commit, repository.get(), "HEAD") != 0) {
+    checkout.state.state = "unborn";
+    checkout.is_certain = true;
+    return checkout;
+  }
+  checkout.state.commit = GIT(oid_tostr_s)(&commit);
+  checkout.state.state = "dirty";
+  read_status(repository.get(), checkout);
+  return checkout;
+}
+
+/// The records that a git command prints with -z. It writes nothing, fetches nothing and starts no monitor.
+Strings ask_git(const std::string& work_tree, const Strings& command) {
+  Invocation invocation{{"git", "-C", work_tree, "--no-optional-locks", "-c", "core.fsmonitor="},
+                        {"GIT_NO_LAZY_FETCH=1"}};
+  invocation.words.insert(invocation.words.end(), command.begin(), command.end());
+  invocation.words.emplace_back("-z");
+  const std::string output = output_of(std::move(invocation), "git failed");
+  const std::vector<std::string_view> records = split(output, '\0');
+  return {records.begin(), records.end()};
+}
+
+Checkout read_with_git(const std::string& work_tree) {
+  constexpr std::string_view kCommit = "# branch.oid ";
+  constexpr std::string_view kBranch = "# branch.head ";
+  GitState state{.state = "clean"};
+  for (const std::string& record : ask_git(work_tree, {"status", "--porcelain=v2", "--branch", "--no-renames",
+                                                       "--no-ahead-behind", "--untracked-files=no"})) {
+    if (record.starts_with(kCommit)) {
+      state.commit = record.substr(kCommit.size());
+    } else if (record.starts_with(kBranch) && record.substr(kBranch.size()) != "(detached)") {
+      state.branch = record.substr(kBranch.size());
+    } else if (!record.starts_with('#')) {
+      state.state = "dirty";
+    }
+  }
+  if (state.commit == "(initial)") {
+    state = {"", state.branch, "unborn"};
+  }
+  return {state, real_path(work_tree), ask_git(work_tree, {"ls-files", "--sparse"}), true};
 }
 
 }  // namespace
 
 GitSnapshot::GitSnapshot(const std::string& folder) {
-  if (!has_repository(folder)) {
+  const std::optional<std::string> work_tree = find_work_tree(folder);
+  if (!work_tree) {
     return;
   }
+  Checkout checkout;
   try {
-    const auto repository = make(GIT(repository_open_ext), GIT(repository_free), folder.c_str(),
-                                 static_cast<unsigned>(GIT_REPOSITORY_OPEN_CROSS_FS), nullptr);
-    const char* work_tree = repository ? GIT(repository_workdir)(repository.get()) : nullptr;
-    if (work_tree == nullptr) {
-      return;
+    checkout = read_with_libgit2(folder);
+    // libgit2 needs no git installed, but cannot read all that git writes, such as a sparse or split index.
+    if (!checkout.is_certain) {
+      checkout = read_with_git(*work_tree);
     }
-    work_tree_ = real_path(work_tree);
-    state_.branch = branch_of(repository.get());
-    git_oid commit;
-    if (GIT(reference_name_to_id)(&commit, repository.get(), "HEAD") != 0) {
-      state_.state = "unborn";
-      return;
-    }
-    state_.commit = GIT(oid_tostr_s)(&commit);
-    state_.state = has_changes(repository.get()) ? "dirty" : "clean";
-    tracked_ = tracked_files(repository.get());
   } catch (const Error&) {
-    state_ = {};
+    checkout.tracked.clear();
   }
+  state_ = std::move(checkout.state);
+  work_tree_ = std::move(checkout.work_tree);
+  tracked_ = std::move(checkout.tracked);
+  std::ranges::sort(tracked_);
 }
 
 GitState GitSnapshot::state_for(const Strings& paths) const {

@@ -67,6 +67,84 @@ TEST_CASE(
   }
 }
 
+/// Clones of a repository with folders that a sparse checkout leaves out.
+class Clones : public Repository {
+ public:
+  Clones() {
+    shell("mkdir -p docs/deep tools; echo 1 > docs/deep/page; echo 2 > tools/run; echo 3 > notes");
+    commit();
+    write("docs/deep/page", "edited");
+    head = commit();
+    shell("git config uploadpack.allowFilter true");
+  }
+
+  void move_to_clone(const std::string& options, const std::string& then) {
+    shell("git clone -q " + options + " file://$PWD ../clone; cd ../clone; " + then);
+    top = path("../clone");
+  }
+
+  /// Such as "COMMIT trunk clean".
+  std::string git_state() const {
+    build({"//:clean", "--force"});
+    const std::string runs = run({"runs", "--json"}).out;
+    return json_at(runs, "/runs/0/git/commit") + " " + json_at(runs, "/runs/0/git/branch") + " " +
+           json_at(runs, "/runs/0/git/state");
+  }
+
+  std::string head;
+};
+
+TEST_CASE("a sparse or partial clone is recorded with its commit, and as dirty only when it is") {
+  const std::string cone = "git sparse-checkout set --cone tools";
+  const std::string sparse_index = "git sparse-checkout set --cone --sparse-index tools";
+  const std::vector<std::pair<std::string, std::string>> kinds{
+      {"", cone},
+      {"", "git sparse-checkout set --no-cone '/*' '!/docs/'"},
+      {"", sparse_index},
+      {"", "git update-index --split-index"},
+      {"--depth 1", "true"},
+      {"--filter=blob:none", "true"},
+      {"--filter=tree:0", "true"},
+      {"--filter=blob:none", "git config extensions.partialClone origin"},
+      {"--filter=blob:none --sparse", cone},
+      {"--filter=tree:0 --sparse --depth 1", sparse_index},
+      {"",
+       "git checkout -q --detach; mv ../clone ../main; git -C ../main worktree add -q ../clone trunk; "
+       "cd ../clone; " +
+           cone}};
+  for (const auto& [options, then] : kinds) {
+    INFO(options << "; " << then);
+    Clones ws;
+    ws.move_to_clone(options, then);
+    CHECK(ws.git_state() == ws.head + " trunk clean");
+    for (const char* change : {"echo x >> notes", "rm tools/run", "echo x > new; git add new"}) {
+      INFO(change);
+      ws.shell(change);
+      CHECK(ws.git_state() == ws.head + " trunk dirty");
+      ws.shell("git reset -q --hard");
+    }
+    ws.shell("git rm -q --cached clean.sh; git commit -q -m 'a source is not tracked'");
+    CHECK(ws.git_state().ends_with(" dirty"));
+  }
+}
+
+TEST_CASE("an edit to a file that a sparse checkout had left out makes it dirty") {
+  Clones ws;
+  ws.move_to_clone("", "git sparse-checkout set --cone tools");
+  ws.write("docs/deep/page", "edited");
+  CHECK(ws.git_state() == ws.head + " trunk clean");
+  ws.write("docs/deep/page", "edited again");
+  CHECK(ws.git_state() == ws.head + " trunk dirty");
+}
+
+TEST_CASE("a sparse partial clone is recorded where git does not work") {
+  Clones ws;
+  ws.move_to_clone("--filter=blob:none --sparse", "git config extensions.partialClone origin");
+  ws.write("../broken/git", "#!/bin/sh\nexit 1\n", 0755);
+  ws.put_first_on_path("../broken");
+  CHECK(ws.git_state() == ws.head + " trunk clean");
+}
+
 TEST_CASE("a damaged repository does not stop a build") {
   const Repository ws;
   ws.commit();
