@@ -127,7 +127,7 @@ struct Verb {
 
 int model(const Arguments& arguments) {
   const std::vector<Verb> verbs{
-      {"register", "LABEL NAME", 2, 2,
+      {"register", "LABEL|RUN NAME", 2, 2,
        [](const Arguments& given, const Strings& operands) {
          return register_model(given, operands[0], operands[1]);
        }},
@@ -155,7 +155,7 @@ int model(const Arguments& arguments) {
 CommandSpec model_command() {
   return {"model",
           "Register models and data as numbered versions, and get them back",
-          "register|list|alias|get|export|push [LABEL] [NAME@VERSION]",
+          "register|list|alias|get|export|push [LABEL|RUN] [NAME@VERSION]",
           1,
           CommandSpec::kAny,
           {{"--to", "DIR", "Where get or export writes; by default NAME-VERSION or NAME-VERSION-mlflow"},
@@ -163,8 +163,9 @@ CommandSpec model_command() {
            {"--remove", "", "Remove the alias"},
            kSetOption,
            {"--executor", "NAME", "Where register builds"}},
-          {"mlbuild model register //models:fashion_train fashion", "mlbuild model list",
-           "mlbuild model alias fashion@3 production", "mlbuild model get fashion@production --to model",
+          {"mlbuild model register //models:fashion_train fashion", "mlbuild model register 12 fashion",
+           "mlbuild model list", "mlbuild model alias fashion@3 production",
+           "mlbuild model get fashion@production --to model",
            "mlbuild model export fashion@production --format mlflow"},
           model};
 }

@@ -9,42 +9,12 @@
 #include "cli/request.h"
 #include "cli/run_lookup.h"
 #include "engine/outputs.h"
-#include "lineage/trace.h"
 #include "os/interrupt.h"
+#include "registry/gates.h"
+#include "registry/stored_run.h"
 
 namespace mlbuild::cli {
 namespace {
-
-bool reads(const Target& target, const Label& model) {
-  const auto is_model = [&](const Input& input) {
-    const std::optional<OutputLabel>& read = input.label;
-    return read && read->label.package == model.package &&
-           (read->label.name == model.name || read->label.name == model.declared_name());
-  };
-  // A gate on a model says nothing against the data that it was given.
-  const Input* data = find_named(target.inputs, "data");
-  return (data == nullptr || !is_model(*data)) && std::ranges::any_of(target.inputs, is_model);
-}
-
-/// The targets that have gates and read the model or its predictions, such as its test.
-std::vector<Target> gated_readers(const Workspace& workspace, const Label& model) {
-  PackageSet packages(workspace, {});
-  const auto all = packages.match({Pattern::Scope::Tree, {}});
-  std::vector<Label> judged{model};
-  for (const DeclaredTarget* entry : all) {
-    if (entry->target.rule == "torch_predict" && reads(entry->target, model)) {
-      judged.push_back(entry->target.label);
-    }
-  }
-  std::vector<Target> readers;
-  for (const DeclaredTarget* entry : all) {
-    const auto is_read = [&](const Label& label) { return reads(entry->target, label); };
-    if (!entry->target.expect.empty() && std::ranges::any_of(judged, is_read)) {
-      readers.push_back(entry->target);
-    }
-  }
-  return readers;
-}
 
 /// It is only looked up, as a test may take hours or need data that is not here.
 std::optional<Result> cached_result(const Workspace& workspace, const Arguments& arguments,
@@ -63,38 +33,35 @@ std::optional<Result> cached_result(const Workspace& workspace, const Arguments&
   }
 }
 
-/// The reader's last run on what that run made, for when the cache has none.
-std::optional<Result> recorded_result(Lineage& lineage, RunNumber model, const Label& reader) {
-  std::optional<Result> result;
-  RunNumber latest = 0;
-  for (const TracedRun& traced : trace(lineage, {model}, Direction::Downstream)) {
-    const RunRecord& record = traced.run.record;
-    if (record.label == reader.text() && record.status == "done" && traced.run.number > latest) {
-      latest = traced.run.number;
-      result = record.result;
-    }
-  }
-  return result;
+GateEngine gate_engine(Store& store) {
+  return {.missed_gates = [&store](const Target& target, Result result) {
+    add_scraped_metrics(target, result, store);
+    return missed_gates(target, result);
+  }};
 }
 
-void require_gates(const Label& model, const Target& reader, const std::optional<Result>& result,
-                   Terminal& terminal) {
-  if (!result) {
-    terminal.notice(reader.label.text() + " has not been built on this, so its gates are not judged");
-  } else if (const Strings misses = missed_gates(reader, *result); !misses.empty()) {
-    throw failure(fmt::format("{} is not registered, as it misses a gate of {}: {}", model.text(),
-                              reader.label.text(), join(misses, "; ")));
+int add_version(const Arguments& arguments, Registry& registry, const std::string& name,
+                const Dossier& dossier) {
+  warn_of_unhashed(dossier);
+  const Registry::Found found = registry.add(name, dossier);
+  const bool is_shared = registry.push(found.reference());
+  if (arguments.json()) {
+    print_json({{"ok", true},
+                {"name", name},
+                {"version", found.number},
+                {"run", found.version.run},
+                {"files", found.version.files},
+                {"shared", is_shared}});
+  } else {
+    fmt::print(
+        "registered {}; commit registry.toml{}\n", found.reference(),
+        is_shared ? "" : ". Its files are only in this store, until `mlbuild model push` has a shared cache");
   }
+  return 0;
 }
 
-}  // namespace
-
-int register_model(const Arguments& arguments, const std::string& label, const std::string& name) {
-  if (!is_name(name)) {
-    throw usage_error(quote(name) + " cannot name a model", "use letters, digits, _ and -");
-  }
-  const Workspace workspace = Workspace::find();
-  read_registry_file(workspace.registry_file());
+int register_target(const Arguments& arguments, const Workspace& workspace, const std::string& label,
+                    const std::string& name) {
   Spawner spawner;
   const OutputLabel named = workspace.parse_label(label);
   PackageSet packages(workspace, overrides_of(arguments, workspace));
@@ -117,38 +84,78 @@ int register_model(const Arguments& arguments, const std::string& label, const s
                               report.error.empty() ? "it could not be built" : report.error));
   }
   Lineage lineage = open_lineage(workspace);
-  const RunNumber run = look_up_run(workspace, lineage, report.result->run, Prefer::LastRun);
-  for (const Target& reader : gated_readers(workspace, named.label)) {
-    const std::optional<Result> cached = cached_result(workspace, arguments, reader.label, spawner);
-    require_gates(named.label, reader, cached ? cached : recorded_result(lineage, run, reader.label),
-                  session.terminal());
+  StoredRun run = lineage.run(look_up_run(workspace, lineage, report.result->run, Prefer::LastRun));
+  run.record.result = *report.result;
+  BuildContext& context = session.context();
+  GateEngine engine = gate_engine(context.store);
+  engine.cached_result = [&](const Label& reader) {
+    return cached_result(workspace, arguments, reader, spawner);
+  };
+  for (const std::string& note : require_gates(workspace, lineage, run, {named.label.text()}, engine)) {
+    session.terminal().notice(note);
   }
 
-  BuildContext& context = session.context();
   for (const TargetReport* upstream : summary.reports) {
     for (const MadeOutput& output :
          upstream->result && !upstream->is_trial ? upstream->result->outputs : std::vector<MadeOutput>()) {
       context.shared.supply(upstream->result->run, output.content);
     }
   }
-  const Dossier dossier = compile_dossier(lineage, run, workspace, context.store);
-  warn_of_unhashed(dossier);
   Registry registry(workspace, context.store, context.shared);
-  const Registry::Found found = registry.add(name, dossier);
-  const bool is_shared = registry.push(found.reference());
-  if (arguments.json()) {
-    print_json({{"ok", true},
-                {"name", name},
-                {"version", found.number},
-                {"run", found.version.run},
-                {"files", found.version.files},
-                {"shared", is_shared}});
-  } else {
-    fmt::print(
-        "registered {}; commit registry.toml{}\n", found.reference(),
-        is_shared ? "" : ". Its files are only in this store, until `mlbuild model push` has a shared cache");
+  return add_version(arguments, registry, name,
+                     compile_dossier(lineage, run.number, workspace, context.store));
+}
+
+void require_outputs(const StoredRun& run) {
+  const RunRecord& record = run.record;
+  const std::string subject = fmt::format("run {} of {}", run.number, printable(record.label));
+  if (record.status != "done") {
+    throw failure(fmt::format("{} is not registered, as its status is {}", subject, record.status),
+                  printable(record.error));
   }
-  return 0;
+  if (const Fact* checked = find_named(record.facts, "check_of")) {
+    throw failure(subject + " was a --check, so it made nothing",
+                  "it checked run " + printable(checked->value));
+  }
+  if (record.result.outputs.empty()) {
+    throw failure(subject + " has no outputs to register");
+  }
+}
+
+int register_run(const Arguments& arguments, const Workspace& workspace, const std::string& text,
+                 const std::string& name) {
+  if (arguments.has("--set") || arguments.has("--executor")) {
+    throw usage_error("registering a run builds nothing, so it goes with neither --set nor --executor");
+  }
+  Lineage lineage = open_lineage(workspace, {text});
+  const StoredRun run = lineage.run(look_up_run(workspace, lineage, text, Prefer::LastRun));
+  require_outputs(run);
+
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  // It is also the result of a renamed target, or of the sweep that chose it.
+  Strings labels = lineage.database().column<std::string>(
+      "SELECT label FROM targets WHERE run = ? AND label != ?", {run.number, run.record.label});
+  labels.insert(labels.begin(), run.record.label);
+  Terminal terminal({});
+  for (const std::string& note : require_gates(workspace, lineage, run, labels, gate_engine(access.store))) {
+    terminal.notice(note);
+  }
+  restore_outputs(lineage, run.number, workspace, access.store, access.shared);
+  return add_version(arguments, access.registry, name,
+                     compile_dossier(lineage, run.number, workspace, access.store));
+}
+
+}  // namespace
+
+int register_model(const Arguments& arguments, const std::string& subject, const std::string& name) {
+  if (!is_name(name)) {
+    throw usage_error(quote(name) + " cannot name a model", "use letters, digits, _ and -");
+  }
+  const Workspace workspace = Workspace::find();
+  read_registry_file(workspace.registry_file());
+  return looks_like_label(subject) ? register_target(arguments, workspace, subject, name)
+                                   : register_run(arguments, workspace, subject, name);
 }
 
 }  // namespace mlbuild::cli

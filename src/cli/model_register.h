@@ -4,7 +4,7 @@
 
 namespace mlbuild::cli {
 
-/// `mlbuild model register LABEL NAME`.
-int register_model(const Arguments& arguments, const std::string& label, const std::string& name);
+/// `mlbuild model register LABEL|RUN NAME`.
+int register_model(const Arguments& arguments, const std::string& subject, const std::string& name);
 
 }  // namespace mlbuild::cli

@@ -145,5 +145,143 @@ TEST_CASE("reproduce fetches from any recorded URL, and refuses a check's run") 
   CHECK_MENTIONS(ws.run({"reproduce", "2"}, 1).err, "was a --check");
 }
 
+/// A step whose output is new at each run.
+std::string maker(const std::string& name, const std::string& more = {}) {
+  return step(name, "head -c 16 /dev/urandom > $OUT", more);
+}
+
+std::string missed_gate(const std::string& name, const std::string& more) {
+  return step(name, "echo accuracy 0.5 | tee $OUT",
+              "scrape.accuracy = 'accuracy (.+)'\nexpect.accuracy = '> 0.9'\n" + more);
+}
+
+TEST_CASE("a gate counts however many steps below the model it stands") {
+  const Strings pipelines{
+      maker("predict", "inputs.m = ':it'") + missed_gate("test", "inputs.p = ':predict'"),
+      maker("x", "inputs.a = ':it'") + maker("y", "inputs.b = ':x'") + maker("z", "inputs.c = ':y'") +
+          missed_gate("test", "inputs.d = ':z'\ncache = false"),
+      maker("export", "inputs.model = ':it'") + maker("predict", "inputs.model = ':export'") +
+          missed_gate("test", "inputs.data = ':predict'"),
+      maker("predict", "inputs.model = ':it'\ncheckpoint = true\nmatrix.part = [1, 2]") +
+          missed_gate("test", "inputs.p = ':predict'")};
+  for (const std::string& pipeline : pipelines) {
+    INFO(pipeline);
+    TestWorkspace ws;
+    ws.launch.as_ordinary_user = true;
+    ws.write("BUILD.toml", maker("it") + pipeline);
+    ws.build({}, 1);
+    for (const char* subject : {"//:it", "1"}) {
+      CHECK_MENTIONS(ws.run({"model", "register", subject, "net"}, 1).err,
+                     "gate of //:test: expected accuracy > 0.9, but it is 0.5");
+    }
+    CHECK(!ws.exists("registry.toml"));
+  }
+}
+
+TEST_CASE("neither data nor a base model is refused over a model that was trained on it") {
+  const Strings pipelines{
+      missed_gate("test", "inputs.data = ':it'"),
+      missed_gate("test", "inputs.rows = ':it'\ncheckpoint = true"),
+      maker("clean", "inputs.raw = ':it'") + maker("fit", "inputs.data = ':clean'") +
+          missed_gate("test", "inputs = { m = ':fit', labels = ':it' }"),
+      maker("fit", "inputs.rows = ':it'") + missed_gate("test", "inputs.model = ':fit'"),
+      maker("other", "inputs.x = 'BUILD.toml'") +
+          missed_gate("test", "inputs = { model = ':other', rows = ':it' }"),
+      maker("tune", "inputs.weights = ':it'\ncheckpoint = true") + missed_gate("test", "inputs.m = ':tune'"),
+      maker("label", "inputs.model = ':it'") + maker("student", "inputs.data = ':label'") +
+          missed_gate("test", "inputs.model = ':student'")};
+  for (const std::string& pipeline : pipelines) {
+    INFO(pipeline);
+    const TestWorkspace ws;
+    ws.write("BUILD.toml", maker("it") + pipeline);
+    ws.build({}, 1);
+    CHECK_MENTIONS(ws.run({"model", "register", "//:it", "it"}).err, "missed gates of //:test do not count");
+  }
+}
+
+TEST_CASE("a gate below a sweep counts for its best trial, and not for its data") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml",
+           maker("rows") +
+               step("fit", "echo '{\"loss\": '${{params.x}}'}' | tee $OUT >> $MLBUILD_METRICS",
+                    "params.x = 0\ninputs.data = ':rows'") +
+               "[tune]\nrule = 'sweep'\nparams = { target = ':fit', metric = 'loss', method = 'grid', "
+               "max_parallel = 1, space = { x = { min = 1, max = 2 } } }\n" +
+               maker("predict", "inputs.m = ':tune'") +
+               missed_gate("test", "inputs = { p = ':predict', labels = ':rows' }"));
+  ws.build({}, 1);
+  ws.run({"model", "register", ":rows", "rows"});
+  for (const char* subject : {":tune", "2"}) {
+    CHECK_MENTIONS(ws.run({"model", "register", subject, "net"}, 1).err, "gate of //:test");
+  }
+  ws.run({"model", "register", "3", "loser"});
+}
+
+TEST_CASE("an earlier run is registered by its number or id, without its sources and without building") {
+  Pipeline ws;
+  ws.launch.as_ordinary_user = true;
+  ws.build_all();
+  ws.write("fit.sh", "echo newer");
+  ws.build();
+  ws.remove("fit.sh");
+  const Outcome first = ws.run({"model", "register", "2", "net", "--json"});
+  CHECK_OMITS(first.err, "<began");
+  ws.remove("BUILD.toml");
+  CHECK_MENTIONS(ws.run({"model", "register", json_at(first.out, "/run"), "net"}).err,
+                 "gates are not judged");
+  ws.run({"gc", "--max-size", "0"});
+  for (const std::string number : {"1", "2"}) {
+    ws.run({"model", "get", "net@" + number});
+    CHECK(ws.read("net-" + number + "/out") == Pipeline::kModel);
+  }
+  CHECK(ws.output("fit/out") == "newer\n");
+  CHECK_MENTIONS(ws.run({"model", "register", "99", "net"}, 1).err, "no run 99");
+  ws.run({"model", "register", "2", "net", "--set", ":fit.rate=2"}, 2);
+}
+
+TEST_CASE("a run is judged by its own metrics and tests, not by those of the run that continued it") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("fit", "echo score ${{params.epochs}} | tee $OUT $MLBUILD_CHECKPOINT/state",
+                              "params.epochs = 1\ncheckpoint.grows = 'epochs'\nscrape.score = 'score "
+                              "(.+)'\nexpect.score = '> 1'") +
+                             step("test", "tee $OUT < ${{inputs.m}}",
+                                  "inputs.m = ':fit'\nscrape.score = 'score (.+)'\nexpect.score = '< 3'"));
+  ws.build({}, 1);
+  ws.build({"--set", ":fit.epochs=2"});
+  ws.build({"--set", ":fit.epochs=3"}, 1);
+  CHECK_MENTIONS(ws.run({"model", "register", "1", "net"}, 1).err, "gate of //:fit");
+  CHECK_OMITS(ws.run({"model", "register", "2", "net"}).err, "not judged");
+  CHECK_MENTIONS(ws.run({"model", "register", "4", "net"}, 1).err, "gate of //:test");
+}
+
+TEST_CASE("a failed run is not registered") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("fit", "echo 1 > $OUT; exit 3"));
+  ws.build({}, 1);
+  CHECK_MENTIONS(ws.run({"model", "register", "1", "net"}, 1).err, "its status is failed");
+  CHECK(!ws.exists("registry.toml"));
+}
+
+TEST_CASE("a run that gc took is registered from mlbuild-out or the shared cache, or else refused") {
+  TestWorkspace ws;
+  ws.write("BUILD.toml",
+           "[fit]\noutputs = { model = 'model/', card = 'card' }\n"
+           "command = 'echo weights > ${{outputs.model}}/w; echo card > ${{outputs.card}}'");
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.build();
+  ws.launch.env.erase("MLBUILD_REMOTE_CACHE");
+  ws.run({"gc", "--max-size", "0"});
+  SECTION("from mlbuild-out") {}
+  SECTION("from the shared cache") {
+    ws.run({"clean"});
+    CHECK_MENTIONS(ws.run({"model", "register", "1", "net"}, 1).err, "is no longer in the store");
+    CHECK(!ws.exists("registry.toml"));
+    ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  }
+  ws.run({"model", "register", "1", "net"});
+  ws.run({"model", "get", "net@1"});
+  CHECK(ws.read("net-1/model/w") + ws.read("net-1/card") == "weights\ncard\n");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

@@ -1,0 +1,282 @@
+#include "registry/gates.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "graph/sweep_plan.h"
+#include "lineage/trace.h"
+#include "workspace/package_set.h"
+#include "workspace/sweep_declaration.h"
+
+namespace mlbuild {
+namespace {
+
+using Targets = std::set<const Target*>;
+
+/// A target, and the input through which it reads another.
+struct Reader {
+  const Target* target;
+  const Input* input;
+};
+
+const Input* given_input(const Target& target, std::string_view name) {
+  const Input* input = find_named(target.inputs, name);
+  return input != nullptr && !input->absent ? input : nullptr;
+}
+
+bool is_model_input(const Reader& reader) {
+  const std::string& name = reader.input->name;
+  return name == "model" || name == "weights" || name == "checkpoint";
+}
+
+bool is_data_input(const Reader& reader) {
+  return reader.input->name == "data";
+}
+
+/// The declared targets, and who reads whom. Their sources need not be there.
+class Declarations {
+ public:
+  explicit Declarations(const Workspace& workspace) : packages_(workspace, {}) {
+    for (DeclaredTarget* entry : packages_.match({Pattern::Scope::Tree, {}})) {
+      if (entry->target.kind == Target::Kind::Sweep) {
+        give_inputs(*entry);
+      }
+      targets_[entry->target.label] = &entry->target;
+      for (const Input& input : entry->target.inputs) {
+        if (input.label) {
+          readers_[input.label->label].push_back({&entry->target, &input});
+        }
+      }
+    }
+  }
+
+  const std::map<Label, const Target*>& all() const { return targets_; }
+
+  /// A trial stands for its sweep, and a member that has left its matrix for any that is still in it.
+  const Target* find(const Label& label) const {
+    if (const auto exact = targets_.find(label); exact != targets_.end()) {
+      return exact->second;
+    }
+    const auto kin = std::ranges::find_if(targets_, [&](const auto& entry) {
+      return entry.first.package == label.package && entry.first.declared_name() == label.declared_name();
+    });
+    return kin != targets_.end() ? kin->second : nullptr;
+  }
+
+  /// Those of a matrix's member include the readers of the whole matrix.
+  std::vector<Reader> readers_of(const Label& label) const {
+    std::vector<Reader> readers;
+    for (const Label& name : std::set{label, Label{label.package, std::string(label.declared_name())}}) {
+      if (const auto found = readers_.find(name); found != readers_.end()) {
+        readers.insert(readers.end(), found->second.begin(), found->second.end());
+      }
+    }
+    return readers;
+  }
+
+  /// All that reads `start`, directly or through others, along the inputs that `follows` accepts.
+  Targets below(const Label& start, const std::function<bool(const Reader&)>& follows = {}) const {
+    Targets found;
+    for (std::vector waiting{start}; !waiting.empty();) {
+      const std::vector<Reader> readers = readers_of(waiting.back());
+      waiting.pop_back();
+      for (const Reader& reader : readers) {
+        if ((!follows || follows(reader)) && found.insert(reader.target).second) {
+          waiting.push_back(reader.target->label);
+        }
+      }
+    }
+    return found;
+  }
+
+  bool is_read_as_model(const Label& label) const {
+    return std::ranges::any_of(readers_of(label), is_model_input);
+  }
+
+  /// Whether it makes a new model, rather than converting or running the one that it is given.
+  bool trains(const Target& target) const {
+    const bool has_checkpoint = target.sweep ? target.sweep->trial.checkpoint : target.checkpoint;
+    return (has_checkpoint && given_input(target, "model") == nullptr) ||
+           (given_input(target, "data") != nullptr && is_read_as_model(target.label));
+  }
+
+ private:
+  void give_inputs(DeclaredTarget& sweep) {
+    try {
+      settle_sweep(sweep, packages_);
+    } catch (const Error&) {
+      return;  // It cannot be built, so it has no result to judge.
+    }
+  }
+
+  PackageSet packages_;
+  std::map<Label, const Target*> targets_;
+  std::map<Label, std::vector<Reader>> readers_;
+};
+
+bool is_model(const Declarations& declared, const Label& label) {
+  const Target* target = declared.find(label);
+  return declared.is_read_as_model(label) ||
+         (target != nullptr && declared.trains(*target) &&
+          std::ranges::none_of(declared.readers_of(label), is_data_input));
+}
+
+/// The targets below `subject` whose gates are about it, and not about another model.
+Targets judges_of(const Declarations& declared, const Label& subject) {
+  if (is_model(declared, subject)) {
+    return declared.below(subject, [&](const Reader& reader) { return !declared.trains(*reader.target); });
+  }
+  // It may be data, so any sign of a model ends the way. That holds for a test that reads the data again,
+  // too.
+  const Targets below = declared.below(subject);
+  Targets others;
+  const auto look_at_readers = [&](const Label& label) {
+    for (const Reader& reader : declared.readers_of(label)) {
+      const Target& target = *reader.target;
+      const bool meets_model = is_data_input(reader) || declared.trains(target) ||
+                               declared.is_read_as_model(target.label) ||
+                               given_input(target, "model") != nullptr;
+      if (meets_model && others.insert(&target).second) {
+        others.merge(declared.below(target.label));
+      }
+    }
+  };
+  look_at_readers(subject);
+  for (const Target* target : below) {
+    look_at_readers(target->label);
+  }
+  Targets judges;
+  std::ranges::set_difference(below, others, std::inserter(judges, judges.end()));
+  return judges;
+}
+
+/// Whether `reader` read outputs of the target that `maker` is a run of, and all of them are what that run
+/// made.
+bool was_given_outputs(const RunRecord& reader, const RunRecord& maker) {
+  bool any = false;
+  for (const UsedInput& input : reader.inputs) {
+    if (input.producer == maker.result.run || input.origin.starts_with(maker.label + "#")) {
+      if (std::ranges::count(maker.result.outputs, input.content, &MadeOutput::content) == 0) {
+        return false;
+      }
+      any = true;
+    }
+  }
+  return any;
+}
+
+/// The finished runs that a run's outputs went into, however many steps below it.
+class RecordedRuns {
+ public:
+  RecordedRuns(Lineage& lineage, const StoredRun& start) : lineage_(lineage) {
+    // The trace also has runs that went on from its checkpoint, or that share only one output with it.
+    const std::vector<TracedRun> traced = trace(lineage, {start.number}, Direction::Downstream);
+    std::multimap<Digest, const StoredRun*> readers;
+    for (const TracedRun& each : traced) {
+      for (const UsedInput& input : each.run.record.inputs) {
+        readers.emplace(input.content.digest, &each.run);
+      }
+    }
+    for (std::vector waiting{&start.record}; !waiting.empty();) {
+      const RunRecord& maker = *waiting.back();
+      waiting.pop_back();
+      for (const MadeOutput& output : maker.result.outputs) {
+        const auto [first, last] = readers.equal_range(output.content.digest);
+        for (const auto& [digest, reader] : std::ranges::subrange(first, last)) {
+          const RunRecord& record = reader->record;
+          if (record.status == "done" && was_given_outputs(record, maker) &&
+              results_.emplace(reader->number, record.result).second) {
+            latest_[record.label] = std::max(latest_[record.label], reader->number);
+            waiting.push_back(&record);
+          }
+        }
+      }
+    }
+  }
+
+  /// The target's present run if that is one of them, whatever label it was made under; else its latest.
+  std::optional<Result> result_of(const Label& label) const {
+    if (const auto present = results_.find(lineage_.present_run(label.text()).value_or(0));
+        present != results_.end()) {
+      return present->second;
+    }
+    const auto latest = latest_.find(label.text());
+    return latest == latest_.end() ? std::nullopt : std::optional(results_.at(latest->second));
+  }
+
+ private:
+  Lineage& lineage_;
+  std::map<RunNumber, Result> results_;
+  std::map<std::string, RunNumber> latest_;
+};
+
+std::string some_of(Strings labels) {
+  constexpr size_t kMostNamed = 3;
+  const size_t more = labels.size() - std::min(labels.size(), kMostNamed);
+  labels.resize(labels.size() - more);
+  return printable(join(labels, ", ")) + (more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+}  // namespace
+
+Strings require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
+                      const Strings& labels, const GateEngine& engine) {
+  const Declarations declared(workspace);
+  const auto require = [&](const Target& target, const Result& result) {
+    if (const Strings misses = engine.missed_gates(target, result); !misses.empty()) {
+      throw failure(fmt::format("run {} of {} is not registered, as it misses a gate of {}: {}", run.number,
+                                printable(labels.at(0)), target.label.text(), join(misses, "; ")));
+    }
+  };
+
+  Targets below;
+  Targets judges;
+  bool is_declared = false;
+  for (const std::string& text : labels) {
+    const Label label = parse_label(text, "").value_or(OutputLabel()).label;
+    if (const Target* own = declared.find(label)) {
+      is_declared = true;
+      require(*own, run.record.result);
+      if (own->sweep) {
+        require(own->sweep->trial, run.record.result);
+      }
+    }
+    below.merge(declared.below(label));
+    judges.merge(judges_of(declared, label));
+  }
+
+  const RecordedRuns recorded(lineage, run);
+  Strings notes;
+  Strings missed_by_others;
+  for (const auto& [label, target] : declared.all()) {
+    if (target->expect.empty() || !below.contains(target)) {
+      continue;
+    }
+    const bool counts = judges.contains(target);
+    const std::optional<Result> cached =
+        counts && engine.cached_result ? engine.cached_result(label) : std::nullopt;
+    const std::optional<Result> result = cached ? cached : recorded.result_of(label);
+    if (counts && result) {
+      require(*target, *result);
+    } else if (counts) {
+      notes.push_back(label.text() + " has not been built on this, so its gates are not judged");
+    } else if (result && !engine.missed_gates(*target, *result).empty()) {
+      missed_by_others.push_back(label.text());
+    }
+  }
+  if (!missed_by_others.empty()) {
+    notes.push_back(
+        fmt::format("the missed gates of {} do not count, as they are taken to judge another model",
+                    some_of(missed_by_others)));
+  }
+  if (!is_declared && !engine.cached_result) {
+    notes.push_back(printable(labels.at(0)) +
+                    " is not declared in this workspace, so its gates are not judged");
+  }
+  return notes;
+}
+
+}  // namespace mlbuild
