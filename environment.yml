@@ -30,3 +30,4 @@ dependencies:
   - libpng=1.6
   - libutf8proc=2.11
   - libiconv=1.18
+  - libseccomp=2.6

@@ -109,6 +109,13 @@ int build(const Arguments& arguments) {
     settled.remember(summary.reports);
     counts = summary.counts;
     found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
+    if (workspace.cache.max_size && !options.dry_run && counts.status != "cancelled" &&
+        counts.ran + counts.failed > 0) {
+      for (const std::string& notice :
+           apply_size_cap(session->context().store.layout(), *workspace.cache.max_size)) {
+        session->terminal().notice(notice);
+      }
+    }
     const std::string line = summary_line(summary, steady_seconds() - started, options.dry_run);
     session->terminal().say(line);
     if (arguments.json()) {
@@ -129,9 +136,6 @@ int build(const Arguments& arguments) {
   }
   if (counts.status == "cancelled") {
     return 130;
-  }
-  if (workspace.cache.max_size && counts.ran + counts.failed > 0) {
-    collect_garbage(StoreLayout(workspace.store_folder()), {workspace.cache.max_size, std::nullopt});
   }
   return counts.status == "done" && !found_stale ? 0 : 1;
 }

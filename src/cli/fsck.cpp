@@ -17,11 +17,12 @@ int fsck(const Arguments& arguments) {
   FsckReport report = check_store(layout, repair);
   const size_t store_problems = report.problems.size();
   const bool store_sound = store_problems == 0 || (repair && check_store(layout, false).problems.empty());
+  report.problems.insert(report.problems.end(), report.read_errors.begin(), report.read_errors.end());
   const std::string lineage_problem = check_lineage(workspace.lineage_file());
   if (!lineage_problem.empty()) {
     report.problems.push_back("the lineage database, which is never changed here: " + lineage_problem);
   }
-  const bool ok = store_sound && lineage_problem.empty();
+  const bool ok = store_sound && report.read_errors.empty() && lineage_problem.empty();
 
   if (arguments.json()) {
     print_json({{"ok", ok},
@@ -40,6 +41,10 @@ int fsck(const Arguments& arguments) {
     fmt::print("{}\n", store_sound
                            ? "removed what was damaged; its steps run again when they are needed"
                            : "`mlbuild fsck --repair` removes what is damaged, if it may write to the store");
+  }
+  if (!report.read_errors.empty()) {
+    fmt::print(
+        "a file that cannot be read may be sound, so it is left; mend the cause, or remove it by hand\n");
   }
   return ok ? 0 : 1;
 }

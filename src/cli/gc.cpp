@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
+#include "store/folder_remote.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {
@@ -32,10 +33,23 @@ GcPolicy policy_of(const Arguments& arguments, const Workspace& workspace) {
   return policy;
 }
 
+void remove_upload_drafts(const Workspace& workspace) {
+  if (workspace.cache.remote.empty() || workspace.cache.read_only) {
+    return;
+  }
+  if (const std::optional<std::string> folder =
+          FolderRemote::folder_of(workspace.cache.remote, workspace.top)) {
+    FolderRemote(*folder).remove_old_drafts();
+  }
+}
+
 int gc(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const GcPolicy policy = policy_of(arguments, workspace);
   const GcReport report = collect_garbage(StoreLayout(workspace.store_folder()), policy);
+  if (!policy.preview) {
+    remove_upload_drafts(workspace);
+  }
   if (arguments.json()) {
     print_json({{"ok", true},
                 {"dry_run", policy.preview},

@@ -6,6 +6,7 @@
 #include "exec/staging.h"
 #include "engine/describer.h"
 #include "engine/outputs.h"
+#include "os/optional_file.h"
 
 namespace mlbuild {
 namespace {
@@ -85,7 +86,7 @@ std::optional<Hit> Cache::find(const Action& action, bool holds_lock, bool& dama
       return Hit{std::move(*remembered), {}};
     }
   }
-  if (!status_of(context_.store.layout().results(action.key)).exists()) {
+  if (!status_if_present(context_.store.layout().results(action.key)).exists()) {
     return std::nullopt;
   }
 

@@ -164,7 +164,10 @@ void run_far_job(const std::string& folder, const std::string& top, const std::s
   if (interrupt_count() == 0) {
     context.digests.save();
     const StoreLayout& store = context.store.layout();
-    collect_garbage(store, {.max_size = bundle.largest_store, .needed = uncollected_blobs(folder, store)});
+    const auto uncollected = [&] { return uncollected_blobs(folder, store); };
+    for (const std::string& notice : apply_size_cap(store, bundle.largest_store, uncollected)) {
+      witness.notice(fmt::format("on {}: {}", host_name(), notice));
+    }
     replace_file(files.file("outcome"), seal(witness.outcome));
   }
   // The near side may submit it again as soon as it has read the outcome.

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "exec/keeper.h"
+#include "os/descriptor_limit.h"
 #include "os/files.h"
 
 namespace mlbuild {
@@ -63,6 +64,7 @@ void close_inherited(int kept) {
     signal(number, SIG_IGN);
   }
   close_inherited(requests.descriptor());
+  restore_descriptor_limit();
   while (std::optional<Channel::Message> request = requests.receive()) {
     if (request->files.size() == kKeeperFileCount) {
       start_keeper(std::move(*request), requests);
@@ -93,6 +95,7 @@ SandboxExit Sandbox::wait() {
 }
 
 Spawner::Spawner() {
+  raise_descriptor_limit();
   auto [ours, theirs] = Channel::make_pair();
   process_ = fork();
   if (process_ < 0) {

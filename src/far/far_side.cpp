@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
+#include "os/optional_file.h"
 #include "os/program.h"
 
 namespace mlbuild {
@@ -65,7 +66,7 @@ std::vector<Digest> uncollected_blobs(const std::string& far_folder, const Store
   std::vector<Digest> blobs;
   for (const FolderEntry& job : list_folder(far_folder + "/jobs")) {
     const std::string path = far_folder + "/jobs/" + job.name + "/outcome";
-    std::optional<JobOutcome> outcome = unseal<JobOutcome>(try_read_file(path).value_or(""));
+    std::optional<JobOutcome> outcome = unseal<JobOutcome>(read_if_present(path).value_or(""));
     if (outcome && status_of(path).modified_ns > unix_nanoseconds() - kPatience) {
       outcome->record.result.outputs.push_back({"", "", outcome->leftovers});
       std::ranges::copy(blobs_of(outcome->record, store), std::back_inserter(blobs));

@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "os/descriptor_limit.h"
 #include "os/interrupt.h"
 
 namespace mlbuild {
@@ -80,6 +81,8 @@ Program::Program(Invocation invocation, int stream)
   if (code != 0) {
     throw system_failure("run", invocation_.words[0], code);
   }
+  // posix_spawn cannot set a limit beforehand. sbatch passes its own on to the job.
+  restore_descriptor_limit(process_);
 }
 
 Program::~Program() {

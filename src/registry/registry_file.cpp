@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/optional_file.h"
 #include "os/sha256.h"
 #include "workspace/declaration.h"
 #include "workspace/toml_file.h"
@@ -78,7 +78,7 @@ RegistryFile read_registry_file(const std::string& path) {
     throw usage_error(name + " has a merge conflict",
                       "keep both versions, give the later one the next free number, and check the aliases");
   }
-  const toml::table document = status_of(path).exists() ? read_toml(path, name) : toml::table();
+  const toml::table document = status_if_present(path).exists() ? read_toml(path, name) : toml::table();
   for (const auto& [key, node] : document) {
     check_name(key.str(), location_of(key), "a model");
     registry[std::string(key.str())] = read_name({node, name, key.str()});

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/interrupt.h"
+#include "os/optional_file.h"
 
 namespace mlbuild {
 namespace {
@@ -95,13 +96,12 @@ Content FileDigests::of(const std::string& path, FileStatus& status, int folder)
 }
 
 bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode) {
-  const Descriptor source = try_open(from, O_RDONLY | O_NONBLOCK);
-  const FileStatus status = status_of(source);
-  if (!status.is_file()) {
+  const Descriptor source = open_if_present(from);
+  if (!source) {
     return false;
   }
   const Descriptor copy = open_file(to, O_RDWR | O_CREAT | O_EXCL, mode);
-  const bool cloned = status.size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
+  const bool cloned = status_of(source).size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
   const Digest copied =
       cloned ? hash_file(copy, to)
              : hash_chunks(source, from, [&](std::string_view chunk) { write_all(copy, chunk, to); });

@@ -30,8 +30,8 @@ bool is_settled(const FileStatus& status, int64_t now_ns);
 /// Reads the whole file.
 Digest hash_file(const Descriptor& file, std::string_view name);
 
-/// Copies a file, and says whether the copy has that digest. If not, or if `from` cannot be opened,
-/// no copy is left.
+/// Copies a file, and says whether the copy has that digest. If not, or if there is no such file,
+/// no copy is left. Throws if it cannot be read.
 bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode);
 
 }  // namespace mlbuild

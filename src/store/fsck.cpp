@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/encoding.h"
+#include "base/error.h"
 #include "base/parallel.h"
+#include "os/optional_file.h"
 #include "store/file_digests.h"
 
 namespace mlbuild {
@@ -14,15 +17,58 @@ namespace {
 struct StoredFile {
   Digest digest;
   std::string path;
-  bool damaged = false;
+  bool suspect = true;
 };
 
+/// Throws if it cannot be read. One that is gone was taken by gc since it was listed.
 bool is_damaged(const StoredFile& stored) {
-  const Descriptor file = try_open(stored.path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-  if (!file && errno == ENOENT) {
-    return false;  // gc took it since it was listed.
+  if (const FileStatus status = link_status_if_present(stored.path); !status.is_file()) {
+    return status.exists();
   }
-  return !status_of(file).is_file() || hash_file(file, stored.path) != stored.digest;
+  const Descriptor file = open_if_present(stored.path);
+  return file && hash_file(file, stored.path) != stored.digest;
+}
+
+/// The error that `read` ends in, if any.
+std::optional<std::string> read_error_of(const std::function<void()>& read) {
+  try {
+    read();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+    return error.what();
+  }
+}
+
+/// Adds the problems of one results file to the report. If it has any, returns the records that are sound.
+std::optional<std::vector<RunRecord>> check_results(const StoreLayout& layout, const Digest& key,
+                                                    const std::unordered_set<std::string>& damaged,
+                                                    FsckReport& report) {
+  const std::string path = layout.results({key});
+  const std::optional<std::vector<RunRecord>> records = read_results(path);
+  if (!records && !link_status_if_present(path).exists()) {
+    return std::nullopt;
+  }
+  if (!records || records->empty() || records->front().result.key.digest != key) {
+    report.problems.push_back(printable(path) + " is damaged");
+    return std::vector<RunRecord>();
+  }
+  std::vector<RunRecord> sound;
+  for (const RunRecord& record : *records) {
+    ++report.results;
+    const size_t lost = std::ranges::count_if(blobs_of(record, layout), [&](const Digest& digest) {
+      return damaged.contains(layout.blob(digest)) || !status_if_present(layout.blob(digest)).exists();
+    });
+    if (lost == 0) {
+      sound.push_back(record);
+    } else {
+      report.problems.push_back(fmt::format("a result of {} has {} missing or damaged",
+                                            printable(record.label), counted(lost, "file")));
+    }
+  }
+  return sound.size() < records->size() ? std::optional(sound) : std::nullopt;
 }
 
 }  // namespace
@@ -41,38 +87,35 @@ FsckReport check_store(const StoreLayout& layout, bool repair) {
                     [&](const Digest& digest, const std::string& path) { files.push_back({digest, path}); });
   }
   report.blobs = files.size();
-  parallel_for(files.size(), 4, [&](size_t i) { files[i].damaged = is_damaged(files[i]); });
+  parallel_for(files.size(), 4,
+               [&](size_t i) { read_error_of([&] { files[i].suspect = is_damaged(files[i]); }); });
 
   const FileLock lock = layout.lock_contents(repair ? FileLock::Mode::Exclusive : FileLock::Mode::Shared);
+  const auto noting_read_error = [&](const std::function<void()>& read) {
+    if (const std::optional<std::string> error = read_error_of(read)) {
+      report.read_errors.push_back(*error);
+    }
+  };
   std::unordered_set<std::string> damaged;
   for (const StoredFile& file : files) {
-    if (file.damaged && is_damaged(file)) {
-      damaged.insert(file.path);
-      report.problems.push_back(printable(file.path) + " is damaged");
-    }
+    noting_read_error([&] {
+      if (file.suspect && is_damaged(file)) {
+        damaged.insert(file.path);
+        report.problems.push_back(printable(file.path) + " is damaged");
+      }
+    });
   }
 
   layout.for_each("results", [&](const Digest& key, const std::string& path) {
-    const size_t problems_before = report.problems.size();
-    const std::optional<std::vector<RunRecord>> records = read_results(path);
-    if (records ? records->empty() || records->front().result.key.digest != key
-                : link_status_of(path).exists()) {
-      report.problems.push_back(printable(path) + " is damaged");
-    }
-    for (const RunRecord& record : records.value_or(std::vector<RunRecord>())) {
-      ++report.results;
-      const size_t lost = std::ranges::count_if(blobs_of(record, layout), [&](const Digest& digest) {
-        return damaged.contains(layout.blob(digest)) || !status_of(layout.blob(digest)).exists();
-      });
-      if (lost > 0) {
-        report.problems.push_back(fmt::format("a result of {} has {} missing or damaged",
-                                              printable(record.label), counted(lost, "file")));
-      }
-    }
-    if (repair && report.problems.size() > problems_before) {
+    std::optional<std::vector<RunRecord>> sound;
+    noting_read_error([&] { sound = check_results(layout, key, damaged, report); });
+    if (repair && sound && sound->empty()) {
       remove_tree(path);
+    } else if (repair && sound) {
+      replace_file(path, seal(*sound));
     }
   });
+  sort_unique(report.read_errors);
 
   if (repair) {
     std::ranges::for_each(damaged, remove_tree);

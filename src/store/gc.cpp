@@ -1,6 +1,7 @@
 #include "store/gc.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -12,7 +13,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/files.h"
+#include "os/optional_file.h"
 #include "os/scratch_folder.h"
 
 namespace mlbuild {
@@ -20,11 +21,12 @@ namespace {
 
 /// Something that is kept or removed whole, and the blobs that it needs.
 struct Item {
-  std::string path;  ///< Empty for a blob that nothing names.
+  std::string path;  ///< Empty for a blob that stands alone.
   std::string description;
   int64_t used_ns = 0;
   uint64_t size = 0;
   std::vector<Digest> blobs;
+  int64_t moved_ns = 0;  ///< For a folder, which a build may put in place without writing in it.
 };
 
 struct Blob {
@@ -40,6 +42,20 @@ void set_modified(const std::string& path, int64_t nanoseconds) {
   utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
 }
 
+/// A step may leave a folder that cannot be listed. It names no blob, so it need not stop gc.
+uint64_t visible_size(const std::string& path) {
+  const FileStatus status = link_status_of(path);
+  if (!status.is_folder()) {
+    return status.size;
+  }
+  const Descriptor folder = try_open(path, O_RDONLY | O_DIRECTORY);
+  uint64_t size = 0;
+  for (const FolderEntry& entry : folder ? list_folder(folder, path) : std::vector<FolderEntry>()) {
+    size += visible_size(join_path(path, entry.name));
+  }
+  return size;
+}
+
 class Collector {
  public:
   Collector(const StoreLayout& layout, const GcPolicy& policy) : layout_(layout), policy_(policy) {}
@@ -51,21 +67,22 @@ class Collector {
     list_blobs();
     keep_registered();
     keep(policy_.needed);
-    list_results(read_uses());
+    const std::vector<FolderEntry> use_lists = list_folder(layout_.area("uses"));
+    list_results(read_uses(use_lists));
     list_folders("checkpoints", "unfinished checkpoint ");
     list_folders("failed", "folder of the failed run ");
     list_folders("named-caches", "cache ");
     list_folders("environments", "environment ");
     list_folders("shared", "notes on the shared cache ");
-    for (const auto& [digest, blob] : blobs_) {
-      if (!blob.named || blob.written_ns >= in_use_since_) {
-        // A blob that nothing names is of least worth, whatever its age.
-        const bool in_use = blob.written_ns >= in_use_since_;
-        items_.push_back({"", "", in_use || !policy_.max_size ? blob.written_ns : 0, 0, {digest}});
-      }
-    }
     std::ranges::stable_sort(items_, std::greater(), &Item::used_ns);
-    remove_from(keep_newest());
+    list_lone_blobs();
+    remove_all(keep_what_fits());
+    if (!policy_.preview) {
+      for (const FolderEntry& list : use_lists) {
+        remove_tree(join_path(layout_.area("uses"), list.name));
+      }
+      remove_dead_seeds();
+    }
     report_.sources = tree_size(layout_.area("sources"));
     return report_;
   }
@@ -75,7 +92,7 @@ class Collector {
 
   void list_blobs() {
     layout_.for_each("blobs", [&](const Digest& digest, const std::string& path) {
-      const FileStatus status = link_status_of(path);
+      const FileStatus status = link_status_if_present(path);
       blobs_[digest] = {status.size, status.modified_ns};
     });
   }
@@ -84,7 +101,7 @@ class Collector {
     for (const FolderEntry& entry : list_folder(layout_.area("registered"))) {
       const std::string path = join_path(layout_.area("registered"), entry.name);
       const std::optional<std::vector<Digest>> digests =
-          unseal<std::vector<Digest>>(try_read_file(path).value_or(""));
+          unseal<std::vector<Digest>>(read_if_present(path).value_or(""));
       if (!digests && !contains(entry.name, ".")) {
         throw failure(printable(path) + " is damaged, so gc cannot tell what is registered",
                       "`mlbuild model get` of each version writes it anew");
@@ -98,23 +115,21 @@ class Collector {
       if (const auto blob = blobs_.find(digest); blob != blobs_.end() && !blob->second.kept) {
         blob->second.kept = blob->second.named = true;
         report_.kept += blob->second.size;
+        counted_ += blob->second.size;
       }
     }
   }
 
-  Uses read_uses() const {
+  Uses read_uses(const std::vector<FolderEntry>& lists) const {
     Uses uses;
-    for (const FolderEntry& entry : list_folder(layout_.area("uses"))) {
+    for (const FolderEntry& entry : lists) {
       const std::string path = join_path(layout_.area("uses"), entry.name);
       const int64_t time = status_of(path).modified_ns;
-      const std::string list = try_read_file(path).value_or("");
+      const std::string list = read_if_present(path).value_or("");
       for (size_t at = 0; at + sizeof(uint64_t) <= list.size(); at += sizeof(uint64_t)) {
         uint64_t key = 0;
         std::memcpy(&key, list.data() + at, sizeof(key));
         uses[key] = std::max(uses[key], time);
-      }
-      if (!policy_.preview) {
-        remove_tree(path);
       }
     }
     return uses;
@@ -122,7 +137,7 @@ class Collector {
 
   void list_results(const Uses& uses) {
     layout_.for_each("results", [&](const Digest& key, const std::string& path) {
-      const FileStatus status = link_status_of(path);
+      const FileStatus status = link_status_if_present(path);
       Item item{path, "damaged result", status.modified_ns, status.size, {}};
       if (const auto use = uses.find(key.low); use != uses.end() && use->second > item.used_ns) {
         item.used_ns = use->second;
@@ -147,33 +162,48 @@ class Collector {
   void list_folders(std::string_view area, const std::string& description) {
     for (const FolderEntry& entry : list_folder(layout_.area(area))) {
       const std::string path = join_path(layout_.area(area), entry.name);
+      const FileStatus status = link_status_if_present(path);
       items_.push_back(
-          {path, description + entry.name, link_status_of(path).modified_ns, tree_size(path), {}});
+          {path, description + entry.name, status.modified_ns, visible_size(path), {}, status.changed_ns});
     }
   }
 
-  /// Returns how many of the items, which are sorted newest first, are kept.
-  size_t keep_newest() {
+  /// These come last: a blob that nothing names is of least worth, whatever its age.
+  void list_lone_blobs() {
+    const auto first = std::ssize(items_);
+    for (const auto& [digest, blob] : blobs_) {
+      if (!blob.named || blob.written_ns >= in_use_since_) {
+        items_.push_back({"", "", blob.written_ns, 0, {digest}});
+      }
+    }
+    std::ranges::sort(items_.begin() + first, items_.end(), std::greater(), &Item::used_ns);
+  }
+
+  /// Goes through the items in order, and returns those that are not kept. One that does not fit takes no
+  /// room from the rest, even if it has to stay for a running build: else one large output would empty the
+  /// store.
+  std::vector<const Item*> keep_what_fits() {
     const double oldest = static_cast<double>(unix_nanoseconds()) - policy_.max_age.value_or(1e12) * 1e9;
-    for (size_t count = 0; count < items_.size(); ++count) {
-      const Item& item = items_[count];
+    std::vector<const Item*> unwanted;
+    for (const Item& item : items_) {
       uint64_t size = item.size;
       for (const Digest& digest : item.blobs) {
         size += blobs_[digest].kept ? 0 : blobs_[digest].size;
       }
-      const bool in_use = item.used_ns >= in_use_since_;
-      const bool fits =
-          !policy_.max_size || (*policy_.max_size > 0 && report_.kept + size <= *policy_.max_size);
+      const bool in_use = std::max(item.used_ns, item.moved_ns) >= in_use_since_;
+      const bool fits = !policy_.max_size || (*policy_.max_size > 0 && counted_ + size <= *policy_.max_size);
       if (!in_use && (!fits || static_cast<double>(item.used_ns) < oldest)) {
-        return count;
+        unwanted.push_back(&item);
+        continue;
       }
+      counted_ += fits ? size : 0;
       report_.kept += size;
       report_.in_use += in_use ? size : 0;
       for (const Digest& digest : item.blobs) {
         blobs_[digest].kept = true;
       }
     }
-    return items_.size();
+    return unwanted;
   }
 
   void remove(const std::string& path, uint64_t size) {
@@ -187,11 +217,11 @@ class Collector {
     (remove_tree(moved ? doomed : path) ? report_.freed : report_.kept) += size;
   }
 
-  void remove_from(size_t first) {
-    for (size_t i = first; i < items_.size(); ++i) {
-      if (!items_[i].path.empty()) {
-        remove(items_[i].path, items_[i].size);
-        report_.removed.push_back(items_[i].description);
+  void remove_all(const std::vector<const Item*>& unwanted) {
+    for (const Item* item : unwanted) {
+      if (!item->path.empty()) {
+        remove(item->path, item->size);
+        report_.removed.push_back(item->description);
       }
     }
     for (const auto& [digest, blob] : blobs_) {
@@ -200,9 +230,6 @@ class Collector {
         remove(layout_.blob(digest), blob.size);
       }
     }
-    if (!policy_.preview) {
-      remove_dead_seeds();
-    }
   }
 
   void remove_dead_seeds() const {
@@ -210,7 +237,7 @@ class Collector {
       const std::string folder = join_path(layout_.area("seeds"), family.name);
       for (const FolderEntry& seed : list_folder(folder)) {
         const std::optional<Digest> key = Digest::parse(seed.name.substr(seed.name.rfind('@') + 1));
-        if (key && !status_of(layout_.results({*key})).exists()) {
+        if (key && !status_if_present(layout_.results({*key})).exists()) {
           remove_tree(join_path(folder, seed.name));
         }
       }
@@ -223,10 +250,21 @@ class Collector {
   const StoreLayout& layout_;
   const GcPolicy& policy_;
   int64_t in_use_since_ = 0;
+  uint64_t counted_ = 0;  ///< The part of what is kept that counts towards the size.
   std::unordered_map<Digest, Blob> blobs_;
   std::vector<Item> items_;
   GcReport report_;
 };
+
+std::string removal_text(const GcReport& report) {
+  constexpr size_t kMostNamed = 5;
+  Strings names = report.removed;
+  if (names.size() > kMostNamed) {
+    names.resize(kMostNamed);
+    names.push_back(fmt::format("and {} more", report.removed.size() - kMostNamed));
+  }
+  return names.empty() ? "files that no result needs" : printable(join(names, "; "));
+}
 
 }  // namespace
 
@@ -236,6 +274,28 @@ GcReport collect_garbage(const StoreLayout& layout, const GcPolicy& policy) {
   }
   layout.open();
   return Collector(layout, policy).run();
+}
+
+Strings apply_size_cap(const StoreLayout& layout, uint64_t max_size,
+                       const std::function<std::vector<Digest>()>& needed) {
+  GcReport report;
+  try {
+    report =
+        collect_garbage(layout, {.max_size = max_size, .needed = needed ? needed() : std::vector<Digest>()});
+  } catch (const Error& error) {
+    return {fmt::format("the store was not trimmed to its max_size: {}", error.what())};
+  }
+  Strings notices;
+  if (report.freed > 0 || !report.removed.empty()) {
+    notices.push_back(fmt::format("removed {} from the store, for its max_size of {}: {}",
+                                  size_text(report.freed), size_text(max_size), removal_text(report)));
+  }
+  if (report.kept > max_size) {
+    notices.push_back(fmt::format(
+        "the store holds {}, over its max_size of {}, as what is registered or was just used stays",
+        size_text(report.kept), size_text(max_size)));
+  }
+  return notices;
 }
 
 }  // namespace mlbuild

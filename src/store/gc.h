@@ -26,6 +26,13 @@ struct GcReport {
 };
 
 /// Removes what was used least recently. Builds may run meanwhile: they pause, and lose nothing.
+/// If it cannot read a file that says which blobs are needed, it throws before it removes anything.
 GcReport collect_garbage(const StoreLayout& layout, const GcPolicy& policy);
+
+/// Applies a standing cap at the end of a build, whose Store must still be open: that spares all that the
+/// build made or used. `needed` gives further blobs to keep. Returns what to tell the user, any error
+/// included.
+Strings apply_size_cap(const StoreLayout& layout, uint64_t max_size,
+                       const std::function<std::vector<Digest>()>& needed = {});
 
 }  // namespace mlbuild

@@ -5,7 +5,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/optional_file.h"
 
 namespace mlbuild {
 namespace {
@@ -16,11 +16,11 @@ constexpr std::string_view kFormat = "mlbuild store 1\n";
 }  // namespace
 
 bool StoreLayout::exists() const {
-  return status_of(area("format")).exists();
+  return status_if_present(area("format")).exists();
 }
 
 void StoreLayout::open() const {
-  const std::string format = try_read_file(area("format")).value_or("");
+  const std::string format = read_if_present(area("format")).value_or("");
   if (format == kFormat) {
     return;
   }
@@ -76,11 +76,11 @@ FileLock StoreLayout::lock_contents(FileLock::Mode mode) const {
 }
 
 std::optional<std::vector<RunRecord>> read_results(const std::string& path) {
-  return unseal<std::vector<RunRecord>>(try_read_file(path).value_or(""));
+  return unseal<std::vector<RunRecord>>(read_if_present(path).value_or(""));
 }
 
 std::optional<std::string> read_checked(const std::string& path, const Digest& digest) {
-  std::optional<std::string> bytes = try_read_file(path);
+  std::optional<std::string> bytes = read_if_present(path);
   return bytes && Digest::of(*bytes) == digest ? bytes : std::nullopt;
 }
 

@@ -46,13 +46,14 @@ class StoreLayout {
   std::string folder_;
 };
 
-/// The records in a results file, newest first. Nothing if it is damaged.
+/// The records in a results file, newest first. Nothing if it is missing or damaged.
+/// This and the functions below throw if a file cannot be read.
 std::optional<std::vector<RunRecord>> read_results(const std::string& path);
 
 /// A blob's bytes, if they are there and have that digest.
 std::optional<std::string> read_checked(const std::string& path, const Digest& digest);
 
-/// Every blob that a record needs, the files of its folders too where their listings can be read.
+/// Every blob that a record needs, the files of its folders too where their listings are sound.
 std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout);
 
 }  // namespace mlbuild

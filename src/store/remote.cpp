@@ -11,50 +11,13 @@
 #include "os/files.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "os/scratch_folder.h"
+#include "store/folder_remote.h"
 
 namespace mlbuild {
 namespace {
 
 constexpr long kNotFound = 404;
 constexpr long kPatienceSeconds = 10;
-
-class FolderRemote : public Remote {
- public:
-  explicit FolderRemote(std::string folder) : folder_(std::move(folder)) {}
-
-  bool has(const std::string& name) override {
-    require_parent();
-    return status_of(join_path(folder_, name)).is_file();
-  }
-
-  bool get(const std::string& name, const std::string& path, const TransferProgress& /*progress*/) override {
-    if (!has(name)) {
-      return false;
-    }
-    copy_file(join_path(folder_, name), path, 0666);
-    return true;
-  }
-
-  void put(const std::string& name, const std::string& path) override {
-    require_parent();
-    const std::string place = join_path(folder_, name);
-    make_folders(std::string(parent_path(place)));
-    const RemovalGuard draft(place + ".draft-" + random_name());
-    copy_file(path, draft.path(), 0666);
-    rename_file(draft.path(), place);
-  }
-
- private:
-  /// Making it would turn a slip of the pen, or a missing mount, into a cache that nobody shares.
-  void require_parent() const {
-    if (const std::string parent(parent_path(folder_)); !parent.empty() && !status_of(parent).is_folder()) {
-      throw failure("there is no folder " + printable(parent));
-    }
-  }
-
-  std::string folder_;
-};
 
 class HttpRemote : public Remote {
  public:
@@ -189,15 +152,12 @@ std::unique_ptr<Remote> Remote::open(const std::string& url, const std::string& 
   if (url.starts_with("s3://")) {
     return std::make_unique<S3Remote>(trimmed);
   }
-  const std::string local = replace_all(trimmed, "file://localhost/", "file:///");
-  const bool is_file_url = local.starts_with("file:///");
-  if (!is_file_url && contains(local.substr(0, local.find('/')), ":")) {
-    throw usage_error(
-        fmt::format("the shared cache {} is neither a folder nor a URL", quote(url_for_display(url))),
-        "a URL starts with file:///, http://, https:// or s3://");
+  if (const std::optional<std::string> folder = FolderRemote::folder_of(url, top)) {
+    return std::make_unique<FolderRemote>(*folder);
   }
-  const std::string path = is_file_url ? replace_all(local.substr(local.find("//") + 2), "%20", " ") : local;
-  return std::make_unique<FolderRemote>(folder_named(path, top));
+  throw usage_error(
+      fmt::format("the shared cache {} is neither a folder nor a URL", quote(url_for_display(url))),
+      "a URL starts with file:///, http://, https:// or s3://");
 }
 
 }  // namespace mlbuild

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "os/optional_file.h"
 
 namespace mlbuild {
 namespace {
@@ -30,11 +31,23 @@ void sync_path(const std::string& path) {
   }
 }
 
+/// Whether `is_sound` says yes. If it cannot read the file, it is safe to write the right bytes in its place.
+bool is_known_sound(const std::function<bool()>& is_sound) {
+  try {
+    return is_sound();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+    return false;
+  }
+}
+
 }  // namespace
 
 Store::Store(const std::string& folder, FileDigests& digests)
     : layout_(opened(folder)), digests_(digests), scratch_(layout_.area("in-progress")) {
-  const std::string runs = try_read_file(layout_.area("replaced")).value_or("");
+  const std::string runs = read_if_present(layout_.area("replaced")).value_or("");
   for (const std::string_view run : split(runs, '\n')) {
     replaced_.emplace(run);
   }
@@ -45,17 +58,21 @@ std::string Store::shelf_path(const Digest& digest, Shelf shelf) const {
 }
 
 bool Store::has_sound(const std::string& path, const Digest& digest) {
-  FileStatus status = link_status_of(path);
+  FileStatus status = link_status_if_present(path);
   if (!status.exists()) {
     return false;
   }
-  try {
-    if (status.is_file() && digests_.of(path, status).digest == digest) {
+  if (status.is_file()) {
+    if (is_known_sound([&] { return digests_.of(path, status).digest == digest; })) {
       return true;
     }
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
+    // That also fails for a file that cannot be read, or that other builds keep touching. Neither is damage.
+    const Descriptor file = open_if_present(path);
+    if (!file) {
+      return false;
+    }
+    if (hash_file(file, path) == digest) {
+      return true;
     }
   }
   remove_tree(path);
@@ -81,7 +98,7 @@ Digest Store::put_bytes(std::string_view bytes, Shelf shelf) {
   if (const std::lock_guard lock(mutex_); written_.contains(path)) {
     return digest;
   }
-  if (!has_sound(path, digest) || !touch_file(path)) {
+  if (!is_known_sound([&] { return has_sound(path, digest); }) || !touch_file(path)) {
     const std::string draft = scratch_path();
     write_file(draft, bytes, kReadOnly);
     install(draft, path, false);
@@ -93,12 +110,12 @@ Digest Store::put_bytes(std::string_view bytes, Shelf shelf) {
 
 bool Store::put_copy(const std::string& path, const Digest& digest, Shelf shelf) {
   const std::string stored = shelf_path(digest, shelf);
-  if (has_sound(stored, digest)) {
+  if (is_known_sound([&] { return has_sound(stored, digest); })) {
     return true;
   }
   const std::string draft = scratch_path();
   if (!copy_checked(path, draft, digest, kReadOnly)) {
-    return false;
+    return has_sound(stored, digest);  // Throws if the only copy cannot be read.
   }
   install(draft, stored, false);
   return true;

@@ -18,6 +18,7 @@ namespace mlbuild {
 ///  1. A file appears whole, by rename, or not at all.
 ///  2. A result appears after its blobs, and gc removes it before them.
 ///  3. Nothing is trusted for its name: a blob is checked on its way out, and a damaged one is removed.
+///     A file that cannot be read is neither damaged nor missing: that is thrown, and the file stays.
 ///  4. gc keeps whatever was written or touched since the oldest running build began.
 class Store {
  public:

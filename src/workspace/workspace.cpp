@@ -7,6 +7,7 @@
 
 #include "os/files.h"
 #include "os/machine.h"
+#include "os/optional_file.h"
 #include "workspace/settings.h"
 
 namespace mlbuild {
@@ -17,7 +18,7 @@ constexpr std::string_view kFile = "workspace.toml";
 /// A store removes what it finds in its parts, so it must not take over a folder that is in use.
 bool holds_other_files(const std::string& folder) {
   const auto is_store = [&] {
-    return try_read_file(join_path(folder, "format")).value_or("").starts_with("mlbuild store ");
+    return read_if_present(join_path(folder, "format")).value_or("").starts_with("mlbuild store ");
   };
   const auto is_foreign = [](const FolderEntry& entry) {
     return !entry.name.starts_with('.') && !entry.name.starts_with("format.") && entry.name != "lost+found";

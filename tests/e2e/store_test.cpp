@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "base/digest.h"
 #include "e2e/pipeline.h"
+#include "support/locations.h"
 #include "support/pause.h"
 
 namespace mlbuild::test {
@@ -201,6 +204,187 @@ TEST_CASE("a forced result reaches another checkout that shares the store") {
   first.build({"--force"});
   CHECK(second.ran() == "");
   CHECK(second.output("a/out") == first.output("a/out"));
+}
+
+/// For a user whom permissions can stop from reading.
+class Unprivileged : public TestWorkspace {
+ public:
+  Unprivileged() {
+    launch.as_ordinary_user = true;
+    write("BUILD.toml", step("a", "echo weights > $OUT") +
+                            "[b]\noutputs.out = 'out/'\ncommand = 'echo inner > ${{outputs.out}}/file'");
+  }
+
+  Strings files_in(const std::string& area) const {
+    Strings files = files_below(path(".mlbuild/store/" + area));
+    for (std::string& file : files) {
+      file = ".mlbuild/store/" + area + "/" + file;
+    }
+    return files;
+  }
+};
+
+TEST_CASE("a registered model that cannot be read is an error that names the file, and is not deleted") {
+  const Unprivileged ws;
+  ws.run({"model", "register", "//:a", "net"});
+  ws.run({"clean"});
+  const std::string blob = blob_of("weights\n");
+  ws.shell("chmod 0 " + blob);
+  CHECK_MENTIONS(ws.run({"model", "get", "net@1"}, 1).err, blob + ": Permission denied");
+  CHECK_MENTIONS(ws.run({"fsck", "--repair"}, 1).out, blob + ": Permission denied");
+  ws.shell("chmod 444 " + blob);
+  ws.run({"model", "get", "net@1"});
+  CHECK(ws.read("net-1/out") == "weights\n");
+}
+
+TEST_CASE("whichever part of the store cannot be read, nothing is removed and nothing runs again") {
+  const Unprivileged ws;
+  ws.build();
+  Strings parts{".mlbuild/store/format", ".mlbuild/store/blobs", ".mlbuild/store/results"};
+  for (const char* area : {"blobs", "results"}) {
+    std::ranges::copy(ws.files_in(area), std::back_inserter(parts));
+  }
+  const auto stored = [&] { return std::pair(ws.files_in("blobs"), ws.files_in("results")); };
+  const auto before = stored();
+  for (const std::string& part : parts) {
+    INFO(part);
+    ws.run({"clean"});
+    ws.shell("chmod 0 " + part);
+    const Outcome build = ws.run({"//...", "-k"}, TestWorkspace::kAnyStatus);
+    CHECK_OMITS(build.err, start_mark("a"));
+    CHECK_OMITS(build.err, "ran   ");
+    CHECK((build.status == 0 || contains(build.err, "Permission denied")));
+    ws.run({"fsck", "--repair"}, 1);
+    ws.run({"gc", "--max-size", "1G", "--older-than", "1d"}, TestWorkspace::kAnyStatus);
+    ws.shell("chmod u+rwX " + part);
+    CHECK(stored() == before);
+    CHECK(ws.ran() == "");
+  }
+}
+
+TEST_CASE("gc removes nothing while it cannot read what names blobs") {
+  const Unprivileged ws;
+  ws.run({"model", "register", "//:b", "net"});
+  const Strings blobs = ws.files_in("blobs");
+  const std::string listing = ws.shell("grep -l file $(find .mlbuild/store/blobs -type f -size -100c)");
+  for (const std::string& part :
+       {ws.files_in("results").at(0), ws.files_in("registered").at(0), std::string(trim(listing))}) {
+    ws.shell("chmod 0 " + part);
+    CHECK_MENTIONS(ws.run({"gc", "--max-size", "0"}, 1).err, part + ": Permission denied");
+    ws.shell("chmod 444 " + part);
+    CHECK(ws.files_in("blobs") == blobs);
+  }
+}
+
+TEST_CASE("a forced run does not overwrite results that it cannot read") {
+  const Unprivileged ws;
+  ws.build({"//:a"});
+  const std::string results = ws.files_in("results").at(0);
+  const std::string before = ws.read(results);
+  ws.shell("chmod 0 " + results);
+  CHECK_MENTIONS(ws.build({"//:a", "--force"}, 1)["//:a"].error, results + ": Permission denied");
+  ws.shell("chmod 644 " + results);
+  CHECK(ws.read(results) == before);
+}
+
+TEST_CASE("a standing cap that cannot read the store says so, and does not fail the build") {
+  const Unprivileged ws;
+  ws.write("workspace.toml", "[cache]\nmax_size = '1G'\n");
+  ws.build({"//:a"});
+  ws.shell("chmod 0 " + ws.files_in("results").at(0));
+  CHECK_MENTIONS(ws.build({"//:b"}).err, "the store was not trimmed");
+}
+
+TEST_CASE("running out of descriptors at any point removes nothing and runs nothing again") {
+  const Pipeline ws;
+  ws.build_all();
+  ws.run({"model", "register", "//:fit", "net"});
+  const Strings blobs = files_below(ws.path(".mlbuild/store/blobs"));
+  std::string said;
+  for (int limit = 4; limit <= 24; ++limit) {
+    ws.run({"clean"});
+    for (const char* command : {"//...", "model get net@1", "fsck --repair", "gc --older-than 1d"}) {
+      said += ws.shell("rm -rf net-1; ulimit -n " + std::to_string(limit) + "; " +
+                       shell_word(mlbuild_program()) + " " + command + " 2>&1 || true");
+    }
+  }
+  CHECK_MENTIONS(said, "Too many open files");
+  CHECK_OMITS(said, "<began");
+  CHECK(files_below(ws.path(".mlbuild/store/blobs")) == blobs);
+  CHECK(ws.ran() == "");
+}
+
+TEST_CASE("a build may hold more descriptors than the soft limit, and its steps get that limit") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "ulimit -Sn > $OUT", "matrix.n = [1, 2, 3, 4, 5, 6, 7, 8]"));
+  ws.shell("ulimit -Sn 20; " + shell_word(mlbuild_program()) + " //:a -j 8");
+  CHECK(ws.shell("cat $(find mlbuild-out -name out) | uniq -c | tr -s ' '") == " 8 20\n");
+}
+
+TEST_CASE("gc passes over what does not fit, and keeps older results that do") {
+  const Versions ws;
+  ws.make(1);
+  ws.age_store();
+  ws.write("BUILD.toml", ws.read("BUILD.toml") + step("dump", "head -c 4M /dev/zero > $OUT"));
+  ws.build({"//:dump"});
+  CHECK(json_at(ws.run({"gc", "--max-size", "2.5M", "--json"}).out, "/removed/0").starts_with("//:dump of"));
+  CHECK(ws.stored(1) == "1");
+}
+
+TEST_CASE("a standing cap spares a result that is larger than it, and does not empty the store for it") {
+  Versions ws;
+  ws.launch.as_ordinary_user = true;
+  ws.write("workspace.toml", "[cache]\nmax_size = '2.5M'\n");
+  ws.write("BUILD.toml", ws.read("BUILD.toml") +
+                             "[dump]\noutputs.out = 'out/'\ncommand = 'for i in $(seq 40); do "
+                             "head -c 100K /dev/urandom > ${{outputs.out}}/$i; done'");
+  ws.build({"//:a", "--set", "//:a.n=1"});
+  const Report large = ws.build({"//:dump"});
+  CHECK_MENTIONS(large.err, "over its max_size of 2.5 MiB");
+  CHECK_OMITS(large.err, "removed");
+  CHECK(ws.stored(1) == "1");
+  ws.run({"clean"});
+  CHECK(ws.ran({"//:dump"}) == "");
+
+  CHECK_MENTIONS(ws.build({"//:a", "--set", "//:a.n=2"}).err, "for its max_size of 2.5 MiB: //:dump of");
+  CHECK(ws.stored(2) == "12");
+}
+
+TEST_CASE("a standing cap spares the hits of a build, and the checkpoint and folder of its failed step") {
+  TestWorkspace ws;
+  ws.launch.as_ordinary_user = true;
+  ws.write("workspace.toml", "[cache]\nmax_size = '1K'\n");
+  ws.write("BUILD.toml", step("data", "head -c 1M /dev/urandom > $OUT") +
+                             step("fit",
+                                  "[ -e $MLBUILD_CHECKPOINT/state ] && echo resumed > $OUT && exit; "
+                                  "tee $OUT < ${{inputs.data}} > $MLBUILD_CHECKPOINT/state; exit 1",
+                                  "inputs.data = ':data'\ncheckpoint = true"));
+  ws.build({"//:data"});
+  ws.build({"//:fit", "--keep-failed"}, 1);
+  CHECK(ws.shell("find .mlbuild/store/failed -name out -type f -size 1024k | wc -l") != "0\n");
+  ws.run({"clean"});
+  CHECK(ws.ran() == "fit");
+  CHECK(ws.output("fit/out") == "resumed\n");
+}
+
+TEST_CASE("old drafts of uploads are removed from a shared folder, by an upload or by gc") {
+  Versions ws;
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.make(1);
+  ws.shell(
+      "cd ../cache; touch ac/a.draft-1 cas/b.draft-2; touch -d '2 days ago' ac/* cas/*; touch cas/c.draft-3");
+  const Strings before = files_below(ws.path("../cache"));
+  ws.run({"gc", "--max-size", "1G", "-n"});
+  CHECK(files_below(ws.path("../cache")) == before);
+  SECTION("an upload") {
+    ws.make(2);
+  }
+  SECTION("gc") {
+    ws.run({"gc", "--max-size", "1G"});
+  }
+  for (const std::string& file : before) {
+    CHECK(ws.exists("../cache/" + file) == (file != "ac/a.draft-1" && file != "cas/b.draft-2"));
+  }
 }
 
 }  // namespace

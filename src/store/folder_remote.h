@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "store/remote.h"
+
+namespace mlbuild {
+
+/// A shared cache in a folder. A file is uploaded as a draft beside its place, and then renamed.
+class FolderRemote : public Remote {
+ public:
+  /// The folder that a path or a file URL names; nothing for any other URL. A relative one starts at `top`.
+  static std::optional<std::string> folder_of(const std::string& url, const std::string& top);
+
+  explicit FolderRemote(std::string folder) : folder_(std::move(folder)) {}
+
+  bool has(const std::string& name) override;
+  bool get(const std::string& name, const std::string& path, const TransferProgress& progress) override;
+  /// The first call also removes old drafts.
+  void put(const std::string& name, const std::string& path) override;
+
+  /// Removes the drafts that nobody has written to for a day, which killed uploads left.
+  void remove_old_drafts() const;
+
+ private:
+  void require_parent() const;
+
+  std::string folder_;
+  std::once_flag swept_;
+};
+
+}  // namespace mlbuild
