@@ -37,6 +37,11 @@ function(mlbuild_add_tests name)
     list(APPEND properties SKIP_REGULAR_EXPRESSION "SKIPPED:")
   endif()
   catch_discover_tests(${program} TEST_PREFIX "${group}: " PROPERTIES ${properties})
+  # Root is refused nothing, which hides faults. Cases that choose their own user, or take long, run once.
+  if(group STREQUAL "e2e")
+    catch_discover_tests(${program} TEST_PREFIX "${group}, not as root: " TEST_SPEC "~*ordinary user*~*random*~*200 moments*"
+      PROPERTIES ${properties} ENVIRONMENT MLBUILD_TEST_AS_USER=1)
+  endif()
 endfunction()
 
 function(mlbuild_add_test_folder folder)

@@ -34,20 +34,24 @@ Strings get_leftovers(const std::string& left, const std::string& folder, FileDi
     const std::string path = join_path(folder, names.emplace_back(entry.name));
     if (!link_status_of(path).exists()) {
       absent.push_back(entry.name);
-    } else if (scan_output(path, digests).content != scan_output(join_path(left, entry.name), digests).content) {
-      throw failure(printable(path) + " is there already, with other content", "remove it, or choose another folder");
+    } else if (scan_output(path, digests).content !=
+               scan_output(join_path(left, entry.name), digests).content) {
+      throw failure(printable(path) + " is there already, with other content",
+                    "remove it, or choose another folder");
     }
   }
   make_folders(folder);
   for (const std::string& name : absent) {
     const RemovalGuard draft(join_path(folder, name + ".draft-" + random_name()));
-    fs::copy(join_path(left, name), draft.path(), fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    fs::copy(join_path(left, name), draft.path(),
+             fs::copy_options::recursive | fs::copy_options::copy_symlinks);
     rename_file(draft.path(), join_path(folder, name));
   }
   return names;
 }
 
-Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std::string& folder, RegistryAccess& access) {
+Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std::string& folder,
+                    RegistryAccess& access) {
   const Result& result = run.record.result;
   const auto is_stored = [&](const MadeOutput& output) {
     return access.store.has_content(output.content, usual_place(run.record, output, workspace));
@@ -58,7 +62,8 @@ Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std:
              access.shared.supply(shared.result.run, output.content);
     });
   };
-  if (!std::ranges::all_of(result.outputs, is_stored) && !access.shared.find(Manifest(run.record.manifest), is_supplied)) {
+  if (!std::ranges::all_of(result.outputs, is_stored) &&
+      !access.shared.find(Manifest(run.record.manifest), is_supplied)) {
     throw failure(fmt::format("the outputs of run {} are no longer stored", run.number),
                   fmt::format("`mlbuild reproduce {} --to DIR` makes them again", run.number));
   }
@@ -88,7 +93,11 @@ int get(const Arguments& arguments) {
   const Strings paths = has_leftovers ? get_leftovers(left, absolute_path(folder), access.digests)
                                       : get_outputs(workspace, run, absolute_path(folder), access);
   if (arguments.json()) {
-    print_json({{"ok", true}, {"run", run.number}, {"status", status}, {"folder", absolute_path(folder)}, {"paths", paths}});
+    print_json({{"ok", true},
+                {"run", run.number},
+                {"status", status},
+                {"folder", absolute_path(folder)},
+                {"paths", paths}});
   } else if (has_leftovers) {
     fmt::print("{} did not finish; what it wrote is in {}\n", name, printable(folder));
   } else {

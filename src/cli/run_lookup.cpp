@@ -72,7 +72,13 @@ RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std:
     throw failure("there is no run " + text, "`mlbuild runs` lists them");
   }
   RunNumbers runs;
-  for (const std::string& label : recorded_labels(workspace, lineage, text)) {
+  Strings labels = recorded_labels(workspace, lineage, text);
+  // A matrix stands for the members that it has now.
+  const auto has_no_outputs = [&](const std::string& label) { return !lineage.present_run(label); };
+  if (prefer == Prefer::PresentOutputs && !std::ranges::all_of(labels, has_no_outputs)) {
+    std::erase_if(labels, has_no_outputs);
+  }
+  for (const std::string& label : labels) {
     const std::optional<RunNumber> last = lineage.last_run(label);
     const std::optional<RunNumber> present = lineage.present_run(label);
     if (present && (!last || prefer == Prefer::PresentOutputs)) {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "engine/reasons.h"
-#include "exec/staging.h"
 #include "engine/describer.h"
 #include "engine/outputs.h"
+#include "engine/reasons.h"
+#include "exec/staging.h"
 #include "os/optional_file.h"
 
 namespace mlbuild {
@@ -54,15 +54,19 @@ bool Cache::can_serve(const Result& result, const Action& action) {
          (target.scrape.empty() || !result.log || context_.store.get_bytes(result.log));
 }
 
-/// Parallel builds may have told the lineage in another order than they placed their outputs, and a lineage may
-/// have been restored or emptied.
+/// Parallel builds may have told the lineage in another order than they placed their outputs, and a lineage
+/// may have been restored or emptied.
 void Cache::confirm_placed(const Action& action, const Result& result) {
   const std::string label = action.target->label.text();
   if (context_.options.dry_run || context_.history.placed_run(label) == result.run) {
     return;
   }
   // If gc has taken its record, this is all that is still known.
-  RunRecord record{.result = result, .label = label, .manifest = action.manifest.text(), .status = "done", .inputs = used_inputs(action)};
+  RunRecord record{.result = result,
+                   .label = label,
+                   .manifest = action.manifest.text(),
+                   .status = "done",
+                   .inputs = used_inputs(action)};
   for (RunRecord& stored : context_.store.results(action.key)) {
     if (stored.result.run == result.run) {
       record = std::move(stored);
@@ -167,7 +171,8 @@ bool Cache::place(const Target& target, const RunRecord& record) {
 
 void Cache::adopt(const Target& target, const Result& result) {
   const std::optional<Result> remembered = context_.memory.find(target.label);
-  if (context_.options.dry_run || (remembered && remembered->run == result.run && context_.history.placed_run(target.label.text()) == result.run &&
+  if (context_.options.dry_run || (remembered && remembered->run == result.run &&
+                                   context_.history.placed_run(target.label.text()) == result.run &&
                                    context_.outputs.altered(target.label, result.outputs).empty())) {
     return;
   }
@@ -238,7 +243,8 @@ Strings Cache::explain_miss(const Action& action, bool damaged, bool needs_cause
     }
     reasons.insert(reasons.end(), host.begin(), host.end());
     if (may_lack_files(*last)) {
-      reasons.emplace_back("its result has an empty folder, from when outputs were not taken from the working folder");
+      reasons.emplace_back(
+          "its result has an empty folder, from when outputs were not taken from the working folder");
     }
     if (!last->observed && is_watched(action)) {
       reasons.emplace_back("its result was made where what it used could not be watched");

@@ -78,7 +78,8 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
   if (origin.search_path != context_.host.view().search_path()) {
     return "PATH is not the same";
   }
-  const Host::Usage usage = context_.host.usage(*action_.target, trace, true, origin.started_ms);
+  const Host::Usage usage =
+      context_.host.usage(*action_.target, trace, true, origin.started_ms, Sameness::Content);
   merge(origin.used, *usage.inputs);
   return usage.changed.empty() ? "" : fmt::format("host file {} changed", printable(usage.changed));
 }

@@ -8,15 +8,15 @@
 #include <thread>
 
 #include "base/encoding.h"
+#include "base/path.h"
 #include "engine/describer.h"
 #include "engine/recorded_action.h"
 #include "engine/run.h"
 #include "far/far_side.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "store/gc.h"
 #include "store/failed_runs.h"
-#include "base/path.h"
+#include "store/gc.h"
 
 namespace mlbuild {
 namespace {
@@ -120,7 +120,8 @@ void run_bundle(const Bundle& bundle, BuildContext& context, JobOutcome& outcome
   outcome.changed_host_file = report.changed_host_file;
   outcome.environment_seconds = report.times.environment;
   const std::string failed = failed_run_folder(context.store.layout(), request.run);
-  if (const std::string left = join_path(failed, kLeftovers); interrupt_count() == 0 && status_of(left).exists()) {
+  if (const std::string left = join_path(failed, kLeftovers);
+      interrupt_count() == 0 && status_of(left).exists()) {
     const Scan scan = scan_output(left, context.digests);
     context.store.put_moved(left, scan, false);
     outcome.leftovers = scan.content;

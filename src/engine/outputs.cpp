@@ -13,7 +13,8 @@ Scan scan_declared(const Output& output, const std::string& folder, FileDigests&
   const std::string subject = fmt::format("output {} ({})", output.name, printable(output.path));
   for (std::string_view above = output.path; !above.empty();) {
     if (link_status_of(join_path(folder, above)).is_link()) {
-      throw failure(fmt::format("{} is a link to nothing that the step was given or wrote", subject), "copy the file there instead");
+      throw failure(fmt::format("{} is a link to nothing that the step was given or wrote", subject),
+                    "copy the file there instead");
     }
     above = parent_path(above);
   }
@@ -21,7 +22,8 @@ Scan scan_declared(const Output& output, const std::string& folder, FileDigests&
   Scan scan = link_status_of(folder).is_folder() ? scan_output(path, digests) : Scan();
   if (scan.content.kind == Content::Kind::None) {
     throw failure(fmt::format("the step did not write its {}", subject),
-                  fmt::format("write it to ${{{{outputs.{}}}}}, or to {} in the working folder", output.name, printable(output.path)));
+                  fmt::format("write it to ${{{{outputs.{}}}}}, or to {} in the working folder", output.name,
+                              printable(output.path)));
   }
   if (output.shape != Output::Shape::Either &&
       scan.content.is_folder() != (output.shape == Output::Shape::Folder)) {

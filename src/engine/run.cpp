@@ -8,10 +8,10 @@
 #include "engine/differences.h"
 #include "engine/outputs.h"
 #include "exec/fetch.h"
+#include "exec/output_collection.h"
 #include "os/http.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "exec/output_collection.h"
 #include "store/failed_runs.h"
 
 namespace mlbuild {
@@ -266,8 +266,12 @@ class Run {
   void warn_of_empty_folders() {
     for (size_t i = 0; i < scans_.size() && !attempt_.far_record; ++i) {
       const auto is_folder = [](const TreeEntry& entry) { return entry.content.is_folder(); };
-      if (const Output& output = target_.outputs[i]; scans_[i].tree && std::ranges::all_of(*scans_[i].tree, is_folder)) {
-        report_.warnings.push_back(fmt::format("output {0} ({1}/) is empty; a step writes it to ${{{{outputs.{0}}}}}, or to {1}/ in its working folder", output.name, printable(output.path)));
+      if (const Output& output = target_.outputs[i];
+          scans_[i].tree && std::ranges::all_of(*scans_[i].tree, is_folder)) {
+        report_.warnings.push_back(
+            fmt::format("output {0} ({1}/) is empty; a step writes it to ${{{{outputs.{0}}}}}, or to {1}/ in "
+                        "its working folder",
+                        output.name, printable(output.path)));
       }
     }
   }
@@ -297,7 +301,8 @@ class Run {
     try {
       record_.checkpoint = checkpoint_->store(sync);
     } catch (const Error& error) {
-      report_.warnings.push_back(fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));
+      report_.warnings.push_back(
+          fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));
     }
   }
 
@@ -342,7 +347,8 @@ class Run {
     // Scraped metrics go to the lineage, but not into the stored result, whose patterns may yet change.
     const Result stored = result;
     add_scraped_metrics(target_, result, store);
-    if (request_.delivery == RunRequest::Delivery::Outputs && !context_.outputs.place(target_.label, result.outputs)) {
+    if (request_.delivery == RunRequest::Delivery::Outputs &&
+        !context_.outputs.place(target_.label, result.outputs)) {
       throw failure("its outputs were damaged in the store as they were written",
                     "run `mlbuild fsck`, and check the disk");
     }
@@ -384,7 +390,8 @@ class Run {
     const std::string& run = record_.result.run;
     try {
       const std::string kept = whole_folder ? attempt_.folder->path() : context_.store.scratch_path();
-      const bool wrote = request_.delivery != RunRequest::Delivery::Blobs &&
+      const bool wrote =
+          request_.delivery != RunRequest::Delivery::Blobs &&
           collect_leftovers(target_, attempt_.folder->path(), attempt_.staged, join_path(kept, kLeftovers));
       if (wrote || whole_folder) {
         keep_failed_run(layout, run, kept);
@@ -395,7 +402,8 @@ class Run {
         replace_last_failed_run(layout, context_.places.top + record_.label, run);
       }
       if (wrote && request_.delivery == RunRequest::Delivery::Outputs) {
-        report_.hints.push_back("what it wrote is kept until gc, or its next failure that writes: " + get_command());
+        report_.hints.push_back("what it wrote is kept until gc, or its next failure that writes: " +
+                                get_command());
       }
     } catch (const Error& error) {
       report_.hints.push_back(fmt::format("what it wrote could not be kept: {}", error.what()));

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/encoding.h"
-#include "base/error.h"
 #include "os/files.h"
 
 namespace mlbuild {
@@ -27,24 +26,14 @@ struct Access {
   std::string detail;
   FileStatus status;     ///< Of `path`, at that moment.
   uint32_t process = 0;  ///< Numbers each start of a program, since exec keeps a process's id.
-  /// At that moment too: of a small file's bytes, or of the encoded entries that a Module search concerns.
-  /// Zero if it was not taken.
+  /// At that moment too: of a file's bytes, of a Listing, or of the encoded entries that a Module search
+  /// concerns. Zero if it was not taken.
   Digest content = Digest();
 
   static auto fields(auto& self) {
     return std::tie(self.kind, self.path, self.detail, self.status, self.process, self.content);
   }
 };
-
-/// `Access::content` for a file; zero if it cannot be read.
-inline Digest digest_of_small_file(const std::string& path) {
-  try {
-    const std::optional<std::string> bytes = try_read_file(path);
-    return bytes ? Digest::of(*bytes) : Digest();
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 using Trace = std::vector<Access>;
 

@@ -51,15 +51,19 @@ std::vector<const Access*> host_accesses(const Trace& trace, const HostView& vie
 }
 
 /// A new hard link, or a change of owner, mode or attributes, moves ctime and is no edit.
-bool is_unedited(const Access& access, const FileStatus& now) {
+bool is_unedited(const Access& access, const FileStatus& now, Sameness sameness, FileDigests& digests) {
   const auto marks = [](const FileStatus& status) {
-    return std::tuple(status.device, status.inode, status.size, status.modified_ns, status.is_executable());
+    return std::tuple(status.device, status.inode, status.size, status.modified_ns);
   };
-  if (!now.exists() || marks(now) != marks(access.status)) {
+  const bool may_be_a_copy = sameness == Sameness::Content && access.content;
+  if (!now.exists() || now.is_executable() != access.status.is_executable() ||
+      (!may_be_a_copy && marks(now) != marks(access.status))) {
     return false;
   }
   // An edit that puts mtime back looks the same, so the bytes decide where the trace has them.
-  return !now.is_file() || !access.content || access.content == digest_of_small_file(access.path);
+  return !access.content ||
+         access.content == (access.kind == Access::Kind::Listing ? digest_of_folder(access.path)
+                                                                 : digest_of_file(access.path, digests));
 }
 
 /// Whether Python's search of a folder would now meet other entries.
@@ -210,8 +214,8 @@ HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target&
   return discovery.finish();
 }
 
-std::string changed_since_traced(const Trace& trace, int64_t started_ms, const HostView& view,
-                                 FileDigests& digests) {
+std::string changed_since_traced(const Trace& trace, int64_t started_ms, Sameness sameness,
+                                 const HostView& view, FileDigests& digests) {
   HostState state(view, digests);
   for (const Access* access : host_accesses(trace, view)) {
     const FileStatus now = status_of(access->path);
@@ -227,7 +231,7 @@ std::string changed_since_traced(const Trace& trace, int64_t started_ms, const H
       // A link may lead to something that exists here and is hidden from the step.
       changed = view.shows(real_path(access->path));
     } else {
-      changed = !is_unedited(*access, now);
+      changed = !is_unedited(*access, now, sameness, digests);
     }
     if (changed) {
       return access->path;

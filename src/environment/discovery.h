@@ -16,9 +16,15 @@ bool has_own_path(const Target& target);
 HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,
                                 FileDigests& digests);
 
+/// When a host file counts as the one that a step saw.
+enum class Sameness {
+  Untouched,  ///< Just after the step, when an edit that was changed back may have reached it.
+  Content,    ///< Long after it was killed, when the host may have been installed anew.
+};
+
 /// A host file that is no longer as the step saw it; empty if there is none. Call it after discovery:
 /// together they show that the recorded states are the ones that the step used.
-std::string changed_since_traced(const Trace& trace, int64_t started_ms, const HostView& view,
-                                 FileDigests& digests);
+std::string changed_since_traced(const Trace& trace, int64_t started_ms, Sameness sameness,
+                                 const HostView& view, FileDigests& digests);
 
 }  // namespace mlbuild

@@ -45,11 +45,12 @@ Host::Verdict Host::judge(const Digest& set) {
   return judged.verdict;
 }
 
-Host::Usage Host::usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms) {
+Host::Usage Host::usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms,
+                        Sameness sameness) {
   // A trace holds each file's status, so an equal trace of settled files has equal states.
   const Trace accesses = decode_trace(trace);
   const bool reusable =
-      complete && target.tools.empty() && !has_own_path(target) &&
+      complete && !target.checkpoint && target.tools.empty() && !has_own_path(target) &&
       std::ranges::all_of(accesses, [&](const Access& access) {
         return !access.status.is_file() || is_settled(access.status, started_ms * 1'000'000);
       });
@@ -62,12 +63,9 @@ Host::Usage Host::usage(const Target& target, const std::string& trace, bool com
     usage.inputs = std::make_shared<const HostInputs>(
         discover_host_inputs(accesses, complete, target, view(), store_.digests()));
   }
-  usage.changed = changed_since_traced(accesses, started_ms, view(), store_.digests());
+  usage.changed = changed_since_traced(accesses, started_ms, sameness, view(), store_.digests());
   if (reusable && usage.changed.empty()) {
     const std::lock_guard lock(mutex_);
-    if (target.checkpoint) {
-      by_trace_.erase(std::exchange(latest_traces_[target.label.text()], identity));
-    }
     by_trace_[identity] = usage.inputs;
   }
   return usage;

@@ -37,8 +37,8 @@ class Host {
   };
 
   /// What a step used, from its encoded trace; and from its command, if the trace is not `complete`.
-  /// It may be called again and again while a step with a checkpoint runs, as the trace grows.
-  Usage usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms);
+  Usage usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms,
+              Sameness sameness = Sameness::Untouched);
 
  private:
   struct Judged {
@@ -53,7 +53,6 @@ class Host {
   std::mutex mutex_;
   std::unordered_map<Digest, std::shared_ptr<const HostInputs>> sets_;
   std::unordered_map<Digest, std::shared_ptr<const HostInputs>> by_trace_;
-  std::unordered_map<std::string, Digest> latest_traces_;  ///< By label, for targets with a checkpoint.
 };
 
 }  // namespace mlbuild

@@ -33,6 +33,11 @@ Digest digest_without_types(const std::vector<FolderEntry>& entries) {
   return digest_of_names(names);
 }
 
+std::vector<FolderEntry> without_compiled_python(std::vector<FolderEntry> entries) {
+  std::erase_if(entries, [](const FolderEntry& entry) { return entry.name == "__pycache__"; });
+  return entries;
+}
+
 std::string_view verb(const Digest& before, const Digest& now) {
   if (!before) {
     return "appeared";
@@ -41,6 +46,23 @@ std::string_view verb(const Digest& before, const Digest& now) {
 }
 
 }  // namespace
+
+Digest digest_of_file(const std::string& path, FileDigests& digests) {
+  try {
+    FileStatus status = status_of(path);
+    return status.is_file() ? digests.of(path, status).digest : Digest();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+Digest digest_of_folder(const std::string& path) {
+  try {
+    return Digest::of(encode(digest_of_listing(without_compiled_python(list_folder(path)))));
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 bool HostState::can_reach(const std::string& path) const {
   return view_.shows(normal_path(path)) && view_.shows(real_path(path));
@@ -69,9 +91,7 @@ std::vector<FolderEntry> HostState::listing(const std::string& folder) const {
   if (!opened) {
     return {};
   }
-  std::vector<FolderEntry> entries = list_folder(opened, folder);
-  std::erase_if(entries, [](const FolderEntry& entry) { return entry.name == "__pycache__"; });
-  return entries;
+  return without_compiled_python(list_folder(opened, folder));
 }
 
 Strings HostState::module_entries(const std::string& folder, const std::string& name) {

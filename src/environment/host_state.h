@@ -10,6 +10,10 @@
 
 namespace mlbuild {
 
+/// `Access::content` for a file and for a listing; zero if it cannot be read.
+Digest digest_of_file(const std::string& path, FileDigests& digests);
+Digest digest_of_folder(const std::string& path);
+
 /// Reads what a step would find on the host now. It remembers listings, so make one for each look.
 class HostState {
  public:

@@ -92,7 +92,8 @@ HostView::HostView(std::string workspace_top, const std::string& store)
   // Steps do not get this variable unless they ask for it, and then it must lead somewhere.
   const std::string libraries = environment_variable("LD_LIBRARY_PATH").value_or("");
   for (const std::string_view entry : split(libraries, ':')) {
-    if (const std::string folder = normal_path(entry); folder.starts_with('/') && !is_within(real_path(folder), workspace_top_)) {
+    if (const std::string folder = normal_path(entry);
+        folder.starts_with('/') && !is_within(real_path(folder), workspace_top_)) {
       show(folder);
     }
   }

@@ -47,14 +47,16 @@ class Advisor {
     add(lfs_pointer());
     add(refused_write());
     add(missing_output_folder());
-    if (said("$'\\r'") || said("\\r': No such file") || said("^M: bad interpreter")) {
+    if (said("\\r': ") || said("^M: bad interpreter")) {
       add("a script has Windows line ends, which the shell takes as text; convert it with dos2unix");
     }
-    if (const auto* path = find_named(target_.env, "PATH"); path != nullptr && contains(path->value, "$PATH")) {
+    if (const auto* path = find_named(target_.env, "PATH");
+        path != nullptr && contains(path->value, "$PATH")) {
       add("env.PATH is taken as it is written; to add to PATH, do so in the command");
     }
     if (!target_.network && tried_network()) {
-      add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true", label()));
+      add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",
+                      label()));
     }
   }
 
@@ -77,7 +79,8 @@ class Advisor {
   bool tried_network() const {
     return std::ranges::any_of(scene_.trace,
                                [](const Access& access) { return access.kind == Access::Kind::Network; }) ||
-           said("Network is unreachable") || said("Could not resolve host") || said("failure in name resolution");
+           said("Network is unreachable") || said("Could not resolve host") ||
+           said("failure in name resolution");
   }
 
   Strings log_words() const {
@@ -91,13 +94,15 @@ class Advisor {
   Strings wanted_paths() const {
     Strings paths;
     for (const Access& access : scene_.trace) {
-      const bool is_wanted = access.kind == Access::Kind::Lookup && (failed_ || is_within(access.path, scene_.root));
+      const bool is_wanted =
+          access.kind == Access::Kind::Lookup && (failed_ || is_within(access.path, scene_.root));
       if (access.kind == Access::Kind::Missing || is_wanted) {
         paths.push_back(normal_path(access.path));
       }
     }
     for (const std::string& word : scene_.trace.empty() && failed_ ? log_words() : Strings()) {
-      paths.push_back(normal_path(word.starts_with('/') ? word : join_path(scene_.spec.working_folder, word)));
+      paths.push_back(
+          normal_path(word.starts_with('/') ? word : join_path(scene_.spec.working_folder, word)));
       paths.push_back(paths.back() + ".py");
     }
     std::ranges::reverse(paths);
@@ -136,7 +141,8 @@ class Advisor {
     }
     const bool has_exclusions = std::ranges::any_of(target_.source_patterns, &SourcePattern::excludes);
     return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]{2}",
-                       quote(entry_for(path)), label(), has_exclusions ? ", and see that no ! entry matches it" : "");
+                       quote(entry_for(path)), label(),
+                       has_exclusions ? ", and see that no ! entry matches it" : "");
   }
 
   /// For a path from the root that is in mlbuild-out.
@@ -151,9 +157,9 @@ class Advisor {
   std::string hidden_file(const std::string& path) const {
     const bool is_in_workspace = is_within(path, scene_.root);
     const bool matters = is_in_workspace || (failed_ && said(file_name(path)));
-    if (!matters || scene_.view.shows(path) || is_within(path, top_) || is_within(path, "/proc") ||
-        is_within(path, "/dev") || !status_of(path).is_file() ||
-        std::ranges::any_of(split(path, '/'), is_never_a_source)) {
+    if (!matters || scene_.spec.isolation == Isolation::None || scene_.view.shows(path) ||
+        is_within(path, top_) || is_within(path, "/proc") || is_within(path, "/dev") ||
+        !status_of(path).is_file() || std::ranges::any_of(split(path, '/'), is_never_a_source)) {
       return {};
     }
     const std::string entry = is_in_workspace ? "//" + std::string(path_below(path, scene_.root)) : path;
@@ -177,16 +183,18 @@ class Advisor {
 
   std::string missing_module() const {
     constexpr std::string_view kWords = "No module named '";
-    const std::string_view rest = scene_.log_tail.substr(std::min(scene_.log_tail.rfind(kWords), scene_.log_tail.size()));
+    const std::string_view rest =
+        scene_.log_tail.substr(std::min(scene_.log_tail.rfind(kWords), scene_.log_tail.size()));
     const std::string_view quoted = rest.substr(std::min(kWords.size(), rest.size()));
     const std::string module(quoted.substr(0, quoted.find_first_of(".'")));
     for (const std::string& folder : module.empty() ? Strings() : dropped_folders("PYTHONPATH")) {
       for (const std::string& path : {join_path(folder, module), join_path(folder, module + ".py")}) {
         if (is_within(folder, scene_.root) && status_of(path).exists()) {
           const std::string place = relative_path(path_below(folder, scene_.root), target_.package());
-          return fmt::format("a step does not get your PYTHONPATH; add to {}: srcs = [{}] and env = {{ PYTHONPATH = {} }}",
-                             label(), quote(entry_for(std::string(path_below(path, scene_.root)))),
-                             quote(place.empty() ? "." : place));
+          return fmt::format(
+              "a step does not get your PYTHONPATH; add to {}: srcs = [{}] and env = {{ PYTHONPATH = {} }}",
+              label(), quote(entry_for(std::string(path_below(path, scene_.root)))),
+              quote(place.empty() ? "." : place));
         }
       }
     }
@@ -207,12 +215,15 @@ class Advisor {
           continue;
         }
         if (!scene_.view.shows(library)) {
-          return fmt::format("{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
-                             "inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = \"${{{{inputs.libraries}}}}\" }}",
-                             printable(library), label(), quote(folder));
+          return fmt::format(
+              "{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
+              "inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = \"${{{{inputs.libraries}}}}\" }}",
+              printable(library), label(), quote(folder));
         }
-        return fmt::format("{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
-                           "pass_env = [\"LD_LIBRARY_PATH\"]", printable(library), label());
+        return fmt::format(
+            "{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
+            "pass_env = [\"LD_LIBRARY_PATH\"]",
+            printable(library), label());
       }
     }
     return {};
@@ -230,7 +241,9 @@ class Advisor {
     size_t read = 0;
     const auto is_pointer = [&](const Content& content, const std::string& path) {
       return content.is_file() && content.size > 100 && content.size < kKiB && ++read < kMostRead &&
-             try_read_file(files_.locate(path)).value_or("").starts_with("version https://git-lfs.github.com/spec/");
+             try_read_file(files_.locate(path))
+                 .value_or("")
+                 .starts_with("version https://git-lfs.github.com/spec/");
     };
     for (const Material& material : scene_.action.materials) {
       std::string found;
@@ -244,7 +257,8 @@ class Advisor {
         found = is_pointer(entry.content, join_path(place, entry.path)) ? join_path(name, entry.path) : "";
       }
       if (!found.empty()) {
-        return printable(found) + " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`";
+        return printable(found) +
+               " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`";
       }
     }
     return {};
@@ -259,27 +273,37 @@ class Advisor {
       const auto meets_it = [&](const std::string& source) {
         return is_within(place, source) || is_within(source, place);
       };
-      if (status_of(join_path(scene_.root, place)).exists() && std::ranges::any_of(target_.sources, meets_it)) {
-        return fmt::format("output {} is among the sources too, which are read-only; add to the srcs of {}: {}",
-                           output.name, label(), quote("!" + output.path));
+      if (status_of(join_path(scene_.root, place)).exists() &&
+          std::ranges::any_of(target_.sources, meets_it)) {
+        return fmt::format(
+            "output {} is among the sources too, which are read-only; add to the srcs of {}: {}", output.name,
+            label(), quote("!" + output.path));
       }
     }
     for (const Input& input : target_.inputs) {
-      if (!input.absent && (said(input_place(scene_.action, input)) || (!input.at.empty() && said(file_name(input.at))))) {
-        return fmt::format("input {0} is read-only; to write in it, start the command with "
-                           "`cp -r ${{{{inputs.{0}}}}} copy` and use that copy", input.name);
+      if (!input.absent &&
+          (said(input_place(scene_.action, input)) || (!input.at.empty() && said(file_name(input.at))))) {
+        return fmt::format(
+            "input {0} is read-only; to write in it, start the command with "
+            "`cp -r ${{{{inputs.{0}}}}} copy` and use that copy",
+            input.name);
       }
     }
-    return "sources, inputs and the system's folders are read-only; have the command edit a copy, in the working "
+    return "sources, inputs and the system's folders are read-only; have the command edit a copy, in the "
+           "working "
            "folder or in $TMPDIR";
   }
 
-  /// The workspace may have the folder that an output is written to, and the working folder starts without it.
+  /// The workspace may have the folder that an output is written to, and the working folder starts without
+  /// it.
   std::string missing_output_folder() const {
     for (const Output& output : target_.outputs) {
-      const std::string folder(output.shape == Output::Shape::Folder ? output.path : parent_path(output.path));
-      if (!folder.empty() && !link_status_of(files_.locate(join_path(scene_.spec.working_folder, folder))).exists() &&
-          status_of(join_path(scene_.root, join_path(target_.package(), folder))).is_folder() && said(folder)) {
+      const std::string folder(output.shape == Output::Shape::Folder ? output.path
+                                                                     : parent_path(output.path));
+      if (!folder.empty() &&
+          !link_status_of(files_.locate(join_path(scene_.spec.working_folder, folder))).exists() &&
+          status_of(join_path(scene_.root, join_path(target_.package(), folder))).is_folder() &&
+          said(folder)) {
         return fmt::format("the working folder starts without {}; start the command with `mkdir -p {};`",
                            printable(folder + "/"), printable(shell_word(folder)));
       }

@@ -10,11 +10,11 @@
 #include "base/error.h"
 #include "environment/recipe.h"
 #include "environment/trainer.h"
+#include "exec/staged_files.h"
 #include "graph/run_record.h"
 #include "graph/target.h"
 #include "os/scratch_folder.h"
 #include "store/scan.h"
-#include "exec/staged_files.h"
 
 namespace mlbuild {
 

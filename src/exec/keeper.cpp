@@ -123,6 +123,10 @@ class Keeper {
   /// Says whether the keeper is fit for another step.
   bool run(const std::function<void()>& enter_lasting_parts) {
     try {
+      // The journal is out of reach from inside the step's root.
+      if (!spec_.durable_digests.empty()) {
+        digests_.emplace(spec_.durable_digests);
+      }
       exit_.denied = spec_.isolation == Isolation::Namespaces;
       enter_lasting_parts();
       if (exit_.denied) {
@@ -168,7 +172,8 @@ class Keeper {
       throw failure(message ? message->bytes : "the step's process died as it started");
     }
     if (!message->files.empty()) {
-      tracer_.emplace(spec_, std::move(message->files[0]), std::move(files_[kTraceFile]));
+      tracer_.emplace(spec_, std::move(message->files[0]), std::move(files_[kTraceFile]),
+                      digests_ ? &*digests_ : nullptr);
     }
     files_.clear();
   }
@@ -241,6 +246,7 @@ class Keeper {
   std::vector<Descriptor> files_;
   const Channel& control_;
   Descriptor children_;
+  std::optional<FileDigests> digests_;
   std::optional<Tracer> tracer_;
   pid_t step_ = 0;
   bool has_children_ = true;

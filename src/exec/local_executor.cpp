@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include <poll.h>
+#include <sys/stat.h>
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <sys/stat.h>
 
 #include "base/embedded_file.h"
 #include "base/path.h"
@@ -17,10 +17,10 @@
 #include "exec/environment_spec.h"
 #include "exec/hints.h"
 #include "exec/landlock.h"
+#include "exec/output_collection.h"
 #include "exec/step_monitor.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "exec/output_collection.h"
 
 namespace mlbuild {
 
@@ -89,8 +89,13 @@ LocalExecutor::LocalExecutor(Spawner& spawner, Store& store, Host& host, std::st
 
 SandboxSite LocalExecutor::site(Isolation isolation) const {
   const bool shortens = isolation != Isolation::Namespaces && short_paths_.get();
-  return {isolation, host_.view(), store_.layout(), join_path(shared_folder_.get(), "anchor"),
-          join_path(shared_folder_.get(), "python"), shortens ? short_paths_.get()->new_path() : ""};
+  return {isolation,
+          host_.view(),
+          store_.layout(),
+          store_.digests().path(),
+          join_path(shared_folder_.get(), "anchor"),
+          join_path(shared_folder_.get(), "python"),
+          shortens ? short_paths_.get()->new_path() : ""};
 }
 
 Staging LocalExecutor::staging_for(Isolation isolation) const {
@@ -175,7 +180,8 @@ std::optional<Attempt> LocalExecutor::run_isolated(const Job& job, Isolation iso
   attempt.warnings = monitor.read_warnings();
   try {
     if (!attempt.error) {
-      std::ranges::move(collect_outputs(target, folder, spec, staged.files), std::back_inserter(attempt.warnings));
+      std::ranges::move(collect_outputs(target, folder, spec, staged.files),
+                        std::back_inserter(attempt.warnings));
     }
   } catch (const Error& error) {
     attempt.error = error;

@@ -62,7 +62,8 @@ void collect(const Json& object, const std::string& prefix, int64_t step, int de
 void MetricsReader::feed(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t end = bytes.find('\n');
-    pending_is_too_long_ = pending_is_too_long_ || pending_.size() + std::min(end, bytes.size()) > kLongestLine;
+    pending_is_too_long_ =
+        pending_is_too_long_ || pending_.size() + std::min(end, bytes.size()) > kLongestLine;
     pending_.append(bytes.substr(0, pending_is_too_long_ ? 0 : end));
     if (end == std::string_view::npos) {
       return;
@@ -146,9 +147,10 @@ void MetricsReader::thin() {
 }
 
 std::string MetricsReader::thinning() const {
-  return dropped_ == 0 ? ""
-                       : fmt::format("its metrics passed the limit of {} values, so {} older points were thinned out",
-                                     most_values_, dropped_);
+  return dropped_ == 0
+             ? ""
+             : fmt::format("its metrics passed the limit of {} values, so {} older points were thinned out",
+                           most_values_, dropped_);
 }
 
 Metrics MetricsReader::latest() const {

@@ -9,9 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <mntent.h>
 #include <algorithm>
 #include <cstring>
-#include <mntent.h>
 #include <memory>
 
 #include "base/error.h"
@@ -85,9 +85,9 @@ void mount_overlay(const Mount& entry, const std::string& path) {
   const Descriptor lower = open_file(entry.source, O_PATH);
   const Descriptor upper = open_file(entry.overlay, O_PATH);
   const Descriptor work = open_file(entry.overlay_work, O_PATH);
-  const std::string options =
-      fmt::format("lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr,volatile",
-                  lower.get(), upper.get(), work.get());
+  const std::string options = fmt::format(
+      "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr,volatile",
+      lower.get(), upper.get(), work.get());
   // An overlay would show what such mounts cover, rather than what they hold.
   if (has_mounts_below(real_path(entry.source)) ||
       mount("overlay", path.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0) {

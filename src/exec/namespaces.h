@@ -2,9 +2,9 @@
 
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "exec/sandbox_spec.h"
 #include "os/descriptor.h"
-#include "base/error.h"
 
 namespace mlbuild {
 

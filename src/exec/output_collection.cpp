@@ -26,7 +26,8 @@ FileStatus open_up(const std::string& path) {
   return status;
 }
 
-/// Calls `visit` with the path of each file and link that the step wrote at or below `path`, until it says false.
+/// Calls `visit` with the path of each file and link that the step wrote at or below `path`, until it says
+/// false.
 bool visit_written(const std::string& path, const StagedFiles& staged,
                    const std::function<bool(const std::string&)>& visit) {
   const FileStatus status = open_up(path);
@@ -44,7 +45,8 @@ bool holds_written(const std::string& path, const StagedFiles& staged) {
 
 class Collector {
  public:
-  Collector(const Target& target, const std::string& folder, const SandboxSpec& spec, const StagedFiles& staged)
+  Collector(const Target& target, const std::string& folder, const SandboxSpec& spec,
+            const StagedFiles& staged)
       : target_(target), folder_(folder), spec_(spec), staged_(staged), view_(spec) {}
 
   Strings run() {
@@ -96,8 +98,10 @@ class Collector {
     if (is_linked || (status.is_folder() ? holds_written(own(given), staged_) : status.size > 0)) {
       return {&output, given};
     }
-    const bool is_there = is_behind_link(beside) ? !staged_.contains(own(beside)) && is_worth_copying(view_.resolve(beside)) && !is_within(view_.resolve(beside), spec_.output_tree)
-                                                 : holds_written(own(beside), staged_);
+    const bool is_there = is_behind_link(beside)
+                              ? !staged_.contains(own(beside)) && is_worth_copying(view_.resolve(beside)) &&
+                                    !is_within(view_.resolve(beside), spec_.output_tree)
+                              : holds_written(own(beside), staged_);
     return {&output, is_there ? beside : given};
   }
 
@@ -175,7 +179,8 @@ class Collector {
       rename_file(draft, own(path));
       warn(place, path, fmt::format("was a link to {}, and is now a copy", printable(link)));
     } else {
-      warn(place, path, fmt::format("was a link to {}, outside the outputs, and was dropped", printable(link)));
+      warn(place, path,
+           fmt::format("was a link to {}, outside the outputs, and was dropped", printable(link)));
     }
   }
 
@@ -198,7 +203,8 @@ class Collector {
       } else if (const std::string reached = view_.resolve(path); is_worth_copying(reached)) {
         copy(reached, to, place);
       } else {
-        warn(place, path, fmt::format("was a link to {}, outside the outputs, and was dropped", printable(link)));
+        warn(place, path,
+             fmt::format("was a link to {}, outside the outputs, and was dropped", printable(link)));
       }
     }
   }
@@ -255,7 +261,8 @@ class Collector {
 /// Whether a new file can be made there, below `top`, without going through a link.
 bool is_free(const std::string& top, std::string_view path) {
   for (std::string_view above = parent_path(path); !above.empty(); above = parent_path(above)) {
-    if (const FileStatus status = link_status_of(join_path(top, above)); status.exists() && !status.is_folder()) {
+    if (const FileStatus status = link_status_of(join_path(top, above));
+        status.exists() && !status.is_folder()) {
       return false;
     }
   }
@@ -282,7 +289,7 @@ bool collect_leftovers(const Target& target, const std::string& folder, const St
     if (is_output && status.size == 0) {
       return true;
     }
-    std::string place = is_output                   ? std::string(path_below(file, outputs))
+    std::string place = is_output                  ? std::string(path_below(file, outputs))
                         : is_within(file, package) ? std::string(path_below(file, package))
                                                    : "";
     if (place.empty() || !is_free(to, place)) {

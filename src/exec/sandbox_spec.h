@@ -51,14 +51,17 @@ struct SandboxSpec {
   Strings unwatched;    ///< Accesses below these are never the host's.
   std::string output_tree;
   std::string checkpoint;  ///< Its folder, if it has one.
-  bool durable_trace = false;  ///< Write each access before the step goes on, to outlast a kill.
+
+  /// Set for a trace that must outlast a kill: the journal of file digests. Each access is then written, with
+  /// the digest of what it found, before the step goes on.
+  std::string durable_digests;
 
   std::string image;  ///< A folder whose files stand in for the host's.
 
   static auto fields(auto& self) {
     return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
                     self.command, self.environment, self.working_folder, self.interactive, self.own_folders,
-                    self.unwatched, self.output_tree, self.checkpoint, self.durable_trace, self.image);
+                    self.unwatched, self.output_tree, self.checkpoint, self.durable_digests, self.image);
   }
 };
 

@@ -7,7 +7,8 @@
 
 namespace mlbuild {
 
-/// Tells the sources and inputs in a step's working tree from what the step wrote there. Paths are on the host.
+/// Tells the sources and inputs in a step's working tree from what the step wrote there. Paths are on the
+/// host.
 class StagedFiles {
  public:
   void add(const std::string& path) { modified_ns_[path] = link_status_of(path).modified_ns; }

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <sys/stat.h>
+#include <array>
 
 #include "base/encoding.h"
 #include "base/path.h"
@@ -33,8 +33,8 @@ void set_time_from_content(const std::string& path, const Digest& digest) {
   utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
 }
 
-/// `cp` and `shutil.copy` hand a file's mode on, and their copy must be one that the step can edit. So it is the
-/// mounts that make sources and inputs read-only.
+/// `cp` and `shutil.copy` hand a file's mode on, and their copy must be one that the step can edit. So it is
+/// the mounts that make sources and inputs read-only.
 void give_writable_mode(const std::string& path) {
   if (const FileStatus status = link_status_of(path); status.is_file() && (status.mode & S_IWUSR) == 0) {
     chmod(path.c_str(), 0644);
@@ -50,7 +50,12 @@ bool is_large_folder(const Material& material) {
 class Stager {
  public:
   Stager(const Action& action, const std::string& folder, Store& store, Staging staging)
-      : action_(action), target_(*action.target), folder_(folder), store_(store), can_mount_(staging != Staging::Copies), can_overlay_(staging == Staging::Overlays) {}
+      : action_(action),
+        target_(*action.target),
+        folder_(folder),
+        store_(store),
+        can_mount_(staging != Staging::Copies),
+        can_overlay_(staging == Staging::Overlays) {}
 
   Staged run() {
     make_folders(folder_);

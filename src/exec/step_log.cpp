@@ -17,7 +17,8 @@ constexpr size_t kTailSize = 16 * kKiB;
 constexpr size_t kLongestDrawing = 64 * kKiB;
 constexpr double kSecondsBetweenDrawings = 10;
 
-/// More than one, as a bar may be wiped or printed over when it is done, and `scrape` may want its last values.
+/// More than one, as a bar may be wiped or printed over when it is done, and `scrape` may want its last
+/// values.
 constexpr int kKeptDrawings = 3;
 
 }  // namespace
@@ -90,7 +91,8 @@ void StepLog::cut_middle() {
     }
   };
   left_out_ += size_ - head - marker_size_ - tail;
-  const std::string marker = fmt::format("\n[mlbuild: {} of this log are left out here]\n", size_text(left_out_));
+  const std::string marker =
+      fmt::format("\n[mlbuild: {} of this log are left out here]\n", size_text(left_out_));
   copy(0, head);
   write_all(shorter, marker, draft.path());
   copy(size_ - tail, tail);

@@ -7,8 +7,9 @@
 
 namespace mlbuild {
 
-/// Keeps what a step prints in a file of bounded size. Of a line that is drawn again and again, as by a progress
-/// bar, it keeps a few drawings now and then, and the last. Past the limit it keeps the head and the tail.
+/// Keeps what a step prints in a file of bounded size. Of a line that is drawn again and again, as by a
+/// progress bar, it keeps a few drawings now and then, and the last. Past the limit it keeps the head and the
+/// tail.
 class StepLog {
  public:
   static constexpr uint64_t kLimit = 256 * kMiB;

@@ -31,8 +31,10 @@ StepMonitor::StepMonitor(const Job& job, const std::string& folder, InputWatch& 
 
 SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   fcntl(output.get(), F_SETFL, O_NONBLOCK);
-  std::array<pollfd, 4> watched{
-      {{sandbox.descriptor(), POLLIN, 0}, {output.get(), POLLIN, 0}, {interrupt_descriptor(), POLLIN, 0}, {inputs_.descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 4> watched{{{sandbox.descriptor(), POLLIN, 0},
+                                 {output.get(), POLLIN, 0},
+                                 {interrupt_descriptor(), POLLIN, 0},
+                                 {inputs_.descriptor(), POLLIN, 0}}};
   double next_look = started_ + kTickMs / 1000.0;
   while (watched[0].revents == 0) {
     poll(watched.data(), watched.size(), kTickMs);

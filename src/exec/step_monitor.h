@@ -4,11 +4,11 @@
 #include <string>
 
 #include "exec/client_reports.h"
+#include "exec/input_watch.h"
 #include "exec/job.h"
 #include "exec/metrics.h"
 #include "exec/redactor.h"
 #include "exec/spawner.h"
-#include "exec/input_watch.h"
 #include "exec/step_log.h"
 
 namespace mlbuild {

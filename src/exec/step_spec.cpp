@@ -55,7 +55,7 @@ class SpecBuilder {
     spec_.output_tree = paths_.outputs;
     spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
     spec_.unwatched = {"/proc", "/sys", "/dev"};
-    spec_.durable_trace = job_.checkpoint.has_value();
+    spec_.durable_digests = job_.checkpoint ? site_.digest_journal : "";
     if (!job_.gpus.empty()) {
       spec_.devices = gpu_devices();
     }

@@ -13,6 +13,7 @@ struct SandboxSite {
   Isolation isolation;
   const HostView& view;
   const StoreLayout& layout;
+  std::string digest_journal;
   std::string anchor;
   std::string python_hook;  ///< The folder with sitecustomize.py.
 

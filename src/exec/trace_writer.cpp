@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "environment/host_state.h"
 
 namespace mlbuild {
 namespace {
@@ -104,6 +105,10 @@ void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process)
   std::string reached;
   if (file) {
     reached = read_link("/proc/self/fd/" + std::to_string(file.get()));
+    // This process is not confined, and the step cannot open the rest of /tmp.
+    if (spec_.isolation == Isolation::Landlock && !is_within(reached, parent_path(spec_.output_tree))) {
+      note_missing(reached);
+    }
   } else {
     note_missing(normal_path(path));
     if (const std::string folder = real_path(std::string(parent_path(path))); !folder.empty()) {
@@ -120,24 +125,38 @@ void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process
   if (!status.is_folder()) {
     const auto [known, is_new] = known_files_.try_emplace(path, status);
     if (is_new || std::exchange(known->second, status) != status) {
-      write_once({Access::Kind::Lookup, path, {}, status, 0, small_file_digest(path, status)});
+      write_once({Access::Kind::Lookup, path, {}, status, 0, file_digest(path, status)});
     }
     return;
   }
   known_files_.erase(path);
   write_once({Access::Kind::Lookup, path, {}, status, 0});
   if (opens && excused_listings_.erase({process, path}) == 0) {
-    write_once({Access::Kind::Listing, path, {}, status, program_number(process)});
+    write_once({Access::Kind::Listing,
+                path,
+                {},
+                status,
+                program_number(process),
+                digests_ != nullptr ? digest_of_folder(path) : Digest()});
   }
 }
 
-Digest TraceWriter::small_file_digest(const std::string& path, const FileStatus& status) {
-  if (!status.is_file() || status.size > kLargestDigested || digested_ == kMostDigested ||
-      contains(path, "/__pycache__/")) {
+Digest TraceWriter::file_digest(const std::string& path, const FileStatus& status) {
+  if (!status.is_file() || contains(path, "/__pycache__/")) {
+    return {};
+  }
+  if (digests_ != nullptr) {
+    return digest_of_file(path, *digests_);
+  }
+  if (status.size > kLargestDigested || digested_ == kMostDigested) {
     return {};
   }
   ++digested_;
-  return digest_of_small_file(path);
+  try {
+    return Digest::of(read_file(path));
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 uint32_t TraceWriter::program_number(uint32_t process) const {
@@ -232,7 +251,7 @@ void TraceWriter::write_once(const Access& access) {
   const std::string bytes = encode(access);
   if (written_.insert(Digest::of(bytes)).second) {
     buffer_ += bytes;
-    if (spec_.durable_trace) {
+    if (digests_ != nullptr) {
       flush();
     }
   }

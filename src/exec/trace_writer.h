@@ -8,6 +8,7 @@
 #include "environment/access.h"
 #include "environment/python_folder.h"
 #include "exec/sandbox_spec.h"
+#include "store/file_digests.h"
 
 namespace mlbuild {
 
@@ -15,7 +16,9 @@ namespace mlbuild {
 /// step.
 class TraceWriter {
  public:
-  TraceWriter(const SandboxSpec& spec, Descriptor file) : spec_(spec), file_(std::move(file)) {}
+  /// `digests` is null unless the trace is durable.
+  TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests)
+      : spec_(spec), file_(std::move(file)), digests_(digests) {}
 
   /// `path` is absolute, as the step spelled it. Opening a folder counts as listing it.
   void use(const std::string& path, bool opens, uint32_t process);
@@ -36,7 +39,7 @@ class TraceWriter {
   void use_own(const std::string& path, bool opens, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
   void use_program(const std::string& path, int depth);
-  Digest small_file_digest(const std::string& path, const FileStatus& status);
+  Digest file_digest(const std::string& path, const FileStatus& status);
   uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);
   void python_search(const std::string& folder, const std::string& name);
@@ -45,6 +48,7 @@ class TraceWriter {
 
   const SandboxSpec& spec_;
   Descriptor file_;
+  FileDigests* digests_;
   std::string buffer_;
   std::unordered_set<Digest> written_;
   /// Host paths, other than folders, as the trace last had them.

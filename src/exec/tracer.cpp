@@ -78,8 +78,8 @@ bool is_loopback(const sockaddr_in6& address) {
 
 }  // namespace
 
-Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace)
-    : spec_(spec), listener_(std::move(listener)), writer_(spec, std::move(trace)) {
+Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace, FileDigests* digests)
+    : spec_(spec), listener_(std::move(listener)), writer_(spec, std::move(trace), digests) {
   ioctl(listener_.get(), kernel::kNotifySetFlags, kernel::kNotifyWakeOnSameCpu);
 }
 

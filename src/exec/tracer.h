@@ -12,7 +12,7 @@ namespace mlbuild {
 /// Answers a step's watched system calls, and notes what they are about.
 class Tracer {
  public:
-  Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace);
+  Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace, FileDigests* digests);
 
   int descriptor() const { return listener_.get(); }
 

@@ -9,10 +9,10 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "exec/staging.h"
+#include "exec/step_log.h"
 #include "far/transfer.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "exec/step_log.h"
 
 namespace mlbuild {
 namespace {

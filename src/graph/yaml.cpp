@@ -64,9 +64,10 @@ class TreeBuilder : public YAML::EventHandler {
 
   /// `line` counts from 0.
   Error false_space_error(size_t line, const FalseSpace& space) const {
-    return declaration_error({name_, static_cast<uint32_t>(line + 1), static_cast<uint32_t>(space.column + 1)},
-                             fmt::format("there is {} here, where YAML takes only ordinary spaces", space.name),
-                             "replace it with ordinary spaces");
+    return declaration_error(
+        {name_, static_cast<uint32_t>(line + 1), static_cast<uint32_t>(space.column + 1)},
+        fmt::format("there is {} here, where YAML takes only ordinary spaces", space.name),
+        "replace it with ordinary spaces");
   }
 
   Yaml root;

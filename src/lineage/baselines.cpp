@@ -1,6 +1,6 @@
 #include <mutex>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "lineage/lineage.h"
 #include "lineage/recorder.h"
@@ -25,7 +25,9 @@ class Baselines::Reader {
     const std::lock_guard lock(mutex_);
     try {
       if (++questions_ <= kMostSingleQueries && open()) {
-        return lineage_->database().value<std::string>("SELECT run FROM placement WHERE label = ?", {label}).value_or("");
+        return lineage_->database()
+            .value<std::string>("SELECT run FROM placement WHERE label = ?", {label})
+            .value_or("");
       }
       if (questions_ == kMostSingleQueries + 1 && open()) {
         sqlite::Rows rows = lineage_->database().query("SELECT label, run FROM placement");

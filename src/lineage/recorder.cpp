@@ -224,22 +224,26 @@ void Recorder::outputs_placed(std::string label, std::string run) {
   writer_->add([label = std::move(label), run = std::move(run)](sqlite::Database& database, const RunOwner&) {
     database.run("REPLACE INTO placement VALUES (?, ?)", {label, run});
     // If it was a matrix before, its folder has just replaced those of the members.
-    database.run("DELETE FROM placement WHERE label > ?1 || '[' AND label < ?1 || '\\' AND label GLOB '*[[]*=*'", {label});
+    database.run(
+        "DELETE FROM placement WHERE label > ?1 || '[' AND label < ?1 || '\\' AND label GLOB '*[[]*=*'",
+        {label});
     return false;
   });
 }
 
 void Recorder::members_placed(std::string label, Strings members) {
-  writer_->add([label = std::move(label), members = std::move(members)](sqlite::Database& database, const RunOwner&) {
-    const std::unordered_set<std::string> kept(members.begin(), members.end());
-    for (const std::string& placed : database.column<std::string>(
-             "SELECT label FROM placement WHERE label = ?1 OR (label > ?1 || '[' AND label < ?1 || '\\')", {label})) {
-      if (!kept.contains(placed)) {
-        database.run("DELETE FROM placement WHERE label = ?", {placed});
-      }
-    }
-    return false;
-  });
+  writer_->add(
+      [label = std::move(label), members = std::move(members)](sqlite::Database& database, const RunOwner&) {
+        const std::unordered_set<std::string> kept(members.begin(), members.end());
+        for (const std::string& placed : database.column<std::string>(
+                 "SELECT label FROM placement WHERE label = ?1 OR (label > ?1 || '[' AND label < ?1 || '\\')",
+                 {label})) {
+          if (!kept.contains(placed)) {
+            database.run("DELETE FROM placement WHERE label = ?", {placed});
+          }
+        }
+        return false;
+      });
 }
 
 int64_t Recorder::number() {

@@ -11,7 +11,9 @@ namespace mlbuild {
 /// Digests files, and remembers each digest for as long as stat says the same. Thread-safe.
 class FileDigests {
  public:
-  explicit FileDigests(std::string journal) : journal_(std::move(journal)) {}
+  explicit FileDigests(std::string journal) : path_(journal), journal_(std::move(journal)) {}
+
+  const std::string& path() const { return path_; }
 
   /// The content of the regular file at `path` below `folder`. `status` is what the caller has just
   /// seen of it, and becomes that of the bytes that were read.
@@ -20,6 +22,7 @@ class FileDigests {
   void save() { journal_.save(); }
 
  private:
+  std::string path_;
   Journal journal_;
 };
 

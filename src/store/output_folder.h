@@ -23,7 +23,8 @@ class OutputFolder {
   /// nothing, if the store cannot supply the outputs.
   bool place(const Label& label, const std::vector<MadeOutput>& outputs);
 
-  /// Removes all else from the folder that holds the folders of these members of a matrix, or trials of a sweep.
+  /// Removes all else from the folder that holds the folders of these members of a matrix, or trials of a
+  /// sweep.
   void keep_only(const std::vector<Label>& members);
 
  private:

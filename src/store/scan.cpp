@@ -50,7 +50,8 @@ class FolderScanner {
     tree->reserve(entry_count_);
     flatten(0, *tree);
     digest_files(*tree);
-    return {content_of(*tree), std::move(tree), stamps_.all, stamps_.writes, followed_links_, std::move(left_out_)};
+    return {content_of(*tree), std::move(tree), stamps_.all,
+            stamps_.writes,    followed_links_, std::move(left_out_)};
   }
 
  private:

@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
+#include "base/text.h"
 #include "graph/content.h"
 #include "store/file_digests.h"
-#include "base/text.h"
 
 namespace mlbuild {
 

@@ -294,8 +294,9 @@ bool Store::has_content(const Content& content, const std::string& spare) {
   }
   const std::shared_ptr<const Tree> tree = get_tree(content, spare);
   return tree && std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
-    return !entry.content.is_file() || put_copy(spare.empty() ? "" : join_path(spare, entry.path), entry.content.digest);
-  });
+           return !entry.content.is_file() ||
+                  put_copy(spare.empty() ? "" : join_path(spare, entry.path), entry.content.digest);
+         });
 }
 
 void Store::put_linked(const std::string& path, const Scan& scan, bool sync) {

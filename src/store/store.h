@@ -46,7 +46,8 @@ class Store {
   /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.
   void put_moved(const std::string& path, const Scan& scan, bool sync);
 
-  /// Stores a scanned folder and leaves it as it is, by hard links where it can. Nothing may write to it later.
+  /// Stores a scanned folder and leaves it as it is, by hard links where it can. Nothing may write to it
+  /// later.
   void put_linked(const std::string& path, const Scan& scan, bool sync);
 
   /// Whether it is there and sound.

@@ -34,7 +34,7 @@ struct DeclaredMatrix {
 struct Package {
   std::string path;
   std::vector<FolderEntry> listing;
-  std::vector<DeclaredTarget> targets;  ///< Sorted by declared name; a matrix's members are together.
+  std::vector<DeclaredTarget> targets;   ///< Sorted by declared name; a matrix's members are together.
   std::vector<DeclaredMatrix> matrices;  ///< Empty once they are expanded.
 
   /// The target of that name, or all the members if it is the plain name of a matrix.

@@ -110,7 +110,8 @@ void PackageSet::expand(const std::vector<Package*>& loaded) {
       with_matrices.push_back(package);
     }
   }
-  parallel_for(with_matrices.size(), kBatch, [&](size_t i) { with_matrices[i]->expand_matrices(workspace_); });
+  parallel_for(with_matrices.size(), kBatch,
+               [&](size_t i) { with_matrices[i]->expand_matrices(workspace_); });
   target_count_ = count;
 }
 

@@ -41,7 +41,8 @@ class PackageSet {
  private:
   Package& require(const std::string& path, const Location& location);
 
-  /// Makes the matrices' members in packages that were just loaded, unless that would pass the limit on targets.
+  /// Makes the matrices' members in packages that were just loaded, unless that would pass the limit on
+  /// targets.
   void expand(const std::vector<Package*>& loaded);
 
   const Workspace& workspace_;

@@ -41,7 +41,8 @@ TEST_CASE("too many targets are refused before they are made, in one package or 
     for (int number = 10; number < 30; ++number) {
       const std::string matrix = largest_matrix(fmt::format("t{}", number));
       all += matrix;
-      ws.write(in_one_package ? "BUILD.toml" : fmt::format("p{}/BUILD.toml", number), in_one_package ? all : matrix);
+      ws.write(in_one_package ? "BUILD.toml" : fmt::format("p{}/BUILD.toml", number),
+               in_one_package ? all : matrix);
     }
     const Outcome outcome = ws.run({"-n", "//..."}, 2);
     CHECK_MENTIONS(outcome.err, ":t20, the packages of this request have more than 1000000 targets");
@@ -52,8 +53,8 @@ TEST_CASE("too many targets are refused before they are made, in one package or 
 TEST_CASE("a matrix is found among the plain targets of its package") {
   const TestWorkspace ws;
   const std::string matrix = "matrix = { n = [2, 1] }";
-  ws.write("BUILD.toml", step("a", ": > $OUT", matrix) + step("b", ": > $OUT") + step("c", ": > $OUT", matrix) +
-                             step("d", ": > $OUT"));
+  ws.write("BUILD.toml", step("a", ": > $OUT", matrix) + step("b", ": > $OUT") +
+                             step("c", ": > $OUT", matrix) + step("d", ": > $OUT"));
   CHECK(ws.ran({"//:b", "//:c"}) == "b c[n=1] c[n=2]");
   CHECK(ws.ran({"//:a[n=1]", "//:d"}) == "a[n=1] d");
 }

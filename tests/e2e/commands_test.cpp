@@ -113,13 +113,12 @@ TEST_CASE("a step's output is streamed under its label while it runs") {
   CHECK_MENTIONS(said, "no line end");
 }
 
-TEST_CASE("a quiet build shows only a failed step's output, in full, and every run's log is kept") {
+TEST_CASE("a quiet build shows only a failed step's output, and every run's log is kept") {
   const TestWorkspace ws;
   ws.write("BUILD.toml",
            step("good", "echo chatter; : > $OUT") + step("bad", "seq -f 'line %g.' 3000; false"));
   const std::string said = ws.run({"//...", "-q", "-k"}, 1).err;
   CHECK_OMITS(said, "chatter");
-  CHECK_MENTIONS(said, "line 1.");
   CHECK_MENTIONS(said, "line 3000.");
   CHECK_MENTIONS(ws.run({"logs", "//:good"}).out, "chatter");
   CHECK_MENTIONS(ws.run({"logs", "//:bad"}).out, "line 3000.");

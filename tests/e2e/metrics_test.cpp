@@ -74,19 +74,49 @@ TEST_CASE("a scrape pattern reads the stored log, so a new one needs no rerun") 
   CHECK(report["//:a"].metrics == std::map<std::string, double>{{"accuracy", 91}});
 }
 
-TEST_CASE("metrics past the limit of volume fail the step") {
+TEST_CASE("a line of metrics past the limit is passed over with a warning") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", ": > $OUT; truncate -s 20G $MLBUILD_METRICS"));
-  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "limit");
+  ws.write("BUILD.toml",
+           step("a", "truncate -s 300M $MLBUILD_METRICS; " + reporting({"", R"({"loss": 1})"})));
+  const TargetReport report = ws.build()["//:a"];
+  CHECK(report.metrics.at("loss") == 1);
+  CHECK_MENTIONS(report.warnings, "limit");
 }
 
-TEST_CASE("a log past the limit of volume fails the step") {
+TEST_CASE("a log past the limit keeps its head and its tail, and says so") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", ": > $OUT; yes $(printf %01000d 0)"));
-  // A failed step's log is shown, and this one is too large to keep.
-  const std::string report = ws.shell(shell_word(mlbuild_program()) + " //:a -q --json 2> /dev/null || true");
-  CHECK(json_at(report, "/ok") == "false");
-  CHECK_MENTIONS(report, "limit");
+  ws.write("BUILD.toml",
+           step("a", "echo first; head -c 300M < <(yes $(printf %01000d 0)); echo loss=0.5; : > $OUT",
+                R"(scrape.loss = 'loss=(\S+)')"));
+  const TargetReport report = ws.build({"-q"})["//:a"];
+  CHECK(report.metrics.at("loss") == 0.5);
+  CHECK_MENTIONS(report.warnings, "left out");
+  CHECK(ws.shell(shell_word(mlbuild_program()) + " logs //:a | grep -oE 'first|left out here|loss'") ==
+        "first\nleft out here\nloss\n");
+}
+
+TEST_CASE("a progress bar leaves its last drawings in the log") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "seq -f 'step %.0f' 200000 | tr '\\n' '\\r'; echo; echo end; : > $OUT"));
+  ws.build({"-q"});
+  const std::string log = ws.run({"logs", "//:a"}).out;
+  CHECK_MENTIONS(log, "step 200000\r\nend\n");
+  CHECK(log.size() < 2000);
+}
+
+TEST_CASE("a quiet failure shows the end of the log") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "seq -f 'line %.0f.' 5000; false"));
+  const std::string said = ws.run({"//:a", "-q"}, 1).err;
+  CHECK_MENTIONS(said, "line 5000.");
+  CHECK_MENTIONS(said, "mlbuild logs");
+  CHECK_OMITS(said, "line 4000.");
+}
+
+TEST_CASE("a step's warnings are shown in a quiet build") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "echo 'two labels differ' >> $MLBUILD_WARNINGS; : > $OUT"));
+  CHECK_MENTIONS(ws.run({"//:a", "-q"}).err, "warning: two labels differ");
 }
 
 }  // namespace

@@ -2,46 +2,13 @@
 #include <csignal>
 
 #include "base/path.h"
+#include "e2e/every_sandbox.h"
 #include "os/files.h"
 #include "support/file_server.h"
 #include "support/pause.h"
 
-/// Defines a test's body, which gets the workspace `ws`, and a test for each way that the sandbox can run.
-#define TEST_IN_EVERY_SANDBOX(body, name)             \
-  void body(TestWorkspace&);                          \
-  TEST_CASE(name) {                                   \
-    run_confined(body, false, false);                 \
-  }                                                   \
-  TEST_CASE(name " (ordinary user)") {                \
-    run_confined(body, true, false);                  \
-  }                                                   \
-  TEST_CASE(name " (no namespaces)") {                \
-    run_confined(body, false, true);                  \
-  }                                                   \
-  TEST_CASE(name " (ordinary user, no namespaces)") { \
-    run_confined(body, true, true);                   \
-  }                                                   \
-  void body(TestWorkspace& ws)
-
 namespace mlbuild::test {
 namespace {
-
-void run_confined(void (*body)(TestWorkspace&), bool as_ordinary_user, bool without_namespaces) {
-  TestWorkspace ws;
-  ws.launch.as_ordinary_user = as_ordinary_user;
-  ws.launch.without_namespaces = without_namespaces;
-  body(ws);
-}
-
-std::string sandbox_of(const TestWorkspace& ws) {
-  return json_at(ws.run({"doctor", "--json"}).out, "/sandbox");
-}
-
-void need_namespaces(const TestWorkspace& ws) {
-  if (sandbox_of(ws) != "namespaces") {
-    SKIP("this machine denies namespaces");
-  }
-}
 
 /// Whether some folder that `text` names, below the workspace's top or elsewhere, holds a file called `name`.
 bool names_folder_with(const TestWorkspace& ws, const std::string& text, const std::string& name) {
@@ -262,7 +229,7 @@ TEST_CASE("in namespaces, inputs are read-only even for root") {
   ws.write("small", "x");
   ws.write("folder/file", "x");
   ws.write("BUILD.toml", step("a",
-                              "for f in small ${{inputs.x}}/{file,new} /usr/mlbuild-test; do "
+                              "for f in small ${{inputs.x}}/file /usr/mlbuild-test; do "
                               "if [ -w $f -o -w $(dirname $f) -a ! -e $f ]; then echo $f; fi; done > $OUT",
                               "srcs = ['small']\ninputs.x = 'folder'"));
   ws.build();
@@ -358,19 +325,72 @@ TEST_CASE("a source's time follows its bytes, so that a tool's own cache notices
   CHECK(time_of("1") == first);
 }
 
-TEST_CASE("common mistakes get a hint") {
-  const TestWorkspace ws;
-  ws.write("crlf.sh", "true\r\n\r\nexit 1\r\n");
+TEST_IN_EVERY_SANDBOX(fixed_user, "a step has the same user name for everyone") {
+  ws.launch.env["USER"] = ws.launch.env["LOGNAME"] = "someone";
+  ws.write("BUILD.toml", step("a", "echo $USER $LOGNAME > $OUT"));
+  ws.build();
+  CHECK(ws.output("a/out") == "mlbuild mlbuild\n");
+}
+
+TEST_IN_EVERY_SANDBOX(live_python, "what Python prints shows at once, and outlasts a kill") {
+  ws.need_program("python3");
+  ws.write("BUILD.toml", step("a", "python3 -c 'import time; print(6 * 7, \"epochs\"); time.sleep(600)'"));
+  Process build = ws.start({"//:a"});
+  build.wait_for("42 epochs");
+  wait_until("the run to be recorded", [&] { return ws.start({"logs", "//:a"}).wait().status == 0; });
+  build.signal(SIGKILL);
+  build.wait();
+  CHECK_MENTIONS(ws.run({"logs", "//:a"}).out, "42 epochs");
+}
+
+TEST_IN_EVERY_SANDBOX(temporary_sockets,
+                      "a socket fits in the temporary folder however deep the workspace lies") {
+  ws.need_program("python3");
+  ws.top = ws.path(std::string(120, 'd'));
+  ws.write("workspace.toml", "");
+  ws.write("BUILD.toml", step("a", "python3 -c 'import multiprocessing as m; m.Manager().shutdown()' > $OUT",
+                              "timeout = '60s'"));
+  CHECK(ws.ran() == "a");
+}
+
+TEST_IN_EVERY_SANDBOX(editable_copies, "a copy of a source or an input can be edited") {
+  ws.write("small", "s");
+  ws.write("folder/file", "f");
+  ws.write("folder/large", std::string(2'000'000, 'L'));
+  ws.write("BUILD.toml", step("made", "head -c 2M /dev/zero > $OUT") +
+                             step("a",
+                                  "mkdir c; cp -r small ${{inputs.x}}/* ${{inputs.made}} c; "
+                                  "for f in c/*; do echo $f > $f; done; cat c/* > $OUT",
+                                  "srcs = ['small']\ninputs = { x = 'folder', made = ':made' }"));
+  ws.build();
+  CHECK(ws.output("a/out") == "c/file\nc/large\nc/out\nc/small\n");
+}
+
+TEST_IN_EVERY_SANDBOX(cache_beside_input, "a file that a step writes beside its input is thrown away") {
+  ws.write("few/sub/1", "");
+  ws.shell("mkdir -p many/sub many/__pycache__; cd many/sub; seq 300 | xargs touch");
+  const std::string command =
+      "echo index | tee ${{inputs.x}}/sub/labels.cache ${{inputs.x}}.lock; "
+      "test ! -e ${{inputs.x}}/__pycache__; cat ${{inputs.x}}/sub/labels.cache > $OUT";
   ws.write("BUILD.toml",
-           step("crlf", "bash crlf.sh", "srcs = ['crlf.sh']") +
-               step("secret", "false", "secrets = ['NEVER_SET']") +
-               step("path", "false", "env.PATH = '/usr/bin:$PATH'") +
-               "[link]\nsrcs = ['crlf.sh']\noutputs.o = 'o/'\ncommand = 'ln -sr crlf.sh ${{outputs.o}}'");
-  const std::string said = ws.build({"-k"}, 1).err;
-  for (const char* hint :
-       {"Windows line ends", "NEVER_SET, which is not set", "taken as it is written", "ends with the step"}) {
-    CHECK_MENTIONS(said, hint);
-  }
+           step("few", command, "inputs.x = 'few'") + step("many", command, "inputs.x = 'many'"));
+  CHECK(ws.ran() == "few many");
+  CHECK(ws.output("many/out") == "index\n");
+  CHECK(ws.shell("find few* many* -name '*.cache' -o -name '*.lock'") == "");
+  CHECK(ws.ran() == "");
+}
+
+TEST_CASE("compiled Python and Jupyter's checkpoints are not sources") {
+  const TestWorkspace ws;
+  ws.write("pkg/code.py", "");
+  ws.write("BUILD.toml", step("folder", "find pkg > $OUT", "srcs = ['pkg/']") +
+                             step("glob", "find pkg > $OUT", "srcs = ['pkg/**/*']"));
+  ws.build();
+  ws.write("pkg/__pycache__/code.cpython-312.pyc", "");
+  ws.write("pkg/.ipynb_checkpoints/code-checkpoint.py", "");
+  CHECK(ws.ran() == "");
+  ws.build({"--force"});
+  CHECK(ws.output("folder/out") + ws.output("glob/out") == "pkg\npkg/code.py\npkg\npkg/code.py\n");
 }
 
 TEST_CASE("a step finds nothing of the one that ran before it") {

@@ -56,6 +56,17 @@ class Large : public TestWorkspace {
   }
 };
 
+TEST_CASE("a restored lineage catches up with settled packages") {
+  const Large ws;
+  ws.run({"//..."});
+  ws.shell("mkdir ../backup; cp .mlbuild/lineage.db* ../backup");
+  ws.declare(2, "afterwards");
+  ws.settle();
+  ws.shell("rm .mlbuild/lineage.db*; cp ../backup/* .mlbuild");
+  ws.run({"//..."});
+  CHECK_MENTIONS(ws.run({"lineage", "//p2:a", "--json"}).out, "afterwards");
+}
+
 TEST_CASE("after random edits among settled packages a build misses nothing") {
   const Large ws;
   std::mt19937 random(7);

@@ -136,6 +136,17 @@ echo '{"step": 1, "loss": 0.5}' >> $MLBUILD_METRICS"""
   CHECK_MENTIONS(ws.run({"logs", "//:fails"}).out, "about to");
 }
 
+TEST_CASE("what a failed step wrote comes back from every executor, with its warnings") {
+  Executing ws(GENERATE("local", "slurm", "ssh"));
+  ws.write("BUILD.toml",
+           step("a", "echo 1 > $OUT; echo 2 > beside; echo careful >> $MLBUILD_WARNINGS; false"));
+  const TargetReport report = ws.far({}, 1)["//:a"];
+  CHECK_MENTIONS(report.hints, "mlbuild get");
+  CHECK(report.warnings == "careful");
+  ws.run({"get", "//:a", "--to", "got"});
+  CHECK(ws.read("got/out") + ws.read("got/beside") == "1\n2\n");
+}
+
 TEST_CASE("an interrupt or a cancellation stops a step on every executor, and its checkpoint lasts") {
   const Executing ws(GENERATE("local", "slurm", "ssh"));
   INFO(ws.read("workspace.toml"));

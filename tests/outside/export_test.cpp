@@ -126,9 +126,11 @@ TEST_CASE("an exported model follows match_case and not_missing, and reads month
   peer(ws, "make_spellings");
   const auto model = [](const std::string& name, const std::string& params) {
     return target(name + "_data", "table_dataset", "file = 'train.csv'", "label = 'sign', " + params) +
-           target(name, "torch_train", fmt::format("data = ':{}_data'", name)) + prediction(name, "predict", "new.csv");
+           target(name, "torch_train", fmt::format("data = ':{}_data'", name)) +
+           prediction(name, "predict", "new.csv");
   };
-  ws.write("BUILD.toml", model("apart", "match_case = true, not_missing = ['NA']") + model("merged", "seed = 0"));
+  ws.write("BUILD.toml",
+           model("apart", "match_case = true, not_missing = ['NA']") + model("merged", "seed = 0"));
   ws.build();
   register_and_export(ws, "apart");
   register_and_export(ws, "merged");

@@ -14,6 +14,8 @@
 
 #include "base/path.h"
 #include "os/files.h"
+#include "support/catch.h"
+#include "support/locations.h"
 
 namespace mlbuild::test {
 namespace {
@@ -115,6 +117,16 @@ bool become_ordinary_user(const Strings& needed) {
   umask(022);
   return expose(needed) && setgroups(0, nullptr) == 0 && setgid(kOrdinaryUser) == 0 &&
          setuid(kOrdinaryUser) == 0;
+}
+
+void leave_root_if_asked() {
+  if (getenv("MLBUILD_TEST_AS_USER") == nullptr || getuid() != 0) {
+    return;
+  }
+  if (!become_ordinary_user(needed_folders())) {
+    SKIP("this machine does not let a test change user");
+  }
+  prctl(PR_SET_DUMPABLE, 1);  // Or else /proc/self would stay root's.
 }
 
 bool deny_namespaces() {

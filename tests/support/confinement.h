@@ -13,6 +13,9 @@ constexpr unsigned kOrdinaryUser = 65534;
 /// Root only. The folders of `needed` stay within reach even if they lie in root's private home.
 bool become_ordinary_user(const Strings& needed);
 
+/// Makes the tests themselves an ordinary user's, if MLBUILD_TEST_AS_USER is set and they run as root.
+void leave_root_if_asked();
+
 /// Refuses new namespaces and mounts with a seccomp filter, as Docker's default profile does.
 bool deny_namespaces();
 

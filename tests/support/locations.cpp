@@ -1,5 +1,6 @@
 #include "support/locations.h"
 
+#include "base/path.h"
 #include "os/files.h"
 #include "os/machine.h"
 
@@ -7,6 +8,13 @@ namespace mlbuild::test {
 
 std::string mlbuild_program() {
   return absolute_path(environment_variable("MLBUILD").value_or(installation_folder() + "/bin/mlbuild"));
+}
+
+Strings needed_folders() {
+  const auto prefix_of = [](const std::string& program) {
+    return std::string(parent_path(parent_path(program)));
+  };
+  return {source_folder(), prefix_of(mlbuild_program()), prefix_of(compiler_program())};
 }
 
 std::string source_folder() {

@@ -44,14 +44,8 @@ Descriptor open_terminal() {
   return terminal;
 }
 
-/// The installation that holds `program`, which is in its bin/.
-std::string prefix_of(const std::string& program) {
-  return std::string(parent_path(parent_path(program)));
-}
-
 bool confine(const Launch& launch) {
-  const Strings needed = {prefix_of(mlbuild_program()), prefix_of(compiler_program())};
-  if (launch.as_ordinary_user && getuid() == 0 && !become_ordinary_user(needed)) {
+  if (launch.as_ordinary_user && getuid() == 0 && !become_ordinary_user(needed_folders())) {
     return false;
   }
   return (!launch.without_namespaces || deny_namespaces()) &&

@@ -28,6 +28,8 @@ TargetReport read_target(const json& entry) {
   TargetReport target;
   target.status = entry.at("status").get<std::string>();
   target.reasons = join(entry.value("reasons", Strings()), "\n");
+  target.hints = join(entry.value("hints", Strings()), "\n");
+  target.warnings = join(entry.value("warnings", Strings()), "\n");
   target.error = entry.value("error", "");
   target.outputs = entry.value("outputs", target.outputs);
   const json metrics = entry.value("metrics", json::object());

@@ -22,6 +22,8 @@ struct TargetReport {
   std::string status;
   std::string reasons;  ///< One on each line.
   std::string error;
+  std::string hints;
+  std::string warnings;
   std::map<std::string, std::string> outputs;
   std::map<std::string, double> metrics;  ///< NaN for null.
 };

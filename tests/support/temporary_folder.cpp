@@ -4,11 +4,13 @@
 #include "base/path.h"
 #include "os/files.h"
 #include "os/machine.h"
+#include "support/confinement.h"
 
 namespace mlbuild::test {
 namespace {
 
 std::string make_temporary_folder() {
+  leave_root_if_asked();
   const std::string area = real_path(environment_variable("TMPDIR").value_or("/tmp"));
   std::string path = area + "/mlbuild-test-" + random_name(10);
   make_folders(path);

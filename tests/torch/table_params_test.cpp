@@ -91,7 +91,8 @@ TEST_CASE("plus and minus are labels, in a test file of minuses too") {
   const TestWorkspace ws;
   ws.write("t.csv", "x,y\n" + rows_of({"+", "-"}));
   ws.write("test.csv", "x,y\n1,-\n2,-\n");
-  ws.write("BUILD.toml", rule_target("t", "table_dataset", "file = 't.csv', test_file = 'test.csv'", "label = 'y'"));
+  ws.write("BUILD.toml",
+           rule_target("t", "table_dataset", "file = 't.csv', test_file = 'test.csv'", "label = 'y'"));
   ws.build();
   CHECK_MENTIONS(ws.run({"log", "//:t"}).out, "60 training and 2 test rows");
 }
@@ -144,9 +145,11 @@ TEST_CASE("a model reads new rows with the case and the categories that it was t
            rule_target("t", "table_dataset", "file = 't.csv'",
                        "label = 'y', drop = ['x'], match_case = true, not_missing = ['NA']") +
                rule_target("train", "torch_train", "data = ':t'", "hidden = [], lr = 0.2, epochs = 20") +
-               rule_target("guess", "torch_predict", "model = ':train', samples = 'new.csv'", "columns = ['kind']"));
+               rule_target("guess", "torch_predict", "model = ':train', samples = 'new.csv'",
+                           "columns = ['kind']"));
   ws.build();
-  CHECK(ws.shell("cut -d, -f2 mlbuild-out/guess/predictions.csv") == "prediction\nmetal\nplace\ngas\nnothing\n");
+  CHECK(ws.shell("cut -d, -f2 mlbuild-out/guess/predictions.csv") ==
+        "prediction\nmetal\nplace\ngas\nnothing\n");
 }
 
 }  // namespace

@@ -47,10 +47,10 @@ json preprocessing_to_json(const Preprocessing& preprocessing) {
     columns.push_back(column_to_json(column));
   }
   json entry = {{"kind", "table"},
-          {"shape", preprocessing.shape},
-          {"columns", columns},
-          {"ignored_columns", preprocessing.ignored_columns},
-          {"missing", preprocessing.missing}};
+                {"shape", preprocessing.shape},
+                {"columns", columns},
+                {"ignored_columns", preprocessing.ignored_columns},
+                {"missing", preprocessing.missing}};
   if (!preprocessing.not_missing.empty()) {
     entry["not_missing"] = preprocessing.not_missing;
   }

@@ -124,7 +124,8 @@ void warn_of_merged_case(const Table& table, size_t column) {
     return;
   }
   warn(fmt::format(
-      "{}: in column \"{}\", {} count as one value{}; set the param match_case to true to keep them apart, or to "
+      "{}: in column \"{}\", {} count as one value{}; set the param match_case to true to keep them apart, "
+      "or to "
       "false if that is right",
       table.file_name, table.columns[column], quoted_list(spellings.begin()->second),
       spellings.size() > 1 ? fmt::format(", as do the spellings of {} more", spellings.size() - 1) : ""));
@@ -139,10 +140,11 @@ void warn_of_merged_missing(const Table& table, size_t column) {
   }
   const auto is_presumed = [&](const std::string& cell) { return is_presumed_missing(table, cell); };
   if (spellings.size() > 1 && std::ranges::any_of(spellings, is_presumed)) {
-    warn(fmt::format(
-        "{}: in column \"{}\", {} count as one missing value; list a category in the param not_missing, and a "
-        "missing value in missing",
-        table.file_name, table.columns[column], quoted_list(spellings)));
+    warn(
+        fmt::format("{}: in column \"{}\", {} count as one missing value; list a category in the param "
+                    "not_missing, and a "
+                    "missing value in missing",
+                    table.file_name, table.columns[column], quoted_list(spellings)));
   }
 }
 

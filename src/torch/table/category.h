@@ -14,7 +14,8 @@ namespace mlbuild::trainer {
 
 bool is_missing_category(const Table& table, std::string_view cell);
 
-/// Whether the cell counts as missing only by its spelling, such as NA: it is not empty, and no param lists it.
+/// Whether the cell counts as missing only by its spelling, such as NA: it is not empty, and no param lists
+/// it.
 bool is_presumed_missing(const Table& table, std::string_view cell);
 
 /// What a category is compared by. Spacing, a final full stop and the spelling of a number make no

@@ -20,8 +20,9 @@ class Decoder {
  public:
   explicit Decoder(const std::string& encoding) : converter_(iconv_open("UTF-8", encoding.c_str())) {
     if (reinterpret_cast<intptr_t>(converter_) == -1) {
-      throw Error(R"(the encoding "{}" is unknown; use a name of iconv's, such as utf-8, latin1, cp1251 or gbk)",
-                  encoding);
+      throw Error(
+          R"(the encoding "{}" is unknown; use a name of iconv's, such as utf-8, latin1, cp1251 or gbk)",
+          encoding);
     }
   }
   Decoder(const Decoder&) = delete;

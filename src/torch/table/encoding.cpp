@@ -98,9 +98,12 @@ std::vector<size_t> match_columns(const Table& table, const Preprocessing& prepr
 
 /// Categories in Latin-1 need no more than the rule that a schema has by default, so theirs names none.
 CaseRule stored_case_rule(const Table& table, const std::vector<Column>& columns) {
-  const auto all_latin1 = [](const Column& column) { return std::ranges::all_of(column.categories, is_latin1); };
+  const auto all_latin1 = [](const Column& column) {
+    return std::ranges::all_of(column.categories, is_latin1);
+  };
   const CaseRule rule = table.dialect.case_rule();
-  return rule == CaseRule::kIgnore && std::ranges::all_of(columns, all_latin1) ? CaseRule::kIgnoreInLatin1 : rule;
+  return rule == CaseRule::kIgnore && std::ranges::all_of(columns, all_latin1) ? CaseRule::kIgnoreInLatin1
+                                                                               : rule;
 }
 
 /// One column's share of a row-major matrix of inputs.

@@ -71,10 +71,11 @@ void drop_rows(Table& table, size_t column, const std::function<bool(const std::
     return true;
   });
   for (const auto& [cell, count] : doubtful) {
-    warn(fmt::format(
-        "{0}: left out {1} {2} whose label is \"{3}\"; if that is a class, set the param not_missing = [{4}], "
-        "and if not, missing = [{4}]",
-        table.file_name, count, count == 1 ? "row" : "rows", cell, nlohmann::json(cell).dump()));
+    warn(
+        fmt::format("{0}: left out {1} {2} whose label is \"{3}\"; if that is a class, set the param "
+                    "not_missing = [{4}], "
+                    "and if not, missing = [{4}]",
+                    table.file_name, count, count == 1 ? "row" : "rows", cell, nlohmann::json(cell).dump()));
   }
   if (table.rows.empty()) {
     throw Error("{}: the label column \"{}\" is empty", table.file_name, table.columns[column]);

@@ -9,7 +9,8 @@
 
 namespace mlbuild::trainer {
 
-/// Removes the rows that have no label, and says so in the log. Warns of a label that could have been a class.
+/// Removes the rows that have no label, and says so in the log. Warns of a label that could have been a
+/// class.
 void drop_unlabelled(Table& table, size_t column, const std::optional<std::string>& task = std::nullopt);
 
 /// The same for test rows, whose classes are known.

@@ -43,7 +43,9 @@ char detect_delimiter(std::string_view text, const Dialect& dialect, std::string
     std::pair<bool, int> score{false, 0};
     for (const Record& record : parse_csv(text, delimiter, kSampleRows).records) {
       if (record.cells.size() > 1) {
-        score.first = score.first || (dialect.columns.empty() ? has_cell(record, expected_column) : record.cells.size() == dialect.columns.size());
+        score.first =
+            score.first || (dialect.columns.empty() ? has_cell(record, expected_column)
+                                                    : record.cells.size() == dialect.columns.size());
         score.second = std::max(score.second, ++rows_by_width[record.cells.size()]);
       }
     }
@@ -107,21 +109,24 @@ void check_is_header(std::span<const Record> records, const Table& table, std::s
   const std::optional<size_t> expected = find_name(header.cells, expected_column);
   if (!expected) {
     throw Error(
-        "{} seems to have no header: row {} has no column \"{}\", and reads {}; list the names of its {} columns in "
+        "{} seems to have no header: row {} has no column \"{}\", and reads {}; list the names of its {} "
+        "columns in "
         "the param columns",
         table.file_name, header.number, expected_column, fmt::join(header.cells, ", "), header.cells.size());
   }
   if (recurs(records, *expected)) {
-    warn(fmt::format(
-        "{0}: row {1} was taken for the header, but looks like data; if the file has no header, list the names in "
-        "the param columns, and otherwise set header_row = {1}",
-        table.file_name, header.number));
+    warn(
+        fmt::format("{0}: row {1} was taken for the header, but looks like data; if the file has no header, "
+                    "list the names in "
+                    "the param columns, and otherwise set header_row = {1}",
+                    table.file_name, header.number));
   }
 }
 
 /// For messages.
 std::string source_of_names(const Record& header, const Table& table) {
-  return table.dialect.columns.empty() ? fmt::format("the header in row {}", header.number) : "the param columns";
+  return table.dialect.columns.empty() ? fmt::format("the header in row {}", header.number)
+                                       : "the param columns";
 }
 
 /// A comment, or the end of a Markdown fence.
@@ -172,8 +177,8 @@ std::vector<size_t> take_names(const Record& header, Table& table) {
 
 void check_width(const Record& record, const Record& header, size_t last_named, const Table& table) {
   if (record.cells.size() <= last_named) {
-    throw Error("{}: row {} has {} cells, but {} has {}; it ends before column \"{}\"",
-                table.file_name, record.number, record.cells.size(), source_of_names(header, table), last_named + 1,
+    throw Error("{}: row {} has {} cells, but {} has {}; it ends before column \"{}\"", table.file_name,
+                record.number, record.cells.size(), source_of_names(header, table), last_named + 1,
                 header.cells[record.cells.size()]);
   }
   // The first column may be nameless: pandas and R write row numbers there.
@@ -183,8 +188,8 @@ void check_width(const Record& record, const Record& header, size_t last_named, 
       throw Error(
           "{}: row {}, column {}: \"{}\" has no name above it in {}; name the column, or quote the "
           "cell before it if that holds a \"{}\"",
-          table.file_name, record.number, position + 1, record.cells[position], source_of_names(header, table),
-          *table.dialect.delimiter);
+          table.file_name, record.number, position + 1, record.cells[position],
+          source_of_names(header, table), *table.dialect.delimiter);
     }
   }
 }
@@ -222,7 +227,8 @@ void take_rows_under_header(std::span<Record> records, size_t header, Table& tab
   }
 }
 
-/// For a file whose names are in the param columns. A first row with those very names is a header all the same.
+/// For a file whose names are in the param columns. A first row with those very names is a header all the
+/// same.
 void take_rows_without_header(std::span<Record> records, Table& table) {
   const Record names{0, table.dialect.columns};
   const bool has_header = std::ranges::equal(records.front().cells, names.cells, {}, name_key, name_key);
@@ -233,7 +239,8 @@ void take_rows_without_header(std::span<Record> records, Table& table) {
 }
 
 std::vector<std::string> texts_of(const Params& params, const std::string& name) {
-  std::vector<std::string> texts = params.find<std::vector<std::string>>(name).value_or(std::vector<std::string>());
+  std::vector<std::string> texts =
+      params.find<std::vector<std::string>>(name).value_or(std::vector<std::string>());
   for (std::string& text : texts) {
     text = std::string(trim(text));
     if (text.empty()) {

@@ -134,8 +134,9 @@ std::string compose(std::string_view text) {
     return std::string(text);
   }
   utf8proc_uint8_t* composed = nullptr;
-  const utf8proc_ssize_t size = utf8proc_map(bytes_of(text), std::ssize(text), &composed,
-                                             static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const utf8proc_ssize_t size =
+      utf8proc_map(bytes_of(text), std::ssize(text), &composed,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(composed, std::free);
   return size < 0 ? std::string(text) : std::string(reinterpret_cast<const char*>(composed), size);
 }
@@ -144,7 +145,8 @@ std::string lower_case(std::string_view text) {
   // A capital sigma does not tell whether it ends a word.
   constexpr Code kFinalSigma = U'ς';
   constexpr Code kSigma = U'σ';
-  return map_characters(text, [&](Code code) { return code == kFinalSigma ? kSigma : utf8proc_tolower(code); });
+  return map_characters(text,
+                        [&](Code code) { return code == kFinalSigma ? kSigma : utf8proc_tolower(code); });
 }
 
 std::string fold(std::string_view text) {
