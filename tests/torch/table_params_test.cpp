@@ -94,7 +94,7 @@ TEST_CASE("plus and minus are labels, in a test file of minuses too") {
   ws.write("BUILD.toml",
            rule_target("t", "table_dataset", "file = 't.csv', test_file = 'test.csv'", "label = 'y'"));
   ws.build();
-  CHECK_MENTIONS(ws.run({"log", "//:t"}).out, "60 training and 2 test rows");
+  CHECK_MENTIONS(ws.run({"logs", "//:t"}).out, "60 training and 2 test rows");
 }
 
 TEST_CASE("a file is read in the encoding that is named, and assuming Windows-1252 is said") {
