@@ -104,7 +104,7 @@ int run_command_line(const Strings& words) {
     return rest.empty() ? 2 : 0;
   }
   if (rest[0] == "far") {
-    return run_far_side({rest.begin() + 1, rest.end()});
+    return run_remote_side({rest.begin() + 1, rest.end()});
   }
   if (rest[0] == "--version") {
     fmt::print("mlbuild {}\n", MLBUILD_VERSION);

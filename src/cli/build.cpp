@@ -8,7 +8,7 @@
 #include "cli/detach.h"
 #include "cli/notify.h"
 #include "cli/request.h"
-#include "cli/settled_packages.h"
+#include "cli/unchanged_packages.h"
 #include "cli/watch.h"
 #include "os/interrupt.h"
 #include "store/gc.h"
@@ -90,23 +90,23 @@ int build(const Arguments& arguments) {
     // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
     // behind.
     const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
-    SettledPackages settled(workspace, *packages, session);
+    UnchangedPackages unchanged(workspace, *packages, session);
     const bool reports_all = arguments.json() || arguments.has("--profile") || arguments.has("--junit") ||
                              arguments.has("--summary") || !workspace.cache.remote.empty() ||
                              !options.executor.empty();
     const bool may_skip =
         !reports_all && !options.force && !options.check && !options.dry_run && !arguments.has("--set");
     const std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-    const Graph graph =
-        load_graph(workspace, *packages, may_skip ? settled.narrow(patterns) : patterns, LoadPurpose::Build);
+    const Graph graph = load_graph(workspace, *packages, may_skip ? unchanged.narrow(patterns) : patterns,
+                                   LoadPurpose::Build);
     const double loaded = steady_seconds();
 
     catch_interrupts();
     if (arguments.has("--detach")) {
       session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
     }
-    const BuildSummary summary = session->build(graph, settled.left_out(graph));
-    settled.remember(summary.reports);
+    const BuildSummary summary = session->build(graph, unchanged.left_out(graph));
+    unchanged.remember(summary.reports);
     counts = summary.counts;
     found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
     if (workspace.cache.max_size && !options.dry_run && counts.status != "cancelled" &&

@@ -3,7 +3,7 @@
 #include <map>
 #include "base/units.h"
 #include "cli/request.h"
-#include "cli/settled_packages.h"
+#include "cli/unchanged_packages.h"
 #include "os/interrupt.h"
 #include "registry/registry.h"
 
@@ -76,8 +76,8 @@ std::vector<const TargetReport*> BuildSession::run_passes(const Graph& graph) {
   }
 }
 
-BuildSummary BuildSession::build(const Graph& graph, const SettledTargets& settled) {
-  if (graph.targets.size() > kMostListed || !settled.keys.empty()) {
+BuildSummary BuildSession::build(const Graph& graph, const UnchangedTargets& unchanged) {
+  if (graph.targets.size() > kMostListed || !unchanged.keys.empty()) {
     terminal_.only_count_cached();
   }
   passes_.emplace_back(context_, graph);
@@ -85,7 +85,7 @@ BuildSummary BuildSession::build(const Graph& graph, const SettledTargets& settl
     Strings words{"mlbuild"};
     std::ranges::transform(arguments_.words, std::back_inserter(words), shell_word);
     history_.begin({join(words, " "), arguments_.value("--experiment").value_or(""), unix_milliseconds()});
-    context_.store.note_uses(settled.keys);
+    context_.store.note_uses(unchanged.keys);
     if (on_numbered) {
       on_numbered(history_.number());
     }
@@ -95,8 +95,8 @@ BuildSummary BuildSession::build(const Graph& graph, const SettledTargets& settl
   summary.reports = run_passes(graph);
   context_.shared.finish();
   summary.counts.status = "done";
-  summary.counts.cached = settled.keys.size() - std::min(settled.keys.size(), settled.also_in_graph);
-  summary.saved_seconds = settled.seconds;
+  summary.counts.cached = unchanged.keys.size() - std::min(unchanged.keys.size(), unchanged.also_in_graph);
+  summary.saved_seconds = unchanged.seconds;
   for (const TargetReport* report : summary.reports) {
     count(*report, summary);
   }

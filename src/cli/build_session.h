@@ -15,7 +15,7 @@ namespace mlbuild::cli {
 constexpr size_t kMostListed = 200;
 
 /// The targets of a request that were left out of its graph.
-struct SettledTargets {
+struct UnchangedTargets {
   std::vector<ActionKey> keys;
   size_t also_in_graph = 0;  ///< How many of them it has all the same, since others need them.
   double seconds = 0;
@@ -40,9 +40,9 @@ class BuildSession {
   BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
                const Arguments& arguments);
 
-  /// Call it once. `settled` are further targets, known to be cached. The reports last as long as the
+  /// Call it once. `unchanged` are further targets, known to be cached. The reports last as long as the
   /// session.
-  BuildSummary build(const Graph& graph, const SettledTargets& settled = {});
+  BuildSummary build(const Graph& graph, const UnchangedTargets& unchanged = {});
 
   /// If set, it is told the build's number before anything runs.
   std::function<void(int64_t)> on_numbered;

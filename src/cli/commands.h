@@ -33,7 +33,7 @@ CommandSpec model_command();
 CommandSpec reproduce_command();
 
 /// `mlbuild far ...`, which executors run and the help leaves out.
-int run_far_side(const Strings& words);
+int run_remote_side(const Strings& words);
 
 /// In the order of the help. The first is the one that needs no name.
 std::vector<CommandSpec> all_commands();

@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/run_text.h"
-#include "exec/local_executor.h"
 #include "os/machine.h"
+#include "worker/step_runner.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {
@@ -34,7 +34,7 @@ Findings examine() {
   FileDigests digests(join_path(scratch.path(), "digests"));
   Store store(scratch.path(), digests);
   Host host(top, store);
-  found.abilities = LocalExecutor(spawner, store, host, top).abilities();
+  found.abilities = StepRunner(spawner, store, host, top).abilities();
   for (const HostFolder& folder : host.view().folders()) {
     if (folder.shown) {
       found.visible.push_back(folder.path);

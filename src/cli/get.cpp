@@ -8,7 +8,7 @@
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
 #include "os/interrupt.h"
-#include "registry/dossier.h"
+#include "registry/provenance_bundle.h"
 #include "store/failed_runs.h"
 
 namespace mlbuild::cli {

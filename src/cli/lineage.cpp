@@ -21,7 +21,7 @@ struct Answer {
   std::vector<Sighting> sightings;
   RunNumbers starts;
   std::vector<TracedRun> runs;
-  std::map<Digest, HostInputs> host_inputs;
+  std::map<Digest, ObservedInputs> host_inputs;
 };
 
 void start_from_readers(Lineage& lineage, Answer& answer) {
@@ -109,7 +109,7 @@ void print_upstream(const Answer& answer) {
   if (!answer.file.empty()) {
     print_origin(answer);
   }
-  const HostInputs none;
+  const ObservedInputs none;
   for (const TracedRun& traced : answer.runs) {
     const bool is_first_line = answer.file.empty() && &traced == answer.runs.data();
     fmt::print("{}{}{}\n", is_first_line ? "" : "\n", indent_of(traced), run_headline(traced.run));
@@ -142,12 +142,13 @@ void print_slsa(const Workspace& workspace, const std::string& subject) {
   RegistryAccess access(workspace);
   const auto compiled = [&] {
     Lineage lineage = open_lineage(workspace);
-    return compile_dossier(lineage, look_up_maker(workspace, lineage, subject), workspace, access.store);
+    return make_provenance_bundle(lineage, look_up_maker(workspace, lineage, subject), workspace,
+                                  access.store);
   };
-  const Dossier dossier =
-      resolve_registered(workspace, subject) != subject ? access.registry.dossier(subject) : compiled();
-  warn_of_unhashed(dossier);
-  fmt::print("{}", slsa_statement(dossier));
+  const ProvenanceBundle bundle =
+      resolve_registered(workspace, subject) != subject ? access.registry.provenance(subject) : compiled();
+  warn_of_unhashed(bundle);
+  fmt::print("{}", slsa_statement(bundle));
 }
 
 int run_lineage(const Arguments& arguments) {

@@ -17,8 +17,8 @@ int lock(const Arguments& arguments) {
     throw usage_error("--update moves the pins, and --locked forbids that");
   }
   const Workspace workspace = Workspace::find();
-  PinFile& pins = *workspace.pins;
-  pins.mode = arguments.has("--update") ? PinFile::Mode::Update : pin_mode_of(arguments);
+  Lockfile& pins = *workspace.pins;
+  pins.mode = arguments.has("--update") ? Lockfile::Mode::Update : pin_mode_of(arguments);
   const std::optional<std::string> before = try_read_file(workspace.lock_file());
   Spawner spawner;
   Strings modules;
@@ -43,7 +43,7 @@ int lock(const Arguments& arguments) {
     }
   }
   sort_unique(names);
-  if (arguments.operands.empty() && pins.mode != PinFile::Mode::Locked) {
+  if (arguments.operands.empty() && pins.mode != Lockfile::Mode::Locked) {
     pins.keep_only("environments", names);
     pins.keep_only("modules", modules);
   }

@@ -41,9 +41,9 @@ GateEngine gate_engine(Store& store) {
 }
 
 int add_version(const Arguments& arguments, Registry& registry, const std::string& name,
-                const Dossier& dossier) {
-  warn_of_unhashed(dossier);
-  const Registry::Found found = registry.add(name, dossier);
+                const ProvenanceBundle& bundle) {
+  warn_of_unhashed(bundle);
+  const Registry::Found found = registry.add(name, bundle);
   const bool is_shared = registry.push(found.reference());
   if (arguments.json()) {
     print_json({{"ok", true},
@@ -103,7 +103,7 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
   }
   Registry registry(workspace, context.store, context.shared);
   return add_version(arguments, registry, name,
-                     compile_dossier(lineage, run.number, workspace, context.store));
+                     make_provenance_bundle(lineage, run.number, workspace, context.store));
 }
 
 void require_outputs(const StoredRun& run) {
@@ -143,7 +143,7 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
   }
   restore_outputs(lineage, run.number, workspace, access.store, access.shared);
   return add_version(arguments, access.registry, name,
-                     compile_dossier(lineage, run.number, workspace, access.store));
+                     make_provenance_bundle(lineage, run.number, workspace, access.store));
 }
 
 }  // namespace

@@ -29,11 +29,11 @@ std::string resolve_registered(const Workspace& workspace, const std::string& te
   if (!Registry::is_reference(text) || status_of(text).exists()) {
     return text;
   }
-  return RegistryAccess(workspace).registry.dossier(text).runs[0].record.result.run;
+  return RegistryAccess(workspace).registry.provenance(text).runs[0].record.result.run;
 }
 
-void warn_of_unhashed(const Dossier& dossier) {
-  if (const Strings names = unhashed_files(dossier); !names.empty()) {
+void warn_of_unhashed(const ProvenanceBundle& bundle) {
+  if (const Strings names = unhashed_files(bundle); !names.empty()) {
     note("the bytes of these are gone, so they have no SHA-256: " + printable(join(names, ", ")));
   }
 }

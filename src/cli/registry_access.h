@@ -21,7 +21,7 @@ struct RegistryAccess {
 std::string resolve_registered(const Workspace& workspace, const std::string& text);
 
 /// Says on standard error which files it has no SHA-256 for.
-void warn_of_unhashed(const Dossier& dossier);
+void warn_of_unhashed(const ProvenanceBundle& bundle);
 
 /// Lays outputs out as in a target's folder. Throws if that would replace a file.
 void lay_out(const std::vector<MadeOutput>& outputs, Store& store, const std::string& folder);

@@ -31,11 +31,11 @@ BuildPlaces places_of(const Workspace& workspace) {
           workspace.executors};
 }
 
-PinFile::Mode pin_mode_of(const Arguments& arguments) {
+Lockfile::Mode pin_mode_of(const Arguments& arguments) {
   if (arguments.has("--locked")) {
-    return PinFile::Mode::Locked;
+    return Lockfile::Mode::Locked;
   }
-  return arguments.has("--dry-run") ? PinFile::Mode::Look : PinFile::Mode::Extend;
+  return arguments.has("--dry-run") ? Lockfile::Mode::Look : Lockfile::Mode::Extend;
 }
 
 }  // namespace mlbuild::cli

@@ -14,7 +14,7 @@ inline const Option kSetOption{"--set", "LABEL.KEY=VALUE",
 inline const Option kLockedOption{"--locked", "",
                                   "Fail if mlbuild.lock is out of date, and leave it as it is"};
 
-PinFile::Mode pin_mode_of(const Arguments& arguments);
+Lockfile::Mode pin_mode_of(const Arguments& arguments);
 
 /// The operands as patterns; `//...` if there are none.
 std::vector<Pattern> patterns_of(const Arguments& arguments, const Workspace& workspace);

@@ -89,9 +89,9 @@ Json run_json(const TracedRun& traced) {
   return json;
 }
 
-Json host_inputs_json(const HostInputs& inputs) {
+Json host_inputs_json(const ObservedInputs& inputs) {
   Json list = Json::array();
-  for (const HostInput& input : inputs) {
+  for (const ObservedInput& input : inputs) {
     list.push_back({{"kind", kind_name(input.kind)},
                     {"name", input.name},
                     {"detail", or_null(input.detail)},

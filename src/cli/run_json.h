@@ -11,6 +11,6 @@ Json run_summary_json(const StoredRun& run);
 /// The summary with reasons, facts, inputs, outputs and manifest.
 Json run_json(const TracedRun& traced);
 
-Json host_inputs_json(const HostInputs& inputs);
+Json host_inputs_json(const ObservedInputs& inputs);
 
 }  // namespace mlbuild::cli

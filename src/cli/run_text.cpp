@@ -80,14 +80,14 @@ void add_inputs(Details& details, const TracedRun& traced) {
   }
 }
 
-std::string host_inputs_text(const HostInputs& inputs) {
+std::string host_inputs_text(const ObservedInputs& inputs) {
   Strings pieces;
   size_t files = 0;
-  for (const HostInput& input : inputs) {
-    if (input.kind == HostInput::Kind::Program && input.state) {
+  for (const ObservedInput& input : inputs) {
+    if (input.kind == ObservedInput::Kind::Program && input.state) {
       pieces.push_back(input.detail);
     }
-    files += input.kind == HostInput::Kind::File && input.state ? 1 : 0;
+    files += input.kind == ObservedInput::Kind::File && input.state ? 1 : 0;
   }
   if (files > 0) {
     pieces.push_back(counted(files, "file") + ", which --json lists");
@@ -143,7 +143,7 @@ std::string content_text(const Content& content) {
                      content.digest.hex().substr(0, kShortDigest));
 }
 
-Strings run_details(const TracedRun& traced, const HostInputs& host_inputs) {
+Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs) {
   const RunRecord& record = traced.run.record;
   Details details;
   details.add("error", record.error);

@@ -28,7 +28,7 @@ std::string git_text(const GitState& git);
 std::string content_text(const Content& content);
 
 /// Lines for all that is known of a run, below its headline.
-Strings run_details(const TracedRun& traced, const HostInputs& host_inputs);
+Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs);
 
 /// The rows with their columns lined up, as lines. The cells must be printable.
 Strings aligned_lines(const std::vector<Strings>& rows);

@@ -5,8 +5,8 @@
 #include "engine/describer.h"
 #include "engine/outputs.h"
 #include "engine/reasons.h"
-#include "exec/staging.h"
 #include "os/optional_file.h"
+#include "worker/staging.h"
 
 namespace mlbuild {
 namespace {

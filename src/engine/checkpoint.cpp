@@ -7,12 +7,12 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "engine/describer.h"
-#include "exec/metrics.h"
+#include "worker/metrics.h"
 
 namespace mlbuild {
 namespace {
 
-void merge(HostInputs& into, const HostInputs& more) {
+void merge(ObservedInputs& into, const ObservedInputs& more) {
   into.insert(into.end(), more.begin(), more.end());
   std::ranges::sort(into);
   into.erase(std::unique(into.begin(), into.end()), into.end());
@@ -167,7 +167,7 @@ bool Checkpoint::seed_from_finished(Cache& cache) {
       origin_.runs = record.continues;
       origin_.runs.push_back(record.result.run);
       origin_.observed = record.result.observed;
-      if (const std::shared_ptr<const HostInputs> used = context_.host.load(record.result.host_inputs)) {
+      if (const std::shared_ptr<const ObservedInputs> used = context_.host.load(record.result.host_inputs)) {
         origin_.used = *used;
       }
       carry_history(decode<Metrics>(store.get_bytes(record.history).value_or("")).value_or(Metrics()),
@@ -192,7 +192,7 @@ void Checkpoint::close(Attempt& attempt) {
   merge(origin_.used, *attempt.host_inputs);
   origin_.observed = origin_.observed && attempt.observed;
   origin_.open = false;
-  attempt.host_inputs = std::make_shared<const HostInputs>(origin_.used);
+  attempt.host_inputs = std::make_shared<const ObservedInputs>(origin_.used);
   attempt.observed = origin_.observed;
   if (!attempt.changed_host_file.empty()) {
     origin_.spoiled = fmt::format("host file {} changed while it ran", printable(attempt.changed_host_file));

@@ -43,7 +43,7 @@ class Checkpoint {
   /// What the folder's content depends on, beyond the key.
   struct Origin {
     Strings runs;
-    HostInputs used;
+    ObservedInputs used;
     bool observed = true;
 
     // For an attempt that is killed before `close`, whose trace is then read instead.
@@ -51,7 +51,7 @@ class Checkpoint {
     int64_t started_ms = 0;
     Strings search_path;
     Digest unused;
-    HostInputs guessed;
+    ObservedInputs guessed;
 
     std::string spoiled;  ///< Why nothing may resume from it; empty if something may.
 

@@ -19,7 +19,7 @@ BuildContext::BuildContext(BuildPlaces where, BuildOptions how, Spawner& spawner
       host(places.top, store),
       executor(spawner, store, host, places.root),
       environments(store, {places.pins, places.on_disk, places.top,
-                           std::bind_front(&LocalExecutor::run_in_image, &executor),
+                           std::bind_front(&StepRunner::run_in_image, &executor),
                            std::bind_front(&BuildDisplay::notice, &display)}),
       trainer(Trainer::find),
       gpus(find_gpus),
@@ -33,7 +33,7 @@ BuildContext::BuildContext(BuildPlaces where, BuildOptions how, Spawner& spawner
   }
 }
 
-FarExecutor* BuildContext::executor_for(const Target& target) {
+RemoteExecutor* BuildContext::executor_for(const Target& target) {
   const auto found =
       far.find(target.executor.empty() || options.executor == "local" ? options.executor : target.executor);
   return found == far.end() || target.kind != Target::Kind::Command ? nullptr : &found->second;

@@ -8,10 +8,10 @@
 #include "engine/target_memory.h"
 #include "environment/environments.h"
 #include "environment/host.h"
-#include "exec/local_executor.h"
-#include "far/far_executor.h"
+#include "executors/remote.h"
 #include "store/output_folder.h"
 #include "store/shared_cache.h"
+#include "worker/step_runner.h"
 
 namespace mlbuild {
 
@@ -34,7 +34,7 @@ struct BuildPlaces {
   std::string outputs;
   std::string logs;
   PathFinder on_disk;
-  std::shared_ptr<const PinFile> pins;
+  std::shared_ptr<const Lockfile> pins;
   CacheSettings cache;
   std::vector<ExecutorSettings> executors;
 };
@@ -48,7 +48,7 @@ struct BuildContext {
   void save_memory();
 
   /// Null for this machine.
-  FarExecutor* executor_for(const Target& target);
+  RemoteExecutor* executor_for(const Target& target);
 
   const BuildPlaces places;
   const BuildOptions options;
@@ -60,12 +60,12 @@ struct BuildContext {
   OutputFolder outputs;
   TargetMemory memory;
   Host host;
-  LocalExecutor executor;
+  StepRunner executor;
   Environments environments;
   Lazy<Trainer> trainer;
   Lazy<Strings> gpus;
   SharedCache shared;
-  std::map<std::string, FarExecutor, std::less<>> far;
+  std::map<std::string, RemoteExecutor, std::less<>> far;
 
   // These two are set before the build.
   std::unordered_set<const Target*> requested;

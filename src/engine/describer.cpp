@@ -102,7 +102,7 @@ const Trainer* Describer::trainer_for(const Target& target) const {
   if (target.environment != Target::Environment::Trainer) {
     return nullptr;
   }
-  const FarExecutor* far = context_.executor_for(target);
+  const RemoteExecutor* far = context_.executor_for(target);
   if (far != nullptr && far->facts().trainers.empty()) {
     throw failure(fmt::format("{} needs the trainer, and the mlbuild of the executor {} has none",
                               target.label.text(), far->settings().name));
@@ -115,7 +115,7 @@ int Describer::gpus_for(const Target& target) const {
   if (wanted == 0) {
     return 0;
   }
-  const FarExecutor* far = context_.executor_for(target);
+  const RemoteExecutor* far = context_.executor_for(target);
   const auto offered = [&] {
     return far != nullptr ? far->facts().gpus : static_cast<int>(context_.gpus->size());
   };

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "exec/job.h"
-#include "graph/run_record.h"
+#include "action/run_record.h"
 #include "graph/target.h"
+#include "worker/job.h"
 
 namespace mlbuild {
 

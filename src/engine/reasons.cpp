@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include "action/recipe.h"
 #include "base/path.h"
-#include "environment/recipe.h"
 
 namespace mlbuild {
 namespace {

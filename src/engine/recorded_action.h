@@ -1,7 +1,7 @@
 #pragma once
 
-#include "exec/job.h"
-#include "graph/run_record.h"
+#include "action/run_record.h"
+#include "worker/job.h"
 
 namespace mlbuild {
 

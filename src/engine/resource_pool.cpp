@@ -1,6 +1,6 @@
 #include "engine/resource_pool.h"
 
-#include "far/far_executor.h"
+#include "executors/remote.h"
 #include "os/machine.h"
 
 namespace mlbuild {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/lazy.h"
-#include "exec/job.h"
+#include "worker/job.h"
 
 namespace mlbuild {
 
@@ -13,7 +13,7 @@ struct Grant {
   int cpus = 0;
   uint64_t memory = 0;
   Strings gpus;
-  const FarExecutor* executor = nullptr;  ///< If it holds a slot there instead.
+  const RemoteExecutor* executor = nullptr;  ///< If it holds a slot there instead.
 };
 
 /// Hands out CPUs, memory and GPUs. A step that wants more CPUs or memory than there are runs alone.
@@ -37,7 +37,7 @@ class ResourcePool {
   Lazy<uint64_t> memory_;
   const Lazy<Strings>& gpus_;
   bool has_executors_;
-  std::multiset<const FarExecutor*> used_slots_;
+  std::multiset<const RemoteExecutor*> used_slots_;
   int used_cpus_ = 0;
   uint64_t used_memory_ = 0;
   Strings used_gpus_;

@@ -7,12 +7,12 @@
 #include "engine/describer.h"
 #include "engine/differences.h"
 #include "engine/outputs.h"
-#include "exec/fetch.h"
-#include "exec/output_collection.h"
+#include "executors/fetch.h"
 #include "os/http.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "store/failed_runs.h"
+#include "worker/output_collection.h"
 
 namespace mlbuild {
 namespace {
@@ -151,7 +151,7 @@ class Run {
   }
 
   void attempt_far(const Job& job) {
-    FarExecutor& executor = *action_.executor;
+    RemoteExecutor& executor = *action_.executor;
     Bundle bundle{.record = record_,
                   .caches = target_.caches,
                   .checkpoint = target_.checkpoint,

@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
+#include "action/run_record.h"
 #include "base/encoding.h"
 #include "base/lazy.h"
 #include "graph/label.h"
-#include "graph/run_record.h"
 #include "os/journal.h"
 
 namespace mlbuild {

@@ -10,7 +10,7 @@
 namespace mlbuild {
 namespace {
 
-using Kind = HostInput::Kind;
+using Kind = ObservedInput::Kind;
 
 /// Files that differ between equal machines, or change by themselves, and do not decide results.
 bool is_volatile(std::string_view path) {
@@ -117,7 +117,7 @@ class Discovery {
     }
   }
 
-  HostInputs finish() {
+  ObservedInputs finish() {
     for (const auto& [name, resolution] : programs_) {
       const std::string path = view_.portable(resolution.path);
       inputs_.push_back({Kind::Program, name, path, resolution.state});
@@ -145,7 +145,7 @@ class Discovery {
 
  private:
   void add(Kind kind, std::string name, std::string detail = {}) {
-    HostInput input{kind, std::move(name), std::move(detail), {}};
+    ObservedInput input{kind, std::move(name), std::move(detail), {}};
     input.state = state_.state_of(input);
     inputs_.push_back(std::move(input));
   }
@@ -187,7 +187,7 @@ class Discovery {
   std::map<std::string, HostState::Resolution> programs_;
   std::set<std::string, std::less<>> used_;
   std::set<std::string> called_by_path_;
-  HostInputs inputs_;
+  ObservedInputs inputs_;
 };
 
 }  // namespace
@@ -196,8 +196,8 @@ bool has_own_path(const Target& target) {
   return target.environment == Target::Environment::Declared || find_named(target.env, "PATH") != nullptr;
 }
 
-HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,
-                                FileDigests& digests) {
+ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target,
+                                    const HostView& view, FileDigests& digests) {
   Discovery discovery(target, view, digests);
   for (const Access* access : host_accesses(trace, view)) {
     discovery.add_access(*access);

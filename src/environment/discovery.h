@@ -13,8 +13,8 @@ bool has_own_path(const Target& target);
 
 /// What a step that left this trace depends on, in its present state. Where the trace is not `complete`,
 /// the programs that the command names are added.
-HostInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target, const HostView& view,
-                                FileDigests& digests);
+ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target,
+                                    const HostView& view, FileDigests& digests);
 
 /// When a host file counts as the one that a step saw.
 enum class Sameness {

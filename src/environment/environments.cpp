@@ -85,12 +85,12 @@ std::string name_in_lock(const std::vector<EnvironmentPart>& parts) {
 void Environments::check(const std::vector<EnvironmentPart>& parts) {
   const std::lock_guard lock(mutex_);
   if (checked_.insert(recipe_name(parts)).second) {
-    read_recipe(parts, means_.on_disk, means_.top);
+    read_recipe(parts, site_.on_disk, site_.top);
   }
 }
 
 void Environments::announce(const Recipe& recipe, std::string_view doing) {
-  means_.notice(fmt::format("{} the environment {}", doing, printable(recipe.name)));
+  site_.notice(fmt::format("{} the environment {}", doing, printable(recipe.name)));
   const std::lock_guard lock(mutex_);
   made_.push_back(recipe.name);
 }
@@ -118,8 +118,8 @@ std::string Environments::pin_built_image(const Recipe& recipe, const Content& c
       join_path(store_.layout().area("built-images"),
                 Digest::of(encode(context) + std::string(file_name(recipe.image))).hex());
   std::string digest = unseal<std::string>(try_read_file(note).value_or("")).value_or("");
-  if (digest.empty() || !is_unpacked(digest, store_) || means_.pins->mode == PinFile::Mode::Update) {
-    if (means_.pins->mode == PinFile::Mode::Look) {
+  if (digest.empty() || !is_unpacked(digest, store_) || site_.pins->mode == Lockfile::Mode::Update) {
+    if (site_.pins->mode == Lockfile::Mode::Look) {
       throw Undecided(printable(recipe.name) + " has to be built");
     }
     announce(recipe, "building");
@@ -132,14 +132,14 @@ std::string Environments::pin_built_image(const Recipe& recipe, const Content& c
 }
 
 PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& parts) {
-  const PinFile& file = *means_.pins;
+  const Lockfile& file = *site_.pins;
   const std::string name = name_in_lock(parts);
-  const Recipe recipe = read_recipe(parts, means_.on_disk, means_.top);
+  const Recipe recipe = read_recipe(parts, site_.on_disk, site_.top);
   const bool is_built = recipe.image_kind == Kind::Dockerfile;
   const bool wants_packages = !recipe.conda.empty() || !recipe.pip.empty() || recipe.image.empty();
   // Another build may be solving the same, and its pins are then there.
   const FileLock lock = store_.layout().lock_key({Digest::of("environment " + name)}, [&] {
-    means_.notice("waiting for another build to solve " + printable(name));
+    site_.notice("waiting for another build to solve " + printable(name));
   });
 
   Strings asks = asks_of(recipe);
@@ -152,7 +152,7 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
     // What pip must add depends on what the image has.
     asks.push_back("build context " + context.digest.hex());
   }
-  const bool renews = file.mode == PinFile::Mode::Update;
+  const bool renews = file.mode == Lockfile::Mode::Update;
   const std::optional<Pin> found = renews ? std::nullopt : file.find("environments", name);
   Pin old = found.value_or(Pin());
   Pins pins{is_built ? pin_built_image(recipe, context) : only(old["image"]), only(old["python"]),
@@ -212,7 +212,7 @@ std::string Environments::install_packages(const Recipe& recipe, const Installed
   const std::string folder = join_path(store_.layout().area("environments"), random_name(8));
   make_folders(folder);
   try {
-    const Pins pins = install(PackageInstaller(recipe, folder, image, means_.run_in_image));
+    const Pins pins = install(PackageInstaller(recipe, folder, image, site_.run_in_image));
     if (std::string known = find_packages(pins); !known.empty()) {
       remove_tree(folder);
       return known;

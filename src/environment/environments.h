@@ -8,23 +8,23 @@
 
 #include "environment/packages.h"
 #include "environment/recipe_files.h"
-#include "os/pin_file.h"
 #include "store/store.h"
+#include "workspace/lockfile.h"
 
 namespace mlbuild {
 
 /// The declared environments of one build. Thread-safe, and safe beside other builds and against a kill.
 class Environments {
  public:
-  struct Means {
-    std::shared_ptr<const PinFile> pins;  ///< Null where everything comes pinned.
+  struct Site {
+    std::shared_ptr<const Lockfile> pins;  ///< Null where everything comes pinned.
     PathFinder on_disk;
     std::string top;
     ImageRunner run_in_image;
     std::function<void(const std::string&)> notice;
   };
 
-  Environments(Store& store, Means means) : store_(store), means_(std::move(means)) {}
+  Environments(Store& store, Site site) : store_(store), site_(std::move(site)) {}
 
   /// Throws the faults of its files.
   void check(const std::vector<EnvironmentPart>& parts);
@@ -48,7 +48,7 @@ class Environments {
   void announce(const Recipe& recipe, std::string_view doing);
 
   Store& store_;
-  Means means_;
+  Site site_;
   std::mutex mutex_;
   std::map<std::string, std::shared_future<std::shared_ptr<const PinnedEnvironment>>> pinned_;
   std::set<std::string> checked_;

@@ -8,12 +8,12 @@ Host::Host(const std::string& workspace_top, Store& store)
     : store_(store),
       view_([workspace_top, &store] { return HostView(workspace_top, store.layout().folder()); }) {}
 
-std::shared_ptr<const HostInputs> Host::load(const Digest& set) {
+std::shared_ptr<const ObservedInputs> Host::load(const Digest& set) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<const HostInputs>& known = sets_[set];
+  std::shared_ptr<const ObservedInputs>& known = sets_[set];
   if (!known) {
-    if (std::optional<HostInputs> stored = decode<HostInputs>(store_.get_bytes(set).value_or(""))) {
-      known = std::make_shared<const HostInputs>(std::move(*stored));
+    if (std::optional<ObservedInputs> stored = decode<ObservedInputs>(store_.get_bytes(set).value_or(""))) {
+      known = std::make_shared<const ObservedInputs>(std::move(*stored));
     }
   }
   return known;
@@ -29,13 +29,13 @@ Host::Verdict Host::judge(const Digest& set) {
   if (judged.when > steady_seconds() - kFreshSeconds) {
     return judged.verdict;
   }
-  const std::shared_ptr<const HostInputs> inputs = load(set);
+  const std::shared_ptr<const ObservedInputs> inputs = load(set);
   if (!inputs) {
     return {false, {}};
   }
   Strings differences;
   HostState state(view(), store_.digests());
-  for (const HostInput& input : *inputs) {
+  for (const ObservedInput& input : *inputs) {
     if (std::string difference = state.difference(input);
         !difference.empty() && !contains(differences, difference)) {
       differences.push_back(std::move(difference));
@@ -47,12 +47,12 @@ Host::Verdict Host::judge(const Digest& set) {
 
 Host::Usage Host::usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms,
                         Sameness sameness) {
-  // A trace holds each file's status, so an equal trace of settled files has equal states.
+  // A trace holds each file's status, so an equal trace of files with a stable status has equal states.
   const Trace accesses = decode_trace(trace);
   const bool reusable =
       complete && !target.checkpoint && target.tools.empty() && !has_own_path(target) &&
       std::ranges::all_of(accesses, [&](const Access& access) {
-        return !access.status.is_file() || is_settled(access.status, started_ms * 1'000'000);
+        return !access.status.is_file() || has_stable_status(access.status, started_ms * 1'000'000);
       });
   const Digest identity = Digest::of(trace);
   Usage usage;
@@ -60,7 +60,7 @@ Host::Usage Host::usage(const Target& target, const std::string& trace, bool com
     usage.inputs = by_trace_.at(identity);
   }
   if (!usage.inputs) {
-    usage.inputs = std::make_shared<const HostInputs>(
+    usage.inputs = std::make_shared<const ObservedInputs>(
         discover_host_inputs(accesses, complete, target, view(), store_.digests()));
   }
   usage.changed = changed_since_traced(accesses, started_ms, sameness, view(), store_.digests());

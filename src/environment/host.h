@@ -19,7 +19,7 @@ class Host {
   const HostView& view() const { return view_.get(); }
 
   /// A stored set of host inputs; null if the store has lost it.
-  std::shared_ptr<const HostInputs> load(const Digest& set);
+  std::shared_ptr<const ObservedInputs> load(const Digest& set);
 
   struct Verdict {
     bool known = true;  ///< False if the store has lost the set.
@@ -32,7 +32,7 @@ class Host {
   Verdict judge(const Digest& set);
 
   struct Usage {
-    std::shared_ptr<const HostInputs> inputs;
+    std::shared_ptr<const ObservedInputs> inputs;
     std::string changed;  ///< A file that changed while the step ran, which makes `inputs` unreliable.
   };
 
@@ -51,8 +51,8 @@ class Host {
   std::mutex verdict_mutex_;
   std::unordered_map<Digest, Judged> verdicts_;
   std::mutex mutex_;
-  std::unordered_map<Digest, std::shared_ptr<const HostInputs>> sets_;
-  std::unordered_map<Digest, std::shared_ptr<const HostInputs>> by_trace_;
+  std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> sets_;
+  std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> by_trace_;
 };
 
 }  // namespace mlbuild

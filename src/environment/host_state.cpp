@@ -11,7 +11,7 @@
 namespace mlbuild {
 namespace {
 
-using Kind = HostInput::Kind;
+using Kind = ObservedInput::Kind;
 
 Digest digest_of_names(const Strings& names) {
   return names.empty() ? Digest() : Digest::of(encode(names));
@@ -120,7 +120,7 @@ HostState::Resolution HostState::resolve(const std::string& program) {
   return resolution;
 }
 
-Digest HostState::state_of(const HostInput& input) {
+Digest HostState::state_of(const ObservedInput& input) {
   switch (input.kind) {
     case Kind::File:
       return file_state(view_.local(input.name));
@@ -142,7 +142,7 @@ Digest HostState::state_of(const HostInput& input) {
   return Digest::of("a kind from a later version");
 }
 
-std::string HostState::difference(const HostInput& input) {
+std::string HostState::difference(const ObservedInput& input) {
   const Digest now = state_of(input);
   const std::string name = printable(input.name);
   if (now == input.state) {

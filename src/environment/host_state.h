@@ -3,9 +3,9 @@
 #include <map>
 #include <string>
 
+#include "action/run_record.h"
 #include "environment/host_view.h"
 #include "environment/python_folder.h"
-#include "graph/run_record.h"
 #include "store/file_digests.h"
 
 namespace mlbuild {
@@ -28,10 +28,10 @@ class HostState {
   Resolution resolve(const std::string& program);
 
   /// The present value for `input.state`.
-  Digest state_of(const HostInput& input);
+  Digest state_of(const ObservedInput& input);
 
   /// How the host now differs from `input`, in words; empty if it does not.
-  std::string difference(const HostInput& input);
+  std::string difference(const ObservedInput& input);
 
   /// The entries of a folder that decide Python's search for `name`.
   Strings module_entries(const std::string& folder, const std::string& name);

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "environment/recipe.h"
+#include "action/recipe.h"
 #include "store/store.h"
 
 // A container runtime pulls, builds and exports an image. Its files then stand in for the host's in mlbuild's

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "environment/recipe.h"
+#include "action/recipe.h"
 #include "store/file_digests.h"
 
 // Packages in a `--find-links` folder, which people build again without changing their version.

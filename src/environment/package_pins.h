@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "environment/recipe.h"
+#include "action/recipe.h"
 
 // From installed packages to pins, which hold no credential, and from pins to what installers are asked for.
 namespace mlbuild {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "environment/recipe.h"
+#include "action/recipe.h"
 #include "os/program.h"
 
 namespace mlbuild {

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/saved_text.h"
 #include "base/units.h"
-#include "graph/yaml.h"
+#include "base/yaml.h"
 #include "os/files.h"
 
 namespace mlbuild {

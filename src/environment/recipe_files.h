@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "environment/recipe.h"
+#include "action/recipe.h"
 
 namespace mlbuild {
 

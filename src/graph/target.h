@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/value.h"
 #include "graph/gate.h"
 #include "graph/label.h"
-#include "graph/value.h"
 
 namespace mlbuild {
 

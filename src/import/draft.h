@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/yaml.h"
+#include "base/yaml.h"
 
 namespace mlbuild::import {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graph/yaml.h"
+#include "base/yaml.h"
 #include "os/files.h"
 
 namespace mlbuild::import {

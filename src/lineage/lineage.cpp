@@ -187,13 +187,13 @@ Metrics Lineage::history(RunNumber number) {
                       number);
 }
 
-HostInputs Lineage::host_inputs(const Digest& set) {
+ObservedInputs Lineage::host_inputs(const Digest& set) {
   sqlite::Rows rows = database_.query(
       "SELECT kind, name, detail, state FROM host_set JOIN host_input ON host_set = number "
       "WHERE digest = ? ORDER BY position",
       {set});
-  HostInputs inputs;
-  HostInput input;
+  ObservedInputs inputs;
+  ObservedInput input;
   for (std::string kind; rows.next(kind, input.name, input.detail, input.state);) {
     input.kind = host_kind_named(kind);
     inputs.push_back(input);

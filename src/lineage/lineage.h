@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/run_record.h"
+#include "action/run_record.h"
 #include "os/sqlite.h"
 
 namespace mlbuild {
@@ -59,7 +59,7 @@ class Lineage {
   std::string build_status(int64_t build);
   std::string manifest(RunNumber number);
   Metrics history(RunNumber number);
-  HostInputs host_inputs(const Digest& set);
+  ObservedInputs host_inputs(const Digest& set);
   std::optional<Tree> tree(const Digest& digest);
 
   /// The builds that had died when this was opened, or at the last `look_for_dead_builds`.

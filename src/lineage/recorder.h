@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "graph/run_record.h"
+#include "action/run_record.h"
 
 namespace mlbuild {
 

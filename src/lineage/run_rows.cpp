@@ -104,13 +104,13 @@ void write_tree(Database& database, const Digest& digest, const Tree& tree) {
   }
 }
 
-void write_host_inputs(Database& database, const Digest& digest, const HostInputs& inputs) {
+void write_host_inputs(Database& database, const Digest& digest, const ObservedInputs& inputs) {
   if (database.value<int64_t>("SELECT number FROM host_set WHERE digest = ?", {digest})) {
     return;
   }
   database.run("INSERT INTO host_set (digest) VALUES (?)", {digest});
   const int64_t number = database.last_inserted_row();
-  write_each(inputs, [&](int64_t position, const HostInput& input) {
+  write_each(inputs, [&](int64_t position, const ObservedInput& input) {
     database.run("INSERT INTO host_input VALUES (?, ?, ?, ?, ?, ?)",
                  {number, position, kind_name(input.kind), input.name, input.detail, input.state});
   });

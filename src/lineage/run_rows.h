@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "graph/run_record.h"
+#include "action/run_record.h"
 #include "os/sqlite.h"
 
 // Writes runs into their tables, within the caller's transaction. Two builds may bring the same run, in

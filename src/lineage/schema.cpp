@@ -190,7 +190,7 @@ std::string_view kind_name(Content::Kind kind) {
   return kContentKinds.at(static_cast<size_t>(kind));
 }
 
-std::string_view kind_name(HostInput::Kind kind) {
+std::string_view kind_name(ObservedInput::Kind kind) {
   return kHostKinds.at(static_cast<size_t>(kind));
 }
 
@@ -198,8 +198,8 @@ Content::Kind content_kind_named(std::string_view name) {
   return kind_named<Content::Kind>(kContentKinds, name);
 }
 
-HostInput::Kind host_kind_named(std::string_view name) {
-  return kind_named<HostInput::Kind>(kHostKinds, name);
+ObservedInput::Kind host_kind_named(std::string_view name) {
+  return kind_named<ObservedInput::Kind>(kHostKinds, name);
 }
 
 int64_t short_digest(const Digest& digest) {

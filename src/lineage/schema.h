@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/run_record.h"
+#include "action/run_record.h"
 #include "os/sqlite.h"
 
 // The layout of lineage.db. Its format version is PRAGMA user_version. Opening migrates an older
@@ -23,9 +23,9 @@ void flush_lineage(sqlite::Database& database);
 
 /// How the database spells a kind.
 std::string_view kind_name(Content::Kind kind);
-std::string_view kind_name(HostInput::Kind kind);
+std::string_view kind_name(ObservedInput::Kind kind);
 Content::Kind content_kind_named(std::string_view name);
-HostInput::Kind host_kind_named(std::string_view name);
+ObservedInput::Kind host_kind_named(std::string_view name);
 
 /// What the table `tree_file` keeps of a digest.
 int64_t short_digest(const Digest& digest);

@@ -37,7 +37,7 @@ struct HttpResponse {
   std::string etag;
 };
 
-/// Follows redirects and the usual proxy and certificate variables. Trouble at the far end is in the
+/// Follows redirects and the usual proxy and certificate variables. Trouble at the remote end is in the
 /// response; trouble here is thrown.
 HttpResponse send_request(const HttpRequest& request);
 

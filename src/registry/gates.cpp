@@ -106,7 +106,7 @@ class Declarations {
  private:
   void give_inputs(DeclaredTarget& sweep) {
     try {
-      settle_sweep(sweep, packages_);
+      interpret_sweep(sweep, packages_);
     } catch (const Error&) {
       return;  // It cannot be built, so it has no result to judge.
     }

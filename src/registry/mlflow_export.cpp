@@ -82,12 +82,12 @@ Parts parts_of_trained_model(const Registry::Found& found, const Files& files, c
   return parts;
 }
 
-Parts choose_parts(const Registry::Found& found, const Dossier& dossier, Store& store) {
-  const std::vector<MadeOutput>& outputs = dossier.runs.at(0).record.result.outputs;
+Parts choose_parts(const Registry::Found& found, const ProvenanceBundle& bundle, Store& store) {
+  const std::vector<MadeOutput>& outputs = bundle.runs.at(0).record.result.outputs;
   Files files;
   for (const MadeOutput& output : outputs) {
-    dossier.for_each_file(normal_path(output.path), output.content,
-                          [&](const std::string& path, const Content& file) { files[path] = file; });
+    bundle.for_each_file(normal_path(output.path), output.content,
+                         [&](const std::string& path, const Content& file) { files[path] = file; });
   }
   const Strings ready = folders_with(files, {"MLmodel"});
   const Strings models = ready.empty() ? folders_with(files, {kCardFile, kWeightsFile}) : ready;

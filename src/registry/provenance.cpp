@@ -13,9 +13,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-void add_files(Json& list, const Dossier& dossier, const std::string& name, const Content& content) {
-  dossier.for_each_file(name, content, [&](const std::string& path, const Content& file) {
-    const std::string sha256 = dossier.sha256_of(file);
+void add_files(Json& list, const ProvenanceBundle& bundle, const std::string& name, const Content& content) {
+  bundle.for_each_file(name, content, [&](const std::string& path, const Content& file) {
+    const std::string sha256 = bundle.sha256_of(file);
     list.push_back(
         {{"name", path},
          {"digest", sha256.empty() ? Json{{"xxh3_128", file.digest.hex()}} : Json{{"sha256", sha256}}}});
@@ -39,10 +39,10 @@ Json step_json(const RunRecord& record) {
   return step;
 }
 
-Json dependencies_of(const Dossier& dossier) {
+Json dependencies_of(const ProvenanceBundle& bundle) {
   Json list = Json::array();
   std::set<std::pair<std::string, Digest>> seen;
-  for (const Dossier::Run& run : dossier.runs) {
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
     const RunRecord& record = run.record;
     if (!record.git.commit.empty() && seen.emplace(record.git.commit + record.git.state, Digest()).second) {
       list.push_back({{"name", "git"},
@@ -51,7 +51,7 @@ Json dependencies_of(const Dossier& dossier) {
     }
     for (const UsedInput& input : record.inputs) {
       if (seen.emplace(input.origin, input.content.digest).second) {
-        add_files(list, dossier, input.origin, input.content);
+        add_files(list, bundle, input.origin, input.content);
       }
     }
   }
@@ -60,18 +60,18 @@ Json dependencies_of(const Dossier& dossier) {
 
 }  // namespace
 
-std::string slsa_statement(const Dossier& dossier) {
-  const RunRecord& made = dossier.runs.at(0).record;
+std::string slsa_statement(const ProvenanceBundle& bundle) {
+  const RunRecord& made = bundle.runs.at(0).record;
   Json subjects = Json::array();
   for (const MadeOutput& output : made.result.outputs) {
-    add_files(subjects, dossier, output.path, output.content);
+    add_files(subjects, bundle, output.path, output.content);
   }
   if (subjects.empty()) {
     throw failure(printable(made.label) + " made no file, so there is nothing to attest");
   }
   Json upstream = Json::array();
-  for (size_t i = 1; i < dossier.runs.size(); ++i) {
-    upstream.push_back(step_json(dossier.runs[i].record));
+  for (size_t i = 1; i < bundle.runs.size(); ++i) {
+    upstream.push_back(step_json(bundle.runs[i].record));
   }
   Json facts{{"user", made.user}, {"host", made.host}};
   for (const Fact& fact : made.facts) {
@@ -85,7 +85,7 @@ std::string slsa_statement(const Dossier& dossier) {
   definition["buildType"] = "urn:mlbuild:build-type:v1";
   definition["externalParameters"] = step_json(made);
   definition["internalParameters"] = {{"facts", facts}, {"upstream", upstream}};
-  definition["resolvedDependencies"] = dependencies_of(dossier);
+  definition["resolvedDependencies"] = dependencies_of(bundle);
   Json& details = statement["predicate"]["runDetails"];
   details["builder"] = {{"id", "urn:mlbuild:builder"}, {"version", {{"mlbuild", MLBUILD_VERSION}}}};
   details["metadata"] = {
@@ -95,12 +95,12 @@ std::string slsa_statement(const Dossier& dossier) {
   return statement.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Strings unhashed_files(const Dossier& dossier) {
+Strings unhashed_files(const ProvenanceBundle& bundle) {
   Strings names;
-  for (const Dossier::Run& run : dossier.runs) {
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
     const auto look = [&](const std::string& name, const Content& content) {
-      dossier.for_each_file(name, content, [&](const std::string& /*path*/, const Content& file) {
-        if (dossier.sha256_of(file).empty() && !contains(names, name)) {
+      bundle.for_each_file(name, content, [&](const std::string& /*path*/, const Content& file) {
+        if (bundle.sha256_of(file).empty() && !contains(names, name)) {
           names.push_back(name);
         }
       });

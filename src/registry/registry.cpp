@@ -16,7 +16,7 @@ namespace {
 
 constexpr uint64_t kLargestKeptInput = kMiB;
 constexpr uint64_t kKeptInputBytes = 64 * kMiB;
-/// registry.toml is read by people, so it names no more files than this. The dossier has them all.
+/// registry.toml is read by people, so it names no more files than this. The provenance bundle has them all.
 constexpr size_t kMostNamedFiles = 50;
 
 template <class Map>
@@ -28,31 +28,31 @@ Strings keys_of(const Map& map) {
 }
 
 /// The logs and the code, which `logs` and `compare` show.
-std::vector<SharedBlob> readable_parts(const Dossier& dossier) {
+std::vector<SharedBlob> readable_parts(const ProvenanceBundle& bundle) {
   std::set<Digest> digests;
-  for (const Dossier::Run& run : dossier.runs) {
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
     digests.insert(run.record.result.log);
     for (const UsedInput& input : run.record.inputs) {
       if (input.role == "source") {
-        dossier.for_each_file("", input.content, [&](const std::string& /*path*/, const Content& file) {
+        bundle.for_each_file("", input.content, [&](const std::string& /*path*/, const Content& file) {
           digests.insert(file.digest);
         });
       }
     }
   }
   std::vector<SharedBlob> blobs;
-  std::ranges::copy_if(dossier.kept, std::back_inserter(blobs),
+  std::ranges::copy_if(bundle.kept, std::back_inserter(blobs),
                        [&](const SharedBlob& blob) { return digests.contains(blob.digest); });
   return blobs;
 }
 
 /// The SHA-256 of its first files, by path.
-std::map<std::string, std::string> named_files(const Dossier& dossier) {
+std::map<std::string, std::string> named_files(const ProvenanceBundle& bundle) {
   std::map<std::string, std::string> files;
-  for (const MadeOutput& output : dossier.runs.at(0).record.result.outputs) {
-    dossier.for_each_file(output.path, output.content, [&](const std::string& path, const Content& file) {
+  for (const MadeOutput& output : bundle.runs.at(0).record.result.outputs) {
+    bundle.for_each_file(output.path, output.content, [&](const std::string& path, const Content& file) {
       if (files.size() < kMostNamedFiles) {
-        files[printable(path)] = dossier.sha256_of(file);
+        files[printable(path)] = bundle.sha256_of(file);
       }
     });
   }
@@ -60,25 +60,25 @@ std::map<std::string, std::string> named_files(const Dossier& dossier) {
 }
 
 /// Brings the outputs, the logs and the small sources into the store's blobs, and lists them.
-std::vector<SharedBlob> gather(const Dossier& dossier, const Workspace& workspace, Store& store) {
+std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const Workspace& workspace, Store& store) {
   std::set<Digest> digests;
   const auto add_listing = [&](const Content& content) {
-    if (const Tree* tree = dossier.tree_of(content)) {
+    if (const Tree* tree = bundle.tree_of(content)) {
       digests.insert(store.put_bytes(encode(*tree)));
     }
   };
-  const RunRecord& made = dossier.runs.at(0).record;
+  const RunRecord& made = bundle.runs.at(0).record;
   for (const MadeOutput& output : made.result.outputs) {
     add_listing(output.content);
-    dossier.for_each_file(usual_place(made, output, workspace), output.content,
-                          [&](const std::string& path, const Content& file) {
-                            if (!store.put_copy(path, file.digest)) {
-                              throw failure(printable(path) + " is no longer in the store", "build it again");
-                            }
-                            digests.insert(file.digest);
-                          });
+    bundle.for_each_file(usual_place(made, output, workspace), output.content,
+                         [&](const std::string& path, const Content& file) {
+                           if (!store.put_copy(path, file.digest)) {
+                             throw failure(printable(path) + " is no longer in the store", "build it again");
+                           }
+                           digests.insert(file.digest);
+                         });
   }
-  for (const Dossier::Run& run : dossier.runs) {
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
     if (run.record.result.log && store.has_blob(run.record.result.log)) {
       digests.insert(run.record.result.log);
     }
@@ -87,15 +87,15 @@ std::vector<SharedBlob> gather(const Dossier& dossier, const Workspace& workspac
       if (!input.producer.empty() || (input.role != "source" && input.content.size > kKeptInputBytes)) {
         continue;
       }
-      dossier.for_each_file(usual_place(input, workspace), input.content,
-                            [&](const std::string& path, const Content& file) {
-                              if (file.size <= kLargestKeptInput && size + file.size <= kKeptInputBytes &&
-                                  (store.put_copy(store.layout().source(file.digest), file.digest) ||
-                                   store.put_copy(path, file.digest))) {
-                                size += file.size;
-                                digests.insert(file.digest);
-                              }
-                            });
+      bundle.for_each_file(usual_place(input, workspace), input.content,
+                           [&](const std::string& path, const Content& file) {
+                             if (file.size <= kLargestKeptInput && size + file.size <= kKeptInputBytes &&
+                                 (store.put_copy(store.layout().source(file.digest), file.digest) ||
+                                  store.put_copy(path, file.digest))) {
+                               size += file.size;
+                               digests.insert(file.digest);
+                             }
+                           });
     }
   }
   std::vector<SharedBlob> blobs;
@@ -141,9 +141,9 @@ void Registry::change(const std::function<void(RegistryFile&)>& edit) const {
   replace_file(workspace_.registry_file(), registry_text(registry));
 }
 
-void Registry::keep(const RegisteredVersion& version, const Dossier& dossier) const {
+void Registry::keep(const RegisteredVersion& version, const ProvenanceBundle& bundle) const {
   std::vector<Digest> digests{version.record_digest};
-  std::ranges::transform(dossier.kept, std::back_inserter(digests), &SharedBlob::digest);
+  std::ranges::transform(bundle.kept, std::back_inserter(digests), &SharedBlob::digest);
   const std::string path = join_path(store_.layout().area("registered"), version.record_sha256);
   if (try_read_file(path) != seal(digests)) {
     make_folders(store_.layout().area("registered"));
@@ -151,16 +151,16 @@ void Registry::keep(const RegisteredVersion& version, const Dossier& dossier) co
   }
 }
 
-Registry::Found Registry::add(const std::string& name, Dossier dossier) {
+Registry::Found Registry::add(const std::string& name, ProvenanceBundle bundle) {
   Found found{name};
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-  dossier.kept = gather(dossier, workspace_, store_);
-  const RunRecord& made = dossier.runs.at(0).record;
-  const std::string record = encode(dossier);
-  found.version = {made.label,          made.result.run,   time_text(unix_milliseconds()),
-                   user_name(),         sha256_of(record), store_.put_bytes(record),
-                   named_files(dossier)};
-  keep(found.version, dossier);
+  bundle.kept = gather(bundle, workspace_, store_);
+  const RunRecord& made = bundle.runs.at(0).record;
+  const std::string record = encode(bundle);
+  found.version = {made.label,         made.result.run,   time_text(unix_milliseconds()),
+                   user_name(),        sha256_of(record), store_.put_bytes(record),
+                   named_files(bundle)};
+  keep(found.version, bundle);
   change([&](RegistryFile& registry) {
     auto& versions = registry[name].versions;
     found.number = versions.empty() ? 1 : versions.rbegin()->first + 1;
@@ -199,40 +199,40 @@ Error Registry::unavailable(const Found& found) const {
                              printable(found.version.by), found.reference()));
 }
 
-Dossier Registry::dossier(const std::string& reference) {
+ProvenanceBundle Registry::provenance(const std::string& reference) {
   const Found found = find(reference);
   const RegisteredVersion& version = found.version;
   shared_.download({{version.record_digest, version.record_sha256, 0}});
   const std::string record = store_.get_bytes(version.record_digest).value_or("");
-  std::optional<Dossier> dossier =
-      sha256_of(record) == version.record_sha256 ? decode<Dossier>(record) : std::nullopt;
-  if (!dossier || dossier->runs.empty()) {
+  std::optional<ProvenanceBundle> bundle =
+      sha256_of(record) == version.record_sha256 ? decode<ProvenanceBundle>(record) : std::nullopt;
+  if (!bundle || bundle->runs.empty()) {
     throw unavailable(found);
   }
-  for (const MadeOutput& output : dossier->runs[0].record.result.outputs) {
+  for (const MadeOutput& output : bundle->runs[0].record.result.outputs) {
     if (output.path.empty() || output.path != normal_path(output.path) || leaves_folder(output.path)) {
       throw failure(fmt::format("{} has an output that would leave its folder: {}", found.reference(),
                                 printable(output.path)));
     }
   }
-  if (version.files != named_files(*dossier)) {
+  if (version.files != named_files(*bundle)) {
     throw failure(
         fmt::format("registry.toml lists other files for {} than were registered", found.reference()),
         "restore its entry from git");
   }
-  shared_.download(readable_parts(*dossier));
+  shared_.download(readable_parts(*bundle));
   if (std::optional<Lineage> lineage = Lineage::open(workspace_.lineage_file());
-      !lineage || !std::ranges::all_of(dossier->runs, [&](const Dossier::Run& run) {
+      !lineage || !std::ranges::all_of(bundle->runs, [&](const ProvenanceBundle::Run& run) {
         return lineage->run_with_id(run.record.result.run).has_value();
       })) {
-    import_dossier(*dossier, workspace_);
+    import_provenance_bundle(*bundle, workspace_);
   }
-  return std::move(*dossier);
+  return std::move(*bundle);
 }
 
-Dossier Registry::obtain(const std::string& reference) {
+ProvenanceBundle Registry::obtain(const std::string& reference) {
   const Found found = find(reference);
-  Dossier whole = dossier(found.reference());
+  ProvenanceBundle whole = provenance(found.reference());
   keep(found.version, whole);
   if (!shared_.download(whole.kept)) {
     throw unavailable(found);

@@ -2,13 +2,13 @@
 
 #include <string>
 
-#include "registry/dossier.h"
+#include "registry/provenance_bundle.h"
 #include "registry/registry_file.h"
 
 namespace mlbuild {
 
 /// Numbered, immutable versions of models and data. registry.toml has their names and digests; their bytes
-/// and dossiers are in the store, safe from gc, and in the shared cache.
+/// and provenance bundles are in the store, safe from gc, and in the shared cache.
 class Registry {
  public:
   Registry(const Workspace& workspace, Store& store, SharedCache& shared)
@@ -28,21 +28,21 @@ class Registry {
   /// NAME@3, NAME@latest or NAME@ALIAS; NAME alone is the latest. Throws a failure if there is none.
   Found find(const std::string& reference) const;
 
-  /// Gives the next version of `name` to what the dossier's first run made.
-  Found add(const std::string& name, Dossier dossier);
+  /// Gives the next version of `name` to what the provenance bundle's first run made.
+  Found add(const std::string& name, ProvenanceBundle bundle);
   /// Without a reference, the alias is removed.
   void set_alias(const std::string& name, const std::string& alias, const std::string& reference);
   /// Says whether the shared cache has it now.
   bool push(const std::string& reference);
 
-  /// Its dossier, which is in the lineage afterwards.
-  Dossier dossier(const std::string& reference);
+  /// Its provenance bundle, which is in the lineage afterwards.
+  ProvenanceBundle provenance(const std::string& reference);
   /// The same, and its files are in the store afterwards.
-  Dossier obtain(const std::string& reference);
+  ProvenanceBundle obtain(const std::string& reference);
 
  private:
   void change(const std::function<void(RegistryFile&)>& edit) const;
-  void keep(const RegisteredVersion& version, const Dossier& dossier) const;
+  void keep(const RegisteredVersion& version, const ProvenanceBundle& bundle) const;
   Error unavailable(const Found& found) const;
 
   const Workspace& workspace_;

@@ -14,7 +14,7 @@ struct RegisteredVersion {
   std::string run;
   std::string registered;  ///< When, and by whom.
   std::string by;
-  std::string record_sha256;  ///< Of its encoded Dossier.
+  std::string record_sha256;  ///< Of its encoded ProvenanceBundle.
   Digest record_digest;
   std::map<std::string, std::string> files;  ///< Path to SHA-256.
 };

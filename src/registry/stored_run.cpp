@@ -6,7 +6,7 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
-#include "registry/dossier.h"
+#include "registry/provenance_bundle.h"
 
 namespace mlbuild {
 namespace {

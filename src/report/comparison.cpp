@@ -25,8 +25,8 @@ void add_manifest(Traits& traits, const std::string& manifest) {
   }
 }
 
-void add_host_inputs(Traits& traits, const HostInputs& inputs) {
-  for (const HostInput& input : inputs) {
+void add_host_inputs(Traits& traits, const ObservedInputs& inputs) {
+  for (const ObservedInput& input : inputs) {
     const std::string name = fmt::format("{} {} {}", kind_name(input.kind), input.name, input.detail);
     if (input.state) {
       traits[{"host", std::string(trim(name))}] = input.state.hex();

@@ -51,7 +51,7 @@ Digest hash_chunks(const Descriptor& file, std::string_view name, const ByteSink
 
 }  // namespace
 
-bool is_settled(const FileStatus& status, int64_t now_ns) {
+bool has_stable_status(const FileStatus& status, int64_t now_ns) {
   constexpr int64_t kCoarsestTick = 2'000'000'000;
   const bool modified_about_now =
       status.modified_ns > now_ns - kCoarsestTick && status.modified_ns < now_ns + kCoarsestTick;
@@ -85,7 +85,7 @@ Content FileDigests::of(const std::string& path, FileStatus& status, int folder)
     if (status != before) {
       continue;
     }
-    if (is_settled(status, began)) {
+    if (has_stable_status(status, began)) {
       const Memo memo{status.size, status.mode, status.modified_ns, status.changed_ns, digest};
       journal_.put({status.device, status.inode}, {reinterpret_cast<const char*>(&memo), sizeof(memo)});
     }

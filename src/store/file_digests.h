@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graph/content.h"
+#include "action/content.h"
 #include "os/files.h"
 #include "os/journal.h"
 
@@ -28,7 +28,7 @@ class FileDigests {
 
 /// Whether a write after `now_ns` is sure to change the status. A younger file could be written again
 /// within one tick of its filesystem's clock, which may be as coarse as 2 s.
-bool is_settled(const FileStatus& status, int64_t now_ns);
+bool has_stable_status(const FileStatus& status, int64_t now_ns);
 
 /// Reads the whole file.
 Digest hash_file(const Descriptor& file, std::string_view name);

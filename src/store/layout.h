@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/run_record.h"
+#include "action/run_record.h"
 #include "os/lock.h"
 
 namespace mlbuild {

@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/bucket.h"
 #include "os/files.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
+#include "store/bucket.h"
 #include "store/folder_remote.h"
 
 namespace mlbuild {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "action/content.h"
 #include "base/text.h"
-#include "graph/content.h"
 #include "store/file_digests.h"
 
 namespace mlbuild {

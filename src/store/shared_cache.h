@@ -9,9 +9,9 @@
 #include <set>
 #include <thread>
 
-#include "graph/settings.h"
 #include "store/remote.h"
 #include "store/store.h"
+#include "workspace/settings.h"
 
 namespace mlbuild {
 

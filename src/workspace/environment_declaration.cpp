@@ -73,7 +73,7 @@ void read_environment(const Setting& setting, std::string_view package, Target& 
   require_sound_parts(target, setting.location());
 }
 
-void settle_environment(Target& target) {
+void interpret_environment(Target& target) {
   target.environment = Target::Environment::Declared;
   for (const Input& input : target.inputs) {
     if (!input.absent) {

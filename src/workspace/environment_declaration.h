@@ -14,7 +14,7 @@ class Setting;
 void read_environment(const Setting& setting, std::string_view package, Target& target);
 
 /// Turns the inputs and params of an `environment` target into its parts.
-void settle_environment(Target& target);
+void interpret_environment(Target& target);
 
 /// Replaces each part that names another environment by that one's parts.
 void expand_environment(Target& target, PackageSet& packages);

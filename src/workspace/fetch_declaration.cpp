@@ -6,7 +6,7 @@
 
 namespace mlbuild {
 
-void settle_fetch(Target& target) {
+void interpret_fetch(Target& target) {
   const auto refuse = [&](const Location& location, std::string_view problem, std::string hint = {}) {
     return declaration_error(location, fmt::format("{}: {}", target.label.text(), problem), std::move(hint));
   };

@@ -5,6 +5,6 @@
 namespace mlbuild {
 
 /// Checks the params of a `fetch` target, and gives its output the name and shape that they imply.
-void settle_fetch(Target& target);
+void interpret_fetch(Target& target);
 
 }  // namespace mlbuild

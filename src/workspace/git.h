@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "action/run_record.h"
 #include "base/text.h"
-#include "graph/run_record.h"
 
 namespace mlbuild {
 

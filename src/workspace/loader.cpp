@@ -53,7 +53,7 @@ class Loader {
       entry.visit = Visit::Open;
       const bool stops = entry.target.manual && !through_manual;
       if (entry.target.kind == Target::Kind::Sweep && !stops) {
-        settle_sweep(entry, packages_);
+        interpret_sweep(entry, packages_);
       }
       if (!stops) {
         expand_environment(entry.target, packages_);

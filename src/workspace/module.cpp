@@ -92,7 +92,7 @@ std::string fetch(const ModuleSource& source, const std::string& url, const std:
 
 }  // namespace
 
-std::string check_out(const ModuleSource& source, const PinFile& pins, const std::string& top,
+std::string check_out(const ModuleSource& source, const Lockfile& pins, const std::string& top,
                       const std::string& area) {
   const std::string url = contains(source.url, ":") || source.url.starts_with('/')
                               ? source.url
@@ -102,9 +102,9 @@ std::string check_out(const ModuleSource& source, const PinFile& pins, const std
   Pin pin = pins.find("modules", source.name).value_or(Pin());
   Strings& commit = pin["commit"];
   if (pin["asks"] != asks || commit.size() != 1 || !is_name(commit[0]) ||
-      pins.mode == PinFile::Mode::Update) {
+      pins.mode == Lockfile::Mode::Update) {
     // A dry run cannot do without the module's declarations, so it reads them and pins nothing.
-    const bool only_looks = pins.mode == PinFile::Mode::Look;
+    const bool only_looks = pins.mode == Lockfile::Mode::Look;
     if (!only_looks) {
       pins.require_open("the module " + source.name);
     }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "os/pin_file.h"
+#include "workspace/lockfile.h"
 
 namespace mlbuild {
 
@@ -17,7 +17,7 @@ struct ModuleSource {
 };
 
 /// The folder with the files of the module's pinned commit, which is fetched if need be.
-std::string check_out(const ModuleSource& source, const PinFile& pins, const std::string& top,
+std::string check_out(const ModuleSource& source, const Lockfile& pins, const std::string& top,
                       const std::string& area);
 
 }  // namespace mlbuild

@@ -109,9 +109,9 @@ void check_target(Target& target, const Rule* rule, const Workspace& workspace) 
     throw declaration_error(target.location, target.label.text() + " needs a command or a rule");
   }
   if (target.kind == Target::Kind::Fetch) {
-    settle_fetch(target);
+    interpret_fetch(target);
   } else if (target.kind == Target::Kind::Environment) {
-    settle_environment(target);
+    interpret_environment(target);
   }
   const Named<Value>* grown = find_named(target.params, target.grows);
   if (!target.grows.empty() && (grown == nullptr || !grown->value.is_number())) {

@@ -1,10 +1,52 @@
 #pragma once
 
-#include "workspace/workspace.h"
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "base/text.h"
+
+// What workspace.toml says about things beyond this machine.
 namespace mlbuild {
 
-/// Reads workspace.toml, and the variables that override it, into a workspace that has its top.
-void read_settings(Workspace& workspace);
+struct CacheSettings {
+  std::optional<uint64_t> max_size;
+  std::string remote;  ///< The shared cache's URL; empty for none.
+  bool read_only = false;
+};
+
+struct SshHost {
+  std::string name;
+  int slots = 1;
+};
+
+struct ExecutorSettings {
+  enum class Kind { Local, Slurm, Ssh };
+
+  std::string name;
+  Kind kind = Kind::Local;
+  double price_per_hour = 0;
+  std::string setup;   ///< Shell lines that come before mlbuild on the remote side.
+  std::string folder;  ///< Where the remote side keeps its store and jobs; empty for the default.
+  uint64_t max_size = uint64_t{50} << 30;
+
+  Strings sbatch_flags;
+  std::string partition;
+  int max_jobs = 100;
+
+  std::vector<SshHost> hosts;
+  Strings ssh{"ssh"};
+  std::string program = "mlbuild";
+  std::string start;
+  std::string stop;
+};
+
+struct NotifySettings {
+  std::string command;
+  std::string webhook;  ///< A URL, or `$NAME` for a variable that holds one.
+  bool only_failures = false;
+  double after_seconds = 0;
+};
 
 }  // namespace mlbuild

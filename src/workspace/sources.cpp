@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "action/content.h"
 #include "base/path.h"
-#include "graph/content.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {

@@ -135,7 +135,7 @@ DeclaredTarget& find_template(const Target& sweep, PackageSet& packages) {
 
 }  // namespace
 
-void settle_sweep(DeclaredTarget& sweep, PackageSet& packages) {
+void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   Target& target = sweep.target;
   sweep.rule->require_complete(target);
   const auto param = [&](std::string_view name) -> const Value& {

@@ -6,6 +6,6 @@ namespace mlbuild {
 
 /// Checks the params of a `sweep` target and gives it its plan, with the sources, inputs and outputs
 /// of its template.
-void settle_sweep(DeclaredTarget& sweep, PackageSet& packages);
+void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages);
 
 }  // namespace mlbuild

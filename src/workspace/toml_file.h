@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "graph/value.h"
+#include "base/value.h"
 
 namespace mlbuild {
 

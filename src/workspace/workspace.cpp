@@ -8,7 +8,7 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/optional_file.h"
-#include "workspace/settings.h"
+#include "workspace/settings_file.h"
 
 namespace mlbuild {
 namespace {
@@ -53,7 +53,7 @@ Workspace Workspace::find() {
                       "start a workspace with `mlbuild init`");
   }
   workspace.root = workspace.top;
-  workspace.pins = std::make_shared<PinFile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");
+  workspace.pins = std::make_shared<Lockfile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");
   read_settings(workspace);
   return workspace;
 }

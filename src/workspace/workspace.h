@@ -8,8 +8,8 @@
 
 #include "base/lazy.h"
 #include "graph/label.h"
-#include "graph/settings.h"
-#include "os/pin_file.h"
+#include "workspace/lockfile.h"
+#include "workspace/settings.h"
 
 namespace mlbuild {
 
@@ -21,7 +21,7 @@ struct Workspace {
   std::vector<ExecutorSettings>
       executors;  ///< Sorted by name. "local" is among them if the file has a table for it.
   NotifySettings notify;
-  std::shared_ptr<PinFile> pins;
+  std::shared_ptr<Lockfile> pins;
   /// The root of each module, which is fetched at its first use.
   std::map<std::string, std::shared_ptr<const Lazy<std::string>>, std::less<>> modules;
 

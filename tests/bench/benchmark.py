@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import workloads
-from timing import BenchmarkError, Command, Comparison, Sample, compare, settle, summary
+from timing import BenchmarkError, Command, Comparison, Sample, compare, warm_up, summary
 
 CLONE = Path(__file__).resolve().parents[2]
 COLUMNS = "{:<44} {:>9} {:>8}  {:<12} {:>9} {:>8} {:>7}  {}"
@@ -95,7 +95,7 @@ class Benchmark:
 
     def _no_op(self, chains: Chains, pattern: str = "//...") -> Command:
         command = self._mlbuild(chains.top, pattern, 0)
-        settle(command)
+        warm_up(command)
         return command
 
     @functools.cached_property
@@ -145,7 +145,7 @@ class Benchmark:
         self._from_nothing(top, "//:note", 1).run()
         ours = self._mlbuild(top, "//:note", 0)
         peer = Command([*git, "status"], top / "data")
-        settle(ours, peer)
+        warm_up(ours, peer)
         work = f"No-op, a folder of {self._scaled(100_000):,} files"
         yield against(work, "git status", compare(ours, peer, self._repeats), 1.0, 0.5)
 
@@ -153,14 +153,14 @@ class Benchmark:
         ours = self._from_nothing(self._many_files, "//:note", 1)
         pipeline = f"find data -type f -print0 | xargs -0 {shlex.quote(self._tool('xxh128sum'))} > /dev/null"
         peer = Command(["sh", "-c", pipeline], self._many_files)
-        settle(peer)
+        warm_up(peer)
         work = f"First build on a folder of {self._scaled(100_000):,} files"
         yield against(work, "xxh128sum", compare(ours, peer, self._repeats), 1.25, 0.6)
 
     def large_file(self) -> Iterator[str]:
         ours = self._from_nothing(self._large_file, "//:note", 1)
         peer = Command([self._tool("xxh128sum"), "data"], self._large_file)
-        settle(peer)
+        warm_up(peer)
         work = f"First build on one file of {self._scaled(2048):,} MiB"
         yield against(work, "xxh128sum", compare(ours, peer, self._repeats), 1.25, 0.7)
 

@@ -77,7 +77,7 @@ def compare(ours: Command, peer: Command, repeats: int) -> Comparison:
     return Comparison(summary([pair[0] for pair in pairs]), summary([pair[1] for pair in pairs]), ratio)
 
 
-def settle(*commands: Command) -> None:
+def warm_up(*commands: Command) -> None:
     """Lets files grow old enough for their digests to be remembered, then warms every cache."""
     os.sync()
     time.sleep(2.2)

@@ -1,6 +1,6 @@
+#include "action/run_record.h"
 #include "base/encoding.h"
 #include "e2e/every_sandbox.h"
-#include "graph/run_record.h"
 #include "os/files.h"
 
 namespace mlbuild::test {

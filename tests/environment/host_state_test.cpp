@@ -16,7 +16,7 @@ TEST_CASE("a listing that was stored by its names alone holds while the names ar
   for (const FolderEntry& entry : list_folder("/usr")) {
     names.push_back(entry.name);
   }
-  HostInput stored{HostInput::Kind::Listing, "/usr", "", Digest::of(encode(names))};
+  ObservedInput stored{ObservedInput::Kind::Listing, "/usr", "", Digest::of(encode(names))};
   CHECK(state.difference(stored) == "");
   names.pop_back();
   stored.state = Digest::of(encode(names));

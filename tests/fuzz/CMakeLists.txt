@@ -1,5 +1,5 @@
 if(NOT MLBUILD_FUZZ)
-  mlbuild_add_tests(fuzz mutations_test.cpp parsers.cpp LIBRARIES mlbuild_workspace mlbuild_exec)
+  mlbuild_add_tests(fuzz mutations_test.cpp parsers.cpp LIBRARIES mlbuild_workspace mlbuild_worker)
   # Never linked here. It is compiled so that it is linted, and does not rot.
   add_library(mlbuild_fuzzer OBJECT libfuzzer_entry.cpp)
   target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_test_support)
@@ -8,7 +8,7 @@ endif()
 
 # Only the parsers, so that the rest of the engine need not compile with this clang.
 add_executable(mlbuild_fuzzer libfuzzer_entry.cpp parsers.cpp
-  ${PROJECT_SOURCE_DIR}/src/exec/metrics.cpp ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
+  ${PROJECT_SOURCE_DIR}/src/worker/metrics.cpp ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
 target_include_directories(mlbuild_fuzzer PRIVATE ..)
 target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_graph mlbuild_os nlohmann_json::nlohmann_json)
 target_link_options(mlbuild_fuzzer PRIVATE -fsanitize=fuzzer)

@@ -4,14 +4,14 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "action/run_record.h"
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "exec/metrics.h"
 #include "graph/gate.h"
 #include "graph/label.h"
-#include "graph/run_record.h"
 #include "graph/shell_script.h"
+#include "worker/metrics.h"
 #include "workspace/glob.h"
 
 // CMakeLists.txt makes a libFuzzer test of each function here whose name starts with fuzz_.

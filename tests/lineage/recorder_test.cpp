@@ -86,9 +86,9 @@ RunDetails run_with_everything() {
   record.git = {"abc123", "main", "dirty"};
   record.facts = {{"cpus", "2"}, {"gpus", "0"}};
   run.history = {{"accuracy", 0.25, 1}, {"accuracy", 0.5, 2}};
-  run.host_inputs =
-      std::make_shared<HostInputs>(HostInputs{{HostInput::Kind::File, "/missing", "", {}},
-                                              {HostInput::Kind::Program, "cc", "/bin/cc", Digest::of("cc")}});
+  run.host_inputs = std::make_shared<ObservedInputs>(
+      ObservedInputs{{ObservedInput::Kind::File, "/missing", "", {}},
+                     {ObservedInput::Kind::Program, "cc", "/bin/cc", Digest::of("cc")}});
   record.result.host_inputs = Digest::of(encode(*run.host_inputs));
   run.trees = {{content_of(tree).digest, std::make_shared<Tree>(tree)}};
   return run;

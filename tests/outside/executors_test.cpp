@@ -14,20 +14,20 @@
 namespace mlbuild::test {
 namespace {
 
-/// A workspace whose executor `far` is of the given kind, and has ../far-tools/bin first on its PATH.
+/// A workspace whose executor `remote` is of the given kind, and has ../remote-tools/bin first on its PATH.
 class Executing : public TestWorkspace {
  public:
   explicit Executing(const std::string& kind, const std::string& more = "")
-      : executor(kind == "local" ? kind : "far") {
+      : executor(kind == "local" ? kind : "remote") {
     INFO(kind);
-    install("tool", "echo far one");
+    install("tool", "echo remote one");
     std::string table =
         "[executors." + executor + "]\nprice_per_hour = 3600\nkind = '" + kind + "'\n" + more + "\n";
     if (kind == "local") {
-      put_first_on_path("../far-tools/bin");
+      put_first_on_path("../remote-tools/bin");
     } else {
       server.emplace(*this, kind);
-      table += "setup = 'echo noise; PATH=" + path("../far-tools/bin") + ":$PATH'\n";
+      table += "setup = 'echo noise; PATH=" + path("../remote-tools/bin") + ":$PATH'\n";
       launch.env["SLURM_CONF"] = server->folder + "/slurm.conf";
     }
     if (kind == "ssh") {
@@ -38,15 +38,15 @@ class Executing : public TestWorkspace {
   }
 
   void install(const std::string& name, const std::string& script) const {
-    write("../far-tools/bin/" + name, "#!/bin/sh\n" + script + "\n", 0755);
+    write("../remote-tools/bin/" + name, "#!/bin/sh\n" + script + "\n", 0755);
   }
 
-  Report far(Strings arguments = {}, int status = 0) const {
+  Report build_there(Strings arguments = {}, int status = 0) const {
     arguments.insert(arguments.end(), {"--executor", executor});
     return build(arguments, status);
   }
 
-  Process start_far() const { return start({"//...", "--executor", executor}); }
+  Process start_there() const { return start({"//...", "--executor", executor}); }
 
   void wait_for_a_run(const std::string& status) const {
     wait_until("a run is " + status, [&] { return contains(run({"runs"}, kAnyStatus).out, status); });
@@ -54,7 +54,7 @@ class Executing : public TestWorkspace {
 
   /// Kills a build once its step has paused.
   void abandon_at(const Pause& pause) const {
-    Process build = start_far();
+    Process build = start_there();
     pause.wait_until_reached();
     wait_for_a_run("running");
     build.signal(SIGKILL);
@@ -106,13 +106,13 @@ command = """test ! -e undeclared; echo "secret $HIDDEN" ${#HIDDEN}; cp -r ../da
 { lib/part.sh; printf '[%s]' ${{params.words}} ${{params.table}} "$PASSED"; } > ${{outputs.all}}/text
 echo '{"step": 1, "loss": 0.5}' >> $MLBUILD_METRICS"""
 )" + step("use", "{ tool; cat ${{inputs.all}}/link/small; } > $OUT", "inputs.all = ':make'"));
-  const Report first = ws.far();
+  const Report first = ws.build_there();
   CHECK(first.ran() == "make use");
   CHECK(first["//:make"].metrics.at("loss") == 0.5);
   CHECK_MENTIONS(first.err, "secret *** 7");
   CHECK_MENTIONS(first.err, "and cost");
   CHECK(ws.output("make/all/text") == "part\n[it's][a\tb][{\"x\": NaN}][passed on]");
-  CHECK(ws.output("use/out") == "far one\nsmall\n");
+  CHECK(ws.output("use/out") == "remote one\nsmall\n");
   ws.shell("diff -r data mlbuild-out/make/all/data");
   CHECK(ws.shell("grep -rl hunter2 .mlbuild ../ssh/.cache 2>/dev/null || true") == "");
   const std::string lineage = ws.run({"lineage", "//:use"}).out;
@@ -121,16 +121,16 @@ echo '{"step": 1, "loss": 0.5}' >> $MLBUILD_METRICS"""
     CHECK_MENTIONS(lineage, fact);
   }
 
-  const Report second = ws.far();
+  const Report second = ws.build_there();
   CHECK(second.ran() == "");
   CHECK_MENTIONS(second.err, "and a cost of");
-  ws.install("tool", "echo far two");
-  CHECK_MENTIONS(ws.far()["//:use"].reasons, "tool changed");
-  CHECK(ws.far({"--check"}).ran() == "make use");
+  ws.install("tool", "echo remote two");
+  CHECK_MENTIONS(ws.build_there()["//:use"].reasons, "tool changed");
+  CHECK(ws.build_there({"--check"}).ran() == "make use");
 
   ws.write("BUILD.toml",
            step("fails", "echo about to; exit 3") + step("slow", "sleep 100", "timeout = '1s'"));
-  const Report failed = ws.far({"-k"}, 1);
+  const Report failed = ws.build_there({"-k"}, 1);
   CHECK(failed["//:fails"].error == "exit status 3");
   CHECK_MENTIONS(failed["//:slow"].error, "timed out");
   CHECK_MENTIONS(ws.run({"logs", "//:fails"}).out, "about to");
@@ -140,7 +140,7 @@ TEST_CASE("what a failed step wrote comes back from every executor, with its war
   Executing ws(GENERATE("local", "slurm", "ssh"));
   ws.write("BUILD.toml",
            step("a", "echo 1 > $OUT; echo 2 > beside; echo careful >> $MLBUILD_WARNINGS; false"));
-  const TargetReport report = ws.far({}, 1)["//:a"];
+  const TargetReport report = ws.build_there({}, 1)["//:a"];
   CHECK_MENTIONS(report.hints, "mlbuild get");
   CHECK(report.warnings == "careful");
   ws.run({"get", "//:a", "--to", "got"});
@@ -153,7 +153,7 @@ TEST_CASE("an interrupt or a cancellation stops a step on every executor, and it
   const Pause pause;
   ws.declare_training(pause);
   SECTION("interrupt") {
-    Process build = ws.start_far();
+    Process build = ws.start_there();
     build.wait_for("trained 2");
     pause.wait_until_reached();
     build.signal(SIGINT);
@@ -169,13 +169,13 @@ TEST_CASE("an interrupt or a cancellation stops a step on every executor, and it
   }
   pause.wait_until_left();
   CHECK_MENTIONS(ws.run({"runs"}).out, "cancelled");
-  const Report report = ws.far();
+  const Report report = ws.build_there();
   CHECK_MENTIONS(report["//:train"].reasons, "resumed");
   CHECK_OMITS(report.err, "trained 1");
   CHECK(ws.output("train/out") == "1\n2\n3\n");
 }
 
-TEST_CASE("a far job outlives its build, until the next build picks it up or it is cancelled") {
+TEST_CASE("a remote job outlives its build, until the next build picks it up or it is cancelled") {
   const Executing ws(GENERATE("slurm", "ssh"));
   INFO(ws.read("workspace.toml"));
   const Pause pause;
@@ -183,7 +183,7 @@ TEST_CASE("a far job outlives its build, until the next build picks it up or it 
   ws.abandon_at(pause);
   CHECK_MENTIONS(ws.run({"runs"}).out, "lost");
   SECTION("picked up") {
-    Process next = ws.start_far();
+    Process next = ws.start_there();
     next.wait_for("picked up");
     const Outcome outcome = pause.finish(next);
     CHECK(outcome.status == 0);
@@ -193,7 +193,7 @@ TEST_CASE("a far job outlives its build, until the next build picks it up or it 
   }
   SECTION("cancelled, though the target has changed") {
     ws.write("BUILD.toml", step("train", "true > $OUT"));
-    ws.far();
+    ws.build_there();
     ws.run({"cancel", "1"});
     pause.wait_until_left();
   }
@@ -203,14 +203,14 @@ TEST_CASE("Slurm gets the step's request, and a pending job shows why") {
   const Executing ws("slurm", "partition = 'main'\naccount = 'lab'\nflags = ['--hold']");
   ws.write("BUILD.toml", step("a", "echo $MLBUILD_CPUS $CUDA_VISIBLE_DEVICES > $OUT",
                               "timeout = '10m'\nresources = { cpus = 'all', gpus = 'auto', memory = '1G' }"));
-  Process build = ws.start_far();
+  Process build = ws.start_there();
   build.wait_for("JobHeld");
   ws.wait_for_a_run("queued");
   CHECK(ws.shell("squeue -h -o '%c %m %l %b %a'") == "3 1G 12:00 gres:gpu:1 lab\n");
   ws.shell("scontrol release $(squeue -h -o %i)");
   CHECK(build.wait().status == 0);
   CHECK(ws.output("a/out") == "3 0\n");
-  CHECK_MENTIONS(ws.far({"--set", ":a.resources.cpus=9"}, 1).err, "no node");
+  CHECK_MENTIONS(ws.build_there({"--set", ":a.resources.cpus=9"}, 1).err, "no node");
 }
 
 TEST_CASE("Slurm's requeue is followed and resumes, and a failed poll fails nothing") {
@@ -220,7 +220,7 @@ TEST_CASE("Slurm's requeue is followed and resumes, and a failed poll fails noth
   ws.write("../faulty/squeue",
            "#!/bin/sh\ntest ! -e " + ws.path("down") + " && exec /usr/bin/squeue \"$@\"\n", 0755);
   ws.put_first_on_path("../faulty");
-  Process build = ws.start_far();
+  Process build = ws.start_there();
   pause.wait_until_reached();
   ws.write("down", "");
   build.wait_for("squeue failed");
@@ -239,7 +239,7 @@ TEST_CASE("Slurm's requeue is followed and resumes, and a failed poll fails noth
 TEST_CASE("a job that someone else cancels fails its step") {
   const Executing ws("slurm", "flags = ['--hold']");
   ws.write("BUILD.toml", step("a", "true"));
-  Process build = ws.start_far();
+  Process build = ws.start_there();
   build.wait_for("JobHeld");
   ws.shell("scancel $(squeue -h -o %i)");
   CHECK_MENTIONS(build.wait().err, "CANCELLED");
@@ -253,7 +253,7 @@ TEST_CASE("a dropped SSH link is made again, and only missing blobs are sent") {
   ws.write("BUILD.toml",
            step("a", "[ ${{params.n}} = 2 ] || { " + pause.command() + "; }; wc -c < ${{inputs.in}} > $OUT",
                 "inputs.in = 'large'\nparams.n = 1"));
-  Process build = ws.start_far();
+  Process build = ws.start_there();
   pause.wait_until_reached();
   ws.wait_for_a_run("running");
   ws.drop_links();
@@ -262,7 +262,7 @@ TEST_CASE("a dropped SSH link is made again, and only missing blobs are sent") {
 
   const std::string copies = "find ../ssh/.cache -size +4M -printf '%i\\n'";
   const std::string before = ws.shell(copies);
-  CHECK(ws.far({"--set", ":a.n=2"}).ran() == "a");
+  CHECK(ws.build_there({"--set", ":a.n=2"}).ran() == "a");
   CHECK(ws.shell(copies) == before);
 }
 
@@ -270,40 +270,41 @@ TEST_CASE("a rented machine is started on demand, and always stopped") {
   const Executing ws("ssh", "start = 'echo start >> ../power'\nstop = 'echo stop >> ../power'");
   const Pause pause;
   ws.write("BUILD.toml", step("a", "tool > $OUT"));
-  ws.far();
-  CHECK(ws.far().ran() == "");
+  ws.build_there();
+  CHECK(ws.build_there().ran() == "");
   CHECK(ws.read("../power") == "start\nstop\n");
   ws.remove(".mlbuild/executors");
-  CHECK_MENTIONS(ws.far({"-n"})["//:a"].reasons, "does not start them");
+  CHECK_MENTIONS(ws.build_there({"-n"})["//:a"].reasons, "does not start them");
   CHECK(ws.read("../power") == "start\nstop\n");
   ws.declare_training(pause);
-  Process build = ws.start_far();
+  Process build = ws.start_there();
   pause.wait_until_reached();
   build.signal(SIGKILL);
   wait_until("it is stopped", [&] { return ws.read("../power") == "start\nstop\nstart\nstop\n"; });
 }
 
-TEST_CASE("a far side with a missing or different mlbuild is refused") {
+TEST_CASE("a remote side with a missing or different mlbuild is refused") {
   const Executing ws("ssh");
   ws.write("BUILD.toml", step("a", "true"));
   ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), mlbuild_program(), "other-mlbuild"));
-  CHECK_MENTIONS(ws.far({}, 1).err, "cannot run other-mlbuild");
+  CHECK_MENTIONS(ws.build_there({}, 1).err, "cannot run other-mlbuild");
   ws.install("other-mlbuild", "echo 'mlbuild 0.0.1, protocol 1'; cat");
-  CHECK_MENTIONS(ws.far({}, 1).err, "has mlbuild 0.0.1");
+  CHECK_MENTIONS(ws.build_there({}, 1).err, "has mlbuild 0.0.1");
 }
 
-TEST_CASE("the far side has the same environment") {
+TEST_CASE("the remote side has the same environment") {
   Executing ws(GENERATE("slurm", "ssh"));
   offer_program(ws, "micromamba");
   ws.need_program("python3");
   ws.launch.env["MAMBA_ROOT_PREFIX"] = ws.path("../mamba");
-  ws.shell("cp ../offered/micromamba ../far-tools/bin; python3 " + shell_word(source_folder()) +
+  ws.shell("cp ../offered/micromamba ../remote-tools/bin; python3 " + shell_word(source_folder()) +
            "/tests/outside/publish.py conda ../channel tool 1.0");
   ws.write("environment.yml", "channels: [../channel]\ndependencies: [tool]");
-  ws.write("BUILD.toml", step("a", "tool > $OUT", "environment.conda = 'environment.yml'\nexecutor = 'far'"));
+  ws.write("BUILD.toml",
+           step("a", "tool > $OUT", "environment.conda = 'environment.yml'\nexecutor = 'remote'"));
   ws.build();
   CHECK(ws.output("a/out") == "tool 1.0 activated\n");
-  CHECK_MENTIONS(ws.run({"lineage", ":a"}).out, "executor=far");
+  CHECK_MENTIONS(ws.run({"lineage", ":a"}).out, "executor=remote");
 }
 
 TEST_CASE("the examples give the same bytes on Slurm and over SSH as here") {
@@ -323,7 +324,7 @@ TEST_CASE("the examples give the same bytes on Slurm and over SSH as here") {
     Executing ws(kind);
     ws.launch.env["MLBUILD_MIRRORS"] = mirrors + ":" + taxi;
     ws.shell("cp -r " + shell_word(source_folder()) + "/examples/* .");
-    CHECK(ws.far(request).with_status("cached") == "");
+    CHECK(ws.build_there(request).with_status("cached") == "");
     listings.push_back(ws.shell("find mlbuild-out/models -type f | sort | xargs sha256sum"));
     CHECK(listings.back() == listings.front());
   }
@@ -334,12 +335,12 @@ TEST_CASE("a job that was picked up is of no use if its tools are no longer the 
   const Pause pause;
   ws.write("BUILD.toml", step("a", "tool > $OUT; " + pause.command()));
   ws.abandon_at(pause);
-  ws.write("../other-tools/bin/tool", "#!/bin/sh\necho far two\n", 0755);
-  ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), "far-tools", "other-tools"));
-  Process next = ws.start_far();
+  ws.write("../other-tools/bin/tool", "#!/bin/sh\necho remote two\n", 0755);
+  ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), "remote-tools", "other-tools"));
+  Process next = ws.start_there();
   next.wait_for("picked up");
   CHECK_MENTIONS(pause.finish(next).err, "runs anew");
-  CHECK(ws.output("a/out") == "far two\n");
+  CHECK(ws.output("a/out") == "remote two\n");
 }
 
 TEST_CASE("a step that must run afresh takes no earlier job") {
@@ -352,7 +353,7 @@ TEST_CASE("a step that must run afresh takes no earlier job") {
     pause.release();
     ws.wait_for_an_outcome();
   }
-  Process next = forced ? ws.start({":a", "--executor=far", "--force"}) : ws.start_far();
+  Process next = forced ? ws.start({":a", "--executor=remote", "--force"}) : ws.start_there();
   next.wait_for("<began");
   const Outcome outcome = pause.finish(next);
   CHECK(outcome.status == 0);
@@ -367,26 +368,26 @@ TEST_CASE("a finished job's outputs wait for their build, and if they are lost i
   ws.abandon_at(pause);
   pause.release();
   ws.wait_for_an_outcome();
-  ws.far({":b"});
+  ws.build_there({":b"});
   const bool lost = GENERATE(false, true);
   if (lost) {
     ws.shell("find ../ssh/.cache -size +1M -delete");
   }
-  Process next = ws.start_far();
+  Process next = ws.start_there();
   const Outcome outcome = pause.finish(next);
   CHECK(outcome.status == 0);
   CHECK(contains(outcome.err, "runs anew") == lost);
 }
 
-TEST_CASE("two checkouts on one far account keep to their own jobs") {
+TEST_CASE("two checkouts on one remote account keep to their own jobs") {
   Executing ws("ssh");
   const Pause pause;
   ws.write("BUILD.toml", step("a", pause.command() + "; true > $OUT"));
   ws.shell("cp -r . ../second");
-  Process first = ws.start_far();
+  Process first = ws.start_there();
   pause.wait_until_reached();
   ws.top = ws.path("../second");
-  Process second = ws.start_far();
+  Process second = ws.start_there();
   ws.wait_for_a_run("running");
   second.signal(SIGINT);
   second.wait();
@@ -399,7 +400,7 @@ TEST_CASE("a result that was not watched is no hit on an executor that watches")
   ws.launch.without_observation = true;
   ws.build();
   ws.launch.without_observation = false;
-  CHECK_MENTIONS(ws.far()["//:a"].reasons, "could not be watched");
+  CHECK_MENTIONS(ws.build_there()["//:a"].reasons, "could not be watched");
 }
 
 TEST_CASE("a link that drops between steps is made again") {
@@ -410,7 +411,7 @@ TEST_CASE("a link that drops between steps is made again") {
            step("a", "true > $OUT") +
                step("b", pause.command() + "; true > $OUT", "inputs.a = ':a'\nexecutor = 'local'") +
                step("c", "true > $OUT", "inputs.b = ':b'"));
-  Process build = ws.start_far();
+  Process build = ws.start_there();
   pause.wait_until_reached();
   ws.drop_links();
   CHECK(pause.finish(build).status == 0);
@@ -420,7 +421,7 @@ TEST_CASE("a setup that fails stops the step, and the reports say so") {
   const Executing ws(GENERATE("slurm", "ssh"));
   ws.write("workspace.toml", replace_all(ws.read("workspace.toml"), "echo noise", "no-module load"));
   ws.write("BUILD.toml", step("a", "true > $OUT", "resources.gpus = 'auto'"));
-  CHECK_MENTIONS(ws.far({"--junit", "junit.xml"}, 1).err, "setup failed at: no-module load");
+  CHECK_MENTIONS(ws.build_there({"--junit", "junit.xml"}, 1).err, "setup failed at: no-module load");
   CHECK_MENTIONS(ws.read("junit.xml"), "setup failed");
 }
 
@@ -428,7 +429,7 @@ TEST_CASE("the user's own filters for squeue hide no job") {
   Executing ws("slurm", "flags = ['--begin=now+5']");
   ws.launch.env["SQUEUE_PARTITION"] = "another";
   ws.write("BUILD.toml", step("a", "true > $OUT"));
-  CHECK(ws.far().ran() == "a");
+  CHECK(ws.build_there().ran() == "a");
 }
 
 }  // namespace

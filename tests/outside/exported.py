@@ -142,8 +142,8 @@ def check_tables(*names: str) -> None:
         assert model.predict(rows[:0]).shape == (0, wanted.shape[1])
         untidy = read_csv("untidy.csv", dtype=str, keep_default_na=False)
         compare(model.predict(untidy), expected(f"{name}_untidy"))
-        settled = {"decimal": ",", "date_order": "day_first"}
-        compare(model.predict(read_csv("open.csv"), params=settled), expected(f"{name}_open"))
+        decided = {"decimal": ",", "date_order": "day_first"}
+        compare(model.predict(read_csv("open.csv"), params=decided), expected(f"{name}_open"))
 
         with refusal("set the param date_order"):
             model.predict(read_csv("open.csv"))

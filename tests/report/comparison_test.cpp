@@ -39,8 +39,8 @@ RunDetails training(const std::string& id, const std::string& code, const std::s
   add_param(run, "lr", lr);
   run.record.result.metrics = {{"accuracy", accuracy}};
   run.record.result.host_inputs = Digest::of(id);
-  run.host_inputs =
-      std::make_shared<HostInputs>(HostInputs{{HostInput::Kind::File, "/lib/numpy.so", "", Digest::of(id)}});
+  run.host_inputs = std::make_shared<ObservedInputs>(
+      ObservedInputs{{ObservedInput::Kind::File, "/lib/numpy.so", "", Digest::of(id)}});
   return run;
 }
 

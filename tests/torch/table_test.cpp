@@ -107,7 +107,7 @@ TEST_CASE("what is ambiguous or broken in a table is named by row, column and ca
   }
 }
 
-TEST_CASE("a param or the rest of the file settles an ambiguous number") {
+TEST_CASE("a param or the rest of the file decides an ambiguous number") {
   const auto first = [](const Table& table) { return read_numbers(table, 0, ColumnType::kNumber).front(); };
   Dialect commas;
   commas.decimal_comma = true;

@@ -114,10 +114,10 @@ def encode_numbers(table: Table, column: Mapping[str, Any]) -> Any:
     absent = np.isnan(values)
     with np.errstate(over="ignore"):
         scaled = np.where(absent, 0, (values - column["mean"]) / column["scale"]).astype(np.float32)
-    far = np.flatnonzero(~np.isfinite(scaled))
-    if len(far) > 0:
-        where = place(far[0], column["name"])
-        raise ValueError(f"{where}: {values[far[0]]} is too far from the training values")
+    outliers = np.flatnonzero(~np.isfinite(scaled))
+    if len(outliers) > 0:
+        where = place(outliers[0], column["name"])
+        raise ValueError(f"{where}: {values[outliers[0]]} is too far from the training values")
     return np.stack([scaled, absent] if column["marks_missing"] else [scaled], axis=1)
 
 

@@ -140,7 +140,7 @@ bool spells_missing(std::string_view cell) {
 }
 
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
-  // Most cells are plain numbers or plain words, and are settled without a pattern.
+  // Most cells are plain numbers or plain words, and are read without a pattern.
   if (!may_have_digit(cell)) {
     return std::nullopt;
   }

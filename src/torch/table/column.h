@@ -7,7 +7,7 @@
 #include "data/schema.h"
 #include "table/table.h"
 
-// Reading a whole column, whose cells together settle what one alone leaves open.
+// Reading a whole column, whose cells together decide what one alone leaves open.
 namespace mlbuild::trainer {
 
 /// For a column of numbers or dates, where the param not_missing does not apply.

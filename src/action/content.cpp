@@ -1,0 +1,58 @@
+#include "action/content.h"
+
+#include <map>
+#include <unordered_set>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/text.h"
+
+namespace mlbuild {
+
+Content content_of(const Tree& tree) {
+  Content content{Content::Kind::Folder, Digest::of(encode(tree)), 0};
+  for (const TreeEntry& entry : tree) {
+    content.size += entry.content.size;
+  }
+  return content;
+}
+
+std::optional<Tree> decode_tree(std::string_view bytes) {
+  std::optional<Tree> tree = decode<Tree>(bytes);
+  if (!tree) {
+    return std::nullopt;
+  }
+  std::unordered_set<std::string_view> folders{""};
+  std::unordered_set<std::string_view> seen{""};
+  for (const TreeEntry& entry : *tree) {
+    if (leaves_folder(entry.path) || normal_path(entry.path) != entry.path ||
+        entry.path.find('\0') != std::string::npos || !folders.contains(parent_path(entry.path)) ||
+        !seen.insert(entry.path).second) {
+      return std::nullopt;
+    }
+    if (entry.content.is_folder()) {
+      folders.insert(entry.path);
+    }
+  }
+  return tree;
+}
+
+std::vector<std::string> tree_differences(const Tree& before, const Tree& after) {
+  std::map<std::string_view, const TreeEntry*> left;
+  for (const TreeEntry& entry : before) {
+    left.emplace(entry.path, &entry);
+  }
+  Strings differences;
+  for (const TreeEntry& entry : after) {
+    const auto old = left.extract(entry.path);
+    if (old.empty() || *old.mapped() != entry) {
+      differences.push_back(printable(entry.path) + (old.empty() ? " added" : " changed"));
+    }
+  }
+  for (const auto& [path, entry] : left) {
+    differences.push_back(printable(path) + " removed");
+  }
+  return differences;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,407 @@
+#include "base/yaml.h"
+
+#include <fmt/format.h>
+#include <yaml-cpp/emitter.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <set>
+#include <sstream>
+
+#include "base/saved_text.h"
+#include "base/units.h"
+#include "base/yaml_spaces.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kDeepest = 100;
+
+/// Aliases of aliases can make a small file stand for a huge tree.
+constexpr size_t kLargestTree = 256 * kMiB;
+
+bool is_utf8(std::string_view text) {
+  // With the control characters gone, all that printable can still object to is the encoding.
+  std::string rest(text);
+  for (size_t i = 0; i < rest.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(rest[i]);
+    if (byte < 0x20 || byte == 0x7F) {
+      rest[i] = ' ';
+    }
+  }
+  return printable(rest) == rest;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (size_t start = 0; start <= text.size(); start += lines.back().size() + 1) {
+    lines.push_back(text.substr(start, text.find('\n', start) - start));
+  }
+  return lines;
+}
+
+class TreeBuilder : public YAML::EventHandler {
+ public:
+  TreeBuilder(std::string_view source, const std::string& name)
+      : source_(source), name_(std::make_shared<const std::string>(name)) {}
+
+  void read() {
+    std::istringstream stream{std::string(source_)};
+    YAML::Parser parser(stream);
+    // At some stray punctuation the parser reports empty documents for ever.
+    constexpr int kMostDocuments = 8;
+    for (int count = 0; parser.HandleNextDocument(*this); ++count) {
+      if (count == kMostDocuments) {
+        throw declaration_error(place({}), "this is not YAML: something stray follows the document");
+      }
+    }
+  }
+
+  /// `line` counts from 0.
+  Error false_space_error(size_t line, const FalseSpace& space) const {
+    return declaration_error(
+        {name_, static_cast<uint32_t>(line + 1), static_cast<uint32_t>(space.column + 1)},
+        fmt::format("there is {} here, where YAML takes only ordinary spaces", space.name),
+        "replace it with ordinary spaces");
+  }
+
+  Yaml root;
+
+  Location place(const YAML::Mark& mark) const {
+    return {name_, static_cast<uint32_t>(std::max(mark.line, 0) + 1),
+            static_cast<uint32_t>(std::max(mark.column, 0) + 1)};
+  }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add({.location = place(mark)}, anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) {
+      throw declaration_error(place(mark), "this alias is inside the thing that it names");
+    }
+    add(copy_of(found->second), YAML::NullAnchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    if (!is_utf8(text)) {
+      throw declaration_error(place(mark), "this text is not UTF-8", "save the file as UTF-8");
+    }
+    const bool is_plain = tag != "!" && !tag.ends_with(":str");
+    if (const auto space = is_plain ? find_swallowed_space(text) : std::nullopt) {
+      throw swallowed_space_error(mark, *space);
+    }
+    add({.kind = Yaml::Kind::Scalar, .text = text, .is_plain = is_plain, .location = place(mark)}, anchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(Yaml::Kind::List, mark, anchor);
+  }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(Yaml::Kind::Map, mark, anchor);
+  }
+
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  /// The scalar that starts at `mark` may go on for several lines.
+  Error swallowed_space_error(const YAML::Mark& mark, std::string_view name) const {
+    const std::vector<std::string_view> lines = lines_of(source_);
+    for (size_t line = mark.line; line < lines.size(); ++line) {
+      if (const std::optional<FalseSpace> space = find_separating_space(lines[line])) {
+        return false_space_error(line, *space);
+      }
+    }
+    return false_space_error(mark.line, {static_cast<size_t>(mark.column), name});
+  }
+
+  void open(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    if (open_.size() >= kDeepest) {
+      throw declaration_error(place(mark), fmt::format("this is nested more than {} deep", kDeepest));
+    }
+    open_.emplace_back(Yaml{.kind = kind, .location = place(mark)}, anchor);
+  }
+
+  void close() {
+    auto [node, anchor] = std::move(open_.back());
+    open_.pop_back();
+    if (node.is_map()) {
+      node.items = entries_of(std::move(node.items));
+    }
+    add(std::move(node), anchor);
+  }
+
+  /// `parts` has keys and values in turn.
+  static std::vector<Yaml> entries_of(std::vector<Yaml> parts) {
+    std::vector<Yaml> entries;
+    std::vector<Yaml> merged;
+    std::set<std::string> seen;
+    for (size_t i = 0; i + 1 < parts.size(); i += 2) {
+      const Yaml& key = parts[i];
+      Yaml& value = parts[i + 1];
+      if (key.is_list() || key.is_map()) {
+        throw declaration_error(key.location, "a key must be text", "put text that has { or [ in quotes");
+      }
+      value.key = key.is_null() ? "null" : key.text;
+      if (!value.is_scalar()) {
+        value.location = key.location;
+      }
+      if (key.is_plain && key.text == "<<") {
+        for (const Yaml& source : value.is_list() ? value.items : std::vector{value}) {
+          merged.insert(merged.end(), source.map().begin(), source.map().end());
+        }
+      } else if (seen.insert(value.key).second) {
+        entries.push_back(std::move(value));
+      } else {
+        throw declaration_error(key.location, fmt::format("the key {} is given twice", quote(value.key)));
+      }
+    }
+    for (Yaml& entry : merged) {
+      if (seen.insert(entry.key).second) {
+        entries.push_back(std::move(entry));
+      }
+    }
+    return entries;
+  }
+
+  void charge(const Yaml& node, size_t depth) {
+    copied_ += sizeof(Yaml) + node.text.size() + node.key.size();
+    if (copied_ > kLargestTree || depth > kDeepest) {
+      throw declaration_error(node.location, "the aliases of this expand to too much");
+    }
+    for (const Yaml& item : node.items) {
+      charge(item, depth + 1);
+    }
+  }
+
+  Yaml copy_of(const Yaml& node) {
+    charge(node, open_.size());
+    return node;
+  }
+
+  void add(Yaml node, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) {
+      anchors_[anchor] = copy_of(node);
+    }
+    if (!open_.empty()) {
+      open_.back().first.items.push_back(std::move(node));
+    } else if (root.is_null()) {
+      root = std::move(node);
+    } else if (!node.is_null()) {
+      throw declaration_error(node.location, "a second YAML document starts here", "give each its own file");
+    }
+  }
+
+  std::string_view source_;
+  std::shared_ptr<const std::string> name_;
+  std::vector<std::pair<Yaml, YAML::anchor_t>> open_;
+  std::map<YAML::anchor_t, Yaml> anchors_;
+  size_t copied_ = 0;
+};
+
+bool fails_alike(std::string_view source, const YAML::Exception& error) {
+  try {
+    TreeBuilder(source, "").read();
+    return false;
+  } catch (const YAML::Exception& again) {
+    return again.mark.line == error.mark.line && again.msg == error.msg;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Names the tab or the Unicode space that the parser stumbled over, if there is one.
+Error syntax_error(const TreeBuilder& builder, std::string_view source, const YAML::Exception& error) {
+  namespace said = YAML::ErrorMsg;
+  const std::vector<std::string_view> lines = lines_of(source);
+  const size_t last = std::min<size_t>(std::max(error.mark.line, 0), lines.size() - 1);
+  // Inside brackets, as in JSON, a tab may indent.
+  const bool is_about_indentation = contains(Strings{said::TAB_IN_INDENTATION, said::MAP_VALUE, said::MAP_KEY,
+                                                     said::BLOCK_ENTRY, said::END_OF_MAP, said::END_OF_SEQ},
+                                             error.msg);
+  if (const auto tab = is_about_indentation ? find_indenting_tab(lines[last]) : std::nullopt) {
+    return builder.false_space_error(last, *tab);
+  }
+  // The parser takes a Unicode space for text, and so may only fail some lines later.
+  if (!fails_alike(with_ordinary_spaces(source), error)) {
+    for (size_t line = last + 1; line-- > 0;) {
+      if (const std::optional<FalseSpace> space = find_separating_space(lines[line])) {
+        return builder.false_space_error(line, *space);
+      }
+    }
+  }
+  return declaration_error(builder.place(error.mark), "this is not YAML: " + printable(error.msg));
+}
+
+std::optional<Value> number_in(std::string_view text) {
+  const bool is_negative = text.starts_with('-');
+  std::string digits = lowercase(text.substr(is_negative || text.starts_with('+') ? 1 : 0));
+  if (digits == ".inf" || digits == ".nan") {
+    return Value::of_float(digits == ".nan" ? NAN : (is_negative ? -HUGE_VAL : HUGE_VAL));
+  }
+  if (digits.empty() || !contains("0123456789.", digits.substr(0, 1))) {
+    return std::nullopt;
+  }
+  // Python's readers, which these files are written for, allow 10_000.
+  std::erase(digits, '_');
+  const int base = digits.starts_with("0x") ? 16 : digits.starts_with("0o") ? 8 : 10;
+  const char* end = digits.data() + digits.size();
+  int64_t whole = 0;
+  const auto [stop, problem] = std::from_chars(digits.data() + (base == 10 ? 0 : 2), end, whole, base);
+  if (stop == end) {
+    return problem == std::errc() ? std::optional(Value::of_integer(is_negative ? -whole : whole))
+                                  : std::nullopt;
+  }
+  const std::optional<double> real = parse_number(digits);
+  return real ? std::optional(Value::of_float(is_negative ? -*real : *real)) : std::nullopt;
+}
+
+void emit(YAML::Emitter& out, const Yaml& node) {
+  if (node.is_null()) {
+    out << YAML::Null;
+  } else if (node.is_scalar()) {
+    out << (node.is_plain ? YAML::Auto : YAML::DoubleQuoted) << node.text;
+  } else {
+    out << (node.is_map() ? YAML::BeginMap : YAML::BeginSeq);
+    for (const Yaml& item : node.items) {
+      if (node.is_map()) {
+        out << item.key;
+      }
+      emit(out, item);
+    }
+    out << (node.is_map() ? YAML::EndMap : YAML::EndSeq);
+  }
+}
+
+}  // namespace
+
+const Yaml* Yaml::find(std::string_view name) const {
+  const auto found = std::ranges::find(map(), name, &Yaml::key);
+  return found == items.end() ? nullptr : &*found;
+}
+
+const Yaml& Yaml::operator[](std::string_view name) const {
+  static const Yaml nothing;
+  const Yaml* found = find(name);
+  return found != nullptr ? *found : nothing;
+}
+
+const Yaml& Yaml::required(std::string_view name) const {
+  const Yaml& found = (*this)[name];
+  if (found.is_null()) {
+    throw error(fmt::format("needs `{}`", name));
+  }
+  return found;
+}
+
+const std::vector<Yaml>& Yaml::list() const {
+  if (!is_list() && !is_null()) {
+    throw error("must be a list");
+  }
+  return items;
+}
+
+const std::vector<Yaml>& Yaml::map() const {
+  if (!is_map() && !is_null()) {
+    throw error("must be a mapping of keys to values");
+  }
+  return items;
+}
+
+bool Yaml::boolean(bool otherwise) const {
+  if (is_null()) {
+    return otherwise;
+  }
+  const std::string word = lowercase(text);
+  if (!contains(Strings{"true", "yes", "on", "false", "no", "off"}, word)) {
+    throw error("must be true or false");
+  }
+  return word == "true" || word == "yes" || word == "on";
+}
+
+std::string Yaml::string_or(std::string_view otherwise) const {
+  return is_null() ? std::string(otherwise) : string();
+}
+
+const std::string& Yaml::string() const {
+  if (!is_scalar()) {
+    throw error(is_null() ? "has no value" : "must be one value, not a list or a mapping");
+  }
+  return text;
+}
+
+Value Yaml::scalar() const {
+  const std::string word = lowercase(string());
+  if (is_plain && (word == "true" || word == "false")) {
+    return Value::of_boolean(word == "true");
+  }
+  return (is_plain ? number_in(text) : std::nullopt).value_or(Value::of_string(text));
+}
+
+Value Yaml::number() const {
+  const std::optional<Value> found = number_in(string());
+  if (!found || !std::isfinite(found->number())) {
+    throw error("must be a number, not " + quote(text));
+  }
+  return *found;
+}
+
+Value Yaml::count() const {
+  const double found = number().number();
+  if (found < 0 || found > 1e15 || found != std::floor(found)) {
+    throw error("must be a whole number from 0, not " + quote(text));
+  }
+  return Value::of_integer(static_cast<int64_t>(found));
+}
+
+Strings Yaml::keys() const {
+  Strings names;
+  for (const Yaml& entry : map()) {
+    names.push_back(entry.key);
+  }
+  return names;
+}
+
+Error Yaml::error(std::string_view problem, std::string hint) const {
+  return declaration_error(location, fmt::format("{} {}", key.empty() ? "this" : quote(key), problem),
+                           std::move(hint));
+}
+
+Yaml parse_yaml(std::string_view bytes, const std::string& name) {
+  // yaml-cpp itself reads UTF-32, and UTF-16 without a byte order mark.
+  const std::string_view start = bytes.substr(0, 4);
+  const bool is_marked_utf16 =
+      start.starts_with("\xFE\xFF") || (start.starts_with("\xFF\xFE") && !start.ends_with({"\0\0", 2}));
+  const bool is_wide = !is_marked_utf16 && start.find('\0') != std::string_view::npos;
+  const std::string source = is_wide ? std::string(bytes) : plain_text(std::string(bytes));
+  TreeBuilder builder(source, name);
+  try {
+    builder.read();
+  } catch (const YAML::Exception& error) {
+    throw syntax_error(builder, source, error);
+  }
+  builder.root.location = builder.place({});
+  return std::move(builder.root);
+}
+
+std::string yaml_text(const Yaml& node) {
+  YAML::Emitter out;
+  emit(out, node);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace mlbuild

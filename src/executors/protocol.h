@@ -1,0 +1,135 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "action/recipe.h"
+#include "os/descriptor.h"
+#include "worker/job.h"
+
+// What the two sides of an executor say to each other. Both are the same version of this program.
+namespace mlbuild {
+
+/// The remote side's first line.
+std::string remote_greeting();
+
+struct RemoteRequest {
+  enum class Verb : uint8_t {
+    Facts,    ///< Gives RemoteCapacity.
+    Judge,    ///< Takes ObservedInputs, and gives how the host differs from them.
+    Missing,  ///< Takes digests, and gives those that its store lacks.
+    Put,      ///< Takes Pieces, and gives the digests of the blobs whose bytes were wrong.
+    Get,      ///< Takes Pieces without bytes, and gives some of them with.
+    Submit,   ///< Takes a Bundle.
+    Start,    ///< Takes secrets, as NAME=VALUE, and runs the job in the background.
+    Poll,     ///< Takes the size of the log that was read, and gives a JobState.
+    Cancel,
+    Forget,
+  };
+
+  Verb verb = Verb::Facts;
+  std::string job;
+  std::string bytes;
+
+  static auto fields(auto& self) { return std::tie(self.verb, self.job, self.bytes); }
+};
+
+struct RemoteAnswer {
+  std::string bytes;
+  std::string error;
+
+  static auto fields(auto& self) { return std::tie(self.bytes, self.error); }
+};
+
+struct RemoteCapacity {
+  int cpus = 1;       ///< What "all" means.
+  int most_cpus = 0;  ///< That a step can ask for; 0 for any number.
+  int gpus = 0;
+  std::vector<Trainer> trainers;  ///< One, or none.
+
+  static auto fields(auto& self) { return std::tie(self.cpus, self.most_cpus, self.gpus, self.trainers); }
+};
+
+/// A part of a blob.
+struct Piece {
+  Digest digest;
+  uint64_t offset = 0;
+  bool is_last = false;
+  std::string bytes;
+
+  static auto fields(auto& self) { return std::tie(self.digest, self.offset, self.is_last, self.bytes); }
+};
+
+/// An action for another machine: its record so far, and what a manifest leaves out.
+struct Bundle {
+  RunRecord record;
+  std::vector<Fact> passed;
+  std::vector<PinnedEnvironment> environments;  ///< One, or none.
+  std::vector<InstalledEnvironment> installed;  ///< Where both sides see the same files.
+  Strings caches;
+  bool checkpoint = false;
+  std::string grows;
+  double timeout = 0;
+  bool afresh = false;
+  uint64_t largest_store = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.record, self.passed, self.environments, self.installed, self.caches, self.checkpoint,
+                    self.grows, self.timeout, self.afresh, self.largest_store);
+  }
+};
+
+struct JobOutcome {
+  RunRecord record;
+  Metrics history;
+  ObservedInputs host_inputs;
+  Strings hints;
+  Strings notices;
+  std::string changed_host_file;
+  double environment_seconds = 0;
+  Strings warnings;
+  Content leftovers;  ///< What it wrote, if it failed.
+
+  static auto fields(auto& self) {
+    return std::tie(self.record, self.history, self.host_inputs, self.hints, self.notices,
+                    self.changed_host_file, self.environment_seconds, self.warnings, self.leftovers);
+  }
+};
+
+struct JobState {
+  bool is_submitted = false;
+  bool is_afresh = false;
+  bool is_alive = false;  ///< Whether a process holds its lock.
+  std::string log;        ///< The part that is new.
+  Progress progress;
+  std::vector<JobOutcome> outcomes;  ///< One, once it has ended and all its log is read.
+  std::string last_words;            ///< What the program that ran it printed.
+
+  static auto fields(auto& self) {
+    return std::tie(self.is_submitted, self.is_afresh, self.is_alive, self.log, self.progress, self.outcomes,
+                    self.last_words);
+  }
+};
+
+/// A message as it goes down a stream.
+std::string framed(std::string_view message);
+/// Nothing at the stream's end.
+std::optional<std::string> read_framed(int stream);
+
+/// A way to a remote side. Thread-safe.
+class Link {
+ public:
+  virtual ~Link() = default;
+  /// Throws the remote side's error, or LinkLost.
+  virtual std::string ask(const RemoteRequest& request) = 0;
+};
+
+class LinkLost : public Error {
+ public:
+  explicit LinkLost(const std::string& message, std::string hint = {})
+      : Error(Kind::Failure, message, std::move(hint)) {}
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,277 @@
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "executors/cluster.h"
+#include "executors/ssh_link.h"
+#include "os/interrupt.h"
+#include "os/machine.h"
+
+namespace mlbuild {
+namespace {
+
+using Verb = RemoteRequest::Verb;
+
+/// Runs the executor's `stop` when this ends, or when this process does, however it dies.
+class Stopper {
+ public:
+  explicit Stopper(const ClusterSite& site) : site_(site) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+      throw system_failure("create", "a socket");
+    }
+    lifeline_ = Descriptor(ends[0]);
+    const Descriptor theirs(ends[1]);
+    const std::string script = "read -r _; exec >&2 </dev/null; cd \"$0\"\n" + site.settings.stop;
+    program_.emplace(Invocation{.words = {"bash", "-c", script, site.top}, .interruptible = false},
+                     theirs.get());
+  }
+  Stopper(const Stopper&) = delete;
+  Stopper& operator=(const Stopper&) = delete;
+
+  ~Stopper() {
+    lifeline_.close();
+    if (const Completion completion = program_->wait(); completion.status != 0) {
+      site_.notice(fmt::format("the `stop` of {} failed, so its machines may still be running: {}",
+                               site_.settings.name, completion.last_words()));
+    }
+  }
+
+ private:
+  const ClusterSite& site_;
+  Descriptor lifeline_;
+  std::optional<Program> program_;
+};
+
+/// What rented machines were like when they were last up. A build with nothing to run goes by this.
+struct LastSeen {
+  std::vector<RemoteCapacity> facts;
+  std::vector<Digest> holding;
+
+  static auto fields(auto& self) { return std::tie(self.facts, self.holding); }
+};
+
+class Ssh : public Cluster {
+ public:
+  explicit Ssh(ClusterSite site) : site_(std::move(site)) {
+    for (const SshHost& host : site_.settings.hosts) {
+      hosts_.emplace_back(site_.settings, host);
+    }
+    last_seen_ = unseal<LastSeen>(try_read_file(last_seen_file()).value_or("")).value_or(LastSeen());
+  }
+
+  size_t slots() const override {
+    size_t count = 0;
+    for (const SshHost& host : site_.settings.hosts) {
+      count += host.slots;
+    }
+    return count;
+  }
+
+  bool shares_files() const override { return false; }
+  double take_startup_seconds() override { return startup_seconds_.exchange(0); }
+
+  RemoteCapacity facts() override {
+    const std::lock_guard lock(mutex_);
+    if (is_switched_off() && !last_seen_.facts.empty()) {
+      return last_seen_.facts[0];
+    }
+    bring_up();
+    return last_seen_.facts.at(0);
+  }
+
+  /// A result holds if it does on any host, as any of them might have run it.
+  Strings judge(const std::string& host_inputs) override {
+    const std::lock_guard lock(mutex_);
+    if (is_switched_off() && std::ranges::count(last_seen_.holding, Digest::of(host_inputs)) > 0) {
+      return {};
+    }
+    bring_up();
+    Strings differences;
+    for (Host& host : hosts_) {
+      if (!host.is_up) {
+        continue;
+      }
+      differences = decode<Strings>(host.link.ask({Verb::Judge, "", host_inputs})).value();
+      if (differences.empty()) {
+        last_seen_.holding.push_back(Digest::of(host_inputs));
+        save();
+        break;
+      }
+    }
+    return differences;
+  }
+
+  void note_holding(const std::string& host_inputs) override {
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::count(last_seen_.holding, Digest::of(host_inputs)) == 0) {
+      last_seen_.holding.push_back(Digest::of(host_inputs));
+      save();
+    }
+  }
+
+  std::shared_ptr<Link> assign_host(const std::string& job) override {
+    const std::string note = join_path(site_.folder, job);
+    const std::string earlier = try_read_file(note).value_or("");
+    for (;; interruptible_sleep(0.05)) {
+      const std::lock_guard lock(mutex_);
+      bring_up();
+      auto host = std::ranges::find_if(
+          hosts_, [&](const Host& one) { return one.is_up && one.settings.name == earlier; });
+      host = host != hosts_.end() ? host : std::ranges::max_element(hosts_, {}, &Host::free_slots);
+      if (host->free_slots() > 0) {
+        replace_file(note, host->settings.name);
+        ++host->busy;
+        return {&host->link, [&busy = host->busy](Link* /*link*/) { --busy; }};
+      }
+    }
+  }
+
+  void forget(const std::string& job) override { remove_tree(join_path(site_.folder, job)); }
+
+  void start(Link& link, const std::string& job, const Action& action) override {
+    Strings secrets;
+    for (const std::string& name : action.target->secrets) {
+      if (const std::optional<std::string> value = environment_variable(name)) {
+        secrets.push_back(name + "=" + *value);
+      }
+    }
+    link.ask({Verb::Start, job, encode(secrets)});
+  }
+
+  Presence presence(Link& link, const std::string& job) override {
+    const bool is_alive =
+        decode<JobState>(link.ask({Verb::Poll, job, encode(uint64_t{1} << 62)})).value().is_alive;
+    return is_alive ? Presence{Presence::State::Running, ""}
+                    : Presence{Presence::State::Gone, "its process is gone"};
+  }
+
+  void cancel(Link& link, const std::string& job) override {
+    constexpr double kPatienceSeconds = 8;
+    link.ask({Verb::Cancel, job, ""});
+    for (const double asked = steady_seconds();
+         presence(link, job).state != Presence::State::Gone && steady_seconds() < asked + kPatienceSeconds;) {
+      usleep(50'000);
+    }
+  }
+
+ private:
+  struct Host {
+    Host(const ExecutorSettings& executor, const SshHost& host) : settings(host), link(executor, host.name) {}
+
+    int free_slots() const { return is_up ? settings.slots - busy : 0; }
+
+    const SshHost& settings;
+    SshLink link;
+    bool is_up = false;
+    std::atomic<int> busy = 0;
+  };
+
+  bool is_switched_off() const { return !site_.settings.start.empty() && !brought_up_; }
+
+  std::string last_seen_file() const {
+    const ExecutorSettings& settings = site_.settings;
+    return join_path(site_.folder,
+                     "last-seen-" + Digest::of(encode(Strings{settings.start, settings.setup,
+                                                              settings.program, settings.hosts[0].name}))
+                                        .hex());
+  }
+
+  void save() const { replace_file(last_seen_file(), seal(last_seen_)); }
+
+  void bring_up() {
+    if (site_.dry_run && is_switched_off()) {
+      throw Undecided("only the machines of " + site_.settings.name +
+                      " can tell, and -n does not start them");
+    }
+    if (!std::exchange(brought_up_, true)) {
+      const double began = steady_seconds();
+      try {
+        start_and_connect();
+      } catch (const Error& error) {
+        trouble_ = error;
+      }
+      startup_seconds_ = steady_seconds() - began;
+    }
+    if (trouble_) {
+      throw Error(*trouble_);
+    }
+  }
+
+  void start_and_connect() {
+    constexpr double kBootSeconds = 300;
+    const ExecutorSettings& settings = site_.settings;
+    make_folders(site_.folder);
+    if (!settings.stop.empty()) {
+      stopper_.emplace(site_);
+    }
+    if (!settings.start.empty()) {
+      site_.notice("starting the machines of " + settings.name);
+      output_of({{"bash", "-c", "cd \"$0\"\n" + settings.start, site_.top}},
+                "the `start` of " + settings.name);
+    }
+    const double deadline = steady_seconds() + (settings.start.empty() ? 0 : kBootSeconds);
+    std::vector<Error> losses;
+    last_seen_ = {};
+    for (Host& host : hosts_) {
+      try {
+        take_facts(first_facts(host, deadline));
+        host.is_up = true;
+      } catch (const LinkLost& loss) {
+        losses.push_back(loss);
+      }
+    }
+    if (losses.size() == hosts_.size()) {
+      throw Error(losses[0]);
+    }
+    for (const Error& loss : losses) {
+      site_.notice(loss.what());
+    }
+    save();
+  }
+
+  static RemoteCapacity first_facts(Host& host, double deadline) {
+    for (;; interruptible_sleep(1)) {
+      try {
+        return decode<RemoteCapacity>(host.link.ask({Verb::Facts, "", ""})).value();
+      } catch (const LinkLost&) {
+        if (steady_seconds() > deadline) {
+          throw;
+        }
+      }
+    }
+  }
+
+  /// A step may land on any host, so it can count only on the least.
+  void take_facts(const RemoteCapacity& facts) {
+    RemoteCapacity& least =
+        last_seen_.facts.empty() ? last_seen_.facts.emplace_back(facts) : last_seen_.facts[0];
+    least.cpus = std::min(least.cpus, facts.cpus);
+    least.gpus = std::min(least.gpus, facts.gpus);
+  }
+
+  ClusterSite site_;
+  std::optional<Stopper> stopper_;
+  std::deque<Host> hosts_;
+  std::mutex mutex_;
+  bool brought_up_ = false;
+  std::optional<Error> trouble_;
+  std::atomic<double> startup_seconds_ = 0;
+  LastSeen last_seen_;
+};
+
+}  // namespace
+
+std::unique_ptr<Cluster> make_ssh_cluster(ClusterSite site) {
+  return std::make_unique<Ssh>(std::move(site));
+}
+
+}  // namespace mlbuild

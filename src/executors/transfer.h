@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "executors/protocol.h"
+#include "store/store.h"
+
+// Blobs between two stores, in batches, and only those that are missing.
+namespace mlbuild {
+
+/// Puts pieces together into a store.
+class PieceReceiver {
+ public:
+  explicit PieceReceiver(Store& store) : store_(store) {}
+
+  /// `sender` keeps apart those who send the same blob at once. Returns the blobs whose bytes were wrong.
+  std::vector<Digest> take(const std::string& sender, const std::vector<Piece>& pieces);
+
+ private:
+  Store& store_;
+  std::map<std::pair<std::string, Digest>, std::string> drafts_;
+};
+
+/// The next batch of the `wanted` pieces, from the files that `path_of` names.
+std::vector<Piece> read_pieces(std::span<const Piece> wanted,
+                               const std::function<std::string(const Digest&)>& path_of);
+
+/// Sends all that the action reads. Throws SourceChanged.
+void send_materials(const Action& action, Store& store, Link& link, const std::string& job);
+
+void fetch_content(const Content& content, Store& store, Link& link);
+
+}  // namespace mlbuild

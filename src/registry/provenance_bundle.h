@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lineage/lineage.h"
+#include "store/shared_cache.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild {
+
+/// All that is known of how something was made, in a form that can travel without the lineage database.
+struct ProvenanceBundle {
+  struct Run {
+    RunRecord record;
+    Metrics history;
+    ObservedInputs host_inputs;
+
+    static auto fields(auto& self) { return std::tie(self.record, self.history, self.host_inputs); }
+  };
+
+  struct Listing {
+    Digest digest;
+    Tree tree;
+
+    static auto fields(auto& self) { return std::tie(self.digest, self.tree); }
+  };
+
+  std::vector<Run> runs;           ///< The one that made it, and then those upstream.
+  std::vector<Listing> listings;   ///< Of every folder that they read or made.
+  std::vector<SharedBlob> hashes;  ///< Of every such file whose bytes could still be found. Sorted by digest.
+  std::vector<SharedBlob> kept;    ///< The outputs and the small sources, for a registered version.
+
+  static auto fields(auto& self) { return std::tie(self.runs, self.listings, self.hashes, self.kept); }
+
+  /// Null for a folder that is not listed.
+  const Tree* tree_of(const Content& folder) const;
+  /// Empty if it is not known.
+  std::string sha256_of(const Content& file) const;
+  /// Calls `visit` for a file, or for each file of a folder, with its path below `path`.
+  void for_each_file(const std::string& path, const Content& content,
+                     const std::function<void(const std::string&, const Content&)>& visit) const;
+};
+
+/// Reads the run and all upstream of it, and hashes their files.
+ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const Workspace& workspace,
+                                        Store& store);
+
+/// Where the workspace may still have a run's input, or the output of a target; empty if nowhere.
+std::string usual_place(const UsedInput& input, const Workspace& workspace);
+std::string usual_place(const RunRecord& record, const MadeOutput& output, const Workspace& workspace);
+
+/// Adds its runs to the workspace's lineage.
+void import_provenance_bundle(const ProvenanceBundle& bundle, const Workspace& workspace);
+
+}  // namespace mlbuild

@@ -1,0 +1,239 @@
+#include "sandbox/namespaces.h"
+
+#include <fmt/format.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <mntent.h>
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "os/files.h"
+#include "sandbox/kernel.h"
+
+namespace mlbuild {
+namespace {
+
+void require(long result, std::string_view operation, std::string_view subject) {
+  if (result != 0) {
+    throw system_failure(operation, subject);
+  }
+}
+
+void mount_new(const char* type, const std::string& path, const char* options,
+               unsigned long flags = MS_NOSUID | MS_NODEV) {
+  make_folders(path);
+  require(mount(type, path.c_str(), type, flags, options), "mount", path);
+}
+
+void make_read_only(const std::string& path, bool recursive) {
+  kernel::MountAttributes attributes{.set = kernel::kMountReadOnly};
+  if (syscall(kernel::kMountSetattr, AT_FDCWD, path.c_str(), recursive ? kernel::kAtRecursive : 0,
+              &attributes, sizeof(attributes)) == 0) {
+    return;
+  }
+  // Before Linux 5.12 it takes a remount, which must repeat the flags that the namespace has locked.
+  struct statvfs filesystem{};
+  require(statvfs(path.c_str(), &filesystem), "inspect", path);
+  const unsigned long locked = filesystem.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC);
+  require(mount(nullptr, path.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | locked, nullptr),
+          "protect", path);
+}
+
+void make_mount_point(const std::string& source, const std::string& path) {
+  if (status_of(source).is_folder()) {
+    make_folders(path);
+  } else if (mknod(path.c_str(), S_IFREG | 0444, 0) != 0 && errno == ENOENT) {
+    make_folders(std::string(parent_path(path)));
+    mknod(path.c_str(), S_IFREG | 0444, 0);
+  }
+}
+
+void mount_existing(const std::string& source, const std::string& path, bool writable) {
+  const auto attempt = [&] {
+    return mount(source.c_str(), path.c_str(), nullptr, MS_BIND | MS_REC, nullptr);
+  };
+  if (attempt() != 0) {
+    make_mount_point(source, path);
+    require(attempt(), "mount", source);
+  }
+  if (!writable) {
+    make_read_only(path, true);
+  }
+}
+
+bool has_mounts_below(const std::string& folder) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"), endmntent);
+  while (const mntent* entry = table ? getmntent(table.get()) : nullptr) {
+    if (entry->mnt_dir != folder && is_within(entry->mnt_dir, folder)) {
+      return true;
+    }
+  }
+  return !table;
+}
+
+void mount_overlay(const Mount& entry, const std::string& path) {
+  // Descriptors spare the options any escaping. Without `volatile`, unmounting would sync the whole disk.
+  const Descriptor lower = open_file(entry.source, O_PATH);
+  const Descriptor upper = open_file(entry.overlay, O_PATH);
+  const Descriptor work = open_file(entry.overlay_work, O_PATH);
+  const std::string options = fmt::format(
+      "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr,volatile",
+      lower.get(), upper.get(), work.get());
+  // An overlay would show what such mounts cover, rather than what they hold.
+  if (has_mounts_below(real_path(entry.source)) ||
+      mount("overlay", path.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0) {
+    throw OverlayDenied(entry.source);
+  }
+}
+
+void raise_loopback() {
+  const Descriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq request{};
+  std::memcpy(request.ifr_name, "lo", 3);
+  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  require(ioctl(control.get(), SIOCSIFFLAGS, &request), "start", "the loopback interface");
+}
+
+// The paths below are relative, from the new root.
+
+void add_devices(const SandboxSpec& spec) {
+  mount_new("tmpfs", "dev/shm", "mode=1777");
+  mount_new("devpts", "dev/pts", "newinstance,ptmxmode=0666", MS_NOSUID | MS_NOEXEC);
+  Strings devices{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
+  devices.insert(devices.end(), spec.devices.begin(), spec.devices.end());
+  for (const std::string& device : devices) {
+    if (status_of(device).exists()) {
+      make_mount_point(device, device.substr(1));
+      mount_existing(device, device.substr(1), true);
+    }
+  }
+  make_link("pts/ptmx", "dev/ptmx");
+  make_link("/proc/self/fd", "dev/fd");
+  make_link("/proc/self/fd/0", "dev/stdin");
+  make_link("/proc/self/fd/1", "dev/stdout");
+  make_link("/proc/self/fd/2", "dev/stderr");
+}
+
+void add_host_folder(const HostFolder& folder) {
+  const std::string path = folder.path.substr(1);
+  if (!folder.shown) {
+    mount_new("tmpfs", path, "mode=0755");
+    return;
+  }
+  const FileStatus status = link_status_of(folder.path);
+  if (status.is_link() && parent_path(folder.path) == "/" &&
+      contains("/" + read_link(folder.path), "/usr/")) {
+    make_link(read_link(folder.path), path);
+  } else if (status.exists()) {
+    make_folders(path);
+    mount_existing(folder.path, path, false);
+  }
+}
+
+/// An image is read-only. So where something is to be mounted inside one of its folders, that folder is made
+/// anew and its entries are mounted one by one.
+void add_image_folder(const SandboxSpec& spec, const std::string& folder) {
+  for (const FolderEntry& entry : list_folder(join_path(spec.image, folder))) {
+    const std::string path = join_path(folder, entry.name);
+    const std::string seen = "/" + path;
+    const auto is_here = [&](const Mount& mount) { return mount.target == seen; };
+    const auto is_inside = [&](const Mount& mount) { return is_within(mount.target, seen); };
+    if (contains(Strings{"dev", "proc", "run", "sys", "var/tmp"}, path) ||
+        std::ranges::any_of(spec.mounts, is_here)) {
+      continue;
+    }
+    if (path == "var" || std::ranges::any_of(spec.mounts, is_inside)) {
+      make_folders(path);
+      if (entry.type == FolderEntry::Type::Folder) {
+        add_image_folder(spec, path);
+      }
+    } else if (entry.type == FolderEntry::Type::Link) {
+      make_link(read_link(join_path(spec.image, path)), path);
+    } else {
+      mount_existing(join_path(spec.image, path), path, false);
+    }
+  }
+}
+
+}  // namespace
+
+void map_identity(const Identity& identity) {
+  write_file("/proc/self/setgroups", "deny");
+  write_file("/proc/self/uid_map", fmt::format("{0} {0} 1", identity.user));
+  write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", identity.group));
+}
+
+Descriptor enter_lasting_namespaces(bool network) {
+  require(unshare(CLONE_NEWNS | CLONE_NEWUTS | (network ? 0 : CLONE_NEWNET)), "create", "namespaces");
+  if (!network) {
+    raise_loopback();
+  }
+  constexpr std::string_view kHostName = "localhost";
+  require(sethostname(kHostName.data(), kHostName.size()), "set", "the host name");
+  require(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "isolate", "the mounts");
+  return open_file("/proc/self/ns/mnt", O_RDONLY);
+}
+
+bool leave_root(const Descriptor& host_mounts) {
+  // Where it is allowed, each step gets the same process ids.
+  if (const Descriptor last_id = try_open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+      last_id && getpid() == 1) {
+    [[maybe_unused]] const ssize_t written = write(last_id.get(), "1", 1);
+  }
+  return setns(host_mounts.get(), CLONE_NEWNS) == 0;
+}
+
+void enter_step_namespaces(const SandboxSpec& spec) {
+  require(unshare(CLONE_NEWNS | CLONE_NEWIPC), "create", "namespaces");
+  mount_new("tmpfs", spec.anchor, "mode=0755");
+  // Otherwise a host folder that holds the anchor would bring a copy of the new root along.
+  require(mount(nullptr, spec.anchor.c_str(), nullptr, MS_UNBINDABLE, nullptr), "isolate", "the new root");
+  require(chdir(spec.anchor.c_str()), "enter", spec.anchor);
+  mount_new("proc", "proc", nullptr, MS_NOSUID | MS_NODEV | MS_NOEXEC);
+}
+
+void enter_root(const SandboxSpec& spec) {
+  add_devices(spec);
+  make_folders("var");
+  make_link("/tmp", "var/tmp");
+
+  // Host folders may lie in /tmp, and the step's mounts may lie in host folders.
+  const auto is_tmp = [](const Mount& entry) { return entry.target == "/tmp"; };
+  for (const Mount& entry : spec.mounts) {
+    if (is_tmp(entry)) {
+      mount_existing(entry.source, "tmp", entry.writable);
+    }
+  }
+  std::ranges::for_each(spec.host, add_host_folder);
+  if (!spec.image.empty()) {
+    add_image_folder(spec, "");
+  }
+  for (const Mount& entry : spec.mounts) {
+    if (!entry.overlay.empty()) {
+      mount_overlay(entry, entry.target.substr(1));
+    } else if (!is_tmp(entry)) {
+      mount_existing(entry.source, entry.target.substr(1), entry.writable);
+    }
+  }
+  for (const HostFolder& folder : spec.host) {
+    if (!folder.shown) {
+      make_read_only(folder.path.substr(1), false);
+    }
+  }
+  make_read_only(".", false);
+
+  // Covering the old root is quicker than pivot_root, which waits to unmount it.
+  require(mount(".", "/", nullptr, MS_MOVE, nullptr), "move", "the new root");
+  require(chroot("."), "enter", "the new root");
+}
+
+}  // namespace mlbuild

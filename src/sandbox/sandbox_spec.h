@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/text.h"
+#include "environment/host_view.h"
+
+namespace mlbuild {
+
+enum class Isolation : uint8_t {
+  Namespaces,
+  Landlock,  ///< With copies in place of mounts.
+  None,      ///< Copies alone, on a kernel with neither.
+};
+
+std::string_view isolation_name(Isolation isolation);
+
+/// Something to show a step. Without namespaces it stays where it is, and `target` is unused.
+struct Mount {
+  std::string source;
+  std::string target;
+  bool writable = false;
+
+  /// If set, writes to the folder `source` go to this one instead, and overlayfs works in `overlay_work`.
+  std::string overlay;
+  std::string overlay_work;
+
+  static auto fields(auto& self) {
+    return std::tie(self.source, self.target, self.writable, self.overlay, self.overlay_work);
+  }
+};
+
+/// All that the supervisor needs to run one step.
+struct SandboxSpec {
+  Isolation isolation = Isolation::Namespaces;
+  std::string anchor;  ///< An empty folder to build the new root on.
+  std::vector<HostFolder> host;
+  std::vector<Mount> mounts;  ///< Applied in order.
+  Strings devices;            ///< Beyond the usual few.
+  bool network = false;
+
+  Strings command;
+  Strings environment;
+  std::string working_folder;
+  bool interactive = false;
+  std::string watch_filter;  ///< Compiled; empty if the step is not watched.
+
+  Strings own_folders;  ///< Accesses below these are not the host's, unless a host folder is nearer.
+  Strings unwatched;    ///< Accesses below these are never the host's.
+  std::string output_tree;
+  std::string checkpoint;  ///< Its folder, if it has one.
+
+  /// Set for a trace that must outlast a kill: the journal of file digests. Each access is then written, with
+  /// the digest of what it found, before the step goes on.
+  std::string durable_digests;
+
+  std::string image;  ///< A folder whose files stand in for the host's.
+
+  static auto fields(auto& self) {
+    return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
+                    self.command, self.environment, self.working_folder, self.interactive, self.watch_filter,
+                    self.own_folders, self.unwatched, self.output_tree, self.checkpoint, self.durable_digests,
+                    self.image);
+  }
+};
+
+/// The supervisor's one message about a step, sent when the step and all its children are gone.
+struct SandboxExit {
+  std::string error;    ///< Why the step could not be run.
+  bool denied = false;  ///< The kernel refuses this kind of isolation.
+  int wait_status = 0;
+  bool observed = false;
+  uint64_t peak_memory = 0;
+  bool supervisor_waits = false;  ///< It can run another step that has no network.
+  bool overlay_denied = false;
+
+  static auto fields(auto& self) {
+    return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
+                    self.supervisor_waits, self.overlay_denied);
+  }
+};
+
+/// What the supervisor may be told meanwhile. A closed channel means kKill.
+constexpr std::string_view kTerminate = "terminate";
+constexpr std::string_view kKill = "kill";
+
+}  // namespace mlbuild

@@ -1,0 +1,289 @@
+#include "sandbox/supervisor.h"
+
+#include <fmt/format.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <functional>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "sandbox/landlock.h"
+#include "sandbox/tracer.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+/// Root keeps the right to read others' files, and loses the right to write past a read-only mode or mount.
+void drop_privileges() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> held{};
+  syscall(SYS_capget, &header, held.data());
+  const uint32_t kept = geteuid() == 0 ? held[0].permitted & (1U << CAP_DAC_READ_SEARCH) : 0;
+  held = {{{kept, kept, 0}, {}}};
+  syscall(SYS_capset, &header, held.data());
+  // This also keeps exec from giving root its capabilities back.
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+void reset_signals() {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ, SIGTSTP, SIGTTIN, SIGTTOU}) {
+    signal(number, SIG_DFL);
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+/// Runs in the step's own process. Tells the supervisor its listener, or what went wrong.
+[[noreturn]] void become_step(const SandboxSpec& spec, const std::vector<Descriptor>& files,
+                              const Channel& supervisor) {
+  try {
+    dup2(files[kInputFile].get(), STDIN_FILENO);
+    dup2(files[kOutputFile].get(), STDOUT_FILENO);
+    dup2(files[kErrorFile].get(), STDERR_FILENO);
+    if (chdir(spec.working_folder.c_str()) != 0) {
+      throw system_failure("enter", spec.working_folder);
+    }
+    if (!spec.interactive) {
+      setpgid(0, 0);  // So that a script's `kill 0` stays among its own processes.
+    }
+    umask(022);
+    reset_signals();
+    drop_privileges();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (spec.isolation == Isolation::Landlock) {
+      apply_landlock(spec);
+    }
+    const Descriptor listener = install_watch_filter(spec.watch_filter);
+    if (!listener && !spec.network && spec.isolation == Isolation::Landlock) {
+      deny_tcp_connections();
+    }
+    supervisor.send("", listener ? std::vector{listener.get()} : std::vector<int>());
+  } catch (const std::exception& error) {
+    supervisor.send(error.what());
+    _exit(kCannotRun);
+  }
+  std::vector<char*> environment = pointers_to(spec.environment);
+  environ = environment.data();
+  execvp(spec.command.at(0).c_str(), pointers_to(spec.command).data());
+  const int code = errno;
+  fputs(fmt::format("{}\n", system_failure("run", spec.command[0], code).what()).c_str(), stderr);
+  _exit(code == ENOENT ? kNotFound : kCannotRun);
+}
+
+/// The processes below this one. As it is a subreaper, orphans stay among them.
+std::vector<pid_t> descendants() {
+  std::vector<std::pair<pid_t, pid_t>> parents;
+  for (const FolderEntry& entry : list_folder("/proc")) {
+    const std::optional<double> process = parse_number(entry.name);
+    std::array<char, 256> start{};
+    if (!process || read(try_open("/proc/" + entry.name + "/stat", O_RDONLY).get(), start.data(),
+                         start.size() - 1) <= 0) {
+      continue;
+    }
+    // The line reads "PID (NAME) STATE PARENT ...", and the name may hold anything.
+    const std::string_view line = start.data();
+    const std::vector<std::string_view> rest = split(line.substr(line.rfind(')') + 1), ' ');
+    if (rest.size() > 1) {
+      parents.emplace_back(*process, parse_number(rest[1]).value_or(0));
+    }
+  }
+  std::vector<pid_t> found{getpid()};
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (const auto& [process, parent] : parents) {
+      if (parent == found[i]) {
+        found.push_back(process);
+      }
+    }
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+class Supervisor {
+ public:
+  Supervisor(const SandboxSpec& spec, std::vector<Descriptor> files, const Channel& control)
+      : spec_(spec), files_(std::move(files)), control_(control) {}
+
+  /// Says whether the supervisor is fit for another step.
+  bool run(const std::function<void()>& enter_lasting_parts) {
+    try {
+      // The journal is out of reach from inside the step's root.
+      if (!spec_.durable_digests.empty()) {
+        digests_.emplace(spec_.durable_digests);
+      }
+      exit_.denied = spec_.isolation == Isolation::Namespaces;
+      enter_lasting_parts();
+      if (exit_.denied) {
+        enter_step_namespaces(spec_);
+        exit_.denied = false;
+        enter_root(spec_);
+      }
+      start_step();
+      supervise();
+    } catch (const OverlayDenied& error) {
+      exit_.error = error.what();
+      exit_.overlay_denied = true;
+    } catch (const std::exception& error) {
+      exit_.error = error.what();
+    }
+    end_everything();
+    // A port that was listened on stays taken for a while.
+    exit_.supervisor_waits = spec_.isolation == Isolation::Namespaces && !spec_.network &&
+                             exit_.error.empty() && exit_.observed && !tracer_->saw_listening();
+    return control_.send(encode(exit_)) && exit_.supervisor_waits;
+  }
+
+ private:
+  void start_step() {
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &child_signal, nullptr);
+    children_ = Descriptor(signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK));
+
+    auto [ours, theirs] = Channel::make_pair();
+    step_ = fork();
+    if (step_ < 0) {
+      throw system_failure("start", "the step");
+    }
+    if (step_ == 0) {
+      become_step(spec_, files_, theirs);
+    }
+    theirs.close();
+    std::optional<Channel::Message> message = ours.receive();
+    if (!message || !message->bytes.empty()) {
+      throw failure(message ? message->bytes : "the step's process died as it started");
+    }
+    if (!message->files.empty()) {
+      tracer_.emplace(spec_, std::move(message->files[0]), std::move(files_[kTraceFile]),
+                      digests_ ? &*digests_ : nullptr);
+    }
+    files_.clear();
+  }
+
+  void supervise() {
+    std::array<pollfd, 3> watched{{{control_.descriptor(), POLLIN, 0},
+                                   {children_.get(), POLLIN, 0},
+                                   {tracer_ ? tracer_->descriptor() : -1, POLLIN, 0}}};
+    bool terminating = false;
+    // After a request to end, the step's children get their time to save too.
+    while (step_ != 0 || (terminating && has_children_)) {
+      poll(watched.data(), watched.size(), -1);
+      if ((watched[2].revents & POLLIN) != 0) {
+        tracer_->answer_one();
+      } else if (watched[2].revents != 0) {
+        watched[2].fd = -1;
+      }
+      if (watched[1].revents != 0) {
+        signalfd_siginfo ignored{};
+        if (read(children_.get(), &ignored, sizeof(ignored)) > 0) {
+          reap(WNOHANG);
+        }
+      }
+      if (watched[0].revents != 0) {
+        const std::optional<Channel::Message> order = control_.receive();
+        terminating = order && order->bytes == kTerminate;
+        if (!terminating) {
+          break;
+        }
+        signal_all(SIGTERM);
+      }
+    }
+    exit_.observed = tracer_ && tracer_->finish();
+  }
+
+  void reap(int options) {
+    int status = 0;
+    rusage usage{};
+    pid_t ended = 0;
+    for (; (ended = wait4(-1, &status, options, &usage)) > 0; options = WNOHANG) {
+      exit_.peak_memory = std::max<uint64_t>(exit_.peak_memory, usage.ru_maxrss * kKiB);
+      if (ended == step_) {
+        exit_.wait_status = status;
+        step_ = 0;
+      }
+    }
+    has_children_ = ended == 0 || errno != ECHILD;
+  }
+
+  void signal_all(int number) const {
+    if (spec_.isolation == Isolation::Namespaces) {
+      // The first process of a PID namespace reaches just the others in it.
+      if (getpid() == 1) {
+        kill(-1, number);
+      }
+      return;
+    }
+    for (const pid_t process : descendants()) {
+      kill(process, number);
+    }
+  }
+
+  void end_everything() {
+    for (reap(WNOHANG); has_children_; reap(0)) {
+      signal_all(SIGKILL);
+    }
+  }
+
+  const SandboxSpec& spec_;
+  std::vector<Descriptor> files_;
+  const Channel& control_;
+  Descriptor children_;
+  std::optional<FileDigests> digests_;
+  std::optional<Tracer> tracer_;
+  pid_t step_ = 0;
+  bool has_children_ = true;
+  SandboxExit exit_;
+};
+
+}  // namespace
+
+void supervise_steps(SandboxSpec spec, std::vector<Descriptor> files,
+                     const std::optional<Identity>& identity) noexcept {
+  const Channel control(std::move(files[kControlFile]));
+  // Under another name, `pkill mlbuild` leaves this process to clean up.
+  prctl(PR_SET_NAME, "step-supervisor");
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (!spec.interactive) {
+    setsid();
+  }
+  Descriptor host_mounts;
+  const auto enter_lasting_parts = [&] {
+    if (spec.isolation == Isolation::Namespaces && !host_mounts) {
+      if (identity) {
+        map_identity(*identity);
+      }
+      host_mounts = enter_lasting_namespaces(spec.network);
+    }
+  };
+  while (Supervisor(spec, std::move(files), control).run(enter_lasting_parts) && leave_root(host_mounts)) {
+    std::optional<Channel::Message> request = control.receive();
+    while (request && request->files.empty()) {
+      request = control.receive();  // That was an order for the step that has ended.
+    }
+    if (!request) {
+      return;
+    }
+    spec = decode<SandboxSpec>(request->bytes).value();
+    files = std::move(request->files);
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,264 @@
+#include "sandbox/trace_writer.h"
+
+#include <elf.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "environment/host_state.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kReportPrefix = "/run/mlbuild/report/";
+constexpr size_t kMostMissing = 5000;
+constexpr int kDeepestInterpreter = 4;
+
+// The step waits while a file is digested.
+constexpr size_t kMostDigested = 2000;
+constexpr uint64_t kLargestDigested = 128 * kKiB;
+
+template <class T>
+bool read_at(const Descriptor& file, uint64_t offset, T& value) {
+  return pread(file.get(), &value, sizeof(T), static_cast<off_t>(offset)) > 0;
+}
+
+std::string elf_interpreter(const Descriptor& file) {
+  Elf64_Ehdr header{};
+  if (!read_at(file, 0, header) || header.e_ident[EI_CLASS] != ELFCLASS64) {
+    return {};
+  }
+  for (uint64_t i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment{};
+    std::array<char, PATH_MAX> path{};
+    if (read_at(file, header.e_phoff + i * header.e_phentsize, segment) && segment.p_type == PT_INTERP &&
+        read_at(file, segment.p_offset, path)) {
+      path.back() = '\0';
+      return path.data();
+    }
+  }
+  return {};
+}
+
+std::string interpreter_of(const std::string& program) {
+  const Descriptor file = try_open(program, O_RDONLY | O_NONBLOCK);
+  std::array<char, 256> start{};
+  if (!file || !read_at(file, 0, start)) {
+    return {};
+  }
+  start.back() = '\0';
+  const std::string_view text = start.data();
+  return text.starts_with(ELFMAG) ? elf_interpreter(file) : script_interpreter(text);
+}
+
+bool is_within_any(std::string_view path, const Strings& folders) {
+  return std::ranges::any_of(folders, [path](const std::string& folder) { return is_within(path, folder); });
+}
+
+/// Without the `.` parts and doubled slashes. `..` has to stay, as it may follow a link.
+std::string tidy(const std::string& path) {
+  return contains(path, "/..") ? "/" + path.substr(std::min(path.find_first_not_of('/'), path.size()))
+                               : normal_path(path);
+}
+
+}  // namespace
+
+bool TraceWriter::is_own(const std::string& path) const {
+  size_t own = 0;
+  for (const std::string& folder : spec_.own_folders) {
+    own = is_within(path, folder) ? std::max(own, folder.size()) : own;
+  }
+  return own > 0 && std::ranges::none_of(spec_.host, [&](const HostFolder& folder) {
+           return folder.shown && folder.path.size() > own && is_within(path, folder.path);
+         });
+}
+
+void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
+  // A file that is swapped for another and back shows only in the uses in between.
+  if (const auto known = known_files_.find(path);
+      known != known_files_.end() && known->second == status_of(path)) {
+    return;
+  }
+  if (path.starts_with(kReportPrefix)) {
+    python_report(std::string_view(path).substr(kReportPrefix.size()), process);
+    return;
+  }
+  const std::string normal = normal_path(path);
+  if (is_within_any(normal, spec_.unwatched)) {
+    return;
+  }
+  if (is_own(normal)) {
+    use_own(path, opens, process);
+  } else {
+    use_host(tidy(path), opens, process);
+  }
+}
+
+/// One of the step's own files may be a link to the host's.
+void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process) {
+  const Descriptor file = try_open(path, O_PATH);
+  std::string reached;
+  if (file) {
+    reached = read_link("/proc/self/fd/" + std::to_string(file.get()));
+    // This process is not confined, and the step cannot open the rest of /tmp.
+    if (spec_.isolation == Isolation::Landlock && !is_within(reached, parent_path(spec_.output_tree))) {
+      note_missing(reached);
+    }
+  } else {
+    note_missing(normal_path(path));
+    if (const std::string folder = real_path(std::string(parent_path(path))); !folder.empty()) {
+      reached = join_path(folder, file_name(path));
+    }
+  }
+  if (reached.starts_with('/') && !is_own(reached) && !is_within_any(reached, spec_.unwatched)) {
+    use_host(reached, opens, process);
+  }
+}
+
+void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process) {
+  const FileStatus status = status_of(path);
+  if (!status.is_folder()) {
+    const auto [known, is_new] = known_files_.try_emplace(path, status);
+    if (is_new || std::exchange(known->second, status) != status) {
+      write_once({Access::Kind::Lookup, path, {}, status, 0, file_digest(path, status)});
+    }
+    return;
+  }
+  known_files_.erase(path);
+  write_once({Access::Kind::Lookup, path, {}, status, 0});
+  if (opens && excused_listings_.erase({process, path}) == 0) {
+    write_once({Access::Kind::Listing,
+                path,
+                {},
+                status,
+                program_number(process),
+                digests_ != nullptr ? digest_of_folder(path) : Digest()});
+  }
+}
+
+Digest TraceWriter::file_digest(const std::string& path, const FileStatus& status) {
+  if (!status.is_file() || contains(path, "/__pycache__/")) {
+    return {};
+  }
+  if (digests_ != nullptr) {
+    return digest_of_file(path, *digests_);
+  }
+  if (status.size > kLargestDigested || digested_ == kMostDigested) {
+    return {};
+  }
+  ++digested_;
+  try {
+    return Digest::of(read_file(path));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+uint32_t TraceWriter::program_number(uint32_t process) const {
+  const auto found = program_numbers_.find(process);
+  return found == program_numbers_.end() ? 0 : found->second;
+}
+
+/// A report reads EVENT/NAME/FOLDER; see sitecustomize.py.
+void TraceWriter::python_report(std::string_view report, uint32_t process) {
+  const std::string_view event = report.substr(0, report.find('/'));
+  report.remove_prefix(std::min(event.size() + 1, report.size()));
+  const std::string name(report.substr(0, report.find('/')));
+  const std::string spelled = tidy(std::string(report.substr(name.size())));
+  const std::string folder = normal_path(spelled);
+  if (!folder.starts_with('/') || is_within_any(folder, spec_.unwatched)) {
+    return;
+  }
+  if (event == "lists") {
+    excused_listings_.emplace(process, spelled);
+  } else if (event == "listed") {
+    excused_listings_.erase({process, spelled});
+  } else if (event == "started") {
+    if (const uint32_t number = program_number(process); number != 0) {
+      write_once({Access::Kind::PythonStarted, spelled, {}, {}, number});
+    }
+  } else if (event == "ready") {
+    program_numbers_.erase(process);
+  } else if (!is_own(folder)) {
+    python_search(spelled, name);
+  } else if (!status_of(join_path(folder, name + ".py")).exists() &&
+             !status_of(join_path(folder, name)).exists()) {
+    note_missing(join_path(folder, name + ".py"));
+    note_missing(join_path(folder, name + "/__init__.py"));
+  }
+}
+
+void TraceWriter::python_search(const std::string& folder, const std::string& name) {
+  const FileStatus status = status_of(folder);
+  Digest entries;
+  try {
+    auto known = searched_.find(folder);
+    if (known == searched_.end() || known->second.status != status) {
+      SearchedFolder listed{status, PythonFolder(folder, list_folder(folder)), {}};
+      known = searched_.insert_or_assign(folder, std::move(listed)).first;
+    }
+    if (!known->second.searches.insert(name).second) {
+      return;
+    }
+    entries = Digest::of(encode(known->second.listing.entries_for(name)));
+  } catch (const Error&) {
+    entries = {};  // The search counts though the folder cannot be read.
+  }
+  write_once({Access::Kind::Module, folder, name, status, 0, entries});
+}
+
+void TraceWriter::note_missing(const std::string& path) {
+  // These only serve hints after a failure, so a step that probes without end cannot fill the trace.
+  if (missing_ < kMostMissing && !is_within(path, spec_.output_tree)) {
+    const size_t before = written_.size();
+    write_once({Access::Kind::Missing, path, {}, {}, 0});
+    missing_ += written_.size() - before;
+  }
+}
+
+void TraceWriter::execute(const std::string& path, uint32_t process) {
+  program_numbers_[process] = ++programs_;
+  use_program(path, 0);
+}
+
+/// The kernel opens a program's loader and a script's interpreter itself, so they are added here.
+void TraceWriter::use_program(const std::string& path, int depth) {
+  use(path, false, 0);
+  // A venv's python is a link to the host's.
+  if (const std::string real = is_within_any(path, spec_.unwatched) ? real_path(path) : ""; !real.empty()) {
+    use(real, false, 0);
+  }
+  if (depth < kDeepestInterpreter && !executed_.contains(path)) {
+    if (const std::string interpreter = interpreter_of(path); interpreter.starts_with('/')) {
+      use_program(interpreter, depth + 1);
+    }
+    if (known_files_.contains(path)) {
+      executed_.insert(path);
+    }
+  }
+}
+
+void TraceWriter::network() {
+  write_once({Access::Kind::Network, {}, {}, {}, 0});
+}
+
+void TraceWriter::write_once(const Access& access) {
+  const std::string bytes = encode(access);
+  if (written_.insert(Digest::of(bytes)).second) {
+    buffer_ += bytes;
+    if (digests_ != nullptr) {
+      flush();
+    }
+  }
+}
+
+void TraceWriter::flush() {
+  write_all(file_, std::exchange(buffer_, {}), "the step's trace");
+}
+
+}  // namespace mlbuild

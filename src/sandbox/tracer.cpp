@@ -1,0 +1,181 @@
+#include "sandbox/tracer.h"
+
+#include <fmt/format.h>
+#include <netinet/in.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <csignal>
+#include <cstring>
+
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+using Kind = WatchedCall::Kind;
+
+iovec remote_range(uint64_t address, size_t size) {
+  return {reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+}
+
+bool read_memory(pid_t process, uint64_t address, void* into, size_t size) {
+  const iovec local{into, size};
+  const iovec remote = remote_range(address, size);
+  return process_vm_readv(process, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+}
+
+std::optional<std::string> read_string(pid_t process, uint64_t address) {
+  // Reads stop at each boundary, since the next page may not be mapped.
+  constexpr size_t kPiece = 512;
+  std::string text;
+  while (text.size() < PATH_MAX) {
+    std::array<char, kPiece> piece;
+    const size_t size = kPiece - (address + text.size()) % kPiece;
+    if (!read_memory(process, address + text.size(), piece.data(), size)) {
+      return std::nullopt;
+    }
+    const size_t length = strnlen(piece.data(), size);
+    text.append(piece.data(), length);
+    if (length < size) {
+      break;
+    }
+  }
+  return text;
+}
+
+/// A signal that comes while a call waits for the tracer makes it fail with EINTR, unless the handler
+/// asks for restarts. Shells such as dash do not, and do not expect that of stat when a child ends.
+void restart_calls_after_child_signal(const kernel::Notification& notification) {
+  const uint64_t action = notification.call.args[1];
+  const uint64_t address = action + sizeof(void*);
+  const auto process = static_cast<pid_t>(notification.pid);
+  uint64_t flags = 0;
+  if (action != 0 && read_memory(process, address, &flags, sizeof(flags)) && (flags & SA_RESTART) == 0) {
+    flags |= SA_RESTART;
+    const iovec local{&flags, sizeof(flags)};
+    const iovec remote = remote_range(address, sizeof(flags));
+    process_vm_writev(process, &local, 1, &remote, 1, 0);
+  }
+}
+
+std::string descriptor_path(uint32_t process, int descriptor) {
+  return read_link(descriptor == AT_FDCWD ? fmt::format("/proc/{}/cwd", process)
+                                          : fmt::format("/proc/{}/fd/{}", process, descriptor));
+}
+
+bool is_loopback(const sockaddr_in6& address) {
+  if (address.sin6_family == AF_INET) {
+    const uint32_t host = ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr);
+    return host >> 24 == IN_LOOPBACKNET || host == INADDR_ANY;
+  }
+  const in6_addr& host = address.sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host) ||
+         (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+}  // namespace
+
+Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace, FileDigests* digests)
+    : spec_(spec), listener_(std::move(listener)), writer_(spec, std::move(trace), digests) {
+  ioctl(listener_.get(), kernel::kNotifySetFlags, kernel::kNotifyWakeOnSameCpu);
+}
+
+void Tracer::answer_one() {
+  kernel::Notification notification{};
+  if (ioctl(listener_.get(), kernel::kNotifyReceive, &notification) != 0) {
+    return;  // The caller was killed or interrupted meanwhile.
+  }
+  const auto call = std::ranges::find(watched_calls(), notification.call.nr, &WatchedCall::number);
+  const int error = inspect(notification, *call);
+  kernel::Response response{notification.id, 0, -error, error == 0 ? kernel::kResponseContinue : 0};
+  ioctl(listener_.get(), kernel::kNotifySend, &response);
+}
+
+bool Tracer::finish() {
+  writer_.flush();
+  return complete_;
+}
+
+int Tracer::inspect(const kernel::Notification& notification, const WatchedCall& call) {
+  if (call.kind == Kind::Connect) {
+    return inspect_connect(notification);
+  }
+  if (call.kind == Kind::ChildSignal) {
+    restart_calls_after_child_signal(notification);
+  } else if (call.kind == Kind::Listen) {
+    listening_sockets_.insert(descriptor_path(notification.pid, static_cast<int>(notification.call.args[0])));
+  } else {
+    inspect_path(notification, call);
+  }
+  return 0;
+}
+
+void Tracer::inspect_path(const kernel::Notification& notification, const WatchedCall& call) {
+  const auto& arguments = notification.call.args;
+  const auto process = static_cast<pid_t>(notification.pid);
+  std::optional<std::string> path = read_string(process, arguments[call.path]);
+  if (!path) {
+    // A bad address fails the call, and a dead process makes none. Anything else leaves a gap.
+    complete_ = complete_ && (errno == EFAULT || errno == ESRCH);
+    return;
+  }
+  if (!path->starts_with('/')) {
+    const int folder = call.folder < 0 ? AT_FDCWD : static_cast<int>(arguments[call.folder]);
+    path = join_path(descriptor_path(notification.pid, folder), *path);
+  }
+  if (!path->starts_with('/')) {
+    return;
+  }
+  if (call.kind == Kind::Execute) {
+    writer_.execute(*path, notification.pid);
+    return;
+  }
+  uint64_t flags = call.kind == Kind::Open ? arguments[call.flags] : O_PATH;
+  if (call.kind == Kind::OpenHow) {
+    read_memory(process, arguments[call.flags], &flags, sizeof(flags));
+  }
+  if ((flags & O_ACCMODE) != O_WRONLY) {
+    writer_.use(*path, (flags & O_PATH) == 0, notification.pid);
+  }
+}
+
+int Tracer::inspect_connect(const kernel::Notification& notification) {
+  sockaddr_in6 address{};
+  const size_t size = std::min<size_t>(sizeof(address), static_cast<socklen_t>(notification.call.args[2]));
+  if (spec_.network ||
+      !read_memory(static_cast<pid_t>(notification.pid), notification.call.args[1], &address, size) ||
+      (address.sin6_family != AF_INET && address.sin6_family != AF_INET6)) {
+    return 0;
+  }
+  if (is_loopback(address) && (address.sin6_port == 0 || listens_on(ntohs(address.sin6_port)))) {
+    return 0;
+  }
+  writer_.network();
+  if (spec_.isolation == Isolation::Namespaces) {
+    return 0;
+  }
+  // Without a network of its own, the step is given the answers that one would give.
+  return is_loopback(address) ? ECONNREFUSED : ENETUNREACH;
+}
+
+bool Tracer::listens_on(uint16_t port) const {
+  constexpr size_t kAddressColumn = 1;
+  constexpr size_t kInodeColumn = 9;
+  const std::string ending = fmt::format(":{:04X}", port);
+  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+    const std::string text = listening_sockets_.empty() ? "" : try_read_file(table).value_or("");
+    for (const std::string_view line : split(text, '\n')) {
+      const std::vector<std::string_view> columns = split(line, ' ');
+      if (columns.size() > kInodeColumn && columns[kAddressColumn].ends_with(ending) &&
+          listening_sockets_.contains(fmt::format("socket:[{}]", columns[kInodeColumn]))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "sandbox/kernel.h"
+#include "sandbox/trace_writer.h"
+#include "sandbox/watch_filter.h"
+
+namespace mlbuild {
+
+/// Answers a step's watched system calls, and notes what they are about.
+class Tracer {
+ public:
+  Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace, FileDigests* digests);
+
+  int descriptor() const { return listener_.get(); }
+
+  /// Call it when the descriptor is readable.
+  void answer_one();
+
+  bool saw_listening() const { return !listening_sockets_.empty(); }
+
+  /// Writes the rest of the trace. Says whether it is complete.
+  bool finish();
+
+ private:
+  /// Returns the error to fail the call with, or 0 to let it go on.
+  int inspect(const kernel::Notification& notification, const WatchedCall& call);
+  void inspect_path(const kernel::Notification& notification, const WatchedCall& call);
+  int inspect_connect(const kernel::Notification& notification);
+  bool listens_on(uint16_t port) const;
+
+  const SandboxSpec& spec_;
+  Descriptor listener_;
+  TraceWriter writer_;
+  std::set<std::string> listening_sockets_;  ///< By inode number.
+  bool complete_ = true;
+};
+
+}  // namespace mlbuild

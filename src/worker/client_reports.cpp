@@ -1,0 +1,113 @@
+#include "worker/client_reports.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/sqlite.h"
+#include "worker/metrics.h"
+#include "worker/staging.h"
+
+namespace mlbuild {
+
+HypertuneReader::HypertuneReader(const std::string& folder) : path_(join_path(folder, kHypertuneFile)) {}
+
+void HypertuneReader::look() {
+  const FileStatus status = link_status_of(path_);
+  std::string text = status.is_file() && status.size < 16 * kMiB ? try_read_file(path_).value_or("") : "";
+  if (text == last_text_) {
+    return;
+  }
+  last_text_ = std::move(text);
+  for (const std::string_view line : split(last_text_, '\n')) {
+    nlohmann::json report = nlohmann::json::parse(line, nullptr, false);
+    if (report.is_object() && seen_.insert(Digest::of(line)).second) {
+      report["step"] = report["global_step"];
+      for (const char* key : {"global_step", "timestamp", "trial", "checkpoint_path"}) {
+        report.erase(key);
+      }
+      lines_ += report.dump() + "\n";
+    }
+  }
+}
+
+MlflowReport read_mlflow(const std::string& folder) {
+  const std::string path = join_path(folder, kMlflowDatabase);
+  if (!link_status_of(path).is_file()) {
+    return {};
+  }
+  sqlite::Database database(path, sqlite::Database::Mode::Existing);
+  // MLflow gives step 0 to a metric that was logged without one.
+  sqlite::Rows metrics = database.query(
+      "SELECT key, iif(is_nan, NULL, value), iif(max(step) OVER (PARTITION BY key) > 0, step, -1) "
+      "FROM metrics JOIN runs USING (run_uuid) "
+      "ORDER BY end_time IS NULL, end_time, runs.rowid, step, timestamp, metrics.rowid");
+  Metrics history;
+  for (Metric metric; metrics.next(metric.name, metric.value, metric.step);) {
+    history.push_back(metric);
+  }
+  MlflowReport report{metric_lines(history), {}};
+  sqlite::Rows params = database.query(
+      "SELECT key, value FROM params JOIN runs USING (run_uuid) "
+      "ORDER BY end_time IS NULL, end_time, runs.rowid, params.rowid");
+  for (Fact param; params.next(param.name, param.value);) {
+    put_named(report.params, param);
+  }
+  report.runs = database.value<int64_t>("SELECT count(*) FROM runs").value_or(0);
+  sqlite::Rows runs = database.query("SELECT artifact_uri FROM runs ORDER BY rowid");
+  for (std::string uri; runs.next(uri);) {
+    report.artifacts.push_back(
+        {uri, report.runs > 1 ? fmt::format("run-{}", report.artifacts.size() + 1) : ""});
+  }
+  if (database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = 'logged_models'")) {
+    std::map<std::string, int> seen;
+    sqlite::Rows models = database.query("SELECT artifact_location, name FROM logged_models ORDER BY rowid");
+    for (std::string uri, name; models.next(uri, name);) {
+      const std::string safe = is_name(name) ? name : "model";
+      const int count = ++seen[safe];
+      report.artifacts.push_back(
+          {uri, count > 1 ? fmt::format("models/{}.{}", safe, count) : "models/" + safe});
+    }
+  }
+  return report;
+}
+
+bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
+                              const std::string& seen_as, const Target& target) {
+  const Output* output = find_named(target.outputs, "artifacts");
+  const std::string top = output != nullptr ? fmt::format("{}/{}/{}", folder, kOutputTree, output->path) : "";
+  // The step may have left links.
+  const auto is_inside = [&](const std::string& path) {
+    return is_within(real_path(path), real_path(folder));
+  };
+  bool left = false;
+  for (const MlflowArtifacts& one : artifacts) {
+    const std::string seen = normal_path(replace_all(one.folder, "file://", ""));
+    if (!is_within(seen, seen_as)) {
+      left = true;
+      continue;
+    }
+    const std::string from = join_path(folder, path_below(seen, seen_as));
+    if (!status_of(from).is_folder() || !is_inside(from) || list_folder(from).empty()) {
+      continue;
+    }
+    const std::string to = join_path(top, one.place);
+    if (output == nullptr || !link_status_of(top).is_folder() || link_status_of(top + "/models").is_link()) {
+      return true;
+    }
+    make_folders(to);
+    for (const FolderEntry& entry : list_folder(from)) {
+      const std::string place = join_path(to, entry.name);
+      // What the step wrote there itself stays.
+      if (is_inside(to) && !link_status_of(place).exists()) {
+        rename_file(join_path(from, entry.name), place);
+      }
+    }
+  }
+  return left;
+}
+
+}  // namespace mlbuild

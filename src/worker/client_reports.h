@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "action/run_record.h"
+#include "graph/target.h"
+#include "os/files.h"
+
+// What a step reports through the client libraries that existing scripts use, from files in its folder.
+namespace mlbuild {
+
+constexpr std::string_view kMlflowDatabase = "mlflow.db";
+constexpr std::string_view kHypertuneFile = "hypertune.jsonl";
+
+/// cloudml-hypertune rewrites its file at each report and keeps the last hundred, so it is read as the step
+/// runs.
+class HypertuneReader {
+ public:
+  explicit HypertuneReader(const std::string& folder);
+
+  void look();
+  /// All that was seen, as lines for a MetricsReader.
+  const std::string& lines() const { return lines_; }
+
+ private:
+  std::string path_;
+  std::string last_text_;
+  std::unordered_set<Digest> seen_;
+  std::string lines_;
+};
+
+struct MlflowArtifacts {
+  std::string folder;  ///< As the step saw it.
+  std::string place;   ///< Below the output.
+};
+
+struct MlflowReport {
+  std::string metric_lines;
+  std::vector<Fact> params;
+  int64_t runs = 0;
+  std::vector<MlflowArtifacts> artifacts;
+};
+
+/// Empty if the step did not use MLflow.
+MlflowReport read_mlflow(const std::string& folder);
+
+/// Moves them into the target's output `artifacts`. The step saw `folder` as `seen_as`. Says whether any were
+/// left behind.
+bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
+                              const std::string& seen_as, const Target& target);
+
+}  // namespace mlbuild

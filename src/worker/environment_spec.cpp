@@ -1,0 +1,123 @@
+#include "worker/environment_spec.h"
+
+#include "base/path.h"
+#include "os/files.h"
+#include "os/machine.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kSystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+void show(SandboxSpec& spec, const std::string& source, const std::string& target) {
+  spec.mounts.push_back({source, target, false});
+  spec.unwatched.push_back(target);
+}
+
+/// An image has CUDA's libraries, and needs those of this machine's driver.
+void share_gpu_driver(SandboxSpec& spec, Variables& variables) {
+  const std::string place = "/run/mlbuild/gpu";
+  Strings shown;
+  for (const char* folder : {"/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
+                             "/usr/lib64", "/usr/lib", "/usr/bin"}) {
+    for (const FolderEntry& entry : list_folder(folder)) {
+      const std::string& name = entry.name;
+      const bool is_driver = name.starts_with("libcuda.so") || name.starts_with("libnvidia-") ||
+                             name == "libdxcore.so" || name == "nvidia-smi";
+      if (is_driver && !contains(shown, name) && status_of(join_path(folder, name)).is_file()) {
+        show(spec, real_path(join_path(folder, name)), join_path(place, name));
+        shown.push_back(name);
+      }
+    }
+  }
+  std::string& libraries = variables["LD_LIBRARY_PATH"];
+  libraries = libraries.empty() ? place : place + ":" + libraries;
+  variables["PATH"] += ":" + place;
+}
+
+bool has_bash(const std::string& root) {
+  return link_status_of(root + "/usr/bin/bash").exists() ||
+         link_status_of(root + "/usr/local/bin/bash").exists() ||
+         (link_status_of(root + "/bin").is_folder() && link_status_of(root + "/bin/bash").exists());
+}
+
+}  // namespace
+
+void enter_environment(const InstalledEnvironment& environment, bool with_gpus, SandboxSpec& spec,
+                       Variables& variables) {
+  const std::string& root = environment.image_root;
+  const std::string& prefix = environment.prefix;
+  variables["PATH"] = kSystemPath;
+  variables.erase("PYENV_VERSION");
+  for (const std::string& variable : environment.variables) {
+    const std::string name = variable.substr(0, variable.find('='));
+    if (name != "HOME" && name != "CUDA_VISIBLE_DEVICES" && !name.starts_with("MLBUILD_") &&
+        name != variable) {
+      variables[name] = variable.substr(name.size() + 1);
+    }
+  }
+  std::string set_up;
+  const bool lacks_bash =
+      !root.empty() && !has_bash(root) && (prefix.empty() || !status_of(prefix + "/bin/bash").exists());
+  if (!root.empty()) {
+    if (spec.isolation != Isolation::Namespaces) {
+      throw failure("a step in an image needs namespaces, which are denied here", "see `mlbuild doctor`");
+    }
+    spec.image = root;
+    spec.host = {{"/sys", true}};
+    spec.unwatched.emplace_back("/");
+    if (with_gpus) {
+      share_gpu_driver(spec, variables);
+    }
+    if (status_of(root + "/.singularity.d/env").is_folder()) {
+      set_up +=
+          R"(_path=$PATH; for _f in /.singularity.d/env/[19][0-4]-*.sh; do [ ! -e "$_f" ] || . "$_f"; done; )";
+      set_up += prefix.empty() ? "" : R"(PATH=${_path%%:*}:$PATH; )";
+    }
+  }
+  if (lacks_bash && spec.command.size() == 5 && spec.command[0] == "bash" && spec.command[2] == "pipefail") {
+    spec.command = {"sh", "-euc", "(set -o pipefail) 2>/dev/null && set -o pipefail; " + spec.command[4]};
+    variables["SHELL"] = "/bin/sh";
+  }
+  if (!prefix.empty()) {
+    show(spec, prefix, prefix);
+    variables["PATH"].insert(0, prefix + "/bin:");
+    variables[status_of(prefix + "/conda-meta").exists() ? "CONDA_PREFIX" : "VIRTUAL_ENV"] = prefix;
+    if (!list_folder(prefix + "/etc/conda/activate.d").empty()) {
+      set_up +=
+          R"(for _f in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -e "$_f" ] || . "$_f"; done; )";
+    }
+  }
+  if (!set_up.empty()) {
+    spec.command.insert(spec.command.begin(),
+                        {lacks_bash ? "sh" : "bash", "-c", set_up + R"(exec "$@")", "activate"});
+  }
+}
+
+void share_network_settings(const HostView& view, SandboxSpec& spec, Variables& variables) {
+  const auto pass = [&](const std::string& name) {
+    if (const std::optional<std::string> value = environment_variable(name)) {
+      variables[name] = *value;
+    }
+  };
+  for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}) {
+    pass(name);
+    pass(lowercase(name));
+  }
+  Strings files =
+      spec.image.empty() ? Strings{real_path("/etc/resolv.conf")} : Strings{"/etc/resolv.conf", "/etc/hosts"};
+  for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+                           "PIP_CERT", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}) {
+    pass(name);
+    files.push_back(normal_path(environment_variable(name).value_or("")));
+  }
+  sort_unique(files);
+  for (const std::string& path : files) {
+    if (path.size() > 1 && path.starts_with('/') && (!spec.image.empty() || !view.shows(path)) &&
+        status_of(path).exists()) {
+      show(spec, path, path);
+    }
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,336 @@
+#include "worker/hints.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "action/recipe.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "os/machine.h"
+#include "worker/staging.h"
+#include "worker/step_view.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kMostFilesNamed = 4;
+
+class Advisor {
+ public:
+  Advisor(const StepScene& scene, bool failed)
+      : scene_(scene),
+        target_(*scene.action.target),
+        failed_(failed),
+        top_(parent_path(scene.spec.output_tree)),
+        work_tree_(join_path(top_, kWorkTree)),
+        files_(scene.spec) {}
+
+  Strings hints;
+
+  void name_unseen_files() {
+    for (const std::string& path : wanted_paths()) {
+      add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
+                                      : hidden_file(path));
+      if (hints.size() == kMostFilesNamed) {
+        return;
+      }
+    }
+  }
+
+  void explain_failure() {
+    name_unseen_files();
+    if (hints.empty() && said("No module named")) {
+      add(missing_module());
+    }
+    add(dropped_library_path());
+    add(lfs_pointer());
+    add(refused_write());
+    add(missing_output_folder());
+    if (said("\\r': ") || said("^M: bad interpreter")) {
+      add("a script has Windows line ends, which the shell takes as text; convert it with dos2unix");
+    }
+    if (const auto* path = find_named(target_.env, "PATH");
+        path != nullptr && contains(path->value, "$PATH")) {
+      add("env.PATH is taken as it is written; to add to PATH, do so in the command");
+    }
+    if (!target_.network && tried_network()) {
+      add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",
+                      label()));
+    }
+  }
+
+ private:
+  void add(std::string hint) {
+    if (!hint.empty() && !contains(hints, hint)) {
+      hints.push_back(std::move(hint));
+    }
+  }
+
+  bool said(std::string_view words) const { return contains(scene_.log_tail, words); }
+  std::string label() const { return target_.label.text(); }
+
+  /// A path from the root, as the target would declare it.
+  std::string entry_for(const std::string& path) const {
+    const bool is_folder = status_of(join_path(scene_.root, path)).is_folder();
+    return relative_path(path, target_.package()) + (is_folder ? "/" : "");
+  }
+
+  bool tried_network() const {
+    return std::ranges::any_of(scene_.trace,
+                               [](const Access& access) { return access.kind == Access::Kind::Network; }) ||
+           said("Network is unreachable") || said("Could not resolve host") ||
+           said("failure in name resolution");
+  }
+
+  Strings log_words() const {
+    std::string text(scene_.log_tail);
+    std::ranges::replace_if(text, [](char letter) { return contains("\n\t'\"`:()", {&letter, 1}); }, ' ');
+    const std::vector<std::string_view> words = split(text, ' ');
+    return {words.begin(), words.end()};
+  }
+
+  /// The paths that the step asked for, latest first. Without a trace, the words of its log stand in.
+  Strings wanted_paths() const {
+    Strings paths;
+    for (const Access& access : scene_.trace) {
+      const bool is_wanted =
+          access.kind == Access::Kind::Lookup && (failed_ || is_within(access.path, scene_.root));
+      if (access.kind == Access::Kind::Missing || is_wanted) {
+        paths.push_back(normal_path(access.path));
+      }
+    }
+    for (const std::string& word : scene_.trace.empty() && failed_ ? log_words() : Strings()) {
+      paths.push_back(
+          normal_path(word.starts_with('/') ? word : join_path(scene_.spec.working_folder, word)));
+      paths.push_back(paths.back() + ".py");
+    }
+    std::ranges::reverse(paths);
+    return paths;
+  }
+
+  /// Whether a path from the root is, holds or lies in the place of an output in the working folder.
+  bool meets_output(const std::string& path) const {
+    return std::ranges::any_of(target_.outputs, [&](const Output& output) {
+      const std::string place = join_path(target_.package(), output.path);
+      return is_within(path, place) || is_within(place, path);
+    });
+  }
+
+  /// For a path from the root that the step looked for at its usual place.
+  std::string undeclared_file(std::string path) const {
+    const auto is_seen = [&](const std::string& place) {
+      return link_status_of(files_.locate(join_path(work_tree_, place))).exists();
+    };
+    if (file_name(path) == "__init__.py" && !is_seen(std::string(parent_path(path)))) {
+      path = std::string(parent_path(path));
+    }
+    const FileStatus status = status_of(join_path(scene_.root, path));
+    // A folder that the step has made itself was not missed.
+    if (!status.exists() || (status.is_folder() && is_seen(path)) || meets_output(path) ||
+        file_name(path) == ".python-version") {
+      return {};
+    }
+    if (contains("/" + path + "/", "/mlbuild-out/")) {
+      return made_file(path);
+    }
+    const std::vector<std::string_view> names = split(path, '/');
+    const auto holds_it = [&](const std::string& source) { return is_within(path, source); };
+    if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(target_.sources, holds_it)) {
+      return {};
+    }
+    const bool has_exclusions = std::ranges::any_of(target_.source_patterns, &SourcePattern::excludes);
+    return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]{2}",
+                       quote(entry_for(path)), label(),
+                       has_exclusions ? ", and see that no ! entry matches it" : "");
+  }
+
+  /// For a path from the root that is in mlbuild-out.
+  std::string made_file(const std::string& path) const {
+    return fmt::format(
+        "the step looked for {}, which is a target's output; name that target in {}: inputs = {{ name = "
+        "\"//PACKAGE:TARGET\" }}, and use ${{{{inputs.name}}}}",
+        quote(entry_for(path)), label());
+  }
+
+  /// For an absolute path outside the working tree.
+  std::string hidden_file(const std::string& path) const {
+    const bool is_in_workspace = is_within(path, scene_.root);
+    const bool matters = is_in_workspace || (failed_ && said(file_name(path)));
+    if (!matters || scene_.spec.isolation == Isolation::None || scene_.view.shows(path) ||
+        is_within(path, top_) || is_within(path, "/proc") || is_within(path, "/dev") ||
+        !status_of(path).is_file() || std::ranges::any_of(split(path, '/'), is_never_a_source)) {
+      return {};
+    }
+    const std::string entry = is_in_workspace ? "//" + std::string(path_below(path, scene_.root)) : path;
+    return fmt::format(
+        "the step looked for {}, which is hidden from it; add to {}: inputs = {{ name = {} }}, and use "
+        "${{{{inputs.name}}}}",
+        printable(path), label(), quote(entry));
+  }
+
+  /// The folders of one of the caller's variables, unless the step has that variable.
+  Strings dropped_folders(const std::string& variable) const {
+    Strings folders;
+    if (!contains(target_.pass_env, variable) && find_named(target_.env, variable) == nullptr) {
+      const std::string value = environment_variable(variable).value_or("");
+      for (const std::string_view folder : split(value, ':')) {
+        folders.push_back(absolute_path(std::string(folder)));
+      }
+    }
+    return folders;
+  }
+
+  std::string missing_module() const {
+    constexpr std::string_view kWords = "No module named '";
+    const std::string_view rest =
+        scene_.log_tail.substr(std::min(scene_.log_tail.rfind(kWords), scene_.log_tail.size()));
+    const std::string_view quoted = rest.substr(std::min(kWords.size(), rest.size()));
+    const std::string module(quoted.substr(0, quoted.find_first_of(".'")));
+    for (const std::string& folder : module.empty() ? Strings() : dropped_folders("PYTHONPATH")) {
+      for (const std::string& path : {join_path(folder, module), join_path(folder, module + ".py")}) {
+        if (is_within(folder, scene_.root) && status_of(path).exists()) {
+          const std::string place = relative_path(path_below(folder, scene_.root), target_.package());
+          return fmt::format(
+              "a step does not get your PYTHONPATH; add to {}: srcs = [{}] and env = {{ PYTHONPATH = {} }}",
+              label(), quote(entry_for(std::string(path_below(path, scene_.root)))),
+              quote(place.empty() ? "." : place));
+        }
+      }
+    }
+    if (scene_.action.environment) {
+      return fmt::format("a step sees the packages of its environment, {}; put your own code in srcs",
+                         printable(scene_.action.environment->recipe.name));
+    }
+    return "a step sees the packages of the python on PATH, but not your PYTHONPATH, `pip install --user` or "
+           "`pip install -e`; put your own code in srcs, with env.PYTHONPATH if need be";
+  }
+
+  std::string dropped_library_path() const {
+    const Strings folders = scene_.spec.image.empty() ? dropped_folders("LD_LIBRARY_PATH") : Strings();
+    for (const std::string& word : folders.empty() ? Strings() : log_words()) {
+      for (const std::string& folder : folders) {
+        const std::string library = join_path(folder, file_name(word));
+        if (!contains(file_name(word), ".so") || !status_of(library).is_file()) {
+          continue;
+        }
+        if (!scene_.view.shows(library)) {
+          return fmt::format(
+              "{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
+              "inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = \"${{{{inputs.libraries}}}}\" }}",
+              printable(library), label(), quote(folder));
+        }
+        return fmt::format(
+            "{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
+            "pass_env = [\"LD_LIBRARY_PATH\"]",
+            printable(library), label());
+      }
+    }
+    return {};
+  }
+
+  /// Where the step finds a material, on the host.
+  std::string staged_place(const Material& material) const {
+    return material.input == nullptr
+               ? join_path(work_tree_, material.path)
+               : join_path(join_path(top_, input_place(scene_.action, *material.input)), material.path);
+  }
+
+  std::string lfs_pointer() const {
+    constexpr size_t kMostRead = 2000;
+    size_t read = 0;
+    const auto is_pointer = [&](const Content& content, const std::string& path) {
+      return content.is_file() && content.size > 100 && content.size < kKiB && ++read < kMostRead &&
+             try_read_file(files_.locate(path))
+                 .value_or("")
+                 .starts_with("version https://git-lfs.github.com/spec/");
+    };
+    for (const Material& material : scene_.action.materials) {
+      std::string found;
+      const std::string place = staged_place(material);
+      const std::string name = material.input == nullptr ? material.path : material.input->path;
+      if (is_pointer(material.scan.content, place)) {
+        found = name.empty() ? "input " + material.input->name : name;
+      }
+      for (size_t i = 0; found.empty() && material.scan.tree && i < material.scan.tree->size(); ++i) {
+        const TreeEntry& entry = (*material.scan.tree)[i];
+        found = is_pointer(entry.content, join_path(place, entry.path)) ? join_path(name, entry.path) : "";
+      }
+      if (!found.empty()) {
+        return printable(found) +
+               " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`";
+      }
+    }
+    return {};
+  }
+
+  std::string refused_write() const {
+    if (!said("Read-only file system") && !said("Device or resource busy")) {
+      return {};
+    }
+    for (const Output& output : target_.outputs) {
+      const std::string place = join_path(target_.package(), output.path);
+      const auto meets_it = [&](const std::string& source) {
+        return is_within(place, source) || is_within(source, place);
+      };
+      if (status_of(join_path(scene_.root, place)).exists() &&
+          std::ranges::any_of(target_.sources, meets_it)) {
+        return fmt::format(
+            "output {} is among the sources too, which are read-only; add to the srcs of {}: {}", output.name,
+            label(), quote("!" + output.path));
+      }
+    }
+    for (const Input& input : target_.inputs) {
+      if (!input.absent &&
+          (said(input_place(scene_.action, input)) || (!input.at.empty() && said(file_name(input.at))))) {
+        return fmt::format(
+            "input {0} is read-only; to write in it, start the command with "
+            "`cp -r ${{{{inputs.{0}}}}} copy` and use that copy",
+            input.name);
+      }
+    }
+    return "sources, inputs and the system's folders are read-only; have the command edit a copy, in the "
+           "working "
+           "folder or in $TMPDIR";
+  }
+
+  /// The workspace may have the folder that an output is written to, and the working folder starts without
+  /// it.
+  std::string missing_output_folder() const {
+    for (const Output& output : target_.outputs) {
+      const std::string folder(output.shape == Output::Shape::Folder ? output.path
+                                                                     : parent_path(output.path));
+      if (!folder.empty() &&
+          !link_status_of(files_.locate(join_path(scene_.spec.working_folder, folder))).exists() &&
+          status_of(join_path(scene_.root, join_path(target_.package(), folder))).is_folder() &&
+          said(folder)) {
+        return fmt::format("the working folder starts without {}; start the command with `mkdir -p {};`",
+                           printable(folder + "/"), printable(shell_word(folder)));
+      }
+    }
+    return {};
+  }
+
+  const StepScene& scene_;
+  const Target& target_;
+  bool failed_;
+  std::string top_;  ///< The step's folder and its working tree, as it saw them.
+  std::string work_tree_;
+  StepView files_;
+};
+
+}  // namespace
+
+Strings unseen_files(const StepScene& scene) {
+  Advisor advisor(scene, false);
+  advisor.name_unseen_files();
+  return std::move(advisor.hints);
+}
+
+Strings failure_hints(const StepScene& scene) {
+  Advisor advisor(scene, true);
+  advisor.explain_failure();
+  return std::move(advisor.hints);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "environment/access.h"
+#include "environment/host_view.h"
+#include "sandbox/sandbox_spec.h"
+#include "worker/job.h"
+
+namespace mlbuild {
+
+/// What is known of a step that has just ended.
+struct StepScene {
+  const Action& action;
+  Trace trace;
+  std::string_view log_tail;
+  const SandboxSpec& spec;
+  std::string root;  ///< The workspace's.
+  const HostView& view;
+};
+
+/// The workspace's files that the step looked for and could not see, each with what to declare.
+Strings unseen_files(const StepScene& scene);
+
+/// Why a step that works by hand may have failed here, each with what mends it.
+Strings failure_hints(const StepScene& scene);
+
+}  // namespace mlbuild

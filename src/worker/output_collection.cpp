@@ -1,0 +1,314 @@
+#include "worker/output_collection.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "worker/staging.h"
+#include "worker/step_view.h"
+
+namespace mlbuild {
+namespace {
+
+using Type = FolderEntry::Type;
+
+constexpr size_t kMostWarnings = 5;
+
+/// The step's own modes must not keep mlbuild from reading and moving its files.
+FileStatus open_up(const std::string& path) {
+  const FileStatus status = link_status_of(path);
+  const mode_t needed = status.is_folder() ? S_IRWXU : status.is_file() ? S_IRUSR : 0;
+  if ((status.mode & needed) != needed) {
+    chmod(path.c_str(), status.mode | needed);
+  }
+  return status;
+}
+
+/// Calls `visit` with the path of each file and link that the step wrote at or below `path`, until it says
+/// false.
+bool visit_written(const std::string& path, const StagedFiles& staged,
+                   const std::function<bool(const std::string&)>& visit) {
+  const FileStatus status = open_up(path);
+  if (status.is_folder()) {
+    return std::ranges::all_of(list_folder(path), [&](const FolderEntry& entry) {
+      return entry.name == "__pycache__" || visit_written(join_path(path, entry.name), staged, visit);
+    });
+  }
+  return !(status.is_file() || status.is_link()) || staged.contains(path) || visit(path);
+}
+
+bool holds_written(const std::string& path, const StagedFiles& staged) {
+  return !visit_written(path, staged, [](const std::string& /*file*/) { return false; });
+}
+
+class Collector {
+ public:
+  Collector(const Target& target, const std::string& folder, const SandboxSpec& spec,
+            const StagedFiles& staged)
+      : target_(target), folder_(folder), spec_(spec), staged_(staged), view_(spec) {}
+
+  Strings run() {
+    open_up(join_path(folder_, kOutputTree));
+    for (const Output& output : target_.outputs) {
+      places_.push_back(find(output));
+    }
+    // Links are judged while everything is still where the step left it.
+    for (Place& place : places_) {
+      mend(place);
+    }
+    for (const Place& place : places_) {
+      move_in(place);
+    }
+    if (warnings_.size() > kMostWarnings) {
+      warnings_[kMostWarnings - 1] =
+          fmt::format("and {} more links and special files", warnings_.size() - kMostWarnings + 1);
+      warnings_.resize(kMostWarnings);
+    }
+    return std::move(warnings_);
+  }
+
+ private:
+  /// Where an output was written, as the step saw it.
+  struct Place {
+    const Output* output;
+    std::string path;
+    std::string draft;  ///< On the host, if the output is a copy of what a link there leads to.
+  };
+
+  std::string placeholder(const Output& output) const { return join_path(spec_.output_tree, output.path); }
+
+  /// On the host, without the mounts that covered a part of the step's folder.
+  std::string own(const std::string& path) const {
+    return join_path(folder_, path_below(path, parent_path(spec_.output_tree)));
+  }
+
+  /// Opens the folders on the way too.
+  bool is_behind_link(const std::string& path) const {
+    return path != parent_path(spec_.output_tree) &&
+           (is_behind_link(std::string(parent_path(path))) || open_up(own(path)).is_link());
+  }
+
+  Place find(const Output& output) const {
+    const std::string given = placeholder(output);
+    const std::string beside = join_path(spec_.working_folder, output.path);
+    const bool is_linked = is_behind_link(given);
+    const FileStatus status = link_status_of(own(given));
+    if (is_linked || (status.is_folder() ? holds_written(own(given), staged_) : status.size > 0)) {
+      return {&output, given};
+    }
+    const bool is_there = is_behind_link(beside)
+                              ? !staged_.contains(own(beside)) && is_worth_copying(view_.resolve(beside)) &&
+                                    !is_within(view_.resolve(beside), spec_.output_tree)
+                              : holds_written(own(beside), staged_);
+    return {&output, is_there ? beside : given};
+  }
+
+  /// Whether it is among the step's inputs, outputs, working tree or checkpoint.
+  bool is_worth_copying(const std::string& path) const {
+    const std::string_view top = parent_path(spec_.output_tree);
+    return !path.empty() && view_.is_private(path) &&
+           (is_within(path, join_path(top, kInputTree)) || is_within(path, spec_.output_tree) ||
+            is_within(path, parent_path(join_path(top, kWorkTree))) ||
+            (!spec_.checkpoint.empty() && is_within(path, spec_.checkpoint)));
+  }
+
+  std::string new_draft() { return fmt::format("{}/copy-{}", folder_, ++drafts_); }
+
+  void mend(Place& place) {
+    if (!is_behind_link(place.path)) {
+      if (link_status_of(own(place.path)).is_folder()) {
+        mend_folder(place.path, place);
+      }
+    } else if (const std::string reached = view_.resolve(place.path); is_worth_copying(reached)) {
+      place.draft = new_draft();
+      copy(reached, place.draft, place);
+    }
+  }
+
+  void mend_folder(const std::string& folder, const Place& place) {
+    for (const FolderEntry& entry : list_folder(own(folder))) {
+      const std::string path = join_path(folder, entry.name);
+      const FileStatus status = open_up(own(path));
+      if (entry.type == Type::Folder) {
+        mend_folder(path, place);
+      } else if (entry.type == Type::Link && !staged_.contains(own(path))) {
+        mend_link(path, place);
+      } else if (entry.type == Type::Other) {
+        if (!S_ISCHR(status.mode)) {
+          warn(place, path, "is a socket or pipe, and was left out");
+        }
+        remove_tree(own(path));
+      }
+    }
+  }
+
+  /// Where a path inside one of the outputs will be below their folder; empty if it is in none.
+  std::string final_path(const std::string& path) const {
+    for (const Place& place : places_) {
+      if (is_within(path, place.path) && !staged_.contains(own(path))) {
+        return join_path(place.output->path, path_below(path, place.path));
+      }
+    }
+    return {};
+  }
+
+  void mend_link(const std::string& path, const Place& place) {
+    const std::string link = read_link(own(path));
+    const bool is_absolute = link.starts_with('/');
+    const std::string next = normal_path(is_absolute ? link : join_path(parent_path(path), link));
+    if (is_absolute && !view_.is_private(next)) {
+      return;
+    }
+    if (const std::string to = final_path(next); !to.empty()) {
+      const std::string from(parent_path(final_path(path)));
+      if (is_absolute || normal_path(join_path(from, link)) != to) {
+        remove_tree(own(path));
+        make_link(to == from ? "." : relative_path(to, from), own(path));
+      }
+      return;
+    }
+    const std::string reached = view_.resolve(path);
+    const std::string draft = new_draft();
+    if (is_worth_copying(reached)) {
+      copy(reached, draft, place);
+    }
+    remove_tree(own(path));
+    if (link_status_of(draft).exists()) {
+      rename_file(draft, own(path));
+      warn(place, path, fmt::format("was a link to {}, and is now a copy", printable(link)));
+    } else {
+      warn(place, path,
+           fmt::format("was a link to {}, outside the outputs, and was dropped", printable(link)));
+    }
+  }
+
+  void copy(const std::string& path, const std::string& to, const Place& place) {
+    const std::string from = view_.locate(path);
+    const FileStatus status = is_within(from, folder_) ? open_up(from) : link_status_of(from);
+    if (status.is_file()) {
+      copy_file(from, to, status.is_executable() ? 0755 : 0644);
+    } else if (status.is_folder() && !contains(copying_, path)) {
+      make_folders(to);
+      copying_.push_back(path);
+      for (const std::string& name : view_.list(path)) {
+        copy(join_path(path, name), join_path(to, name), place);
+      }
+      copying_.pop_back();
+    } else if (status.is_link()) {
+      const std::string link = read_link(from);
+      if (link.starts_with('/') && !view_.is_private(normal_path(link))) {
+        make_link(link, to);
+      } else if (const std::string reached = view_.resolve(path); is_worth_copying(reached)) {
+        copy(reached, to, place);
+      } else {
+        warn(place, path,
+             fmt::format("was a link to {}, outside the outputs, and was dropped", printable(link)));
+      }
+    }
+  }
+
+  void warn(const Place& place, const std::string& path, const std::string& what) {
+    const std::string name = final_path(path);
+    warnings_.push_back(
+        fmt::format("in output {}, {} {}", place.output->name, printable(name.empty() ? path : name), what));
+  }
+
+  /// Says whether it is gone. A folder goes with the last source in it.
+  bool remove_staged(const std::string& path) const {
+    if (!link_status_of(path).is_folder()) {
+      return staged_.contains(path) && remove_tree(path);
+    }
+    bool removed_any = false;
+    for (const FolderEntry& entry : list_folder(path)) {
+      removed_any = remove_staged(join_path(path, entry.name)) || removed_any;
+    }
+    return removed_any && rmdir(path.c_str()) == 0;
+  }
+
+  void move_in(const Place& place) const {
+    const std::string given = placeholder(*place.output);
+    if (place.path == given && place.draft.empty()) {
+      return;
+    }
+    if (place.draft.empty()) {
+      remove_staged(own(place.path));
+    }
+    std::string above = join_path(folder_, kOutputTree);
+    for (const std::string_view name : split(place.output->path, '/')) {
+      if (!link_status_of(above).is_folder()) {
+        remove_tree(above);
+        make_folders(above);
+      }
+      above = join_path(above, name);
+    }
+    remove_tree(own(given));
+    rename_file(place.draft.empty() ? own(place.path) : place.draft, own(given));
+  }
+
+  const Target& target_;
+  const std::string& folder_;
+  const SandboxSpec& spec_;
+  const StagedFiles& staged_;
+  StepView view_;
+  std::vector<Place> places_;
+  Strings copying_;  ///< The folders that are being copied, which a link may lead back to.
+  size_t drafts_ = 0;
+  Strings warnings_;
+};
+
+/// Whether a new file can be made there, below `top`, without going through a link.
+bool is_free(const std::string& top, std::string_view path) {
+  for (std::string_view above = parent_path(path); !above.empty(); above = parent_path(above)) {
+    if (const FileStatus status = link_status_of(join_path(top, above));
+        status.exists() && !status.is_folder()) {
+      return false;
+    }
+  }
+  return !link_status_of(join_path(top, path)).exists();
+}
+
+}  // namespace
+
+Strings collect_outputs(const Target& target, const std::string& folder, const SandboxSpec& spec,
+                        const StagedFiles& staged) {
+  return Collector(target, folder, spec, staged).run();
+}
+
+bool collect_leftovers(const Target& target, const std::string& folder, const StagedFiles& staged,
+                       const std::string& to) {
+  const std::string outputs = join_path(folder, kOutputTree);
+  const std::string root = join_path(folder, kWorkTree);
+  const std::string package = join_path(root, target.package());
+  bool found = false;
+  const auto take = [&](const std::string& file) {
+    const FileStatus status = link_status_of(file);
+    const bool is_output = is_within(file, outputs);
+    // The shell makes a command's output file before the command has done anything.
+    if (is_output && status.size == 0) {
+      return true;
+    }
+    std::string place = is_output                  ? std::string(path_below(file, outputs))
+                        : is_within(file, package) ? std::string(path_below(file, package))
+                                                   : "";
+    if (place.empty() || !is_free(to, place)) {
+      place = join_path("workspace", path_below(file, is_within(file, root) ? root : parent_path(root)));
+    }
+    while (!is_free(to, place)) {
+      place.insert(0, "_");
+    }
+    const std::string kept = join_path(to, place);
+    make_folders(std::string(parent_path(kept)));
+    if (linkat(AT_FDCWD, file.c_str(), AT_FDCWD, kept.c_str(), 0) != 0) {
+      rename_file(file, kept);
+    }
+    found = found || (status.is_file() && status.size > 0);
+    return true;
+  };
+  visit_written(outputs, staged, take);
+  visit_written(std::string(parent_path(root)), staged, take);
+  return found;
+}
+
+}  // namespace mlbuild

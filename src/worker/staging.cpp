@@ -1,0 +1,298 @@
+#include "worker/staging.h"
+
+#include <fmt/format.h>
+
+#include <sys/stat.h>
+#include <array>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr uint64_t kLargestCopiedFile = kMiB;
+constexpr uint64_t kCopiedBytesForStep = 64 * kMiB;
+constexpr size_t kLargestCopiedSourceFolder = 4096;
+constexpr size_t kLargestCopiedInputFolder = 256;
+
+/// Each mount costs time, and the kernel allows 100,000. Past these, files are copied, and a step can
+/// edit its copies.
+constexpr size_t kMostMountedFiles = 20'000;
+constexpr size_t kMostProtectedFiles = 1000;
+
+/// The key does not cover times, so a copy's follows from its bytes. One time for all would mislead tools
+/// that recognise a file by its path and time, in a named cache.
+void set_time_from_content(const std::string& path, const Digest& digest) {
+  constexpr time_t kYear2000 = 946'684'800;
+  constexpr uint64_t kTwentyYears = 631'152'000;
+  const timespec time{kYear2000 + static_cast<time_t>(digest.low % kTwentyYears),
+                      static_cast<long>(digest.high % 1'000'000'000)};
+  const std::array times{time, time};
+  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+}
+
+/// `cp` and `shutil.copy` hand a file's mode on, and their copy must be one that the step can edit. So it is
+/// the mounts that make sources and inputs read-only.
+void give_writable_mode(const std::string& path) {
+  if (const FileStatus status = link_status_of(path); status.is_file() && (status.mode & S_IWUSR) == 0) {
+    chmod(path.c_str(), 0644);
+  }
+}
+
+bool is_large_folder(const Material& material) {
+  const size_t most = material.input != nullptr ? kLargestCopiedInputFolder : kLargestCopiedSourceFolder;
+  return material.scan.tree &&
+         (material.scan.tree->size() > most || material.scan.content.size > kCopiedBytesForStep);
+}
+
+class Stager {
+ public:
+  Stager(const Action& action, const std::string& folder, Store& store, Staging staging)
+      : action_(action),
+        target_(*action.target),
+        folder_(folder),
+        store_(store),
+        can_mount_(staging != Staging::Copies),
+        can_overlay_(staging == Staging::Overlays) {}
+
+  Staged run() {
+    make_folders(folder_);
+    for (const std::string_view part : {"work", "work/ws", "out", "tmp", "home"}) {
+      ensure_folder(std::string(part));
+    }
+    ensure_folder(join_path(kWorkTree, target_.package()));
+    for (const Output& output : target_.outputs) {
+      const std::string place = join_path(kOutputTree, output.path);
+      ensure_folder(output.shape == Output::Shape::Folder ? place : std::string(parent_path(place)));
+    }
+    for (const Material& material : action_.materials) {
+      if (material.input == nullptr) {
+        put(material, join_path(kWorkTree, material.path));
+      }
+    }
+    for (const Input& input : target_.inputs) {
+      if (!input.absent) {
+        put_input(input);
+      }
+    }
+    return std::move(staged_);
+  }
+
+ private:
+  std::string full(const std::string& place) const { return join_path(folder_, place); }
+
+  void ensure_folder(const std::string& place) {
+    if (!made_.contains(place)) {
+      if (!parent_path(place).empty()) {
+        ensure_folder(std::string(parent_path(place)));
+      }
+      make_folders(full(place));
+      made_.insert(place);
+    }
+  }
+
+  /// Mounting a thing on itself makes it read-only, even to its owner.
+  void protect(const std::string& place) {
+    if (can_mount_) {
+      staged_.mounts.push_back({full(place), place, false});
+    }
+  }
+
+  void put_input(const Input& input) {
+    const std::string at = normal_path(join_path(kWorkTree, input.at));
+    for (const std::string& place :
+         input.at.empty() ? Strings{input_place(action_, input)} : Strings{input_place(action_, input), at}) {
+      bool is_empty = true;
+      for (const Material& material : action_.materials) {
+        if (material.input == &input) {
+          put(material, join_path(place, material.path));
+          is_empty = false;
+        }
+      }
+      if (is_empty) {
+        ensure_folder(place);
+      }
+    }
+  }
+
+  void put(const Material& material, const std::string& place) {
+    const Content& content = material.scan.content;
+    ensure_folder(std::string(parent_path(place)));
+    if (!content.is_folder()) {
+      put_file(material, content, material.origin, place);
+      return;
+    }
+    const std::shared_ptr<const Tree> tree =
+        material.stored ? store_.get_tree(content, material.origin) : material.scan.tree;
+    if (!tree) {
+      throw lost(material);
+    }
+    ensure_folder(place);
+    if (!material.stored) {
+      store_.put_bytes(encode(*tree), shelf_for(material));
+    }
+    const bool holds_package = is_within(join_path(kWorkTree, target_.package()), place);
+    if (can_mount_ && is_large_folder(material) && !holds_package && mount_folder(material, place)) {
+      return;
+    }
+    for (const TreeEntry& entry : *tree) {
+      const std::string inner = join_path(place, entry.path);
+      if (entry.content.is_folder()) {
+        ensure_folder(inner);
+      } else if (entry.content.kind == Content::Kind::Link) {
+        make_link(entry.link, full(inner));
+        note_staged(inner);
+      } else {
+        put_file(material, entry.content, join_path(material.origin, entry.path), inner);
+      }
+    }
+  }
+
+  /// Says whether a mount can show just what the scan lists.
+  bool mount_folder(const Material& material, const std::string& place) {
+    const Scan& scan = material.scan;
+    if (scan.followed_links || (!can_overlay_ && !scan.left_out.empty())) {
+      return false;
+    }
+    for (size_t hidden = 0; hidden < scan.left_out.size(); ++hidden) {
+      // In an overlay, this device stands for an entry that is absent.
+      const std::string whiteout = join_path(place, scan.left_out[hidden]);
+      ensure_folder(std::string(parent_path(whiteout)));
+      if (mknod(full(whiteout).c_str(), S_IFCHR, 0) != 0) {
+        while (hidden > 0) {
+          remove_tree(full(join_path(place, scan.left_out[--hidden])));
+        }
+        return false;
+      }
+    }
+    mount_original(material, material.origin, place);
+    if (can_overlay_) {
+      const std::string work = fmt::format("overlays/{}", staged_.mounts.size());
+      ensure_folder(work);
+      staged_.mounts.back().overlay = full(place);
+      staged_.mounts.back().overlay_work = full(work);
+    }
+    return true;
+  }
+
+  void note_staged(const std::string& place) {
+    if (!is_within(place, kInputTree)) {
+      staged_.files.add(full(place));
+    }
+  }
+
+  void put_file(const Material& material, const Content& content, const std::string& origin,
+                const std::string& place) {
+    const bool stored = material.stored;
+    const bool executable = content.kind == Content::Kind::Executable;
+    // Blobs have no executable bit, so a stored program is copied whatever its size.
+    if (can_mount_ && content.size > kLargestCopiedFile && staged_.mounts.size() < kMostMountedFiles &&
+        !(stored && executable)) {
+      write_file(full(place), "", 0444);
+      note_staged(place);
+      if (stored) {
+        give_writable_mode(store_.layout().blob(content.digest));
+      }
+      if (!stored) {
+        mount_original(material, origin, place);
+      } else if (store_.put_copy(origin, content.digest)) {
+        staged_.mounts.push_back({store_.layout().blob(content.digest), place, false});
+      } else {
+        throw lost(material);
+      }
+      return;
+    }
+    if (!stored) {
+      copy_source(material, content, origin, full(place));
+    } else if (!store_.get_copy(content, full(place), origin, true)) {
+      throw lost(material);
+    }
+    set_time_from_content(full(place), content.digest);
+    note_staged(place);
+    if (++protected_ <= kMostProtectedFiles) {
+      protect(place);
+    }
+  }
+
+  void copy_source(const Material& material, const Content& content, const std::string& origin,
+                   const std::string& copy) {
+    if (!copy_checked(origin, copy, content.digest,
+                      content.kind == Content::Kind::Executable ? 0755 : 0644)) {
+      throw SourceChanged(origin);
+    }
+    if (content.size <= kLargestCopiedFile && kept_bytes_ + content.size <= kCopiedBytesForStep) {
+      kept_bytes_ += content.size;
+      store_.put_copy(copy, content.digest, shelf_for(material));
+    }
+  }
+
+  void mount_original(const Material& material, const std::string& origin, const std::string& place) {
+    staged_.mounts.push_back({origin, place, false});
+    if (std::ranges::find(staged_.mounted, &material) == staged_.mounted.end()) {
+      staged_.mounted.push_back(&material);
+    }
+  }
+
+  static Store::Shelf shelf_for(const Material& material) {
+    return material.input == nullptr ? Store::Shelf::Sources : Store::Shelf::Blobs;
+  }
+
+  static Error lost(const Material& material) {
+    const std::string label =
+        material.producer != nullptr ? material.producer->label.text() : printable(material.recorded->origin);
+    return failure(
+        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build", label),
+        "build again, which makes it anew");
+  }
+
+  const Action& action_;
+  const Target& target_;
+  const std::string& folder_;
+  Store& store_;
+  bool can_mount_;
+  bool can_overlay_;
+  Staged staged_;
+  std::unordered_set<std::string> made_;
+  uint64_t kept_bytes_ = 0;
+  size_t protected_ = 0;
+};
+
+}  // namespace
+
+std::string input_place(const Action& action, const Input& input) {
+  return fmt::format("{}/{}/{}", kInputTree, input.name,
+                     action.input_names.at(&input - action.target->inputs.data()));
+}
+
+Staged stage(const Action& action, const std::string& folder, Store& store, Staging staging) {
+  return Stager(action, folder, store, staging).run();
+}
+
+void keep_sources(const Action& action, Store& store) {
+  const auto keep = [&](const Content& content, const std::string& path) {
+    if (content.is_file() && content.size <= kMiB &&
+        !store.put_copy(path, content.digest, Store::Shelf::Sources)) {
+      throw SourceChanged(path);
+    }
+  };
+  for (const Material& material : action.materials) {
+    if (material.input != nullptr) {
+      continue;
+    }
+    keep(material.scan.content, material.origin);
+    if (material.scan.tree) {
+      store.put_bytes(encode(*material.scan.tree), Store::Shelf::Sources);
+      for (const TreeEntry& entry : *material.scan.tree) {
+        keep(entry.content, join_path(material.origin, entry.path));
+      }
+    }
+  }
+}
+
+bool may_be_mounted(const Material& material) {
+  return !material.stored && (material.scan.content.size > kLargestCopiedFile || is_large_folder(material));
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sandbox/sandbox_spec.h"
+#include "store/store.h"
+#include "worker/job.h"
+
+namespace mlbuild {
+
+// The parts of a step's folder. The tree of sources is one level down, for an input `at = "../data"`.
+constexpr std::string_view kWorkTree = "work/ws";
+constexpr std::string_view kInputTree = "in";
+constexpr std::string_view kOutputTree = "out";
+
+/// Where an input is, below the step's folder.
+std::string input_place(const Action& action, const Input& input);
+
+/// How `stage` shows large files and folders.
+enum class Staging : uint8_t {
+  Copies,
+  Mounts,    ///< In place, read-only.
+  Overlays,  ///< The same, but what the step writes inside a folder goes to the step's own.
+};
+
+struct Staged {
+  std::vector<Mount> mounts;  ///< Targets are relative to the step's folder.
+
+  /// The user's files that the step reads in place.
+  std::vector<const Material*> mounted;
+
+  StagedFiles files;
+};
+
+/// Fills a new folder with what the step reads. Small files are copied and checked, so no later edit can
+/// reach them. Throws SourceChanged.
+Staged stage(const Action& action, const std::string& folder, Store& store, Staging staging);
+
+/// For a step that is not staged here: stores its small sources, for the lineage. Throws SourceChanged.
+void keep_sources(const Action& action, Store& store);
+
+/// Whether `stage` might leave some of it in place.
+bool may_be_mounted(const Material& material);
+
+}  // namespace mlbuild

@@ -1,0 +1,111 @@
+#include "worker/step_log.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "os/files.h"
+#include "os/scratch_folder.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kTailSize = 16 * kKiB;
+constexpr size_t kLongestDrawing = 64 * kKiB;
+constexpr double kSecondsBetweenDrawings = 10;
+
+/// More than one, as a bar may be wiped or printed over when it is done, and `scrape` may want its last
+/// values.
+constexpr int kKeptDrawings = 3;
+
+}  // namespace
+
+void StepLog::write(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const size_t found = bytes.find(redrawing_ ? '\n' : '\r');
+    const size_t end = found == std::string_view::npos ? bytes.size() : found + (redrawing_ ? 1 : 0);
+    (redrawing_ ? drawings_ : text).append(bytes.substr(0, end));
+    bytes.remove_prefix(end);
+    drop_old_drawings();
+    if (found != std::string_view::npos) {
+      redrawing_ = !redrawing_;
+      text += std::exchange(drawings_, {});
+    }
+  }
+  if (!drawings_.empty() && (drawings_.size() > kLongestDrawing || steady_seconds() > next_drawing_)) {
+    text += std::exchange(drawings_, {});
+    next_drawing_ = steady_seconds() + kSecondsBetweenDrawings;
+  }
+  append(text);
+}
+
+void StepLog::finish() {
+  append(std::exchange(drawings_, {}));
+}
+
+void StepLog::drop_old_drawings() {
+  size_t start = drawings_.size();
+  for (int kept = 0; kept < kKeptDrawings; ++kept) {
+    const size_t letter = start == 0 ? std::string::npos : drawings_.find_last_not_of(" \r\n", start - 1);
+    start = letter == std::string::npos ? letter : drawings_.rfind('\r', letter);
+    if (start == std::string::npos) {
+      return;
+    }
+  }
+  drawings_.erase(0, start);
+}
+
+void StepLog::append(std::string_view text) {
+  if (text.empty()) {
+    return;
+  }
+  if (!file_) {
+    make_folders(std::string(parent_path(path_)));
+    file_ = open_file(path_, O_RDWR | O_CREAT | O_APPEND);
+  }
+  write_all(file_, text, path_);
+  size_ += text.size();
+  tail_ += text.substr(text.size() - std::min(text.size(), kTailSize));
+  tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
+  if (size_ > limit_) {
+    cut_middle();
+  }
+}
+
+void StepLog::cut_middle() {
+  const uint64_t head = limit_ / 16;
+  const uint64_t tail = limit_ / 8;
+  const RemovalGuard draft(path_ + ".draft");
+  Descriptor shorter = open_file(draft.path(), O_RDWR | O_CREAT | O_TRUNC | O_APPEND);
+  const auto copy = [&](uint64_t offset, uint64_t size) {
+    for (std::string piece; size > 0; offset += piece.size(), size -= piece.size()) {
+      piece.resize(std::min(size, kMiB));
+      if (pread(file_.get(), piece.data(), piece.size(), static_cast<off_t>(offset)) < 0) {
+        throw system_failure("read", path_);
+      }
+      write_all(shorter, piece, draft.path());
+    }
+  };
+  left_out_ += size_ - head - marker_size_ - tail;
+  const std::string marker =
+      fmt::format("\n[mlbuild: {} of this log are left out here]\n", size_text(left_out_));
+  copy(0, head);
+  write_all(shorter, marker, draft.path());
+  copy(size_ - tail, tail);
+  rename_file(draft.path(), path_);
+  file_ = std::move(shorter);
+  marker_size_ = marker.size();
+  size_ = head + marker_size_ + tail;
+}
+
+std::string StepLog::warning() const {
+  return left_out_ == 0 ? ""
+                        : fmt::format("its log passed the limit of {}, so {} are left out of its middle",
+                                      size_text(limit_), size_text(left_out_));
+}
+
+}  // namespace mlbuild

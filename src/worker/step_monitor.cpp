@@ -1,0 +1,175 @@
+#include "worker/step_monitor.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/interrupt.h"
+#include "worker/step_spec.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr double kGraceSeconds = 5;
+constexpr int kTickMs = 100;
+
+}  // namespace
+
+StepMonitor::StepMonitor(const Job& job, const std::string& folder, InputWatch& inputs)
+    : job_(job),
+      folder_(folder),
+      inputs_(inputs),
+      metrics_path_(metrics_file(job, folder)),
+      hypertune_(folder),
+      redactor_(job.action.target->secrets),
+      log_(job.log_path),
+      started_(steady_seconds()) {}
+
+SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
+  fcntl(output.get(), F_SETFL, O_NONBLOCK);
+  std::array<pollfd, 4> watched{{{sandbox.descriptor(), POLLIN, 0},
+                                 {output.get(), POLLIN, 0},
+                                 {interrupt_descriptor(), POLLIN, 0},
+                                 {inputs_.descriptor(), POLLIN, 0}}};
+  double next_look = started_ + kTickMs / 1000.0;
+  while (watched[0].revents == 0) {
+    poll(watched.data(), watched.size(), kTickMs);
+    if (watched[1].revents != 0 && !read_output(output)) {
+      watched[1].fd = -1;
+    }
+    if (watched[2].revents != 0) {
+      watched[2].fd = -1;
+    }
+    const bool is_due = steady_seconds() > next_look;
+    if (watched[3].fd >= 0 && (is_due || watched[3].revents != 0) && !inputs_.look().empty()) {
+      watched[3].fd = -1;
+      job_.on_tainted(inputs_.look());
+    }
+    if (is_due) {
+      log_.write("");
+      read_metrics(false);
+      hypertune_.look();
+      next_look = steady_seconds() + kTickMs / 1000.0;
+    }
+    enforce_limits(sandbox);
+  }
+  SandboxExit exit = sandbox.wait();
+  while (read_output(output)) {
+  }
+  log(redactor_.finish());
+  log_.finish();
+  read_metrics(true);
+  return exit;
+}
+
+std::vector<Fact> StepMonitor::read_client_reports() {
+  hypertune_.look();
+  metrics_.feed(hypertune_.lines());
+  try {
+    MlflowReport report = read_mlflow(folder_);
+    metrics_.feed(report.metric_lines);
+    mlflow_artifacts_ = std::move(report.artifacts);
+    if (report.runs > 1) {
+      job_.on_notice(
+          fmt::format("{} made {} MLflow runs; for each metric and param, the run that ended last counts",
+                      job_.action.target->label.text(), report.runs));
+    }
+    for (Fact& param : report.params) {
+      param = {redactor_.apply(param.name), redactor_.apply(param.value)};
+    }
+    return std::move(report.params);
+  } catch (const Error& error) {
+    job_.on_notice(fmt::format("what {} told MLflow cannot be read: {}", job_.action.target->label.text(),
+                               error.what()));
+    return {};
+  }
+}
+
+Strings StepMonitor::read_warnings() const {
+  constexpr size_t kMostWarnings = 50;
+  std::string text(64 * kKiB, '\0');
+  const Descriptor file = try_open(join_path(folder_, kWarningsFile), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+  text.resize(std::max<ssize_t>(0, read(file.get(), text.data(), text.size())));
+  text = redactor_.apply(text);
+  Strings warnings;
+  for (const std::string_view line : split(text, '\n')) {
+    if (const std::string warning = printable(trim(line)); !warning.empty() && !contains(warnings, warning)) {
+      warnings.push_back(warning);
+    }
+  }
+  if (warnings.size() > kMostWarnings) {
+    warnings.resize(kMostWarnings);
+    warnings.emplace_back("further warnings are left out");
+  }
+  warnings.insert(warnings.end(), {log_.warning(), metrics_.problem(), metrics_.thinning()});
+  std::erase(warnings, "");
+  return warnings;
+}
+
+/// Says whether there was something to read.
+bool StepMonitor::read_output(const Descriptor& output) {
+  std::array<char, 64 * kKiB> buffer;
+  const ssize_t size = read(output.get(), buffer.data(), buffer.size());
+  if (size > 0) {
+    log(redactor_.feed({buffer.data(), static_cast<size_t>(size)}));
+  }
+  return size > 0;
+}
+
+void StepMonitor::log(const std::string& text) {
+  if (!text.empty()) {
+    log_.write(text);
+    job_.on_output(text);
+  }
+}
+
+void StepMonitor::read_metrics(bool is_end) {
+  const Descriptor file = try_open(metrics_path_, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+  const FileStatus status = status_of(file);
+  // A step may write the file anew rather than append, so what counts is read afresh at the end.
+  if (is_end || status.size < metrics_size_) {
+    metrics_ = MetricsReader();
+    metrics_size_ = 0;
+  }
+  if (!status.is_file() || status.size == metrics_size_) {
+    return;
+  }
+  lseek(file.get(), static_cast<off_t>(metrics_size_), SEEK_SET);
+  read_chunks(file, metrics_path_, [&](std::string_view chunk) {
+    metrics_size_ += chunk.size();
+    metrics_.feed(chunk);
+  });
+  if (is_end) {
+    metrics_.finish();
+    return;
+  }
+  const Target& target = *job_.action.target;
+  const Named<Value>* epochs = find_named(target.params, target.grows.empty() ? "epochs" : target.grows);
+  Progress progress{static_cast<double>(metrics_.last_step()), epochs != nullptr ? epochs->value.number() : 0,
+                    false, metrics_.latest()};
+  for (Metric& metric : progress.latest) {
+    metric.name = redactor_.apply(metric.name);
+  }
+  job_.on_progress(progress);
+}
+
+void StepMonitor::enforce_limits(Sandbox& sandbox) {
+  const double now = steady_seconds();
+  const double timeout = job_.action.target->timeout;
+  const bool interrupted = interrupt_count() > 0;
+  if (!stopped_ && (interrupted || (timeout > 0 && now > started_ + timeout))) {
+    stopped_ = interrupted ? Error(Error::Kind::Interrupted, "interrupted")
+                           : failure(fmt::format("timed out after {}", duration_text(timeout)),
+                                     "raise its `timeout` if it needs longer");
+    kill_at_ = now + kGraceSeconds;
+    sandbox.tell(kTerminate);
+  } else if (stopped_ && (now > kill_at_ || interrupt_count() > 1)) {
+    sandbox.tell(kKill);
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,308 @@
+#include "worker/step_runner.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <array>
+#include <csignal>
+#include <cstring>
+
+#include "base/embedded_file.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "os/interrupt.h"
+#include "os/machine.h"
+#include "sandbox/landlock.h"
+#include "worker/environment_spec.h"
+#include "worker/hints.h"
+#include "worker/output_collection.h"
+#include "worker/step_monitor.h"
+
+namespace mlbuild {
+
+extern const EmbeddedFiles python_hook_files;
+
+namespace {
+
+int exit_code(const SandboxExit& exit) {
+  return WIFSIGNALED(exit.wait_status) ? 128 + WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status);
+}
+
+std::optional<Error> error_of(const SandboxExit& exit) {
+  if (!exit.error.empty()) {
+    return failure(exit.error);
+  }
+  if (exit.wait_status == 0) {
+    return std::nullopt;
+  }
+  const std::string hint =
+      exit_code(exit) == 128 + SIGKILL ? "the system kills a step that way when memory runs out" : "";
+  if (WIFSIGNALED(exit.wait_status)) {
+    const int number = WTERMSIG(exit.wait_status);
+    return failure(fmt::format("ended by signal {} ({})", number, strsignal(number)), hint);
+  }
+  return failure(fmt::format("exit status {}", exit_code(exit)), hint);
+}
+
+std::string fallback_notice(const SandboxAbilities& abilities) {
+  return fmt::format(
+      "namespaces are denied here ({}), so steps run on copies, {}; see `mlbuild doctor`", abilities.denial,
+      abilities.isolation == Isolation::Landlock ? "confined by Landlock"
+                                                 : "and without Landlock they are not confined");
+}
+
+/// A folder of this user's with a short path, or null.
+std::unique_ptr<ScratchFolder> make_short_paths() {
+  for (const char* shared : {"/tmp", "/dev/shm"}) {
+    const std::string area = fmt::format("{}/mlbuild-{}", shared, geteuid());
+    mkdir(area.c_str(), 0700);
+    struct stat status{};
+    if (lstat(area.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid()) {
+      return std::make_unique<ScratchFolder>(area);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+StepRunner::StepRunner(Spawner& spawner, Store& store, Host& host, std::string root)
+    : spawner_(spawner),
+      store_(store),
+      host_(host),
+      root_(std::move(root)),
+      shared_folder_([&store] {
+        std::string folder = store.scratch_path();
+        make_folders(join_path(folder, "anchor"));
+        make_folders(join_path(folder, "python"));
+        for (const EmbeddedFile& file : python_hook_files) {
+          write_file(fmt::format("{}/python/{}", folder, file.name), file.text);
+        }
+        return folder;
+      }),
+      short_paths_(make_short_paths),
+      abilities_([this] { return probe(); }) {}
+
+SandboxSite StepRunner::site(Isolation isolation) const {
+  const bool shortens = isolation != Isolation::Namespaces && short_paths_.get();
+  return {isolation,
+          host_.view(),
+          store_.layout(),
+          store_.digests().path(),
+          join_path(shared_folder_.get(), "anchor"),
+          join_path(shared_folder_.get(), "python"),
+          shortens ? short_paths_.get()->new_path() : ""};
+}
+
+Staging StepRunner::staging_for(Isolation isolation) const {
+  if (isolation != Isolation::Namespaces) {
+    return Staging::Copies;
+  }
+  return overlays_denied_ ? Staging::Mounts : Staging::Overlays;
+}
+
+SandboxAbilities StepRunner::probe() const {
+  SandboxAbilities found;
+  const auto attempt = [&] {
+    SandboxSpec spec;
+    spec.isolation = found.isolation;
+    spec.anchor = site(found.isolation).anchor;
+    spec.host = host_.view().folders();
+    spec.command = {"true"};
+    spec.working_folder = "/";
+    const Descriptor null = open_file("/dev/null", O_RDWR);
+    return spawner_.start(spec, {null.get(), null.get(), null.get(), null.get()}).wait();
+  };
+  SandboxExit exit = attempt();
+  if (exit.denied) {
+    found.denial = exit.error;
+    found.isolation = landlock_available() ? Isolation::Landlock : Isolation::None;
+    exit = attempt();
+  }
+  found.observes = exit.observed;
+  return found;
+}
+
+Attempt StepRunner::run(const Job& job) {
+  // Trying first spares the usual case a probe.
+  if (!namespaces_denied_) {
+    if (std::optional<Attempt> attempt = run_isolated(job, Isolation::Namespaces)) {
+      return std::move(*attempt);
+    }
+    if (abilities().isolation != Isolation::Namespaces && !namespaces_denied_.exchange(true)) {
+      job.on_notice(fallback_notice(abilities()));
+    }
+  }
+  std::optional<Attempt> attempt = run_isolated(job, abilities().isolation);
+  if (!attempt) {
+    throw failure("the kernel has begun to deny namespaces", "see `mlbuild doctor`");
+  }
+  return std::move(*attempt);
+}
+
+std::optional<Attempt> StepRunner::run_isolated(const Job& job, Isolation isolation) {
+  const Target& target = *job.action.target;
+  Attempt attempt;
+  attempt.folder = std::make_unique<RemovalGuard>(store_.scratch());
+  const std::string& folder = attempt.folder->path();
+  Staged staged = stage(job.action, folder, store_, staging_for(isolation));
+  InputWatch inputs(staged, store_.digests());
+  const SandboxSpec spec = describe_sandbox(job, folder, staged, site(isolation));
+  job.on_staged(join_path(folder, kOutputTree));
+
+  const Descriptor trace_file =
+      job.checkpoint ? open_file(job.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
+  const int64_t started_ms = unix_milliseconds();
+  auto [output, step_output] = make_pipe();
+  StepMonitor monitor(job, folder, inputs);
+  Sandbox sandbox = spawner_.start(
+      spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()});
+  step_output.close();
+  const SandboxExit exit = monitor.follow(sandbox, output);
+  if (exit.denied) {
+    return std::nullopt;
+  }
+  if (exit.overlay_denied) {
+    overlays_denied_ = true;
+    return run_isolated(job, isolation);
+  }
+
+  const InterruptDeferral deferral;
+  attempt.error = monitor.stopped() ? monitor.stopped() : error_of(exit);
+  attempt.facts = {{"sandbox", std::string(isolation_name(isolation))},
+                   {"exit_code", std::to_string(exit_code(exit))},
+                   {"peak_memory", std::to_string(exit.peak_memory)}};
+  attempt.logged_params = monitor.read_client_reports();
+  attempt.warnings = monitor.read_warnings();
+  try {
+    if (!attempt.error) {
+      std::ranges::move(collect_outputs(target, folder, spec, staged.files),
+                        std::back_inserter(attempt.warnings));
+    }
+  } catch (const Error& error) {
+    attempt.error = error;
+  }
+  if (!attempt.error && collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
+                                                 folder_seen_by_step(folder, isolation), target)) {
+    job.on_notice(
+        fmt::format("{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = "
+                    "\"artifacts/\", and log from inside the workspace",
+                    target.label.text()));
+  }
+  attempt.history = monitor.metrics().history();
+  attempt.metrics = monitor.metrics().latest();
+  for (Metrics* metrics : {&attempt.history, &attempt.metrics}) {
+    for (Metric& metric : *metrics) {
+      metric.name = monitor.redactor().apply(metric.name);
+    }
+  }
+  lseek(trace_file.get(), 0, SEEK_SET);
+  const std::string trace = read_all(trace_file, "the step's trace");
+  Host::Usage usage = host_.usage(target, trace, exit.observed, started_ms);
+  attempt.host_inputs = std::move(usage.inputs);
+  attempt.changed_host_file = std::move(usage.changed);
+  attempt.observed = exit.observed;
+  if (!exit.observed && exit.error.empty() && !said_unobserved_.exchange(true)) {
+    job.on_notice(
+        "the kernel does not let mlbuild watch what steps use, so only the programs named in `command` and "
+        "`tools` are tracked");
+  }
+
+  const StepScene scene{job.action, decode_trace(trace), monitor.log_tail(), spec, root_, host_.view()};
+  if (!attempt.error) {
+    std::ranges::move(unseen_files(scene), std::back_inserter(attempt.warnings));
+  } else if (!monitor.stopped()) {
+    attempt.hints = failure_hints(scene);
+  }
+  if (const std::string& changed = inputs.finish(); !changed.empty()) {
+    job.on_tainted(changed);
+    if (!attempt.error || attempt.error->kind() != Error::Kind::Interrupted) {
+      attempt.error = failure(printable(changed) + " changed while the step ran, so its result is not cached",
+                              "build again when the file is complete");
+    }
+  }
+  attempt.staged = std::move(staged.files);
+  return attempt;
+}
+
+Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std::string& folder,
+                                    const Recipe& recipe, const Strings& words) {
+  const RemovalGuard scratch(store_.scratch());
+  make_folders(scratch.path());
+  SandboxSpec spec;
+  spec.isolation = abilities().isolation;
+  spec.anchor = site(spec.isolation).anchor;
+  spec.mounts = {{scratch.path(), "/tmp", true}, {folder, folder, true}};
+  spec.network = true;
+  spec.command = words;
+  spec.working_folder = "/tmp";
+  Variables variables{{"HOME", "/tmp"}};
+  for (const char* name :
+       {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"}) {
+    if (const std::optional<std::string> value = environment_variable(name)) {
+      variables[name] = *value;
+    }
+  }
+  for (const std::string& wheels : recipe.wheel_folders()) {
+    spec.mounts.push_back({wheels, wheels, false});
+  }
+  enter_environment(image, false, spec, variables);
+  share_network_settings(host_.view(), spec, variables);
+  for (const auto& [name, value] : variables) {
+    spec.environment.push_back(name + "=" + value);
+  }
+  const Descriptor output = memory_file();
+  const Descriptor null = open_file("/dev/null", O_RDWR);
+  Sandbox sandbox = spawner_.start(spec, {null.get(), output.get(), output.get(), null.get()});
+  std::array<pollfd, 2> watched{{{sandbox.descriptor(), POLLIN, 0}, {interrupt_descriptor(), POLLIN, 0}}};
+  while (watched[0].revents == 0) {
+    poll(watched.data(), watched.size(), -1);
+    throw_if_interrupted();
+  }
+  const SandboxExit exit = sandbox.wait();
+  lseek(output.get(), 0, SEEK_SET);
+  return {exit.error.empty() ? exit_code(exit) : 1, read_all(output, "the installer's output"), exit.error};
+}
+
+int StepRunner::open_shell(const Job& job) {
+  const Isolation isolation = abilities().isolation;
+  const RemovalGuard folder(store_.scratch_path());
+  const Staged staged = stage(job.action, folder.path(), store_, staging_for(isolation));
+  SandboxSpec spec = describe_sandbox(job, folder.path(), staged, site(isolation));
+
+  std::string script = "#!/bin/sh\nexec";
+  for (const std::string& word : spec.command) {
+    script += " " + shell_word(word);
+  }
+  write_file(join_path(folder.path(), "step"), script + "\n", 0755);
+  const std::string step = join_path(folder_seen_by_step(folder.path(), isolation), "step");
+  job.on_notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is kept",
+                            job.action.target->label.text(), step));
+
+  const bool has_bash = spec.image.empty() || !contains(spec.environment, "SHELL=/bin/sh");
+  spec.command = has_bash ? Strings{"bash", "--norc"} : Strings{"sh"};
+  spec.interactive = true;
+  spec.environment.push_back("TERM=" + environment_variable("TERM").value_or("dumb"));
+  spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");
+  const SandboxExit exit =
+      spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, memory_file().get()}).wait();
+
+  if (exit.overlay_denied) {
+    overlays_denied_ = true;
+    return open_shell(job);
+  }
+  // bash cannot hand the terminal back to a process group outside its namespace.
+  const auto previous = signal(SIGTTOU, SIG_IGN);
+  tcsetpgrp(STDIN_FILENO, getpgrp());
+  signal(SIGTTOU, previous);
+  if (!exit.error.empty()) {
+    throw failure(exit.error);
+  }
+  return exit_code(exit);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include "base/lazy.h"
+#include "environment/host.h"
+#include "os/program.h"
+#include "sandbox/spawner.h"
+#include "worker/job.h"
+#include "worker/step_spec.h"
+
+namespace mlbuild {
+
+/// What the kernel lets the sandbox do here.
+struct SandboxAbilities {
+  Isolation isolation = Isolation::Namespaces;
+  std::string denial;  ///< Why there are no namespaces.
+  bool observes = false;
+};
+
+/// Runs steps on this machine, each in a sandbox. Thread-safe.
+class StepRunner {
+ public:
+  /// `root` is the workspace's, for hints.
+  StepRunner(Spawner& spawner, Store& store, Host& host, std::string root);
+
+  /// A step that fails is reported in the Attempt. Throws SourceChanged, and what kept it from starting.
+  Attempt run(const Job& job);
+
+  /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
+  int open_shell(const Job& job);
+
+  /// An ImageRunner.
+  Completion run_in_image(const InstalledEnvironment& image, const std::string& folder, const Recipe& recipe,
+                          const Strings& words);
+
+  /// Found by trying, at the first call.
+  const SandboxAbilities& abilities() const { return abilities_.get(); }
+
+ private:
+  SandboxSite site(Isolation isolation) const;
+  Staging staging_for(Isolation isolation) const;
+  SandboxAbilities probe() const;
+
+  /// Nothing if the kernel denies the isolation.
+  std::optional<Attempt> run_isolated(const Job& job, Isolation isolation);
+
+  Spawner& spawner_;
+  Store& store_;
+  Host& host_;
+  std::string root_;
+  Lazy<std::string> shared_folder_;
+  Lazy<std::unique_ptr<ScratchFolder>> short_paths_;  ///< Null if there is no place for them.
+  Lazy<SandboxAbilities> abilities_;
+  std::atomic<bool> overlays_denied_ = false;
+  std::atomic<bool> namespaces_denied_ = false;
+  std::atomic<bool> said_unobserved_ = false;
+};
+
+}  // namespace mlbuild

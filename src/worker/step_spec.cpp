@@ -1,0 +1,222 @@
+#include "worker/step_spec.h"
+
+#include <map>
+
+#include "base/path.h"
+#include "graph/command.h"
+#include "os/machine.h"
+#include "worker/client_reports.h"
+#include "worker/environment_spec.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kMetricsName = "metrics.jsonl";
+
+Strings gpu_devices() {
+  Strings devices{"/dev/dri", "/dev/kfd", "/dev/dxg"};
+  for (const FolderEntry& entry : list_folder("/dev")) {
+    if (entry.name.starts_with("nvidia")) {
+      devices.push_back("/dev/" + entry.name);
+    }
+  }
+  return devices;
+}
+
+std::string params_json(const Target& target) {
+  Value table;
+  table.type = Value::Type::Table;
+  for (const Named<Value>& param : target.params) {
+    table.keys.push_back(param.name);
+    table.items.push_back(param.value);
+  }
+  return table.json() + "\n";
+}
+
+class SpecBuilder {
+ public:
+  SpecBuilder(const Job& job, const std::string& folder, const SandboxSite& site)
+      : job_(job),
+        target_(*job.action.target),
+        folder_(folder),
+        site_(site),
+        mounts_(site.isolation == Isolation::Namespaces),
+        inside_(folder_seen_by_step(folder, site.isolation)),
+        paths_{[this](const Input& input) { return join_path(inside_, input_place(job_.action, input)); },
+               join_path(inside_, kOutputTree), join_path(inside_, kWorkTree)} {}
+
+  SandboxSpec build(const Staged& staged) {
+    spec_.isolation = site_.isolation;
+    spec_.anchor = site_.anchor;
+    spec_.host = site_.view.folders();
+    spec_.network = target_.network;
+    spec_.command = command_line(target_, paths_);
+    spec_.working_folder = join_path(paths_.root, target_.package());
+    spec_.output_tree = paths_.outputs;
+    spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
+    spec_.unwatched = {"/proc", "/sys", "/dev"};
+    spec_.durable_digests = job_.checkpoint ? site_.digest_journal : "";
+    if (!job_.gpus.empty()) {
+      spec_.devices = gpu_devices();
+    }
+
+    share(folder_, inside_, true);
+    for (const Mount& mount : staged.mounts) {
+      spec_.mounts.emplace_back(mount).target = join_path(inside_, mount.target);
+    }
+    set_standard_variables();
+    if (job_.environment) {
+      enter_environment(*job_.environment, !job_.gpus.empty(), spec_, variables_);
+    }
+    add_checkpoint();
+    add_named_caches();
+    if (target_.network) {
+      share_network_settings(site_.view, spec_, variables_);
+    }
+    set_declared_variables();
+    add_trainer();
+    add_python_hook();
+    for (const auto& [name, value] : variables_) {
+      spec_.environment.push_back(name + "=" + value);
+    }
+    return std::move(spec_);
+  }
+
+ private:
+  /// Shows a host path to the step. Returns where the step finds it: at `target`, if there are mounts.
+  std::string share(const std::string& source, const std::string& target, bool writable) {
+    spec_.mounts.push_back({source, target, writable});
+    return mounts_ ? target : source;
+  }
+
+  std::string share_unwatched(const std::string& source, const std::string& target, bool writable) {
+    return spec_.unwatched.emplace_back(share(source, target, writable));
+  }
+
+  void pass(const std::string& name) {
+    if (const std::optional<std::string> value = environment_variable(name)) {
+      variables_[name] = *value;
+    }
+  }
+
+  void set_standard_variables() {
+    write_file(join_path(folder_, "params.json"), params_json(target_), 0444);
+    variables_ = {
+        {"PATH", join(site_.view.search_path(), ":")},
+        {"HOME", join_path(inside_, "home")},
+        {"TMPDIR", share(join_path(folder_, "tmp"), "/tmp", true)},
+        // The same as C.UTF-8 throughout, for which every program would load a dozen files.
+        {"LANG", "C"},
+        {"LC_CTYPE", "C.UTF-8"},
+        {"SHELL", "/bin/bash"},
+        // Without these, programs ask the user database, which may be a service that a step cannot reach.
+        {"USER", "mlbuild"},
+        {"LOGNAME", "mlbuild"},
+        {"PYTHONUNBUFFERED", "1"},
+        {"TZ", "UTC"},
+        {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
+        {"MLBUILD_PARAMS", join_path(inside_, "params.json")},
+        {"MLBUILD_METRICS", join_path(inside_, kMetricsName)},
+        {"MLBUILD_WARNINGS", join_path(inside_, kWarningsFile)},
+        {"MLFLOW_TRACKING_URI", "sqlite:///" + join_path(inside_, kMlflowDatabase)},
+        {"MLFLOW_DISABLE_TELEMETRY", "true"},
+        {"CLOUD_ML_HP_METRIC_FILE", join_path(inside_, kHypertuneFile)},
+    };
+    for (const char* name : {"MLBUILD_CPUS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+                             "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
+      variables_[name] = std::to_string(job_.action.cpus);
+    }
+    if (!site_.temporary_link.empty()) {
+      make_link(variables_["TMPDIR"], site_.temporary_link);
+      variables_["TMPDIR"] = site_.temporary_link;
+    }
+    if (!job_.gpus.empty()) {
+      pass("CUDA_DEVICE_ORDER");
+    }
+    if (!site_.view.pyenv_version().empty()) {
+      variables_["PYENV_VERSION"] = site_.view.pyenv_version();
+    }
+  }
+
+  void add_checkpoint() {
+    if (job_.checkpoint) {
+      const std::string kept = share_unwatched(job_.checkpoint->folder, join_path(inside_, "kept"), true);
+      variables_["MLBUILD_CHECKPOINT"] = spec_.checkpoint = join_path(kept, "checkpoint");
+      variables_["MLBUILD_METRICS"] = join_path(kept, kMetricsName);
+    }
+  }
+
+  /// Each is where tools look for it by themselves: in ~/.cache.
+  void add_named_caches() {
+    for (const std::string& name : target_.caches) {
+      const std::string cache = site_.layout.named_cache(name);
+      make_folders(cache);
+      touch_file(cache);
+      share_unwatched(cache, join_path(inside_, "home/.cache/" + name), true);
+      if (!mounts_) {
+        make_folders(join_path(folder_, "home/.cache"));
+        make_link(cache, join_path(folder_, "home/.cache/" + name));
+      }
+    }
+  }
+
+  void set_declared_variables() {
+    for (const auto& [name, value] : job_.action.passed) {
+      variables_[name] = value;
+    }
+    for (const std::string& name : target_.secrets) {
+      pass(name);
+    }
+    for (const Named<std::string>& variable : target_.env) {
+      variables_[variable.name] = fill_placeholders(variable.value, target_, paths_);
+    }
+  }
+
+  void add_trainer() {
+    const Trainer* trainer = job_.action.trainer;
+    if (trainer == nullptr) {
+      return;
+    }
+    const std::string program =
+        share_unwatched(trainer->program, "/run/mlbuild/trainer/bin/mlbuild-torch", false);
+    share_unwatched(trainer->library_folder, "/run/mlbuild/trainer/lib/mlbuild", false);
+    spec_.unwatched.emplace_back(parent_path(parent_path(program)));
+    variables_["PATH"].insert(0, std::string(parent_path(program)) + ":");
+    for (const std::string& folder : trainer->folders) {
+      share_unwatched(folder, folder, false);
+    }
+  }
+
+  void add_python_hook() {
+    std::string& path = variables_["PYTHONPATH"];
+    path =
+        share_unwatched(site_.python_hook, "/run/mlbuild/python", false) + (path.empty() ? "" : ":" + path);
+  }
+
+  const Job& job_;
+  const Target& target_;
+  const std::string& folder_;
+  const SandboxSite& site_;
+  bool mounts_;
+  std::string inside_;
+  StepPaths paths_;
+  SandboxSpec spec_;
+  Variables variables_;
+};
+
+}  // namespace
+
+SandboxSpec describe_sandbox(const Job& job, const std::string& folder, const Staged& staged,
+                             const SandboxSite& site) {
+  return SpecBuilder(job, folder, site).build(staged);
+}
+
+std::string folder_seen_by_step(const std::string& folder, Isolation isolation) {
+  return isolation == Isolation::Namespaces ? "/mlbuild" : folder;
+}
+
+std::string metrics_file(const Job& job, const std::string& folder) {
+  return join_path(job.checkpoint ? job.checkpoint->folder : folder, kMetricsName);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "sandbox/sandbox_spec.h"
+#include "worker/job.h"
+#include "worker/staging.h"
+
+namespace mlbuild {
+
+/// What this machine gives a step.
+struct SandboxSite {
+  Isolation isolation;
+  const HostView& view;
+  const StoreLayout& layout;
+  std::string digest_journal;
+  std::string anchor;
+  std::string python_hook;  ///< The folder with sitecustomize.py.
+
+  /// If set, a short path to make a link at and give as TMPDIR. A socket's path has room for 107 bytes.
+  std::string temporary_link;
+};
+
+/// Describes the sandbox for a job that is staged in `folder`, and writes its params there.
+SandboxSpec describe_sandbox(const Job& job, const std::string& folder, const Staged& staged,
+                             const SandboxSite& site);
+
+/// The file in the step's folder to which it may append warnings, one on each line.
+constexpr std::string_view kWarningsFile = "warnings";
+
+/// The step's folder, as the step sees it.
+std::string folder_seen_by_step(const std::string& folder, Isolation isolation);
+
+/// Its metrics file, as the build sees it.
+std::string metrics_file(const Job& job, const std::string& folder);
+
+}  // namespace mlbuild

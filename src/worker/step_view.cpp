@@ -1,0 +1,85 @@
+#include "worker/step_view.h"
+
+#include <algorithm>
+#include <deque>
+#include <ranges>
+
+#include "base/path.h"
+
+namespace mlbuild {
+
+const Mount* StepView::mount_of(const std::string& path) const {
+  for (const Mount& mount : std::views::reverse(spec_.mounts)) {
+    if (spec_.isolation == Isolation::Namespaces && is_within(path, mount.target)) {
+      return &mount;
+    }
+  }
+  return nullptr;
+}
+
+std::string StepView::locate(const std::string& path) const {
+  const Mount* mount = mount_of(path);
+  if (mount == nullptr) {
+    return path;
+  }
+  const std::string_view below = path_below(path, mount->target);
+  if (!mount->overlay.empty() && link_status_of(join_path(mount->overlay, below)).exists()) {
+    return join_path(mount->overlay, below);
+  }
+  return join_path(below.empty() ? real_path(mount->source) : mount->source, below);
+}
+
+std::string StepView::resolve(const std::string& path) const {
+  constexpr int kMostLinks = 40;
+  std::deque<std::string> names;
+  const auto push = [&](const std::string& text) {
+    const std::vector<std::string_view> parts = split(text, '/');
+    for (const std::string_view name : std::views::reverse(parts)) {
+      names.emplace_front(name);
+    }
+  };
+  push(path);
+  std::string reached = "/";
+  for (int links = 0; !names.empty();) {
+    const std::string next = normal_path(join_path(reached, names.front()));
+    names.pop_front();
+    const std::string link = read_link(locate(next));
+    if (link.empty()) {
+      reached = next;
+    } else if (++links > kMostLinks) {
+      return {};
+    } else {
+      reached = link.starts_with('/') ? "/" : reached;
+      push(link);
+    }
+  }
+  return link_status_of(locate(reached)).exists() ? reached : "";
+}
+
+Strings StepView::list(const std::string& folder) const {
+  std::vector<FolderEntry> entries = list_folder(locate(folder));
+  if (const Mount* mount = mount_of(folder); mount != nullptr && !mount->overlay.empty()) {
+    std::ranges::move(list_folder(join_path(mount->source, path_below(folder, mount->target))),
+                      std::back_inserter(entries));
+  }
+  Strings names;
+  std::ranges::transform(entries, std::back_inserter(names), &FolderEntry::name);
+  sort_unique(names);
+  return names;
+}
+
+bool StepView::is_private(const std::string& path) const {
+  const auto holds_it = [&](const std::string& folder) { return is_within(path, folder); };
+  for (const Mount& mount : spec_.mounts) {
+    if (mount.writable && holds_it(mount.source)) {
+      return true;
+    }
+    if (!mount.writable && mount.source == mount.target && holds_it(mount.source)) {
+      return false;
+    }
+  }
+  const auto shows_it = [&](const HostFolder& folder) { return folder.shown && holds_it(folder.path); };
+  return std::ranges::any_of(spec_.own_folders, holds_it) && std::ranges::none_of(spec_.host, shows_it);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace mlbuild {
+
+/// What one loose request was resolved to.
+using Pin = std::map<std::string, Strings>;
+
+/// mlbuild.lock: pins by section and name, in a form that suits git. Safe for threads and processes.
+class Lockfile {
+ public:
+  enum class Mode {
+    Extend,  ///< Pin what has no pin, or whose request has changed.
+    Locked,  ///< Fail instead.
+    Look,    ///< For a dry run: throw Undecided instead.
+    Update,  ///< Pin everything anew.
+  };
+
+  /// Writers take turns through the file `guard`.
+  Lockfile(std::string path, std::string guard) : path_(std::move(path)), guard_(std::move(guard)) {}
+
+  Mode mode = Mode::Extend;
+
+  std::optional<Pin> find(const std::string& section, const std::string& name) const;
+  /// Throws unless the mode allows a new pin for it.
+  void require_open(const std::string& name) const;
+  void put(const std::string& section, const std::string& name, const Pin& pin) const;
+  /// An entry `NAME on MACHINE` goes by its name.
+  void keep_only(const std::string& section, const Strings& names) const;
+
+ private:
+  using Sections = std::map<std::string, std::map<std::string, Pin>>;
+
+  Sections read() const;
+  void change(const std::function<void(Sections&)>& edit) const;
+
+  std::string path_;
+  std::string guard_;
+};
+
+}  // namespace mlbuild

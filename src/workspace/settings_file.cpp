@@ -1,0 +1,214 @@
+#include "workspace/settings_file.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "os/files.h"
+#include "os/machine.h"
+#include "workspace/declaration.h"
+#include "workspace/module.h"
+#include "workspace/toml_file.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kFile = "workspace.toml";
+
+using EntryReader = std::function<void(std::string_view, const Setting&)>;
+
+void for_each_entry(const Setting& table, const Strings& known, const EntryReader& read) {
+  for (const auto& [key, node] : known.empty() ? table.table() : table.table_of(known)) {
+    if (known.empty()) {
+      check_name(key.str(), location_of(key), "a module or an executor");
+    }
+    read(key.str(), table.part(node, key.str()));
+  }
+}
+
+uint64_t size_in(const Setting& setting) {
+  const std::optional<uint64_t> size = parse_size(setting.string());
+  if (!size) {
+    throw setting.error("must be a size such as \"20G\"");
+  }
+  return *size;
+}
+
+std::string read_root(const Setting& section, const std::string& top) {
+  const toml::node* node = section.table_of({"root"}).get("root");
+  if (node == nullptr) {
+    return top;
+  }
+  const Setting setting = section.part(*node, "root");
+  std::string root = real_path(join_path(top, setting.string()));
+  if (!status_of(root).is_folder() || !is_within(root, top)) {
+    throw setting.error("must name a folder inside the workspace");
+  }
+  return root;
+}
+
+void read_cache(const Setting& section, CacheSettings& cache) {
+  for_each_entry(section, {"max_size", "remote", "read_only"},
+                 [&](std::string_view key, const Setting& setting) {
+                   if (key == "max_size") {
+                     cache.max_size = size_in(setting);
+                   } else if (key == "remote") {
+                     cache.remote = setting.string();
+                   } else {
+                     cache.read_only = setting.boolean();
+                   }
+                 });
+}
+
+std::string root_of_module(const std::string& top) {
+  const std::string file = join_path(top, kFile);
+  const toml::table document = status_of(file).exists() ? read_toml(file, file) : toml::table();
+  const toml::node* section = document.get("workspace");
+  return section != nullptr ? read_root({*section, file, "workspace"}, top) : top;
+}
+
+void read_module(std::string_view name, const Setting& table, Workspace& workspace) {
+  ModuleSource source{std::string(name), "", "HEAD", table.location()};
+  for_each_entry(table, {"git", "rev", "token"}, [&](std::string_view key, const Setting& setting) {
+    (key == "git" ? source.url : key == "rev" ? source.revision : source.token_variable) = setting.string();
+  });
+  if (!source.token_variable.empty() && !source.url.starts_with("https://")) {
+    throw table.error("has a `token`, which is sent only to an https URL");
+  }
+  if (source.url.empty()) {
+    throw table.error("needs `git`, the repository's URL");
+  }
+  const Workspace owner{.top = workspace.top, .pins = workspace.pins};
+  workspace.modules[source.name] = std::make_shared<const Lazy<std::string>>([source, owner] {
+    owner.prepare_state_folder();
+    return root_of_module(check_out(source, *owner.pins, owner.top, owner.state_folder() + "/modules"));
+  });
+}
+
+std::vector<SshHost> read_hosts(const Setting& setting, int slots) {
+  std::vector<SshHost> hosts;
+  for (const toml::node& node : setting.array()) {
+    SshHost& host = hosts.emplace_back(SshHost{node.is_table() ? "" : setting.part(node).string(), slots});
+    if (node.is_table()) {
+      for_each_entry(setting.part(node), {"host", "slots"}, [&](std::string_view key, const Setting& entry) {
+        if (key == "host") {
+          host.name = entry.string();
+        } else {
+          host.slots = entry.integer(1);
+        }
+      });
+    }
+    if (host.name.empty() || host.name.starts_with('-')) {
+      throw setting.part(node).error("needs a host's name, as ssh takes it");
+    }
+  }
+  return hosts;
+}
+
+void read_executor_key(std::string_view key, const Setting& setting, ExecutorSettings& executor) {
+  const std::map<std::string_view, std::string*> texts{
+      {"setup", &executor.setup},     {"folder", &executor.folder}, {"partition", &executor.partition},
+      {"mlbuild", &executor.program}, {"start", &executor.start},   {"stop", &executor.stop}};
+  if (texts.contains(key)) {
+    *texts.at(key) = setting.string();
+  } else if (key == "price_per_hour") {
+    executor.price_per_hour = setting.number();
+    if (!(executor.price_per_hour >= 0)) {
+      throw setting.error("must be a number from 0");
+    }
+  } else if (key == "max_size") {
+    executor.max_size = size_in(setting);
+  } else if (key == "max_jobs") {
+    executor.max_jobs = setting.integer(1);
+  } else if (key == "account") {
+    executor.sbatch_flags.push_back("--account=" + setting.string());
+  } else if (key == "flags") {
+    std::ranges::copy(setting.strings(), std::back_inserter(executor.sbatch_flags));
+  } else if (key == "ssh") {
+    executor.ssh = setting.strings();
+  }
+}
+
+ExecutorSettings read_executor(std::string_view name, const Setting& table) {
+  using Kind = ExecutorSettings::Kind;
+  const auto entry = [&](std::string_view key) { return table.table().get(key); };
+  const std::string kind = entry("kind") != nullptr ? table.part(*entry("kind")).string()
+                           : name == "local"        ? "local"
+                                                    : "";
+  if (name == "local" ? kind != "local" : kind != "slurm" && kind != "ssh") {
+    throw table.error(name == "local" ? "is this machine, and has no other kind"
+                                      : R"(needs kind = "slurm" or "ssh")");
+  }
+  ExecutorSettings executor{.name = std::string(name),
+                            .kind = kind == "ssh"     ? Kind::Ssh
+                                    : kind == "slurm" ? Kind::Slurm
+                                                      : Kind::Local};
+  Strings known{"kind", "price_per_hour"};
+  if (executor.kind == Kind::Slurm) {
+    known.insert(known.end(), {"setup", "folder", "max_size", "partition", "account", "flags", "max_jobs"});
+  } else if (executor.kind == Kind::Ssh) {
+    known.insert(known.end(),
+                 {"setup", "folder", "max_size", "hosts", "slots", "ssh", "mlbuild", "start", "stop"});
+  }
+  for_each_entry(table, known, [&](std::string_view key, const Setting& setting) {
+    read_executor_key(key, setting, executor);
+  });
+  if (entry("hosts") != nullptr) {
+    executor.hosts =
+        read_hosts(table.part(*entry("hosts"), "hosts"),
+                   entry("slots") != nullptr ? table.part(*entry("slots"), "slots").integer(1) : 1);
+  }
+  if (executor.kind == Kind::Ssh && (executor.hosts.empty() || executor.ssh.empty())) {
+    throw table.error("needs `hosts`, a list of names for ssh");
+  }
+  return executor;
+}
+
+void read_notify(const Setting& section, NotifySettings& notify) {
+  for_each_entry(section, {"command", "webhook", "on", "after"},
+                 [&](std::string_view key, const Setting& setting) {
+                   const std::string text = setting.string();
+                   if (key == "command" || key == "webhook") {
+                     (key == "command" ? notify.command : notify.webhook) = text;
+                   } else if (key == "on" && (text == "always" || text == "failure")) {
+                     notify.only_failures = text == "failure";
+                   } else if (key == "after" && parse_duration(text)) {
+                     notify.after_seconds = parse_duration(text).value_or(0);
+                   } else {
+                     throw setting.error(key == "on" ? R"(must be "always" or "failure")"
+                                                     : "must be a duration such as \"10m\"");
+                   }
+                 });
+}
+
+}  // namespace
+
+void read_settings(Workspace& workspace) {
+  const toml::table document = read_toml(join_path(workspace.top, kFile), std::string(kFile));
+  for (const auto& [key, node] : Setting(document, kFile, "the file")
+                                     .table_of({"workspace", "cache", "modules", "executors", "notify"})) {
+    const Setting section(node, kFile, key.str());
+    if (key == "workspace") {
+      workspace.root = read_root(section, workspace.top);
+    } else if (key == "cache") {
+      read_cache(section, workspace.cache);
+    } else if (key == "notify") {
+      read_notify(section, workspace.notify);
+    } else if (key == "modules") {
+      for_each_entry(section, {}, [&](std::string_view name, const Setting& table) {
+        read_module(name, table, workspace);
+      });
+    } else {
+      for_each_entry(section, {}, [&](std::string_view name, const Setting& table) {
+        workspace.executors.push_back(read_executor(name, table));
+      });
+    }
+  }
+  CacheSettings& cache = workspace.cache;
+  cache.remote = environment_variable("MLBUILD_REMOTE_CACHE").value_or(cache.remote);
+  if (const std::optional<std::string> text = environment_variable("MLBUILD_REMOTE_CACHE_READ_ONLY")) {
+    cache.read_only = !contains(Strings{"", "0", "false", "no"}, lowercase(*text));
+  }
+}
+
+}  // namespace mlbuild
