@@ -51,7 +51,7 @@ function(mlbuild_add_test_folder folder)
   endif()
 endfunction()
 
-foreach(layer base os graph action workspace store environment worker executors engine)
+foreach(layer base os graph action workspace store environment worker executors cache engine)
   mlbuild_add_test_folder(${layer} mlbuild_${layer})
 endforeach()
 foreach(layer lineage report cli)

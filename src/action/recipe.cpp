@@ -67,21 +67,6 @@ void PinnedEnvironment::describe(Manifest& manifest) const {
   }
 }
 
-bool PinnedEnvironment::take(const Manifest::Field& field) {
-  if (field.kind == "conda" || field.kind == "pip" || field.kind == "conda_variable") {
-    (field.kind == "conda" ? pins.conda
-     : field.kind == "pip" ? pins.pip
-                           : recipe.variables)
-        .push_back(field.value);
-    return true;
-  }
-  if (field.kind == "environment" && (field.name == "image" || field.name == "python")) {
-    (field.name == "image" ? pins.image : pins.python) = field.value;
-    return true;
-  }
-  return field.kind == "environment" && field.name == "declared";
-}
-
 bool PinnedEnvironment::plainly_lacks_cuda() const {
   const auto is_for_gpus = [](const std::string& pin) {
     return std::ranges::any_of(

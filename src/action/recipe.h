@@ -28,6 +28,11 @@ struct Recipe {
   /// Those of its `--find-links` that are on this machine.
   Strings wheel_folders() const;
 
+  /// Without its requests and addresses, which may hold credentials and which its pins make needless.
+  Recipe for_record() const {
+    return {.name = name, .variables = variables, .image_kind = image_kind, .image = image};
+  }
+
   static auto fields(auto& self) {
     return std::tie(self.name, self.channels, self.conda, self.pip, self.pip_constraints, self.pip_options,
                     self.variables, self.image_kind, self.image);
@@ -51,22 +56,11 @@ struct PinnedEnvironment {
 
   /// Adds all that a step can see of it.
   void describe(Manifest& manifest) const;
-  /// The reverse, as far as a manifest tells. Says whether the field was about an environment.
-  bool take(const Manifest::Field& field);
 
   /// Whether nothing in it could use a GPU. An image might.
   bool plainly_lacks_cuda() const;
 
   static auto fields(auto& self) { return std::tie(self.recipe, self.pins); }
-};
-
-/// Where a pinned environment is on this machine.
-struct InstalledEnvironment {
-  std::string prefix;      ///< Of its packages; empty if it has none.
-  std::string image_root;  ///< Empty without an image.
-  Strings variables;       ///< The image's, and then its own.
-
-  static auto fields(auto& self) { return std::tie(self.prefix, self.image_root, self.variables); }
 };
 
 /// How the names of pip's archives of sources end.

@@ -1,12 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "action/action.h"
 #include "action/content.h"
 #include "action/manifest.h"
+#include "action/observed_input.h"
+#include "base/named_enum.h"
 #include "base/text.h"
 
 namespace mlbuild {
@@ -24,18 +30,6 @@ struct Metric {
 
 using Metrics = std::vector<Metric>;
 
-struct UsedInput {
-  std::string role;    ///< "source" or "input".
-  std::string name;    ///< A source's path, or an input's name.
-  std::string origin;  ///< A path from the root, an absolute path, or `label#output`.
-  Content content;
-  std::string producer;  ///< The run that made it, if one did.
-
-  static auto fields(auto& self) {
-    return std::tie(self.role, self.name, self.origin, self.content, self.producer);
-  }
-};
-
 struct MadeOutput {
   std::string name;
   std::string path;
@@ -43,29 +37,6 @@ struct MadeOutput {
 
   static auto fields(auto& self) { return std::tie(self.name, self.path, self.content); }
 };
-
-/// Something of the host that a step used or looked for, and how it was then.
-struct ObservedInput {
-  enum class Kind : uint8_t {
-    File,      ///< `name` is a path, which may be missing.
-    Listing,   ///< `name` is a folder whose names the step read.
-    Program,   ///< `name` was looked up on PATH, and found at `detail`.
-    Anchor,    ///< The program `name` read files beside itself, so its folder matters too.
-    Module,    ///< Python looked for `detail` in the folder `name`.
-    Variable,  ///< `name` chose which version of a tool ran.
-  };
-
-  Kind kind = Kind::File;
-  std::string name;
-  std::string detail;
-  Digest state;  ///< Zero if it was not there.
-
-  auto operator<=>(const ObservedInput&) const = default;
-  static auto fields(auto& self) { return std::tie(self.kind, self.name, self.detail, self.state); }
-};
-
-/// Sorted. Many results share one set, so records name it by its digest.
-using ObservedInputs = std::vector<ObservedInput>;
 
 /// A detail of a run that is not part of its key, such as the processor's model.
 struct Fact {
@@ -105,12 +76,30 @@ struct Result {
   }
 };
 
+/// Of a run or of a build.
+enum class RunStatus : uint8_t {
+  Running,
+  Queued,
+  Done,
+  Failed,
+  Cancelled,
+  Lost,  ///< Its build died before it ended.
+};
+
+constexpr std::array<std::string_view, 6> value_names(RunStatus /*status*/) {
+  return {"running", "queued", "done", "failed", "cancelled", "lost"};
+}
+
+inline bool is_under_way(RunStatus status) {
+  return status == RunStatus::Running || status == RunStatus::Queued;
+}
+
 /// One run of a step. The store keeps it as the cached result, so a hit brings its lineage along.
 struct RunRecord {
   Result result;
   std::string label;
   std::string manifest;
-  std::string status;  ///< "done", "failed" or "cancelled".
+  RunStatus status = RunStatus::Running;
   std::string error;
   Strings reasons;
   std::vector<UsedInput> inputs;
@@ -122,11 +111,12 @@ struct RunRecord {
   std::string host;
   GitState git;
   std::vector<Fact> facts;
+  std::shared_ptr<const Action> action;  ///< Null in a record of the first release; see `action_of`.
 
   static auto fields(auto& self) {
     return std::tie(self.result, self.label, self.manifest, self.status, self.error, self.reasons,
                     self.inputs, self.history, self.checkpoint, self.continues, self.started_ms, self.user,
-                    self.host, self.git, self.facts);
+                    self.host, self.git, self.facts, self.action);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "base/digest.h"
+#include "base/named_enum.h"
 
 // The binary form of stored records; docs/formats.md specifies it. A struct takes part by listing its
 // members in `static auto fields(auto& self)`. Members may be added at the end, never moved or removed.
@@ -20,12 +22,26 @@ static_assert(std::endian::native == std::endian::little);
 template <class T>
 concept FixedWidth = std::is_same_v<T, double> || std::is_same_v<T, Digest>;
 
+/// std::optional or a pointer, which is stored as a list of one item or none.
+template <class T>
+concept Nullable = requires(T value) {
+  *value;
+  value.reset();
+};
+
 class Encoder {
  public:
   template <class T>
   void put(const T& value) {
     if constexpr (FixedWidth<T>) {
       bytes_.append(reinterpret_cast<const char*>(&value), sizeof(T));
+    } else if constexpr (NamedEnum<T>) {
+      put(name_of(value));
+    } else if constexpr (Nullable<T>) {
+      put_number(value ? 1 : 0);
+      if (value) {
+        put(*value);
+      }
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       put_number(static_cast<uint64_t>(value));
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
@@ -68,6 +84,18 @@ class Decoder {
       if (ok_) {
         std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof(T));
       }
+    } else if constexpr (NamedEnum<T>) {
+      const std::optional<T> named = value_named<T>(take(get_number()));
+      ok_ = ok_ && named;
+      value = named.value_or(T());
+    } else if constexpr (Nullable<T>) {
+      std::vector<std::remove_cvref_t<decltype(*value)>> items;
+      get(items);
+      ok_ = ok_ && items.size() <= 1;
+      value.reset();
+      if (!items.empty()) {
+        fill(value, std::move(items[0]));
+      }
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       value = static_cast<T>(get_number());
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
@@ -84,9 +112,11 @@ class Decoder {
       ok_ = ok_ && left == 0;
     } else {
       value.clear();
+      ok_ = ++depth_ < kDeepest && ok_;
       for (uint64_t left = get_number(); left > 0 && ok_; --left) {
         get(value.emplace_back());
       }
+      --depth_;
     }
   }
 
@@ -94,6 +124,18 @@ class Decoder {
   bool at_end() const { return rest_.empty(); }
 
  private:
+  static constexpr int kDeepest = 1000;
+
+  template <class T>
+  static void fill(std::optional<T>& place, T value) {
+    place = std::move(value);
+  }
+
+  template <class T>
+  static void fill(std::shared_ptr<const T>& place, T value) {
+    place = std::make_shared<const T>(std::move(value));
+  }
+
   std::string_view take(uint64_t size) {
     ok_ = ok_ && size <= rest_.size();
     const std::string_view taken = rest_.substr(0, ok_ ? size : 0);
@@ -116,6 +158,7 @@ class Decoder {
   }
 
   std::string_view rest_;
+  int depth_ = 0;
   bool ok_ = true;
 };
 

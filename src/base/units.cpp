@@ -30,12 +30,6 @@ std::optional<double> seconds_in(std::string_view unit) {
   return std::nullopt;
 }
 
-int64_t read_clock(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
@@ -120,18 +114,6 @@ std::string time_text(int64_t unix_milliseconds) {
   gmtime_r(&seconds, &parts);
   std::array<char, 64> text{};
   return {text.data(), strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
-}
-
-int64_t unix_nanoseconds() {
-  return read_clock(CLOCK_REALTIME);
-}
-
-int64_t unix_milliseconds() {
-  return unix_nanoseconds() / 1'000'000;
-}
-
-double steady_seconds() {
-  return static_cast<double>(read_clock(CLOCK_MONOTONIC)) / 1e9;
 }
 
 }  // namespace mlbuild

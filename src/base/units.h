@@ -28,10 +28,4 @@ std::string metric_text(double value);
 /// ISO 8601, in UTC.
 std::string time_text(int64_t unix_milliseconds);
 
-int64_t unix_nanoseconds();
-int64_t unix_milliseconds();
-
-/// Seconds on a clock that never jumps.
-double steady_seconds();
-
 }  // namespace mlbuild

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "base/text.h"
@@ -38,6 +39,8 @@ struct Value {
 
   /// What a placeholder gives: one word for each item of a list, and JSON for a table.
   Strings words() const;
+
+  static auto fields(auto& self) { return std::tie(self.type, self.text, self.items, self.keys); }
 };
 
 /// The name that a rule's `type` gives it.

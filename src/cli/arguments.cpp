@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "executors/protocol.h"
 #include "graph/label.h"
 
 namespace mlbuild::cli {
@@ -103,7 +104,7 @@ int run_command_line(const Strings& words) {
     print_overview(commands);
     return rest.empty() ? 2 : 0;
   }
-  if (rest[0] == "far") {
+  if (rest[0] == kRemoteCommand) {
     return run_remote_side({rest.begin() + 1, rest.end()});
   }
   if (rest[0] == "--version") {

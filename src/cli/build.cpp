@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/clock.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "cli/build_json.h"
@@ -8,7 +9,6 @@
 #include "cli/detach.h"
 #include "cli/notify.h"
 #include "cli/request.h"
-#include "cli/unchanged_packages.h"
 #include "cli/watch.h"
 #include "os/interrupt.h"
 #include "store/gc.h"
@@ -63,7 +63,7 @@ std::string summary_line(const BuildSummary& summary, double seconds, bool dry_r
     line += "; the cache saved " + duration_text(summary.saved_seconds);
     line += summary.saved_money > 0 ? " and a cost of " + money(summary.saved_money) : "";
   }
-  return counts.status == "cancelled" ? "interrupted: " + line : line;
+  return counts.status == RunStatus::Cancelled ? "interrupted: " + line : line;
 }
 
 int build(const Arguments& arguments) {
@@ -90,29 +90,26 @@ int build(const Arguments& arguments) {
     // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
     // behind.
     const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
-    UnchangedPackages unchanged(workspace, *packages, session);
     const bool reports_all = arguments.json() || arguments.has("--profile") || arguments.has("--junit") ||
-                             arguments.has("--summary") || !workspace.cache.remote.empty() ||
-                             !options.executor.empty();
-    const bool may_skip =
-        !reports_all && !options.force && !options.check && !options.dry_run && !arguments.has("--set");
-    const std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-    const Graph graph = load_graph(workspace, *packages, may_skip ? unchanged.narrow(patterns) : patterns,
-                                   LoadPurpose::Build);
+                             arguments.has("--summary");
+    std::vector<Pattern> patterns = patterns_of(arguments, workspace);
+    if (!reports_all && status_of(workspace.state_folder()).exists()) {
+      patterns = session->engine().narrow(patterns, *packages);
+    }
+    const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);
     const double loaded = steady_seconds();
 
     catch_interrupts();
     if (arguments.has("--detach")) {
       session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
     }
-    const BuildSummary summary = session->build(graph, unchanged.left_out(graph));
-    unchanged.remember(summary.reports);
+    const BuildSummary summary = session->build(graph);
     counts = summary.counts;
     found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
-    if (workspace.cache.max_size && !options.dry_run && counts.status != "cancelled" &&
+    if (workspace.cache.max_size && !options.dry_run && counts.status != RunStatus::Cancelled &&
         counts.ran + counts.failed > 0) {
       for (const std::string& notice :
-           apply_size_cap(session->context().store.layout(), *workspace.cache.max_size)) {
+           apply_size_cap(session->engine().store().layout(), *workspace.cache.max_size)) {
         session->terminal().notice(notice);
       }
     }
@@ -134,10 +131,10 @@ int build(const Arguments& arguments) {
     }
     notify(workspace, summary, line, steady_seconds() - started, session->terminal());
   }
-  if (counts.status == "cancelled") {
+  if (counts.status == RunStatus::Cancelled) {
     return 130;
   }
-  return counts.status == "done" && !found_stale ? 0 : 1;
+  return counts.status == RunStatus::Done && !found_stale ? 0 : 1;
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace mlbuild::cli {
 namespace {
 
 Json target_json(const TargetReport& report) {
-  Json json{{"status", status_name(report.status)},
+  Json json{{"status", name_of(report.status)},
             {"reasons", report.reasons},
             {"outputs", Json::object()},
             {"metrics", Json::object()}};
@@ -95,7 +95,7 @@ void write_profile(const std::string& path, const BuildSummary& summary, double 
     auto lane = std::ranges::find_if(lanes_free_at, [&](double time) { return time <= began_at(report); });
     lane = lane != lanes_free_at.end() ? lane : lanes_free_at.insert(lane, 0);
     *lane = report->finished_at;
-    add(report->target->label.text(), status_name(report->status), began_at(report), report->finished_at,
+    add(report->target->label.text(), name_of(report->status), began_at(report), report->finished_at,
         lane - lanes_free_at.begin() + 1);
   }
 

@@ -1,19 +1,13 @@
 #include "cli/build_session.h"
 
 #include <map>
+#include "base/clock.h"
 #include "base/units.h"
-#include "cli/request.h"
-#include "cli/unchanged_packages.h"
 #include "os/interrupt.h"
 #include "registry/registry.h"
 
 namespace mlbuild::cli {
 namespace {
-
-BuildPlaces prepared_places(const Workspace& workspace) {
-  workspace.prepare_state_folder();
-  return places_of(workspace);
-}
 
 void count(const TargetReport& report, BuildSummary& summary) {
   BuildEnd& counts = summary.counts;
@@ -36,7 +30,7 @@ void count(const TargetReport& report, BuildSummary& summary) {
       break;
     case Status::Failed:
       ++counts.failed;
-      counts.status = report.is_trial ? counts.status : "failed";
+      counts.status = report.is_trial ? counts.status : RunStatus::Failed;
       break;
   }
 }
@@ -46,65 +40,42 @@ void count(const TargetReport& report, BuildSummary& summary) {
 BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
                            const Arguments& arguments)
     : arguments_(arguments),
+      dry_run_(options.dry_run),
       terminal_({arguments.has("--quiet")}),
       history_(workspace),
-      context_(prepared_places(workspace), options, spawner, terminal_, history_) {
-  context_.registered = [this, &workspace](const std::string& reference) {
-    return Registry(workspace, context_.store, context_.shared).obtain(reference).runs.at(0).record.result;
-  };
-}
+      engine_(workspace, options, spawner, terminal_, history_,
+              [this, &workspace](const std::string& reference) {
+                return Registry(workspace, engine_.store(), engine_.shared())
+                    .obtain(reference)
+                    .runs.at(0)
+                    .record.result;
+              }) {}
 
-/// A hit in the shared cache may turn out to lack its files only when a later step needs them. The graph is
-/// then gone through again, and this time that target runs.
-std::vector<const TargetReport*> BuildSession::run_passes(const Graph& graph) {
-  std::map<std::string, const TargetReport*> ran;
-  while (true) {
-    std::vector<const TargetReport*> reports = passes_.back().build();
-    const bool again = std::ranges::any_of(reports, &TargetReport::lost_input) && interrupt_count() == 0;
-    for (const TargetReport*& report : reports) {
-      if (again && report->status == Status::Ran) {
-        ran[report->target->label.text()] = report;
-      } else if (!ran.empty() && report->status == Status::Cached &&
-                 ran.contains(report->target->label.text())) {
-        report = ran.at(report->target->label.text());
-      }
-    }
-    if (!again) {
-      return reports;
-    }
-    passes_.emplace_back(context_, graph);
-  }
-}
-
-BuildSummary BuildSession::build(const Graph& graph, const UnchangedTargets& unchanged) {
+BuildSummary BuildSession::build(const Graph& graph) {
+  const UnchangedTargets unchanged = engine_.prepare(graph);
   if (graph.targets.size() > kMostListed || !unchanged.keys.empty()) {
     terminal_.only_count_cached();
   }
-  passes_.emplace_back(context_, graph);
-  if (!context_.options.dry_run) {
+  if (!dry_run_) {
     Strings words{"mlbuild"};
     std::ranges::transform(arguments_.words, std::back_inserter(words), shell_word);
     history_.begin({join(words, " "), arguments_.value("--experiment").value_or(""), unix_milliseconds()});
-    context_.store.note_uses(unchanged.keys);
     if (on_numbered) {
       on_numbered(history_.number());
     }
   }
 
   BuildSummary summary;
-  summary.reports = run_passes(graph);
-  context_.shared.finish();
-  summary.counts.status = "done";
+  summary.reports = engine_.build(graph);
   summary.counts.cached = unchanged.keys.size() - std::min(unchanged.keys.size(), unchanged.also_in_graph);
   summary.saved_seconds = unchanged.seconds;
   for (const TargetReport* report : summary.reports) {
     count(*report, summary);
   }
   if (interrupt_count() > 0) {
-    summary.counts.status = "cancelled";
+    summary.counts.status = RunStatus::Cancelled;
   }
   summary.number = history_.finish(summary.counts);
-  context_.save_memory();
   return summary;
 }
 

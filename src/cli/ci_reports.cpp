@@ -85,7 +85,7 @@ std::string junit_xml(const BuildSummary& summary, bool stale_fails) {
   for (const TargetReport* report : summary.reports) {
     const std::string label = report->target->label.text();
     const std::string reasons =
-        xml(fmt::format("{}\n{}", status_name(report->status), join(report->reasons, "\n")));
+        xml(fmt::format("{}\n{}", name_of(report->status), join(report->reasons, "\n")));
     if (report->status == Status::Failed && !report->is_trial) {
       add(*report, label, seconds_of(*report),
           fmt::format("<failure message=\"{}\">{}</failure>", xml(report->error),
@@ -121,7 +121,7 @@ std::string summary_markdown(const BuildSummary& summary, const std::string& lin
     for (const Metric& metric : report->result ? report->result->metrics : Metrics()) {
       metrics.push_back(metric.name + " " + metric_text(metric.value));
     }
-    steps += fmt::format("| {} | {} | {} | {} | {} |\n", label, status_name(report->status),
+    steps += fmt::format("| {} | {} | {} | {} | {} |\n", label, name_of(report->status),
                          report->started_at > 0 ? duration_text(seconds_of(*report)) : "",
                          markdown(join(metrics, ", ")),
                          markdown(report->error.empty() ? join(report->reasons, "; ") : report->error));
@@ -133,7 +133,7 @@ std::string summary_markdown(const BuildSummary& summary, const std::string& lin
     }
   }
   return fmt::format(
-      "## mlbuild: {}\n\n{}\n\n{}{}", stale_fails ? "failed" : summary.counts.status, line, steps,
+      "## mlbuild: {}\n\n{}\n\n{}{}", stale_fails ? "failed" : name_of(summary.counts.status), line, steps,
       gates.empty() ? "" : "\n| Target | Gate | Value | Verdict |\n|---|---|---|---|\n" + gates);
 }
 

@@ -32,7 +32,7 @@ CommandSpec cancel_command();
 CommandSpec model_command();
 CommandSpec reproduce_command();
 
-/// `mlbuild far ...`, which executors run and the help leaves out.
+/// The hidden command that executors run on their machines.
 int run_remote_side(const Strings& words);
 
 /// In the order of the help. The first is the one that needs no name.

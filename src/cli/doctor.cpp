@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/run_text.h"
+#include "environment/trainer.h"
 #include "os/machine.h"
 #include "worker/step_runner.h"
 #include "workspace/workspace.h"
@@ -33,14 +34,14 @@ Findings examine() {
   const std::string top = found.workspace ? found.workspace->top : scratch.path();
   FileDigests digests(join_path(scratch.path(), "digests"));
   Store store(scratch.path(), digests);
-  Host host(top, store);
-  found.abilities = StepRunner(spawner, store, host, top).abilities();
+  Host host(top, store, Variables::of_process());
+  found.abilities = StepRunner(spawner, store, host, Variables::of_process(), top).abilities();
   for (const HostFolder& folder : host.view().folders()) {
     if (folder.shown) {
       found.visible.push_back(folder.path);
     }
   }
-  found.gpus = find_gpus();
+  found.gpus = find_gpus(Variables::of_process());
   try {
     found.trainer = Trainer::find();
   } catch (const Error&) {
@@ -68,7 +69,7 @@ void print_findings(const Findings& found) {
       {"cpus", fmt::format("{} ({})", processor_count(), processor_model())},
       {"memory", size_text(memory_size())},
       {"gpus", found.gpus.empty() ? "none" : printable(join(found.gpus, ", "))},
-      {"trainer", found.trainer ? fmt::format("libtorch {}, {}", found.trainer->libtorch,
+      {"trainer", found.trainer ? fmt::format("libtorch {}, {}", found.trainer->identity.libtorch,
                                               found.trainer->cuda ? "CUDA" : "CPU only")
                                 : "not installed"},
       {"workspace", found.workspace ? printable(found.workspace->top) : "none here"},
@@ -99,7 +100,7 @@ int doctor(const Arguments& arguments) {
             {"trainer", nullptr},
             {"workspace", nullptr}};
   if (found.trainer) {
-    json["trainer"] = {{"libtorch", found.trainer->libtorch}, {"cuda", found.trainer->cuda}};
+    json["trainer"] = {{"libtorch", found.trainer->identity.libtorch}, {"cuda", found.trainer->cuda}};
   }
   if (found.workspace) {
     json["workspace"] = {{"top", found.workspace->top},

@@ -10,6 +10,7 @@
 #include "os/interrupt.h"
 #include "registry/provenance_bundle.h"
 #include "store/failed_runs.h"
+#include "workspace/usual_place.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -18,12 +19,30 @@ std::string leftovers_of(const Workspace& workspace, const RunRecord& record) {
   return join_path(failed_run_folder(StoreLayout(workspace.store_folder()), record.result.run), kLeftovers);
 }
 
-/// For a label: its last run if that failed and left something, and else the run behind its outputs.
+bool has_leftovers(const Workspace& workspace, const RunRecord& record) {
+  return record.status != RunStatus::Done && status_of(leftovers_of(workspace, record)).exists();
+}
+
+/// For a label: the run behind its outputs, or else its latest failed run that left something.
 RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::string& text) {
-  const RunNumber last = look_up_run(workspace, lineage, text, Prefer::LastRun);
-  return status_of(leftovers_of(workspace, lineage.summary(last).record)).exists()
-             ? last
-             : look_up_run(workspace, lineage, text, Prefer::PresentOutputs);
+  const RunNumber chosen = look_up_run(workspace, lineage, text, Prefer::PresentOutputs);
+  if (!looks_like_label(text)) {
+    return chosen;
+  }
+  const bool is_done = lineage.status(chosen) == RunStatus::Done;
+  for (std::optional<RunNumber> run = look_up_run(workspace, lineage, text, Prefer::LastRun);
+       run && (!is_done || *run > chosen); run = lineage.previous_run(*run)) {
+    if (!has_leftovers(workspace, lineage.summary(*run).record)) {
+      continue;
+    }
+    if (!is_done) {
+      return *run;
+    }
+    fmt::print(stderr, "note: the later run {0} did not finish; `mlbuild get {0}` gives what it wrote\n",
+               *run);
+    break;
+  }
+  return chosen;
 }
 
 Strings get_leftovers(const std::string& left, const std::string& folder, FileDigests& digests) {
@@ -77,28 +96,28 @@ int get(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   Lineage lineage = open_lineage(workspace, arguments.operands);
   const StoredRun run = lineage.run(choose_run(workspace, lineage, arguments.operands[0]));
-  const std::string status = lineage.status(run.number);
+  const RunStatus status = lineage.status(run.number);
   const std::string name = fmt::format("run {} of {}", run.number, printable(run.record.label));
   const std::string folder = arguments.value("--to").value_or(fmt::format("run-{}", run.number));
   const std::string left = leftovers_of(workspace, run.record);
-  const bool has_leftovers = status_of(left).exists();
-  if (!has_leftovers && status != "done") {
-    throw failure(fmt::format("{} is {}, and nothing of it is kept", name, status),
-                  "of each target's failed runs, the last that wrote something is kept until gc");
+  const bool is_left = has_leftovers(workspace, run.record);
+  if (!is_left && status != RunStatus::Done) {
+    throw failure(fmt::format("{} is {}, and nothing of it is kept", name, name_of(status)),
+                  "of each target's failed runs, the last and the largest are kept until gc");
   }
-  if (!has_leftovers && run.record.result.outputs.empty()) {
+  if (!is_left && run.record.result.outputs.empty()) {
     throw failure(name + " has no outputs");
   }
   RegistryAccess access(workspace);
-  const Strings paths = has_leftovers ? get_leftovers(left, absolute_path(folder), access.digests)
-                                      : get_outputs(workspace, run, absolute_path(folder), access);
+  const Strings paths = is_left ? get_leftovers(left, absolute_path(folder), access.digests)
+                                : get_outputs(workspace, run, absolute_path(folder), access);
   if (arguments.json()) {
     print_json({{"ok", true},
                 {"run", run.number},
-                {"status", status},
+                {"status", name_of(status)},
                 {"folder", absolute_path(folder)},
                 {"paths", paths}});
-  } else if (has_leftovers) {
+  } else if (is_left) {
     fmt::print("{} did not finish; what it wrote is in {}\n", name, printable(folder));
   } else {
     fmt::print("the outputs of {} are in {}\n", name, printable(folder));

@@ -1,5 +1,6 @@
 #include "cli/lineage_history.h"
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
 
@@ -23,12 +24,12 @@ std::optional<BuildHistory::Previous> LineageHistory::previous(const std::string
 GitState LineageHistory::git_state(const Action& action) {
   // Data that git does not track is usual, and has its digest in the lineage. Untracked code is uncommitted.
   // A module's code is committed in its own repository, and the lock file says where.
-  const std::string& package = action.target->package();
+  const std::string& package = action.package;
   Strings code{module_of(package).empty() ? workspace_.on_disk(join_path(package, "BUILD.toml"))
                                           : workspace_.lock_file()};
-  for (const Material& material : action.materials) {
-    if (material.input == nullptr && module_of(material.path).empty()) {
-      code.push_back(material.origin);
+  for (const UsedInput& file : action.files) {
+    if (file.is_source() && module_of(file.name).empty()) {
+      code.push_back(workspace_.on_disk(file.origin));
     }
   }
   const std::lock_guard lock(git_mutex_);
@@ -45,12 +46,12 @@ void LineageHistory::run_started(const RunRecord& record) {
   recorder_.value().run_started(record);
 }
 
-void LineageHistory::run_ended(RunDetails details) {
-  recorder_.value().run_ended(std::move(details));
+void LineageHistory::run_ended(const RunDetails& details) {
+  recorder_.value().run_ended(details);
 }
 
-void LineageHistory::run_found(RunDetails details) {
-  recorder_.value().run_found(std::move(details));
+void LineageHistory::run_found(const RunDetails& details) {
+  recorder_.value().run_found(details);
 }
 
 void LineageHistory::outputs_placed(const std::string& label, const std::string& run) {

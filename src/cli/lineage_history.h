@@ -24,11 +24,12 @@ class LineageHistory : public BuildHistory {
 
   std::optional<Previous> previous(const std::string& label) override;
   std::string placed_run(const std::string& label) override { return baselines_.placed_run(label); }
+  ObservedInputs observed_inputs(const Digest& set) override { return baselines_.observed_inputs(set); }
   void members_placed(const std::string& label, const Strings& members) override;
   GitState git_state(const Action& action) override;
   void run_started(const RunRecord& record) override;
-  void run_ended(RunDetails details) override;
-  void run_found(RunDetails details) override;
+  void run_ended(const RunDetails& details) override;
+  void run_found(const RunDetails& details) override;
   void outputs_placed(const std::string& label, const std::string& run) override;
 
   /// Returns the build's number once all is written; nothing for a dry run.

@@ -38,7 +38,7 @@ int lock(const Arguments& arguments) {
   for (const Target* declared : graph.targets) {
     const Target& target = declared->sweep ? declared->sweep->trial : *declared;
     if (!target.environment_parts.empty()) {
-      session.context().environments.pin(target.environment_parts);
+      session.engine().environments().pin(target.environment_parts);
       names.push_back(recipe_name(target.environment_parts));
     }
   }

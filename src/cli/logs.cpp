@@ -37,20 +37,21 @@ std::optional<int64_t> choose_build(const Workspace& workspace, Lineage& lineage
     return std::nullopt;
   }
   const int64_t build = look_up_build(lineage, "");
-  return lineage.build_status(build) == "running" && status_of(build_log_path(workspace, build)).exists()
+  return lineage.build_status(build) == RunStatus::Running &&
+                 status_of(build_log_path(workspace, build)).exists()
              ? std::optional(build)
              : std::nullopt;
 }
 
 /// Gives `sink` what the run has printed, and with `follow` all that it goes on to print.
 /// Says whether there is a log file.
-bool read_log(Lineage& lineage, const std::function<std::string()>& status, const std::string& path,
+bool read_log(Lineage& lineage, const std::function<RunStatus()>& status, const std::string& path,
               bool follow, const ByteSink& sink) {
   Descriptor log;
   while (true) {
     // The status comes first, so that the last read is after the last write.
     lineage.look_for_dead_builds();
-    const bool more_to_come = follow && contains(Strings{"queued", "running"}, status());
+    const bool more_to_come = follow && is_under_way(status());
     if (!log && status_of(path).exists()) {
       log = open_file(path, O_RDONLY);
     }
@@ -84,13 +85,16 @@ int run_logs(const Arguments& arguments) {
   };
   if (const std::optional<int64_t> build = choose_build(workspace, lineage, arguments)) {
     if (!read_log(
-            lineage, [&] { return lineage.build_status(*build); }, build_log_path(workspace, *build),
+            lineage, [&] { return lineage.build_status(*build).value(); }, build_log_path(workspace, *build),
             arguments.has("--follow"), sink)) {
       throw failure(fmt::format("build {} was not detached, so only its runs have logs", *build),
                     fmt::format("`mlbuild runs --build {}` lists them", *build));
     }
     if (arguments.json()) {
-      print_json({{"ok", true}, {"build", *build}, {"status", lineage.build_status(*build)}, {"log", text}});
+      print_json({{"ok", true},
+                  {"build", *build},
+                  {"status", name_of(lineage.build_status(*build).value())},
+                  {"log", text}});
     }
     return 0;
   }

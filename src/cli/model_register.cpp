@@ -8,7 +8,7 @@
 #include "cli/registry_access.h"
 #include "cli/request.h"
 #include "cli/run_lookup.h"
-#include "engine/outputs.h"
+#include "engine/gates.h"
 #include "os/interrupt.h"
 #include "registry/gates.h"
 #include "registry/stored_run.h"
@@ -33,9 +33,9 @@ std::optional<Result> cached_result(const Workspace& workspace, const Arguments&
   }
 }
 
-GateEngine gate_engine(Store& store) {
-  return {.missed_gates = [&store](const Target& target, Result result) {
-    add_scraped_metrics(target, result, store);
+GateEngine gate_engine(Store& store, const Workspace& workspace) {
+  return {.missed_gates = [&](const Target& target, Result result) {
+    add_scraped_metrics(target, result, store, workspace);
     return missed_gates(target, result);
   }};
 }
@@ -86,8 +86,7 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
   Lineage lineage = open_lineage(workspace);
   StoredRun run = lineage.run(look_up_run(workspace, lineage, report.result->run, Prefer::LastRun));
   run.record.result = *report.result;
-  BuildContext& context = session.context();
-  GateEngine engine = gate_engine(context.store);
+  GateEngine engine = gate_engine(session.engine().store(), workspace);
   engine.cached_result = [&](const Label& reader) {
     return cached_result(workspace, arguments, reader, spawner);
   };
@@ -98,28 +97,12 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
   for (const TargetReport* upstream : summary.reports) {
     for (const MadeOutput& output :
          upstream->result && !upstream->is_trial ? upstream->result->outputs : std::vector<MadeOutput>()) {
-      context.shared.supply(upstream->result->run, output.content);
+      session.engine().shared().supply(upstream->result->run, output.content);
     }
   }
-  Registry registry(workspace, context.store, context.shared);
+  Registry registry(workspace, session.engine().store(), session.engine().shared());
   return add_version(arguments, registry, name,
-                     make_provenance_bundle(lineage, run.number, workspace, context.store));
-}
-
-void require_outputs(const StoredRun& run) {
-  const RunRecord& record = run.record;
-  const std::string subject = fmt::format("run {} of {}", run.number, printable(record.label));
-  if (record.status != "done") {
-    throw failure(fmt::format("{} is not registered, as its status is {}", subject, record.status),
-                  printable(record.error));
-  }
-  if (const Fact* checked = find_named(record.facts, "check_of")) {
-    throw failure(subject + " was a --check, so it made nothing",
-                  "it checked run " + printable(checked->value));
-  }
-  if (record.result.outputs.empty()) {
-    throw failure(subject + " has no outputs to register");
-  }
+                     make_provenance_bundle(lineage, run.number, workspace, session.engine().store()));
 }
 
 int register_run(const Arguments& arguments, const Workspace& workspace, const std::string& text,
@@ -138,7 +121,8 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
       "SELECT label FROM targets WHERE run = ? AND label != ?", {run.number, run.record.label});
   labels.insert(labels.begin(), run.record.label);
   Terminal terminal({});
-  for (const std::string& note : require_gates(workspace, lineage, run, labels, gate_engine(access.store))) {
+  for (const std::string& note :
+       require_gates(workspace, lineage, run, labels, gate_engine(access.store, workspace))) {
     terminal.notice(note);
   }
   restore_outputs(lineage, run.number, workspace, access.store, access.shared);

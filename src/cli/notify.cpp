@@ -39,9 +39,9 @@ void notify(const Workspace& workspace, const BuildSummary& summary, const std::
     return;
   }
   const std::string text =
-      fmt::format("mlbuild build {} {}: {}", *summary.number, summary.counts.status, line);
+      fmt::format("mlbuild build {} {}: {}", *summary.number, name_of(summary.counts.status), line);
   Json document = build_json(summary);
-  document.update({{"status", summary.counts.status}, {"text", text}, {"seconds", seconds}});
+  document.update({{"status", name_of(summary.counts.status)}, {"text", text}, {"seconds", seconds}});
   const std::string body = document.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
   const auto attempt = [&](const std::string& setting, const std::function<void()>& work) {
     try {
@@ -54,7 +54,8 @@ void notify(const Workspace& workspace, const BuildSummary& summary, const std::
   };
   attempt(settings.command, [&] {
     const Strings variables{fmt::format("MLBUILD_BUILD={}", *summary.number),
-                            "MLBUILD_STATUS=" + summary.counts.status, "MLBUILD_SUMMARY=" + text};
+                            "MLBUILD_STATUS=" + std::string(name_of(summary.counts.status)),
+                            "MLBUILD_SUMMARY=" + text};
     output_of({{"bash", "-c", "cd \"$0\"\n" + settings.command, workspace.top},
                variables,
                body,

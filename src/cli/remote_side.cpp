@@ -1,17 +1,17 @@
 #include "cli/commands.h"
-#include "engine/remote_worker.h"
 #include "executors/remote_server.h"
+#include "executors/remote_worker.h"
 
 namespace mlbuild::cli {
 
 int run_remote_side(const Strings& words) {
   if (words.size() == 4 && words[0] == "run") {
     Spawner spawner;
-    run_remote_job(prepare_remote_folder(words[1]), words[2], words[3], spawner);
+    run_remote_job(prepare_remote_folder(words[1]), words[2], words[3], spawner, Variables::of_process());
   } else if ((words.size() == 2 || words.size() == 3) && words[0] == "serve") {
     RemoteServer(words[1], words.size() == 3 ? words[2] : "").serve();
   } else {
-    throw usage_error("`mlbuild far` is what an executor runs on its machines, and is not for use by hand");
+    throw usage_error("this command is what an executor runs on its machines, and is not for use by hand");
   }
   return 0;
 }

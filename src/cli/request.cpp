@@ -18,19 +18,6 @@ std::vector<Override> overrides_of(const Arguments& arguments, const Workspace& 
   return overrides;
 }
 
-BuildPlaces places_of(const Workspace& workspace) {
-  return {workspace.top,
-          workspace.root,
-          workspace.state_folder(),
-          workspace.store_folder(),
-          workspace.output_folder(),
-          workspace.log_folder(),
-          [&workspace](const std::string& path) { return workspace.on_disk(path); },
-          workspace.pins,
-          workspace.cache,
-          workspace.executors};
-}
-
 Lockfile::Mode pin_mode_of(const Arguments& arguments) {
   if (arguments.has("--locked")) {
     return Lockfile::Mode::Locked;

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "engine/context.h"
 #include "workspace/loader.h"
 
 namespace mlbuild::cli {
@@ -20,7 +19,5 @@ Lockfile::Mode pin_mode_of(const Arguments& arguments);
 std::vector<Pattern> patterns_of(const Arguments& arguments, const Workspace& workspace);
 
 std::vector<Override> overrides_of(const Arguments& arguments, const Workspace& workspace);
-
-BuildPlaces places_of(const Workspace& workspace);
 
 }  // namespace mlbuild::cli

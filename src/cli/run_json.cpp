@@ -43,7 +43,7 @@ Json run_summary_json(const StoredRun& run) {
   json["run"] = run.number;
   json["id"] = record.result.run;
   json["label"] = record.label;
-  json["status"] = record.status;
+  json["status"] = name_of(record.status);
   json["error"] = or_null(record.error);
   json["build"] = or_null(run.build);
   json["experiment"] = or_null(run.experiment);

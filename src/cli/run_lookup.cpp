@@ -145,8 +145,8 @@ RunNumber look_up_maker(const Workspace& workspace, Lineage& lineage, const std:
     throw failure(fmt::format("run {} was a --check, so it made nothing", run),
                   "it checked run " + printable(checked->value));
   }
-  if (const std::string status = lineage.status(run); status != "done") {
-    throw failure(fmt::format("run {} is {}, so it made nothing", run, status));
+  if (const RunStatus status = lineage.status(run); status != RunStatus::Done) {
+    throw failure(fmt::format("run {} is {}, so it made nothing", run, name_of(status)));
   }
   return run;
 }

@@ -99,9 +99,12 @@ std::string host_inputs_text(const ObservedInputs& inputs) {
 
 std::string run_headline(const StoredRun& run) {
   const RunRecord& record = run.record;
-  Strings pieces{record.label,           fmt::format("run {}", run.number),
-                 record.status,          time_text(record.started_ms),
-                 run_duration_text(run), record.user.empty() ? record.host : record.user + "@" + record.host};
+  Strings pieces{record.label,
+                 fmt::format("run {}", run.number),
+                 std::string(name_of(record.status)),
+                 time_text(record.started_ms),
+                 run_duration_text(run),
+                 record.user.empty() ? record.host : record.user + "@" + record.host};
   std::erase(pieces, "");
   return printable(join(pieces, "  "));
 }

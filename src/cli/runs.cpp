@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/run_json.h"
@@ -21,19 +22,21 @@ bool wants_table(const Arguments& arguments) {
 
 /// The part of a search that needs no database to make sense.
 RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
-  RunSearch search{.statuses = arguments.values("--status"),
-                   .experiments = arguments.values("--experiment"),
+  RunSearch search{.experiments = arguments.values("--experiment"),
                    .build = arguments.count("--build"),
                    .ascending = arguments.has("--ascending"),
                    .limit = arguments.count("--limit")};
   for (const std::string& operand : arguments.operands) {
     search.patterns.push_back(workspace.parse_pattern(operand));
   }
-  const Strings statuses{"queued", "running", "done", "failed", "cancelled", "lost"};
-  for (const std::string& status : search.statuses) {
-    if (!contains(statuses, status)) {
-      throw usage_error(quote(status) + " is not a status of a run", choice_hint(status, statuses));
+  for (const std::string& name : arguments.values("--status")) {
+    const std::optional<RunStatus> status = value_named<RunStatus>(name);
+    if (!status) {
+      const auto names = value_names(RunStatus());
+      throw usage_error(quote(name) + " is not a status of a run",
+                        choice_hint(name, {names.begin(), names.end()}));
     }
+    search.statuses.push_back(*status);
   }
   if (const std::optional<std::string> since = arguments.value("--since")) {
     const std::optional<double> seconds = parse_duration(*since);
@@ -88,9 +91,10 @@ void print_table(const std::vector<StoredRun>& runs) {
   std::vector<Strings> rows{
       {"RUN", "TARGET", "STATUS", "STARTED", "TIME", "EXPERIMENT", "PARAMS", "METRICS"}};
   for (const StoredRun& run : runs) {
-    rows.push_back({std::to_string(run.number), printable(run.record.label), printable(run.record.status),
-                    time_text(run.record.started_ms), run_duration_text(run), printable(run.experiment),
-                    join(param_texts(run), " "), join(metric_texts(run), " ")});
+    rows.push_back({std::to_string(run.number), printable(run.record.label),
+                    std::string(name_of(run.record.status)), time_text(run.record.started_ms),
+                    run_duration_text(run), printable(run.experiment), join(param_texts(run), " "),
+                    join(metric_texts(run), " ")});
   }
   for (size_t column = rows[0].size(); column-- > 0;) {
     if (std::all_of(rows.begin() + 1, rows.end(),
@@ -107,8 +111,8 @@ void print_table(const std::vector<StoredRun>& runs) {
 std::string build_note(const Workspace& workspace, const Arguments& arguments) {
   const std::optional<int> build = arguments.count("--build");
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
-  const std::string status = build && lineage ? lineage->build_status(*build) : "";
-  return status.empty() ? "" : fmt::format("; build {} is {}", *build, status);
+  const std::optional<RunStatus> status = build && lineage ? lineage->build_status(*build) : std::nullopt;
+  return status ? fmt::format("; build {} is {}", *build, name_of(*status)) : "";
 }
 
 int run_runs(const Arguments& arguments) {

@@ -16,8 +16,7 @@ int shell(const Arguments& arguments) {
   PackageSet packages(workspace, overrides_of(arguments, workspace));
   const Label label = workspace.parse_label(arguments.operands[0]).label;
   Graph graph = load_graph(workspace, packages, {{Pattern::Scope::Target, label}}, LoadPurpose::Build);
-  Target target = *graph.targets.back();
-  target.executor = "local";
+  const Target& target = *graph.targets.back();
   if (graph.requested.size() != 1 || target.kind != Target::Kind::Command) {
     throw usage_error(label.text() + " is not one target with a command",
                       graph.requested.size() > 1
@@ -34,24 +33,7 @@ int shell(const Arguments& arguments) {
     throw failure(fmt::format("what {} needs could not be built", label.text()));
   }
 
-  BuildContext& context = session.context();
-  const Action action = session.scheduler().describe(target);
-  Job job{action,
-          action.gpus > 0 ? Strings(context.gpus->begin(), context.gpus->begin() + action.gpus) : Strings()};
-  job.on_notice = [&](const std::string& text) { session.terminal().notice(text); };
-  for (const Material& material : action.materials) {
-    if (material.producer != nullptr && !context.shared.supply(material.result->run, material.scan.content)) {
-      throw SupplyFailed(material.producer->label.text());
-    }
-  }
-  if (action.environment) {
-    job.environment = context.environments.provide(*action.environment);
-  }
-  if (target.checkpoint) {
-    job.checkpoint = {context.store.scratch_path(), {}};
-    make_folders(job.checkpoint->folder + "/checkpoint");
-  }
-  const int status = context.executor.open_shell(job);
+  const int status = session.engine().open_shell(target);
   if (arguments.json()) {
     print_json({{"ok", status == 0}, {"exit_status", status}});
   }

@@ -6,6 +6,7 @@
 
 #include <cstdio>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "cli/style.h"
 
@@ -77,8 +78,8 @@ Colour colour_of(Status status) {
 }
 
 std::string report_line(const TargetReport& report) {
-  std::string line = paint(fmt::format("{:<8}", status_name(report.status)), colour_of(report.status));
-  line += printable(report.target->label.text());
+  std::string line = paint(fmt::format("{:<8}", name_of(report.status)), colour_of(report.status));
+  line += printable(report.label);
   if (report.started_at > 0 && report.status != Status::Cached) {
     line += "  " + duration_text(report.finished_at - report.started_at);
   }
@@ -114,58 +115,58 @@ Terminal::~Terminal() {
   }
 }
 
-Terminal::Running* Terminal::find(const Target& target) {
-  const auto found = std::ranges::find(running_, &target, &Running::target);
+Terminal::Running* Terminal::find(const std::string& label) {
+  const auto found = std::ranges::find(running_, label, &Running::label);
   return found == running_.end() ? nullptr : &*found;
 }
 
-void Terminal::step_started(const Action& action, const Strings& /*reasons*/) {
+void Terminal::step_started(const Action& action) {
   const std::lock_guard lock(mutex_);
-  running_.remove_if([&](const Running& step) { return step.target == action.target; });
-  running_.push_back({action.target, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
+  running_.remove_if([&](const Running& step) { return step.label == action.label; });
+  running_.push_back({action.label, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
   if (!ticker_.joinable()) {
     ticker_ = std::thread([this] { tick(); });
   }
 }
 
-void Terminal::step_staged(const Target& target, const std::string& output_folder) {
+void Terminal::step_staged(const std::string& label, const std::string& output_folder) {
   const std::lock_guard lock(mutex_);
-  if (Running* step = find(target); step != nullptr && !target.outputs.empty()) {
+  if (Running* step = find(label); step != nullptr) {
     step->output_folder = output_folder;
   }
 }
 
-void Terminal::add_output_line(const Target& target, std::string_view line) {
-  waiting_.append(paint(printable(target.label.text()) + " |", Colour::Faint))
+void Terminal::add_output_line(const std::string& label, std::string_view line) {
+  waiting_.append(paint(printable(label) + " |", Colour::Faint))
       .append(" ")
       .append(last_drawing(line))
       .append("\n");
 }
 
-void Terminal::step_output(const Target& target, std::string_view bytes) {
+void Terminal::step_output(const std::string& label, std::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  Running* step = find(target);
+  Running* step = find(label);
   if (options_.quiet || step == nullptr) {
     return;
   }
   std::string& text = step->unfinished_line.append(bytes);
   size_t start = 0;
   for (size_t end = text.find('\n'); end != std::string::npos; end = text.find('\n', start)) {
-    add_output_line(target, std::string_view(text).substr(start, end - start));
+    add_output_line(label, std::string_view(text).substr(start, end - start));
     start = end + 1;
   }
   text.erase(0, start);
   if (text.size() > kLongestLine) {
-    add_output_line(target, std::exchange(text, {}));
+    add_output_line(label, std::exchange(text, {}));
   }
   if (!waiting_.empty()) {
     draw();
   }
 }
 
-void Terminal::step_progress(const Target& target, const Progress& progress) {
+void Terminal::step_progress(const std::string& label, const Progress& progress) {
   const std::lock_guard lock(mutex_);
-  if (Running* step = find(target)) {
+  if (Running* step = find(label)) {
     step->progress = progress;
   }
 }
@@ -179,11 +180,11 @@ void Terminal::add_log_end(const TargetReport& report) {
   const std::vector<std::string_view> lines = split(end, '\n');
   const size_t first = lines.size() - std::min(lines.size(), kMostLines);
   if (skipped > 0 || first > 0) {
-    add_output_line(*report.target, fmt::format("(the end of its log; `mlbuild logs {}` has all of it)",
-                                                printable(shell_word(report.target->label.text()))));
+    add_output_line(report.label, fmt::format("(the end of its log; `mlbuild logs {}` has all of it)",
+                                              printable(shell_word(report.label))));
   }
   for (size_t i = first; i < lines.size(); ++i) {
-    add_output_line(*report.target, lines[i]);
+    add_output_line(report.label, lines[i]);
   }
 }
 
@@ -205,10 +206,10 @@ void Terminal::target_finished(const TargetReport& report) {
     return;
   }
   const std::lock_guard lock(mutex_);
-  if (const Running* step = find(*report.target); step != nullptr && !step->unfinished_line.empty()) {
-    add_output_line(*report.target, step->unfinished_line);
+  if (const Running* step = find(report.label); step != nullptr && !step->unfinished_line.empty()) {
+    add_output_line(report.label, step->unfinished_line);
   }
-  running_.remove_if([&](const Running& step) { return step.target == report.target; });
+  running_.remove_if([&](const Running& step) { return step.label == report.label; });
   if (report.status == Status::Failed) {
     add_failure_details(report);
   } else {
@@ -238,11 +239,11 @@ void Terminal::tick() {
   while (!closing_.wait_for(lock, kInterval, [this] { return closed_; })) {
     for (Running& step : running_) {
       if (!step.output_folder.empty() && steady_seconds() > step.started + kSecondsBeforeOutputPath) {
-        waiting_ += paint(fmt::format("{:<8}{}  its outputs can be watched in {}", "running",
-                                      printable(step.target->label.text()),
-                                      printable(std::exchange(step.output_folder, {}))),
-                          Colour::Faint) +
-                    "\n";
+        waiting_ +=
+            paint(fmt::format("{:<8}{}  its outputs can be watched in {}", "running", printable(step.label),
+                              printable(std::exchange(step.output_folder, {}))),
+                  Colour::Faint) +
+            "\n";
       }
     }
     draw();
@@ -261,7 +262,7 @@ void Terminal::draw() {
       const std::string gpus = step->gpus > 0 ? ", " + counted(step->gpus, "gpu") : "";
       const std::string_view drawing = trim(last_drawing(step->unfinished_line));
       const std::string line = fmt::format(
-          "{}  {}{}  {}{}  {}", printable(step->target->label.text()), counted(step->cpus, "cpu"), gpus,
+          "{}  {}{}  {}{}  {}", printable(step->label), counted(step->cpus, "cpu"), gpus,
           duration_text(steady_seconds() - step->started), progress_text(step->progress), printable(drawing));
       text += paint("running ", Colour::Cyan) +
               shortened(std::string(trim(line)), std::max<size_t>(width, 13) - 9) + "\n";

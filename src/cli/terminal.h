@@ -23,10 +23,10 @@ class Terminal : public BuildDisplay {
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal() override;
 
-  void step_started(const Action& action, const Strings& reasons) override;
-  void step_staged(const Target& target, const std::string& output_folder) override;
-  void step_output(const Target& target, std::string_view bytes) override;
-  void step_progress(const Target& target, const Progress& progress) override;
+  void step_started(const Action& action) override;
+  void step_staged(const std::string& label, const std::string& output_folder) override;
+  void step_output(const std::string& label, std::string_view bytes) override;
+  void step_progress(const std::string& label, const Progress& progress) override;
   void target_finished(const TargetReport& report) override;
   void notice(const std::string& text) override;
 
@@ -38,7 +38,7 @@ class Terminal : public BuildDisplay {
 
  private:
   struct Running {
-    const Target* target;
+    std::string label;
     int cpus;
     int gpus;
     double started;
@@ -47,8 +47,8 @@ class Terminal : public BuildDisplay {
     std::string output_folder;  ///< Cleared once it has been shown.
   };
 
-  Running* find(const Target& target);
-  void add_output_line(const Target& target, std::string_view line);
+  Running* find(const std::string& label);
+  void add_output_line(const std::string& label, std::string_view line);
   void add_log_end(const TargetReport& report);
   void add_failure_details(const TargetReport& report);
   void tick();

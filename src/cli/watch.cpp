@@ -16,6 +16,7 @@
 #include "cli/request.h"
 #include "os/interrupt.h"
 #include "workspace/glob.h"
+#include "action/content.h"
 
 namespace mlbuild::cli {
 namespace {

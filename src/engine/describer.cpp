@@ -2,126 +2,30 @@
 
 #include <fmt/format.h>
 
-#include "base/parallel.h"
 #include "base/path.h"
-#include "base/units.h"
-#include "os/machine.h"
+#include "os/http.h"
 
 namespace mlbuild {
 namespace {
 
-/// Raise it when steps come to see something different, so that no older result is served.
-constexpr std::string_view kManifestFormat = "1";
-
-void describe_materials(const Action& action, Manifest& manifest) {
-  const Target& target = *action.target;
-  for (const Material& material : action.materials) {
-    if (material.input == nullptr) {
-      manifest.add("source", material.path, material.scan.content);
-    } else {
-      manifest.add("input", join_path(material.input->name, material.path), material.scan.content);
-    }
+int cpus_for(const Target& target, Executor& executor) {
+  const int cpus = target.resources.cpus == Resources::kAllCpus ? executor.all_cpus() : target.resources.cpus;
+  // Slurm would keep such a job pending for ever.
+  if (const int most = cpus > 1 ? executor.most_cpus() : 0; most > 0 && cpus > most) {
+    throw failure(fmt::format("it asks for {} CPUs, and no node of {} has more than {}", cpus,
+                              executor.settings().name, most));
   }
-  for (size_t i = 0; i < target.inputs.size(); ++i) {
-    manifest.add("input_name", target.inputs[i].name, action.input_names[i]);
-    if (!target.inputs[i].at.empty()) {
-      manifest.add("at", target.inputs[i].name, target.inputs[i].at);
-    }
-  }
+  return cpus;
 }
 
-void describe_surroundings(const Action& action, Manifest& manifest) {
-  const Target& target = *action.target;
-  for (const Named<std::string>& variable : target.env) {
-    manifest.add("env", variable.name, variable.value);
-  }
-  for (const std::string& name : target.pass_env) {
-    const auto value = action.passed.find(name);
-    manifest.add("pass_env", name, value != action.passed.end() ? Digest::of(value->second).hex() : "unset");
-  }
-  for (const std::string& name : target.secrets) {
-    manifest.add("secret", name, "");
-  }
-  for (const std::string& name : target.tools) {
-    manifest.add("tool", name, "");
-  }
-  manifest.add("resource", "cpus", std::to_string(action.cpus));
-  manifest.add("resource", "gpus", std::to_string(action.gpus));
-  manifest.add("network", "", target.network ? "true" : "false");
-  if (action.environment) {
-    action.environment->describe(manifest);
-  }
-  if (action.trainer != nullptr) {
-    manifest.add("environment", "trainer sources", action.trainer->sources);
-    manifest.add("environment", "libtorch", action.trainer->libtorch);
-    manifest.add("environment", "trainer toolchain", action.trainer->toolchain);
-  }
-}
-
-Manifest manifest_without(const Action& action, std::string_view left_out_param) {
-  const Target& target = *action.target;
-  const bool fetches = target.kind == Target::Kind::Fetch;
-  Manifest manifest;
-  manifest.add("format", "", kManifestFormat);
-  for (const Named<Value>& param : target.params) {
-    if (!fetches || param.name != "urls") {
-      manifest.add("param", param.name, param.name == left_out_param ? "" : param.value.json());
-    }
-  }
-  if (fetches) {
-    manifest.add("command", "", "fetch");
-    return manifest;
-  }
-  manifest.add("package", "", target.package());
-  if (target.rule_package) {
-    manifest.add("package", "of the rule", *target.rule_package);
-  }
-  if (target.command.is_script) {
-    manifest.add("command", "script", target.command.words[0]);
-  } else {
-    Strings words;
-    std::ranges::transform(target.command.words, std::back_inserter(words), quote);
-    manifest.add("command", "words", "[" + join(words, ", ") + "]");
-  }
-  for (const Output& output : target.outputs) {
-    manifest.add("output", output.name,
-                 output.shape == Output::Shape::Folder ? output.path + "/" : output.path);
-  }
-  describe_materials(action, manifest);
-  describe_surroundings(action, manifest);
-  return manifest;
-}
-
-}  // namespace
-
-Manifest manifest_of(const Action& action) {
-  return manifest_without(action, "");
-}
-
-const Trainer* Describer::trainer_for(const Target& target) const {
-  if (target.environment != Target::Environment::Trainer) {
-    return nullptr;
-  }
-  const RemoteExecutor* far = context_.executor_for(target);
-  if (far != nullptr && far->facts().trainers.empty()) {
-    throw failure(fmt::format("{} needs the trainer, and the mlbuild of the executor {} has none",
-                              target.label.text(), far->settings().name));
-  }
-  return far != nullptr ? far->facts().trainers.data() : &context_.trainer.get();
-}
-
-int Describer::gpus_for(const Target& target) const {
+int gpus_for(const Target& target, Executor& executor) {
   const int wanted = target.resources.gpus;
   if (wanted == 0) {
     return 0;
   }
-  const RemoteExecutor* far = context_.executor_for(target);
-  const auto offered = [&] {
-    return far != nullptr ? far->facts().gpus : static_cast<int>(context_.gpus->size());
-  };
-  const bool has_cuda = target.environment != Target::Environment::Trainer || trainer_for(target)->cuda;
+  const bool has_cuda = target.environment != Target::Environment::Trainer || executor.trainer().cuda;
   if (wanted == Resources::kGpuIfAny) {
-    return has_cuda && offered() > 0 ? 1 : 0;
+    return has_cuda && executor.gpus() > 0 ? 1 : 0;
   }
   const auto refuse = [&](std::string_view cause) {
     return declaration_error(
@@ -132,11 +36,83 @@ int Describer::gpus_for(const Target& target) const {
   if (!has_cuda) {
     throw refuse("the trainer was built with a CPU-only libtorch");
   }
-  if (wanted > offered()) {
+  if (wanted > executor.gpus()) {
+    const ExecutorSettings& settings = executor.settings();
     throw refuse(fmt::format(
-        "{} offers {}", far != nullptr ? "the executor " + far->settings().name : "this machine", offered()));
+        "{} offers {}",
+        settings.kind == ExecutorSettings::Kind::Local ? "this machine" : "the executor " + settings.name,
+        executor.gpus()));
   }
   return wanted;
+}
+
+/// The part of an action that its declaration alone decides.
+Action declared_part(const Target& target) {
+  Action action{.kind = target.kind == Target::Kind::Fetch ? Action::Kind::Fetch : Action::Kind::Command,
+                .package = target.package(),
+                .rule_package = target.rule_package,
+                .command = target.command,
+                .params = target.params,
+                .outputs = target.outputs,
+                .env = target.env,
+                .secrets = target.secrets,
+                .tools = target.tools,
+                .network = target.network,
+                .label = target.label.text(),
+                .rule = target.rule,
+                .memory = target.resources.memory,
+                .caches = target.caches,
+                .checkpoint = target.checkpoint && target.kind == Target::Kind::Command,
+                .grows = target.grows,
+                .timeout = target.timeout,
+                .cache = target.cache};
+  for (const std::string& name : target.pass_env) {
+    action.pass_env.push_back({name, "", {}});
+  }
+  if (target.environment == Target::Environment::Trainer) {
+    action.trainer.emplace();
+  }
+  return action;
+}
+
+/// Only bytes with the right checksum are taken, so where they come from is not in the key.
+void set_urls_apart(Job& job) {
+  job.credentials.urls = find_named(job.action.params, "urls")->value.words();
+  std::ranges::transform(job.credentials.urls, std::back_inserter(job.action.urls), url_for_display);
+  std::erase_if(job.action.params, [](const Named<Value>& param) { return param.name == "urls"; });
+}
+
+}  // namespace
+
+void bind_job(Job& job, const Variables& variables, Executor& executor) {
+  for (Named<std::string>& variable : job.action.pass_env) {
+    const std::optional<std::string> value = variables.find(variable.name);
+    variable.value = value ? Digest::of(*value).hex() : std::string(Action::kUnset);
+    if (value) {
+      job.credentials.passed.push_back({variable.name, *value, {}});
+    }
+  }
+  if (job.action.trainer) {
+    job.action.trainer = executor.trainer().identity;
+  }
+  job.derive_key();
+}
+
+void Describer::check(const Target& target, Executor& executor) {
+  if (!target.environment_parts.empty()) {
+    environments_.check(target.environment_parts);
+  }
+  try {
+    if (target.environment == Target::Environment::Trainer) {
+      executor.trainer();
+    }
+    gpus_for(target, executor);
+  } catch (const Error& error) {
+    // A remote executor's trouble fails its targets later, so that the build's reports and notice tell of it.
+    if (error.kind() != Error::Kind::Failure || executor.settings().kind == ExecutorSettings::Kind::Local) {
+      throw;
+    }
+  }
 }
 
 Scan Describer::scan(const std::string& path, bool afresh) {
@@ -144,153 +120,91 @@ Scan Describer::scan(const std::string& path, bool afresh) {
   if (!afresh && has_folders_) {
     const std::lock_guard lock(mutex_);
     const auto known = folders_.find(path);
-    if (known != folders_.end() && known->second.second > steady_seconds() - kFreshSeconds) {
+    if (known != folders_.end() && known->second.second > clock_.steady_seconds() - kFreshSeconds) {
       return known->second.first;
     }
   }
-  Scan found = scan_source(path, context_.digests);
+  Scan found = scan_source(path, digests_);
   if (found.content.kind == Content::Kind::None) {
     throw failure(printable(path) + " is gone, or is a link to nothing");
   }
   if (found.tree) {
     const std::lock_guard lock(mutex_);
-    folders_[path] = {found, steady_seconds()};
+    folders_[path] = {found, clock_.steady_seconds()};
     has_folders_ = true;
   }
   return found;
 }
 
-void Describer::add_source(Action& action, const Input* input, const std::string& path, bool afresh) {
-  Material& material = action.materials.emplace_back();
-  material.input = input;
-  material.path = input == nullptr ? path : "";
-  material.origin = context_.places.on_disk(path);
-  material.scan = scan(material.origin, afresh);
+void Describer::add_own_file(Job& job, UsedInput file, bool afresh) {
+  LocalFile& local = job.local.emplace_back(LocalFile{workspace_.on_disk(file.origin), {}, false});
+  local.scan = scan(local.path, afresh);
+  file.content = local.scan.content;
+  job.action.files.push_back(std::move(file));
 }
 
-void Describer::add_registered(Action& action, const Input& input, std::string& name) {
-  const Result result = context_.registered(input.registered);
-  for (const MadeOutput& output : result.outputs) {
-    const bool stands_alone = result.outputs.size() == 1;
-    name = stands_alone ? file_name(output.path) : input.name;
-    Material& material = action.materials.emplace_back(
-        Material{&input, stands_alone ? "" : output.path, {}, {output.content}});
-    material.stored = true;
-    material.recorded = std::make_shared<const UsedInput>(
-        UsedInput{"input", join_path(input.name, material.path), "registry:" + input.registered,
-                  output.content, result.run});
-  }
-}
-
-void Describer::add_input(Action& action, const Input& input, bool afresh) {
-  std::string& name = action.input_names.emplace_back();
-  if (input.absent) {
-    return;
-  }
+void Describer::add_input(Job& job, const Input& input, std::span<const TargetReport> built, bool afresh) {
   // A folder of several things is named after the input, so that renaming a target reruns nothing.
-  name = input.name;
-  if (!input.registered.empty()) {
-    add_registered(action, input, name);
-    return;
-  }
-  if (!input.label) {
-    add_source(action, &input, input.path, afresh);
+  std::string& name =
+      job.action.inputs.emplace_back(ActionInput{input.name, input.absent ? "" : input.name, input.at})
+          .file_name;
+  const auto add_stored = [&](const MadeOutput& output, bool stands_alone, std::string_view member,
+                              const std::string& origin, const Result& result) {
+    name = stands_alone ? file_name(output.path) : input.name;
+    job.action.files.push_back(
+        {"input", stands_alone ? input.name : join_path(input.name, join_path(member, output.path)), origin,
+         output.content, result.run});
+  };
+  if (!input.absent && !input.registered.empty()) {
+    const Result result = registered(input.registered);
+    for (const MadeOutput& output : result.outputs) {
+      add_stored(output, result.outputs.size() == 1, "", "registry:" + input.registered, result);
+      job.local.emplace_back();
+    }
+  } else if (!input.absent && !input.label) {
+    add_own_file(job, {"input", input.name, input.path}, afresh);
     if (const std::string_view own = file_name(input.path); !own.empty() && own != "..") {
       name = own;
     }
-    return;
   }
   for (const TargetId id : input.producers) {
-    const TargetReport& producer = built_[id];
+    const TargetReport& producer = built[id];
     const Label& label = producer.target->label;
     const std::string_view member = input.label->label.member().empty() ? label.member() : "";
     const bool picks_one = !input.label->output.empty() || producer.result->outputs.size() == 1;
     for (const MadeOutput& output : producer.result->outputs) {
-      if (!input.label->output.empty() && output.name != input.label->output) {
-        continue;
+      if (input.label->output.empty() || output.name == input.label->output) {
+        add_stored(output, picks_one && member.empty(), member, producer.label + "#" + output.name,
+                   *producer.result);
+        job.local.push_back({outputs_.path_of(label, output.path)});
       }
-      const bool stands_alone = picks_one && member.empty();
-      if (stands_alone) {
-        name = file_name(output.path);
-      }
-      action.materials.push_back({&input,
-                                  stands_alone ? "" : join_path(member, output.path),
-                                  {},
-                                  {output.content},
-                                  producer.target,
-                                  &*producer.result,
-                                  &output,
-                                  true});
-      action.materials.back().origin = context_.outputs.path_of(label, output.path);
     }
   }
 }
 
-Action Describer::describe(const Target& target, bool afresh) {
-  Action action;
-  action.target = &target;
-  action.executor = context_.executor_for(target);
-  action.cpus = target.resources.cpus;
-  if (action.cpus == Resources::kAllCpus) {
-    action.cpus =
-        action.executor != nullptr ? action.executor->facts().cpus : static_cast<int>(processor_count());
+Job Describer::describe(const Target& target, Executor& executor, std::span<const TargetReport> built,
+                        bool afresh) {
+  Job job{declared_part(target)};
+  job.action.cpus = cpus_for(target, executor);
+  job.action.gpus = gpus_for(target, executor);
+  if (target.kind == Target::Kind::Fetch) {
+    set_urls_apart(job);
   }
-  // Slurm would keep such a job pending for ever.
-  if (const int most = action.executor != nullptr && action.cpus > 1 ? action.executor->facts().most_cpus : 0;
-      most > 0 && action.cpus > most) {
-    throw failure(fmt::format("it asks for {} CPUs, and no node of {} has more than {}", action.cpus,
-                              action.executor->settings().name, most));
-  }
-  action.gpus = gpus_for(target);
-  action.trainer = trainer_for(target);
   if (target.environment == Target::Environment::Declared) {
-    action.environment = context_.environments.pin(target.environment_parts);
+    const std::shared_ptr<const PinnedEnvironment> pinned = environments_.pin(target.environment_parts);
+    job.action.environment = {pinned->recipe.for_record(), pinned->pins};
+    job.credentials.recipe = pinned->recipe;
   }
-  for (const std::string& name : target.pass_env) {
-    if (const std::optional<std::string> value = environment_variable(name)) {
-      action.passed[name] = *value;
-    }
-  }
-  action.materials.reserve(target.sources.size() + target.inputs.size());
+  job.action.files.reserve(target.sources.size() + target.inputs.size());
+  job.local.reserve(job.action.files.capacity());
   for (const std::string& path : target.sources) {
-    add_source(action, nullptr, path, afresh);
+    add_own_file(job, {"source", path, path}, afresh);
   }
   for (const Input& input : target.inputs) {
-    add_input(action, input, afresh);
+    add_input(job, input, built, afresh);
   }
-  action.manifest = manifest_of(action);
-  action.key = action.manifest.key();
-  action.described_at = steady_seconds();
-  return action;
-}
-
-ActionKey family_key(const Action& action) {
-  return manifest_without(action, action.target->grows).key();
-}
-
-std::vector<UsedInput> used_inputs(const Action& action) {
-  std::vector<UsedInput> inputs;
-  for (const Material& material : action.materials) {
-    if (material.recorded) {
-      inputs.push_back(*material.recorded);
-      continue;
-    }
-    if (material.input == nullptr) {
-      inputs.push_back({"source", material.path, material.path, material.scan.content, {}});
-      continue;
-    }
-    UsedInput used{"input",
-                   join_path(material.input->name, material.path),
-                   material.input->path,
-                   material.scan.content,
-                   {}};
-    if (material.producer != nullptr) {
-      used.origin = material.producer->label.text() + "#" + material.output->name;
-      used.producer = material.result->run;
-    }
-    inputs.push_back(std::move(used));
-  }
-  return inputs;
+  bind_job(job, workspace_.variables, executor);
+  return job;
 }
 
 }  // namespace mlbuild

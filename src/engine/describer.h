@@ -4,45 +4,53 @@
 #include <mutex>
 #include <span>
 
-#include "engine/context.h"
+#include "base/clock.h"
+#include "engine/events.h"
+#include "environment/environments.h"
 
 namespace mlbuild {
+
+/// The run behind NAME@VERSION, with its outputs brought into the store.
+using RegisteredResults = std::function<Result(const std::string&)>;
 
 /// Turns a target into an action: reads its sources, and writes down all that its step can see. Thread-safe.
 class Describer {
  public:
-  /// `built` has a report for each of the graph's targets.
-  Describer(BuildContext& context, std::span<const TargetReport> built) : context_(context), built_(built) {}
+  Describer(const Workspace& workspace, FileDigests& digests, Environments& environments,
+            const OutputFolder& outputs, const Clock& clock)
+      : workspace_(workspace),
+        digests_(digests),
+        environments_(environments),
+        outputs_(outputs),
+        clock_(clock) {}
 
-  /// The target's dependencies must have usable results. A folder that many targets read is scanned once,
-  /// unless `afresh`.
-  Action describe(const Target& target, bool afresh);
+  /// Set it before the build.
+  RegisteredResults registered;
 
-  /// The GPUs that a target gets here. Throws a declaration error if it cannot have what it asks for.
-  int gpus_for(const Target& target) const;
+  /// Throws what can be known to be wrong before anything is built.
+  void check(const Target& target, Executor& executor);
 
-  /// Null for a target that needs none. Throws if the machine that would run it has none.
-  const Trainer* trainer_for(const Target& target) const;
+  /// `built` has a report for each of the graph's targets, and those of its dependencies are usable. A folder
+  /// that many targets read is scanned once, unless `afresh`.
+  Job describe(const Target& target, Executor& executor, std::span<const TargetReport> built, bool afresh);
 
  private:
-  void add_registered(Action& action, const Input& input, std::string& name);
-  void add_source(Action& action, const Input* input, const std::string& path, bool afresh);
-  void add_input(Action& action, const Input& input, bool afresh);
+  void add_own_file(Job& job, UsedInput file, bool afresh);
+  void add_input(Job& job, const Input& input, std::span<const TargetReport> built, bool afresh);
   Scan scan(const std::string& path, bool afresh);
 
-  BuildContext& context_;
-  std::span<const TargetReport> built_;
+  const Workspace& workspace_;
+  FileDigests& digests_;
+  Environments& environments_;
+  const OutputFolder& outputs_;
+  const Clock& clock_;
   std::atomic<bool> has_folders_ = false;
   std::mutex mutex_;
   std::map<std::string, std::pair<Scan, double>> folders_;  ///< With when each was scanned.
 };
 
-Manifest manifest_of(const Action& action);
-
-/// The key that an action shares with those that differ only in the param that its checkpoint grows by.
-ActionKey family_key(const Action& action);
-
-/// What the lineage records of an action's materials.
-std::vector<UsedInput> used_inputs(const Action& action);
+/// Fills in what a job takes from its caller and its executor, which is `pass_env` and the trainer, and then
+/// its key.
+void bind_job(Job& job, const Variables& variables, Executor& executor);
 
 }  // namespace mlbuild

@@ -19,39 +19,48 @@ std::string listed(Strings items) {
   return join(items, ", ");
 }
 
-std::string tensors_text(const Content& before, const std::string& now, Store& store) {
-  const bool readable = now.ends_with(".safetensors") && before.is_file() && store.has_blob(before.digest);
-  const Strings tensors = readable ? tensor_differences(store.layout().blob(before.digest), now) : Strings();
+std::string tensors_text(const std::string& path, const Content& before, const Content& now, Store& store) {
+  const bool readable =
+      path.ends_with(".safetensors") && before.is_file() && now.is_file() && store.has_blob(before.digest);
+  const Strings tensors =
+      readable ? tensor_differences(store.layout().blob(before.digest), store.layout().blob(now.digest))
+               : Strings();
   return tensors.empty() ? "" : " (" + listed(tensors) + ")";
+}
+
+std::string files_text(const Tree& before, const Tree& now, Store& store) {
+  Strings files = tree_differences(before, now);
+  for (const TreeEntry& entry : before) {
+    const auto line = entry.path.ends_with(".safetensors")
+                          ? std::ranges::find(files, printable(entry.path) + " changed")
+                          : files.end();
+    if (line != files.end()) {
+      *line += tensors_text(entry.path, entry.content,
+                            std::ranges::find(now, entry.path, &TreeEntry::path)->content, store);
+    }
+  }
+  return ": " + listed(files);
 }
 
 }  // namespace
 
-Strings output_differences(const std::vector<Scan>& scans, const std::string& folder, const Result& earlier,
-                           Store& store) {
+Strings output_differences(const Result& now, const Result& earlier, Store& store) {
+  const auto tree_of = [&](const Content& content) {
+    return content.is_folder() ? store.get_tree(content.digest) : nullptr;
+  };
   Strings differences;
-  for (size_t i = 0; i < scans.size(); ++i) {
+  for (size_t i = 0; i < now.outputs.size(); ++i) {
     const MadeOutput& output = earlier.outputs.at(i);
-    if (scans[i].content == output.content) {
+    const Content& content = now.outputs[i].content;
+    if (content == output.content) {
       continue;
     }
-    const std::string path = join_path(folder, output.path);
-    std::string details = tensors_text(output.content, path, store);
-    if (const std::shared_ptr<const Tree> tree =
-            scans[i].tree ? store.get_tree(output.content.digest) : nullptr) {
-      Strings files = tree_differences(*tree, *scans[i].tree);
-      for (const TreeEntry& entry : *tree) {
-        const auto line = entry.path.ends_with(".safetensors")
-                              ? std::ranges::find(files, printable(entry.path) + " changed")
-                              : files.end();
-        if (line != files.end()) {
-          *line += tensors_text(entry.content, join_path(path, entry.path), store);
-        }
-      }
-      details = ": " + listed(files);
-    }
-    differences.push_back(
-        fmt::format("output {} ({}) differs{}", output.name, printable(output.path), details));
+    const std::shared_ptr<const Tree> old_tree = tree_of(output.content);
+    const std::shared_ptr<const Tree> tree = tree_of(content);
+    differences.push_back(fmt::format("output {} ({}) differs{}", output.name, printable(output.path),
+                                      old_tree && tree
+                                          ? files_text(*old_tree, *tree, store)
+                                          : tensors_text(output.path, output.content, content, store)));
   }
   return differences;
 }

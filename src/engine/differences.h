@@ -8,9 +8,8 @@
 // What --check and `reproduce` say of a run that did not repeat.
 namespace mlbuild {
 
-/// How the outputs in `folder` differ from an earlier result's; empty if they do not.
-Strings output_differences(const std::vector<Scan>& scans, const std::string& folder, const Result& earlier,
-                           Store& store);
+/// How stored outputs differ from an earlier result's; empty if they do not.
+Strings output_differences(const Result& now, const Result& earlier, Store& store);
 
 /// `earlier` is null if its record is not at hand.
 std::string likely_causes(const RunRecord& now, const RunRecord* earlier);

@@ -2,9 +2,10 @@
 
 #include <ranges>
 
+#include "base/clock.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "graph/sweep_plan.h"
+#include "engine/sweep.h"
 #include "os/interrupt.h"
 
 namespace mlbuild {
@@ -18,33 +19,24 @@ constexpr double kUnknownSeconds = 1;
 
 }  // namespace
 
-Scheduler::Scheduler(BuildContext& context, const Graph& graph)
-    : context_(context),
-      graph_(graph),
+Scheduler::Scheduler(const Graph& graph, const BuildOptions& options, TargetBuilder& builder,
+                     ExecutorSet& executors, const TargetMemory& memory, BuildDisplay& display,
+                     const Clock& clock)
+    : options_(options),
+      builder_(builder),
+      executors_(executors),
+      memory_(memory),
+      display_(display),
+      clock_(clock),
       reports_(graph.targets.size()),
-      builder_(context, reports_),
       nodes_(graph.targets.size()),
-      pool_(context.options.jobs, context.gpus, !context.far.empty()),
       unfinished_(graph.targets.size()) {
   for (size_t id = 0; id < graph.targets.size(); ++id) {
     const Target& target = *graph.targets[id];
-    const Target& step = target.sweep ? target.sweep->trial : target;
-    if (!step.environment_parts.empty()) {
-      context.environments.check(step.environment_parts);
-    }
-    try {
-      builder_.describer().trainer_for(step);
-      builder_.describer().gpus_for(step);
-    } catch (const Error& error) {
-      // An executor's trouble fails its targets later, so that the build's reports and notice tell of it.
-      if (error.kind() != Error::Kind::Failure || context.executor_for(step) == nullptr) {
-        throw;
-      }
-    }
-
     Node& node = nodes_[id];
     node.report = &reports_[id];
     node.report->target = &target;
+    node.report->label = target.label.text();
     node.order = id;
     for (const TargetId dependency : target.dependencies()) {
       nodes_[dependency].dependents.push_back(&node);
@@ -56,10 +48,8 @@ Scheduler::Scheduler(BuildContext& context, const Graph& graph)
   }
   std::ranges::reverse(ready_);
   for (const TargetId id : graph.requested) {
-    nodes_[id].forced = context.options.force;
-    if (context.shared.is_readable()) {
-      context.requested.insert(graph.targets[id]);
-    }
+    nodes_[id].forced = options.force;
+    nodes_[id].requested = true;
   }
 }
 
@@ -67,12 +57,6 @@ std::vector<const TargetReport*> Scheduler::build() {
   work();
   for (std::thread& thread : threads_) {
     thread.join();
-  }
-  if (!context_.options.dry_run) {
-    builder_.cache().note_uses();
-  }
-  if (!context_.options.dry_run && !context_.options.check) {
-    drop_old_members();
   }
   std::vector<const TargetReport*> all;
   all.reserve(nodes_.size());
@@ -82,34 +66,8 @@ std::vector<const TargetReport*> Scheduler::build() {
   return all;
 }
 
-/// What a matrix or sweep no longer has leaves mlbuild-out, once all that it does have is there.
-void Scheduler::drop_old_members() {
-  std::map<Label, std::vector<Label>> families;
-  const auto add = [&](const Label& label) {
-    families[{label.package, std::string(label.declared_name())}].push_back(label);
-  };
-  for (const std::vector<TargetId>& matrix : graph_.matrices) {
-    if (std::ranges::all_of(matrix, [&](TargetId id) { return reports_[id].result.has_value(); })) {
-      std::ranges::for_each(matrix, [&](TargetId id) { add(reports_[id].target->label); });
-    }
-  }
-  for (const Trial& trial : trials_) {
-    add(trial.target.label);
-  }
-  Strings finished_sweeps;
-  for (const TargetReport& report : trials_.empty() ? std::span<TargetReport>() : reports_) {
-    if (report.target->sweep && report.result) {
-      finished_sweeps.push_back(report.target->label.text());
-    } else if (report.target->sweep) {
-      families.erase(report.target->label);
-    }
-  }
-  for (const auto& [family, members] : families) {
-    context_.outputs.keep_only(members);
-    Strings labels = contains(finished_sweeps, family.text()) ? Strings{family.text()} : Strings();
-    std::ranges::transform(members, std::back_inserter(labels), &Label::text);
-    context_.history.members_placed(family.text(), labels);
-  }
+Task Scheduler::task_of(const Node& node) const {
+  return {*node.report, reports_, node.forced, node.requested};
 }
 
 bool Scheduler::stopping() const {
@@ -139,14 +97,15 @@ void Scheduler::work() {
 }
 
 Scheduler::Node* Scheduler::next_to_run() const {
-  if (runnable_.empty() || !pool_.has_room()) {
+  if (runnable_.empty() || !executors_.has_room()) {
     return nullptr;
   }
-  if ((checking_ > 0 || !ready_.empty()) && steady_seconds() < runnable_since_ + kPatienceSeconds) {
+  if ((checking_ > 0 || !ready_.empty()) && clock_.steady_seconds() < runnable_since_ + kPatienceSeconds) {
     return nullptr;
   }
-  const auto found =
-      std::ranges::find_if(runnable_, [this](const Node* node) { return pool_.fits(*node->action); });
+  const auto found = std::ranges::find_if(runnable_, [](const Node* node) {
+    return node->pending->executor.resources().fits(node->pending->job.action);
+  });
   return found == runnable_.end() ? nullptr : *found;
 }
 
@@ -156,8 +115,8 @@ bool Scheduler::can_check() const {
 }
 
 /// Called by a thread that has just taken work, in case there is more.
-void Scheduler::call_for_help() {
-  if (!can_check() && (runnable_.empty() || !pool_.has_room())) {
+void Scheduler::wake_another_thread() {
+  if (!can_check() && (runnable_.empty() || !executors_.has_room())) {
     return;
   }
   if (idle_ > 0) {
@@ -168,20 +127,24 @@ void Scheduler::call_for_help() {
 }
 
 void Scheduler::check(Node& node, Lock& lock) {
-  if (node.report->target->kind == Target::Kind::Sweep && node.blocker == nullptr && !stopping()) {
-    sweep(node, lock);
+  if (!node.expansion && node.report->target->sweep && node.blocker == nullptr && !stopping()) {
+    node.report->checked_at = clock_.steady_seconds();
+    node.expansion = expand_sweep(*node.report);
+  }
+  if (node.expansion) {
+    expand(node, lock);
     return;
   }
   ++checking_;
-  call_for_help();
+  wake_another_thread();
   lock.unlock();
   examine(node);
-  if (!node.action) {
+  if (!node.pending) {
     announce(node);
   }
   lock.lock();
   --checking_;
-  if (node.action) {
+  if (node.pending) {
     queue_to_run(node);
   } else {
     finish(node);
@@ -190,20 +153,20 @@ void Scheduler::check(Node& node, Lock& lock) {
 
 void Scheduler::examine(Node& node) {
   TargetReport& report = *node.report;
-  report.checked_at = steady_seconds();
+  report.checked_at = clock_.steady_seconds();
   if (node.blocker != nullptr) {
     const bool stale = node.blocker->status == Status::Stale;
     report.status = stale ? Status::Stale : Status::Skipped;
-    report.reasons.push_back("needs " + node.blocker->target->label.text() +
+    report.reasons.push_back("needs " + node.blocker->label +
                              (stale ? ", which is stale" : ", which was not built"));
   } else if (!stopping()) {
-    node.action = builder_.check(node.forced, report);
+    node.pending = builder_.check(task_of(node));
   }
 }
 
 void Scheduler::queue_to_run(Node& node) {
   if (runnable_.empty()) {
-    runnable_since_ = steady_seconds();
+    runnable_since_ = clock_.steady_seconds();
   } else if (!weighed_) {
     weigh_chains();
   }
@@ -219,7 +182,7 @@ void Scheduler::weigh_chains() {
     if (node.done || node.order >= reports_.size()) {
       continue;
     }
-    const std::optional<Result> last = context_.memory.find(reports_[node.order].target->label);
+    const std::optional<Result> last = memory_.find(reports_[node.order].target->label);
     for (const Node* dependent : node.dependents) {
       node.chain_seconds = std::max(node.chain_seconds, dependent->chain_seconds);
     }
@@ -230,65 +193,68 @@ void Scheduler::weigh_chains() {
 
 void Scheduler::run(Node& node, Lock& lock) {
   runnable_.erase(&node);
-  const std::unique_ptr<Action> action = std::move(node.action);
-  const Grant grant = pool_.take(*action);
-  call_for_help();
+  const std::unique_ptr<PendingJob> pending = std::move(node.pending);
+  ResourcePool& pool = pending->executor.resources();
+  const Grant grant = pool.take(pending->job.action);
+  wake_another_thread();
   lock.unlock();
   if (!stopping()) {
-    node.report->started_at = steady_seconds();
-    builder_.run(std::move(*action), node.forced, grant.gpus, *node.report);
+    node.report->started_at = clock_.steady_seconds();
+    builder_.run(task_of(node), *pending, grant.gpus);
   }
   announce(node);
   lock.lock();
-  pool_.give_back(grant);
+  pool.give_back(grant);
   finish(node);
 }
 
-void Scheduler::sweep(Node& node, Lock& lock) {
-  call_for_help();
+void Scheduler::expand(Node& node, Lock& lock) {
+  wake_another_thread();
   lock.unlock();
-  TargetReport& report = *node.report;
-  report.checked_at = steady_seconds();
-  report_errors(report, [&] {
-    if (std::optional<Result> best = run_sweep(*this, node.forced, report)) {
-      builder_.adopt(std::move(*best), report);
+  std::vector<Child> children;
+  report_errors(*node.report, [&] {
+    children = node.expansion->next(std::exchange(node.batch, {}));
+    if (std::optional<Result> result = children.empty() ? node.expansion->conclude() : std::nullopt) {
+      builder_.adopt(std::move(*result), *node.report);
     }
   });
-  announce(node);
+  if (children.empty()) {
+    announce(node);
+  }
   lock.lock();
-  finish(node);
+  if (children.empty()) {
+    finish(node);
+  } else {
+    add_children(node, std::move(children));
+  }
 }
 
-std::vector<const TargetReport*> Scheduler::run_trials(std::vector<TrialRequest> trials, bool forced) {
-  Lock lock(mutex_);
-  std::vector<const Node*> added;
-  for (TrialRequest& request : trials) {
-    Trial& trial = trials_.emplace_back(Trial{std::move(request.target), {}});
-    trial.report.target = &trial.target;
-    trial.report.is_trial = true;
-    trial.report.chosen = std::move(request.chosen);
+void Scheduler::add_children(Node& parent, std::vector<Child> children) {
+  for (Child& child : children) {
+    AddedTarget& added = added_.emplace_back(AddedTarget{std::move(child.target), {}});
+    added.report = {.label = added.target.label.text(),
+                    .target = &added.target,
+                    .is_trial = true,
+                    .chosen = std::move(child.chosen)};
     Node& node = nodes_.emplace_back();
-    node.report = &trial.report;
-    node.forced = forced;
+    node.report = &added.report;
+    node.forced = parent.forced;
     node.order = nodes_.size() - 1;
+    node.dependents = {&parent};
     ready_.insert(ready_.begin(), &node);
-    added.push_back(&node);
+    parent.batch.push_back(node.report);
+    ++parent.waiting_for;
     ++unfinished_;
   }
-  call_for_help();
-  trial_finished_.wait(lock, [&] { return std::ranges::all_of(added, &Node::done); });
-  std::vector<const TargetReport*> reports;
-  std::ranges::transform(added, std::back_inserter(reports), &Node::report);
-  return reports;
 }
 
 void Scheduler::announce(Node& node) {
   TargetReport& report = *node.report;
-  report.finished_at = steady_seconds();
-  if (report.status == Status::Failed && !report.usable && !report.is_trial && !context_.options.keep_going) {
+  report.finished_at = clock_.steady_seconds();
+  if (report.status == Status::Failed && !report.usable && !report.is_trial && !options_.keep_going) {
     failed_ = true;
   }
-  context_.display.target_finished(report);
+  display_.target_finished(report);
 }
 
 void Scheduler::finish(Node& node) {
@@ -301,9 +267,6 @@ void Scheduler::finish(Node& node) {
     if (--dependent->waiting_for == 0) {
       ready_.push_back(dependent);
     }
-  }
-  if (node.report->is_trial) {
-    trial_finished_.notify_all();
   }
 }
 

@@ -7,24 +7,25 @@
 #include <thread>
 #include <vector>
 
-#include "engine/resource_pool.h"
-#include "engine/sweep.h"
+#include "engine/expansion.h"
 #include "engine/target_builder.h"
 
 namespace mlbuild {
 
 /// Builds a graph. Each target goes from waiting to ready, is checked, and if stale waits for resources
-/// and runs. Threads are made as work needs them.
-class Scheduler : private TrialRunner {
+/// and runs. One that expands goes back to waiting for each batch of its children. Threads are made as work
+/// needs them.
+class Scheduler {
  public:
-  /// Throws, before anything runs, if a target asks for what this machine cannot give.
-  Scheduler(BuildContext& context, const Graph& graph);
+  /// `memory` says how long each target took last time.
+  Scheduler(const Graph& graph, const BuildOptions& options, TargetBuilder& builder, ExecutorSet& executors,
+            const TargetMemory& memory, BuildDisplay& display, const Clock& clock);
 
-  /// Returns a report for each of the graph's targets, in order, and then for each trial of a sweep.
+  /// Returns a report for each of the graph's targets, in order, and then for each child of one.
   std::vector<const TargetReport*> build();
 
-  /// The action of a target whose dependencies `build` has built.
-  Action describe(const Target& target) { return builder_.describer().describe(target, true); }
+  /// Those of the graph's own targets.
+  std::span<const TargetReport> reports() const { return reports_; }
 
  private:
   struct Node {
@@ -32,11 +33,14 @@ class Scheduler : private TrialRunner {
     std::vector<Node*> dependents;
     size_t waiting_for = 0;
     bool forced = false;
+    bool requested = false;
     bool done = false;
     const TargetReport* blocker = nullptr;  ///< A dependency that cannot be used.
     size_t order = 0;
     double chain_seconds = 0;  ///< How long it and what must follow it took last time.
-    std::unique_ptr<Action> action;
+    std::unique_ptr<PendingJob> pending;
+    std::unique_ptr<Expansion> expansion;
+    std::vector<const TargetReport*> batch;  ///< The children that it waits for.
   };
 
   struct LongestChainFirst {
@@ -45,7 +49,7 @@ class Scheduler : private TrialRunner {
     }
   };
 
-  struct Trial {
+  struct AddedTarget {
     Target target;
     TargetReport report;
   };
@@ -55,35 +59,35 @@ class Scheduler : private TrialRunner {
   void work();
   Node* next_to_run() const;
   bool can_check() const;
-  void call_for_help();
+  void wake_another_thread();
   void check(Node& node, Lock& lock);
   void examine(Node& node);
   void run(Node& node, Lock& lock);
-  void sweep(Node& node, Lock& lock);
+  void expand(Node& node, Lock& lock);
+  void add_children(Node& parent, std::vector<Child> children);
+  Task task_of(const Node& node) const;
   void queue_to_run(Node& node);
   void weigh_chains();
   void announce(Node& node);
   void finish(Node& node);
-  void drop_old_members();
   bool stopping() const;
 
-  std::vector<const TargetReport*> run_trials(std::vector<TrialRequest> trials, bool forced) override;
-
-  BuildContext& context_;
-  const Graph& graph_;
+  const BuildOptions& options_;
+  TargetBuilder& builder_;
+  ExecutorSet& executors_;
+  const TargetMemory& memory_;
+  BuildDisplay& display_;
+  const Clock& clock_;
   std::vector<TargetReport> reports_;
-  TargetBuilder builder_;
 
   std::mutex mutex_;
   std::condition_variable work_appeared_;
-  std::condition_variable trial_finished_;
   std::deque<Node> nodes_;
-  std::deque<Trial> trials_;
+  std::deque<AddedTarget> added_;
   std::vector<Node*> ready_;
   std::set<Node*, LongestChainFirst> runnable_;
   double runnable_since_ = 0;
   bool weighed_ = false;
-  ResourcePool pool_;
   size_t unfinished_ = 0;
   size_t checking_ = 0;
   size_t idle_ = 0;

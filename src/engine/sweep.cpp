@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/units.h"
-#include "engine/outputs.h"
+#include "engine/gates.h"
 #include "engine/search.h"
 #include "os/interrupt.h"
 
@@ -23,15 +23,10 @@ struct Trial {
   const TargetReport* last = nullptr;
 };
 
-class Sweep {
+class Sweep : public Expansion {
  public:
-  Sweep(TrialRunner& runner, bool forced, TargetReport& report)
-      : runner_(runner),
-        forced_(forced),
-        report_(report),
-        sweep_(*report.target),
-        plan_(*sweep_.sweep),
-        search_(plan_) {
+  explicit Sweep(TargetReport& report)
+      : report_(report), sweep_(*report.target), plan_(*sweep_.sweep), search_(plan_) {
     if (plan_.early_stopping) {
       auto budget = static_cast<int64_t>(find_named(plan_.trial.params, plan_.trial.grows)->value.number());
       while (budget > 1 && early_budgets_.size() + 1 < kMostRungs) {
@@ -41,31 +36,35 @@ class Sweep {
     }
   }
 
-  std::optional<Result> run() {
-    while (trials_.size() < plan_.max_trials) {
-      std::vector<size_t> batch = propose_batch();
-      if (batch.empty()) {
-        break;
-      }
-      for (size_t rung = 0; rung <= early_budgets_.size() && !batch.empty(); ++rung) {
-        if (!run_rung(batch, rung)) {
-          return std::nullopt;
-        }
-        std::erase_if(batch, [&](size_t index) { return !goes_on(index, rung); });
-      }
+  std::vector<Child> next(const std::vector<const TargetReport*>& finished) override {
+    throw_if_interrupted();
+    stopped_ = !take_reports(finished);
+    if (stopped_) {
+      return {};
     }
-    // If all that went on then failed, the best of those that were stopped early get their turn.
-    while (true) {
+    std::erase_if(batch_, [&](size_t index) {
+      return all_proposed_ || rung_ == early_budgets_.size() || !goes_on(index, rung_);
+    });
+    ++rung_;
+    if (batch_.empty() && !all_proposed_) {
+      batch_ = propose_batch();
+      rung_ = 0;
+      all_proposed_ = batch_.empty();
+    }
+    if (batch_.empty()) {
+      // If all that went on then failed, the best of those that were stopped early get their turn.
       const size_t best = ranking().at(0);
-      const size_t rung = trials_[best].losses.size();
-      if (rung == 0 || rung > early_budgets_.size()) {
-        return conclude();
-      }
-      if (!run_rung({best}, rung)) {
-        return std::nullopt;
-      }
+      rung_ = trials_[best].losses.size();
+      batch_.assign(rung_ == 0 || rung_ > early_budgets_.size() ? 0 : 1, best);
     }
+    std::vector<Child> children;
+    for (const size_t index : batch_) {
+      children.push_back(request_for(index, rung_));
+    }
+    return children;
   }
+
+  std::optional<Result> conclude() override { return stopped_ ? std::nullopt : std::optional(best_result()); }
 
  private:
   /// Indexes of the trials, best first: those that went furthest, then by loss, then the earlier.
@@ -97,8 +96,8 @@ class Sweep {
     return batch;
   }
 
-  TrialRequest request_for(size_t index, size_t rung) const {
-    TrialRequest request{plan_.trial, search_.params_at(trials_[index].point)};
+  Child request_for(size_t index, size_t rung) const {
+    Child request{plan_.trial, search_.params_at(trials_[index].point)};
     Target& target = request.target;
     std::string name = fmt::format("trial-{}", index + 1);
     if (rung < early_budgets_.size()) {
@@ -116,24 +115,16 @@ class Sweep {
   }
 
   /// Says whether the sweep can go on.
-  bool run_rung(const std::vector<size_t>& batch, size_t rung) {
-    std::vector<TrialRequest> requests;
-    requests.reserve(batch.size());
-    for (const size_t index : batch) {
-      requests.push_back(request_for(index, rung));
-    }
-    const std::vector<const TargetReport*> reports = runner_.run_trials(std::move(requests), forced_);
-    throw_if_interrupted();
-    for (size_t i = 0; i < batch.size(); ++i) {
+  bool take_reports(const std::vector<const TargetReport*>& reports) {
+    for (size_t i = 0; i < batch_.size(); ++i) {
       const TargetReport& outcome = *reports[i];
       if (outcome.status == Status::Stale || outcome.status == Status::Skipped) {
         report_.status = outcome.status;
-        report_.reasons = {
-            fmt::format("{} is {}", outcome.target->label.text(), status_name(outcome.status))};
+        report_.reasons = {fmt::format("{} is {}", outcome.target->label.text(), name_of(outcome.status))};
         return false;
       }
       ran_ += outcome.started_at > 0 && outcome.status != Status::Cached ? 1 : 0;
-      Trial& trial = trials_[batch[i]];
+      Trial& trial = trials_[batch_[i]];
       trial.last = &outcome;
       const double value = outcome.usable ? reported_value(*outcome.result, plan_.metric).value_or(NAN) : NAN;
       if (!std::isnan(value)) {
@@ -161,7 +152,7 @@ class Sweep {
     return better < (reached + kReduction - 1) / kReduction;
   }
 
-  Result conclude() {
+  Result best_result() {
     const Trial& best = trials_.at(ranking().at(0));
     if (best.losses.size() <= early_budgets_.size()) {
       const TargetReport& first = *trials_[0].last;
@@ -177,21 +168,23 @@ class Sweep {
     return *best.last->result;
   }
 
-  TrialRunner& runner_;
-  bool forced_;
   TargetReport& report_;
   const Target& sweep_;
   const SweepPlan& plan_;
   Search search_;
   std::vector<int64_t> early_budgets_;  ///< The rungs before the last, which has the target's own value.
   std::vector<Trial> trials_;
+  std::vector<size_t> batch_;  ///< The trials that are being built, for the rung below.
+  size_t rung_ = 0;
+  bool all_proposed_ = false;
+  bool stopped_ = false;
   size_t ran_ = 0;
 };
 
 }  // namespace
 
-std::optional<Result> run_sweep(TrialRunner& runner, bool forced, TargetReport& report) {
-  return Sweep(runner, forced, report).run();
+std::unique_ptr<Expansion> expand_sweep(TargetReport& report) {
+  return std::make_unique<Sweep>(report);
 }
 
 }  // namespace mlbuild

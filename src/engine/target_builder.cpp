@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "base/units.h"
-#include "engine/outputs.h"
+#include "base/path.h"
+#include "engine/differences.h"
+#include "engine/gates.h"
 #include "os/interrupt.h"
+#include "store/failed_runs.h"
+#include "worker/staging.h"
 
 namespace mlbuild {
 namespace {
@@ -37,100 +40,105 @@ void report_errors(TargetReport& report, const std::function<void()>& work) {
   }
 }
 
-TargetBuilder::TargetBuilder(BuildContext& context, std::span<const TargetReport> built)
-    : context_(context), describer_(context, built), cache_(context), operator_(Operator::find) {}
-
-void TargetBuilder::accept(Hit hit, TargetReport& report) {
-  add_scraped_metrics(*report.target, hit.result, context_.store);
-  if (!context_.options.dry_run) {
-    context_.shared.share_if_new(hit.result);
-  }
-  report.is_placed = hit.is_placed;
-  report.status = Status::Cached;
-  report.reasons = std::move(hit.notes);
-  report.result = std::move(hit.result);
-  report.usable = true;
-  judge(report);
-}
-
-void TargetBuilder::adopt(Result result, TargetReport& report) {
-  cache_.adopt(*report.target, result);
-  add_scraped_metrics(*report.target, result, context_.store);
-  report.result = std::move(result);
-  report.usable = true;
-  judge(report);
-}
-
-void TargetBuilder::build_environment(TargetReport& report) {
-  Environments& environments = context_.environments;
-  const std::shared_ptr<const PinnedEnvironment> pinned = environments.pin(report.target->environment_parts);
-  if (!context_.options.dry_run) {
-    environments.provide(*pinned);
-  } else if (!environments.is_installed(*pinned)) {
-    throw Undecided("it is not installed");
-  }
-  report.status = environments.was_made(*pinned) ? Status::Ran : Status::Cached;
-  report.result.emplace();
-  report.usable = true;
-}
-
-void TargetBuilder::judge(TargetReport& report) const {
-  const Strings misses =
-      report.status == Status::Failed ? Strings() : missed_gates(*report.target, *report.result);
-  if (misses.empty()) {
-    return;
-  }
-  if (context_.options.dry_run && !report.is_trial) {
-    report.reasons.push_back("would fail: " + join(misses, "; "));
-    return;
-  }
-  report.status = Status::Failed;
-  report.usable = false;
-  report.error = join(misses, "; ");
-}
-
-Strings TargetBuilder::reasons_to_run(const Action& action, bool forced, bool damaged) {
-  Strings reasons = cache_.explain_miss(action, damaged, !forced && action.target->cache);
-  if (forced || !action.target->cache) {
-    reasons.emplace_back(forced ? "forced with --force" : "cache = false");
-  }
-  return reasons;
-}
-
-std::unique_ptr<Action> TargetBuilder::check(bool forced, TargetReport& report) {
-  std::unique_ptr<Action> pending;
+std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
+  TargetReport& report = task.report;
+  std::unique_ptr<PendingJob> stale;
   report_errors(report, [&] {
     if (report.target->kind == Target::Kind::Environment) {
       build_environment(report);
       return;
     }
-    Action action = describer_.describe(*report.target, false);
-    const bool may_hit = !forced && report.target->cache && !context_.options.check;
-    bool damaged = false;
-    std::optional<Hit> hit = may_hit ? cache_.find(action, false, damaged) : std::nullopt;
-    if (!hit && may_hit && context_.options.dry_run) {
-      hit = cache_.find_shared(action);
-    }
-    if (hit) {
-      accept(std::move(*hit), report);
-      for (const Material& material : action.materials) {
-        report.sources_stamp += material.scan.stamp;
+    Executor& executor = executors_.for_target(*report.target);
+    PendingJob pending{stages_.describer.describe(*report.target, executor, task.built, false), executor,
+                       clock_.steady_seconds()};
+    Lookup lookup =
+        options_.check
+            ? Lookup()
+            : look_up_and_place(task, pending, options_.dry_run ? Query::Depth::DryRun : Query::Depth::Quick);
+    if (lookup.hit) {
+      for (const LocalFile& file : pending.job.local) {
+        report.sources_stamp += file.scan.stamp;
       }
-    } else if (context_.options.dry_run) {
+      accept(std::move(lookup.hit->record.result), report);
+    } else if (options_.dry_run) {
       report.status = Status::Stale;
-      report.reasons = reasons_to_run(action, forced, damaged);
+      report.reasons = std::move(lookup.reasons);
     } else {
-      pending = std::make_unique<Action>(std::move(action));
+      stale = std::make_unique<PendingJob>(std::move(pending));
     }
   });
-  return pending;
+  return stale;
 }
 
-void TargetBuilder::run(Action action, bool forced, const Strings& gpus, TargetReport& report) {
-  report_errors(report, [&] {
+/// After a hit, the report has its status and what had to be put back. A full lookup holds the key's lock.
+Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth) {
+  const Target& target = *task.report.target;
+  const bool needs_files =
+      task.requested || depth == Query::Depth::Quick || stages_.placer.has_folder(target);
+  Query query{target, pending.job, pending.executor, depth, task.forced, needs_files};
+  Lookup lookup = stages_.cache.look_up(query);
+  while (lookup.hit && !options_.dry_run && !stages_.placer.place_hit(query, *lookup.hit)) {
+    query.rejected.push_back(lookup.hit->record.result.run);
+    lookup = stages_.cache.look_up(query);
+  }
+  for (const RunRecord& record : depth == Query::Depth::Full ? lookup.damaged : std::vector<RunRecord>()) {
+    if (!lookup.hit || lookup.hit->record.result.run != record.result.run) {
+      store_.discard(record);
+    }
+  }
+  if (lookup.hit) {
+    const bool is_shared = lookup.hit->place == Hit::Place::SharedCache;
+    task.report.status = Status::Cached;
+    task.report.is_placed = needs_files || !is_shared;
+    task.report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
+    for (const std::string& path : lookup.hit->altered) {
+      task.report.reasons.push_back(fmt::format("{} {}, which was changed or removed in mlbuild-out",
+                                                options_.dry_run ? "would restore" : "restored",
+                                                printable(path)));
+    }
+  }
+  return lookup;
+}
+
+/// Gives the target its result, and judges that by its gates.
+void TargetBuilder::accept(Result result, TargetReport& report) {
+  add_scraped_metrics(*report.target, result, store_, workspace_);
+  const Strings misses = missed_gates(*report.target, result);
+  report.result = std::move(result);
+  report.usable = misses.empty() || (options_.dry_run && !report.is_trial);
+  if (!report.usable) {
+    report.status = Status::Failed;
+    report.error = join(misses, "; ");
+  } else if (!misses.empty()) {
+    report.reasons.push_back("would fail: " + join(misses, "; "));
+  }
+}
+
+void TargetBuilder::adopt(Result result, TargetReport& report) {
+  if (!options_.dry_run) {
+    stages_.placer.adopt(*report.target, result);
+  }
+  accept(std::move(result), report);
+}
+
+void TargetBuilder::build_environment(TargetReport& report) {
+  const std::shared_ptr<const PinnedEnvironment> pinned = environments_.pin(report.target->environment_parts);
+  if (!options_.dry_run) {
+    environments_.provide(*pinned);
+  } else if (!environments_.is_installed(*pinned)) {
+    throw Undecided("it is not installed");
+  }
+  report.status = environments_.was_made(*pinned) ? Status::Ran : Status::Cached;
+  report.result.emplace();
+  report.usable = true;
+}
+
+void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gpus) {
+  report_errors(task.report, [&] {
     for (int false_starts = 0;;) {
       try {
-        if (run_locked(action, forced, gpus, report)) {
+        pending.job.gpus = gpus;
+        if (clock_.steady_seconds() <= pending.described_at + kFreshSeconds && run_locked(task, pending)) {
           return;
         }
       } catch (const SourceChanged&) {
@@ -138,73 +146,107 @@ void TargetBuilder::run(Action action, bool forced, const Strings& gpus, TargetR
           throw;
         }
       }
-      action = describer_.describe(*report.target, true);
+      pending.job = stages_.describer.describe(*task.report.target, pending.executor, task.built, true);
+      pending.described_at = clock_.steady_seconds();
     }
   });
 }
 
-bool TargetBuilder::run_locked(const Action& action, bool forced, const Strings& gpus, TargetReport& report) {
-  const Target& target = *action.target;
-  if (steady_seconds() > action.described_at + kFreshSeconds) {
-    return false;
-  }
-  const FileLock lock = context_.store.layout().lock_key(action.key, [&] {
-    context_.display.notice(
-        fmt::format("{} waits for the same step, which is running already", target.label.text()));
-  });
-  const bool waited_long = steady_seconds() > action.described_at + 2 * kFreshSeconds;
+bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
+  TargetReport& report = task.report;
+  const Target& target = *report.target;
+  Job& job = pending.job;
+  const FileLock lock = store_.layout().lock_key(
+      job.key, [&] { display_.notice(report.label + " waits for the same step, which is running already"); });
+  const bool waited_long = clock_.steady_seconds() > pending.described_at + 2 * kFreshSeconds;
 
-  bool damaged = false;
-  std::optional<Hit> hit = !forced && target.cache ? cache_.find(action, true, damaged) : std::nullopt;
-  if (!hit && !forced && target.cache) {
-    hit = cache_.find_shared(action);
-  }
-  if (hit && !context_.options.check) {
-    accept(std::move(*hit), report);
+  Lookup lookup = look_up_and_place(task, pending, Query::Depth::Full);
+  if (lookup.hit && !options_.check) {
+    accept(std::move(lookup.hit->record.result), report);
     return true;
   }
-  if (!hit && context_.options.check && target.cache) {
-    report.reasons = reasons_to_run(action, false, damaged);
+  report.reasons = lookup.hit ? Strings{"--check"} : lookup.reasons;
+  if (!lookup.hit && options_.check && target.cache) {
     throw failure("--check has no result to compare with: " + join(report.reasons, "; "), "build it first");
   }
-  if (!hit && waited_long && std::ranges::any_of(action.materials, may_be_mounted)) {
+  if (!lookup.hit && waited_long && may_be_mounted(job)) {
     return false;
   }
 
-  for (const Material& material : action.materials) {
-    if (material.producer != nullptr &&
-        !context_.shared.supply(material.result->run, material.scan.content)) {
-      throw_if_interrupted();
-      throw SupplyFailed(material.producer->label.text());
+  stages_.placer.supply_inputs(job);
+  job.keep = options_.keep_failed ? Job::Keep::Folder : Job::Keep::Written;
+  job.purpose = lookup.hit                      ? Job::Purpose::Repeat
+                : task.forced || options_.check ? Job::Purpose::Rebuild
+                                                : Job::Purpose::Build;
+  std::optional<Result> result;
+  run_with_retries(pending, report, [&](RunRecord& record, bool reusable) {
+    if (lookup.hit) {
+      // What depends on it can be checked too, whether or not it repeats.
+      report.result = result = lookup.hit->record.result;
+      report.usable = true;
+      require_same(record, *lookup.hit, job);
+      return;
     }
-  }
-  RunRequest request{action, operator_.get(), gpus,
-                     hit ? Strings{"--check"} : reasons_to_run(action, forced, damaged),
-                     forced || context_.options.check};
-  if (hit) {
-    add_scraped_metrics(target, hit->result, context_.store);
-    request.compare = &hit->result;
-  }
-  TargetReport outcome = run_once(context_, cache_, request);
-  for (int retry = 1; retry <= target.retries && !outcome.usable && interrupt_count() == 0; ++retry) {
-    context_.display.notice(fmt::format("{} failed ({}); retry {} of {}", target.label.text(), outcome.error,
-                                        retry, target.retries));
-    request.afresh = false;
-    request.reasons.resize(request.reasons.size() - (retry > 1 ? 1 : 0));
-    request.reasons.push_back(fmt::format("retry {} after: {}", retry, outcome.error));
-    const double spent = outcome.spent;
-    outcome = run_once(context_, cache_, request);
-    outcome.spent += spent;
-  }
-  outcome.is_trial = report.is_trial;
-  outcome.chosen = std::move(report.chosen);
-  outcome.checked_at = report.checked_at;
-  outcome.started_at = report.started_at;
-  report = std::move(outcome);
-  if (report.usable) {
-    judge(report);
+    stages_.placer.place_run(target, record.result, reusable);
+    result = record.result;
+    // Scraped metrics go to the lineage, but not into the stored result, as their patterns may yet change.
+    add_scraped_metrics(target, record.result, store_, workspace_);
+  });
+  if (report.status == Status::Ran) {
+    accept(std::move(result.value()), report);
   }
   return true;
+}
+
+void TargetBuilder::run_with_retries(PendingJob& pending, TargetReport& report,
+                                     const Runner::OnSuccess& on_success) {
+  Job& job = pending.job;
+  const int retries = report.target->retries;
+  const Strings reasons = report.reasons;
+  Strings kept;
+  for (int retry = 1;; ++retry) {
+    stages_.runner.run(job, pending.executor, report, on_success);
+    if (report.status == Status::Ran || report.usable) {
+      return;
+    }
+    const auto names_files = [](const std::string& hint) { return contains(hint, "mlbuild get "); };
+    if (const auto hint = std::ranges::find_if(report.hints, names_files); hint != report.hints.end()) {
+      kept = {*hint};
+    } else {
+      report.hints.insert(report.hints.end(), kept.begin(), kept.end());
+    }
+    if (retry > retries || interrupt_count() > 0) {
+      return;
+    }
+    display_.notice(
+        fmt::format("{} failed ({}); retry {} of {}", report.label, report.error, retry, retries));
+    job.purpose = job.purpose == Job::Purpose::Rebuild ? Job::Purpose::Build : job.purpose;
+    report.reasons = reasons;
+    report.reasons.push_back(fmt::format("retry {} after: {}", retry, report.error));
+  }
+}
+
+/// For --check. Its run counts as the maker of nothing, and outputs that differ are kept as a failed run's
+/// are.
+void TargetBuilder::require_same(RunRecord& record, const Hit& earlier, const Job& job) {
+  const Result& expected = earlier.record.result;
+  const Strings differences = output_differences(record.result, expected, store_);
+  const std::vector<MadeOutput> outputs = std::exchange(record.result.outputs, {});
+  record.facts.push_back({"check_of", expected.run});
+  if (differences.empty()) {
+    return;
+  }
+  const std::string left = join_path(failed_run_folder(store_.layout(), job.run), kLeftovers);
+  for (const MadeOutput& output : outputs) {
+    remove_tree(join_path(left, output.path));
+    make_folders(std::string(parent_path(join_path(left, output.path))));
+    store_.get_copy(output.content, join_path(left, output.path), "", true);
+  }
+  const std::vector<RunRecord> stored = store_.results(job.key);
+  const auto found =
+      std::ranges::find(stored, expected.run, [](const RunRecord& other) { return other.result.run; });
+  throw failure("--check: " + join(differences, "; "),
+                likely_causes(record, found != stored.end() ? &*found : nullptr));
 }
 
 }  // namespace mlbuild

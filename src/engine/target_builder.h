@@ -3,43 +3,78 @@
 #include <memory>
 #include <span>
 
-#include "engine/cache.h"
+#include "engine/build_options.h"
 #include "engine/describer.h"
-#include "engine/run.h"
+#include "engine/placer.h"
+#include "engine/runner.h"
+#include "executors/executor_set.h"
 
 namespace mlbuild {
 
-/// Brings one target up to date, in two halves: a cheap one that needs no resources, and the run.
-/// Thread-safe. Neither half throws: trouble is a failed report.
+/// One target's way through a build.
+struct Task {
+  TargetReport& report;
+  std::span<const TargetReport> built;  ///< For each of the graph's targets.
+  bool forced = false;
+  bool requested = false;
+};
+
+/// A job that has to run, once its executor has room.
+struct PendingJob {
+  Job job;
+  Executor& executor;
+  double described_at = 0;  ///< On the steady clock.
+};
+
+/// Brings one target up to date: describes it, looks it up, and places the hit or runs the job. Thread-safe.
+/// Nothing here throws: trouble is a failed report.
 class TargetBuilder {
  public:
-  TargetBuilder(BuildContext& context, std::span<const TargetReport> built);
+  struct Stages {
+    Describer& describer;
+    Cache& cache;
+    Runner& runner;
+    Placer& placer;
+  };
 
-  /// Fills the report and returns null, or returns the action that has to run.
+  TargetBuilder(const Stages& stages, const Workspace& workspace, const BuildOptions& options, Store& store,
+                ExecutorSet& executors, Environments& environments, BuildDisplay& display, const Clock& clock)
+      : stages_(stages),
+        workspace_(workspace),
+        options_(options),
+        store_(store),
+        executors_(executors),
+        environments_(environments),
+        display_(display),
+        clock_(clock) {}
+
+  /// The half that needs no resources. Fills the report and returns null, or returns what has to run.
   /// The target's dependencies must be usable.
-  std::unique_ptr<Action> check(bool forced, TargetReport& report);
+  std::unique_ptr<PendingJob> check(const Task& task);
 
-  void run(Action action, bool forced, const Strings& gpus, TargetReport& report);
+  void run(const Task& task, PendingJob& pending, const Strings& gpus);
 
   /// Gives a target a result that is not of its own run, and judges it by the target's gates.
   void adopt(Result result, TargetReport& report);
 
-  Describer& describer() { return describer_; }
-  Cache& cache() { return cache_; }
-
  private:
-  void accept(Hit hit, TargetReport& report);
+  Lookup look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth);
+  void accept(Result result, TargetReport& report);
   void build_environment(TargetReport& report);
-  void judge(TargetReport& report) const;
-  Strings reasons_to_run(const Action& action, bool forced, bool damaged);
 
-  /// Says whether the action was still current once its key was locked.
-  bool run_locked(const Action& action, bool forced, const Strings& gpus, TargetReport& report);
+  /// Says whether the job was still current once its key was locked.
+  bool run_locked(const Task& task, PendingJob& pending);
+  void run_with_retries(PendingJob& pending, TargetReport& report, const Runner::OnSuccess& on_success);
+  void require_same(RunRecord& record, const Hit& earlier, const Job& job);
 
-  BuildContext& context_;
-  Describer describer_;
-  Cache cache_;
-  Lazy<Operator> operator_;
+  Stages stages_;
+  const Workspace& workspace_;
+  const BuildOptions& options_;
+  Store& store_;
+  ExecutorSet& executors_;
+  Environments& environments_;
+  BuildDisplay& display_;
+  const Clock& clock_;
 };
 
 /// Calls `work`, and makes what it throws the report's failure.

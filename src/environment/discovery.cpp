@@ -81,11 +81,11 @@ bool search_changed(const Access& access, int64_t started_ms, HostState& state) 
 
 class Discovery {
  public:
-  Discovery(const Target& target, const HostView& view, FileDigests& digests)
+  Discovery(const Action& action, const HostView& view, FileDigests& digests)
       : view_(view), state_(view, digests) {
     // With a PATH of its own, the step's searches say nothing about the caller's.
-    own_path_ = has_own_path(target);
-    for (const std::string& tool : target.tools) {
+    own_path_ = has_own_path(action);
+    for (const std::string& tool : action.tools) {
       add_tool(tool);
     }
   }
@@ -192,19 +192,19 @@ class Discovery {
 
 }  // namespace
 
-bool has_own_path(const Target& target) {
-  return target.environment == Target::Environment::Declared || find_named(target.env, "PATH") != nullptr;
+bool has_own_path(const Action& action) {
+  return action.environment || find_named(action.env, "PATH") != nullptr;
 }
 
-ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target,
+ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Action& action,
                                     const HostView& view, FileDigests& digests) {
-  Discovery discovery(target, view, digests);
+  Discovery discovery(action, view, digests);
   for (const Access* access : host_accesses(trace, view)) {
     discovery.add_access(*access);
   }
-  std::string text = complete || target.environment == Target::Environment::Declared
+  std::string text = complete || action.environment
                          ? ""
-                         : join(target.command.words, " ") + (target.command.is_script ? " bash" : "");
+                         : join(action.command.words, " ") + (action.command.is_script ? " bash" : "");
   std::ranges::replace_if(text, [](char letter) { return contains("\t\n;&|()<>`'\"=", {&letter, 1}); }, ' ');
   for (const std::string_view word : split(text, ' ')) {
     if (discovery.names_program(std::string(word))) {

@@ -2,18 +2,18 @@
 
 #include <string>
 
+#include "action/action.h"
 #include "environment/access.h"
 #include "environment/host_state.h"
-#include "graph/target.h"
 
 namespace mlbuild {
 
 /// Whether its step's PATH is other than the caller's.
-bool has_own_path(const Target& target);
+bool has_own_path(const Action& action);
 
 /// What a step that left this trace depends on, in its present state. Where the trace is not `complete`,
 /// the programs that the command names are added.
-ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Target& target,
+ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Action& action,
                                     const HostView& view, FileDigests& digests);
 
 /// When a host file counts as the one that a step saw.

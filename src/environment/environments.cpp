@@ -212,7 +212,7 @@ std::string Environments::install_packages(const Recipe& recipe, const Installed
   const std::string folder = join_path(store_.layout().area("environments"), random_name(8));
   make_folders(folder);
   try {
-    const Pins pins = install(PackageInstaller(recipe, folder, image, site_.run_in_image));
+    const Pins pins = install(PackageInstaller(recipe, folder, image, run_in_image_));
     if (std::string known = find_packages(pins); !known.empty()) {
       remove_tree(folder);
       return known;

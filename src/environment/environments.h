@@ -20,11 +20,11 @@ class Environments {
     std::shared_ptr<const Lockfile> pins;  ///< Null where everything comes pinned.
     PathFinder on_disk;
     std::string top;
-    ImageRunner run_in_image;
     std::function<void(const std::string&)> notice;
   };
 
-  Environments(Store& store, Site site) : store_(store), site_(std::move(site)) {}
+  Environments(Store& store, Site site, ImageRunner run_in_image)
+      : store_(store), site_(std::move(site)), run_in_image_(std::move(run_in_image)) {}
 
   /// Throws the faults of its files.
   void check(const std::vector<EnvironmentPart>& parts);
@@ -49,6 +49,7 @@ class Environments {
 
   Store& store_;
   Site site_;
+  ImageRunner run_in_image_;
   std::mutex mutex_;
   std::map<std::string, std::shared_future<std::shared_ptr<const PinnedEnvironment>>> pinned_;
   std::set<std::string> checked_;

@@ -1,56 +1,40 @@
 #include "environment/host.h"
 
+#include "base/clock.h"
 #include "base/units.h"
 
 namespace mlbuild {
 
-Host::Host(const std::string& workspace_top, Store& store)
-    : store_(store),
-      view_([workspace_top, &store] { return HostView(workspace_top, store.layout().folder()); }) {}
+Host::Host(const std::string& workspace_top, Store& store, const Variables& variables)
+    : store_(store), view_([workspace_top, &store, &variables] {
+        return HostView(workspace_top, store.layout().folder(), variables);
+      }) {}
 
-std::shared_ptr<const ObservedInputs> Host::load(const Digest& set) {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<const ObservedInputs>& known = sets_[set];
-  if (!known) {
-    if (std::optional<ObservedInputs> stored = decode<ObservedInputs>(store_.get_bytes(set).value_or(""))) {
-      known = std::make_shared<const ObservedInputs>(std::move(*stored));
-    }
-  }
-  return known;
-}
-
-Host::Verdict Host::judge(const Digest& set) {
+Strings Host::differences(const Digest& set, const ObservedInputs& inputs) {
   constexpr double kFreshSeconds = 1;
-  if (!set) {
-    return {};
-  }
   const std::lock_guard lock(verdict_mutex_);
   Judged& judged = verdicts_[set];
   if (judged.when > steady_seconds() - kFreshSeconds) {
-    return judged.verdict;
-  }
-  const std::shared_ptr<const ObservedInputs> inputs = load(set);
-  if (!inputs) {
-    return {false, {}};
+    return judged.differences;
   }
   Strings differences;
   HostState state(view(), store_.digests());
-  for (const ObservedInput& input : *inputs) {
+  for (const ObservedInput& input : inputs) {
     if (std::string difference = state.difference(input);
         !difference.empty() && !contains(differences, difference)) {
       differences.push_back(std::move(difference));
     }
   }
-  judged = {{true, std::move(differences)}, steady_seconds()};
-  return judged.verdict;
+  judged = {differences, steady_seconds()};
+  return differences;
 }
 
-Host::Usage Host::usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms,
+Host::Usage Host::usage(const Action& action, const std::string& trace, bool complete, int64_t started_ms,
                         Sameness sameness) {
   // A trace holds each file's status, so an equal trace of files with a stable status has equal states.
   const Trace accesses = decode_trace(trace);
   const bool reusable =
-      complete && !target.checkpoint && target.tools.empty() && !has_own_path(target) &&
+      complete && !action.checkpoint && action.tools.empty() && !has_own_path(action) &&
       std::ranges::all_of(accesses, [&](const Access& access) {
         return !access.status.is_file() || has_stable_status(access.status, started_ms * 1'000'000);
       });
@@ -61,7 +45,7 @@ Host::Usage Host::usage(const Target& target, const std::string& trace, bool com
   }
   if (!usage.inputs) {
     usage.inputs = std::make_shared<const ObservedInputs>(
-        discover_host_inputs(accesses, complete, target, view(), store_.digests()));
+        discover_host_inputs(accesses, complete, action, view(), store_.digests()));
   }
   usage.changed = changed_since_traced(accesses, started_ms, sameness, view(), store_.digests());
   if (reusable && usage.changed.empty()) {

@@ -14,22 +14,13 @@ namespace mlbuild {
 /// This machine as an environment: what steps see of it, and whether a result still holds on it. Thread-safe.
 class Host {
  public:
-  Host(const std::string& workspace_top, Store& store);
+  Host(const std::string& workspace_top, Store& store, const Variables& variables);
 
   const HostView& view() const { return view_.get(); }
 
-  /// A stored set of host inputs; null if the store has lost it.
-  std::shared_ptr<const ObservedInputs> load(const Digest& set);
-
-  struct Verdict {
-    bool known = true;  ///< False if the store has lost the set.
-    Strings differences;
-    bool holds() const { return known && differences.empty(); }
-  };
-
-  /// Compares a stored set with the host. An answer is reused for a second, as thousands of results
-  /// may share a set.
-  Verdict judge(const Digest& set);
+  /// How the host now differs from a set of host inputs, in words. An answer is reused for a second, as
+  /// thousands of results may share a set.
+  Strings differences(const Digest& set, const ObservedInputs& inputs);
 
   struct Usage {
     std::shared_ptr<const ObservedInputs> inputs;
@@ -37,12 +28,12 @@ class Host {
   };
 
   /// What a step used, from its encoded trace; and from its command, if the trace is not `complete`.
-  Usage usage(const Target& target, const std::string& trace, bool complete, int64_t started_ms,
+  Usage usage(const Action& action, const std::string& trace, bool complete, int64_t started_ms,
               Sameness sameness = Sameness::Untouched);
 
  private:
   struct Judged {
-    Verdict verdict;
+    Strings differences;
     double when = 0;
   };
 
@@ -51,7 +42,6 @@ class Host {
   std::mutex verdict_mutex_;
   std::unordered_map<Digest, Judged> verdicts_;
   std::mutex mutex_;
-  std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> sets_;
   std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> by_trace_;
 };
 

@@ -7,7 +7,6 @@
 
 #include "base/path.h"
 #include "os/files.h"
-#include "os/machine.h"
 
 namespace mlbuild {
 namespace {
@@ -33,8 +32,8 @@ std::string interpreter_of(const std::string& script) {
   return script_interpreter({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))});
 }
 
-std::string find_pyenv_version(std::string folder) {
-  if (const std::optional<std::string> chosen = environment_variable("PYENV_VERSION")) {
+std::string find_pyenv_version(std::string folder, const Variables& variables) {
+  if (const std::optional<std::string> chosen = variables.find("PYENV_VERSION")) {
     return *chosen;
   }
   for (; folder != "/"; folder = std::string(parent_path(folder))) {
@@ -61,7 +60,7 @@ std::string script_interpreter(std::string_view start) {
   return std::string(line.substr(0, line.find_first_of(" \t")));
 }
 
-HostView::HostView(std::string workspace_top, const std::string& store)
+HostView::HostView(std::string workspace_top, const std::string& store, const Variables& variables)
     : workspace_top_(std::move(workspace_top)) {
   for (const char* folder : kSystemFolders) {
     if (link_status_of(folder).exists()) {
@@ -69,7 +68,7 @@ HostView::HostView(std::string workspace_top, const std::string& store)
     }
   }
   for (const std::string& folder :
-       {real_path(environment_variable("HOME").value_or("/")), workspace_top_, real_path(store)}) {
+       {real_path(variables.find("HOME").value_or("/")), workspace_top_, real_path(store)}) {
     if (folder.size() > 1 && shows(folder) && parent_path(folder) != "/") {
       folders_.push_back({folder, false});
     }
@@ -77,7 +76,7 @@ HostView::HostView(std::string workspace_top, const std::string& store)
   }
   guarded_.insert(guarded_.end(), {"/tmp", "/home", "/var", "/run", "/proc", "/dev"});
 
-  const std::string path = environment_variable("PATH").value_or("") + ":/usr/bin:/bin";
+  const std::string path = variables.find("PATH").value_or("") + ":/usr/bin:/bin";
   for (const std::string_view entry : split(path, ':')) {
     const std::string folder = absolute_path(std::string(entry));
     if (entry == "." || contains(search_path_, folder) || (!shows(folder) && !may_show(folder))) {
@@ -86,11 +85,11 @@ HostView::HostView(std::string workspace_top, const std::string& store)
     search_path_.push_back(folder);
     show_installation(folder, 0);
     if (folder.ends_with("pyenv/shims")) {
-      pyenv_version_ = find_pyenv_version(workspace_top_);
+      pyenv_version_ = find_pyenv_version(workspace_top_, variables);
     }
   }
   // Steps do not get this variable unless they ask for it, and then it must lead somewhere.
-  const std::string libraries = environment_variable("LD_LIBRARY_PATH").value_or("");
+  const std::string libraries = variables.find("LD_LIBRARY_PATH").value_or("");
   for (const std::string_view entry : split(libraries, ':')) {
     if (const std::string folder = normal_path(entry);
         folder.starts_with('/') && !is_within(real_path(folder), workspace_top_)) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "os/variables.h"
 
 namespace mlbuild {
 
@@ -19,8 +20,9 @@ struct HostFolder {
 /// The part of this machine that steps see: the system's folders, and the installations on PATH.
 class HostView {
  public:
-  /// Reads PATH and HOME. The workspace, the store and the home folder are hidden wherever they are.
-  HostView(std::string workspace_top, const std::string& store);
+  /// By the caller's PATH and HOME. The workspace, the store and the home folder are hidden wherever they
+  /// are.
+  HostView(std::string workspace_top, const std::string& store, const Variables& variables);
 
   /// Sorted, so a folder comes before those inside it.
   const std::vector<HostFolder>& folders() const { return folders_; }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "action/recipe.h"
+#include "environment/installed_environment.h"
 #include "store/store.h"
 
 // A container runtime pulls, builds and exports an image. Its files then stand in for the host's in mlbuild's

@@ -91,10 +91,10 @@ Strings PackageInstaller::install_conda(const Strings& requests, const Strings& 
     words.emplace_back("--override-channels");
   }
   // An environment for GPUs is often pinned on a machine that has none.
-  const bool assumes_gpu = !environment_variable("CONDA_OVERRIDE_CUDA") && find_gpus().empty() &&
-                           std::ranges::any_of(requests, [](const std::string& text) {
-                             return contains(text, "cuda") || contains(text, "gpu");
-                           });
+  const bool assumes_gpu =
+      !environment_variable("CONDA_OVERRIDE_CUDA") && find_gpus(Variables::of_process()).empty() &&
+      std::ranges::any_of(
+          requests, [](const std::string& text) { return contains(text, "cuda") || contains(text, "gpu"); });
   run(joined(words, requests), "solving and installing the conda packages", false,
       assumes_gpu ? Strings{"CONDA_OVERRIDE_CUDA=13.0"} : Strings());
   return conda_pins(prefix_, channels);

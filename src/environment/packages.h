@@ -4,6 +4,7 @@
 #include <string>
 
 #include "action/recipe.h"
+#include "environment/installed_environment.h"
 #include "os/program.h"
 
 namespace mlbuild {

@@ -21,9 +21,9 @@ Trainer Trainer::find() {
   }
   try {
     const nlohmann::json description = nlohmann::json::parse(*text);
-    description.at("sources").get_to(trainer.sources);
-    description.at("libtorch").get_to(trainer.libtorch);
-    description.at("toolchain").get_to(trainer.toolchain);
+    description.at("sources").get_to(trainer.identity.sources);
+    description.at("libtorch").get_to(trainer.identity.libtorch);
+    description.at("toolchain").get_to(trainer.identity.toolchain);
     description.at("cuda").get_to(trainer.cuda);
     description.at("folders").get_to(trainer.folders);
   } catch (const nlohmann::json::exception& error) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <tuple>
 
+#include "action/action.h"
 #include "base/text.h"
 
 namespace mlbuild {
@@ -13,16 +14,11 @@ struct Trainer {
   std::string library_folder;
   Strings folders;  ///< What else it needs from outside the system's folders.
 
-  // Its identity, which is the same in every checkout.
-  std::string sources;
-  std::string libtorch;
-  std::string toolchain;
-
+  TrainerIdentity identity;
   bool cuda = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.program, self.library_folder, self.folders, self.sources, self.libtorch,
-                    self.toolchain, self.cuda);
+    return std::tie(self.program, self.library_folder, self.folders, self.identity, self.cuda);
   }
 
   /// The trainer that was built or installed with this program. Throws if there is none.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "executors/protocol.h"
+#include "os/variables.h"
 #include "workspace/settings.h"
 
 namespace mlbuild {
@@ -14,6 +15,7 @@ struct ClusterSite {
   std::string top;
   std::string folder;  ///< The executor's own, on this side.
   std::function<void(const std::string&)> notice;
+  const Variables& variables;
   bool dry_run = false;
 };
 
@@ -41,7 +43,7 @@ class Cluster {
   /// Whether its machines see this one's files.
   virtual bool shares_files() const = 0;
 
-  virtual RemoteCapacity facts() = 0;
+  virtual RemoteCapacity capacity() = 0;
   /// How its machines differ from these encoded host inputs.
   virtual Strings judge(const std::string& host_inputs) = 0;
   /// A job has just used these.
@@ -51,7 +53,7 @@ class Cluster {
 
   /// The link to the machine that has the job, or that is to have it. The job has a slot while this is held.
   virtual std::shared_ptr<Link> assign_host(const std::string& job) = 0;
-  /// The job's bundle has been submitted.
+  /// The job has been submitted.
   virtual void start(Link& link, const std::string& job, const Action& action) = 0;
   virtual Presence presence(Link& link, const std::string& job) = 0;
   virtual void cancel(Link& link, const std::string& job) = 0;

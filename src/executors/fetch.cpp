@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/archive.h"
@@ -10,6 +11,7 @@
 #include "os/machine.h"
 #include "os/sha256.h"
 #include "store/bucket.h"
+#include "worker/output_storage.h"
 #include "worker/staging.h"
 
 namespace mlbuild {
@@ -20,34 +22,35 @@ constexpr double kFirstPause = 0.25;
 
 class Fetcher {
  public:
-  Fetcher(const Job& job, const std::string& folder)
-      : job_(job),
-        target_(*job.action.target),
+  Fetcher(const Job& job, JobListener& listener, const Variables& variables, const std::string& folder)
+      : listener_(listener),
+        variables_(variables),
+        action_(job.action),
+        urls_(job.credentials.urls.empty() ? job.action.urls : job.credentials.urls),
         download_(join_path(folder, "download")),
-        output_(fmt::format("{}/{}/{}", folder, kOutputTree, target_.outputs.at(0).path)) {
+        output_(fmt::format("{}/{}/{}", folder, kOutputTree, action_.outputs.at(0).path)) {
     make_folders(std::string(parent_path(output_)));
   }
 
   /// Returns where the bytes came from.
   std::string run() {
-    const Strings urls = find_named(target_.params, "urls")->value.words();
-    const std::string mirrors = environment_variable("MLBUILD_MIRRORS").value_or("");
+    const std::string mirrors = variables_.find("MLBUILD_MIRRORS").value_or("");
     for (const std::string_view mirror : split(mirrors, ':')) {
-      for (const std::string& url : urls) {
+      for (const std::string& url : urls_) {
         const std::string path = join_path(mirror, url_file_name(url));
         if (status_of(path).is_file() && take(path, [&] { copy_file(path, download_, 0666); })) {
           return path;
         }
       }
     }
-    for (const std::string& url : urls) {
+    for (const std::string& url : urls_) {
       if (take(url_for_display(url), [&] { download_with_retries(url); })) {
         return url_for_display(url);
       }
     }
     throw failure("no source gave the file: " + join(problems_, "; "),
                   fmt::format("to work offline, put {} in a folder and name that in MLBUILD_MIRRORS",
-                              printable(url_file_name(urls.at(0)))));
+                              printable(url_file_name(urls_.at(0)))));
   }
 
  private:
@@ -76,20 +79,19 @@ class Fetcher {
     const std::string host = host_of(url);
     const bool is_exposed = host.starts_with("http://") && !(host + ":").starts_with("http://127.0.0.1:") &&
                             !(host + ":").starts_with("http://localhost:");
-    if (target_.secrets.empty() || is_exposed || contains(host, "@") ||
-        host != host_of(find_named(target_.params, "urls")->value.words().at(0))) {
+    if (action_.secrets.empty() || is_exposed || contains(host, "@") || host != host_of(urls_.at(0))) {
       return {};
     }
-    return std::string(trim(environment_variable(target_.secrets[0]).value_or("")));
+    return std::string(trim(variables_.find(action_.secrets[0]).value_or("")));
   }
 
   void download_with_retries(const std::string& url) {
     const auto progress = [&](uint64_t done, uint64_t total) {
       throw_if_interrupted();
-      if (target_.timeout > 0 && steady_seconds() > started_ + target_.timeout) {
-        throw failure("timed out after " + duration_text(target_.timeout));
+      if (action_.timeout > 0 && steady_seconds() > started_ + action_.timeout) {
+        throw failure("timed out after " + duration_text(action_.timeout));
       }
-      job_.on_progress({static_cast<double>(done), static_cast<double>(total), true, {}});
+      listener_.progressed({static_cast<double>(done), static_cast<double>(total), true, {}});
     };
     HttpRequest request = request_for(url);
     request.save_to = download_;
@@ -110,7 +112,7 @@ class Fetcher {
   }
 
   void verify(const std::string& path, std::string_view param) const {
-    const Named<Value>* expected = find_named(target_.params, param);
+    const Named<Value>* expected = find_named(action_.params, param);
     if (expected == nullptr) {
       return;
     }
@@ -124,10 +126,10 @@ class Fetcher {
 
   void verify_and_unpack() {
     verify(download_, "sha256");
-    const bool wanted = find_named(target_.params, "unpack")->value.text == "true";
+    const bool wanted = find_named(action_.params, "unpack")->value.text == "true";
     if (!wanted || !unpack(download_, output_, "the download")) {
       // A mirror may hold a file unpacked already, which unpacked_sha256 can vouch for.
-      if (wanted && find_named(target_.params, "unpacked_sha256") == nullptr) {
+      if (wanted && find_named(action_.params, "unpacked_sha256") == nullptr) {
         throw failure("it is neither compressed nor an archive, so it cannot be unpacked");
       }
       rename_file(download_, output_);
@@ -135,8 +137,10 @@ class Fetcher {
     verify(output_, "unpacked_sha256");
   }
 
-  const Job& job_;
-  const Target& target_;
+  JobListener& listener_;
+  const Variables& variables_;
+  const Action& action_;
+  const Strings& urls_;
   std::string download_;
   std::string output_;
   double started_ = steady_seconds();
@@ -145,15 +149,21 @@ class Fetcher {
 
 }  // namespace
 
-Attempt run_fetch(const Job& job, Store& store) {
-  Attempt attempt;
-  attempt.folder = std::make_unique<RemovalGuard>(store.scratch_path());
+Outcome FetchExecutor::run(const Job& job, JobListener& listener) {
+  Outcome outcome;
+  const RemovalGuard folder(store_.scratch_path());
+  const double began = steady_seconds();
+  listener.started({}, "");
   try {
-    attempt.facts.push_back({"fetched_from", Fetcher(job, attempt.folder->path()).run()});
+    outcome.facts.push_back({"fetched_from", Fetcher(job, listener, variables_, folder.path()).run()});
+    outcome.times.run = steady_seconds() - began;
+    const InterruptDeferral deferral;
+    store_outputs(job.action, folder.path(), store_, outcome);
   } catch (const Error& error) {
-    attempt.error = error;
+    outcome.times.run = steady_seconds() - began;
+    outcome.fail(error);
   }
-  return attempt;
+  return outcome;
 }
 
 }  // namespace mlbuild

@@ -5,31 +5,34 @@
 #include <string>
 #include <vector>
 
-#include "action/recipe.h"
+#include "environment/trainer.h"
 #include "os/descriptor.h"
-#include "worker/job.h"
+#include "worker/outcome.h"
 
 // What the two sides of an executor say to each other. Both are the same version of this program.
 namespace mlbuild {
+
+/// The hidden command. Every version answers to it, so that two versions can tell that they differ.
+constexpr std::string_view kRemoteCommand = "far";
 
 /// The remote side's first line.
 std::string remote_greeting();
 
 struct RemoteRequest {
   enum class Verb : uint8_t {
-    Facts,    ///< Gives RemoteCapacity.
-    Judge,    ///< Takes ObservedInputs, and gives how the host differs from them.
-    Missing,  ///< Takes digests, and gives those that its store lacks.
-    Put,      ///< Takes Pieces, and gives the digests of the blobs whose bytes were wrong.
-    Get,      ///< Takes Pieces without bytes, and gives some of them with.
-    Submit,   ///< Takes a Bundle.
-    Start,    ///< Takes secrets, as NAME=VALUE, and runs the job in the background.
-    Poll,     ///< Takes the size of the log that was read, and gives a JobState.
+    Capacity,  ///< Gives RemoteCapacity.
+    Judge,     ///< Takes ObservedInputs, and gives how the host differs from them.
+    Missing,   ///< Takes digests, and gives those that its store lacks.
+    Put,       ///< Takes Pieces, and gives the digests of the blobs whose bytes were wrong.
+    Get,       ///< Takes Pieces without bytes, and gives some of them with.
+    Submit,    ///< Takes a Submission.
+    Start,     ///< Takes secrets, as NAME=VALUE, and runs the job in the background.
+    Poll,      ///< Takes the size of the log that was read, and gives a JobState.
     Cancel,
     Forget,
   };
 
-  Verb verb = Verb::Facts;
+  Verb verb = Verb::Capacity;
   std::string job;
   std::string bytes;
 
@@ -47,9 +50,9 @@ struct RemoteCapacity {
   int cpus = 1;       ///< What "all" means.
   int most_cpus = 0;  ///< That a step can ask for; 0 for any number.
   int gpus = 0;
-  std::vector<Trainer> trainers;  ///< One, or none.
+  std::optional<Trainer> trainer;
 
-  static auto fields(auto& self) { return std::tie(self.cpus, self.most_cpus, self.gpus, self.trainers); }
+  static auto fields(auto& self) { return std::tie(self.cpus, self.most_cpus, self.gpus, self.trainer); }
 };
 
 /// A part of a blob.
@@ -62,40 +65,20 @@ struct Piece {
   static auto fields(auto& self) { return std::tie(self.digest, self.offset, self.is_last, self.bytes); }
 };
 
-/// An action for another machine: its record so far, and what a manifest leaves out.
-struct Bundle {
-  RunRecord record;
-  std::vector<Fact> passed;
-  std::vector<PinnedEnvironment> environments;  ///< One, or none.
-  std::vector<InstalledEnvironment> installed;  ///< Where both sides see the same files.
-  Strings caches;
-  bool checkpoint = false;
-  std::string grows;
-  double timeout = 0;
-  bool afresh = false;
+struct Submission {
+  Job job;
   uint64_t largest_store = 0;
 
-  static auto fields(auto& self) {
-    return std::tie(self.record, self.passed, self.environments, self.installed, self.caches, self.checkpoint,
-                    self.grows, self.timeout, self.afresh, self.largest_store);
-  }
+  static auto fields(auto& self) { return std::tie(self.job, self.largest_store); }
 };
 
-struct JobOutcome {
-  RunRecord record;
-  Metrics history;
-  ObservedInputs host_inputs;
-  Strings hints;
+/// What a job leaves when it has ended. The files that it names are in the remote store.
+struct JobEnd {
+  Outcome outcome;
   Strings notices;
-  std::string changed_host_file;
-  double environment_seconds = 0;
-  Strings warnings;
-  Content leftovers;  ///< What it wrote, if it failed.
+  Content leftovers;  ///< What it wrote besides its outputs, if that is kept.
 
-  static auto fields(auto& self) {
-    return std::tie(self.record, self.history, self.host_inputs, self.hints, self.notices,
-                    self.changed_host_file, self.environment_seconds, self.warnings, self.leftovers);
-  }
+  static auto fields(auto& self) { return std::tie(self.outcome, self.notices, self.leftovers); }
 };
 
 struct JobState {
@@ -104,11 +87,11 @@ struct JobState {
   bool is_alive = false;  ///< Whether a process holds its lock.
   std::string log;        ///< The part that is new.
   Progress progress;
-  std::vector<JobOutcome> outcomes;  ///< One, once it has ended and all its log is read.
-  std::string last_words;            ///< What the program that ran it printed.
+  std::optional<JobEnd> end;  ///< Once it has ended and all its log is read.
+  std::string last_words;     ///< What the program that ran it printed.
 
   static auto fields(auto& self) {
-    return std::tie(self.is_submitted, self.is_afresh, self.is_alive, self.log, self.progress, self.outcomes,
+    return std::tie(self.is_submitted, self.is_afresh, self.is_alive, self.log, self.progress, self.end,
                     self.last_words);
   }
 };

@@ -4,46 +4,46 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "base/lazy.h"
-#include "environment/host.h"
+#include "environment/environments.h"
 #include "executors/cluster.h"
+#include "executors/executor.h"
 
 namespace mlbuild {
 
-/// Runs steps on other machines. It only submits, polls, streams and cancels: the remote side is this same
-/// program. Nothing is reached before it is needed. Thread-safe.
-class RemoteExecutor {
+/// Slurm or SSH. It submits, polls, streams and cancels; the remote worker is this same program.
+class RemoteExecutor : public Executor {
  public:
-  RemoteExecutor(const ClusterSite& site, Store& store);
+  RemoteExecutor(const ClusterSite& site, Store& store, Environments& environments);
 
-  const ExecutorSettings& settings() const { return settings_; }
-  const Cluster& cluster() const { return *cluster_; }
-  const RemoteCapacity& facts() const { return facts_.get(); }
+  const ExecutorSettings& settings() const override { return settings_; }
+  ResourcePool& resources() override { return pool_; }
+  int all_cpus() override { return capacity_->cpus; }
+  int most_cpus() override { return capacity_->most_cpus; }
+  int gpus() override { return capacity_->gpus; }
+  const Trainer& trainer() override;
 
-  /// Compares a stored set of host inputs with the remote side, once in a build.
-  Host::Verdict judge(const Digest& set);
+  /// It goes by its last job.
+  bool watches() override { return !status_of(unwatched_file()).exists(); }
 
-  /// Whether its last job ran where what a step uses cannot be watched.
-  bool is_unwatched() const;
+  /// It asks about each set once in a build.
+  Strings host_differences(const Digest& set, const ObservedInputs& inputs) override;
 
-  /// Picks up the action's job if an earlier build left one. `on_running` is told when it leaves the queue.
-  Attempt run(const Job& job, const Bundle& bundle, const std::function<void()>& on_running);
-
-  /// Stops a job that an earlier build left.
-  void cancel(const ActionKey& key);
+  Outcome run(const Job& job, JobListener& listener) override;
+  bool cancel(const ActionKey& key) override;
 
  private:
-  class Follower;
-
   std::string job_name(const ActionKey& key) const;
   std::string unwatched_file() const { return folder_ + "/unwatched"; }
-  void note_watching(bool observed) const;
+  Outcome follow_to_its_end(const Job& job, const Submission& submission, JobListener& listener);
+  void note_success(const Outcome& outcome);
 
   ExecutorSettings settings_;
   std::string folder_;  ///< Its own in this checkout.
   Store& store_;
+  Environments& environments_;
   std::unique_ptr<Cluster> cluster_;
-  Lazy<RemoteCapacity> facts_;
+  ResourcePool pool_;
+  Lazy<RemoteCapacity> capacity_;
   std::mutex mutex_;
   std::unordered_map<Digest, Strings> differences_;
 };

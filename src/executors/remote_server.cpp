@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/parallel.h"
 #include "base/path.h"
@@ -21,10 +22,9 @@ JobState poll(const JobFolder& job, uint64_t log_offset) {
   JobState state;
   // In this order, a job that is not alive has left all that it ever will.
   state.is_alive = !job.try_own();
-  state.is_submitted = status_of(job.file("bundle")).exists() && !status_of(job.file("cancel")).exists();
+  state.is_submitted = status_of(job.file("job")).exists() && !status_of(job.file("cancel")).exists();
   state.is_afresh = status_of(job.file("afresh")).exists();
-  const std::optional<JobOutcome> outcome =
-      unseal<JobOutcome>(try_read_file(job.file("outcome")).value_or(""));
+  const std::optional<JobEnd> outcome = unseal<JobEnd>(try_read_file(job.file("outcome")).value_or(""));
   const Descriptor log = try_open(job.file("log"), O_RDONLY);
   const uint64_t left = std::max(status_of(log).size, log_offset) - log_offset;
   state.log.resize(std::min(left, kMiB));
@@ -32,7 +32,7 @@ JobState poll(const JobFolder& job, uint64_t log_offset) {
       0, pread(log.get(), state.log.data(), state.log.size(), static_cast<off_t>(log_offset))));
   state.progress = decode<Progress>(try_read_file(job.file("progress")).value_or("")).value_or(Progress());
   if (outcome && state.log.size() == left) {
-    state.outcomes = {*outcome};
+    state.end = outcome;
   }
   state.last_words = try_read_file(job.file("said")).value_or("").substr(0, 4 * kKiB);
   return state;
@@ -66,23 +66,27 @@ std::vector<Digest> uncollected_blobs(const std::string& remote_folder, const St
   std::vector<Digest> blobs;
   for (const FolderEntry& job : list_folder(remote_folder + "/jobs")) {
     const std::string path = remote_folder + "/jobs/" + job.name + "/outcome";
-    std::optional<JobOutcome> outcome = unseal<JobOutcome>(read_if_present(path).value_or(""));
+    std::optional<JobEnd> outcome = unseal<JobEnd>(read_if_present(path).value_or(""));
     if (outcome && status_of(path).modified_ns > unix_nanoseconds() - kPatience) {
-      outcome->record.result.outputs.push_back({"", "", outcome->leftovers});
-      std::ranges::copy(blobs_of(outcome->record, store), std::back_inserter(blobs));
+      const RunRecord record{.result = {.outputs = outcome->outcome.outputs},
+                             .checkpoint = outcome->leftovers};
+      std::ranges::copy(blobs_of(record, store), std::back_inserter(blobs));
     }
   }
   return blobs;
 }
 
 RemoteCapacity local_capacity() {
-  RemoteCapacity facts{static_cast<int>(processor_count()), 0, static_cast<int>(find_gpus().size()), {}};
+  RemoteCapacity capacity{static_cast<int>(processor_count()),
+                          0,
+                          static_cast<int>(find_gpus(Variables::of_process()).size()),
+                          {}};
   try {
-    facts.trainers = {Trainer::find()};
+    capacity.trainer = Trainer::find();
   } catch (const Error&) {
-    facts.trainers.clear();
+    capacity.trainer.reset();
   }
-  return facts;
+  return capacity;
 }
 
 RemoteServer::RemoteServer(std::string folder, std::string top)
@@ -95,8 +99,8 @@ RemoteServer::RemoteServer(std::string folder, std::string top)
 void RemoteServer::start(const std::string& job, const Strings& secrets) const {
   constexpr int kMostLooks = 1000;
   const JobFolder folder(folder_, job);
-  output_of({{"sh", "-c", R"("$@" >"$0" 2>&1 &)", folder.file("said"), read_link("/proc/self/exe"), "far",
-              "run", folder_, top_, job},
+  output_of({{"sh", "-c", R"("$@" >"$0" 2>&1 &)", folder.file("said"), read_link("/proc/self/exe"),
+              std::string(kRemoteCommand), "run", folder_, top_, job},
              secrets},
             "starting the job");
   for (int look = 0; look < kMostLooks && !status_of(folder.file("started")).exists() &&
@@ -109,10 +113,11 @@ void RemoteServer::start(const std::string& job, const Strings& secrets) const {
 std::string RemoteServer::ask(const RemoteRequest& request) {
   const std::lock_guard lock(mutex_);
   switch (request.verb) {
-    case Verb::Facts:
+    case Verb::Capacity:
       return encode(local_capacity());
     case Verb::Judge:
-      return encode(Host(top_, store_).judge(store_.put_bytes(request.bytes)).differences);
+      return encode(Host(top_, store_, Variables::of_process())
+                        .differences({}, decode<ObservedInputs>(request.bytes).value()));
     case Verb::Missing: {
       std::vector<Digest> digests = decode<std::vector<Digest>>(request.bytes).value();
       std::erase_if(digests, [&](const Digest& digest) {
@@ -141,10 +146,10 @@ std::string RemoteServer::ask(const RemoteRequest& request) {
   }
   if (request.verb == Verb::Submit) {
     make_folders(job.path);
-    if (decode<Bundle>(request.bytes).value().afresh) {
+    if (decode<Submission>(request.bytes).value().job.purpose != Job::Purpose::Build) {
       write_file(job.file("afresh"), "");
     }
-    replace_file(job.file("bundle"), request.bytes);
+    replace_file(job.file("job"), request.bytes);
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/lazy.h"
 #include "base/path.h"
@@ -53,30 +54,30 @@ class Slurm : public Cluster {
   bool shares_files() const override { return true; }
   std::shared_ptr<Link> assign_host(const std::string& /*job*/) override { return side_.get(); }
 
-  RemoteCapacity facts() override {
+  RemoteCapacity capacity() override {
     Strings words{"sinfo", "--noheader", "--Node", "--format=%P|%c|%G"};
     if (!site_.settings.partition.empty()) {
       words.push_back("--partition=" + site_.settings.partition);
     }
     const std::string listing =
         output_of({.words = unfiltered(words), .timeout = kCommandSeconds}, "asking Slurm for its nodes");
-    RemoteCapacity facts{0, 0, 0, local_capacity().trainers};
+    RemoteCapacity capacity{0, 0, 0, local_capacity().trainer};
     for (const std::string_view line : split(listing, '\n')) {
       const std::vector<std::string_view> columns = split(line, '|');
       // The default partition has a star.
       if (columns.size() == 3 &&
           (!site_.settings.partition.empty() || columns[0].ends_with('*') || !contains(listing, "*|"))) {
         const auto cpus = static_cast<int>(parse_number(columns[1]).value_or(1));
-        facts.cpus = facts.cpus == 0 ? cpus : std::min(facts.cpus, cpus);
-        facts.most_cpus = std::max(facts.most_cpus, cpus);
-        facts.gpus = std::max(facts.gpus, gpus_in(columns[2]));
+        capacity.cpus = capacity.cpus == 0 ? cpus : std::min(capacity.cpus, cpus);
+        capacity.most_cpus = std::max(capacity.most_cpus, cpus);
+        capacity.gpus = std::max(capacity.gpus, gpus_in(columns[2]));
       }
     }
-    if (facts.cpus == 0) {
+    if (capacity.cpus == 0) {
       throw failure(fmt::format("Slurm has no nodes for the executor {}", site_.settings.name),
                     "check its partition");
     }
-    return facts;
+    return capacity;
   }
 
   /// Only a node can tell, so this is a job too.
@@ -97,17 +98,16 @@ class Slurm : public Cluster {
   }
 
   void start(Link& /*link*/, const std::string& job, const Action& action) override {
-    const Target& target = *action.target;
-    Strings flags{fmt::format("--cpus-per-task={}", action.cpus), "--comment=" + target.label.text()};
-    if (target.resources.memory > 0) {
-      flags.push_back(fmt::format("--mem={}M", (target.resources.memory + kMiB - 1) / kMiB));
+    Strings flags{fmt::format("--cpus-per-task={}", action.cpus), "--comment=" + action.label};
+    if (action.memory > 0) {
+      flags.push_back(fmt::format("--mem={}M", (action.memory + kMiB - 1) / kMiB));
     }
     if (action.gpus > 0) {
       flags.push_back(fmt::format("--gres=gpu:{}", action.gpus));
     }
-    if (target.timeout > 0) {
+    if (action.timeout > 0) {
       // The step is stopped on time by mlbuild, which needs a while of its own around it.
-      flags.push_back(fmt::format("--time={}", static_cast<int64_t>(std::ceil(target.timeout / 60)) + 2));
+      flags.push_back(fmt::format("--time={}", static_cast<int64_t>(std::ceil(action.timeout / 60)) + 2));
     }
     submit(job, flags, "exec " + remote_command("run") + " " + job);
   }
@@ -142,8 +142,8 @@ class Slurm : public Cluster {
   }
 
   std::string remote_command(std::string_view verb) const {
-    return fmt::format("{} far {} {} {}", shell_word(read_link("/proc/self/exe")), verb, shell_word(folder_),
-                       shell_word(site_.top));
+    return fmt::format("{} {} {} {} {}", shell_word(read_link("/proc/self/exe")), kRemoteCommand, verb,
+                       shell_word(folder_), shell_word(site_.top));
   }
 
   void submit(const std::string& job, const Strings& flags, const std::string& command) {

@@ -7,6 +7,7 @@
 #include <deque>
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -53,10 +54,10 @@ class Stopper {
 
 /// What rented machines were like when they were last up. A build with nothing to run goes by this.
 struct LastSeen {
-  std::vector<RemoteCapacity> facts;
+  std::optional<RemoteCapacity> capacity;
   std::vector<Digest> holding;
 
-  static auto fields(auto& self) { return std::tie(self.facts, self.holding); }
+  static auto fields(auto& self) { return std::tie(self.capacity, self.holding); }
 };
 
 class Ssh : public Cluster {
@@ -79,13 +80,13 @@ class Ssh : public Cluster {
   bool shares_files() const override { return false; }
   double take_startup_seconds() override { return startup_seconds_.exchange(0); }
 
-  RemoteCapacity facts() override {
+  RemoteCapacity capacity() override {
     const std::lock_guard lock(mutex_);
-    if (is_switched_off() && !last_seen_.facts.empty()) {
-      return last_seen_.facts[0];
+    if (is_switched_off() && last_seen_.capacity) {
+      return *last_seen_.capacity;
     }
     bring_up();
-    return last_seen_.facts.at(0);
+    return last_seen_.capacity.value();
   }
 
   /// A result holds if it does on any host, as any of them might have run it.
@@ -139,8 +140,8 @@ class Ssh : public Cluster {
 
   void start(Link& link, const std::string& job, const Action& action) override {
     Strings secrets;
-    for (const std::string& name : action.target->secrets) {
-      if (const std::optional<std::string> value = environment_variable(name)) {
+    for (const std::string& name : action.secrets) {
+      if (const std::optional<std::string> value = site_.variables.find(name)) {
         secrets.push_back(name + "=" + *value);
       }
     }
@@ -223,7 +224,7 @@ class Ssh : public Cluster {
     last_seen_ = {};
     for (Host& host : hosts_) {
       try {
-        take_facts(first_facts(host, deadline));
+        take_capacity(first_capacity(host, deadline));
         host.is_up = true;
       } catch (const LinkLost& loss) {
         losses.push_back(loss);
@@ -238,10 +239,10 @@ class Ssh : public Cluster {
     save();
   }
 
-  static RemoteCapacity first_facts(Host& host, double deadline) {
+  static RemoteCapacity first_capacity(Host& host, double deadline) {
     for (;; interruptible_sleep(1)) {
       try {
-        return decode<RemoteCapacity>(host.link.ask({Verb::Facts, "", ""})).value();
+        return decode<RemoteCapacity>(host.link.ask({Verb::Capacity, "", ""})).value();
       } catch (const LinkLost&) {
         if (steady_seconds() > deadline) {
           throw;
@@ -251,11 +252,11 @@ class Ssh : public Cluster {
   }
 
   /// A step may land on any host, so it can count only on the least.
-  void take_facts(const RemoteCapacity& facts) {
+  void take_capacity(const RemoteCapacity& capacity) {
     RemoteCapacity& least =
-        last_seen_.facts.empty() ? last_seen_.facts.emplace_back(facts) : last_seen_.facts[0];
-    least.cpus = std::min(least.cpus, facts.cpus);
-    least.gpus = std::min(least.gpus, facts.gpus);
+        last_seen_.capacity ? *last_seen_.capacity : last_seen_.capacity.emplace(capacity);
+    least.cpus = std::min(least.cpus, capacity.cpus);
+    least.gpus = std::min(least.gpus, capacity.gpus);
   }
 
   ClusterSite site_;

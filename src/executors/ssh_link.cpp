@@ -63,8 +63,8 @@ void SshLink::connect() {
   stream_ = Descriptor(ends[0]);
   Descriptor theirs(ends[1]);
   const std::string script =
-      fmt::format("{{ {}\n}} >&2 </dev/null; exec {} far serve {}", setup_script(settings_),
-                  remote_path(settings_.program),
+      fmt::format("{{ {}\n}} >&2 </dev/null; exec {} {} serve {}", setup_script(settings_),
+                  remote_path(settings_.program), kRemoteCommand,
                   remote_path(settings_.folder.empty() ? "~/.cache/mlbuild/far" : settings_.folder));
   Strings words = settings_.ssh;
   words.insert(words.end(), {"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o",

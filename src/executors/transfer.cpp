@@ -35,11 +35,12 @@ void move_all(const std::vector<Digest>& digests,
   }
 }
 
-void fetch_blobs(const std::set<Digest>& digests, Store& store, Link& link) {
+void fetch_blobs(const std::set<Digest>& digests, Store& store, Link& link, bool sync) {
   std::vector<Digest> missing;
-  std::ranges::copy_if(digests, std::back_inserter(missing),
-                       [&](const Digest& digest) { return digest && !store.has_blob(digest); });
-  PieceReceiver receiver(store);
+  std::ranges::copy_if(digests, std::back_inserter(missing), [&](const Digest& digest) {
+    return digest && !(store.has_blob(digest) && touch_file(store.layout().blob(digest)));
+  });
+  PieceReceiver receiver(store, sync);
   move_all(missing, [&](std::span<const Piece> wanted) {
     std::vector<Piece> pieces =
         decode<std::vector<Piece>>(link.ask({Verb::Get, "", encode(wanted)})).value_or(std::vector<Piece>());
@@ -59,7 +60,7 @@ std::vector<Digest> PieceReceiver::take(const std::string& sender, const std::ve
     draft = piece.offset == 0 || draft.empty() ? store_.scratch_path() : draft;
     write_all(open_file(draft, O_WRONLY | O_CREAT | O_APPEND), piece.bytes, draft);
     if (piece.is_last) {
-      if (!store_.put_draft(draft, piece.digest)) {
+      if (!store_.put_draft(draft, piece.digest, sync_)) {
         wrong.push_back(piece.digest);
       }
       drafts_.erase({sender, piece.digest});
@@ -87,32 +88,33 @@ std::vector<Piece> read_pieces(std::span<const Piece> wanted,
   return pieces;
 }
 
-void send_materials(const Action& action, Store& store, Link& link, const std::string& job) {
+void send_files(const Job& job, Store& store, Link& link, const std::string& name) {
   struct Source {
     std::string path;
     bool stored;
   };
-  keep_sources(action, store);
+  keep_sources(job, store);
   std::map<Digest, Source> sources;
-  for (const Material& material : action.materials) {
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    const LocalFile& local = job.local[i];
     const auto add_file = [&](const Content& content, const std::string& path) {
-      sources[content.digest] = {path, material.stored};
+      sources[content.digest] = {path, local.is_stored};
     };
-    const Content& content = material.scan.content;
+    const Content& content = job.action.files[i].content;
     if (!content.is_folder()) {
-      add_file(content, material.origin);
+      add_file(content, local.path);
       continue;
     }
     const std::shared_ptr<const Tree> tree =
-        material.stored ? store.get_tree(content, material.origin) : material.scan.tree;
+        local.is_stored ? store.get_tree(content, local.path) : local.scan.tree;
     if (!tree) {
-      throw failure(printable(material.origin) + " was lost during this build",
+      throw failure(printable(local.path) + " was lost during this build",
                     "build again, which makes it anew");
     }
     sources[store.put_bytes(encode(*tree))] = {"", true};
     for (const TreeEntry& entry : *tree) {
       if (entry.content.is_file()) {
-        add_file(entry.content, join_path(material.origin, entry.path));
+        add_file(entry.content, join_path(local.path, entry.path));
       }
     }
   }
@@ -128,7 +130,7 @@ void send_materials(const Action& action, Store& store, Link& link, const std::s
            [&](std::span<const Piece> wanted) {
              std::vector<Piece> pieces = read_pieces(wanted, path_of);
              const std::vector<Digest> wrong =
-                 decode<std::vector<Digest>>(link.ask({Verb::Put, job, encode(pieces)})).value();
+                 decode<std::vector<Digest>>(link.ask({Verb::Put, name, encode(pieces)})).value();
              if (!wrong.empty()) {
                throw SourceChanged(sources.at(wrong[0]).path);
              }
@@ -136,8 +138,8 @@ void send_materials(const Action& action, Store& store, Link& link, const std::s
            });
 }
 
-void fetch_content(const Content& content, Store& store, Link& link) {
-  fetch_blobs({content.digest}, store, link);
+void fetch_content(const Content& content, Store& store, Link& link, bool sync) {
+  fetch_blobs({content.digest}, store, link, sync);
   std::set<Digest> files;
   if (const std::shared_ptr<const Tree> tree =
           content.is_folder() ? store.get_tree(content.digest) : nullptr) {
@@ -145,7 +147,7 @@ void fetch_content(const Content& content, Store& store, Link& link) {
       files.insert(entry.content.digest);
     }
   }
-  fetch_blobs(files, store, link);
+  fetch_blobs(files, store, link, sync);
 }
 
 }  // namespace mlbuild

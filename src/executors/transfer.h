@@ -14,13 +14,14 @@ namespace mlbuild {
 /// Puts pieces together into a store.
 class PieceReceiver {
  public:
-  explicit PieceReceiver(Store& store) : store_(store) {}
+  explicit PieceReceiver(Store& store, bool sync = false) : store_(store), sync_(sync) {}
 
   /// `sender` keeps apart those who send the same blob at once. Returns the blobs whose bytes were wrong.
   std::vector<Digest> take(const std::string& sender, const std::vector<Piece>& pieces);
 
  private:
   Store& store_;
+  bool sync_;
   std::map<std::pair<std::string, Digest>, std::string> drafts_;
 };
 
@@ -29,8 +30,9 @@ std::vector<Piece> read_pieces(std::span<const Piece> wanted,
                                const std::function<std::string(const Digest&)>& path_of);
 
 /// Sends all that the action reads. Throws SourceChanged.
-void send_materials(const Action& action, Store& store, Link& link, const std::string& job);
+void send_files(const Job& job, Store& store, Link& link, const std::string& name);
 
-void fetch_content(const Content& content, Store& store, Link& link);
+/// With `sync`, it is on the disk when this returns.
+void fetch_content(const Content& content, Store& store, Link& link, bool sync);
 
 }  // namespace mlbuild

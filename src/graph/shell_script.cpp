@@ -321,4 +321,12 @@ std::vector<Placeholder> find_script_placeholders(std::string_view script) {
   return Scanner(script).run();
 }
 
+bool is_in_range(const Placeholder& placeholder, std::string_view script) {
+  const std::string_view before = script.substr(0, placeholder.start);
+  const std::string_view after = script.substr(placeholder.end);
+  return placeholder.context == Placeholder::Context::Bare && !placeholder.after_dollar &&
+         ((before.ends_with('{') && after.starts_with("..")) ||
+          (before.ends_with("..") && (after.starts_with('}') || after.starts_with(".."))));
+}
+
 }  // namespace mlbuild

@@ -35,4 +35,7 @@ std::vector<Placeholder> find_placeholders(std::string_view text);
 /// The same for a bash script, with their contexts. Those in comments or after a backslash are left out.
 std::vector<Placeholder> find_script_placeholders(std::string_view script);
 
+/// Whether it is a bound or the stride of a range such as {1..9}, which bash expands before any variable.
+bool is_in_range(const Placeholder& placeholder, std::string_view script);
+
 }  // namespace mlbuild

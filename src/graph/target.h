@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/error.h"
@@ -42,6 +43,8 @@ struct Output {
   std::string path;
   Shape shape = Shape::File;
   Location location;
+
+  static auto fields(auto& self) { return std::tie(self.name, self.path, self.shape); }
 };
 
 template <class T>
@@ -49,6 +52,8 @@ struct Named {
   std::string name;
   T value;
   Location location;
+
+  static auto fields(auto& self) { return std::tie(self.name, self.value); }
 };
 
 struct Resources {
@@ -63,6 +68,8 @@ struct Command {
   Strings words;  ///< One script for bash, or a program and its arguments.
   bool is_script = true;
   Location location;
+
+  static auto fields(auto& self) { return std::tie(self.words, self.is_script); }
 };
 
 /// One thing that a declared environment is made from.

@@ -42,6 +42,15 @@ class Baselines::Reader {
     return found != placed_.end() ? found->second : "";
   }
 
+  ObservedInputs observed_inputs(const Digest& set) {
+    const std::lock_guard lock(mutex_);
+    try {
+      return open() ? lineage_->host_inputs(set) : ObservedInputs();
+    } catch (const Error&) {
+      return {};
+    }
+  }
+
  private:
   bool open() {
     if (!std::exchange(opened_, true)) {
@@ -57,9 +66,9 @@ class Baselines::Reader {
     if (!last && !present) {
       return std::nullopt;
     }
-    const std::string status = last ? lineage_->status(*last) : "done";
+    const RunStatus status = last ? lineage_->status(*last) : RunStatus::Done;
     return Baseline{lineage_->manifest(present ? *present : *last),
-                    status != "done" && status != "running" && status != "queued"};
+                    status != RunStatus::Done && !is_under_way(status)};
   }
 
   const std::string path_;
@@ -73,6 +82,10 @@ class Baselines::Reader {
 Baselines::Baselines(const std::string& database) : reader_(std::make_unique<Reader>(database)) {}
 
 Baselines::~Baselines() = default;
+
+ObservedInputs Baselines::observed_inputs(const Digest& set) {
+  return reader_->observed_inputs(set);
+}
 
 std::string Baselines::placed_run(const std::string& label) {
   return reader_->placed_run(label);

@@ -74,10 +74,9 @@ void Lineage::look_for_dead_builds() {
   dead_builds_ = find_dead_builds(database_);
 }
 
-std::string Lineage::true_status(const std::string& recorded, int64_t build) const {
-  const bool died = (recorded == "running" || recorded == "queued") &&
-                    std::ranges::find(dead_builds_, build) != dead_builds_.end();
-  return died ? "lost" : recorded;
+RunStatus Lineage::true_status(RunStatus recorded, int64_t build) const {
+  const bool died = is_under_way(recorded) && std::ranges::find(dead_builds_, build) != dead_builds_.end();
+  return died ? RunStatus::Lost : recorded;
 }
 
 std::optional<RunNumber> Lineage::find_run(const std::string& name) {
@@ -162,19 +161,23 @@ StoredRun Lineage::run(RunNumber number) {
   record.facts = read_facts(database_, number);
   record.inputs = read_inputs(database_, number);
   record.result.outputs = read_outputs(database_, number);
+  if (has_action_table(database_)) {
+    const auto action = database_.value<std::string>("SELECT action FROM run_action WHERE run = ?", {number});
+    record.action = decode<std::shared_ptr<const Action>>(action.value_or("")).value_or(nullptr);
+  }
   return run;
 }
 
-std::string Lineage::status(RunNumber number) {
-  std::string recorded;
+RunStatus Lineage::status(RunNumber number) {
+  RunStatus recorded{};
   int64_t build = 0;
   database_.query("SELECT status, build FROM run WHERE number = ?", {number}).next(recorded, build);
   return true_status(recorded, build);
 }
 
-std::string Lineage::build_status(int64_t build) {
-  return true_status(
-      database_.value<std::string>("SELECT status FROM build WHERE number = ?", {build}).value_or(""), build);
+std::optional<RunStatus> Lineage::build_status(int64_t build) {
+  const auto recorded = database_.value<RunStatus>("SELECT status FROM build WHERE number = ?", {build});
+  return recorded ? std::optional(true_status(*recorded, build)) : std::nullopt;
 }
 
 std::string Lineage::manifest(RunNumber number) {

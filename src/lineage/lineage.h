@@ -15,7 +15,7 @@ namespace mlbuild {
 using RunNumber = int64_t;
 using RunNumbers = std::vector<RunNumber>;
 
-/// A run as the lineage holds it. Its status may also be "running" or "lost", and its seconds are then NaN.
+/// A run as the lineage holds it. Its seconds are NaN if it has not ended.
 struct StoredRun {
   RunNumber number = 0;
   int64_t build = 0;  ///< 0 for a run that came from elsewhere, with a cached result.
@@ -54,9 +54,8 @@ class Lineage {
   StoredRun summary(RunNumber number);
   StoredRun run(RunNumber number);
 
-  std::string status(RunNumber number);
-  /// Empty if there is no such build.
-  std::string build_status(int64_t build);
+  RunStatus status(RunNumber number);
+  std::optional<RunStatus> build_status(int64_t build);
   std::string manifest(RunNumber number);
   Metrics history(RunNumber number);
   ObservedInputs host_inputs(const Digest& set);
@@ -72,7 +71,7 @@ class Lineage {
  private:
   explicit Lineage(sqlite::Database database) : database_(std::move(database)) {}
 
-  std::string true_status(const std::string& recorded, int64_t build) const;
+  RunStatus true_status(RunStatus recorded, int64_t build) const;
 
   sqlite::Database database_;
   std::vector<int64_t> dead_builds_;

@@ -12,6 +12,7 @@
 #include <thread>
 #include <unordered_set>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "lineage/locks.h"
@@ -32,7 +33,7 @@ void end_build(sqlite::Database& database, int64_t build, const BuildEnd& end) {
   database.run(
       "UPDATE build SET status = ?, ended_ms = ?, ran = ?, cached = ?, failed = ?, skipped = ? WHERE number "
       "= ?",
-      {end.status, unix_milliseconds(), count(end.ran), count(end.cached), count(end.failed),
+      {name_of(end.status), unix_milliseconds(), count(end.ran), count(end.cached), count(end.failed),
        count(end.skipped), build});
 }
 
@@ -197,7 +198,7 @@ Recorder::Recorder(const std::string& database, BuildStart start, Filesystem fil
     : writer_(std::make_unique<Writer>(database, std::move(start), filesystem)) {}
 
 Recorder::~Recorder() {
-  writer_->stop({.status = interrupt_count() > 0 ? "cancelled" : "failed"});
+  writer_->stop({.status = interrupt_count() > 0 ? RunStatus::Cancelled : RunStatus::Failed});
 }
 
 void Recorder::run_started(RunRecord record) {

@@ -16,7 +16,7 @@ struct BuildStart {
 };
 
 struct BuildEnd {
-  std::string status;  ///< "done", "failed" or "cancelled".
+  RunStatus status = RunStatus::Done;
   size_t ran = 0;
   size_t cached = 0;
   size_t failed = 0;
@@ -81,6 +81,9 @@ class Baselines {
 
   /// The id of the run behind its outputs; empty if none is known.
   std::string placed_run(const std::string& label);
+
+  /// Empty if it has no such set.
+  ObservedInputs observed_inputs(const Digest& set);
 
  private:
   class Reader;

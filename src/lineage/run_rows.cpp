@@ -122,8 +122,11 @@ int64_t write_whole_run(Database& database, const RunDetails& details) {
   const std::optional<int64_t> known = number_of(database, record);
   const int64_t run = known ? *known : insert_run(database, record);
   database.run("UPDATE run SET status = ?, started_ms = ?, seconds = ? WHERE number = ?",
-               {record.status, record.started_ms, record.result.seconds, run});
+               {name_of(record.status), record.started_ms, record.result.seconds, run});
   write_description(database, run, record);
+  if (record.action) {
+    database.run("REPLACE INTO run_action VALUES (?, ?)", {run, sqlite::Blob{encode(record.action)}});
+  }
   write_each(record.result.outputs, [&](int64_t position, const MadeOutput& output) {
     database.run("REPLACE INTO output VALUES (?, ?, ?, ?, ?, ?, ?)",
                  {run, position, output.name, output.path, kind_name(output.content.kind),
@@ -157,7 +160,8 @@ void write_started_run(Database& database, const RunOwner& owner, const RunRecor
     write_description(database, run, record);
   }
   database.run("UPDATE run SET status = ? WHERE id = ? AND status IN ('queued', 'running')",
-               {std::string_view(record.status == "queued" ? "queued" : "running"), record.result.run});
+               {name_of(record.status == RunStatus::Queued ? RunStatus::Queued : RunStatus::Running),
+                record.result.run});
 }
 
 void write_ended_run(Database& database, const RunOwner& owner, const RunDetails& details) {
@@ -166,8 +170,8 @@ void write_ended_run(Database& database, const RunOwner& owner, const RunDetails
 
 bool write_found_run(Database& database, const RunDetails& details) {
   const auto status =
-      database.value<std::string>("SELECT status FROM run WHERE id = ?", {details.record.result.run});
-  if (status && status != "running" && status != "queued" && status != "lost") {
+      database.value<RunStatus>("SELECT status FROM run WHERE id = ?", {details.record.result.run});
+  if (status && !is_under_way(*status) && status != RunStatus::Lost) {
     return false;
   }
   write_whole_run(database, details);

@@ -50,7 +50,8 @@ class SearchQuery {
  public:
   SearchQuery(const RunSearch& search, const std::vector<int64_t>& dead_builds, Plan plan) : plan_(plan) {
     require_any(search.patterns, [&](const Pattern& pattern) { return matches(pattern); });
-    require_any(search.statuses, [&](const std::string& status) { return has_status(status, dead_builds); });
+    require_any(search.statuses,
+                [&](RunStatus status) { return has_status(std::string(name_of(status)), dead_builds); });
     require_any(search.experiments, [&](const std::string& name) { return "experiment = " + text(name); });
     if (search.build) {
       terms_.push_back(fmt::format("build = {}", *search.build));

@@ -28,7 +28,7 @@ struct RunCondition {
 /// and every condition; an empty list lets all pass.
 struct RunSearch {
   std::vector<Pattern> patterns;
-  Strings statuses;
+  std::vector<RunStatus> statuses;
   Strings experiments;
   std::optional<int64_t> build;
   std::optional<int64_t> since_ms;

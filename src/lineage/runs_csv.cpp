@@ -77,7 +77,7 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
     Strings row{std::to_string(run.number),
                 result.run,
                 record.label,
-                record.status,
+                std::string(name_of(record.status)),
                 run.build == 0 ? "" : std::to_string(run.build),
                 run.experiment,
                 time_text(record.started_ms),

@@ -158,6 +158,9 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
     // A power cut may then lose the last commits, but damages nothing.
     database.run_script("PRAGMA synchronous = NORMAL");
   }
+  // Earlier versions pass over this table, so it needs no new format.
+  database.run_script(
+      "CREATE TABLE IF NOT EXISTS run_action (run INTEGER PRIMARY KEY, action BLOB NOT NULL)");
   // Up to 16 MiB, so that a large batch writes each page once.
   database.run_script("PRAGMA cache_size = -16384");
   return database;
@@ -176,6 +179,10 @@ std::optional<sqlite::Database> open_lineage_to_read(const std::string& path) {
     migrate(database);
   }
   return database;
+}
+
+bool has_action_table(sqlite::Database& database) {
+  return database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = 'run_action'").has_value();
 }
 
 void flush_lineage(sqlite::Database& database) {

@@ -18,6 +18,9 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
 /// Nothing if no build has made it yet.
 std::optional<sqlite::Database> open_lineage_to_read(const std::string& path);
 
+/// Whether a version that stores actions has written to it.
+bool has_action_table(sqlite::Database& database);
+
 /// Makes all that was committed durable, and leaves the next commit nothing to sync.
 void flush_lineage(sqlite::Database& database);
 

@@ -37,11 +37,6 @@ size_t count_gpus_by_driver() {
 
 }  // namespace
 
-std::optional<std::string> environment_variable(const std::string& name) {
-  const char* value = getenv(name.c_str());
-  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
-}
-
 std::string user_name() {
   passwd entry{};
   passwd* found = nullptr;
@@ -79,9 +74,9 @@ uint64_t memory_size() {
   return bytes;
 }
 
-Strings find_gpus() {
+Strings find_gpus(const Variables& variables) {
   Strings gpus;
-  if (const std::optional<std::string> chosen = environment_variable("CUDA_VISIBLE_DEVICES")) {
+  if (const std::optional<std::string> chosen = variables.find("CUDA_VISIBLE_DEVICES")) {
     for (const std::string_view piece : split(*chosen, ',')) {
       // CUDA stops at the first name that is not an index or a UUID, which is how -1 means none.
       const std::string_view name = trim(piece);

@@ -5,11 +5,10 @@
 #include <string>
 
 #include "base/text.h"
+#include "os/variables.h"
 
 // Facts about this machine and this process.
 namespace mlbuild {
-
-std::optional<std::string> environment_variable(const std::string& name);
 
 std::string user_name();
 std::string host_name();
@@ -19,7 +18,7 @@ std::string processor_model();
 uint64_t memory_size();
 
 /// The GPUs to hand out, as CUDA_VISIBLE_DEVICES names them. The caller's own setting wins.
-Strings find_gpus();
+Strings find_gpus(const Variables& variables);
 
 /// The first executable of that name on the caller's PATH.
 std::optional<std::string> find_program(const std::string& name);

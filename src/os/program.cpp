@@ -11,21 +11,22 @@
 #include <csignal>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "os/descriptor_limit.h"
 #include "os/interrupt.h"
+#include "os/variables.h"
 
 namespace mlbuild {
 namespace {
 
 Strings environment_with(const Strings& changes) {
   Strings variables = changes;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string_view start = text.substr(0, text.find('=') + 1);
+  for (const auto& [name, value] : Variables::of_process().all()) {
+    const std::string start = name + "=";
     if (std::ranges::none_of(changes, [&](const std::string& change) { return change.starts_with(start); })) {
-      variables.emplace_back(text);
+      variables.push_back(start + value);
     }
   }
   return variables;

@@ -11,6 +11,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/named_enum.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -55,6 +56,13 @@ class Rows {
   void read(int index, double& value) const;
   void read(int index, std::string& value) const;
   void read(int index, Digest& value) const;
+
+  template <NamedEnum T>
+  void read(int index, T& value) const {
+    std::string name;
+    read(index, name);
+    value = value_named<T>(name).value_or(T());
+  }
 
   Database& database_;
   sqlite3_stmt* statement_;

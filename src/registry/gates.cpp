@@ -8,6 +8,7 @@
 
 #include "graph/sweep_plan.h"
 #include "lineage/trace.h"
+#include "workspace/git.h"
 #include "workspace/package_set.h"
 #include "workspace/sweep_declaration.h"
 
@@ -187,7 +188,7 @@ class RecordedRuns {
         const auto [first, last] = readers.equal_range(output.content.digest);
         for (const auto& [digest, reader] : std::ranges::subrange(first, last)) {
           const RunRecord& record = reader->record;
-          if (record.status == "done" && was_given_outputs(record, maker) &&
+          if (record.status == RunStatus::Done && was_given_outputs(record, maker) &&
               results_.emplace(reader->number, record.result).second) {
             latest_[record.label] = std::max(latest_[record.label], reader->number);
             waiting.push_back(&record);
@@ -271,6 +272,10 @@ Strings require_gates(const Workspace& workspace, Lineage& lineage, const Stored
     notes.push_back(
         fmt::format("the missed gates of {} do not count, as they are taken to judge another model",
                     some_of(missed_by_others)));
+  }
+  if (const Strings absent = GitSnapshot(workspace.top).absent_files("BUILD.toml"); !absent.empty()) {
+    notes.push_back(fmt::format("this checkout leaves out {}, so any gates there are not judged",
+                                printable(some_of(absent))));
   }
   if (!is_declared && !engine.cached_result) {
     notes.push_back(printable(labels.at(0)) +

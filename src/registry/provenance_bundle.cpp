@@ -10,6 +10,7 @@
 #include "lineage/trace.h"
 #include "os/machine.h"
 #include "os/sha256.h"
+#include "workspace/usual_place.h"
 
 namespace mlbuild {
 namespace {
@@ -52,16 +53,6 @@ void ProvenanceBundle::for_each_file(
       }
     }
   }
-}
-
-std::string usual_place(const UsedInput& input, const Workspace& workspace) {
-  return input.producer.empty() ? workspace.on_disk(input.origin) : "";
-}
-
-std::string usual_place(const RunRecord& record, const MadeOutput& output, const Workspace& workspace) {
-  const std::optional<OutputLabel> label = parse_label(record.label, "");
-  return label ? join_path(join_path(workspace.output_folder(), label->label.output_folder()), output.path)
-               : "";
 }
 
 ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const Workspace& workspace,

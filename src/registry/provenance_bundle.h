@@ -47,10 +47,6 @@ struct ProvenanceBundle {
 ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const Workspace& workspace,
                                         Store& store);
 
-/// Where the workspace may still have a run's input, or the output of a target; empty if nowhere.
-std::string usual_place(const UsedInput& input, const Workspace& workspace);
-std::string usual_place(const RunRecord& record, const MadeOutput& output, const Workspace& workspace);
-
 /// Adds its runs to the workspace's lineage.
 void import_provenance_bundle(const ProvenanceBundle& bundle, const Workspace& workspace);
 

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <set>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/machine.h"
 #include "os/sha256.h"
+#include "workspace/usual_place.h"
 
 namespace mlbuild {
 namespace {

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "registry/provenance_bundle.h"
+#include "workspace/usual_place.h"
 
 namespace mlbuild {
 namespace {
@@ -26,6 +27,22 @@ bool restore(const Content& content, const std::string& spare, Lineage& lineage,
 }
 
 }  // namespace
+
+void require_outputs(const StoredRun& run) {
+  const RunRecord& record = run.record;
+  const std::string subject = fmt::format("run {} of {}", run.number, printable(record.label));
+  if (record.status != RunStatus::Done) {
+    throw failure(fmt::format("{} is not registered, as its status is {}", subject, name_of(record.status)),
+                  printable(record.error));
+  }
+  if (const Fact* checked = find_named(record.facts, "check_of")) {
+    throw failure(subject + " was a --check, so it made nothing",
+                  "it checked run " + printable(checked->value));
+  }
+  if (record.result.outputs.empty()) {
+    throw failure(subject + " has no outputs to register");
+  }
+}
 
 void restore_outputs(Lineage& lineage, RunNumber run, const Workspace& workspace, Store& store,
                      SharedCache& shared) {

@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "base/clock.h"
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -126,7 +127,7 @@ Json run_json(const TracedRun& traced) {
   const RunRecord& record = run.record;
   Json json{{"number", run.number},
             {"label", record.label},
-            {"status", record.status},
+            {"status", name_of(record.status)},
             {"error", record.error},
             {"experiment", run.experiment},
             {"started", record.started_ms},

@@ -188,8 +188,9 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
     python_search(spelled, name);
   } else if (!status_of(join_path(folder, name + ".py")).exists() &&
              !status_of(join_path(folder, name)).exists()) {
-    note_missing(join_path(folder, name + ".py"));
+    // Hints name the later one first.
     note_missing(join_path(folder, name + "/__init__.py"));
+    note_missing(join_path(folder, name + ".py"));
   }
 }
 

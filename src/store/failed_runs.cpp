@@ -1,5 +1,6 @@
 #include "store/failed_runs.h"
 
+#include <algorithm>
 #include "base/path.h"
 #include "graph/label.h"
 #include "os/files.h"
@@ -19,10 +20,22 @@ void keep_failed_run(const StoreLayout& layout, const std::string& run, const st
 void replace_last_failed_run(const StoreLayout& layout, const std::string& owner, const std::string& run) {
   const std::string note = join_path(layout.area("last-failed"), Digest::of(owner).hex());
   const std::string earlier = try_read_file(note).value_or("");
+  std::vector<std::pair<uint64_t, std::string>> others;
+  for (const std::string_view other : split(earlier, '\n')) {
+    if (is_name(other) && other != run) {
+      others.emplace_back(tree_size(failed_run_folder(layout, std::string(other))), other);
+    }
+  }
+  std::ranges::sort(others);
+  std::string kept = run;
+  if (!others.empty() && others.back().first > tree_size(failed_run_folder(layout, run))) {
+    kept += "\n" + others.back().second;
+    others.pop_back();
+  }
   make_folders(layout.area("last-failed"));
-  replace_file(note, run);
-  if (is_name(earlier) && earlier != run) {
-    remove_tree(failed_run_folder(layout, earlier));
+  replace_file(note, kept);
+  for (const auto& [size, other] : others) {
+    remove_tree(failed_run_folder(layout, other));
   }
 }
 

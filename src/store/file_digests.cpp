@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"

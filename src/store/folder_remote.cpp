@@ -1,5 +1,6 @@
 #include "store/folder_remote.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"

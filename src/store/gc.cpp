@@ -9,6 +9,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"

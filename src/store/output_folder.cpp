@@ -96,7 +96,7 @@ void OutputFolder::keep_only(const std::vector<Label>& members) {
     kept.insert(member.member());
   }
   for (const FolderEntry& entry : list_folder(folder)) {
-    if (!kept.contains(entry.name)) {
+    if (entry.type == FolderEntry::Type::Folder && !kept.contains(entry.name)) {
       remove_tree(join_path(folder, entry.name));
     }
   }

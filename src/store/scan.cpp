@@ -29,10 +29,11 @@ Digest write_stamp_of(FileStatus status) {
 struct Stamps {
   Digest all;
   Digest writes;
+  Digest folders;
 
   void add(const FileStatus& status) {
     all += stamp_of(status);
-    writes += write_stamp_of(status);
+    (status.is_folder() ? folders : writes) += write_stamp_of(status);
   }
 };
 
@@ -50,8 +51,8 @@ class FolderScanner {
     tree->reserve(entry_count_);
     flatten(0, *tree);
     digest_files(*tree);
-    return {content_of(*tree), std::move(tree), stamps_.all,
-            stamps_.writes,    followed_links_, std::move(left_out_)};
+    return {content_of(*tree), std::move(tree), stamps_.all,         stamps_.writes,
+            stamps_.folders,   followed_links_, std::move(left_out_)};
   }
 
  private:

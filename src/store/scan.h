@@ -17,8 +17,10 @@ struct Scan {
   /// Differs after any write to it or in it, even one that was undone; but also after a new hard link.
   Digest stamp;
 
-  /// The same, without modes and ctimes. Only a write whose mtime was put back leaves it as it was.
+  /// The same for its files and for its folders, without modes and ctimes. Only a write whose mtime was put
+  /// back leaves them as they were.
   Digest write_stamp;
+  Digest folder_stamp;
 
   bool followed_links = false;
   Strings left_out;  ///< The entries that are on the disk and not in `tree`.

@@ -6,6 +6,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
@@ -209,7 +210,7 @@ std::vector<SharedResult> SharedCache::read_results(const std::vector<SharedBlob
     const bool sound = get_checked(blob, file.path()) && status_of(file.path()).size <= kLargestRecord;
     std::optional<SharedResult> result = sound ? decode<SharedResult>(read_file(file.path())) : std::nullopt;
     if (result && result->record.manifest == manifest.text() && result->record.result.key == manifest.key() &&
-        is_name(result->record.result.run) && result->record.status == "done") {
+        is_name(result->record.result.run) && result->record.status == RunStatus::Done) {
       results.push_back(std::move(*result));
     }
   }

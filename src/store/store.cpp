@@ -121,13 +121,13 @@ bool Store::put_copy(const std::string& path, const Digest& digest, Shelf shelf)
   return true;
 }
 
-bool Store::put_draft(const std::string& draft, const Digest& digest) {
+bool Store::put_draft(const std::string& draft, const Digest& digest, bool sync) {
   if (hash_file(open_file(draft, O_RDONLY), draft) != digest) {
     remove_tree(draft);
     return false;
   }
   chmod(draft.c_str(), kReadOnly);
-  install(draft, layout_.blob(digest), false);
+  install(draft, layout_.blob(digest), sync);
   return true;
 }
 
@@ -138,7 +138,7 @@ void Store::put_moved(const std::string& path, const Scan& scan, bool sync) {
     const bool alone = lstat(file.c_str(), &status) == 0 && status.st_nlink == 1;
     if (alone && chmod(file.c_str(), kReadOnly) == 0 && touch_file(file)) {
       install(file, layout_.blob(digest), sync);
-    } else if (!put_copy(file, digest)) {
+    } else if (!put_copy(file, digest) || (!touch_file(layout_.blob(digest)) && errno == ENOENT)) {
       throw failure(printable(file) + " changed after its step ended");
     }
   };
@@ -229,9 +229,6 @@ std::vector<RunRecord> Store::results(const ActionKey& key) {
              return output.path.empty() || leaves_folder(normal_path(output.path));
            });
   });
-  if (!records.empty()) {
-    touch_file(path);
-  }
   return records;
 }
 

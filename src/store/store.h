@@ -42,7 +42,7 @@ class Store {
   bool put_copy(const std::string& path, const Digest& digest, Shelf shelf = Shelf::Blobs);
 
   /// Moves a file of the scratch folder in, if it has that digest.
-  bool put_draft(const std::string& draft, const Digest& digest);
+  bool put_draft(const std::string& draft, const Digest& digest, bool sync = false);
   /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.
   void put_moved(const std::string& path, const Scan& scan, bool sync);
 
@@ -67,7 +67,7 @@ class Store {
   /// The listing of a stored folder, repaired from `spare` if need be.
   std::shared_ptr<const Tree> get_tree(const Content& folder, const std::string& spare);
 
-  /// The results for a key, newest first. Counts as a use of them.
+  /// The results for a key, newest first.
   std::vector<RunRecord> results(const ActionKey& key);
 
   /// Replaces any result with the same key and host inputs. The caller holds the key's lock.
@@ -80,7 +80,10 @@ class Store {
   /// The caller holds the key's lock.
   void discard(const RunRecord& record);
 
-  /// Tells gc that these results were used without being read.
+  /// Tells gc that a key's results are in use now.
+  void note_use(const ActionKey& key) { touch_file(layout_.results(key)); }
+
+  /// The same for many keys, at the end of a build.
   void note_uses(const std::vector<ActionKey>& keys) noexcept;
 
  private:

@@ -76,8 +76,8 @@ MlflowReport read_mlflow(const std::string& folder) {
 }
 
 bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
-                              const std::string& seen_as, const Target& target) {
-  const Output* output = find_named(target.outputs, "artifacts");
+                              const std::string& seen_as, const Action& action) {
+  const Output* output = find_named(action.outputs, "artifacts");
   const std::string top = output != nullptr ? fmt::format("{}/{}/{}", folder, kOutputTree, output->path) : "";
   // The step may have left links.
   const auto is_inside = [&](const std::string& path) {

@@ -4,8 +4,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "action/action.h"
 #include "action/run_record.h"
-#include "graph/target.h"
 #include "os/files.h"
 
 // What a step reports through the client libraries that existing scripts use, from files in its folder.
@@ -49,6 +49,6 @@ MlflowReport read_mlflow(const std::string& folder);
 /// Moves them into the target's output `artifacts`. The step saw `folder` as `seen_as`. Says whether any were
 /// left behind.
 bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
-                              const std::string& seen_as, const Target& target);
+                              const std::string& seen_as, const Action& action);
 
 }  // namespace mlbuild

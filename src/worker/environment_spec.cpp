@@ -15,7 +15,7 @@ void show(SandboxSpec& spec, const std::string& source, const std::string& targe
 }
 
 /// An image has CUDA's libraries, and needs those of this machine's driver.
-void share_gpu_driver(SandboxSpec& spec, Variables& variables) {
+void share_gpu_driver(SandboxSpec& spec, StepVariables& variables) {
   const std::string place = "/run/mlbuild/gpu";
   Strings shown;
   for (const char* folder : {"/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
@@ -44,7 +44,7 @@ bool has_bash(const std::string& root) {
 }  // namespace
 
 void enter_environment(const InstalledEnvironment& environment, bool with_gpus, SandboxSpec& spec,
-                       Variables& variables) {
+                       StepVariables& variables) {
   const std::string& root = environment.image_root;
   const std::string& prefix = environment.prefix;
   variables["PATH"] = kSystemPath;
@@ -94,9 +94,10 @@ void enter_environment(const InstalledEnvironment& environment, bool with_gpus, 
   }
 }
 
-void share_network_settings(const HostView& view, SandboxSpec& spec, Variables& variables) {
+void share_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
+                            StepVariables& variables) {
   const auto pass = [&](const std::string& name) {
-    if (const std::optional<std::string> value = environment_variable(name)) {
+    if (const std::optional<std::string> value = callers.find(name)) {
       variables[name] = *value;
     }
   };
@@ -109,7 +110,7 @@ void share_network_settings(const HostView& view, SandboxSpec& spec, Variables& 
   for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
                            "PIP_CERT", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}) {
     pass(name);
-    files.push_back(normal_path(environment_variable(name).value_or("")));
+    files.push_back(normal_path(callers.find(name).value_or("")));
   }
   sort_unique(files);
   for (const std::string& path : files) {

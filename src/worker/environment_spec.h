@@ -4,17 +4,19 @@
 #include <string>
 
 #include "action/recipe.h"
+#include "environment/installed_environment.h"
 #include "sandbox/sandbox_spec.h"
 
 namespace mlbuild {
 
-using Variables = std::map<std::string, std::string>;
+using StepVariables = std::map<std::string, std::string>;
 
 /// Makes a sandbox run its command in a declared environment.
 void enter_environment(const InstalledEnvironment& environment, bool with_gpus, SandboxSpec& spec,
-                       Variables& variables);
+                       StepVariables& variables);
 
 /// Lets a sandbox use the network as the caller does: with the same proxies, resolver and certificates.
-void share_network_settings(const HostView& view, SandboxSpec& spec, Variables& variables);
+void share_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
+                            StepVariables& variables);
 
 }  // namespace mlbuild

@@ -20,7 +20,7 @@ class Advisor {
  public:
   Advisor(const StepScene& scene, bool failed)
       : scene_(scene),
-        target_(*scene.action.target),
+        action_(scene.attempt.job.action),
         failed_(failed),
         top_(parent_path(scene.spec.output_tree)),
         work_tree_(join_path(top_, kWorkTree)),
@@ -47,14 +47,12 @@ class Advisor {
     add(lfs_pointer());
     add(refused_write());
     add(missing_output_folder());
-    if (said("\\r': ") || said("^M: bad interpreter")) {
-      add("a script has Windows line ends, which the shell takes as text; convert it with dos2unix");
-    }
-    if (const auto* path = find_named(target_.env, "PATH");
+    add(windows_line_ends());
+    if (const auto* path = find_named(action_.env, "PATH");
         path != nullptr && contains(path->value, "$PATH")) {
       add("env.PATH is taken as it is written; to add to PATH, do so in the command");
     }
-    if (!target_.network && tried_network()) {
+    if (!action_.network && tried_network()) {
       add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",
                       label()));
     }
@@ -68,12 +66,13 @@ class Advisor {
   }
 
   bool said(std::string_view words) const { return contains(scene_.log_tail, words); }
-  std::string label() const { return target_.label.text(); }
+  std::string label() const { return action_.label; }
 
   /// A path from the root, as the target would declare it.
   std::string entry_for(const std::string& path) const {
     const bool is_folder = status_of(join_path(scene_.root, path)).is_folder();
-    return relative_path(path, target_.package()) + (is_folder ? "/" : "");
+    const std::string entry = relative_path(path, action_.package) + (is_folder ? "/" : "");
+    return entry.starts_with('!') ? "./" + entry : entry;
   }
 
   bool tried_network() const {
@@ -111,8 +110,8 @@ class Advisor {
 
   /// Whether a path from the root is, holds or lies in the place of an output in the working folder.
   bool meets_output(const std::string& path) const {
-    return std::ranges::any_of(target_.outputs, [&](const Output& output) {
-      const std::string place = join_path(target_.package(), output.path);
+    return std::ranges::any_of(action_.outputs, [&](const Output& output) {
+      const std::string place = join_path(action_.package, output.path);
       return is_within(path, place) || is_within(place, path);
     });
   }
@@ -135,14 +134,14 @@ class Advisor {
       return made_file(path);
     }
     const std::vector<std::string_view> names = split(path, '/');
-    const auto holds_it = [&](const std::string& source) { return is_within(path, source); };
-    if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(target_.sources, holds_it)) {
+    const auto holds_it = [&](const UsedInput& file) {
+      return file.is_source() && is_within(path, file.name);
+    };
+    if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it)) {
       return {};
     }
-    const bool has_exclusions = std::ranges::any_of(target_.source_patterns, &SourcePattern::excludes);
-    return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]{2}",
-                       quote(entry_for(path)), label(),
-                       has_exclusions ? ", and see that no ! entry matches it" : "");
+    return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]",
+                       quote(entry_for(path)), label());
   }
 
   /// For a path from the root that is in mlbuild-out.
@@ -172,8 +171,8 @@ class Advisor {
   /// The folders of one of the caller's variables, unless the step has that variable.
   Strings dropped_folders(const std::string& variable) const {
     Strings folders;
-    if (!contains(target_.pass_env, variable) && find_named(target_.env, variable) == nullptr) {
-      const std::string value = environment_variable(variable).value_or("");
+    if (find_named(action_.pass_env, variable) == nullptr && find_named(action_.env, variable) == nullptr) {
+      const std::string value = scene_.attempt.variables.find(variable).value_or("");
       for (const std::string_view folder : split(value, ':')) {
         folders.push_back(absolute_path(std::string(folder)));
       }
@@ -190,7 +189,7 @@ class Advisor {
     for (const std::string& folder : module.empty() ? Strings() : dropped_folders("PYTHONPATH")) {
       for (const std::string& path : {join_path(folder, module), join_path(folder, module + ".py")}) {
         if (is_within(folder, scene_.root) && status_of(path).exists()) {
-          const std::string place = relative_path(path_below(folder, scene_.root), target_.package());
+          const std::string place = relative_path(path_below(folder, scene_.root), action_.package);
           return fmt::format(
               "a step does not get your PYTHONPATH; add to {}: srcs = [{}] and env = {{ PYTHONPATH = {} }}",
               label(), quote(entry_for(std::string(path_below(path, scene_.root)))),
@@ -198,12 +197,15 @@ class Advisor {
         }
       }
     }
-    if (scene_.action.environment) {
-      return fmt::format("a step sees the packages of its environment, {}; put your own code in srcs",
-                         printable(scene_.action.environment->recipe.name));
+    if (action_.environment) {
+      return fmt::format(
+          "a step sees the packages of its environment, {}; add the package to it, or put your own code in "
+          "srcs",
+          printable(action_.environment->recipe.name));
     }
     return "a step sees the packages of the python on PATH, but not your PYTHONPATH, `pip install --user` or "
-           "`pip install -e`; put your own code in srcs, with env.PYTHONPATH if need be";
+           "`pip install -e`; install the package there, or put your own code in srcs, with env.PYTHONPATH "
+           "if need be";
   }
 
   std::string dropped_library_path() const {
@@ -229,60 +231,70 @@ class Advisor {
     return {};
   }
 
-  /// Where the step finds a material, on the host.
-  std::string staged_place(const Material& material) const {
-    return material.input == nullptr
-               ? join_path(work_tree_, material.path)
-               : join_path(join_path(top_, input_place(scene_.action, *material.input)), material.path);
-  }
-
-  std::string lfs_pointer() const {
+  /// The name of the first of the user's files, of at most `largest` bytes, whose text passes the test.
+  std::string find_file(uint64_t largest, const std::function<bool(std::string_view)>& test) const {
     constexpr size_t kMostRead = 2000;
     size_t read = 0;
-    const auto is_pointer = [&](const Content& content, const std::string& path) {
-      return content.is_file() && content.size > 100 && content.size < kKiB && ++read < kMostRead &&
-             try_read_file(files_.locate(path))
-                 .value_or("")
-                 .starts_with("version https://git-lfs.github.com/spec/");
+    const auto passes = [&](const Content& content, const std::string& path) {
+      return content.is_file() && content.size <= largest && ++read < kMostRead &&
+             test(try_read_file(files_.locate(path)).value_or(""));
     };
-    for (const Material& material : scene_.action.materials) {
-      std::string found;
-      const std::string place = staged_place(material);
-      const std::string name = material.input == nullptr ? material.path : material.input->path;
-      if (is_pointer(material.scan.content, place)) {
-        found = name.empty() ? "input " + material.input->name : name;
+    for (size_t i = 0; i < action_.files.size(); ++i) {
+      const UsedInput& file = action_.files[i];
+      const std::string place = join_path(top_, file_place(action_, file));
+      if (passes(file.content, place)) {
+        return file.origin;
       }
-      for (size_t i = 0; found.empty() && material.scan.tree && i < material.scan.tree->size(); ++i) {
-        const TreeEntry& entry = (*material.scan.tree)[i];
-        found = is_pointer(entry.content, join_path(place, entry.path)) ? join_path(name, entry.path) : "";
-      }
-      if (!found.empty()) {
-        return printable(found) +
-               " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`";
+      const std::shared_ptr<const Tree>& tree = scene_.attempt.job.local[i].scan.tree;
+      for (size_t inner = 0; tree && inner < tree->size(); ++inner) {
+        if (const TreeEntry& entry = (*tree)[inner]; passes(entry.content, join_path(place, entry.path))) {
+          return join_path(file.origin, entry.path);
+        }
       }
     }
     return {};
+  }
+
+  std::string lfs_pointer() const {
+    const std::string found = find_file(kKiB, [](std::string_view text) {
+      return text.starts_with("version https://git-lfs.github.com/spec/");
+    });
+    return found.empty() ? ""
+                         : printable(found) +
+                               " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`";
+  }
+
+  std::string windows_line_ends() const {
+    const auto has_such_a_start = [](std::string_view text) {
+      return text.starts_with("#!") && text.substr(0, text.find('\n')).ends_with('\r');
+    };
+    const bool did_not_start = said("required file not found") || said("bad interpreter") || said("env: ");
+    const std::string script = did_not_start ? find_file(kMiB, has_such_a_start) : "";
+    if (script.empty() && !said("\\r': ")) {
+      return {};
+    }
+    return (script.empty() ? "a script" : printable(script)) +
+           " has Windows line ends, which the shell takes as text; convert it with dos2unix";
   }
 
   std::string refused_write() const {
     if (!said("Read-only file system") && !said("Device or resource busy")) {
       return {};
     }
-    for (const Output& output : target_.outputs) {
-      const std::string place = join_path(target_.package(), output.path);
-      const auto meets_it = [&](const std::string& source) {
-        return is_within(place, source) || is_within(source, place);
+    for (const Output& output : action_.outputs) {
+      const std::string place = join_path(action_.package, output.path);
+      const auto meets_it = [&](const UsedInput& file) {
+        return file.is_source() && (is_within(place, file.name) || is_within(file.name, place));
       };
-      if (status_of(join_path(scene_.root, place)).exists() &&
-          std::ranges::any_of(target_.sources, meets_it)) {
+      if (status_of(join_path(scene_.root, place)).exists() && std::ranges::any_of(action_.files, meets_it)) {
         return fmt::format(
             "output {} is among the sources too, which are read-only; add to the srcs of {}: {}", output.name,
             label(), quote("!" + output.path));
       }
     }
-    for (const Input& input : target_.inputs) {
-      if (!input.absent &&
-          (said(input_place(scene_.action, input)) || (!input.at.empty() && said(file_name(input.at))))) {
+    for (const ActionInput& input : action_.inputs) {
+      if (!input.file_name.empty() &&
+          (said(input_place(input)) || (!input.at.empty() && said(file_name(input.at))))) {
         return fmt::format(
             "input {0} is read-only; to write in it, start the command with "
             "`cp -r ${{{{inputs.{0}}}}} copy` and use that copy",
@@ -297,13 +309,12 @@ class Advisor {
   /// The workspace may have the folder that an output is written to, and the working folder starts without
   /// it.
   std::string missing_output_folder() const {
-    for (const Output& output : target_.outputs) {
+    for (const Output& output : action_.outputs) {
       const std::string folder(output.shape == Output::Shape::Folder ? output.path
                                                                      : parent_path(output.path));
       if (!folder.empty() &&
           !link_status_of(files_.locate(join_path(scene_.spec.working_folder, folder))).exists() &&
-          status_of(join_path(scene_.root, join_path(target_.package(), folder))).is_folder() &&
-          said(folder)) {
+          said(folder) && (said("No such file") || said("does not exist"))) {
         return fmt::format("the working folder starts without {}; start the command with `mkdir -p {};`",
                            printable(folder + "/"), printable(shell_word(folder)));
       }
@@ -312,7 +323,7 @@ class Advisor {
   }
 
   const StepScene& scene_;
-  const Target& target_;
+  const Action& action_;
   bool failed_;
   std::string top_;  ///< The step's folder and its working tree, as it saw them.
   std::string work_tree_;

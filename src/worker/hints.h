@@ -3,13 +3,13 @@
 #include "environment/access.h"
 #include "environment/host_view.h"
 #include "sandbox/sandbox_spec.h"
-#include "worker/job.h"
+#include "worker/attempt.h"
 
 namespace mlbuild {
 
 /// What is known of a step that has just ended.
 struct StepScene {
-  const Action& action;
+  const Attempt& attempt;
   Trace trace;
   std::string_view log_tail;
   const SandboxSpec& spec;

@@ -21,14 +21,15 @@ class InputWatch {
   const std::string& finish();
 
  private:
-  void watch(const std::string& path, const Material& material);
+  void watch(const std::string& path);
   void compare();
 
   const Staged& staged_;
   FileDigests& digests_;
   Descriptor events_;
-  std::unordered_map<int, const Material*> watched_;
+  std::unordered_map<int, std::string> watched_;
   bool watches_all_ = true;
+  bool has_other_writers_ = false;
   double next_comparison_ = 0;  ///< On the steady clock; 0 for never.
   std::string changed_;
 };

@@ -1,57 +1,75 @@
 #pragma once
 
-#include <functional>
-#include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "action/recipe.h"
 #include "action/run_record.h"
 #include "base/error.h"
-#include "environment/trainer.h"
-#include "graph/target.h"
-#include "os/scratch_folder.h"
+#include "environment/installed_environment.h"
 #include "store/scan.h"
-#include "worker/staged_files.h"
 
 namespace mlbuild {
 
-class RemoteExecutor;
-
-/// A file or folder that a step reads.
-struct Material {
-  const Input* input = nullptr;  ///< Null for a source.
-  std::string path;  ///< A source's path from the root; or where it goes inside an input with several parts.
-  std::string origin;  ///< The user's file; or, for a stored one, its copy in mlbuild-out.
-  Scan scan;
-
-  const Target* producer = nullptr;  ///< Set if a target of this build made it.
-  const Result* result = nullptr;
-  const MadeOutput* output = nullptr;
-  bool stored = false;
-  std::shared_ptr<const UsedInput> recorded;  ///< Set if it comes from a record.
+/// Where this machine has one of an action's files.
+struct LocalFile {
+  std::string
+      path;   ///< The user's own file; or, for a stored one, a spare copy in mlbuild-out, if there is one.
+  Scan scan;  ///< Of the user's own file.
+  bool is_stored = true;
 };
 
-/// A target with everything resolved that its step can see.
-struct Action {
-  const Target* target = nullptr;
-  std::vector<Material> materials;
-  Strings input_names;  ///< The file name of each of the target's inputs.
-  int cpus = 1;
-  int gpus = 0;
-  const Trainer* trainer = nullptr;
-  std::shared_ptr<const PinnedEnvironment> environment;  ///< If it declares one.
-  std::map<std::string, std::string> passed;             ///< The values of its `pass_env` that are set.
-  RemoteExecutor* executor = nullptr;                    ///< Null for this machine.
+/// What a step needs and a record must not hold.
+struct Credentials {
+  std::vector<Named<std::string>> passed;  ///< The values of `pass_env`.
+  Strings urls;                            ///< Whole; empty to use the action's.
+  std::optional<Recipe> recipe;            ///< Whole; absent to use the action's.
 
+  static auto fields(auto& self) { return std::tie(self.passed, self.urls, self.recipe); }
+};
+
+/// A request to run an action once.
+struct Job {
+  enum class Purpose : uint8_t {
+    Build,    ///< It resumes from a checkpoint, if there is one.
+    Rebuild,  ///< It starts with an empty one.
+    Repeat,   ///< To compare with an earlier run. It leaves checkpoints alone, and gives no result to cache.
+  };
+
+  /// What to keep if it fails.
+  enum class Keep : uint8_t { Nothing, Written, Folder };
+
+  Action action;
+  Credentials credentials;
+  std::string run;  ///< The id.
+  Purpose purpose = Purpose::Build;
+  Keep keep = Keep::Written;
+  std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
+
+  // The rest means something on one machine only.
   Manifest manifest;
   ActionKey key;
-  double described_at = 0;  ///< On the steady clock.
+  std::vector<LocalFile> local;  ///< For each of the action's files.
+  Strings gpus;
+  std::string log_path;
+
+  /// Call it when the action is complete. Files that have no place on this machine are taken to be stored.
+  void derive_key() {
+    manifest = manifest_of(action);
+    key = manifest.key();
+    local.resize(action.files.size());
+  }
+
+  PinnedEnvironment environment_to_install() const {
+    return {credentials.recipe.value_or(action.environment.value().recipe), action.environment.value().pins};
+  }
+
+  static auto fields(auto& self) {
+    return std::tie(self.action, self.credentials, self.run, self.purpose, self.keep, self.environment);
+  }
 };
 
-/// How far a running step has come.
+/// How much a running step has done.
 struct Progress {
   double done = 0;
   double total = 0;  ///< 0 if unknown.
@@ -61,56 +79,26 @@ struct Progress {
   static auto fields(auto& self) { return std::tie(self.done, self.total, self.in_bytes, self.latest); }
 };
 
-/// Where a run's time went, in seconds.
-struct StepTimes {
-  double queued = 0;
-  double startup = 0;
-  double environment = 0;
-  double transfer = 0;
-  double run = 0;
+/// What a step takes over from earlier runs.
+struct Resumption {
+  Strings notes;  ///< What was resumed, and what could not be, in words.
+  Strings runs;   ///< Those that wrote its checkpoint.
 
-  /// A queue costs nothing.
-  double paid() const { return startup + environment + transfer + run; }
+  static auto fields(auto& self) { return std::tie(self.notes, self.runs); }
 };
 
-/// Where a step with a checkpoint keeps what must outlast it.
-struct CheckpointFiles {
-  std::string folder;  ///< Holds `checkpoint/` and `metrics.jsonl`.
-  std::string trace;
-};
+/// Told what happens to one job, on the thread that runs it.
+class JobListener {
+ public:
+  virtual ~JobListener() = default;
 
-/// One attempt at an action.
-struct Job {
-  const Action& action;
-  Strings gpus;
-  std::string log_path;
-  std::optional<CheckpointFiles> checkpoint;
-  std::function<void(const std::string&)> on_staged;  ///< With the folder where its outputs will appear.
-  std::function<void(std::string_view)> on_output;
-  std::function<void(const Progress&)> on_progress;
-  std::function<void(const std::string&)> on_notice;
-  std::optional<InstalledEnvironment> environment;
-
-  /// Told at once, with the cause, if an input is written to under the step.
-  std::function<void(const std::string&)> on_tainted;
-};
-
-/// How an attempt went.
-struct Attempt {
-  std::unique_ptr<RemovalGuard> folder;  ///< What the step left, with its outputs in `out`.
-  std::optional<Error> error;
-  Strings hints;
-  Strings warnings;  ///< For the user, whether or not it failed.
-  StagedFiles staged;
-  Metrics history;
-  Metrics metrics;  ///< The last value of each.
-  std::vector<Fact> logged_params;
-  std::shared_ptr<const ObservedInputs> host_inputs;
-  bool observed = true;
-  std::string changed_host_file;  ///< Its outputs are usable, but not reusable.
-  std::vector<Fact> facts;
-  StepTimes times;
-  std::optional<RunRecord> far_record;  ///< As the machine that ran it saw it.
+  /// It waits for a machine.
+  virtual void queued() {}
+  /// `output_folder` is where its outputs can be watched; empty if that is not on this machine.
+  virtual void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) {}
+  virtual void printed(std::string_view /*bytes*/) {}
+  virtual void progressed(const Progress& /*progress*/) {}
+  virtual void notice(const std::string& text) = 0;
 };
 
 /// A source is no longer as the action describes it. Nothing has run, so it can be described again.

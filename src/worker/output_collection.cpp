@@ -45,14 +45,22 @@ bool holds_written(const std::string& path, const StagedFiles& staged) {
 
 class Collector {
  public:
-  Collector(const Target& target, const std::string& folder, const SandboxSpec& spec,
+  Collector(const Action& action, const std::string& folder, const SandboxSpec& spec,
             const StagedFiles& staged)
-      : target_(target), folder_(folder), spec_(spec), staged_(staged), view_(spec) {}
+      : action_(action), folder_(folder), spec_(spec), staged_(staged), view_(spec) {}
 
-  Strings run() {
+  Collection run() {
     open_up(join_path(folder_, kOutputTree));
-    for (const Output& output : target_.outputs) {
+    for (const Output& output : action_.outputs) {
       places_.push_back(find(output));
+    }
+    Strings passed_over;
+    for (const Place& place : places_) {
+      if (is_passed_over(place)) {
+        passed_over.push_back(fmt::format(
+            "output {} is taken from its placeholder, though {} in the working folder holds something else",
+            place.output->name, printable(place.output->path)));
+      }
     }
     // Links are judged while everything is still where the step left it.
     for (Place& place : places_) {
@@ -66,7 +74,8 @@ class Collector {
           fmt::format("and {} more links and special files", warnings_.size() - kMostWarnings + 1);
       warnings_.resize(kMostWarnings);
     }
-    return std::move(warnings_);
+    warnings_.insert(warnings_.end(), passed_over.begin(), passed_over.end());
+    return {std::move(warnings_), !passed_over.empty()};
   }
 
  private:
@@ -103,6 +112,19 @@ class Collector {
                                     !is_within(view_.resolve(beside), spec_.output_tree)
                               : holds_written(own(beside), staged_);
     return {&output, is_there ? beside : given};
+  }
+
+  /// A copy in the working folder is usual, so only a file that is missing or has another size counts.
+  bool is_passed_over(const Place& place) const {
+    const std::string beside = join_path(spec_.working_folder, place.output->path);
+    if (place.path == beside || is_behind_link(beside) || is_behind_link(place.path)) {
+      return false;
+    }
+    return !visit_written(own(beside), staged_, [&](const std::string& file) {
+      const FileStatus status = link_status_of(file);
+      return status.is_link() ||
+             status.size == link_status_of(join_path(own(place.path), path_below(file, own(beside)))).size;
+    });
   }
 
   /// Whether it is among the step's inputs, outputs, working tree or checkpoint.
@@ -247,7 +269,7 @@ class Collector {
     rename_file(place.draft.empty() ? own(place.path) : place.draft, own(given));
   }
 
-  const Target& target_;
+  const Action& action_;
   const std::string& folder_;
   const SandboxSpec& spec_;
   const StagedFiles& staged_;
@@ -271,16 +293,16 @@ bool is_free(const std::string& top, std::string_view path) {
 
 }  // namespace
 
-Strings collect_outputs(const Target& target, const std::string& folder, const SandboxSpec& spec,
-                        const StagedFiles& staged) {
-  return Collector(target, folder, spec, staged).run();
+Collection collect_outputs(const Action& action, const std::string& folder, const SandboxSpec& spec,
+                           const StagedFiles& staged) {
+  return Collector(action, folder, spec, staged).run();
 }
 
-bool collect_leftovers(const Target& target, const std::string& folder, const StagedFiles& staged,
+bool collect_leftovers(const Action& action, const std::string& folder, const StagedFiles& staged,
                        const std::string& to) {
   const std::string outputs = join_path(folder, kOutputTree);
   const std::string root = join_path(folder, kWorkTree);
-  const std::string package = join_path(root, target.package());
+  const std::string package = join_path(root, action.package);
   bool found = false;
   const auto take = [&](const std::string& file) {
     const FileStatus status = link_status_of(file);

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "os/machine.h"
-
 namespace mlbuild {
 
-Redactor::Redactor(const Strings& variables) {
+Redactor::Redactor(const Strings& names, const Variables& variables) {
   constexpr size_t kShortestPart = 8;
-  for (const std::string& name : variables) {
-    const std::string value = environment_variable(name).value_or("");
+  for (const std::string& name : names) {
+    const std::string value = variables.find(name).value_or("");
     // Programs also print a secret trimmed, as a JSON string, or one line of it at a time.
     const std::string json = quote(value);
     secrets_.insert(secrets_.end(), {value, std::string(trim(value)), json.substr(1, json.size() - 2)});

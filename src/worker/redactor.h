@@ -4,14 +4,14 @@
 #include <string_view>
 
 #include "base/text.h"
+#include "os/variables.h"
 
 namespace mlbuild {
 
 /// Replaces secrets in a stream with `***`, even one that arrives in two pieces.
 class Redactor {
  public:
-  /// Takes the values of these variables from the caller.
-  explicit Redactor(const Strings& variables);
+  Redactor(const Strings& names, const Variables& variables);
 
   /// What can be shown now. An end that may begin a secret is held back.
   std::string feed(std::string_view bytes);

@@ -41,17 +41,23 @@ void give_writable_mode(const std::string& path) {
   }
 }
 
-bool is_large_folder(const Material& material) {
-  const size_t most = material.input != nullptr ? kLargestCopiedInputFolder : kLargestCopiedSourceFolder;
-  return material.scan.tree &&
-         (material.scan.tree->size() > most || material.scan.content.size > kCopiedBytesForStep);
+/// One of the action's files, with its place on this machine.
+struct GivenFile {
+  const UsedInput& file;
+  const LocalFile& local;
+};
+
+bool is_large_folder(const GivenFile& given) {
+  const size_t most = given.file.is_source() ? kLargestCopiedSourceFolder : kLargestCopiedInputFolder;
+  const Scan& scan = given.local.scan;
+  return scan.tree && (scan.tree->size() > most || scan.content.size > kCopiedBytesForStep);
 }
 
 class Stager {
  public:
-  Stager(const Action& action, const std::string& folder, Store& store, Staging staging)
-      : action_(action),
-        target_(*action.target),
+  Stager(const Job& job, const std::string& folder, Store& store, Staging staging)
+      : job_(job),
+        action_(job.action),
         folder_(folder),
         store_(store),
         can_mount_(staging != Staging::Copies),
@@ -62,19 +68,22 @@ class Stager {
     for (const std::string_view part : {"work", "work/ws", "out", "tmp", "home"}) {
       ensure_folder(std::string(part));
     }
-    ensure_folder(join_path(kWorkTree, target_.package()));
-    for (const Output& output : target_.outputs) {
+    ensure_folder(join_path(kWorkTree, action_.package));
+    for (const Output& output : action_.outputs) {
       const std::string place = join_path(kOutputTree, output.path);
       ensure_folder(output.shape == Output::Shape::Folder ? place : std::string(parent_path(place)));
     }
-    for (const Material& material : action_.materials) {
-      if (material.input == nullptr) {
-        put(material, join_path(kWorkTree, material.path));
+    for (size_t i = 0; i < action_.files.size(); ++i) {
+      if (const UsedInput& file = action_.files[i]; file.is_source()) {
+        put({file, job_.local[i]}, file_place(action_, file));
       }
     }
-    for (const Input& input : target_.inputs) {
-      if (!input.absent) {
-        put_input(input);
+    for (const ActionInput& input : action_.inputs) {
+      if (!input.file_name.empty()) {
+        put_input(input, input_place(input));
+      }
+      if (!input.file_name.empty() && !input.at.empty()) {
+        put_input(input, normal_path(join_path(kWorkTree, input.at)));
       }
     }
     return std::move(staged_);
@@ -100,41 +109,37 @@ class Stager {
     }
   }
 
-  void put_input(const Input& input) {
-    const std::string at = normal_path(join_path(kWorkTree, input.at));
-    for (const std::string& place :
-         input.at.empty() ? Strings{input_place(action_, input)} : Strings{input_place(action_, input), at}) {
-      bool is_empty = true;
-      for (const Material& material : action_.materials) {
-        if (material.input == &input) {
-          put(material, join_path(place, material.path));
-          is_empty = false;
-        }
+  void put_input(const ActionInput& input, const std::string& place) {
+    bool is_empty = true;
+    for (size_t i = 0; i < action_.files.size(); ++i) {
+      if (const UsedInput& file = action_.files[i]; !file.is_source() && file.input_name() == input.name) {
+        put({file, job_.local[i]}, join_path(place, path_below(file.name, input.name)));
+        is_empty = false;
       }
-      if (is_empty) {
-        ensure_folder(place);
-      }
+    }
+    if (is_empty) {
+      ensure_folder(place);
     }
   }
 
-  void put(const Material& material, const std::string& place) {
-    const Content& content = material.scan.content;
+  void put(const GivenFile& given, const std::string& place) {
+    const Content& content = given.file.content;
     ensure_folder(std::string(parent_path(place)));
     if (!content.is_folder()) {
-      put_file(material, content, material.origin, place);
+      put_file(given, content, given.local.path, place);
       return;
     }
     const std::shared_ptr<const Tree> tree =
-        material.stored ? store_.get_tree(content, material.origin) : material.scan.tree;
+        given.local.is_stored ? store_.get_tree(content, given.local.path) : given.local.scan.tree;
     if (!tree) {
-      throw lost(material);
+      throw lost(given);
     }
     ensure_folder(place);
-    if (!material.stored) {
-      store_.put_bytes(encode(*tree), shelf_for(material));
+    if (!given.local.is_stored) {
+      store_.put_bytes(encode(*tree), shelf_for(given));
     }
-    const bool holds_package = is_within(join_path(kWorkTree, target_.package()), place);
-    if (can_mount_ && is_large_folder(material) && !holds_package && mount_folder(material, place)) {
+    const bool holds_package = is_within(join_path(kWorkTree, action_.package), place);
+    if (can_mount_ && is_large_folder(given) && !holds_package && mount_folder(given, place)) {
       return;
     }
     for (const TreeEntry& entry : *tree) {
@@ -145,14 +150,14 @@ class Stager {
         make_link(entry.link, full(inner));
         note_staged(inner);
       } else {
-        put_file(material, entry.content, join_path(material.origin, entry.path), inner);
+        put_file(given, entry.content, join_path(given.local.path, entry.path), inner);
       }
     }
   }
 
   /// Says whether a mount can show just what the scan lists.
-  bool mount_folder(const Material& material, const std::string& place) {
-    const Scan& scan = material.scan;
+  bool mount_folder(const GivenFile& given, const std::string& place) {
+    const Scan& scan = given.local.scan;
     if (scan.followed_links || (!can_overlay_ && !scan.left_out.empty())) {
       return false;
     }
@@ -167,7 +172,7 @@ class Stager {
         return false;
       }
     }
-    mount_original(material, material.origin, place);
+    mount_original(given, given.local.path, place);
     if (can_overlay_) {
       const std::string work = fmt::format("overlays/{}", staged_.mounts.size());
       ensure_folder(work);
@@ -183,9 +188,9 @@ class Stager {
     }
   }
 
-  void put_file(const Material& material, const Content& content, const std::string& origin,
+  void put_file(const GivenFile& given, const Content& content, const std::string& origin,
                 const std::string& place) {
-    const bool stored = material.stored;
+    const bool stored = given.local.is_stored;
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
     if (can_mount_ && content.size > kLargestCopiedFile && staged_.mounts.size() < kMostMountedFiles &&
@@ -196,18 +201,18 @@ class Stager {
         give_writable_mode(store_.layout().blob(content.digest));
       }
       if (!stored) {
-        mount_original(material, origin, place);
+        mount_original(given, origin, place);
       } else if (store_.put_copy(origin, content.digest)) {
         staged_.mounts.push_back({store_.layout().blob(content.digest), place, false});
       } else {
-        throw lost(material);
+        throw lost(given);
       }
       return;
     }
     if (!stored) {
-      copy_source(material, content, origin, full(place));
+      copy_source(given, content, origin, full(place));
     } else if (!store_.get_copy(content, full(place), origin, true)) {
-      throw lost(material);
+      throw lost(given);
     }
     set_time_from_content(full(place), content.digest);
     note_staged(place);
@@ -216,7 +221,7 @@ class Stager {
     }
   }
 
-  void copy_source(const Material& material, const Content& content, const std::string& origin,
+  void copy_source(const GivenFile& given, const Content& content, const std::string& origin,
                    const std::string& copy) {
     if (!copy_checked(origin, copy, content.digest,
                       content.kind == Content::Kind::Executable ? 0755 : 0644)) {
@@ -224,31 +229,30 @@ class Stager {
     }
     if (content.size <= kLargestCopiedFile && kept_bytes_ + content.size <= kCopiedBytesForStep) {
       kept_bytes_ += content.size;
-      store_.put_copy(copy, content.digest, shelf_for(material));
+      store_.put_copy(copy, content.digest, shelf_for(given));
     }
   }
 
-  void mount_original(const Material& material, const std::string& origin, const std::string& place) {
+  void mount_original(const GivenFile& given, const std::string& origin, const std::string& place) {
     staged_.mounts.push_back({origin, place, false});
-    if (std::ranges::find(staged_.mounted, &material) == staged_.mounted.end()) {
-      staged_.mounted.push_back(&material);
+    if (std::ranges::find(staged_.mounted, &given.local) == staged_.mounted.end()) {
+      staged_.mounted.push_back(&given.local);
     }
   }
 
-  static Store::Shelf shelf_for(const Material& material) {
-    return material.input == nullptr ? Store::Shelf::Sources : Store::Shelf::Blobs;
+  static Store::Shelf shelf_for(const GivenFile& given) {
+    return given.file.is_source() ? Store::Shelf::Sources : Store::Shelf::Blobs;
   }
 
-  static Error lost(const Material& material) {
-    const std::string label =
-        material.producer != nullptr ? material.producer->label.text() : printable(material.recorded->origin);
+  static Error lost(const GivenFile& given) {
     return failure(
-        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build", label),
+        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build",
+                    printable(given.file.origin_for_display())),
         "build again, which makes it anew");
   }
 
+  const Job& job_;
   const Action& action_;
-  const Target& target_;
   const std::string& folder_;
   Store& store_;
   bool can_mount_;
@@ -261,38 +265,50 @@ class Stager {
 
 }  // namespace
 
-std::string input_place(const Action& action, const Input& input) {
-  return fmt::format("{}/{}/{}", kInputTree, input.name,
-                     action.input_names.at(&input - action.target->inputs.data()));
+std::string input_place(const ActionInput& input) {
+  return fmt::format("{}/{}/{}", kInputTree, input.name, input.file_name);
 }
 
-Staged stage(const Action& action, const std::string& folder, Store& store, Staging staging) {
-  return Stager(action, folder, store, staging).run();
+std::string file_place(const Action& action, const UsedInput& file) {
+  return file.is_source() ? join_path(kWorkTree, file.name)
+                          : join_path(input_place(*find_named(action.inputs, file.input_name())),
+                                      path_below(file.name, file.input_name()));
 }
 
-void keep_sources(const Action& action, Store& store) {
+Staged stage(const Job& job, const std::string& folder, Store& store, Staging staging) {
+  return Stager(job, folder, store, staging).run();
+}
+
+void keep_sources(const Job& job, Store& store) {
   const auto keep = [&](const Content& content, const std::string& path) {
     if (content.is_file() && content.size <= kMiB &&
         !store.put_copy(path, content.digest, Store::Shelf::Sources)) {
       throw SourceChanged(path);
     }
   };
-  for (const Material& material : action.materials) {
-    if (material.input != nullptr) {
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    const LocalFile& local = job.local[i];
+    if (!job.action.files[i].is_source()) {
       continue;
     }
-    keep(material.scan.content, material.origin);
-    if (material.scan.tree) {
-      store.put_bytes(encode(*material.scan.tree), Store::Shelf::Sources);
-      for (const TreeEntry& entry : *material.scan.tree) {
-        keep(entry.content, join_path(material.origin, entry.path));
+    keep(local.scan.content, local.path);
+    if (local.scan.tree) {
+      store.put_bytes(encode(*local.scan.tree), Store::Shelf::Sources);
+      for (const TreeEntry& entry : *local.scan.tree) {
+        keep(entry.content, join_path(local.path, entry.path));
       }
     }
   }
 }
 
-bool may_be_mounted(const Material& material) {
-  return !material.stored && (material.scan.content.size > kLargestCopiedFile || is_large_folder(material));
+bool may_be_mounted(const Job& job) {
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    if (job.local[i].scan.content.size > kLargestCopiedFile ||
+        is_large_folder({job.action.files[i], job.local[i]})) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace mlbuild

@@ -6,6 +6,7 @@
 #include "sandbox/sandbox_spec.h"
 #include "store/store.h"
 #include "worker/job.h"
+#include "worker/staged_files.h"
 
 namespace mlbuild {
 
@@ -15,7 +16,10 @@ constexpr std::string_view kInputTree = "in";
 constexpr std::string_view kOutputTree = "out";
 
 /// Where an input is, below the step's folder.
-std::string input_place(const Action& action, const Input& input);
+std::string input_place(const ActionInput& input);
+
+/// Where one of the action's files is, below the step's folder.
+std::string file_place(const Action& action, const UsedInput& file);
 
 /// How `stage` shows large files and folders.
 enum class Staging : uint8_t {
@@ -28,19 +32,19 @@ struct Staged {
   std::vector<Mount> mounts;  ///< Targets are relative to the step's folder.
 
   /// The user's files that the step reads in place.
-  std::vector<const Material*> mounted;
+  std::vector<const LocalFile*> mounted;
 
   StagedFiles files;
 };
 
 /// Fills a new folder with what the step reads. Small files are copied and checked, so no later edit can
 /// reach them. Throws SourceChanged.
-Staged stage(const Action& action, const std::string& folder, Store& store, Staging staging);
+Staged stage(const Job& job, const std::string& folder, Store& store, Staging staging);
 
 /// For a step that is not staged here: stores its small sources, for the lineage. Throws SourceChanged.
-void keep_sources(const Action& action, Store& store);
+void keep_sources(const Job& job, Store& store);
 
-/// Whether `stage` might leave some of it in place.
-bool may_be_mounted(const Material& material);
+/// Whether `stage` might leave some of the user's files in place.
+bool may_be_mounted(const Job& job);
 
 }  // namespace mlbuild

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "os/files.h"
@@ -17,46 +18,51 @@ constexpr size_t kTailSize = 16 * kKiB;
 constexpr size_t kLongestDrawing = 64 * kKiB;
 constexpr double kSecondsBetweenDrawings = 10;
 
-/// More than one, as a bar may be wiped or printed over when it is done, and `scrape` may want its last
-/// values.
-constexpr int kKeptDrawings = 3;
+constexpr size_t kMostDrawings = 64;
 
 }  // namespace
 
 void StepLog::write(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {
-    const size_t found = bytes.find(redrawing_ ? '\n' : '\r');
-    const size_t end = found == std::string_view::npos ? bytes.size() : found + (redrawing_ ? 1 : 0);
-    (redrawing_ ? drawings_ : text).append(bytes.substr(0, end));
-    bytes.remove_prefix(end);
-    drop_old_drawings();
-    if (found != std::string_view::npos) {
-      redrawing_ = !redrawing_;
-      text += std::exchange(drawings_, {});
+    const size_t end = std::min(redrawing_ ? bytes.find_first_of("\r\n") : bytes.find('\r'), bytes.size());
+    (redrawing_ ? drawing_ : text).append(bytes.substr(0, end));
+    if (end < bytes.size()) {
+      redrawing_ = bytes[end] == '\r';
+      if (redrawing_) {
+        end_drawing();
+      }
+      text += redrawing_ && drawings_.size() < kMostDrawings ? "" : take_drawings();
+      (redrawing_ ? drawing_ : text) += bytes[end];
     }
+    bytes.remove_prefix(std::min(end + 1, bytes.size()));
   }
-  if (!drawings_.empty() && (drawings_.size() > kLongestDrawing || steady_seconds() > next_drawing_)) {
-    text += std::exchange(drawings_, {});
+  if (redrawing_ && (drawing_.size() > kLongestDrawing || steady_seconds() > next_drawing_)) {
+    text += take_drawings();
     next_drawing_ = steady_seconds() + kSecondsBetweenDrawings;
   }
   append(text);
 }
 
 void StepLog::finish() {
-  append(std::exchange(drawings_, {}));
+  append(take_drawings());
 }
 
-void StepLog::drop_old_drawings() {
-  size_t start = drawings_.size();
-  for (int kept = 0; kept < kKeptDrawings; ++kept) {
-    const size_t letter = start == 0 ? std::string::npos : drawings_.find_last_not_of(" \r\n", start - 1);
-    start = letter == std::string::npos ? letter : drawings_.rfind('\r', letter);
-    if (start == std::string::npos) {
-      return;
-    }
+void StepLog::end_drawing() {
+  // The rest of a drawing whose start is in the file has no carriage return, and so matches no other.
+  std::string letters;
+  std::ranges::copy_if(drawing_, std::back_inserter(letters),
+                       [](unsigned char letter) { return std::isalpha(letter) != 0 || letter == '\r'; });
+  std::erase_if(drawings_, [&](const auto& earlier) { return earlier.first == letters; });
+  drawings_.emplace_back(std::move(letters), std::exchange(drawing_, {}));
+}
+
+std::string StepLog::take_drawings() {
+  std::string text;
+  for (const auto& [letters, drawing] : std::exchange(drawings_, {})) {
+    text += drawing;
   }
-  drawings_.erase(0, start);
+  return text + std::exchange(drawing_, {});
 }
 
 void StepLog::append(std::string_view text) {

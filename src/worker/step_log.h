@@ -1,15 +1,17 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "os/descriptor.h"
 
 namespace mlbuild {
 
 /// Keeps what a step prints in a file of bounded size. Of a line that is drawn again and again, as by a
-/// progress bar, it keeps a few drawings now and then, and the last. Past the limit it keeps the head and the
-/// tail.
+/// progress bar, it keeps now and then the last drawing with each wording, so that `scrape` finds the same
+/// last values. Past the limit it keeps the head and the tail.
 class StepLog {
  public:
   static constexpr uint64_t kLimit = 256 * kMiB;
@@ -29,7 +31,8 @@ class StepLog {
   std::string warning() const;
 
  private:
-  void drop_old_drawings();
+  void end_drawing();
+  std::string take_drawings();
   void append(std::string_view text);
   void cut_middle();
 
@@ -41,7 +44,10 @@ class StepLog {
   size_t marker_size_ = 0;
   std::string tail_;
   bool redrawing_ = false;
-  std::string drawings_;  ///< Of the present line, and not yet in the file.
+
+  // What the file still lacks of the present line.
+  std::vector<std::pair<std::string, std::string>> drawings_;  ///< Each with its letters.
+  std::string drawing_;
   double next_drawing_ = steady_seconds() + 1;
 };
 

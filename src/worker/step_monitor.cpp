@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/interrupt.h"
@@ -19,14 +20,15 @@ constexpr int kTickMs = 100;
 
 }  // namespace
 
-StepMonitor::StepMonitor(const Job& job, const std::string& folder, InputWatch& inputs)
-    : job_(job),
+StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, InputWatch& inputs)
+    : attempt_(attempt),
+      action_(attempt.job.action),
       folder_(folder),
       inputs_(inputs),
-      metrics_path_(metrics_file(job, folder)),
+      metrics_path_(metrics_file(attempt, folder)),
       hypertune_(folder),
-      redactor_(job.action.target->secrets),
-      log_(job.log_path),
+      redactor_(action_.secrets, attempt.variables),
+      log_(attempt.job.log_path),
       started_(steady_seconds()) {}
 
 SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
@@ -47,7 +49,7 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
     const bool is_due = steady_seconds() > next_look;
     if (watched[3].fd >= 0 && (is_due || watched[3].revents != 0) && !inputs_.look().empty()) {
       watched[3].fd = -1;
-      job_.on_tainted(inputs_.look());
+      attempt_.on_tainted(inputs_.look());
     }
     if (is_due) {
       log_.write("");
@@ -66,6 +68,18 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   return exit;
 }
 
+void StepMonitor::report(Outcome& outcome) {
+  outcome.logged_params = read_client_reports();
+  outcome.warnings = read_warnings();
+  outcome.history = metrics_.history();
+  outcome.metrics = metrics_.latest();
+  for (Metrics* metrics : {&outcome.history, &outcome.metrics}) {
+    for (Metric& metric : *metrics) {
+      metric.name = redactor_.apply(metric.name);
+    }
+  }
+}
+
 std::vector<Fact> StepMonitor::read_client_reports() {
   hypertune_.look();
   metrics_.feed(hypertune_.lines());
@@ -74,17 +88,17 @@ std::vector<Fact> StepMonitor::read_client_reports() {
     metrics_.feed(report.metric_lines);
     mlflow_artifacts_ = std::move(report.artifacts);
     if (report.runs > 1) {
-      job_.on_notice(
+      attempt_.listener.notice(
           fmt::format("{} made {} MLflow runs; for each metric and param, the run that ended last counts",
-                      job_.action.target->label.text(), report.runs));
+                      action_.label, report.runs));
     }
     for (Fact& param : report.params) {
       param = {redactor_.apply(param.name), redactor_.apply(param.value)};
     }
     return std::move(report.params);
   } catch (const Error& error) {
-    job_.on_notice(fmt::format("what {} told MLflow cannot be read: {}", job_.action.target->label.text(),
-                               error.what()));
+    attempt_.listener.notice(
+        fmt::format("what {} told MLflow cannot be read: {}", action_.label, error.what()));
     return {};
   }
 }
@@ -123,7 +137,7 @@ bool StepMonitor::read_output(const Descriptor& output) {
 void StepMonitor::log(const std::string& text) {
   if (!text.empty()) {
     log_.write(text);
-    job_.on_output(text);
+    attempt_.listener.printed(text);
   }
 }
 
@@ -147,19 +161,18 @@ void StepMonitor::read_metrics(bool is_end) {
     metrics_.finish();
     return;
   }
-  const Target& target = *job_.action.target;
-  const Named<Value>* epochs = find_named(target.params, target.grows.empty() ? "epochs" : target.grows);
+  const Named<Value>* epochs = find_named(action_.params, action_.grows.empty() ? "epochs" : action_.grows);
   Progress progress{static_cast<double>(metrics_.last_step()), epochs != nullptr ? epochs->value.number() : 0,
                     false, metrics_.latest()};
   for (Metric& metric : progress.latest) {
     metric.name = redactor_.apply(metric.name);
   }
-  job_.on_progress(progress);
+  attempt_.listener.progressed(progress);
 }
 
 void StepMonitor::enforce_limits(Sandbox& sandbox) {
   const double now = steady_seconds();
-  const double timeout = job_.action.target->timeout;
+  const double timeout = action_.timeout;
   const bool interrupted = interrupt_count() > 0;
   if (!stopped_ && (interrupted || (timeout > 0 && now > started_ + timeout))) {
     stopped_ = interrupted ? Error(Error::Kind::Interrupted, "interrupted")

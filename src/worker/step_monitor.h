@@ -4,10 +4,11 @@
 #include <string>
 
 #include "sandbox/spawner.h"
+#include "worker/attempt.h"
 #include "worker/client_reports.h"
 #include "worker/input_watch.h"
-#include "worker/job.h"
 #include "worker/metrics.h"
+#include "worker/outcome.h"
 #include "worker/redactor.h"
 #include "worker/step_log.h"
 
@@ -16,7 +17,7 @@ namespace mlbuild {
 /// Follows one running step: keeps its log, reads its metrics, and stops it at a timeout or an interrupt.
 class StepMonitor {
  public:
-  StepMonitor(const Job& job, const std::string& folder, InputWatch& inputs);
+  StepMonitor(const Attempt& attempt, const std::string& folder, InputWatch& inputs);
 
   /// Returns when the step's processes are gone. `output` is the pipe that they write to.
   SandboxExit follow(Sandbox& sandbox, const Descriptor& output);
@@ -25,23 +26,25 @@ class StepMonitor {
   const std::optional<Error>& stopped() const { return stopped_; }
 
   const std::string& log_tail() const { return log_.tail(); }
-  const MetricsReader& metrics() const { return metrics_; }
-  /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
-  std::vector<Fact> read_client_reports();
-  /// Once those are read.
-  const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }
-  /// What the step wrote to $MLBUILD_WARNINGS, and what was left out of its log and metrics.
-  Strings read_warnings() const;
 
-  const Redactor& redactor() const { return redactor_; }
+  /// Gives the outcome the step's metrics, logged params and warnings.
+  void report(Outcome& outcome);
+
+  /// After `report`.
+  const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }
 
  private:
+  /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
+  std::vector<Fact> read_client_reports();
+  /// What the step wrote to $MLBUILD_WARNINGS, and what was left out of its log and metrics.
+  Strings read_warnings() const;
   bool read_output(const Descriptor& output);
   void log(const std::string& text);
   void read_metrics(bool is_end);
   void enforce_limits(Sandbox& sandbox);
 
-  const Job& job_;
+  const Attempt& attempt_;
+  const Action& action_;
   const std::string& folder_;
   InputWatch& inputs_;
   std::string metrics_path_;

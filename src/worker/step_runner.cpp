@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -55,6 +56,23 @@ std::string fallback_notice(const SandboxAbilities& abilities) {
                                                  : "and without Landlock they are not confined");
 }
 
+/// Brings the outputs of a step that succeeded to their places in its folder.
+void collect(const Attempt& attempt, const SandboxSpec& spec, const StepMonitor& monitor, StepFolder& step,
+             Outcome& outcome) {
+  const Action& action = attempt.job.action;
+  const std::string& folder = step.guard.path();
+  Collection collection = collect_outputs(action, folder, spec, step.staged);
+  std::ranges::move(collection.warnings, std::back_inserter(outcome.warnings));
+  step.has_stray_work = collection.passed_over;
+  if (collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
+                               folder_seen_by_step(folder, spec.isolation), action)) {
+    attempt.listener.notice(
+        fmt::format("{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = "
+                    "\"artifacts/\", and log from inside the workspace",
+                    action.label));
+  }
+}
+
 /// A folder of this user's with a short path, or null.
 std::unique_ptr<ScratchFolder> make_short_paths() {
   for (const char* shared : {"/tmp", "/dev/shm"}) {
@@ -70,10 +88,12 @@ std::unique_ptr<ScratchFolder> make_short_paths() {
 
 }  // namespace
 
-StepRunner::StepRunner(Spawner& spawner, Store& store, Host& host, std::string root)
+StepRunner::StepRunner(Spawner& spawner, Store& store, Host& host, const Variables& variables,
+                       std::string root)
     : spawner_(spawner),
       store_(store),
       host_(host),
+      variables_(variables),
       root_(std::move(root)),
       shared_folder_([&store] {
         std::string folder = store.scratch_path();
@@ -127,106 +147,91 @@ SandboxAbilities StepRunner::probe() const {
   return found;
 }
 
-Attempt StepRunner::run(const Job& job) {
+std::unique_ptr<StepFolder> StepRunner::run(const Attempt& attempt, Outcome& outcome) {
   // Trying first spares the usual case a probe.
   if (!namespaces_denied_) {
-    if (std::optional<Attempt> attempt = run_isolated(job, Isolation::Namespaces)) {
-      return std::move(*attempt);
+    if (std::unique_ptr<StepFolder> step = run_isolated(attempt, Isolation::Namespaces, outcome)) {
+      return step;
     }
     if (abilities().isolation != Isolation::Namespaces && !namespaces_denied_.exchange(true)) {
-      job.on_notice(fallback_notice(abilities()));
+      attempt.listener.notice(fallback_notice(abilities()));
     }
   }
-  std::optional<Attempt> attempt = run_isolated(job, abilities().isolation);
-  if (!attempt) {
+  std::unique_ptr<StepFolder> step = run_isolated(attempt, abilities().isolation, outcome);
+  if (!step) {
     throw failure("the kernel has begun to deny namespaces", "see `mlbuild doctor`");
   }
-  return std::move(*attempt);
+  return step;
 }
 
-std::optional<Attempt> StepRunner::run_isolated(const Job& job, Isolation isolation) {
-  const Target& target = *job.action.target;
-  Attempt attempt;
-  attempt.folder = std::make_unique<RemovalGuard>(store_.scratch());
-  const std::string& folder = attempt.folder->path();
-  Staged staged = stage(job.action, folder, store_, staging_for(isolation));
+std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Isolation isolation,
+                                                     Outcome& outcome) {
+  const Action& action = attempt.job.action;
+  auto step = std::make_unique<StepFolder>(store_);
+  const std::string& folder = step->guard.path();
+  Staged staged = stage(attempt.job, folder, store_, staging_for(isolation));
   InputWatch inputs(staged, store_.digests());
-  const SandboxSpec spec = describe_sandbox(job, folder, staged, site(isolation));
-  job.on_staged(join_path(folder, kOutputTree));
+  const SandboxSpec spec = describe_sandbox(attempt, folder, staged, site(isolation));
+  attempt.listener.started(attempt.resumption, join_path(folder, kOutputTree));
 
   const Descriptor trace_file =
-      job.checkpoint ? open_file(job.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
+      attempt.checkpoint ? open_file(attempt.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
   const int64_t started_ms = unix_milliseconds();
   auto [output, step_output] = make_pipe();
-  StepMonitor monitor(job, folder, inputs);
+  StepMonitor monitor(attempt, folder, inputs);
   Sandbox sandbox = spawner_.start(
       spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()});
   step_output.close();
   const SandboxExit exit = monitor.follow(sandbox, output);
   if (exit.denied) {
-    return std::nullopt;
+    return nullptr;
   }
   if (exit.overlay_denied) {
     overlays_denied_ = true;
-    return run_isolated(job, isolation);
+    return run_isolated(attempt, isolation, outcome);
   }
 
   const InterruptDeferral deferral;
-  attempt.error = monitor.stopped() ? monitor.stopped() : error_of(exit);
-  attempt.facts = {{"sandbox", std::string(isolation_name(isolation))},
+  std::optional<Error> error = monitor.stopped() ? monitor.stopped() : error_of(exit);
+  outcome.facts = {{"sandbox", std::string(isolation_name(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
-  attempt.logged_params = monitor.read_client_reports();
-  attempt.warnings = monitor.read_warnings();
+  monitor.report(outcome);
+  step->staged = std::move(staged.files);
   try {
-    if (!attempt.error) {
-      std::ranges::move(collect_outputs(target, folder, spec, staged.files),
-                        std::back_inserter(attempt.warnings));
+    if (!error) {
+      collect(attempt, spec, monitor, *step, outcome);
     }
-  } catch (const Error& error) {
-    attempt.error = error;
-  }
-  if (!attempt.error && collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
-                                                 folder_seen_by_step(folder, isolation), target)) {
-    job.on_notice(
-        fmt::format("{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = "
-                    "\"artifacts/\", and log from inside the workspace",
-                    target.label.text()));
-  }
-  attempt.history = monitor.metrics().history();
-  attempt.metrics = monitor.metrics().latest();
-  for (Metrics* metrics : {&attempt.history, &attempt.metrics}) {
-    for (Metric& metric : *metrics) {
-      metric.name = monitor.redactor().apply(metric.name);
+    lseek(trace_file.get(), 0, SEEK_SET);
+    const std::string trace = read_all(trace_file, "the step's trace");
+    Host::Usage usage = host_.usage(action, trace, exit.observed, started_ms);
+    outcome.host_inputs = std::move(usage.inputs);
+    outcome.changed_host_file = std::move(usage.changed);
+    outcome.observed = exit.observed;
+
+    const StepScene scene{attempt, decode_trace(trace), monitor.log_tail(), spec, root_, host_.view()};
+    if (!error) {
+      std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
+    } else if (!monitor.stopped()) {
+      outcome.hints = failure_hints(scene);
     }
+    if (const std::string& changed = inputs.finish(); !changed.empty()) {
+      attempt.on_tainted(changed);
+      throw failure(printable(changed) + " changed while the step ran, so its result is not cached",
+                    "build again when the file is complete");
+    }
+  } catch (const Error& trouble) {
+    error = error && error->kind() == Error::Kind::Interrupted ? error : trouble;
   }
-  lseek(trace_file.get(), 0, SEEK_SET);
-  const std::string trace = read_all(trace_file, "the step's trace");
-  Host::Usage usage = host_.usage(target, trace, exit.observed, started_ms);
-  attempt.host_inputs = std::move(usage.inputs);
-  attempt.changed_host_file = std::move(usage.changed);
-  attempt.observed = exit.observed;
+  if (error) {
+    outcome.fail(*error);
+  }
   if (!exit.observed && exit.error.empty() && !said_unobserved_.exchange(true)) {
-    job.on_notice(
+    attempt.listener.notice(
         "the kernel does not let mlbuild watch what steps use, so only the programs named in `command` and "
         "`tools` are tracked");
   }
-
-  const StepScene scene{job.action, decode_trace(trace), monitor.log_tail(), spec, root_, host_.view()};
-  if (!attempt.error) {
-    std::ranges::move(unseen_files(scene), std::back_inserter(attempt.warnings));
-  } else if (!monitor.stopped()) {
-    attempt.hints = failure_hints(scene);
-  }
-  if (const std::string& changed = inputs.finish(); !changed.empty()) {
-    job.on_tainted(changed);
-    if (!attempt.error || attempt.error->kind() != Error::Kind::Interrupted) {
-      attempt.error = failure(printable(changed) + " changed while the step ran, so its result is not cached",
-                              "build again when the file is complete");
-    }
-  }
-  attempt.staged = std::move(staged.files);
-  return attempt;
+  return step;
 }
 
 Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std::string& folder,
@@ -240,10 +245,10 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
   spec.network = true;
   spec.command = words;
   spec.working_folder = "/tmp";
-  Variables variables{{"HOME", "/tmp"}};
+  StepVariables variables{{"HOME", "/tmp"}};
   for (const char* name :
        {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"}) {
-    if (const std::optional<std::string> value = environment_variable(name)) {
+    if (const std::optional<std::string> value = variables_.find(name)) {
       variables[name] = *value;
     }
   }
@@ -251,7 +256,7 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
     spec.mounts.push_back({wheels, wheels, false});
   }
   enter_environment(image, false, spec, variables);
-  share_network_settings(host_.view(), spec, variables);
+  share_network_settings(host_.view(), variables_, spec, variables);
   for (const auto& [name, value] : variables) {
     spec.environment.push_back(name + "=" + value);
   }
@@ -268,11 +273,11 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
   return {exit.error.empty() ? exit_code(exit) : 1, read_all(output, "the installer's output"), exit.error};
 }
 
-int StepRunner::open_shell(const Job& job) {
+int StepRunner::open_shell(const Attempt& attempt) {
   const Isolation isolation = abilities().isolation;
   const RemovalGuard folder(store_.scratch_path());
-  const Staged staged = stage(job.action, folder.path(), store_, staging_for(isolation));
-  SandboxSpec spec = describe_sandbox(job, folder.path(), staged, site(isolation));
+  const Staged staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
+  SandboxSpec spec = describe_sandbox(attempt, folder.path(), staged, site(isolation));
 
   std::string script = "#!/bin/sh\nexec";
   for (const std::string& word : spec.command) {
@@ -280,20 +285,20 @@ int StepRunner::open_shell(const Job& job) {
   }
   write_file(join_path(folder.path(), "step"), script + "\n", 0755);
   const std::string step = join_path(folder_seen_by_step(folder.path(), isolation), "step");
-  job.on_notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is kept",
-                            job.action.target->label.text(), step));
+  attempt.listener.notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is kept",
+                                      attempt.job.action.label, step));
 
   const bool has_bash = spec.image.empty() || !contains(spec.environment, "SHELL=/bin/sh");
   spec.command = has_bash ? Strings{"bash", "--norc"} : Strings{"sh"};
   spec.interactive = true;
-  spec.environment.push_back("TERM=" + environment_variable("TERM").value_or("dumb"));
+  spec.environment.push_back("TERM=" + variables_.find("TERM").value_or("dumb"));
   spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");
   const SandboxExit exit =
       spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, memory_file().get()}).wait();
 
   if (exit.overlay_denied) {
     overlays_denied_ = true;
-    return open_shell(job);
+    return open_shell(attempt);
   }
   // bash cannot hand the terminal back to a process group outside its namespace.
   const auto previous = signal(SIGTTOU, SIG_IGN);

@@ -7,7 +7,7 @@
 #include "environment/host.h"
 #include "os/program.h"
 #include "sandbox/spawner.h"
-#include "worker/job.h"
+#include "worker/outcome.h"
 #include "worker/step_spec.h"
 
 namespace mlbuild {
@@ -19,17 +19,26 @@ struct SandboxAbilities {
   bool observes = false;
 };
 
-/// Runs steps on this machine, each in a sandbox. Thread-safe.
+/// What a step leaves on the disk, with its outputs in `out`.
+struct StepFolder {
+  explicit StepFolder(Store& store) : guard(store.scratch()) {}
+
+  RemovalGuard guard;
+  StagedFiles staged;
+  bool has_stray_work = false;  ///< What it wrote in its working folder may have been meant as an output.
+};
+
+/// Runs commands on this machine, each in a sandbox. Thread-safe.
 class StepRunner {
  public:
   /// `root` is the workspace's, for hints.
-  StepRunner(Spawner& spawner, Store& store, Host& host, std::string root);
+  StepRunner(Spawner& spawner, Store& store, Host& host, const Variables& variables, std::string root);
 
-  /// A step that fails is reported in the Attempt. Throws SourceChanged, and what kept it from starting.
-  Attempt run(const Job& job);
+  /// Tells `outcome` how the step went. Throws SourceChanged, and what kept it from starting.
+  std::unique_ptr<StepFolder> run(const Attempt& attempt, Outcome& outcome);
 
   /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
-  int open_shell(const Job& job);
+  int open_shell(const Attempt& attempt);
 
   /// An ImageRunner.
   Completion run_in_image(const InstalledEnvironment& image, const std::string& folder, const Recipe& recipe,
@@ -43,12 +52,13 @@ class StepRunner {
   Staging staging_for(Isolation isolation) const;
   SandboxAbilities probe() const;
 
-  /// Nothing if the kernel denies the isolation.
-  std::optional<Attempt> run_isolated(const Job& job, Isolation isolation);
+  /// Null if the kernel denies the isolation.
+  std::unique_ptr<StepFolder> run_isolated(const Attempt& attempt, Isolation isolation, Outcome& outcome);
 
   Spawner& spawner_;
   Store& store_;
   Host& host_;
+  const Variables& variables_;
   std::string root_;
   Lazy<std::string> shared_folder_;
   Lazy<std::unique_ptr<ScratchFolder>> short_paths_;  ///< Null if there is no place for them.

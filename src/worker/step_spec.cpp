@@ -23,10 +23,10 @@ Strings gpu_devices() {
   return devices;
 }
 
-std::string params_json(const Target& target) {
+std::string params_json(const Action& action) {
   Value table;
   table.type = Value::Type::Table;
-  for (const Named<Value>& param : target.params) {
+  for (const Named<Value>& param : action.params) {
     table.keys.push_back(param.name);
     table.items.push_back(param.value);
   }
@@ -35,27 +35,27 @@ std::string params_json(const Target& target) {
 
 class SpecBuilder {
  public:
-  SpecBuilder(const Job& job, const std::string& folder, const SandboxSite& site)
-      : job_(job),
-        target_(*job.action.target),
+  SpecBuilder(const Attempt& attempt, const std::string& folder, const SandboxSite& site)
+      : attempt_(attempt),
+        job_(attempt.job),
+        action_(job_.action),
         folder_(folder),
         site_(site),
         mounts_(site.isolation == Isolation::Namespaces),
         inside_(folder_seen_by_step(folder, site.isolation)),
-        paths_{[this](const Input& input) { return join_path(inside_, input_place(job_.action, input)); },
-               join_path(inside_, kOutputTree), join_path(inside_, kWorkTree)} {}
+        values_([this](std::string_view name) { return value_of(name); }) {}
 
   SandboxSpec build(const Staged& staged) {
     spec_.isolation = site_.isolation;
     spec_.anchor = site_.anchor;
     spec_.host = site_.view.folders();
-    spec_.network = target_.network;
-    spec_.command = command_line(target_, paths_);
-    spec_.working_folder = join_path(paths_.root, target_.package());
-    spec_.output_tree = paths_.outputs;
+    spec_.network = action_.network;
+    spec_.command = command_line(action_.command, values_);
+    spec_.working_folder = join_path(join_path(inside_, kWorkTree), action_.package);
+    spec_.output_tree = join_path(inside_, kOutputTree);
     spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
     spec_.unwatched = {"/proc", "/sys", "/dev"};
-    spec_.durable_digests = job_.checkpoint ? site_.digest_journal : "";
+    spec_.durable_digests = attempt_.checkpoint ? site_.digest_journal : "";
     if (!job_.gpus.empty()) {
       spec_.devices = gpu_devices();
     }
@@ -65,13 +65,13 @@ class SpecBuilder {
       spec_.mounts.emplace_back(mount).target = join_path(inside_, mount.target);
     }
     set_standard_variables();
-    if (job_.environment) {
-      enter_environment(*job_.environment, !job_.gpus.empty(), spec_, variables_);
+    if (attempt_.environment) {
+      enter_environment(*attempt_.environment, !job_.gpus.empty(), spec_, variables_);
     }
     add_checkpoint();
     add_named_caches();
-    if (target_.network) {
-      share_network_settings(site_.view, spec_, variables_);
+    if (action_.network) {
+      share_network_settings(site_.view, attempt_.variables, spec_, variables_);
     }
     set_declared_variables();
     add_trainer();
@@ -83,6 +83,24 @@ class SpecBuilder {
   }
 
  private:
+  /// A name that the action lacks is an optional param that was not given.
+  Strings value_of(std::string_view placeholder) const {
+    const std::string_view name = placeholder.substr(placeholder.find('.') + 1);
+    if (placeholder.starts_with("params.")) {
+      const Named<Value>* param = find_named(action_.params, name);
+      return param != nullptr ? param->value.words() : Strings{""};
+    }
+    if (const ActionInput* input = find_named(action_.inputs, name);
+        input != nullptr && placeholder.starts_with("inputs.")) {
+      return {input->file_name.empty() ? "" : join_path(inside_, input_place(*input))};
+    }
+    if (const Output* output = find_named(action_.outputs, name);
+        output != nullptr && placeholder.starts_with("outputs.")) {
+      return {join_path(join_path(inside_, kOutputTree), output->path)};
+    }
+    return {action_.rule_package ? join_path(join_path(inside_, kWorkTree), *action_.rule_package) : ""};
+  }
+
   /// Shows a host path to the step. Returns where the step finds it: at `target`, if there are mounts.
   std::string share(const std::string& source, const std::string& target, bool writable) {
     spec_.mounts.push_back({source, target, writable});
@@ -94,13 +112,13 @@ class SpecBuilder {
   }
 
   void pass(const std::string& name) {
-    if (const std::optional<std::string> value = environment_variable(name)) {
+    if (const std::optional<std::string> value = attempt_.variables.find(name)) {
       variables_[name] = *value;
     }
   }
 
   void set_standard_variables() {
-    write_file(join_path(folder_, "params.json"), params_json(target_), 0444);
+    write_file(join_path(folder_, "params.json"), params_json(action_), 0444);
     variables_ = {
         {"PATH", join(site_.view.search_path(), ":")},
         {"HOME", join_path(inside_, "home")},
@@ -124,7 +142,7 @@ class SpecBuilder {
     };
     for (const char* name : {"MLBUILD_CPUS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                              "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
-      variables_[name] = std::to_string(job_.action.cpus);
+      variables_[name] = std::to_string(action_.cpus);
     }
     if (!site_.temporary_link.empty()) {
       make_link(variables_["TMPDIR"], site_.temporary_link);
@@ -139,8 +157,8 @@ class SpecBuilder {
   }
 
   void add_checkpoint() {
-    if (job_.checkpoint) {
-      const std::string kept = share_unwatched(job_.checkpoint->folder, join_path(inside_, "kept"), true);
+    if (attempt_.checkpoint) {
+      const std::string kept = share_unwatched(attempt_.checkpoint->folder, join_path(inside_, "kept"), true);
       variables_["MLBUILD_CHECKPOINT"] = spec_.checkpoint = join_path(kept, "checkpoint");
       variables_["MLBUILD_METRICS"] = join_path(kept, kMetricsName);
     }
@@ -148,7 +166,7 @@ class SpecBuilder {
 
   /// Each is where tools look for it by themselves: in ~/.cache.
   void add_named_caches() {
-    for (const std::string& name : target_.caches) {
+    for (const std::string& name : action_.caches) {
       const std::string cache = site_.layout.named_cache(name);
       make_folders(cache);
       touch_file(cache);
@@ -161,19 +179,19 @@ class SpecBuilder {
   }
 
   void set_declared_variables() {
-    for (const auto& [name, value] : job_.action.passed) {
-      variables_[name] = value;
+    for (const Named<std::string>& variable : job_.credentials.passed) {
+      variables_[variable.name] = variable.value;
     }
-    for (const std::string& name : target_.secrets) {
+    for (const std::string& name : action_.secrets) {
       pass(name);
     }
-    for (const Named<std::string>& variable : target_.env) {
-      variables_[variable.name] = fill_placeholders(variable.value, target_, paths_);
+    for (const Named<std::string>& variable : action_.env) {
+      variables_[variable.name] = fill_placeholders(variable.value, values_);
     }
   }
 
   void add_trainer() {
-    const Trainer* trainer = job_.action.trainer;
+    const Trainer* trainer = attempt_.trainer;
     if (trainer == nullptr) {
       return;
     }
@@ -193,30 +211,31 @@ class SpecBuilder {
         share_unwatched(site_.python_hook, "/run/mlbuild/python", false) + (path.empty() ? "" : ":" + path);
   }
 
+  const Attempt& attempt_;
   const Job& job_;
-  const Target& target_;
+  const Action& action_;
   const std::string& folder_;
   const SandboxSite& site_;
   bool mounts_;
   std::string inside_;
-  StepPaths paths_;
+  PlaceholderValues values_;
   SandboxSpec spec_;
-  Variables variables_;
+  StepVariables variables_;
 };
 
 }  // namespace
 
-SandboxSpec describe_sandbox(const Job& job, const std::string& folder, const Staged& staged,
+SandboxSpec describe_sandbox(const Attempt& attempt, const std::string& folder, const Staged& staged,
                              const SandboxSite& site) {
-  return SpecBuilder(job, folder, site).build(staged);
+  return SpecBuilder(attempt, folder, site).build(staged);
 }
 
 std::string folder_seen_by_step(const std::string& folder, Isolation isolation) {
   return isolation == Isolation::Namespaces ? "/mlbuild" : folder;
 }
 
-std::string metrics_file(const Job& job, const std::string& folder) {
-  return join_path(job.checkpoint ? job.checkpoint->folder : folder, kMetricsName);
+std::string metrics_file(const Attempt& attempt, const std::string& folder) {
+  return join_path(attempt.checkpoint ? attempt.checkpoint->folder : folder, kMetricsName);
 }
 
 }  // namespace mlbuild

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "sandbox/sandbox_spec.h"
-#include "worker/job.h"
+#include "worker/attempt.h"
 #include "worker/staging.h"
 
 namespace mlbuild {
@@ -22,7 +22,7 @@ struct SandboxSite {
 };
 
 /// Describes the sandbox for a job that is staged in `folder`, and writes its params there.
-SandboxSpec describe_sandbox(const Job& job, const std::string& folder, const Staged& staged,
+SandboxSpec describe_sandbox(const Attempt& attempt, const std::string& folder, const Staged& staged,
                              const SandboxSite& site);
 
 /// The file in the step's folder to which it may append warnings, one on each line.
@@ -32,6 +32,6 @@ constexpr std::string_view kWarningsFile = "warnings";
 std::string folder_seen_by_step(const std::string& folder, Isolation isolation);
 
 /// Its metrics file, as the build sees it.
-std::string metrics_file(const Job& job, const std::string& folder);
+std::string metrics_file(const Attempt& attempt, const std::string& folder);
 
 }  // namespace mlbuild

@@ -169,6 +169,15 @@ GitSnapshot::GitSnapshot(const std::string& folder) {
   std::ranges::sort(tracked_);
 }
 
+Strings GitSnapshot::absent_files(std::string_view name) const {
+  Strings absent;
+  std::ranges::copy_if(tracked_, std::back_inserter(absent), [&](const std::string& path) {
+    return (file_name(path) == name || path.ends_with('/')) &&
+           !status_of(join_path(work_tree_, path)).exists();
+  });
+  return absent;
+}
+
 GitState GitSnapshot::state_for(const Strings& paths) const {
   const auto is_tracked = [this](const std::string& full) {
     if (!is_within(full, work_tree_)) {

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 #include "base/path.h"
-#include "graph/command.h"
+#include "graph/placeholder_check.h"
 #include "workspace/environment_declaration.h"
 #include "workspace/fetch_declaration.h"
 #include "workspace/toml_file.h"

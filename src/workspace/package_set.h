@@ -31,6 +31,8 @@ class PackageSet {
   /// Throws if the target's output folder would be that of a package, too.
   void require_own_output_folder(const Target& target) const;
 
+  bool has_overrides() const { return !overrides_.empty(); }
+
   RuleBook& rules() { return rules_; }
 
   /// The folders with a BUILD.toml at or below one, sorted, listed and not yet read.

@@ -205,8 +205,8 @@ void read_settings(Workspace& workspace) {
     }
   }
   CacheSettings& cache = workspace.cache;
-  cache.remote = environment_variable("MLBUILD_REMOTE_CACHE").value_or(cache.remote);
-  if (const std::optional<std::string> text = environment_variable("MLBUILD_REMOTE_CACHE_READ_ONLY")) {
+  cache.remote = workspace.variables.find("MLBUILD_REMOTE_CACHE").value_or(cache.remote);
+  if (const std::optional<std::string> text = workspace.variables.find("MLBUILD_REMOTE_CACHE_READ_ONLY")) {
     cache.read_only = !contains(Strings{"", "0", "false", "no"}, lowercase(*text));
   }
 }

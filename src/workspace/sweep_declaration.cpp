@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "graph/command.h"
+#include "graph/placeholder_check.h"
 #include "graph/sweep_plan.h"
 #include "workspace/environment_declaration.h"
 

@@ -71,7 +71,7 @@ std::string Workspace::on_disk(const std::string& path) const {
 }
 
 std::string Workspace::store_folder() const {
-  const std::string chosen = environment_variable("MLBUILD_CACHE_DIR").value_or("");
+  const std::string chosen = variables.find("MLBUILD_CACHE_DIR").value_or("");
   if (chosen.empty()) {
     return state_folder() + "/store";
   }

@@ -8,6 +8,7 @@
 
 #include "base/lazy.h"
 #include "graph/label.h"
+#include "os/variables.h"
 #include "workspace/lockfile.h"
 #include "workspace/settings.h"
 
@@ -15,6 +16,7 @@ namespace mlbuild {
 
 /// Where things are, and what workspace.toml says. Paths are absolute and hold no links.
 struct Workspace {
+  Variables variables = Variables::of_process();
   std::string top;   ///< The folder with workspace.toml.
   std::string root;  ///< The folder that `//` names.
   CacheSettings cache;

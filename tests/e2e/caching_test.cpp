@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "e2e/pipeline.h"
 #include "os/files.h"

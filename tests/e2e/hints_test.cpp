@@ -112,6 +112,8 @@ TEST_CASE("the hints for Windows line ends and for $PATH in env mend the step") 
   CHECK_MENTIONS(hints_for(ws, "bash -e crlf.sh > $OUT", "srcs = ['crlf.sh']"), "Windows line ends");
   ws.shell("sed -i 's/\\r$//' crlf.sh");
   CHECK(output_of(ws, "bash -e crlf.sh > $OUT", "srcs = ['crlf.sh']") == "1\n");
+  ws.write("crlf.sh", "#!/bin/sh\r\necho 1\r\n", 0755);
+  CHECK_MENTIONS(hints_for(ws, "./crlf.sh", "srcs = ['crlf.sh']"), "crlf.sh has Windows line ends");
   CHECK_MENTIONS(hints_for(ws, "seq 1 > $OUT", "env.PATH = 'bin:$PATH'"), "in the command");
   CHECK(output_of(ws, "PATH=bin:$PATH; seq 1 > $OUT") == "1\n");
 }

@@ -56,7 +56,7 @@ TEST_IN_EVERY_SANDBOX(failed_run, "what a failed run wrote is kept, and the erro
   CHECK(ws.read("again/model.pt") == "1\n");
 }
 
-TEST_CASE("only a later failure that wrote something, or gc, takes a failed run's files") {
+TEST_CASE("only a later failure that wrote as much, or gc, takes a failed run's files") {
   const TestWorkspace ws;
   const auto fail_with = [&](const std::string& command) {
     ws.write("BUILD.toml", step("a", command + "; false"));
@@ -66,6 +66,7 @@ TEST_CASE("only a later failure that wrote something, or gc, takes a failed run'
   fail_with(": > $OUT");
   ws.run({"get", "1", "--to", "first"});
   fail_with("echo third > $OUT");
+  fail_with("echo > start.log");
   CHECK_MENTIONS(ws.run({"get", "1", "--to", "gone"}, 1).err, "nothing of it is kept");
   ws.run({"get", "3", "--to", "third"});
   CHECK(ws.read("first/out") + ws.read("third/out") == "first\nthird\n");
@@ -89,6 +90,33 @@ TEST_CASE("get lays out an earlier run, and replaces no file of the user's") {
   CHECK_MENTIONS(ws.run({"get", "1"}, 1).err, "mlbuild reproduce 1");
   ws.run({"reproduce", "1", "--to", "remade"});
   CHECK(ws.read("remade/out") == "old\n");
+}
+
+TEST_CASE("get gives a label's outputs, and only names a later run that failed") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "echo ${{params.code}} > $OUT; exit ${{params.code}}", "params.code = 0"));
+  ws.build();
+  ws.build({"--set", "//:a.code=3"}, 1);
+  CHECK_MENTIONS(ws.run({"get", "//:a", "--to", "got"}).err, "mlbuild get 2");
+  CHECK(ws.read("got/out") == "0\n");
+}
+
+TEST_CASE("outputs that are whole in mlbuild-out are a hit after gc has emptied the store") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "echo loss 1; date +%N > $OUT", R"(scrape.loss = 'loss (\S+)')"));
+  ws.build();
+  ws.run({"gc", "--max-size", "0"});
+  const Report report = ws.build();
+  CHECK(report.ran() == "");
+  CHECK(report["//:a"].metrics.at("loss") == 1);
+}
+
+TEST_CASE("what Jupyter or Python leaves in a large input as the step runs is no edit") {
+  const TestWorkspace ws;
+  const Pause pause;
+  ws.shell("mkdir data; cd data; seq 300 | xargs touch");
+  ws.write("BUILD.toml", step("a", pause.command() + "; : > $OUT", "inputs.x = 'data'"));
+  CHECK(build_through(ws, pause, [&] { ws.write("data/.ipynb_checkpoints/x", ""); }).status == "ran");
 }
 
 TEST_CASE("a signal as a large checkpoint is stored leaves the checkpoint or the result") {

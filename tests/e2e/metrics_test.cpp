@@ -104,6 +104,12 @@ TEST_CASE("a progress bar leaves its last drawings in the log") {
   CHECK(log.size() < 2000);
 }
 
+TEST_CASE("scrape finds the last value on a line that another bar then draws over") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", R"(echo loss=0.5; printf '\rloss=%s' 7 8 9; printf '\rTesting %s' $(seq 50); echo; : > $OUT)", R"(scrape.loss = 'loss=(\S+)')"));
+  CHECK(ws.build({"-q"})["//:a"].metrics.at("loss") == 9);
+}
+
 TEST_CASE("a quiet failure shows the end of the log") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", step("a", "seq -f 'line %.0f.' 5000; false"));

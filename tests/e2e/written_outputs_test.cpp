@@ -22,8 +22,11 @@ TEST_IN_EVERY_SANDBOX(working_outputs, "outputs are taken from the working folde
 TEST_CASE("what is at the placeholder wins over the working folder") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", writing("model = 'model'", "echo beside > model; echo given > ${{outputs.model}}"));
-  ws.build();
+  CHECK_MENTIONS(ws.build()["//:a"].warnings, "holds something else");
   CHECK(ws.output("a/model") == "given\n");
+  CHECK(ws.shell("cat .mlbuild/store/failed/*/left/model") == "beside\n");
+  ws.write("BUILD.toml", writing("model = 'model'", "echo made > model; cp model ${{outputs.model}}"));
+  CHECK(ws.build()["//:a"].warnings == "");
 }
 
 TEST_IN_EVERY_SANDBOX(sources_are_no_outputs, "a source is never taken for an output") {
@@ -36,10 +39,11 @@ TEST_IN_EVERY_SANDBOX(sources_are_no_outputs, "a source is never taken for an ou
   CHECK(files_below(ws.path("mlbuild-out/a")) == Strings{"logs/new"});
 }
 
-TEST_CASE("an empty folder output gets a warning") {
+TEST_CASE("an empty folder output gets a warning, and what else the step wrote is kept") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", writing("logs = 'logs/'", "mkdir log; echo 1 > log/misplaced"));
   CHECK_MENTIONS(ws.build({"-q"})["//:a"].warnings, "logs/) is empty");
+  CHECK(ws.shell("cat .mlbuild/store/failed/*/left/log/misplaced") == "1\n");
   CHECK(ws.ran() == "");
 }
 

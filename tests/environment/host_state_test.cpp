@@ -9,7 +9,7 @@ namespace {
 
 TEST_CASE("a listing that was stored by its names alone holds while the names are the same") {
   const TemporaryFolder folder;
-  const HostView view(folder.path("workspace"), folder.path("store"));
+  const HostView view(folder.path("workspace"), folder.path("store"), Variables({}));
   FileDigests digests(folder.path("digests"));
   HostState state(view, digests);
   Strings names;

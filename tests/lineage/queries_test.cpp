@@ -66,7 +66,7 @@ struct TrainingLineage : TemporaryLineage {
       return run;
     };
     RunDetails failed = made_run("failed", "//models2:train");
-    failed.record.status = "failed";
+    failed.record.status = RunStatus::Failed;
     failed.record.started_ms = 1000;
     failed.record.result.seconds = 9;
     record_build(path, {training("//models:train", "0.1", "\"mlp\"", 0.8), failed});
@@ -199,7 +199,7 @@ TEST_CASE("of the runs that made the same bytes, the one behind present outputs 
   record_build(db.path, {placed, later});
   Recorder recorder(db.path, {});
   recorder.outputs_placed("//:a", "same");
-  recorder.finish({.status = "done"});
+  recorder.finish({.status = RunStatus::Done});
   Lineage lineage = db.open();
   CHECK(described(find_makers(lineage, read_sample(db.folder.write("file", "same")))) == "1:out: 2:out:");
 }
@@ -210,7 +210,7 @@ TEST_CASE("runs are filtered by pattern, status, experiment, build and age") {
   CHECK(db.matching("//models/...") == "5431");
   CHECK(db.matching("//models:all") == "431");
   CHECK(db.matching("//models:train") == "31");
-  CHECK(db.found({.statuses = {"failed", "lost"}}) == "2");
+  CHECK(db.found({.statuses = {RunStatus::Failed, RunStatus::Lost}}) == "2");
   CHECK(db.found({.experiments = {"it's"}}) == "543");
   CHECK(db.found({.build = 1}) == "21");
   CHECK(db.found({.since_ms = 2000, .limit = 9}) == "5431");

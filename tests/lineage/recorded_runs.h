@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/units.h"
 #include "lineage/lineage.h"
 #include "lineage/recorder.h"
@@ -22,7 +23,7 @@ inline RunDetails made_run(const std::string& id, const std::string& label) {
   run.record.result.outputs = {{"out", "out.txt", file_content(id)}};
   run.record.result.seconds = 1.5;
   run.record.label = label;
-  run.record.status = "done";
+  run.record.status = RunStatus::Done;
   run.record.started_ms = unix_milliseconds();
   return run;
 }
@@ -47,11 +48,11 @@ inline int64_t record_build(const std::string& database, const std::vector<RunDe
   for (const RunDetails& run : runs) {
     recorder.run_started(run.record);
     recorder.run_ended(run);
-    if (run.record.status == "done") {
+    if (run.record.status == RunStatus::Done) {
       recorder.outputs_placed(run.record.label, run.record.result.run);
     }
   }
-  return recorder.finish({.status = "done", .ran = runs.size()});
+  return recorder.finish({.status = RunStatus::Done, .ran = runs.size()});
 }
 
 struct TemporaryLineage {

@@ -166,7 +166,7 @@ TEST_CASE("a run found in the cache belongs to no build here, and never replaces
   Recorder recorder(db.path, {"mlbuild", "trial", 0});
   recorder.run_found(made_run("own", "//:renamed"));
   recorder.run_found(made_run("foreign", "//:b"));
-  recorder.finish({.status = "done"});
+  recorder.finish({.status = RunStatus::Done});
   CHECK(ask(db.path, "SELECT label || ':' || ifnull(build, '-') FROM runs ORDER BY run") == "//:a:1 //:b:-");
 }
 
@@ -174,7 +174,7 @@ TEST_CASE("a run that another build found first still belongs to the build that 
   const TemporaryLineage db;
   Recorder finder(db.path, {});
   finder.run_found(made_run("a", "//:a"));
-  finder.finish({.status = "done"});
+  finder.finish({.status = RunStatus::Done});
   record_build(db.path, {made_run("a", "//:a")});
   CHECK(ask(db.path, "SELECT build || status FROM runs") == "2done");
 }
@@ -188,11 +188,11 @@ TEST_CASE("a run is running while its build lives, and lost once that is killed"
   });
   wait_until("the run to be recorded", [&] { return Lineage::open(db.path) && db.open().last_run("//:a"); });
   record_build(db.path, {});
-  CHECK(db.open().status(1) == "running");
+  CHECK(db.open().status(1) == RunStatus::Running);
   CHECK_FALSE(Baselines(db.path).of("//:a")->last_run_failed);
 
   build.kill_now();
-  CHECK(db.open().status(1) == "lost");
+  CHECK(db.open().status(1) == RunStatus::Lost);
   CHECK(Baselines(db.path).of("//:a")->last_run_failed);
   record_build(db.path, {});
   CHECK(ask(db.path, "SELECT status FROM runs") == "lost");
@@ -201,7 +201,7 @@ TEST_CASE("a run is running while its build lives, and lost once that is killed"
   // It had stored its result before it died.
   Recorder finder(db.path, {});
   finder.run_found(made_run("a", "//:a"));
-  finder.finish({.status = "done"});
+  finder.finish({.status = RunStatus::Done});
   CHECK(ask(db.path, "SELECT build || status FROM runs") == "1done");
 }
 
@@ -223,7 +223,7 @@ TEST_CASE("eight builds at once share a database that none of them found") {
           recorder.run_ended(made_run(random_name(), "//:a"));
           recorder.run_found(made_run("shared", "//:b"));
           Lineage::open(db.path);
-          recorder.finish({.status = "done"});
+          recorder.finish({.status = RunStatus::Done});
         }
         return true;
       }));
@@ -240,7 +240,7 @@ TEST_CASE("a network filesystem ends the use of the write-ahead log for good") {
   const TemporaryLineage db;
   record_build(db.path, {made_run("a", "//:a")});
   CHECK(ask(db.path, "PRAGMA journal_mode") == "wal");
-  Recorder(db.path, {}, Recorder::Filesystem::Network).finish({.status = "done"});
+  Recorder(db.path, {}, Recorder::Filesystem::Network).finish({.status = RunStatus::Done});
   record_build(db.path, {made_run("b", "//:b")});
   CHECK(ask(db.path, "PRAGMA journal_mode") == "delete");
   CHECK_FALSE(status_of(db.path + "-wal").exists());
@@ -292,7 +292,7 @@ TEST_CASE("what could not be written is tried again at the end") {
   recorder.run_ended(made_run("a", "//:a"));
   usleep(50'000);
   make_folders(folder.path("late"));
-  CHECK(recorder.finish({.status = "done"}) == 1);
+  CHECK(recorder.finish({.status = RunStatus::Done}) == 1);
   CHECK(ask(database, "SELECT id FROM runs") == "a");
 }
 
@@ -343,7 +343,7 @@ TEST_CASE("a baseline is the run behind the outputs, or else the last run") {
   add_param(good, "lr", "1");
   RunDetails bad = made_run("bad", "//:a");
   add_param(bad, "lr", "2");
-  bad.record.status = "failed";
+  bad.record.status = RunStatus::Failed;
 
   record_build(db.path, {bad});
   CHECK(Baselines(db.path).of("//:a")->manifest == bad.record.manifest);

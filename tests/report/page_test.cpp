@@ -92,7 +92,7 @@ void record_project(const TemporaryLineage& db) {
   test.record.result.metrics = {{"accuracy", 0.8}};
   test.trees = {{content_of(tree).digest, std::make_shared<Tree>(tree)}};
   RunDetails failed = made_run("failed", "//:broken");
-  failed.record.status = "failed";
+  failed.record.status = RunStatus::Failed;
   failed.record.error = kMarkup;
   add_param(failed, "__proto__", quote(kMarkup));
   record_build(db.path, {data, trial(1, data, 0.5), best, trial(3, data, std::nan("")), test, failed});

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/files.h"

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "action/manifest.h"
+#include "action/recipe.h"
+#include "graph/target.h"
+
+namespace mlbuild {
+
+/// A file or folder that a step is given.
+struct UsedInput {
+  std::string role;  ///< "source" or "input".
+  std::string
+      name;  ///< A source's path; or an input's name, and the path inside an input with several parts.
+  std::string
+      origin;  ///< A path from the root, an absolute path, `label#output`, or `registry:NAME@VERSION`.
+  Content content;
+  std::string producer;  ///< The run that made it, if one did.
+
+  bool is_source() const { return role == "source"; }
+  std::string_view input_name() const { return std::string_view(name).substr(0, name.find('/')); }
+
+  /// The origin, without the name of an output.
+  std::string origin_for_display() const {
+    return producer.empty() ? origin : origin.substr(0, origin.rfind('#'));
+  }
+
+  static auto fields(auto& self) {
+    return std::tie(self.role, self.name, self.origin, self.content, self.producer);
+  }
+};
+
+struct ActionInput {
+  std::string name;
+  std::string file_name;  ///< What the step finds it under; empty for an optional input that was not given.
+  std::string at;         ///< Where else it appears, from the root.
+
+  static auto fields(auto& self) { return std::tie(self.name, self.file_name, self.at); }
+};
+
+/// What makes one build of mlbuild-torch differ from another. It is the same in every checkout.
+struct TrainerIdentity {
+  std::string sources;
+  std::string libtorch;
+  std::string toolchain;
+
+  bool operator==(const TrainerIdentity&) const = default;
+  static auto fields(auto& self) { return std::tie(self.sources, self.libtorch, self.toolchain); }
+};
+
+/// All that a step needs, as a value with no pointer into the graph and no credential. The same value is
+/// hashed for the key, run here, sent to a cluster, stored with the run and reproduced.
+struct Action {
+  enum class Kind : uint8_t { Command, Fetch };
+  static constexpr std::string_view kUnset = "unset";
+
+  Kind kind = Kind::Command;
+  std::string package;
+  std::optional<std::string> rule_package;
+  Command command;
+  std::vector<Named<Value>> params;
+  std::vector<ActionInput> inputs;
+  std::vector<UsedInput> files;  ///< The sources, and then the parts of each input.
+  std::vector<Output> outputs;
+  std::vector<Named<std::string>> env;
+  std::vector<Named<std::string>> pass_env;  ///< With the digest of each value, or kUnset.
+  Strings secrets;
+  Strings tools;
+  int cpus = 1;
+  int gpus = 0;
+  bool network = false;
+  std::optional<PinnedEnvironment> environment;
+  std::optional<TrainerIdentity> trainer;
+
+  // The rest is not in the key.
+  std::string label;
+  std::string rule;
+  Strings urls;  ///< To fetch, without passwords and queries.
+  uint64_t memory = 0;
+  Strings caches;
+  bool checkpoint = false;
+  std::string grows;
+  double timeout = 0;
+  bool cache = true;
+
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.package, self.rule_package, self.command, self.params, self.inputs,
+                    self.files, self.outputs, self.env, self.pass_env, self.secrets, self.tools, self.cpus,
+                    self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
+                    self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache);
+  }
+};
+
+/// The lines whose digest is the action's key.
+Manifest manifest_of(const Action& action);
+
+/// The key that an action shares with those that differ only in the param that its checkpoint grows by.
+ActionKey family_key(const Action& action);
+
+}  // namespace mlbuild

@@ -1,0 +1,185 @@
+#include "cache/cache.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "cache/reasons.h"
+#include "os/optional_file.h"
+#include "store/run_log.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kMostHostReasons = 20;
+
+/// Whether the step may have written a folder output in its working folder, where it was not looked for.
+bool may_lack_files(const Result& result) {
+  return !result.searched_working_folder && std::ranges::any_of(result.outputs, [](const MadeOutput& output) {
+    return output.content.is_folder() && output.content.size == 0;
+  });
+}
+
+/// A record from elsewhere may put files only where the target does.
+bool has_declared_outputs(const Result& result, const Target& target) {
+  return std::ranges::equal(
+      result.outputs, target.outputs, [](const MadeOutput& made, const Output& declared) {
+        const bool suits = made.content.is_folder()
+                               ? declared.shape != Output::Shape::File
+                               : made.content.is_file() && declared.shape != Output::Shape::Folder;
+        return made.name == declared.name && made.path == declared.path && suits;
+      });
+}
+
+}  // namespace
+
+Lookup Cache::look_up(const Query& query) {
+  Lookup lookup;
+  const bool is_quick = query.depth == Query::Depth::Quick;
+  if (!query.forced && query.job.action.cache) {
+    lookup.hit = find_here(query, lookup.damaged);
+    if (!lookup.hit && !is_quick) {
+      lookup.hit = find_shared(query);
+    }
+  }
+  if (!lookup.hit && !is_quick) {
+    lookup.reasons = explain_miss(query, !lookup.damaged.empty());
+  }
+  return lookup;
+}
+
+std::shared_ptr<const ObservedInputs> Cache::observed_inputs(const Digest& set) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<const ObservedInputs>& known = sets_[set];
+  if (!known) {
+    const std::optional<std::string> stored = store_.get_bytes(set);
+    const std::string bytes = stored ? *stored : encode(past_.observed_inputs(set));
+    if (std::optional<ObservedInputs> inputs = decode<ObservedInputs>(bytes);
+        inputs && Digest::of(bytes) == set) {
+      known = std::make_shared<const ObservedInputs>(std::move(*inputs));
+    }
+  }
+  return known;
+}
+
+std::optional<Strings> Cache::host_differences(const Digest& set, Executor& executor) {
+  if (!set) {
+    return Strings();
+  }
+  const std::shared_ptr<const ObservedInputs> inputs = observed_inputs(set);
+  return inputs ? std::optional(executor.host_differences(set, *inputs)) : std::nullopt;
+}
+
+Cache::Verdict Cache::judge(const Result& result, const Query& query) {
+  if (may_lack_files(result)) {
+    return Verdict::Stale;
+  }
+  const std::optional<Strings> differences = host_differences(result.host_inputs, query.executor);
+  // A guess at what a step used is not good enough where it can be watched.
+  if ((differences && !differences->empty()) || (!result.observed && query.executor.watches())) {
+    return Verdict::Stale;
+  }
+  const bool lacks_log = !query.target.scrape.empty() && !log_of(result, store_, workspace_.log_folder());
+  return !differences || lacks_log || contains(query.rejected, result.run) ? Verdict::Damaged
+                                                                           : Verdict::Holds;
+}
+
+/// Whether each file is in the store or in mlbuild-out. Their bytes are checked when they are copied.
+bool Cache::has_files(const Result& result, const Label& label) {
+  const auto is_there = [&](const Content& content, const std::string& spare) {
+    return status_if_present(store_.layout().blob(content.digest)).exists() || link_status_of(spare).exists();
+  };
+  return std::ranges::all_of(result.outputs, [&](const MadeOutput& output) {
+    const std::string spare = outputs_.path_of(label, output.path);
+    const std::shared_ptr<const Tree> tree =
+        output.content.is_folder() ? store_.get_tree(output.content.digest) : nullptr;
+    if (!tree) {
+      return status_if_present(store_.layout().blob(output.content.digest)).exists() ||
+             outputs_.altered(label, {output}).empty();
+    }
+    return std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
+      return !entry.content.is_file() || is_there(entry.content, join_path(spare, entry.path));
+    });
+  });
+}
+
+std::optional<Hit> Cache::find_here(const Query& query, std::vector<RunRecord>& damaged) {
+  const Label& label = query.target.label;
+  std::optional<Result> remembered = memory_.find(label);
+  Strings altered;
+  if (remembered && remembered->key == query.job.key && !store_.was_replaced(remembered->run) &&
+      judge(*remembered, query) == Verdict::Holds) {
+    altered = outputs_.altered(label, remembered->outputs);
+    if (altered.empty()) {
+      return Hit{Hit::Place::Outputs, {.result = std::move(*remembered)}, {}};
+    }
+  }
+  for (RunRecord& record : store_.results(query.job.key)) {
+    const Verdict verdict = judge(record.result, query);
+    if (verdict == Verdict::Holds && has_files(record.result, label)) {
+      return Hit{Hit::Place::Store, std::move(record), std::move(altered)};
+    }
+    if (verdict != Verdict::Stale) {
+      damaged.push_back(std::move(record));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Hit> Cache::find_shared(const Query& query) {
+  std::optional<Hit> hit;
+  shared_.find(query.job.manifest, [&](const RunRecord& record) {
+    const Result& result = record.result;
+    const bool asks_for_files = query.needs_files && query.depth == Query::Depth::DryRun;
+    if (has_declared_outputs(result, query.target) && !store_.was_replaced(result.run) &&
+        judge(result, {query.target, query.job, query.executor}) == Verdict::Holds &&
+        (!asks_for_files || shared_.has_files(result.run))) {
+      hit = Hit{Hit::Place::SharedCache, record, {}};
+    }
+    return hit.has_value();
+  });
+  return hit;
+}
+
+Strings Cache::explain_miss(const Query& query, bool damaged) {
+  const Job& job = query.job;
+  const std::optional<PastRuns::Previous> previous = past_.previous(job.action.label);
+  Strings reasons = previous ? manifest_differences(previous->manifest, job, store_) : Strings();
+
+  // The host is compared with the target's last result or, in a new checkout, with the one that the store
+  // has.
+  std::optional<Result> last = memory_.find(query.target.label);
+  if (!last || !last->key.digest) {
+    const std::vector<RunRecord> stored = store_.results(job.key);
+    last = stored.empty() ? std::nullopt : std::optional(stored[0].result);
+  }
+  if (last) {
+    Strings host = host_differences(last->host_inputs, query.executor).value_or(Strings());
+    if (host.size() > kMostHostReasons) {
+      host[kMostHostReasons - 1] =
+          fmt::format("and {} more changes on the host", host.size() - kMostHostReasons + 1);
+      host.resize(kMostHostReasons);
+    }
+    reasons.insert(reasons.end(), host.begin(), host.end());
+    if (may_lack_files(*last)) {
+      reasons.emplace_back(
+          "its result has an empty folder, from when outputs were not taken from the working folder");
+    }
+    if (!last->observed && query.executor.watches()) {
+      reasons.emplace_back("its result was made where what it used could not be watched");
+    }
+  }
+  if (damaged) {
+    reasons.emplace_back("its stored result is damaged or incomplete");
+  }
+  if (query.forced || !job.action.cache) {
+    reasons.emplace_back(query.forced ? "forced with --force" : "cache = false");
+  }
+  if (reasons.empty()) {
+    reasons.emplace_back(!previous          ? "never built"
+                         : previous->failed ? "its last run did not succeed"
+                                            : "the store has no result for it");
+  }
+  return reasons;
+}
+
+}  // namespace mlbuild

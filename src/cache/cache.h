@@ -1,0 +1,107 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "cache/target_memory.h"
+#include "executors/executor.h"
+#include "store/output_folder.h"
+#include "store/shared_cache.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild {
+
+/// What the lineage knows of the time before this build. Calls come from many threads.
+class PastRuns {
+ public:
+  virtual ~PastRuns() = default;
+
+  struct Previous {
+    Manifest manifest;
+    bool failed = false;
+  };
+
+  /// What the target was; nothing if it never ran.
+  virtual std::optional<Previous> previous(const std::string& /*label*/) { return std::nullopt; }
+
+  /// The run that the label's outputs were last known to come from; empty for none.
+  virtual std::string placed_run(const std::string& /*label*/) { return {}; }
+
+  /// The set with this digest; empty if it is not known.
+  virtual ObservedInputs observed_inputs(const Digest& /*set*/) { return {}; }
+};
+
+struct Query {
+  enum class Depth {
+    Quick,   ///< This machine only, and a miss gets no reasons.
+    Full,    ///< The shared cache too.
+    DryRun,  ///< The same, and the shared cache is asked whether it has the files, as none will be fetched.
+  };
+
+  const Target& target;
+  const Job& job;
+  Executor& executor;
+  Depth depth = Depth::Full;
+  bool forced = false;
+  bool needs_files = true;  ///< If not, those of a shared result may stay in the shared cache.
+  Strings rejected;         ///< Runs whose files turned out to be damaged.
+};
+
+struct Hit {
+  enum class Place { Outputs, Store, SharedCache };
+
+  Place place = Place::Outputs;  ///< The nearest that has its files.
+  RunRecord record;              ///< From mlbuild-out, only the result.
+  Strings altered;               ///< The outputs in mlbuild-out that are no longer as this run made them.
+};
+
+struct Lookup {
+  std::optional<Hit> hit;
+  Strings reasons;                 ///< For a miss: every difference from what the target was before.
+  std::vector<RunRecord> damaged;  ///< Stored results that would have been hits.
+};
+
+/// Decides whether a step has to run. It changes no result, output or record; at most it downloads what
+/// describes a shared result. Thread-safe.
+class Cache {
+ public:
+  Cache(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,
+        const TargetMemory& memory, PastRuns& past)
+      : workspace_(workspace),
+        store_(store),
+        shared_(shared),
+        outputs_(outputs),
+        memory_(memory),
+        past_(past) {}
+
+  Lookup look_up(const Query& query);
+
+  /// Null if neither the store nor the lineage has the set.
+  std::shared_ptr<const ObservedInputs> observed_inputs(const Digest& set);
+
+  /// How an executor's machines differ from a set of host inputs. Nothing if the set is lost.
+  std::optional<Strings> host_differences(const Digest& set, Executor& executor);
+
+ private:
+  friend class UnchangedPackages;
+
+  enum class Verdict { Holds, Stale, Damaged };
+
+  Verdict judge(const Result& result, const Query& query);
+  bool has_files(const Result& result, const Label& label);
+  std::optional<Hit> find_here(const Query& query, std::vector<RunRecord>& damaged);
+  std::optional<Hit> find_shared(const Query& query);
+  Strings explain_miss(const Query& query, bool damaged);
+
+  const Workspace& workspace_;
+  Store& store_;
+  SharedCache& shared_;
+  OutputFolder& outputs_;
+  const TargetMemory& memory_;
+  PastRuns& past_;
+  std::mutex mutex_;
+  std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> sets_;
+};
+
+}  // namespace mlbuild

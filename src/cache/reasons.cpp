@@ -1,0 +1,135 @@
+#include "cache/reasons.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "action/recipe.h"
+#include "base/path.h"
+
+namespace mlbuild {
+namespace {
+
+using Field = Manifest::Field;
+
+constexpr size_t kShortDigest = 8;
+constexpr size_t kMostFilesNamed = 10;
+
+bool is_package(const Field& field) {
+  return field.kind == "conda" || field.kind == "pip";
+}
+
+/// Of `channel::name=version=build` or `name==version`; all of any other pin.
+std::string version_in(const std::string& pin) {
+  const std::string plain = without_digest(pin);
+  const std::vector<std::string_view> parts = split(plain, '=');
+  return printable(parts.size() > 1 && !contains(pin, " @ ") ? parts[1] : pin);
+}
+
+class Differ {
+ public:
+  Differ(const Job& job, Store& store) : job_(job), store_(store) {
+    for (size_t i = 0; i < job.action.files.size(); ++i) {
+      files_[{job.action.files[i].role, job.action.files[i].name}] = i;
+    }
+  }
+
+  std::string changed(const Field& field, const std::string& old) const {
+    if (is_package(field)) {
+      return version_in(old) == version_in(field.value)
+                 ? fmt::format("{} -> {}", printable(old), printable(field.value))
+                 : fmt::format("{} {} -> {}", printable(field.name), version_in(old),
+                               version_in(field.value));
+    }
+    const Content before = Manifest::content_in(old);
+    const Content now = Manifest::content_in(field.value);
+    if ((field.kind == "source" || field.kind == "input") && before.kind != Content::Kind::None) {
+      return subject(field) + content_change(field, before, now);
+    }
+    return fmt::format("{}: {} -> {}", subject(field), shown(field.kind, old),
+                       shown(field.kind, field.value));
+  }
+
+  std::string came_or_went(const Field& field, std::string_view verb) const {
+    if (is_package(field)) {
+      return fmt::format("{} {} {}", printable(field.name), version_in(field.value), verb);
+    }
+    const bool has_value = field.kind != "source" && field.kind != "input" && !field.value.empty();
+    return fmt::format("{} {}{}", subject(field), verb,
+                       has_value ? ": " + shown(field.kind, field.value) : "");
+  }
+
+ private:
+  std::string subject(const Field& field) const {
+    if (field.kind == "command" || field.name.empty()) {
+      return field.kind;
+    }
+    if (field.kind == "input_name" || field.kind == "at") {
+      return fmt::format("{} of input {}", field.kind == "at" ? "place" : "file name", field.name);
+    }
+    std::string text = field.kind + " " + printable(field.name);
+    if (const auto file = files_.find({field.kind, field.name});
+        field.kind == "input" && file != files_.end()) {
+      text += " (" + printable(job_.action.files[file->second].origin_for_display()) + ")";
+    }
+    return text;
+  }
+
+  static std::string shown(const std::string& kind, const std::string& value) {
+    if (kind == "pass_env" && value != "unset") {
+      return "value " + value.substr(0, kShortDigest);
+    }
+    return printable(kind == "env" || value.empty() ? quote(value) : value);
+  }
+
+  std::string content_change(const Field& field, const Content& before, const Content& now) const {
+    if (before.digest == now.digest && now.is_file()) {
+      return now.kind == Content::Kind::Executable ? " became executable" : " is no longer executable";
+    }
+    const Scan& scan = job_.local.at(files_.at({field.kind, field.name})).scan;
+    const std::shared_ptr<const Tree> old_tree =
+        before.is_folder() && now.is_folder() ? store_.get_tree(before.digest) : nullptr;
+    const std::shared_ptr<const Tree> tree = !old_tree || scan.tree ? scan.tree : store_.get_tree(now.digest);
+    if (!old_tree || !tree) {
+      return fmt::format(" changed: {} -> {}", before.digest.hex().substr(0, kShortDigest),
+                         now.digest.hex().substr(0, kShortDigest));
+    }
+    Strings files = tree_differences(*old_tree, *tree);
+    if (files.size() > kMostFilesNamed) {
+      files[kMostFilesNamed - 1] = fmt::format("and {} more", files.size() - kMostFilesNamed + 1);
+      files.resize(kMostFilesNamed);
+    }
+    return ": " + join(files, ", ");
+  }
+
+  const Job& job_;
+  Store& store_;
+  std::map<std::pair<std::string, std::string>, size_t> files_;  ///< Their indexes, by role and name.
+};
+
+}  // namespace
+
+Strings manifest_differences(const Manifest& before, const Job& job, Store& store) {
+  std::map<std::pair<std::string, std::string>, Field> left;
+  for (Field& field : before.parse()) {
+    left[{field.kind, field.name}] = field;
+  }
+  const Differ differ(job, store);
+  Strings reasons;
+  for (const Field& field : job.manifest.parse()) {
+    const auto old = left.extract({field.kind, field.name});
+    if (!old.empty() && old.mapped().value != field.value) {
+      reasons.push_back(differ.changed(field, old.mapped().value));
+    } else if (old.empty() && (field.kind != "input_name" || field.value.empty())) {
+      reasons.push_back(differ.came_or_went(field, "added"));
+    }
+  }
+  for (const auto& [name, field] : left) {
+    if (field.kind != "input_name" || field.value.empty()) {
+      reasons.push_back(differ.came_or_went(field, "removed"));
+    }
+  }
+  return reasons;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "store/store.h"
+#include "worker/job.h"
+
+namespace mlbuild {
+
+/// Every way in which a job's action differs from an earlier manifest, with old and new values.
+Strings manifest_differences(const Manifest& before, const Job& job, Store& store);
+
+}  // namespace mlbuild

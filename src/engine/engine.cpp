@@ -1,0 +1,146 @@
+#include "engine/engine.h"
+
+#include <map>
+
+#include "graph/sweep_plan.h"
+#include "os/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+std::string prepared_state_folder(const Workspace& workspace) {
+  workspace.prepare_state_folder();
+  return workspace.state_folder();
+}
+
+class NoticeListener : public JobListener {
+ public:
+  explicit NoticeListener(BuildDisplay& display) : display_(display) {}
+  void notice(const std::string& text) override { display_.notice(text); }
+
+ private:
+  BuildDisplay& display_;
+};
+
+}  // namespace
+
+Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawner, BuildDisplay& display,
+               BuildHistory& history, RegisteredResults registered, const Clock& clock)
+    : workspace_(workspace),
+      options_(std::move(options)),
+      display_(display),
+      clock_(clock),
+      digests_(prepared_state_folder(workspace) + "/file-digests"),
+      store_(workspace.store_folder(), digests_),
+      shared_(workspace.cache, workspace.top, store_, std::bind_front(&BuildDisplay::notice, &display)),
+      outputs_(workspace.output_folder(), store_),
+      memory_(TargetMemory::file_in(workspace.state_folder())),
+      worker_(spawner, store_, workspace.variables, workspace.root,
+              {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top,
+               std::bind_front(&BuildDisplay::notice, &display)}),
+      executors_(workspace, {options_.jobs, options_.executor, options_.dry_run}, store_, worker_,
+                 std::bind_front(&BuildDisplay::notice, &display)),
+      describer_(workspace, digests_, worker_.environments(), outputs_, clock),
+      cache_(workspace, store_, shared_, outputs_, memory_, history),
+      runner_(workspace, store_, shared_, display, history, clock),
+      placer_(workspace, store_, shared_, outputs_, memory_, cache_, history),
+      builder_({describer_, cache_, runner_, placer_}, workspace, options_, store_, executors_,
+               worker_.environments(), display, clock) {
+  describer_.registered = std::move(registered);
+}
+
+std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
+  if (options_.force || options_.check || options_.dry_run || !options_.executor.empty() ||
+      !workspace_.cache.remote.empty() || packages.has_overrides()) {
+    return patterns;
+  }
+  return unchanged_.emplace(cache_, executors_.local(), packages).narrow(patterns);
+}
+
+UnchangedTargets Engine::prepare(const Graph& graph) {
+  for (const Target* target : graph.targets) {
+    const Target& step = target->sweep ? target->sweep->trial : *target;
+    describer_.check(step, executors_.for_target(step));
+  }
+  UnchangedTargets left_out = unchanged_ ? unchanged_->left_out(graph) : UnchangedTargets();
+  store_.note_uses(left_out.keys);
+  return left_out;
+}
+
+std::vector<const TargetReport*> Engine::build(const Graph& graph) {
+  std::vector<const TargetReport*> reports = run_passes(graph);
+  shared_.finish();
+  if (!options_.dry_run && !options_.check) {
+    drop_old_members(graph, reports);
+  }
+  if (unchanged_) {
+    std::vector<CheckedTarget> checked;
+    checked.reserve(reports.size());
+    for (const TargetReport* report : reports) {
+      checked.push_back({report->target, report->status == Status::Cached ? &*report->result : nullptr,
+                         report->sources_stamp});
+    }
+    unchanged_->remember(checked);
+  }
+  digests_.save();
+  if (!options_.dry_run) {
+    placer_.note_uses();
+    memory_.save();
+  }
+  return reports;
+}
+
+/// A hit in the shared cache may turn out to lack its files only when a later step needs them. The graph is
+/// then gone through again, and this time that target runs.
+std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
+  std::map<std::string, const TargetReport*> ran;
+  while (true) {
+    std::vector<const TargetReport*> reports =
+        passes_.emplace_back(graph, options_, builder_, executors_, memory_, display_, clock_).build();
+    const bool again = std::ranges::any_of(reports, &TargetReport::lost_input) && interrupt_count() == 0;
+    for (const TargetReport*& report : reports) {
+      if (again && report->status == Status::Ran) {
+        ran[report->label] = report;
+      } else if (!ran.empty() && report->status == Status::Cached && ran.contains(report->label)) {
+        report = ran.at(report->label);
+      }
+    }
+    if (!again) {
+      return reports;
+    }
+  }
+}
+
+/// What a matrix or sweep no longer has leaves mlbuild-out, once all that it does have is there.
+void Engine::drop_old_members(const Graph& graph, const std::vector<const TargetReport*>& reports) {
+  std::map<Label, std::vector<Label>> members;
+  const auto add = [&](const Label& label) {
+    members[{label.package, std::string(label.declared_name())}].push_back(label);
+  };
+  for (const std::vector<TargetId>& matrix : graph.matrices) {
+    if (std::ranges::all_of(matrix, [&](TargetId id) { return reports[id]->result.has_value(); })) {
+      std::ranges::for_each(matrix, [&](TargetId id) { add(graph.targets[id]->label); });
+    }
+  }
+  for (const auto& [matrix, labels] : std::exchange(members, {})) {
+    placer_.keep_only(matrix, labels, false);
+  }
+  for (size_t trial = graph.targets.size(); trial < reports.size(); ++trial) {
+    add(reports[trial]->target->label);
+  }
+  for (size_t id = 0; !members.empty() && id < graph.targets.size(); ++id) {
+    if (const Label& sweep = graph.targets[id]->label; reports[id]->result && members.contains(sweep)) {
+      placer_.keep_only(sweep, members.at(sweep), true);
+    }
+  }
+}
+
+int Engine::open_shell(const Target& target) {
+  Job job = describer_.describe(target, executors_.local(), passes_.back().reports(), true);
+  job.gpus = executors_.local().resources().take(job.action).gpus;
+  placer_.supply_inputs(job);
+  NoticeListener listener(display_);
+  return worker_.open_shell(job, listener);
+}
+
+}  // namespace mlbuild

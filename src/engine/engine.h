@@ -1,0 +1,67 @@
+#pragma once
+
+#include <list>
+
+#include "cache/unchanged_packages.h"
+#include "engine/reproduction.h"
+#include "engine/scheduler.h"
+
+namespace mlbuild {
+
+/// Builds, opens shells and reproduces in one workspace. It makes the parts that do so, and gives each what
+/// it needs.
+class Engine {
+ public:
+  /// Makes the workspace's state folder and store.
+  Engine(const Workspace& workspace, BuildOptions options, Spawner& spawner, BuildDisplay& display,
+         BuildHistory& history, RegisteredResults registered = {}, const Clock& clock = Clock::system());
+
+  /// The part of a request that has to be read. What is left out is known to be cached, and gets no report.
+  std::vector<Pattern> narrow(const std::vector<Pattern>& patterns, PackageSet& packages);
+
+  /// Throws, before anything runs, if a target asks for what its executor cannot give. Returns what `narrow`
+  /// left out.
+  UnchangedTargets prepare(const Graph& graph);
+
+  /// After `prepare`. Gives a report for each of the graph's targets, in order, and then for each trial of a
+  /// sweep. They last as long as the engine.
+  std::vector<const TargetReport*> build(const Graph& graph);
+
+  /// Runs bash in the sandbox of a target whose dependencies `build` has built. Returns its exit status.
+  int open_shell(const Target& target);
+
+  Reproduction reproduction(Reproduction::Listings listings) {
+    return {workspace_, store_, shared_, executors_, runner_, display_, std::move(listings)};
+  }
+
+  Store& store() { return store_; }
+  SharedCache& shared() { return shared_; }
+  ExecutorSet& executors() { return executors_; }
+  Environments& environments() { return worker_.environments(); }
+
+ private:
+  std::vector<const TargetReport*> run_passes(const Graph& graph);
+  void drop_old_members(const Graph& graph, const std::vector<const TargetReport*>& reports);
+
+  const Workspace& workspace_;
+  const BuildOptions options_;
+  BuildDisplay& display_;
+  const Clock& clock_;
+
+  FileDigests digests_;
+  Store store_;
+  SharedCache shared_;
+  OutputFolder outputs_;
+  TargetMemory memory_;
+  Worker worker_;
+  ExecutorSet executors_;
+  Describer describer_;
+  Cache cache_;
+  Runner runner_;
+  Placer placer_;
+  TargetBuilder builder_;
+  std::optional<UnchangedPackages> unchanged_;
+  std::list<Scheduler> passes_;
+};
+
+}  // namespace mlbuild

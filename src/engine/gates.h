@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "store/store.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild {
+
+/// The value that a step reported under this name: as a metric or, as scripts often do, as an MLflow param.
+std::optional<double> reported_value(const Result& result, std::string_view name);
+
+/// Adds the target's scraped metrics to the result's, and the logged params that its gates name.
+void add_scraped_metrics(const Target& target, Result& result, Store& store, const Workspace& workspace);
+
+/// The gates that a result misses, in words.
+Strings missed_gates(const Target& target, const Result& result);
+
+}  // namespace mlbuild

@@ -1,0 +1,160 @@
+#include "engine/placer.h"
+
+#include "engine/gates.h"
+#include "os/interrupt.h"
+#include "worker/staging.h"
+
+namespace mlbuild {
+
+void add_trees(RunDetails& details, Store& store) {
+  const auto add = [&](const Content& content) {
+    if (std::shared_ptr<const Tree> tree = content.is_folder() ? store.get_tree(content.digest) : nullptr) {
+      details.trees.emplace_back(content.digest, std::move(tree));
+    }
+  };
+  std::ranges::for_each(details.record.result.outputs, add, &MadeOutput::content);
+  std::ranges::for_each(details.record.inputs, add, &UsedInput::content);
+}
+
+bool Placer::has_folder(const Target& target) const {
+  return link_status_of(outputs_.path_of(target.label, "")).exists();
+}
+
+bool Placer::place_hit(const Query& query, const Hit& hit) {
+  const Result& result = hit.record.result;
+  if (hit.place == Hit::Place::Outputs) {
+    confirm_placed(query, result);
+  } else if (hit.place == Hit::Place::Store) {
+    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    store_.note_use(result.key);
+    if (!place(query.target, hit.record)) {
+      return false;
+    }
+  } else if (query.needs_files) {
+    const auto supply = [&](const MadeOutput& output) { return shared_.supply(result.run, output.content); };
+    if (!std::ranges::all_of(result.outputs, supply)) {
+      return false;
+    }
+    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    if (!place(query.target, hit.record)) {
+      throw failure("its outputs were damaged in the store as they were written",
+                    "run `mlbuild fsck`, and check the disk");
+    }
+    store_.put_result(hit.record, false);
+  } else {
+    record_found(query.target, hit.record);
+  }
+  if (hit.place == Hit::Place::SharedCache) {
+    keep_sources(query.job, store_);
+  }
+  shared_.share_if_new(result);
+  return true;
+}
+
+/// Parallel builds may have told the lineage in another order than they placed their outputs, and a lineage
+/// may have been restored or emptied.
+void Placer::confirm_placed(const Query& query, const Result& result) {
+  {
+    const std::lock_guard lock(mutex_);
+    used_.push_back(result.key);
+  }
+  const std::string& label = query.job.action.label;
+  if (history_.placed_run(label) == result.run) {
+    return;
+  }
+  // If gc has taken its record, this is all that is still known.
+  RunRecord record = begin_record(query.job);
+  record.result = result;
+  record.status = RunStatus::Done;
+  for (RunRecord& stored : store_.results(result.key)) {
+    if (stored.result.run == result.run) {
+      record = std::move(stored);
+    }
+  }
+  record_found(query.target, record);
+  history_.outputs_placed(label, result.run);
+}
+
+bool Placer::place(const Target& target, const RunRecord& record) {
+  if (!outputs_.place(target.label, record.result.outputs)) {
+    return false;
+  }
+  record_found(target, record);
+  history_.outputs_placed(target.label.text(), record.result.run);
+  memory_.put(target.label, record.result);
+  return true;
+}
+
+void Placer::record_found(const Target& target, const RunRecord& record) {
+  RunDetails details{record, {}, nullptr, {}};
+  add_scraped_metrics(target, details.record.result, store_, workspace_);
+  if (record.history) {
+    details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
+  }
+  if (record.result.host_inputs) {
+    details.host_inputs = cache_.observed_inputs(record.result.host_inputs);
+  }
+  add_trees(details, store_);
+
+  // The run may be another checkout's, and its log comes along.
+  const std::string log = workspace_.log_folder() + "/" + record.result.run;
+  if (record.result.log && is_name(record.result.run) && !status_of(log).exists()) {
+    if (const std::optional<std::string> text = store_.get_bytes(record.result.log)) {
+      make_folders(workspace_.log_folder());
+      replace_file(log, *text);
+    }
+  }
+  history_.run_found(details);
+}
+
+void Placer::place_run(const Target& target, const Result& result, bool reusable) {
+  const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+  if (!outputs_.place(target.label, result.outputs)) {
+    throw failure("its outputs were damaged in the store as they were written",
+                  "run `mlbuild fsck`, and check the disk");
+  }
+  memory_.put(target.label, reusable ? result : Result{.seconds = result.seconds});
+  history_.outputs_placed(target.label.text(), result.run);
+}
+
+void Placer::adopt(const Target& target, const Result& result) {
+  const std::optional<Result> remembered = memory_.find(target.label);
+  if (remembered && remembered->run == result.run && history_.placed_run(target.label.text()) == result.run &&
+      outputs_.altered(target.label, result.outputs).empty()) {
+    return;
+  }
+  for (const MadeOutput& output : result.outputs) {
+    if (!shared_.supply(result.run, output.content)) {
+      throw SupplyFailed("the best trial of " + target.label.text());
+    }
+  }
+  if (!outputs_.place(target.label, result.outputs)) {
+    throw failure("the store has lost the outputs that it is to have",
+                  "run `mlbuild clean`, then build again");
+  }
+  history_.outputs_placed(target.label.text(), result.run);
+  memory_.put(target.label, result);
+}
+
+void Placer::supply_inputs(const Job& job) {
+  for (const UsedInput& file : job.action.files) {
+    if (looks_like_label(file.origin) && !shared_.supply(file.producer, file.content)) {
+      throw_if_interrupted();
+      throw SupplyFailed(file.origin_for_display());
+    }
+  }
+}
+
+void Placer::keep_only(const Label& family, const std::vector<Label>& members, bool has_own_result) {
+  outputs_.keep_only(members);
+  Strings labels = has_own_result ? Strings{family.text()} : Strings();
+  std::ranges::transform(members, std::back_inserter(labels), &Label::text);
+  history_.members_placed(family.text(), labels);
+}
+
+void Placer::note_uses() {
+  std::ranges::sort(used_);
+  store_.note_uses(std::exchange(used_, {}));
+}
+
+}  // namespace mlbuild

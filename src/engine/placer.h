@@ -1,0 +1,70 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/events.h"
+
+namespace mlbuild {
+
+/// The shared cache could not supply the files of a result that was taken as a hit.
+class SupplyFailed : public Error {
+ public:
+  explicit SupplyFailed(const std::string& label)
+      : Error(Kind::Failure, "the shared cache cannot supply the outputs of " + label) {}
+};
+
+/// Puts results in mlbuild-out, and tells the lineage and the store which are there. A dry run has no use for
+/// it. Thread-safe.
+class Placer {
+ public:
+  Placer(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,
+         TargetMemory& memory, Cache& cache, BuildHistory& history)
+      : workspace_(workspace),
+        store_(store),
+        shared_(shared),
+        outputs_(outputs),
+        memory_(memory),
+        cache_(cache),
+        history_(history) {}
+
+  /// Whether the target has a folder in mlbuild-out, which must then be kept up to date.
+  bool has_folder(const Target& target) const;
+
+  /// Acts on a hit. Returns false, and changes no output, if its files turn out to be damaged.
+  bool place_hit(const Query& query, const Hit& hit);
+
+  /// For a run that has just succeeded.
+  void place_run(const Target& target, const Result& result, bool reusable);
+
+  /// For a result that was made under another label, such as a sweep's best trial.
+  void adopt(const Target& target, const Result& result);
+
+  /// Brings in the files of a job that were left in the shared cache. Throws SupplyFailed.
+  void supply_inputs(const Job& job);
+
+  /// Of a matrix or sweep, all but these members or trials leave mlbuild-out.
+  void keep_only(const Label& family, const std::vector<Label>& members, bool has_own_result);
+
+  /// At the end of the build: tells the store which results were used without being read.
+  void note_uses();
+
+ private:
+  void confirm_placed(const Query& query, const Result& result);
+  bool place(const Target& target, const RunRecord& record);
+  void record_found(const Target& target, const RunRecord& record);
+
+  const Workspace& workspace_;
+  Store& store_;
+  SharedCache& shared_;
+  OutputFolder& outputs_;
+  TargetMemory& memory_;
+  Cache& cache_;
+  BuildHistory& history_;
+  std::mutex mutex_;
+  std::vector<ActionKey> used_;
+};
+
+/// Adds the stored listings of the folders that a run read and made.
+void add_trees(RunDetails& details, Store& store);
+
+}  // namespace mlbuild

@@ -1,0 +1,142 @@
+#include "engine/reproduction.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "action/recorded_action.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "cache/reasons.h"
+#include "engine/describer.h"
+#include "engine/differences.h"
+#include "os/interrupt.h"
+#include "workspace/usual_place.h"
+
+namespace mlbuild {
+
+std::vector<ReproducedStep> Reproduction::run(const std::vector<RunRecord>& records) {
+  require_inputs(records);
+  std::vector<ReproducedStep> steps;
+  steps.reserve(records.size());
+  for (const RunRecord& record : records) {
+    steps.push_back(repeat(record, &record == &records.back()));
+  }
+  return steps;
+}
+
+void Reproduction::require_inputs(const std::vector<RunRecord>& records) {
+  std::set<Digest> made;
+  Strings gone;
+  for (const RunRecord& record : records) {
+    for (const UsedInput& input : record.inputs) {
+      if (!made.contains(input.content.digest) && !locate(input)) {
+        gone.push_back(fmt::format("{} ({}), which {} read", printable(input.origin),
+                                   size_text(input.content.size), printable(record.label)));
+      }
+    }
+    for (const MadeOutput& output : record.result.outputs) {
+      made.insert(output.content.digest);
+    }
+  }
+  if (!gone.empty()) {
+    throw failure("these inputs are gone or have changed: " + join(gone, "; "),
+                  "large inputs are not copied into the store; put the same bytes back at that path");
+  }
+}
+
+ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
+  Job job = job_for(record);
+  const bool fetches = job.action.kind == Action::Kind::Fetch;
+  if (fetches && !is_last) {
+    shared_.find(job.manifest, [&](const RunRecord& shared) {
+      return shared_.supply(shared.result.run, record.result.outputs.at(0).content);
+    });
+  }
+  // This also brings in the old outputs, to compare with.
+  const auto is_at_hand = [&](const MadeOutput& output) {
+    return restore(output.content, usual_place(record, output, workspace_));
+  };
+  if (std::ranges::count_if(record.result.outputs, is_at_hand) == std::ssize(record.result.outputs) &&
+      fetches && !is_last) {
+    return {record.label, ReproducedStep::Verdict::Kept};
+  }
+
+  ReproducedStep step{.label = record.label,
+                      .notes = manifest_differences(Manifest(record.manifest), job, store_)};
+  Executor& executor = fetches ? executors_.fetch() : executors_.local();
+  const Grant grant = executor.resources().take(job.action);
+  job.gpus = grant.gpus;
+  TargetReport report{.label = record.label};
+  runner_.run(job, executor, report, [&](const RunRecord& again, bool /*reusable*/) {
+    report.result = again.result;
+    step.outputs = again.result.outputs;
+    step.differences = output_differences(again.result, record.result, store_);
+    if (!step.differences.empty()) {
+      step.verdict = ReproducedStep::Verdict::Differs;
+      step.notes.push_back(likely_causes(again, &record));
+    }
+  });
+  executor.resources().give_back(grant);
+  display_.target_finished(report);
+  remove_tree(job.log_path);
+  throw_if_interrupted();
+  if (report.status != Status::Ran) {
+    throw failure(fmt::format("{} could not be run again: {}", printable(record.label), report.error),
+                  join(step.notes, "; "));
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    remade_[record.result.outputs[i].content.digest] = step.outputs[i].content;
+  }
+  return step;
+}
+
+Job Reproduction::job_for(const RunRecord& record) {
+  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat, .keep = Job::Keep::Nothing};
+  for (UsedInput& file : job.action.files) {
+    const std::optional<LocalFile> local = locate(file);
+    job.local.push_back(local.value_or(LocalFile()));
+    if (!local && remade_.contains(file.content.digest)) {
+      file.content = remade_.at(file.content.digest);
+    }
+  }
+  // This machine may be slower, or have fewer GPUs, than the one that ran it.
+  job.action.timeout = 0;
+  job.action.gpus = job.action.gpus > 0 ? std::min(job.action.gpus, executors_.local().gpus()) : 0;
+  bind_job(job, workspace_.variables, executors_.local());
+  return job;
+}
+
+/// Says whether the store's blobs have all of it now.
+bool Reproduction::restore(const Content& content, const std::string& spare) {
+  const auto restore_file = [&](const Digest& digest, const std::string& path) {
+    return store_.put_copy(store_.layout().source(digest), digest) ||
+           (!spare.empty() && store_.put_copy(path, digest));
+  };
+  if (!content.is_folder()) {
+    return restore_file(content.digest, spare);
+  }
+  const std::optional<Tree> tree = listings_(content.digest);
+  return tree && store_.put_bytes(encode(*tree)) == content.digest &&
+         std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
+           return !entry.content.is_file() ||
+                  restore_file(entry.content.digest, join_path(spare, entry.path));
+         });
+}
+
+/// The stored bytes, or else the user's own copy if it is as it was.
+std::optional<LocalFile> Reproduction::locate(const UsedInput& input) {
+  if (restore(input.content, "")) {
+    return LocalFile();
+  }
+  const std::string path = usual_place(input, workspace_);
+  const Scan scan = path.empty() ? Scan() : scan_source(path, store_.digests());
+  if (scan.content == input.content) {
+    return LocalFile{path, scan, false};
+  }
+  // A folder's small files may have been edited, and its large ones never stored.
+  return input.content.is_folder() && restore(input.content, path) ? std::optional(LocalFile())
+                                                                   : std::nullopt;
+}
+
+}  // namespace mlbuild

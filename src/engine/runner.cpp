@@ -1,0 +1,214 @@
+#include "engine/runner.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "engine/placer.h"
+#include "os/interrupt.h"
+#include "os/machine.h"
+#include "store/failed_runs.h"
+
+namespace mlbuild {
+namespace {
+
+/// What the lineage shows of an action besides its key.
+void add_facts(const Action& action, std::vector<Fact>& facts) {
+  for (size_t i = 0; i < action.urls.size(); ++i) {
+    facts.push_back({i == 0 ? "url" : fmt::format("url{}", i + 1), action.urls[i]});
+  }
+  if (!action.urls.empty() && !action.secrets.empty()) {
+    facts.push_back({"secret", action.secrets[0]});
+  }
+  if (!action.rule.empty()) {
+    facts.push_back({"rule", action.rule});
+  }
+  if (action.environment && !action.environment->recipe.image.empty()) {
+    facts.push_back({"image", action.environment->recipe.image});
+  }
+  if (action.checkpoint) {
+    facts.push_back({"checkpoint", action.grows.empty() ? "true" : "grows by " + action.grows});
+  }
+  if (!action.caches.empty()) {
+    facts.push_back({"caches", join(action.caches, ", ")});
+  }
+}
+
+void add_cost(const StepTimes& times, const ExecutorSettings& executor, RunRecord& record) {
+  const double price = executor.price_per_hour;
+  record.result.cost = price * times.paid() / 3600;
+  if (price > 0) {
+    record.facts.push_back({"cost", fmt::format("{:.6g}", record.result.cost)});
+  }
+  if (price > 0 || executor.kind != ExecutorSettings::Kind::Local) {
+    for (const auto& [part, seconds] : {std::pair("queued", times.queued),
+                                        {"startup", times.startup},
+                                        {"environment", times.environment},
+                                        {"transfer", times.transfer},
+                                        {"run", times.run}}) {
+      record.facts.push_back({fmt::format("seconds_{}", part), fmt::format("{:.3f}", seconds)});
+    }
+  }
+}
+
+}  // namespace
+
+std::string get_command_for(const std::string& run) {
+  constexpr size_t kShortRunId = 16;
+  return fmt::format("mlbuild get {} --to DIR", run.substr(0, kShortRunId));
+}
+
+/// Passes on what an executor says of one run. Until its first word, the run leaves no trace, so a source
+/// that changes before then costs nothing.
+class Runner::Listener : public JobListener {
+ public:
+  Listener(Runner& runner, const Action& action, RunRecord& record)
+      : runner_(runner), action_(action), record_(record), reasons_(record.reasons) {}
+
+  void queued() override { announce(RunStatus::Queued); }
+
+  void started(const Resumption& resumption, const std::string& output_folder) override {
+    resumed(resumption);
+    announce(RunStatus::Running);
+    runner_.display_.step_staged(action_.label, action_.outputs.empty() ? "" : output_folder);
+  }
+
+  void printed(std::string_view bytes) override { runner_.display_.step_output(action_.label, bytes); }
+  void progressed(const Progress& progress) override {
+    runner_.display_.step_progress(action_.label, progress);
+  }
+  void notice(const std::string& text) override { runner_.display_.notice(text); }
+
+  void resumed(const Resumption& resumption) {
+    record_.reasons = reasons_;
+    record_.reasons.insert(record_.reasons.end(), resumption.notes.begin(), resumption.notes.end());
+    record_.continues = resumption.runs;
+  }
+
+ private:
+  void announce(RunStatus status) {
+    record_.status = status;
+    runner_.history_.run_started(record_);
+    if (std::exchange(announced_, true)) {
+      return;
+    }
+    runner_.display_.step_started(action_);
+    for (const std::string& name : action_.secrets) {
+      if (!runner_.workspace_.variables.find(name)) {
+        notice(fmt::format("{} has the secret {}, which is not set", action_.label, name));
+      }
+    }
+    if (action_.gpus > 0 && action_.environment && action_.environment->plainly_lacks_cuda()) {
+      notice(fmt::format("{} has a GPU, but its environment {} has no CUDA packages", action_.label,
+                         printable(action_.environment->recipe.name)));
+    }
+  }
+
+  Runner& runner_;
+  const Action& action_;
+  RunRecord& record_;
+  Strings reasons_;
+  bool announced_ = false;
+};
+
+Runner::Runner(const Workspace& workspace, Store& store, SharedCache& shared, BuildDisplay& display,
+               BuildHistory& history, const Clock& clock)
+    : workspace_(workspace),
+      store_(store),
+      shared_(shared),
+      display_(display),
+      history_(history),
+      clock_(clock),
+      machine_([] { return Machine{user_name(), host_name(), processor_model()}; }) {}
+
+RunRecord Runner::describe_run(const Job& job, const Executor& executor) {
+  RunRecord record = begin_record(job);
+  record.started_ms = clock_.unix_milliseconds();
+  record.git = history_.git_state(job.action);
+  record.user = machine_->user;
+  record.host = machine_->host;
+  record.facts = {{"cpus", std::to_string(job.action.cpus)},
+                  {"gpus", std::to_string(job.action.gpus)},
+                  {"processor", machine_->processor},
+                  {"executor", executor.settings().name}};
+  add_facts(job.action, record.facts);
+  return record;
+}
+
+void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success) {
+  job.run = random_name(32);
+  job.log_path = join_path(workspace_.log_folder(), job.run);
+  RunRecord record = describe_run(job, executor);
+  record.reasons = report.reasons;
+  Listener listener(*this, job.action, record);
+  Outcome outcome = executor.run(job, listener);
+
+  const InterruptDeferral deferral;
+  listener.resumed(outcome.resumption);
+  add_cost(outcome.times, executor.settings(), record);
+  try {
+    store_result(job, outcome, record);
+    if (outcome.succeeded()) {
+      on_success(record, outcome.is_reusable(job));
+    }
+  } catch (const Error& error) {
+    // A run whose outputs are stored stays done, whatever kept them from reaching mlbuild-out.
+    const bool stays_done = outcome.succeeded() && job.purpose != Job::Purpose::Repeat;
+    outcome.fail(error);
+    if (stays_done) {
+      outcome.hints.push_back("its outputs are stored: " + get_command_for(job.run));
+    } else {
+      end_record(job, outcome, store_, record);
+    }
+  }
+
+  report.status = outcome.succeeded() ? Status::Ran : Status::Failed;
+  report.reasons = record.reasons;
+  report.error = outcome.error;
+  report.hints = outcome.hints;
+  report.warnings = outcome.warnings;
+  report.log_path = outcome.succeeded() ? "" : job.log_path;
+  report.times = outcome.times;
+  report.spent += record.result.cost;
+  tell_what_is_kept(job, outcome, report);
+
+  RunDetails details{std::move(record), std::move(outcome.history), outcome.host_inputs, {}};
+  add_trees(details, store_);
+  history_.run_ended(details);
+}
+
+void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {
+  end_record(job, outcome, store_, record);
+  if (outcome.is_reusable(job)) {
+    shared_.share(record);
+  } else if (outcome.succeeded() && job.action.cache && job.purpose != Job::Purpose::Repeat) {
+    display_.notice(fmt::format("{} changed while {} ran, so its result will not be reused",
+                                printable(outcome.changed_host_file), record.label));
+  }
+  if (outcome.release) {
+    outcome.release();
+  }
+}
+
+void Runner::tell_what_is_kept(const Job& job, const Outcome& outcome, TargetReport& report) {
+  const std::string folder = failed_run_folder(store_.layout(), job.run);
+  if (!status_of(folder).exists()) {
+    return;
+  }
+  try {
+    if (outcome.kept == Job::Keep::Folder) {
+      report.hints.push_back("its folder is kept at " + printable(folder));
+    } else {
+      replace_last_failed_run(store_.layout(), workspace_.top + job.action.label, job.run);
+    }
+  } catch (const Error& error) {
+    report.warnings.emplace_back(error.what());
+  }
+  if (outcome.succeeded()) {
+    report.warnings.push_back("what else it wrote is kept until gc, in " +
+                              printable(join_path(folder, kLeftovers)));
+  } else if (status_of(join_path(folder, kLeftovers)).exists()) {
+    report.hints.push_back("what it wrote is kept until gc: " + get_command_for(job.run));
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "base/clock.h"
+#include "engine/events.h"
+
+namespace mlbuild {
+
+/// Gives jobs to executors, stores their results, and tells the display and the lineage. Thread-safe.
+class Runner {
+ public:
+  Runner(const Workspace& workspace, Store& store, SharedCache& shared, BuildDisplay& display,
+         BuildHistory& history, const Clock& clock);
+
+  /// Told of a success once it is stored and before it is recorded. It may add to the record, or throw to
+  /// fail the target. `reusable` says whether the result is in the cache.
+  using OnSuccess = std::function<void(RunRecord& record, bool reusable)>;
+
+  /// Runs a job once, under a new id, with its key's lock held. The report brings the reasons, and is told
+  /// how it went. Throws only SourceChanged.
+  void run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success);
+
+ private:
+  class Listener;
+
+  /// Who runs the steps, and on what.
+  struct Machine {
+    std::string user;
+    std::string host;
+    std::string processor;
+  };
+
+  RunRecord describe_run(const Job& job, const Executor& executor);
+  void store_result(const Job& job, Outcome& outcome, RunRecord& record);
+  void tell_what_is_kept(const Job& job, const Outcome& outcome, TargetReport& report);
+
+  const Workspace& workspace_;
+  Store& store_;
+  SharedCache& shared_;
+  BuildDisplay& display_;
+  BuildHistory& history_;
+  const Clock& clock_;
+  Lazy<Machine> machine_;
+};
+
+/// The command that copies out a run's files.
+std::string get_command_for(const std::string& run);
+
+}  // namespace mlbuild

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/parallel.h"
+#include "executors/executor.h"
+#include "os/machine.h"
+#include "worker/worker.h"
+
+namespace mlbuild {
+
+/// This machine.
+class LocalExecutor : public Executor {
+ public:
+  /// It hands out `cpus` of the machine's.
+  LocalExecutor(ExecutorSettings settings, Worker& worker, const Variables& variables, int cpus)
+      : settings_(std::move(settings)),
+        worker_(worker),
+        gpus_([&variables] { return find_gpus(variables); }),
+        pool_(cpus, gpus_) {}
+
+  const ExecutorSettings& settings() const override { return settings_; }
+  ResourcePool& resources() override { return pool_; }
+  int all_cpus() override { return static_cast<int>(processor_count()); }
+  int gpus() override { return static_cast<int>(gpus_->size()); }
+  const Trainer& trainer() override { return worker_.trainer(); }
+  bool watches() override { return worker_.abilities().observes; }
+
+  Strings host_differences(const Digest& set, const ObservedInputs& inputs) override {
+    return worker_.host().differences(set, inputs);
+  }
+
+  Outcome run(const Job& job, JobListener& listener) override { return worker_.run(job, listener); }
+
+ private:
+  ExecutorSettings settings_;
+  Worker& worker_;
+  Lazy<Strings> gpus_;
+  ResourcePool pool_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,200 @@
+#include "executors/remote_job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/encoding.h"
+#include "base/path.h"
+#include "executors/transfer.h"
+#include "os/interrupt.h"
+#include "store/failed_runs.h"
+
+namespace mlbuild {
+namespace {
+
+using Verb = RemoteRequest::Verb;
+using State = Presence::State;
+
+/// How long a connection may stay down before the build gives up on a job.
+constexpr double kReconnectSeconds = 120;
+/// A node's last write may take a moment to show on a network filesystem.
+constexpr double kLastWriteSeconds = 3;
+
+}  // namespace
+
+void retry_while_link_is_down(const std::function<void()>& work) {
+  for (double deadline = 0;; interruptible_sleep(1)) {
+    try {
+      work();
+      return;
+    } catch (const LinkLost&) {
+      throw_if_interrupted();
+      deadline = deadline > 0 ? deadline : steady_seconds() + kReconnectSeconds;
+      if (steady_seconds() > deadline) {
+        throw;
+      }
+    }
+  }
+}
+
+RemoteJob::RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store, std::string name,
+                     std::string executor)
+    : job_(job),
+      listener_(listener),
+      cluster_(cluster),
+      store_(store),
+      name_(std::move(name)),
+      executor_(std::move(executor)),
+      link_(cluster.assign_host(name_)) {}
+
+bool RemoteJob::start(const Submission& submission) {
+  bool picked_up = false;
+  retry_while_link_is_down([&] {
+    picked_up = is_there();
+    if (picked_up) {
+      listener_.notice(job_.action.label + " has a job from an earlier build, which is picked up");
+      return;
+    }
+    const double began = steady_seconds();
+    send_files(job_, store_, *link_, name_);
+    link_->ask({Verb::Submit, name_, encode(submission)});
+    times_.transfer = steady_seconds() - began;
+    cluster_.start(*link_, name_, job_.action);
+  });
+  listener_.queued();
+  return picked_up;
+}
+
+JobState RemoteJob::poll(uint64_t log_offset) {
+  return decode<JobState>(link_->ask({Verb::Poll, name_, encode(log_offset)})).value();
+}
+
+void RemoteJob::tell(const std::string& text) {
+  if (!text.empty() && std::exchange(told_, text) != text) {
+    listener_.notice(job_.action.label + ": " + text);
+  }
+}
+
+bool RemoteJob::is_there() {
+  Presence presence = cluster_.presence(*link_, name_);
+  for (const double asked = steady_seconds(); presence.state == State::Unknown;
+       presence = cluster_.presence(*link_, name_)) {
+    if (steady_seconds() > asked + kReconnectSeconds) {
+      throw failure(presence.reason);
+    }
+    tell(presence.reason);
+    interruptible_sleep(1);
+  }
+  const JobState state = poll(uint64_t{1} << 62);
+  if (state.end) {
+    return job_.purpose == Job::Purpose::Build && job_.action.cache && state.end->outcome.succeeded();
+  }
+  // A job that has been collected may linger in the queue for a moment.
+  const bool is_going_on = (presence.state != State::Gone || state.is_alive) && state.is_submitted;
+  if (is_going_on && job_.purpose != Job::Purpose::Build && !state.is_afresh) {
+    cluster_.cancel(*link_, name_);
+    return false;
+  }
+  return is_going_on;
+}
+
+void RemoteJob::log(const std::string& text) {
+  log_.write(text);
+  if (!text.empty()) {
+    log_size_ += text.size();
+    listener_.printed(text);
+  }
+}
+
+JobEnd RemoteJob::await_end() {
+  const double began = steady_seconds();
+  double last_heard = began;
+  double last_alive = began;
+  bool running = false;
+  for (double last_look = began;;
+       interruptible_sleep(std::clamp((steady_seconds() - began) / 20, 0.02, 0.5))) {
+    try {
+      const Presence presence = cluster_.presence(*link_, name_);
+      JobState state = poll(log_size_);
+      const double now = last_heard = steady_seconds();
+      const bool is_queued = presence.state == State::Queued && !state.is_alive && !state.end;
+      times_.queued += is_queued ? now - last_look : 0;
+      last_look = now;
+      if (!is_queued && !std::exchange(running, true)) {
+        listener_.started({}, "");
+      }
+      log(state.log);
+      listener_.progressed(state.progress);
+      if (state.end) {
+        times_.startup = now - began - times_.queued;
+        return std::move(*state.end);
+      }
+      if (presence.state != State::Gone || state.is_alive || !state.log.empty()) {
+        last_alive = now;
+        tell(presence.state == State::Gone ? "" : presence.reason);
+      } else if (now > last_alive + (cluster_.shares_files() ? kLastWriteSeconds : 0)) {
+        throw failure(fmt::format("its job on {} ended without a result: {}", executor_, presence.reason),
+                      printable(trim(state.last_words)));
+      }
+    } catch (const LinkLost& loss) {
+      throw_if_interrupted();
+      if (steady_seconds() > last_heard + kReconnectSeconds) {
+        throw failure(loss.what(), "its job goes on, and the next build picks it up");
+      }
+      tell("the connection is down; trying again");
+      interruptible_sleep(1);
+    }
+  }
+}
+
+Outcome RemoteJob::follow() {
+  JobEnd end;
+  try {
+    end = await_end();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      cluster_.cancel(*link_, name_);
+    }
+    log_.finish();
+    throw;
+  }
+  log_.finish();
+  for (const std::string& notice : end.notices) {
+    listener_.notice(notice);
+  }
+  leftovers_ = end.leftovers;
+  end.outcome.checkpoint = {};  // It stays on the remote side.
+  StepTimes& times = end.outcome.times;
+  times.queued = times_.queued;
+  times.transfer = times_.transfer;
+  times.startup =
+      std::max(0.0, times_.startup - times.run - times.environment) + cluster_.take_startup_seconds();
+  return std::move(end.outcome);
+}
+
+void RemoteJob::fetch_files(Outcome& outcome) {
+  const double began = steady_seconds();
+  retry_while_link_is_down([&] {
+    for (const MadeOutput& output : outcome.outputs) {
+      fetch_content(output.content, store_, *link_, outcome.times.is_worth_syncing());
+    }
+    fetch_content(leftovers_, store_, *link_, false);
+  });
+  if (leftovers_.is_folder()) {
+    const std::string kept = store_.scratch_path();
+    store_.get_copy(leftovers_, join_path(kept, kLeftovers), "", true);
+    keep_failed_run(store_.layout(), job_.run, kept);
+  }
+  outcome.times.transfer += steady_seconds() - began;
+}
+
+std::function<void()> RemoteJob::releaser() const {
+  return [link = link_, name = name_, &cluster = cluster_] {
+    retry_while_link_is_down([&] { link->ask({Verb::Forget, name, ""}); });
+    cluster.forget(name);
+  };
+}
+
+}  // namespace mlbuild

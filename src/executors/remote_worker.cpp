@@ -1,0 +1,144 @@
+#include "executors/remote_worker.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "executors/remote_server.h"
+#include "os/interrupt.h"
+#include "os/machine.h"
+#include "store/failed_runs.h"
+#include "store/gc.h"
+#include "worker/worker.h"
+
+namespace mlbuild {
+namespace {
+
+/// Writes what happens into the job's folder.
+class JobFolderListener : public JobListener {
+ public:
+  explicit JobFolderListener(const JobFolder& job)
+      : job_(job), log_(open_file(job.file("log"), O_WRONLY | O_CREAT | O_APPEND)) {}
+
+  Strings notices;
+
+  void printed(std::string_view bytes) override { write_all(log_, bytes, "the job's log"); }
+  void progressed(const Progress& progress) override {
+    replace_file(job_.file("progress"), encode(progress));
+  }
+  void notice(const std::string& text) override { notices.push_back(text); }
+
+ private:
+  const JobFolder& job_;
+  Descriptor log_;
+};
+
+/// Jobs on one machine know of each other only through these locks.
+Strings take_gpus(size_t count, const std::string& folder, const Variables& variables,
+                  std::vector<FileLock>& locks) {
+  const Strings all = count > 0 ? find_gpus(variables) : Strings();
+  if (all.size() < count) {
+    throw failure(
+        fmt::format("it asks for {}, and {} offers {}", counted(count, "GPU"), host_name(), all.size()));
+  }
+  // Slurm has chosen them already.
+  if (variables.find("SLURM_JOB_ID")) {
+    return {all.begin(), all.begin() + static_cast<ptrdiff_t>(count)};
+  }
+  for (Strings taken;; interruptible_sleep(0.5)) {
+    for (size_t i = 0; i < all.size() && taken.size() < count; ++i) {
+      if (std::optional<FileLock> lock =
+              FileLock::try_acquire(folder + "/gpus.lock", Digest::of(host_name() + all[i]).low)) {
+        locks.push_back(std::move(*lock));
+        taken.push_back(all[i]);
+      }
+    }
+    if (taken.size() == count) {
+      return taken;
+    }
+    locks.clear();
+    taken.clear();
+  }
+}
+
+/// The result is stored here too, so that a longer training can start from its checkpoint.
+void run_and_store(const Job& job, Worker& worker, Store& store, JobListener& listener, JobEnd& end) {
+  const FileLock lock = store.layout().lock_key(job.key, {});
+  Outcome& outcome = end.outcome = worker.run(job, listener);
+  outcome.host = host_name();
+  outcome.facts.push_back({"processor", processor_model()});
+  RunRecord record = begin_record(job);
+  end_record(job, outcome, store, record);
+  if (outcome.release) {
+    outcome.release();
+  }
+  if (outcome.kept != Job::Keep::Nothing && interrupt_count() == 0) {
+    const RemovalGuard failed(failed_run_folder(store.layout(), job.run));
+    const std::string left = join_path(failed.path(), kLeftovers);
+    const Scan scan = scan_output(left, store.digests());
+    store.put_moved(left, scan, false);
+    end.leftovers = scan.content;
+  }
+}
+
+}  // namespace
+
+void run_remote_job(const std::string& folder, const std::string& top, const std::string& name,
+                    Spawner& spawner, const Variables& variables) {
+  const JobFolder files(folder, name);
+  catch_interrupts();
+  std::optional<FileLock> lock = FileLock::acquire(files.locks, files.slot, FileLock::Mode::Exclusive);
+  Submission submission = decode<Submission>(read_file(files.file("job"))).value();
+  Job& job = submission.job;
+  // A requeued job keeps the checkpoint that it has made itself.
+  if (job.purpose == Job::Purpose::Rebuild && status_of(files.file("started")).exists()) {
+    job.purpose = Job::Purpose::Build;
+  }
+  write_file(files.file("started"), "");
+  const std::jthread watcher([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested() && interrupt_count() == 0; usleep(100'000)) {
+      if (status_of(files.file("cancel")).exists()) {
+        kill(getpid(), SIGTERM);
+        return;
+      }
+    }
+  });
+
+  JobFolderListener listener(files);
+  FileDigests digests(folder + "/file-digests");
+  Store store(folder + "/store", digests);
+  Worker worker(spawner, store, variables, top,
+                {.top = top, .notice = [&](const std::string& text) { listener.notice(text); }});
+  JobEnd end;
+  try {
+    std::vector<FileLock> gpu_locks;
+    job.derive_key();
+    job.keep = std::min(job.keep, Job::Keep::Written);
+    job.log_path = store.scratch_path();
+    job.gpus = take_gpus(job.action.gpus, folder, variables, gpu_locks);
+    run_and_store(job, worker, store, listener, end);
+  } catch (const Error& error) {
+    end.outcome.fail(error);
+  }
+  if (!end.outcome.succeeded() && variables.find("SLURM_JOB_ID")) {
+    usleep(500'000);  // Slurm signals every process, and the step may have been the first to die of it.
+  }
+  if (interrupt_count() == 0) {
+    digests.save();
+    end.notices = listener.notices;
+    const auto uncollected = [&] { return uncollected_blobs(folder, store.layout()); };
+    for (const std::string& notice : apply_size_cap(store.layout(), submission.largest_store, uncollected)) {
+      end.notices.push_back(fmt::format("on {}: {}", host_name(), notice));
+    }
+    replace_file(files.file("outcome"), seal(end));
+  }
+  // The build may submit it again as soon as it has read the outcome.
+  lock.reset();
+}
+
+}  // namespace mlbuild

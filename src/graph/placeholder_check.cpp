@@ -1,0 +1,143 @@
+#include "graph/placeholder_check.h"
+
+#include <fmt/format.h>
+
+#include "graph/command.h"
+#include "graph/shell_script.h"
+
+namespace mlbuild {
+namespace {
+
+using Context = Placeholder::Context;
+
+Strings placeholder_names(const Target& target) {
+  Strings names;
+  const auto add = [&](std::string_view group, const auto& list) {
+    for (const auto& item : list) {
+      names.push_back(fmt::format("{}.{}", group, item.name));
+    }
+  };
+  add("inputs", target.inputs);
+  add("outputs", target.outputs);
+  add("params", target.params);
+  if (target.rule_package) {
+    names.emplace_back("rule.dir");
+  }
+  return names;
+}
+
+/// What a placeholder names. At most one member is set.
+struct Subject {
+  const Input* input = nullptr;
+  const Output* output = nullptr;
+  const Named<Value>* param = nullptr;
+  bool rule_folder = false;
+
+  bool exists() const { return input != nullptr || output != nullptr || param != nullptr || rule_folder; }
+};
+
+Subject subject_of(std::string_view placeholder, const Target& target) {
+  const size_t dot = placeholder.find('.');
+  const std::string_view group = placeholder.substr(0, dot);
+  const std::string_view name = dot == std::string_view::npos ? "" : placeholder.substr(dot + 1);
+  return {group == "inputs" ? find_named(target.inputs, name) : nullptr,
+          group == "outputs" ? find_named(target.outputs, name) : nullptr,
+          group == "params" ? find_named(target.params, name) : nullptr,
+          placeholder == "rule.dir" && target.rule_package};
+}
+
+void check(const Placeholder& placeholder, const Target& target, const Location& location) {
+  const auto refuse = [&](std::string_view problem, std::string hint) {
+    return declaration_error(
+        location,
+        fmt::format("{}: ${{{{{}}}}} {}", target.label.text(), printable(placeholder.name), problem),
+        std::move(hint));
+  };
+  const Subject subject = subject_of(placeholder.name, target);
+  if (placeholder.name.empty()) {
+    throw declaration_error(location, target.label.text() + " has a placeholder that is empty or not closed",
+                            "a placeholder looks like ${{params.name}}");
+  }
+  if (!subject.exists() && !contains(target.unset_params, placeholder.name)) {
+    throw refuse("names nothing that the target declares",
+                 choice_hint(placeholder.name, placeholder_names(target)));
+  }
+  const bool is_number = subject.param != nullptr && subject.param->value.is_number();
+  if (placeholder.context == Context::Unsafe || (placeholder.numeric_only && !is_number)) {
+    throw refuse("stands where bash would evaluate it, as in arithmetic",
+                 "do the arithmetic in the program, or use `expr` or `[ ... ]`");
+  }
+  if (subject.param == nullptr) {
+    return;
+  }
+  const std::string text = join(subject.param->value.words(), " ");
+  if (text.find('\0') != std::string::npos) {
+    throw refuse("holds a NUL character, which no argument can", "read the value from $MLBUILD_PARAMS");
+  }
+}
+
+/// Whether the text that is pasted into a quoted here-document would end it early, or lose its tabs.
+bool breaks_document(const Placeholder& placeholder, std::string_view script, const Target& target) {
+  const size_t start = script.rfind('\n', placeholder.start) + 1;
+  const std::string_view line = script.substr(start, script.find('\n', placeholder.end) - start);
+  const auto values = [&](std::string_view name) {
+    const Subject subject = subject_of(name, target);
+    if (subject.param != nullptr) {
+      return subject.param->value.words();
+    }
+    const bool is_given = subject.exists() && (subject.input == nullptr || !subject.input->absent);
+    return Strings{!is_given ? "" : "/" + (subject.output != nullptr ? subject.output->path : "")};
+  };
+  const std::string filled = fill_placeholders(line, values);
+  const std::string value = join(values(placeholder.name), " ");
+  const bool leads = line.find_first_not_of('\t') == placeholder.start - start;
+  if (placeholder.strips_tabs && (contains(value, "\n\t") || (leads && value.starts_with('\t')))) {
+    return true;
+  }
+  return std::ranges::any_of(split(filled, '\n'),
+                             [&](std::string_view piece) { return trim(piece) == placeholder.delimiter; });
+}
+
+/// What keeps the value from passing whole through the script around it; empty if nothing does.
+std::string_view script_problem(const Placeholder& placeholder, std::string_view script,
+                                const Target& target) {
+  const Named<Value>* param = subject_of(placeholder.name, target).param;
+  if (placeholder.context == Context::LiteralDocument) {
+    return breaks_document(placeholder, script, target) ? "would not pass whole through its here-document"
+                                                        : "";
+  }
+  if (is_in_range(placeholder, script) && (param == nullptr || param->value.type != Value::Type::Integer)) {
+    return "stands in a range, and is not an integer";
+  }
+  const bool hands_functions_on = contains(script, "export -f") || contains(script, "declare -f");
+  if (hands_functions_on && param != nullptr && param->value.words().size() != 1) {
+    return "is a list, which bash cannot hand on with an exported function";
+  }
+  return {};
+}
+
+}  // namespace
+
+void check_placeholders(const Target& target) {
+  const Command& command = target.command;
+  for (const std::string& word : command.words) {
+    for (const Placeholder& placeholder :
+         command.is_script ? find_script_placeholders(word) : find_placeholders(word)) {
+      check(placeholder, target, command.location);
+      const std::string_view problem = command.is_script ? script_problem(placeholder, word, target) : "";
+      if (!problem.empty()) {
+        throw declaration_error(
+            command.location,
+            fmt::format("{}: the value of {} {}", target.label.text(), placeholder.name, problem),
+            "pass the value to a script of its own, as an argument");
+      }
+    }
+  }
+  for (const Named<std::string>& variable : target.env) {
+    for (const Placeholder& placeholder : find_placeholders(variable.value)) {
+      check(placeholder, target, variable.location);
+    }
+  }
+}
+
+}  // namespace mlbuild

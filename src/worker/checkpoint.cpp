@@ -1,0 +1,241 @@
+#include "worker/checkpoint.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "worker/metrics.h"
+
+namespace mlbuild {
+namespace {
+
+void merge(ObservedInputs& into, const ObservedInputs& more) {
+  into.insert(into.end(), more.begin(), more.end());
+  std::ranges::sort(into);
+  into.erase(std::unique(into.begin(), into.end()), into.end());
+}
+
+/// The values that belong to steps go on into the next run's history. Final ones are for it to report.
+void carry_history(Metrics history, const std::string& path) {
+  std::erase_if(history, [](const Metric& metric) { return metric.step == Metric::kNoStep; });
+  replace_file(path, metric_lines(history));
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, std::function<bool()> watches)
+    : job_(job),
+      action_(job.action),
+      store_(store),
+      host_(host),
+      watches_(std::move(watches)),
+      folder_(job.purpose == Job::Purpose::Repeat ? store.scratch_path()
+                                                  : store.layout().checkpoint(job.key)) {
+  const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+  const bool resumes = job.purpose == Job::Purpose::Build;
+  if (!resumes || !resume_unfinished()) {
+    if (!resumes && !list_folder(data_folder()).empty()) {
+      notes_.emplace_back("dropped the checkpoint of an unfinished run, as this one must start anew");
+    }
+    remove();
+    make_folders(files().folder);
+    if (!resumes || action_.grows.empty() || !seed_from_finished()) {
+      make_folders(data_folder());
+    }
+  }
+  origin_.runs.push_back(job.run);
+  origin_.open = true;
+  origin_.started_ms = unix_milliseconds();
+  origin_.search_path = host_.view().search_path();
+  origin_.guessed = *host_.usage(action_, "", false, 0).inputs;
+  write_origin();
+}
+
+CheckpointFiles Checkpoint::files() const {
+  return {join_path(folder_, "kept"), join_path(folder_, "trace")};
+}
+
+std::string Checkpoint::data_folder() const {
+  return join_path(files().folder, "checkpoint");
+}
+
+Resumption Checkpoint::resumption() const {
+  return {notes_, {origin_.runs.begin(), origin_.runs.end() - 1}};
+}
+
+void Checkpoint::write_origin() const {
+  replace_file(join_path(folder_, "origin"), seal(origin_));
+}
+
+std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& origin) const {
+  const std::string trace = try_read_file(join_path(folder, "trace")).value_or("");
+  if (trace.empty()) {
+    merge(origin.used, origin.guessed);
+    origin.observed = origin.observed && watches_();
+    return {};
+  }
+  // Under another PATH, the trace cannot tell whether the same programs would be found.
+  if (origin.search_path != host_.view().search_path()) {
+    return "PATH is not the same";
+  }
+  const Host::Usage usage = host_.usage(action_, trace, true, origin.started_ms, Sameness::Content);
+  merge(origin.used, *usage.inputs);
+  return usage.changed.empty() ? "" : fmt::format("host file {} changed", printable(usage.changed));
+}
+
+std::string Checkpoint::mismatch(const std::string& folder, Origin& origin) const {
+  std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
+  HostState state(host_.view(), store_.digests());
+  for (auto input = origin.used.begin(); cause.empty() && input != origin.used.end(); ++input) {
+    cause = state.difference(*input);
+  }
+  return cause;
+}
+
+/// A checkpoint that does not suit this host may hold days of work for the right one, such as the venv that
+/// was not activated. So it is set aside, under its key and a suffix, and tried again by later attempts.
+bool Checkpoint::resume_unfinished() {
+  std::optional<Origin> origin;
+  const std::string area(parent_path(folder_));
+  for (const FolderEntry& entry : list_folder(area)) {
+    const std::string folder = join_path(area, entry.name);
+    if (!folder.starts_with(folder_) || list_folder(join_path(folder, "kept/checkpoint")).empty()) {
+      continue;
+    }
+    origin = unseal<Origin>(try_read_file(join_path(folder, "origin")).value_or(""));
+    const bool is_sound = origin && origin->spoiled.empty();
+    const std::string cause = is_sound ? mismatch(folder, *origin) : "";
+    if (is_sound && cause.empty()) {
+      if (folder != folder_) {
+        remove_tree(folder_);
+        rename_file(folder, folder_);
+      }
+      break;
+    }
+    if (folder == folder_ && is_sound) {
+      rename_file(folder, folder + "-" + random_name());
+      notes_.push_back("set aside the checkpoint of an unfinished run, as " + cause);
+    } else if (folder == folder_) {
+      notes_.push_back("dropped the checkpoint of an unfinished run, as " +
+                       (origin ? origin->spoiled : "the record of what made it is lost"));
+    }
+    origin.reset();
+  }
+  if (!origin) {
+    return false;
+  }
+  const std::string metrics = join_path(files().folder, "metrics.jsonl");
+  MetricsReader reader;
+  if (status_of(metrics).is_file()) {
+    read_chunks(open_file(metrics, O_RDONLY), metrics, [&](std::string_view chunk) { reader.feed(chunk); });
+  }
+  carry_history(reader.history(), metrics);
+  origin_ = std::move(*origin);
+  notes_.emplace_back("resumed from the checkpoint of an unfinished run");
+  return true;
+}
+
+std::optional<ObservedInputs> Checkpoint::inputs_if_they_hold(const Result& result) const {
+  std::optional<ObservedInputs> inputs =
+      decode<ObservedInputs>(store_.get_bytes(result.host_inputs).value_or(""));
+  return inputs && host_.differences(result.host_inputs, *inputs).empty() && (result.observed || !watches_())
+             ? inputs
+             : std::nullopt;
+}
+
+bool Checkpoint::seed_from_finished() {
+  // Each seed is an empty file named VALUE@KEY.
+  std::multimap<double, std::string, std::greater<>> seeds;
+  for (const FolderEntry& entry : list_folder(store_.layout().seeds(family_key(action_)))) {
+    const std::optional<double> value = parse_number(entry.name.substr(0, entry.name.find('@')));
+    if (value && *value < find_named(action_.params, action_.grows)->value.number()) {
+      seeds.emplace(*value, entry.name);
+    }
+  }
+  std::string passed_over;
+  for (const auto& [value, name] : seeds) {
+    const std::string seed = fmt::format("{} {}", action_.grows, name.substr(0, name.find('@')));
+    const ActionKey key{Digest::parse(name.substr(name.find('@') + 1)).value_or(Digest())};
+    for (const RunRecord& record : store_.results(key)) {
+      remove_tree(data_folder());
+      if (!record.checkpoint.is_folder()) {
+        continue;
+      }
+      const std::optional<ObservedInputs> used = inputs_if_they_hold(record.result);
+      if (!used || !store_.get_copy(record.checkpoint, data_folder(), "", true)) {
+        if (passed_over.empty()) {
+          passed_over = fmt::format("not resumed from {}, as {}", seed,
+                                    used ? "its checkpoint is damaged" : "the host is not as it was then");
+        }
+        continue;
+      }
+      origin_.runs = record.continues;
+      origin_.runs.push_back(record.result.run);
+      origin_.observed = record.result.observed;
+      origin_.used = *used;
+      store_.note_use(key);
+      carry_history(decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics()),
+                    join_path(files().folder, "metrics.jsonl"));
+      notes_.push_back("resumed from " + seed);
+      return true;
+    }
+  }
+  if (!passed_over.empty()) {
+    notes_.push_back(passed_over);
+  }
+  remove_tree(data_folder());
+  return false;
+}
+
+void Checkpoint::spoil(const std::string& cause) {
+  origin_.spoiled = cause;
+  write_origin();
+}
+
+void Checkpoint::close(Outcome& outcome) {
+  if (!outcome.host_inputs) {
+    return;  // The next attempt reads the trace, as after a kill.
+  }
+  merge(origin_.used, *outcome.host_inputs);
+  origin_.observed = origin_.observed && outcome.observed;
+  origin_.open = false;
+  outcome.host_inputs = std::make_shared<const ObservedInputs>(origin_.used);
+  outcome.observed = origin_.observed;
+  if (!outcome.changed_host_file.empty()) {
+    origin_.spoiled = fmt::format("host file {} changed while it ran", printable(outcome.changed_host_file));
+  }
+  if (!outcome.succeeded() && !origin_.spoiled.empty()) {
+    outcome.warnings.push_back("its checkpoint will not be resumed, as " + origin_.spoiled);
+  }
+  write_origin();
+}
+
+void Checkpoint::remove() {
+  // It leaves its place whole, so that a kill cannot leave half of it to resume from.
+  const RemovalGuard doomed(store_.scratch());
+  if (rename(folder_.c_str(), doomed.path().c_str()) != 0) {
+    remove_tree(folder_);
+  }
+}
+
+Content Checkpoint::store(bool sync) {
+  if (action_.grows.empty() || !link_status_of(data_folder()).is_folder()) {
+    return {};
+  }
+  const Scan scan = scan_output(data_folder(), store_.digests());
+  if (scan.tree->empty()) {
+    return {};
+  }
+  store_.put_linked(data_folder(), scan, sync);
+  const std::string seeds = store_.layout().seeds(family_key(action_));
+  make_folders(seeds);
+  write_file(
+      join_path(seeds, find_named(action_.params, action_.grows)->value.text + "@" + job_.key.digest.hex()),
+      "");
+  return scan.content;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <string>
+
+#include "environment/host.h"
+#include "worker/attempt.h"
+#include "worker/outcome.h"
+
+namespace mlbuild {
+
+/// The checkpoint of one attempt at an action, whose key's lock the caller holds. While its step is
+/// unfinished it is a folder in the store; when the step succeeds, one that grows becomes part of the result.
+class Checkpoint {
+ public:
+  /// For a build it starts from an earlier attempt, else from a finished step that it grows from, else empty.
+  /// `watches` says whether steps can be watched here.
+  Checkpoint(const Job& job, Store& store, Host& host, std::function<bool()> watches);
+
+  CheckpointFiles files() const;
+  Resumption resumption() const;
+
+  /// What the step writes from now on is not to be resumed from. The next attempt says why.
+  void spoil(const std::string& cause);
+
+  /// Adds what the earlier runs used to the outcome's host inputs, and keeps the folder for the next attempt.
+  void close(Outcome& outcome);
+
+  /// After a success: stores a copy of the folder, if it can seed later steps.
+  Content store(bool sync);
+
+  /// Removes the folder. Until the result is stored, it is all that would outlast a kill.
+  void remove();
+
+ private:
+  /// What the folder's content depends on, beyond the key.
+  struct Origin {
+    Strings runs;
+    ObservedInputs used;
+    bool observed = true;
+
+    // For an attempt that is killed before `close`, whose trace is then read instead.
+    bool open = false;
+    int64_t started_ms = 0;
+    Strings search_path;
+    Digest unused;
+    ObservedInputs guessed;
+
+    std::string spoiled;  ///< Why nothing may resume from it; empty if something may.
+
+    static auto fields(auto& self) {
+      return std::tie(self.runs, self.used, self.observed, self.open, self.started_ms, self.search_path,
+                      self.unused, self.guessed, self.spoiled);
+    }
+  };
+
+  bool resume_unfinished();
+  /// Both say why the checkpoint in `folder` cannot be used here and now; empty if it can.
+  std::string mismatch(const std::string& folder, Origin& origin) const;
+  std::string close_killed_attempt(const std::string& folder, Origin& origin) const;
+  bool seed_from_finished();
+  std::optional<ObservedInputs> inputs_if_they_hold(const Result& result) const;
+  void write_origin() const;
+  std::string data_folder() const;
+
+  const Job& job_;
+  const Action& action_;
+  Store& store_;
+  Host& host_;
+  std::function<bool()> watches_;
+  std::string folder_;
+  Origin origin_;
+  Strings notes_;
+};
+
+}  // namespace mlbuild

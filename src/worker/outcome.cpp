@@ -1,0 +1,65 @@
+#include "worker/outcome.h"
+
+#include "base/encoding.h"
+
+namespace mlbuild {
+
+void Outcome::fail(const Error& cause) {
+  status = cause.kind() == Error::Kind::Interrupted ? RunStatus::Cancelled : RunStatus::Failed;
+  error = cause.what();
+  outputs.clear();
+  if (!cause.hint().empty()) {
+    hints.push_back(cause.hint());
+  }
+}
+
+bool Outcome::is_reusable(const Job& job) const {
+  return succeeded() && job.action.cache && job.purpose != Job::Purpose::Repeat && changed_host_file.empty();
+}
+
+RunRecord begin_record(const Job& job) {
+  return {.result = {.run = job.run, .key = job.key, .searched_working_folder = true},
+          .label = job.action.label,
+          .manifest = job.manifest.text(),
+          .inputs = job.action.files,
+          .action = std::make_shared<const Action>(job.action)};
+}
+
+void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord& record) {
+  Result& result = record.result;
+  record.status = outcome.status;
+  record.error = outcome.error;
+  record.continues = outcome.resumption.runs;
+  record.checkpoint = outcome.checkpoint;
+  record.host = outcome.host.empty() ? record.host : outcome.host;
+  for (const Fact& fact : outcome.facts) {
+    Fact* known = find_named(record.facts, fact.name);
+    (known != nullptr ? *known : record.facts.emplace_back()) = fact;
+  }
+  result.outputs = outcome.outputs;
+  result.metrics = outcome.metrics;
+  result.logged_params = outcome.logged_params;
+  result.observed = outcome.observed;
+  result.seconds = outcome.times.run;
+  const std::string host_inputs = outcome.host_inputs ? encode(*outcome.host_inputs) : "";
+  result.host_inputs = outcome.host_inputs ? Digest::of(host_inputs) : Digest();
+  if (!outcome.succeeded()) {
+    return;
+  }
+
+  const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
+  if (const std::optional<std::string> log = try_read_file(job.log_path)) {
+    result.log = store.put_bytes(*log);
+  }
+  if (!outcome.history.empty()) {
+    record.history = store.put_bytes(encode(outcome.history));
+  }
+  if (outcome.host_inputs) {
+    store.put_bytes(host_inputs);
+  }
+  if (outcome.is_reusable(job)) {
+    store.put_result(record, outcome.times.is_worth_syncing());
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "store/store.h"
+#include "worker/job.h"
+
+namespace mlbuild {
+
+/// Where a run's time went, in seconds.
+struct StepTimes {
+  double queued = 0;
+  double startup = 0;
+  double environment = 0;
+  double transfer = 0;
+  double run = 0;
+
+  /// A queue costs nothing.
+  double paid() const { return startup + environment + transfer + run; }
+
+  /// A quicker step is cheaper to run again after a power cut than to wait for the disk.
+  bool is_worth_syncing() const { return run >= 2; }
+
+  static auto fields(auto& self) {
+    return std::tie(self.queued, self.startup, self.environment, self.transfer, self.run);
+  }
+};
+
+/// How a job went. The files that it names are in the store.
+struct Outcome {
+  RunStatus status = RunStatus::Done;
+  std::string error;
+  Strings hints;
+  Strings warnings;  ///< For the user, whether or not it failed.
+
+  std::vector<MadeOutput> outputs;
+  Metrics metrics;  ///< The last value of each.
+  Metrics history;
+  std::vector<Fact> logged_params;
+  Resumption resumption;
+  Content checkpoint;                   ///< What it left for a step that continues it.
+  Job::Keep kept = Job::Keep::Nothing;  ///< What is in the run's folder among the failed runs.
+
+  std::shared_ptr<const ObservedInputs> host_inputs;  ///< Null if it depends on no host.
+  bool observed = true;
+  std::string changed_host_file;  ///< Its outputs are usable, but not reusable.
+
+  std::string host;  ///< Empty for this machine.
+  std::vector<Fact> facts;
+  StepTimes times;
+
+  /// If set, call it once the result is stored. It drops what was kept in case of a kill, such as the
+  /// checkpoint.
+  std::function<void()> release;
+
+  bool succeeded() const { return status == RunStatus::Done; }
+  void fail(const Error& cause);
+
+  /// Whether its result may be served to later builds.
+  bool is_reusable(const Job& job) const;
+
+  static auto fields(auto& self) {
+    return std::tie(self.status, self.error, self.hints, self.warnings, self.outputs, self.metrics,
+                    self.history, self.logged_params, self.resumption, self.checkpoint, self.kept,
+                    self.host_inputs, self.observed, self.changed_host_file, self.host, self.facts,
+                    self.times);
+  }
+};
+
+/// What is known of a job's run before it starts, wherever that is.
+RunRecord begin_record(const Job& job);
+
+/// Completes the record. After a success it also stores the log, the history and the host inputs, and then
+/// the result, if that is reusable. The caller holds the key's lock.
+void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord& record);
+
+}  // namespace mlbuild

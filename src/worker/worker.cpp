@@ -1,0 +1,117 @@
+#include "worker/worker.h"
+
+#include <fmt/format.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "os/interrupt.h"
+#include "os/machine.h"
+#include "store/failed_runs.h"
+#include "worker/checkpoint.h"
+#include "worker/output_collection.h"
+#include "worker/output_storage.h"
+
+namespace mlbuild {
+
+Worker::Worker(Spawner& spawner, Store& store, const Variables& variables, const std::string& root,
+               Environments::Site site)
+    : store_(store),
+      variables_(variables),
+      host_(site.top, store, variables),
+      runner_(spawner, store, host_, variables, root),
+      environments_(store, std::move(site), std::bind_front(&StepRunner::run_in_image, &runner_)),
+      trainer_(Trainer::find) {}
+
+Attempt Worker::prepare(const Job& job, JobListener& listener) {
+  Attempt attempt{job, listener, variables_, job.environment};
+  if (job.action.environment && !attempt.environment) {
+    attempt.environment = environments_.provide(job.environment_to_install());
+  }
+  if (job.action.trainer) {
+    attempt.trainer = &trainer();
+    if (attempt.trainer->identity != job.action.trainer) {
+      throw failure(host_name() + " would not run it as it was described: it has another trainer",
+                    "install the same build on all of the executor's machines");
+    }
+  }
+  return attempt;
+}
+
+Outcome Worker::run(const Job& job, JobListener& listener) {
+  Outcome outcome;
+  std::unique_ptr<StepFolder> step;
+  try {
+    const double began = steady_seconds();
+    Attempt attempt = prepare(job, listener);
+    outcome.times.environment = steady_seconds() - began;
+
+    std::shared_ptr<Checkpoint> checkpoint;
+    if (job.action.checkpoint) {
+      checkpoint = std::make_shared<Checkpoint>(job, store_, host_, [this] { return abilities().observes; });
+      attempt.checkpoint = checkpoint->files();
+      attempt.resumption = outcome.resumption = checkpoint->resumption();
+      attempt.on_tainted = [&](const std::string& path) {
+        checkpoint->spoil(printable(path) + " was written to while it ran");
+      };
+    }
+    step = runner_.run(attempt, outcome);
+    outcome.times.run = steady_seconds() - began - outcome.times.environment;
+
+    const InterruptDeferral deferral;
+    if (checkpoint) {
+      checkpoint->close(outcome);
+    }
+    if (outcome.succeeded()) {
+      step->has_stray_work |= store_outputs(job.action, step->guard.path(), store_, outcome);
+    }
+    if (checkpoint && outcome.is_reusable(job)) {
+      store_checkpoint(*checkpoint, outcome);
+    }
+    if (checkpoint && outcome.succeeded()) {
+      outcome.release = [checkpoint] { checkpoint->remove(); };
+    }
+  } catch (const SourceChanged&) {
+    throw;
+  } catch (const Error& error) {
+    outcome.fail(error);
+  }
+  if (step && job.keep != Job::Keep::Nothing && (!outcome.succeeded() || step->has_stray_work)) {
+    keep_what_it_wrote(job, *step, outcome);
+  }
+  return outcome;
+}
+
+/// A failure here fails no step: the result is worth more than the longer training that it could start.
+void Worker::store_checkpoint(Checkpoint& checkpoint, Outcome& outcome) {
+  try {
+    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    outcome.checkpoint = checkpoint.store(outcome.times.is_worth_syncing());
+  } catch (const Error& error) {
+    outcome.warnings.push_back(
+        fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));
+  }
+}
+
+void Worker::keep_what_it_wrote(const Job& job, const StepFolder& step, Outcome& outcome) {
+  const bool whole = job.keep == Job::Keep::Folder && outcome.status == RunStatus::Failed;
+  try {
+    const std::string kept = whole ? step.guard.path() : store_.scratch_path();
+    if (collect_leftovers(job.action, step.guard.path(), step.staged, join_path(kept, kLeftovers)) || whole) {
+      keep_failed_run(store_.layout(), job.run, kept);
+      outcome.kept = whole ? Job::Keep::Folder : Job::Keep::Written;
+    }
+  } catch (const Error& error) {
+    outcome.warnings.push_back(fmt::format("what it wrote could not be kept: {}", error.what()));
+  }
+}
+
+int Worker::open_shell(const Job& job, JobListener& listener) {
+  Attempt attempt = prepare(job, listener);
+  if (job.action.checkpoint) {
+    attempt.checkpoint = {store_.scratch_path(), {}};
+    make_folders(attempt.checkpoint->folder + "/checkpoint");
+  }
+  return runner_.open_shell(attempt);
+}
+
+}  // namespace mlbuild
