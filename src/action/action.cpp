@@ -24,6 +24,12 @@ void describe_files(const Action& action, Manifest& manifest) {
   for (const Output& output : action.outputs) {
     manifest.add("output", output.name,
                  output.shape == Output::Shape::Folder ? output.path + "/" : output.path);
+    if (!output.from.empty()) {
+      manifest.add("output_from", output.name, output.from);
+    }
+  }
+  if (action.readable) {
+    manifest.add("may_read", "", "");
   }
   for (const UsedInput& file : action.files) {
     manifest.add(file.role, file.name, file.content);

@@ -22,6 +22,7 @@ struct UsedInput {
   std::string producer;  ///< The run that made it, if one did.
 
   bool is_source() const { return role == "source"; }
+  bool is_from_hub() const { return origin.starts_with("hf://"); }
   std::string_view input_name() const { return std::string_view(name).substr(0, name.find('/')); }
 
   /// The origin, without the name of an output.
@@ -87,11 +88,16 @@ struct Action {
   double timeout = 0;
   bool cache = true;
 
+  /// With `may_read`, the workspace's files that the step is shown. The key says only that there are some:
+  /// those that it uses become observed inputs, and a record keeps just those.
+  std::shared_ptr<const Tree> readable;
+
   static auto fields(auto& self) {
     return std::tie(self.kind, self.package, self.rule_package, self.command, self.params, self.inputs,
                     self.files, self.outputs, self.env, self.pass_env, self.secrets, self.tools, self.cpus,
                     self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
-                    self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache);
+                    self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache,
+                    self.readable);
   }
 };
 

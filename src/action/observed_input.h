@@ -19,6 +19,7 @@ struct ObservedInput {
     Anchor,    ///< The program `name` read files beside itself, so its folder matters too.
     Module,    ///< Python looked for `detail` in the folder `name`.
     Variable,  ///< `name` chose which version of a tool ran.
+    Tree,      ///< All that is below the workspace's folder `name`.
   };
 
   Kind kind = Kind::File;

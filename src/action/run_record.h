@@ -70,9 +70,17 @@ struct Result {
   /// False for a result of a version that took outputs from their placeholders alone.
   bool searched_working_folder = false;
 
+  Digest workspace_inputs;  ///< What it used through `may_read`.
+
+  /// Whether two results of one key hold in the same circumstances.
+  bool has_same_inputs(const Result& other) const {
+    return host_inputs == other.host_inputs && workspace_inputs == other.workspace_inputs;
+  }
+
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
-                    self.seconds, self.logged_params, self.cost, self.searched_working_folder);
+                    self.seconds, self.logged_params, self.cost, self.searched_working_folder,
+                    self.workspace_inputs);
   }
 };
 
@@ -126,6 +134,7 @@ struct RunDetails {
   Metrics history;
   std::shared_ptr<const ObservedInputs> host_inputs;
   std::vector<std::pair<Digest, std::shared_ptr<const Tree>>> trees;
+  std::shared_ptr<const ObservedInputs> workspace_inputs;
 };
 
 }  // namespace mlbuild

@@ -23,13 +23,14 @@ bool is_plain(const Target& target) {
     return pattern.excludes || contains(pattern.path, "*") || !module_of(pattern.path).empty();
   };
   const auto is_from_elsewhere = [](const Input& input) {
-    return !input.registered.empty() || !module_of(input.path).empty();
+    return !input.registered.empty() || !input.hub.empty() || !module_of(input.path).empty();
   };
   return target.kind == Target::Kind::Command && target.executor.empty() &&
          std::ranges::none_of(target.inputs, is_from_elsewhere) &&
          target.environment == Target::Environment::Host &&
          target.rule_package.value_or(target.label.package) == target.label.package &&
-         target.pass_env.empty() && target.scrape.empty() && target.resources.gpus == 0 &&
+         target.read_patterns.empty() && target.params_files.empty() && target.pass_env.empty() &&
+         target.scrape.empty() && target.resources.gpus == 0 &&
          target.resources.cpus != Resources::kAllCpus &&
          std::ranges::none_of(target.source_patterns, has_wildcard);
 }

@@ -17,7 +17,8 @@ Json target_json(const Target& target) {
       json["inputs"][input.name] =
           input.label->label.text() + (input.label->output.empty() ? "" : "#" + input.label->output);
     } else if (!input.absent) {
-      json["inputs"][input.name] = !input.registered.empty()     ? "registry:" + input.registered
+      json["inputs"][input.name] = !input.hub.empty()            ? input.hub
+                                   : !input.registered.empty()   ? "registry:" + input.registered
                                    : input.path.starts_with('/') ? input.path
                                                                  : "//" + input.path;
     }

@@ -12,11 +12,11 @@
 #include <map>
 #include <set>
 
+#include "action/content.h"
 #include "base/path.h"
 #include "cli/request.h"
 #include "os/interrupt.h"
 #include "workspace/glob.h"
-#include "action/content.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -34,11 +34,14 @@ std::optional<Strings> patterns_read(const Arguments& arguments, const Workspace
       for (const SourcePattern& pattern : target->source_patterns) {
         patterns.push_back(workspace.on_disk(pattern.path));
       }
+      for (const SourcePattern& pattern : target->read_patterns) {
+        patterns.push_back(workspace.on_disk(pattern.path));
+      }
       for (const EnvironmentPart& part : target->environment_parts) {
         patterns.push_back(workspace.on_disk(part.text));
       }
       for (const Input& input : target->inputs) {
-        if (!input.label && !input.absent) {
+        if (input.is_path() || !input.registered.empty()) {
           patterns.push_back(input.registered.empty() ? workspace.on_disk(input.path)
                                                       : workspace.registry_file());
         }

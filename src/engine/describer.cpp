@@ -4,9 +4,12 @@
 
 #include "base/path.h"
 #include "os/http.h"
+#include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
+
+constexpr double kFreshSeconds = 1;
 
 int cpus_for(const Target& target, Executor& executor) {
   const int cpus = target.resources.cpus == Resources::kAllCpus ? executor.all_cpus() : target.resources.cpus;
@@ -75,6 +78,22 @@ Action declared_part(const Target& target) {
   return action;
 }
 
+/// A pattern adds the caller's variables that it matches, other than secrets and those that mlbuild sets.
+void expand_passed_patterns(Action& action, const Variables& variables) {
+  for (const std::string& pattern : names_of(action.pass_env)) {
+    if (!contains(pattern, "*")) {
+      continue;
+    }
+    for (const auto& [name, value] : variables.all()) {
+      const bool is_own = name.starts_with("MLBUILD_") || name == "CUDA_VISIBLE_DEVICES" || name == "HOME" ||
+                          name == "TMPDIR" || name == "PATH";
+      if (name_matches(pattern, name) && !is_own && !contains(action.secrets, name)) {
+        put_named(action.pass_env, {name, "", {}});
+      }
+    }
+  }
+}
+
 /// Only bytes with the right checksum are taken, so where they come from is not in the key.
 void set_urls_apart(Job& job) {
   job.credentials.urls = find_named(job.action.params, "urls")->value.words();
@@ -85,6 +104,7 @@ void set_urls_apart(Job& job) {
 }  // namespace
 
 void bind_job(Job& job, const Variables& variables, Executor& executor) {
+  expand_passed_patterns(job.action, variables);
   for (Named<std::string>& variable : job.action.pass_env) {
     const std::optional<std::string> value = variables.find(variable.name);
     variable.value = value ? Digest::of(*value).hex() : std::string(Action::kUnset);
@@ -116,7 +136,6 @@ void Describer::check(const Target& target, Executor& executor) {
 }
 
 Scan Describer::scan(const std::string& path, bool afresh) {
-  constexpr double kFreshSeconds = 1;
   if (!afresh && has_folders_) {
     const std::lock_guard lock(mutex_);
     const auto known = folders_.find(path);
@@ -124,7 +143,7 @@ Scan Describer::scan(const std::string& path, bool afresh) {
       return known->second.first;
     }
   }
-  Scan found = scan_source(path, digests_);
+  Scan found = scan_source(path, store_.digests());
   if (found.content.kind == Content::Kind::None) {
     throw failure(printable(path) + " is gone, or is a link to nothing");
   }
@@ -161,7 +180,12 @@ void Describer::add_input(Job& job, const Input& input, std::span<const TargetRe
       add_stored(output, result.outputs.size() == 1, "", "registry:" + input.registered, result);
       job.local.emplace_back();
     }
-  } else if (!input.absent && !input.label) {
+  } else if (!input.absent && !input.hub.empty()) {
+    const Hub::Pinned pinned = hub_.pin(input.hub);
+    name = pinned.name;
+    job.action.files.push_back({"input", input.name, pinned.origin, pinned.content, ""});
+    job.local.emplace_back();
+  } else if (input.is_path()) {
     add_own_file(job, {"input", input.name, input.path}, afresh);
     if (const std::string_view own = file_name(input.path); !own.empty() && own != "..") {
       name = own;
@@ -180,6 +204,40 @@ void Describer::add_input(Job& job, const Input& input, std::span<const TargetRe
       }
     }
   }
+}
+
+void Describer::add_readable(Job& job, const Target& target, bool afresh) {
+  Strings entries;
+  for (const SourcePattern& pattern : target.read_patterns) {
+    entries.push_back((pattern.excludes ? "!" : " ") + pattern.path);
+  }
+  std::unique_lock lock(mutex_);
+  auto [tree, scanned_at] = readable_[entries];
+  lock.unlock();
+  if (afresh || !tree || scanned_at < clock_.steady_seconds() - kFreshSeconds) {
+    tree = scan_readable(workspace_, target.read_patterns, store_.digests()).tree;
+    lock.lock();
+    readable_[entries] = {tree, clock_.steady_seconds()};
+    lock.unlock();
+  }
+  // What the step is given in another way, or is to write, is not shown.
+  Strings taken;
+  for (const UsedInput& file : job.action.files) {
+    if (file.is_source()) {
+      taken.push_back(file.name);
+    }
+  }
+  for (const ActionInput& input : job.action.inputs) {
+    if (!input.at.empty()) {
+      taken.push_back(input.at);
+    }
+  }
+  for (const Output& output : job.action.outputs) {
+    taken.push_back(
+        normal_path(join_path(job.action.package, output.from.empty() ? output.path : output.from)));
+  }
+  job.action.readable = std::make_shared<const Tree>(without_paths(*tree, taken));
+  job.readable_folder = workspace_.root;
 }
 
 Job Describer::describe(const Target& target, Executor& executor, std::span<const TargetReport> built,
@@ -202,6 +260,9 @@ Job Describer::describe(const Target& target, Executor& executor, std::span<cons
   }
   for (const Input& input : target.inputs) {
     add_input(job, input, built, afresh);
+  }
+  if (!target.read_patterns.empty()) {
+    add_readable(job, target, afresh);
   }
   bind_job(job, workspace_.variables, executor);
   return job;

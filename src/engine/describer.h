@@ -6,7 +6,9 @@
 
 #include "base/clock.h"
 #include "engine/events.h"
+#include "engine/readable_files.h"
 #include "environment/environments.h"
+#include "store/hub.h"
 
 namespace mlbuild {
 
@@ -16,10 +18,11 @@ using RegisteredResults = std::function<Result(const std::string&)>;
 /// Turns a target into an action: reads its sources, and writes down all that its step can see. Thread-safe.
 class Describer {
  public:
-  Describer(const Workspace& workspace, FileDigests& digests, Environments& environments,
+  Describer(const Workspace& workspace, Store& store, Hub& hub, Environments& environments,
             const OutputFolder& outputs, const Clock& clock)
       : workspace_(workspace),
-        digests_(digests),
+        store_(store),
+        hub_(hub),
         environments_(environments),
         outputs_(outputs),
         clock_(clock) {}
@@ -37,16 +40,19 @@ class Describer {
  private:
   void add_own_file(Job& job, UsedInput file, bool afresh);
   void add_input(Job& job, const Input& input, std::span<const TargetReport> built, bool afresh);
+  void add_readable(Job& job, const Target& target, bool afresh);
   Scan scan(const std::string& path, bool afresh);
 
   const Workspace& workspace_;
-  FileDigests& digests_;
+  Store& store_;
+  Hub& hub_;
   Environments& environments_;
   const OutputFolder& outputs_;
   const Clock& clock_;
   std::atomic<bool> has_folders_ = false;
   std::mutex mutex_;
   std::map<std::string, std::pair<Scan, double>> folders_;  ///< With when each was scanned.
+  std::map<Strings, std::pair<std::shared_ptr<const Tree>, double>> readable_;  ///< The same, by entries.
 };
 
 /// Fills in what a job takes from its caller and its executor, which is `pass_env` and the trainer, and then

@@ -33,6 +33,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       digests_(prepared_state_folder(workspace) + "/file-digests"),
       store_(workspace.store_folder(), digests_),
       shared_(workspace.cache, workspace.top, store_, std::bind_front(&BuildDisplay::notice, &display)),
+      hub_(workspace, store_, std::bind_front(&BuildDisplay::notice, &display)),
       outputs_(workspace.output_folder(), store_),
       memory_(TargetMemory::file_in(workspace.state_folder())),
       worker_(spawner, store_, workspace.variables, workspace.root,
@@ -40,10 +41,10 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
                std::bind_front(&BuildDisplay::notice, &display)}),
       executors_(workspace, {options_.jobs, options_.executor, options_.dry_run}, store_, worker_,
                  std::bind_front(&BuildDisplay::notice, &display)),
-      describer_(workspace, digests_, worker_.environments(), outputs_, clock),
+      describer_(workspace, store_, hub_, worker_.environments(), outputs_, clock),
       cache_(workspace, store_, shared_, outputs_, memory_, history),
       runner_(workspace, store_, shared_, display, history, clock),
-      placer_(workspace, store_, shared_, outputs_, memory_, cache_, history),
+      placer_(workspace, store_, shared_, hub_, outputs_, memory_, cache_, history),
       builder_({describer_, cache_, runner_, placer_}, workspace, options_, store_, executors_,
                worker_.environments(), display, clock) {
   describer_.registered = std::move(registered);

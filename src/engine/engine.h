@@ -31,11 +31,12 @@ class Engine {
   int open_shell(const Target& target);
 
   Reproduction reproduction(Reproduction::Listings listings) {
-    return {workspace_, store_, shared_, executors_, runner_, display_, std::move(listings)};
+    return {workspace_, store_, shared_, hub_, executors_, runner_, display_, std::move(listings)};
   }
 
   Store& store() { return store_; }
   SharedCache& shared() { return shared_; }
+  Hub& hub() { return hub_; }
   ExecutorSet& executors() { return executors_; }
   Environments& environments() { return worker_.environments(); }
 
@@ -51,6 +52,7 @@ class Engine {
   FileDigests digests_;
   Store store_;
   SharedCache shared_;
+  Hub hub_;
   OutputFolder outputs_;
   TargetMemory memory_;
   Worker worker_;

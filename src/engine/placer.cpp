@@ -138,7 +138,9 @@ void Placer::adopt(const Target& target, const Result& result) {
 
 void Placer::supply_inputs(const Job& job) {
   for (const UsedInput& file : job.action.files) {
-    if (looks_like_label(file.origin) && !shared_.supply(file.producer, file.content)) {
+    if (file.is_from_hub()) {
+      hub_.supply(file.origin, file.content);
+    } else if (looks_like_label(file.origin) && !shared_.supply(file.producer, file.content)) {
       throw_if_interrupted();
       throw SupplyFailed(file.origin_for_display());
     }

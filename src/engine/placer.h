@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "engine/events.h"
+#include "store/hub.h"
 
 namespace mlbuild {
 
@@ -17,11 +18,12 @@ class SupplyFailed : public Error {
 /// it. Thread-safe.
 class Placer {
  public:
-  Placer(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,
+  Placer(const Workspace& workspace, Store& store, SharedCache& shared, Hub& hub, OutputFolder& outputs,
          TargetMemory& memory, Cache& cache, BuildHistory& history)
       : workspace_(workspace),
         store_(store),
         shared_(shared),
+        hub_(hub),
         outputs_(outputs),
         memory_(memory),
         cache_(cache),
@@ -39,7 +41,7 @@ class Placer {
   /// For a result that was made under another label, such as a sweep's best trial.
   void adopt(const Target& target, const Result& result);
 
-  /// Brings in the files of a job that were left in the shared cache. Throws SupplyFailed.
+  /// Brings in the files of a job that were left in the shared cache or on the hub. Throws SupplyFailed.
   void supply_inputs(const Job& job);
 
   /// Of a matrix or sweep, all but these members or trials leave mlbuild-out.
@@ -56,6 +58,7 @@ class Placer {
   const Workspace& workspace_;
   Store& store_;
   SharedCache& shared_;
+  Hub& hub_;
   OutputFolder& outputs_;
   TargetMemory& memory_;
   Cache& cache_;

@@ -129,6 +129,10 @@ std::optional<LocalFile> Reproduction::locate(const UsedInput& input) {
   if (restore(input.content, "")) {
     return LocalFile();
   }
+  if (input.is_from_hub()) {
+    hub_.supply(input.origin, input.content);
+    return LocalFile();
+  }
   const std::string path = usual_place(input, workspace_);
   const Scan scan = path.empty() ? Scan() : scan_source(path, store_.digests());
   if (scan.content == input.content) {

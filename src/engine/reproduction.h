@@ -4,6 +4,7 @@
 
 #include "engine/runner.h"
 #include "executors/executor_set.h"
+#include "store/hub.h"
 
 namespace mlbuild {
 
@@ -31,11 +32,12 @@ class Reproduction {
   /// The listing of a folder that a run read or made, by its digest.
   using Listings = std::function<std::optional<Tree>(const Digest&)>;
 
-  Reproduction(const Workspace& workspace, Store& store, SharedCache& shared, ExecutorSet& executors,
-               Runner& runner, BuildDisplay& display, Listings listings)
+  Reproduction(const Workspace& workspace, Store& store, SharedCache& shared, Hub& hub,
+               ExecutorSet& executors, Runner& runner, BuildDisplay& display, Listings listings)
       : workspace_(workspace),
         store_(store),
         shared_(shared),
+        hub_(hub),
         executors_(executors),
         runner_(runner),
         display_(display),
@@ -55,6 +57,7 @@ class Reproduction {
   const Workspace& workspace_;
   Store& store_;
   SharedCache& shared_;
+  Hub& hub_;
   ExecutorSet& executors_;
   Runner& runner_;
   BuildDisplay& display_;

@@ -19,6 +19,7 @@ struct Access {
     PythonStarted,  ///< The listings so far of `process` were Python's, which reports its searches instead.
     Missing,        ///< It looked in vain for a path among its own files.
     Network,        ///< It tried to connect to an Internet address.
+    Tree,           ///< It moved a folder of the workspace, with all that is in it.
   };
 
   Kind kind = Kind::Lookup;
@@ -29,9 +30,11 @@ struct Access {
   /// At that moment too: of a file's bytes, of a Listing, or of the encoded entries that a Module search
   /// concerns. Zero if it was not taken.
   Digest content = Digest();
+  bool in_workspace = false;  ///< `path` is then from the root of the step's sources, and there is no status.
 
   static auto fields(auto& self) {
-    return std::tie(self.kind, self.path, self.detail, self.status, self.process, self.content);
+    return std::tie(self.kind, self.path, self.detail, self.status, self.process, self.content,
+                    self.in_workspace);
   }
 };
 

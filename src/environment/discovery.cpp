@@ -27,7 +27,7 @@ bool is_volatile(std::string_view path) {
 bool concerns_host(const Access& access, const HostView& view) {
   const bool about_path = access.kind == Access::Kind::Lookup || access.kind == Access::Kind::Listing ||
                           access.kind == Access::Kind::Module;
-  if (!about_path) {
+  if (!about_path || access.in_workspace) {
     return false;
   }
   const std::string path = normal_path(access.path);

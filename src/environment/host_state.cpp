@@ -138,6 +138,8 @@ Digest HostState::state_of(const ObservedInput& input) {
     }
     case Kind::Variable:
       return Digest::of(view_.pyenv_version());
+    case Kind::Tree:
+      break;
   }
   return Digest::of("a kind from a later version");
 }

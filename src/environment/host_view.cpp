@@ -179,6 +179,10 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
   }
 }
 
+Variables::Map HostView::step_variables() const {
+  return pyenv_version_.empty() ? Variables::Map() : Variables::Map{{"PYENV_VERSION", pyenv_version_}};
+}
+
 std::string HostView::portable(const std::string& path) const {
   return is_within(path, workspace_top_) ? "//" + std::string(path_below(path, workspace_top_)) : path;
 }

@@ -36,6 +36,9 @@ class HostView {
   /// What pyenv would choose at the workspace's top, if that is not its global version.
   const std::string& pyenv_version() const { return pyenv_version_; }
 
+  /// What steps need in their environment to use this view.
+  Variables::Map step_variables() const;
+
   /// A path inside the workspace as `//rest`, so that it means the same in every checkout; and back.
   std::string portable(const std::string& path) const;
   std::string local(const std::string& path) const;

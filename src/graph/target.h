@@ -19,7 +19,7 @@ namespace mlbuild {
 /// A target's index in its Graph.
 using TargetId = uint32_t;
 
-/// One entry of `srcs`.
+/// One entry of `srcs` or `may_read`.
 struct SourcePattern {
   std::string path;  ///< From the root; may hold wildcards.
   bool excludes = false;
@@ -31,10 +31,13 @@ struct Input {
   std::string path;                  ///< From the root, or absolute. Unused if there is a label.
   std::optional<OutputLabel> label;  ///< As declared.
   std::string registered;            ///< NAME@VERSION, for a version in the registry.
+  std::string hub;                   ///< An hf:// address.
   std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
   std::string at;                    ///< Where else it appears, from the root; may start with one `..`.
   bool absent = false;               ///< An optional input of a rule, not given.
   Location location;
+
+  bool is_path() const { return !absent && !label && registered.empty() && hub.empty(); }
 };
 
 struct Output {
@@ -43,8 +46,9 @@ struct Output {
   std::string path;
   Shape shape = Shape::File;
   Location location;
+  std::string from;  ///< A glob from the working folder, whose one match it is; empty for its own path.
 
-  static auto fields(auto& self) { return std::tie(self.name, self.path, self.shape); }
+  static auto fields(auto& self) { return std::tie(self.name, self.path, self.shape, self.from); }
 };
 
 template <class T>
@@ -74,7 +78,17 @@ struct Command {
 
 /// One thing that a declared environment is made from.
 struct EnvironmentPart {
-  enum class Kind : uint8_t { Image, ImageFile, Dockerfile, Conda, Requirements, Curated, Base };
+  enum class Kind : uint8_t {
+    Image,
+    ImageFile,
+    Dockerfile,
+    Conda,
+    Requirements,
+    Curated,
+    Base,
+    Pyproject,
+    Pixi
+  };
 
   Kind kind = Kind::Image;
   std::string text;  ///< A path from the root, an image's reference, a curated name, or a label.
@@ -83,6 +97,7 @@ struct EnvironmentPart {
   bool is_image() const { return kind <= Kind::Dockerfile; }
 };
 
+struct ParamsFile;
 struct SweepPlan;
 
 /// A declaration with its rule, matrix and overrides applied. Lists of named things are sorted by name.
@@ -103,6 +118,8 @@ struct Target {
   Command command;
   std::vector<SourcePattern> source_patterns;
   Strings sources;  ///< The files and whole folders that the patterns match, from the root.
+  std::vector<SourcePattern> read_patterns;
+  std::vector<std::shared_ptr<const ParamsFile>> params_files;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Named<Value>> params;

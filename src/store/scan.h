@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -31,6 +32,12 @@ Digest stamp_of(const FileStatus& status);
 
 /// A link counts as what it points to. What `is_never_a_source` is left out, as are sockets and pipes.
 Scan scan_source(const std::string& path, FileDigests& digests);
+
+/// Says whether a file or folder is wanted, by its path. It is called from several threads.
+using ScanFilter = std::function<bool(const std::string& path, bool is_folder)>;
+
+/// The same for a part of a folder. A link to nothing is left out.
+Scan scan_part(const std::string& folder, const ScanFilter& filter, FileDigests& digests);
 
 /// Links are kept as links. Throws for a socket, pipe or device.
 Scan scan_output(const std::string& path, FileDigests& digests);

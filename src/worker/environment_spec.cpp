@@ -48,7 +48,6 @@ void enter_environment(const InstalledEnvironment& environment, bool with_gpus, 
   const std::string& root = environment.image_root;
   const std::string& prefix = environment.prefix;
   variables["PATH"] = kSystemPath;
-  variables.erase("PYENV_VERSION");
   for (const std::string& variable : environment.variables) {
     const std::string name = variable.substr(0, variable.find('='));
     if (name != "HOME" && name != "CUDA_VISIBLE_DEVICES" && !name.starts_with("MLBUILD_") &&

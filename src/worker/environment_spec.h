@@ -9,7 +9,7 @@
 
 namespace mlbuild {
 
-using StepVariables = std::map<std::string, std::string>;
+using StepVariables = Variables::Map;
 
 /// Makes a sandbox run its command in a declared environment.
 void enter_environment(const InstalledEnvironment& environment, bool with_gpus, SandboxSpec& spec,

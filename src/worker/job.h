@@ -50,6 +50,7 @@ struct Job {
   Manifest manifest;
   ActionKey key;
   std::vector<LocalFile> local;  ///< For each of the action's files.
+  std::string readable_folder;   ///< Where the action's readable files are; empty if they are stored.
   Strings gpus;
   std::string log_path;
 

@@ -68,7 +68,7 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   return exit;
 }
 
-void StepMonitor::report(Outcome& outcome) {
+void StepMonitor::report(const StagedFiles& /*staged*/, Outcome& outcome) {
   outcome.logged_params = read_client_reports();
   outcome.warnings = read_warnings();
   outcome.history = metrics_.history();

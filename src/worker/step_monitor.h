@@ -28,7 +28,7 @@ class StepMonitor {
   const std::string& log_tail() const { return log_.tail(); }
 
   /// Gives the outcome the step's metrics, logged params and warnings.
-  void report(Outcome& outcome);
+  void report(const StagedFiles& staged, Outcome& outcome);
 
   /// After `report`.
   const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }

@@ -95,13 +95,14 @@ StepRunner::StepRunner(Spawner& spawner, Store& store, Host& host, const Variabl
       host_(host),
       variables_(variables),
       root_(std::move(root)),
-      shared_folder_([&store] {
+      shared_folder_([this, &store] {
         std::string folder = store.scratch_path();
         make_folders(join_path(folder, "anchor"));
         make_folders(join_path(folder, "python"));
         for (const EmbeddedFile& file : python_hook_files) {
           write_file(fmt::format("{}/python/{}", folder, file.name), file.text);
         }
+        write_file(join_path(folder, "python/workspace"), root_);
         return folder;
       }),
       short_paths_(make_short_paths),
@@ -196,8 +197,8 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   outcome.facts = {{"sandbox", std::string(isolation_name(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
-  monitor.report(outcome);
   step->staged = std::move(staged.files);
+  monitor.report(step->staged, outcome);
   try {
     if (!error) {
       collect(attempt, spec, monitor, *step, outcome);

@@ -133,6 +133,7 @@ class SpecBuilder {
         {"PYTHONUNBUFFERED", "1"},
         {"TZ", "UTC"},
         {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
+        {"MLBUILD_ROOT", join_path(inside_, kWorkTree)},
         {"MLBUILD_PARAMS", join_path(inside_, "params.json")},
         {"MLBUILD_METRICS", join_path(inside_, kMetricsName)},
         {"MLBUILD_WARNINGS", join_path(inside_, kWarningsFile)},
@@ -151,8 +152,11 @@ class SpecBuilder {
     if (!job_.gpus.empty()) {
       pass("CUDA_DEVICE_ORDER");
     }
-    if (!site_.view.pyenv_version().empty()) {
-      variables_["PYENV_VERSION"] = site_.view.pyenv_version();
+    if (!action_.environment) {
+      variables_.merge(site_.view.step_variables());
+    }
+    if (!action_.network) {
+      variables_["WANDB_MODE"] = "offline";
     }
   }
 

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "os/scrape.h"
 #include "workspace/environment_declaration.h"
+#include "workspace/hub_address.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {
@@ -39,7 +40,7 @@ void read_command(const Reading& in) {
   }
 }
 
-void read_srcs(const Reading& in) {
+void read_patterns(const Reading& in, std::vector<SourcePattern>& patterns) {
   for (const toml::node& node : in.setting.array()) {
     const Setting item = in.setting.part(node);
     const std::string text = item.string();
@@ -54,7 +55,16 @@ void read_srcs(const Reading& in) {
           fmt::format("takes files of the workspace, and {} is not one", quote(text)),
           fmt::format("write inputs = {{ name = {{ from = {}, at = \"place\" }} }}", quote(text)));
     }
-    in.target.source_patterns.push_back(std::move(pattern));
+    patterns.push_back(std::move(pattern));
+  }
+}
+
+void read_may_read(const Reading& in) {
+  read_patterns(in, in.target.read_patterns);
+  for (const SourcePattern& pattern : in.target.read_patterns) {
+    if (!module_of(pattern.path).empty()) {
+      throw in.setting.error("takes no files of a module", "list them in srcs");
+    }
   }
 }
 
@@ -90,13 +100,24 @@ void read_outputs(const Reading& in) {
   for (const auto& [key, node] : in.setting.table()) {
     check_name(key.str(), location_of(key), "an output");
     const Setting entry = in.setting.part(node, key.str());
-    const std::string text = entry.string();
+    const toml::table* table = node.is_table() ? &entry.table_of({"path", "from"}) : nullptr;
+    if (table != nullptr && !table->contains("path")) {
+      throw entry.error("needs `path`, its name in the target's output folder");
+    }
+    const std::string text = table != nullptr ? entry.part(*table->get("path")).string() : entry.string();
     Output output{std::string(key.str()), normal_path(text),
                   text.ends_with('/') ? Output::Shape::Folder : Output::Shape::File, entry.location()};
     if (output.path.empty() || leaves_folder(output.path)) {
       throw entry.error(fmt::format("must be a path inside the target's output folder, not {}", quote(text)));
     }
-    if (contains(text, "${{")) {
+    if (const toml::node* from = table != nullptr ? table->get("from") : nullptr) {
+      output.from = normal_path(entry.part(*from).string());
+      const std::string place = normal_path(join_path(in.package, output.from));
+      if (output.from.starts_with('/') || leaves_folder(place) || is_within(in.package, place)) {
+        throw entry.part(*from).error("has a `from` that is not a path or glob inside the workspace");
+      }
+    }
+    if (contains(text + output.from, "${{")) {
       throw entry.error("cannot hold a placeholder", "for one output for each value, use a matrix");
     }
     for (const Output& other : in.target.outputs) {
@@ -136,10 +157,11 @@ void read_env(const Reading& in) {
   }
 }
 
-Strings read_variable_names(const Reading& in) {
+Strings read_variable_names(const Reading& in, bool takes_patterns) {
   Strings names = in.setting.strings();
   for (const std::string& name : names) {
-    check_variable_name(name, in.setting.location(), in.target.label.text());
+    check_variable_name(takes_patterns ? replace_all(name, "*", "_") : name, in.setting.location(),
+                        in.target.label.text());
   }
   sort_unique(names);
   return names;
@@ -213,13 +235,14 @@ using KeyReader = std::pair<std::string_view, void (*)(const Reading&)>;
 
 constexpr std::array kReaders{
     KeyReader{"command", read_command},
-    KeyReader{"srcs", read_srcs},
+    KeyReader{"srcs", [](const Reading& in) { read_patterns(in, in.target.source_patterns); }},
+    KeyReader{"may_read", read_may_read},
     KeyReader{"inputs", read_inputs},
     KeyReader{"outputs", read_outputs},
     KeyReader{"params", read_params},
     KeyReader{"env", read_env},
-    KeyReader{"pass_env", [](const Reading& in) { in.target.pass_env = read_variable_names(in); }},
-    KeyReader{"secrets", [](const Reading& in) { in.target.secrets = read_variable_names(in); }},
+    KeyReader{"pass_env", [](const Reading& in) { in.target.pass_env = read_variable_names(in, true); }},
+    KeyReader{"secrets", [](const Reading& in) { in.target.secrets = read_variable_names(in, false); }},
     KeyReader{"tools", read_tools},
     KeyReader{"environment", [](const Reading& in) { read_environment(in.setting, in.package, in.target); }},
     KeyReader{"resources", read_resources},
@@ -279,6 +302,7 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
   if (text.empty()) {
     throw refuse("which names nothing", "give a path or a label");
   }
+  input.hub = text.starts_with("hf://") ? text : "";
   input.registered = text.starts_with("registry:") ? text.substr(text.find(':') + 1) : "";
   if (text.starts_with("registry:")) {
     const size_t at = input.registered.find('@');
@@ -286,6 +310,13 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
         !is_name(input.registered.substr(at + 1))) {
       throw refuse("which is not a registered version",
                    "one looks like registry:NAME@3, or registry:NAME@production");
+    }
+    return;
+  }
+  if (!input.hub.empty()) {
+    if (!HubAddress::parse(text)) {
+      throw refuse("which is not a Hugging Face repository",
+                   "one looks like hf://org/name, or hf://org/name@revision/file");
     }
     return;
   }

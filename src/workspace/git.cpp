@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 #include <optional>
 
 #include "base/error.h"
@@ -14,16 +15,6 @@ namespace mlbuild {
 namespace {
 
 using libgit2::make;
-
-/// The nearest folder with a .git, or nothing. This spares a workspace without one the time to load libgit2.
-std::optional<std::string> find_work_tree(std::string folder) {
-  for (; !link_status_of(join_path(folder, ".git")).exists(); folder = std::string(parent_path(folder))) {
-    if (folder == "/") {
-      return std::nullopt;
-    }
-  }
-  return folder;
-}
 
 struct Checkout {
   GitState state;
@@ -147,6 +138,65 @@ Checkout read_with_git(const std::string& work_tree) {
 }
 
 }  // namespace
+
+/// This spares a workspace without one the time to load libgit2.
+std::optional<std::string> find_work_tree(std::string folder) {
+  for (; !link_status_of(join_path(folder, ".git")).exists(); folder = std::string(parent_path(folder))) {
+    if (folder == "/") {
+      return std::nullopt;
+    }
+  }
+  return folder;
+}
+
+struct GitIgnore::Repository {
+  libgit2::Handle<git_repository> handle;
+  std::string prefix;  ///< From its work tree to the folder.
+  Strings tracked;     ///< Sorted.
+  std::mutex mutex;
+};
+
+GitIgnore::GitIgnore(const std::string& folder) {
+  const std::optional<std::string> work_tree = find_work_tree(folder);
+  if (!work_tree) {
+    return;
+  }
+  allow_extensions();
+  auto handle = make(GIT(repository_open_ext), GIT(repository_free), work_tree->c_str(), 0U, nullptr);
+  if (!handle) {
+    throw failure("cannot tell what git ignores, as the repository at " + printable(*work_tree) +
+                  " cannot be opened");
+  }
+  Strings tracked;
+  if (const auto index = make(GIT(repository_index), GIT(index_free), handle.get())) {
+    const auto entry_at = GIT(index_get_byindex);
+    while (const git_index_entry* entry = entry_at(index.get(), tracked.size())) {
+      tracked.emplace_back(entry->path);
+    }
+  } else {
+    tracked = ask_git(*work_tree, {"ls-files", "--sparse"});
+  }
+  std::ranges::sort(tracked);
+  repository_.reset(
+      new Repository{std::move(handle), std::string(path_below(folder, *work_tree)), std::move(tracked)});
+}
+
+GitIgnore::~GitIgnore() = default;
+
+bool GitIgnore::ignores(const std::string& path, bool is_folder) const {
+  if (!repository_) {
+    return false;
+  }
+  const std::string full = join_path(repository_->prefix, path) + (is_folder ? "/" : "");
+  const auto next = std::ranges::lower_bound(repository_->tracked, full);
+  if (next != repository_->tracked.end() && (is_folder ? next->starts_with(full) : *next == full)) {
+    return false;
+  }
+  int ignored = 0;
+  const std::lock_guard lock(repository_->mutex);
+  GIT(ignore_path_is_ignored)(&ignored, repository_->handle.get(), full.c_str());
+  return ignored != 0;
+}
 
 GitSnapshot::GitSnapshot(const std::string& folder) {
   const std::optional<std::string> work_tree = find_work_tree(folder);

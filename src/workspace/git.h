@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "action/run_record.h"
@@ -24,6 +26,25 @@ class GitSnapshot {
   GitState state_;
   std::string work_tree_;
   Strings tracked_;  ///< Sorted.
+};
+
+/// The nearest folder at or above this one that has a .git.
+std::optional<std::string> find_work_tree(std::string folder);
+
+/// Tells what git ignores below a folder. Outside a repository that is nothing. Thread-safe.
+class GitIgnore {
+ public:
+  explicit GitIgnore(const std::string& folder);
+  GitIgnore(const GitIgnore&) = delete;
+  GitIgnore& operator=(const GitIgnore&) = delete;
+  ~GitIgnore();
+
+  /// `path` is from that folder. A tracked file is not ignored, nor is a folder that holds one.
+  bool ignores(const std::string& path, bool is_folder) const;
+
+ private:
+  struct Repository;
+  std::unique_ptr<Repository> repository_;
 };
 
 }  // namespace mlbuild

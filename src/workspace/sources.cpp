@@ -21,8 +21,13 @@ class Resolver {
       }
     }
     drop_nested();
+    for (const SourcePattern& pattern : target_.read_patterns) {
+      if (!pattern.excludes && !contains(pattern.path, "*")) {
+        require(pattern.path, pattern.location);
+      }
+    }
     for (const Input& input : target_.inputs) {
-      if (!input.absent && !input.label && input.registered.empty()) {
+      if (input.is_path()) {
         require(input.path, input.location);
       }
       if (!input.at.empty()) {

@@ -191,6 +191,7 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   }
 
   target.source_patterns = model.target.source_patterns;
+  target.read_patterns = model.target.read_patterns;
   target.outputs = model.target.outputs;
   target.inputs = model.target.inputs;
   for (Input& input : target.inputs) {

@@ -106,7 +106,10 @@ TEST_CASE("a progress bar leaves its last drawings in the log") {
 
 TEST_CASE("scrape finds the last value on a line that another bar then draws over") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", R"(echo loss=0.5; printf '\rloss=%s' 7 8 9; printf '\rTesting %s' $(seq 50); echo; : > $OUT)", R"(scrape.loss = 'loss=(\S+)')"));
+  ws.write(
+      "BUILD.toml",
+      step("a", R"(echo loss=0.5; printf '\rloss=%s' 7 8 9; printf '\rTesting %s' $(seq 50); echo; : > $OUT)",
+           R"(scrape.loss = 'loss=(\S+)')"));
   CHECK(ws.build({"-q"})["//:a"].metrics.at("loss") == 9);
 }
 
