@@ -1,5 +1,6 @@
 #include "action/content.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_set>
 
@@ -8,6 +9,25 @@
 #include "base/text.h"
 
 namespace mlbuild {
+
+const TreeEntry* find_entry(const Tree& tree, std::string_view path) {
+  // Depth first is the order of the paths if `/` comes before every other letter.
+  const auto rank = [](char letter) { return letter == '/' ? 0 : static_cast<unsigned char>(letter); };
+  const auto found = std::ranges::partition_point(tree, [&](const TreeEntry& entry) {
+    return std::ranges::lexicographical_compare(entry.path, path, {}, rank, rank);
+  });
+  return found != tree.end() && found->path == path ? &*found : nullptr;
+}
+
+std::span<const TreeEntry> entries_below(const Tree& tree, std::string_view folder) {
+  const TreeEntry* entry = find_entry(tree, folder);
+  if (entry == nullptr) {
+    return folder.empty() ? std::span(tree) : std::span<const TreeEntry>();
+  }
+  const std::span<const TreeEntry> rest(entry + 1, tree.data() + tree.size());
+  return {rest.begin(), std::ranges::partition_point(
+                            rest, [&](const TreeEntry& next) { return is_within(next.path, folder); })};
+}
 
 Content content_of(const Tree& tree) {
   Content content{Content::Kind::Folder, Digest::of(encode(tree)), 0};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -42,6 +43,12 @@ inline bool is_never_a_source(std::string_view name) {
   return name == ".git" || name == ".mlbuild" || name == "mlbuild-out" || name == "__pycache__" ||
          name == ".ipynb_checkpoints";
 }
+
+/// The entry with this path, or null.
+const TreeEntry* find_entry(const Tree& tree, std::string_view path);
+
+/// All that is below a folder of the tree; for the empty path, the whole.
+std::span<const TreeEntry> entries_below(const Tree& tree, std::string_view folder);
 
 Content content_of(const Tree& tree);
 

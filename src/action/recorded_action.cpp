@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
 
@@ -118,6 +119,9 @@ void require_inner_paths(const Action& action) {
       throw unsound(action, "an unknown input " + quote(file.name));
     }
     paths.emplace_back(file.is_source() ? file.name : path_below(file.name, file.input_name()));
+  }
+  if (action.readable && !decode_tree(encode(*action.readable))) {
+    throw unsound(action, "a listing that leaves its folder");
   }
   for (const std::string& path : paths) {
     if (leaves_folder(normal_path(path))) {

@@ -6,6 +6,7 @@
 #include "cache/reasons.h"
 #include "os/optional_file.h"
 #include "store/run_log.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 namespace {
@@ -34,15 +35,16 @@ bool has_declared_outputs(const Result& result, const Target& target) {
 
 Lookup Cache::look_up(const Query& query) {
   Lookup lookup;
+  Strings nearest_shared;
   const bool is_quick = query.depth == Query::Depth::Quick;
   if (!query.forced && query.job.action.cache) {
     lookup.hit = find_here(query, lookup.damaged);
     if (!lookup.hit && !is_quick) {
-      lookup.hit = find_shared(query);
+      lookup.hit = find_shared(query, nearest_shared);
     }
   }
   if (!lookup.hit && !is_quick) {
-    lookup.reasons = explain_miss(query, !lookup.damaged.empty());
+    lookup.reasons = explain_miss(query, !lookup.damaged.empty(), nearest_shared);
   }
   return lookup;
 }
@@ -69,11 +71,24 @@ std::optional<Strings> Cache::host_differences(const Digest& set, Executor& exec
   return inputs ? std::optional(executor.host_differences(set, *inputs)) : std::nullopt;
 }
 
+std::optional<Strings> Cache::differences(const Result& result, const Query& query) {
+  if (result.workspace_inputs && query.job.action.readable) {
+    const std::shared_ptr<const ObservedInputs> inputs = observed_inputs(result.workspace_inputs);
+    if (!inputs) {
+      return std::nullopt;
+    }
+    if (Strings edits = workspace_differences(*inputs, *query.job.action.readable); !edits.empty()) {
+      return edits;
+    }
+  }
+  return host_differences(result.host_inputs, query.executor);
+}
+
 Cache::Verdict Cache::judge(const Result& result, const Query& query) {
   if (may_lack_files(result)) {
     return Verdict::Stale;
   }
-  const std::optional<Strings> differences = host_differences(result.host_inputs, query.executor);
+  const std::optional<Strings> differences = this->differences(result, query);
   // A guess at what a step used is not good enough where it can be watched.
   if ((differences && !differences->empty()) || (!result.observed && query.executor.watches())) {
     return Verdict::Stale;
@@ -125,7 +140,7 @@ std::optional<Hit> Cache::find_here(const Query& query, std::vector<RunRecord>& 
   return std::nullopt;
 }
 
-std::optional<Hit> Cache::find_shared(const Query& query) {
+std::optional<Hit> Cache::find_shared(const Query& query, Strings& nearest) {
   std::optional<Hit> hit;
   shared_.find(query.job.manifest, [&](const RunRecord& record) {
     const Result& result = record.result;
@@ -135,12 +150,16 @@ std::optional<Hit> Cache::find_shared(const Query& query) {
         (!asks_for_files || shared_.has_files(result.run))) {
       hit = Hit{Hit::Place::SharedCache, record, {}};
     }
+    if (Strings found = hit ? Strings() : differences(result, query).value_or(Strings());
+        !found.empty() && (nearest.empty() || found.size() < nearest.size())) {
+      nearest = std::move(found);
+    }
     return hit.has_value();
   });
   return hit;
 }
 
-Strings Cache::explain_miss(const Query& query, bool damaged) {
+Strings Cache::explain_miss(const Query& query, bool damaged, const Strings& nearest_shared) {
   const Job& job = query.job;
   const std::optional<PastRuns::Previous> previous = past_.previous(job.action.label);
   Strings reasons = previous ? manifest_differences(previous->manifest, job, store_) : Strings();
@@ -153,10 +172,16 @@ Strings Cache::explain_miss(const Query& query, bool damaged) {
     last = stored.empty() ? std::nullopt : std::optional(stored[0].result);
   }
   if (last) {
-    Strings host = host_differences(last->host_inputs, query.executor).value_or(Strings());
+    Strings host = differences(*last, query).value_or(Strings());
+    for (std::string& change : last->workspace_inputs
+                                   ? host_differences(last->host_inputs, query.executor).value_or(Strings())
+                                   : Strings()) {
+      if (!contains(host, change)) {
+        host.push_back(std::move(change));
+      }
+    }
     if (host.size() > kMostHostReasons) {
-      host[kMostHostReasons - 1] =
-          fmt::format("and {} more changes on the host", host.size() - kMostHostReasons + 1);
+      host[kMostHostReasons - 1] = fmt::format("and {} more changes", host.size() - kMostHostReasons + 1);
       host.resize(kMostHostReasons);
     }
     reasons.insert(reasons.end(), host.begin(), host.end());
@@ -167,6 +192,10 @@ Strings Cache::explain_miss(const Query& query, bool damaged) {
     if (!last->observed && query.executor.watches()) {
       reasons.emplace_back("its result was made where what it used could not be watched");
     }
+  }
+  for (size_t i = 0; i < std::min(nearest_shared.size(), kMostHostReasons) && !(last && last->key == job.key);
+       ++i) {
+    reasons.push_back("against the shared cache's result: " + nearest_shared[i]);
   }
   if (damaged) {
     reasons.emplace_back("its stored result is damaged or incomplete");

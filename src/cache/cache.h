@@ -88,11 +88,14 @@ class Cache {
 
   enum class Verdict { Holds, Stale, Damaged };
 
+  /// How the workspace differs from what a result used of it or, if it does not, how the host does. Nothing
+  /// if the record of that is lost.
+  std::optional<Strings> differences(const Result& result, const Query& query);
   Verdict judge(const Result& result, const Query& query);
   bool has_files(const Result& result, const Label& label);
   std::optional<Hit> find_here(const Query& query, std::vector<RunRecord>& damaged);
-  std::optional<Hit> find_shared(const Query& query);
-  Strings explain_miss(const Query& query, bool damaged);
+  std::optional<Hit> find_shared(const Query& query, Strings& nearest);
+  Strings explain_miss(const Query& query, bool damaged, const Strings& nearest_shared);
 
   const Workspace& workspace_;
   Store& store_;

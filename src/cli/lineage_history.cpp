@@ -42,6 +42,13 @@ GitState LineageHistory::git_state(const Action& action) {
   return git_->state_for(code);
 }
 
+bool LineageHistory::git_tracks(const std::vector<UsedInput>& sources) {
+  const std::lock_guard lock(git_mutex_);
+  return !git_ || std::ranges::all_of(sources, [&](const UsedInput& file) {
+    return git_->tracks(workspace_.on_disk(file.origin));
+  });
+}
+
 void LineageHistory::run_started(const RunRecord& record) {
   recorder_.value().run_started(record);
 }

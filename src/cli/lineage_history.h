@@ -27,6 +27,7 @@ class LineageHistory : public BuildHistory {
   ObservedInputs observed_inputs(const Digest& set) override { return baselines_.observed_inputs(set); }
   void members_placed(const std::string& label, const Strings& members) override;
   GitState git_state(const Action& action) override;
+  bool git_tracks(const std::vector<UsedInput>& sources) override;
   void run_started(const RunRecord& record) override;
   void run_ended(const RunDetails& details) override;
   void run_found(const RunDetails& details) override;

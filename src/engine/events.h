@@ -63,6 +63,8 @@ class BuildHistory : public PastRuns {
   /// The state of the repository, for a step that reads these files.
   virtual GitState git_state(const Action& /*action*/) { return {}; }
 
+  virtual bool git_tracks(const std::vector<UsedInput>& /*sources*/) { return true; }
+
   virtual void run_started(const RunRecord& /*record*/) {}
   virtual void run_ended(const RunDetails& /*details*/) {}
   virtual void run_found(const RunDetails& /*details*/) {}

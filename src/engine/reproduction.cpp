@@ -100,6 +100,12 @@ Job Reproduction::job_for(const RunRecord& record) {
       file.content = remade_.at(file.content.digest);
     }
   }
+  for (const TreeEntry& entry :
+       job.action.readable ? std::span(*job.action.readable) : std::span<const TreeEntry>()) {
+    if (entry.content.size > 0) {
+      restore(entry.content, workspace_.on_disk(entry.path));
+    }
+  }
   // This machine may be slower, or have fewer GPUs, than the one that ran it.
   job.action.timeout = 0;
   job.action.gpus = job.action.gpus > 0 ? std::min(job.action.gpus, executors_.local().gpus()) : 0;

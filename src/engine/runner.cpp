@@ -7,6 +7,7 @@
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "store/failed_runs.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 namespace {
@@ -144,6 +145,10 @@ void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
 
   const InterruptDeferral deferral;
   listener.resumed(outcome.resumption);
+  if (outcome.workspace_inputs && record.git.state == "clean" &&
+      !history_.git_tracks(files_read(*outcome.workspace_inputs, *job.action.readable))) {
+    record.git.state = "dirty";
+  }
   add_cost(outcome.times, executor.settings(), record);
   try {
     store_result(job, outcome, record);
@@ -171,7 +176,8 @@ void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   report.spent += record.result.cost;
   tell_what_is_kept(job, outcome, report);
 
-  RunDetails details{std::move(record), std::move(outcome.history), outcome.host_inputs, {}};
+  RunDetails details{
+      std::move(record), std::move(outcome.history), outcome.host_inputs, {}, outcome.workspace_inputs};
   add_trees(details, store_);
   history_.run_ended(details);
 }

@@ -7,6 +7,7 @@
 #include "executors/remote_job.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 
@@ -77,6 +78,13 @@ Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& subm
         if (!differences.empty()) {
           throw failure(join(differences, "; "));
         }
+      }
+      // Its name says only its key, which does not cover what it may read.
+      if (const Strings edits = outcome.workspace_inputs
+                                    ? workspace_differences(*outcome.workspace_inputs, *job.action.readable)
+                                    : Strings();
+          !edits.empty()) {
+        throw failure(join(edits, "; "));
       }
       remote.fetch_files(outcome);
       note_success(outcome);

@@ -10,6 +10,7 @@
 #include "executors/transfer.h"
 #include "os/interrupt.h"
 #include "store/failed_runs.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 namespace {
@@ -181,6 +182,14 @@ void RemoteJob::fetch_files(Outcome& outcome) {
       fetch_content(output.content, store_, *link_, outcome.times.is_worth_syncing());
     }
     fetch_content(leftovers_, store_, *link_, false);
+    if (outcome.workspace_inputs) {
+      for (const UsedInput& edited :
+           keep_files_read(*outcome.workspace_inputs, *job_.action.readable, job_.readable_folder, store_)) {
+        fetch_content(edited.content, store_, *link_, false);
+        store_.put_copy(store_.layout().blob(edited.content.digest), edited.content.digest,
+                        Store::Shelf::Sources);
+      }
+    }
   });
   if (leftovers_.is_folder()) {
     const std::string kept = store_.scratch_path();

@@ -119,6 +119,13 @@ void send_files(const Job& job, Store& store, Link& link, const std::string& nam
     }
   }
 
+  for (const TreeEntry& entry :
+       job.action.readable ? std::span(*job.action.readable) : std::span<const TreeEntry>()) {
+    if (entry.content.is_file()) {
+      sources.try_emplace(entry.content.digest, Source{join_path(job.readable_folder, entry.path), false});
+    }
+  }
+
   std::vector<Digest> digests;
   std::ranges::transform(sources, std::back_inserter(digests),
                          [](const auto& source) { return source.first; });

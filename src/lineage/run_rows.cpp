@@ -104,7 +104,7 @@ void write_tree(Database& database, const Digest& digest, const Tree& tree) {
   }
 }
 
-void write_host_inputs(Database& database, const Digest& digest, const ObservedInputs& inputs) {
+void write_observed_inputs(Database& database, const Digest& digest, const ObservedInputs& inputs) {
   if (database.value<int64_t>("SELECT number FROM host_set WHERE digest = ?", {digest})) {
     return;
   }
@@ -146,7 +146,10 @@ int64_t write_whole_run(Database& database, const RunDetails& details) {
     }
   }
   if (details.host_inputs && record.result.host_inputs) {
-    write_host_inputs(database, record.result.host_inputs, *details.host_inputs);
+    write_observed_inputs(database, record.result.host_inputs, *details.host_inputs);
+  }
+  if (details.workspace_inputs) {
+    write_observed_inputs(database, record.result.workspace_inputs, *details.workspace_inputs);
   }
   return run;
 }

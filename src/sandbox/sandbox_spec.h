@@ -51,7 +51,8 @@ struct SandboxSpec {
   Strings own_folders;  ///< Accesses below these are not the host's, unless a host folder is nearer.
   Strings unwatched;    ///< Accesses below these are never the host's.
   std::string output_tree;
-  std::string checkpoint;  ///< Its folder, if it has one.
+  std::string watched_tree;  ///< With `may_read`, the root of its sources.
+  std::string checkpoint;    ///< Its folder, if it has one.
 
   /// Set for a trace that must outlast a kill: the journal of file digests. Each access is then written, with
   /// the digest of what it found, before the step goes on.
@@ -62,8 +63,8 @@ struct SandboxSpec {
   static auto fields(auto& self) {
     return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
                     self.command, self.environment, self.working_folder, self.interactive, self.watch_filter,
-                    self.own_folders, self.unwatched, self.output_tree, self.checkpoint, self.durable_digests,
-                    self.image);
+                    self.own_folders, self.unwatched, self.output_tree, self.watched_tree, self.checkpoint,
+                    self.durable_digests, self.image);
   }
 };
 

@@ -114,7 +114,8 @@ Spawner::~Spawner() {
 }
 
 Sandbox Spawner::start(SandboxSpec spec, const StepFiles& files) {
-  spec.watch_filter = spec.interactive ? "" : watch_filter_.get();
+  spec.watch_filter =
+      spec.interactive ? "" : (spec.watched_tree.empty() ? host_filter_ : workspace_filter_).get();
   const std::string request = encode(spec);
   const std::lock_guard lock(mutex_);
   while (spec.isolation == Isolation::Namespaces && !spec.network && !spec.interactive &&

@@ -53,7 +53,8 @@ class Spawner {
  private:
   friend class Sandbox;
 
-  Lazy<std::string> watch_filter_{compile_watch_filter};
+  Lazy<std::string> host_filter_{[] { return compile_watch_filter(false); }};
+  Lazy<std::string> workspace_filter_{[] { return compile_watch_filter(true); }};
   std::mutex mutex_;
   std::vector<Channel> waiting_supervisors_;
   Channel requests_;

@@ -68,6 +68,14 @@ std::string tidy(const std::string& path) {
 
 }  // namespace
 
+TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests)
+    : spec_(spec), file_(std::move(file)), digests_(digests) {
+  if (!spec.watched_tree.empty()) {
+    workspace_ = std::make_unique<WorkspaceTrace>(spec.watched_tree,
+                                                  [this](const Access& access) { write_once(access); });
+  }
+}
+
 bool TraceWriter::is_own(const std::string& path) const {
   size_t own = 0;
   for (const std::string& folder : spec_.own_folders) {
@@ -89,6 +97,9 @@ void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
     return;
   }
   const std::string normal = normal_path(path);
+  if (workspace_ && (is_own(normal) || is_within(normal, "/proc") || is_within(normal, "/dev"))) {
+    use_workspace(path, opens, process);
+  }
   if (is_within_any(normal, spec_.unwatched)) {
     return;
   }
@@ -97,6 +108,12 @@ void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
   } else {
     use_host(tidy(path), opens, process);
   }
+}
+
+void TraceWriter::use_workspace(const std::string& path, bool opens, uint32_t process) {
+  const bool lists = opens && excused_listings_.erase({process, tidy(path)}) == 0;
+  workspace_->use(path, lists ? Access::Kind::Listing : Access::Kind::Lookup,
+                  lists ? program_number(process) : 0);
 }
 
 /// One of the step's own files may be a link to the host's.
@@ -181,13 +198,25 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   } else if (event == "started") {
     if (const uint32_t number = program_number(process); number != 0) {
       write_once({Access::Kind::PythonStarted, spelled, {}, {}, number});
+      if (workspace_) {
+        workspace_->use(spelled, Access::Kind::PythonStarted, number);
+      }
     }
   } else if (event == "ready") {
     program_numbers_.erase(process);
   } else if (!is_own(folder)) {
     python_search(spelled, name);
-  } else if (!status_of(join_path(folder, name + ".py")).exists() &&
-             !status_of(join_path(folder, name)).exists()) {
+  } else {
+    python_search_own(spelled, name);
+  }
+}
+
+void TraceWriter::python_search_own(const std::string& spelled, const std::string& name) {
+  if (workspace_) {
+    workspace_->use(spelled, Access::Kind::Module, 0, name);
+  }
+  const std::string folder = normal_path(spelled);
+  if (!status_of(join_path(folder, name + ".py")).exists() && !status_of(join_path(folder, name)).exists()) {
     // Hints name the later one first.
     note_missing(join_path(folder, name + "/__init__.py"));
     note_missing(join_path(folder, name + ".py"));

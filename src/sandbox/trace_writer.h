@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -8,6 +9,7 @@
 #include "environment/access.h"
 #include "environment/python_folder.h"
 #include "sandbox/sandbox_spec.h"
+#include "sandbox/workspace_trace.h"
 #include "store/file_digests.h"
 
 namespace mlbuild {
@@ -17,8 +19,10 @@ namespace mlbuild {
 class TraceWriter {
  public:
   /// `digests` is null unless the trace is durable.
-  TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests)
-      : spec_(spec), file_(std::move(file)), digests_(digests) {}
+  TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests);
+
+  /// Null unless the step has a snapshot of the workspace.
+  WorkspaceTrace* workspace() { return workspace_.get(); }
 
   /// `path` is absolute, as the step spelled it. Opening a folder counts as listing it.
   void use(const std::string& path, bool opens, uint32_t process);
@@ -36,6 +40,7 @@ class TraceWriter {
   };
 
   bool is_own(const std::string& path) const;
+  void use_workspace(const std::string& path, bool opens, uint32_t process);
   void use_own(const std::string& path, bool opens, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
   void use_program(const std::string& path, int depth);
@@ -43,12 +48,14 @@ class TraceWriter {
   uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);
   void python_search(const std::string& folder, const std::string& name);
+  void python_search_own(const std::string& spelled, const std::string& name);
   void note_missing(const std::string& path);
   void write_once(const Access& access);
 
   const SandboxSpec& spec_;
   Descriptor file_;
   FileDigests* digests_;
+  std::unique_ptr<WorkspaceTrace> workspace_;
   std::string buffer_;
   std::unordered_set<Digest> written_;
   /// Host paths, other than folders, as the trace last had them.

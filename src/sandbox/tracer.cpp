@@ -107,46 +107,80 @@ int Tracer::inspect(const kernel::Notification& notification, const WatchedCall&
     restart_calls_after_child_signal(notification);
   } else if (call.kind == Kind::Listen) {
     listening_sockets_.insert(descriptor_path(notification.pid, static_cast<int>(notification.call.args[0])));
+  } else if (call.kind >= Kind::Change) {
+    inspect_change(notification, call);
   } else {
     inspect_path(notification, call);
   }
   return 0;
 }
 
-void Tracer::inspect_path(const kernel::Notification& notification, const WatchedCall& call) {
+std::string Tracer::path_of(const kernel::Notification& notification, int folder, int path) {
   const auto& arguments = notification.call.args;
-  const auto process = static_cast<pid_t>(notification.pid);
-  std::optional<std::string> path = read_string(process, arguments[call.path]);
-  if (!path) {
+  std::optional<std::string> text = read_string(static_cast<pid_t>(notification.pid), arguments[path]);
+  if (!text) {
     // A bad address fails the call, and a dead process makes none. Anything else leaves a gap.
     complete_ = complete_ && (errno == EFAULT || errno == ESRCH);
-    return;
+    return {};
   }
-  if (!path->starts_with('/')) {
-    const int folder = call.folder < 0 ? AT_FDCWD : static_cast<int>(arguments[call.folder]);
-    path = join_path(descriptor_path(notification.pid, folder), *path);
+  if (!text->starts_with('/')) {
+    text = join_path(
+        descriptor_path(notification.pid, folder < 0 ? AT_FDCWD : static_cast<int>(arguments[folder])),
+        *text);
   }
-  if (!path->starts_with('/')) {
+  // These would otherwise be this process's.
+  for (const auto& [own, part] :
+       {std::pair("/proc/self/", ""), {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}}) {
+    if (text->starts_with(own)) {
+      text->replace(0, std::strlen(own), fmt::format("/proc/{}/{}", notification.pid, part));
+    }
+  }
+  return text->starts_with('/') ? *text : "";
+}
+
+void Tracer::inspect_change(const kernel::Notification& notification, const WatchedCall& call) {
+  const Access::Kind kind = call.kind == Kind::Move           ? Access::Kind::Tree
+                            : call.kind == Kind::RemoveFolder ? Access::Kind::Listing
+                                                              : Access::Kind::Lookup;
+  for (const auto& [folder, argument] :
+       {std::pair(call.folder, call.path), {call.second_folder, call.second_path}}) {
+    if (const std::string path = argument < 0 ? "" : path_of(notification, folder, argument); !path.empty()) {
+      writer_.workspace()->change(path, kind);
+    }
+  }
+}
+
+void Tracer::inspect_path(const kernel::Notification& notification, const WatchedCall& call) {
+  const auto& arguments = notification.call.args;
+  const std::string path = path_of(notification, call.folder, call.path);
+  if (path.empty()) {
     return;
   }
   if (call.kind == Kind::Execute) {
-    writer_.execute(*path, notification.pid);
+    writer_.execute(path, notification.pid);
     return;
   }
   uint64_t flags = call.kind == Kind::Open ? arguments[call.flags] : O_PATH;
   if (call.kind == Kind::OpenHow) {
-    read_memory(process, arguments[call.flags], &flags, sizeof(flags));
+    read_memory(static_cast<pid_t>(notification.pid), arguments[call.flags], &flags, sizeof(flags));
   }
-  if ((flags & O_ACCMODE) != O_WRONLY) {
-    writer_.use(*path, (flags & O_PATH) == 0, notification.pid);
+  const bool only_writes = (flags & O_ACCMODE) == O_WRONLY;
+  if (WorkspaceTrace* workspace = writer_.workspace()) {
+    if ((flags & (O_CREAT | O_TRUNC | O_EXCL)) == (O_CREAT | O_TRUNC)) {
+      workspace->overwrite(path);
+    } else if (only_writes || (flags & O_CREAT) != 0) {
+      workspace->change(path, Access::Kind::Lookup);
+    }
+  }
+  if (!only_writes) {
+    writer_.use(path, (flags & O_PATH) == 0, notification.pid);
   }
 }
 
 int Tracer::inspect_connect(const kernel::Notification& notification) {
   sockaddr_in6 address{};
   const size_t size = std::min<size_t>(sizeof(address), static_cast<socklen_t>(notification.call.args[2]));
-  if (spec_.network ||
-      !read_memory(static_cast<pid_t>(notification.pid), notification.call.args[1], &address, size) ||
+  if (!read_memory(static_cast<pid_t>(notification.pid), notification.call.args[1], &address, size) ||
       (address.sin6_family != AF_INET && address.sin6_family != AF_INET6)) {
     return 0;
   }
@@ -154,7 +188,7 @@ int Tracer::inspect_connect(const kernel::Notification& notification) {
     return 0;
   }
   writer_.network();
-  if (spec_.isolation == Isolation::Namespaces) {
+  if (spec_.network || spec_.isolation == Isolation::Namespaces) {
     return 0;
   }
   // Without a network of its own, the step is given the answers that one would give.

@@ -38,7 +38,26 @@ constexpr WatchedCall kCalls[] = {
     {SYS_connect, Kind::Connect},
     {SYS_listen, Kind::Listen},
     {SYS_rt_sigaction, Kind::ChildSignal},
+    {SYS_mkdirat, Kind::Change, 0, 1},
+    {SYS_mknodat, Kind::Change, 0, 1},
+    {SYS_symlinkat, Kind::Change, 1, 2},
+    {SYS_fchmodat, Kind::Change, 0, 1},
+    {SYS_fchownat, Kind::Change, 0, 1},
+    {SYS_utimensat, Kind::Change, 0, 1},
+    {SYS_truncate, Kind::Change, -1, 0},
+    {SYS_unlinkat, Kind::RemoveFolder, 0, 1},
+    {SYS_linkat, Kind::Move, 0, 1, -1, 2, 3},
+    {SYS_renameat, Kind::Move, 0, 1, -1, 2, 3},
+    {SYS_renameat2, Kind::Move, 0, 1, -1, 2, 3},
 #if defined(__x86_64__)
+    {SYS_creat, Kind::Change, -1, 0},
+    {SYS_mkdir, Kind::Change, -1, 0},
+    {SYS_symlink, Kind::Change, -1, 1},
+    {SYS_chmod, Kind::Change, -1, 0},
+    {SYS_unlink, Kind::Change, -1, 0},
+    {SYS_rmdir, Kind::RemoveFolder, -1, 0},
+    {SYS_link, Kind::Move, -1, 0, -1, -1, 1},
+    {SYS_rename, Kind::Move, -1, 0, -1, -1, 1},
     {SYS_open, Kind::Open, -1, 0, 1},
     {SYS_stat, Kind::Lookup, -1, 0},
     {SYS_lstat, Kind::Lookup, -1, 0},
@@ -72,7 +91,7 @@ std::span<const WatchedCall> watched_calls() {
   return kCalls;
 }
 
-std::string compile_watch_filter() {
+std::string compile_watch_filter(bool watches_workspace) {
   if (!can_continue_calls()) {
     return {};
   }
@@ -90,6 +109,9 @@ std::string compile_watch_filter() {
   // io_uring opens files without a call to watch. Its users fall back to plain calls when it is absent.
   require(SECCOMP(rule_add_array)(filter.get(), SCMP_ACT_ERRNO(ENOSYS), kernel::kIoUringSetup, 0, nullptr));
   for (const WatchedCall& call : kCalls) {
+    if (call.kind >= Kind::Change && !watches_workspace) {
+      continue;
+    }
     const std::vector<scmp_arg_cmp> conditions = conditions_for(call);
     require(SECCOMP(rule_add_array)(filter.get(), SCMP_ACT_NOTIFY, static_cast<int>(call.number),
                                     conditions.size(), conditions.data()));

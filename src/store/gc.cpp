@@ -72,6 +72,7 @@ class Collector {
     list_results(read_uses(use_lists));
     list_folders("checkpoints", "unfinished checkpoint ");
     list_folders("failed", "folder of the failed run ");
+    list_folders("snapshots", "snapshot for may_read ");
     list_folders("named-caches", "cache ");
     list_folders("environments", "environment ");
     list_folders("shared", "notes on the shared cache ");

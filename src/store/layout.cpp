@@ -85,7 +85,8 @@ std::optional<std::string> read_checked(const std::string& path, const Digest& d
 }
 
 std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout) {
-  std::vector<Digest> blobs{record.result.host_inputs, record.result.log, record.history};
+  std::vector<Digest> blobs{record.result.host_inputs, record.result.workspace_inputs, record.result.log,
+                            record.history};
   const auto add = [&](const Content& content) {
     blobs.push_back(content.digest);
     if (!content.is_folder()) {

@@ -62,8 +62,7 @@ uint64_t size_of(const std::vector<SharedBlob>& blobs) {
 
 bool supersedes(const std::vector<SharedResult>& results, const RunRecord& record) {
   return std::ranges::any_of(results, [&](const SharedResult& other) {
-    return other.record.result.host_inputs == record.result.host_inputs &&
-           other.record.started_ms >= record.started_ms;
+    return other.record.result.has_same_inputs(record.result) && other.record.started_ms >= record.started_ms;
   });
 }
 
@@ -240,7 +239,8 @@ bool SharedCache::find(const Manifest& manifest, const std::function<bool(const 
   };
   const auto offer = [&](const SharedResult& result) {
     const RunRecord& record = result.record;
-    std::vector<Digest> details{record.result.host_inputs, record.result.log, record.history};
+    std::vector<Digest> details{record.result.host_inputs, record.result.workspace_inputs, record.result.log,
+                                record.history};
     for (const MadeOutput& output : record.result.outputs) {
       details.push_back(output.content.is_folder() ? output.content.digest : Digest());
     }
@@ -329,7 +329,7 @@ void SharedCache::publish(RunRecord record) {
   }
   for (const SharedBlob& other : listed_records(name)) {
     const std::vector<SharedResult> read = read_results({other}, Manifest(result.record.manifest));
-    if (!repairs && !read.empty() && read[0].record.result.host_inputs != result.record.result.host_inputs) {
+    if (!repairs && !read.empty() && !read[0].record.result.has_same_inputs(result.record.result)) {
       records.push_back(other);
     }
   }

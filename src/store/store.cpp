@@ -13,7 +13,7 @@ namespace mlbuild {
 namespace {
 
 constexpr mode_t kReadOnly = 0444;
-constexpr size_t kMostResultsForKey = 32;
+constexpr size_t kMostResultsForKey = 64;
 
 /// Steps are told paths in the store, and the tracer must recognise them, so they hold no links.
 std::string opened(const std::string& folder) {
@@ -245,7 +245,7 @@ void Store::write_results(const ActionKey& key, const std::vector<RunRecord>& re
 void Store::put_result(const RunRecord& record, bool sync) {
   std::vector<RunRecord> records{record};
   for (RunRecord& other : results(record.result.key)) {
-    if (other.result.host_inputs == record.result.host_inputs) {
+    if (other.result.has_same_inputs(record.result)) {
       const std::string list = layout_.area("replaced");
       write_all(open_file(list, O_WRONLY | O_CREAT | O_APPEND), "\n" + other.result.run, list);
     } else if (records.size() < kMostResultsForKey) {

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "worker/metrics.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 namespace {
@@ -48,6 +49,7 @@ Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, std::function<b
   }
   origin_.runs.push_back(job.run);
   origin_.open = true;
+  origin_.readable = action_.readable;
   origin_.started_ms = unix_milliseconds();
   origin_.search_path = host_.view().search_path();
   origin_.guessed = *host_.usage(action_, "", false, 0).inputs;
@@ -72,6 +74,10 @@ void Checkpoint::write_origin() const {
 
 std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& origin) const {
   const std::string trace = try_read_file(join_path(folder, "trace")).value_or("");
+  if (origin.readable) {
+    merge(origin.used_of_workspace,
+          workspace_inputs_of(decode_trace(trace), !trace.empty(), *origin.readable));
+  }
   if (trace.empty()) {
     merge(origin.used, origin.guessed);
     origin.observed = origin.observed && watches_();
@@ -86,8 +92,18 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
   return usage.changed.empty() ? "" : fmt::format("host file {} changed", printable(usage.changed));
 }
 
+std::string Checkpoint::workspace_mismatch(const ObservedInputs& used) const {
+  const Strings differences = action_.readable ? workspace_differences(used, *action_.readable) : Strings();
+  return differences.empty() ? "" : differences[0];
+}
+
+std::optional<ObservedInputs> Checkpoint::load(const Digest& set) const {
+  return set ? decode<ObservedInputs>(store_.get_bytes(set).value_or("")) : ObservedInputs();
+}
+
 std::string Checkpoint::mismatch(const std::string& folder, Origin& origin) const {
   std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
+  cause = cause.empty() ? workspace_mismatch(origin.used_of_workspace) : cause;
   HostState state(host_.view(), store_.digests());
   for (auto input = origin.used.begin(); cause.empty() && input != origin.used.end(); ++input) {
     cause = state.difference(*input);
@@ -139,8 +155,7 @@ bool Checkpoint::resume_unfinished() {
 }
 
 std::optional<ObservedInputs> Checkpoint::inputs_if_they_hold(const Result& result) const {
-  std::optional<ObservedInputs> inputs =
-      decode<ObservedInputs>(store_.get_bytes(result.host_inputs).value_or(""));
+  std::optional<ObservedInputs> inputs = load(result.host_inputs);
   return inputs && host_.differences(result.host_inputs, *inputs).empty() && (result.observed || !watches_())
              ? inputs
              : std::nullopt;
@@ -165,17 +180,21 @@ bool Checkpoint::seed_from_finished() {
         continue;
       }
       const std::optional<ObservedInputs> used = inputs_if_they_hold(record.result);
-      if (!used || !store_.get_copy(record.checkpoint, data_folder(), "", true)) {
-        if (passed_over.empty()) {
-          passed_over = fmt::format("not resumed from {}, as {}", seed,
-                                    used ? "its checkpoint is damaged" : "the host is not as it was then");
-        }
+      const std::optional<ObservedInputs> read = load(record.result.workspace_inputs);
+      std::string cause = !used || !read ? "the host is not as it was then" : workspace_mismatch(*read);
+      if (cause.empty() && !store_.get_copy(record.checkpoint, data_folder(), "", true)) {
+        cause = "its checkpoint is damaged";
+      }
+      if (!cause.empty()) {
+        passed_over =
+            passed_over.empty() ? fmt::format("not resumed from {}, as {}", seed, cause) : passed_over;
         continue;
       }
       origin_.runs = record.continues;
       origin_.runs.push_back(record.result.run);
       origin_.observed = record.result.observed;
-      origin_.used = *used;
+      origin_.used = used.value();
+      origin_.used_of_workspace = read.value();
       store_.note_use(key);
       carry_history(decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics()),
                     join_path(files().folder, "metrics.jsonl"));
@@ -202,6 +221,11 @@ void Checkpoint::close(Outcome& outcome) {
   merge(origin_.used, *outcome.host_inputs);
   origin_.observed = origin_.observed && outcome.observed;
   origin_.open = false;
+  origin_.readable.reset();
+  if (outcome.workspace_inputs) {
+    merge(origin_.used_of_workspace, *outcome.workspace_inputs);
+    outcome.workspace_inputs = std::make_shared<const ObservedInputs>(origin_.used_of_workspace);
+  }
   outcome.host_inputs = std::make_shared<const ObservedInputs>(origin_.used);
   outcome.observed = origin_.observed;
   if (!outcome.changed_host_file.empty()) {

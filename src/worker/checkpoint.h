@@ -47,9 +47,12 @@ class Checkpoint {
 
     std::string spoiled;  ///< Why nothing may resume from it; empty if something may.
 
+    ObservedInputs used_of_workspace;
+    std::shared_ptr<const Tree> readable;  ///< What a killed attempt was shown.
+
     static auto fields(auto& self) {
       return std::tie(self.runs, self.used, self.observed, self.open, self.started_ms, self.search_path,
-                      self.unused, self.guessed, self.spoiled);
+                      self.unused, self.guessed, self.spoiled, self.used_of_workspace, self.readable);
     }
   };
 
@@ -59,6 +62,8 @@ class Checkpoint {
   std::string close_killed_attempt(const std::string& folder, Origin& origin) const;
   bool seed_from_finished();
   std::optional<ObservedInputs> inputs_if_they_hold(const Result& result) const;
+  std::optional<ObservedInputs> load(const Digest& set) const;
+  std::string workspace_mismatch(const ObservedInputs& used) const;
   void write_origin() const;
   std::string data_folder() const;
 

@@ -93,8 +93,8 @@ class Advisor {
   Strings wanted_paths() const {
     Strings paths;
     for (const Access& access : scene_.trace) {
-      const bool is_wanted =
-          access.kind == Access::Kind::Lookup && (failed_ || is_within(access.path, scene_.root));
+      const bool is_wanted = access.kind == Access::Kind::Lookup && !access.in_workspace &&
+                             (failed_ || is_within(access.path, scene_.root));
       if (access.kind == Access::Kind::Missing || is_wanted) {
         paths.push_back(normal_path(access.path));
       }
@@ -138,6 +138,9 @@ class Advisor {
       return file.is_source() && is_within(path, file.name);
     };
     if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it)) {
+      return {};
+    }
+    if (action_.readable && find_entry(*action_.readable, path) != nullptr) {
       return {};
     }
     return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]",
@@ -250,6 +253,12 @@ class Advisor {
         if (const TreeEntry& entry = (*tree)[inner]; passes(entry.content, join_path(place, entry.path))) {
           return join_path(file.origin, entry.path);
         }
+      }
+    }
+    for (const Access& access : scene_.trace) {
+      const TreeEntry* entry = access.in_workspace ? find_entry(*action_.readable, access.path) : nullptr;
+      if (entry != nullptr && passes(entry->content, join_path(work_tree_, entry->path))) {
+        return entry->path;
       }
     }
     return {};

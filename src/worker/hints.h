@@ -10,7 +10,7 @@ namespace mlbuild {
 /// What is known of a step that has just ended.
 struct StepScene {
   const Attempt& attempt;
-  Trace trace;
+  const Trace& trace;
   std::string_view log_tail;
   const SandboxSpec& spec;
   std::string root;  ///< The workspace's.

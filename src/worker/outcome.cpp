@@ -1,6 +1,7 @@
 #include "worker/outcome.h"
 
 #include "base/encoding.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 
@@ -43,6 +44,16 @@ void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord&
   result.seconds = outcome.times.run;
   const std::string host_inputs = outcome.host_inputs ? encode(*outcome.host_inputs) : "";
   result.host_inputs = outcome.host_inputs ? Digest::of(host_inputs) : Digest();
+  const std::string workspace_inputs = outcome.workspace_inputs ? encode(*outcome.workspace_inputs) : "";
+  if (outcome.workspace_inputs) {
+    result.workspace_inputs = Digest::of(workspace_inputs);
+    Action used = job.action;
+    used.readable = std::make_shared<const Tree>(used_part(*outcome.workspace_inputs, *job.action.readable));
+    record.action = std::make_shared<const Action>(std::move(used));
+    record.inputs = job.action.files;
+    std::ranges::move(files_read(*outcome.workspace_inputs, *job.action.readable),
+                      std::back_inserter(record.inputs));
+  }
   if (!outcome.succeeded()) {
     return;
   }
@@ -56,6 +67,9 @@ void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord&
   }
   if (outcome.host_inputs) {
     store.put_bytes(host_inputs);
+  }
+  if (outcome.workspace_inputs) {
+    store.put_bytes(workspace_inputs);
   }
   if (outcome.is_reusable(job)) {
     store.put_result(record, outcome.times.is_worth_syncing());

@@ -42,7 +42,8 @@ struct Outcome {
   Content checkpoint;                   ///< What it left for a step that continues it.
   Job::Keep kept = Job::Keep::Nothing;  ///< What is in the run's folder among the failed runs.
 
-  std::shared_ptr<const ObservedInputs> host_inputs;  ///< Null if it depends on no host.
+  std::shared_ptr<const ObservedInputs> host_inputs;       ///< Null if it depends on no host.
+  std::shared_ptr<const ObservedInputs> workspace_inputs;  ///< Null without `may_read`.
   bool observed = true;
   std::string changed_host_file;  ///< Its outputs are usable, but not reusable.
 
@@ -64,7 +65,7 @@ struct Outcome {
     return std::tie(self.status, self.error, self.hints, self.warnings, self.outputs, self.metrics,
                     self.history, self.logged_params, self.resumption, self.checkpoint, self.kept,
                     self.host_inputs, self.observed, self.changed_host_file, self.host, self.facts,
-                    self.times);
+                    self.times, self.workspace_inputs);
   }
 };
 

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "worker/staging.h"
 #include "worker/step_view.h"
+#include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 using Type = FolderEntry::Type;
 
 constexpr size_t kMostWarnings = 5;
+constexpr size_t kMostNamed = 12;
 
 /// The step's own modes must not keep mlbuild from reading and moving its files.
 FileStatus open_up(const std::string& path) {
@@ -107,6 +109,9 @@ class Collector {
     if (is_linked || (status.is_folder() ? holds_written(own(given), staged_) : status.size > 0)) {
       return {&output, given};
     }
+    if (!output.from.empty()) {
+      return {&output, only_match(output)};
+    }
     const bool is_there = is_behind_link(beside)
                               ? !staged_.contains(own(beside)) && is_worth_copying(view_.resolve(beside)) &&
                                     !is_within(view_.resolve(beside), spec_.output_tree)
@@ -114,10 +119,41 @@ class Collector {
     return {&output, is_there ? beside : given};
   }
 
+  std::string only_match(const Output& output) const {
+    const std::string root = join_path(parent_path(spec_.output_tree), kWorkTree);
+    Strings matches = expand_glob(own(root), normal_path(join_path(action_.package, output.from)));
+    // A link such as `latest` leads to a folder that is matched under its own name too.
+    std::erase_if(matches, [&](const std::string& path) {
+      return is_behind_link(join_path(root, parent_path(path))) ||
+             !holds_written(own(join_path(root, path)), staged_);
+    });
+    if (matches.size() == 1) {
+      return join_path(root, matches[0]);
+    }
+    Strings named = matches.empty() ? written_files(folder_, staged_) : matches;
+    for (std::string& path : named) {
+      path = printable(relative_path(path, action_.package));
+    }
+    if (named.size() > kMostNamed) {
+      named[kMostNamed - 1] = fmt::format("and {} more", named.size() - kMostNamed + 1);
+      named.resize(kMostNamed);
+    }
+    const std::string subject =
+        fmt::format("output {} is from {}, which matches", output.name, quote(output.from));
+    if (matches.empty()) {
+      throw failure(subject + " nothing that the step wrote", named.empty()
+                                                                  ? "it wrote nothing in its working folder"
+                                                                  : "it wrote " + join(named, ", "));
+    }
+    throw failure(fmt::format("{} {}: {}", subject, counted(matches.size(), "path"), join(named, ", ")),
+                  "make the glob match just one");
+  }
+
   /// A copy in the working folder is usual, so only a file that is missing or has another size counts.
   bool is_passed_over(const Place& place) const {
     const std::string beside = join_path(spec_.working_folder, place.output->path);
-    if (place.path == beside || is_behind_link(beside) || is_behind_link(place.path)) {
+    if (place.path == beside || !place.output->from.empty() || is_behind_link(beside) ||
+        is_behind_link(place.path)) {
       return false;
     }
     return !visit_written(own(beside), staged_, [&](const std::string& file) {
@@ -139,7 +175,11 @@ class Collector {
   std::string new_draft() { return fmt::format("{}/copy-{}", folder_, ++drafts_); }
 
   void mend(Place& place) {
-    if (!is_behind_link(place.path)) {
+    const auto holds_it = [&](const Place& other) {
+      return &other != &place && is_within(place.path, other.path) &&
+             (other.path != place.path || &other < &place);
+    };
+    if (!is_behind_link(place.path) && std::ranges::none_of(places_, holds_it)) {
       if (link_status_of(own(place.path)).is_folder()) {
         mend_folder(place.path, place);
       }
@@ -296,6 +336,16 @@ bool is_free(const std::string& top, std::string_view path) {
 Collection collect_outputs(const Action& action, const std::string& folder, const SandboxSpec& spec,
                            const StagedFiles& staged) {
   return Collector(action, folder, spec, staged).run();
+}
+
+Strings written_files(const std::string& folder, const StagedFiles& staged) {
+  const std::string root = join_path(folder, kWorkTree);
+  Strings files;
+  visit_written(root, staged, [&](const std::string& file) {
+    files.emplace_back(path_below(file, root));
+    return true;
+  });
+  return files;
 }
 
 bool collect_leftovers(const Action& action, const std::string& folder, const StagedFiles& staged,

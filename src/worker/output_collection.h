@@ -18,6 +18,9 @@ struct Collection {
 Collection collect_outputs(const Action& action, const std::string& folder, const SandboxSpec& spec,
                            const StagedFiles& staged);
 
+/// The files and links that a step wrote in its working tree, from the root of that.
+Strings written_files(const std::string& folder, const StagedFiles& staged);
+
 /// Links all that a step left in its outputs and working tree into the new folder `to`.
 /// Says whether there was any.
 bool collect_leftovers(const Action& action, const std::string& folder, const StagedFiles& staged,

@@ -11,7 +11,7 @@ namespace mlbuild {
 /// host.
 class StagedFiles {
  public:
-  void add(const std::string& path) { modified_ns_[path] = link_status_of(path).modified_ns; }
+  void add(const std::string& path, const FileStatus& status) { modified_ns_[path] = status.modified_ns; }
 
   /// Whether the file or link was staged, and has not been written since.
   bool contains(const std::string& path) const {

@@ -22,17 +22,6 @@ constexpr size_t kLargestCopiedInputFolder = 256;
 constexpr size_t kMostMountedFiles = 20'000;
 constexpr size_t kMostProtectedFiles = 1000;
 
-/// The key does not cover times, so a copy's follows from its bytes. One time for all would mislead tools
-/// that recognise a file by its path and time, in a named cache.
-void set_time_from_content(const std::string& path, const Digest& digest) {
-  constexpr time_t kYear2000 = 946'684'800;
-  constexpr uint64_t kTwentyYears = 631'152'000;
-  const timespec time{kYear2000 + static_cast<time_t>(digest.low % kTwentyYears),
-                      static_cast<long>(digest.high % 1'000'000'000)};
-  const std::array times{time, time};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
-}
-
 /// `cp` and `shutil.copy` hand a file's mode on, and their copy must be one that the step can edit. So it is
 /// the mounts that make sources and inputs read-only.
 void give_writable_mode(const std::string& path) {
@@ -65,6 +54,9 @@ class Stager {
 
   Staged run() {
     make_folders(folder_);
+    if (action_.readable) {
+      put_snapshot();
+    }
     for (const std::string_view part : {"work", "work/ws", "out", "tmp", "home"}) {
       ensure_folder(std::string(part));
     }
@@ -104,9 +96,63 @@ class Stager {
 
   /// Mounting a thing on itself makes it read-only, even to its owner.
   void protect(const std::string& place) {
-    if (can_mount_) {
+    if (can_mount_ && !job_.ignored) {
       staged_.mounts.push_back({full(place), place, false});
     }
+  }
+
+  void put_snapshot() {
+    ensure_folder("work");
+    staged_.snapshot = std::make_unique<Snapshot>(job_, store_, full(std::string(kWorkTree)), staged_.files);
+    // The snapshot has no empty folders, and scripts count on those that they write to.
+    for (const Output& output : action_.outputs) {
+      if (const std::string& path = output.from.empty() ? output.path : output.from;
+          !contains(parent_path(path), "*")) {
+        ensure_folder(
+            std::string(parent_path(normal_path(join_path(join_path(kWorkTree, action_.package), path)))));
+      }
+    }
+    for (const std::string& path : job_.ignored.value_or(Strings())) {
+      put_ignored(join_path(job_.readable_folder, path), join_path(kWorkTree, path));
+    }
+  }
+
+  /// It may be huge, so it is neither read nor copied where that can be avoided.
+  void put_ignored(const std::string& origin, const std::string& place) {
+    constexpr uint64_t kLargestCopy = 1024 * kMiB;
+    const auto is_taken = [&](const ActionInput& input) { return join_path(kWorkTree, input.at) == place; };
+    const FileStatus status = status_of(origin);
+    ensure_folder(std::string(parent_path(place)));
+    if (std::ranges::any_of(action_.inputs, is_taken) || is_never_a_source(file_name(origin))) {
+      return;
+    }
+    if (status.is_folder() && can_overlay_) {
+      ensure_folder(place);
+      staged_.mounts.push_back({origin, place, false});
+      add_overlay(place);
+    } else if (status.is_folder() &&
+               !is_within(real_path(std::string(parent_path(origin))), real_path(origin))) {
+      ensure_folder(place);
+      for (const FolderEntry& entry : list_folder(origin)) {
+        put_ignored(join_path(origin, entry.name), join_path(place, entry.name));
+      }
+    } else if (status.is_file()) {
+      if (can_mount_ && status.size > kLargestCopy) {
+        write_file(full(place), "");
+        staged_.mounts.push_back({origin, place, false});
+      } else {
+        copy_file(origin, full(place), status.is_executable() ? 0755 : 0644);
+      }
+      set_time_from_content(full(place), Digest::of(place));
+      note_staged(place);
+    }
+  }
+
+  void add_overlay(const std::string& place) {
+    const std::string work = fmt::format("overlays/{}", staged_.mounts.size());
+    ensure_folder(work);
+    staged_.mounts.back().overlay = full(place);
+    staged_.mounts.back().overlay_work = full(work);
   }
 
   void put_input(const ActionInput& input, const std::string& place) {
@@ -135,6 +181,10 @@ class Stager {
       throw lost(given);
     }
     ensure_folder(place);
+    if (job_.ignored && can_overlay_) {
+      // So that nothing shows through from an ignored folder around it.
+      staged_.mounts.push_back({full(place), place, true});
+    }
     if (!given.local.is_stored) {
       store_.put_bytes(encode(*tree), shelf_for(given));
     }
@@ -174,17 +224,14 @@ class Stager {
     }
     mount_original(given, given.local.path, place);
     if (can_overlay_) {
-      const std::string work = fmt::format("overlays/{}", staged_.mounts.size());
-      ensure_folder(work);
-      staged_.mounts.back().overlay = full(place);
-      staged_.mounts.back().overlay_work = full(work);
+      add_overlay(place);
     }
     return true;
   }
 
   void note_staged(const std::string& place) {
     if (!is_within(place, kInputTree)) {
-      staged_.files.add(full(place));
+      staged_.files.add(full(place), link_status_of(full(place)));
     }
   }
 
@@ -193,8 +240,8 @@ class Stager {
     const bool stored = given.local.is_stored;
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
-    if (can_mount_ && content.size > kLargestCopiedFile && staged_.mounts.size() < kMostMountedFiles &&
-        !(stored && executable)) {
+    if (can_mount_ && !job_.ignored && content.size > kLargestCopiedFile &&
+        staged_.mounts.size() < kMostMountedFiles && !(stored && executable)) {
       write_file(full(place), "", 0444);
       note_staged(place);
       if (stored) {

@@ -6,6 +6,7 @@
 #include "sandbox/sandbox_spec.h"
 #include "store/store.h"
 #include "worker/job.h"
+#include "worker/snapshot.h"
 #include "worker/staged_files.h"
 
 namespace mlbuild {
@@ -35,6 +36,7 @@ struct Staged {
   std::vector<const LocalFile*> mounted;
 
   StagedFiles files;
+  std::unique_ptr<Snapshot> snapshot;  ///< With `may_read`.
 };
 
 /// Fills a new folder with what the step reads. Small files are copied and checked, so no later edit can

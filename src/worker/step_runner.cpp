@@ -22,6 +22,7 @@
 #include "worker/hints.h"
 #include "worker/output_collection.h"
 #include "worker/step_monitor.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 
@@ -172,7 +173,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   const std::string& folder = step->guard.path();
   Staged staged = stage(attempt.job, folder, store_, staging_for(isolation));
   InputWatch inputs(staged, store_.digests());
-  const SandboxSpec spec = describe_sandbox(attempt, folder, staged, site(isolation));
+  const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, site(isolation));
   attempt.listener.started(attempt.resumption, join_path(folder, kOutputTree));
 
   const Descriptor trace_file =
@@ -198,11 +199,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
   step->staged = std::move(staged.files);
+  step->snapshot = std::move(staged.snapshot);
   monitor.report(step->staged, outcome);
   try {
-    if (!error) {
-      collect(attempt, spec, monitor, *step, outcome);
-    }
     lseek(trace_file.get(), 0, SEEK_SET);
     const std::string trace = read_all(trace_file, "the step's trace");
     Host::Usage usage = host_.usage(action, trace, exit.observed, started_ms);
@@ -210,9 +209,22 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     outcome.changed_host_file = std::move(usage.changed);
     outcome.observed = exit.observed;
 
-    const StepScene scene{attempt, decode_trace(trace), monitor.log_tail(), spec, root_, host_.view()};
+    step->trace = decode_trace(trace);
+    if (action.readable) {
+      outcome.workspace_inputs = std::make_shared<const ObservedInputs>(
+          workspace_inputs_of(step->trace, exit.observed, *action.readable));
+      // The step may have written over its own copy.
+      if (!keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_)
+               .empty() &&
+          !attempt.job.readable_folder.empty()) {
+        keep_files_read(*outcome.workspace_inputs, *action.readable, attempt.job.readable_folder, store_);
+      }
+    }
+
+    const StepScene scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};
     if (!error) {
       std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
+      collect(attempt, spec, monitor, *step, outcome);
     } else if (!monitor.stopped()) {
       outcome.hints = failure_hints(scene);
     }

@@ -24,7 +24,10 @@ struct StepFolder {
   explicit StepFolder(Store& store) : guard(store.scratch()) {}
 
   RemovalGuard guard;
+  std::unique_ptr<Snapshot> snapshot;
   StagedFiles staged;
+  SandboxSpec spec;
+  Trace trace;
   bool has_stray_work = false;  ///< What it wrote in its working folder may have been meant as an output.
 };
 

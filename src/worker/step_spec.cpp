@@ -53,6 +53,7 @@ class SpecBuilder {
     spec_.command = command_line(action_.command, values_);
     spec_.working_folder = join_path(join_path(inside_, kWorkTree), action_.package);
     spec_.output_tree = join_path(inside_, kOutputTree);
+    spec_.watched_tree = action_.readable ? join_path(inside_, kWorkTree) : "";
     spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
     spec_.unwatched = {"/proc", "/sys", "/dev"};
     spec_.durable_digests = attempt_.checkpoint ? site_.digest_journal : "";

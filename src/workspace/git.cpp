@@ -228,23 +228,25 @@ Strings GitSnapshot::absent_files(std::string_view name) const {
   return absent;
 }
 
+bool GitSnapshot::tracks(const std::string& full) const {
+  if (!is_within(full, work_tree_)) {
+    return false;
+  }
+  // A submodule, or a link to a folder, is tracked as one entry.
+  const std::string_view path = path_below(full, work_tree_);
+  for (std::string_view above = path; !above.empty(); above = parent_path(above)) {
+    if (std::ranges::binary_search(tracked_, above)) {
+      return true;
+    }
+  }
+  const auto next = std::ranges::lower_bound(tracked_, path.empty() ? "" : std::string(path) + "/");
+  return next != tracked_.end() && is_within(*next, path);
+}
+
 GitState GitSnapshot::state_for(const Strings& paths) const {
-  const auto is_tracked = [this](const std::string& full) {
-    if (!is_within(full, work_tree_)) {
-      return false;
-    }
-    // A submodule, or a link to a folder, is tracked as one entry.
-    const std::string_view path = path_below(full, work_tree_);
-    for (std::string_view above = path; !above.empty(); above = parent_path(above)) {
-      if (std::ranges::binary_search(tracked_, above)) {
-        return true;
-      }
-    }
-    const auto next = std::ranges::lower_bound(tracked_, path.empty() ? "" : std::string(path) + "/");
-    return next != tracked_.end() && is_within(*next, path);
-  };
   GitState state = state_;
-  if (state.state == "clean" && !std::ranges::all_of(paths, is_tracked)) {
+  if (state.state == "clean" &&
+      !std::ranges::all_of(paths, [this](const std::string& path) { return tracks(path); })) {
     state.state = "dirty";
   }
   return state;

@@ -18,6 +18,8 @@ class GitSnapshot {
   /// repository has changed, or if one of the paths is not tracked.
   GitState state_for(const Strings& paths) const;
 
+  bool tracks(const std::string& full) const;
+
   /// The tracked files of this name, and the folders of a sparse index, that the work tree lacks. Paths are
   /// from its top.
   Strings absent_files(std::string_view name) const;

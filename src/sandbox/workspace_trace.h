@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <unordered_set>
+
+#include "environment/access.h"
+
+namespace mlbuild {
+
+/// The part of a trace that is about the snapshot of the workspace. It notes which paths the step used; how
+/// they were is known from the snapshot's listing. Paths are absolute, as the step spelled them.
+class WorkspaceTrace {
+ public:
+  WorkspaceTrace(std::string root, std::function<void(const Access&)> write)
+      : root_(std::move(root)), write_(std::move(write)) {}
+
+  /// With a Listing or a Tree, the path is looked up too.
+  void use(const std::string& path, Access::Kind kind, uint32_t program = 0, const std::string& detail = {});
+
+  /// It makes, removes or alters what is there, so the folder above matters too.
+  void change(const std::string& path, Access::Kind kind);
+
+  /// It writes the file anew, so what it reads there later is its own.
+  void overwrite(const std::string& path);
+
+ private:
+  /// Where a path leads, whether or not something is there.
+  std::string resolve(const std::string& path, int links);
+  void note(const std::string& reached, Access::Kind kind, uint32_t program = 0,
+            const std::string& detail = {});
+
+  std::string root_;
+  std::function<void(const Access&)> write_;
+  std::unordered_set<std::string> overwritten_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,227 @@
+#include "worker/workspace_inputs.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "environment/python_folder.h"
+
+namespace mlbuild {
+namespace {
+
+using Kind = ObservedInput::Kind;
+
+/// The names of a longer listing are not kept, so its reason cannot say which came or went.
+constexpr size_t kMostNamesKept = 200;
+
+/// Answers questions about one tree.
+class TreeReader {
+ public:
+  explicit TreeReader(const Tree& tree) : tree_(tree) {}
+
+  /// The entries that decide a Listing or a Module.
+  std::vector<const TreeEntry*> entries_for(const ObservedInput& input) {
+    std::vector<const TreeEntry*> entries;
+    if (input.kind == Kind::Listing) {
+      for (const TreeEntry& entry : entries_below(tree_, input.name)) {
+        if (parent_path(entry.path) == input.name) {
+          entries.push_back(&entry);
+        }
+      }
+      return entries;
+    }
+    // Without the disk, a search for entry points is taken to concern every distribution.
+    for (const std::string& name :
+         python_folder(input.name).entries_for(input.detail.starts_with('[') ? "*-info" : input.detail)) {
+      entries.push_back(find_entry(tree_, join_path(input.name, name)));
+    }
+    return entries;
+  }
+
+  /// With `/` after a folder's.
+  Strings names_for(const ObservedInput& input) {
+    Strings names;
+    for (const TreeEntry* entry : entries_for(input)) {
+      names.push_back(std::string(file_name(entry->path)) + (entry->content.is_folder() ? "/" : ""));
+    }
+    return names;
+  }
+
+  Digest state_of(const ObservedInput& input) {
+    if (input.kind == Kind::File) {
+      const TreeEntry* entry = find_entry(tree_, input.name);
+      return entry != nullptr ? Digest::of(encode(entry->content)) : Digest();
+    }
+    if (input.kind == Kind::Tree) {
+      return Digest::of(encode(entries_below(tree_, input.name)));
+    }
+    const Strings names = names_for(input);
+    return names.empty() ? Digest() : Digest::of(encode(names));
+  }
+
+ private:
+  const PythonFolder& python_folder(const std::string& folder) {
+    if (!python_folders_.contains(folder)) {
+      std::vector<FolderEntry> listing;
+      for (const TreeEntry* entry : entries_for({Kind::Listing, folder})) {
+        listing.push_back({std::string(file_name(entry->path)),
+                           entry->content.is_folder() ? FolderEntry::Type::Folder : FolderEntry::Type::File});
+      }
+      python_folders_.try_emplace(folder, folder, listing);
+    }
+    return python_folders_.at(folder);
+  }
+
+  const Tree& tree_;
+  std::map<std::string, PythonFolder> python_folders_;
+};
+
+std::string listing_difference(const ObservedInput& input, const Strings& now) {
+  const std::string subject = input.name.empty() ? "the top folder" : printable(input.name) + "/";
+  if (input.state && input.detail.empty()) {
+    return subject + ", which it listed, has other entries";
+  }
+  const std::vector<std::string_view> before = split(input.detail, '\n');
+  const auto came = std::ranges::find_if(
+      now, [&](const std::string& name) { return std::ranges::count(before, name) == 0; });
+  const auto went = std::ranges::find_if(before, [&](std::string_view name) { return !contains(now, name); });
+  return fmt::format("{}, which it listed, {} {}", subject, came != now.end() ? "gained" : "lost",
+                     printable(came != now.end()      ? *came
+                               : went != before.end() ? *went
+                                                      : "an entry"));
+}
+
+std::string difference(const ObservedInput& input, TreeReader& reader) {
+  const Digest now = reader.state_of(input);
+  if (now == input.state) {
+    return {};
+  }
+  const std::string_view verb = !input.state ? "appeared" : now ? "changed" : "is gone";
+  if (input.kind == Kind::File) {
+    return fmt::format("{} {}", printable(input.name), verb);
+  }
+  if (input.kind == Kind::Tree) {
+    return input.name.empty() ? "a file under may_read changed"
+                              : "a file in " + printable(input.name) + "/ changed";
+  }
+  if (input.kind == Kind::Module) {
+    return fmt::format("Python module {} {}", printable(join_path(input.name, input.detail)), verb);
+  }
+  return listing_difference(input, reader.names_for(input));
+}
+
+/// For each entry of the tree, whether all of it counts.
+std::vector<bool> read_entries(const ObservedInputs& inputs, const Tree& tree) {
+  std::vector<bool> read(tree.size());
+  for (const ObservedInput& input : inputs) {
+    if (const TreeEntry* entry = input.kind == Kind::File ? find_entry(tree, input.name) : nullptr) {
+      read[entry - tree.data()] = true;
+    }
+    for (const TreeEntry& entry :
+         input.kind == Kind::Tree ? entries_below(tree, input.name) : std::span<const TreeEntry>()) {
+      read[&entry - tree.data()] = true;
+    }
+  }
+  return read;
+}
+
+}  // namespace
+
+std::vector<const Access*> workspace_accesses(const Trace& trace) {
+  std::vector<const Access*> kept;
+  for (const Access& access : trace) {
+    if (access.in_workspace && access.kind == Access::Kind::PythonStarted) {
+      std::erase_if(kept, [&](const Access* earlier) {
+        return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
+               earlier->path == access.path;
+      });
+    } else if (access.in_workspace) {
+      kept.push_back(&access);
+    }
+  }
+  return kept;
+}
+
+ObservedInputs workspace_inputs_of(const Trace& trace, bool complete, const Tree& tree) {
+  ObservedInputs inputs;
+  for (const Access* access : workspace_accesses(trace)) {
+    const Kind kind = access->kind == Access::Kind::Lookup    ? Kind::File
+                      : access->kind == Access::Kind::Listing ? Kind::Listing
+                      : access->kind == Access::Kind::Module  ? Kind::Module
+                                                              : Kind::Tree;
+    inputs.push_back({kind, access->path, access->detail});
+  }
+  if (!complete) {
+    inputs = {{Kind::Tree, ""}};
+  }
+  std::ranges::sort(inputs);
+  inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
+  TreeReader reader(tree);
+  for (ObservedInput& input : inputs) {
+    input.state = reader.state_of(input);
+    if (const Strings names = input.kind == Kind::Listing ? reader.names_for(input) : Strings();
+        !names.empty() && names.size() <= kMostNamesKept) {
+      input.detail = join(names, "\n");
+    }
+  }
+  return inputs;
+}
+
+Strings workspace_differences(const ObservedInputs& inputs, const Tree& tree) {
+  TreeReader reader(tree);
+  Strings differences;
+  for (const ObservedInput& input : inputs) {
+    if (std::string text = difference(input, reader); !text.empty()) {
+      differences.push_back(std::move(text));
+    }
+  }
+  return differences;
+}
+
+std::vector<UsedInput> files_read(const ObservedInputs& inputs, const Tree& tree) {
+  const std::vector<bool> read = read_entries(inputs, tree);
+  std::vector<UsedInput> files;
+  for (size_t i = 0; i < tree.size(); ++i) {
+    if (read[i] && tree[i].content.is_file()) {
+      files.push_back({"source", tree[i].path, tree[i].path, tree[i].content, ""});
+    }
+  }
+  return files;
+}
+
+Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
+  const std::vector<bool> read = read_entries(inputs, tree);
+  std::vector<bool> seen = read;
+  TreeReader reader(tree);
+  for (const ObservedInput& input : inputs) {
+    if (input.kind == Kind::Listing || input.kind == Kind::Module) {
+      std::ranges::for_each(reader.entries_for(input),
+                            [&](const TreeEntry* entry) { seen[entry - tree.data()] = true; });
+    }
+  }
+  Tree part;
+  for (size_t i = tree.size(); i-- > 0;) {
+    const bool holds_some = !part.empty() && is_within(part.back().path, tree[i].path);
+    if (seen[i] || holds_some) {
+      part.push_back(read[i] || tree[i].content.is_folder()
+                         ? tree[i]
+                         : TreeEntry{tree[i].path, {Content::Kind::File, Digest::of(""), 0}, ""});
+    }
+  }
+  std::ranges::reverse(part);
+  return part;
+}
+
+std::vector<UsedInput> keep_files_read(const ObservedInputs& inputs, const Tree& tree,
+                                       const std::string& folder, Store& store) {
+  std::vector<UsedInput> files = files_read(inputs, tree);
+  std::erase_if(files, [&](const UsedInput& file) {
+    const Store::Shelf shelf = file.content.size <= kMiB ? Store::Shelf::Sources : Store::Shelf::Blobs;
+    return store.put_copy(join_path(folder, file.name), file.content.digest, shelf);
+  });
+  return files;
+}
+
+}  // namespace mlbuild
