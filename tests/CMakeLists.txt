@@ -51,9 +51,11 @@ function(mlbuild_add_test_folder folder)
   endif()
 endfunction()
 
-foreach(layer base os graph action workspace store environment worker executors cache engine)
+foreach(layer base os graph workspace store environment worker executors cache engine)
   mlbuild_add_test_folder(${layer} mlbuild_${layer})
 endforeach()
+# Only the engine makes an action from a declaration.
+mlbuild_add_test_folder(action mlbuild_engine)
 foreach(layer lineage report cli)
   mlbuild_add_test_folder(${layer} mlbuild_cli)
 endforeach()

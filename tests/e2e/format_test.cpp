@@ -21,5 +21,18 @@ TEST_CASE("a workspace that was saved in format 1 opens whole") {
   CHECK(json_at(ws.run({"model", "list", "--json"}).out, "/versions/1/name") == "words");
 }
 
+// Its other step needs a conda channel that was not saved; tests/action checks the action of that record.
+TEST_CASE("a download that was recorded in format 1 is reproduced from its record") {
+  TestWorkspace ws;
+  ws.shell("tar -xf " + shell_word(source_folder() + "/tests/e2e/format1.tar.gz"));
+  ws.remove("BUILD.toml");
+  ws.write("../mirror/words.txt", "b\na\n");
+  ws.launch.env["MLBUILD_MIRRORS"] = ws.path("../mirror");
+  const std::string report = ws.run({"reproduce", "//:words", "--to", "again", "--json"}).out;
+  CHECK(json_at(report, "/steps/0/verdict") == "same");
+  CHECK(json_at(report, "/steps/0/notes") == "[]");
+  CHECK(ws.read("again/file") == "b\na\n");
+}
+
 }  // namespace
 }  // namespace mlbuild::test
