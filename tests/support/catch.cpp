@@ -1,6 +1,8 @@
 #include "support/catch.h"
 
 #include "base/text.h"
+#include "os/files.h"
+#include "os/variables.h"
 
 namespace mlbuild::test {
 
@@ -8,6 +10,20 @@ void check_mention(std::string_view text, std::string_view part, bool wanted, co
   INFO(file << ":" << line << ": looked for \"" << part << "\" in:\n" << text);
   const bool found = contains(text, part);
   CHECK(found == wanted);
+}
+
+void require_allowed_skip(const std::string& reason) {
+  const std::string file = environment_variable("MLBUILD_TEST_ALLOWED_SKIPS").value_or("");
+  if (file.empty()) {
+    return;
+  }
+  const std::string allowed = read_file(file);
+  for (const std::string_view line : split(allowed, '\n')) {
+    if (!line.empty() && !line.starts_with('#') && reason.starts_with(line)) {
+      return;
+    }
+  }
+  FAIL("the test cannot run, and " << file << " does not list the reason: " << reason);
 }
 
 }  // namespace mlbuild::test
