@@ -59,7 +59,7 @@ TEST_CASE("a step runs after what it needs, is given those outputs, and runs onc
   fake.machine.cpus = 4;
   fake.declare(fake_step("a", after("b")) + fake_step("b", after("c")) + fake_step("c"));
   REQUIRE(fake.build() == "c b a");
-  const UsedInput given = fake.machine.jobs.back().action.files.at(0);
+  const UsedInput& given = fake.machine.jobs.back().action.files.at(0);
   CHECK(given.content == fake.report("b").result->outputs.at(0).content);
   CHECK(given.producer == fake.report("b").result->run);
   CHECK(fake.build() == "");
