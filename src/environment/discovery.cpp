@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/path.h"
+#include "environment/installed_file.h"
 
 namespace mlbuild {
 namespace {
@@ -34,6 +35,29 @@ bool concerns_host(const Access& access, const HostView& view) {
   return !is_volatile(path) && (!access.status.exists() || view.shows(path));
 }
 
+/// uv asks an interpreter about itself in a process without the hook, which lists the folder of packages as
+/// it starts. If another process's listing is taken for that one, that one stays in its place.
+void excuse_interpreter_query(std::vector<const Access*>& kept) {
+  const auto lists_packages = [](const Access* access) {
+    return access->kind == Access::Kind::Listing && access->path.ends_with("/site-packages");
+  };
+  if (const auto last = std::find_if(kept.rbegin(), kept.rend(), lists_packages); last != kept.rend()) {
+    const Access* listing = *last;
+    std::erase_if(kept, [&](const Access* access) {
+      return lists_packages(access) && access->process == listing->process &&
+             real_path(access->path) == real_path(listing->path);
+    });
+  }
+}
+
+/// Whether Python looked for a module that setuptools' shim acts on.
+bool uses_distutils(const Trace& trace) {
+  const Strings modules{"distutils", "setuptools", "pip"};
+  return std::ranges::any_of(trace, [&](const Access& access) {
+    return access.kind == Access::Kind::Module && contains(modules, access.detail);
+  });
+}
+
 /// The accesses that concern the host, without the listings that Python made to find its modules.
 std::vector<const Access*> host_accesses(const Trace& trace, const HostView& view) {
   std::vector<const Access*> kept;
@@ -43,6 +67,10 @@ std::vector<const Access*> host_accesses(const Trace& trace, const HostView& vie
         return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
                earlier->path == access.path;
       });
+    } else if (access.kind == Access::Kind::Missing &&
+               contains(access.path, "/python/__pycache__/get_interpreter_info.") &&
+               access.path.ends_with(".pyc")) {
+      excuse_interpreter_query(kept);
     } else if (concerns_host(access, view)) {
       kept.push_back(&access);
     }
@@ -81,8 +109,12 @@ bool search_changed(const Access& access, int64_t started_ms, HostState& state) 
 
 class Discovery {
  public:
-  Discovery(const Action& action, const HostView& view, FileDigests& digests)
-      : view_(view), state_(view, digests) {
+  Discovery(const Action& action, const HostView& view, FileDigests& digests, Journal* portable_digests,
+            bool uses_distutils)
+      : view_(view), state_(view, digests, portable_digests), uses_distutils_(uses_distutils) {
+    if (needs_exact_paths(action, view)) {
+      state_.use_exact_paths();
+    }
     // With a PATH of its own, the step's searches say nothing about the caller's.
     own_path_ = has_own_path(action);
     for (const std::string& tool : action.tools) {
@@ -92,7 +124,7 @@ class Discovery {
 
   void add_tool(const std::string& word) {
     if (contains(word, "/")) {
-      add(Kind::File, view_.portable(word));
+      add(Kind::File, state_.name_of(word));
     } else {
       programs_.try_emplace(word, state_.resolve(word));
     }
@@ -104,6 +136,12 @@ class Discovery {
   }
 
   void add_access(const Access& access) {
+    if (!own_path_ && file_name(access.path) == "uv" && access.status.is_executable()) {
+      add(Kind::Variable, "UV_PROJECT_ENVIRONMENT", state_.name_of(view_.uv_venv()));
+    }
+    if (is_incidental(access)) {
+      return;
+    }
     if (access.kind == Access::Kind::Lookup && add_as_search(access)) {
       return;
     }
@@ -111,16 +149,37 @@ class Discovery {
     const Kind kind = access.kind == Access::Kind::Lookup    ? Kind::File
                       : access.kind == Access::Kind::Listing ? Kind::Listing
                                                              : Kind::Module;
-    add(kind, view_.portable(access.path), access.detail);
+    const std::string name = state_.name_of(access.path);
+    const bool skips_shims = kind == Kind::Module && access.detail == "*.pth";
+    add(kind, name, skips_shims ? std::string(kPathFiles) : access.detail);
+    if (skips_shims && uses_distutils_) {
+      add(kind, name, "distutils");  // This finds distutils-precedence.pth.
+    }
+    if (kind == Kind::Module && access.path.ends_with("/site-packages") &&
+        access.detail.find_first_of("*[{") != 0) {
+      add_versions(access);
+    }
+    if (kind == Kind::File &&
+        (name.ends_with(".pth") || name.ends_with("/direct_url.json") || contains(name, "editable"))) {
+      note_workspace_path(access.path);
+    }
     if (kind == Kind::File && access.status.is_executable()) {
       called_by_path_.insert(access.path);
     }
   }
 
+  /// The trace of a killed step is read later, by where the installations were when it started.
+  void record_all_installations() {
+    for (const Installation& installation : view_.installations().spellings()) {
+      roles_.insert(installation.role);
+    }
+  }
+
   ObservedInputs finish() {
     for (const auto& [name, resolution] : programs_) {
-      const std::string path = view_.portable(resolution.path);
+      const std::string path = state_.name_of(resolution.path);
       inputs_.push_back({Kind::Program, name, path, resolution.state});
+      roles_.emplace(role_of(path));
       if (!resolution.path.empty() &&
           (read_beside(resolution.path) || read_beside(real_path(resolution.path)))) {
         add(Kind::Anchor, name, path);
@@ -135,7 +194,12 @@ class Discovery {
       const std::string folder(parent_path(normal_path(program)));
       if (!real.empty() && parent_path(real) != folder && parent_path(real) != "/usr" + folder &&
           read_beside(real)) {
-        add(Kind::Anchor, view_.portable(program), view_.portable(program));
+        add(Kind::Anchor, state_.name_of(program), state_.name_of(program));
+      }
+    }
+    for (const std::string& role : roles_) {
+      if (const std::string top = view_.installations().top_of(role); !top.empty()) {
+        inputs_.push_back(Installations::record({role, top}));
       }
     }
     std::ranges::sort(inputs_);
@@ -147,7 +211,46 @@ class Discovery {
   void add(Kind kind, std::string name, std::string detail = {}) {
     ObservedInput input{kind, std::move(name), std::move(detail), {}};
     input.state = state_.state_of(input);
+    roles_.emplace(role_of(input.name));
     inputs_.push_back(std::move(input));
+  }
+
+  /// Whether it follows from where an installation lies or from which tool made it, and decides nothing.
+  bool is_incidental(const Access& access) const {
+    if (access.kind == Access::Kind::Lookup && access.status.is_folder()) {
+      const auto lies_below = [&](const Installation& each) {
+        return each.top != access.path && is_within(each.top, access.path);
+      };
+      if (std::ranges::any_of(view_.installations().spellings(), lies_below)) {
+        return true;
+      }
+    }
+    const std::string path =
+        access.kind == Access::Kind::Module ? join_path(access.path, access.detail) : access.path;
+    if (contains(path, "/_distutils_hack")) {
+      return !uses_distutils_;
+    }
+    if (path.ends_with("/_virtualenv") || path.ends_with("/_virtualenv.py")) {
+      return true;
+    }
+    return is_installers_note(path) ||
+           (is_distutils_shim(path) && (path.ends_with("/_virtualenv.pth") || !uses_distutils_));
+  }
+
+  /// The search already depends on these folders. Naming them lets a miss say which version was there.
+  void add_versions(const Access& search) {
+    for (const std::string& entry : state_.module_entries(search.path, search.detail)) {
+      if (entry.ends_with(".dist-info")) {
+        add(Kind::File, state_.name_of(join_path(search.path, entry)));
+      }
+    }
+  }
+
+  void note_workspace_path(const std::string& file) {
+    const std::string top = view_.installations().top_of(kWorkspaceRole);
+    if (!top.empty() && status_of(file).is_file() && contains(try_read_file(file).value_or(""), top)) {
+      roles_.emplace(kWorkspaceRole);
+    }
   }
 
   /// A look in a folder of PATH is recorded by the program's name, so that the text of PATH does not
@@ -183,7 +286,9 @@ class Discovery {
 
   const HostView& view_;
   HostState state_;
+  bool uses_distutils_;
   bool own_path_ = false;
+  std::set<std::string> roles_;
   std::map<std::string, HostState::Resolution> programs_;
   std::set<std::string, std::less<>> used_;
   std::set<std::string> called_by_path_;
@@ -196,9 +301,26 @@ bool has_own_path(const Action& action) {
   return action.environment || find_named(action.env, "PATH") != nullptr;
 }
 
+bool needs_exact_paths(const Action& action, const HostView& view) {
+  std::string text = join(action.command.words, " ") + join(action.tools, " ");
+  for (const Named<std::string>& variable : action.env) {
+    text += variable.value;
+  }
+  for (const Named<Value>& param : action.params) {
+    text += join(param.value.words(), " ");
+  }
+  return has_own_path(action) ||
+         std::ranges::any_of(view.installations().spellings(), [&](const Installation& installation) {
+           return installation.role != kWorkspaceRole && contains(text, installation.top);
+         });
+}
+
 ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Action& action,
-                                    const HostView& view, FileDigests& digests) {
-  Discovery discovery(action, view, digests);
+                                    const HostView& view, FileDigests& digests, Journal* portable_digests) {
+  Discovery discovery(action, view, digests, portable_digests, uses_distutils(trace));
+  if (!complete) {
+    discovery.record_all_installations();
+  }
   for (const Access* access : host_accesses(trace, view)) {
     discovery.add_access(*access);
   }

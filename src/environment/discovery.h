@@ -14,7 +14,10 @@ bool has_own_path(const Action& action);
 /// What a step that left this trace depends on, in its present state. Where the trace is not `complete`,
 /// the programs that the command names are added.
 ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Action& action,
-                                    const HostView& view, FileDigests& digests);
+                                    const HostView& view, FileDigests& digests, Journal* portable_digests);
+
+/// Whether its host inputs keep their exact paths, as it may reach a Python installation other than by PATH.
+bool needs_exact_paths(const Action& action, const HostView& view);
 
 /// When a host file counts as the one that a step saw.
 enum class Sameness {

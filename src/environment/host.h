@@ -15,6 +15,9 @@ namespace mlbuild {
 class Host {
  public:
   Host(const std::string& workspace_top, Store& store, const Variables& variables);
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host();
 
   const HostView& view() const { return view_.get(); }
 
@@ -31,6 +34,12 @@ class Host {
   Usage usage(const Action& action, const std::string& trace, bool complete, int64_t started_ms,
               Sameness sameness = Sameness::Untouched);
 
+  /// What a killed step used, on a host that may since have got its Python installations at other paths.
+  /// `guessed` is what `usage` gave for no trace as it started. Nothing if PATH is otherwise not the same,
+  /// as the trace cannot then tell whether the same programs would be found.
+  std::optional<Usage> usage_of_killed(const Action& action, const std::string& trace, int64_t started_ms,
+                                       const Strings& search_path, const ObservedInputs& guessed);
+
  private:
   struct Judged {
     Strings differences;
@@ -39,6 +48,7 @@ class Host {
 
   Store& store_;
   Lazy<HostView> view_;
+  Lazy<Journal> portable_digests_;
   std::mutex verdict_mutex_;
   std::unordered_map<Digest, Judged> verdicts_;
   std::mutex mutex_;

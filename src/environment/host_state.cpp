@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "environment/installed_file.h"
 
 namespace mlbuild {
 namespace {
@@ -68,7 +70,33 @@ bool HostState::can_reach(const std::string& path) const {
   return view_.shows(normal_path(path)) && view_.shows(real_path(path));
 }
 
-Digest HostState::file_state(const std::string& path) {
+std::string HostState::name_of(const std::string& path) const {
+  return view_.portable(exact_ ? path : installations_.name(path));
+}
+
+std::string HostState::local(const std::string& name) const {
+  return role_of(name).empty() ? view_.local(name) : installations_.path(name);
+}
+
+Digest HostState::portable_digest(const std::string& name, const Digest& of_bytes) {
+  Strings asked{name, of_bytes.hex()};
+  for (const Installation& installation : installations_.spellings()) {
+    asked.push_back(installation.role + installation.top);
+  }
+  const Digest key = Digest::of(encode(asked));
+  const auto known = portable_digests_ != nullptr ? portable_digests_->find(key) : std::nullopt;
+  if (const std::optional<Digest> digest = known ? decode<Digest>(*known) : std::nullopt) {
+    return *digest;
+  }
+  const std::string bytes = read_file(local(name));
+  const Digest digest = Digest::of(portable_form(name, bytes, installations_));
+  if (portable_digests_ != nullptr && Digest::of(bytes) == of_bytes) {
+    portable_digests_->put(key, encode(digest));
+  }
+  return digest;
+}
+
+Digest HostState::file_state(const std::string& path, bool exact) {
   FileStatus status = status_of(path);
   if (!status.exists() || !can_reach(path)) {
     return {};
@@ -77,7 +105,14 @@ Digest HostState::file_state(const std::string& path) {
     return Digest::of(status.is_folder() ? "folder" : "special");
   }
   try {
-    return Digest::of(encode(digests_.of(path, status)));
+    Content content = digests_.of(path, status);
+    if (const std::string name = exact ? "" : installations_.name(path);
+        may_be_rewritten(name, installations_)) {
+      if (const Digest portable = portable_digest(name, content.digest); portable != content.digest) {
+        content = {content.kind, portable, 0};
+      }
+    }
+    return Digest::of(encode(content));
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::Interrupted) {
       throw;
@@ -107,7 +142,7 @@ HostState::Resolution HostState::resolve(const std::string& program) {
   for (const std::string& folder : view_.search_path()) {
     ++resolution.folders_tried;
     const std::string path = join_path(folder, program);
-    const Digest state = file_state(path);
+    const Digest state = file_state(path, exact_);
     if (!state) {
       continue;
     }
@@ -120,24 +155,41 @@ HostState::Resolution HostState::resolve(const std::string& program) {
   return resolution;
 }
 
+std::string HostState::variable(const std::string& name) const {
+  if (name == "UV_PROJECT_ENVIRONMENT") {
+    return name_of(view_.uv_venv());
+  }
+  return view_.pyenv_version();
+}
+
+Digest HostState::exact_state_of(const ObservedInput& input) {
+  const bool was_exact = std::exchange(exact_, true);
+  const Digest state = state_of(input);
+  exact_ = was_exact;
+  return state;
+}
+
 Digest HostState::state_of(const ObservedInput& input) {
   switch (input.kind) {
     case Kind::File:
-      return file_state(view_.local(input.name));
+      return file_state(local(input.name), exact_);
     case Kind::Listing:
-      return digest_of_listing(listing(view_.local(input.name)));
+      return digest_of_listing(listing(local(input.name)));
     case Kind::Module:
-      return digest_of_names(module_entries(view_.local(input.name), input.detail));
+      return digest_of_names(module_entries(local(input.name), input.detail));
     case Kind::Program:
       return resolve(input.name).state;
     case Kind::Anchor: {
-      const std::string path = contains(input.name, "/") ? view_.local(input.name) : resolve(input.name).path;
-      const Strings homes{view_.portable(real_path(std::string(parent_path(path)))),
-                          view_.portable(std::string(parent_path(real_path(path))))};
+      if (input.name == role_of(input.name)) {
+        return Digest::of(view_.installations().top_of(input.name));
+      }
+      const std::string path = contains(input.name, "/") ? local(input.name) : resolve(input.name).path;
+      const Strings homes{name_of(real_path(std::string(parent_path(path)))),
+                          name_of(std::string(parent_path(real_path(path))))};
       return Digest::of(encode(homes));
     }
     case Kind::Variable:
-      return Digest::of(view_.pyenv_version());
+      return role_of(input.name).empty() ? Digest::of(variable(input.name)) : Digest();
     case Kind::Tree:
       break;
   }
@@ -145,38 +197,53 @@ Digest HostState::state_of(const ObservedInput& input) {
 }
 
 std::string HostState::difference(const ObservedInput& input) {
-  const Digest now = state_of(input);
+  const std::string_view role = role_of(input.name);
+  if (input.kind != Kind::Variable && !role.empty() && installations_.top_of(role).empty()) {
+    return fmt::format("it used {}, and PATH now has none", role.ends_with("venv>")
+                                                                ? "a virtual environment"
+                                                                : "a Python other than the system's");
+  }
+  // Most files hold no path, and some inputs are by exact paths, so that form comes first.
+  const bool is_exact = exact_state_of(input) == input.state;
+  const Digest now = is_exact ? input.state : state_of(input);
   const std::string name = printable(input.name);
   if (now == input.state) {
     // The step may have run the program by its full path, which PATH no longer leads to.
-    const std::string former = view_.local(input.detail);
+    const std::string former = local(input.detail);
     const bool moved = input.kind == Kind::Program && !former.empty() && resolve(input.name).path != former;
-    const Digest left_behind = moved ? file_state(former) : Digest();
+    const Digest left_behind = moved ? file_state(former, is_exact) : Digest();
     return left_behind && left_behind != now ? fmt::format("host file {} changed", printable(input.detail))
                                              : "";
   }
   switch (input.kind) {
     case Kind::Listing:
-      return digest_without_types(listing(view_.local(input.name))) == input.state
+      return digest_without_types(listing(local(input.name))) == input.state
                  ? ""
                  : fmt::format("host folder {} has other entries", name);
     case Kind::Module: {
-      if (input.detail.starts_with('*') || input.detail.starts_with('[')) {
-        return fmt::format("the {} in {} changed",
-                           input.detail == "*.pth" ? ".pth files" : "Python packages that it listed", name);
+      if (input.detail.starts_with('[')) {
+        return fmt::format("the Python packages with entry points {} in {} changed", printable(input.detail),
+                           name);
       }
-      const Strings entries = module_entries(view_.local(input.name), input.detail);
+      if (input.detail.starts_with('*') || input.detail.starts_with('{')) {
+        return fmt::format(
+            "the {} in {} changed",
+            input.detail.starts_with("*.pth") ? ".pth files" : "Python packages that it listed", name);
+      }
+      const Strings entries = module_entries(local(input.name), input.detail);
       return fmt::format("Python module {} {}",
                          printable(join_path(input.name, entries.empty() ? input.detail : entries[0])),
                          verb(input.state, now));
     }
     case Kind::Program:
     case Kind::Anchor: {
-      const std::string path =
-          contains(input.name, "/") ? input.name : view_.portable(resolve(input.name).path);
+      if (input.name == role) {
+        return fmt::format("its outputs hold the path {}, which is {} here", printable(input.detail),
+                           printable(view_.installations().top_of(role)));
+      }
+      const std::string path = contains(input.name, "/") ? input.name : name_of(resolve(input.name).path);
       if (input.kind == Kind::Anchor && path == input.detail) {
-        return fmt::format("program {} now leads to {}", printable(path),
-                           printable(real_path(view_.local(path))));
+        return fmt::format("program {} now leads to {}", printable(path), printable(real_path(local(path))));
       }
       if (path.empty() || input.detail.empty() || path == input.detail) {
         return fmt::format("program {} {}", printable(path.empty() ? input.name : path),
@@ -185,7 +252,7 @@ std::string HostState::difference(const ObservedInput& input) {
       return fmt::format("program {}: {} -> {}", name, printable(input.detail), printable(path));
     }
     case Kind::Variable:
-      return fmt::format("{}: {} -> {}", name, quote(input.detail), quote(view_.pyenv_version()));
+      return fmt::format("{}: {} -> {}", name, quote(input.detail), quote(variable(input.name)));
     default:
       return fmt::format("host file {} {}", name, verb(input.state, now));
   }

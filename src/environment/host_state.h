@@ -17,7 +17,20 @@ Digest digest_of_folder(const std::string& path);
 /// Reads what a step would find on the host now. It remembers listings, so make one for each look.
 class HostState {
  public:
-  HostState(const HostView& view, FileDigests& digests) : view_(view), digests_(digests) {}
+  /// `portable_digests` remembers the digests of portable forms. `installations` stand in for the view's.
+  HostState(const HostView& view, FileDigests& digests, Journal* portable_digests = nullptr,
+            const Installations* installations = nullptr)
+      : view_(view),
+        digests_(digests),
+        portable_digests_(portable_digests),
+        installations_(installations != nullptr ? *installations : view.installations()) {}
+
+  /// Makes names and states those of exact paths and bytes, as if there were no Python installations.
+  void use_exact_paths() { exact_ = true; }
+
+  /// What a path is called in an input; and back.
+  std::string name_of(const std::string& path) const;
+  std::string local(const std::string& name) const;
 
   /// Where a search of PATH for a name ends.
   struct Resolution {
@@ -38,11 +51,17 @@ class HostState {
 
  private:
   bool can_reach(const std::string& path) const;
-  Digest file_state(const std::string& path);
+  Digest file_state(const std::string& path, bool exact);
+  Digest portable_digest(const std::string& name, const Digest& of_bytes);
+  Digest exact_state_of(const ObservedInput& input);
+  std::string variable(const std::string& name) const;
   std::vector<FolderEntry> listing(const std::string& folder) const;
 
   const HostView& view_;
   FileDigests& digests_;
+  Journal* portable_digests_;
+  const Installations& installations_;
+  bool exact_ = false;
   std::map<std::string, PythonFolder> python_folders_;
 };
 

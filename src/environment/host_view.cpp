@@ -88,6 +88,9 @@ HostView::HostView(std::string workspace_top, const std::string& store, const Va
       pyenv_version_ = find_pyenv_version(workspace_top_, variables);
     }
   }
+  show_uv_venv(variables);
+  installations_ = Installations::find(search_path_, uv_venv_, workspace_top_);
+  show_linked_metadata();
   // Steps do not get this variable unless they ask for it, and then it must lead somewhere.
   const std::string libraries = variables.find("LD_LIBRARY_PATH").value_or("");
   for (const std::string_view entry : split(libraries, ':')) {
@@ -179,8 +182,50 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
   }
 }
 
+void HostView::show_uv_venv(const Variables& variables) {
+  const std::string place = variables.find("UV_PROJECT_ENVIRONMENT").value_or(".venv");
+  const std::string venv = normal_path(place.starts_with('/') ? place : join_path(workspace_top_, place));
+  if (has(workspace_top_, "pyproject.toml") && has(venv, "pyvenv.cfg") && may_show(venv) &&
+      std::ranges::any_of(search_path_, [](const std::string& folder) { return has(folder, "uv"); })) {
+    uv_venv_ = venv;
+    show_installation(join_path(venv, "bin"), 0);
+  }
+}
+
+/// `setup.py develop` leaves a distribution's metadata beside its code, and an egg-link to that folder.
+void HostView::show_linked_metadata() {
+  const std::string venv = installations_.top_of(kVenvRole);
+  const std::string top = venv.empty() ? installations_.top_of("<python>") : venv;
+  const std::string python = real_path(join_path(top, "bin/python3"));
+  const std::string packages = join_path(top, "lib/" + std::string(file_name(python)) + "/site-packages");
+  if (top.empty() || !has(packages, "easy-install.pth")) {
+    return;
+  }
+  for (const FolderEntry& entry : list_folder(packages)) {
+    if (!entry.name.ends_with(".egg-link")) {
+      continue;
+    }
+    const std::string text = try_read_file(join_path(packages, entry.name)).value_or("");
+    const std::string project = normal_path(trim(std::string_view(text).substr(0, text.find('\n'))));
+    if (is_within(project, workspace_top_)) {
+      show(join_path(project,
+                     replace_all(entry.name.substr(0, entry.name.rfind('.')), "-", "_") + ".egg-info"));
+    }
+  }
+}
+
 Variables::Map HostView::step_variables() const {
-  return pyenv_version_.empty() ? Variables::Map() : Variables::Map{{"PYENV_VERSION", pyenv_version_}};
+  Variables::Map variables;
+  if (!pyenv_version_.empty()) {
+    variables["PYENV_VERSION"] = pyenv_version_;
+  }
+  if (!uv_venv_.empty()) {
+    variables["UV_PROJECT_ENVIRONMENT"] = uv_venv_;
+    variables["UV_NO_SYNC"] = "1";
+    // For a step that does not have pyproject.toml among its sources.
+    variables["UV_PYTHON"] = join_path(uv_venv_, "bin/python");
+  }
+  return variables;
 }
 
 std::string HostView::portable(const std::string& path) const {

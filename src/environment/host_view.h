@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "environment/installations.h"
 #include "os/variables.h"
 
 namespace mlbuild {
@@ -36,6 +37,11 @@ class HostView {
   /// What pyenv would choose at the workspace's top, if that is not its global version.
   const std::string& pyenv_version() const { return pyenv_version_; }
 
+  const Installations& installations() const { return installations_; }
+
+  /// The virtual environment that `uv run` uses in steps; empty if there is no uv or no synced project.
+  const std::string& uv_venv() const { return uv_venv_; }
+
   /// What steps need in their environment to use this view.
   Variables::Map step_variables() const;
 
@@ -48,6 +54,8 @@ class HostView {
   void show(const std::string& folder);
   void show_installation(const std::string& bin, int depth);
   void follow_programs(const std::string& bin, bool read_scripts, int depth);
+  void show_uv_venv(const Variables& variables);
+  void show_linked_metadata();
 
   std::string workspace_top_;
   Strings guarded_;
@@ -55,6 +63,8 @@ class HostView {
   std::vector<HostFolder> folders_;
   Strings search_path_;
   std::string pyenv_version_;
+  std::string uv_venv_;
+  Installations installations_;
 };
 
 /// The interpreter that a script's first bytes name; empty if they are not a `#!` line.

@@ -38,6 +38,33 @@ std::string distribution_name(std::string_view entry) {
 
 }  // namespace
 
+bool is_distutils_shim(const std::string& path) {
+  if (file_name(path) == "_virtualenv.pth") {
+    return trim(try_read_file(path).value_or("")) == "import _virtualenv";
+  }
+  if (file_name(path) != "distutils-precedence.pth") {
+    return false;
+  }
+  const std::string text = try_read_file(path).value_or("");
+  return text.starts_with("import os; var = 'SETUPTOOLS_USE_DISTUTILS';") && !contains(trim(text), "\n");
+}
+
+/// sitecustomize.py applies the same rule.
+bool PythonFolder::may_provide(const Entry& entry, std::string_view module) const {
+  if (!entry.modules) {
+    const std::string folder = join_path(path_, entry.name);
+    std::string text = replace_all(try_read_file(folder + "/top_level.txt").value_or(""), " ", "\n");
+    if (trim(text).empty()) {
+      text = replace_all(try_read_file(folder + "/RECORD").value_or(""), "\"", "");
+    }
+    entry.modules.emplace();
+    for (const std::string_view line : split(text, '\n')) {
+      entry.modules->emplace(trim(line.substr(0, line.find_first_of("/.,"))));
+    }
+  }
+  return entry.modules->empty() || entry.modules->contains(module);
+}
+
 PythonFolder::PythonFolder(std::string path, const std::vector<FolderEntry>& entries)
     : path_(std::move(path)) {
   for (const FolderEntry& entry : entries) {
@@ -53,8 +80,14 @@ Strings PythonFolder::entries_for(const std::string& wanted) const {
   const std::string stem = module_stem(wanted);
   const std::string distribution = normalised(stem);
   const auto matches = [&](const Entry& entry) {
-    if (wanted == "*.pth") {
-      return entry.name.ends_with(".pth");
+    if (wanted == "*.pth" || wanted == "*.egg-link") {
+      return entry.name.ends_with(std::string_view(wanted).substr(1));
+    }
+    if (wanted == kPathFiles) {
+      return entry.name.ends_with(".pth") && !is_distutils_shim(join_path(path_, entry.name));
+    }
+    if (wanted.starts_with('{')) {
+      return entry.is_metadata && may_provide(entry, std::string_view(wanted).substr(1, wanted.size() - 2));
     }
     if (entry.stem == stem) {
       return true;

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/path.h"
 #include "worker/staging.h"
 
@@ -33,14 +36,79 @@ Scan scan_declared(const Output& output, const std::string& folder, FileDigests&
   return scan;
 }
 
+/// Adds to `found` those of `paths` that the file holds.
+void find_paths(const std::string& file, const Strings& paths, Strings& found) {
+  const size_t longest = std::ranges::max(paths, {}, &std::string::size).size();
+  const auto search = [&](std::string_view bytes) {
+    for (const std::string& path : paths) {
+      if (!contains(found, path) && memmem(bytes.data(), bytes.size(), path.data(), path.size()) != nullptr) {
+        found.push_back(path);
+      }
+    }
+  };
+  std::string seam;
+  read_chunks(open_file(file, O_RDONLY), file, [&](std::string_view chunk) {
+    seam += chunk.substr(0, longest);
+    search(seam);
+    search(chunk);
+    if (chunk.size() > longest) {
+      seam = chunk.substr(chunk.size() - longest);
+    }
+  });
+}
+
+/// An output that names the venv it was made with would mislead someone whose venv lies elsewhere.
+void pin_to_named_paths(const Output& output, const std::string& place, const Scan& scan,
+                        const Installations& present, Outcome& outcome) {
+  const std::vector<Installation> used =
+      outcome.host_inputs ? Installations::recorded_in(*outcome.host_inputs) : std::vector<Installation>();
+  if (used.empty()) {
+    return;
+  }
+  const Installations installations(used);
+  Strings paths;
+  std::ranges::transform(installations.spellings(), std::back_inserter(paths), &Installation::top);
+  Strings found;
+  if (scan.content.is_file()) {
+    find_paths(place, paths, found);
+  }
+  for (const TreeEntry& entry : scan.tree ? *scan.tree : Tree()) {
+    if (entry.content.is_file()) {
+      find_paths(join_path(place, entry.path), paths, found);
+    }
+    std::ranges::copy_if(paths, std::back_inserter(found),
+                         [&](const std::string& path) { return contains(entry.link, path); });
+  }
+  for (const Installation& named : installations.spellings()) {
+    // After a resume the path may be a former one, and the result must still hold where it was made.
+    const std::string top = present.top_of(named.role);
+    const ObservedInput pin =
+        Installations::pin({named.role, top.empty() ? installations.top_of(named.role) : top});
+    if (!contains(found, named.top) || std::ranges::binary_search(*outcome.host_inputs, pin)) {
+      continue;
+    }
+    ObservedInputs inputs = *outcome.host_inputs;
+    inputs.insert(std::ranges::upper_bound(inputs, pin), pin);
+    outcome.host_inputs = std::make_shared<const ObservedInputs>(std::move(inputs));
+    // One note is enough where the workspace's path is only the start of the venv's.
+    if (named.role != kWorkspaceRole || found.size() == 1) {
+      outcome.warnings.push_back(
+          fmt::format("output {} holds the path {}, so the result is reused only where that is the same",
+                      output.name, printable(named.top)));
+    }
+  }
+}
+
 }  // namespace
 
-bool store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome) {
+bool store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
+                   const Installations& present) {
   const std::string tree = join_path(folder, kOutputTree);
   std::vector<Scan> scans;
   scans.reserve(action.outputs.size());
   for (const Output& output : action.outputs) {
     scans.push_back(scan_declared(output, tree, store.digests()));
+    pin_to_named_paths(output, join_path(tree, output.path), scans.back(), present, outcome);
   }
   const auto is_folder = [](const TreeEntry& entry) { return entry.content.is_folder(); };
   const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);

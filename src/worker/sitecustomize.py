@@ -1,4 +1,4 @@
-"""Tells mlbuild which modules and distributions Python looks for.
+"""Tells mlbuild which modules and distributions Python looks for, and redirects editable installs.
 
 Python lists each folder on its path once and searches the list, so the kernel never sees a failed
 import. Without these reports, installing any package would rerun every Python step. A report is a
@@ -17,6 +17,7 @@ from __future__ import annotations
 import os
 import sys
 from _frozen_importlib_external import FileFinder
+from _thread import _local
 from os import access, getcwd  # Bound now, as a step's tests may replace them.
 
 TYPE_CHECKING = False
@@ -26,10 +27,16 @@ if TYPE_CHECKING:
 
 _HERE = os.path.dirname(__file__)
 _ALL_DISTRIBUTIONS = "*-info"
-# At start-up these look for nothing in vain. The second names setuptools, which most steps never use.
-_QUIET_MODULES = (__name__, "_distutils_hack")
+# At start-up these look for nothing in vain. The last two name setuptools, which most steps never use.
+_QUIET_MODULES = (__name__, "_distutils_hack", "_virtualenv")
 _IMPORT_CALLS = ("__import__(", "import_module(", "find_spec(")
 _LISTING_CALLS = ("listdir", "scandir", "iterdir", "glob(", "walk(", "iter_modules", "walk_packages")
+# The tracer does not watch /proc. A read through it must be covered by a search that is reported.
+_UNWATCHED = "/proc/self/root"
+
+_thread_state = _local()
+_egg_infos: list[str] = []
+_top_levels: dict[str, set[str] | None] = {}
 
 
 def _report(event: str, name: str = "-", folder: str = "/") -> None:
@@ -57,7 +64,10 @@ def _watch_imports() -> None:
 
     def reporting_find_spec(self: Any, fullname: str, target: Any = None) -> Any:
         _report("search", fullname.rpartition(".")[2], str(self.path))
-        return find_spec(self, fullname, target)
+        spec = find_spec(self, fullname, target)
+        if fullname.endswith(("importlib.metadata", "importlib_metadata")) and spec and spec.loader:
+            _narrow_once_loaded(spec.loader)
+        return spec
 
     def reporting_fill_cache(self: Any) -> Any:
         # A subclass, or a loader for other endings, may pick entries that no search names.
@@ -74,32 +84,8 @@ def _is_metadata_module(name: object) -> bool:
     return "importlib.metadata" in str(name).replace("_", ".")
 
 
-def _wanted_group(frame: Any) -> str | None:
-    """The group, if the search in this frame serves a call of `entry_points(group=...)`."""
-    while frame is not None and _is_metadata_module(frame.f_globals.get("__name__")):
-        if frame.f_code.co_name == "entry_points":
-            group = frame.f_locals.get("params", {}).get("group")
-            return group if isinstance(group, str) and group.isascii() and "/" not in group else None
-        frame = frame.f_back
-    return None
-
-
 def _report_distribution(name: str | None, folder: str) -> None:
     _report("search", name.replace("-", "_").replace(".", "_") if name else _ALL_DISTRIBUTIONS, folder)
-
-
-def _report_group(group: str, folder: str, found: list[Any]) -> None:
-    section = f"[{group}]"
-    _report("search", section, folder)
-    for info in found:
-        try:
-            has_group = section.encode() in info.joinpath("entry_points.txt").read_bytes()
-        except (OSError, KeyError):
-            continue
-        if has_group:
-            # Only the first distribution of a name counts, so one without the group can hide this one.
-            for other in sys.path:
-                _report_distribution(info.name.rpartition(".")[0].partition("-")[0], str(other))
 
 
 def _watch_metadata(fast_path: Any) -> None:
@@ -107,21 +93,209 @@ def _watch_metadata(fast_path: Any) -> None:
 
     def reporting_search(self: Any, prepared: Any) -> Iterator[Any]:
         folder = str(self.root)
-        group = None if prepared.name else _wanted_group(sys._getframe(1))
         if folder.lower().endswith(".egg"):
             _report("search", "EGG-INFO", folder)
-        if not group:
+        selection = getattr(_thread_state, "selection", None)
+        if selection and not prepared.name:
+            _report("search", selection.search, folder)
+        else:
             _report_distribution(prepared.name, folder)
-        found: list[Any] = _with_listing_excused(folder, lambda: list(search(self, prepared)))
-        if group:
-            _report_group(group, folder, found)
-        return iter(found)
+        return iter(_with_listing_excused(folder, lambda: list(search(self, prepared))))
 
     fast_path.search = reporting_search
 
 
+def _peek(info: str, name: str) -> str:
+    """A file of a distribution's metadata, which does not become an input by this read."""
+    path = os.path.join(getcwd(), info, name)
+    try:
+        return _read(_UNWATCHED + path if os.path.isdir(_UNWATCHED) else path)
+    except OSError:
+        return ""
+
+
+def _may_provide(info: str, module: str) -> bool:
+    """PythonFolder applies the same rule."""
+    if info not in _top_levels:
+        names = _peek(info, "top_level.txt").split()
+        names = names or [line.lstrip('"') for line in _peek(info, "RECORD").splitlines()]
+        _top_levels[info] = {n.partition("/")[0].partition(".")[0].partition(",")[0] for n in names} or None
+    provided = _top_levels[info]
+    return provided is None or module in provided
+
+
+def _metadata_folder(distribution: Any) -> str | None:
+    """None for one in an egg or an archive, or from another kind of finder."""
+    path = getattr(distribution, "_path", None)
+    is_plain = isinstance(path, os.PathLike) and str(path).lower().endswith((".dist-info", ".egg-info"))
+    return str(path) if is_plain else None
+
+
+def _distribution_name(info: str) -> str:
+    stem = os.path.basename(info).rpartition(".")[0].partition("-")[0]
+    return "_".join(filter(None, stem.lower().replace(".", "_").split("_")))
+
+
+class _Selection:
+    """The distributions that can bear on one group of entry points, `[GROUP]`, or one module, `{NAME}`."""
+
+    def __init__(self, search: str, path: list[str]) -> None:
+        self.search = search
+        self.path = path
+
+    def apply(self, function: Callable[[], Any]) -> Any:
+        """Calls a function of importlib.metadata, which then meets only these distributions."""
+        outer = getattr(_thread_state, "selection", None)
+        _thread_state.selection = self
+        try:
+            return function()
+        finally:
+            _thread_state.selection = outer
+
+    def keep(self, distributions: list[Any]) -> Iterator[Any]:
+        infos = [_metadata_folder(distribution) for distribution in distributions]
+        # Only the first distribution of a name counts, so one without the group can hide one with it.
+        names = {_distribution_name(info) for info in infos if info and self._selects(info)}
+        for name in sorted(names):
+            for folder in self.path:
+                _report_distribution(name, str(folder))
+        if None in infos:  # Its name is not known here, so any other may hide it.
+            for folder in self.path:
+                _report_distribution(None, str(folder))
+            return iter(distributions)
+        return (each for each, info in zip(distributions, infos) if _distribution_name(str(info)) in names)  # noqa: B905
+
+    def _selects(self, info: str) -> bool:
+        if self.search.startswith("["):
+            return self.search in _peek(info, "entry_points.txt")
+        return _may_provide(info, self.search[1:-1])
+
+
+def _is_plain_name(name: object) -> bool:
+    return isinstance(name, str) and name.isascii() and name.isprintable() and "/" not in name
+
+
+class _Deferred:
+    """Stands for an answer about all distributions. For one key, it consults only those that bear on it.
+
+    Any other use makes the whole answer, and so depends on them all.
+    """
+
+    def __init__(self, function: Callable[[], Any], brackets: str, empty: Any) -> None:
+        self._function = function
+        self._brackets = brackets
+        self._empty = empty
+        self._path = list(sys.path)
+        self._answers: dict[str, Any] = {}
+
+    def _answer(self, key: object = None) -> Any:
+        narrows = _is_plain_name(key) and _ALL_DISTRIBUTIONS not in self._answers
+        search = f"{self._brackets[0]}{key}{self._brackets[1]}" if narrows else _ALL_DISTRIBUTIONS
+        if search not in self._answers:
+            self._answers[search] = _Selection(search, self._path).apply(self._function)
+        return self._answers[search]
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(self._empty, name):
+            return getattr(self._empty, name)
+        if name == "select":
+            return lambda **params: self._answer(params.get("group")).select(**params)
+        if name == "get":
+            return lambda key, default=None: self._answer(key).get(key, default)
+        return getattr(self._answer(), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._answer(key if isinstance(self._empty, dict) else None)[key]
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._answer(key if isinstance(self._empty, dict) else None)
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self._answer()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._empty)
+
+
+def _forward(name: str) -> None:
+    setattr(_Deferred, name, lambda self, *args: getattr(self._answer(), name)(*args))
+
+
+for _name in "iter len reversed repr str eq ne hash add mul or ror setitem delitem reduce_ex".split():  # noqa: SIM905
+    _forward(f"__{_name}__")
+
+
+def _narrow(module: Any) -> None:
+    """Makes the questions that go through all distributions depend on what is taken from the answer."""
+    from functools import wraps
+
+    distributions = module.distributions
+    entry_points = module.entry_points
+    packages_distributions = getattr(module, "packages_distributions", None)
+
+    @wraps(distributions)
+    def selected_distributions(**params: Any) -> Any:
+        selection = getattr(_thread_state, "selection", None)
+        if selection is None or params:
+            return distributions(**params)
+        if not selection.search:
+            return iter(())
+        found = list(distributions(path=selection.path))
+        return iter(found) if selection.search == _ALL_DISTRIBUTIONS else selection.keep(found)
+
+    @wraps(entry_points)
+    def selected_entry_points(**params: Any) -> Any:
+        if not params:
+            return _Deferred(entry_points, "[]", _Selection("", []).apply(entry_points))
+        if _is_plain_name(params.get("group")):
+            return _Selection(f"[{params['group']}]", list(sys.path)).apply(lambda: entry_points(**params))
+        return entry_points(**params)
+
+    module.distributions = selected_distributions
+    module.entry_points = selected_entry_points
+    if packages_distributions is None:
+        return
+
+    @wraps(packages_distributions)
+    def selected_packages_distributions() -> Any:
+        # Other callers may hand the answer to C code, such as json's, which needs a real dict.
+        if str(sys._getframe(1).f_globals.get("__name__")).startswith("transformers."):
+            return _Deferred(packages_distributions, "{}", {})
+        return packages_distributions()
+
+    module.packages_distributions = selected_packages_distributions
+
+
+def _narrow_once_loaded(loader: Any) -> None:
+    def exec_module(module: Any) -> None:
+        del loader.exec_module
+        loader.exec_module(module)
+        if hasattr(module, "distributions") and hasattr(module, "entry_points"):
+            _narrow(module)
+
+    loader.exec_module = exec_module
+
+
+def _linked_distributions(context: Any) -> Iterator[Any]:
+    """Those of `setup.py develop`, whose metadata lies in the workspace and is rarely among the sources."""
+    wanted = getattr(context, "name", None)
+    module = sys.modules.get("importlib.metadata") or sys.modules.get("importlib_metadata")
+    for info in _egg_infos if module else []:
+        own = _in_own_view(info)
+        is_wanted = not wanted or _distribution_name(wanted.replace("-", "_") + ".") == _distribution_name(
+            info
+        )
+        if (
+            is_wanted
+            and os.path.dirname(own) in getattr(context, "path", sys.path)
+            and not os.path.exists(own)
+        ):
+            yield module.Distribution.at(info)  # type: ignore[union-attr]
+
+
 class _MetadataWatcher:
-    """A finder that finds nothing. It is asked just before the real ones, once their modules are loaded."""
+    """A finder of no modules. It is asked just before the real ones, once their modules are loaded."""
 
     def __init__(self) -> None:
         self._watched: set[type] = set()
@@ -129,7 +303,7 @@ class _MetadataWatcher:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         return None
 
-    def find_distributions(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    def find_distributions(self, context: Any = None, *args: Any, **kwargs: Any) -> Iterator[Any]:
         for name in ["importlib.metadata", *(getattr(finder, "__module__", "") for finder in sys.meta_path)]:
             fast_path = (
                 getattr(sys.modules.get(name), "FastPath", None) if _is_metadata_module(name) else None
@@ -137,7 +311,7 @@ class _MetadataWatcher:
             if fast_path is not None and fast_path not in self._watched:
                 self._watched.add(fast_path)
                 _watch_metadata(fast_path)
-        return iter(())  # Python 3.8 calls next() on it.
+        return _linked_distributions(context)
 
 
 def _read(path: str) -> str:
@@ -194,6 +368,73 @@ def _report_start_up() -> None:
         _report("started", folder=folder)
 
 
+def _in_own_view(path: str) -> str:
+    """Where the step has what the workspace has at `path`. Python's own installation stays where it is."""
+
+    def is_within(folder: str) -> bool:
+        return f"{path}/".startswith(f"{folder}/")
+
+    if not _WORKSPACE or not _ROOT or not is_within(_WORKSPACE) or is_within(_ROOT):
+        return path
+    if any(is_within(top) and top.startswith(f"{_WORKSPACE}/") for top in (sys.prefix, sys.base_prefix)):
+        return path
+    return _ROOT + path[len(_WORKSPACE) :]
+
+
+def _redirect_path_files(folder: str) -> None:
+    """Puts the step's own folders on sys.path, each where its line of a .pth file would have put it."""
+    last = folder
+    for name in sorted(_with_listing_excused(folder, lambda: os.listdir(folder))):
+        if name.startswith(".") or not name.endswith(".pth") or not os.path.isfile(f"{folder}/{name}"):
+            continue
+        for line in _read(f"{folder}/{name}").splitlines():
+            if not line.strip() or line.startswith(("#", "import ", "import\t")):
+                continue
+            real = os.path.normpath(os.path.join(folder, line.rstrip()))
+            own = _in_own_view(real)
+            if own != real and real in sys.path:
+                sys.path[sys.path.index(real)] = own
+            elif own != real and own not in sys.path:
+                sys.path.insert(sys.path.index(last) + 1, own)
+            if own in sys.path:
+                last = max(last, own, key=sys.path.index)
+        if name == "easy-install.pth":
+            _find_egg_links(folder)
+
+
+def _find_egg_links(folder: str) -> None:
+    _report("search", "*.egg-link", folder)
+    for name in sorted(_with_listing_excused(folder, lambda: os.listdir(folder))):
+        if name.endswith(".egg-link"):
+            project = os.path.join(folder, _read(f"{folder}/{name}").partition("\n")[0].strip())
+            info = os.path.normpath(f"{project}/{name.rpartition('.')[0].replace('-', '_')}.egg-info")
+            if _in_own_view(info) != info and os.path.isdir(info):
+                _egg_infos.append(info)
+
+
+def _redirect_finders() -> None:
+    """The import hooks of setuptools and of `editables`, which hatch and pdm use, keep tables of paths."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            tables = [getattr(module, "MAPPING", {}), getattr(module, "NAMESPACES", {})]
+        elif name == "editables.redirector":
+            tables = [module.RedirectingFinder._redirections]
+        else:
+            continue
+        for table in tables:
+            for key, place in table.items():
+                table[key] = _in_own_view(place) if isinstance(place, str) else list(map(_in_own_view, place))
+
+
+def _redirect_editable_installs() -> None:
+    for folder in [folder for folder in sys.path if folder.endswith("-packages")]:
+        try:
+            _redirect_path_files(folder)
+        except OSError:
+            continue  # Python passes over what it cannot read, too.
+    _redirect_finders()
+
+
 def _hand_over() -> None:
     """Run the sitecustomize that this file stands in front of, if there is one."""
     this = sys.modules.pop(__name__)
@@ -206,10 +447,16 @@ def _hand_over() -> None:
         sys.modules.setdefault(__name__, this)
 
 
+_WORKSPACE = _read(f"{_HERE}/workspace") if os.path.exists(f"{_HERE}/workspace") else ""
+_ROOT = os.environ.get("MLBUILD_ROOT", "")
+
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _watch_imports()
 sys.meta_path.insert(0, _MetadataWatcher())
 if not sys.flags.no_site:  # Else the program itself has been running, and may have listed anything.
     _report_start_up()
+    _redirect_editable_installs()
+if "importlib.metadata" in sys.modules:
+    _narrow(sys.modules["importlib.metadata"])
 _report("ready")
 _hand_over()

@@ -34,6 +34,18 @@ def plugins():
         return sorted(point.value for point in metadata.entry_points().get("plugins", []))
     return sorted(point.value for point in metadata.entry_points(group="plugins"))
 
+def selected():
+    from importlib import metadata
+    points = metadata.entry_points()
+    chosen = points.select(group="plugins") if hasattr(points, "select") else points.get("plugins", [])
+    return sorted(point.value for point in chosen)
+
+def all_points():
+    from importlib import metadata
+    points = metadata.entry_points()
+    groups = points.values() if isinstance(points, dict) else [points]
+    return sorted(point.value for group in groups for point in group)
+
 def listed():
     import pkgutil
     from importlib import metadata
@@ -44,7 +56,7 @@ def files():
     return sorted((entry.name, entry.is_file()) for folder in added() for entry in os.scandir(folder))
 
 def added():
-    return [folder for folder in sys.path if "/venv/" in folder and os.path.isdir(folder)]
+    return [folder for folder in sys.path if folder.startswith(sys.prefix + "/") and os.path.isdir(folder)]
 
 for question in sys.argv[1:]:
     print(ascii(eval(question)))
@@ -52,14 +64,19 @@ for question in sys.argv[1:]:
 
 /// Installing an unrelated package must not rerun these.
 const std::map<std::string, std::string> kSearches{
-    {"plain", "module('alpha')"},         {"accented", "module('éa')"},
-    {"inner", "module('alpha.inner')"},   {"at_start", "getattr(sys, 'optional', None)"},
-    {"dotted", "versions('Two.-words')"}, {"accented_version", "versions('éa')"},
+    {"plain", "module('alpha')"},
+    {"accented", "module('éa')"},
+    {"inner", "module('alpha.inner')"},
+    {"at_start", "getattr(sys, 'optional', None)"},
+    {"dotted", "versions('Two.-words')"},
+    {"accented_version", "versions('éa')"},
+    {"plugins", "plugins()"},
+    {"selected", "selected()"},
 };
 
 const std::map<std::string, std::string> kListings{
     {"all_versions", "sorted(versions(None))"},
-    {"plugins", "plugins()"},
+    {"all_points", "all_points()"},
     {"listed", "listed()"},
     {"files", "files()"},
 };
@@ -72,6 +89,7 @@ class RandomVenv {
     }
     ws_.need_program(python);
     packages_ = trim(ws_.shell(python + " -m venv --without-pip ../venv; echo ../venv/lib/*/site-packages"));
+    path_ = ws_.launch.env["PATH"];
     ws_.put_first_on_path("../venv/bin");
     ws_.launch.env["PYTHONDONTWRITEBYTECODE"] = "1";
     ws_.write(packages_ + "/base-1.dist-info/METADATA", "Name: base\nVersion: 1\n");
@@ -87,7 +105,7 @@ class RandomVenv {
   }
 
   void change() {
-    const std::string folder = pick({packages_, "../venv/more"});
+    const std::string folder = pick({packages_, venv_ + "/more"});
     const std::string script = fmt::format("mkdir -p {0}; cd {0}; V={1}; {2}", folder, random_() % 3,
                                            pick({module_change(), distribution_change(), path_change()}));
     history_ += script + "\n";
@@ -110,12 +128,31 @@ class RandomVenv {
     const std::string name = fmt::format("{}/unrelated{}", packages_, number);
     ws_.write(name + "/__init__.py", "");
     ws_.write(name + "-1.dist-info/METADATA", "Name: unrelated\nVersion: 1\n");
+    ws_.write(name + "-1.dist-info/entry_points.txt", "[console_scripts]\nc = d\n");
     history_ += "installed " + name + "\n";
     INFO(history_);
     const Report report = ws_.build();
     for (const auto& search : kSearches) {
       INFO(report["//:" + search.first].reasons);
       REQUIRE(report.starts(search.first) == 0);
+    }
+  }
+
+  /// Puts an equal venv at another path in its place.
+  void move(size_t number) {
+    const std::string next = fmt::format("../moved{}", number);
+    ws_.shell(fmt::format("mv {} {}; grep -rlF {} {} | xargs sed -i 's|{}|{}|g'", venv_, next,
+                          ws_.path(venv_), next, ws_.path(venv_), ws_.path(next)));
+    packages_ = replace_all(packages_, venv_, next);
+    venv_ = next;
+    ws_.launch.env["PATH"] = path_;
+    ws_.put_first_on_path(venv_ + "/bin");
+    history_ += "moved to " + next + "\n";
+    INFO(history_);
+    const Report report = ws_.build();
+    for (const auto& question : questions_) {
+      INFO(report["//:" + question.first].reasons);
+      REQUIRE(report.starts(question.first) == 0);
     }
   }
 
@@ -154,6 +191,8 @@ class RandomVenv {
 
   std::mt19937 random_;
   TestWorkspace ws_;
+  std::string path_;
+  std::string venv_ = "../venv";
   std::string packages_;
   std::map<std::string, std::string> questions_;
   std::string history_;
@@ -168,6 +207,9 @@ void check_random_changes(const std::string& python, unsigned seed) {
     venv.build_and_compare();
     if (round % kChangesInRound == 0) {
       venv.install_unrelated(round);
+    }
+    if (round % 3 == 1) {
+      venv.move(round);
     }
   }
 }
