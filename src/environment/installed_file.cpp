@@ -155,7 +155,7 @@ bool may_be_rewritten(const std::string& name, const Installations& installation
     return true;
   }
   const bool is_conda = status_of(join_path(installations.top_of(role), "conda-meta")).exists();
-  return (is_conda || !contains(name, "/site-packages/")) &&
+  return (is_conda || !contains(normal_path(name), "/site-packages/")) &&
          status_of(installations.path(name)).size <= kLargestRewritten;
 }
 
@@ -183,7 +183,7 @@ std::string portable_form(const std::string& name, std::string_view bytes,
   if (is_metadata_file(name, "direct_url.json")) {
     return sorted_members(text);
   }
-  return parent_path(name) == std::string(role) + "/bin" ? script(text, role, installations) : text;
+  return parent_path(normal_path(name)) == std::string(role) + "/bin" ? script(text, role, installations) : text;
 }
 
 }  // namespace mlbuild

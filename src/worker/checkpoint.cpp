@@ -83,13 +83,13 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
     origin.observed = origin.observed && watches_();
     return {};
   }
-  // Under another PATH, the trace cannot tell whether the same programs would be found.
-  if (origin.search_path != host_.view().search_path()) {
+  const std::optional<Host::Usage> usage =
+      host_.usage_of_killed(action_, trace, origin.started_ms, origin.search_path, origin.guessed);
+  if (!usage) {
     return "PATH is not the same";
   }
-  const Host::Usage usage = host_.usage(action_, trace, true, origin.started_ms, Sameness::Content);
-  merge(origin.used, *usage.inputs);
-  return usage.changed.empty() ? "" : fmt::format("host file {} changed", printable(usage.changed));
+  merge(origin.used, *usage->inputs);
+  return usage->changed.empty() ? "" : fmt::format("host file {} changed", printable(usage->changed));
 }
 
 std::string Checkpoint::workspace_mismatch(const ObservedInputs& used) const {
@@ -104,11 +104,11 @@ std::optional<ObservedInputs> Checkpoint::load(const Digest& set) const {
 std::string Checkpoint::mismatch(const std::string& folder, Origin& origin) const {
   std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
   cause = cause.empty() ? workspace_mismatch(origin.used_of_workspace) : cause;
-  HostState state(host_.view(), store_.digests());
-  for (auto input = origin.used.begin(); cause.empty() && input != origin.used.end(); ++input) {
-    cause = state.difference(*input);
+  if (!cause.empty()) {
+    return cause;
   }
-  return cause;
+  const Strings differences = host_.differences(Digest::of(encode(origin.used)), origin.used);
+  return differences.empty() ? "" : differences.front();
 }
 
 /// A checkpoint that does not suit this host may hold days of work for the right one, such as the venv that

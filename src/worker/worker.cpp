@@ -62,7 +62,8 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       checkpoint->close(outcome);
     }
     if (outcome.succeeded()) {
-      step->has_stray_work |= store_outputs(job.action, step->guard.path(), store_, outcome);
+      step->has_stray_work |=
+          store_outputs(job.action, step->guard.path(), store_, outcome, host_.view().installations());
     }
     if (checkpoint && outcome.is_reusable(job)) {
       store_checkpoint(*checkpoint, outcome);

@@ -60,8 +60,10 @@ TEST_CASE("uv run uses the project's synced venv, which is not on PATH") {
   Installers ws;
   std::string sources = "srcs = ['pyproject.toml', 'uv.lock']";
   SECTION("with the project's files") {}
-  SECTION("without them, or namespaces") {
+  SECTION("without them") {
     sources = "";
+  }
+  SECTION("without namespaces") {
     ws.launch.without_namespaces = true;
   }
   ws.write("pyproject.toml", "[project]\nname = 'proj'\nversion = '1'\ndependencies = ['numerics']\n");
