@@ -45,6 +45,22 @@ std::vector<std::string_view> lines_of(std::string_view text) {
   return lines;
 }
 
+/// The parser gives "?" or "!" for a node without a tag.
+std::string given_tag(const std::string& tag) {
+  return tag.size() > 1 ? tag : "";
+}
+
+/// A key has its first place and its last value, as in a Python dict.
+std::vector<Yaml> without_repeats(std::vector<Yaml> entries) {
+  std::vector<Yaml> kept;
+  std::map<std::string, size_t> places;
+  for (Yaml& entry : entries) {
+    const size_t place = places.try_emplace(entry.key, kept.size()).first->second;
+    (place == kept.size() ? kept.emplace_back() : kept[place]) = std::move(entry);
+  }
+  return kept;
+}
+
 class TreeBuilder : public YAML::EventHandler {
  public:
   TreeBuilder(std::string_view source, const std::string& name)
@@ -101,17 +117,22 @@ class TreeBuilder : public YAML::EventHandler {
     if (const auto space = is_plain ? find_swallowed_space(text) : std::nullopt) {
       throw swallowed_space_error(mark, *space);
     }
-    add({.kind = Yaml::Kind::Scalar, .text = text, .is_plain = is_plain, .location = place(mark)}, anchor);
+    add({.kind = Yaml::Kind::Scalar,
+         .text = text,
+         .is_plain = is_plain,
+         .location = place(mark),
+         .tag = given_tag(tag)},
+        anchor);
   }
 
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open(Yaml::Kind::List, mark, anchor);
+    open(Yaml::Kind::List, mark, tag, anchor);
   }
 
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    open(Yaml::Kind::Map, mark, anchor);
+    open(Yaml::Kind::Map, mark, tag, anchor);
   }
 
   void OnSequenceEnd() override { close(); }
@@ -129,11 +150,11 @@ class TreeBuilder : public YAML::EventHandler {
     return false_space_error(mark.line, {static_cast<size_t>(mark.column), name});
   }
 
-  void open(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+  void open(Yaml::Kind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
     if (open_.size() >= kDeepest) {
       throw declaration_error(place(mark), fmt::format("this is nested more than {} deep", kDeepest));
     }
-    open_.emplace_back(Yaml{.kind = kind, .location = place(mark)}, anchor);
+    open_.emplace_back(Yaml{.kind = kind, .location = place(mark), .tag = given_tag(tag)}, anchor);
   }
 
   void close() {
@@ -157,12 +178,13 @@ class TreeBuilder : public YAML::EventHandler {
         throw declaration_error(key.location, "a key must be text", "put text that has { or [ in quotes");
       }
       value.key = key.is_null() ? "null" : key.text;
+      value.key_is_plain = key.is_plain || key.is_null();
       if (!value.is_scalar()) {
         value.location = key.location;
       }
       if (key.is_plain && key.text == "<<") {
         for (const Yaml& source : value.is_list() ? value.items : std::vector{value}) {
-          merged.insert(merged.end(), source.map().begin(), source.map().end());
+          merged.insert(merged.begin(), source.map().begin(), source.map().end());
         }
       } else if (seen.insert(value.key).second) {
         entries.push_back(std::move(value));
@@ -170,12 +192,12 @@ class TreeBuilder : public YAML::EventHandler {
         throw declaration_error(key.location, fmt::format("the key {} is given twice", quote(value.key)));
       }
     }
-    for (Yaml& entry : merged) {
-      if (seen.insert(entry.key).second) {
-        entries.push_back(std::move(entry));
-      }
+    if (merged.empty()) {
+      return entries;
     }
-    return entries;
+    // This gives the order that PyYAML does.
+    std::ranges::move(entries, std::back_inserter(merged));
+    return without_repeats(std::move(merged));
   }
 
   void charge(const Yaml& node, size_t depth) {
@@ -288,6 +310,12 @@ void emit(YAML::Emitter& out, const Yaml& node) {
 }
 
 }  // namespace
+
+bool Yaml::has_leading_zero() const {
+  const std::string_view digits = std::string_view(text).substr(text.starts_with('-') ? 1 : 0);
+  return digits.size() > 1 && digits[0] == '0' &&
+         digits.find_first_not_of("0123456789_") == std::string::npos;
+}
 
 const Yaml* Yaml::find(std::string_view name) const {
   const auto found = std::ranges::find(map(), name, &Yaml::key);

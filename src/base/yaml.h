@@ -20,11 +20,16 @@ struct Yaml {
   bool is_plain = false;    ///< Unquoted, so that it may be a number or a boolean.
   std::vector<Yaml> items;  ///< Of a list or a map, in the file's order.
   Location location;
+  std::string tag;  ///< In full; empty if the file gives it none.
+  bool key_is_plain = false;
 
   bool is_null() const { return kind == Kind::Null; }
   bool is_scalar() const { return kind == Kind::Scalar; }
   bool is_list() const { return kind == Kind::List; }
   bool is_map() const { return kind == Kind::Map; }
+
+  /// As in 010, which is 8 in YAML 1.1 and 10 in YAML 1.2.
+  bool has_leading_zero() const;
 
   /// A map's entry, or null if there is none.
   const Yaml* find(std::string_view name) const;

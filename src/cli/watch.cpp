@@ -17,6 +17,7 @@
 #include "cli/request.h"
 #include "os/interrupt.h"
 #include "workspace/glob.h"
+#include "workspace/params_file.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -36,6 +37,9 @@ std::optional<Strings> patterns_read(const Arguments& arguments, const Workspace
       }
       for (const SourcePattern& pattern : target->read_patterns) {
         patterns.push_back(workspace.on_disk(pattern.path));
+      }
+      for (const std::shared_ptr<const ParamsFile>& file : target->params_files) {
+        patterns.push_back(workspace.on_disk(file->path));
       }
       for (const EnvironmentPart& part : target->environment_parts) {
         patterns.push_back(workspace.on_disk(part.text));

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "os/http.h"
 #include "workspace/glob.h"
+#include "workspace/params_file.h"
 
 namespace mlbuild {
 namespace {
@@ -162,6 +163,15 @@ void Describer::add_own_file(Job& job, UsedInput file, bool afresh) {
   job.action.files.push_back(std::move(file));
 }
 
+void Describer::add_params_file(Job& job, const ParamsFile& file) {
+  const std::string text = file.text_for(job.action.params);
+  // Steps are staged from one shelf, and the other keeps the file for the lineage.
+  store_.put_bytes(text, Store::Shelf::Sources);
+  const Content content{Content::Kind::File, store_.put_bytes(text), text.size()};
+  job.action.files.push_back({"source", file.path, file.path, content, ""});
+  job.local.emplace_back();
+}
+
 void Describer::add_input(Job& job, const Input& input, std::span<const TargetReport> built, bool afresh) {
   // A folder of several things is named after the input, so that renaming a target reruns nothing.
   std::string& name =
@@ -257,6 +267,9 @@ Job Describer::describe(const Target& target, Executor& executor, std::span<cons
   job.local.reserve(job.action.files.capacity());
   for (const std::string& path : target.sources) {
     add_own_file(job, {"source", path, path}, afresh);
+  }
+  for (const std::shared_ptr<const ParamsFile>& file : target.params_files) {
+    add_params_file(job, *file);
   }
   for (const Input& input : target.inputs) {
     add_input(job, input, built, afresh);

@@ -20,6 +20,7 @@ struct Reading {
   std::string_view package;
   Target& target;
   std::vector<Named<Value>>& matrix;
+  std::vector<ParamsEntry>& params_from;
 };
 
 void read_command(const Reading& in) {
@@ -136,14 +137,41 @@ void read_params(const Reading& in) {
   }
 }
 
-void read_matrix(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table()) {
-    check_name(key.str(), location_of(key), "a param");
-    const Setting entry = in.setting.part(node, key.str());
+void read_params_from(const Reading& in) {
+  for (const toml::node& node : in.setting.array()) {
+    const Setting item = in.setting.part(node);
+    const std::string text = item.string();
+    const std::string file = text.substr(0, text.find('#'));
+    ParamsEntry entry{resolve_path(file, in.package), text.substr(std::min(file.size() + 1, text.size())),
+                      item.location()};
+    if (looks_like_label(file) || leaves_folder(entry.path)) {
+      throw item.error(fmt::format("takes files of the workspace, and {} is not one", quote(file)));
+    }
+    if (!params_format_of(file)) {
+      throw item.error(
+          fmt::format("takes .yaml, .yml, .json and .toml files, and {} is not one", quote(file)));
+    }
+    if (text.ends_with('#')) {
+      throw item.error(fmt::format("has no key after the # of {}", quote(text)));
+    }
+    in.params_from.push_back(std::move(entry));
+  }
+}
+
+/// TOML makes tables of a dotted name without quotes.
+void read_axes(const Reading& in, const toml::table& table, const std::string& prefix) {
+  for (const auto& [key, node] : table) {
+    const std::string name = prefix + std::string(key.str());
+    check_name(replace_all(name, ".", "_"), location_of(key), "a param");
+    if (node.is_table() && !node.as_table()->empty()) {
+      read_axes(in, *node.as_table(), name + ".");
+      continue;
+    }
+    const Setting entry = in.setting.part(node, name);
     if (entry.array().empty()) {
       throw entry.error("has no values");
     }
-    put_named(in.matrix, {std::string(key.str()), entry.value(), location_of(key)});
+    put_named(in.matrix, {name, entry.value(), location_of(key)});
   }
 }
 
@@ -240,6 +268,7 @@ constexpr std::array kReaders{
     KeyReader{"inputs", read_inputs},
     KeyReader{"outputs", read_outputs},
     KeyReader{"params", read_params},
+    KeyReader{"params_from", read_params_from},
     KeyReader{"env", read_env},
     KeyReader{"pass_env", [](const Reading& in) { in.target.pass_env = read_variable_names(in, true); }},
     KeyReader{"secrets", [](const Reading& in) { in.target.secrets = read_variable_names(in, false); }},
@@ -248,7 +277,7 @@ constexpr std::array kReaders{
     KeyReader{"resources", read_resources},
     KeyReader{"network", [](const Reading& in) { in.target.network = in.setting.boolean(); }},
     KeyReader{"caches", read_caches},
-    KeyReader{"matrix", read_matrix},
+    KeyReader{"matrix", [](const Reading& in) { read_axes(in, in.setting.table(), ""); }},
     KeyReader{"checkpoint", read_checkpoint},
     KeyReader{"expect", read_expect},
     KeyReader{"scrape", read_scrape},
@@ -284,7 +313,7 @@ bool apply_key(std::string_view key, const Setting& setting, std::string_view pa
                Declaration& declaration) {
   const auto* const reader = std::ranges::find(kReaders, key, &KeyReader::first);
   if (reader != kReaders.end()) {
-    reader->second({setting, package, declaration.target, declaration.matrix});
+    reader->second({setting, package, declaration.target, declaration.matrix, declaration.params_from});
   }
   return reader != kReaders.end();
 }

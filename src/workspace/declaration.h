@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/target.h"
+#include "workspace/params_file.h"
 
 namespace mlbuild {
 
@@ -14,13 +15,14 @@ class Setting;
 struct Declaration {
   Target target;
   std::vector<Named<Value>> matrix;
+  std::vector<ParamsEntry> params_from;
 };
 
 /// The keys that rules and targets share.
 const Strings& declaration_keys();
 
-/// Applies one key. Tables merge by name and `srcs` adds up; other values replace what was there.
-/// Paths and labels are relative to `package`. Returns false if there is no such key.
+/// Applies one key. Tables merge by name and `srcs` and `params_from` add up; other values replace what was
+/// there. Paths and labels are relative to `package`. Returns false if there is no such key.
 bool apply_key(std::string_view key, const Setting& setting, std::string_view package,
                Declaration& declaration);
 

@@ -26,8 +26,7 @@ std::string text_of(const Override& given) {
 
 void set_param(const Override& given, const std::string& name, Declaration& declaration, const Rule* rule) {
   Target& target = declaration.target;
-  Strings known =
-      rule != nullptr && !rule->takes_any_param ? names_of(rule->params) : names_of(target.params);
+  Strings known = settable_params(target, rule);
   for (const Named<Value>& axis : declaration.matrix) {
     known.push_back(axis.name);
   }
@@ -88,7 +87,10 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
   const size_t dot = key.find('.');
   const std::string group = dot == std::string::npos ? "params" : key.substr(0, dot);
   const std::string name = key.substr(dot + 1);
-  if (group == "params") {
+  const Strings groups{"params", "inputs", "env", "resources"};
+  if (file_of_param(target, key) != nullptr || (!target.params_files.empty() && !contains(groups, group))) {
+    set_param(*this, key, declaration, rule);
+  } else if (group == "params") {
     set_param(*this, name, declaration, rule);
   } else if (target.kind == Target::Kind::Sweep) {
     throw refusal(*this, "a sweep has only params", "set that on the target that it varies");
@@ -98,7 +100,7 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
     check_variable_name(name, {}, label.text());
     put_named(target.env, {name, text_of(*this), {}});
   } else if (group != "resources") {
-    throw unknown(*this, "settable group", group, {"params", "inputs", "env", "resources"});
+    throw unknown(*this, "settable group", group, groups);
   } else if (!contains(resource_names(), name)) {
     throw unknown(*this, "resource", name, resource_names());
   } else if (const std::string problem = set_resource(target.resources, name, parse_value(value));

@@ -7,6 +7,7 @@
 #include "graph/placeholder_check.h"
 #include "workspace/environment_declaration.h"
 #include "workspace/fetch_declaration.h"
+#include "workspace/params_declaration.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {
@@ -38,6 +39,16 @@ void read_target(const toml::table& table, const Rule* rule, Declaration& declar
                               choice_hint(key.str(), known));
     }
   }
+}
+
+Strings own_param_names(const toml::table& target) {
+  Strings names;
+  if (const toml::table* params = target["params"].as_table()) {
+    for (const auto& [key, node] : *params) {
+      names.emplace_back(key.str());
+    }
+  }
+  return names;
 }
 
 /// A value as part of a label and of a folder's name.
@@ -161,6 +172,7 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
   const std::string name = build_file_name(workspace, path);
   const toml::table document = read_toml(workspace.on_disk(join_path(path, "BUILD.toml")), name);
   targets.reserve(document.size());
+  ParamsReader params_reader(workspace);
   for (const auto& [key, node] : document) {
     if (key == "rules") {
       rules.of_package(path);
@@ -180,6 +192,7 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
     declaration.target.label = label;
     declaration.target.location = location_of(key);
     read_target(*node.as_table(), rule, declaration);
+    params_reader.add_params(declaration, own_param_names(*node.as_table()));
     for (const Override& given : overrides) {
       if (given.label == label) {
         given.apply(declaration, rule, workspace);

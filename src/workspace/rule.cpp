@@ -175,7 +175,9 @@ void Rule::conform(Target& target) const {
   }
   for (Named<Value>& param : target.params) {
     const ParamSpec* spec = find_named(params, param.name);
-    if (spec == nullptr && takes_any_param) {
+    // A built-in rule's program reads no such file, so there an unknown key is a slip.
+    if (spec == nullptr &&
+        (takes_any_param || (target.rule_package && file_of_param(target, param.name) != nullptr))) {
       continue;
     }
     if (spec == nullptr) {
@@ -269,6 +271,17 @@ const Rule& RuleBook::find(const Setting& setting, std::string_view package) {
   }
   throw setting.error(fmt::format("is {}, and there is no such rule", quote(text)),
                       choice_hint(text, candidates));
+}
+
+Strings settable_params(const Target& target, const Rule* rule) {
+  Strings names = rule != nullptr ? names_of(rule->params) : Strings();
+  for (const Named<Value>& param : target.params) {
+    if (rule == nullptr || rule->takes_any_param || file_of_param(target, param.name) != nullptr) {
+      names.push_back(param.name);
+    }
+  }
+  sort_unique(names);
+  return names;
 }
 
 std::string build_file_name(const Workspace& workspace, std::string_view package) {

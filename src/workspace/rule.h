@@ -70,6 +70,9 @@ class RuleBook {
   std::map<std::string, Rules> packages_;
 };
 
+/// The params that a target has, and those that its rule, if it has one, would let it have.
+Strings settable_params(const Target& target, const Rule* rule);
+
 /// A package's BUILD.toml, as a path from the workspace's top.
 std::string build_file_name(const Workspace& workspace, std::string_view package);
 

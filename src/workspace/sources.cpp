@@ -96,11 +96,17 @@ class Resolver {
     }
   }
 
-  /// A folder stays whole unless an exclusion may reach into it.
+  /// A folder stays whole unless an exclusion may reach into it. A file of `params_from` is excluded, as the
+  /// step gets only a part of it.
   void add(const std::string& path) {
     GlobReach reach = GlobReach::None;
     for (const SourcePattern& pattern : target_.source_patterns) {
       reach = pattern.excludes ? std::max(reach, glob_reach(pattern.path, path)) : reach;
+    }
+    for (const std::shared_ptr<const ParamsFile>& file : target_.params_files) {
+      if (is_within(file->path, path)) {
+        reach = std::max(reach, file->path == path ? GlobReach::Whole : GlobReach::Below);
+      }
     }
     if (reach == GlobReach::Whole) {
       return;
@@ -144,6 +150,9 @@ class Resolver {
     };
     for (const std::string& source : target_.sources) {
       refuse_overlap(source, "the source");
+    }
+    for (const std::shared_ptr<const ParamsFile>& file : target_.params_files) {
+      refuse_overlap(file->path, "the file of params");
     }
     for (const Input& other : target_.inputs) {
       if (&other != &input && !other.at.empty()) {

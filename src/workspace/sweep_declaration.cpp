@@ -25,8 +25,7 @@ class DimensionReader {
   }
 
   Dimension read(const Value& value) {
-    const Strings known =
-        model_.rule != nullptr ? names_of(model_.rule->params) : names_of(model_.target.params);
+    const Strings known = settable_params(model_.target, model_.rule);
     if (!contains(known, dimension_.name)) {
       throw error("is not a param of " + model_.target.label.text(), choice_hint(dimension_.name, known));
     }
@@ -120,6 +119,20 @@ Error param_error(const Target& sweep, std::string_view name, std::string_view p
                            fmt::format("{}: {} {}", sweep.label.text(), name, problem), std::move(hint));
 }
 
+/// TOML makes tables of a dotted name without quotes. This gives the entries of `space` their names again.
+void add_entries(const Value& table, const std::string& prefix, const Strings& params,
+                 std::vector<Named<Value>>& entries) {
+  for (size_t i = 0; i < table.keys.size(); ++i) {
+    const std::string name = prefix + table.keys[i];
+    const auto is_below = [&](const std::string& param) { return param.starts_with(name + "."); };
+    if (!table.items[i].keys.empty() && !contains(params, name) && std::ranges::any_of(params, is_below)) {
+      add_entries(table.items[i], name + ".", params, entries);
+    } else {
+      put_named(entries, {name, table.items[i], {}});
+    }
+  }
+}
+
 DeclaredTarget& find_template(const Target& sweep, PackageSet& packages) {
   const Named<Value>& param = *find_named(sweep.params, "target");
   const std::optional<OutputLabel> label = parse_label(param.value.text, sweep.label.package);
@@ -165,13 +178,14 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
     plan->max_trials = static_cast<size_t>(param("max_trials").number());
   }
 
-  const Value& space = param("space");
-  if (space.keys.empty()) {
+  std::vector<Named<Value>> space;
+  add_entries(param("space"), "", names_of(model.target.params), space);
+  if (space.empty()) {
     throw param_error(target, "space", "is empty");
   }
-  for (size_t i = 0; i < space.keys.size(); ++i) {
+  for (const Named<Value>& entry : space) {
     const Dimension& dimension =
-        plan->space.emplace_back(DimensionReader(target, model, space.keys[i]).read(space.items[i]));
+        plan->space.emplace_back(DimensionReader(target, model, entry.name).read(entry.value));
     // Any value that a trial may get has to be safe where the command puts it.
     for (const Value& value :
          dimension.choices.empty() ? std::vector{Value::of_float(dimension.low)} : dimension.choices) {
@@ -180,7 +194,7 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
     }
   }
   const std::string& grows = plan->trial.grows;
-  if (plan->early_stopping && (grows.empty() || space.find(grows) != nullptr ||
+  if (plan->early_stopping && (grows.empty() || find_named(space, grows) != nullptr ||
                                find_named(plan->trial.params, grows)->value.type != Value::Type::Integer)) {
     throw param_error(target, "early_stopping",
                       "needs a target whose checkpoint grows by an integer param outside the space",
@@ -192,6 +206,7 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
 
   target.source_patterns = model.target.source_patterns;
   target.read_patterns = model.target.read_patterns;
+  target.params_files = model.target.params_files;
   target.outputs = model.target.outputs;
   target.inputs = model.target.inputs;
   for (Input& input : target.inputs) {

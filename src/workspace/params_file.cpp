@@ -1,0 +1,192 @@
+#include "workspace/params_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace mlbuild {
+namespace {
+
+/// A mapping with keys is a group of params. Anything else, a list too, is one param.
+bool is_group(const Yaml& node) {
+  return node.is_map() && !node.items.empty();
+}
+
+/// Calls `visit` with the dotted name and the node of each param.
+template <class Node, class Visit>
+void visit_params(Node& group, const std::string& prefix, const Visit& visit) {
+  for (Node& item : group.items) {
+    if (is_group(item)) {
+      visit_params(item, prefix + item.key + ".", visit);
+    } else {
+      visit(prefix + item.key, item);
+    }
+  }
+}
+
+bool is_at_or_below(std::string_view name, std::string_view key) {
+  return key.empty() || (name.starts_with(key) && (name.size() == key.size() || name[key.size()] == '.'));
+}
+
+const Named<Value>* find_sorted(const std::vector<Named<Value>>& params, std::string_view name) {
+  const auto found = std::ranges::lower_bound(params, name, {}, &Named<Value>::name);
+  return found != params.end() && found->name == name ? &*found : nullptr;
+}
+
+/// The key that an interpolation of OmegaConf names, given the text after its `${` in the value of `name`.
+std::optional<std::string> interpolated_key(std::string_view text, std::string name) {
+  text = trim(text);
+  for (const std::string_view resolver :
+       {"oc.select:", "oc.dict.keys:", "oc.dict.values:", "oc.deprecated:"}) {
+    if (text.starts_with(resolver)) {
+      text.remove_prefix(std::min(text.find_first_not_of(" '\"", resolver.size()), text.size()));
+    }
+  }
+  const size_t end = text.find_first_of("}:,$'\"");
+  if (end == std::string_view::npos || text[end] == ':') {
+    return std::nullopt;
+  }
+  std::string key = replace_all(replace_all(trim(text.substr(0, end)), "[", "."), "]", "");
+  if (text[end] == '$') {
+    // The rest is computed, so it may be any key of the group.
+    key.erase(key.rfind('.') + 1);
+  }
+  if (text.starts_with('.')) {
+    for (; key.starts_with('.'); key.erase(0, 1)) {
+      name.erase(contains(name, ".") ? name.rfind('.') : 0);
+    }
+    key = name + "." + key;
+  }
+  const std::vector<std::string_view> parts = split(key, '.');
+  return join(Strings(parts.begin(), parts.end()), ".");
+}
+
+class Selection {
+ public:
+  explicit Selection(const Yaml& root) {
+    visit_params(root, "",
+                 [&](const std::string& name, const Yaml& node) { all_.emplace_back(name, &node); });
+  }
+
+  /// Says whether the file has that key.
+  bool add(std::string_view key) {
+    bool found = key.empty();
+    for (const auto& [name, node] : all_) {
+      if (is_at_or_below(name, key)) {
+        take(name, *node);
+        found = true;
+      }
+    }
+    return found;
+  }
+
+  void add_interpolated() {
+    while (!wanted_.empty()) {
+      const std::string key = wanted_.extract(wanted_.begin()).value();
+      for (const auto& [name, node] : all_) {
+        if (is_at_or_below(name, key) || is_at_or_below(key, name)) {
+          take(name, *node);
+        }
+      }
+    }
+  }
+
+  /// What is left of a group.
+  Yaml part_of(const Yaml& group) const {
+    Yaml part{.kind = group.kind, .key = group.key, .tag = group.tag, .key_is_plain = group.key_is_plain};
+    for (const Yaml& item : group.items) {
+      if (taken_.contains(&item)) {
+        part.items.push_back(item);
+      } else if (Yaml inner = is_group(item) ? part_of(item) : Yaml(); !inner.items.empty()) {
+        part.items.push_back(std::move(inner));
+      }
+    }
+    return part;
+  }
+
+  /// The keys with as many parts as `key`, or fewer if they end sooner.
+  Strings keys_like(std::string_view key) const {
+    Strings keys;
+    for (const auto& entry : all_) {
+      std::vector<std::string_view> parts = split(entry.first, '.');
+      parts.resize(std::min(parts.size(), split(key, '.').size()));
+      keys.push_back(join(Strings(parts.begin(), parts.end()), "."));
+    }
+    sort_unique(keys);
+    return keys;
+  }
+
+ private:
+  void take(const std::string& name, const Yaml& node) {
+    if (taken_.insert(&node).second) {
+      note_interpolations(name, node);
+    }
+  }
+
+  void note_interpolations(const std::string& name, const Yaml& node) {
+    const std::string_view text = node.text;
+    for (size_t at = text.find("${"); at != std::string_view::npos; at = text.find("${", at + 2)) {
+      if (const std::optional<std::string> key = interpolated_key(text.substr(at + 2), name)) {
+        wanted_.insert(*key);
+      }
+    }
+    for (const Yaml& item : node.items) {
+      note_interpolations(name + "." + (node.is_map() ? item.key : "0"), item);
+    }
+  }
+
+  std::vector<std::pair<std::string, const Yaml*>> all_;
+  std::set<const Yaml*> taken_;
+  std::set<std::string> wanted_;
+};
+
+}  // namespace
+
+ParamsFile ParamsFile::select(const ParamsDocument& whole, const std::vector<ParamsEntry>& entries,
+                              std::string_view owner) {
+  Selection selection(whole.root);
+  for (const ParamsEntry& entry : entries) {
+    if (!selection.add(entry.key)) {
+      throw declaration_error(
+          entry.location, fmt::format("{}: {} has no key {}", owner, printable(entry.path), quote(entry.key)),
+          choice_hint(entry.key, selection.keys_like(entry.key)));
+    }
+  }
+  selection.add_interpolated();
+
+  ParamsFile file{entries.at(0).path, {whole.format, whole.directive, selection.part_of(whole.root)}, {}};
+  visit_params(file.document.root, "", [&](const std::string& name, const Yaml& node) {
+    file.params.push_back({name, param_value(node, whole.format), node.location});
+  });
+  std::ranges::stable_sort(file.params, {}, &Named<Value>::name);
+  if (const auto twice = std::ranges::adjacent_find(file.params, {}, &Named<Value>::name);
+      twice != file.params.end()) {
+    throw declaration_error(std::next(twice)->location,
+                            fmt::format("{}: two keys have the dotted name {}", owner, quote(twice->name)),
+                            "rename one, or list the file in srcs instead");
+  }
+  return file;
+}
+
+std::string ParamsFile::text_for(const std::vector<Named<Value>>& values) const {
+  ParamsDocument shown = document;
+  visit_params(shown.root, "", [&](const std::string& name, Yaml& node) {
+    const Named<Value>* given = find_sorted(values, name);
+    if (given != nullptr && given->value.json() != find_sorted(params, name)->value.json()) {
+      set_param_value(node, given->value, shown.format);
+    }
+  });
+  return params_text(shown);
+}
+
+const ParamsFile* file_of_param(const Target& target, std::string_view name) {
+  for (const std::shared_ptr<const ParamsFile>& file : target.params_files) {
+    if (find_sorted(file->params, name) != nullptr) {
+      return file.get();
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/yaml.h"
+
+// Reads and writes the files of `params_from`. All three formats become one kind of tree, in which an
+// unquoted scalar keeps its spelling, because parsers disagree on what `yes`, `010` and `1e-3` mean.
+namespace mlbuild {
+
+enum class ParamsFormat { Yaml, Json, Toml };
+
+/// By the name's extension.
+std::optional<ParamsFormat> params_format_of(std::string_view path);
+
+struct ParamsDocument {
+  ParamsFormat format = ParamsFormat::Yaml;
+  std::string directive;  ///< A `%YAML` line, by which ruamel chooses its rules.
+  Yaml root;              ///< A map, or null for an empty YAML file.
+};
+
+/// `name` is for errors, which are declaration errors.
+ParamsDocument parse_params(const std::string& bytes, ParamsFormat format, const std::string& name);
+
+/// Has no comments, and one layout.
+std::string params_text(const ParamsDocument& document);
+
+/// The param that a node stands for. Null is the string "null".
+Value param_value(const Yaml& node, ParamsFormat format);
+
+/// Gives a node another value, spelled so that every parser of the format reads that value.
+void set_param_value(Yaml& node, const Value& value, ParamsFormat format);
+
+}  // namespace mlbuild
