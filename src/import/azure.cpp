@@ -102,6 +102,14 @@ class CommandConverter {
     return status.is_file() ? std::string(parent_path(path)) : path;
   }
 
+  bool can_be_output(const std::string& path) const {
+    const auto holds_it = [&](const auto& output) {
+      return is_within(path, normal_path(output.second.text));
+    };
+    return !leaves_folder(path) && !contains(path, "${{") &&
+           std::ranges::none_of(target_.outputs.entries(), holds_it);
+  }
+
   void add_command(const std::string& folder) {
     const Yaml& command = job_.definition.node.required("command");
     const std::string text = joined_lines(with_optional_parts(command));
@@ -120,7 +128,9 @@ class CommandConverter {
       }
     }
     script.add_command(with_expressions(text, command), folder);
-    if (keeps_folder) {
+    if (keeps_folder && can_be_output(kept)) {
+      target_.outputs.add("outputs", Value::of_string(kept + "/"));
+    } else if (keeps_folder) {
       script.add_move(kept, target_.outputs.add("outputs", Value::of_string("outputs/")));
     }
     target_.command = script.command_for(target_, draft_);

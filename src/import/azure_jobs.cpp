@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "import/azure_components.h"
+
 namespace mlbuild::import {
 namespace {
 
@@ -31,13 +33,19 @@ class JobReader {
                       "does a component include itself?");
     }
     const Yaml& component = use["component"];
-    if (component.is_scalar() && is_azure_asset(component.text)) {
+    const bool is_registered = component.is_scalar() && is_azure_asset(component.text);
+    const std::optional<AzurePart> found = is_registered ? components_.find(component) : std::nullopt;
+    if (is_registered && !found) {
       draft_.note(component.location, fmt::format("the job {} is left out, as its component is in the cloud; "
                                                   "download it, and name its file",
                                                   quote(job.name)));
       return;
     }
-    job.definition = component.is_null() ? job.use : azure_part(component, job.use.folder, project_);
+    if (found) {
+      job.definition = *found;
+    } else {
+      job.definition = component.is_null() ? job.use : azure_part(component, job.use.folder, project_);
+    }
     const Yaml& definition = job.definition.node;
     const std::string type = definition["type"].string_or(definition.find("jobs") ? "pipeline" : "command");
     const Strings types{"command", "pipeline",      "sweep",   "parallel", "spark",       "automl",
@@ -93,6 +101,7 @@ class JobReader {
 
   const Project& project_;
   Draft& draft_;
+  AzureComponents components_{project_, draft_};
   size_t count_ = 0;
 };
 

@@ -73,12 +73,16 @@ std::string toml_target(const DraftTarget& target) {
       entries.emplace_back(key, value);
     }
   };
-  std::vector<Value> srcs;
-  std::ranges::transform(target.srcs, std::back_inserter(srcs), Value::of_string);
+  const auto add_list = [&](const char* key, const Strings& texts) {
+    std::vector<Value> items;
+    std::ranges::transform(texts, std::back_inserter(items), Value::of_string);
+    add(key, list_of(items));
+  };
   add("description", Value::of_string(std::string(trim(target.description))));
   add("rule", Value::of_string(target.rule));
-  add("srcs", list_of(srcs));
+  add_list("srcs", target.srcs);
   add("inputs", table_of(target.inputs.entries()));
+  add_list("params_from", target.params_from);
   add("params", table_of(target.params.entries()));
   add("outputs", table_of(target.outputs.entries()));
   add("env", table_of(target.env));

@@ -21,6 +21,7 @@ class Names {
  public:
   explicit Names(const Strings& reserved = {}) : taken_(reserved.begin(), reserved.end()) {}
   std::string take(std::string_view wanted);
+  void reserve(std::string_view name) { taken_.emplace(name); }
 
  private:
   std::set<std::string> taken_;
@@ -31,6 +32,10 @@ class NamedValues {
  public:
   /// Returns the name that it got. Adding the same again changes nothing.
   std::string add(const std::string& wanted, const Value& value);
+
+  /// Keeps `add` from giving out this name.
+  void reserve(std::string_view name) { names_.reserve(name); }
+
   const Entries& entries() const { return entries_; }
 
  private:
@@ -47,6 +52,8 @@ struct DraftTarget {
   NamedValues inputs;
   NamedValues outputs;
   NamedValues params;
+  Strings params_from;
+  std::map<std::string, std::string> file_params;  ///< The file of each param that `params_from` gives.
   Entries env;
   Entries settings;  ///< Its other keys.
   bool manual = false;

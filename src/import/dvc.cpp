@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "import/dvc_params.h"
 #include "import/dvc_stages.h"
 #include "import/formats.h"
 
@@ -63,6 +64,7 @@ class Converter {
     std::string path;
     const DraftTarget* target = nullptr;
     std::string output;
+    bool is_in_place = true;  ///< Whether the output has the path that the step writes.
   };
 
   /// The lock is only a source of hints, so one with a merge conflict in it stops nothing.
@@ -154,7 +156,7 @@ class Converter {
       }
       const Value declared = Value::of_string(place + (is_folder(output, stage) ? "/" : ""));
       const std::string name = target.outputs.add(std::string(file_name(output.path)), declared);
-      products_[output.path] = {output.path, &target, name};
+      products_[output.path] = {output.path, &target, name, place == output.path};
     }
   }
 
@@ -185,6 +187,21 @@ class Converter {
     }
     for (const Product* product : inside) {
       add_product(*product, dependency, target);
+    }
+  }
+
+  void add_params(const DvcStage& stage, DraftTarget& target) {
+    for (DvcParams params : stage.params) {
+      const auto covers = [&](const DvcPath& dependency) {
+        return lies_in(params.file.path, dependency.path);
+      };
+      if (std::ranges::any_of(stage.dependencies, covers)) {
+        params.keys = {""};
+      }
+      const bool is_taken = product_holding(params.file.path) == nullptr && params_.add(params, target);
+      if (!is_taken && params.is_listed) {
+        add_dependency(params.file, target);
+      }
     }
   }
 
@@ -254,6 +271,7 @@ class Converter {
     for (const DvcPath& dependency : stage.dependencies) {
       add_dependency(dependency, target);
     }
+    add_params(stage, target);
     add_unlisted_code(stage, target);
     if (stage.always_changed) {
       target.settings.emplace_back("cache", Value::of_boolean(false));
@@ -278,7 +296,7 @@ class Converter {
     add_metrics(stage, target, script);
     std::set<std::string> moved;
     for (const DvcPath& output : stage.outputs) {
-      if (moved.insert(output.path).second) {
+      if (!products_.at(output.path).is_in_place && moved.insert(output.path).second) {
         script.add_move(output.path, products_.at(output.path).output);
       }
     }
@@ -288,6 +306,7 @@ class Converter {
   const Project& project_;
   Draft draft_;
   DvcPipeline pipeline_;
+  DvcParamsConverter params_{project_, draft_};
   std::map<std::string, Product> products_;
   std::map<std::string, bool> locked_as_folder_;
 };

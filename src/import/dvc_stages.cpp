@@ -114,7 +114,8 @@ class PipelineReader {
       read_outputs(field(key), stage);
     }
     stage.always_changed =
-        field("always_changed").boolean(false) || (stage.dependencies.empty() && stage.outputs.empty());
+        field("always_changed").boolean(false) ||
+        (stage.dependencies.empty() && field("params").list().empty() && stage.outputs.empty());
     if (field("frozen").boolean(false)) {
       draft_.note(node["frozen"].location, "\"frozen\" is left out, so the stage runs whenever it is stale");
     }
@@ -149,23 +150,35 @@ class PipelineReader {
     }
   }
 
-  void read_params(const Yaml& list, DvcStage& stage) {
-    const auto add = [&](const std::string& file, const Yaml& entry, bool only_some_keys) {
-      const DvcPath& added = stage.dependencies.emplace_back(path_of(file, entry, stage));
-      if (only_some_keys && whole_files_.insert(added.path).second) {
-        draft_.note(entry.location,
-                    fmt::format("{} is a source as a whole, so any edit to it reruns each stage that lists "
-                                "some of its keys",
-                                quote(added.path)));
-      }
+  static DvcParams& params_of(const DvcPath& file, DvcStage& stage) {
+    const auto found =
+        std::ranges::find(stage.params, file.path, [](const DvcParams& params) { return params.file.path; });
+    return found != stage.params.end() ? *found : stage.params.emplace_back(DvcParams{file, {}, false});
+  }
+
+  static void read_params(const Yaml& list, DvcStage& stage) {
+    const auto add = [&](const std::string& file, const Yaml& entry, const std::string& key) {
+      DvcParams& params = params_of(path_of(file, entry, stage), stage);
+      params.keys.push_back(key);
+      params.is_listed = true;
     };
     for (const Yaml& entry : list.list()) {
       if (entry.is_scalar()) {
-        add("params.yaml", entry, true);
+        add("params.yaml", entry, entry.text);
         continue;
       }
       for (const Yaml& file : entry.map()) {
-        add(file.key, file, !file.list().empty());
+        if (file.list().empty()) {
+          add(file.key, file, "");
+        }
+        for (const Yaml& key : file.list()) {
+          add(file.key, file, key.string());
+        }
+      }
+    }
+    for (const Script& command : stage.commands) {
+      for (const auto& [file, key] : command.file_keys()) {
+        params_of({file, stage.location}, stage).keys.push_back(key);
       }
     }
   }
@@ -212,7 +225,6 @@ class PipelineReader {
   Draft& draft_;
   DvcVariables globals_;
   DvcPipeline pipeline_;
-  std::set<std::string> whole_files_;
 };
 
 }  // namespace

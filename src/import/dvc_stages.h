@@ -16,6 +16,13 @@ struct DvcPath {
   bool is_metrics = false;
 };
 
+/// The keys that a stage takes from one file. The empty key stands for all.
+struct DvcParams {
+  DvcPath file;
+  Strings keys;
+  bool is_listed = false;  ///< In `params`, and not only pasted into a command.
+};
+
 /// A stage with its variables filled, or one member of a `foreach` or `matrix`.
 struct DvcStage {
   std::string name;
@@ -23,7 +30,8 @@ struct DvcStage {
   std::string description;
   std::string folder;
   std::vector<Script> commands;
-  std::vector<DvcPath> dependencies;  ///< Its params files too.
+  std::vector<DvcPath> dependencies;
+  std::vector<DvcParams> params;
   std::vector<DvcPath> outputs;
   bool always_changed = false;
 };

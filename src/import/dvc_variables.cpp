@@ -96,8 +96,29 @@ DvcVariables::DvcVariables(const Project& project) : project_(&project) {
   const std::string standard = "params.yaml";
   if (project.status(standard).exists()) {
     loaded_.insert(standard);
-    merge(project.load(standard));
+    merge(read_file(standard, {}));
   }
+}
+
+Yaml DvcVariables::read_file(const std::string& path, const Location& cause) {
+  Yaml file = project_->load(path, cause);
+  paths_[*file.location.file] = path;
+  return file;
+}
+
+/// The file that has a variable under this very name, if as a param it gives the text that DVC does.
+std::string DvcVariables::file_of(const std::string& name) const {
+  const std::vector<std::string_view> keys = split(name, '.');
+  if (keys[0] == "item" || keys[0] == "key") {
+    return {};
+  }
+  const Yaml* node = values_.at(std::string(keys[0])).get();
+  for (size_t i = 1; i < keys.size() && node->is_map(); ++i) {
+    node = node->find(keys[i]);
+  }
+  const auto path =
+      node->is_scalar() && !node->has_leading_zero() ? paths_.find(*node->location.file) : paths_.end();
+  return path != paths_.end() ? path->second : "";
 }
 
 void DvcVariables::load(const Yaml& vars, const std::string& folder) {
@@ -120,7 +141,7 @@ void DvcVariables::load_file(const Yaml& entry, const std::string& folder) {
     throw entry.error("takes variables from " + quote(path) + ", and only YAML and JSON can be imported",
                       "copy the values into `vars`");
   }
-  const Yaml file = project_->load(path, entry.location);
+  const Yaml file = read_file(path, entry.location);
   const std::string keys = colon == std::string::npos ? "" : entry.text.substr(colon + 1);
   Strings wanted = keys.empty() ? file.keys() : Strings();
   for (const std::string_view key : split(keys, ',')) {
@@ -239,7 +260,7 @@ Script DvcVariables::command(const Yaml& node) const {
     if (value.is_map()) {
       add_options(script, value, "");
     } else {
-      script.add_value(part.text, dvc_value(value), node.location);
+      script.add_value(part.text, dvc_value(value), node.location, file_of(part.text));
     }
   }
   return script;

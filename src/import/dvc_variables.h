@@ -33,11 +33,14 @@ class DvcVariables {
  private:
   void load_file(const Yaml& entry, const std::string& folder);
   void merge(const Yaml& map);
+  Yaml read_file(const std::string& path, const Location& cause);
+  std::string file_of(const std::string& name) const;
   const Yaml& select(const std::string& name, const Yaml& user) const;
 
   const Project* project_;
   std::map<std::string, std::shared_ptr<const Yaml>> values_;
-  std::set<std::string> loaded_;  ///< Files, and `file:key` for parts of files.
+  std::map<std::string, std::string> paths_;  ///< Of the files, by what locations call them.
+  std::set<std::string> loaded_;              ///< Files, and `file:key` for parts of files.
 };
 
 /// The text that DVC makes of a scalar or of null.

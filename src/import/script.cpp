@@ -58,8 +58,19 @@ void Script::add_placeholder(const std::string& name) {
   pieces_.push_back({Piece::Kind::Placeholder, name, {}, {}});
 }
 
-void Script::add_value(const std::string& name, const Value& value, const Location& location) {
-  pieces_.push_back({Piece::Kind::Value, name, value, location});
+void Script::add_value(const std::string& name, const Value& value, const Location& location,
+                       const std::string& file) {
+  pieces_.push_back({Piece::Kind::Value, name, value, location, file});
+}
+
+std::vector<std::pair<std::string, std::string>> Script::file_keys() const {
+  std::vector<std::pair<std::string, std::string>> keys;
+  for (const Piece& piece : pieces_) {
+    if (!piece.file.empty()) {
+      keys.emplace_back(piece.file, piece.text);
+    }
+  }
+  return keys;
 }
 
 void Script::add_command(const Script& command, const std::string& folder) {
@@ -130,10 +141,19 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
                (stands(Placeholder::Context::Unsafe) && piece.value.is_number())) {
       // In a comment or after a backslash, braces are text already. Arithmetic takes no placeholder.
       text += piece.value.text;
-    } else if (piece.kind == Piece::Kind::Value && stands(Placeholder::Context::Bare)) {
-      text += param_placeholder(target, piece.text, as_bare(piece.value, piece.text, piece.location, draft));
+      if (!piece.file.empty()) {
+        draft.note(piece.location,
+                   fmt::format("the value of {} is written into the command, as it stands in arithmetic",
+                               quote(piece.text)));
+      }
     } else {
-      text += param_placeholder(target, piece.text, piece.value);
+      const bool is_bare = piece.kind == Piece::Kind::Value && stands(Placeholder::Context::Bare);
+      const Value value = is_bare ? as_bare(piece.value, piece.text, piece.location, draft) : piece.value;
+      const auto file = target.file_params.find(piece.text);
+      const bool stays_in_file = file != target.file_params.end() && file->second == piece.file &&
+                                 value.json() == piece.value.json();
+      text +=
+          stays_in_file ? placeholder("params." + piece.text) : param_placeholder(target, piece.text, value);
     }
   }
   return std::string(trim(text));

@@ -16,13 +16,19 @@ class Script {
   /// `name` is such as "outputs.model".
   void add_placeholder(const std::string& name);
 
-  /// A value that the other tool would paste here. `location` is for notes.
-  void add_value(const std::string& name, const Value& value, const Location& location);
+  /// A value that the other tool would paste here. `location` is for notes. With `file`, `name` is its key in
+  /// that file, where the value stays if the target's `params_from` has it.
+  void add_value(const std::string& name, const Value& value, const Location& location,
+                 const std::string& file = {});
+
+  /// The file and the key of each value that has them.
+  std::vector<std::pair<std::string, std::string>> file_keys() const;
 
   /// Adds lines that run `command` in `folder` as `sh -c` would: in a shell of its own, without `set -e`.
   void add_command(const Script& command, const std::string& folder);
 
-  /// Adds a line that moves what the step wrote at `path` to an output.
+  /// Adds a line that moves what the step wrote at `path` to an output. Only a path that cannot be the
+  /// output's own, as it is outside the working folder, needs that.
   void add_move(const std::string& path, const std::string& output);
 
   /// The code, with the values pasted in.
@@ -39,6 +45,7 @@ class Script {
     std::string text;  ///< The code, or a name.
     Value value;
     Location location;
+    std::string file;
   };
 
   /// With each literal `${{` as a piece of its own.

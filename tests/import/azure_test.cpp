@@ -49,7 +49,37 @@ limits: {timeout: 600}
   CHECK_MENTIONS(said, "cannot set the variable \"CUDA_VISIBLE_DEVICES\"");
   CHECK_MENTIONS(ws.read("BUILD.toml"), "timeout = \"600s\"");
   CHECK(ws.ran() == "job");
-  CHECK_MENTIONS(ws.output("job/outputs/said.txt"), "<--rate><0.5><True><$(echo ran) '><rate 0.5 ${{name}}>");
+  CHECK_MENTIONS(ws.output("job/src/outputs/said.txt"),
+                 "<--rate><0.5><True><$(echo ran) '><rate 0.5 ${{name}}>");
+}
+
+TEST_CASE("a registered Azure ML component is found among the files beside the pipeline") {
+  const TestWorkspace ws;
+  const auto write = [&](const std::string& file, const std::string& name, const std::string& version) {
+    ws.write(file, "name: " + name + "\nversion: " + version + "\ncommand: echo " + file + " > outputs/o\n");
+  };
+  write("a/nine.yml", "say", "9");
+  write("b/ten.yaml", "say", "10");
+  write("free.yml", "free", "");
+  write("one.yml", "twin", "1");
+  write("two.yml", "twin", "1");
+  ws.write("env.yml", "name: say\nversion: 11\nimage: x\n");
+  ws.write("broken.yml", "[");
+  ws.write("pipeline.yml", R"(type: pipeline
+jobs:
+  newest: {component: "azureml:say@latest"}
+  pinned: {component: "azureml:say:9"}
+  free: {component: "azureml:free:3"}
+  other: {component: "azureml:say:8"}
+  twin: {component: "azureml:twin@latest"}
+)");
+  const std::string said = ws.run({"import", "pipeline.yml"}).out;
+  CHECK_MENTIONS(said, "\"a/nine.yml\" has version 9");
+  CHECK_MENTIONS(said, "matches several files");
+  CHECK_OMITS(ws.read("BUILD.toml"), "mv ");
+  CHECK(ws.ran() == "free newest pinned");
+  CHECK(ws.shell("find mlbuild-out/newest mlbuild-out/pinned -name o | xargs cat") ==
+        "b/ten.yaml\na/nine.yml\n");
 }
 
 TEST_CASE("an Azure ML job whose code is the whole project does not rerun for its own outputs") {

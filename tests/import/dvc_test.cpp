@@ -15,11 +15,10 @@ std::string import_dvc(const TestWorkspace& ws, std::string_view yaml, int statu
 TEST_CASE("an import tells of copied values and new names, and follows imports that span lines") {
   const TestWorkspace ws;
   ws.need_program("python3");
-  ws.write("params.yaml", "n: 2\n");
   ws.write("pkg/one.py", "");
   ws.write("pkg/two.py", "");
   ws.write("run.py", "from pkg import (\n  one,  # first\n)\nfrom pkg \\\n  import two\n");
-  const std::string said = import_dvc(ws, "stages: {all: {cmd: 'python3 run.py ${n}'}}");
+  const std::string said = import_dvc(ws, "vars: [{n: 2}]\nstages: {all: {cmd: 'python3 run.py ${n}'}}");
   CHECK_MENTIONS(said, "values in BUILD.toml: n");
   CHECK_MENTIONS(said, "is called all_2");
   CHECK(ws.ran() == "all_2");
@@ -72,8 +71,43 @@ json.dump({"fit": {"loss": value}}, open("metrics.json", "w"), indent=2)
   CHECK(report["//:train"].metrics.at("fit.loss") == 30);
   CHECK(ws.output("plot/reports/curve.csv") == "30.01\n2\n3\n1\n2\n");
   CHECK(ws.ran().empty());
-  CHECK(ws.ran({"--set", "//:train.train_scale=2"}) == "plot train");
+  CHECK(ws.ran({"--set", "//:train.train.scale=2"}) == "plot train");
   CHECK(ws.output("train/models/model.bin") == "6.0");
+}
+
+TEST_CASE("each form of DVC's params keeps its meaning") {
+  const TestWorkspace ws;
+  const auto write_params = [&](const std::string& a, const std::string& b, const std::string& rest) {
+    ws.write("params.yaml", "g: {a: " + a + ", b: " + b + "}\nsizes: [1, 2]\n" + rest);
+  };
+  write_params("1", "1", "");
+  ws.write("m.json", R"({"x": 1, "y": 1, "g": {"a": 1}})");
+  ws.write("t.toml", "p = 1\nq = 1\n");
+  ws.write("c.py", "N = 1\n");
+  const std::string said = import_dvc(ws, R"(stages:
+  key: {cmd: cp params.yaml key.txt, params: [g.a, sizes.0], outs: [key.txt]}
+  group: {cmd: cat params.yaml, params: [g]}
+  pasted: {cmd: "echo ${g.b} > pasted.txt", outs: [pasted.txt]}
+  whole: {cmd: cat params.yaml, params: [{params.yaml: }]}
+  dep: {cmd: tac params.yaml, params: [g.a], deps: [params.yaml]}
+  files: {cmd: cat m.json t.toml c.py, params: [{m.json: [x]}, {t.toml: [p]}, {c.py: [N]}]}
+  clash: {cmd: cat m.json params.yaml, params: [g.a, {m.json: [g.a]}]}
+)");
+  CHECK_MENTIONS(said, "\"c.py\" is a source as a whole");
+  CHECK_MENTIONS(said, "has the key \"g.a\" too");
+  CHECK_OMITS(ws.read("BUILD.toml"), "mv ");
+  CHECK(ws.ran() == "clash dep files group key pasted whole");
+  CHECK(ws.output("key/key.txt") == "g:\n  a: 1\nsizes:\n  - 1\n  - 2\n");
+  write_params("1", "1", "new: 1\n");
+  CHECK(ws.ran() == "dep whole");
+  write_params("1", "22", "new: 1\n");
+  CHECK(ws.ran() == "dep group pasted whole");
+  CHECK(ws.output("pasted/pasted.txt") == "22\n");
+  ws.write("m.json", R"({"x": 1, "y": 22, "g": {"a": 1}})");
+  ws.write("t.toml", "p = 1\nq = 22\n");
+  CHECK(ws.ran() == "clash");
+  ws.write("t.toml", "p = 333\n");
+  CHECK(ws.ran() == "files");
 }
 
 TEST_CASE("foreach and matrix give a target for each member, wired by their paths") {
