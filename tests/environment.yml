@@ -7,11 +7,18 @@ dependencies:
   - pytorch=2.10=cpu_mkl*
   - torchvision=0.25
   - timm=1.0
-  - safetensors=0.7
   - pillow=12
   - optuna=4
   - mlflow=3
   - pip
   - pip:
+      - accelerate==1.16.0
       - cloudml-hypertune==0.1.0.dev6
+      - cryptography<47  # The newest that MLflow takes; DVC would bring a newer one.
+      - dvclive==3.49.1
       - in-toto-attestation==0.9.3
+      - lightning==2.6.6
+      - safetensors==0.8.0
+      - tensorboard==2.22.0
+      - transformers==5.27.1
+      - wandb==0.32.0

@@ -5,8 +5,21 @@
 #include "base/units.h"
 #include "os/scrape.h"
 #include "store/run_log.h"
+#include "worker/metrics.h"
 
 namespace mlbuild {
+namespace {
+
+std::string absence(const std::string& name, const Result& result) {
+  Strings names;
+  for (const Metric& metric : result.metrics) {
+    names.push_back(metric.name);
+  }
+  const std::string hint = spelling_hint(name, names);
+  return hint.empty() ? "was not reported" : fmt::format("was not reported ({})", printable(hint));
+}
+
+}  // namespace
 
 std::optional<double> reported_value(const Result& result, std::string_view name) {
   if (const Metric* metric = find_named(result.metrics, name)) {
@@ -28,10 +41,25 @@ void add_scraped_metrics(const Target& target, Result& result, Store& store, con
   }
   const std::string log = log_of(result, store, workspace.log_folder()).value_or("");
   for (const Named<std::string>& pattern : target.scrape) {
-    if (const std::optional<double> value = scrape_last(log, pattern.value)) {
-      put_named(result.metrics, {pattern.name, *value});
-    }
+    scrape(log, pattern.value, [&](double value) { put_named(result.metrics, {pattern.name, value}); });
   }
+}
+
+void add_scraped_history(const Target& target, RunDetails& details, Store& store,
+                         const Workspace& workspace) {
+  if (target.scrape.empty()) {
+    return;
+  }
+  const std::string log = log_of(details.record.result, store, workspace.log_folder()).value_or("");
+  MetricsReader scraped;
+  for (const Named<std::string>& pattern : target.scrape) {
+    int64_t matches = 0;
+    scrape(log, pattern.value, [&](double value) { scraped.add({pattern.name, value, matches++}); });
+  }
+  const Metrics names = scraped.latest();
+  std::erase_if(details.history,
+                [&](const Metric& point) { return find_named(names, point.name) != nullptr; });
+  details.history.insert(details.history.end(), scraped.history().begin(), scraped.history().end());
 }
 
 Strings missed_gates(const Target& target, const Result& result) {
@@ -41,7 +69,7 @@ Strings missed_gates(const Target& target, const Result& result) {
     if (metric == nullptr || !gate.value.passes(metric->value)) {
       misses.push_back(
           fmt::format("expected {} {}, but it {}", printable(gate.name), gate.value.text(),
-                      metric != nullptr ? fmt::format("is {}", metric->value) : "was not reported"));
+                      metric != nullptr ? fmt::format("is {}", metric->value) : absence(gate.name, result)));
     }
   }
   return misses;

@@ -14,6 +14,10 @@ std::optional<double> reported_value(const Result& result, std::string_view name
 /// Adds the target's scraped metrics to the result's, and the logged params that its gates name.
 void add_scraped_metrics(const Target& target, Result& result, Store& store, const Workspace& workspace);
 
+/// Gives a run's history every match of the target's patterns, in place of what it reported under their
+/// names. The step of a match is its position, from 0.
+void add_scraped_history(const Target& target, RunDetails& details, Store& store, const Workspace& workspace);
+
 /// The gates that a result misses, in words.
 Strings missed_gates(const Target& target, const Result& result);
 

@@ -91,6 +91,7 @@ void Placer::record_found(const Target& target, const RunRecord& record) {
   if (record.history) {
     details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
   }
+  add_scraped_history(target, details, store_, workspace_);
   if (record.result.host_inputs) {
     details.host_inputs = cache_.observed_inputs(record.result.host_inputs);
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "engine/gates.h"
 #include "engine/placer.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
@@ -178,6 +179,9 @@ void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
 
   RunDetails details{
       std::move(record), std::move(outcome.history), outcome.host_inputs, {}, outcome.workspace_inputs};
+  if (outcome.succeeded() && report.target != nullptr) {
+    add_scraped_history(*report.target, details, store_, workspace_);
+  }
   add_trees(details, store_);
   history_.run_ended(details);
 }

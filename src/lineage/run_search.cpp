@@ -23,6 +23,16 @@ std::string_view table_of(RunKey::Kind kind) {
   return kind == RunKey::Kind::Metric ? "metric" : "param";
 }
 
+/// Where the key's values are, with the columns run, name and value.
+std::string_view source_of(const RunKey& key) {
+  if (!key.or_param) {
+    return table_of(key.kind);
+  }
+  return "(SELECT run, name, value FROM metric UNION ALL SELECT run, name, value FROM param "
+         "WHERE typeof(value) IN ('integer', 'real') AND NOT EXISTS "
+         "(SELECT 1 FROM metric WHERE metric.run = param.run AND metric.name = param.name))";
+}
+
 std::string_view column_of(RunKey::Kind kind) {
   if (kind == RunKey::Kind::Number) {
     return "number";
@@ -135,7 +145,7 @@ class SearchQuery {
     if (!has_own_table(key)) {
       return test;
     }
-    const std::string rows = fmt::format("FROM {} WHERE name = {}", table_of(key.kind), text(key.name));
+    const std::string rows = fmt::format("FROM {} WHERE name = {}", source_of(key), text(key.name));
     if (plan_ == Plan::FirstInOrder) {
       return fmt::format("(SELECT {} {} AND run = number)", test, rows);
     }
@@ -147,7 +157,7 @@ class SearchQuery {
     const RunKey& key = search.order;
     const std::string ranking =
         has_own_table(key)
-            ? fmt::format("SELECT run AS ranked, value AS score FROM {} WHERE name = {}", table_of(key.kind),
+            ? fmt::format("SELECT run AS ranked, value AS score FROM {} WHERE name = {}", source_of(key),
                           text(key.name))
             : fmt::format("SELECT number AS ranked, {} AS score FROM run", column_of(key.kind));
     const std::string_view direction = search.ascending ? "ASC" : "DESC";
@@ -189,7 +199,8 @@ RunKey parse_run_key(Lineage& lineage, const std::string& text) {
     const std::string prefix = fmt::format("{}s.", table_of(kind));
     for (const std::string& name : names_in(lineage, kind)) {
       if (text == name || text == prefix + name) {
-        return {kind, name};
+        return {kind, name,
+                kind == Kind::Metric && text == name && contains(names_in(lineage, Kind::Param), name)};
       }
       choices.push_back(text.starts_with(prefix) ? prefix + name : name);
     }

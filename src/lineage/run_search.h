@@ -16,6 +16,8 @@ struct RunKey {
 
   Kind kind = Kind::Number;
   std::string name;  ///< Of the metric or param.
+  bool or_param =
+      false;  ///< Whether a run without the metric counts with a number in its param of that name.
 };
 
 struct RunCondition {
@@ -39,8 +41,8 @@ struct RunSearch {
   std::optional<int64_t> limit;
 };
 
-/// "run", "started", "seconds", "metrics.NAME", "params.NAME", or a bare name, which means the metric if
-/// there is one. Throws a usage error for a name that no run has.
+/// "run", "started", "seconds", "metrics.NAME", "params.NAME", or a bare name, which means a run's metric if
+/// it has one, and else its param. Throws a usage error for a name that no run has.
 RunKey parse_run_key(Lineage& lineage, const std::string& text);
 
 /// Such as "accuracy >= 0.9". Throws a usage error for anything else.

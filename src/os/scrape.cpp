@@ -26,19 +26,17 @@ std::string scrape_pattern_problem(const std::string& pattern) {
   return groups == 1 ? "" : "must have exactly one group, around the number";
 }
 
-std::optional<double> scrape_last(std::string_view log, const std::string& pattern) {
-  std::optional<double> last;
+void scrape(std::string_view log, const std::string& pattern, const std::function<void(double)>& visit) {
   const auto take = [&](std::string_view digits) {
     // A pattern such as [0-9.]+ also takes the full stop that ends a sentence.
     if (digits.ends_with('.')) {
       digits.remove_suffix(1);
     }
     if (const std::optional<double> number = parse_number(digits)) {
-      last = number;
+      visit(*number);
     }
   };
   MLBUILD_IMPORT(library(), mlbuild_re2_matches)("(?m)" + pattern, log, take);
-  return last;
 }
 
 }  // namespace mlbuild

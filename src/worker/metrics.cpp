@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "worker/python_json.h"
 
 namespace mlbuild {
 namespace {
@@ -13,24 +14,7 @@ using Json = nlohmann::json;
 
 constexpr size_t kLongestLine = kMiB;
 constexpr int kDeepest = 8;
-
-/// Python writes NaN and Infinity bare, and printf writes nan and inf. JSON has neither, so they become
-/// strings.
-std::string quote_special_numbers(std::string_view line) {
-  std::string quoted;
-  bool in_string = false;
-  for (size_t at = 0; at < line.size();) {
-    size_t length = in_string && line[at] == '\\' ? 2 : 1;
-    in_string = in_string != (line[at] == '"');
-    if (!in_string) {
-      length = std::max<size_t>(1, std::min(line.find_first_not_of("-NaInfity", at), line.size()) - at);
-    }
-    const std::string_view piece = line.substr(at, length);
-    quoted += length >= 3 && parse_number(piece) ? quote(piece) : std::string(piece);
-    at += length;
-  }
-  return quoted;
-}
+constexpr std::string_view kNotAnObject = R"(is not a JSON object such as {"loss": 0.2})";
 
 std::optional<double> number_in(const Json& value) {
   if (value.is_string()) {
@@ -69,48 +53,123 @@ void MetricsReader::feed(std::string_view bytes) {
       return;
     }
     bytes.remove_prefix(end + 1);
-    finish();
+    end_line();
   }
 }
 
 void MetricsReader::finish() {
+  end_line();
+  abandon_open_value();
+}
+
+void MetricsReader::end_line() {
   ++lines_;
   if (std::exchange(pending_is_too_long_, false)) {
-    ignore_line("is longer than the limit of " + size_text(kLongestLine));
+    abandon_open_value();
+    ignore_line(lines_, "is longer than the limit of " + size_text(kLongestLine));
   } else if (!trim(pending_).empty()) {
     read_line(pending_);
   }
   pending_.clear();
 }
 
-void MetricsReader::ignore_line(std::string_view cause) {
+void MetricsReader::ignore_line(size_t line, std::string_view cause) {
   if (problem_.empty()) {
-    problem_ = fmt::format("line {} of $MLBUILD_METRICS {}, and is ignored", lines_, cause);
+    problem_ = fmt::format("line {} of {} {}, and is ignored", line, source_, cause);
   }
 }
 
 void MetricsReader::read_line(std::string_view line) {
-  Json object = Json::parse(line, nullptr, false);
-  if (object.is_discarded()) {
-    object = Json::parse(quote_special_numbers(line), nullptr, false);
+  if (open_.text.size() > kLongestLine) {
+    ignore_line(open_.line, "starts an object longer than the limit of " + size_text(kLongestLine));
+    abandon_open_value();
   }
-  if (!object.is_object()) {
-    ignore_line("is not a JSON object such as {\"loss\": 0.2}");
+  // An object can begin inside another only after one of these.
+  if (!open_.text.empty() && trim(line).starts_with('{') &&
+      !contains(":,[", trim(open_.text).substr(trim(open_.text).size() - 1))) {
+    abandon_open_value();
+  }
+  if (open_.text.empty() && read_object(line)) {
     return;
   }
-  const double reported = object.contains("step") ? number_in(object["step"]).value_or(-1) : -1;
-  const int64_t step = reported >= 0 && reported < 9e18 ? static_cast<int64_t>(reported) : Metric::kNoStep;
+  const std::optional<std::vector<OpenValue>> closed = follow_brackets(line);
+  if (!closed) {
+    abandon_open_value();
+    ignore_line(lines_, kNotAnObject);
+    return;
+  }
+  for (const OpenValue& value : *closed) {
+    if (!read_object(value.text)) {
+      pass_over(value);
+    }
+  }
+}
+
+std::optional<std::vector<MetricsReader::OpenValue>> MetricsReader::follow_brackets(std::string_view line) {
+  std::vector<OpenValue> closed;
+  bool in_string = false;
+  bool escaped = false;
+  for (const char letter : line) {
+    const bool opens = !in_string && (letter == '{' || letter == '[');
+    if (open_.depth == 0 && !opens) {
+      if (letter != ' ' && letter != '\t' && letter != '\r') {
+        return std::nullopt;
+      }
+      continue;
+    }
+    open_.line = open_.depth == 0 ? lines_ : open_.line;
+    open_.text += letter;
+    if (opens) {
+      ++open_.depth;
+    } else if (!in_string && (letter == '}' || letter == ']') && --open_.depth == 0) {
+      closed.push_back(std::exchange(open_, {}));
+    }
+    in_string = in_string != (letter == '"' && !escaped);
+    escaped = in_string && !escaped && letter == '\\';
+  }
+  if (in_string) {
+    return std::nullopt;
+  }
+  if (open_.depth > 0) {
+    open_.text += '\n';
+  }
+  return closed;
+}
+
+void MetricsReader::abandon_open_value() {
+  if (!open_.text.empty()) {
+    pass_over(std::exchange(open_, {}));
+  }
+}
+
+/// A line that was cut short must not take the whole lines after it along.
+void MetricsReader::pass_over(const OpenValue& value) {
+  ignore_line(value.line, kNotAnObject);
+  for (const std::string_view line : split(value.text, '\n')) {
+    if (line.starts_with('{')) {
+      read_object(line);
+    }
+  }
+}
+
+bool MetricsReader::read_object(std::string_view text) {
+  Json object = parse_python_json(text);
+  if (!object.is_object()) {
+    return false;
+  }
+  const int64_t step = step_of(object.contains("step") ? number_in(object["step"]) : std::nullopt);
   last_step_ = step != Metric::kNoStep ? step : last_step_;
   Metrics found;
   collect(object, "", step, 0, found);
   for (Metric& metric : found) {
     add(std::move(metric));
   }
+  return true;
 }
 
 void MetricsReader::add(Metric metric) {
   if (series_.size() >= most_values_ / 8 && !series_.contains(metric.name)) {
-    ignore_line(fmt::format("names a metric past the limit of {}", series_.size()));
+    ignore_line(lines_, fmt::format("names a metric past the limit of {}", series_.size()));
     return;
   }
   if (history_.size() >= most_values_) {
@@ -159,6 +218,10 @@ Metrics MetricsReader::latest() const {
     last.push_back(series.last);
   }
   return last;
+}
+
+int64_t step_of(std::optional<double> number) {
+  return number && *number >= 0 && *number < 9e18 ? static_cast<int64_t>(*number) : Metric::kNoStep;
 }
 
 std::string metric_lines(const Metrics& metrics) {

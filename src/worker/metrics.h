@@ -1,26 +1,35 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "action/run_record.h"
 
 namespace mlbuild {
 
-/// Reads the JSON lines that a step appends to $MLBUILD_METRICS, in pieces as they come.
+/// Reads the JSON objects that a step appends to $MLBUILD_METRICS, in pieces as they come. An object may be
+/// one line or many.
 class MetricsReader {
  public:
   static constexpr size_t kMostValues = 5'000'000;
 
   /// Past `most_values`, the older half of the history loses every other point of each metric.
-  explicit MetricsReader(size_t most_values = kMostValues) : most_values_(most_values) {}
+  /// `source` names the file in `problem`.
+  explicit MetricsReader(size_t most_values = kMostValues, std::string source = "$MLBUILD_METRICS")
+      : most_values_(most_values), source_(std::move(source)) {}
 
   void feed(std::string_view bytes);
 
-  /// Takes a last line that has no line break.
+  /// Takes a last line that has no line break, and passes over an object that is not closed.
   void finish();
+
+  /// Takes a value that came another way.
+  void add(Metric metric);
 
   /// In the order reported. A value reported again for the same step replaces the earlier one.
   const Metrics& history() const { return history_; }
@@ -37,10 +46,23 @@ class MetricsReader {
   std::string thinning() const;
 
  private:
-  void ignore_line(std::string_view cause);
-  void thin();
+  /// The text of a JSON value so far.
+  struct OpenValue {
+    std::string text;
+    size_t line = 0;   ///< Where it starts.
+    size_t depth = 0;  ///< The brackets that are not yet closed.
+  };
+
+  void end_line();
+  void ignore_line(size_t line, std::string_view cause);
   void read_line(std::string_view line);
-  void add(Metric metric);
+  /// Adds a line to the open value. Gives the values that it closed, or nothing if it cannot be JSON.
+  std::optional<std::vector<OpenValue>> follow_brackets(std::string_view line);
+  void abandon_open_value();
+  void pass_over(const OpenValue& value);
+  /// Says whether the text was one object.
+  bool read_object(std::string_view text);
+  void thin();
 
   struct Series {
     Metric last;
@@ -48,6 +70,8 @@ class MetricsReader {
   };
 
   size_t most_values_;
+  std::string source_;
+  OpenValue open_;
   size_t dropped_ = 0;
   std::string pending_;
   bool pending_is_too_long_ = false;
@@ -57,6 +81,9 @@ class MetricsReader {
   int64_t last_step_ = Metric::kNoStep;
   std::string problem_;
 };
+
+/// A reported number as a step; Metric::kNoStep if it cannot be one.
+int64_t step_of(std::optional<double> number);
 
 /// Lines that read back as these metrics.
 std::string metric_lines(const Metrics& metrics);

@@ -7,9 +7,11 @@
 #include <array>
 
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/interrupt.h"
+#include "worker/logged_metrics.h"
 #include "worker/step_spec.h"
 
 namespace mlbuild {
@@ -29,7 +31,13 @@ StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, Inpu
       hypertune_(folder),
       redactor_(action_.secrets, attempt.variables),
       log_(attempt.job.log_path),
-      started_(steady_seconds()) {}
+      started_(steady_seconds()) {
+  if (attempt.checkpoint) {
+    MetricsReader earlier;
+    earlier.feed(try_read_file(metrics_path_).value_or(""));
+    carried_ = earlier.latest();
+  }
+}
 
 SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   fcntl(output.get(), F_SETFL, O_NONBLOCK);
@@ -68,11 +76,12 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
   return exit;
 }
 
-void StepMonitor::report(const StagedFiles& /*staged*/, Outcome& outcome) {
+void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {
   outcome.logged_params = read_client_reports();
+  outcome.metrics = metrics_.latest();
+  read_loggers(staged, outcome);
   outcome.warnings = read_warnings();
   outcome.history = metrics_.history();
-  outcome.metrics = metrics_.latest();
   for (Metrics* metrics : {&outcome.history, &outcome.metrics}) {
     for (Metric& metric : *metrics) {
       metric.name = redactor_.apply(metric.name);
@@ -100,6 +109,53 @@ std::vector<Fact> StepMonitor::read_client_reports() {
     attempt_.listener.notice(
         fmt::format("what {} told MLflow cannot be read: {}", action_.label, error.what()));
     return {};
+  }
+}
+
+void StepMonitor::read_loggers(const StagedFiles& staged, Outcome& outcome) {
+  constexpr size_t kMostNotices = 5;
+  const auto notice = [&](const std::string& text) {
+    attempt_.listener.notice(printable(redactor_.apply(text)));
+  };
+  std::vector<FoundLog> logs = read_logger_files(attempt_.job, folder_, staged);
+  size_t problems = 0;
+  for (const FoundLog& log : logs) {
+    if (!log.content.problem.empty() && ++problems <= kMostNotices) {
+      const bool gave_some = !log.content.points.empty() || !log.content.summary.empty();
+      notice(fmt::format("{}: {} metrics were read from {}: {}", action_.label, gave_some ? "not all" : "no",
+                         log.path, log.content.problem));
+    }
+  }
+  if (problems > kMostNotices) {
+    notice(fmt::format("{}: the same goes for {}", action_.label,
+                       counted(problems - kMostNotices, "more file")));
+  }
+
+  // What came with the checkpoint may be a logger's from an earlier run, and must not hide this run's.
+  Metrics reported = outcome.metrics;
+  std::erase_if(reported, [&](const Metric& metric) {
+    const Metric* earlier = find_named(carried_, metric.name);
+    return earlier != nullptr && encode(*earlier) == encode(metric);
+  });
+  LoggedMetrics logged = merge_logs(std::move(logs), reported);
+  if (!logged.repeated.empty()) {
+    notice(fmt::format("{} logged {} in several runs; for each metric, the last run counts", action_.label,
+                       quote(logged.repeated.front())));
+  }
+  for (LoggedSeries& series : logged.series) {
+    for (Metric& point : series.history) {
+      metrics_.add(std::move(point));
+    }
+    // Gates and `runs` take a metric before a param, so the end of a schedule would hide `learning_rate`.
+    const Named<Value>* declared = find_named(action_.params, series.last.name);
+    const Fact* told = find_named(outcome.logged_params, series.last.name);
+    const bool is_param = (declared != nullptr && declared->value.is_number()) ||
+                          (told != nullptr && parse_number(told->value));
+    if (is_param) {
+      std::erase_if(outcome.metrics, [&](const Metric& metric) { return metric.name == series.last.name; });
+    } else {
+      put_named(outcome.metrics, std::move(series.last));
+    }
   }
 }
 

@@ -36,6 +36,8 @@ class StepMonitor {
  private:
   /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
   std::vector<Fact> read_client_reports();
+  /// Adds the metrics in the files of its loggers, under names that it has not reported another way.
+  void read_loggers(const StagedFiles& staged, Outcome& outcome);
   /// What the step wrote to $MLBUILD_WARNINGS, and what was left out of its log and metrics.
   Strings read_warnings() const;
   bool read_output(const Descriptor& output);
@@ -53,6 +55,7 @@ class StepMonitor {
   Redactor redactor_;
   StepLog log_;
   MetricsReader metrics_;
+  Metrics carried_;  ///< The last values in the history that came with the checkpoint.
   uint64_t metrics_size_ = 0;
   double started_;
   double kill_at_ = 0;

@@ -7,8 +7,10 @@ if(NOT MLBUILD_FUZZ)
 endif()
 
 # Only the parsers, so that the rest of the engine need not compile with this clang.
+set(worker_parsers binary_records logger_json logger_tables metrics python_json tensorboard_events wandb_run)
+list(TRANSFORM worker_parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/worker/\\0.cpp")
 add_executable(mlbuild_fuzzer libfuzzer_entry.cpp parsers.cpp
-  ${PROJECT_SOURCE_DIR}/src/worker/metrics.cpp ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
+  ${worker_parsers} ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
 target_include_directories(mlbuild_fuzzer PRIVATE ..)
 target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_graph mlbuild_os nlohmann_json::nlohmann_json)
 target_link_options(mlbuild_fuzzer PRIVATE -fsanitize=fuzzer)

@@ -11,6 +11,8 @@
 #include "graph/gate.h"
 #include "graph/label.h"
 #include "graph/shell_script.h"
+#include "support/logger_records.h"
+#include "worker/logger_formats.h"
 #include "worker/metrics.h"
 #include "workspace/glob.h"
 
@@ -119,6 +121,38 @@ void fuzz_metrics(std::string_view bytes) {
   promise(metric_lines(read_metrics(lines, 0)) == lines, "metrics read back");
 }
 
+void promise_a_cut_gives_a_start(LoggerFile (*parse)(std::string_view), std::string_view bytes) {
+  promise(metric_lines(parse(bytes).points)
+              .starts_with(metric_lines(parse(bytes.substr(0, bytes.size() / 2)).points)),
+          "a file cut short gives the start of its values");
+}
+
+/// As a file, and as one event in a sound frame, since no mutation gets past a checksum.
+void fuzz_tensorboard(std::string_view bytes) {
+  promise_a_cut_gives_a_start(parse_tensorboard_events, bytes);
+  promise_a_cut_gives_a_start(parse_tensorboard_events, event_record(bytes) + event_record(bytes));
+}
+
+void fuzz_wandb(std::string_view bytes) {
+  promise_a_cut_gives_a_start(parse_wandb_run, bytes);
+  promise_a_cut_gives_a_start(parse_wandb_run, wandb_mark() + wandb_record(bytes) + wandb_record(bytes));
+}
+
+void fuzz_logger_text(std::string_view bytes) {
+  for (const auto parse :
+       {parse_metrics_csv, parse_dvclive_series, parse_metrics_json, parse_trainer_state}) {
+    for (const Metric& point : parse(bytes).points) {
+      promise(point.step >= Metric::kNoStep, "a step is not negative");
+    }
+  }
+}
+
+std::string sample_tensor_event() {
+  const std::string metadata = sized_field(9, sized_field(1, sized_field(1, "scalars")));
+  const std::string tensor = sized_field(8, "\x08\x09" + sized_field(10, varint(300)));
+  return sized_field(5, sized_field(1, sized_field(1, "count") + metadata + tensor));
+}
+
 std::string sample_record() {
   RunRecord record;
   record.label = "//p:a";
@@ -152,6 +186,18 @@ std::vector<FuzzedParser> fuzzed_parsers() {
        fuzz_metrics,
        {"{\"step\": 3, \"loss\": 0.2}\n{\"step\": 3, \"loss\": NaN}\n",
         R"({"val": {"top\u00e9": -Infinity, "ok": true}, "note": "nan", "list": [1e3]})"}},
+      {"tensorboard",
+       fuzz_tensorboard,
+       {scalar_event("loss", 0.5F, 3), sample_tensor_event(), event_record(scalar_event("a", 1, 0))}},
+      {"wandb",
+       fuzz_wandb,
+       {wandb_row("a", R"({"b": NaN, "c": {"_type": "x", "d": 1}})"),
+        sized_field(3, sized_field(2, sized_field(1, "a"))),
+        wandb_mark() + wandb_record(wandb_row("_step", "2"))}},
+      {"logger_text",
+       fuzz_logger_text,
+       {"step,\"a,\"\"b\"\r\n1,0.5\r\n2,\r\n", "step\tloss\n0\tnan\n",
+        "{\n \"log_history\": [\n  {\"loss\": NaN, \"step\": 1}\n ],\n \"best_metric\": 2\n}{\"a\": 1}"}},
       {"units", fuzz_units, {"1.5 GiB", "1h30m", "-2.5e-3"}},
       {"glob", fuzz_glob, {"lib/**/*_test.py\nlib/a/b/c_test.py", "**/a*a*a/**/b\na/aaaa/a/c"}},
   };

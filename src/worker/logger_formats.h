@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "action/run_record.h"
+
+// Parsers for the files of training loggers. Each takes any bytes, and gives what is whole in them.
+namespace mlbuild {
+
+struct LoggerFile {
+  Metrics points;       ///< In the order logged.
+  Metrics summary;      ///< Values that the file states as final.
+  std::string problem;  ///< Why some or all of it was not read.
+};
+
+/// TensorBoard's events.out.tfevents.*.
+LoggerFile parse_tensorboard_events(std::string_view bytes);
+
+/// Weights & Biases' run-*.wandb.
+LoggerFile parse_wandb_run(std::string_view bytes);
+
+/// Lightning's metrics.csv.
+LoggerFile parse_metrics_csv(std::string_view bytes);
+
+/// One of DVCLive's plots/metrics/*.tsv. Its metric is named without the folders above the file.
+LoggerFile parse_dvclive_series(std::string_view bytes);
+
+/// DVCLive's metrics.json.
+LoggerFile parse_metrics_json(std::string_view bytes);
+
+/// transformers' trainer_state.json.
+LoggerFile parse_trainer_state(std::string_view bytes);
+
+}  // namespace mlbuild

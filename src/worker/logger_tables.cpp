@@ -1,0 +1,132 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "base/saved_text.h"
+#include "base/units.h"
+#include "worker/logger_formats.h"
+#include "worker/metrics.h"
+
+namespace mlbuild {
+namespace {
+
+/// Reads rows as Python's csv module writes them, each with its line end.
+class RowReader {
+ public:
+  RowReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+
+  /// The next row that has something in it; empty at the end.
+  Strings next() {
+    while (!trim(rest_).empty()) {
+      Strings cells = take_row();
+      if (!std::ranges::all_of(cells, &std::string::empty)) {
+        return cells;
+      }
+    }
+    return {};
+  }
+
+  /// The number of the last row taken.
+  size_t row() const { return row_; }
+
+ private:
+  Strings take_row() {
+    ++row_;
+    Strings cells;
+    std::string cell;
+    bool quoted = false;
+    for (size_t at = 0; at < rest_.size(); ++at) {
+      const char letter = rest_[at];
+      if (quoted && rest_.substr(at).starts_with("\"\"")) {
+        cell += rest_[at++];
+      } else if (letter == '"' && (quoted || trim(cell).empty())) {
+        quoted = !quoted;
+      } else if (quoted || (letter != delimiter_ && letter != '\n')) {
+        cell += letter;
+      } else {
+        cells.emplace_back(trim(cell));
+        cell.clear();
+        if (letter == '\n') {
+          rest_.remove_prefix(at + 1);
+          return cells;
+        }
+      }
+    }
+    throw failure(fmt::format("row {} has no line end, so it may be cut short", row_));
+  }
+
+  std::string_view rest_;
+  char delimiter_;
+  size_t row_ = 0;
+};
+
+std::optional<size_t> step_column(const Strings& header) {
+  for (const std::string_view name : {"step", "global_step", "epoch"}) {
+    if (const auto found = std::ranges::find(header, name, lowercase); found != header.end()) {
+      return static_cast<size_t>(found - header.begin());
+    }
+  }
+  return std::nullopt;
+}
+
+void read_rows(RowReader& rows, LoggerFile& file) {
+  const Strings header = rows.next();
+  const std::optional<size_t> steps = step_column(header);
+  std::vector<bool> has_numbers(header.size());
+  bool is_first = true;
+  for (Strings cells = rows.next(); !cells.empty(); cells = rows.next()) {
+    // Without steps, the rows may as well be classes or models, and the last is nothing final.
+    if (!std::exchange(is_first, false) && !steps) {
+      file.points.clear();
+      throw failure("its first row names no `step` or `epoch` among columns that commas divide");
+    }
+    if (cells.size() != header.size()) {
+      throw failure(fmt::format("row {} has {}, and the header has {}", rows.row(),
+                                counted(cells.size(), "cell"), header.size()));
+    }
+    const int64_t step = steps ? step_of(parse_number(cells[*steps])) : Metric::kNoStep;
+    for (size_t column = 0; column < cells.size(); ++column) {
+      if (column == steps || header[column].empty() || cells[column].empty()) {
+        continue;
+      }
+      if (const std::optional<double> number = parse_number(cells[column])) {
+        has_numbers[column] = true;
+        file.points.push_back({header[column], *number, step});
+      } else if (has_numbers[column] && file.problem.empty()) {
+        file.problem = fmt::format("row {} has {} for {}, which is not a number", rows.row(),
+                                   quote(cells[column]), quote(header[column]));
+      }
+    }
+  }
+}
+
+LoggerFile parse_table(std::string_view bytes, char delimiter) {
+  LoggerFile file;
+  try {
+    const std::string text = plain_text(std::string(bytes));
+    RowReader rows(text, delimiter);
+    read_rows(rows, file);
+  } catch (const Error& error) {
+    file.problem = error.what();
+  }
+  return file;
+}
+
+}  // namespace
+
+LoggerFile parse_metrics_csv(std::string_view bytes) {
+  LoggerFile file = parse_table(bytes, ',');
+  if (file.points.empty() && file.problem.empty() && contains(trim(bytes), "\n")) {
+    file.problem = "no column holds numbers such as 0.25";
+  }
+  return file;
+}
+
+LoggerFile parse_dvclive_series(std::string_view bytes) {
+  return parse_table(bytes, '\t');
+}
+
+}  // namespace mlbuild
