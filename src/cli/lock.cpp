@@ -8,6 +8,7 @@
 #include "cli/request.h"
 #include "graph/sweep_plan.h"
 #include "os/interrupt.h"
+#include "workspace/hub_address.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -35,25 +36,47 @@ int lock(const Arguments& arguments) {
   catch_interrupts();
   BuildSession session(workspace, spawner, {}, arguments);
   Strings names;
+  Strings addresses;
   for (const Target* declared : graph.targets) {
     const Target& target = declared->sweep ? declared->sweep->trial : *declared;
     if (!target.environment_parts.empty()) {
       session.engine().environments().pin(target.environment_parts);
       names.push_back(recipe_name(target.environment_parts));
     }
+    for (const Input& input : target.inputs) {
+      if (!input.absent && !input.hub.empty()) {
+        addresses.push_back(input.hub);
+      }
+    }
   }
   sort_unique(names);
+  sort_unique(addresses);
+  Strings repositories;
+  Strings origins;
+  for (const std::string& address : addresses) {
+    origins.push_back(session.engine().hub().pin(address).origin);
+    repositories.push_back(HubAddress::parse(address).value().repository_text());
+  }
+  sort_unique(origins);
   if (arguments.operands.empty() && pins.mode != Lockfile::Mode::Locked) {
     pins.keep_only("environments", names);
     pins.keep_only("modules", modules);
+    pins.keep_only(kHubCommitsSection, repositories);
+    pins.keep_only(kHubContentsSection, origins);
   }
 
   const bool changed = try_read_file(workspace.lock_file()) != before;
   if (arguments.json()) {
-    print_json({{"ok", true}, {"changed", changed}, {"environments", names}, {"modules", modules}});
+    print_json({{"ok", true},
+                {"changed", changed},
+                {"environments", names},
+                {"modules", modules},
+                {"hub", origins}});
   } else {
-    fmt::print("{}: {} and {}\n", changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
-               counted(names.size(), "environment"), counted(modules.size(), "module"));
+    fmt::print("{}: {}{} and {}\n", changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
+               counted(names.size(), "environment"),
+               origins.empty() ? "" : ", " + counted(origins.size(), "hf:// input"),
+               counted(modules.size(), "module"));
   }
   return 0;
 }
@@ -62,7 +85,7 @@ int lock(const Arguments& arguments) {
 
 CommandSpec lock_command() {
   return {"lock",
-          "Pin environments and modules in mlbuild.lock",
+          "Pin environments, modules and hf:// inputs in mlbuild.lock",
           "[PATTERN...]",
           0,
           CommandSpec::kAny,

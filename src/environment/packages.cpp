@@ -7,6 +7,8 @@
 #include "base/path.h"
 #include "environment/local_wheels.h"
 #include "environment/package_pins.h"
+#include "environment/pip_options.h"
+#include "environment/version_ranges.h"
 #include "os/files.h"
 #include "os/machine.h"
 
@@ -59,6 +61,38 @@ Strings joined(Strings first, const Strings& second) {
   return first;
 }
 
+/// uv gets its indexes from the requirements file alone, and like pip takes the best version that any has.
+Strings uv_command(const std::string& python, const Strings& options) {
+  Strings words{"env"};
+  for (const char* name : {"UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL",
+                           "UV_FIND_LINKS", "UV_CONFIG_FILE"}) {
+    words.insert(words.end(), {"-u", name});
+  }
+  if (const std::string bundle = pip_setting("cert", Variables::of_process()); !bundle.empty()) {
+    words.push_back("SSL_CERT_FILE=" + bundle);
+  }
+  words.insert(words.end(), {"uv", "pip", "install", "--quiet", "--compile-bytecode", "--no-config",
+                             "--index-strategy", "unsafe-best-match", "--python", python});
+  for (const std::string& host : option_values(options, "--trusted-host")) {
+    words.insert(words.end(), {"--allow-insecure-host", host});
+  }
+  return words;
+}
+
+/// The names to try, for a pinned minor version or else for a range.
+Strings python_names(const std::string& version, const std::string& range) {
+  constexpr int kNewestMinor = 20;
+  constexpr int kOldestMinor = 8;
+  if (!version.empty()) {
+    return {"python3", "python" + version};
+  }
+  Strings names{"python3"};
+  for (int minor = kNewestMinor; !range.empty() && minor >= kOldestMinor; --minor) {
+    names.push_back(fmt::format("python3.{}", minor));
+  }
+  return names;
+}
+
 }  // namespace
 
 void PackageInstaller::run(const Strings& words, const std::string& doing, bool in_image,
@@ -106,11 +140,12 @@ std::string PackageInstaller::make_venv(const std::string& version) const {
         "making a venv with the image's python3", true);
     return {};
   }
-  for (const std::string& python :
-       version.empty() ? Strings{"python3"} : Strings{"python3", "python" + version}) {
-    const Strings probe{python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"};
-    const std::string found(find_program(python) ? trim(run_program({probe}).out) : "");
-    if (!found.empty() && (version.empty() || found == version)) {
+  const std::string range = join(option_values(recipe_.pip_options, kRequiresPython), ",");
+  for (const std::string& python : python_names(version, range)) {
+    const Strings probe{python, "-c", "import sys; print('%d.%d.%d' % sys.version_info[:3])"};
+    const std::string release(find_program(python) ? trim(run_program({probe}).out) : "");
+    const std::string found = release.substr(0, release.rfind('.'));
+    if (!found.empty() && (version.empty() ? !is_outside_range(release, range) : found == version)) {
       if (!uses_uv()) {
         set_pip_aside(python, found);
       }
@@ -118,8 +153,9 @@ std::string PackageInstaller::make_venv(const std::string& version) const {
       return found;
     }
   }
+  const std::string needed = version.empty() ? printable(range) : version;
   throw failure(
-      fmt::format("{} needs Python {}on PATH", printable(recipe_.name), version.empty() ? "" : version + " "),
+      fmt::format("{} needs Python {}on PATH", printable(recipe_.name), needed.empty() ? "" : needed + " "),
       version.empty() ? "" : "`mlbuild lock --update` pins it for the Python that is there");
 }
 
@@ -144,22 +180,24 @@ Strings PackageInstaller::install_pip(const Strings& requests, const Strings& co
   const std::string python = prefix_ + "/bin/python";
   const std::string wanted = folder_ + "/requirements.txt";
   const std::string limits = folder_ + "/constraints.txt";
-  write_file(wanted, join(joined(recipe_.pip_options, requests), "\n") + "\n", 0600);
+  const Strings options = in_image ? file_options(recipe_.pip_options)
+                                   : with_index_settings(recipe_.pip_options, Variables::of_process());
+  write_file(wanted, join(joined(options, requests), "\n") + "\n", 0600);
   write_file(limits, join(constraints, "\n") + "\n");
   // uv would not count what conda or the image has as installed.
   const Strings pip =
       in_conda || in_image ? Strings{python, "-m", "pip"} : Strings{python, folder_ + "/tools/pip"};
-  Strings words = !in_conda && !in_image && uses_uv()
-                      ? Strings{"uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python}
-                      : joined(pip, {"install", "--quiet", "--no-input", "--disable-pip-version-check"});
+  const bool by_uv = !in_conda && !in_image && uses_uv();
+  Strings words = by_uv ? uv_command(python, options)
+                        : joined(pip, {"install", "--quiet", "--no-input", "--disable-pip-version-check"});
   words.insert(words.end(), {"-r", wanted, "-c", limits});
   // Their caches know a local package by its name alone.
   if (has_local_sources(recipe_)) {
     words.emplace_back("--no-cache-dir");
-  } else if (words[0] == "uv" && !recipe_.wheel_folders().empty()) {
+  } else if (by_uv && !recipe_.wheel_folders().empty()) {
     words.emplace_back("--refresh");
   }
-  if (!with_dependencies) {
+  if (!with_dependencies || contains(recipe_.pip_options, kNoDependencies)) {
     words.emplace_back("--no-deps");
   }
   const Strings before = pip_pins(prefix_);

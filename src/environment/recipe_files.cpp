@@ -9,6 +9,8 @@
 #include "base/saved_text.h"
 #include "base/units.h"
 #include "base/yaml.h"
+#include "environment/pixi.h"
+#include "environment/pyproject.h"
 #include "os/files.h"
 
 namespace mlbuild {
@@ -117,6 +119,23 @@ class PartReader {
     }
   }
 
+  void read_project(const EnvironmentPart& part, bool is_alone) {
+    const ProjectFile file{on_disk_(part.text), shown(part.text)};
+    if (!file.exists()) {
+      throw declaration_error(part.location,
+                              fmt::format("the environment's file {} does not exist", quote(part.text)));
+    }
+    if (part.kind == Kind::Pixi) {
+      recipe = read_pixi(file);
+      return;
+    }
+    const PythonProject project = read_pyproject(file, is_alone);
+    recipe = project.recipe;
+    for (const std::string& name : project.requirement_files) {
+      read_requirements(Place{part.text, part.location}.beside(name), part.location, false, 0);
+    }
+  }
+
  private:
   void add_channel(const std::string& channel, const Place& place) {
     if (channel.empty() || channel.starts_with('-')) {
@@ -213,7 +232,8 @@ std::string recipe_name(const std::vector<EnvironmentPart>& parts) {
                        : part.kind == Kind::Dockerfile ? "dockerfile "
                        : part.kind == Kind::Curated    ? "curated "
                                                        : "";
-    names.push_back(kind + part.text);
+    const bool shares_file = part.kind == Kind::Pixi && file_name(part.text) == "pyproject.toml";
+    names.push_back((shares_file ? "pixi " : kind) + part.text);
   }
   return join(names, " + ");
 }
@@ -230,6 +250,8 @@ Recipe read_recipe(const std::vector<EnvironmentPart>& parts, const PathFinder& 
       reader.read_conda(reader.text_of(part.text, part.location), part.text);
     } else if (part.kind == Kind::Requirements) {
       reader.read_requirements(part.text, part.location, false, 0);
+    } else if (part.kind == Kind::Pyproject || part.kind == Kind::Pixi) {
+      reader.read_project(part, parts.size() == 1);
     } else {
       recipe.image_kind = part.kind;
       recipe.image = part.kind == Kind::Image ? part.text : on_disk(part.text);

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/archive.h"
+#include "os/download.h"
 #include "os/http.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
@@ -16,9 +17,6 @@
 
 namespace mlbuild {
 namespace {
-
-constexpr int kTriesForUrl = 4;
-constexpr double kFirstPause = 0.25;
 
 class Fetcher {
  public:
@@ -99,15 +97,14 @@ class Fetcher {
     if (const std::string token = token_for(url); !token.empty() && request.aws_region.empty()) {
       request.headers.push_back("Authorization: Bearer " + token);
     }
-    for (int attempt = 1;; ++attempt) {
-      const HttpResponse result = send_request(request);
-      if (result.error.empty()) {
-        return;
+    const HttpResponse result = download(request, [&](const HttpResponse& trouble, double seconds) {
+      if (action_.timeout > 0 && steady_seconds() + seconds > started_ + action_.timeout) {
+        throw failure(fmt::format("{}; another try would come after the timeout of {}", trouble.error,
+                                  duration_text(action_.timeout)));
       }
-      if (!result.transient || attempt == kTriesForUrl) {
-        throw failure(result.error);
-      }
-      interruptible_sleep(kFirstPause * (1 << (attempt - 1)));
+    });
+    if (!result.error.empty()) {
+      throw failure(result.error);
     }
   }
 

@@ -38,6 +38,16 @@ struct Transfer {
   Descriptor body_file;
   uint64_t sent = 0;
   std::exception_ptr error;
+  bool is_rest = false;  ///< Whether the answer starts at `resume_from`.
+  uint64_t kept = 0;     ///< The bytes that the file had from earlier requests.
+
+  void save(std::string_view bytes) {
+    if (kept > 0 && !is_rest) {
+      answer_file = open_file(request.save_to, O_WRONLY | O_TRUNC);
+      kept = 0;
+    }
+    write_all(answer_file, bytes, request.save_to);
+  }
 
   bool attempt(const std::function<void()>& work) {
     try {
@@ -56,16 +66,20 @@ size_t on_bytes(char* bytes, size_t /*one*/, size_t size, void* context) {
     transfer.response.body.append(bytes, transfer.response.body.size() < kLargestBody ? size : 0);
     return size;
   }
-  return transfer.attempt([&] { write_all(transfer.answer_file, {bytes, size}, transfer.request.save_to); })
-             ? size
-             : 0;
+  return transfer.attempt([&] { transfer.save({bytes, size}); }) ? size : 0;
 }
 
 size_t on_header(char* bytes, size_t /*one*/, size_t size, void* context) {
-  constexpr std::string_view kName = "etag:";
+  auto& transfer = *static_cast<Transfer*>(context);
   const std::string_view line(bytes, size);
-  if (lowercase(line).starts_with(kName)) {
-    static_cast<Transfer*>(context)->response.etag = trim(line.substr(kName.size()));
+  const std::string name = lowercase(line.substr(0, line.find(':')));
+  const std::string_view value = trim(line.substr(std::min(name.size() + 1, size)));
+  if (name == "etag") {
+    transfer.response.etag = value;
+  } else if (name == "link") {
+    transfer.response.link += value;
+  } else if (name == "content-range") {
+    transfer.is_rest = value.starts_with(fmt::format("bytes {}-", transfer.request.resume_from));
   }
   return size;
 }
@@ -88,7 +102,7 @@ int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*u
   auto& transfer = *static_cast<Transfer*>(context);
   const auto tell = [&] {
     if (transfer.request.progress) {
-      transfer.request.progress(done, total);
+      transfer.request.progress(transfer.kept + done, total > 0 ? transfer.kept + total : 0);
     } else if (transfer.body_file) {
       throw_if_interrupted();
     }
@@ -102,15 +116,18 @@ bool is_transient(CURLcode code, long status) {
   }
   return code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT || code == CURLE_PARTIAL_FILE ||
          code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR || code == CURLE_GOT_NOTHING ||
-         code == CURLE_SSL_CONNECT_ERROR || code == CURLE_HTTP2_STREAM;
+         code == CURLE_SSL_CONNECT_ERROR || code == CURLE_HTTP2_STREAM || code == CURLE_HTTP2;
 }
 
 }  // namespace
 
 HttpResponse send_request(const HttpRequest& request) {
   Transfer transfer{request};
-  transfer.answer_file =
-      request.save_to.empty() ? Descriptor() : open_file(request.save_to, O_WRONLY | O_CREAT | O_TRUNC);
+  transfer.kept = request.resume_from;
+  if (!request.save_to.empty()) {
+    transfer.answer_file =
+        open_file(request.save_to, O_WRONLY | O_CREAT | (request.resume_from > 0 ? O_APPEND : O_TRUNC));
+  }
   std::array<char, CURL_ERROR_SIZE> message{};
   // A handle keeps its connections for the thread's next request.
   thread_local const std::unique_ptr<CURL, void (*)(CURL*)> handle(CURL_CALL(curl_easy_init)(),
@@ -125,6 +142,9 @@ HttpResponse send_request(const HttpRequest& request) {
   }
   set(CURLOPT_HTTPHEADER, headers.get());
   set(CURLOPT_URL, request.url.c_str());
+  if (request.resume_from > 0) {
+    set(CURLOPT_RANGE, fmt::format("{}-", request.resume_from).c_str());
+  }
   if (!request.body_file.empty()) {
     transfer.body_file = open_file(request.body_file, O_RDONLY);
     set(CURLOPT_UPLOAD, 1L);
@@ -181,6 +201,9 @@ HttpResponse send_request(const HttpRequest& request) {
   HttpResponse& response = transfer.response;
   CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
   if (code != CURLE_OK) {
+    curl_off_t wait = 0;
+    CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RETRY_AFTER, &wait);
+    response.retry_after = wait;
     response.error = message[0] != 0 ? message.data() : CURL_CALL(curl_easy_strerror)(code);
     response.transient = is_transient(code, response.status);
     response.timed_out = code == CURLE_OPERATION_TIMEDOUT;

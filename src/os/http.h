@@ -26,6 +26,8 @@ struct HttpRequest {
   std::string save_to;  ///< A file for the answer, in place of the response's `body`.
   TransferProgress progress;
   long patience_seconds = 60;  ///< For a connection, and for the next byte.
+  /// Asks only for what follows this many bytes of `save_to`. If the server sends all, the file starts anew.
+  uint64_t resume_from = 0;
 };
 
 struct HttpResponse {
@@ -35,6 +37,8 @@ struct HttpResponse {
   bool timed_out = false;
   std::string body;
   std::string etag;
+  std::string link;         ///< The Link header.
+  int64_t retry_after = 0;  ///< Seconds; 0 if the server named none.
 };
 
 /// Follows redirects and the usual proxy and certificate variables. Trouble at the remote end is in the

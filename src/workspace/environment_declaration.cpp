@@ -31,6 +31,8 @@ void add_part(Target& target, std::string_view key, const std::string& text, std
   } else if (key != "image" || text.ends_with(".sif")) {
     part.kind = key == "conda"          ? Kind::Conda
                 : key == "requirements" ? Kind::Requirements
+                : key == "pyproject"    ? Kind::Pyproject
+                : key == "pixi"         ? Kind::Pixi
                 : key == "image"        ? Kind::ImageFile
                                         : Kind::Dockerfile;
     part.text = resolve_path(text, package);
@@ -43,9 +45,9 @@ void add_part(Target& target, std::string_view key, const std::string& text, std
 void require_sound_parts(const Target& target, const Location& location) {
   const auto is_image = [](const EnvironmentPart& part) { return part.is_image(); };
   if (target.environment_parts.empty() || std::ranges::count_if(target.environment_parts, is_image) > 1) {
-    throw declaration_error(
-        location, target.label.text() +
-                      " needs an environment with conda, requirements, base, or one of image and dockerfile");
+    throw declaration_error(location, target.label.text() +
+                                          " needs an environment with conda, requirements, pyproject, pixi, "
+                                          "base, or one of image and dockerfile");
   }
 }
 
@@ -58,8 +60,8 @@ void read_environment(const Setting& setting, std::string_view package, Target& 
     add_part(target, "base", setting.string(), package, setting.location());
     return;
   }
-  const toml::table& table =
-      setting.table_of({"conda", "requirements", "image", "dockerfile", "base", "builtin"});
+  const toml::table& table = setting.table_of(
+      {"conda", "requirements", "pyproject", "pixi", "image", "dockerfile", "base", "builtin"});
   if (const toml::node* builtin = table.get("builtin")) {
     if (setting.part(*builtin, "builtin").string() != "torch" || table.size() != 1) {
       throw setting.error("can only have builtin = \"torch\", by itself");

@@ -64,6 +64,35 @@ TEST_CASE("a busy server and a broken transfer are tried again") {
   }
 }
 
+TEST_CASE("a broken download goes on from its last byte, for as long as bytes come") {
+  const Download ws;
+  FileServer server(ws, "../served");
+  ws.declare({server.url("drip/data.csv")});
+  ws.build();
+  CHECK(ws.output("get/file") == kData);
+  CHECK(server.requests("drip/data.csv") == 8);
+  CHECK(server.requests("drip/data.csv from 7") == 1);
+}
+
+TEST_CASE("a broken download starts anew if the server ignores ranges") {
+  const Download ws;
+  FileServer server(ws, "../served");
+  ws.declare({server.url("whole/data.csv")});
+  ws.build();
+  CHECK(ws.output("get/file") == kData);
+  CHECK(server.requests("whole/data.csv from 4") == 1);
+}
+
+TEST_CASE("a download waits out a rate limit, unless that lasts too long") {
+  const Download ws;
+  FileServer server(ws, "../served");
+  ws.declare({server.url("closed/data.csv")});
+  CHECK_MENTIONS(ws.build({}, 1)["//:get"].error, "a wait of 3600s");
+  ws.declare({server.url("limited/data.csv")});
+  ws.build();
+  CHECK(server.requests("limited/data.csv") == 2);
+}
+
 TEST_CASE("a wrong checksum fails, shows the right one, and keeps nothing") {
   const Download ws;
   ws.declare({ws.file_url("data.csv")}, "sha256 = '" + std::string(64, '0') + "'");

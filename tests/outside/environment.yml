@@ -5,3 +5,4 @@ dependencies:
   - seaweedfs=4
   - apptainer=1.4
   - uv
+  - pixi

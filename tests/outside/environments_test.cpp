@@ -247,6 +247,157 @@ TEST_CASE("a conda package that is published again is noticed, and a pin keeps i
   CHECK_MENTIONS(ws.build({"--locked"}, 1).err, "gave other packages");
 }
 
+/// Two package indexes on the loopback address, and //:a, which imports `numeric`.
+class WithIndexes : public Packaged {
+ public:
+  WithIndexes() {
+    offer_python(*this);
+    // Off PATH, so that it writes locks but installs only where a test offers it again.
+    offer_program(*this, "uv");
+    shell("mv ../offered/uv ..");
+    std::erase_if(launch.env, [](const auto& variable) {
+      return variable.first.starts_with("PIP_") || variable.first.starts_with("UV_");
+    });
+    launch.env["UV_NO_CACHE"] = "1";
+    launch.env["UV_PYTHON_DOWNLOADS"] = "never";
+    launch.env["PIP_CONFIG_FILE"] =
+        write("../pip.conf", "[global]\nindex-url = " + first.url("simple") + "\n");
+    declare("python -c 'import numeric' > $OUT");
+  }
+
+  void declare(const std::string& command, const std::string& key = "pyproject = 'pyproject.toml'") const {
+    write("BUILD.toml", step("a", command, "environment." + key));
+  }
+
+  void ask(const std::string& dependencies, const std::string& more = "") const {
+    write("pyproject.toml",
+          "[project]\nname = 'Own_Project'\nversion = '1'\nrequires-python = '>=3.9'\n"
+          "dependencies = [" +
+              dependencies + "]\n" + more + "\n");
+  }
+
+  void lock_with_uv() const { shell("../uv lock -q --default-index " + first.url("simple")); }
+
+  FileServer first{*this, "../first"};
+  FileServer second{*this, "../second"};
+};
+
+TEST_CASE("pip and uv both follow pip's index settings, and look past the first index") {
+  WithIndexes ws;
+  SECTION("by pip") {}
+  SECTION("by uv") {
+    offer_program(ws, "uv");
+  }
+  ws.publish("wheel ../first numeric 2.0");
+  ws.publish("wheel ../second numeric 1.0");
+  ws.publish("wheel ../second plots 1.0");
+  ws.publish("wheel ../first plots 2.0");
+  ws.publish("wheel ../second tables 2.0");
+  ws.publish("wheel ../links linked 1.0");
+  ws.launch.env["PIP_EXTRA_INDEX_URL"] = ws.second.url("simple");
+  ws.write("../pip.conf", ws.read("../pip.conf") + "[install]\nfind_links =\n  " + ws.path("../absent") +
+                              "\n  " + ws.path("../links") + "\n");
+  ws.write("requirements.txt", "numeric\nplots<2\ntables\nlinked\n");
+  ws.declare("python -c 'import numeric, plots, tables, linked' > $OUT", "requirements = 'requirements.txt'");
+  ws.build();
+  CHECK(ws.output("a/out") == "numeric 2.0\nplots 1.0\ntables 2.0\nlinked 1.0\n");
+  CHECK_OMITS(ws.read("mlbuild.lock"), "127.0.0.1");
+}
+
+TEST_CASE("a pyproject gives its dependencies but not itself, and other edits move no pin") {
+  WithIndexes ws;
+  offer_program(ws, "uv");
+  ws.publish("wheel ../first numeric 1.0");
+  ws.publish("wheel ../second plots 1.0");
+  ws.publish("wheel ../first checker 1.0");
+  const std::string more =
+      "[project.optional-dependencies]\ndraw = ['plots']\nunused = ['absent']\n"
+      "[dependency-groups]\ndev = [{include-group = 'lint'}]\nlint = ['checker']\n"
+      "[[tool.uv.index]]\nurl = " +
+      quote(ws.second.url("simple"));
+  ws.ask("'numeric >= 1', 'own-project[draw]', 'absent; sys_platform == \"win32\"'", more);
+  ws.declare("python -c 'import numeric, plots, checker' > $OUT");
+  ws.build();
+  CHECK(ws.output("a/out") == "numeric 1.0\nplots 1.0\nchecker 1.0\n");
+  CHECK_OMITS(ws.read("mlbuild.lock"), "own-project");
+  ws.publish("wheel ../first numeric 2.0");
+  ws.ask("'absent; sys_platform == \"win32\"', 'own-project[draw]', 'numeric>=1'",
+         "description = 'New.'\n" + more + "\n[tool.ruff]\nline-length = 99");
+  CHECK(ws.ran({"--locked"}) == "");
+}
+
+TEST_CASE("a uv.lock gives its versions and hashes, with or without uv") {
+  WithIndexes ws;
+  SECTION("by pip") {}
+  SECTION("by uv") {
+    offer_program(ws, "uv");
+  }
+  ws.publish("wheel ../first numeric 1.0 plots");
+  ws.publish("wheel ../first plots 1.0");
+  ws.publish("wheel ../first windows 1.0");
+  ws.publish("wheel ../first unused 1.0");
+  ws.ask("'numeric[more]', 'windows; sys_platform == \"win32\"'", "optional-dependencies.x = ['unused']");
+  ws.lock_with_uv();
+  ws.publish("wheel ../first plots 2.0");
+  ws.declare(
+      "python -c 'import numeric, plots' > $OUT; ! python -c 'import windows' && ! python -c 'import "
+      "unused'");
+  ws.build();
+  CHECK(ws.output("a/out") == "numeric 1.0\nplots 1.0\n");
+  CHECK_OMITS(ws.read("mlbuild.lock"), "127.0.0.1");
+  ws.write("pyproject.toml", replace_all(ws.read("pyproject.toml"), "version = '1'", "version = '2'"));
+  ws.lock_with_uv();
+  CHECK(ws.ran({"--locked"}) == "");
+
+  ws.publish("wheel ../first plots 1.0", "b");
+  ws.remove(".mlbuild");
+  CHECK_MENTIONS(lowercase(ws.build({"--locked"}, 1).err), "hash");
+}
+
+TEST_CASE("faults of a pyproject name their place") {
+  const WithIndexes ws;
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "\"pyproject.toml\" does not exist");
+  ws.ask("1");
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "pyproject.toml:5");
+  ws.ask("'near'", "[tool.uv.sources]\nnear = {path = '../near'}");
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "editable or a local path");
+  ws.write("pyproject.toml", "[project]\nname = 'own'\nrequires-python = '<3'");
+  CHECK_MENTIONS(ws.build({}, 1).err, "needs Python <3");
+
+  ws.publish("wheel ../first numeric 1.0");
+  ws.ask("'numeric'");
+  ws.lock_with_uv();
+  for (const char* edited : {"'numeric>=2'", "'numeric', 'plots'", "'numeric[more]'", ""}) {
+    ws.ask(edited);
+    CHECK_MENTIONS(ws.run({":a"}, 2).err, "uv.lock is out of date");
+  }
+}
+
+TEST_CASE("a pixi.toml gives its packages, and a pixi.lock their versions") {
+  WithConda ws;
+  const std::string manifest =
+      "[workspace]\nname = 'own'\nchannels = ['../channel']\nplatforms = ['linux-64', 'linux-aarch64']\n"
+      "[activation.env]\nGREETING = 'hi'\n[target.linux.dependencies]\ntool = '>=1'\n";
+  ws.write("pixi.toml", manifest);
+  ws.write("BUILD.toml", "[env]\nrule = 'environment'\ninputs.pixi = 'pixi.toml'\n" +
+                             step("a", "{ tool; base; echo $GREETING; } > $OUT", "environment = ':env'"));
+  offer_program(ws, "pixi");
+  ws.shell("pixi lock -q; mv pixi.lock ..");
+  ws.publish("conda ../channel tool 2.0 base");
+  ws.publish("conda ../channel base 2.0");
+  ws.build();
+  CHECK(ws.output("a/out") == "tool 2.0 activated\nbase 2.0 activated\nhi\n");
+  ws.shell("mv ../pixi.lock .");
+  ws.build();
+  CHECK(ws.output("a/out") == "tool 1.0 activated\nbase 1.0 activated\nhi\n");
+  ws.write("pixi.toml", manifest + "[tasks]\ngreet = 'echo hi'\n");
+  CHECK(ws.ran({"--locked"}) == "");
+  for (const std::string& edited : {manifest + "extra = '*'\n", replace_all(manifest, ">=1", ">=2")}) {
+    ws.write("pixi.toml", edited);
+    CHECK_MENTIONS(ws.run({":a"}, 2).err, "pixi.lock is out of date");
+  }
+}
+
 /// Has the files of a small system in ../image, and a Podman that keeps its images beside them.
 template <class Base>
 class WithImage : public Base {

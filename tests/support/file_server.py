@@ -1,37 +1,121 @@
 """Serves the current folder on a free loopback port, and reports the port and each request on standard error.
 
 /NAME is the file. /moved/NAME redirects to it. The first request for /busy/NAME gets 503, and the first for
-/cut/NAME only half of the body.
+/cut/NAME only half of the body; the same goes for /whole/NAME, which ignores ranges.
+/drip/NAME breaks off after one byte each time.
+/limited/NAME gets 429 for a second from its first request, and /closed/NAME for an hour.
+A request with a range or a token is reported twice: as it is, and with " from OFFSET" or " with TOKEN".
+
+/simple/ is a package index of the folder's wheels.
+
+It is also a Hugging Face hub, for the repository org/name. hub/COMMIT/ has its files, and hub/BRANCH holds a
+commit. A file that ends in .bin is a large one. If hub/cdn holds a URL, those redirect to URL/NAME.
+If hub/token exists, requests need that token.
 """
 
+import hashlib
+import json
 import socketserver
 import sys
+import time
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from urllib.parse import parse_qs, unquote
 
-asked: set[str] = set()
+HUB = Path("hub")
+PAGE_SIZE = 2
+
+first_asked: dict[str, float] = {}
+
+
+def hub_entry(path: Path, top: Path) -> dict[str, object]:
+    entry: dict[str, object] = {"type": "directory", "path": str(path.relative_to(top)), "oid": "0" * 40}
+    if path.is_file():
+        body = path.read_bytes()
+        entry |= {"type": "file", "size": len(body)}
+        if path.suffix == ".bin":
+            entry["lfs"] = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body)}
+        else:
+            entry["oid"] = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
+    return entry
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
+        offset = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         print(f"GET {self.path}", file=sys.stderr, flush=True)
-        is_first = self.path not in asked
-        asked.add(self.path)
+        for word, detail in (("from", offset), ("with", token)):
+            if detail:
+                print(f"GET {self.path} {word} {detail}", file=sys.stderr, flush=True)
+        is_first = self.path not in first_asked
+        waited = time.monotonic() - first_asked.setdefault(self.path, time.monotonic())
         fault, _, name = self.path.partition("?")[0].rpartition("/")
-        if fault == "/moved":
-            self.send_response(302)
-            self.send_header("Location", f"/{name}")
-            self.end_headers()
+        if self.path.startswith(("/api/", "/org/name/")):
+            self.answer_as_hub(token)
+        elif fault.startswith("/simple/"):
+            self.answer_as_index(fault.removeprefix("/simple/"))
+        elif fault == "/moved":
+            self.answer(302, {"Location": f"/{name}"})
         elif fault == "/busy" and is_first:
             self.send_error(503)
+        elif fault == "/closed" or (fault == "/limited" and waited < 1):
+            self.answer(429, {"Retry-After": "3600" if fault == "/closed" else "2"})
         elif not Path(name).is_file():
             self.send_error(404)
         else:
-            body = Path(name).read_bytes()
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body[: len(body) // 2] if fault == "/cut" and is_first else body)
+            self.send_file(Path(name).read_bytes(), 0 if fault == "/whole" else offset, fault, is_first)
+
+    def answer(self, status: int, headers: dict[str, str], body: bytes = b"") -> None:
+        self.send_response(status)
+        for name, value in ({"Content-Length": str(len(body))} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def send_file(self, body: bytes, offset: int, fault: str, is_first: bool) -> None:
+        rest = body[offset:]
+        headers = {"Content-Length": str(len(rest))}
+        if offset:
+            headers["Content-Range"] = f"bytes {offset}-{len(body) - 1}/{len(body)}"
+        if fault == "/drip":
+            rest = rest[:1]
+        elif fault in ("/cut", "/whole") and is_first:
+            rest = rest[: len(rest) // 2]
+        self.answer(206 if offset else 200, headers, rest)
+
+    def answer_as_index(self, package: str) -> None:
+        page = "<!DOCTYPE html>"
+        wheels = sorted(Path().glob(f"{package}-*.whl"))
+        for wheel in wheels:
+            page += f'<a href="/{wheel}#sha256={hashlib.sha256(wheel.read_bytes()).hexdigest()}">{wheel}</a>'
+        self.answer(200 if wheels else 404, {"Content-Type": "text/html"}, page.encode())
+
+    def answer_as_hub(self, token: str) -> None:
+        path, _, query = self.path.partition("?")
+        call, revision, *names = (path.partition("/org/name/")[2] + "/").split("/")
+        place = HUB / unquote(revision)
+        commit = place.read_text() if place.is_file() else revision
+        top = HUB / commit
+        file = top.joinpath(*map(unquote, names))
+        if (HUB / "token").exists() and token != (HUB / "token").read_text():
+            self.send_error(401)
+        elif not revision or not file.exists():
+            self.send_error(404)
+        elif call == "revision":
+            self.answer(200, {}, json.dumps({"sha": commit}).encode())
+        elif call == "tree":
+            entries = [hub_entry(entry, top) for entry in sorted(top.rglob("*"), reverse=True)]
+            start = int(parse_qs(query).get("cursor", ["0"])[0])
+            end = start + PAGE_SIZE
+            link = f'<http://{self.headers["Host"]}{path}?recursive=true&cursor={end}>; rel="next"'
+            self.answer(
+                200, {"Link": link} if end < len(entries) else {}, json.dumps(entries[start:end]).encode()
+            )
+        elif file.suffix == ".bin" and (HUB / "cdn").exists():
+            self.answer(302, {"Location": f"{(HUB / 'cdn').read_text()}/{file.name}"})
+        else:
+            self.answer(200, {}, file.read_bytes())
 
     def do_HEAD(self) -> None:
         self.send_response(200 if Path(Path(self.path).name).is_file() else 404)
