@@ -83,9 +83,11 @@ mlbuild_load_on_demand(report git2 git2.h)
 
 mlbuild_layer(import mlbuild_action mlbuild_os)
 
+mlbuild_layer(adopt mlbuild_engine mlbuild_import)
+
 mlbuild_layer(registry mlbuild_workspace mlbuild_store mlbuild_lineage)
 target_include_directories(mlbuild_registry SYSTEM PRIVATE ${TOML_INCLUDE})
-mlbuild_layer(cli mlbuild_registry mlbuild_engine mlbuild_report mlbuild_import)
+mlbuild_layer(cli mlbuild_registry mlbuild_engine mlbuild_report mlbuild_adopt)
 target_include_directories(mlbuild_cli SYSTEM PRIVATE ${CLI11_INCLUDE})
 set_source_files_properties(cli/arguments.cpp executors/protocol.cpp registry/provenance.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
 

@@ -19,6 +19,6 @@ dependencies:
       - in-toto-attestation==0.9.3
       - lightning==2.6.6
       - safetensors==0.8.0
-      - tensorboard==2.22.0
+      - tensorboard==2.20.0  # Later ones need a newer protobuf than MLflow takes.
       - transformers==5.27.1
       - wandb==0.32.0

@@ -7,6 +7,7 @@
 namespace mlbuild::cli {
 
 CommandSpec build_command();
+CommandSpec add_command();
 CommandSpec init_command();
 CommandSpec targets_command();
 CommandSpec graph_command();

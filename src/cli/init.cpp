@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "os/files.h"
+#include "workspace/workspace.h"
 
 namespace mlbuild {
 
@@ -14,9 +15,6 @@ extern const EmbeddedFiles fashion_example_files;
 
 namespace cli {
 namespace {
-
-constexpr std::string_view kWorkspaceText =
-    "# This file marks the top of an mlbuild workspace. It may be empty.\n";
 
 constexpr std::string_view kBuildText = R"(# Each table is a target. Try:
 #   mlbuild //:count
@@ -63,7 +61,7 @@ int init(const Arguments& arguments) {
   if (!example && !link_status_of(join_path(folder, "workspace.toml")).exists()) {
     files.emplace_back("BUILD.toml", kBuildText);
   }
-  files.emplace(files.begin(), "workspace.toml", kWorkspaceText);
+  files.emplace(files.begin(), "workspace.toml", kNewWorkspaceText);
 
   Strings created;
   for (const auto& [name, text] : files) {

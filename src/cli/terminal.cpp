@@ -81,7 +81,7 @@ std::string report_line(const TargetReport& report) {
   std::string line = paint(fmt::format("{:<8}", name_of(report.status)), colour_of(report.status));
   line += printable(report.label);
   if (report.started_at > 0 && report.status != Status::Cached) {
-    line += "  " + duration_text(report.finished_at - report.started_at);
+    line += "  " + duration_text(std::max(report.finished_at - report.started_at, report.times.run));
   }
   for (const Named<Value>& param : report.chosen) {
     line += fmt::format("  {}={}", param.name, printable(param.value.json()));
@@ -221,6 +221,15 @@ void Terminal::target_finished(const TargetReport& report) {
   if (!is_live_terminal() || running_.empty()) {
     draw();
   }
+}
+
+void Terminal::step_dropped(const std::string& label) {
+  const std::lock_guard lock(mutex_);
+  if (const Running* step = find(label); step != nullptr && !step->unfinished_line.empty()) {
+    add_output_line(label, step->unfinished_line);
+  }
+  running_.remove_if([&](const Running& step) { return step.label == label; });
+  draw();
 }
 
 void Terminal::notice(const std::string& text) {

@@ -30,6 +30,9 @@ class Terminal : public BuildDisplay {
   void target_finished(const TargetReport& report) override;
   void notice(const std::string& text) override;
 
+  /// For a step that ends with no report.
+  void step_dropped(const std::string& label);
+
   /// Call it before the build.
   void only_count_cached() { options_.list_cached = false; }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/path.h"
 #include "graph/sweep_plan.h"
 #include "os/interrupt.h"
 
@@ -142,6 +143,16 @@ int Engine::open_shell(const Target& target) {
   placer_.supply_inputs(job);
   NoticeListener listener(display_);
   return worker_.open_shell(job, listener);
+}
+
+Survey Engine::survey(const Target& target, Strings ignored, JobListener& listener) {
+  Job job = describer_.describe(target, executors_.local(), passes_.back().reports(), true);
+  job.gpus = executors_.local().resources().take(job.action).gpus;
+  job.ignored = std::move(ignored);
+  job.run = random_name(32);
+  job.log_path = join_path(workspace_.log_folder(), job.run);
+  placer_.supply_inputs(job);
+  return worker_.survey(std::move(job), listener);
 }
 
 }  // namespace mlbuild

@@ -30,6 +30,9 @@ class Engine {
   /// Runs bash in the sandbox of a target whose dependencies `build` has built. Returns its exit status.
   int open_shell(const Target& target);
 
+  /// Runs a target whose dependencies `build` has found, and shows it `ignored` too. It stores no result.
+  Survey survey(const Target& target, Strings ignored, JobListener& listener);
+
   Reproduction reproduction(Reproduction::Listings listings) {
     return {workspace_, store_, shared_, hub_, executors_, runner_, display_, std::move(listings)};
   }
@@ -38,6 +41,7 @@ class Engine {
   SharedCache& shared() { return shared_; }
   Hub& hub() { return hub_; }
   ExecutorSet& executors() { return executors_; }
+  Worker& worker() { return worker_; }
   Environments& environments() { return worker_.environments(); }
 
  private:

@@ -3,6 +3,7 @@
 #include "engine/gates.h"
 #include "os/interrupt.h"
 #include "worker/staging.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 
@@ -46,6 +47,10 @@ bool Placer::place_hit(const Query& query, const Hit& hit) {
   }
   if (hit.place == Hit::Place::SharedCache) {
     keep_sources(query.job, store_);
+    if (const auto read =
+            result.workspace_inputs ? cache_.observed_inputs(result.workspace_inputs) : nullptr) {
+      keep_files_read(*read, *query.job.action.readable, query.job.readable_folder, store_);
+    }
   }
   shared_.share_if_new(result);
   return true;
@@ -94,6 +99,9 @@ void Placer::record_found(const Target& target, const RunRecord& record) {
   add_scraped_history(target, details, store_, workspace_);
   if (record.result.host_inputs) {
     details.host_inputs = cache_.observed_inputs(record.result.host_inputs);
+  }
+  if (record.result.workspace_inputs) {
+    details.workspace_inputs = cache_.observed_inputs(record.result.workspace_inputs);
   }
   add_trees(details, store_);
 

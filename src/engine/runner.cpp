@@ -146,6 +146,9 @@ void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
 
   const InterruptDeferral deferral;
   listener.resumed(outcome.resumption);
+  // A job that was picked up began before this build.
+  record.started_ms = std::min(record.started_ms,
+                               clock_.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
   if (outcome.workspace_inputs && record.git.state == "clean" &&
       !history_.git_tracks(files_read(*outcome.workspace_inputs, *job.action.readable))) {
     record.git.state = "dirty";

@@ -66,6 +66,8 @@ std::string toml_table(const std::string& name, const Entries& entries, const st
   return text + (command.empty() ? "" : "command = " + toml_script(command) + "\n") + tables;
 }
 
+}  // namespace
+
 std::string toml_target(const DraftTarget& target) {
   Entries entries;
   const auto add = [&](const char* key, const Value& value) {
@@ -81,6 +83,7 @@ std::string toml_target(const DraftTarget& target) {
   add("description", Value::of_string(std::string(trim(target.description))));
   add("rule", Value::of_string(target.rule));
   add_list("srcs", target.srcs);
+  add_list("may_read", target.may_read);
   add("inputs", table_of(target.inputs.entries()));
   add_list("params_from", target.params_from);
   add("params", table_of(target.params.entries()));
@@ -92,8 +95,6 @@ std::string toml_target(const DraftTarget& target) {
   }
   return toml_table(target.name, entries, target.command);
 }
-
-}  // namespace
 
 Value list_of(std::vector<Value> items) {
   return {Value::Type::List, {}, std::move(items), {}};

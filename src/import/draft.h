@@ -49,6 +49,7 @@ struct DraftTarget {
   std::string description;
   std::string rule;
   Strings srcs;
+  Strings may_read;
   NamedValues inputs;
   NamedValues outputs;
   NamedValues params;
@@ -62,6 +63,9 @@ struct DraftTarget {
   /// Lets the step find a file or folder at its usual place, whatever its name holds.
   void add_source(const std::string& path);
 };
+
+/// Its table in a BUILD.toml.
+std::string toml_target(const DraftTarget& target);
 
 /// Something that was left out, changed or guessed.
 struct Note {

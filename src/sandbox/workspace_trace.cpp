@@ -1,6 +1,7 @@
 #include "sandbox/workspace_trace.h"
 
 #include "base/path.h"
+#include "base/text.h"
 
 namespace mlbuild {
 

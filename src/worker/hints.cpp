@@ -140,7 +140,7 @@ class Advisor {
     if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it)) {
       return {};
     }
-    if (action_.readable && find_entry(*action_.readable, path) != nullptr) {
+    if (scene_.attempt.job.ignored || (action_.readable && find_entry(*action_.readable, path) != nullptr)) {
       return {};
     }
     return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]",
@@ -163,6 +163,12 @@ class Advisor {
         is_within(path, top_) || is_within(path, "/proc") || is_within(path, "/dev") ||
         !status_of(path).is_file() || std::ranges::any_of(split(path, '/'), is_never_a_source)) {
       return {};
+    }
+    if (scene_.attempt.job.ignored) {
+      return fmt::format("it looked for {}, which a step cannot reach by that path; {}", printable(path),
+                         is_in_workspace ? "use a relative one"
+                                         : "give it or its folder on the command line, or link to it from "
+                                           "the workspace and use the link");
     }
     const std::string entry = is_in_workspace ? "//" + std::string(path_below(path, scene_.root)) : path;
     return fmt::format(
@@ -206,9 +212,8 @@ class Advisor {
           "srcs",
           printable(action_.environment->recipe.name));
     }
-    return "a step sees the packages of the python on PATH, but not your PYTHONPATH, `pip install --user` or "
-           "`pip install -e`; install the package there, or put your own code in srcs, with env.PYTHONPATH "
-           "if need be";
+    return "a step sees the packages of the python on PATH, but not your PYTHONPATH or `pip install --user`; "
+           "install the package there, or put your own code in srcs, with env.PYTHONPATH if need be";
   }
 
   std::string dropped_library_path() const {

@@ -120,12 +120,14 @@ class Stager {
   /// It may be huge, so it is neither read nor copied where that can be avoided.
   void put_ignored(const std::string& origin, const std::string& place) {
     constexpr uint64_t kLargestCopy = 1024 * kMiB;
-    const auto is_taken = [&](const ActionInput& input) { return join_path(kWorkTree, input.at) == place; };
-    const FileStatus status = status_of(origin);
-    ensure_folder(std::string(parent_path(place)));
+    const auto is_taken = [&](const ActionInput& input) {
+      return !input.at.empty() && is_within(place, join_path(kWorkTree, input.at));
+    };
     if (std::ranges::any_of(action_.inputs, is_taken) || is_never_a_source(file_name(origin))) {
       return;
     }
+    const FileStatus status = status_of(origin);
+    ensure_folder(std::string(parent_path(place)));
     if (status.is_folder() && can_overlay_) {
       ensure_folder(place);
       staged_.mounts.push_back({origin, place, false});
@@ -341,6 +343,30 @@ void keep_sources(const Job& job, Store& store) {
     keep(local.scan.content, local.path);
     if (local.scan.tree) {
       store.put_bytes(encode(*local.scan.tree), Store::Shelf::Sources);
+      for (const TreeEntry& entry : *local.scan.tree) {
+        keep(entry.content, join_path(local.path, entry.path));
+      }
+    }
+  }
+}
+
+void keep_small_inputs(const Job& job, Store& store) {
+  uint64_t kept = 0;
+  const auto keep = [&](const Content& content, const std::string& path) {
+    if (content.is_file() && content.size <= kLargestCopiedFile &&
+        kept + content.size <= kCopiedBytesForStep) {
+      kept += content.size;
+      store.put_copy(path, content.digest);
+    }
+  };
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    const LocalFile& local = job.local[i];
+    keep(local.scan.content, local.path);
+    if (!local.scan.tree) {
+      continue;
+    }
+    store.put_bytes(encode(*local.scan.tree));
+    if (!is_large_folder({job.action.files[i], local})) {
       for (const TreeEntry& entry : *local.scan.tree) {
         keep(entry.content, join_path(local.path, entry.path));
       }

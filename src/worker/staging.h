@@ -46,6 +46,9 @@ Staged stage(const Job& job, const std::string& folder, Store& store, Staging st
 /// For a step that is not staged here: stores its small sources, for the lineage. Throws SourceChanged.
 void keep_sources(const Job& job, Store& store);
 
+/// The same for the user's own inputs, of which `stage` keeps the small ones.
+void keep_small_inputs(const Job& job, Store& store);
+
 /// Whether `stage` might leave some of the user's files in place.
 bool may_be_mounted(const Job& job);
 

@@ -224,7 +224,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     const StepScene scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};
     if (!error) {
       std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
-      collect(attempt, spec, monitor, *step, outcome);
+      if (!attempt.job.ignored) {
+        collect(attempt, spec, monitor, *step, outcome);
+      }
     } else if (!monitor.stopped()) {
       outcome.hints = failure_hints(scene);
     }

@@ -10,6 +10,7 @@
 #include "worker/checkpoint.h"
 #include "worker/output_collection.h"
 #include "worker/output_storage.h"
+#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 
@@ -104,6 +105,44 @@ void Worker::keep_what_it_wrote(const Job& job, const StepFolder& step, Outcome&
   } catch (const Error& error) {
     outcome.warnings.push_back(fmt::format("what it wrote could not be kept: {}", error.what()));
   }
+}
+
+Survey Worker::survey(Job job, JobListener& listener) {
+  Survey survey{.job = std::move(job), .started_ms = unix_milliseconds()};
+  const double began = steady_seconds();
+  survey.step = runner_.run(prepare(survey.job, listener), survey.outcome);
+  survey.outcome.times.run = steady_seconds() - began;
+  survey.written = written_files(survey.step->guard.path(), survey.step->staged);
+  return survey;
+}
+
+Outcome Worker::conclude(Survey& survey, const Job& job) {
+  const InterruptDeferral deferral;
+  Outcome outcome = survey.outcome;
+  StepFolder& step = *survey.step;
+  try {
+    if (status_of(survey.job.log_path).exists()) {
+      rename_file(survey.job.log_path, job.log_path);
+    }
+    outcome.workspace_inputs = std::make_shared<const ObservedInputs>(
+        workspace_inputs_of(step.trace, outcome.observed, *job.action.readable));
+    keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
+    keep_small_inputs(job, store_);
+    std::ranges::move(collect_outputs(job.action, step.guard.path(), step.spec, step.staged).warnings,
+                      std::back_inserter(outcome.warnings));
+    store_outputs(job.action, step.guard.path(), store_, outcome, host_.view().installations());
+  } catch (const Error& error) {
+    outcome.fail(error);
+    keep_what_it_wrote(job, step, outcome);
+  }
+  return outcome;
+}
+
+std::string Worker::set_aside(Survey& survey) {
+  keep_what_it_wrote(survey.job, *survey.step, survey.outcome);
+  return survey.outcome.kept == Job::Keep::Nothing
+             ? ""
+             : join_path(failed_run_folder(store_.layout(), survey.job.run), kLeftovers);
 }
 
 int Worker::open_shell(const Job& job, JobListener& listener) {

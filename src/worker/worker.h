@@ -7,6 +7,15 @@ namespace mlbuild {
 
 class Checkpoint;
 
+/// The trial run of `mlbuild add`. What it wrote is still in its folder.
+struct Survey {
+  Job job;
+  Outcome outcome;
+  std::unique_ptr<StepFolder> step;
+  Strings written;  ///< Its files and links in the workspace, from the root.
+  int64_t started_ms = 0;
+};
+
 /// Runs actions on this machine. It is the same code in a build and on a cluster's node. Thread-safe.
 class Worker {
  public:
@@ -16,6 +25,15 @@ class Worker {
 
   /// Runs a command once, with its key's lock held, and stores its outputs. Throws only SourceChanged.
   Outcome run(const Job& job, JobListener& listener);
+
+  /// Runs a command that declares no outputs, and stores none. Throws what kept it from starting.
+  Survey survey(Job job, JobListener& listener);
+
+  /// Takes a survey that succeeded for a run of `job`, which would have shown the command the same files.
+  Outcome conclude(Survey& survey, const Job& job);
+
+  /// Moves what a survey wrote among the failed runs. Returns that folder; empty if it wrote nothing.
+  std::string set_aside(Survey& survey);
 
   /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
   int open_shell(const Job& job, JobListener& listener);

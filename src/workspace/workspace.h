@@ -14,6 +14,9 @@
 
 namespace mlbuild {
 
+constexpr std::string_view kNewWorkspaceText =
+    "# This file marks the top of an mlbuild workspace. It may be empty.\n";
+
 /// Where things are, and what workspace.toml says. Paths are absolute and hold no links.
 struct Workspace {
   Variables variables = Variables::of_process();

@@ -219,7 +219,7 @@ TEST_CASE("a long list of changes on the host is cut short") {
   }
   const Strings reasons = here.look_up().reasons;
   REQUIRE(reasons.size() == 20);
-  CHECK(reasons.back() == "and 11 more changes on the host");
+  CHECK(reasons.back() == "and 11 more changes");
 }
 
 TEST_CASE("a result that was not watched holds only where nothing can be watched") {

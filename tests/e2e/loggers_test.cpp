@@ -29,8 +29,8 @@ TEST_CASE("numbered folders are runs of which the last counts, and named folders
   const TestWorkspace ws;
   ws.write("BUILD.toml", step("a", logging("logs/version_10", "epoch,step,loss\\n0,5,4\\n") +
                                        logging("logs/version_9", "step,loss,size\\n5,3,7\\n6,2,\\n") +
-                                       "cp -r logs backup; " + logging("out/train/csv", "step,f1\\n1,1\\n") +
-                                       logging("out/val/csv", "step,f1\\n1,0.5\\n") + ": > $OUT"));
+                                       "cp -r logs backup; " + logging("tb/train/csv", "step,f1\\n1,1\\n") +
+                                       logging("tb/val/csv", "step,f1\\n1,0.5\\n") + ": > $OUT"));
   const Report report = ws.build();
   CHECK(report["//:a"].metrics == Values{{"loss", 4}, {"size", 7}, {"train/f1", 1}, {"val/f1", 0.5}});
   CHECK_MENTIONS(report.err, "logged \"loss\" in several runs");

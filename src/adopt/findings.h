@@ -1,0 +1,32 @@
+#pragma once
+
+#include "adopt/probe.h"
+#include "adopt/shown_files.h"
+
+namespace mlbuild::adopt {
+
+/// What a survey took from the workspace. Paths are from the root, and sorted.
+struct Reads {
+  Strings files;   ///< Those that `may_read` shows anyway.
+  Strings inputs;  ///< Files and folders that git ignores, or that hold such files.
+  Strings globs;   ///< For ignored files that it found by listing a folder that it also wrote in.
+  std::vector<MadePlace> made;  ///< Other targets' outputs.
+  bool leaves_package = false;
+};
+
+Reads find_reads(const Survey& survey, const ShownFiles& shown, const std::vector<MadePlace>& places);
+
+/// What it wrote there.
+struct Writes {
+  struct Place {
+    std::string path;  ///< From the root. It has wildcards where a name would be another in the next run.
+    bool is_folder = false;
+  };
+
+  std::vector<Place> places;
+  Strings folders_to_make;  ///< In those places. They were there, so the command may count on them.
+};
+
+Writes find_writes(const Survey& survey, const ShownFiles& shown, const Reads& reads);
+
+}  // namespace mlbuild::adopt

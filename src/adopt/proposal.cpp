@@ -1,0 +1,227 @@
+#include "adopt/proposal.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "import/draft.h"
+
+namespace mlbuild::adopt {
+namespace {
+
+using import::path_value;
+using import::table_of;
+
+Value list_of_strings(const Strings& texts) {
+  std::vector<Value> items;
+  std::ranges::transform(texts, std::back_inserter(items), Value::of_string);
+  return import::list_of(std::move(items));
+}
+
+std::string in_words(Strings items) {
+  constexpr size_t kMostNamed = 6;
+  if (items.size() > kMostNamed) {
+    items[kMostNamed - 1] = fmt::format("{} more", items.size() - kMostNamed + 1);
+    items.resize(kMostNamed);
+  }
+  const std::string last = items.back();
+  items.pop_back();
+  return items.empty() ? last : join(items, ", ") + " and " + last;
+}
+
+/// A name for the input or output at a path.
+std::string stem_of(std::string_view path) {
+  const std::string_view name = file_name(path);
+  return std::string(name.substr(0, name.find('.', 1)));
+}
+
+/// A glob's last part as an ordinary name: `run-*.log` gives `run.log`.
+std::string without_wildcard(std::string_view glob) {
+  const std::string_view name = file_name(glob);
+  const size_t star = name.find('*');
+  const std::string_view start = name.substr(0, star);
+  const std::string_view kept = start.substr(0, start.find_last_not_of("-_. ") + 1);
+  return fmt::format("{}{}", kept.empty() ? "run" : kept, name.substr(star + 1));
+}
+
+class Proposer {
+ public:
+  Proposer(const Request& request, const Survey& survey, Store& store)
+      : request_(request), survey_(survey), store_(store), package_(request.label.package) {}
+
+  Proposal run(const std::vector<MadePlace>& places) {
+    const ShownFiles shown(survey_.job, store_);
+    const Reads reads = find_reads(survey_, shown, places);
+    const Writes writes = find_writes(survey_, shown, reads);
+    target_.name = request_.label.name;
+    declare_reads(reads, shown);
+    declare_writes(writes);
+    declare_surroundings();
+    const std::string read = read_.empty() ? "nothing" : in_words(read_);
+    const std::string wrote = wrote_.empty() ? "nothing" : in_words(wrote_);
+    return {toml_target(target_), fmt::format("it read {}, and wrote {}", read, wrote), notes_};
+  }
+
+ private:
+  std::string from_package(const std::string& path) const { return relative_path(path, package_); }
+
+  void declare_reads(const Reads& reads, const ShownFiles& shown) {
+    target_.may_read = {reads.leaves_package ? "//" : "."};
+    for (const std::string& glob : reads.globs) {
+      target_.may_read.push_back(path_value(from_package(glob)).text);
+    }
+    if (!reads.files.empty()) {
+      read_.push_back(counted(reads.files.size(), "file"));
+    }
+    for (const Named<std::string>& path : request_.outside) {
+      target_.inputs.add(path.name, Value::of_string(path.value));
+      read_.push_back(printable(path.value));
+    }
+    for (const std::string& path : reads.inputs) {
+      const std::string spelled = from_package(path) + (shown.find(path).content.is_folder() ? "/" : "");
+      target_.inputs.add(stem_of(path),
+                         table_of({{"from", path_value(spelled)}, {"at", path_value(from_package(path))}}));
+      read_.push_back(printable(spelled));
+      if (file_name(path) == ".env") {
+        notes_.push_back(
+            printable(spelled) +
+            " is an input, so a copy of it is stored; pass keys and tokens as `secrets` instead");
+      }
+    }
+    for (const MadePlace& made : reads.made) {
+      const std::string label = ":" + made.label.name + (made.is_only_output ? "" : "#" + made.output);
+      target_.inputs.add(made.output, table_of({{"from", Value::of_string(label)},
+                                                {"at", path_value(from_package(made.path))}}));
+      if (!contains(read_, made.label.text())) {
+        read_.push_back(made.label.text());
+      }
+    }
+  }
+
+  void declare_writes(const Writes& writes) {
+    Strings taken;
+    for (const Writes::Place& place : writes.places) {
+      const std::string from = from_package(place.path);
+      const std::string slash = place.is_folder ? "/" : "";
+      wrote_.push_back(printable(from + slash));
+      if (!leaves_folder(from) && !contains(from, "*")) {
+        target_.outputs.add(stem_of(from), Value::of_string(from + slash));
+        taken.push_back(from);
+      }
+    }
+    for (const Writes::Place& place : writes.places) {
+      const std::string from = from_package(place.path);
+      if (!leaves_folder(from) && !contains(from, "*")) {
+        continue;
+      }
+      std::string path =
+          contains(file_name(from), "*") ? without_wildcard(from) : std::string(file_name(from));
+      while (std::ranges::any_of(taken, [&](const std::string& other) { return is_within(other, path); })) {
+        path.insert(0, "_");
+      }
+      taken.push_back(path);
+      target_.outputs.add(stem_of(path),
+                          table_of({{"path", Value::of_string(path + (place.is_folder ? "/" : ""))},
+                                    {"from", Value::of_string(from)}}));
+    }
+    if (writes.places.empty()) {
+      notes_.emplace_back("it wrote nothing in the workspace; only its log and metrics are kept");
+    }
+    for (const std::string& folder : writes.folders_to_make) {
+      const std::string path = from_package(folder);
+      target_.command += fmt::format("mkdir -p {}; ", shell_word(path.starts_with('-') ? "./" + path : path));
+    }
+    target_.command += request_.script;
+  }
+
+  bool did(const std::function<bool(const Access&)>& test) const {
+    return std::ranges::any_of(survey_.step->trace, test);
+  }
+
+  bool imported(std::string_view module) const {
+    return did(
+        [&](const Access& access) { return access.kind == Access::Kind::Module && access.detail == module; });
+  }
+
+  bool filled_cache(const std::string& name) const {
+    return tree_size(store_.layout().named_cache(name)) > 0;
+  }
+
+  void declare_surroundings() {
+    const Action& action = survey_.job.action;
+    for (const Named<std::string>& variable : request_.env) {
+      target_.env.emplace_back(variable.name, Value::of_string(variable.value));
+    }
+    const bool used_network = did([](const Access& access) { return access.kind == Access::Kind::Network; });
+    const bool used_hub = imported("huggingface_hub") && filled_cache("huggingface") &&
+                          (used_network || find_named(action.pass_env, "HF_HUB_OFFLINE") != nullptr);
+    if (used_network) {
+      target_.settings.emplace_back("network", Value::of_boolean(true));
+      notes_.emplace_back(
+          used_hub ? "it used the network, and what it fetched is not tracked; an hf:// input pins a model"
+                   : "it used the network, and what it fetched is not tracked");
+      if (imported("wandb")) {
+        target_.env.emplace_back("WANDB_MODE", Value::of_string("offline"));
+      }
+    }
+    Strings caches = used_hub ? Strings{"huggingface"} : Strings();
+    if (used_network && imported("torch") && filled_cache("torch")) {
+      caches.emplace_back("torch");
+    }
+    add_list("caches", caches);
+    if (used_hub) {
+      add_list("pass_env", hub_variables());
+      add_list("secrets", action.secrets);
+    }
+    declare_resources();
+  }
+
+  Strings hub_variables() const {
+    Strings names;
+    for (const Named<std::string>& variable : survey_.job.credentials.passed) {
+      names.push_back(variable.name.starts_with("HF_HUB_") ? "HF_HUB_*" : variable.name);
+    }
+    sort_unique(names);
+    return names;
+  }
+
+  void declare_resources() {
+    const bool used_gpu = survey_.job.action.gpus > 0 && did([](const Access& access) {
+                            return file_name(access.path).starts_with("libcuda.so");
+                          });
+    import::Entries resources;
+    if (request_.cpus != 1) {
+      resources.emplace_back("cpus", Value::of_integer(request_.cpus));
+    }
+    if (request_.gpus.value_or(0) > 0 || used_gpu) {
+      resources.emplace_back("gpus",
+                             request_.gpus ? Value::of_integer(*request_.gpus) : Value::of_string("auto"));
+    }
+    if (!resources.empty()) {
+      target_.settings.emplace_back("resources", table_of(resources));
+    }
+  }
+
+  void add_list(const char* key, const Strings& texts) {
+    if (!texts.empty()) {
+      target_.settings.emplace_back(key, list_of_strings(texts));
+    }
+  }
+
+  const Request& request_;
+  const Survey& survey_;
+  Store& store_;
+  const std::string& package_;
+  import::DraftTarget target_;
+  Strings read_;
+  Strings wrote_;
+  Strings notes_;
+};
+
+}  // namespace
+
+Proposal propose(const Request& request, const Survey& survey, const std::vector<MadePlace>& places,
+                 Store& store) {
+  return Proposer(request, survey, store).run(places);
+}
+
+}  // namespace mlbuild::adopt

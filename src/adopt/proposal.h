@@ -1,0 +1,17 @@
+#pragma once
+
+#include "adopt/findings.h"
+
+namespace mlbuild::adopt {
+
+/// The target that fits a survey.
+struct Proposal {
+  std::string toml;
+  std::string summary;  ///< Such as "it read 14 files and //:prepare, and wrote logs/".
+  Strings notes;
+};
+
+Proposal propose(const Request& request, const Survey& survey, const std::vector<MadePlace>& places,
+                 Store& store);
+
+}  // namespace mlbuild::adopt

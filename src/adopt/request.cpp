@@ -1,0 +1,118 @@
+#include "adopt/request.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "import/draft.h"
+#include "os/files.h"
+
+namespace mlbuild::adopt {
+namespace {
+
+std::string from_package(const std::string& path, const Workspace& workspace, const std::string& package) {
+  const std::string relative = relative_path(path_below(path, workspace.root), package);
+  return relative.empty() ? "." : relative;
+}
+
+/// What a step writes outside the workspace is thrown away, so a path that seems meant for that is refused.
+void refuse_outside_output(const std::string& path) {
+  const FileStatus status = status_of(path);
+  const bool is_new =
+      !status.exists() && parent_path(path) != "/" && status_of(std::string(parent_path(path))).is_folder();
+  if (is_new || (status.is_folder() && list_folder(path).empty())) {
+    throw usage_error(fmt::format("the command names {}, which {} and lies outside the workspace",
+                                  printable(path), is_new ? "does not exist" : "is empty"),
+                      "a step keeps only what it writes inside the workspace, so give it a relative path");
+  }
+}
+
+class WordWriter {
+ public:
+  WordWriter(const Workspace& workspace, Request& request,
+             const std::function<bool(const std::string&)>& is_shown)
+      : workspace_(workspace), request_(request), is_shown_(is_shown) {}
+
+  /// A path is the whole word, or follows `=`, as in `--data=/mnt/x`.
+  std::string write(const std::string& word) {
+    const size_t equals = word.find("=/");
+    const size_t start = word.starts_with('/') ? 0 : equals == std::string::npos ? equals : equals + 1;
+    if (start == std::string::npos) {
+      return shell_word(word);
+    }
+    const std::string lead = word.substr(0, start);
+    const std::string path = normal_path(word.substr(start));
+    if (is_within(path, workspace_.root)) {
+      return shell_word(lead + from_package(path, workspace_, request_.label.package) +
+                        (word.ends_with('/') ? "/" : ""));
+    }
+    if (path == "/" || path == "/tmp" || is_within(path, "/dev") || is_within(path, "/proc") ||
+        is_within(workspace_.root, path) || is_shown_(path)) {
+      return shell_word(word);
+    }
+    refuse_outside_output(path);
+    if (!status_of(path).exists()) {
+      return shell_word(word);
+    }
+    const std::string name = inputs_.add(std::string(file_name(path)), Value::of_string(path));
+    put_named(request_.outside, {name, path, {}});
+    return fmt::format("{}${{{{inputs.{}}}}}{}", lead.empty() ? "" : shell_word(lead), name,
+                       word.ends_with('/') ? "/" : "");
+  }
+
+ private:
+  const Workspace& workspace_;
+  Request& request_;
+  const std::function<bool(const std::string&)>& is_shown_;
+  import::NamedValues inputs_;
+};
+
+/// The workspace's folders on the caller's PYTHONPATH.
+std::string python_path(const Workspace& workspace, const std::string& package) {
+  const std::string given = workspace.variables.find("PYTHONPATH").value_or("");
+  Strings folders;
+  for (const std::string_view folder : split(given, ':')) {
+    if (const std::string path = absolute_path(std::string(folder)); is_within(path, workspace.root)) {
+      folders.push_back(from_package(path, workspace, package));
+    }
+  }
+  return join(folders, ":");
+}
+
+}  // namespace
+
+Request make_request(const Workspace& workspace, const std::string& name, const Strings& words,
+                     const std::function<bool(const std::string&)>& is_shown) {
+  Request request{.label = {workspace.current_package(), name}};
+  for (const std::string& word : words) {
+    if (contains(word, "${{")) {
+      throw usage_error("the command holds `${{`, which a target would take for a placeholder",
+                        "put that text in a file that the command reads");
+    }
+  }
+  if (words.size() == 1 && !words[0].starts_with('/')) {
+    request.script = replace_all(words[0], current_folder() + "/", "./");
+  } else {
+    WordWriter writer(workspace, request, is_shown);
+    Strings written;
+    std::ranges::transform(words, std::back_inserter(written), std::bind_front(&WordWriter::write, &writer));
+    // The shell would look for a bare name on PATH.
+    if (words[0].starts_with('/') && !contains(written[0], "/") && !written[0].starts_with('$')) {
+      written[0].insert(0, "./");
+    }
+    request.script = join(written, " ");
+  }
+  const std::string flat = replace_all(replace_all(request.script, "\n", " "), "\t", " ");
+  if (trim(flat).empty()) {
+    throw usage_error("the command is empty");
+  }
+  if (printable(flat) != flat) {
+    throw usage_error("the command holds control characters, or bytes that are not UTF-8: " +
+                      printable(flat));
+  }
+  if (const std::string path = python_path(workspace, request.label.package); !path.empty()) {
+    request.env.push_back({"PYTHONPATH", path, {}});
+  }
+  return request;
+}
+
+}  // namespace mlbuild::adopt

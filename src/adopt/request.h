@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/target.h"
+#include "workspace/workspace.h"
+
+// The layer behind `mlbuild add`: it runs a command once, watched, and writes the target that fits.
+namespace mlbuild::adopt {
+
+/// A command to make a target of.
+struct Request {
+  Label label;
+  std::string script;                       ///< It may hold placeholders for `outside`.
+  std::vector<Named<std::string>> outside;  ///< The absolute paths that it names outside the workspace.
+  std::vector<Named<std::string>> env;
+  int cpus = 1;
+  std::optional<int> gpus;  ///< Unset for one, if there is one and the command uses it.
+};
+
+/// One word is a script for bash, and several are a program and its arguments. Absolute paths into the
+/// workspace become relative. `is_shown` says whether steps see a path of the host. Throws a usage error.
+Request make_request(const Workspace& workspace, const std::string& name, const Strings& words,
+                     const std::function<bool(const std::string&)>& is_shown);
+
+}  // namespace mlbuild::adopt

@@ -1,0 +1,97 @@
+#include "adopt/shown_files.h"
+
+#include "base/path.h"
+
+namespace mlbuild::adopt {
+namespace {
+
+constexpr Content kFolder{Content::Kind::Folder, {}, 0};
+
+}  // namespace
+
+ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder) {
+  const Action& action = job.action;
+  add(action.package, {Origin::Workspace, kFolder});
+  for (const TreeEntry& entry : *action.readable) {
+    add(entry.path, {Origin::Workspace, entry.content});
+  }
+  for (size_t i = 0; i < action.files.size(); ++i) {
+    const UsedInput& file = action.files[i];
+    const LocalFile& local = job.local[i];
+    const std::string& place = find_named(action.inputs, file.input_name())->at;
+    if (place.empty()) {
+      continue;
+    }
+    input_places_.push_back(place);
+    const Origin origin = local.is_stored ? Origin::Target : Origin::Workspace;
+    add(place, {origin, file.content.is_folder() ? kFolder : file.content});
+    const bool is_stored_folder = local.is_stored && file.content.is_folder();
+    if (const auto tree = is_stored_folder ? store.get_tree(file.content, local.path) : local.scan.tree) {
+      for (const TreeEntry& entry : *tree) {
+        add(join_path(place, entry.path), {origin, entry.content});
+      }
+    }
+  }
+  for (const std::string& path : job.ignored.value_or(Strings())) {
+    ignored_.insert(path);
+    add(std::string(parent_path(path)), {Origin::Ignored, kFolder});
+  }
+}
+
+void ShownFiles::add(const std::string& path, Entry entry) {
+  if (entries_.emplace(path, entry).second && !path.empty()) {
+    add(std::string(parent_path(path)), {entry.origin, kFolder});
+  }
+}
+
+bool ShownFiles::is_ignored(std::string_view path) const {
+  if (std::ranges::any_of(input_places_, [&](const std::string& place) { return is_within(path, place); })) {
+    return false;
+  }
+  while (!path.empty() && !ignored_.contains(path)) {
+    path = parent_path(path);
+  }
+  return !path.empty();
+}
+
+ShownFiles::Entry ShownFiles::find(const std::string& path) const {
+  if (const auto found = entries_.find(path); found != entries_.end()) {
+    return found->second;
+  }
+  const FileStatus status = is_ignored(path) ? status_of(join_path(root_, path)) : FileStatus();
+  if (!status.exists()) {
+    return {};
+  }
+  return {Origin::Ignored, status.is_folder() ? kFolder : Content{Content::Kind::File, {}, status.size}};
+}
+
+Strings ShownFiles::names_in(const std::string& folder) const {
+  const std::string prefix = folder.empty() ? "" : folder + "/";
+  Strings names;
+  const auto take = [&](const std::string& path) {
+    if (!path.empty() && parent_path(path) == folder) {
+      names.emplace_back(file_name(path));
+    }
+  };
+  for (auto entry = entries_.lower_bound(prefix); entry != entries_.end() && entry->first.starts_with(prefix);
+       ++entry) {
+    take(entry->first);
+  }
+  for (auto path = ignored_.lower_bound(prefix); path != ignored_.end() && path->starts_with(prefix);
+       ++path) {
+    if (is_ignored(*path)) {
+      take(*path);
+    }
+  }
+  if (is_ignored(folder)) {
+    for (const FolderEntry& entry : list_folder(join_path(root_, folder))) {
+      if (!is_never_a_source(entry.name)) {
+        names.push_back(entry.name);
+      }
+    }
+  }
+  sort_unique(names);
+  return names;
+}
+
+}  // namespace mlbuild::adopt

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "store/store.h"
+#include "worker/job.h"
+
+namespace mlbuild::adopt {
+
+/// What a job with `may_read` finds in its view of the workspace when it starts. Paths are from the root.
+class ShownFiles {
+ public:
+  enum class Origin : uint8_t {
+    None,
+    Workspace,
+    Ignored,  ///< Shown only to a survey, straight from the disk. Its content has no digest.
+    Target,
+  };
+
+  struct Entry {
+    Origin origin = Origin::None;
+    Content content;
+
+    bool exists() const { return origin != Origin::None; }
+  };
+
+  ShownFiles(const Job& job, Store& store);
+
+  Entry find(const std::string& path) const;
+
+  /// Sorted.
+  Strings names_in(const std::string& folder) const;
+
+ private:
+  void add(const std::string& path, Entry entry);
+  bool is_ignored(std::string_view path) const;
+
+  std::string root_;
+  std::map<std::string, Entry, std::less<>> entries_;
+  std::set<std::string, std::less<>> ignored_;
+  Strings input_places_;
+};
+
+}  // namespace mlbuild::adopt

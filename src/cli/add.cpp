@@ -1,0 +1,223 @@
+#include <fmt/format.h>
+
+#include "adopt/build_file.h"
+#include "adopt/proposal.h"
+#include "adopt/survey_executor.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "cli/build_json.h"
+#include "cli/commands.h"
+#include "os/interrupt.h"
+#include "registry/registry.h"
+#include "workspace/loader.h"
+
+namespace mlbuild::cli {
+namespace {
+
+/// Shows the survey, and nothing of the dry run before it.
+class SurveyDisplay : public BuildDisplay, public JobListener {
+ public:
+  explicit SurveyDisplay(bool quiet) : terminal({quiet}) {}
+
+  Terminal terminal;
+  Action action;
+
+  void step_started(const Action& /*action*/) override {}
+  void step_staged(const std::string& /*label*/, const std::string& /*output_folder*/) override {}
+  void step_output(const std::string& /*label*/, std::string_view /*bytes*/) override {}
+  void step_progress(const std::string& /*label*/, const Progress& /*progress*/) override {}
+  void target_finished(const TargetReport& /*report*/) override {}
+  void notice(const std::string& text) override { terminal.notice(text); }
+
+  void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) override {
+    terminal.step_started(action);
+  }
+  void printed(std::string_view bytes) override { terminal.step_output(action.label, bytes); }
+  void progressed(const Progress& progress) override { terminal.step_progress(action.label, progress); }
+};
+
+class Adder {
+ public:
+  Adder(const Arguments& arguments, const Workspace& workspace, Spawner& spawner)
+      : arguments_(arguments),
+        workspace_(workspace),
+        spawner_(spawner),
+        display_(arguments.has("--quiet")),
+        history_(workspace),
+        engine_(workspace, {.jobs = static_cast<int>(processor_count()), .dry_run = true}, spawner, display_,
+                history_, [this](const std::string& reference) {
+                  return Registry(workspace_, engine_.store(), engine_.shared())
+                      .obtain(reference)
+                      .runs.at(0)
+                      .record.result;
+                }) {}
+
+  /// Whether the state folder holds something that the user was told of.
+  bool keeps_files = false;
+
+  void run() {
+    const adopt::Request request = read_request();
+    const std::vector<adopt::MadePlace> places = find_places(request.label.package);
+    display_.action = {.cpus = request.cpus, .label = request.label.text()};
+    Survey survey = engine_.survey(adopt::probe_for(request, places, workspace_.variables),
+                                   adopt::ignored_paths(workspace_, engine_.store().digests()), display_);
+    bool was_taken = false;
+    try {
+      if (!survey.outcome.succeeded()) {
+        report_failure(survey, places);
+      }
+      display_.terminal.step_dropped(request.label.text());
+      declare(request, adopt::propose(request, survey, places, engine_.store()), survey, was_taken);
+    } catch (const Error&) {
+      set_aside(survey, was_taken);
+      throw;
+    }
+    set_aside(survey, was_taken);
+  }
+
+ private:
+  adopt::Request read_request() {
+    const HostView& view = engine_.worker().host().view();
+    adopt::Request request = adopt::make_request(workspace_, arguments_.operands[0],
+                                                 {arguments_.operands.begin() + 1, arguments_.operands.end()},
+                                                 std::bind_front(&HostView::shows, &view));
+    request.cpus = arguments_.count("--cpus").value_or(1);
+    request.gpus = arguments_.count("--gpus");
+    if (!engine_.executors().local().watches()) {
+      throw failure("this kernel does not let mlbuild watch what a command reads",
+                    "write the target by hand, with may_read = [\".\"]; see `mlbuild doctor`");
+    }
+    return request;
+  }
+
+  std::vector<adopt::MadePlace> find_places(const std::string& package) {
+    if (status_of(join_path(join_path(workspace_.root, package), "BUILD.toml")).exists()) {
+      others_ = load_graph(workspace_, packages_, {{Pattern::Scope::Package, {package, "all"}}},
+                           LoadPurpose::Build);
+    }
+    engine_.prepare(others_);
+    std::vector<const TargetReport*> reports = engine_.build(others_);
+    throw_if_interrupted();
+    reports.resize(others_.targets.size());
+    return adopt::made_places(package, reports);
+  }
+
+  [[noreturn]] void report_failure(const Survey& survey, const std::vector<adopt::MadePlace>& places) {
+    TargetReport report{.label = survey.job.action.label,
+                        .status = Status::Failed,
+                        .error = survey.outcome.error,
+                        .hints = survey.outcome.hints,
+                        .log_path = survey.job.log_path};
+    for (const adopt::MadePlace& place : places) {
+      const auto meets = [&](const Access& access) {
+        return access.in_workspace && is_within(access.path, place.path);
+      };
+      if (!place.is_built && std::ranges::any_of(survey.step->trace, meets)) {
+        report.hints.push_back(fmt::format("it looked for {0}, and {1} is stale; first run: mlbuild {1}",
+                                           printable(place.path), place.label.text()));
+      }
+    }
+    display_.terminal.target_finished(report);
+    throw_if_interrupted();
+    throw failure(fmt::format("the command failed ({}), so no target was added", report.error));
+  }
+
+  void declare(const adopt::Request& request, const adopt::Proposal& proposal, Survey& survey,
+               bool& was_taken) {
+    adopt::AppendedTarget appended(workspace_, request.label, proposal.toml);
+    PackageSet packages(workspace_, {});
+    const Graph graph =
+        load_graph(workspace_, packages, {{Pattern::Scope::Target, request.label}}, LoadPurpose::Build);
+    keeps_files = true;
+    BuildSession session(workspace_, spawner_, {.jobs = static_cast<int>(processor_count())}, arguments_);
+    ExecutorSet& executors = session.engine().executors();
+    executors.add_default(std::make_unique<adopt::SurveyExecutor>(executors.local(), engine_.worker(),
+                                                                  engine_.store(), survey, was_taken));
+    session.terminal().only_count_cached();
+    const BuildSummary summary = session.build(graph);
+    if (!summary.ok()) {
+      throw_if_interrupted();
+      session.terminal().say("\n" + proposal.toml);
+      throw failure("the command worked, but this target for it did not, so it was not added",
+                    "mend it, and put it in " + printable(appended.path()));
+    }
+    appended.keep();
+    for (const std::string& note : proposal.notes) {
+      session.terminal().notice(note);
+    }
+    if (arguments_.json()) {
+      Json document = build_json(summary);
+      document.update({{"added", request.label.text()}, {"file", appended.path()}, {"toml", proposal.toml}});
+      print_json(document);
+    } else {
+      fmt::print("added {}: {}\n", printable(request.label.text()), proposal.summary);
+    }
+  }
+
+  void set_aside(Survey& survey, bool was_taken) {
+    if (const std::string folder = was_taken ? "" : engine_.worker().set_aside(survey); !folder.empty()) {
+      keeps_files = true;
+      display_.terminal.notice("what the watched run wrote is kept until gc, in " + printable(folder));
+    }
+  }
+
+  const Arguments& arguments_;
+  const Workspace& workspace_;
+  Spawner& spawner_;
+  SurveyDisplay display_;
+  LineageHistory history_;
+  PackageSet packages_{workspace_, {}};
+  Graph others_;
+  Engine engine_;
+};
+
+int add(const Arguments& arguments) {
+  if (!contains(arguments.words, "--")) {
+    throw usage_error("add needs `--` before the command",
+                      "for example: mlbuild add train -- python train.py");
+  }
+  adopt::AdoptingWorkspace adopting;
+  const Workspace& workspace = adopting.get();
+  adopt::require_room(workspace, {workspace.current_package(), arguments.operands[0]});
+  Spawner spawner;
+  catch_interrupts();
+
+  bool keeps_state = status_of(workspace.state_folder()).exists();
+  try {
+    Adder adder(arguments, workspace, spawner);
+    try {
+      adder.run();
+    } catch (const Error&) {
+      keeps_state = keeps_state || adder.keeps_files;
+      throw;
+    }
+  } catch (const Error&) {
+    if (!keeps_state) {
+      remove_tree(workspace.state_folder());
+    }
+    throw;
+  }
+  if (!adopting.made().empty() && !arguments.json()) {
+    fmt::print("created {}\n", printable(relative_path(adopting.made(), current_folder())));
+  }
+  adopting.keep();
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec add_command() {
+  return {"add",
+          "Run a command once, watched, and write a target for it",
+          "NAME -- COMMAND...",
+          2,
+          CommandSpec::kAny,
+          {{"--cpus", "N", "CPUs for the step; the default is 1"},
+           {"--gpus", "N", "GPUs for the step; the default is one, if there is one and it uses it"},
+           {"-q,--quiet", "", "Show the command's output only if it fails"}},
+          {"mlbuild add prepare -- python prepare.py", "mlbuild add --cpus 8 train -- python train.py seed=1",
+           "mlbuild add count -- 'wc -w data/*.txt > counts.txt'"},
+          add};
+}
+
+}  // namespace mlbuild::cli
