@@ -35,21 +35,6 @@ bool concerns_host(const Access& access, const HostView& view) {
   return !is_volatile(path) && (!access.status.exists() || view.shows(path));
 }
 
-/// uv asks an interpreter about itself in a process without the hook, which lists the folder of packages as
-/// it starts. If another process's listing is taken for that one, that one stays in its place.
-void excuse_interpreter_query(std::vector<const Access*>& kept) {
-  const auto lists_packages = [](const Access* access) {
-    return access->kind == Access::Kind::Listing && access->path.ends_with("/site-packages");
-  };
-  if (const auto last = std::find_if(kept.rbegin(), kept.rend(), lists_packages); last != kept.rend()) {
-    const Access* listing = *last;
-    std::erase_if(kept, [&](const Access* access) {
-      return lists_packages(access) && access->process == listing->process &&
-             real_path(access->path) == real_path(listing->path);
-    });
-  }
-}
-
 /// Whether Python looked for a module that setuptools' shim acts on.
 bool uses_distutils(const Trace& trace) {
   const Strings modules{"distutils", "setuptools", "pip"};
@@ -67,10 +52,6 @@ std::vector<const Access*> host_accesses(const Trace& trace, const HostView& vie
         return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
                earlier->path == access.path;
       });
-    } else if (access.kind == Access::Kind::Missing &&
-               contains(access.path, "/python/__pycache__/get_interpreter_info.") &&
-               access.path.ends_with(".pyc")) {
-      excuse_interpreter_query(kept);
     } else if (concerns_host(access, view)) {
       kept.push_back(&access);
     }

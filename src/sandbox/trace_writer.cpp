@@ -66,6 +66,21 @@ std::string tidy(const std::string& path) {
                                : normal_path(path);
 }
 
+/// Before it starts a command, `uv run` lists the installed packages, and so does the Python that it asks
+/// about itself. Neither acts on them, unless packages were asked for with --with.
+bool is_uv_starting_up(const std::string& folder, uint32_t process) {
+  if (file_name(folder) != "site-packages") {
+    return false;
+  }
+  const std::string line = try_read_file("/proc/" + std::to_string(process) + "/cmdline").value_or("");
+  const std::vector<std::string_view> words = split(line, '\0');
+  const auto adds_packages = [](std::string_view word) { return word.starts_with("--with") || word == "-w"; };
+  if (words.size() > 2 && file_name(words[0]) == "uv" && words[1] == "run") {
+    return std::ranges::none_of(words, adds_packages);
+  }
+  return words.size() > 2 && words[1] == "-I" && contains(words.back(), "python.get_interpreter_info");
+}
+
 }  // namespace
 
 TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests)
@@ -148,7 +163,7 @@ void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process
   }
   known_files_.erase(path);
   write_once({Access::Kind::Lookup, path, {}, status, 0});
-  if (opens && excused_listings_.erase({process, path}) == 0) {
+  if (opens && excused_listings_.erase({process, path}) == 0 && !is_uv_starting_up(path, process)) {
     write_once({Access::Kind::Listing,
                 path,
                 {},

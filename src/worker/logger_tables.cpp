@@ -126,7 +126,9 @@ LoggerFile parse_metrics_csv(std::string_view bytes) {
 }
 
 LoggerFile parse_dvclive_series(std::string_view bytes) {
-  return parse_table(bytes, '\t');
+  LoggerFile file = parse_table(bytes, '\t');
+  std::erase_if(file.points, [](const Metric& point) { return point.name == "timestamp"; });
+  return file;
 }
 
 }  // namespace mlbuild

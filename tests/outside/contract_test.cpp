@@ -74,6 +74,22 @@ TEST_CASE("every executor's failure is recorded, gives no output, and is not cac
   CHECK(ws.output("use/out") == "bytes\n");
 }
 
+TEST_CASE("every executor shows a step what it may read, and says what it used") {
+  const Executing ws(GENERATE(from_range(kCommandExecutors)));
+  INFO(ws.executor);
+  ws.write("lib/read", "1\n");
+  ws.write("lib/unread", "");
+  ws.write("BUILD.toml", step("a", "cat lib/read > $OUT", "may_read = ['.']"));
+  CHECK(ws.build_there().ran() == "a");
+  ws.write("lib/unread", "edited");
+  CHECK(ws.build_there().ran() == "");
+  ws.write("lib/read", "2\n");
+  CHECK(ws.build_there()["//:a"].reasons == "lib/read changed");
+  CHECK(ws.output("a/out") == "2\n");
+  ws.remove("lib");
+  ws.run({"reproduce", "//:a"});
+}
+
 TEST_CASE("every executor runs a step the same way") {
   Executing ws(GENERATE(from_range(kCommandExecutors)));
   INFO(ws.read("workspace.toml"));

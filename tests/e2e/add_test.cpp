@@ -1,0 +1,192 @@
+#include "support/file_server.h"
+#include "support/workspace.h"
+
+namespace mlbuild::test {
+namespace {
+
+/// A git repository that is no workspace yet.
+struct Project : TestWorkspace {
+  explicit Project(const std::string& ignored = "") {
+    remove("workspace.toml");
+    write(".gitignore", ignored);
+    shell("git init -q .");
+  }
+
+  Outcome add(const std::string& name, const std::string& script, int status = 0) const {
+    return run({"add", name, "--", script}, status);
+  }
+
+  std::string files() const { return shell("find . -name .git -prune -o -type f -exec cksum {} + | sort"); }
+};
+
+TEST_CASE("add writes a pipeline from two commands, and runs each once") {
+  Project ws("data/\nruns/\n");
+  SECTION("with namespaces") {}
+  SECTION("without them") {
+    ws.launch.without_namespaces = true;
+  }
+  ws.write("data/raw.txt", "a\n");
+  ws.write("prepare.sh", "echo began; tr a-z A-Z < data/raw.txt > data/words.txt");
+  ws.write("train.sh", "echo began; mkdir runs; cat data/words.txt data/words.txt > runs/model.txt");
+  const Outcome first = ws.run({"add", "prepare", "--", "sh", "prepare.sh"});
+  const Outcome second = ws.run({"add", "train", "--", "sh", "train.sh"});
+  CHECK(occurrences(first.err + second.err, "began") == 2);
+  CHECK_MENTIONS(first.out, "created workspace.toml");
+  CHECK(second.out == "added //:train: it read 1 file and //:prepare, and wrote runs/\n");
+  CHECK(ws.read("BUILD.toml") == R"([prepare]
+may_read = ["."]
+inputs = { raw = { from = "data/raw.txt", at = "data/raw.txt" } }
+outputs = { words = "data/words.txt" }
+command = "sh prepare.sh"
+
+[train]
+may_read = ["."]
+inputs = { words = { from = ":prepare", at = "data/words.txt" } }
+outputs = { runs = "runs/" }
+command = "sh train.sh"
+)");
+  CHECK(ws.shell("git status --porcelain --ignored | grep -v mlbuild; ls data") ==
+        "?? .gitignore\n?? BUILD.toml\n?? prepare.sh\n?? train.sh\n?? workspace.toml\n!! data/\nraw.txt\n");
+  CHECK(ws.ran() == "");
+  CHECK_MENTIONS(ws.run({"logs", ":train"}).out, "began");
+  ws.write("data/raw.txt", "b\n");
+  CHECK(ws.ran() == "prepare train");
+  CHECK(ws.output("train/runs/model.txt") == "B\nB\n");
+}
+
+TEST_CASE("add refuses bad input, and a command that fails, and changes no file") {
+  Project ws;
+  SECTION("with no workspace") {}
+  SECTION("in a workspace") {
+    ws.write("workspace.toml", "");
+    ws.write("BUILD.toml", "[old]\ncommand = 'true'\n");
+    const Outcome taken = ws.add("old", "echo began", 2);
+    CHECK_MENTIONS(taken.err, "BUILD.toml:1:");
+    CHECK_MENTIONS(taken.err, "//:old exists already");
+  }
+  const std::string before = ws.files();
+  CHECK_MENTIONS(ws.add("a b", "true", 2).err, "cannot be a target's name");
+  CHECK_MENTIONS(ws.add("all", "true", 2).err, "cannot be a target's name");
+  CHECK_MENTIONS(ws.add("a", " ", 2).err, "the command is empty");
+  CHECK_MENTIONS(ws.add("a", "echo '${{x}}'", 2).err, "placeholder");
+  CHECK_MENTIONS(ws.run({"add", "a", "true"}, 2).err, "needs `--`");
+  CHECK_MENTIONS(ws.run({"add", "a", "--", "touch", ws.path("../new")}, 2).err, "outside the workspace");
+  CHECK_MENTIONS(ws.add("a", "echo oops; exit 3", 1).err, "the command failed (exit status 3)");
+  CHECK(ws.files() == before);
+}
+
+TEST_CASE("what a command wrote before it failed under add is kept") {
+  const Project ws;
+  const Outcome failed = ws.add("a", "echo weights > model; false", 1);
+  CHECK_MENTIONS(failed.err, "is kept until gc");
+  CHECK(ws.shell("cat $(find .mlbuild -name model)") == "weights\n");
+  CHECK(!ws.exists("BUILD.toml"));
+}
+
+TEST_CASE("add keeps a command's words as they are, and makes its paths portable") {
+  const Project ws;
+  ws.write("show.sh", "cat \"${1#--in=}\" \"$2\" > out; echo \"$3\" >> out\n", 0755);
+  ws.write("in.txt", "1\n");
+  ws.write("../far away.txt", "2\n");
+  const std::string text = "it's $HOME; \"a\" \\ *";
+  ws.run(
+      {"add", "a", "--", ws.path("show.sh"), "--in=" + ws.path("in.txt"), ws.path("../far away.txt"), text});
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "command = \"./show.sh --in=in.txt ${{inputs.far_away_txt}} ");
+  CHECK(ws.ran() == "");
+  ws.write("../far away.txt", "3\n");
+  CHECK(ws.ran() == "a");
+  CHECK(ws.output("a/out") == "1\n3\n" + text + "\n");
+}
+
+TEST_CASE("add declares no output by a name that the next run would change") {
+  const Project ws("logs/*\n!logs/.keep\n");
+  ws.write("logs/.keep", "");
+  ws.write("logs/2020-01-01/old", "");
+  ws.add("a", "d=logs/$(date +%s%N); mkdir $d; echo 1 > $d/model; echo 2 > run-$(date +%s%N).log");
+  CHECK_MENTIONS(ws.read("BUILD.toml"),
+                 R"(outputs = { logs = "logs/", run = { path = "run.log", from = "run-*.log" } })");
+  CHECK(ws.ran() == "");
+  CHECK(ws.ran({"//:a", "--force"}) == "a");
+  CHECK(ws.shell("cat mlbuild-out/a/logs/*/* mlbuild-out/a/run.log") == "1\n2\n");
+}
+
+TEST_CASE("a file that is put later in a folder that the command listed reaches the step") {
+  const Project ws("*.csv\n");
+  ws.write("data/README", "");
+  ws.write("data/1.csv", "1\n");
+  std::string made = "all.txt";
+  SECTION("as an input") {}
+  SECTION("through may_read, if it writes there too") {
+    made = "data/all.txt";
+  }
+  CHECK_OMITS(ws.add("a", "cat data/*.csv > " + made).err, "once more");
+  CHECK(ws.ran() == "");
+  ws.write("data/2.csv", "2\n");
+  CHECK(ws.ran() == "a");
+  CHECK(ws.output("a/" + made) == "1\n2\n");
+}
+
+TEST_CASE("many ignored files become their folder") {
+  const Project ws("data/\n");
+  ws.shell("mkdir -p data/images; touch data/images/{1..20}.png data/other");
+  ws.add("a", "cat data/images/{1..20}.png > all");
+  CHECK_MENTIONS(ws.read("BUILD.toml"),
+                 R"(inputs = { images = { from = "data/images/", at = "data/images" } })");
+  CHECK(ws.ran() == "");
+}
+
+TEST_CASE("a watched run that used what the target cannot see is not taken for its result") {
+  const Project ws("count\n");
+  ws.write("count", "old\n");
+  CHECK_MENTIONS(ws.add("a", "echo new >> count").err, "runs once more, as it is declared: it found count");
+  CHECK(ws.output("a/count") == "new\n");
+  CHECK(ws.read("count") == "old\n");
+
+  const std::string before = ws.read("BUILD.toml");
+  ws.write("list", "1\n");
+  CHECK_MENTIONS(ws.add("b", "sort list -o list", 1).err, "so it was not added");
+  CHECK(ws.read("BUILD.toml") == before);
+  CHECK(ws.read("list") == "1\n");
+}
+
+TEST_CASE("add in a folder below the top, beside a file as Windows saves it") {
+  Project ws;
+  ws.write("lib.sh", "V=1\n");
+  ws.write("models/BUILD.toml", "\xEF\xBB\xBF[old]\r\ncommand = 'true'");
+  ws.launch.folder = "models";
+  ws.add("a", ". ../lib.sh; mkdir ../results; echo $V > ../results/v");
+  CHECK(ws.exists("workspace.toml"));
+  CHECK_MENTIONS(ws.read("models/BUILD.toml"), "'true'\r\n\r\n[a]\r\nmay_read = [\"//\"]\r\n");
+  CHECK(ws.ran({":a"}) == "");
+  ws.write("lib.sh", "V=2\n");
+  CHECK(ws.ran({":a"}) == "a");
+  CHECK(ws.output("models/a/results/v") == "2\n");
+}
+
+TEST_CASE("add names a stale target whose output the command needs") {
+  const Project ws("made\n");
+  ws.write("v", "1\n");
+  ws.add("first", "cp v made");
+  ws.write("v", "2\n");
+  CHECK_MENTIONS(ws.add("second", "cp made copy", 1).err, "first run: mlbuild //:first");
+
+  ws.write("made", "by hand\n");
+  ws.add("second", "cp made copy");
+  CHECK(ws.output("second/copy") == "2\n");
+  CHECK(ws.ran() == "");
+}
+
+TEST_CASE("add declares the network only for a command that used it") {
+  const Project ws;
+  ws.need_program("curl");
+  ws.write("../served/file", "1\n");
+  const FileServer server(ws, "../served");
+  ws.add("offline", "echo 1 > one");
+  CHECK_OMITS(ws.read("BUILD.toml"), "network");
+  ws.add("online", "curl -sf " + server.url("file") + " > file");
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "network = true");
+  CHECK(ws.ran({"//:online", "--force"}) == "online");
+}
+
+}  // namespace
+}  // namespace mlbuild::test
