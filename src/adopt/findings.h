@@ -16,6 +16,9 @@ struct Reads {
 
 Reads find_reads(const Survey& survey, const ShownFiles& shown, const std::vector<MadePlace>& places);
 
+/// Whether the next run would choose another name: it holds a date or a time, or a run's number.
+bool is_passing_name(std::string_view name);
+
 /// What it wrote there.
 struct Writes {
   struct Place {

@@ -68,8 +68,14 @@ Target probe_for(const Request& request, const std::vector<MadePlace>& places, c
   }
   probe.env = request.env;
   put_named(probe.env, {"WANDB_MODE", "offline", {}});
-  probe.pass_env = {"HF_ENDPOINT", "HF_HUB_*"};
-  probe.secrets = variables.find("HF_TOKEN") ? Strings{"HF_TOKEN"} : Strings();
+  probe.pass_env = request.pass_env;
+  probe.pass_env.insert(probe.pass_env.end(), {"HF_ENDPOINT", "HF_HUB_*"});
+  sort_unique(probe.pass_env);
+  probe.secrets = request.secrets;
+  if (variables.find("HF_TOKEN")) {
+    probe.secrets.emplace_back("HF_TOKEN");
+  }
+  sort_unique(probe.secrets);
   probe.caches = {"huggingface", "torch"};
   probe.resources = {request.cpus, request.gpus.value_or(Resources::kGpuIfAny)};
   probe.network = true;

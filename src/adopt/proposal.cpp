@@ -91,8 +91,26 @@ class Proposer {
       const std::string label = ":" + made.label.name + (made.is_only_output ? "" : "#" + made.output);
       target_.inputs.add(made.output, table_of({{"from", Value::of_string(label)},
                                                 {"at", path_value(from_package(made.path))}}));
+      warn_of_passing_names(made);
       if (!contains(read_, made.label.text())) {
         read_.push_back(made.label.text());
+      }
+    }
+  }
+
+  void warn_of_passing_names(const MadePlace& made) {
+    for (const Access& access : survey_.step->trace) {
+      if (!access.in_workspace || !is_within(access.path, made.path)) {
+        continue;
+      }
+      for (const std::string_view name : split(path_below(access.path, made.path), '/')) {
+        if (is_passing_name(name) && contains(request_.script, name)) {
+          notes_.push_back(fmt::format(
+              "the command names {}, which the next run of {} may call otherwise; give that target an output "
+              "with a fixed name, such as {{ path = \"last.ckpt\", from = \"logs/**/last.ckpt\" }}",
+              printable(name), made.label.text()));
+          return;
+        }
       }
     }
   }
@@ -138,8 +156,8 @@ class Proposer {
   }
 
   bool imported(std::string_view module) const {
-    return did(
-        [&](const Access& access) { return access.kind == Access::Kind::Module && access.detail == module; });
+    const std::string ending = fmt::format("/{}/__init__.py", module);
+    return did([&](const Access& access) { return access.status.exists() && access.path.ends_with(ending); });
   }
 
   bool filled_cache(const std::string& name) const {
@@ -168,17 +186,17 @@ class Proposer {
       caches.emplace_back("torch");
     }
     add_list("caches", caches);
-    if (used_hub) {
-      add_list("pass_env", hub_variables());
-      add_list("secrets", action.secrets);
-    }
+    add_list("pass_env", passed_variables(used_hub));
+    add_list("secrets", used_hub ? action.secrets : request_.secrets);
     declare_resources();
   }
 
-  Strings hub_variables() const {
-    Strings names;
+  Strings passed_variables(bool used_hub) const {
+    Strings names = request_.pass_env;
     for (const Named<std::string>& variable : survey_.job.credentials.passed) {
-      names.push_back(variable.name.starts_with("HF_HUB_") ? "HF_HUB_*" : variable.name);
+      if (used_hub && variable.name.starts_with("HF_")) {
+        names.push_back(variable.name.starts_with("HF_HUB_") ? "HF_HUB_*" : variable.name);
+      }
     }
     sort_unique(names);
     return names;

@@ -7,8 +7,9 @@ namespace {
 
 using Origin = ShownFiles::Origin;
 
-/// More inputs than this in one folder are declared as that folder.
+/// More inputs than this in one folder are declared as that folder, and so are a few that are half of it.
 constexpr size_t kMostSiblings = 8;
+constexpr size_t kAFew = 3;
 
 class ReadFinder {
  public:
@@ -122,7 +123,9 @@ class ReadFinder {
     }
     bool collapsed = false;
     for (const auto& [folder, count] : counts) {
-      if (count > kMostSiblings && !is_covered(folder) && may_be_input(folder)) {
+      const bool are_many =
+          count > kMostSiblings || (count >= kAFew && 2 * count >= shown_.names_in(folder).size());
+      if (are_many && !is_covered(folder) && may_be_input(folder)) {
         take_whole(folder);
         collapsed = true;
       }

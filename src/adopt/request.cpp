@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "import/draft.h"
 #include "os/files.h"
+#include "workspace/glob.h"
 
 namespace mlbuild::adopt {
 namespace {
@@ -78,6 +79,23 @@ std::string python_path(const Workspace& workspace, const std::string& package) 
   return join(folders, ":");
 }
 
+/// The caller's settings for the common libraries, which C code reads unseen. Paths and credentials are not
+/// for a file that goes into git.
+void copy_library_settings(const Variables& variables, std::vector<Named<std::string>>& env) {
+  static const Strings libraries{"TORCH_*",        "PYTORCH_*",    "CUBLAS_*",      "HYDRA_*",
+                                 "TF_*",           "JAX_*",        "XLA_*",         "KERAS_*",
+                                 "TRANSFORMERS_*", "TOKENIZERS_*", "PYTHONHASHSEED"};
+  static const Strings others{"*TOKEN",  "*_TOKEN_*", "*KEY*",    "*SECRET*",
+                              "*PASSW*", "TF_VAR_*",  "*VERSION", "*_ARCH_LIST"};
+  for (const auto& [name, value] : variables.all()) {
+    const auto matches = [&text = name](const std::string& pattern) { return name_matches(pattern, text); };
+    if (std::ranges::any_of(libraries, matches) && std::ranges::none_of(others, matches) &&
+        !contains(value, "/") && !contains(value, "${{") && printable(value) == value) {
+      put_named(env, {name, value, {}});
+    }
+  }
+}
+
 }  // namespace
 
 Request make_request(const Workspace& workspace, const std::string& name, const Strings& words,
@@ -112,6 +130,7 @@ Request make_request(const Workspace& workspace, const std::string& name, const 
   if (const std::string path = python_path(workspace, request.label.package); !path.empty()) {
     request.env.push_back({"PYTHONPATH", path, {}});
   }
+  copy_library_settings(workspace.variables, request.env);
   return request;
 }
 

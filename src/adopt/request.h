@@ -12,6 +12,8 @@ struct Request {
   std::string script;                       ///< It may hold placeholders for `outside`.
   std::vector<Named<std::string>> outside;  ///< The absolute paths that it names outside the workspace.
   std::vector<Named<std::string>> env;
+  Strings pass_env;
+  Strings secrets;
   int cpus = 1;
   std::optional<int> gpus;  ///< Unset for one, if there is one and the command uses it.
 };

@@ -14,7 +14,8 @@ bool is_digit(char letter) {
   return std::isdigit(static_cast<unsigned char>(letter)) != 0;
 }
 
-/// Whether the next run would choose another name: it holds a date or a time, or a run's number.
+}  // namespace
+
 bool is_passing_name(std::string_view name) {
   constexpr int kDigitsOfADate = 6;
   const auto is_numbered = [&](std::string_view stem) {
@@ -23,6 +24,8 @@ bool is_passing_name(std::string_view name) {
   return std::ranges::count_if(name, is_digit) >= kDigitsOfADate || is_numbered("version_") ||
          is_numbered("checkpoint-");
 }
+
+namespace {
 
 /// With `*` for all from its first digit to its last.
 std::string glob_for(const std::string& path) {

@@ -76,11 +76,25 @@ class Adder {
   }
 
  private:
+  Strings variable_names(const std::string& option) const {
+    Strings names = arguments_.values(option);
+    for (const std::string& name : names) {
+      if (!workspace_.variables.find(name) || name.starts_with("MLBUILD_")) {
+        throw usage_error(
+            fmt::format("{} takes the name of a variable that you have set, not {}", option, quote(name)));
+      }
+    }
+    sort_unique(names);
+    return names;
+  }
+
   adopt::Request read_request() {
     const HostView& view = engine_.worker().host().view();
     adopt::Request request = adopt::make_request(workspace_, arguments_.operands[0],
                                                  {arguments_.operands.begin() + 1, arguments_.operands.end()},
                                                  std::bind_front(&HostView::shows, &view));
+    request.pass_env = variable_names("--pass-env");
+    request.secrets = variable_names("--secret");
     request.cpus = arguments_.count("--cpus").value_or(1);
     request.gpus = arguments_.count("--gpus");
     if (!engine_.executors().local().watches()) {
@@ -214,6 +228,8 @@ CommandSpec add_command() {
           CommandSpec::kAny,
           {{"--cpus", "N", "CPUs for the step; the default is 1"},
            {"--gpus", "N", "GPUs for the step; the default is one, if there is one and it uses it"},
+           {"--pass-env", "NAME", "Give the step this variable of yours"},
+           {"--secret", "NAME", "The same, but never store its value"},
            {"-q,--quiet", "", "Show the command's output only if it fails"}},
           {"mlbuild add prepare -- python prepare.py", "mlbuild add --cpus 8 train -- python train.py seed=1",
            "mlbuild add count -- 'wc -w data/*.txt > counts.txt'"},

@@ -152,7 +152,9 @@ Survey Engine::survey(const Target& target, Strings ignored, JobListener& listen
   job.run = random_name(32);
   job.log_path = join_path(workspace_.log_folder(), job.run);
   placer_.supply_inputs(job);
-  return worker_.survey(std::move(job), listener);
+  Survey survey = worker_.survey(std::move(job), listener);
+  digests_.save();
+  return survey;
 }
 
 }  // namespace mlbuild

@@ -20,6 +20,7 @@ struct Access {
     Missing,        ///< It looked in vain for a path among its own files.
     Network,        ///< It tried to connect to an Internet address.
     Tree,           ///< It moved a folder of the workspace, with all that is in it.
+    Variable,       ///< Python looked in vain for the environment variable `detail`.
   };
 
   Kind kind = Kind::Lookup;

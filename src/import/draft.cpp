@@ -47,7 +47,7 @@ std::string toml_table(const std::string& name, const Entries& entries, const st
   std::string tables;
   for (const auto& [key, value] : entries) {
     const std::string line = fmt::format("{} = {}\n", toml_key(key), toml_value(value));
-    if (line.size() > kWidestLine && value.type == Value::Type::Table) {
+    if (line.size() > kWidestLine && value.type == Value::Type::Table && !contains(name, ".")) {
       Entries inner;
       for (size_t i = 0; i < value.keys.size(); ++i) {
         inner.emplace_back(value.keys[i], value.items[i]);

@@ -206,7 +206,9 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   if (!folder.starts_with('/') || is_within_any(folder, spec_.unwatched)) {
     return;
   }
-  if (event == "lists") {
+  if (event == "variable") {
+    write_once({Access::Kind::Variable, {}, name, {}, 0});
+  } else if (event == "lists") {
     excused_listings_.emplace(process, spelled);
   } else if (event == "listed") {
     excused_listings_.erase({process, spelled});

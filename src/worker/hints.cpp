@@ -10,11 +10,26 @@
 #include "os/machine.h"
 #include "worker/staging.h"
 #include "worker/step_view.h"
+#include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
 
 constexpr size_t kMostFilesNamed = 4;
+
+/// Libraries ask for these all the time, and a step does better without them.
+bool is_about_the_session(std::string_view name) {
+  static const Strings patterns{"*COLOR*",      "*TERM*",  "*DISPLAY",  "COLUMNS",  "LINES",    "*EDITOR",
+                                "*PAGER",       "XDG_*",   "LC_*",      "LANGUAGE", "CONDA*",   "MAMBA*",
+                                "VIRTUAL_ENV*", "PYENV*",  "PYTHON*",   "SSH_*",    "SSL_*",    "*_BUNDLE",
+                                "*_PROXY",      "*_proxy", "PWD",       "HOSTNAME", "USERNAME", "CI",
+                                "GITHUB_*",     "SLURM_*", "MLBUILD_*", "LD_*",     "*_HOME",   "*_PATH",
+                                "TMP",          "TEMP",    "JPY_*",     "VSCODE_*", "HF_HUB_*"};
+  const bool is_about_data = contains(name, "DATA") && !name.starts_with("XDG_");
+  return !is_about_data && std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return name_matches(pattern, name);
+  });
+}
 
 class Advisor {
  public:
@@ -38,11 +53,43 @@ class Advisor {
     }
   }
 
+  /// Names what the caller has set, and the step asked for in vain.
+  std::string dropped_variables() const {
+    Strings names;
+    for (const Access& access : scene_.trace) {
+      if (access.kind == Access::Kind::Variable) {
+        names.push_back(access.detail);
+      }
+    }
+    constexpr std::string_view kUnbound = ": unbound variable";
+    if (const size_t end = scene_.log_tail.rfind(kUnbound); end != std::string_view::npos) {
+      const size_t start = scene_.log_tail.rfind(' ', end) + 1;
+      names.emplace_back(scene_.log_tail.substr(start, end - start));
+    }
+    std::erase_if(names, [&](const std::string& name) {
+      return is_about_the_session(name) || !scene_.attempt.variables.find(name);
+    });
+    if (names.empty()) {
+      return {};
+    }
+    sort_unique(names);
+    const bool is_survey = scene_.attempt.job.ignored.has_value();
+    Strings spelled;
+    for (const std::string& name : names) {
+      spelled.push_back(is_survey ? "--pass-env " + shell_word(name) : quote(name));
+    }
+    return fmt::format("it asked for {}, which your shell sets and a step does not get; {}",
+                       printable(join(names, " and ")),
+                       is_survey ? "give add " + join(spelled, " ")
+                                 : fmt::format("add to {}: pass_env = [{}]", label(), join(spelled, ", ")));
+  }
+
   void explain_failure() {
     name_unseen_files();
     if (hints.empty() && said("No module named")) {
       add(missing_module());
     }
+    add(dropped_variables());
     add(dropped_library_path());
     add(lfs_pointer());
     add(refused_write());
@@ -349,6 +396,9 @@ class Advisor {
 Strings unseen_files(const StepScene& scene) {
   Advisor advisor(scene, false);
   advisor.name_unseen_files();
+  if (std::string hint = scene.attempt.job.ignored ? advisor.dropped_variables() : ""; !hint.empty()) {
+    advisor.hints.push_back(std::move(hint));
+  }
   return std::move(advisor.hints);
 }
 

@@ -17,7 +17,8 @@ struct StepScene {
   const HostView& view;
 };
 
-/// The workspace's files that the step looked for and could not see, each with what to declare.
+/// The workspace's files that the step looked for and could not see, each with what to declare. For a
+/// survey, the caller's variables too.
 Strings unseen_files(const StepScene& scene);
 
 /// Why a step that works by hand may have failed here, each with what mends it.

@@ -8,6 +8,7 @@ question about a path that does not exist, which mlbuild's tracer overhears:
     lists, listed   Between these, a listing of the folder serves only searches that are reported.
     started         So did the listings of the folder that were made before this file ran.
     ready           Start-up is over.
+    variable        An environment variable that the program asked for is not set. This serves only hints.
 
 Every other listing counts in full. That is the safe answer for whatever this file does not recognise.
 """
@@ -77,6 +78,23 @@ def _watch_imports() -> None:
 
     finder.find_spec = reporting_find_spec
     finder._fill_cache = reporting_fill_cache
+
+
+def _watch_variables() -> None:
+    environ: Any = type(os.environ)
+    get_item = environ.__getitem__
+    missed: set[str] = set()
+
+    def reporting_get_item(self: Any, key: Any) -> Any:
+        try:
+            return get_item(self, key)
+        except KeyError:
+            if isinstance(key, str) and key not in missed:
+                missed.add(key)
+                _report("variable", key)
+            raise
+
+    environ.__getitem__ = reporting_get_item
 
 
 def _is_metadata_module(name: object) -> bool:
@@ -452,6 +470,7 @@ _ROOT = os.environ.get("MLBUILD_ROOT", "")
 
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _watch_imports()
+_watch_variables()
 sys.meta_path.insert(0, _MetadataWatcher())
 if not sys.flags.no_site:  # Else the program itself has been running, and may have listed anything.
     _report_start_up()

@@ -176,6 +176,27 @@ TEST_CASE("add names a stale target whose output the command needs") {
   CHECK(ws.ran() == "");
 }
 
+TEST_CASE("add copies the settings of libraries, and names another variable that the command asks for") {
+  Project ws;
+  ws.need_program("python3");
+  ws.launch.env["TORCH_FLAG"] = "1";
+  ws.launch.env["TORCH_API_KEY"] = "hunter2";
+  ws.launch.env["DATA_KIND"] = "tiny";
+  ws.launch.env["TERM"] = "xterm";
+  ws.write("a.py",
+           "import os\nos.getenv('TERM')\nopen('o', 'w').write(os.environ['TORCH_FLAG'] + "
+           "os.environ['DATA_KIND'])\n");
+  CHECK_MENTIONS(ws.add("a", "python3 a.py", 1).err, "give add --pass-env DATA_KIND\n");
+  CHECK_MENTIONS(ws.add("a", "echo $DATA_KIND", 1).err, "give add --pass-env DATA_KIND\n");
+  ws.run({"add", "--pass-env", "DATA_KIND", "a", "--", "python3 a.py"});
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "env = { TORCH_FLAG = \"1\" }\npass_env = [\"DATA_KIND\"]\n");
+  CHECK(ws.ran() == "");
+  CHECK(ws.output("a/o") == "1tiny");
+
+  ws.write("BUILD.toml", replace_all(ws.read("BUILD.toml"), "pass_env", "# pass_env"));
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].hints, "add to //:a: pass_env = [\"DATA_KIND\"]");
+}
+
 TEST_CASE("add declares the network only for a command that used it") {
   const Project ws;
   ws.need_program("curl");

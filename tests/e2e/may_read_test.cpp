@@ -110,7 +110,7 @@ TEST_CASE("a result under may_read is shared, named in the lineage, and reproduc
   for (const TestWorkspace* ws : {&first, &second}) {
     CHECK_MENTIONS(ws->run({"lineage", "//:a"}).out, "lib/part.sh");
     ws->shell("echo broken > lib/part.sh; touch lib/more");
-    ws->run({"gc"});
+    ws->run({"gc", "--max-size", "1G"});
     ws->run({"reproduce", "//:a"});
   }
   CHECK(second.build({"-n"})["//:a"].status == "stale");
