@@ -1,4 +1,5 @@
 #include "support/file_server.h"
+#include "support/locations.h"
 #include "support/workspace.h"
 
 namespace mlbuild::test {
@@ -52,6 +53,22 @@ command = "sh train.sh"
   ws.write("data/raw.txt", "b\n");
   CHECK(ws.ran() == "prepare train");
   CHECK(ws.output("train/runs/model.txt") == "B\nB\n");
+}
+
+TEST_CASE("the first example of the docs works as they say") {
+  const TestWorkspace ws;
+  ws.need_program("python3");
+  ws.shell("rm workspace.toml; cp " + shell_word(source_folder()) +
+           "/examples/first/{train.py,points.csv} .");
+  CHECK_MENTIONS(ws.run({"add", "train", "--", "python3", "train.py"}).out,
+                 "it read 2 files, and wrote model/");
+  CHECK_MENTIONS(ws.run({"add", "show", "--", "python3 -m json.tool model/line.json > line.txt"}).out,
+                 "it read //:train, and wrote line.txt");
+  ws.write("README", "notes");
+  CHECK(ws.build()["//:train"].metrics.contains("error"));
+  CHECK(ws.ran() == "");
+  ws.shell("echo 11,23.5 >> points.csv");
+  CHECK(ws.build()["//:train"].reasons == "points.csv changed");
 }
 
 TEST_CASE("add refuses bad input, and a command that fails, and changes no file") {
