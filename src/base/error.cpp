@@ -25,9 +25,11 @@ Error declaration_error(Location location, const std::string& message, std::stri
 
 Error system_failure(std::string_view operation, std::string_view path, int code) {
   const bool full = code == ENOSPC || code == EDQUOT;
-  return failure(
+  Error error = failure(
       fmt::format("cannot {} {}: {}", operation, printable(path), std::generic_category().message(code)),
       full ? "free some space, for example with `mlbuild gc --max-size 10G`" : "");
+  error.system_code = code;
+  return error;
 }
 
 }  // namespace mlbuild

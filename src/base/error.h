@@ -27,16 +27,13 @@ class Error : public std::runtime_error {
   const std::string& hint() const { return hint_; }
   const Location& location() const { return location_; }
 
+  /// The errno of a call that failed in this process; 0 for any other error.
+  int system_code = 0;
+
  private:
   Kind kind_;
   std::string hint_;
   Location location_;
-};
-
-/// A dry run cannot tell whether a target is stale without doing something, such as solving its environment.
-class Undecided : public Error {
- public:
-  explicit Undecided(const std::string& message) : Error(Kind::Failure, message) {}
 };
 
 /// The work could not be done.

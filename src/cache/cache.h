@@ -34,7 +34,7 @@ class PastRuns {
 
 struct Query {
   enum class Depth {
-    Quick,   ///< This machine only, and a miss gets no reasons.
+    Quick,   ///< Not the shared cache, and a miss gets no reasons.
     Full,    ///< The shared cache too.
     DryRun,  ///< The same, and the shared cache is asked whether it has the files, as none will be fetched.
   };
@@ -62,8 +62,9 @@ struct Lookup {
   std::vector<RunRecord> damaged;  ///< Stored results that would have been hits.
 };
 
-/// Decides whether a step has to run. It changes no result, output or record; at most it downloads what
-/// describes a shared result. Thread-safe.
+/// Decides whether a step has to run. It changes no result, output or record. It may download what describes
+/// a shared result, which SharedCache remembers so as to supply its files, and drop a blob that proves
+/// damaged. Thread-safe.
 class Cache {
  public:
   Cache(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,

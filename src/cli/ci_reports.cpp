@@ -4,27 +4,13 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "engine/gates.h"
 
 namespace mlbuild::cli {
 namespace {
 
-struct JudgedGate {
-  std::string text;
-  std::string value;  ///< Empty if the step has no result.
-  bool passes = false;
-};
-
 std::vector<JudgedGate> gates_of(const TargetReport& report) {
-  std::vector<JudgedGate> gates;
-  for (const Named<Gate>& gate : report.target->expect) {
-    const Metric* metric = report.result ? find_named(report.result->metrics, gate.name) : nullptr;
-    gates.push_back({gate.name + " " + gate.value.text(),
-                     metric != nullptr ? fmt::format("{}", metric->value)
-                     : report.result   ? "not reported"
-                                       : "",
-                     metric != nullptr && gate.value.passes(metric->value)});
-  }
-  return gates;
+  return judge_gates(*report.target, report.result ? &*report.result : nullptr);
 }
 
 double seconds_of(const TargetReport& report) {

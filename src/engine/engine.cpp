@@ -95,20 +95,19 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
 /// A hit in the shared cache may turn out to lack its files only when a later step needs them. The graph is
 /// then gone through again, and this time that target runs.
 std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
-  std::map<std::string, const TargetReport*> ran;
+  std::map<std::string, const TargetReport*> finished;
   while (true) {
     std::vector<const TargetReport*> reports =
-        passes_.emplace_back(graph, options_, builder_, executors_, memory_, display_, clock_).build();
-    const bool again = std::ranges::any_of(reports, &TargetReport::lost_input) && interrupt_count() == 0;
-    for (const TargetReport*& report : reports) {
-      if (again && report->status == Status::Ran) {
-        ran[report->label] = report;
-      } else if (!ran.empty() && report->status == Status::Cached && ran.contains(report->label)) {
-        report = ran.at(report->label);
-      }
-    }
-    if (!again) {
+        passes_.emplace_back(graph, options_, builder_, executors_, memory_, display_, clock_)
+            .build(finished);
+    if (std::ranges::none_of(reports, &TargetReport::lost_input) || interrupt_count() > 0) {
       return reports;
+    }
+    for (const TargetReport* report : reports) {
+      if (report->started_at > 0 && !report->target->sweep &&
+          (report->status == Status::Ran || report->status == Status::Failed)) {
+        finished[report->label] = report;
+      }
     }
   }
 }

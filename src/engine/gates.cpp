@@ -62,14 +62,26 @@ void add_scraped_history(const Target& target, RunDetails& details, Store& store
   details.history.insert(details.history.end(), scraped.history().begin(), scraped.history().end());
 }
 
+std::vector<JudgedGate> judge_gates(const Target& target, const Result* result) {
+  std::vector<JudgedGate> gates;
+  for (const Named<Gate>& gate : target.expect) {
+    const Metric* metric = result != nullptr ? find_named(result->metrics, gate.name) : nullptr;
+    gates.push_back({gate.name, gate.name + " " + gate.value.text(),
+                     metric != nullptr   ? fmt::format("{}", metric->value)
+                     : result != nullptr ? "not reported"
+                                         : "",
+                     metric != nullptr && gate.value.passes(metric->value)});
+  }
+  return gates;
+}
+
 Strings missed_gates(const Target& target, const Result& result) {
   Strings misses;
-  for (const Named<Gate>& gate : target.expect) {
-    const Metric* metric = find_named(result.metrics, gate.name);
-    if (metric == nullptr || !gate.value.passes(metric->value)) {
-      misses.push_back(
-          fmt::format("expected {} {}, but it {}", printable(gate.name), gate.value.text(),
-                      metric != nullptr ? fmt::format("is {}", metric->value) : absence(gate.name, result)));
+  for (const JudgedGate& gate : judge_gates(target, &result)) {
+    if (!gate.passes) {
+      const bool is_reported = find_named(result.metrics, gate.name) != nullptr;
+      misses.push_back(fmt::format("expected {}, but it {}", printable(gate.text),
+                                   is_reported ? "is " + gate.value : absence(gate.name, result)));
     }
   }
   return misses;

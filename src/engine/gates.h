@@ -18,6 +18,16 @@ void add_scraped_metrics(const Target& target, Result& result, Store& store, con
 /// names. The step of a match is its position, from 0.
 void add_scraped_history(const Target& target, RunDetails& details, Store& store, const Workspace& workspace);
 
+struct JudgedGate {
+  std::string name;
+  std::string text;
+  std::string value;  ///< Empty if the step has no result.
+  bool passes = false;
+};
+
+/// `result` is null if the step has none.
+std::vector<JudgedGate> judge_gates(const Target& target, const Result* result);
+
 /// The gates that a result misses, in words.
 Strings missed_gates(const Target& target, const Result& result);
 

@@ -136,7 +136,7 @@ RunRecord Runner::describe_run(const Job& job, const Executor& executor) {
   return record;
 }
 
-void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success) {
+bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success) {
   job.run = random_name(32);
   job.log_path = join_path(workspace_.log_folder(), job.run);
   RunRecord record = describe_run(job, executor);
@@ -187,6 +187,7 @@ void Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   }
   add_trees(details, store_);
   history_.run_ended(details);
+  return details.record.status == RunStatus::Done;
 }
 
 void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {

@@ -16,8 +16,9 @@ class Runner {
   using OnSuccess = std::function<void(RunRecord& record, bool reusable)>;
 
   /// Runs a job once, under a new id, with its key's lock held. The report brings the reasons, and is told
-  /// how it went. Throws only SourceChanged.
-  void run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success);
+  /// how it went. Says whether the run is done, as it is even if its outputs could not be placed. Throws only
+  /// SourceChanged.
+  bool run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success);
 
  private:
   class Listener;

@@ -53,7 +53,8 @@ Scheduler::Scheduler(const Graph& graph, const BuildOptions& options, TargetBuil
   }
 }
 
-std::vector<const TargetReport*> Scheduler::build() {
+std::vector<const TargetReport*> Scheduler::build(std::map<std::string, const TargetReport*> finished) {
+  finished_ = std::move(finished);
   work();
   for (std::thread& thread : threads_) {
     thread.join();
@@ -159,6 +160,10 @@ void Scheduler::examine(Node& node) {
     report.status = stale ? Status::Stale : Status::Skipped;
     report.reasons.push_back("needs " + node.blocker->label +
                              (stale ? ", which is stale" : ", which was not built"));
+  } else if (const auto earlier = finished_.find(report.label); earlier != finished_.end()) {
+    const Target* target = report.target;
+    report = *earlier->second;
+    report.target = target;
   } else if (!stopping()) {
     node.pending = builder_.check(task_of(node));
   }
@@ -254,7 +259,9 @@ void Scheduler::announce(Node& node) {
   if (report.status == Status::Failed && !report.usable && !report.is_trial && !options_.keep_going) {
     failed_ = true;
   }
-  display_.target_finished(report);
+  if (!finished_.contains(report.label)) {
+    display_.target_finished(report);
+  }
 }
 
 void Scheduler::finish(Node& node) {

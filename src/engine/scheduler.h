@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -22,7 +23,8 @@ class Scheduler {
             const TargetMemory& memory, BuildDisplay& display, const Clock& clock);
 
   /// Returns a report for each of the graph's targets, in order, and then for each child of one.
-  std::vector<const TargetReport*> build();
+  /// `finished` has the reports, by label, of the steps that an earlier pass of this build has run.
+  std::vector<const TargetReport*> build(std::map<std::string, const TargetReport*> finished = {});
 
   /// Those of the graph's own targets.
   std::span<const TargetReport> reports() const { return reports_; }
@@ -79,6 +81,7 @@ class Scheduler {
   BuildDisplay& display_;
   const Clock& clock_;
   std::vector<TargetReport> reports_;
+  std::map<std::string, const TargetReport*> finished_;
 
   std::mutex mutex_;
   std::condition_variable work_appeared_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "action/undecided.h"
 #include "base/path.h"
 #include "engine/differences.h"
 #include "engine/gates.h"
@@ -205,8 +206,7 @@ void TargetBuilder::run_with_retries(PendingJob& pending, TargetReport& report,
   const Strings reasons = report.reasons;
   Strings kept;
   for (int retry = 1;; ++retry) {
-    stages_.runner.run(job, pending.executor, report, on_success);
-    if (report.status == Status::Ran || report.usable) {
+    if (stages_.runner.run(job, pending.executor, report, on_success) || report.usable) {
       return;
     }
     const auto names_files = [](const std::string& hint) { return contains(hint, "mlbuild get "); };
@@ -220,7 +220,9 @@ void TargetBuilder::run_with_retries(PendingJob& pending, TargetReport& report,
     }
     display_.notice(
         fmt::format("{} failed ({}); retry {} of {}", report.label, report.error, retry, retries));
-    job.purpose = job.purpose == Job::Purpose::Rebuild ? Job::Purpose::Build : job.purpose;
+    if (job.purpose == Job::Purpose::Rebuild && report.times.run > 0) {
+      job.purpose = Job::Purpose::Retry;
+    }
     report.reasons = reasons;
     report.reasons.push_back(fmt::format("retry {} after: {}", retry, report.error));
   }

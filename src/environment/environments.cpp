@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "action/undecided.h"
 #include "base/encoding.h"
 #include "base/path.h"
 #include "environment/images.h"

@@ -93,7 +93,8 @@ Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& subm
       throw;
     } catch (const Error& error) {
       throw_if_interrupted();
-      if (!picked_up) {
+      // Trouble on this side, such as a full disk, leaves the job for the next build to collect.
+      if (!picked_up || error.system_code != 0) {
         throw;
       }
       listener.notice(

@@ -55,7 +55,10 @@ bool RemoteJob::start(const Submission& submission) {
   retry_while_link_is_down([&] {
     picked_up = is_there();
     if (picked_up) {
-      listener_.notice(job_.action.label + " has a job from an earlier build, which is picked up");
+      listener_.notice(job_.action.label + " has a job from an earlier build, which is picked up" +
+                       (job_.action.readable
+                            ? "; if you have since edited what it reads, press Ctrl-C and build again"
+                            : ""));
       return;
     }
     const double began = steady_seconds();

@@ -74,9 +74,6 @@ void run_and_store(const Job& job, Worker& worker, Store& store, JobListener& li
   outcome.facts.push_back({"processor", processor_model()});
   RunRecord record = begin_record(job);
   end_record(job, outcome, store, record);
-  if (outcome.release) {
-    outcome.release();
-  }
   if (outcome.kept != Job::Keep::Nothing && interrupt_count() == 0) {
     const RemovalGuard failed(failed_run_folder(store.layout(), job.run));
     const std::string left = join_path(failed.path(), kLeftovers);
@@ -95,9 +92,12 @@ void run_remote_job(const std::string& folder, const std::string& top, const std
   std::optional<FileLock> lock = FileLock::acquire(files.locks, files.slot, FileLock::Mode::Exclusive);
   Submission submission = decode<Submission>(read_file(files.file("job"))).value();
   Job& job = submission.job;
+  if (status_of(files.file("outcome")).exists()) {
+    return;  // It was requeued as it ended.
+  }
   // A requeued job keeps the checkpoint that it has made itself.
   if (job.purpose == Job::Purpose::Rebuild && status_of(files.file("started")).exists()) {
-    job.purpose = Job::Purpose::Build;
+    job.purpose = Job::Purpose::Retry;
   }
   write_file(files.file("started"), "");
   const std::jthread watcher([&](const std::stop_token& stop) {
@@ -128,7 +128,8 @@ void run_remote_job(const std::string& folder, const std::string& top, const std
   if (!end.outcome.succeeded() && variables.find("SLURM_JOB_ID")) {
     usleep(500'000);  // Slurm signals every process, and the step may have been the first to die of it.
   }
-  if (interrupt_count() == 0) {
+  if (interrupt_count() == 0 || end.outcome.succeeded()) {
+    const InterruptDeferral deferral;
     digests.save();
     end.notices = listener.notices;
     const auto uncollected = [&] { return uncollected_blobs(folder, store.layout()); };
@@ -136,6 +137,9 @@ void run_remote_job(const std::string& folder, const std::string& top, const std
       end.notices.push_back(fmt::format("on {}: {}", host_name(), notice));
     }
     replace_file(files.file("outcome"), seal(end));
+    if (end.outcome.release) {
+      end.outcome.release();
+    }
   }
   // The build may submit it again as soon as it has read the outcome.
   lock.reset();

@@ -7,6 +7,7 @@
 #include <deque>
 #include <mutex>
 
+#include "action/undecided.h"
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"

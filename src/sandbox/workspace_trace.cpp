@@ -9,7 +9,7 @@ using Kind = Access::Kind;
 
 std::string WorkspaceTrace::resolve(const std::string& path, int links) {
   constexpr int kMostLinks = 8;
-  // The way back leads through a folder that must be there.
+  // `a/../b` works only if `a` exists, so `a` is used too.
   if (const size_t back = path.rfind("/.."); back != std::string::npos && back > 0) {
     note(resolve(path.substr(0, back), links), Kind::Lookup);
   }

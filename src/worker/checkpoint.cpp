@@ -36,14 +36,14 @@ Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, std::function<b
       folder_(job.purpose == Job::Purpose::Repeat ? store.scratch_path()
                                                   : store.layout().checkpoint(job.key)) {
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-  const bool resumes = job.purpose == Job::Purpose::Build;
+  const bool resumes = job.purpose == Job::Purpose::Build || job.purpose == Job::Purpose::Retry;
   if (!resumes || !resume_unfinished()) {
     if (!resumes && !list_folder(data_folder()).empty()) {
       notes_.emplace_back("dropped the checkpoint of an unfinished run, as this one must start anew");
     }
     remove();
     make_folders(files().folder);
-    if (!resumes || action_.grows.empty() || !seed_from_finished()) {
+    if (job.purpose != Job::Purpose::Build || action_.grows.empty() || !seed_from_finished()) {
       make_folders(data_folder());
     }
   }

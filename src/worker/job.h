@@ -34,6 +34,7 @@ struct Job {
     Build,    ///< It resumes from a checkpoint, if there is one.
     Rebuild,  ///< It starts with an empty one.
     Repeat,   ///< To compare with an earlier run. It leaves checkpoints alone, and gives no result to cache.
+    Retry,    ///< Of a rebuild. It resumes from the checkpoint of that, and from no finished run's.
   };
 
   /// What to keep if it fails.

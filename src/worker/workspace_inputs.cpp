@@ -32,9 +32,9 @@ class TreeReader {
       }
       return entries;
     }
-    // Without the disk, a search for entry points is taken to concern every distribution.
-    for (const std::string& name :
-         python_folder(input.name).entries_for(input.detail.starts_with('[') ? "*-info" : input.detail)) {
+    // Without the disk, a search by what distributions provide is taken to concern all of them.
+    const bool selects = input.detail.starts_with('[') || input.detail.starts_with('{');
+    for (const std::string& name : python_folder(input.name).entries_for(selects ? "*-info" : input.detail)) {
       entries.push_back(find_entry(tree_, join_path(input.name, name)));
     }
     return entries;

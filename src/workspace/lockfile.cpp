@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "action/undecided.h"
 #include "base/path.h"
 #include "base/saved_text.h"
 #include "os/files.h"

@@ -387,5 +387,21 @@ TEST_CASE("old drafts of uploads are removed from a shared folder, by an upload 
   }
 }
 
+TEST_CASE("a forced step runs once, though the shared cache turns out to lack another's input") {
+  TestWorkspace first;
+  TestWorkspace second;
+  for (TestWorkspace* ws : {&first, &second}) {
+    ws->launch.env["MLBUILD_REMOTE_CACHE"] = first.path("../shared");
+    ws->write("BUILD.toml",
+              step("a", ": > $OUT") + step("data", "echo precious > $OUT") +
+                  step("use", "cat ${{inputs.d}} > $OUT", "inputs = { d = ':data', a = ':a' }"));
+  }
+  first.build({":data"});
+  first.shell("rm $(grep -rlx precious ../shared)");
+  const Report report = second.build({":a", ":use", "--force"});
+  CHECK(report.ran() == "a data use");
+  CHECK(report.starts("a") == 1);
+}
+
 }  // namespace
 }  // namespace mlbuild::test

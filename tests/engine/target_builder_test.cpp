@@ -7,6 +7,7 @@ namespace {
 void fail_first(FakeBuild& fake, size_t failures) {
   fake.machine.on_run = [&fake, failures](const Job& /*job*/, Outcome& outcome) {
     if (fake.machine.jobs.size() <= failures) {
+      outcome.times.run = 1;
       outcome.fail(failure("exit status 3"));
     }
   };
@@ -43,7 +44,16 @@ TEST_CASE("a forced step starts afresh, but its retry keeps the checkpoint") {
   fail_first(fake, 1);
   REQUIRE(fake.build() == "a a");
   CHECK(fake.machine.jobs[0].purpose == Job::Purpose::Rebuild);
-  CHECK(fake.machine.jobs[1].purpose == Job::Purpose::Build);
+  CHECK(fake.machine.jobs[1].purpose == Job::Purpose::Retry);
+}
+
+TEST_CASE("a step that is done is not retried because its outputs cannot be placed") {
+  FakeBuild fake;
+  fake.declare(fake_step("a", "retries = 3"));
+  fake.write("mlbuild-out", "in the way");
+  CHECK(fake.build() == "a");
+  CHECK(fake.report("a").status == Status::Failed);
+  CHECK_MENTIONS(join(fake.report("a").hints, "\n"), "its outputs are stored");
 }
 
 TEST_CASE("a step is described again after a long wait, and not after a short one") {

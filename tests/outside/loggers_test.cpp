@@ -86,7 +86,7 @@ model = t.BertForSequenceClassification(t.BertConfig(
     vocab_size=4, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4))
 rows = [{"input_ids": [1, 2], "labels": 1}] * 2
 scores = itertools.count(1)
-arguments = t.TrainingArguments("out", max_steps=10, logging_steps=5, save_steps=5, eval_strategy="steps",
+arguments = t.TrainingArguments("runs", max_steps=10, logging_steps=5, save_steps=5, eval_strategy="steps",
                                 report_to="tensorboard", use_cpu=True)
 trainer = t.Trainer(model, arguments, train_dataset=rows, eval_dataset=rows,
                     compute_metrics=lambda _: {"score": next(scores)})
