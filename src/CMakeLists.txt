@@ -106,10 +106,13 @@ endfunction()
 
 file(GLOB rule_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/*.toml)
 mlbuild_embed(workspace builtin_rule_files ${rule_files})
-mlbuild_embed(workspace builtin_rule_scripts ${PROJECT_SOURCE_DIR}/rules/python_function.py)
+mlbuild_embed(workspace builtin_rule_scripts ${PROJECT_SOURCE_DIR}/rules/python_function.py
+  ${PROJECT_SOURCE_DIR}/rules/notebook.py)
 file(GLOB curated_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/environments/*.yml)
 mlbuild_embed(environment curated_environment_files ${curated_files})
-mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/sitecustomize.py)
+mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/sitecustomize.py
+  ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_code.py)
+mlbuild_embed(worker python_outline_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/python_outline.py)
 file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
 mlbuild_embed(report report_page_files ${page_files})
 file(GLOB loader_files CONFIGURE_DEPENDS registry/mlflow_loader/*.py)

@@ -9,6 +9,8 @@ dependencies:
   - timm=1.0
   - pillow=12
   - optuna=4
+  - papermill=2
+  - ipykernel
   - mlflow=3
   - pip
   - pip:

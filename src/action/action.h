@@ -19,7 +19,8 @@ struct UsedInput {
   std::string
       origin;  ///< A path from the root, an absolute path, `label#output`, or `registry:NAME@VERSION`.
   Content content;
-  std::string producer;  ///< The run that made it, if one did.
+  std::string producer;     ///< The run that made it, if one did.
+  bool is_excerpt = false;  ///< The step gets only a part of the file: some params, or a notebook's code.
 
   bool is_source() const { return role == "source"; }
   bool is_from_hub() const { return origin.starts_with("hf://"); }
@@ -31,7 +32,7 @@ struct UsedInput {
   }
 
   static auto fields(auto& self) {
-    return std::tie(self.role, self.name, self.origin, self.content, self.producer);
+    return std::tie(self.role, self.name, self.origin, self.content, self.producer, self.is_excerpt);
   }
 };
 

@@ -20,6 +20,8 @@ struct ObservedInput {
     Module,    ///< Python looked for `detail` in the folder `name`.
     Variable,  ///< `name` chose which version of a tool ran.
     Tree,      ///< All that is below the workspace's folder `name`.
+    Presence,  ///< Whether the workspace's path `name` is a file, a program, a folder or nothing.
+    Code,      ///< The Python file `name` of the workspace, of which only a CodeUse, in `detail`, counts.
   };
 
   Kind kind = Kind::File;

@@ -46,6 +46,9 @@ struct Fact {
   static auto fields(auto& self) { return std::tie(self.name, self.value); }
 };
 
+/// The fact that marks an accepted result in the lineage. Its value is the id of the run that it stands for.
+constexpr std::string_view kAcceptedFact = "accepted_from";
+
 struct GitState {
   std::string commit;  ///< Empty outside a repository and on an unborn branch.
   std::string branch;
@@ -72,6 +75,9 @@ struct Result {
 
   Digest workspace_inputs;  ///< What it used through `may_read`.
 
+  /// Set if nothing ran: the user accepted the result of that run for edited sources.
+  std::string accepted_from;
+
   /// Whether two results of one key hold in the same circumstances.
   bool has_same_inputs(const Result& other) const {
     return host_inputs == other.host_inputs && workspace_inputs == other.workspace_inputs;
@@ -80,7 +86,7 @@ struct Result {
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
                     self.seconds, self.logged_params, self.cost, self.searched_working_folder,
-                    self.workspace_inputs);
+                    self.workspace_inputs, self.accepted_from);
   }
 };
 

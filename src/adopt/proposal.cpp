@@ -48,7 +48,7 @@ class Proposer {
   Proposer(const Request& request, const Survey& survey, Store& store)
       : request_(request), survey_(survey), store_(store), package_(request.label.package) {}
 
-  Proposal run(const std::vector<MadePlace>& places) {
+  Proposal run(const std::vector<MadePlace>& places, const Graph& others) {
     const ShownFiles shown(survey_.job, store_);
     const Reads reads = find_reads(survey_, shown, places);
     const Writes writes = find_writes(survey_, shown, reads);
@@ -56,6 +56,7 @@ class Proposer {
     declare_reads(reads, shown);
     declare_writes(writes);
     declare_surroundings();
+    warn_of_earlier_readers(writes, others);
     const std::string read = read_.empty() ? "nothing" : in_words(read_);
     const std::string wrote = wrote_.empty() ? "nothing" : in_words(wrote_);
     return {toml_target(target_), fmt::format("it read {}, and wrote {}", read, wrote), notes_};
@@ -142,13 +143,36 @@ class Proposer {
                                     {"from", Value::of_string(from)}}));
     }
     if (writes.places.empty()) {
-      notes_.emplace_back("it wrote nothing in the workspace; only its log and metrics are kept");
+      notes_.emplace_back(
+          "it wrote nothing in the workspace, so only its log and metrics are kept. If it skipped its "
+          "work as its results were there already, remove those and the new table, and add it again");
+    } else if (survey_.outcome.metrics.empty() &&
+               contains(lowercase(try_read_file(survey_.job.log_path).value_or("")), "loss")) {
+      notes_.emplace_back(
+          "it logged no metrics; to take them from what it prints, add a line such as "
+          "scrape = { loss = 'loss ([0-9.]+)' }");
     }
     for (const std::string& folder : writes.folders_to_make) {
       const std::string path = from_package(folder);
       target_.command += fmt::format("mkdir -p {}; ", shell_word(path.starts_with('-') ? "./" + path : path));
     }
     target_.command += request_.script;
+  }
+
+  void warn_of_earlier_readers(const Writes& writes, const Graph& others) {
+    for (const Target* other : others.targets) {
+      for (const Input& input : other->inputs) {
+        const auto meets = [&](const Writes::Place& place) {
+          return is_within(input.path, place.path) || is_within(place.path, input.path);
+        };
+        if (input.is_path() && std::ranges::any_of(writes.places, meets)) {
+          notes_.push_back(
+              fmt::format("{0} reads the workspace's own {1}, not what this target writes there; delete its "
+                          "table and add it again",
+                          other->label.text(), printable(input.path)));
+        }
+      }
+    }
   }
 
   bool did(const std::function<bool(const Access&)>& test) const {
@@ -238,8 +262,8 @@ class Proposer {
 }  // namespace
 
 Proposal propose(const Request& request, const Survey& survey, const std::vector<MadePlace>& places,
-                 Store& store) {
-  return Proposer(request, survey, store).run(places);
+                 const Graph& others, Store& store) {
+  return Proposer(request, survey, store).run(places, others);
 }
 
 }  // namespace mlbuild::adopt

@@ -12,6 +12,6 @@ struct Proposal {
 };
 
 Proposal propose(const Request& request, const Survey& survey, const std::vector<MadePlace>& places,
-                 Store& store);
+                 const Graph& others, Store& store);
 
 }  // namespace mlbuild::adopt

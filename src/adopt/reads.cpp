@@ -22,7 +22,7 @@ class ReadFinder {
   Reads run() {
     for (const Access* access : workspace_accesses(survey_.step->trace)) {
       if (access->kind != Access::Kind::Module) {
-        note(access->path, access->kind != Access::Kind::Lookup);
+        note(access->path, access->kind == Access::Kind::Listing || access->kind == Access::Kind::Tree);
       }
     }
     for (const std::string& folder : listed_) {

@@ -27,10 +27,11 @@ class Comparison {
       return "not all that it did could be watched";
     }
     for (const Access* access : workspace_accesses(survey_.step->trace)) {
-      // Python also asks about each entry that a search for a module finds.
-      const std::string found = access->kind == Access::Kind::Lookup   ? lookup_mismatch(access->path)
-                                : access->kind == Access::Kind::Module ? ""
-                                                                       : listing_mismatch(access->path);
+      if (access->kind == Access::Kind::Module) {
+        continue;  // Python also asks about each entry that such a search finds.
+      }
+      const bool lists = access->kind == Access::Kind::Listing || access->kind == Access::Kind::Tree;
+      const std::string found = lists ? listing_mismatch(access->path) : lookup_mismatch(access->path);
       if (!found.empty()) {
         return found;
       }

@@ -164,6 +164,18 @@ std::string shell_word(std::string_view text) {
   return "'" + replace_all(text, "'", "'\\''") + "'";
 }
 
+std::string natural_order(std::string_view path) {
+  constexpr size_t kWidth = 20;
+  std::string padded;
+  while (!path.empty()) {
+    const size_t digits = std::min(path.find_first_not_of("0123456789"), path.size());
+    padded.append(digits == 0 ? 0 : kWidth - std::min(digits, kWidth), '0');
+    padded += path.substr(0, std::max<size_t>(digits, 1));
+    path.remove_prefix(std::max<size_t>(digits, 1));
+  }
+  return padded;
+}
+
 std::string float_text(double value) {
   if (std::isnan(value)) {
     return "nan";

@@ -31,6 +31,9 @@ std::string quote(std::string_view text);
 /// `text` as one word for a POSIX shell.
 std::string shell_word(std::string_view text);
 
+/// Text that sorts version_9 before version_10.
+std::string natural_order(std::string_view path);
+
 /// The shortest text that reads back as `value`, spelled as Python's repr spells it.
 std::string float_text(double value);
 

@@ -6,7 +6,7 @@
 #include "cache/reasons.h"
 #include "os/optional_file.h"
 #include "store/run_log.h"
-#include "worker/workspace_inputs.h"
+#include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
@@ -31,6 +31,36 @@ bool has_declared_outputs(const Result& result, const Target& target) {
       });
 }
 
+/// Names the files that the step looked for in vain, and that the workspace has though `may_read` does not.
+Strings hidden_files(const ObservedInputs& inputs, const Job& job) {
+  const Action& action = job.action;
+  Strings warnings;
+  for (const ObservedInput& input : inputs) {
+    const auto is_output = [&](const Output& output) {
+      const std::string place =
+          normal_path(join_path(action.package, output.from.empty() ? output.path : output.from));
+      return glob_reach(place, input.name) == GlobReach::Whole;
+    };
+    const auto is_input = [&](const ActionInput& given) {
+      return !given.at.empty() && is_within(input.name, given.at);
+    };
+    const auto is_source = [&](const UsedInput& file) {
+      return file.is_source() && is_within(input.name, file.name);
+    };
+    const bool missed = !input.state && (input.kind == ObservedInput::Kind::File ||
+                                         input.kind == ObservedInput::Kind::Presence);
+    if (missed && std::ranges::none_of(action.inputs, is_input) &&
+        std::ranges::none_of(action.files, is_source) && std::ranges::none_of(action.outputs, is_output) &&
+        std::ranges::none_of(split(input.name, '/'), is_never_a_source) &&
+        status_of(join_path(job.readable_folder, input.name)).is_file() && warnings.empty()) {
+      warnings.push_back(
+          fmt::format("it looked for {}, which it is not shown; if it should be, add {} to its may_read",
+                      printable(input.name), quote(relative_path(input.name, action.package))));
+    }
+  }
+  return warnings;
+}
+
 }  // namespace
 
 Lookup Cache::look_up(const Query& query) {
@@ -43,10 +73,36 @@ Lookup Cache::look_up(const Query& query) {
       lookup.hit = find_shared(query, nearest_shared);
     }
   }
-  if (!lookup.hit && !is_quick) {
+  if (lookup.hit) {
+    annotate_hit(query, lookup);
+  } else if (!is_quick) {
     lookup.reasons = explain_miss(query, !lookup.damaged.empty(), nearest_shared);
   }
   return lookup;
+}
+
+void Cache::annotate_hit(const Query& query, Lookup& lookup) {
+  const Result& result = lookup.hit->record.result;
+  if (!result.accepted_from.empty()) {
+    lookup.notes.emplace_back("with edits that were accepted");
+  }
+  const std::shared_ptr<const ObservedInputs> inputs = result.workspace_inputs && query.job.action.readable
+                                                           ? observed_inputs(result.workspace_inputs)
+                                                           : nullptr;
+  if (inputs) {
+    std::ranges::move(judge_.judge(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
+    lookup.warnings = hidden_files(*inputs, query.job);
+  }
+}
+
+std::optional<RunRecord> Cache::last_record(const Label& label) {
+  const std::optional<Result> last = memory_.find(label);
+  for (RunRecord& record : last ? store_.results(last->key) : std::vector<RunRecord>()) {
+    if (record.result.run == last->run) {
+      return std::move(record);
+    }
+  }
+  return std::nullopt;
 }
 
 std::shared_ptr<const ObservedInputs> Cache::observed_inputs(const Digest& set) {
@@ -71,13 +127,14 @@ std::optional<Strings> Cache::host_differences(const Digest& set, Executor& exec
   return inputs ? std::optional(executor.host_differences(set, *inputs)) : std::nullopt;
 }
 
-std::optional<Strings> Cache::differences(const Result& result, const Query& query) {
+std::optional<Strings> Cache::differences(const Result& result, const Query& query,
+                                          CodeJudge::Detail detail) {
   if (result.workspace_inputs && query.job.action.readable) {
     const std::shared_ptr<const ObservedInputs> inputs = observed_inputs(result.workspace_inputs);
     if (!inputs) {
       return std::nullopt;
     }
-    if (Strings edits = workspace_differences(*inputs, *query.job.action.readable); !edits.empty()) {
+    if (Strings edits = judge_.judge(*inputs, query.job, detail).differences; !edits.empty()) {
       return edits;
     }
   }
@@ -85,10 +142,11 @@ std::optional<Strings> Cache::differences(const Result& result, const Query& que
 }
 
 Cache::Verdict Cache::judge(const Result& result, const Query& query) {
-  if (may_lack_files(result)) {
+  if (may_lack_files(result) || (query.job.exact && !result.accepted_from.empty())) {
     return Verdict::Stale;
   }
-  const std::optional<Strings> differences = this->differences(result, query);
+  const std::optional<Strings> differences =
+      this->differences(result, query, CodeJudge::Detail::AnyDifference);
   // A guess at what a step used is not good enough where it can be watched.
   if ((differences && !differences->empty()) || (!result.observed && query.executor.watches())) {
     return Verdict::Stale;
@@ -145,7 +203,8 @@ std::optional<Hit> Cache::find_shared(const Query& query, Strings& nearest) {
   shared_.find(query.job.manifest, [&](const RunRecord& record) {
     const Result& result = record.result;
     const bool asks_for_files = query.needs_files && query.depth == Query::Depth::DryRun;
-    if (has_declared_outputs(result, query.target) && !store_.was_replaced(result.run) &&
+    if (has_declared_outputs(result, query.target) && result.accepted_from.empty() &&
+        !store_.was_replaced(result.run) &&
         judge(result, {query.target, query.job, query.executor}) == Verdict::Holds &&
         (!asks_for_files || shared_.has_files(result.run))) {
       hit = Hit{Hit::Place::SharedCache, record, {}};
@@ -184,7 +243,13 @@ Strings Cache::explain_miss(const Query& query, bool damaged, const Strings& nea
       host[kMostHostReasons - 1] = fmt::format("and {} more changes", host.size() - kMostHostReasons + 1);
       host.resize(kMostHostReasons);
     }
+    for (const UsedInput& file : job.action.files) {
+      std::erase(host, printable(file.name) + " is gone");  // It is now given in another way.
+    }
     reasons.insert(reasons.end(), host.begin(), host.end());
+    if (job.exact && !last->accepted_from.empty()) {
+      reasons.emplace_back("--exact ignores accepted edits");
+    }
     if (may_lack_files(*last)) {
       reasons.emplace_back(
           "its result has an empty folder, from when outputs were not taken from the working folder");

@@ -8,6 +8,7 @@
 #include "executors/executor.h"
 #include "store/output_folder.h"
 #include "store/shared_cache.h"
+#include "worker/code_judge.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {
@@ -60,6 +61,8 @@ struct Lookup {
   std::optional<Hit> hit;
   Strings reasons;                 ///< For a miss: every difference from what the target was before.
   std::vector<RunRecord> damaged;  ///< Stored results that would have been hits.
+  Strings notes;                   ///< For a hit: the edits that it holds across.
+  Strings warnings;
 };
 
 /// Decides whether a step has to run. It changes no result, output or record. It may download what describes
@@ -68,15 +71,19 @@ struct Lookup {
 class Cache {
  public:
   Cache(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,
-        const TargetMemory& memory, PastRuns& past)
+        const TargetMemory& memory, PastRuns& past, CodeJudge& judge)
       : workspace_(workspace),
         store_(store),
         shared_(shared),
         outputs_(outputs),
         memory_(memory),
-        past_(past) {}
+        past_(past),
+        judge_(judge) {}
 
   Lookup look_up(const Query& query);
+
+  /// The result that the target last had here, as the store has it.
+  std::optional<RunRecord> last_record(const Label& label);
 
   /// Null if neither the store nor the lineage has the set.
   std::shared_ptr<const ObservedInputs> observed_inputs(const Digest& set);
@@ -91,7 +98,9 @@ class Cache {
 
   /// How the workspace differs from what a result used of it or, if it does not, how the host does. Nothing
   /// if the record of that is lost.
-  std::optional<Strings> differences(const Result& result, const Query& query);
+  std::optional<Strings> differences(const Result& result, const Query& query,
+                                     CodeJudge::Detail detail = CodeJudge::Detail::AllDifferences);
+  void annotate_hit(const Query& query, Lookup& lookup);
   Verdict judge(const Result& result, const Query& query);
   bool has_files(const Result& result, const Label& label);
   std::optional<Hit> find_here(const Query& query, std::vector<RunRecord>& damaged);
@@ -104,6 +113,7 @@ class Cache {
   OutputFolder& outputs_;
   const TargetMemory& memory_;
   PastRuns& past_;
+  CodeJudge& judge_;
   std::mutex mutex_;
   std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> sets_;
 };

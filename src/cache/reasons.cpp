@@ -26,6 +26,31 @@ std::string version_in(const std::string& pin) {
   return printable(parts.size() > 1 && !contains(pin, " @ ") ? parts[1] : pin);
 }
 
+/// Two long texts without the words that both start and end with, apart from one at each end.
+std::pair<std::string, std::string> changed_parts(const std::string& before, const std::string& now) {
+  constexpr size_t kLongestWhole = 40;
+  constexpr std::string_view kGaps = " \t\n";
+  if (std::max(before.size(), now.size()) <= kLongestWhole) {
+    return {before, now};
+  }
+  const auto gap_before = [&](size_t place) {
+    return place == 0 ? 0 : before.find_last_of(kGaps, place - 1) + 1;
+  };
+  const auto gap_after = [&](size_t place) {
+    return std::min(before.find_first_of(kGaps, place), before.size());
+  };
+  const size_t common = std::ranges::mismatch(before, now).in1 - before.begin();
+  size_t tail =
+      std::mismatch(before.rbegin(), before.rend(), now.rbegin(), now.rend()).first - before.rbegin();
+  tail = std::min(tail, std::min(before.size(), now.size()) - common);
+  const size_t head = gap_before(std::max<size_t>(gap_before(common), 1) - 1);
+  tail = before.size() - gap_after(gap_after(before.size() - tail) + 1);
+  const auto cut = [&](const std::string& text) {
+    return (head > 0 ? "... " : "") + text.substr(head, text.size() - head - tail) + (tail > 0 ? " ..." : "");
+  };
+  return {cut(before), cut(now)};
+}
+
 class Differ {
  public:
   Differ(const Job& job, Store& store) : job_(job), store_(store) {
@@ -46,8 +71,8 @@ class Differ {
     if ((field.kind == "source" || field.kind == "input") && before.kind != Content::Kind::None) {
       return subject(field) + content_change(field, before, now);
     }
-    return fmt::format("{}: {} -> {}", subject(field), shown(field.kind, old),
-                       shown(field.kind, field.value));
+    const auto [was, is] = changed_parts(old, field.value);
+    return fmt::format("{}: {} -> {}", subject(field), shown(field.kind, was), shown(field.kind, is));
   }
 
   std::string came_or_went(const Field& field, std::string_view verb) const {

@@ -29,8 +29,8 @@ bool is_plain(const Target& target) {
          std::ranges::none_of(target.inputs, is_from_elsewhere) &&
          target.environment == Target::Environment::Host &&
          target.rule_package.value_or(target.label.package) == target.label.package &&
-         target.read_patterns.empty() && target.params_files.empty() && target.pass_env.empty() &&
-         target.scrape.empty() && target.resources.gpus == 0 &&
+         target.read_patterns.empty() && target.notebook.empty() && target.params_files.empty() &&
+         target.pass_env.empty() && target.scrape.empty() && target.resources.gpus == 0 &&
          target.resources.cpus != Resources::kAllCpus &&
          std::ranges::none_of(target.source_patterns, has_wildcard);
 }

@@ -67,7 +67,7 @@ class Adder {
         report_failure(survey, places);
       }
       display_.terminal.step_dropped(request.label.text());
-      declare(request, adopt::propose(request, survey, places, engine_.store()), survey, was_taken);
+      declare(request, adopt::propose(request, survey, places, others_, engine_.store()), survey, was_taken);
     } catch (const Error&) {
       set_aside(survey, was_taken);
       throw;
@@ -104,10 +104,38 @@ class Adder {
     return request;
   }
 
+  /// One that lacks its data, say, must not keep another from being added.
+  std::vector<Pattern> loadable_targets(const std::string& package) {
+    const auto loads = [&](const Pattern& pattern) {
+      try {
+        PackageSet packages(workspace_, {});
+        load_graph(workspace_, packages, {pattern}, LoadPurpose::Build);
+        return true;
+      } catch (const Error& error) {
+        if (pattern.scope == Pattern::Scope::Target) {
+          display_.notice(
+              fmt::format("the outputs of {} are left out: {}", pattern.label.text(), error.what()));
+        }
+        return false;
+      }
+    };
+    const Pattern all{Pattern::Scope::Package, {package, "all"}};
+    if (loads(all)) {
+      return {all};
+    }
+    std::vector<Pattern> patterns;
+    for (const DeclaredTarget* declared : packages_.match(all)) {
+      if (const Pattern one{Pattern::Scope::Target, declared->target.label};
+          one.label.member().empty() && loads(one)) {
+        patterns.push_back(one);
+      }
+    }
+    return patterns;
+  }
+
   std::vector<adopt::MadePlace> find_places(const std::string& package) {
     if (status_of(join_path(join_path(workspace_.root, package), "BUILD.toml")).exists()) {
-      others_ = load_graph(workspace_, packages_, {{Pattern::Scope::Package, {package, "all"}}},
-                           LoadPurpose::Build);
+      others_ = load_graph(workspace_, packages_, loadable_targets(package), LoadPurpose::Build);
     }
     engine_.prepare(others_);
     std::vector<const TargetReport*> reports = engine_.build(others_);

@@ -23,6 +23,7 @@ BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) 
   options.dry_run = arguments.has("--dry-run");
   options.force = arguments.has("--force");
   options.check = arguments.has("--check");
+  options.exact = arguments.has("--exact");
   options.keep_failed = arguments.has("--keep-failed");
   if (options.check && (options.force || options.dry_run)) {
     throw usage_error("--check runs steps and replaces nothing, so it goes with neither --force nor -n");
@@ -154,6 +155,7 @@ CommandSpec build_command() {
           {"-q,--quiet", "", "Show a step's output only if it fails"},
           {"--force", "", "Run the named targets again and replace their results"},
           {"--check", "", "Run everything again and compare the bytes; replace nothing"},
+          kExactOption,
           kLockedOption,
           {"--keep-failed", "", "Keep the folder of a step that fails"},
           {"--watch", "", "Build again at every edit"},

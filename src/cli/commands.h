@@ -8,6 +8,7 @@ namespace mlbuild::cli {
 
 CommandSpec build_command();
 CommandSpec add_command();
+CommandSpec accept_command();
 CommandSpec init_command();
 CommandSpec targets_command();
 CommandSpec graph_command();

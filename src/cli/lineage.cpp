@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/registry_access.h"
 #include "cli/run_json.h"
 #include "cli/run_lookup.h"
 #include "cli/run_text.h"
 #include "registry/provenance.h"
+#include "report/comparison.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -22,7 +24,55 @@ struct Answer {
   RunNumbers starts;
   std::vector<TracedRun> runs;
   std::map<Digest, ObservedInputs> host_inputs;
+  std::map<RunNumber, Strings> edited;      ///< The sources that are not today as each run read them.
+  std::map<RunNumber, Strings> acceptance;  ///< For an accepted result, lines that say what was accepted.
 };
+
+/// Files only: to compare a folder, all of it would have to be read.
+Strings edited_sources(const RunRecord& record, const Workspace& workspace) {
+  constexpr uint64_t kLargestCompared = 16 * kMiB;
+  Strings edited;
+  for (const UsedInput& input : record.inputs) {
+    const auto is_excerpt = [&](const UsedInput& file) { return file.is_excerpt && file.name == input.name; };
+    if (!input.is_source() || !input.content.is_file() || !module_of(input.origin).empty() ||
+        (record.action && std::ranges::any_of(record.action->files, is_excerpt))) {
+      continue;
+    }
+    const std::string path = workspace.on_disk(input.origin);
+    const FileStatus status = status_of(path);
+    if (!status.is_file() || status.size != input.content.size ||
+        (status.size <= kLargestCompared &&
+         Digest::of(try_read_file(path).value_or("")) != input.content.digest)) {
+      edited.push_back(input.origin);
+    }
+  }
+  return edited;
+}
+
+Strings acceptance_lines(const StoredRun& run, Lineage& lineage, const Workspace& workspace) {
+  const Fact* fact = find_named(run.record.facts, kAcceptedFact);
+  if (fact == nullptr) {
+    return {};
+  }
+  const std::optional<RunNumber> earlier = lineage.run_with_id(fact->value);
+  Strings lines{fmt::format("{:<12}by {}: nothing ran, and this is the result of run {} across these edits",
+                            "accepted", printable(run.record.user),
+                            earlier ? std::to_string(*earlier) : printable(fact->value))};
+  if (!earlier) {
+    return lines;
+  }
+  const std::vector<Comparison> comparisons =
+      compare_runs(lineage, *earlier, run.number, small_blob_reader(workspace));
+  for (const Difference& difference : comparisons.at(0).differences) {
+    if (difference.kind == "source") {
+      lines.push_back(fmt::format("{:<12}{}", "", printable(difference.name)));
+      for (const std::string_view line : split(difference.diff, '\n')) {
+        lines.push_back(fmt::format("{:<14}{}", "", printable(replace_all(line, "\t", "    "))));
+      }
+    }
+  }
+  return lines;
+}
 
 void start_from_readers(Lineage& lineage, Answer& answer) {
   const Sample sample = read_sample(answer.file);
@@ -56,6 +106,8 @@ Answer find_answer(const Workspace& workspace, const std::string& subject, Direc
     if (set && !answer.host_inputs.contains(set)) {
       answer.host_inputs[set] = lineage.host_inputs(set);
     }
+    answer.edited[traced.run.number] = edited_sources(traced.run.record, workspace);
+    answer.acceptance[traced.run.number] = acceptance_lines(traced.run, lineage, workspace);
   }
   return answer;
 }
@@ -69,6 +121,7 @@ Json answer_json(const Answer& answer) {
   }
   for (const TracedRun& traced : answer.runs) {
     json["runs"].push_back(run_json(traced));
+    json["runs"].back()["edited_since"] = answer.edited.at(traced.run.number);
   }
   json["host_inputs"] = Json::object();
   for (const auto& [set, inputs] : answer.host_inputs) {
@@ -114,8 +167,14 @@ void print_upstream(const Answer& answer) {
     const bool is_first_line = answer.file.empty() && &traced == answer.runs.data();
     fmt::print("{}{}{}\n", is_first_line ? "" : "\n", indent_of(traced), run_headline(traced.run));
     const auto host = answer.host_inputs.find(traced.run.record.result.host_inputs);
-    for (const std::string& line :
-         run_details(traced, host == answer.host_inputs.end() ? none : host->second)) {
+    Strings lines = answer.acceptance.at(traced.run.number);
+    std::ranges::move(run_details(traced, host == answer.host_inputs.end() ? none : host->second),
+                      std::back_inserter(lines));
+    if (const Strings& edited = answer.edited.at(traced.run.number); !edited.empty()) {
+      lines.push_back(fmt::format("{:<12}{} {} from what it read", "today", printable(join(edited, ", ")),
+                                  edited.size() == 1 ? "differs" : "differ"));
+    }
+    for (const std::string& line : lines) {
       fmt::print("{}  {}\n", indent_of(traced), line);
     }
   }

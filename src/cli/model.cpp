@@ -162,6 +162,7 @@ CommandSpec model_command() {
            {"--format", "FORMAT", "What export writes; mlflow is the default, and the only one"},
            {"--remove", "", "Remove the alias"},
            kSetOption,
+           kExactOption,
            {"--executor", "NAME", "Where register builds"}},
           {"mlbuild model register //models:fashion_train fashion", "mlbuild model register 12 fashion",
            "mlbuild model list", "mlbuild model alias fashion@3 production",

@@ -74,6 +74,7 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
 
   catch_interrupts();
   const BuildOptions options{.jobs = static_cast<int>(processor_count()),
+                             .exact = arguments.has("--exact"),
                              .executor = arguments.value("--executor").value_or("")};
   BuildSession session(workspace, spawner, options, arguments);
   const BuildSummary summary = session.build(graph);
@@ -82,6 +83,11 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
   if (!report.usable) {
     throw failure(fmt::format("{} is not registered: {}", named.label.text(),
                               report.error.empty() ? "it could not be built" : report.error));
+  }
+  for (const TargetReport* step : summary.reports) {
+    if (step->result && !step->result->accepted_from.empty()) {
+      throw accepted_result_error(step->label);
+    }
   }
   Lineage lineage = open_lineage(workspace);
   StoredRun run = lineage.run(look_up_run(workspace, lineage, report.result->run, Prefer::LastRun));
@@ -113,6 +119,7 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
   Lineage lineage = open_lineage(workspace, {text});
   const StoredRun run = lineage.run(look_up_run(workspace, lineage, text, Prefer::LastRun));
   require_outputs(run);
+  require_nothing_accepted(lineage, run.number);
 
   catch_interrupts();
   RegistryAccess access(workspace);

@@ -13,6 +13,9 @@ inline const Option kSetOption{"--set", "LABEL.KEY=VALUE",
 inline const Option kLockedOption{"--locked", "",
                                   "Fail if mlbuild.lock is out of date, and leave it as it is"};
 
+inline const Option kExactOption{"--exact", "",
+                                 "Count every byte that a step read, and ignore accepted edits"};
+
 Lockfile::Mode pin_mode_of(const Arguments& arguments);
 
 /// The operands as patterns; `//...` if there are none.

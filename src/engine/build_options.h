@@ -10,6 +10,9 @@ struct BuildOptions {
   bool dry_run = false;
   bool force = false;  ///< Of the requested targets.
   bool check = false;
+  bool exact = false;
+  bool accept =
+      false;  ///< Nothing runs: a requested target keeps its last result, across edits to its sources.
   bool keep_failed = false;
   std::string executor;  ///< For the targets that name none; "local" also overrides those that do.
 };

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "os/http.h"
 #include "workspace/glob.h"
+#include "workspace/notebook.h"
 #include "workspace/params_file.h"
 
 namespace mlbuild {
@@ -163,12 +164,11 @@ void Describer::add_own_file(Job& job, UsedInput file, bool afresh) {
   job.action.files.push_back(std::move(file));
 }
 
-void Describer::add_params_file(Job& job, const ParamsFile& file) {
-  const std::string text = file.text_for(job.action.params);
+void Describer::add_excerpt(Job& job, const std::string& path, const std::string& text) {
   // Steps are staged from one shelf, and the other keeps the file for the lineage.
   store_.put_bytes(text, Store::Shelf::Sources);
   const Content content{Content::Kind::File, store_.put_bytes(text), text.size()};
-  job.action.files.push_back({"source", file.path, file.path, content, ""});
+  job.action.files.push_back({"source", path, path, content, "", true});
   job.local.emplace_back();
 }
 
@@ -266,10 +266,14 @@ Job Describer::describe(const Target& target, Executor& executor, std::span<cons
   job.action.files.reserve(target.sources.size() + target.inputs.size());
   job.local.reserve(job.action.files.capacity());
   for (const std::string& path : target.sources) {
-    add_own_file(job, {"source", path, path}, afresh);
+    if (path == target.notebook) {
+      add_excerpt(job, path, code_cells_of(read_file(workspace_.on_disk(path)), path));
+    } else {
+      add_own_file(job, {"source", path, path}, afresh);
+    }
   }
   for (const std::shared_ptr<const ParamsFile>& file : target.params_files) {
-    add_params_file(job, *file);
+    add_excerpt(job, file->path, file->text_for(job.action.params));
   }
   for (const Input& input : target.inputs) {
     add_input(job, input, built, afresh);

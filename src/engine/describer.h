@@ -39,7 +39,7 @@ class Describer {
 
  private:
   void add_own_file(Job& job, UsedInput file, bool afresh);
-  void add_params_file(Job& job, const ParamsFile& file);
+  void add_excerpt(Job& job, const std::string& path, const std::string& text);
   void add_input(Job& job, const Input& input, std::span<const TargetReport> built, bool afresh);
   void add_readable(Job& job, const Target& target, bool afresh);
   Scan scan(const std::string& path, bool afresh);

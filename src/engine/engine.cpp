@@ -43,7 +43,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       executors_(workspace, {options_.jobs, options_.executor, options_.dry_run}, store_, worker_,
                  std::bind_front(&BuildDisplay::notice, &display)),
       describer_(workspace, store_, hub_, worker_.environments(), outputs_, clock),
-      cache_(workspace, store_, shared_, outputs_, memory_, history),
+      cache_(workspace, store_, shared_, outputs_, memory_, history, worker_.judge()),
       runner_(workspace, store_, shared_, display, history, clock),
       placer_(workspace, store_, shared_, hub_, outputs_, memory_, cache_, history),
       builder_({describer_, cache_, runner_, placer_}, workspace, options_, store_, executors_,
@@ -52,7 +52,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
 }
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
-  if (options_.force || options_.check || options_.dry_run || !options_.executor.empty() ||
+  if (options_.force || options_.check || options_.exact || options_.dry_run || !options_.executor.empty() ||
       !workspace_.cache.remote.empty() || packages.has_overrides()) {
     return patterns;
   }

@@ -25,6 +25,7 @@ struct TargetReport {
   std::optional<Result> result;  ///< What is in mlbuild-out, with scraped metrics. A missed gate keeps it.
   bool usable = false;           ///< Whether dependents may read it.
   bool is_trial = false;         ///< Its failure is not the build's.
+  bool was_accepted = false;     ///< In this build, its last result was accepted for edited sources.
   std::string error;
   Strings hints;
   Strings warnings;

@@ -1,5 +1,6 @@
 #include "engine/placer.h"
 
+#include "action/code_use.h"
 #include "engine/gates.h"
 #include "os/interrupt.h"
 #include "worker/staging.h"
@@ -50,6 +51,9 @@ bool Placer::place_hit(const Query& query, const Hit& hit) {
     if (const auto read =
             result.workspace_inputs ? cache_.observed_inputs(result.workspace_inputs) : nullptr) {
       keep_files_read(*read, *query.job.action.readable, query.job.readable_folder, store_);
+      for (const Digest& text : code_texts(*read)) {
+        store_.put_copy(store_.layout().blob(text), text, Store::Shelf::Sources);
+      }
     }
   }
   shared_.share_if_new(result);

@@ -190,6 +190,24 @@ bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   return details.record.status == RunStatus::Done;
 }
 
+void Runner::record_acceptance(const Job& job, const Executor& executor, RunDetails& details) {
+  RunRecord described = describe_run(job, executor);
+  RunRecord& record = details.record;
+  record.result.run = random_name(32);
+  record.started_ms = described.started_ms;
+  record.git = std::move(described.git);
+  record.user = std::move(described.user);
+  record.host = std::move(described.host);
+  record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
+  details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
+  add_trees(details, store_);
+  {
+    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    store_.put_result(record, true);
+  }
+  history_.run_ended(details);
+}
+
 void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {
   end_record(job, outcome, store_, record);
   if (outcome.is_reusable(job)) {

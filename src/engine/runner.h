@@ -20,6 +20,9 @@ class Runner {
   /// SourceChanged.
   bool run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success);
 
+  /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
+  void record_acceptance(const Job& job, const Executor& executor, RunDetails& details);
+
  private:
   class Listener;
 

@@ -4,6 +4,7 @@
 
 #include "action/undecided.h"
 #include "base/path.h"
+#include "engine/acceptance.h"
 #include "engine/differences.h"
 #include "engine/gates.h"
 #include "os/interrupt.h"
@@ -41,6 +42,12 @@ void report_errors(TargetReport& report, const std::function<void()>& work) {
   }
 }
 
+Job TargetBuilder::describe(const Task& task, Executor& executor, bool afresh) {
+  Job job = stages_.describer.describe(*task.report.target, executor, task.built, afresh);
+  job.exact = options_.exact;
+  return job;
+}
+
 std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
   TargetReport& report = task.report;
   std::unique_ptr<PendingJob> stale;
@@ -50,8 +57,7 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
       return;
     }
     Executor& executor = executors_.for_target(*report.target);
-    PendingJob pending{stages_.describer.describe(*report.target, executor, task.built, false), executor,
-                       clock_.steady_seconds()};
+    PendingJob pending{describe(task, executor, false), executor, clock_.steady_seconds()};
     Lookup lookup =
         options_.check
             ? Lookup()
@@ -60,7 +66,7 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
       for (const LocalFile& file : pending.job.local) {
         report.sources_stamp += file.scan.stamp;
       }
-      accept(std::move(lookup.hit->record.result), report);
+      give_result(std::move(lookup.hit->record.result), report);
     } else if (options_.dry_run) {
       report.status = Status::Stale;
       report.reasons = std::move(lookup.reasons);
@@ -92,6 +98,8 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
     task.report.status = Status::Cached;
     task.report.is_placed = needs_files || !is_shared;
     task.report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
+    std::ranges::move(lookup.notes, std::back_inserter(task.report.reasons));
+    task.report.warnings = std::move(lookup.warnings);
     for (const std::string& path : lookup.hit->altered) {
       task.report.reasons.push_back(fmt::format("{} {}, which was changed or removed in mlbuild-out",
                                                 options_.dry_run ? "would restore" : "restored",
@@ -102,7 +110,7 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
 }
 
 /// Gives the target its result, and judges that by its gates.
-void TargetBuilder::accept(Result result, TargetReport& report) {
+void TargetBuilder::give_result(Result result, TargetReport& report) {
   add_scraped_metrics(*report.target, result, store_, workspace_);
   const Strings misses = missed_gates(*report.target, result);
   report.result = std::move(result);
@@ -119,7 +127,7 @@ void TargetBuilder::adopt(Result result, TargetReport& report) {
   if (!options_.dry_run) {
     stages_.placer.adopt(*report.target, result);
   }
-  accept(std::move(result), report);
+  give_result(std::move(result), report);
 }
 
 void TargetBuilder::build_environment(TargetReport& report) {
@@ -147,7 +155,7 @@ void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gp
           throw;
         }
       }
-      pending.job = stages_.describer.describe(*task.report.target, pending.executor, task.built, true);
+      pending.job = describe(task, pending.executor, true);
       pending.described_at = clock_.steady_seconds();
     }
   });
@@ -163,10 +171,14 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
 
   Lookup lookup = look_up_and_place(task, pending, Query::Depth::Full);
   if (lookup.hit && !options_.check) {
-    accept(std::move(lookup.hit->record.result), report);
+    give_result(std::move(lookup.hit->record.result), report);
     return true;
   }
   report.reasons = lookup.hit ? Strings{"--check"} : lookup.reasons;
+  if (options_.accept) {
+    accept_edits(task, pending);
+    return true;
+  }
   if (!lookup.hit && options_.check && target.cache) {
     throw failure("--check has no result to compare with: " + join(report.reasons, "; "), "build it first");
   }
@@ -194,9 +206,25 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
     add_scraped_metrics(target, record.result, store_, workspace_);
   });
   if (report.status == Status::Ran) {
-    accept(std::move(result.value()), report);
+    give_result(std::move(result.value()), report);
   }
   return true;
+}
+
+void TargetBuilder::accept_edits(const Task& task, PendingJob& pending) {
+  TargetReport& report = task.report;
+  if (!task.requested) {
+    throw failure("it is stale, and accept runs nothing",
+                  "build it first, or name it too to accept its edits");
+  }
+  RunDetails details = accepted_run(pending.job, stages_.cache.last_record(report.target->label),
+                                    pending.executor, stages_.cache, store_);
+  details.record.reasons = report.reasons;
+  stages_.runner.record_acceptance(pending.job, pending.executor, details);
+  stages_.placer.place_run(*report.target, details.record.result, true);
+  report.status = Status::Cached;
+  report.was_accepted = true;
+  give_result(std::move(details.record.result), report);
 }
 
 void TargetBuilder::run_with_retries(PendingJob& pending, TargetReport& report,

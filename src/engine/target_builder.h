@@ -58,8 +58,10 @@ class TargetBuilder {
   void adopt(Result result, TargetReport& report);
 
  private:
+  Job describe(const Task& task, Executor& executor, bool afresh);
   Lookup look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth);
-  void accept(Result result, TargetReport& report);
+  void give_result(Result result, TargetReport& report);
+  void accept_edits(const Task& task, PendingJob& pending);
   void build_environment(TargetReport& report);
 
   /// Says whether the job was still current once its key was locked.

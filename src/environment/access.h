@@ -21,6 +21,8 @@ struct Access {
     Network,        ///< It tried to connect to an Internet address.
     Tree,           ///< It moved a folder of the workspace, with all that is in it.
     Variable,       ///< Python looked in vain for the environment variable `detail`.
+    Presence,       ///< It learnt of a path of the workspace only whether and what kind of thing is there.
+    Code,           ///< It used `detail` of the code in a Python file of the workspace: see CodeUse.
   };
 
   Kind kind = Kind::Lookup;

@@ -36,13 +36,14 @@ class Environments {
   InstalledEnvironment provide(const PinnedEnvironment& environment);
 
   bool is_installed(const PinnedEnvironment& environment) const;
+  /// The prefix in which its packages are installed; empty if they are not.
+  std::string find_packages(const Pins& pins) const;
   /// Whether this build solved or installed it.
   bool was_made(const PinnedEnvironment& environment);
 
  private:
   PinnedEnvironment resolve(const std::vector<EnvironmentPart>& parts);
   std::string pin_built_image(const Recipe& recipe, const Content& context);
-  std::string find_packages(const Pins& pins) const;
   std::string install_packages(const Recipe& recipe, const InstalledEnvironment& image,
                                const std::function<Pins(const PackageInstaller&)>& install);
   void announce(const Recipe& recipe, std::string_view doing);

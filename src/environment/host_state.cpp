@@ -191,6 +191,8 @@ Digest HostState::state_of(const ObservedInput& input) {
     case Kind::Variable:
       return role_of(input.name).empty() ? Digest::of(variable(input.name)) : Digest();
     case Kind::Tree:
+    case Kind::Presence:
+    case Kind::Code:
       break;
   }
   return Digest::of("a kind from a later version");

@@ -235,7 +235,8 @@ class PixiReader {
     const auto require = [&](const std::string& name, const std::string& range, const Location& location) {
       const auto found = locked_.find(package_name(name));
       if (found == locked_.end() || is_outside_range(found->second, range)) {
-        throw stale_lock_error(file, fmt::format("it lacks {}{}", name, range), location, "pixi lock");
+        throw stale_lock_error(file, "it lacks " + std::string(trim(name + " " + range)), location,
+                               "pixi lock");
       }
     };
     for (const auto& [name, request] : conda_) {

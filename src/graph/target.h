@@ -119,6 +119,7 @@ struct Target {
   std::vector<SourcePattern> source_patterns;
   Strings sources;  ///< The files and whole folders that the patterns match, from the root.
   std::vector<SourcePattern> read_patterns;
+  std::string notebook;  ///< The source of which the step gets only the code cells.
   std::vector<std::shared_ptr<const ParamsFile>> params_files;
   std::vector<Input> inputs;
   std::vector<Output> outputs;

@@ -103,8 +103,8 @@ constexpr std::array kMigrations{kFormat1};
 constexpr auto kFormat = static_cast<int64_t>(kMigrations.size());
 
 constexpr std::array<std::string_view, 5> kContentKinds{"none", "file", "executable", "folder", "link"};
-constexpr std::array<std::string_view, 7> kHostKinds{"file",   "listing",  "program", "anchor",
-                                                     "module", "variable", "tree"};
+constexpr std::array<std::string_view, 9> kHostKinds{"file",     "listing", "program",  "anchor", "module",
+                                                     "variable", "tree",    "presence", "code"};
 
 template <class Kind, size_t Size>
 Kind kind_named(const std::array<std::string_view, Size>& names, std::string_view name) {

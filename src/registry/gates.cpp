@@ -284,4 +284,18 @@ Strings require_gates(const Workspace& workspace, Lineage& lineage, const Stored
   return notes;
 }
 
+Error accepted_result_error(const std::string& label) {
+  return failure(
+      printable(label) + " has a result that was accepted for edited sources, so it cannot be registered",
+      "register the target with --exact, which runs it again, or register the run that really made it");
+}
+
+void require_nothing_accepted(Lineage& lineage, RunNumber run) {
+  for (const TracedRun& traced : trace(lineage, {run}, Direction::Upstream)) {
+    if (find_named(traced.run.record.facts, kAcceptedFact) != nullptr) {
+      throw accepted_result_error(traced.run.record.label);
+    }
+  }
+}
+
 }  // namespace mlbuild

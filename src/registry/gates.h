@@ -25,4 +25,10 @@ struct GateEngine {
 Strings require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
                       const Strings& labels, const GateEngine& engine);
 
+/// A version has to come from the sources that its provenance names, which an accepted result does not.
+Error accepted_result_error(const std::string& label);
+
+/// Throws that for the run, or for one upstream of it.
+void require_nothing_accepted(Lineage& lineage, RunNumber run);
+
 }  // namespace mlbuild

@@ -37,6 +37,14 @@ void add_host_inputs(Traits& traits, const ObservedInputs& inputs) {
 Traits traits_of(Lineage& lineage, const RunRecord& record) {
   Traits traits;
   add_manifest(traits, record.manifest);
+  for (const UsedInput& input : record.inputs) {
+    // Those under may_read are not in the manifest.
+    if (input.is_source()) {
+      Manifest one;
+      one.add(input.role, input.name, input.content);
+      traits.try_emplace({input.role, input.name}, one.parse().at(0).value);
+    }
+  }
   add_host_inputs(traits, lineage.host_inputs(record.result.host_inputs));
   for (const auto& [name, value] :
        {std::pair("commit", record.git.commit), {"branch", record.git.branch}, {"state", record.git.state}}) {

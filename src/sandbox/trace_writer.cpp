@@ -56,6 +56,13 @@ std::string interpreter_of(const std::string& program) {
   return text.starts_with(ELFMAG) ? elf_interpreter(file) : script_interpreter(text);
 }
 
+std::string first_bytes(const std::string& path) {
+  std::array<char, 256> start{};
+  read_at(try_open(path, O_RDONLY | O_NONBLOCK), 0, start);
+  start.back() = '\0';
+  return start.data();
+}
+
 bool is_within_any(std::string_view path, const Strings& folders) {
   return std::ranges::any_of(folders, [path](const std::string& folder) { return is_within(path, folder); });
 }
@@ -101,7 +108,8 @@ bool TraceWriter::is_own(const std::string& path) const {
          });
 }
 
-void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
+void TraceWriter::use(const std::string& path, Use how, uint32_t process) {
+  const bool opens = how == Use::Open;
   // A file that is swapped for another and back shows only in the uses in between.
   if (const auto known = known_files_.find(path);
       known != known_files_.end() && known->second == status_of(path)) {
@@ -113,7 +121,7 @@ void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
   }
   const std::string normal = normal_path(path);
   if (workspace_ && (is_own(normal) || is_within(normal, "/proc") || is_within(normal, "/dev"))) {
-    use_workspace(path, opens, process);
+    use_workspace(path, how, process);
   }
   if (is_within_any(normal, spec_.unwatched)) {
     return;
@@ -125,10 +133,17 @@ void TraceWriter::use(const std::string& path, bool opens, uint32_t process) {
   }
 }
 
-void TraceWriter::use_workspace(const std::string& path, bool opens, uint32_t process) {
-  const bool lists = opens && excused_listings_.erase({process, tidy(path)}) == 0;
-  workspace_->use(path, lists ? Access::Kind::Listing : Access::Kind::Lookup,
-                  lists ? program_number(process) : 0);
+void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t process) {
+  if (how == Use::Execute && path.ends_with(".py") &&
+      script_interpreter(first_bytes(path)).starts_with('/')) {
+    workspace_->use(path, Access::Kind::Code, 0, "#!");
+  } else if (how == Use::Presence || workspace_->overlooks(path, process)) {
+    workspace_->use(path, Access::Kind::Presence);
+  } else if (how == Use::Open && excused_listings_.erase({process, tidy(path)}) == 0) {
+    workspace_->use(path, Access::Kind::Listing, program_number(process));
+  } else {
+    workspace_->use(path, Access::Kind::Lookup);
+  }
 }
 
 /// One of the step's own files may be a link to the host's.
@@ -208,6 +223,8 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   }
   if (event == "variable") {
     write_once({Access::Kind::Variable, {}, name, {}, 0});
+  } else if (event == "code" || event == "whole" || event.starts_with("overlook")) {
+    code_report(event, name, spelled, process);
   } else if (event == "lists") {
     excused_listings_.emplace(process, spelled);
   } else if (event == "listed") {
@@ -225,6 +242,21 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
     python_search(spelled, name);
   } else {
     python_search_own(spelled, name);
+  }
+}
+
+/// See _mlbuild_code.py.
+void TraceWriter::code_report(std::string_view event, const std::string& word, const std::string& path,
+                              uint32_t process) {
+  if (!workspace_) {
+    return;
+  }
+  if (event == "code") {
+    workspace_->use(path, Access::Kind::Code, 0, word);
+  } else if (event == "whole") {
+    workspace_->use(path, Access::Kind::Lookup);
+  } else {
+    workspace_->overlook(path, process, event == "overlook");
   }
 }
 
@@ -270,15 +302,18 @@ void TraceWriter::note_missing(const std::string& path) {
 
 void TraceWriter::execute(const std::string& path, uint32_t process) {
   program_numbers_[process] = ++programs_;
+  if (workspace_) {
+    workspace_->forget(process);
+  }
   use_program(path, 0);
 }
 
 /// The kernel opens a program's loader and a script's interpreter itself, so they are added here.
 void TraceWriter::use_program(const std::string& path, int depth) {
-  use(path, false, 0);
+  use(path, Use::Execute, 0);
   // A venv's python is a link to the host's.
   if (const std::string real = is_within_any(path, spec_.unwatched) ? real_path(path) : ""; !real.empty()) {
-    use(real, false, 0);
+    use(real, Use::Status, 0);
   }
   if (depth < kDeepestInterpreter && !executed_.contains(path)) {
     if (const std::string interpreter = interpreter_of(path); interpreter.starts_with('/')) {

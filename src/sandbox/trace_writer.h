@@ -24,8 +24,10 @@ class TraceWriter {
   /// Null unless the step has a snapshot of the workspace.
   WorkspaceTrace* workspace() { return workspace_.get(); }
 
+  enum class Use : uint8_t { Presence, Status, Open, Execute };
+
   /// `path` is absolute, as the step spelled it. Opening a folder counts as listing it.
-  void use(const std::string& path, bool opens, uint32_t process);
+  void use(const std::string& path, Use how, uint32_t process);
 
   void execute(const std::string& path, uint32_t process);
 
@@ -40,13 +42,15 @@ class TraceWriter {
   };
 
   bool is_own(const std::string& path) const;
-  void use_workspace(const std::string& path, bool opens, uint32_t process);
+  void use_workspace(const std::string& path, Use how, uint32_t process);
   void use_own(const std::string& path, bool opens, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
   void use_program(const std::string& path, int depth);
   Digest file_digest(const std::string& path, const FileStatus& status);
   uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);
+  void code_report(std::string_view event, const std::string& word, const std::string& path,
+                   uint32_t process);
   void python_search(const std::string& folder, const std::string& name);
   void python_search_own(const std::string& spelled, const std::string& name);
   void note_missing(const std::string& path);

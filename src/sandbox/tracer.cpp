@@ -173,7 +173,12 @@ void Tracer::inspect_path(const kernel::Notification& notification, const Watche
     }
   }
   if (!only_writes) {
-    writer_.use(path, (flags & O_PATH) == 0, notification.pid);
+    using Use = TraceWriter::Use;
+    writer_.use(path,
+                call.kind == Kind::Presence ? Use::Presence
+                : (flags & O_PATH) == 0     ? Use::Open
+                                            : Use::Status,
+                notification.pid);
   }
 }
 

@@ -28,9 +28,9 @@ constexpr WatchedCall kCalls[] = {
     {SYS_openat, Kind::Open, 0, 1, 2},
     {SYS_newfstatat, Kind::Lookup, 0, 1, 3},
     {SYS_statx, Kind::Lookup, 0, 1, 2},
-    {SYS_faccessat, Kind::Lookup, 0, 1},
-    {kernel::kFaccessat2, Kind::Lookup, 0, 1, 3},
-    {SYS_readlinkat, Kind::Lookup, 0, 1},
+    {SYS_faccessat, Kind::Presence, 0, 1},
+    {kernel::kFaccessat2, Kind::Presence, 0, 1, 3},
+    {SYS_readlinkat, Kind::Presence, 0, 1},
     {SYS_chdir, Kind::Lookup, -1, 0},
     {kernel::kOpenat2, Kind::OpenHow, 0, 1, 2},
     {SYS_execve, Kind::Execute, -1, 0},
@@ -61,14 +61,14 @@ constexpr WatchedCall kCalls[] = {
     {SYS_open, Kind::Open, -1, 0, 1},
     {SYS_stat, Kind::Lookup, -1, 0},
     {SYS_lstat, Kind::Lookup, -1, 0},
-    {SYS_access, Kind::Lookup, -1, 0},
-    {SYS_readlink, Kind::Lookup, -1, 0},
+    {SYS_access, Kind::Presence, -1, 0},
+    {SYS_readlink, Kind::Presence, -1, 0},
 #endif
 };
 
 /// When the call is reported; none for always.
 std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call) {
-  if (call.kind == Kind::Lookup && call.flags >= 0) {
+  if ((call.kind == Kind::Lookup || call.kind == Kind::Presence) && call.flags >= 0) {
     // With this flag the call is about a file that is open already.
     return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}};
   }

@@ -13,6 +13,7 @@ struct WatchedCall {
     Open,
     OpenHow,
     Lookup,
+    Presence,  ///< It learns less than stat would: nothing of a file's size or times.
     Execute,
     Connect,
     Listen,

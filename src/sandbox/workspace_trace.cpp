@@ -49,6 +49,26 @@ void WorkspaceTrace::use(const std::string& path, Kind kind, uint32_t program, c
   }
 }
 
+void WorkspaceTrace::overlook(const std::string& path, uint32_t thread, bool begins) {
+  Strings& paths = overlooked_[thread];
+  if (const std::string reached = resolve(path, 0); begins) {
+    paths.push_back(reached);
+  } else if (const auto found = std::ranges::find(paths, reached); found != paths.end()) {
+    paths.erase(found);
+  } else {
+    paths.clear();  // It has moved meanwhile.
+  }
+  if (paths.empty()) {
+    forget(thread);
+  }
+}
+
+bool WorkspaceTrace::overlooks(const std::string& path, uint32_t thread) {
+  const auto found = overlooked_.find(thread);
+  return found != overlooked_.end() && contains(found->second, resolve(path, 0)) &&
+         !status_of(path).is_folder();
+}
+
 void WorkspaceTrace::change(const std::string& path, Kind kind) {
   note(std::string(parent_path(resolve(path, 0))), Kind::Lookup);
   use(path, kind);

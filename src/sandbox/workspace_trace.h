@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "base/text.h"
 #include "environment/access.h"
 
 namespace mlbuild {
@@ -23,6 +25,11 @@ class WorkspaceTrace {
   /// It writes the file anew, so what it reads there later is its own.
   void overwrite(const std::string& path);
 
+  /// While a thread overlooks a file, its uses of it are the hook's to report.
+  void overlook(const std::string& path, uint32_t thread, bool begins);
+  bool overlooks(const std::string& path, uint32_t thread);
+  void forget(uint32_t thread) { overlooked_.erase(thread); }
+
  private:
   /// Where a path leads, whether or not something is there.
   std::string resolve(const std::string& path, int links);
@@ -32,6 +39,7 @@ class WorkspaceTrace {
   std::string root_;
   std::function<void(const Access&)> write_;
   std::unordered_set<std::string> overwritten_;
+  std::unordered_map<uint32_t, Strings> overlooked_;
 };
 
 }  // namespace mlbuild

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "action/code_use.h"
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
@@ -101,6 +102,13 @@ std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout)
     add(output.content);
   }
   add(record.checkpoint);
+  if (const Digest& set = record.result.workspace_inputs) {
+    const std::string bytes = read_checked(layout.blob(set), set).value_or("");
+    for (const Digest& text : code_texts(decode<ObservedInputs>(bytes).value_or(ObservedInputs()))) {
+      // A run that was resumed elsewhere may name an earlier text that never came here.
+      blobs.push_back(status_of(layout.blob(text)).exists() ? text : Digest());
+    }
+  }
   std::erase(blobs, Digest());
   return blobs;
 }

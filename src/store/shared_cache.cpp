@@ -6,6 +6,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
+#include "action/code_use.h"
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/error.h"
@@ -247,6 +248,16 @@ bool SharedCache::find(const Manifest& manifest, const std::function<bool(const 
     if (is_distrusted() || !download_of(result, details)) {
       return false;
     }
+    if (record.result.workspace_inputs) {
+      const std::string bytes = store_.get_bytes(record.result.workspace_inputs).value_or("");
+      std::vector<Digest> texts = code_texts(decode<ObservedInputs>(bytes).value_or(ObservedInputs()));
+      std::erase_if(texts, [&](const Digest& text) {
+        return std::ranges::count(result.blobs, text, &SharedBlob::digest) == 0;
+      });
+      if (!download_of(result, texts)) {
+        return false;
+      }
+    }
     {
       const std::lock_guard lock(mutex_);
       offered_[record.result.run] = std::make_shared<const SharedResult>(result);
@@ -381,7 +392,7 @@ void SharedCache::enqueue(Upload upload) {
 
 void SharedCache::share_if_new(const Result& result) {
   constexpr int64_t kDay = int64_t{24} * 3600 * 1'000'000'000;
-  if (!is_writable()) {
+  if (!is_writable() || !result.accepted_from.empty()) {
     return;
   }
   const bool is_recent = status_of(memo_path(result.key)).modified_ns > unix_nanoseconds() - kDay;

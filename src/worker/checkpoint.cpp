@@ -27,11 +27,13 @@ void carry_history(Metrics history, const std::string& path) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, std::function<bool()> watches)
+Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, CodeJudge& judge,
+                       std::function<bool()> watches)
     : job_(job),
       action_(job.action),
       store_(store),
       host_(host),
+      judge_(judge),
       watches_(std::move(watches)),
       folder_(job.purpose == Job::Purpose::Repeat ? store.scratch_path()
                                                   : store.layout().checkpoint(job.key)) {
@@ -93,7 +95,7 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
 }
 
 std::string Checkpoint::workspace_mismatch(const ObservedInputs& used) const {
-  const Strings differences = action_.readable ? workspace_differences(used, *action_.readable) : Strings();
+  const Strings differences = action_.readable ? judge_.judge(used, job_).differences : Strings();
   return differences.empty() ? "" : differences[0];
 }
 

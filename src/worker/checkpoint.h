@@ -4,6 +4,7 @@
 
 #include "environment/host.h"
 #include "worker/attempt.h"
+#include "worker/code_judge.h"
 #include "worker/outcome.h"
 
 namespace mlbuild {
@@ -14,7 +15,7 @@ class Checkpoint {
  public:
   /// For a build it starts from an earlier attempt, else from a finished step that it grows from, else empty.
   /// `watches` says whether steps can be watched here.
-  Checkpoint(const Job& job, Store& store, Host& host, std::function<bool()> watches);
+  Checkpoint(const Job& job, Store& store, Host& host, CodeJudge& judge, std::function<bool()> watches);
 
   CheckpointFiles files() const;
   Resumption resumption() const;
@@ -71,6 +72,7 @@ class Checkpoint {
   const Action& action_;
   Store& store_;
   Host& host_;
+  CodeJudge& judge_;
   std::function<bool()> watches_;
   std::string folder_;
   Origin origin_;

@@ -99,7 +99,12 @@ class Advisor {
         path != nullptr && contains(path->value, "$PATH")) {
       add("env.PATH is taken as it is written; to add to PATH, do so in the command");
     }
-    if (!action_.network && tried_network()) {
+    add(cut_params_file());
+    if (!action_.environment && scene_.view.uv_venv().empty() &&
+        contains(join(action_.command.words, " "), "uv run ") &&
+        status_of(join_path(scene_.root, "pyproject.toml")).exists()) {
+      add("`uv run` in a step uses the project's .venv, and there is none; run `uv sync`");
+    } else if (!action_.network && tried_network()) {
       add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",
                       label()));
     }
@@ -253,6 +258,12 @@ class Advisor {
         }
       }
     }
+    if (!module.empty() &&
+        status_of(join_path(join_path(scene_.root, action_.package), "src/" + module)).exists() &&
+        find_named(action_.env, "PYTHONPATH") == nullptr) {
+      return fmt::format("{} is in src/; add to {}: may_read = [\".\"] and env = {{ PYTHONPATH = \"src\" }}",
+                         printable(module), label());
+    }
     if (action_.environment) {
       return fmt::format(
           "a step sees the packages of its environment, {}; add the package to it, or put your own code in "
@@ -261,6 +272,17 @@ class Advisor {
     }
     return "a step sees the packages of the python on PATH, but not your PYTHONPATH or `pip install --user`; "
            "install the package there, or put your own code in srcs, with env.PYTHONPATH if need be";
+  }
+
+  std::string cut_params_file() const {
+    const auto file = std::ranges::find_if(action_.files, &UsedInput::is_excerpt);
+    if (file == action_.files.end() || !(said("KeyError") || said("AttributeError")) ||
+        file->name.ends_with(".ipynb")) {
+      return {};
+    }
+    return fmt::format(
+        "the step's {} holds only the keys that params_from names; add any other that it reads",
+        printable(file->name));
   }
 
   std::string dropped_library_path() const {
@@ -341,6 +363,10 @@ class Advisor {
   std::string refused_write() const {
     if (!said("Read-only file system") && !said("Device or resource busy")) {
       return {};
+    }
+    if (scene_.attempt.job.ignored && said("Device or resource busy")) {
+      return "a large folder that git ignores cannot be removed under add; if it holds old outputs, move it "
+             "away";
     }
     for (const Output& output : action_.outputs) {
       const std::string place = join_path(action_.package, output.path);

@@ -46,6 +46,7 @@ struct Job {
   Purpose purpose = Purpose::Build;
   Keep keep = Keep::Written;
   std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
+  bool exact = false;  ///< Every byte of what an earlier run read counts, and no accepted edit does.
 
   // The rest means something on one machine only.
   Manifest manifest;
@@ -72,7 +73,8 @@ struct Job {
   }
 
   static auto fields(auto& self) {
-    return std::tie(self.action, self.credentials, self.run, self.purpose, self.keep, self.environment);
+    return std::tie(self.action, self.credentials, self.run, self.purpose, self.keep, self.environment,
+                    self.exact);
   }
 };
 

@@ -120,19 +120,6 @@ void find_candidates(const std::string& top, const StagedFiles& staged, std::vec
   }
 }
 
-/// Text that sorts version_9 before version_10.
-std::string natural_order(std::string_view path) {
-  constexpr size_t kWidth = 20;
-  std::string padded;
-  while (!path.empty()) {
-    const size_t digits = std::min(path.find_first_not_of("0123456789"), path.size());
-    padded.append(digits == 0 ? 0 : kWidth - std::min(digits, kWidth), '0');
-    padded += path.substr(0, std::max<size_t>(digits, 1));
-    path.remove_prefix(std::max<size_t>(digits, 1));
-  }
-  return padded;
-}
-
 /// Each checkpoint repeats the history of those before it.
 void drop_earlier_checkpoints(std::vector<Candidate>& candidates) {
   const auto is_numbered = [](const Candidate& candidate) {

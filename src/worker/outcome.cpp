@@ -1,5 +1,6 @@
 #include "worker/outcome.h"
 
+#include "action/code_use.h"
 #include "base/encoding.h"
 #include "worker/workspace_inputs.h"
 
@@ -26,6 +27,15 @@ RunRecord begin_record(const Job& job) {
           .action = std::make_shared<const Action>(job.action)};
 }
 
+void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record) {
+  record.result.workspace_inputs = Digest::of(encode(inputs));
+  Action used = job.action;
+  used.readable = std::make_shared<const Tree>(used_part(inputs, *job.action.readable));
+  record.action = std::make_shared<const Action>(std::move(used));
+  record.inputs = job.action.files;
+  std::ranges::move(files_read(inputs, *job.action.readable), std::back_inserter(record.inputs));
+}
+
 void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord& record) {
   Result& result = record.result;
   record.status = outcome.status;
@@ -44,15 +54,8 @@ void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord&
   result.seconds = outcome.times.run;
   const std::string host_inputs = outcome.host_inputs ? encode(*outcome.host_inputs) : "";
   result.host_inputs = outcome.host_inputs ? Digest::of(host_inputs) : Digest();
-  const std::string workspace_inputs = outcome.workspace_inputs ? encode(*outcome.workspace_inputs) : "";
   if (outcome.workspace_inputs) {
-    result.workspace_inputs = Digest::of(workspace_inputs);
-    Action used = job.action;
-    used.readable = std::make_shared<const Tree>(used_part(*outcome.workspace_inputs, *job.action.readable));
-    record.action = std::make_shared<const Action>(std::move(used));
-    record.inputs = job.action.files;
-    std::ranges::move(files_read(*outcome.workspace_inputs, *job.action.readable),
-                      std::back_inserter(record.inputs));
+    note_files_read(job, *outcome.workspace_inputs, record);
   }
   if (!outcome.succeeded()) {
     return;
@@ -69,7 +72,10 @@ void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord&
     store.put_bytes(host_inputs);
   }
   if (outcome.workspace_inputs) {
-    store.put_bytes(workspace_inputs);
+    store.put_bytes(encode(*outcome.workspace_inputs));
+    for (const Digest& text : code_texts(*outcome.workspace_inputs)) {
+      store.put_copy(store.layout().source(text), text);
+    }
   }
   if (outcome.is_reusable(job)) {
     store.put_result(record, outcome.times.is_worth_syncing());

@@ -72,6 +72,9 @@ struct Outcome {
 /// What is known of a job's run before it starts, wherever that is.
 RunRecord begin_record(const Job& job);
 
+/// Adds what the job used through `may_read`.
+void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record);
+
 /// Completes the record. After a success it also stores the log, the history and the host inputs, and then
 /// the result, if that is reusable. The caller holds the key's lock.
 void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord& record);

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 _ALL_DISTRIBUTIONS = "*-info"
 # At start-up these look for nothing in vain. The last two name setuptools, which most steps never use.
-_QUIET_MODULES = (__name__, "_distutils_hack", "_virtualenv")
+_QUIET_MODULES = (__name__, "_mlbuild_code", "_distutils_hack", "_virtualenv")
 _IMPORT_CALLS = ("__import__(", "import_module(", "find_spec(")
 _LISTING_CALLS = ("listdir", "scandir", "iterdir", "glob(", "walk(", "iter_modules", "walk_packages")
 # The tracer does not watch /proc. A read through it must be covered by a search that is reported.
@@ -67,7 +67,9 @@ def _watch_imports() -> None:
         _report("search", fullname.rpartition(".")[2], str(self.path))
         spec = find_spec(self, fullname, target)
         if fullname.endswith(("importlib.metadata", "importlib_metadata")) and spec and spec.loader:
-            _narrow_once_loaded(spec.loader)
+            _once_loaded(spec.loader, _narrow)
+        elif _code and fullname in _code.WHEN_LOADED and spec and spec.loader:
+            _once_loaded(spec.loader, _code.WHEN_LOADED[fullname], is_standard=True)
         return spec
 
     def reporting_fill_cache(self: Any) -> Any:
@@ -246,6 +248,8 @@ for _name in "iter len reversed repr str eq ne hash add mul or ror setitem delit
 
 def _narrow(module: Any) -> None:
     """Makes the questions that go through all distributions depend on what is taken from the answer."""
+    if not hasattr(module, "distributions") or not hasattr(module, "entry_points"):
+        return
     from functools import wraps
 
     distributions = module.distributions
@@ -285,12 +289,12 @@ def _narrow(module: Any) -> None:
     module.packages_distributions = selected_packages_distributions
 
 
-def _narrow_once_loaded(loader: Any) -> None:
+def _once_loaded(loader: Any, patch: Callable[[Any], None], is_standard: bool = False) -> None:
     def exec_module(module: Any) -> None:
         del loader.exec_module
         loader.exec_module(module)
-        if hasattr(module, "distributions") and hasattr(module, "entry_points"):
-            _narrow(module)
+        if not is_standard or str(module.__file__).startswith(os.path.dirname(os.__file__)):
+            patch(module)
 
     loader.exec_module = exec_module
 
@@ -468,6 +472,10 @@ def _hand_over() -> None:
 _WORKSPACE = _read(f"{_HERE}/workspace") if os.path.exists(f"{_HERE}/workspace") else ""
 _ROOT = os.environ.get("MLBUILD_ROOT", "")
 
+_code: Any = None
+if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":  # noqa: UP036
+    _code = __import__("_mlbuild_code")
+
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _watch_imports()
 _watch_variables()
@@ -478,4 +486,8 @@ if not sys.flags.no_site:  # Else the program itself has been running, and may h
 if "importlib.metadata" in sys.modules:
     _narrow(sys.modules["importlib.metadata"])
 _report("ready")
+if _code and not sys.flags.no_site:
+    _code.install(_ROOT, _report)
 _hand_over()
+if _code and not sys.flags.no_site:
+    _code.await_main_script()

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <unordered_map>
 
 #include "base/encoding.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "worker/file_times.h"
 
 namespace mlbuild {
 namespace {
@@ -35,19 +35,9 @@ void copy_in(const Job& job, const TreeEntry& entry, const std::string& to, Stor
              !copy_checked(from, to, entry.content.digest, mode)) {
     throw SourceChanged(from);
   }
-  set_time_from_content(to, entry.content.digest);
 }
 
 }  // namespace
-
-void set_time_from_content(const std::string& path, const Digest& digest) {
-  constexpr time_t kYear2000 = 946'684'800;
-  constexpr uint64_t kTwentyYears = 631'152'000;
-  const timespec time{kYear2000 + static_cast<time_t>(digest.low % kTwentyYears),
-                      static_cast<long>(digest.high % 1'000'000'000)};
-  const std::array times{time, time};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
-}
 
 Snapshot::Snapshot(const Job& job, Store& store, std::string place, StagedFiles& staged)
     : tree_(job.action.readable), place_(std::move(place)) {
@@ -79,14 +69,19 @@ Snapshot::Snapshot(const Job& job, Store& store, std::string place, StagedFiles&
     }
   }
   const Descriptor top = open_file(place_, O_PATH);
+  const Descriptor originals = try_open(job.readable_folder, O_PATH);
   std::atomic<bool> copied = false;
   parallel_for(files.size(), 256, [&](size_t i) {
     CopiedFile& file = files[i];
     file.status = link_status_of(file.path, top.get());
     const auto earlier = known.find(file.path);
+    // Tools such as make do as they would by hand only with the real times.
+    const int64_t time = originals ? status_of(file.path, originals.get()).modified_ns
+                                   : time_from_content(file.content.digest);
     if (earlier == known.end() || earlier->second->content != file.content ||
-        earlier->second->status != file.status) {
+        earlier->second->status != file.status || file.status.modified_ns != time) {
       copy_in(job, {file.path, file.content, ""}, join_path(place_, file.path), store);
+      set_time(join_path(place_, file.path), time);
       file.status = link_status_of(file.path, top.get());
       copied = true;
     }

@@ -29,8 +29,4 @@ class Snapshot {
   std::optional<FileLock> lock_;
 };
 
-/// The key does not cover times, so a copy's follows from its bytes. One time for all would mislead tools
-/// that recognise a file by its path and time, in a named cache.
-void set_time_from_content(const std::string& path, const Digest& digest);
-
 }  // namespace mlbuild

@@ -11,16 +11,19 @@ namespace mlbuild {
 /// host.
 class StagedFiles {
  public:
-  void add(const std::string& path, const FileStatus& status) { modified_ns_[path] = status.modified_ns; }
+  void add(const std::string& path, const FileStatus& status) { stamps_[path] = stamp_of(status); }
 
   /// Whether the file or link was staged, and has not been written since.
   bool contains(const std::string& path) const {
-    const auto found = modified_ns_.find(path);
-    return found != modified_ns_.end() && found->second == link_status_of(path).modified_ns;
+    const auto found = stamps_.find(path);
+    return found != stamps_.end() && found->second == stamp_of(link_status_of(path));
   }
 
  private:
-  std::unordered_map<std::string, int64_t> modified_ns_;
+  using Stamp = std::pair<int64_t, uint64_t>;
+  static Stamp stamp_of(const FileStatus& status) { return {status.modified_ns, status.size}; }
+
+  std::unordered_map<std::string, Stamp> stamps_;
 };
 
 }  // namespace mlbuild

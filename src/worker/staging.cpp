@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <sys/stat.h>
+#include <unistd.h>
 #include <array>
 
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "worker/file_times.h"
 
 namespace mlbuild {
 namespace {
@@ -40,6 +42,28 @@ bool is_large_folder(const GivenFile& given) {
   const size_t most = given.file.is_source() ? kLargestCopiedSourceFolder : kLargestCopiedInputFolder;
   const Scan& scan = given.local.scan;
   return scan.tree && (scan.tree->size() > most || scan.content.size > kCopiedBytesForStep);
+}
+
+/// A script can remove a copy of a folder, as it may do with its old outputs, but not a mount.
+bool is_quick_to_copy(const std::string& top) {
+  size_t entries = 0;
+  uint64_t bytes = 0;
+  for (Strings pending{top}; !pending.empty();) {
+    const std::string folder = std::move(pending.back());
+    pending.pop_back();
+    for (const FolderEntry& entry : list_folder(folder)) {
+      const std::string path = join_path(folder, entry.name);
+      bytes += link_status_of(path).size;
+      if (++entries > kLargestCopiedSourceFolder || bytes > 4 * kCopiedBytesForStep ||
+          entry.type == FolderEntry::Type::Link || access(path.c_str(), R_OK) != 0) {
+        return false;
+      }
+      if (entry.type == FolderEntry::Type::Folder) {
+        pending.push_back(path);
+      }
+    }
+  }
+  return true;
 }
 
 class Stager {
@@ -128,7 +152,8 @@ class Stager {
     }
     const FileStatus status = status_of(origin);
     ensure_folder(std::string(parent_path(place)));
-    if (status.is_folder() && can_overlay_) {
+    if (status.is_folder() && can_overlay_ &&
+        (access(origin.c_str(), R_OK) != 0 || !is_quick_to_copy(origin))) {
       ensure_folder(place);
       staged_.mounts.push_back({origin, place, false});
       add_overlay(place);
@@ -145,7 +170,7 @@ class Stager {
       } else {
         copy_file(origin, full(place), status.is_executable() ? 0755 : 0644);
       }
-      set_time_from_content(full(place), Digest::of(place));
+      set_time(full(place), status.modified_ns);
       note_staged(place);
     }
   }
@@ -174,7 +199,7 @@ class Stager {
     const Content& content = given.file.content;
     ensure_folder(std::string(parent_path(place)));
     if (!content.is_folder()) {
-      put_file(given, content, given.local.path, place);
+      put_file(given, content, given.local.path, place, times_of_writing(Tree(1))[0]);
       return;
     }
     const std::shared_ptr<const Tree> tree =
@@ -183,7 +208,8 @@ class Stager {
       throw lost(given);
     }
     ensure_folder(place);
-    if (job_.ignored && can_overlay_) {
+    const auto covers_it = [&](const Mount& mount) { return is_within(place, mount.target); };
+    if (job_.ignored && std::ranges::any_of(staged_.mounts, covers_it)) {
       // So that nothing shows through from an ignored folder around it.
       staged_.mounts.push_back({full(place), place, true});
     }
@@ -194,6 +220,8 @@ class Stager {
     if (can_mount_ && is_large_folder(given) && !holds_package && mount_folder(given, place)) {
       return;
     }
+    const std::vector<int64_t> times =
+        action_.readable ? times_of_writing(*tree) : std::vector<int64_t>(tree->size());
     for (const TreeEntry& entry : *tree) {
       const std::string inner = join_path(place, entry.path);
       if (entry.content.is_folder()) {
@@ -202,7 +230,8 @@ class Stager {
         make_link(entry.link, full(inner));
         note_staged(inner);
       } else {
-        put_file(given, entry.content, join_path(given.local.path, entry.path), inner);
+        put_file(given, entry.content, join_path(given.local.path, entry.path), inner,
+                 times[&entry - tree->data()]);
       }
     }
   }
@@ -238,7 +267,7 @@ class Stager {
   }
 
   void put_file(const GivenFile& given, const Content& content, const std::string& origin,
-                const std::string& place) {
+                const std::string& place, int64_t written_at) {
     const bool stored = given.local.is_stored;
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
@@ -263,7 +292,9 @@ class Stager {
     } else if (!store_.get_copy(content, full(place), origin, true)) {
       throw lost(given);
     }
-    set_time_from_content(full(place), content.digest);
+    set_time(full(place), !action_.readable ? time_from_content(content.digest)
+                          : stored          ? written_at
+                                            : status_of(origin).modified_ns);
     note_staged(place);
     if (++protected_ <= kMostProtectedFiles) {
       protect(place);

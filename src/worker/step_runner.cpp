@@ -18,6 +18,7 @@
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "sandbox/landlock.h"
+#include "worker/code_judge.h"
 #include "worker/environment_spec.h"
 #include "worker/hints.h"
 #include "worker/output_collection.h"
@@ -172,6 +173,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   auto step = std::make_unique<StepFolder>(store_);
   const std::string& folder = step->guard.path();
   Staged staged = stage(attempt.job, folder, store_, staging_for(isolation));
+  if (action.readable && attempt.checkpoint) {
+    keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
+  }
   InputWatch inputs(staged, store_.digests());
   const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, site(isolation));
   attempt.listener.started(attempt.resumption, join_path(folder, kOutputTree));

@@ -157,8 +157,12 @@ class SpecBuilder {
       variables_.merge(site_.view.step_variables());
     }
     if (!mounts_ && variables_.contains("UV_NO_SYNC")) {
-      // The step's folder lies in the workspace, so uv would walk up to a pyproject.toml that it may not read.
+      // The step's folder lies in the workspace, so uv would walk up to a pyproject.toml that it may not
+      // read.
       variables_["UV_NO_PROJECT"] = variables_["UV_NO_CONFIG"] = "1";
+    }
+    if (action_.readable) {
+      variables_["MLBUILD_SNAPSHOT"] = "1";
     }
     if (!action_.network) {
       variables_["WANDB_MODE"] = "offline";

@@ -21,7 +21,20 @@ Worker::Worker(Spawner& spawner, Store& store, const Variables& variables, const
       host_(site.top, store, variables),
       runner_(spawner, store, host_, variables, root),
       environments_(store, std::move(site), std::bind_front(&StepRunner::run_in_image, &runner_)),
+      judge_(store, std::bind_front(&Worker::python_folders, this)),
       trainer_(Trainer::find) {}
+
+Strings Worker::python_folders(const Job& job) {
+  const std::string environment = job.environment ? job.environment->prefix
+                                  : job.action.environment
+                                      ? environments_.find_packages(job.action.environment->pins)
+                                      : host_.view().uv_venv();
+  Strings folders = host_.view().search_path();
+  if (!environment.empty()) {
+    folders.insert(folders.begin(), join_path(environment, "bin"));
+  }
+  return folders;
+}
 
 Attempt Worker::prepare(const Job& job, JobListener& listener) {
   Attempt attempt{job, listener, variables_, job.environment};
@@ -48,7 +61,8 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
 
     std::shared_ptr<Checkpoint> checkpoint;
     if (job.action.checkpoint) {
-      checkpoint = std::make_shared<Checkpoint>(job, store_, host_, [this] { return abilities().observes; });
+      checkpoint =
+          std::make_shared<Checkpoint>(job, store_, host_, judge_, [this] { return abilities().observes; });
       attempt.checkpoint = checkpoint->files();
       attempt.resumption = outcome.resumption = checkpoint->resumption();
       attempt.on_tainted = [&](const std::string& path) {

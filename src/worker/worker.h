@@ -1,6 +1,7 @@
 #pragma once
 
 #include "environment/environments.h"
+#include "worker/code_judge.h"
 #include "worker/step_runner.h"
 
 namespace mlbuild {
@@ -38,6 +39,7 @@ class Worker {
   /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
   int open_shell(const Job& job, JobListener& listener);
 
+  CodeJudge& judge() { return judge_; }
   Host& host() { return host_; }
   Environments& environments() { return environments_; }
   const SandboxAbilities& abilities() const { return runner_.abilities(); }
@@ -47,6 +49,7 @@ class Worker {
 
  private:
   Attempt prepare(const Job& job, JobListener& listener);
+  Strings python_folders(const Job& job);
   void store_checkpoint(Checkpoint& checkpoint, Outcome& outcome);
   void keep_what_it_wrote(const Job& job, const StepFolder& step, Outcome& outcome);
 
@@ -55,6 +58,7 @@ class Worker {
   Host host_;
   StepRunner runner_;
   Environments environments_;
+  CodeJudge judge_;
   Lazy<Trainer> trainer_;
 };
 

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
+#include "action/code_use.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "environment/python_folder.h"
@@ -15,6 +17,10 @@ using Kind = ObservedInput::Kind;
 
 /// The names of a longer listing are not kept, so its reason cannot say which came or went.
 constexpr size_t kMostNamesKept = 200;
+
+bool is_about_one_path(const ObservedInput& input) {
+  return input.kind == Kind::File || input.kind == Kind::Presence || input.kind == Kind::Code;
+}
 
 /// Answers questions about one tree.
 class TreeReader {
@@ -50,9 +56,12 @@ class TreeReader {
   }
 
   Digest state_of(const ObservedInput& input) {
-    if (input.kind == Kind::File) {
+    if (is_about_one_path(input)) {
       const TreeEntry* entry = find_entry(tree_, input.name);
-      return entry != nullptr ? Digest::of(encode(entry->content)) : Digest();
+      if (entry == nullptr) {
+        return {};
+      }
+      return Digest::of(input.kind == Kind::Presence ? encode(entry->content.kind) : encode(entry->content));
     }
     if (input.kind == Kind::Tree) {
       return Digest::of(encode(entries_below(tree_, input.name)));
@@ -99,7 +108,7 @@ std::string difference(const ObservedInput& input, TreeReader& reader) {
     return {};
   }
   const std::string_view verb = !input.state ? "appeared" : now ? "changed" : "is gone";
-  if (input.kind == Kind::File) {
+  if (is_about_one_path(input)) {
     return fmt::format("{} {}", printable(input.name), verb);
   }
   if (input.kind == Kind::Tree) {
@@ -116,7 +125,8 @@ std::string difference(const ObservedInput& input, TreeReader& reader) {
 std::vector<bool> read_entries(const ObservedInputs& inputs, const Tree& tree) {
   std::vector<bool> read(tree.size());
   for (const ObservedInput& input : inputs) {
-    if (const TreeEntry* entry = input.kind == Kind::File ? find_entry(tree, input.name) : nullptr) {
+    if (const TreeEntry* entry =
+            input.kind == Kind::File || input.kind == Kind::Code ? find_entry(tree, input.name) : nullptr) {
       read[entry - tree.data()] = true;
     }
     for (const TreeEntry& entry :
@@ -125,6 +135,62 @@ std::vector<bool> read_entries(const ObservedInputs& inputs, const Tree& tree) {
     }
   }
   return read;
+}
+
+/// The store keeps no larger file for good.
+bool is_judged_by_code(const TreeEntry& entry) {
+  return entry.content.is_file() && entry.content.size <= kMiB;
+}
+
+/// Without their states. Of each file, only the most that was learnt is kept.
+ObservedInputs inputs_in(const Trace& trace, const Tree& tree) {
+  ObservedInputs inputs;
+  std::map<std::string, CodeUse> code;
+  std::set<std::string> read;
+  for (const Access* access : workspace_accesses(trace)) {
+    if (access->kind == Access::Kind::Code) {
+      code[access->path].add(access->detail);
+    } else if (access->kind == Access::Kind::Lookup) {
+      read.insert(access->path);
+    } else {
+      inputs.push_back({access->kind == Access::Kind::Presence  ? Kind::Presence
+                        : access->kind == Access::Kind::Listing ? Kind::Listing
+                        : access->kind == Access::Kind::Module  ? Kind::Module
+                                                                : Kind::Tree,
+                        access->path, access->detail});
+    }
+  }
+  for (auto& [path, use] : code) {
+    const TreeEntry* entry = find_entry(tree, path);
+    if (entry == nullptr || !is_judged_by_code(*entry) || use.minor_versions.size() != 1 ||
+        read.contains(path)) {
+      read.insert(path);
+    } else {
+      use.text = entry->content.digest;
+      inputs.push_back({Kind::Code, path, use.words()});
+      inputs.push_back({Kind::Presence, path});
+    }
+  }
+  std::erase_if(inputs, [&](const ObservedInput& input) {
+    return input.kind == Kind::Presence && read.contains(input.name);
+  });
+  for (const std::string& path : read) {
+    inputs.push_back({Kind::File, path});
+  }
+  return inputs;
+}
+
+void note_states(ObservedInputs& inputs, const Tree& tree) {
+  TreeReader reader(tree);
+  for (ObservedInput& input : inputs) {
+    input.state = reader.state_of(input);
+    if (input.kind == Kind::Listing) {
+      const Strings names = reader.names_for(input);
+      input.detail = names.size() <= kMostNamesKept ? join(names, "\n") : "";
+    }
+  }
+  std::ranges::sort(inputs);
+  inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
 }
 
 }  // namespace
@@ -145,39 +211,46 @@ std::vector<const Access*> workspace_accesses(const Trace& trace) {
 }
 
 ObservedInputs workspace_inputs_of(const Trace& trace, bool complete, const Tree& tree) {
-  ObservedInputs inputs;
-  for (const Access* access : workspace_accesses(trace)) {
-    const Kind kind = access->kind == Access::Kind::Lookup    ? Kind::File
-                      : access->kind == Access::Kind::Listing ? Kind::Listing
-                      : access->kind == Access::Kind::Module  ? Kind::Module
-                                                              : Kind::Tree;
-    inputs.push_back({kind, access->path, access->detail});
-  }
-  if (!complete) {
-    inputs = {{Kind::Tree, ""}};
-  }
-  std::ranges::sort(inputs);
-  inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
-  TreeReader reader(tree);
-  for (ObservedInput& input : inputs) {
-    input.state = reader.state_of(input);
-    if (const Strings names = input.kind == Kind::Listing ? reader.names_for(input) : Strings();
-        !names.empty() && names.size() <= kMostNamesKept) {
-      input.detail = join(names, "\n");
-    }
-  }
+  ObservedInputs inputs = complete ? inputs_in(trace, tree) : ObservedInputs{{Kind::Tree, ""}};
+  note_states(inputs, tree);
   return inputs;
 }
 
-Strings workspace_differences(const ObservedInputs& inputs, const Tree& tree) {
+std::vector<ChangedInput> changed_inputs(const ObservedInputs& inputs, const Tree& tree) {
   TreeReader reader(tree);
-  Strings differences;
+  std::vector<ChangedInput> changed;
   for (const ObservedInput& input : inputs) {
     if (std::string text = difference(input, reader); !text.empty()) {
-      differences.push_back(std::move(text));
+      changed.push_back({&input, std::move(text)});
+    }
+  }
+  return changed;
+}
+
+Strings workspace_differences(const ObservedInputs& inputs, const Tree& tree) {
+  Strings differences;
+  for (ChangedInput& changed : changed_inputs(inputs, tree)) {
+    if (!contains(differences, changed.text)) {
+      differences.push_back(std::move(changed.text));
     }
   }
   return differences;
+}
+
+ObservedInputs as_they_are_now(ObservedInputs inputs, const Tree& tree) {
+  TreeReader reader(tree);
+  for (ObservedInput& input : inputs) {
+    const TreeEntry* entry = find_entry(tree, input.name);
+    if (input.kind == Kind::Code && (entry == nullptr || !is_judged_by_code(*entry))) {
+      input = {Kind::File, input.name};
+    } else if (input.kind == Kind::Code && reader.state_of(input) != input.state) {
+      CodeUse use = CodeUse::parse(input.detail);
+      input.detail =
+          CodeUse{entry->content.digest, std::move(use.minor_versions), {}, {0}, use.executed}.words();
+    }
+  }
+  note_states(inputs, tree);
+  return inputs;
 }
 
 std::vector<UsedInput> files_read(const ObservedInputs& inputs, const Tree& tree) {
@@ -199,6 +272,9 @@ Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
     if (input.kind == Kind::Listing || input.kind == Kind::Module) {
       std::ranges::for_each(reader.entries_for(input),
                             [&](const TreeEntry* entry) { seen[entry - tree.data()] = true; });
+    } else if (const TreeEntry* entry =
+                   input.kind == Kind::Presence ? find_entry(tree, input.name) : nullptr) {
+      seen[entry - tree.data()] = true;
     }
   }
   Tree part;
@@ -207,7 +283,7 @@ Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
     if (seen[i] || holds_some) {
       part.push_back(read[i] || tree[i].content.is_folder()
                          ? tree[i]
-                         : TreeEntry{tree[i].path, {Content::Kind::File, Digest::of(""), 0}, ""});
+                         : TreeEntry{tree[i].path, {tree[i].content.kind, Digest::of(""), 0}, ""});
     }
   }
   std::ranges::reverse(part);

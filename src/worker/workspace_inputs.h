@@ -15,7 +15,18 @@ std::vector<const Access*> workspace_accesses(const Trace& trace);
 /// If the trace is not `complete`, all of the tree counts.
 ObservedInputs workspace_inputs_of(const Trace& trace, bool complete, const Tree& tree);
 
-/// How a tree differs from what a step used, in words.
+struct ChangedInput {
+  const ObservedInput* input;
+  std::string text;
+};
+
+/// Those that are not the same in a tree, byte for byte. CodeJudge says which of these matter.
+std::vector<ChangedInput> changed_inputs(const ObservedInputs& inputs, const Tree& tree);
+
+/// The same inputs, as if the step had been shown this tree and had run every function of an edited file.
+ObservedInputs as_they_are_now(ObservedInputs inputs, const Tree& tree);
+
+/// The same changes, in words.
 Strings workspace_differences(const ObservedInputs& inputs, const Tree& tree);
 
 /// The files whose bytes count.

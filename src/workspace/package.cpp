@@ -7,6 +7,7 @@
 #include "graph/placeholder_check.h"
 #include "workspace/environment_declaration.h"
 #include "workspace/fetch_declaration.h"
+#include "workspace/notebook.h"
 #include "workspace/params_declaration.h"
 #include "workspace/toml_file.h"
 
@@ -19,7 +20,7 @@ constexpr size_t kLongestMember = 200;
 void read_target(const toml::table& table, const Rule* rule, Declaration& declaration) {
   const std::string label = declaration.target.label.text();
   for (const auto& [key, node] : table) {
-    if (rule != nullptr && (key == "command" || key == "outputs")) {
+    if (rule != nullptr && (key == "command" || (key == "outputs" && !rule->is_notebook()))) {
       throw declaration_error(location_of(key), fmt::format("{} cannot replace the {} of its rule {}", label,
                                                             key.str(), rule->name));
     }
@@ -123,6 +124,8 @@ void check_target(Target& target, const Rule* rule, const Workspace& workspace) 
     interpret_fetch(target);
   } else if (target.kind == Target::Kind::Environment) {
     interpret_environment(target);
+  } else if (rule != nullptr && rule->is_notebook()) {
+    interpret_notebook(target);
   }
   const Named<Value>* grown = find_named(target.params, target.grows);
   if (!target.grows.empty() && (grown == nullptr || !grown->value.is_number())) {

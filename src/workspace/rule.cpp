@@ -100,7 +100,7 @@ Rule read_rule(std::string_view name, const toml::node& node, const std::optiona
                   : name == "sweep" ? Target::Kind::Sweep
                                     : Target::Kind::Environment;
   }
-  rule.takes_any_param = !package && name == "python_function";
+  rule.takes_any_param = !package && (name == "python_function" || name == "notebook");
 
   const Setting whole(node, rule.name, "the rule");
   for (const auto& [key, value] : whole.table_of(declaration_keys())) {
@@ -168,7 +168,7 @@ std::string ParamSpec::conform(Value& value) const {
 void Rule::conform(Target& target) const {
   const std::string label = target.label.text();
   for (const Input& input : target.inputs) {
-    if (find_named(inputs, input.name) == nullptr) {
+    if (find_named(inputs, input.name) == nullptr && !is_notebook()) {
       throw declaration_error(input.location, fmt::format("{} has no input {}", label, quote(input.name)),
                               choice_hint(input.name, names_of(inputs)));
     }

@@ -40,6 +40,9 @@ struct Rule {
   std::vector<ParamSpec> params;
   bool takes_any_param = false;
 
+  /// That one takes any inputs, and further outputs.
+  bool is_notebook() const { return name == "notebook"; }
+
   /// Checks a target's inputs and params against the holes. Throws a declaration error.
   void conform(Target& target) const;
 

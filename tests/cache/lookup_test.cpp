@@ -65,7 +65,8 @@ class Checkout {
 
   /// With a new cache, as in a new build.
   Lookup look_up(const Query& asked) {
-    return Cache(workspace, store, shared, outputs, memory, past).look_up(asked);
+    CodeJudge judge(store, [](const Job& /*job*/) { return Strings(); });
+    return Cache(workspace, store, shared, outputs, memory, past, judge).look_up(asked);
   }
   Lookup look_up(Depth depth = Depth::Full) { return look_up(query(depth)); }
 

@@ -214,6 +214,24 @@ TEST_CASE("add copies the settings of libraries, and names another variable that
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].hints, "add to //:a: pass_env = [\"DATA_KIND\"]");
 }
 
+TEST_CASE("a command may remove its old outputs under add") {
+  const Project ws("out\n");
+  ws.write("out/model", "old\n");
+  ws.add("a", "rm -rf out; mkdir out; echo new > out/model");
+  CHECK(ws.output("a/out/model") == "new\n");
+  CHECK(ws.read("out/model") == "old\n");
+}
+
+TEST_CASE(
+    "add says when an earlier target reads by hand what it writes, and passes over one that lacks its data") {
+  const Project ws("made\n");
+  ws.write("made", "by hand\n");
+  ws.add("use", "cp made copy");
+  CHECK_MENTIONS(ws.add("make", "echo 1 > made").err, "//:use reads the workspace's own made");
+  ws.remove("made");
+  CHECK_MENTIONS(ws.add("other", "cp made again").err, "the outputs of //:use are left out");
+}
+
 TEST_CASE("add declares the network only for a command that used it") {
   const Project ws;
   ws.need_program("curl");

@@ -58,6 +58,31 @@ TEST_IN_EVERY_SANDBOX(own_copy,
   CHECK(ws.read("kept") == "1\n");
 }
 
+TEST_CASE(
+    "under may_read, files have their real times, and another step's are in the order of their numbers") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml",
+           "[train]\noutputs.c = 'c/'\ncommand = 'mkdir c; for n in {1..12}; do echo $n > c/e$n; done'\n" +
+               step("a", "{ ls -t c | sed 1q; ls -t x y; cat n; } > $OUT",
+                    "may_read = ['.']\ninputs.c = { from = ':train', at = 'c' }"));
+  ws.shell("echo 1 > x; echo 2 > y; touch n -d yesterday x");
+  ws.build();
+  CHECK(ws.output("a/out") == "e12\ny\nx\n");
+  ws.shell("touch x; touch -d yesterday y; echo > n");
+  ws.build();
+  CHECK(ws.output("a/out") == "e12\nx\ny\n\n");
+}
+
+TEST_CASE("a hit names an ignored file that the step looked for, and cannot see") {
+  const TestWorkspace ws;
+  ws.shell("git init -q .; echo local.json > .gitignore");
+  ws.write("BUILD.toml", step("a", "cat local.json > $OUT || true", kAll));
+  ws.build();
+  CHECK(ws.build()["//:a"].reasons == "");
+  ws.write("local.json", "1");
+  CHECK_MENTIONS(ws.build()["//:a"].warnings, "it looked for local.json");
+}
+
 TEST_CASE("an edit while a step runs does not reach it, and makes it stale") {
   const TestWorkspace ws;
   const Pause pause;

@@ -47,10 +47,12 @@ TEST_CASE("a forced step starts afresh, but its retry keeps the checkpoint") {
   CHECK(fake.machine.jobs[1].purpose == Job::Purpose::Retry);
 }
 
-TEST_CASE("a step that is done is not retried because its outputs cannot be placed") {
+TEST_CASE("a step that is done is not retried because of what goes wrong afterwards") {
   FakeBuild fake;
   fake.declare(fake_step("a", "retries = 3"));
-  fake.write("mlbuild-out", "in the way");
+  fake.machine.on_run = [](const Job& /*job*/, Outcome& outcome) {
+    outcome.release = [] { throw failure("the link is down"); };
+  };
   CHECK(fake.build() == "a");
   CHECK(fake.report("a").status == Status::Failed);
   CHECK_MENTIONS(join(fake.report("a").hints, "\n"), "its outputs are stored");

@@ -96,7 +96,7 @@ trainer.evaluate())");
   for (const auto& [name, value] : report["//:a"].metrics) {
     names.push_back(name);
   }
-  CHECK(join(names, " ") == "eval_loss eval_score grad_norm learning_rate loss train_loss");
+  CHECK(join(names, " ") == "eval_loss eval_score grad_norm learning_rate loss train/train_loss");
   CHECK(report["//:a"].metrics.at("eval_score") == 3);
   CHECK(metric_history(ws, "eval_score") == "5:1 10:3");
   CHECK(occurrences(metric_history(ws, "loss"), ":") == 2);

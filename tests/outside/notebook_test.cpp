@@ -1,0 +1,55 @@
+#include "outside/server.h"
+
+namespace mlbuild::test {
+namespace {
+
+const char* const kNotebook =
+    R"~({"nbformat": 4, "nbformat_minor": 2, "metadata": {"kernelspec": {"name": "mine", "language": "python"}},
+"cells": [
+ {"cell_type": "markdown", "metadata": {}, "source": "# Title"},
+ {"cell_type": "code", "metadata": {"tags": ["parameters"]}, "execution_count": 7, "outputs": [], "source": "lr = 1"},
+ {"cell_type": "code", "metadata": {}, "execution_count": 8, "outputs": [{"output_type": "stream", "name": "stdout", "text": "old"}],
+  "source": ["import lib\n", "print('rate', lr)\n", "open('model', 'w').write(f'{lib.fit(lr)} {open(\"data\").read()}')"]}]})~";
+
+TEST_CASE("a notebook runs with the target's params, and only its code counts") {
+  TestWorkspace ws;
+  offer_python(ws);
+  ws.write("train.ipynb", kNotebook);
+  ws.write("lib.py", "def fit(x): return x * 2\ndef plot(): return 5\n");
+  ws.write("raw", "d");
+  ws.write("BUILD.toml", R"([a]
+rule = "notebook"
+inputs = { notebook = "train.ipynb", data = { from = "raw", at = "data" } }
+may_read = ["."]
+params = { lr = 4 }
+outputs = { model = "model" }
+scrape = { rate = 'rate (\d+)' }
+)");
+  CHECK(ws.build()["//:a"].metrics.at("rate") == 4);
+  CHECK(ws.output("a/model") == "8 d");
+  CHECK_MENTIONS(ws.output("a/executed.ipynb"), "rate 4");
+  ws.shell(
+      "sed -i 's/Title/Other/; s/: 7,/: 9,/; s/\"old\"/\"new\"/; s/$/\\r/' train.ipynb; echo '# A note.' >> "
+      "lib.py");
+  CHECK(ws.ran() == "");
+  ws.run({"//:a", "--check"});
+
+  ws.shell("sed -i 's/import lib/1 \\/ 0/' train.ipynb");
+  CHECK_MENTIONS(ws.build({}, 1).err, "ZeroDivisionError");
+}
+
+TEST_CASE("faults of a notebook name their cause") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", "[a]\nrule = 'notebook'\n");
+  CHECK_MENTIONS(ws.run({"//:a"}, 2).err, "needs one notebook");
+  ws.write("BUILD.toml", "[a]\nrule = 'notebook'\nsrcs = ['n.ipynb']\n");
+  CHECK_MENTIONS(ws.run({"//:a"}, 2).err, "does not exist");
+  ws.write("n.ipynb", "{\n<<<<<<< HEAD\n");
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error,
+                 "n.ipynb is not a notebook of format 4: parse error at line 2");
+  ws.write("n.ipynb", replace_all(kNotebook, "\"python\"", "\"R\""));
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "is a notebook in R");
+}
+
+}  // namespace
+}  // namespace mlbuild::test
