@@ -3,7 +3,8 @@
 Without these reports every byte of a file counts, which is the answer for whatever is not recognised here.
 
     overlook, overlooked   Between these, this thread learns of the file only that it is there.
-    code                   What was used of its code; action/code_use.h lists the words.
+    code                   What was used of its code; action/code_use.h lists the words. A word
+                           `<TOKEN` makes every byte count, unless `>TOKEN` follows.
     whole                  Every byte counts after all.
 
 Once this has vouched for a load, it has to report every way in which a function's body can come to matter.
@@ -18,7 +19,7 @@ from _thread import _local
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import CodeType, FrameType
     from typing import Any
 
@@ -47,7 +48,7 @@ _report: Callable[[str, str, str], None]
 _monitoring: Any = None
 _thread_state = _local()
 _loaded: dict[str, set[str]] = {}  # Paths, by the name that their code objects have.
-_awaited: dict[str, str] = {}  # The same for scripts that have been read and are about to run.
+_awaited: dict[str, tuple[str, str]] = {}  # Scripts that have been read and are about to run.
 _functions: dict[int, tuple[CodeType, str]] = {}  # With its path, by the id of a code object.
 _asked: set[int] = set()
 _is_blind = False
@@ -175,26 +176,29 @@ def _on_attribute(owner: Any, name: str) -> None:
         _count_code(code)
 
 
-def _await(name: str, path: str) -> None:
-    _awaited[name] = path
-    _report("code", _VERSION, path)
+def _await(path: str) -> None:
+    """Every byte counts unless `_on_exec` comes to close what is opened here."""
+    token = os.urandom(8).hex()
+    _awaited[os.path.normpath(path)] = (path, token)
+    _report("code", f"<{token}", path)
     _report("overlook", "-", path)
 
 
 def _on_open(name: Any, *_: Any) -> None:
     path = _in_snapshot(name)
-    if path and _place_of(_caller(2)) == ("runpy", "_get_code_from_file"):
-        _await(name, path)
+    if path and _place_of(_caller(2)) == ("runpy", "_get_code_from_file") and os.path.normpath(path) not in _awaited:
+        _await(path)
 
 
 def _on_exec(code: Any) -> None:
-    name = getattr(code, "co_filename", None)
-    if name in _awaited and code.co_name == "<module>":
-        path = _awaited.pop(name)
+    script = os.path.normpath(_in_snapshot(getattr(code, "co_filename", None))) if _awaited else ""
+    if script in _awaited and code.co_name == "<module>":
+        path, token = _awaited.pop(script)
         _report("overlooked", "-", path)
+        _report("code", _VERSION, path)
         _watch(code, path)
-        if "usercustomize" in sys.modules:
-            _report("whole", "-", path)  # That ran while the script was overlooked.
+        if "usercustomize" not in sys.modules:  # That would have run while the script was overlooked.
+            _report("code", f">{token}", path)
 
 
 def _on_new_code(_bytecode: Any, name: Any, *_: Any) -> None:
@@ -271,6 +275,24 @@ def _watch_quotes(linecache: Any) -> None:
 def _watch_paths(pathlib: Any) -> None:
     for name in ("exists", "is_file", "is_dir", "is_symlink", "resolve"):
         _overlook_in(pathlib.Path, name)
+    glob = pathlib.Path.glob
+
+    def glob_for_one_name(folder: Any, pattern: str) -> Iterator[Any]:
+        """Python 3.12 lists a folder even for a plain name, as rootutils gives it to find a project's top."""
+        place = os.path.join(os.getcwd(), str(folder))
+        os.access(os.path.join(place, pattern), os.F_OK)
+        _report("lists", "-", place)
+        try:
+            found = list(glob(folder, pattern))
+        finally:
+            _report("listed", "-", place)
+        yield from found
+
+    def narrowing_glob(self: Any, pattern: Any, **options: Any) -> Any:
+        is_one_name = isinstance(pattern, str) and pattern.strip(".") and not {*pattern} & {*"*?[/\0"}
+        return glob_for_one_name(self, pattern) if is_one_name and not options else glob(self, pattern, **options)
+
+    pathlib.Path.glob = narrowing_glob
 
 
 WHEN_LOADED: dict[str, Callable[[Any], None]] = {"linecache": _watch_quotes, "pathlib": _watch_paths}
@@ -317,4 +339,4 @@ def await_main_script() -> None:
     name = sys.argv[0] if getattr(sys, "argv", None) else ""
     path = _in_snapshot(name)
     if path and os.path.isfile(path):
-        _await(path if sys.version_info >= (3, 9) else name, path)
+        _await(path)

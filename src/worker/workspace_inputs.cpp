@@ -146,9 +146,14 @@ bool is_judged_by_code(const TreeEntry& entry) {
 ObservedInputs inputs_in(const Trace& trace, const Tree& tree) {
   ObservedInputs inputs;
   std::map<std::string, CodeUse> code;
+  std::map<std::string, std::string> unfinished_loads;  // Paths by token.
   std::set<std::string> read;
   for (const Access* access : workspace_accesses(trace)) {
-    if (access->kind == Access::Kind::Code) {
+    if (access->kind == Access::Kind::Code && access->detail.starts_with('<')) {
+      unfinished_loads[access->detail.substr(1)] = access->path;
+    } else if (access->kind == Access::Kind::Code && access->detail.starts_with('>')) {
+      unfinished_loads.erase(access->detail.substr(1));
+    } else if (access->kind == Access::Kind::Code) {
       code[access->path].add(access->detail);
     } else if (access->kind == Access::Kind::Lookup) {
       read.insert(access->path);
@@ -159,6 +164,9 @@ ObservedInputs inputs_in(const Trace& trace, const Tree& tree) {
                                                                 : Kind::Tree,
                         access->path, access->detail});
     }
+  }
+  for (const auto& [token, path] : unfinished_loads) {
+    read.insert(path);
   }
   for (auto& [path, use] : code) {
     const TreeEntry* entry = find_entry(tree, path);

@@ -28,7 +28,7 @@ TEST_CASE("an accepted edit keeps the result, in this store only, and shows in t
     ws.remove("mlbuild-out");
     const Report report = ws.build();
     CHECK(report.ran() == "");
-    CHECK(report["//:a"].reasons == "with edits that were accepted");
+    CHECK_MENTIONS(report["//:a"].reasons, "with edits that were accepted");
     CHECK(ws.output("a/out") == "model\n");
     const std::string lineage = ws.run({"lineage", ":a"}).out;
     CHECK_MENTIONS(lineage, "accepted    by ");

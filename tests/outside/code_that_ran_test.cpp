@@ -144,6 +144,7 @@ def spare(): return 5
 if __name__ == "__main__":
     print(os.path.isfile("lib.py"), pathlib.Path(__file__).resolve().name, os.path.exists("other.yaml"))
     print(inspect.signature(lib.plot), inspect.isgeneratorfunction(lib.numbers), lib.numbers() is None)
+    print(list(pathlib.Path.cwd().glob(".project-root")))
     warnings.warn("careful")
     try:
         lib.fit(None)
@@ -159,9 +160,11 @@ if __name__ == "__main__":
   ws.edit("lib.py", "00", "01");
   ws.edit("main.py", "5", "6");
   ws.write("other.yaml", "22");
+  ws.write("unused.py", "");
   CHECK(ws.ran() == "");
   ws.remove("other.yaml");
-  CHECK(ws.verdict() == "ran: other.yaml is gone");
+  ws.write(".project-root", "");
+  CHECK(ws.verdict() == "ran: .project-root appeared\nother.yaml is gone");
 }
 
 TEST_CASE("functions that share a name or a line are told apart") {
