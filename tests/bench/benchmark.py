@@ -40,6 +40,13 @@ def against(work: str, peer: str, result: Comparison, limit: float, aim: float |
     return COLUMNS.format(work, *ours, *theirs, f"{result.ratio:.3g}x", judgement)
 
 
+def added_by(work: str, peer: str, result: Comparison) -> str:
+    added = result.ours.seconds - result.peer.seconds
+    ours = (time_text(result.ours.seconds), result.ours.memory_text)
+    theirs = (peer, time_text(result.peer.seconds), result.peer.memory_text)
+    return COLUMNS.format(work, *ours, *theirs, f"{result.ratio:.3g}x", verdict(added, 0.1, "100 ms more"))
+
+
 def within_memory(work: str, ours: Sample) -> str:
     return alone(work, ours, verdict(ours.peak_bytes, 100e6, "100 MB"))
 
@@ -180,6 +187,42 @@ class Benchmark:
         peer = Command([python, script, folders[0]], top, must_print="accuracy")
         result = compare(ours, peer, self._slow_repeats)
         yield against("Fashion-MNIST cold, one thread", "PyTorch", result, 1 / 12, 1 / 30)
+
+    def _forced(self, top: Path, label: str) -> Command:
+        return Command([self._program, label, "--force"], top, must_print="\n1 ran")
+
+    def _python(self) -> str:
+        python = os.environ.get("MLBUILD_TEST_PYTHON")
+        if not python:
+            raise BenchmarkError("it needs PyTorch in MLBUILD_TEST_PYTHON")
+        if str(Path(python).parent) not in os.environ["PATH"].split(os.pathsep):
+            os.environ["PATH"] = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
+        return python
+
+    def snapshot(self) -> Iterator[str]:
+        top = self._area / "repository"
+        workloads.write_repository(top, self._scaled(5000))
+        ours, peer = self._forced(top, "//:all_files"), self._forced(top, "//:one_file")
+        warm_up(ours, peer)
+        yield added_by(f"A step that may read {self._scaled(5000):,} files", "srcs", compare(ours, peer, self._repeats))
+
+    def functions(self) -> Iterator[str]:
+        top = self._area / "training"
+        workloads.write_training(top, self._python(), self._scaled(20_000))
+        ours, peer = self._forced(top, "//:watched"), self._forced(top, "//:unwatched")
+        peer.run()
+        yield against("A PyTorch loop with its functions watched", "srcs", compare(ours, peer, self._repeats), 1.03)
+
+    def judging(self) -> Iterator[str]:
+        top = self._area / "module"
+        self._python()
+        versions = itertools.count()
+        workloads.write_module(top, next(versions))
+        self._mlbuild(top, "//:a", 1).run()
+        no_op = self._mlbuild(top, "//:a", 0)
+        warm_up(no_op)
+        ours = replace(no_op, prepare=lambda: workloads.write_module(top, next(versions)))
+        yield added_by("Judging an edit to a file of 1,000 lines", "no-op", compare(ours, no_op, self._repeats))
 
     def memory(self) -> Iterator[str]:
         chains = self._usual_chains()

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import subprocess
 from pathlib import Path
 
 CHAIN_LENGTH = 10
@@ -69,3 +70,61 @@ def write_large_file(top: Path, mebibytes: int) -> None:
     with (top / "data").open("wb") as file:
         for _ in range(mebibytes):
             file.write(generator.randbytes(MEBIBYTE))
+
+
+def write_repository(top: Path, files: int) -> None:
+    """A git repository of Python files. //:all_files may read them all, and //:one_file declares the one it reads."""
+    for number in range(files):
+        path = top / f"lib/p{number // 50}/m{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"VALUE = {number}\n" * 100)
+    command = 'command = "cat lib/p0/m0.py"'
+    (top / "BUILD.toml").write_text(
+        f'[all_files]\nmay_read = ["."]\n{command}\n[one_file]\nsrcs = ["lib/p0/m0.py"]\n{command}\n'
+    )
+    (top / ".gitignore").write_text("*.log\ndata/\n")
+    (top / "workspace.toml").touch()
+    subprocess.run(["git", "init", "--quiet"], cwd=top, check=True)
+    subprocess.run(["git", "add", "."], cwd=top, check=True)
+
+
+SMALL_BATCHES = """import sys, torch
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(32, 16), torch.nn.Linear(16, 4)
+    def forward(self, x):
+        return self.second(self.first(x).relu())
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4 * int(sys.argv[1])
+    def __getitem__(self, index):
+        return torch.ones(32), index % 4
+net = Net()
+optimizer = torch.optim.Adam(net.parameters())
+for x, y in torch.utils.data.DataLoader(Rows(), batch_size=4):
+    optimizer.zero_grad()
+    torch.nn.functional.cross_entropy(net(x), y).backward()
+    optimizer.step()
+"""
+
+
+def write_training(top: Path, python: str, batches: int) -> None:
+    """//:watched has its functions watched, and //:unwatched runs the same loop from srcs."""
+    top.mkdir()
+    (top / "train.py").write_text(SMALL_BATCHES)
+    command = f'command = ["{python}", "train.py", "{batches}"]'
+    (top / "BUILD.toml").write_text(
+        f'[watched]\nmay_read = ["."]\n{command}\n[unwatched]\nsrcs = ["train.py"]\n{command}\n'
+    )
+    (top / "workspace.toml").touch()
+
+
+def write_module(top: Path, version: int) -> None:
+    """//:a imports a module of 1,000 lines, whose last function differs with the version and does not run."""
+    top.mkdir(exist_ok=True)
+    body = "".join(f"    x = max(x * {line}, len(str(x)), default[{line}]) + 1\n" for line in range(18))
+    functions = "".join(f"def f{number}(x, default=None):\n{body}    return x\n" for number in range(50))
+    (top / "lib.py").write_text(f"{functions}def spare():\n    return {version}\n")
+    (top / "BUILD.toml").write_text('[a]\nmay_read = ["."]\ncommand = "python -c \'import lib\'"\n')
+    (top / "workspace.toml").touch()
