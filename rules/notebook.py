@@ -34,7 +34,10 @@ def main() -> None:
     cells = json.loads(Path(source).read_text(encoding="utf-8"))["cells"]
     if parameters and not any("parameters" in cell["metadata"].get("tags", []) for cell in cells):
         with open(os.environ["MLBUILD_WARNINGS"], "a") as warnings:
-            print(f'no cell of {source} has the tag "parameters", so any cell may overwrite the params', file=warnings)
+            print(
+                f'no cell of {source} has the tag "parameters", so any cell may overwrite the params',
+                file=warnings,
+            )
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         papermill.execute_notebook(

@@ -13,7 +13,9 @@ def read_points() -> list[tuple[float, float]]:
 def fit(points: list[tuple[float, float]]) -> tuple[float, float]:
     mean_x = fmean(x for x, _ in points)
     mean_y = fmean(y for _, y in points)
-    slope = fmean((x - mean_x) * (y - mean_y) for x, y in points) / fmean((x - mean_x) ** 2 for x, _ in points)
+    slope = fmean((x - mean_x) * (y - mean_y) for x, y in points) / fmean(
+        (x - mean_x) ** 2 for x, _ in points
+    )
     return slope, mean_y - slope * mean_x
 
 

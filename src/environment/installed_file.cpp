@@ -183,7 +183,8 @@ std::string portable_form(const std::string& name, std::string_view bytes,
   if (is_metadata_file(name, "direct_url.json")) {
     return sorted_members(text);
   }
-  return parent_path(normal_path(name)) == std::string(role) + "/bin" ? script(text, role, installations) : text;
+  return parent_path(normal_path(name)) == std::string(role) + "/bin" ? script(text, role, installations)
+                                                                      : text;
 }
 
 }  // namespace mlbuild

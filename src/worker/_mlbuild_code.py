@@ -112,7 +112,7 @@ def _count_all(paths: set[str]) -> None:
 
 def _go_blind() -> None:
     """From now on, functions may start unseen."""
-    global _is_blind  # noqa: PLW0603
+    global _is_blind
     _is_blind = True
     for paths in list(_loaded.values()):
         _count_all(paths)
@@ -186,7 +186,11 @@ def _await(path: str) -> None:
 
 def _on_open(name: Any, *_: Any) -> None:
     path = _in_snapshot(name)
-    if path and _place_of(_caller(2)) == ("runpy", "_get_code_from_file") and os.path.normpath(path) not in _awaited:
+    if (
+        path
+        and _place_of(_caller(2)) == ("runpy", "_get_code_from_file")
+        and os.path.normpath(path) not in _awaited
+    ):
         _await(path)
 
 
@@ -237,7 +241,10 @@ def _watch_loads() -> None:
     get_code, get_data, source_to_code = loader.get_code, loader.get_data, loader.source_to_code
 
     def reporting_get_code(self: Any, fullname: str) -> Any:
-        is_plain = type(self) is loader and (loader.get_data, loader.source_to_code) == (get_data, source_to_code)
+        is_plain = type(self) is loader and (loader.get_data, loader.source_to_code) == (
+            get_data,
+            source_to_code,
+        )
         path = _in_snapshot(self.path) if is_plain and vars(self).keys() == {"name", "path"} else ""
         module, function = _place_of(_caller(1)) if path else (None, "")
         is_to_run = (function, module == "runpy") in (("exec_module", False), ("_get_module_details", True))
@@ -258,7 +265,11 @@ def _watch_quotes(linecache: Any) -> None:
 
     def reporting_getlines(filename: Any, module_globals: Any = None) -> Any:
         path = _in_snapshot(filename)
-        if path and _place_of(_caller(1)) == ("linecache", "getline") and _place_of(_caller(2))[0] in _QUOTING_MODULES:
+        if (
+            path
+            and _place_of(_caller(1)) == ("linecache", "getline")
+            and _place_of(_caller(2))[0] in _QUOTING_MODULES
+        ):
             return _overlooking(path, getlines, filename, module_globals)
         if path:
             _report("whole", "-", path)  # The lines may come from the cache, with no read to be seen.
@@ -290,7 +301,11 @@ def _watch_paths(pathlib: Any) -> None:
 
     def narrowing_glob(self: Any, pattern: Any, **options: Any) -> Any:
         is_one_name = isinstance(pattern, str) and pattern.strip(".") and not {*pattern} & {*"*?[/\0"}
-        return glob_for_one_name(self, pattern) if is_one_name and not options else glob(self, pattern, **options)
+        return (
+            glob_for_one_name(self, pattern)
+            if is_one_name and not options
+            else glob(self, pattern, **options)
+        )
 
     pathlib.Path.glob = narrowing_glob
 
@@ -311,7 +326,7 @@ def _guard_monitoring(name: str) -> None:
 
 
 def install(root: str, report: Callable[[str, str, str], None]) -> None:
-    global _root, _report, _monitoring, _is_blind  # noqa: PLW0603
+    global _root, _report, _monitoring, _is_blind
     _root, _report, _monitoring = root + "/", report, getattr(sys, "monitoring", None)
     _is_blind = _monitoring is None or _monitoring.get_tool(_TOOL) is not None or sys.gettrace() is not None
     if not _is_blind:

@@ -47,7 +47,9 @@ def functions_in(node: Any, prefix: str) -> Iterator[tuple[Any, str]]:
             if isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef)):
                 yield child, prefix + child.name
             else:
-                yield from functions_in(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
+                yield from functions_in(
+                    child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix
+                )
 
 
 def units_of(node: Any, name: str, depth: int, traits: dict[tuple[int, str], str]) -> list[str]:

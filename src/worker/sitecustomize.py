@@ -183,7 +183,7 @@ class _Selection:
             for folder in self.path:
                 _report_distribution(None, str(folder))
             return iter(distributions)
-        return (each for each, info in zip(distributions, infos) if _distribution_name(str(info)) in names)  # noqa: B905
+        return (each for each, info in zip(distributions, infos) if _distribution_name(str(info)) in names)
 
     def _selects(self, info: str) -> bool:
         if self.search.startswith("["):
@@ -473,7 +473,7 @@ _WORKSPACE = _read(f"{_HERE}/workspace") if os.path.exists(f"{_HERE}/workspace")
 _ROOT = os.environ.get("MLBUILD_ROOT", "")
 
 _code: Any = None
-if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":  # noqa: UP036
+if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
     _code = __import__("_mlbuild_code")
 
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]

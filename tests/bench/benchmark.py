@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import workloads
-from timing import BenchmarkError, Command, Comparison, Sample, compare, warm_up, summary
+from timing import BenchmarkError, Command, Comparison, Sample, compare, summary, warm_up
 
 CLONE = Path(__file__).resolve().parents[2]
 COLUMNS = "{:<44} {:>9} {:>8}  {:<12} {:>9} {:>8} {:>7}  {}"
@@ -204,14 +204,18 @@ class Benchmark:
         workloads.write_repository(top, self._scaled(5000))
         ours, peer = self._forced(top, "//:all_files"), self._forced(top, "//:one_file")
         warm_up(ours, peer)
-        yield added_by(f"A step that may read {self._scaled(5000):,} files", "srcs", compare(ours, peer, self._repeats))
+        yield added_by(
+            f"A step that may read {self._scaled(5000):,} files", "srcs", compare(ours, peer, self._repeats)
+        )
 
     def functions(self) -> Iterator[str]:
         top = self._area / "training"
         workloads.write_training(top, self._python(), self._scaled(20_000))
         ours, peer = self._forced(top, "//:watched"), self._forced(top, "//:unwatched")
         peer.run()
-        yield against("A PyTorch loop with its functions watched", "srcs", compare(ours, peer, self._repeats), 1.03)
+        yield against(
+            "A PyTorch loop with its functions watched", "srcs", compare(ours, peer, self._repeats), 1.03
+        )
 
     def judging(self) -> Iterator[str]:
         top = self._area / "module"
@@ -222,7 +226,9 @@ class Benchmark:
         no_op = self._mlbuild(top, "//:a", 0)
         warm_up(no_op)
         ours = replace(no_op, prepare=lambda: workloads.write_module(top, next(versions)))
-        yield added_by("Judging an edit to a file of 1,000 lines", "no-op", compare(ours, no_op, self._repeats))
+        yield added_by(
+            "Judging an edit to a file of 1,000 lines", "no-op", compare(ours, no_op, self._repeats)
+        )
 
     def memory(self) -> Iterator[str]:
         chains = self._usual_chains()

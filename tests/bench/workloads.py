@@ -73,7 +73,7 @@ def write_large_file(top: Path, mebibytes: int) -> None:
 
 
 def write_repository(top: Path, files: int) -> None:
-    """A git repository of Python files. //:all_files may read them all, and //:one_file declares the one it reads."""
+    """A git repository of Python files. //:all_files may read them all. //:one_file declares just one."""
     for number in range(files):
         path = top / f"lib/p{number // 50}/m{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)

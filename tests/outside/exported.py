@@ -52,10 +52,12 @@ def make_tables() -> None:
 
 
 def make_spellings() -> None:
-    kinds = ["CO", "Co", "NA", "", "Чай", "οδος", "İzmir", "Д", "д", "Maße"]  # noqa: RUF001
-    rows = [f"{kinds[row % 10]},19{row % 50 + 10}-0{row % 9 + 1},{'+-'[row % 10 % 3 > 0]}" for row in range(200)]
+    kinds = ["CO", "Co", "NA", "", "Чай", "οδος", "İzmir", "Д", "д", "Maße"]
+    rows = [
+        f"{kinds[row % 10]},19{row % 50 + 10}-0{row % 9 + 1},{'+-'[row % 10 % 3 > 0]}" for row in range(200)
+    ]
     Path("train.csv").write_text("\n".join(["Вид,month,sign", *rows]), encoding="utf-8")
-    others = ["co", "na", "ЧАЙ", "Чаи\u0306", "ΟΔΟΣ", "izmir", "MASSE", "MAßE"]  # noqa: RUF001
+    others = ["co", "na", "ЧАЙ", "Чаи\u0306", "ΟΔΟΣ", "izmir", "MASSE", "MAßE"]
     rows = [f"{kind},{month}" for kind in kinds + others for month in ("1949-01", "Feb 1950")]
     Path("new.csv").write_text("\n".join(["ВИД,month", *rows]), encoding="utf-8")
 

@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import category_name, find_name, key_of_name, name_key, parse_date, parse_number, parse_plain, spells_missing, trim
+from .cells import (
+    category_name,
+    find_name,
+    key_of_name,
+    name_key,
+    parse_date,
+    parse_number,
+    parse_plain,
+    spells_missing,
+    trim,
+)
 
 Readings = tuple[float | None, float | None]
 """A cell under the usual convention and under the other: a decimal comma, or the day first."""
@@ -180,7 +190,13 @@ def encode_rows(data: Any, preprocessing: Mapping[str, Any], params: Mapping[str
     for param, *choices in CONVENTIONS.values():
         if params.get(param) and params[param] not in choices:
             raise ValueError(f'the param {param} must be "{choices[0]}" or "{choices[1]}"')
-    table = Table(read_columns(frame_of(data), preprocessing), preprocessing["missing"], preprocessing.get("not_missing", []), preprocessing.get("match_case"), params)
+    table = Table(
+        read_columns(frame_of(data), preprocessing),
+        preprocessing["missing"],
+        preprocessing.get("not_missing", []),
+        preprocessing.get("match_case"),
+        params,
+    )
     parts = [
         encode_categories(table, column) if column["type"] == "category" else encode_numbers(table, column)
         for column in preprocessing["columns"]
