@@ -224,6 +224,11 @@ void TargetBuilder::accept_edits(const Task& task, PendingJob& pending) {
   stages_.placer.place_run(*report.target, details.record.result, true);
   report.status = Status::Cached;
   report.was_accepted = true;
+  for (const std::string& reason : report.reasons) {
+    if (reason.ends_with(" does not compile") || reason.ends_with(" is gone")) {
+      report.warnings.push_back(reason + ", so the step may fail when it next runs");
+    }
+  }
   give_result(std::move(details.record.result), report);
 }
 

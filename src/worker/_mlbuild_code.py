@@ -75,6 +75,14 @@ def _overlooking(path: str, function: Callable[..., Any], /, *args: Any, **kwarg
         _report("overlooked", "-", path)
 
 
+def _replace(owner: Any, name: str, wrapper: Any) -> None:
+    """Under the function's own name and where it is defined, as that is how pickle finds it."""
+    wrapper.__wrapped__ = function = getattr(owner, name)
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(wrapper, attribute, getattr(function, attribute))
+    setattr(next(each for each in getattr(owner, "__mro__", [owner]) if name in vars(each)), name, wrapper)
+
+
 def _overlook_in(owner: Any, name: str, argument: int = 0) -> Any:
     """For a function that tells nothing of the content of the file that it is given."""
     function = getattr(owner, name, None)
@@ -87,10 +95,7 @@ def _overlook_in(owner: Any, name: str, argument: int = 0) -> Any:
             given = str(given)
         return _overlooking(_in_snapshot(given, _SOURCE_ENDINGS), function, *args, **kwargs)
 
-    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
-        setattr(overlooking, attribute, getattr(function, attribute))
-    overlooking.__wrapped__ = function  # type: ignore[attr-defined]
-    setattr(owner, name, overlooking)
+    _replace(owner, name, overlooking)
     return overlooking
 
 
@@ -116,6 +121,8 @@ def _go_blind() -> None:
     _is_blind = True
     for paths in list(_loaded.values()):
         _count_all(paths)
+    # A tracer must not be entered from here: coverage.py holds a lock while it registers.
+    _audit.__cantrace__ = False  # type: ignore[attr-defined]
 
 
 def _report_start(code: CodeType) -> Any:
@@ -125,6 +132,8 @@ def _report_start(code: CodeType) -> Any:
 
 
 def _on_start(code: CodeType, _offset: int) -> Any:
+    if _is_blind:
+        return _report_start(code)
     # A signal's handler may run meanwhile, and has to be seen.
     return sys.call_tracing(_report_start, (code,))
 
@@ -307,7 +316,7 @@ def _watch_paths(pathlib: Any) -> None:
             else glob(self, pattern, **options)
         )
 
-    pathlib.Path.glob = narrowing_glob
+    _replace(pathlib.Path, "glob", narrowing_glob)
 
 
 WHEN_LOADED: dict[str, Callable[[Any], None]] = {"linecache": _watch_quotes, "pathlib": _watch_paths}
@@ -334,7 +343,7 @@ def install(root: str, report: Callable[[str, str, str], None]) -> None:
         _monitoring.register_callback(_TOOL, _monitoring.events.PY_START, _on_start)
         for name in ("free_tool_id", "clear_tool_id", "set_local_events"):
             _guard_monitoring(name)
-    _audit.__cantrace__ = True  # type: ignore[attr-defined]
+    _audit.__cantrace__ = not _is_blind  # type: ignore[attr-defined]
     sys.addaudithook(_audit)
     _watch_loads()
     _overlook_in(importers, "_path_is_mode_type")

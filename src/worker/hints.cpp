@@ -128,8 +128,9 @@ class Advisor {
   }
 
   bool tried_network() const {
-    return std::ranges::any_of(scene_.trace,
-                               [](const Access& access) { return access.kind == Access::Kind::Network; }) ||
+    // Jupyter calls its kernel's ports before they are open.
+    const auto is_call = [](const Access& access) { return access.kind == Access::Kind::Network; };
+    return (action_.rule != "notebook" && std::ranges::any_of(scene_.trace, is_call)) ||
            said("Network is unreachable") || said("Could not resolve host") ||
            said("failure in name resolution");
   }

@@ -14,7 +14,9 @@ from __future__ import annotations
 
 import ast
 import sys
+import warnings
 from hashlib import blake2b
+from importlib import import_module
 from types import CodeType
 
 TYPE_CHECKING = False
@@ -36,7 +38,7 @@ def compiled_traits(module: CodeType) -> dict[tuple[int, str], str]:
     while pending:
         code = pending.pop()
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        captured = sorted(set(code.co_freevars) - {"__class__"})
+        captured = sorted(code.co_freevars)
         traits[code.co_firstlineno, code.co_name] = f"{code.co_flags & KIND_FLAGS} {captured}"
     return traits
 
@@ -69,8 +71,15 @@ def units_of(node: Any, name: str, depth: int, traits: dict[tuple[int, str], str
 
 def outline(source: bytes) -> list[str]:
     try:
-        tree = ast.parse(source)
-        return units_of(tree, "", 0, compiled_traits(compile(tree, "file", "exec", dont_inherit=True)))
+        if not source.isascii():  # The parser passes over a comment's bytes, but a script's reader does not.
+            import_module("importlib.util").decode_source(source)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            tree = ast.parse(source)
+            code = compile(tree, "file", "exec", dont_inherit=True)
+        # They are errors under `-W error`, whether or not their lines run.
+        tree.body += [ast.Expr(ast.Constant(str(warning.message))) for warning in caught]
+        return units_of(tree, "", 0, compiled_traits(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ["!"]
 

@@ -19,7 +19,6 @@ import os
 import sys
 from _frozen_importlib_external import FileFinder
 from _thread import _local
-from os import access, getcwd  # Bound now, as a step's tests may replace them.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,17 +34,21 @@ _LISTING_CALLS = ("listdir", "scandir", "iterdir", "glob(", "walk(", "iter_modul
 # The tracer does not watch /proc. A read through it must be covered by a search that is reported.
 _UNWATCHED = "/proc/self/root"
 
+# A step's tests may replace these, and pyfakefs does so in the globals of every module too.
+_KERNEL = (os.access, os.getcwd)
+
 _thread_state = _local()
 _egg_infos: list[str] = []
 _top_levels: dict[str, set[str] | None] = {}
 
 
 def _report(event: str, name: str = "-", folder: str = "/") -> None:
+    access, getcwd = _KERNEL
     try:
         # Not normalised, as `..` may follow a link.
         absolute = folder if folder.startswith("/") else f"{getcwd()}/{folder}"
         if "/" not in name:
-            access(f"/run/mlbuild/report/{event}/{name}/{absolute}", os.F_OK)
+            access(f"/run/mlbuild/report/{event}/{name}/{absolute}", 0)
     except (OSError, ValueError):
         return  # A name that no file can have.
 
@@ -127,7 +130,7 @@ def _watch_metadata(fast_path: Any) -> None:
 
 def _peek(info: str, name: str) -> str:
     """A file of a distribution's metadata, which does not become an input by this read."""
-    path = os.path.join(getcwd(), info, name)
+    path = os.path.join(_KERNEL[1](), info, name)
     try:
         return _read(_UNWATCHED + path if os.path.isdir(_UNWATCHED) else path)
     except OSError:

@@ -33,8 +33,10 @@ void interpret_notebook(Target& target) {
 
 std::string code_cells_of(std::string bytes, const std::string& name) {
   using Json = nlohmann::json;
+  std::string problem;  // Empty while the parser's own words say more.
   try {
     const Json notebook = Json::parse(plain_text(std::move(bytes)));
+    problem = "it has no list of cells";
     const std::string language =
         notebook.value(Json::json_pointer("/metadata/kernelspec/language"), "python");
     if (lowercase(language) != "python") {
@@ -42,7 +44,9 @@ std::string code_cells_of(std::string bytes, const std::string& name) {
                                 printable(language)));
     }
     Json cells = Json::array();
+    size_t number = 0;
     for (const Json& cell : notebook.at("cells")) {
+      problem = fmt::format("cell {} needs a cell_type, text as its source, and text in its tags", ++number);
       const Json& source = cell.at("source");
       const std::string code =
           source.is_array() ? join(source.get<Strings>(), "") : source.get<std::string>();
@@ -62,7 +66,7 @@ std::string code_cells_of(std::string bytes, const std::string& name) {
   } catch (const Json::exception& error) {
     const std::string_view text = error.what();
     throw failure(fmt::format("{} is not a notebook of format 4: {}", printable(name),
-                              printable(text.substr(text.find("] ") + 2))));
+                              problem.empty() ? printable(text.substr(text.find("] ") + 2)) : problem));
   }
 }
 

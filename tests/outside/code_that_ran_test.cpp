@@ -64,6 +64,8 @@ TEST_CASE("an edit to a Python file reruns a step only if that code ran, and the
       {"return 300", "yield 300", "ran: lib.py: the signature, decorators or docstring of plot changed"},
       {"def plot", "def draw", "ran: lib.py: plot was removed\nlib.py: draw was added"},
       {"return 200", "return x", "ran: lib.py: fit changed"},
+      {"return 100", "return super().x", "ran: lib.py: the signature, decorators or docstring of Net.generate changed"},
+      {"return 300", "return fit is 1", "ran: lib.py: code outside its functions changed"},
       {"return 300", "break", "failed: lib.py does not compile"},
   };
   Script ws(kFit);
@@ -126,6 +128,8 @@ TEST_CASE("a function counts wherever it starts, and whoever takes its code or i
       "sys.setprofile(lambda *_: (sys.setprofile(None), print(lib.plot()))); len('')",
       "sys.addaudithook(lambda e, _: e == 'x' and print(lib.plot())); sys.audit('x')",
       "sys.monitoring.free_tool_id(4); print(lib.plot())",
+      "from pyfakefs.fake_filesystem_unittest import Patcher\nwith Patcher(): print(lib.plot())",
+      "os.environ['COVERAGE_CORE'] = 'sysmon'; import coverage; coverage.Coverage().start(); print(lib.plot())",
   };
   for (const std::string& use : uses) {
     INFO(use);
@@ -136,6 +140,22 @@ TEST_CASE("a function counts wherever it starts, and whoever takes its code or i
     CHECK(ws.ran() == "a");
     CHECK(ws.output("a/out") != before);
   }
+}
+
+TEST_CASE("a comment that Python cannot read in a script is an edit") {
+  const Script ws("print(1)  # cafe\n");
+  ws.build();
+  ws.edit("main.py", "cafe", "caf\xe9");
+  CHECK(ws.verdict() == "failed: main.py does not compile");
+}
+
+TEST_CASE("the functions that the hook wraps can still be pickled") {
+  const Script ws(R"(import os, pathlib, pickle
+for function in (pathlib.Path.exists, pathlib.Path.glob, pathlib.Path().glob, os.path.isfile):
+    print(pickle.loads(pickle.dumps(function)).__name__)
+)");
+  ws.build();
+  CHECK(ws.output("a/out") == "exists\nglob\nglob\nisfile\n");
 }
 
 TEST_CASE("what only looks at a file or a function does not make its body count") {

@@ -47,6 +47,8 @@ TEST_CASE("faults of a notebook name their cause") {
   ws.write("n.ipynb", "{\n<<<<<<< HEAD\n");
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].error,
                  "n.ipynb is not a notebook of format 4: parse error at line 2");
+  ws.write("n.ipynb", R"({"cells": [{"cell_type": "code", "source": 1}]})");
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "cell 1 needs");
   ws.write("n.ipynb", replace_all(kNotebook, "\"python\"", "\"R\""));
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "is a notebook in R");
 }
