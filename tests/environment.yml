@@ -11,6 +11,8 @@ dependencies:
   - optuna=4
   - papermill=2
   - ipykernel
+  - pyfakefs
+  - coverage
   - mlflow=3
   - pip
   - pip:

@@ -64,7 +64,8 @@ TEST_CASE("an edit to a Python file reruns a step only if that code ran, and the
       {"return 300", "yield 300", "ran: lib.py: the signature, decorators or docstring of plot changed"},
       {"def plot", "def draw", "ran: lib.py: plot was removed\nlib.py: draw was added"},
       {"return 200", "return x", "ran: lib.py: fit changed"},
-      {"return 100", "return super().x", "ran: lib.py: the signature, decorators or docstring of Net.generate changed"},
+      {"return 100", "return super().x",
+       "ran: lib.py: the signature, decorators or docstring of Net.generate changed"},
       {"return 300", "return fit is 1", "ran: lib.py: code outside its functions changed"},
       {"return 300", "break", "failed: lib.py does not compile"},
   };
@@ -129,7 +130,8 @@ TEST_CASE("a function counts wherever it starts, and whoever takes its code or i
       "sys.addaudithook(lambda e, _: e == 'x' and print(lib.plot())); sys.audit('x')",
       "sys.monitoring.free_tool_id(4); print(lib.plot())",
       "from pyfakefs.fake_filesystem_unittest import Patcher\nwith Patcher(): print(lib.plot())",
-      "os.environ['COVERAGE_CORE'] = 'sysmon'; import coverage; coverage.Coverage().start(); print(lib.plot())",
+      "os.environ['COVERAGE_CORE'] = 'sysmon'; import coverage; coverage.Coverage().start(); "
+      "print(lib.plot())",
   };
   for (const std::string& use : uses) {
     INFO(use);
