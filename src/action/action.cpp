@@ -31,6 +31,9 @@ void describe_files(const Action& action, Manifest& manifest) {
   if (action.readable) {
     manifest.add("may_read", "", "");
   }
+  if (action.each) {
+    manifest.add("each", action.each->input, std::to_string(action.each->batch));
+  }
   for (const UsedInput& file : action.files) {
     manifest.add(file.role, file.name, file.content);
   }

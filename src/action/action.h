@@ -24,6 +24,7 @@ struct UsedInput {
 
   bool is_source() const { return role == "source"; }
   bool is_from_hub() const { return origin.starts_with("hf://"); }
+  bool is_from_bucket() const { return origin.starts_with("s3://"); }
   std::string_view input_name() const { return std::string_view(name).substr(0, name.find('/')); }
 
   /// The origin, without the name of an output.
@@ -93,12 +94,18 @@ struct Action {
   /// those that it uses become observed inputs, and a record keeps just those.
   std::shared_ptr<const Tree> readable;
 
+  /// In the key. An action with it never runs: its shares do, which are ordinary actions.
+  std::optional<Each> each;
+
+  /// By tracked path, the versions that its files are from. Not in the key.
+  std::vector<Named<std::string>> data_versions;
+
   static auto fields(auto& self) {
     return std::tie(self.kind, self.package, self.rule_package, self.command, self.params, self.inputs,
                     self.files, self.outputs, self.env, self.pass_env, self.secrets, self.tools, self.cpus,
                     self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
                     self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache,
-                    self.readable);
+                    self.readable, self.each, self.data_versions);
   }
 };
 

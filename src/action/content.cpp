@@ -9,13 +9,18 @@
 #include "base/text.h"
 
 namespace mlbuild {
+namespace {
+
+/// Depth first is the order of the paths if `/` comes before every other letter.
+bool comes_before(std::string_view first, std::string_view second) {
+  const auto rank = [](char letter) { return letter == '/' ? 0 : static_cast<unsigned char>(letter); };
+  return std::ranges::lexicographical_compare(first, second, {}, rank, rank);
+}
+
+}  // namespace
 
 const TreeEntry* find_entry(const Tree& tree, std::string_view path) {
-  // Depth first is the order of the paths if `/` comes before every other letter.
-  const auto rank = [](char letter) { return letter == '/' ? 0 : static_cast<unsigned char>(letter); };
-  const auto found = std::ranges::partition_point(tree, [&](const TreeEntry& entry) {
-    return std::ranges::lexicographical_compare(entry.path, path, {}, rank, rank);
-  });
+  const auto found = std::ranges::lower_bound(tree, path, comes_before, &TreeEntry::path);
   return found != tree.end() && found->path == path ? &*found : nullptr;
 }
 
@@ -27,6 +32,39 @@ std::span<const TreeEntry> entries_below(const Tree& tree, std::string_view fold
   const std::span<const TreeEntry> rest(entry + 1, tree.data() + tree.size());
   return {rest.begin(), std::ranges::partition_point(
                             rest, [&](const TreeEntry& next) { return is_within(next.path, folder); })};
+}
+
+Tree subtree(const Tree& tree, std::string_view folder) {
+  Tree part;
+  for (const TreeEntry& entry : entries_below(tree, folder)) {
+    part.push_back({std::string(path_below(entry.path, folder)), entry.content, entry.link});
+  }
+  return part;
+}
+
+AssembledTree assemble_tree(Tree entries) {
+  std::ranges::sort(entries, comes_before, &TreeEntry::path);
+  Tree tree;
+  tree.reserve(entries.size());
+  for (TreeEntry& entry : entries) {
+    if (!tree.empty() && is_within(entry.path, tree.back().path)) {
+      const bool is_same_path = entry.path == tree.back().path;
+      if (!tree.back().content.is_folder() || (is_same_path && !entry.content.is_folder())) {
+        return {{}, tree.back().path};
+      }
+      if (is_same_path) {
+        continue;
+      }
+    }
+    for (size_t end = entry.path.find('/'); end != std::string::npos; end = entry.path.find('/', end + 1)) {
+      if (const std::string_view folder(entry.path.data(), end);
+          tree.empty() || !is_within(tree.back().path, folder)) {
+        tree.push_back({std::string(folder), {Content::Kind::Folder, {}, 0}, ""});
+      }
+    }
+    tree.push_back(std::move(entry));
+  }
+  return {std::move(tree), ""};
 }
 
 Content content_of(const Tree& tree) {

@@ -50,6 +50,17 @@ const TreeEntry* find_entry(const Tree& tree, std::string_view path);
 /// All that is below a folder of the tree; for the empty path, the whole.
 std::span<const TreeEntry> entries_below(const Tree& tree, std::string_view folder);
 
+/// The same, with paths that start at that folder.
+Tree subtree(const Tree& tree, std::string_view folder);
+
+struct AssembledTree {
+  Tree tree;
+  std::string clash;  ///< If not empty, a path that two entries claim, and the tree is of no use.
+};
+
+/// The tree that holds these entries, which may come in any order, and the folders above them.
+AssembledTree assemble_tree(Tree entries);
+
 Content content_of(const Tree& tree);
 
 /// Refuses a tree with a path that leaves it, or that has anything but a folder above it.

@@ -49,6 +49,9 @@ struct Fact {
 /// The fact that marks an accepted result in the lineage. Its value is the id of the run that it stands for.
 constexpr std::string_view kAcceptedFact = "accepted_from";
 
+/// With a tracked path after it, the name of the fact that holds the version which the run read.
+constexpr std::string_view kDataFact = "data:";
+
 struct GitState {
   std::string commit;  ///< Empty outside a repository and on an unborn branch.
   std::string branch;

@@ -23,7 +23,7 @@ bool is_plain(const Target& target) {
     return pattern.excludes || contains(pattern.path, "*") || !module_of(pattern.path).empty();
   };
   const auto is_from_elsewhere = [](const Input& input) {
-    return !input.registered.empty() || !input.hub.empty() || !module_of(input.path).empty();
+    return !input.registered.empty() || !input.address.empty() || !module_of(input.path).empty();
   };
   return target.kind == Target::Kind::Command && target.executor.empty() &&
          std::ranges::none_of(target.inputs, is_from_elsewhere) &&
@@ -55,9 +55,10 @@ Digest stamp_at(const std::string& path, const FileStatus& status) {
 
 Digest UnchangedPackages::circumstances() const {
   const std::string store = workspace_.store_folder();
-  const Strings parts{workspace_.root, store, encode(status_of("/proc/self/exe")),
-                      encode(status_of(workspace_.top + "/workspace.toml")),
-                      encode(status_of(StoreLayout(store).area("replaced")))};
+  Strings parts{workspace_.root, store, encode(status_of("/proc/self/exe")),
+                encode(status_of(workspace_.top + "/workspace.toml")),
+                encode(status_of(StoreLayout(store).area("replaced")))};
+  std::ranges::transform(workspace_.tracked(), std::back_inserter(parts), &TrackedPath::path);
   return Digest::of(encode(parts));
 }
 
@@ -185,7 +186,8 @@ bool UnchangedPackages::add_target(const CheckedTarget& checked, Entry& entry) c
     const std::string path =
         normal_path(source.starts_with('/') ? source : join_path(workspace_.root, source));
     const FileStatus status = status_of(path);
-    if (!status.is_file() || !has_stable_status(status, began_ns_)) {
+    if (!status.is_file() || !has_stable_status(status, began_ns_) ||
+        !workspace_.tracked_at(source).empty()) {
       return false;
     }
     const bool is_own = !leaves_folder(source) && is_within(source, entry.package);

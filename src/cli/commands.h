@@ -29,6 +29,7 @@ CommandSpec import_command();
 CommandSpec completion_command();
 CommandSpec manual_command();
 
+CommandSpec data_command();
 CommandSpec lock_command();
 CommandSpec cancel_command();
 CommandSpec model_command();

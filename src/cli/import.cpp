@@ -2,8 +2,10 @@
 
 #include "base/path.h"
 #include "cli/commands.h"
-#include "cli/json_output.h"
+#include "cli/data_access.h"
+#include "import/dvc_outputs.h"
 #include "import/formats.h"
+#include "workspace/glob.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {
@@ -70,7 +72,77 @@ void print_summary(const import::Draft& draft, const std::string& folder, const 
              folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && ");
 }
 
+struct DvcData {
+  Strings present;  ///< From the root.
+  Strings notes;    ///< On the rest.
+};
+
+DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
+  DataAccess access(workspace);
+  DvcData data;
+  for (const std::string& file : files) {
+    for (const std::string& path : import::dvc_tracked_paths(file)) {
+      Strings paths = data.present;
+      paths.push_back(workspace.path_from_root(path));
+      try {
+        if (!status_of(path).exists()) {
+          throw failure(quote(path) + " is not checked out", "run `dvc pull`, and import this file again");
+        }
+        access.tracked.require_trackable(paths);
+        data.present = std::move(paths);
+      } catch (const Error& error) {
+        data.notes.push_back(fmt::format("{}: {}{}{}", printable(file), error.what(),
+                                         error.hint().empty() ? "" : "; ", error.hint()));
+      }
+    }
+  }
+  sort_unique(data.present);
+  return data;
+}
+
+/// Adds "tracked" and "not_tracked" to the answer. Says whether all could be tracked.
+bool track_dvc_data(const Workspace& workspace, const DvcData& data, bool quiet, Json& json) {
+  json["tracked"] = track_paths(workspace, data.present, quiet);
+  json["not_tracked"] = data.notes;
+  for (const std::string& note : quiet ? Strings() : data.notes) {
+    fmt::print("not tracked: {}\n", note);
+  }
+  return data.notes.empty();
+}
+
+int import_dvc_files(const Arguments& arguments) {
+  if (arguments.has("--print")) {
+    throw usage_error("a .dvc file gives a tracked path, and no BUILD.toml to print");
+  }
+  const Workspace workspace = Workspace::find();
+  Json json = Json::object();
+  const bool ok =
+      track_dvc_data(workspace, read_dvc_files(workspace, arguments.operands), arguments.json(), json);
+  if (arguments.json()) {
+    json["ok"] = ok;
+    print_json(json);
+  }
+  return ok ? 0 : 1;
+}
+
+Strings dvc_files_below(const std::string& folder) {
+  Strings files;
+  for (const std::string& found : expand_glob(absolute_path(folder), "**/*.dvc")) {
+    if (status_of(join_path(folder, found)).is_file()) {
+      files.push_back(join_path(folder, found));
+    }
+  }
+  return files;
+}
+
 int import_command_line(const Arguments& arguments) {
+  if (std::ranges::all_of(arguments.operands,
+                          [](const std::string& file) { return file.ends_with(".dvc"); })) {
+    return import_dvc_files(arguments);
+  }
+  if (arguments.operands.size() > 1) {
+    throw usage_error("import takes one file, or any number of .dvc files");
+  }
   const std::string path = normal_path(arguments.operands[0]);
   const std::string folder(parent_path(path));
   const std::string name(file_name(path));
@@ -82,9 +154,20 @@ int import_command_line(const Arguments& arguments) {
   files["BUILD.toml"] = toml;
 
   const bool only_print = arguments.has("--print");
+  const Strings dvc_files = name == "dvc.yaml" && !only_print ? dvc_files_below(folder) : Strings();
+  const std::optional<Workspace> workspace =
+      dvc_files.empty() || top.empty() ? std::nullopt : std::optional(Workspace::find());
+  const DvcData data = workspace ? read_dvc_files(*workspace, dvc_files) : DvcData();
   const Strings created = only_print ? Strings() : create_files(folder, files);
+  Json json = answer(draft, files, created);
+  if (workspace) {
+    track_dvc_data(*workspace, data, arguments.json(), json);
+  } else if (!dvc_files.empty() && !arguments.json()) {
+    fmt::print("after `mlbuild init`, `mlbuild import FILE.dvc` tracks the data of {}\n",
+               printable(join(dvc_files, ", ")));
+  }
   if (arguments.json()) {
-    print_json(answer(draft, files, created));
+    print_json(json);
   } else if (only_print) {
     fmt::print("{}", toml);
     for (const auto& [other, text] : draft.files) {
@@ -100,12 +183,13 @@ int import_command_line(const Arguments& arguments) {
 
 CommandSpec import_command() {
   return {"import",
-          "Write a BUILD.toml from a DVC, Azure ML or AI Platform file",
-          "FILE",
+          "Write a BUILD.toml from a DVC, Azure ML or AI Platform file; track what .dvc files do",
+          "FILE...",
           1,
-          1,
+          CommandSpec::kAny,
           {{"--print", "", "Print the BUILD.toml, and write nothing"}},
-          {"mlbuild import dvc.yaml", "mlbuild import jobs/pipeline.yml --print"},
+          {"mlbuild import dvc.yaml", "mlbuild import data/photos.dvc",
+           "mlbuild import jobs/pipeline.yml --print"},
           import_command_line};
 }
 

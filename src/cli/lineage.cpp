@@ -21,6 +21,7 @@ struct Answer {
   Direction direction = Direction::Upstream;
   std::string file;  ///< Empty if the question was about a label or a run.
   std::vector<Sighting> sightings;
+  std::optional<StoredRun> share;  ///< That made the file, under `each`.
   RunNumbers starts;
   std::vector<TracedRun> runs;
   std::map<Digest, ObservedInputs> host_inputs;
@@ -74,30 +75,100 @@ Strings acceptance_lines(const StoredRun& run, Lineage& lineage, const Workspace
   return lines;
 }
 
-void start_from_readers(Lineage& lineage, Answer& answer) {
-  const Sample sample = read_sample(answer.file);
-  answer.sightings = find_readers(lineage, sample);
-  if (answer.sightings.empty()) {
-    throw failure("no recorded run read the content of " + printable(answer.file),
+/// For PATH@VERSION, a version alone, or a tracked path that is absent. Nothing for any other subject.
+std::optional<std::vector<Sighting>> version_readers(const Workspace& workspace, const std::string& subject) {
+  constexpr size_t kShortestVersion = 6;
+  if (looks_like_label(subject) || status_of(subject).exists()) {
+    return std::nullopt;
+  }
+  const size_t at = subject.rfind('@');
+  std::string version = subject.substr(at + 1);
+  std::string path = at == std::string::npos ? "" : workspace.path_from_root(subject.substr(0, at));
+  Content content;
+  for (const TrackedPath& tracked : workspace.tracked()) {
+    if (tracked.path == workspace.path_from_root(subject)) {
+      std::tie(path, version) = std::tie(tracked.path, tracked.version);
+    }
+    if ((path.empty() || path == tracked.path) && tracked.version.starts_with(version)) {
+      content = tracked.content;
+    }
+  }
+  if (version.size() < kShortestVersion ||
+      version.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return std::nullopt;
+  }
+  Lineage lineage = open_lineage(workspace);
+  std::vector<Sighting> readers = find_version_readers(lineage, path, version, content);
+  if (readers.empty() && (content.digest || (!path.empty() && !workspace.tracked_at(path).empty()))) {
+    throw failure("no recorded run read " + printable(subject));
+  }
+  return readers.empty() ? std::nullopt : std::optional(std::move(readers));
+}
+
+std::vector<Sighting> file_readers(Lineage& lineage, const std::string& file) {
+  const Sample sample = read_sample(file);
+  std::vector<Sighting> readers = find_readers(lineage, sample);
+  if (readers.empty()) {
+    throw failure("no recorded run read the content of " + printable(file),
                   sample.is_folder ? "a folder must match as a whole; try a file inside it" : "");
   }
+  return readers;
+}
+
+/// A target stands for its shares, unless it has never finished.
+std::vector<Sighting> take_shares(Lineage& lineage, std::vector<Sighting>& sightings) {
+  const auto shares = std::ranges::stable_partition(sightings, [&](const Sighting& sighting) {
+    return !names_share(lineage.summary(sighting.run).record.label);
+  });
+  if (shares.size() == sightings.size()) {
+    return {};
+  }
+  std::vector<Sighting> taken(shares.begin(), shares.end());
+  sightings.erase(shares.begin(), shares.end());
+  return taken;
+}
+
+void start_from_readers(Lineage& lineage, std::vector<Sighting> readers, Answer& answer) {
+  answer.sightings = std::move(readers);
+  take_shares(lineage, answer.sightings);
   for (const Sighting& reader : answer.sightings) {
     answer.starts.push_back(reader.run);
   }
   answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
 }
 
-Answer find_answer(const Workspace& workspace, const std::string& subject, Direction direction) {
+/// The share whose output became a part of the first run's: the last before it, of its target.
+std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
+  const std::vector<Sighting> shares = take_shares(lineage, answer.sightings);
+  const RunRecord whole = lineage.summary(answer.sightings[0].run).record;
+  const std::string start = whole.label.substr(0, whole.label.size() - (whole.label.ends_with(']') ? 1 : 0));
+  for (const Sighting& share : shares) {
+    StoredRun run = lineage.summary(share.run);
+    if (share.inner == answer.sightings[0].inner && run.record.started_ms <= whole.started_ms &&
+        (run.record.label.starts_with(start + "[") || run.record.label.starts_with(start + ","))) {
+      return run;
+    }
+  }
+  return std::nullopt;
+}
+
+Answer find_answer(const Workspace& workspace, const std::string& given, Direction direction) {
+  const auto readers = direction == Direction::Downstream ? version_readers(workspace, given) : std::nullopt;
+  const std::string subject = readers ? given : resolve_registered(workspace, given);
   Lineage lineage = open_lineage(workspace);
   Answer answer{.direction = direction};
-  if (!names_file(lineage, subject)) {
+  if (readers) {
+    answer.file = subject;
+    start_from_readers(lineage, *readers, answer);
+  } else if (!names_file(lineage, subject)) {
     answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
   } else if (direction == Direction::Downstream) {
     answer.file = subject;
-    start_from_readers(lineage, answer);
+    start_from_readers(lineage, file_readers(lineage, subject), answer);
   } else {
     answer.file = subject;
     answer.sightings = look_up_makers(workspace, lineage, subject);
+    answer.share = making_share(lineage, answer);
     answer.starts = {answer.sightings[0].run};
   }
   answer.runs = trace(lineage, answer.starts, direction);
@@ -115,6 +186,9 @@ Answer find_answer(const Workspace& workspace, const std::string& subject, Direc
 Json answer_json(const Answer& answer) {
   Json json{{"ok", true}, {"roots", answer.starts}};
   json["direction"] = answer.direction == Direction::Upstream ? "upstream" : "downstream";
+  if (answer.share) {
+    json["share"] = {{"run", answer.share->number}, {"label", answer.share->record.label}};
+  }
   json["matches"] = Json::array();
   for (const Sighting& sighting : answer.sightings) {
     json["matches"].push_back({{"run", sighting.run}, {"name", sighting.name}, {"inner", sighting.inner}});
@@ -148,6 +222,10 @@ void print_origin(const Answer& answer) {
     }
   }
   fmt::print("{} is {} of run {}\n", printable(answer.file), join(outputs, " and "), answer.starts[0]);
+  if (answer.share) {
+    fmt::print("it was made by the share {}, run {}\n", printable(answer.share->record.label),
+               answer.share->number);
+  }
   if (!others.empty()) {
     fmt::print("the same bytes also came from run {}\n", join(others, ", "));
   }
@@ -221,8 +299,7 @@ int run_lineage(const Arguments& arguments) {
     return 0;
   }
   const Direction direction = arguments.has("--downstream") ? Direction::Downstream : Direction::Upstream;
-  const Answer answer =
-      find_answer(workspace, resolve_registered(workspace, arguments.operands[0]), direction);
+  const Answer answer = find_answer(workspace, arguments.operands[0], direction);
   if (arguments.json()) {
     print_json(answer_json(answer));
   } else if (direction == Direction::Upstream) {

@@ -44,8 +44,8 @@ int lock(const Arguments& arguments) {
       names.push_back(recipe_name(target.environment_parts));
     }
     for (const Input& input : target.inputs) {
-      if (!input.absent && !input.hub.empty()) {
-        addresses.push_back(input.hub);
+      if (!input.absent && !input.address.empty()) {
+        addresses.push_back(input.address);
       }
     }
   }
@@ -53,9 +53,15 @@ int lock(const Arguments& arguments) {
   sort_unique(addresses);
   Strings repositories;
   Strings origins;
+  Strings buckets;
   for (const std::string& address : addresses) {
-    origins.push_back(session.engine().hub().pin(address).origin);
-    repositories.push_back(HubAddress::parse(address).value().repository_text());
+    const std::string origin = session.engine().data().pin(address).origin;
+    if (const std::optional<HubAddress> repository = HubAddress::parse(address)) {
+      origins.push_back(origin);
+      repositories.push_back(repository->repository_text());
+    } else {
+      buckets.push_back(origin);
+    }
   }
   sort_unique(origins);
   if (arguments.operands.empty() && pins.mode != Lockfile::Mode::Locked) {
@@ -63,6 +69,7 @@ int lock(const Arguments& arguments) {
     pins.keep_only("modules", modules);
     pins.keep_only(kHubCommitsSection, repositories);
     pins.keep_only(kHubContentsSection, origins);
+    pins.keep_only(kBucketsSection, buckets);
   }
 
   const bool changed = try_read_file(workspace.lock_file()) != before;
@@ -71,11 +78,13 @@ int lock(const Arguments& arguments) {
                 {"changed", changed},
                 {"environments", names},
                 {"modules", modules},
-                {"hub", origins}});
+                {"hub", origins},
+                {"buckets", buckets}});
   } else {
-    fmt::print("{}: {}{} and {}\n", changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
+    fmt::print("{}: {}{}{} and {}\n", changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
                counted(names.size(), "environment"),
                origins.empty() ? "" : ", " + counted(origins.size(), "hf:// input"),
+               buckets.empty() ? "" : ", " + counted(buckets.size(), "bucket folder"),
                counted(modules.size(), "module"));
   }
   return 0;
@@ -85,7 +94,7 @@ int lock(const Arguments& arguments) {
 
 CommandSpec lock_command() {
   return {"lock",
-          "Pin environments, modules and hf:// inputs in mlbuild.lock",
+          "Pin environments, modules, and hf:// and s3:// inputs in mlbuild.lock",
           "[PATTERN...]",
           0,
           CommandSpec::kAny,

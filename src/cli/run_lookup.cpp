@@ -49,6 +49,9 @@ Strings recorded_labels(const Workspace& workspace, Lineage& lineage, const std:
     return {label};
   }
   Strings members = lineage.labels(label + "[");
+  if (!std::ranges::all_of(members, names_share)) {
+    std::erase_if(members, names_share);
+  }
   if (members.empty()) {
     throw failure(printable(label) + " has no recorded run",
                   printable(spelling_hint(label, lineage.labels())));

@@ -75,6 +75,11 @@ void add_inputs(Details& details, const TracedRun& traced) {
       details.add("inputs", text);
     }
   }
+  for (const Fact& fact : traced.run.record.facts) {
+    if (fact.name.starts_with(kDataFact)) {
+      details.add("versions", fact.name.substr(kDataFact.size()) + "@" + fact.value.substr(0, 12));
+    }
+  }
   for (const RunNumber earlier : traced.continues) {
     details.add("continues", fmt::format("the checkpoint of run {}", earlier));
   }
@@ -159,7 +164,9 @@ Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs) 
   Strings facts;
   for (const Fact& fact : record.facts) {
     const std::optional<uint64_t> bytes = fact.name == "peak_memory" ? parse_size(fact.value) : std::nullopt;
-    facts.push_back(fact.name + "=" + (bytes ? size_text(*bytes) : fact.value));
+    if (!fact.name.starts_with(kDataFact)) {
+      facts.push_back(fact.name + "=" + (bytes ? size_text(*bytes) : fact.value));
+    }
   }
   details.add("facts", join(facts, "  "));
   for (const MadeOutput& output : record.result.outputs) {

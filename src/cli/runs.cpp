@@ -24,6 +24,7 @@ bool wants_table(const Arguments& arguments) {
 RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
   RunSearch search{.experiments = arguments.values("--experiment"),
                    .build = arguments.count("--build"),
+                   .with_shares = arguments.has("--shares"),
                    .ascending = arguments.has("--ascending"),
                    .limit = arguments.count("--limit")};
   for (const std::string& operand : arguments.operands) {
@@ -162,6 +163,7 @@ CommandSpec runs_command() {
               {"--since", "DURATION", "Only runs that started in the last 90m, 7d and so on"},
               {"--where", "CONDITION", "Only runs whose metric or param compares so: 'accuracy>=0.9'"},
               {"--sort", "NAME", "Highest first, by a metric, a param, run, started or seconds"},
+              {"--shares", "", "List the shares of targets with `each` too"},
               {"--ascending", "", "Lowest first"},
               {"--limit", "COUNT", "At most so many (default: 20 in a table, else all)"},
               {"--csv", "", "Write CSV, with a column for each param and metric"},

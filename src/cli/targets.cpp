@@ -17,7 +17,7 @@ Json target_json(const Target& target) {
       json["inputs"][input.name] =
           input.label->label.text() + (input.label->output.empty() ? "" : "#" + input.label->output);
     } else if (!input.absent) {
-      json["inputs"][input.name] = !input.hub.empty()            ? input.hub
+      json["inputs"][input.name] = !input.address.empty()        ? input.address
                                    : !input.registered.empty()   ? "registry:" + input.registered
                                    : input.path.starts_with('/') ? input.path
                                                                  : "//" + input.path;

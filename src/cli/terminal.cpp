@@ -57,7 +57,8 @@ std::string progress_text(const Progress& progress) {
     const auto filled = static_cast<int>(kBarWidth * progress.done / progress.total);
     text = fmt::format("  [{:<{}}] ", std::string(filled, '#'), kBarWidth);
     text += progress.in_bytes ? size_text(progress.done) + " of " + size_text(progress.total)
-                              : fmt::format("epoch {}/{}", progress.done, progress.total);
+                              : fmt::format("{} {}/{}", progress.in_shares ? "shares" : "epoch",
+                                            progress.done, progress.total);
   } else if (progress.done > 0) {
     text = "  " + (progress.in_bytes ? size_text(progress.done) : fmt::format("step {}", progress.done));
   }
@@ -81,7 +82,9 @@ std::string report_line(const TargetReport& report) {
   std::string line = paint(fmt::format("{:<8}", name_of(report.status)), colour_of(report.status));
   line += printable(report.label);
   if (report.started_at > 0 && report.status != Status::Cached) {
-    line += "  " + duration_text(std::max(report.finished_at - report.started_at, report.times.run));
+    const bool is_divided = report.target != nullptr && report.target->each;
+    line += "  " + duration_text(
+                       std::max(report.finished_at - report.started_at, is_divided ? 0 : report.times.run));
   }
   for (const Named<Value>& param : report.chosen) {
     line += fmt::format("  {}={}", param.name, printable(param.value.json()));
@@ -121,6 +124,9 @@ Terminal::Running* Terminal::find(const std::string& label) {
 }
 
 void Terminal::step_started(const Action& action) {
+  if (names_share(action.label)) {
+    return;
+  }
   const std::lock_guard lock(mutex_);
   running_.remove_if([&](const Running& step) { return step.label == action.label; });
   running_.push_back({action.label, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
@@ -189,7 +195,7 @@ void Terminal::add_log_end(const TargetReport& report) {
 }
 
 void Terminal::add_failure_details(const TargetReport& report) {
-  if (options_.quiet && !report.log_path.empty()) {
+  if ((options_.quiet || names_share(report.label)) && !report.log_path.empty()) {
     add_log_end(report);
   }
   waiting_ += report_line(report);
@@ -202,7 +208,8 @@ void Terminal::add_failure_details(const TargetReport& report) {
 void Terminal::target_finished(const TargetReport& report) {
   const bool says_nothing =
       report.reasons.empty() && (report.status == Status::Cached || report.status == Status::Skipped);
-  if (says_nothing && !options_.list_cached && report.started_at == 0) {
+  if ((says_nothing && !options_.list_cached && report.started_at == 0) ||
+      (names_share(report.label) && report.status != Status::Failed)) {
     return;
   }
   const std::lock_guard lock(mutex_);

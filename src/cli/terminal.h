@@ -16,6 +16,7 @@ struct TerminalOptions {
 };
 
 /// Shows a build on standard error: lines that stay and, on a terminal, a live line for each running step.
+/// A share is shown only if it fails.
 class Terminal : public BuildDisplay {
  public:
   explicit Terminal(TerminalOptions options) : options_(options) {}

@@ -51,6 +51,9 @@ std::optional<Strings> patterns_read(const Arguments& arguments, const Workspace
         }
       }
     }
+    for (const TrackedPath& tracked : workspace.tracked()) {
+      patterns.push_back(join_path(workspace.top, tracking_file(tracked.path)));
+    }
     for (size_t i = 0, declared = patterns.size(); i < declared; ++i) {
       patterns.push_back(real_path(patterns[i]));
     }

@@ -70,7 +70,8 @@ Action declared_part(const Target& target) {
                 .checkpoint = target.checkpoint && target.kind == Target::Kind::Command,
                 .grows = target.grows,
                 .timeout = target.timeout,
-                .cache = target.cache};
+                .cache = target.cache,
+                .each = target.each};
   for (const std::string& name : target.pass_env) {
     action.pass_env.push_back({name, "", {}});
   }
@@ -146,9 +147,6 @@ Scan Describer::scan(const std::string& path, bool afresh) {
     }
   }
   Scan found = scan_source(path, store_.digests());
-  if (found.content.kind == Content::Kind::None) {
-    throw failure(printable(path) + " is gone, or is a link to nothing");
-  }
   if (found.tree) {
     const std::lock_guard lock(mutex_);
     folders_[path] = {found, clock_.steady_seconds()};
@@ -160,7 +158,20 @@ Scan Describer::scan(const std::string& path, bool afresh) {
 void Describer::add_own_file(Job& job, UsedInput file, bool afresh) {
   LocalFile& local = job.local.emplace_back(LocalFile{workspace_.on_disk(file.origin), {}, false});
   local.scan = scan(local.path, afresh);
-  file.content = local.scan.content;
+  const DataSources::Resolved resolved = data_.resolve(file.origin, local.scan);
+  if (resolved.content.kind == Content::Kind::None) {
+    throw failure(resolved.has_absent_part
+                      ? fmt::format("{} has no {}", workspace_.tracked_at(file.origin).at(0)->text(),
+                                    printable(file.origin))
+                      : printable(local.path) + " is gone, or is a link to nothing");
+  }
+  if (resolved.has_absent_part) {
+    local = {local.path};
+  }
+  for (const Named<std::string>& version : resolved.versions) {
+    put_named(job.action.data_versions, version);
+  }
+  file.content = resolved.content;
   job.action.files.push_back(std::move(file));
 }
 
@@ -190,8 +201,8 @@ void Describer::add_input(Job& job, const Input& input, std::span<const TargetRe
       add_stored(output, result.outputs.size() == 1, "", "registry:" + input.registered, result);
       job.local.emplace_back();
     }
-  } else if (!input.absent && !input.hub.empty()) {
-    const Hub::Pinned pinned = hub_.pin(input.hub);
+  } else if (!input.absent && !input.address.empty()) {
+    const Hub::Pinned pinned = data_.pin(input.address);
     name = pinned.name;
     job.action.files.push_back({"input", input.name, pinned.origin, pinned.content, ""});
     job.local.emplace_back();

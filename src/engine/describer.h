@@ -8,7 +8,7 @@
 #include "engine/events.h"
 #include "engine/readable_files.h"
 #include "environment/environments.h"
-#include "store/hub.h"
+#include "store/data_sources.h"
 
 namespace mlbuild {
 
@@ -18,11 +18,11 @@ using RegisteredResults = std::function<Result(const std::string&)>;
 /// Turns a target into an action: reads its sources, and writes down all that its step can see. Thread-safe.
 class Describer {
  public:
-  Describer(const Workspace& workspace, Store& store, Hub& hub, Environments& environments,
+  Describer(const Workspace& workspace, Store& store, DataSources& data, Environments& environments,
             const OutputFolder& outputs, const Clock& clock)
       : workspace_(workspace),
         store_(store),
-        hub_(hub),
+        data_(data),
         environments_(environments),
         outputs_(outputs),
         clock_(clock) {}
@@ -46,7 +46,7 @@ class Describer {
 
   const Workspace& workspace_;
   Store& store_;
-  Hub& hub_;
+  DataSources& data_;
   Environments& environments_;
   const OutputFolder& outputs_;
   const Clock& clock_;

@@ -34,7 +34,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       digests_(prepared_state_folder(workspace) + "/file-digests"),
       store_(workspace.store_folder(), digests_),
       shared_(workspace.cache, workspace.top, store_, std::bind_front(&BuildDisplay::notice, &display)),
-      hub_(workspace, store_, std::bind_front(&BuildDisplay::notice, &display)),
+      data_(workspace, store_, shared_, std::bind_front(&BuildDisplay::notice, &display)),
       outputs_(workspace.output_folder(), store_),
       memory_(TargetMemory::file_in(workspace.state_folder())),
       worker_(spawner, store_, workspace.variables, workspace.root,
@@ -42,11 +42,11 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
                std::bind_front(&BuildDisplay::notice, &display)}),
       executors_(workspace, {options_.jobs, options_.executor, options_.dry_run}, store_, worker_,
                  std::bind_front(&BuildDisplay::notice, &display)),
-      describer_(workspace, store_, hub_, worker_.environments(), outputs_, clock),
+      describer_(workspace, store_, data_, worker_.environments(), outputs_, clock),
       cache_(workspace, store_, shared_, outputs_, memory_, history, worker_.judge()),
       runner_(workspace, store_, shared_, display, history, clock),
-      placer_(workspace, store_, shared_, hub_, outputs_, memory_, cache_, history),
-      builder_({describer_, cache_, runner_, placer_}, workspace, options_, store_, executors_,
+      placer_(workspace, store_, shared_, data_, outputs_, memory_, cache_, history),
+      builder_({describer_, cache_, runner_, placer_, data_}, workspace, options_, store_, executors_,
                worker_.environments(), display, clock) {
   describer_.registered = std::move(registered);
 }
@@ -71,6 +71,7 @@ UnchangedTargets Engine::prepare(const Graph& graph) {
 
 std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   std::vector<const TargetReport*> reports = run_passes(graph);
+  std::erase_if(reports, [](const TargetReport* report) { return names_share(report->label); });
   shared_.finish();
   if (!options_.dry_run && !options_.check) {
     drop_old_members(graph, reports);

@@ -34,12 +34,12 @@ class Engine {
   Survey survey(const Target& target, Strings ignored, JobListener& listener);
 
   Reproduction reproduction(Reproduction::Listings listings) {
-    return {workspace_, store_, shared_, hub_, executors_, runner_, display_, std::move(listings)};
+    return {workspace_, store_, shared_, data_, executors_, runner_, display_, std::move(listings)};
   }
 
   Store& store() { return store_; }
   SharedCache& shared() { return shared_; }
-  Hub& hub() { return hub_; }
+  DataSources& data() { return data_; }
   ExecutorSet& executors() { return executors_; }
   Worker& worker() { return worker_; }
   Environments& environments() { return worker_.environments(); }
@@ -56,7 +56,7 @@ class Engine {
   FileDigests digests_;
   Store store_;
   SharedCache shared_;
-  Hub hub_;
+  DataSources data_;
   OutputFolder outputs_;
   TargetMemory memory_;
   Worker worker_;

@@ -35,6 +35,8 @@ struct TargetReport {
   bool is_placed = true;  ///< False if its files were left in the shared cache.
   bool lost_input =
       false;  ///< The shared cache could not supply what it needs, which must be built after all.
+  bool is_reusable = true;      ///< False for a run whose result is not in the cache.
+  bool source_changed = false;  ///< A share did not start, as its job is out of date.
   StepTimes times;
   double spent = 0;  ///< Money, in this build.
 

@@ -26,6 +26,10 @@ bool Placer::place_hit(const Query& query, const Hit& hit) {
   const Result& result = hit.record.result;
   if (hit.place == Hit::Place::Outputs) {
     confirm_placed(query, result);
+  } else if (hit.place == Hit::Place::Store && names_share(query.target.label.name)) {
+    if (!confirm_share(query, hit.record)) {
+      return false;
+    }
   } else if (hit.place == Hit::Place::Store) {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
     store_.note_use(result.key);
@@ -84,8 +88,32 @@ void Placer::confirm_placed(const Query& query, const Result& result) {
   history_.outputs_placed(label, result.run);
 }
 
+/// Its files are read only when the union is placed, so here gc is just kept from taking them.
+bool Placer::confirm_share(const Query& query, const RunRecord& record) {
+  {
+    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    if (!touch_file(store_.layout().results(record.result.key)) && errno == ENOENT) {
+      return false;
+    }
+  }
+  if (!history_.previous(query.job.action.label)) {
+    record_found(query.target, record);
+  }
+  return true;
+}
+
+/// A target with `each` may have very many files, of which few have changed.
+bool Placer::write_outputs(const Target& target, const Result& result) {
+  return (target.each && outputs_.update(target.label, result.outputs)) ||
+         outputs_.place(target.label, result.outputs);
+}
+
 bool Placer::place(const Target& target, const RunRecord& record) {
-  if (!outputs_.place(target.label, record.result.outputs)) {
+  if (names_share(target.label.name)) {
+    record_found(target, record);
+    return true;
+  }
+  if (!write_outputs(target, record.result)) {
     return false;
   }
   record_found(target, record);
@@ -121,8 +149,11 @@ void Placer::record_found(const Target& target, const RunRecord& record) {
 }
 
 void Placer::place_run(const Target& target, const Result& result, bool reusable) {
+  if (names_share(target.label.name)) {
+    return;
+  }
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-  if (!outputs_.place(target.label, result.outputs)) {
+  if (!write_outputs(target, result)) {
     throw failure("its outputs were damaged in the store as they were written",
                   "run `mlbuild fsck`, and check the disk");
   }
@@ -151,9 +182,11 @@ void Placer::adopt(const Target& target, const Result& result) {
 
 void Placer::supply_inputs(const Job& job) {
   for (const UsedInput& file : job.action.files) {
-    if (file.is_from_hub()) {
-      hub_.supply(file.origin, file.content);
-    } else if (looks_like_label(file.origin) && !shared_.supply(file.producer, file.content)) {
+    if (!looks_like_label(file.origin)) {
+      if (job.local[&file - job.action.files.data()].is_stored && !file.is_excerpt) {
+        data_.supply(job.action, file);
+      }
+    } else if (!shared_.supply(file.producer, file.content)) {
       throw_if_interrupted();
       throw SupplyFailed(file.origin_for_display());
     }

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "engine/events.h"
-#include "store/hub.h"
+#include "store/data_sources.h"
 
 namespace mlbuild {
 
@@ -15,15 +15,15 @@ class SupplyFailed : public Error {
 };
 
 /// Puts results in mlbuild-out, and tells the lineage and the store which are there. A dry run has no use for
-/// it. Thread-safe.
+/// it. A share's outputs stay in the store. Thread-safe.
 class Placer {
  public:
-  Placer(const Workspace& workspace, Store& store, SharedCache& shared, Hub& hub, OutputFolder& outputs,
-         TargetMemory& memory, Cache& cache, BuildHistory& history)
+  Placer(const Workspace& workspace, Store& store, SharedCache& shared, DataSources& data,
+         OutputFolder& outputs, TargetMemory& memory, Cache& cache, BuildHistory& history)
       : workspace_(workspace),
         store_(store),
         shared_(shared),
-        hub_(hub),
+        data_(data),
         outputs_(outputs),
         memory_(memory),
         cache_(cache),
@@ -41,7 +41,8 @@ class Placer {
   /// For a result that was made under another label, such as a sweep's best trial.
   void adopt(const Target& target, const Result& result);
 
-  /// Brings in the files of a job that were left in the shared cache or on the hub. Throws SupplyFailed.
+  /// Brings in the files of a job that were left in the shared cache or where they came from. Throws
+  /// SupplyFailed.
   void supply_inputs(const Job& job);
 
   /// Of a matrix or sweep, all but these members or trials leave mlbuild-out.
@@ -52,13 +53,15 @@ class Placer {
 
  private:
   void confirm_placed(const Query& query, const Result& result);
+  bool confirm_share(const Query& query, const RunRecord& record);
+  bool write_outputs(const Target& target, const Result& result);
   bool place(const Target& target, const RunRecord& record);
   void record_found(const Target& target, const RunRecord& record);
 
   const Workspace& workspace_;
   Store& store_;
   SharedCache& shared_;
-  Hub& hub_;
+  DataSources& data_;
   OutputFolder& outputs_;
   TargetMemory& memory_;
   Cache& cache_;

@@ -14,7 +14,11 @@ namespace {
 class Selector {
  public:
   Selector(const Workspace& workspace, const std::vector<SourcePattern>& patterns)
-      : root_(workspace.root), store_(workspace.store_folder()), patterns_(patterns), git_(workspace.root) {
+      : root_(workspace.root),
+        store_(workspace.store_folder()),
+        tracking_(join_path(workspace.top, kTrackingFolder)),
+        patterns_(patterns),
+        git_(workspace.root) {
     for (const SourcePattern& pattern : patterns) {
       const size_t star = pattern.path.find('*');
       const std::string fixed(star == std::string::npos ? pattern.path
@@ -71,7 +75,7 @@ class Selector {
 
   bool is_installation(const std::string& path) const {
     const std::string folder = join_path(root_, path);
-    return folder == store_ || status_of(folder + "/pyvenv.cfg").exists() ||
+    return folder == store_ || folder == tracking_ || status_of(folder + "/pyvenv.cfg").exists() ||
            status_of(folder + "/conda-meta").exists();
   }
 
@@ -82,6 +86,7 @@ class Selector {
 
   std::string root_;
   std::string store_;
+  std::string tracking_;
   const std::vector<SourcePattern>& patterns_;
   GitIgnore git_;
   std::vector<std::pair<std::string, bool>>

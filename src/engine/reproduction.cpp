@@ -10,6 +10,7 @@
 #include "cache/reasons.h"
 #include "engine/describer.h"
 #include "engine/differences.h"
+#include "engine/shares.h"
 #include "os/interrupt.h"
 #include "workspace/usual_place.h"
 
@@ -30,7 +31,7 @@ void Reproduction::require_inputs(const std::vector<RunRecord>& records) {
   Strings gone;
   for (const RunRecord& record : records) {
     for (const UsedInput& input : record.inputs) {
-      if (!made.contains(input.content.digest) && !locate(input)) {
+      if (!made.contains(input.content.digest) && !locate(input, record)) {
         gone.push_back(fmt::format("{} ({}), which {} read", printable(input.origin),
                                    size_text(input.content.size), printable(record.label)));
       }
@@ -41,7 +42,7 @@ void Reproduction::require_inputs(const std::vector<RunRecord>& records) {
   }
   if (!gone.empty()) {
     throw failure("these inputs are gone or have changed: " + join(gone, "; "),
-                  "large inputs are not copied into the store; put the same bytes back at that path");
+                  "large inputs are kept only by `mlbuild data add`; put the same bytes back at that path");
   }
 }
 
@@ -64,11 +65,8 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
 
   ReproducedStep step{.label = record.label,
                       .notes = manifest_differences(Manifest(record.manifest), job, store_)};
-  Executor& executor = fetches ? executors_.fetch() : executors_.local();
-  const Grant grant = executor.resources().take(job.action);
-  job.gpus = grant.gpus;
   TargetReport report{.label = record.label};
-  runner_.run(job, executor, report, [&](const RunRecord& again, bool /*reusable*/) {
+  const auto compare = [&](const RunRecord& again, bool /*reusable*/) {
     report.result = again.result;
     step.outputs = again.result.outputs;
     step.differences = output_differences(again.result, record.result, store_);
@@ -76,11 +74,12 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
       step.verdict = ReproducedStep::Verdict::Differs;
       step.notes.push_back(likely_causes(again, &record));
     }
-  });
-  executor.resources().give_back(grant);
-  display_.target_finished(report);
-  remove_tree(job.log_path);
-  throw_if_interrupted();
+  };
+  if (job.action.each) {
+    run_shares(job, report, compare);
+  } else {
+    run_once(job, fetches ? executors_.fetch() : executors_.local(), report, compare);
+  }
   if (report.status != Status::Ran) {
     throw failure(fmt::format("{} could not be run again: {}", printable(record.label), report.error),
                   join(step.notes, "; "));
@@ -91,10 +90,55 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
   return step;
 }
 
+void Reproduction::run_once(Job& job, Executor& executor, TargetReport& report,
+                            const Runner::OnSuccess& on_success) {
+  const Grant grant = executor.resources().take(job.action);
+  job.gpus = grant.gpus;
+  runner_.run(job, executor, report, on_success);
+  executor.resources().give_back(grant);
+  display_.target_finished(report);
+  remove_tree(job.log_path);
+  throw_if_interrupted();
+}
+
+void Reproduction::run_shares(const Job& job, TargetReport& report, const Runner::OnSuccess& on_success) {
+  const size_t divided = Shares::divided_file(job);
+  const LocalFile& local = job.local[divided];
+  const std::shared_ptr<const Tree> listing =
+      local.is_stored ? store_.get_tree(job.action.files[divided].content.digest) : local.scan.tree;
+  if (!listing) {
+    throw failure("the store lost the listing of an input of " + printable(report.label));
+  }
+  const Shares shares(job, listing);
+  std::vector<Result> results;
+  RunRecord whole = begin_record(job);
+  display_.step_started(job.action);
+  for (size_t i = 0; i < shares.size(); ++i) {
+    shares.prepare(i, store_);
+    Job share = shares.job(i);
+    TargetReport part{.label = share.action.label};
+    run_once(share, executors_.local(), part, [&](const RunRecord& again, bool /*reusable*/) {
+      results.push_back(again.result);
+      whole.facts = again.facts;
+    });
+    if (part.status != Status::Ran) {
+      report.error = fmt::format("in the share of {}: {}", shares.files_text(i), part.error);
+      return;
+    }
+    display_.step_progress(
+        report.label,
+        {.done = static_cast<double>(i + 1), .total = static_cast<double>(shares.size()), .in_shares = true});
+  }
+  whole.result.outputs = shares.unite(results, store_);
+  report.status = Status::Ran;
+  on_success(whole, false);
+  display_.target_finished(report);
+}
+
 Job Reproduction::job_for(const RunRecord& record) {
   Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat, .keep = Job::Keep::Nothing};
   for (UsedInput& file : job.action.files) {
-    const std::optional<LocalFile> local = locate(file);
+    const std::optional<LocalFile> local = locate(file, record);
     job.local.push_back(local.value_or(LocalFile()));
     if (!local && remade_.contains(file.content.digest)) {
       file.content = remade_.at(file.content.digest);
@@ -130,13 +174,9 @@ bool Reproduction::restore(const Content& content, const std::string& spare) {
          });
 }
 
-/// The stored bytes, or else the user's own copy if it is as it was.
-std::optional<LocalFile> Reproduction::locate(const UsedInput& input) {
+/// The stored bytes, or else the user's own copy if it is as it was, or else where the bytes came from.
+std::optional<LocalFile> Reproduction::locate(const UsedInput& input, const RunRecord& reader) {
   if (restore(input.content, "")) {
-    return LocalFile();
-  }
-  if (input.is_from_hub()) {
-    hub_.supply(input.origin, input.content);
     return LocalFile();
   }
   const std::string path = usual_place(input, workspace_);
@@ -145,8 +185,11 @@ std::optional<LocalFile> Reproduction::locate(const UsedInput& input) {
     return LocalFile{path, scan, false};
   }
   // A folder's small files may have been edited, and its large ones never stored.
-  return input.content.is_folder() && restore(input.content, path) ? std::optional(LocalFile())
-                                                                   : std::nullopt;
+  if (input.content.is_folder() && restore(input.content, path)) {
+    return LocalFile();
+  }
+  data_.supply(reader.action ? *reader.action : Action(), input);
+  return store_.has_content(input.content, "") ? std::optional(LocalFile()) : std::nullopt;
 }
 
 }  // namespace mlbuild

@@ -4,7 +4,7 @@
 
 #include "engine/runner.h"
 #include "executors/executor_set.h"
-#include "store/hub.h"
+#include "store/data_sources.h"
 
 namespace mlbuild {
 
@@ -32,12 +32,12 @@ class Reproduction {
   /// The listing of a folder that a run read or made, by its digest.
   using Listings = std::function<std::optional<Tree>(const Digest&)>;
 
-  Reproduction(const Workspace& workspace, Store& store, SharedCache& shared, Hub& hub,
+  Reproduction(const Workspace& workspace, Store& store, SharedCache& shared, DataSources& data,
                ExecutorSet& executors, Runner& runner, BuildDisplay& display, Listings listings)
       : workspace_(workspace),
         store_(store),
         shared_(shared),
-        hub_(hub),
+        data_(data),
         executors_(executors),
         runner_(runner),
         display_(display),
@@ -50,14 +50,16 @@ class Reproduction {
  private:
   void require_inputs(const std::vector<RunRecord>& records);
   ReproducedStep repeat(const RunRecord& record, bool is_last);
+  void run_once(Job& job, Executor& executor, TargetReport& report, const Runner::OnSuccess& on_success);
+  void run_shares(const Job& job, TargetReport& report, const Runner::OnSuccess& on_success);
   Job job_for(const RunRecord& record);
   bool restore(const Content& content, const std::string& spare);
-  std::optional<LocalFile> locate(const UsedInput& input);
+  std::optional<LocalFile> locate(const UsedInput& input, const RunRecord& reader);
 
   const Workspace& workspace_;
   Store& store_;
   SharedCache& shared_;
-  Hub& hub_;
+  DataSources& data_;
   ExecutorSet& executors_;
   Runner& runner_;
   BuildDisplay& display_;

@@ -30,6 +30,9 @@ void add_facts(const Action& action, std::vector<Fact>& facts) {
   if (action.checkpoint) {
     facts.push_back({"checkpoint", action.grows.empty() ? "true" : "grows by " + action.grows});
   }
+  for (const Named<std::string>& version : action.data_versions) {
+    facts.push_back({std::string(kDataFact) + version.name, version.value});
+  }
   if (!action.caches.empty()) {
     facts.push_back({"caches", join(action.caches, ", ")});
   }
@@ -190,22 +193,49 @@ bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   return details.record.status == RunStatus::Done;
 }
 
-void Runner::record_acceptance(const Job& job, const Executor& executor, RunDetails& details) {
+std::vector<Fact> Runner::sign(const Job& job, const Executor& executor, RunRecord& record) {
   RunRecord described = describe_run(job, executor);
-  RunRecord& record = details.record;
   record.result.run = random_name(32);
   record.started_ms = described.started_ms;
   record.git = std::move(described.git);
   record.user = std::move(described.user);
   record.host = std::move(described.host);
-  record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
-  details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
+  return std::move(described.facts);
+}
+
+void Runner::store_derived(RunDetails& details, bool reusable) {
   add_trees(details, store_);
-  {
+  if (reusable) {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-    store_.put_result(record, true);
+    store_.put_result(details.record, true);
   }
   history_.run_ended(details);
+}
+
+void Runner::record_acceptance(const Job& job, const Executor& executor, RunDetails& details) {
+  RunRecord& record = details.record;
+  sign(job, executor, record);
+  record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
+  details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
+  store_derived(details, true);
+}
+
+void Runner::record_union(const Job& job, const Executor& executor, RunDetails& details, bool reusable) {
+  RunRecord& record = details.record;
+  std::ranges::move(sign(job, executor, record), std::back_inserter(record.facts));
+  if (details.workspace_inputs && record.git.state == "clean" &&
+      !history_.git_tracks(files_read(*details.workspace_inputs, *job.action.readable))) {
+    record.git.state = "dirty";
+  }
+  if (record.result.log) {
+    make_folders(workspace_.log_folder());
+    write_file(join_path(workspace_.log_folder(), record.result.run),
+               store_.get_bytes(record.result.log).value_or(""));
+  }
+  store_derived(details, reusable);
+  if (reusable) {
+    shared_.share(record);
+  }
 }
 
 void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {

@@ -23,6 +23,9 @@ class Runner {
   /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
   void record_acceptance(const Job& job, const Executor& executor, RunDetails& details);
 
+  /// The same for the union of a target's shares.
+  void record_union(const Job& job, const Executor& executor, RunDetails& details, bool reusable);
+
  private:
   class Listener;
 
@@ -34,6 +37,9 @@ class Runner {
   };
 
   RunRecord describe_run(const Job& job, const Executor& executor);
+  /// Gives a record that no step made an id, a start and an author. Returns the facts of its job.
+  std::vector<Fact> sign(const Job& job, const Executor& executor, RunRecord& record);
+  void store_derived(RunDetails& details, bool reusable);
   void store_result(const Job& job, Outcome& outcome, RunRecord& record);
   void tell_what_is_kept(const Job& job, const Outcome& outcome, TargetReport& report);
 

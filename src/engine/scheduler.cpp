@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "engine/each.h"
 #include "engine/sweep.h"
 #include "os/interrupt.h"
 
@@ -145,7 +146,10 @@ void Scheduler::check(Node& node, Lock& lock) {
   }
   lock.lock();
   --checking_;
-  if (node.pending) {
+  if (node.pending && node.report->target->each) {
+    node.expansion = expand_each(builder_, task_of(node), std::move(node.pending));
+    expand(node, lock);
+  } else if (node.pending) {
     queue_to_run(node);
   } else {
     finish(node);
@@ -228,6 +232,7 @@ void Scheduler::expand(Node& node, Lock& lock) {
   }
   lock.lock();
   if (children.empty()) {
+    node.expansion.reset();
     finish(node);
   } else {
     add_children(node, std::move(children));
@@ -239,14 +244,21 @@ void Scheduler::add_children(Node& parent, std::vector<Child> children) {
     AddedTarget& added = added_.emplace_back(AddedTarget{std::move(child.target), {}});
     added.report = {.label = added.target.label.text(),
                     .target = &added.target,
-                    .is_trial = true,
+                    .is_trial = !child.pending,
                     .chosen = std::move(child.chosen)};
     Node& node = nodes_.emplace_back();
     node.report = &added.report;
     node.forced = parent.forced;
     node.order = nodes_.size() - 1;
     node.dependents = {&parent};
-    ready_.insert(ready_.begin(), &node);
+    node.parent = parent.expansion.get();
+    node.pending = std::move(child.pending);
+    if (node.pending) {
+      node.chain_seconds = parent.chain_seconds;
+      queue_to_run(node);
+    } else {
+      ready_.insert(ready_.begin(), &node);
+    }
     parent.batch.push_back(node.report);
     ++parent.waiting_for;
     ++unfinished_;
@@ -258,6 +270,9 @@ void Scheduler::announce(Node& node) {
   report.finished_at = clock_.steady_seconds();
   if (report.status == Status::Failed && !report.usable && !report.is_trial && !options_.keep_going) {
     failed_ = true;
+  }
+  if (node.parent != nullptr) {
+    node.parent->child_finished(report);
   }
   if (!finished_.contains(report.label)) {
     display_.target_finished(report);

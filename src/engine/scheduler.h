@@ -42,6 +42,7 @@ class Scheduler {
     double chain_seconds = 0;  ///< How long it and what must follow it took last time.
     std::unique_ptr<PendingJob> pending;
     std::unique_ptr<Expansion> expansion;
+    Expansion* parent = nullptr;
     std::vector<const TargetReport*> batch;  ///< The children that it waits for.
   };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
 #include "action/undecided.h"
 #include "base/path.h"
 #include "engine/acceptance.h"
@@ -80,8 +82,8 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
 /// After a hit, the report has its status and what had to be put back. A full lookup holds the key's lock.
 Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth) {
   const Target& target = *task.report.target;
-  const bool needs_files =
-      task.requested || depth == Query::Depth::Quick || stages_.placer.has_folder(target);
+  const bool needs_files = task.requested || depth == Query::Depth::Quick || names_share(target.label.name) ||
+                           stages_.placer.has_folder(target);
   Query query{target, pending.job, pending.executor, depth, task.forced, needs_files};
   Lookup lookup = stages_.cache.look_up(query);
   while (lookup.hit && !options_.dry_run && !stages_.placer.place_hit(query, *lookup.hit)) {
@@ -143,6 +145,11 @@ void TargetBuilder::build_environment(TargetReport& report) {
 }
 
 void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gpus) {
+  if (names_share(task.report.label)) {
+    pending.job.gpus = gpus;
+    run_share(task, pending);
+    return;
+  }
   report_errors(task.report, [&] {
     for (int false_starts = 0;;) {
       try {
@@ -161,15 +168,55 @@ void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gp
   });
 }
 
-bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
-  TargetReport& report = task.report;
-  const Target& target = *report.target;
-  Job& job = pending.job;
-  const FileLock lock = store_.layout().lock_key(
-      job.key, [&] { display_.notice(report.label + " waits for the same step, which is running already"); });
-  const bool waited_long = clock_.steady_seconds() > pending.described_at + 2 * kFreshSeconds;
+/// Only the whole can be described again, so that is left to it.
+void TargetBuilder::run_share(const Task& task, PendingJob& pending) {
+  report_errors(task.report, [&] {
+    try {
+      pending.described_at = std::numeric_limits<double>::infinity();
+      run_locked(task, pending);
+    } catch (const SourceChanged&) {
+      task.report.source_changed = true;
+    }
+  });
+  if (task.report.status == Status::Failed) {
+    task.report.hints.insert(task.report.hints.begin(), pending.hint);
+  }
+}
 
-  Lookup lookup = look_up_and_place(task, pending, Query::Depth::Full);
+bool TargetBuilder::needs_shares(const Task& task, PendingJob& whole) {
+  const FileLock lock = lock_key(task, whole.job);
+  Lookup lookup = look_up_and_place(task, whole, Query::Depth::Full);
+  if (is_answered(task, whole, lookup)) {
+    return false;
+  }
+  if (lookup.hit) {
+    task.report.result = std::move(lookup.hit->record.result);
+  }
+  task.report.started_at = task.report.checked_at;
+  return true;
+}
+
+std::optional<Result> TargetBuilder::find_share(const Target& share, const PendingJob& pending) {
+  TargetReport report{.target = &share};
+  Lookup lookup = look_up_and_place({report, {}}, pending, Query::Depth::Quick);
+  return lookup.hit ? std::optional(std::move(lookup.hit->record.result)) : std::nullopt;
+}
+
+void TargetBuilder::give_union(const Task& task, const PendingJob& whole, RunDetails details, bool reusable) {
+  const FileLock lock = lock_key(task, whole.job);
+  stages_.runner.record_union(whole.job, whole.executor, details, reusable);
+  stages_.placer.place_run(*task.report.target, details.record.result, reusable);
+  give_result(std::move(details.record.result), task.report);
+}
+
+FileLock TargetBuilder::lock_key(const Task& task, const Job& job) {
+  return store_.layout().lock_key(job.key, [&] {
+    display_.notice(task.report.label + " waits for the same step, which is running already");
+  });
+}
+
+bool TargetBuilder::is_answered(const Task& task, PendingJob& pending, Lookup& lookup) {
+  TargetReport& report = task.report;
   if (lookup.hit && !options_.check) {
     give_result(std::move(lookup.hit->record.result), report);
     return true;
@@ -179,8 +226,22 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
     accept_edits(task, pending);
     return true;
   }
-  if (!lookup.hit && options_.check && target.cache) {
+  if (!lookup.hit && options_.check && report.target->cache) {
     throw failure("--check has no result to compare with: " + join(report.reasons, "; "), "build it first");
+  }
+  return false;
+}
+
+bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
+  TargetReport& report = task.report;
+  const Target& target = *report.target;
+  Job& job = pending.job;
+  const FileLock lock = lock_key(task, job);
+  const bool waited_long = clock_.steady_seconds() > pending.described_at + 2 * kFreshSeconds;
+
+  Lookup lookup = look_up_and_place(task, pending, Query::Depth::Full);
+  if (is_answered(task, pending, lookup)) {
+    return true;
   }
   if (!lookup.hit && waited_long && may_be_mounted(job)) {
     return false;
@@ -201,6 +262,7 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
       return;
     }
     stages_.placer.place_run(target, record.result, reusable);
+    report.is_reusable = reusable;
     result = record.result;
     // Scraped metrics go to the lineage, but not into the stored result, as their patterns may yet change.
     add_scraped_metrics(target, record.result, store_, workspace_);

@@ -24,10 +24,11 @@ struct PendingJob {
   Job job;
   Executor& executor;
   double described_at = 0;  ///< On the steady clock.
+  std::string hint;         ///< For its report, if it fails.
 };
 
 /// Brings one target up to date: describes it, looks it up, and places the hit or runs the job. Thread-safe.
-/// Nothing here throws: trouble is a failed report.
+/// Trouble is a failed report, and not thrown.
 class TargetBuilder {
  public:
   struct Stages {
@@ -35,6 +36,7 @@ class TargetBuilder {
     Cache& cache;
     Runner& runner;
     Placer& placer;
+    DataSources& data;
   };
 
   TargetBuilder(const Stages& stages, const Workspace& workspace, const BuildOptions& options, Store& store,
@@ -57,8 +59,30 @@ class TargetBuilder {
   /// Gives a target a result that is not of its own run, and judges it by the target's gates.
   void adopt(Result result, TargetReport& report);
 
- private:
   Job describe(const Task& task, Executor& executor, bool afresh);
+
+  // The rest is for a target with `each`, and does throw.
+
+  /// Says no, and fills the report, if the whole has a result after all.
+  bool needs_shares(const Task& task, PendingJob& whole);
+
+  /// A share's result, if the store has it.
+  std::optional<Result> find_share(const Target& share, const PendingJob& pending);
+
+  /// Records the union of the shares as the target's run, and places it.
+  void give_union(const Task& task, const PendingJob& whole, RunDetails details, bool reusable);
+
+  const Stages& stages() const { return stages_; }
+  const BuildOptions& options() const { return options_; }
+  Store& store() const { return store_; }
+  BuildDisplay& display() const { return display_; }
+
+ private:
+  FileLock lock_key(const Task& task, const Job& job);
+
+  /// Says whether a hit or an acceptance has filled the report, so that nothing is to run.
+  bool is_answered(const Task& task, PendingJob& pending, Lookup& lookup);
+  void run_share(const Task& task, PendingJob& pending);
   Lookup look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth);
   void give_result(Result result, TargetReport& report);
   void accept_edits(const Task& task, PendingJob& pending);

@@ -39,6 +39,16 @@ std::string_view Label::member() const {
   return std::string_view(name).substr(bracket + 1, name.size() - bracket - 2);
 }
 
+Label Label::share(std::string_view id) const {
+  const std::string start = member().empty() ? name + "[" : name.substr(0, name.size() - 1) + ",";
+  return {package, start + "share-" + std::string(id) + "]"};
+}
+
+bool names_share(std::string_view label) {
+  const std::string_view last = label.substr(label.find_last_of("[,") + 1);
+  return last.ends_with(']') && last.starts_with("share-") && !contains(last, "=");
+}
+
 std::string Label::output_folder() const {
   std::string folder = join_path(package, declared_name());
   if (member().empty()) {

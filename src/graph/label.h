@@ -22,6 +22,9 @@ struct Label {
   /// What is between the brackets; empty for an ordinary target.
   std::string_view member() const;
 
+  /// The label of one of its shares under `each`: `embed[share-3fa1]`.
+  Label share(std::string_view id) const;
+
   /// Its folder below mlbuild-out.
   std::string output_folder() const;
 
@@ -40,6 +43,9 @@ struct Pattern {
   Scope scope = Scope::Target;
   Label label;
 };
+
+/// Whether a label, or its name, is that of a share.
+bool names_share(std::string_view label);
 
 /// Whether `text` matches [A-Za-z0-9_-]+.
 bool is_name(std::string_view text);

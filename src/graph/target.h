@@ -31,13 +31,13 @@ struct Input {
   std::string path;                  ///< From the root, or absolute. Unused if there is a label.
   std::optional<OutputLabel> label;  ///< As declared.
   std::string registered;            ///< NAME@VERSION, for a version in the registry.
-  std::string hub;                   ///< An hf:// address.
+  std::string address;               ///< An hf:// repository, or an s3:// folder.
   std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
   std::string at;                    ///< Where else it appears, from the root; may start with one `..`.
   bool absent = false;               ///< An optional input of a rule, not given.
   Location location;
 
-  bool is_path() const { return !absent && !label && registered.empty() && hub.empty(); }
+  bool is_path() const { return !absent && !label && registered.empty() && address.empty(); }
 };
 
 struct Output {
@@ -58,6 +58,15 @@ struct Named {
   Location location;
 
   static auto fields(auto& self) { return std::tie(self.name, self.value); }
+};
+
+/// A command runs once for each share of one input's files.
+struct Each {
+  std::string input;
+  uint64_t batch = 1;  ///< About how many files a share has.
+  Location location;
+
+  static auto fields(auto& self) { return std::tie(self.input, self.batch); }
 };
 
 struct Resources {
@@ -124,6 +133,7 @@ struct Target {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Named<Value>> params;
+  std::optional<Each> each;
   Strings unset_params;  ///< "params.NAME" for each optional param of the rule that was not given.
   std::vector<Named<std::string>> env;
   Strings pass_env;

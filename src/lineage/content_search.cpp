@@ -177,4 +177,21 @@ std::vector<Sighting> find_readers(Lineage& lineage, const Sample& sample) {
   return readers;
 }
 
+std::vector<Sighting> find_version_readers(Lineage& lineage, const std::string& path,
+                                           const std::string& version, const Content& content) {
+  sqlite::Rows rows = lineage.database().query(
+      "WITH used AS (SELECT run, substr(name, length(?1) + 1) || '/' AS path FROM fact "
+      "WHERE substr(name, 1, length(?1)) = ?1 AND (?2 = '' OR name = ?1 || ?2) AND substr(value, 1, "
+      "length(?3)) = ?3) "
+      "SELECT run, name FROM used JOIN input USING (run) "
+      "WHERE origin = '' OR instr(origin || '/', path) = 1 OR instr(path, origin || '/') = 1 "
+      "UNION SELECT run, name FROM input WHERE digest = ?4 ORDER BY 1",
+      {kDataFact, path, version, content.digest});
+  std::vector<Sighting> readers;
+  for (Sighting sighting; rows.next(sighting.run, sighting.name);) {
+    readers.push_back(sighting);
+  }
+  return readers;
+}
+
 }  // namespace mlbuild

@@ -32,4 +32,9 @@ std::vector<Sighting> find_makers(Lineage& lineage, const Sample& sample);
 /// The oldest comes first.
 std::vector<Sighting> find_readers(Lineage& lineage, const Sample& sample);
 
+/// The runs that read a version of a tracked path, by the start of its id; an empty `path` means any. A run
+/// from before the version was made counts if it read the same `content`. The oldest comes first.
+std::vector<Sighting> find_version_readers(Lineage& lineage, const std::string& path,
+                                           const std::string& version, const Content& content);
+
 }  // namespace mlbuild

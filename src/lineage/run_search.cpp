@@ -63,6 +63,11 @@ class SearchQuery {
     require_any(search.statuses,
                 [&](RunStatus status) { return has_status(std::string(name_of(status)), dead_builds); });
     require_any(search.experiments, [&](const std::string& name) { return "experiment = " + text(name); });
+    if (!search.with_shares) {
+      terms_.emplace_back(
+          "NOT (status = 'done' AND label GLOB '*[[,]share-????????????]' AND substr(label, -13) NOT GLOB "
+          "'*=*')");
+    }
     if (search.build) {
       terms_.push_back(fmt::format("build = {}", *search.build));
     }

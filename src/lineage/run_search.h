@@ -35,6 +35,7 @@ struct RunSearch {
   std::optional<int64_t> build;
   std::optional<int64_t> since_ms;
   std::vector<RunCondition> conditions;
+  bool with_shares = false;  ///< If not, the shares that finished are left out.
 
   RunKey order;  ///< Runs without the metric or param are left out, and NaN comes last.
   bool ascending = false;

@@ -83,6 +83,9 @@ std::vector<TracedRun> trace(Lineage& lineage, const RunNumbers& starts, Directi
     const auto [number, depth] = waiting.back();
     waiting.pop_back();
     if (seen.insert(number).second) {
+      if (depth > 0 && names_share(lineage.summary(number).record.label)) {
+        continue;
+      }
       TracedRun& traced = found.emplace_back(trace_run(lineage, number));
       traced.depth = depth;
       const bool upstream = direction == Direction::Upstream;

@@ -1,5 +1,7 @@
 #include "os/download.h"
 
+#include "base/error.h"
+#include "base/units.h"
 #include "os/files.h"
 #include "os/interrupt.h"
 
@@ -40,6 +42,26 @@ HttpResponse download(HttpRequest request, const PauseListener& before_pause) {
     request.resume_from = refused_range ? 0 : size;
     before_pause(response, pause);
     interruptible_sleep(pause);
+  }
+}
+
+HttpResponse send_patiently(HttpRequest request) {
+  constexpr int kTries = 3;
+  constexpr long kPatienceSeconds = 10;
+  const bool reads = request.method == "GET" || request.method == "HEAD";
+  // A server may be silent for a while as it stores a body.
+  request.patience_seconds =
+      reads ? kPatienceSeconds : 3 * kPatienceSeconds + static_cast<long>(request.body_size / (16 * kMiB));
+  for (int attempt = 1;; ++attempt) {
+    HttpResponse response = send_request(request);
+    if (response.error.empty() || (reads && response.status == 404)) {
+      return response;
+    }
+    if (!response.transient || response.timed_out || attempt == kTries) {
+      const bool may_be_a_miss = reads && response.status == 403 && !request.aws_region.empty();
+      throw failure(response.error + (may_be_a_miss ? "; the keys need s3:GetObject and s3:ListBucket" : ""));
+    }
+    interruptible_sleep(0.2 * attempt);
   }
 }
 

@@ -13,4 +13,8 @@ using PauseListener = std::function<void(const HttpResponse&, double)>;
 /// response. A broken transfer goes on from its last byte, and a 429 is waited out.
 HttpResponse download(HttpRequest request, const PauseListener& before_pause);
 
+/// Sends a request to a file server, again if the trouble may pass, and throws if it lasts. A GET or HEAD may
+/// come back with 404. A server that was silent once is not waited for again.
+HttpResponse send_patiently(HttpRequest request);
+
 }  // namespace mlbuild

@@ -60,7 +60,7 @@ struct Transfer {
 };
 
 size_t on_bytes(char* bytes, size_t /*one*/, size_t size, void* context) {
-  constexpr size_t kLargestBody = 1 << 20;
+  constexpr size_t kLargestBody = 8 << 20;
   auto& transfer = *static_cast<Transfer*>(context);
   if (!transfer.answer_file) {
     transfer.response.body.append(bytes, transfer.response.body.size() < kLargestBody ? size : 0);
@@ -101,10 +101,14 @@ int on_seek(void* context, curl_off_t offset, int /*origin*/) {
 int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*up*/, curl_off_t /*sent*/) {
   auto& transfer = *static_cast<Transfer*>(context);
   const auto tell = [&] {
-    if (transfer.request.progress) {
-      transfer.request.progress(transfer.kept + done, total > 0 ? transfer.kept + total : 0);
-    } else if (transfer.body_file) {
+    const TransferProgress& progress = transfer.request.progress;
+    if (transfer.body_file) {
       throw_if_interrupted();
+    }
+    if (progress && transfer.body_file) {
+      progress(transfer.sent, transfer.request.body_size);
+    } else if (progress) {
+      progress(transfer.kept + done, total > 0 ? transfer.kept + total : 0);
     }
   };
   return transfer.attempt(tell) ? 0 : 1;
@@ -219,6 +223,14 @@ std::string url_escaped(std::string_view text) {
     escaped += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
   }
   return escaped;
+}
+
+std::string url_unescaped(std::string_view text) {
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> bytes(
+      CURL_CALL(curl_easy_unescape)(nullptr, std::string(text).c_str(), static_cast<int>(text.size()), &size),
+      CURL_CALL(curl_free));
+  return {bytes.get(), static_cast<size_t>(size)};
 }
 
 std::string url_file_name(const std::string& url) {

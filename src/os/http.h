@@ -23,8 +23,8 @@ struct HttpRequest {
   uint64_t body_offset = 0;
   uint64_t body_size = 0;
 
-  std::string save_to;  ///< A file for the answer, in place of the response's `body`.
-  TransferProgress progress;
+  std::string save_to;         ///< A file for the answer, in place of the response's `body`.
+  TransferProgress progress;   ///< Of `body_file` if there is one, and else of the answer.
   long patience_seconds = 60;  ///< For a connection, and for the next byte.
   /// Asks only for what follows this many bytes of `save_to`. If the server sends all, the file starts anew.
   uint64_t resume_from = 0;
@@ -53,5 +53,6 @@ std::string url_for_display(const std::string& url);
 
 /// With all but letters, digits, `-._~` and `/` escaped.
 std::string url_escaped(std::string_view text);
+std::string url_unescaped(std::string_view text);
 
 }  // namespace mlbuild

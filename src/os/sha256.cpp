@@ -1,6 +1,7 @@
 #include "os/sha256.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <array>
@@ -14,8 +15,6 @@
 #define CRYPTO(name) MLBUILD_IMPORT(library, name)
 
 namespace mlbuild {
-
-namespace {
 
 std::string sha256_of_chunks(const std::function<void(const ByteSink&)>& read) {
   static const SharedLibrary library(MLBUILD_LIBCRYPTO);
@@ -34,15 +33,8 @@ std::string sha256_of_chunks(const std::function<void(const ByteSink&)>& read) {
   });
   std::array<unsigned char, 32> digest{};
   CRYPTO(EVP_DigestFinal_ex)(context.get(), digest.data(), nullptr);
-
-  std::string hex;
-  for (const unsigned char byte : digest) {
-    hex += fmt::format("{:02x}", byte);
-  }
-  return hex;
+  return fmt::format("{:02x}", fmt::join(digest, ""));
 }
-
-}  // namespace
 
 std::string sha256_of_file(const std::string& path) {
   return sha256_of_chunks([&](const ByteSink& sink) { read_chunks(open_file(path, O_RDONLY), path, sink); });

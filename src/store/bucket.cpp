@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "base/path.h"
 #include "base/saved_text.h"
+#include "base/units.h"
+#include "os/download.h"
 #include "os/files.h"
 #include "os/machine.h"
 
@@ -80,6 +83,60 @@ HttpRequest s3_request(const std::string& url, const std::string& query) {
     }
   }
   return request;
+}
+
+std::string xml_text(std::string_view xml, const std::string& name) {
+  const size_t tag = xml.find("<" + name + ">");
+  const size_t start = tag + name.size() + 2;
+  std::string text(tag == std::string::npos ? "" : xml.substr(start, xml.find('<', start) - start));
+  for (const auto& [entity, letter] : {std::pair("&quot;", "\""),
+                                       {"&#34;", "\""},
+                                       {"&apos;", "'"},
+                                       {"&#39;", "'"},
+                                       {"&lt;", "<"},
+                                       {"&gt;", ">"},
+                                       {"&amp;", "&"}}) {
+    text = replace_all(text, entity, letter);
+  }
+  return text;
+}
+
+bool list_bucket(const std::string& folder,
+                 const std::function<bool(const std::vector<BucketObject>&)>& take) {
+  const auto escaped = [](std::string_view text) { return replace_all(url_escaped(text), "/", "%2F"); };
+  const std::string bucket = folder.substr(0, folder.find('/', folder.find("//") + 2) + 1);
+  const std::string prefix = folder.substr(bucket.size());
+  for (std::string token;;) {
+    const std::string query = (token.empty() ? "" : "continuation-token=" + escaped(token) + "&") +
+                              "encoding-type=url&list-type=2&prefix=" + escaped(prefix);
+    const HttpResponse response = send_patiently(s3_request(bucket, query));
+    const std::string_view xml = response.body;
+    if (!contains(xml, "</ListBucketResult>")) {
+      throw failure(response.status == 404
+                        ? "there is no such bucket"
+                        : fmt::format("the answer, of status {}, is no listing", response.status));
+    }
+    const bool is_escaped = xml_text(xml, "EncodingType") == "url";
+    std::vector<BucketObject> page;
+    for (size_t at = xml.find("<Contents>"); at != std::string::npos; at = xml.find("<Contents>", at + 1)) {
+      const std::string_view entry = xml.substr(at, xml.find("</Contents>", at) - at);
+      const std::string written = xml_text(entry, "Key");
+      const std::string key = is_escaped ? url_unescaped(replace_all(written, "+", " ")) : written;
+      if (key.starts_with(prefix)) {
+        page.push_back({key.substr(prefix.size()), parse_size(xml_text(entry, "Size")).value_or(0),
+                        replace_all(xml_text(entry, "ETag"), "\"", "")});
+      }
+    }
+    const bool wants_more = take(page);
+    const bool is_last = xml_text(xml, "IsTruncated") != "true";
+    if (is_last || !wants_more) {
+      return is_last;
+    }
+    if (const std::string last = std::exchange(token, xml_text(xml, "NextContinuationToken"));
+        token.empty() || token == last) {
+      throw failure("the listing breaks off without a way to its next page");
+    }
+  }
 }
 
 HttpRequest request_for(const std::string& url) {

@@ -30,8 +30,9 @@ Content file_content(const Digest& digest, const FileStatus& status) {
   return {status.is_executable() ? Content::Kind::Executable : Content::Kind::File, digest, status.size};
 }
 
-/// Hashes what `file` holds, and shows each chunk to `also`.
-Digest hash_chunks(const Descriptor& file, std::string_view name, const ByteSink& also) {
+}  // namespace
+
+Digest hash_file(const Descriptor& file, std::string_view name, const ByteSink& also) {
   constexpr uint64_t kLongRead = 256 * kMiB;
   Hasher hasher;
   uint64_t size = 0;
@@ -50,17 +51,11 @@ Digest hash_chunks(const Descriptor& file, std::string_view name, const ByteSink
   return hasher.finish();
 }
 
-}  // namespace
-
 bool has_stable_status(const FileStatus& status, int64_t now_ns) {
   constexpr int64_t kCoarsestTick = 2'000'000'000;
   const bool modified_about_now =
       status.modified_ns > now_ns - kCoarsestTick && status.modified_ns < now_ns + kCoarsestTick;
   return status.changed_ns <= now_ns - kCoarsestTick && !modified_about_now;
-}
-
-Digest hash_file(const Descriptor& file, std::string_view name) {
-  return hash_chunks(file, name, {});
 }
 
 Content FileDigests::of(const std::string& path, FileStatus& status, int folder) {
@@ -96,16 +91,21 @@ Content FileDigests::of(const std::string& path, FileStatus& status, int folder)
                 "build again when it is complete");
 }
 
-bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode) {
+bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode,
+                  const ByteSink& also) {
   const Descriptor source = open_if_present(from);
   if (!source) {
     return false;
   }
   const Descriptor copy = open_file(to, O_RDWR | O_CREAT | O_EXCL, mode);
   const bool cloned = status_of(source).size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
-  const Digest copied =
-      cloned ? hash_file(copy, to)
-             : hash_chunks(source, from, [&](std::string_view chunk) { write_all(copy, chunk, to); });
+  const auto write = [&](std::string_view chunk) {
+    write_all(copy, chunk, to);
+    if (also) {
+      also(chunk);
+    }
+  };
+  const Digest copied = cloned ? hash_file(copy, to, also) : hash_file(source, from, write);
   if (copied != digest) {
     unlink(to.c_str());
   }

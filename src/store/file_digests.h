@@ -30,11 +30,12 @@ class FileDigests {
 /// within one tick of its filesystem's clock, which may be as coarse as 2 s.
 bool has_stable_status(const FileStatus& status, int64_t now_ns);
 
-/// Reads the whole file.
-Digest hash_file(const Descriptor& file, std::string_view name);
+/// Reads the whole file, and shows each chunk to `also`.
+Digest hash_file(const Descriptor& file, std::string_view name, const ByteSink& also = {});
 
 /// Copies a file, and says whether the copy has that digest. If not, or if there is no such file,
 /// no copy is left. Throws if it cannot be read.
-bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode);
+bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode,
+                  const ByteSink& also = {});
 
 }  // namespace mlbuild

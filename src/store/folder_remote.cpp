@@ -50,7 +50,8 @@ bool FolderRemote::get(const std::string& name, const std::string& path,
   return true;
 }
 
-void FolderRemote::put(const std::string& name, const std::string& path) {
+void FolderRemote::put(const std::string& name, const std::string& path,
+                       const TransferProgress& /*progress*/) {
   require_parent();
   std::call_once(swept_, [this] {
     if (!is_from_last_day(join_path(folder_, kSweepStamp))) {

@@ -19,7 +19,7 @@ class FolderRemote : public Remote {
   bool has(const std::string& name) override;
   bool get(const std::string& name, const std::string& path, const TransferProgress& progress) override;
   /// The first call also removes old drafts.
-  void put(const std::string& name, const std::string& path) override;
+  void put(const std::string& name, const std::string& path, const TransferProgress& progress) override;
 
   /// Removes the drafts that nobody has written to for a day, which killed uploads left.
   void remove_old_drafts() const;

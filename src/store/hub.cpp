@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <map>
 
 #include "base/encoding.h"
 #include "base/path.h"
@@ -11,8 +10,6 @@
 
 namespace mlbuild {
 namespace {
-
-using Notice = std::function<void(const std::string&)>;
 
 HubAddress address_of(const std::string& text) {
   const std::optional<HubAddress> address = HubAddress::parse(text);
@@ -93,22 +90,18 @@ Content store_files(const HubClient& client, const HubAddress& address, Store& s
   if (files[0].path == address.path) {
     return store_file(client, address, files[0], store);
   }
-  std::map<Strings, Content> entries;  // By their names from the top, which is a tree's order.
+  Tree entries;
   for (const HubClient::File& file : files) {
-    Strings names;
-    for (const std::string_view name : split(path_below(file.path, address.path), '/')) {
-      names.emplace_back(name);
-      entries.try_emplace(names, Content{Content::Kind::Folder, {}, 0});
-    }
     if (normal_path(file.path) != file.path || leaves_folder(file.path)) {
       throw failure(fmt::format("{}: the hub lists {}, which is not a path inside the repository",
                                 address.text(), quote(file.path)));
     }
-    entries[names] = store_file(client, address, file, store);
+    entries.push_back(
+        {std::string(path_below(file.path, address.path)), store_file(client, address, file, store), ""});
   }
-  Tree tree;
-  for (const auto& [names, content] : entries) {
-    tree.push_back({join(names, "/"), content, ""});
+  const auto [tree, clash] = assemble_tree(std::move(entries));
+  if (!clash.empty()) {
+    throw failure(fmt::format("{}: the hub lists {} twice", address.text(), quote(clash)));
   }
   store.put_bytes(encode(tree));
   return content_of(tree);

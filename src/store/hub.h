@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "store/store.h"
+#include "store/transfers.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "store/folder_update.h"
 
 namespace mlbuild {
 namespace {
@@ -99,6 +100,34 @@ void OutputFolder::keep_only(const std::vector<Label>& members) {
     if (entry.type == FolderEntry::Type::Folder && !kept.contains(entry.name)) {
       remove_tree(join_path(folder, entry.name));
     }
+  }
+}
+
+bool OutputFolder::update(const Label& label, const std::vector<MadeOutput>& outputs) {
+  std::unordered_set<std::string_view> names;
+  for (const MadeOutput& output : outputs) {
+    names.insert(std::string_view(output.path).substr(0, output.path.find('/')));
+  }
+  const auto update_one = [&](const MadeOutput& output) {
+    const std::string path = path_of(label, output.path);
+    if (real_path(path) != join_path(real_path(folder_), path_below(path, folder_))) {
+      return false;
+    }
+    const std::shared_ptr<const Tree> have = scan_output(path, store_.digests()).tree;
+    const std::shared_ptr<const Tree> want = store_.get_tree(output.content.digest);
+    return have && want &&
+           update_folder(path, *have, *want, store_, RemovalGuard(scratch_->new_path()).path());
+  };
+  try {
+    // Two builds that changed one folder at once could leave a mixture.
+    const FileLock lock = store_.layout().lock_key({Digest::of(path_of(label, ""))}, {});
+    return !outputs.empty() && list_folder(path_of(label, "")).size() == names.size() &&
+           std::ranges::all_of(outputs, update_one);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+    return false;
   }
 }
 

@@ -23,6 +23,9 @@ class OutputFolder {
   /// nothing, if the store cannot supply the outputs.
   bool place(const Label& label, const std::vector<MadeOutput>& outputs);
 
+  /// The same for folders, file by file, touching only what differs. Returns false if `place` has to do it.
+  bool update(const Label& label, const std::vector<MadeOutput>& outputs);
+
   /// Removes all else from the folder that holds the folders of these members of a matrix, or trials of a
   /// sweep.
   void keep_only(const std::vector<Label>& members);

@@ -3,21 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "os/download.h"
 #include "os/files.h"
-#include "os/interrupt.h"
 #include "os/machine.h"
 #include "store/bucket.h"
 #include "store/folder_remote.h"
+#include "store/transfers.h"
 
 namespace mlbuild {
 namespace {
 
 constexpr long kNotFound = 404;
-constexpr long kPatienceSeconds = 10;
 
 class HttpRemote : public Remote {
  public:
@@ -26,18 +27,20 @@ class HttpRemote : public Remote {
   bool has(const std::string& name) override {
     HttpRequest request = request_about(name);
     request.method = "HEAD";
-    return send(request).status != kNotFound;
+    return send_patiently(request).status != kNotFound;
   }
 
   bool get(const std::string& name, const std::string& path, const TransferProgress& progress) override {
     HttpRequest request = request_about(name);
     request.save_to = path;
     request.progress = progress;
-    return send(request).status != kNotFound;
+    return send_patiently(request).status != kNotFound;
   }
 
-  void put(const std::string& name, const std::string& path) override {
-    send(with_body(request_about(name), path, 0, status_of(path).size));
+  void put(const std::string& name, const std::string& path, const TransferProgress& progress) override {
+    HttpRequest request = with_body(request_about(name), path, 0, status_of(path).size);
+    request.progress = progress;
+    send_patiently(request);
   }
 
  protected:
@@ -64,27 +67,6 @@ class HttpRemote : public Remote {
     return request;
   }
 
-  /// A server that was silent once is not waited for again.
-  static HttpResponse send(HttpRequest request) {
-    constexpr int kTries = 3;
-    const bool reads = request.method == "GET" || request.method == "HEAD";
-    // A server may be silent for a while as it stores a body.
-    request.patience_seconds =
-        reads ? kPatienceSeconds : 3 * kPatienceSeconds + static_cast<long>(request.body_size / (16 * kMiB));
-    for (int attempt = 1;; ++attempt) {
-      HttpResponse response = send_request(request);
-      if (response.error.empty() || (reads && response.status == kNotFound)) {
-        return response;
-      }
-      if (!response.transient || response.timed_out || attempt == kTries) {
-        const bool may_be_a_miss = reads && response.status == 403 && !request.aws_region.empty();
-        throw failure(response.error +
-                      (may_be_a_miss ? "; the keys need s3:GetObject and s3:ListBucket" : ""));
-      }
-      interruptible_sleep(0.2 * attempt);
-    }
-  }
-
  private:
   std::string url_;
 };
@@ -93,13 +75,13 @@ class S3Remote : public HttpRemote {
  public:
   using HttpRemote::HttpRemote;
 
-  void put(const std::string& name, const std::string& path) override {
+  void put(const std::string& name, const std::string& path, const TransferProgress& progress) override {
     constexpr uint64_t kSmallestPart = 32 * kMiB;
     constexpr uint64_t kMostParts = 9'000;
     const uint64_t size = status_of(path).size;
     const uint64_t part_size = std::max(kSmallestPart, size / kMostParts);
     if (size <= part_size) {
-      HttpRemote::put(name, path);
+      HttpRemote::put(name, path, progress);
       return;
     }
     const auto request = [&](const std::string& method, const std::string& query) {
@@ -110,18 +92,25 @@ class S3Remote : public HttpRemote {
     };
     const std::string upload =
         "uploadId=" +
-        replace_all(url_escaped(element(send(request("POST", "uploads=")).body, "UploadId")), "/", "%2F");
+        replace_all(url_escaped(xml_text(send_patiently(request("POST", "uploads=")).body, "UploadId")), "/",
+                    "%2F");
     try {
+      Strings parts((size + part_size - 1) / part_size);
+      std::mutex mutex;
+      uint64_t sent = 0;
+      transfer_each(parts.size(), [&](size_t i) {
+        const uint64_t length = std::min(part_size, size - i * part_size);
+        const HttpRequest piece = request("PUT", fmt::format("partNumber={}&{}", i + 1, upload));
+        const std::string etag = send_patiently(with_body(piece, path, i * part_size, length)).etag;
+        parts[i] = fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", i + 1, etag);
+        if (const std::lock_guard lock(mutex); progress) {
+          progress(sent += length, size);
+        }
+      });
       HttpRequest end = request("POST", upload);
-      for (uint64_t offset = 0, part = 1; offset < size; offset += part_size, ++part) {
-        const HttpRequest piece = request("PUT", fmt::format("partNumber={}&{}", part, upload));
-        const std::string etag =
-            send(with_body(piece, path, offset, std::min(part_size, size - offset))).etag;
-        end.body += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", part, etag);
-      }
-      end.body = "<CompleteMultipartUpload>" + end.body + "</CompleteMultipartUpload>";
+      end.body = "<CompleteMultipartUpload>" + join(parts, "") + "</CompleteMultipartUpload>";
       // S3 reports a late failure with status 200.
-      if (const std::string code = element(send(end).body, "Code"); !code.empty()) {
+      if (const std::string code = xml_text(send_patiently(end).body, "Code"); !code.empty()) {
         throw failure("S3 could not join the parts of an upload: " + printable(code));
       }
     } catch (const Error&) {
@@ -132,17 +121,43 @@ class S3Remote : public HttpRemote {
     }
   }
 
+  /// A page of a listing answers for many names at once, unless the bucket is far larger than the list.
+  Strings missing(const Strings& names) override {
+    constexpr size_t kNamesWorthAPage = 100;
+    size_t pages_left = names.size() / kNamesWorthAPage;
+    if (pages_left == 0) {
+      return Remote::missing(names);
+    }
+    Strings absent;
+    auto next = names.begin();
+    const bool is_whole = list_bucket(url() + "/cas/", [&](const std::vector<BucketObject>& page) {
+      for (const BucketObject& object : page) {
+        const std::string name = "cas/" + object.path;
+        for (; next != names.end() && *next <= name; ++next) {
+          if (*next != name) {
+            absent.push_back(*next);
+          }
+        }
+      }
+      return --pages_left > 0 && next != names.end();
+    });
+    const Strings rest(next, names.end());
+    std::ranges::move(is_whole ? rest : Remote::missing(rest), std::back_inserter(absent));
+    return absent;
+  }
+
  private:
   HttpRequest request_about(const std::string& name) const override { return s3_request(url() + "/" + name); }
-
-  static std::string element(const std::string& xml, const std::string& name) {
-    const size_t tag = xml.find("<" + name + ">");
-    const size_t start = tag + name.size() + 2;
-    return tag == std::string::npos ? "" : xml.substr(start, xml.find('<', start) - start);
-  }
 };
 
 }  // namespace
+
+Strings Remote::missing(const Strings& names) {
+  Strings absent(names.size());
+  transfer_each(names.size(), [&](size_t i) { absent[i] = has(names[i]) ? "" : names[i]; });
+  std::erase(absent, "");
+  return absent;
+}
 
 std::unique_ptr<Remote> Remote::open(const std::string& url, const std::string& top) {
   const std::string trimmed = url.substr(0, url.find_last_not_of('/') + 1);

@@ -19,7 +19,10 @@ class Remote {
   virtual bool has(const std::string& name) = 0;
   /// Says whether it is there. `path` must not exist.
   virtual bool get(const std::string& name, const std::string& path, const TransferProgress& progress) = 0;
-  virtual void put(const std::string& name, const std::string& path) = 0;
+  virtual void put(const std::string& name, const std::string& path, const TransferProgress& progress) = 0;
+
+  /// Those of a sorted list of names that it lacks.
+  virtual Strings missing(const Strings& names);
 };
 
 }  // namespace mlbuild

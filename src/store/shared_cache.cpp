@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <future>
 #include <nlohmann/json.hpp>
 
 #include "action/code_use.h"
@@ -21,44 +20,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kParallelTransfers = 8;
 constexpr size_t kUploaders = 4;
 constexpr size_t kMostRecords = 16;
 constexpr uint64_t kLargestRecord = 1024 * kMiB;
 
 std::string action_name(const std::string& manifest) {
   return "ac/" + sha256_of("mlbuild shared result 1\n" + manifest);
-}
-
-/// Transfers wait for the network, so there are more of them than processors.
-void in_parallel(size_t count, const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    try {
-      for (size_t i = next++; i < count; i = next++) {
-        work(i);
-      }
-    } catch (...) {
-      next = count;
-      throw;
-    }
-  };
-  std::vector<std::future<void>> others;
-  for (size_t i = 1; i < std::min(count, kParallelTransfers); ++i) {
-    others.push_back(std::async(std::launch::async, drain));
-  }
-  drain();
-  for (std::future<void>& other : others) {
-    other.get();
-  }
-}
-
-uint64_t size_of(const std::vector<SharedBlob>& blobs) {
-  uint64_t size = 0;
-  for (const SharedBlob& blob : blobs) {
-    size += blob.size;
-  }
-  return size;
 }
 
 bool supersedes(const std::vector<SharedResult>& results, const RunRecord& record) {
@@ -80,10 +47,6 @@ std::string action_result(const std::vector<SharedBlob>& records, const std::vec
 }
 
 }  // namespace
-
-SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout) {
-  return {digest, sha256_of_file(layout.blob(digest)), status_of(layout.blob(digest)).size};
-}
 
 SharedCache::SharedCache(const CacheSettings& settings, const std::string& top, Store& store,
                          std::function<void(const std::string&)> notice)
@@ -116,55 +79,17 @@ bool SharedCache::attempt(bool writes, const std::function<void()>& work) {
   }
 }
 
-void SharedCache::tell_progress(std::string_view verb, uint64_t done, uint64_t total) {
-  constexpr double kInterval = 2;
-  const double now = steady_seconds();
-  double last = last_told_;
-  if (now > last + kInterval && last_told_.compare_exchange_strong(last, now) && total >= kMiB) {
-    notice_(fmt::format("{} the shared cache: {} of {}", verb, size_text(done), size_text(total)));
-  }
-}
-
-bool SharedCache::get_checked(const SharedBlob& blob, const std::string& path) {
-  const auto progress = [&](uint64_t done, uint64_t /*total*/) {
-    throw_if_interrupted();
-    tell_progress("downloading from", done, blob.size);
-  };
-  return is_sha256(blob.sha256) && remote_->get("cas/" + blob.sha256, path, progress) &&
-         sha256_of_file(path) == blob.sha256;
-}
-
 bool SharedCache::download(const std::vector<SharedBlob>& blobs) {
-  std::vector<SharedBlob> absent;
-  std::ranges::copy_if(blobs, std::back_inserter(absent),
-                       [&](const SharedBlob& blob) { return !store_.has_blob(blob.digest); });
-  std::atomic<bool> whole = true;
-  std::atomic<uint64_t> done = 0;
-  const uint64_t total = size_of(absent);
-  const auto get = [&](size_t i) {
-    const RemovalGuard draft(store_.scratch_path());
-    if (whole &&
-        !(get_checked(absent[i], draft.path()) && store_.put_draft(draft.path(), absent[i].digest))) {
-      whole = false;
-    }
-    tell_progress("downloading from", done += absent[i].size, total);
-  };
-  return absent.empty() || (attempt(false, [&] { in_parallel(absent.size(), get); }) && whole);
+  const std::vector<SharedBlob> absent = missing_from(store_, blobs);
+  bool whole = absent.empty();
+  return whole ||
+         (attempt(false, [&] { whole = download_blobs(*remote_, store_, absent, notice_); }) && whole);
 }
 
 bool SharedCache::upload(const std::vector<SharedBlob>& blobs, bool even_if_there) {
-  std::atomic<uint64_t> done = 0;
-  const uint64_t total = size_of(blobs);
-  const auto put = [&](size_t i) {
-    throw_if_interrupted();
-    tell_progress("uploading to", done, total);
-    const std::string name = "cas/" + blobs[i].sha256;
-    if (even_if_there || !remote_->has(name)) {
-      remote_->put(name, store_.layout().blob(blobs[i].digest));
-    }
-    done += blobs[i].size;
-  };
-  return attempt(true, [&] { in_parallel(blobs.size(), put); });
+  return attempt(true, [&] {
+    upload_blobs(*remote_, store_, even_if_there ? blobs : missing_from(*remote_, blobs), notice_);
+  });
 }
 
 std::string SharedCache::memo_path(const ActionKey& key) const {
@@ -207,7 +132,8 @@ std::vector<SharedResult> SharedCache::read_results(const std::vector<SharedBlob
   std::vector<SharedResult> results;
   for (const SharedBlob& blob : records) {
     const RemovalGuard file(store_.scratch_path());
-    const bool sound = get_checked(blob, file.path()) && status_of(file.path()).size <= kLargestRecord;
+    const bool sound =
+        get_checked(*remote_, blob.sha256, file.path(), {}) && status_of(file.path()).size <= kLargestRecord;
     std::optional<SharedResult> result = sound ? decode<SharedResult>(read_file(file.path())) : std::nullopt;
     if (result && result->record.manifest == manifest.text() && result->record.result.key == manifest.key() &&
         is_name(result->record.result.run) && result->record.status == RunStatus::Done) {
@@ -288,14 +214,8 @@ std::shared_ptr<const SharedResult> SharedCache::offered(const std::string& run)
 
 bool SharedCache::has_files(const std::string& run) {
   const std::shared_ptr<const SharedResult> result = offered(run);
-  std::atomic<bool> whole = true;
-  const auto look = [&](size_t i) {
-    const SharedBlob& blob = result->blobs[i];
-    if (whole && !(is_sha256(blob.sha256) && remote_->has("cas/" + blob.sha256))) {
-      whole = false;
-    }
-  };
-  return result && attempt(false, [&] { in_parallel(result->blobs.size(), look); }) && whole;
+  bool whole = result && std::ranges::all_of(result->blobs, is_sha256, &SharedBlob::sha256);
+  return whole && attempt(false, [&] { whole = missing_from(*remote_, result->blobs).empty(); }) && whole;
 }
 
 bool SharedCache::supply(const std::string& run, const Content& content) {
@@ -346,7 +266,7 @@ void SharedCache::publish(RunRecord record) {
   }
   const RemovalGuard file(store_.scratch_path());
   write_file(file.path(), action_result(records, result.blobs));
-  remote_->put(name, file.path());
+  remote_->put(name, file.path(), {});
   write_memo(key, {result});
 }
 

@@ -9,23 +9,10 @@
 #include <set>
 #include <thread>
 
-#include "store/remote.h"
-#include "store/store.h"
+#include "store/shared_blobs.h"
 #include "workspace/settings.h"
 
 namespace mlbuild {
-
-/// A blob under both its names. Only SHA-256 vouches for bytes that come from elsewhere.
-struct SharedBlob {
-  Digest digest;
-  std::string sha256;
-  uint64_t size = 0;
-
-  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size); }
-};
-
-/// Reads a blob that the store has.
-SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout);
 
 struct SharedResult {
   RunRecord record;
@@ -46,6 +33,9 @@ class SharedCache {
 
   bool is_readable() const { return remote_ && !down_; }
   bool is_writable() const { return is_readable() && writes_; }
+
+  /// For work that cannot go on without the cache, and so wants its trouble thrown. Null if there is none.
+  Remote* remote() const { return remote_.get(); }
 
   /// Offers the results for a manifest, newest first, until `take` says yes. Their logs, metrics and listings
   /// are in the store by then, but not their files.
@@ -84,10 +74,8 @@ class SharedCache {
   std::vector<SharedBlob> listed_records(const std::string& name);
   std::vector<SharedResult> read_results(const std::vector<SharedBlob>& records, const Manifest& manifest);
   bool download_of(const SharedResult& result, const std::vector<Digest>& digests);
-  bool get_checked(const SharedBlob& blob, const std::string& path);
   void publish(RunRecord record);
   bool attempt(bool writes, const std::function<void()>& work);
-  void tell_progress(std::string_view verb, uint64_t done, uint64_t total);
 
   std::string url_;
   std::unique_ptr<Remote> remote_;
@@ -96,7 +84,6 @@ class SharedCache {
   std::atomic<bool> writes_;
   std::atomic<bool> down_ = false;
   std::atomic<bool> warned_ = false;
-  std::atomic<double> last_told_ = 0;
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const SharedResult>> offered_;  ///< By run.

@@ -121,6 +121,18 @@ bool Store::put_copy(const std::string& path, const Digest& digest, Shelf shelf)
   return true;
 }
 
+bool Store::put_read(const std::string& path, const Digest& digest, const ByteSink& also) {
+  if (is_known_sound([&] { return has_blob(digest); })) {
+    return hash_file(open_file(path, O_RDONLY), path, also) == digest;
+  }
+  const std::string draft = scratch_path();
+  const bool is_same = copy_checked(path, draft, digest, kReadOnly, also);
+  if (is_same) {
+    install(draft, layout_.blob(digest), false);
+  }
+  return is_same;
+}
+
 bool Store::put_draft(const std::string& draft, const Digest& digest, bool sync) {
   if (hash_file(open_file(draft, O_RDONLY), draft) != digest) {
     remove_tree(draft);

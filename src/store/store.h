@@ -41,6 +41,9 @@ class Store {
   /// Stores a copy of a file, unless the store has it. Says whether it is there now.
   bool put_copy(const std::string& path, const Digest& digest, Shelf shelf = Shelf::Blobs);
 
+  /// The same, but it always reads the file, and shows each chunk to `also`.
+  bool put_read(const std::string& path, const Digest& digest, const ByteSink& also);
+
   /// Moves a file of the scratch folder in, if it has that digest.
   bool put_draft(const std::string& draft, const Digest& digest, bool sync = false);
   /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.

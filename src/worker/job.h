@@ -17,6 +17,8 @@ struct LocalFile {
       path;   ///< The user's own file; or, for a stored one, a spare copy in mlbuild-out, if there is one.
   Scan scan;  ///< Of the user's own file.
   bool is_stored = true;
+  bool is_share =
+      false;  ///< `scan` has only some of the folder's files, so they are copied and never mounted.
 };
 
 /// What a step needs and a record must not hold.
@@ -84,6 +86,7 @@ struct Progress {
   double total = 0;  ///< 0 if unknown.
   bool in_bytes = false;
   Metrics latest;
+  bool in_shares = false;
 
   static auto fields(auto& self) { return std::tie(self.done, self.total, self.in_bytes, self.latest); }
 };

@@ -217,7 +217,8 @@ class Stager {
       store_.put_bytes(encode(*tree), shelf_for(given));
     }
     const bool holds_package = is_within(join_path(kWorkTree, action_.package), place);
-    if (can_mount_ && is_large_folder(given) && !holds_package && mount_folder(given, place)) {
+    if (can_mount_ && !given.local.is_share && is_large_folder(given) && !holds_package &&
+        mount_folder(given, place)) {
       return;
     }
     const std::vector<int64_t> times =
@@ -272,7 +273,7 @@ class Stager {
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
     if (can_mount_ && !job_.ignored && content.size > kLargestCopiedFile &&
-        staged_.mounts.size() < kMostMountedFiles && !(stored && executable)) {
+        staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
       write_file(full(place), "", 0444);
       note_staged(place);
       if (stored) {
@@ -307,7 +308,8 @@ class Stager {
                       content.kind == Content::Kind::Executable ? 0755 : 0644)) {
       throw SourceChanged(origin);
     }
-    if (content.size <= kLargestCopiedFile && kept_bytes_ + content.size <= kCopiedBytesForStep) {
+    if (!given.local.is_share && content.size <= kLargestCopiedFile &&
+        kept_bytes_ + content.size <= kCopiedBytesForStep) {
       kept_bytes_ += content.size;
       store_.put_copy(copy, content.digest, shelf_for(given));
     }
@@ -393,7 +395,7 @@ void keep_small_inputs(const Job& job, Store& store) {
   for (size_t i = 0; i < job.local.size(); ++i) {
     const LocalFile& local = job.local[i];
     keep(local.scan.content, local.path);
-    if (!local.scan.tree) {
+    if (!local.scan.tree || local.is_share) {
       continue;
     }
     store.put_bytes(encode(*local.scan.tree));

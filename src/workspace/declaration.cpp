@@ -231,6 +231,22 @@ void read_checkpoint(const Reading& in) {
   }
 }
 
+void read_each(const Reading& in) {
+  Each& each = in.target.each.emplace(Each{"", 1, in.setting.location()});
+  if (!in.setting.node().is_table()) {
+    each.input = in.setting.string();
+    return;
+  }
+  const toml::table& table = in.setting.table_of({"input", "batch"});
+  if (!table.contains("input")) {
+    throw in.setting.error("needs `input`, the name of a folder among its inputs");
+  }
+  each.input = in.setting.part(*table.get("input"), "input").string();
+  if (const toml::node* batch = table.get("batch")) {
+    each.batch = in.setting.part(*batch, "batch").integer(1);
+  }
+}
+
 void read_expect(const Reading& in) {
   for (const auto& [key, node] : in.setting.table()) {
     const Setting entry = in.setting.part(node, key.str());
@@ -278,6 +294,7 @@ constexpr std::array kReaders{
     KeyReader{"network", [](const Reading& in) { in.target.network = in.setting.boolean(); }},
     KeyReader{"caches", read_caches},
     KeyReader{"matrix", [](const Reading& in) { read_axes(in, in.setting.table(), ""); }},
+    KeyReader{"each", read_each},
     KeyReader{"checkpoint", read_checkpoint},
     KeyReader{"expect", read_expect},
     KeyReader{"scrape", read_scrape},
@@ -331,7 +348,7 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
   if (text.empty()) {
     throw refuse("which names nothing", "give a path or a label");
   }
-  input.hub = text.starts_with("hf://") ? text : "";
+  input.address = text.starts_with("hf://") || text.starts_with("s3://") ? text : "";
   input.registered = text.starts_with("registry:") ? text.substr(text.find(':') + 1) : "";
   if (text.starts_with("registry:")) {
     const size_t at = input.registered.find('@');
@@ -342,7 +359,14 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
     }
     return;
   }
-  if (!input.hub.empty()) {
+  if (text.starts_with("s3://")) {
+    if (!text.ends_with('/') || text.starts_with("s3:///") || text == "s3://") {
+      throw refuse("which is not a folder of a bucket",
+                   "one looks like s3://bucket/prefix/; for one object, use the rule fetch");
+    }
+    return;
+  }
+  if (!input.address.empty()) {
     if (!HubAddress::parse(text)) {
       throw refuse("which is not a Hugging Face repository",
                    "one looks like hf://org/name, or hf://org/name@revision/file");

@@ -183,15 +183,20 @@ GitIgnore::GitIgnore(const std::string& folder) {
 
 GitIgnore::~GitIgnore() = default;
 
-bool GitIgnore::ignores(const std::string& path, bool is_folder) const {
+bool GitIgnore::tracks(const std::string& path, bool is_folder) const {
   if (!repository_) {
     return false;
   }
   const std::string full = join_path(repository_->prefix, path) + (is_folder ? "/" : "");
   const auto next = std::ranges::lower_bound(repository_->tracked, full);
-  if (next != repository_->tracked.end() && (is_folder ? next->starts_with(full) : *next == full)) {
+  return next != repository_->tracked.end() && (is_folder ? next->starts_with(full) : *next == full);
+}
+
+bool GitIgnore::ignores(const std::string& path, bool is_folder) const {
+  if (!repository_ || tracks(path, is_folder)) {
     return false;
   }
+  const std::string full = join_path(repository_->prefix, path) + (is_folder ? "/" : "");
   int ignored = 0;
   const std::lock_guard lock(repository_->mutex);
   GIT(ignore_path_is_ignored)(&ignored, repository_->handle.get(), full.c_str());

@@ -44,6 +44,9 @@ class GitIgnore {
   /// `path` is from that folder. A tracked file is not ignored, nor is a folder that holds one.
   bool ignores(const std::string& path, bool is_folder) const;
 
+  /// Whether git's index has that file, or a file in that folder.
+  bool tracks(const std::string& path, bool is_folder) const;
+
  private:
   struct Repository;
   std::unique_ptr<Repository> repository_;

@@ -17,8 +17,19 @@ constexpr int kFormat = 1;
 
 }  // namespace
 
-Lockfile::Sections Lockfile::read() const {
-  const std::string text = plain_text(try_read_file(path_).value_or(""));
+std::shared_ptr<const Lockfile::Sections> Lockfile::read() const {
+  std::string bytes = try_read_file(path_).value_or("");
+  const Digest text = Digest::of(bytes);
+  const std::lock_guard lock(mutex_);
+  if (text != text_) {
+    parsed_ = std::make_shared<const Sections>(parse(std::move(bytes)));
+    text_ = text;
+  }
+  return parsed_;
+}
+
+Lockfile::Sections Lockfile::parse(std::string bytes) const {
+  const std::string text = plain_text(std::move(bytes));
   if (trim(text).empty()) {
     return {};
   }
@@ -40,8 +51,10 @@ Lockfile::Sections Lockfile::read() const {
 }
 
 std::optional<Pin> Lockfile::find(const std::string& section, const std::string& name) const {
-  const auto found = read()[section].extract(name);
-  return found ? std::optional(found.mapped()) : std::nullopt;
+  const std::shared_ptr<const Sections> sections = read();
+  const auto pins = sections->find(section);
+  return pins != sections->end() && pins->second.contains(name) ? std::optional(pins->second.at(name))
+                                                                : std::nullopt;
 }
 
 void Lockfile::require_open(const std::string& name) const {
@@ -57,11 +70,11 @@ void Lockfile::require_open(const std::string& name) const {
 void Lockfile::change(const std::function<void(Sections&)>& edit) const {
   make_folders(std::string(parent_path(guard_)));
   const FileLock lock = FileLock::acquire(guard_, 0, FileLock::Mode::Exclusive);
-  const Sections before = read();
-  Sections sections = before;
+  const std::shared_ptr<const Sections> before = read();
+  Sections sections = *before;
   edit(sections);
   std::erase_if(sections, [](const auto& section) { return section.second.empty(); });
-  if (sections != before) {
+  if (sections != *before) {
     nlohmann::json document = sections;
     document["format"] = kFormat;
     replace_file(path_, document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");

@@ -2,9 +2,12 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -38,11 +41,17 @@ class Lockfile {
  private:
   using Sections = std::map<std::string, std::map<std::string, Pin>>;
 
-  Sections read() const;
+  Sections parse(std::string bytes) const;
+  std::shared_ptr<const Sections> read() const;
   void change(const std::function<void(Sections&)>& edit) const;
 
   std::string path_;
   std::string guard_;
+
+  /// The last text that was parsed. With a bucket's objects in it, it may be long.
+  mutable std::mutex mutex_;
+  mutable Digest text_;
+  mutable std::shared_ptr<const Sections> parsed_;
 };
 
 }  // namespace mlbuild

@@ -114,6 +114,29 @@ void check_variables(const Target& target) {
   }
 }
 
+void check_each(const Target& target) {
+  const auto refuse = [&](const Location& location, std::string_view problem, std::string hint) {
+    return declaration_error(location, fmt::format("{} has `each`, {}", target.label.text(), problem),
+                             std::move(hint));
+  };
+  const Each& each = target.each.value();
+  if (const Input* input = find_named(target.inputs, each.input); input == nullptr || input->absent) {
+    throw refuse(each.location, "but no input " + quote(each.input),
+                 target.inputs.empty() ? "it names one of the target's inputs"
+                                       : choice_hint(each.input, names_of(target.inputs)));
+  }
+  for (const Output& output : target.outputs) {
+    if (output.shape != Output::Shape::Folder) {
+      throw refuse(output.location, fmt::format("so its output {} must be a folder", output.name),
+                   "end its path with /, and have each share write files of other names");
+    }
+  }
+  if (!target.expect.empty() || !target.scrape.empty()) {
+    throw refuse(each.location, "so it has no metrics for `expect` or `scrape`",
+                 "put them on a step that gathers its outputs");
+  }
+}
+
 void check_target(Target& target, const Rule* rule, const Workspace& workspace) {
   if (rule != nullptr) {
     rule->conform(target);
@@ -133,6 +156,9 @@ void check_target(Target& target, const Rule* rule, const Workspace& workspace) 
                             fmt::format("{}: checkpoint.grows is {}, which is not a param with a number",
                                         target.label.text(), quote(target.grows)),
                             spelling_hint(target.grows, names_of(target.params)));
+  }
+  if (target.each) {
+    check_each(target);
   }
   check_variables(target);
   check_placeholders(target);

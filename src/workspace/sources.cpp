@@ -23,7 +23,7 @@ class Resolver {
     drop_nested();
     for (const SourcePattern& pattern : target_.read_patterns) {
       if (!pattern.excludes && !contains(pattern.path, "*")) {
-        require(pattern.path, pattern.location);
+        require_on_disk(pattern.path, pattern.location);
       }
     }
     for (const Input& input : target_.inputs) {
@@ -47,7 +47,32 @@ class Resolver {
     return declaration_error(location, fmt::format("{}: {}", target_.label.text(), problem), std::move(hint));
   }
 
+  /// The absent tracked path that is, holds or lies below this one; null for none.
+  const TrackedPath* absent_data_at(const std::string& path) const {
+    const std::vector<const TrackedPath*> tracked = workspace_.tracked_at(path);
+    const auto absent =
+        std::ranges::find_if(tracked, [&](const TrackedPath* each) { return workspace_.is_absent(*each); });
+    return absent == tracked.end() ? nullptr : *absent;
+  }
+
+  /// An absent tracked path stands for its version.
   void require(const std::string& path, const Location& location) const {
+    if (absent_data_at(path) == nullptr) {
+      require_on_disk(path, location);
+    }
+  }
+
+  /// Globs, exclusions and `may_read` choose among the files on the disk, and would leave out the absent
+  /// ones.
+  void require_pulled(const std::string& path, const Location& location) const {
+    if (const TrackedPath* tracked = absent_data_at(path)) {
+      throw error(location,
+                  fmt::format("it needs the files of {}, which is tracked and absent", quote(tracked->path)),
+                  "run `mlbuild data pull`; a path that is named whole in inputs needs none");
+    }
+  }
+
+  void require_on_disk(const std::string& path, const Location& location) const {
     if (parent_path(path) == package_.path) {
       const auto entry = std::ranges::lower_bound(package_.listing, file_name(path), {}, &FolderEntry::name);
       if (entry != package_.listing.end() && entry->name == file_name(path) &&
@@ -76,6 +101,7 @@ class Resolver {
     if (code != ENOENT && code != ENOTDIR) {
       throw error(location, system_failure("read", full, code).what());
     }
+    require_pulled(path, location);
     throw error(location, as_declared(path) + " does not exist",
                 spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(full))))));
   }
@@ -85,6 +111,13 @@ class Resolver {
       require(pattern.path, pattern.location);
       add(pattern.path);
       return;
+    }
+    for (const TrackedPath& tracked : workspace_.tracked()) {
+      // A glob such as `**/*.py` passes through data without meaning it.
+      if (const GlobReach reach = glob_reach(pattern.path, tracked.path);
+          reach == GlobReach::Whole || is_within(pattern.path, tracked.path)) {
+        require_pulled(tracked.path, pattern.location);
+      }
     }
     const std::string module(module_of(pattern.path));
     const Strings matches = expand_glob(on_disk(module), path_below(pattern.path, module));
@@ -110,6 +143,9 @@ class Resolver {
     }
     if (reach == GlobReach::Whole) {
       return;
+    }
+    if (reach == GlobReach::Below) {
+      require_pulled(path, target_.location);
     }
     const auto entries = reach == GlobReach::Below ? list_folder(on_disk(path)) : std::vector<FolderEntry>();
     if (entries.empty()) {

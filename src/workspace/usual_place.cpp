@@ -5,7 +5,9 @@
 namespace mlbuild {
 
 std::string usual_place(const UsedInput& input, const Workspace& workspace) {
-  return input.producer.empty() && !input.is_from_hub() ? workspace.on_disk(input.origin) : "";
+  return input.producer.empty() && !input.is_from_hub() && !input.is_from_bucket()
+             ? workspace.on_disk(input.origin)
+             : "";
 }
 
 std::string usual_place(const RunRecord& record, const MadeOutput& output, const Workspace& workspace) {

@@ -54,6 +54,8 @@ Workspace Workspace::find() {
   }
   workspace.root = workspace.top;
   workspace.pins = std::make_shared<Lockfile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");
+  workspace.tracked_paths =
+      std::make_shared<Lazy<std::vector<TrackedPath>>>(std::bind_front(read_tracked_paths, workspace.top));
   read_settings(workspace);
   return workspace;
 }
@@ -68,6 +70,25 @@ std::string Workspace::on_disk(const std::string& path) const {
     return normal_path(join_path(root, path));
   }
   return path.starts_with('/') ? path : join_path(root, path);
+}
+
+std::vector<const TrackedPath*> Workspace::tracked_at(const std::string& path) const {
+  std::vector<const TrackedPath*> found;
+  for (const TrackedPath& each : tracked()) {
+    if (is_within(path, each.path) || is_within(each.path, path)) {
+      found.push_back(&each);
+    }
+  }
+  return found;
+}
+
+bool Workspace::is_absent(const TrackedPath& tracked) const {
+  return !link_status_if_present(join_path(root, tracked.path)).exists();
+}
+
+std::string Workspace::path_from_root(const std::string& typed) const {
+  return typed.starts_with("//") ? normal_path(typed.substr(2))
+                                 : normal_path(relative_path(absolute_path(typed), root));
 }
 
 std::string Workspace::store_folder() const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/lazy.h"
@@ -11,6 +12,7 @@
 #include "os/variables.h"
 #include "workspace/lockfile.h"
 #include "workspace/settings.h"
+#include "workspace/tracked_paths.h"
 
 namespace mlbuild {
 
@@ -29,6 +31,7 @@ struct Workspace {
   std::shared_ptr<Lockfile> pins;
   /// The root of each module, which is fetched at its first use.
   std::map<std::string, std::shared_ptr<const Lazy<std::string>>, std::less<>> modules;
+  std::shared_ptr<const Lazy<std::vector<TrackedPath>>> tracked_paths;  ///< Null for none.
 
   /// The workspace around the current folder. Throws a usage error if there is none.
   static Workspace find();
@@ -38,6 +41,18 @@ struct Workspace {
 
   /// Where a path from the root is, in the workspace or in a module. An absolute path stays as it is.
   std::string on_disk(const std::string& path) const;
+
+  std::span<const TrackedPath> tracked() const {
+    return tracked_paths ? tracked_paths->get() : std::span<const TrackedPath>();
+  }
+
+  /// The one tracked path that is or holds this one, or else all that lie below it.
+  std::vector<const TrackedPath*> tracked_at(const std::string& path) const;
+
+  bool is_absent(const TrackedPath& tracked) const;
+
+  /// What the user typed, as a path from the root. It may lead out of that.
+  std::string path_from_root(const std::string& typed) const;
 
   std::string lock_file() const { return top + "/mlbuild.lock"; }
   std::string registry_file() const { return top + "/registry.toml"; }

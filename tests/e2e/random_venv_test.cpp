@@ -219,7 +219,10 @@ TEST_CASE("after random changes to a venv a build gives what Python gives by han
 }
 
 TEST_CASE("after random changes to a venv a build gives what Python gives by hand (seed 2)") {
-  check_random_changes(environment_variable("MLBUILD_TEST_PYTHON").value_or("python3"), 2);
+  // That one may lie in root's home, where no other user can reach it.
+  const bool can_use_peers = !TestWorkspace().launch.as_ordinary_user;
+  check_random_changes(
+      can_use_peers ? environment_variable("MLBUILD_TEST_PYTHON").value_or("python3") : "python3", 2);
 }
 
 }  // namespace

@@ -45,6 +45,22 @@ class OneFile : public Executing {
   }
 };
 
+TEST_CASE("every executor runs the shares of a folder, and only the new ones") {
+  const std::string kind = GENERATE(from_range(kCommandExecutors));
+  INFO(kind);
+  const Executing ws(kind);
+  ws.write("texts/1", "one\n");
+  ws.write("texts/2", "two\n");
+  ws.write("BUILD.toml",
+           "[a]\ninputs.d = 'texts/'\neach = 'd'\noutputs.o = 'o/'\n"
+           "command = 'cd ${{inputs.d}}; for f in *; do tool | cat - $f > ${{outputs.o}}/$f; done'\n");
+  CHECK_MENTIONS(ws.build_there()["//:a"].reasons, "2 of 2 shares ran");
+  ws.write("texts/3", "three\n");
+  CHECK_MENTIONS(ws.build_there()["//:a"].reasons, "1 of 3 shares ran");
+  CHECK(ws.output("a/o/1") + ws.output("a/o/3") == "remote one\none\nremote one\nthree\n");
+  CHECK(ws.build_there().ran() == "");
+}
+
 TEST_CASE("every executor's success is stored and recorded, and runs again only when asked") {
   const std::string kind = GENERATE(from_range(all_executors()));
   INFO(kind);

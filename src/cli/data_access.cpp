@@ -1,0 +1,44 @@
+#include "cli/data_access.h"
+
+#include <fmt/format.h>
+
+#include "base/units.h"
+
+namespace mlbuild::cli {
+
+DataAccess::DataAccess(const Workspace& workspace)
+    : RegistryAccess(workspace),
+      versions(store, shared, [](const std::string& text) { fmt::print(stderr, "{}\n", text); }),
+      tracked(workspace, store, versions) {}
+
+Json tracked_json(const TrackedPath& tracked) {
+  return {{"path", tracked.path},
+          {"version", tracked.version},
+          {"files", tracked.files},
+          {"size", tracked.content.size}};
+}
+
+Json track_paths(const Workspace& workspace, const Strings& paths, bool quiet) {
+  DataAccess access(workspace);
+  access.tracked.require_trackable(paths);
+  Json added = Json::array();
+  bool is_any_new = false;
+  for (const std::string& path : paths) {
+    const TrackedPath tracked = access.tracked.add(path);
+    const std::vector<const TrackedPath*> before = workspace.tracked_at(path);
+    const bool is_new = before.empty() || before[0]->version != tracked.version;
+    is_any_new = is_any_new || is_new;
+    added.emplace_back(tracked_json(tracked))["changed"] = is_new;
+    if (!quiet) {
+      fmt::print("{:<10}{}  {}, {}\n", is_new ? "added" : "unchanged", tracked.text(),
+                 counted(tracked.files, "file"), size_text(tracked.content.size));
+    }
+  }
+  access.digests.save();
+  if (is_any_new && !quiet) {
+    fmt::print("next: `mlbuild data push`, and commit {}/, .gitignore and .gitattributes\n", kTrackingFolder);
+  }
+  return added;
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/json_output.h"
+#include "cli/registry_access.h"
+#include "store/tracked_data.h"
+
+namespace mlbuild::cli {
+
+/// Tracked paths and their versions, for a command that builds nothing.
+struct DataAccess : RegistryAccess {
+  explicit DataAccess(const Workspace& workspace);
+
+  DataVersions versions;
+  TrackedData tracked;
+};
+
+Json tracked_json(const TrackedPath& tracked);
+
+/// Tracks these paths from the root, or none if one cannot be. Prints what it did, unless `quiet`.
+Json track_paths(const Workspace& workspace, const Strings& paths, bool quiet);
+
+}  // namespace mlbuild::cli

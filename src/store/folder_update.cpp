@@ -1,0 +1,42 @@
+#include "store/folder_update.h"
+
+#include <cstdio>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/path.h"
+
+namespace mlbuild {
+
+bool update_folder(const std::string& folder, const Tree& have, const Tree& want, Store& store,
+                   const std::string& draft) {
+  for (const TreeEntry& entry : std::views::reverse(have)) {
+    const TreeEntry* wanted = find_entry(want, entry.path);
+    if (wanted != nullptr && wanted->content.is_folder() == entry.content.is_folder()) {
+      continue;
+    }
+    const std::string path = join_path(folder, entry.path);
+    if (std::remove(path.c_str()) != 0 && errno != ENOTEMPTY && errno != ENOENT) {
+      throw system_failure("remove", path);
+    }
+  }
+  for (const TreeEntry& entry : want) {
+    if (const TreeEntry* present = find_entry(have, entry.path); present != nullptr && *present == entry) {
+      continue;
+    }
+    const std::string path = join_path(folder, entry.path);
+    if (entry.content.is_folder()) {
+      make_folders(path);
+      continue;
+    }
+    if (entry.content.kind == Content::Kind::Link) {
+      make_link(entry.link, draft);
+    } else if (!store.get_copy(entry.content, draft, "", true)) {
+      return false;
+    }
+    rename_file(draft, path);
+  }
+  return true;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,78 @@
+#include "store/shared_blobs.h"
+
+#include "base/parallel.h"
+#include "os/sha256.h"
+
+namespace mlbuild {
+
+SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout) {
+  return {digest, sha256_of_file(layout.blob(digest)), status_of(layout.blob(digest)).size};
+}
+
+uint64_t size_of(const std::vector<SharedBlob>& blobs) {
+  uint64_t size = 0;
+  for (const SharedBlob& blob : blobs) {
+    size += blob.size;
+  }
+  return size;
+}
+
+bool get_checked(Remote& remote, const std::string& sha256, const std::string& path,
+                 const TransferProgress& progress) {
+  return is_sha256(sha256) && remote.get("cas/" + sha256, path, progress) && sha256_of_file(path) == sha256;
+}
+
+std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs) {
+  Strings names;
+  for (const SharedBlob& blob : blobs) {
+    names.push_back("cas/" + blob.sha256);
+  }
+  sort_unique(names);
+  names = remote.missing(names);
+  std::vector<SharedBlob> missing;
+  std::ranges::copy_if(blobs, std::back_inserter(missing), [&](const SharedBlob& blob) {
+    return std::ranges::binary_search(names, "cas/" + blob.sha256);
+  });
+  return missing;
+}
+
+std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>& blobs) {
+  std::vector<char> is_there(blobs.size());
+  parallel_for(blobs.size(), 64,
+               [&](size_t i) { is_there[i] = static_cast<char>(store.has_blob(blobs[i].digest)); });
+  std::vector<SharedBlob> missing;
+  std::ranges::copy_if(blobs, std::back_inserter(missing),
+                       [&](const SharedBlob& blob) { return is_there[&blob - blobs.data()] == 0; });
+  return missing;
+}
+
+bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs,
+                    const Notice& notice) {
+  TransferMeter meter("downloading from the shared cache", size_of(blobs), notice);
+  std::atomic<bool> whole = true;
+  transfer_each(blobs.size(), [&](size_t i) {
+    if (!whole) {
+      return;
+    }
+    meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
+      const RemovalGuard draft(store.scratch_path());
+      if (!get_checked(remote, blobs[i].sha256, draft.path(), progress) ||
+          !store.put_draft(draft.path(), blobs[i].digest)) {
+        whole = false;
+      }
+    });
+  });
+  return whole;
+}
+
+void upload_blobs(Remote& remote, const Store& store, const std::vector<SharedBlob>& blobs,
+                  const Notice& notice) {
+  TransferMeter meter("uploading to the shared cache", size_of(blobs), notice);
+  transfer_each(blobs.size(), [&](size_t i) {
+    meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
+      remote.put("cas/" + blobs[i].sha256, store.layout().blob(blobs[i].digest), progress);
+    });
+  });
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "store/remote.h"
+#include "store/store.h"
+#include "store/transfers.h"
+
+// Moves blobs between the store and a shared cache. Trouble with the cache is thrown.
+namespace mlbuild {
+
+/// A blob under both its names. Only SHA-256 vouches for bytes that come from elsewhere.
+struct SharedBlob {
+  Digest digest;
+  std::string sha256;
+  uint64_t size = 0;
+
+  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size); }
+};
+
+/// Reads a blob that the store has.
+SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout);
+
+uint64_t size_of(const std::vector<SharedBlob>& blobs);
+
+/// Saves a blob at a new path. Says whether the cache has it, with the right bytes.
+bool get_checked(Remote& remote, const std::string& sha256, const std::string& path,
+                 const TransferProgress& progress);
+
+std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs);
+std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>& blobs);
+
+/// Says whether the cache had them all. It stops at the first that it lacks.
+bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice);
+void upload_blobs(Remote& remote, const Store& store, const std::vector<SharedBlob>& blobs,
+                  const Notice& notice);
+
+}  // namespace mlbuild
