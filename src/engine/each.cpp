@@ -142,6 +142,7 @@ class EachShare : public Expansion {
       report_.times.run += share.times.run;
       is_reusable_ = is_reusable_ && share.is_reusable;
       if (share.status == Status::Failed && failed_++ == 0) {
+        first_failed_ = share.label;
         first_failure_ = fmt::format("{}: {}", shares_->files_text(batch_[i]), share.error);
       }
       stopped_ = stopped_ || (share.status == Status::Skipped && !share.source_changed);
@@ -170,7 +171,8 @@ class EachShare : public Expansion {
     return failure(
         fmt::format("{} of its {} failed; {} that of {}", failed_, counted(shares_->size(), "share"),
                     failed_ == 1 ? "it is" : "the first is", first_failure_),
-        "the shares that finished are kept, and will not run again");
+        fmt::format("the shares that finished are kept; `mlbuild logs {}` has that one's log",
+                    printable(shell_word(first_failed_))));
   }
 
   void show_progress() const {
@@ -241,6 +243,7 @@ class EachShare : public Expansion {
   size_t ran_ = 0;
   std::string log_;
   size_t failed_ = 0;
+  std::string first_failed_;
   std::string first_failure_;
   int false_starts_ = 0;
   bool is_reusable_ = true;

@@ -4,14 +4,17 @@ import argparse
 import functools
 import itertools
 import os
+import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import bucket
 import workloads
 from timing import BenchmarkError, Command, Comparison, Sample, compare, summary, warm_up
 
@@ -47,8 +50,8 @@ def added_by(work: str, peer: str, result: Comparison) -> str:
     return COLUMNS.format(work, *ours, *theirs, f"{result.ratio:.3g}x", verdict(added, 0.1, "100 ms more"))
 
 
-def within_memory(work: str, ours: Sample) -> str:
-    return alone(work, ours, verdict(ours.peak_bytes, 100e6, "100 MB"))
+def within_memory(work: str, ours: Sample, megabytes: int = 100) -> str:
+    return alone(work, ours, verdict(ours.peak_bytes, megabytes * 1e6, f"{megabytes} MB"))
 
 
 @dataclass(frozen=True)
@@ -229,6 +232,65 @@ class Benchmark:
         yield added_by(
             "Judging an edit to a file of 1,000 lines", "no-op", compare(ours, no_op, self._repeats)
         )
+
+    def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
+        """Each is timed once, since only the first add or push has work to do."""
+        dvc = self._tool("dvc")
+        os.environ.update(DVC_NO_ANALYTICS="1", DVC_SITE_CACHE_DIR=str(top / ".dvc-site"))
+        workloads.remove(top, ".mlbuild", "mlbuild-out")
+        Command([dvc, "init", "--no-scm"], top).run()
+        Command([dvc, "config", "core.check_update", "false"], top).run()
+
+        def pair(work: str, ours: list[str], theirs: list[str]) -> str:
+            commands = [
+                Command(words, top, prepare=os.sync)
+                for words in ([self._program, "data", *ours], [dvc, *theirs])
+            ]
+            result = compare(commands[0], commands[1], 1)
+            memory = verdict(result.ours.peak_bytes, 200e6, "200 MB")
+            return f"{against(f'{work}, {what}', 'DVC', result, limit)}; {memory}"
+
+        def push(name: str, place: str) -> str:
+            (top / "workspace.toml").write_text(f'[cache]\nremote = "{place}/ours"\n')
+            Command([dvc, "remote", "add", name, f"{place}/theirs"], top).run()
+            return pair(f"Push to {name}", ["push"], ["push", "--remote", name])
+
+        yield pair("Add", ["add", "data"], ["add", "data"])
+        (top / "remote").mkdir()
+        yield push("folder", str(top / "remote"))
+        with bucket.served(top / "server", self._search_path):
+            yield push("S3", "s3://bucket")
+        (top / "workspace.toml").write_text("")
+        workloads.remove(top, ".mlbuild", "mlbuild-data", ".dvc", ".dvc-site", "remote", "server")
+
+    def small_versions(self) -> Iterator[str]:
+        yield from self._versions(self._many_files, f"{self._scaled(100_000):,} files", 1 / 3)
+
+    def large_versions(self) -> Iterator[str]:
+        yield from self._versions(self._large_file, f"{self._scaled(2048):,} MiB", 1)
+
+    def each(self) -> Iterator[str]:
+        top = self._area / "each"
+        workloads.write_many_files(top, self._scaled(100_000))
+        (top / "BUILD.toml").write_text(workloads.COPY_EACH)
+        yield within_memory(
+            f"First build of each, {self._scaled(100_000):,} files", self._mlbuild(top, "//:a", 1).run(), 200
+        )
+        warm_up(self._mlbuild(top, "//:a", 0))
+        names = itertools.count()
+
+        def add_files() -> None:
+            for name in itertools.islice(names, 10):
+                (top / "data" / f"new-{name}.bin").write_text(f"{name}\n")
+
+        build = replace(self._mlbuild(top, "//:a", 1), prepare=add_files)
+        result = summary([build.run() for _ in range(self._slow_repeats)])
+        why = subprocess.run(
+            [self._program, "why", "//:a", "--json"], cwd=top, capture_output=True, check=True
+        ).stdout
+        shares = re.findall(r"\d+ of \d+ shares? ran", why.decode())[0]
+        judgements = (verdict(result.seconds, 3, "3 s"), verdict(result.peak_bytes, 200e6, "200 MB"), shares)
+        yield alone("10 files added to those, steps and all", result, "; ".join(judgements))
 
     def memory(self) -> Iterator[str]:
         chains = self._usual_chains()

@@ -54,6 +54,14 @@ def write_data_targets(top: Path) -> None:
     (top / "BUILD.toml").write_text("\n".join(targets))
 
 
+COPY_EACH = """[a]
+inputs.data = "data/"
+each = { input = "data", batch = 100 }
+outputs.copies = "copies/"
+command = "cp -r ${{inputs.data}}/. ${{outputs.copies}}"
+"""
+
+
 def write_many_files(top: Path, count: int) -> None:
     """The input is a folder of 4 KiB files, a thousand to a subfolder."""
     write_data_targets(top)

@@ -73,16 +73,17 @@ TEST_CASE("each runs only the shares whose files changed, and shows one target")
 }
 
 TEST_CASE("each's result holds only while what any of its shares used does") {
-  const Divided ws(3);
-  ws.write("../suffix", "first\n");
+  Divided ws(3);
+  ws.write("../bin/tool", "#!/bin/sh\necho first\n", 0755);
+  ws.put_first_on_path("../bin");
   ws.write("rare.sh", "echo rare\n");
-  ws.write("one.sh", "case $1 in */1) . rare.sh;; */2) cat " + ws.path("../suffix") + ";; esac\n");
+  ws.write("one.sh", "case $1 in */1) . rare.sh;; */2) tool;; esac\n");
   ws.build();
   ws.write("unused.sh", "");
   CHECK(ws.shares() == "");
   ws.write("rare.sh", "echo edited\n");
   CHECK(ws.shares() == "1 of 3 shares ran");
-  ws.write("../suffix", "second\n");
+  ws.write("../bin/tool", "#!/bin/sh\necho second\n", 0755);
   CHECK(ws.shares() == "1 of 3 shares ran");
   CHECK(ws.output("gather/out") == "edited\nsecond\n");
 }
