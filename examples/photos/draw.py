@@ -4,7 +4,7 @@ import random
 import sys
 from pathlib import Path
 
-from PIL import Image, ImageDraw  # type: ignore[import-not-found]
+from PIL import Image, ImageDraw
 
 
 def main() -> None:

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-import numpy as np  # type: ignore[import-not-found]
-from PIL import Image, ImageOps  # type: ignore[import-not-found]
+import numpy as np
+from PIL import Image, ImageOps
 
 
 def embed(photo: Image.Image) -> np.ndarray:

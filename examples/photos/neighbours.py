@@ -4,7 +4,7 @@ import csv
 import sys
 from pathlib import Path
 
-import numpy as np  # type: ignore[import-not-found]
+import numpy as np
 
 
 def main() -> None:

@@ -41,6 +41,7 @@ Json add(const Workspace& workspace, const Strings& operands, const Arguments& a
     throw usage_error("data add takes the files or folders to make a version of");
   }
   Strings paths;
+  paths.reserve(operands.size());
   for (const std::string& operand : operands) {
     paths.push_back(workspace.path_from_root(operand));
   }

@@ -58,6 +58,7 @@ class Sweep : public Expansion {
       batch_.assign(rung_ == 0 || rung_ > early_budgets_.size() ? 0 : 1, best);
     }
     std::vector<Child> children;
+    children.reserve(batch_.size());
     for (const size_t index : batch_) {
       children.push_back(request_for(index, rung_));
     }

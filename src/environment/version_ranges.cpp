@@ -16,8 +16,7 @@ using Release = std::vector<uint64_t>;
 Release release_of(std::string_view text) {
   Release release;
   for (const std::string_view piece : split(trim(text), '.')) {
-    const char* end = piece.data() + piece.size();
-    if (std::from_chars(piece.data(), end, release.emplace_back()).ptr != end) {
+    if (std::from_chars(piece.begin(), piece.end(), release.emplace_back()).ptr != piece.end()) {
       return {};
     }
   }

@@ -24,6 +24,7 @@ bool get_checked(Remote& remote, const std::string& sha256, const std::string& p
 
 std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs) {
   Strings names;
+  names.reserve(blobs.size());
   for (const SharedBlob& blob : blobs) {
     names.push_back("cas/" + blob.sha256);
   }

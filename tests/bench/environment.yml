@@ -3,6 +3,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - dvc=3
-  - dvc-s3
+  - python=3.12
   - seaweedfs=4
+  - pip
+  - pip:
+      - dvc[s3]==3.*

@@ -197,7 +197,7 @@ TEST_CASE("after random edits under may_read, a build gives what the command giv
   for (unsigned seed = 1; seed <= 6; ++seed) {
     std::mt19937 random(seed);
     const auto pick = [&](const Strings& choices) {
-      const std::string path = paths[random() % paths.size()];
+      const std::string& path = paths[random() % paths.size()];
       return replace_all(choices[random() % choices.size()], "@",
                          random() % 4 == 0 ? path.substr(0, 1) : path);
     };

@@ -68,6 +68,7 @@ std::optional<std::string> fit_categories(Column& column, const Table& table, si
 /// The table's index for each of the model's columns.
 std::vector<size_t> match_columns(const Table& table, const Preprocessing& preprocessing) {
   std::vector<std::string> used;
+  used.reserve(preprocessing.columns.size());
   for (const Column& column : preprocessing.columns) {
     used.push_back(column.name);
   }
