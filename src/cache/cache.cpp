@@ -91,8 +91,37 @@ void Cache::annotate_hit(const Query& query, Lookup& lookup) {
                                                            : nullptr;
   if (inputs) {
     std::ranges::move(judge_.judge(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
-    lookup.warnings = hidden_files(*inputs, query.job);
+    lookup.warnings = unseen_data(result, query.job);
+    if (lookup.warnings.empty()) {
+      lookup.warnings = hidden_files(*inputs, query.job);
+    }
   }
+}
+
+Strings Cache::unseen_data(const Result& result, const Job& job) {
+  const Action& action = job.action;
+  const std::shared_ptr<const ObservedInputs> inputs =
+      result.workspace_inputs && action.readable ? observed_inputs(result.workspace_inputs) : nullptr;
+  Strings warnings;
+  for (const TrackedPath& tracked : inputs ? workspace_.tracked() : std::span<const TrackedPath>()) {
+    const auto is_given = [&](const UsedInput& file) {
+      return is_within(file.origin, tracked.path) || is_within(tracked.path, file.origin);
+    };
+    const auto would_see_it = [&](const ObservedInput& input) {
+      return is_within(input.name, tracked.path) ||
+             (is_within(tracked.path, input.name) && input.kind != ObservedInput::Kind::Module &&
+              (!input.state || input.kind == ObservedInput::Kind::Listing ||
+               input.kind == ObservedInput::Kind::Tree));
+    };
+    if (find_entry(*action.readable, tracked.path) == nullptr &&
+        std::ranges::none_of(action.files, is_given) && std::ranges::any_of(*inputs, would_see_it)) {
+      warnings.push_back(
+          fmt::format("it looked where the tracked path {0} lies, which it is not shown; if it should be, "
+                      "add inputs.data = {{ from = {0}, at = {0} }}",
+                      quote(relative_path(tracked.path, action.package))));
+    }
+  }
+  return warnings;
 }
 
 std::optional<RunRecord> Cache::last_record(const Label& label) {

@@ -82,6 +82,9 @@ class Cache {
 
   Lookup look_up(const Query& query);
 
+  /// Warns of the tracked paths that a run listed or looked for through `may_read`, which does not show them.
+  Strings unseen_data(const Result& result, const Job& job);
+
   /// The result that the target last had here, as the store has it.
   std::optional<RunRecord> last_record(const Label& label);
 

@@ -81,7 +81,7 @@ DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
   DataAccess access(workspace);
   DvcData data;
   for (const std::string& file : files) {
-    for (const std::string& path : import::dvc_tracked_paths(file)) {
+    for (const auto& [path, size] : import::read_dvc_outputs(file)) {
       Strings paths = data.present;
       paths.push_back(workspace.path_from_root(path));
       try {
@@ -90,6 +90,10 @@ DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
         }
         access.tracked.require_trackable(paths);
         data.present = std::move(paths);
+        if (size && scan_source(path, access.digests).content.size != *size) {
+          fmt::print(stderr, "note: {} is not of the size that {} records, and is tracked as it is\n",
+                     printable(path), printable(file));
+        }
       } catch (const Error& error) {
         data.notes.push_back(fmt::format("{}: {}{}{}", printable(file), error.what(),
                                          error.hint().empty() ? "" : "; ", error.hint()));
@@ -162,9 +166,6 @@ int import_command_line(const Arguments& arguments) {
   Json json = answer(draft, files, created);
   if (workspace) {
     track_dvc_data(*workspace, data, arguments.json(), json);
-  } else if (!dvc_files.empty() && !arguments.json()) {
-    fmt::print("after `mlbuild init`, `mlbuild import FILE.dvc` tracks the data of {}\n",
-               printable(join(dvc_files, ", ")));
   }
   if (arguments.json()) {
     print_json(json);
@@ -175,6 +176,11 @@ int import_command_line(const Arguments& arguments) {
     }
   } else {
     print_summary(draft, folder, created);
+    if (!workspace && !dvc_files.empty()) {
+      Strings words;
+      std::ranges::transform(dvc_files, std::back_inserter(words), shell_word);
+      fmt::print("after mlbuild init, also track its data: mlbuild import {}\n", printable(join(words, " ")));
+    }
   }
   return 0;
 }

@@ -39,6 +39,10 @@ Strings edited_sources(const RunRecord& record, const Workspace& workspace) {
         (record.action && std::ranges::any_of(record.action->files, is_excerpt))) {
       continue;
     }
+    if (const std::vector<const TrackedPath*> tracked = workspace.tracked_at(input.origin);
+        !tracked.empty() && workspace.is_absent(*tracked[0])) {
+      continue;
+    }
     const std::string path = workspace.on_disk(input.origin);
     const FileStatus status = status_of(path);
     if (!status.is_file() || status.size != input.content.size ||
@@ -48,6 +52,19 @@ Strings edited_sources(const RunRecord& record, const Workspace& workspace) {
     }
   }
   return edited;
+}
+
+/// For a run from before its data was tracked.
+void name_later_versions(RunRecord& record, const Workspace& workspace) {
+  for (const TrackedPath& tracked : workspace.tracked()) {
+    const auto is_it = [&](const UsedInput& input) {
+      return input.origin == tracked.path && input.content == tracked.content;
+    };
+    const std::string name = std::string(kDataFact) + tracked.path;
+    if (find_named(record.facts, name) == nullptr && std::ranges::any_of(record.inputs, is_it)) {
+      record.facts.push_back({name, tracked.version});
+    }
+  }
 }
 
 Strings acceptance_lines(const StoredRun& run, Lineage& lineage, const Workspace& workspace) {
@@ -172,7 +189,8 @@ Answer find_answer(const Workspace& workspace, const std::string& given, Directi
     answer.starts = {answer.sightings[0].run};
   }
   answer.runs = trace(lineage, answer.starts, direction);
-  for (const TracedRun& traced : answer.runs) {
+  for (TracedRun& traced : answer.runs) {
+    name_later_versions(traced.run.record, workspace);
     const Digest& set = traced.run.record.result.host_inputs;
     if (set && !answer.host_inputs.contains(set)) {
       answer.host_inputs[set] = lineage.host_inputs(set);

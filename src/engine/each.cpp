@@ -49,7 +49,7 @@ class EachShare : public Expansion {
     }
     std::vector<Child> children = next_batch();
     if (children.empty() && failed_ > 0) {
-      throw failed_shares();
+      fail();
     }
     return children;
   }
@@ -142,7 +142,8 @@ class EachShare : public Expansion {
       report_.times.run += share.times.run;
       is_reusable_ = is_reusable_ && share.is_reusable;
       if (share.status == Status::Failed && failed_++ == 0) {
-        first_failed_ = share.label;
+        failure_log_ =
+            fmt::format("{} failed:\n{}", printable(share.label), try_read_file(share.log_path).value_or(""));
         first_failure_ = fmt::format("{}: {}", shares_->files_text(batch_[i]), share.error);
       }
       stopped_ = stopped_ || (share.status == Status::Skipped && !share.source_changed);
@@ -161,18 +162,23 @@ class EachShare : public Expansion {
       }
     }
     if (failed_ > 0 && (stopped_ || !builder_.options().keep_going)) {
-      throw failed_shares();
+      fail();
     }
     report_.status = Status::Skipped;
     return !stopped_;
   }
 
-  Error failed_shares() const {
-    return failure(
+  [[noreturn]] void fail() const {
+    RunDetails details{begin_record(whole_->job)};
+    RunRecord& record = details.record;
+    record.status = RunStatus::Failed;
+    record.reasons = report_.reasons;
+    record.error =
         fmt::format("{} of its {} failed; {} that of {}", failed_, counted(shares_->size(), "share"),
-                    failed_ == 1 ? "it is" : "the first is", first_failure_),
-        fmt::format("the shares that finished are kept; `mlbuild logs {}` has that one's log",
-                    printable(shell_word(first_failed_))));
+                    failed_ == 1 ? "it is" : "the first is", first_failure_);
+    record.result.log = store_.put_bytes(log_ + failure_log_);
+    stages_.runner.record_union(whole_->job, whole_->executor, details, false);
+    throw failure(record.error, "the shares that finished are kept");
   }
 
   void show_progress() const {
@@ -243,7 +249,7 @@ class EachShare : public Expansion {
   size_t ran_ = 0;
   std::string log_;
   size_t failed_ = 0;
-  std::string first_failed_;
+  std::string failure_log_;
   std::string first_failure_;
   int false_starts_ = 0;
   bool is_reusable_ = true;

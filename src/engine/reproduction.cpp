@@ -188,7 +188,14 @@ std::optional<LocalFile> Reproduction::locate(const UsedInput& input, const RunR
   if (input.content.is_folder() && restore(input.content, path)) {
     return LocalFile();
   }
-  data_.supply(reader.action ? *reader.action : Action(), input);
+  // A run from before its data was tracked names no version, and today's may have its bytes.
+  Action action = reader.action ? *reader.action : Action();
+  for (const TrackedPath* tracked : workspace_.tracked_at(input.origin)) {
+    if (find_named(action.data_versions, tracked->path) == nullptr) {
+      action.data_versions.push_back({tracked->path, tracked->version, {}});
+    }
+  }
+  data_.supply(action, input);
   return store_.has_content(input.content, "") ? std::optional(LocalFile()) : std::nullopt;
 }
 

@@ -268,6 +268,7 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
     add_scraped_metrics(target, record.result, store_, workspace_);
   });
   if (report.status == Status::Ran) {
+    std::ranges::move(stages_.cache.unseen_data(result.value(), job), std::back_inserter(report.warnings));
     give_result(std::move(result.value()), report);
   }
   return true;

@@ -1,12 +1,18 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
-
-#include "base/text.h"
+#include <vector>
 
 namespace mlbuild::import {
 
-/// The paths that a .dvc file tracks, from where its own path starts.
-Strings dvc_tracked_paths(const std::string& file);
+struct DvcOutput {
+  std::string path;              ///< From where the .dvc file's own path starts.
+  std::optional<uint64_t> size;  ///< Of all its files, if DVC noted that.
+};
+
+/// What a .dvc file tracks.
+std::vector<DvcOutput> read_dvc_outputs(const std::string& file);
 
 }  // namespace mlbuild::import

@@ -53,6 +53,27 @@ bool is_in_the_way(std::string_view path, const Tree& want) {
   return false;
 }
 
+/// What a link leads to may be another tool's cache, or the whole team's disk.
+void refuse_changes_behind_links(const std::string& root, const std::string& path, const Tree& have,
+                                 const Tree& want) {
+  const auto check = [&](const std::string& folder) {
+    const std::string name = normal_path(join_path(path, folder));
+    if (link_status_of(join_path(root, name)).is_link() &&
+        !std::ranges::equal(entries_below(have, folder), entries_below(want, folder))) {
+      throw failure(
+          fmt::format("{} is a link to a folder, and pull writes through no link; nothing was changed",
+                      printable(name)),
+          "remove the link, and pull makes a folder of its own");
+    }
+  };
+  check("");
+  for (const TreeEntry& entry : have) {
+    if (entry.content.is_folder()) {
+      check(entry.path);
+    }
+  }
+}
+
 }  // namespace
 
 void TrackedData::require_trackable(const Strings& paths) const {
@@ -153,6 +174,9 @@ TrackedData::Pulled TrackedData::pull(const TrackedPath& tracked) {
   const std::shared_ptr<const DataVersion> data = versions_.get(tracked);
   const Tree want = entries_of(data->content, &data->tree);
   Tree have = entries_of(now.content, now.tree.get());
+  if (now.tree) {
+    refuse_changes_behind_links(workspace_.root, tracked.path, have, want);
+  }
   Tree leaving;
   std::ranges::copy_if(have, std::back_inserter(leaving), [&](const TreeEntry& entry) {
     const TreeEntry* wanted = find_entry(want, entry.path);
@@ -201,26 +225,25 @@ TrackedData::Pulled TrackedData::pull(const TrackedPath& tracked) {
   }
 
   // A new folder appears whole, since a part of it would be used as it is.
-  const std::string place = now.content.kind == Content::Kind::None ? path : real_path(path);
   const RemovalGuard draft(
-      join_path(parent_path(place), "." + std::string(file_name(place)) + ".mlbuild-draft"));
+      join_path(parent_path(path), "." + std::string(file_name(path)) + ".mlbuild-draft"));
   remove_tree(draft.path());
-  make_folders(std::string(parent_path(place)));
+  make_folders(std::string(parent_path(path)));
   bool is_whole = false;
   if (now.tree && data->content.is_folder()) {
-    is_whole = update_folder(place, have, want, store_, draft.path());
+    is_whole = update_folder(path, have, want, store_, draft.path());
   } else {
     store_.put_bytes(encode(data->tree));
     is_whole = store_.get_copy(data->content, draft.path(), "", true);
     if (is_whole && now.content.kind != Content::Kind::None &&
         now.content.is_folder() != data->content.is_folder()) {
-      update_folder(place, now.tree ? have : Tree(), {}, store_, "");
-      if (std::remove(place.c_str()) != 0) {
-        throw system_failure("remove", place);
+      update_folder(path, now.tree ? have : Tree(), {}, store_, "");
+      if (std::remove(path.c_str()) != 0) {
+        throw system_failure("remove", path);
       }
     }
     if (is_whole) {
-      rename_file(draft.path(), place);
+      rename_file(draft.path(), path);
     }
   }
   if (!is_whole) {

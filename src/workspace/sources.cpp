@@ -26,9 +26,10 @@ class Resolver {
         require_on_disk(pattern.path, pattern.location);
       }
     }
-    for (const Input& input : target_.inputs) {
+    for (Input& input : target_.inputs) {
       if (input.is_path()) {
         require(input.path, input.location);
+        hide_whole_from_shares(input);
       }
       if (!input.at.empty()) {
         require_free_place(input);
@@ -104,6 +105,14 @@ class Resolver {
     require_pulled(path, location);
     throw error(location, as_declared(path) + " does not exist",
                 spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(full))))));
+  }
+
+  /// Else `may_read` would show all of the folder to a script that knows where it lies.
+  void hide_whole_from_shares(Input& input) const {
+    if (target_.each && target_.each->input == input.name && !target_.read_patterns.empty() &&
+        input.at.empty() && !leaves_folder(input.path) && !is_within(target_.package(), input.path)) {
+      input.at = input.path;
+    }
   }
 
   void include(const SourcePattern& pattern) {

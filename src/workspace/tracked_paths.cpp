@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/path.h"
@@ -21,9 +22,8 @@ TrackedPath read_one(const std::string& top, const std::string& path) {
   const std::string name = tracking_file(path);
   const std::string text = plain_text(read_file(join_path(top, name)));
   if (contains(text, "\n<<<<<<< ") || text.starts_with("<<<<<<< ")) {
-    throw usage_error(
-        printable(name) + " has a merge conflict",
-        "take either side; then `mlbuild data pull`, or `mlbuild data add` for the files as they are");
+    throw usage_error(printable(name) + " has a merge conflict",
+                      "keep one side of that file first; `mlbuild data pull` then brings that version");
   }
   const toml::table table = parse_toml(text, name);
   const auto setting = [&](std::string_view key) {

@@ -144,6 +144,53 @@ TEST_CASE("pull never overwrites or removes bytes that no version holds") {
   CHECK(ws.read("raw/new/copy") + ws.read("raw/sub/b") == "one\ntwo\n");
 }
 
+TEST_CASE("pull changes nothing that a link leads to") {
+  for (const char* linked : {"raw", "raw/sub", "raw/sub/b"}) {
+    INFO(linked);
+    const Tracking ws;
+    ws.commit();
+    ws.shell("echo newer > raw/sub/b; mv " + std::string(linked) + " ../elsewhere; ln -s $PWD/../elsewhere " +
+             linked);
+    ws.run({"data", "add", "raw"});
+    ws.git("checkout mlbuild-data");
+    const bool is_file = contains(linked, "/b");
+    ws.run({"data", "pull"}, is_file ? 0 : 1);
+    CHECK(ws.read("raw/sub/b") == (is_file ? "two\n" : "newer\n"));
+    CHECK(ws.shell("grep -rhx newer ../elsewhere") == "newer\n");
+  }
+  const TestWorkspace ws;
+  ws.write("table", "old");
+  ws.run({"data", "add", "table"});
+  ws.shell("cp mlbuild-data/table.toml ..; echo new > ../object; ln -sf ../object table");
+  ws.run({"data", "add", "table"});
+  ws.shell("cp ../table.toml mlbuild-data");
+  ws.run({"data", "pull"});
+  CHECK(ws.read("table") + ws.read("../object") == "oldnew\n");
+}
+
+TEST_CASE("a step that looks for tracked data through may_read is warned, on a hit too") {
+  const Tracking ws;
+  for (const char* command : {"find . > $OUT", "cat raw/a > $OUT || true"}) {
+    ws.write("BUILD.toml", step("a", command, "may_read = ['.']"));
+    CHECK_MENTIONS(ws.build()["//:a"].warnings, "tracked path \"raw\"");
+    CHECK_MENTIONS(ws.build()["//:a"].warnings, "tracked path \"raw\"");
+  }
+  ws.write("BUILD.toml",
+           step("a", "find . > $OUT", "may_read = ['.']\ninputs.d = { from = 'raw/', at = 'raw' }"));
+  CHECK(ws.build()["//:a"].warnings == "");
+}
+
+TEST_CASE("a run from before its data was tracked is named and reproduced by today's version") {
+  Tracking ws;
+  ws.shell("head -c 3000000 /dev/zero > raw/large; rm mlbuild-data/raw.toml");
+  ws.run({"model", "register", "//:a", "model"});
+  ws.run({"data", "add", "raw"});
+  const std::string version = ws.data("push", "version");
+  ws.move_to_clone();
+  CHECK_MENTIONS(ws.run({"lineage", "model@1"}).out, "raw@" + version.substr(0, 12));
+  CHECK_MENTIONS(ws.run({"reproduce", "model@1"}).out, "byte for byte");
+}
+
 TEST_CASE("a tracked path may change between a file and a folder") {
   const Tracking ws;
   ws.commit();

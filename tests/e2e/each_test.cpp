@@ -120,6 +120,7 @@ TEST_CASE("a share that fails names its files, and the finished ones are kept") 
   CHECK_MENTIONS(report.err, "unreadable");
   CHECK(report["//:gather"].status == "skipped");
   CHECK(!ws.exists("mlbuild-out/a"));
+  CHECK_MENTIONS(ws.run({"logs", "//:a"}).out, "unreadable");
   CHECK(ws.build({}, 1)["//:a"].status == "failed");
   ws.write("texts/1/4", "good\n");
   CHECK(ws.shares() == "1 of 6 shares ran");
@@ -188,6 +189,16 @@ TEST_CASE("a clone without the data gets each's result and its shares from the s
   ws.shell("rm -r mlbuild-data; mv ../second mlbuild-data");
   CHECK(ws.shares() == "1 of 6 shares ran");
   CHECK(ws.output("gather/out") == expected);
+}
+
+TEST_CASE("under may_read, a script that knows the folder's place finds only its share there") {
+  const Divided ws(3);
+  ws.write("BUILD.toml",
+           "[a]\nmay_read = ['.']\ninputs.d = 'texts/'\neach = 'd'\noutputs.o = 'o/'\n"
+           "command = 'mkdir -p o; cp texts/*/* o'\n");
+  CHECK(ws.shares() == "3 of 3 shares ran");
+  ws.write("texts/0/new", "");
+  CHECK(ws.shares() == "1 of 4 shares ran");
 }
 
 TEST_CASE("faults of each name their cause") {
