@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <future>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/units.h"
