@@ -13,6 +13,7 @@ hook could not name.
 from __future__ import annotations
 
 import ast
+import gc
 import sys
 import warnings
 from hashlib import blake2b
@@ -29,6 +30,23 @@ KIND_FLAGS = 0x20 | 0x80 | 0x200  # Generator, coroutine and asynchronous genera
 
 def digest(text: str) -> str:
     return blake2b(text.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+
+def dump(nodes: list[Any]) -> str:
+    """Tells the same as ast.dump, in a fraction of its time: each node's type, and then its fields."""
+    words = []
+    pending: list[Any] = [nodes]
+    for item in pending:
+        if isinstance(item, ast.AST):
+            words.append(type(item).__name__)
+            for field in item._fields:
+                pending.append(getattr(item, field, None))
+        elif type(item) is list:
+            words.append(f"[{len(item)}")
+            pending += item
+        else:
+            words.append(f"={item!r}")
+    return "\n".join(words)
 
 
 def compiled_traits(module: CodeType) -> dict[tuple[int, str], str]:
@@ -59,14 +77,14 @@ def units_of(node: Any, name: str, depth: int, traits: dict[tuple[int, str], str
     inner: list[str] = []
     for function, inner_name in functions_in(node, f"{name}." if name else ""):
         inner += units_of(function, inner_name, depth + 1, traits)
-    body = digest("\n".join(map(ast.dump, node.body)))
+    body = digest(dump(node.body))
     if depth == 0:
         return [f"0 0 - {body} -", *inner]
     line = (node.decorator_list or [node])[0].lineno
     trait = traits.get((line, node.name))
     has_docstring = ast.get_docstring(node, clean=False) is not None
     node.body = [*(node.body[:1] if has_docstring else []), ast.Constant(trait)]
-    return [f"{depth} {line if trait else 0} {digest(ast.dump(node))} {body} {name}", *inner]
+    return [f"{depth} {line if trait else 0} {digest(dump([node]))} {body} {name}", *inner]
 
 
 def outline(source: bytes) -> list[str]:
@@ -76,7 +94,7 @@ def outline(source: bytes) -> list[str]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             tree = ast.parse(source)
-            code = compile(tree, "file", "exec", dont_inherit=True)
+            code = compile(source, "file", "exec", dont_inherit=True)
         # They are errors under `-W error`, whether or not their lines run.
         tree.body += [ast.Expr(ast.Constant(str(warning.message))) for warning in caught]
         return units_of(tree, "", 0, compiled_traits(code))
@@ -85,6 +103,7 @@ def outline(source: bytes) -> list[str]:
 
 
 def main() -> None:
+    gc.disable()
     lines = [str(sys.version_info[1])]
     while size := sys.stdin.buffer.readline():
         lines += [*outline(sys.stdin.buffer.read(int(size))), ""]

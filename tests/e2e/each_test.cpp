@@ -165,6 +165,7 @@ TEST_CASE("each takes an empty folder, large files, another target's output and 
       "'d'",
       "[made]\ninputs.t = 'texts/'\noutputs.o = 'texts/'\ncommand = 'cp ${{inputs.t}}/* ${{outputs.o}}'",
       ":made");
+  ws.build();
   ws.write("texts/3", "more\n");
   CHECK(ws.shares() == "1 of 3 shares ran");
   CHECK(ws.output("gather/out") == ws.by_hand());
