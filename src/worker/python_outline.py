@@ -14,9 +14,10 @@ from __future__ import annotations
 
 import ast
 import gc
+import posix
 import sys
 import warnings
-from hashlib import blake2b
+from _blake2 import blake2b  # hashlib would load OpenSSL.
 from importlib import import_module
 from types import CodeType
 
@@ -108,6 +109,8 @@ def main() -> None:
     while size := sys.stdin.buffer.readline():
         lines += [*outline(sys.stdin.buffer.read(int(size))), ""]
     sys.stdout.buffer.write("\n".join([*lines, ""]).encode())
+    sys.stdout.buffer.flush()
+    posix._exit(0)  # To free the trees takes a tenth of the time.
 
 
 if __name__ == "__main__":
