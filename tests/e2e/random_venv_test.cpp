@@ -6,6 +6,7 @@
 #include <map>
 #include <random>
 
+#include "os/files.h"
 #include "os/machine.h"
 #include "support/workspace.h"
 
@@ -220,9 +221,8 @@ TEST_CASE("after random changes to a venv a build gives what Python gives by han
 
 TEST_CASE("after random changes to a venv a build gives what Python gives by hand (seed 2)") {
   // That one may lie in root's home, where no other user can reach it.
-  const bool can_use_peers = !TestWorkspace().launch.as_ordinary_user;
-  check_random_changes(
-      can_use_peers ? environment_variable("MLBUILD_TEST_PYTHON").value_or("python3") : "python3", 2);
+  const std::string python = environment_variable("MLBUILD_TEST_PYTHON").value_or("");
+  check_random_changes(status_of(python).exists() ? python : "python3", 2);
 }
 
 }  // namespace
