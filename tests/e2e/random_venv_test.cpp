@@ -6,7 +6,6 @@
 #include <map>
 #include <random>
 
-#include "os/files.h"
 #include "os/machine.h"
 #include "support/workspace.h"
 
@@ -222,7 +221,8 @@ TEST_CASE("after random changes to a venv a build gives what Python gives by han
 TEST_CASE("after random changes to a venv a build gives what Python gives by hand (seed 2)") {
   // That one may lie in root's home, where no other user can reach it.
   const std::string python = environment_variable("MLBUILD_TEST_PYTHON").value_or("");
-  check_random_changes(status_of(python).exists() ? python : "python3", 2);
+  const std::string found = TestWorkspace().shell("command -v " + shell_word(python) + " || true");
+  check_random_changes(found.empty() ? "python3" : python, 2);
 }
 
 }  // namespace
