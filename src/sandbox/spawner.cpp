@@ -64,7 +64,6 @@ void close_inherited(int kept) {
     signal(number, SIG_IGN);
   }
   close_inherited(requests.descriptor());
-  restore_descriptor_limit();
   while (std::optional<Channel::Message> request = requests.receive()) {
     if (request->files.size() == kSupervisorFileCount) {
       start_supervisor(std::move(*request), requests);

@@ -19,6 +19,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "os/descriptor_limit.h"
 #include "sandbox/landlock.h"
 #include "sandbox/tracer.h"
 
@@ -78,6 +79,8 @@ void reset_signals() {
     supervisor.send(error.what());
     _exit(kCannotRun);
   }
+  // No sooner: the limit also bounds the descriptors that all of the user's processes have on their way.
+  restore_descriptor_limit();
   std::vector<char*> environment = pointers_to(spec.environment);
   environ = environment.data();
   execvp(spec.command.at(0).c_str(), pointers_to(spec.command).data());
