@@ -11,24 +11,12 @@
 #include "action/action.h"
 #include "action/content.h"
 #include "action/manifest.h"
+#include "action/metric_history.h"
 #include "action/observed_input.h"
 #include "base/named_enum.h"
 #include "base/text.h"
 
 namespace mlbuild {
-
-/// One reported value of a metric.
-struct Metric {
-  static constexpr int64_t kNoStep = -1;
-
-  std::string name;
-  double value = 0;
-  int64_t step = kNoStep;
-
-  static auto fields(auto& self) { return std::tie(self.name, self.value, self.step); }
-};
-
-using Metrics = std::vector<Metric>;
 
 struct MadeOutput {
   std::string name;
@@ -140,7 +128,7 @@ struct RunRecord {
 /// A record with the larger things that it names by digest.
 struct RunDetails {
   RunRecord record;
-  Metrics history;
+  MetricHistory history;
   std::shared_ptr<const ObservedInputs> host_inputs;
   std::vector<std::pair<Digest, std::shared_ptr<const Tree>>> trees;
   std::shared_ptr<const ObservedInputs> workspace_inputs;

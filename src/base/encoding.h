@@ -114,7 +114,7 @@ class Decoder {
       value.clear();
       ok_ = ++depth_ < kDeepest && ok_;
       for (uint64_t left = get_number(); left > 0 && ok_; --left) {
-        get(value.emplace_back());
+        get_item(value);
       }
       --depth_;
     }
@@ -125,6 +125,17 @@ class Decoder {
 
  private:
   static constexpr int kDeepest = 1000;
+
+  template <class List>
+  void get_item(List& list) {
+    if constexpr (requires { list.emplace_back(); }) {
+      get(list.emplace_back());
+    } else {
+      typename List::value_type item;
+      get(item);
+      list.push_back(item);
+    }
+  }
 
   template <class T>
   static void fill(std::optional<T>& place, T value) {

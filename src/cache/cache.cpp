@@ -31,10 +31,9 @@ bool has_declared_outputs(const Result& result, const Target& target) {
       });
 }
 
-/// Names the files that the step looked for in vain, and that the workspace has though `may_read` does not.
-Strings hidden_files(const ObservedInputs& inputs, const Job& job) {
-  const Action& action = job.action;
-  Strings warnings;
+/// The files that the step looked for in vain through `may_read`.
+Strings missed_files(const ObservedInputs& inputs, const Action& action) {
+  Strings paths;
   for (const ObservedInput& input : inputs) {
     const auto is_output = [&](const Output& output) {
       const std::string place =
@@ -51,14 +50,22 @@ Strings hidden_files(const ObservedInputs& inputs, const Job& job) {
                                          input.kind == ObservedInput::Kind::Presence);
     if (missed && std::ranges::none_of(action.inputs, is_input) &&
         std::ranges::none_of(action.files, is_source) && std::ranges::none_of(action.outputs, is_output) &&
-        std::ranges::none_of(split(input.name, '/'), is_never_a_source) &&
-        status_of(join_path(job.readable_folder, input.name)).is_file() && warnings.empty()) {
-      warnings.push_back(
-          fmt::format("it looked for {}, which it is not shown; if it should be, add {} to its may_read",
-                      printable(input.name), quote(relative_path(input.name, action.package))));
+        std::ranges::none_of(split(input.name, '/'), is_never_a_source)) {
+      paths.push_back(input.name);
     }
   }
-  return warnings;
+  return paths;
+}
+
+/// Names one of those that the workspace has, though `may_read` does not.
+Strings hidden_files(const Strings& missed, const Job& job) {
+  for (const std::string& path : missed) {
+    if (status_of(join_path(job.readable_folder, path)).is_file()) {
+      return {fmt::format("it looked for {}, which it is not shown; if it should be, add {} to its may_read",
+                          printable(path), quote(relative_path(path, job.action.package)))};
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -93,7 +100,8 @@ void Cache::annotate_hit(const Query& query, Lookup& lookup) {
     std::ranges::move(judge_.judge(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
     lookup.warnings = unseen_data(result, query.job);
     if (lookup.warnings.empty()) {
-      lookup.warnings = hidden_files(*inputs, query.job);
+      lookup.missed = missed_files(*inputs, query.job.action);
+      lookup.warnings = hidden_files(lookup.missed, query.job);
     }
   }
 }

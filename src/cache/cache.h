@@ -63,6 +63,7 @@ struct Lookup {
   std::vector<RunRecord> damaged;  ///< Stored results that would have been hits.
   Strings notes;                   ///< For a hit: the edits that it holds across.
   Strings warnings;
+  Strings missed;  ///< For a hit: what it looked for in vain. It would warn of a file there.
 };
 
 /// Decides whether a step has to run. It changes no result, output or record. It may download what describes
@@ -95,8 +96,6 @@ class Cache {
   std::optional<Strings> host_differences(const Digest& set, Executor& executor);
 
  private:
-  friend class UnchangedPackages;
-
   enum class Verdict { Holds, Stale, Damaged };
 
   /// How the workspace differs from what a result used of it or, if it does not, how the host does. Nothing

@@ -91,10 +91,10 @@ int build(const Arguments& arguments) {
     // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
     // behind.
     const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
-    const bool reports_all = arguments.json() || arguments.has("--profile") || arguments.has("--junit") ||
-                             arguments.has("--summary");
+    const bool needs_declarations =
+        arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
     std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-    if (!reports_all && status_of(workspace.state_folder()).exists()) {
+    if (!needs_declarations && status_of(workspace.state_folder()).exists()) {
       patterns = session->engine().narrow(patterns, *packages);
     }
     const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);

@@ -6,13 +6,15 @@
 namespace mlbuild::cli {
 namespace {
 
-Json target_json(const TargetReport& report) {
-  Json json{{"status", name_of(report.status)},
-            {"reasons", report.reasons},
-            {"outputs", Json::object()},
-            {"metrics", Json::object()}};
+Json target_json(const TargetReport& report, const Label& label) {
+  // A list of pairs would make each member twice, which shows in a build of many targets.
+  Json json;
+  json["status"] = name_of(report.status);
+  json["reasons"] = report.reasons;
+  json["outputs"] = Json::object();
+  json["metrics"] = Json::object();
   if (report.result) {
-    const std::string folder = join_path("mlbuild-out", report.target->label.output_folder());
+    const std::string folder = join_path("mlbuild-out", label.output_folder());
     for (const MadeOutput& output : report.result->outputs) {
       if (report.is_placed) {
         json["outputs"][output.name] = join_path(folder, output.path);
@@ -61,7 +63,10 @@ Json build_json(const BuildSummary& summary) {
     document["build"] = *summary.number;
   }
   for (const TargetReport* report : summary.reports) {
-    document["targets"][report->target->label.text()] = target_json(*report);
+    document["targets"][report->target->label.text()] = target_json(*report, report->target->label);
+  }
+  for (const RememberedHit* hit : summary.unchanged) {
+    document["targets"][hit->label.text()] = target_json(report_of(*hit), hit->label);
   }
   document["spent"] = {{"seconds", summary.spent_seconds}, {"cost", summary.spent_money}};
   document["saved"] = {{"seconds", summary.saved_seconds}, {"cost", summary.saved_money}};

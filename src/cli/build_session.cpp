@@ -9,6 +9,13 @@
 namespace mlbuild::cli {
 namespace {
 
+/// What a sweep saves is counted with its trials.
+void count_hit(const Result& result, bool is_sweep, BuildSummary& summary) {
+  ++summary.counts.cached;
+  summary.saved_seconds += is_sweep ? 0 : result.seconds;
+  summary.saved_money += is_sweep ? 0 : result.cost;
+}
+
 void count(const TargetReport& report, BuildSummary& summary) {
   BuildEnd& counts = summary.counts;
   summary.spent_seconds += report.times.paid();
@@ -18,9 +25,7 @@ void count(const TargetReport& report, BuildSummary& summary) {
       ++counts.ran;
       break;
     case Status::Cached:
-      ++counts.cached;
-      summary.saved_seconds += report.target->sweep ? 0 : report.result->seconds;
-      summary.saved_money += report.target->sweep ? 0 : report.result->cost;
+      count_hit(*report.result, report.target->sweep != nullptr, summary);
       break;
     case Status::Stale:
       ++summary.stale;
@@ -52,8 +57,9 @@ BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const B
               }) {}
 
 BuildSummary BuildSession::build(const Graph& graph) {
-  const UnchangedTargets unchanged = engine_.prepare(graph);
-  if (graph.targets.size() > kMostListed || !unchanged.keys.empty()) {
+  BuildSummary summary;
+  summary.unchanged = engine_.prepare(graph);
+  if (graph.targets.size() > kMostListed || !summary.unchanged.empty()) {
     terminal_.only_count_cached();
   }
   if (!dry_run_) {
@@ -65,10 +71,10 @@ BuildSummary BuildSession::build(const Graph& graph) {
     }
   }
 
-  BuildSummary summary;
   summary.reports = engine_.build(graph);
-  summary.counts.cached = unchanged.keys.size() - std::min(unchanged.keys.size(), unchanged.also_in_graph);
-  summary.saved_seconds = unchanged.seconds;
+  for (const RememberedHit* hit : summary.unchanged) {
+    count_hit(hit->result, hit->is_sweep, summary);
+  }
   for (const TargetReport* report : summary.reports) {
     count(*report, summary);
   }

@@ -15,6 +15,7 @@ constexpr size_t kMostListed = 200;
 
 struct BuildSummary {
   std::vector<const TargetReport*> reports;
+  std::vector<const RememberedHit*> unchanged;  ///< The targets that were not read, and have no report.
   BuildEnd counts;
   size_t stale = 0;
   double saved_seconds = 0;

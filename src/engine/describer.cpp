@@ -233,12 +233,13 @@ void Describer::add_readable(Job& job, const Target& target, bool afresh) {
     entries.push_back((pattern.excludes ? "!" : " ") + pattern.path);
   }
   std::unique_lock lock(mutex_);
-  auto [tree, scanned_at] = readable_[entries];
+  auto [all, scanned_at] = readable_[entries];
   lock.unlock();
-  if (afresh || !tree || scanned_at < clock_.steady_seconds() - kFreshSeconds) {
-    tree = scan_readable(workspace_, target.read_patterns, store_.digests()).tree;
+  if (afresh || !all.tree || scanned_at < clock_.steady_seconds() - kFreshSeconds) {
+    const ReadableFiles files = scan_readable(workspace_, target.read_patterns, store_.digests());
+    all = {{Content::Kind::Folder, files.digest}, files.tree};
     lock.lock();
-    readable_[entries] = {tree, clock_.steady_seconds()};
+    readable_[entries] = {all, clock_.steady_seconds()};
     lock.unlock();
   }
   // What the step is given in another way, or is to write, is not shown.
@@ -257,7 +258,8 @@ void Describer::add_readable(Job& job, const Target& target, bool afresh) {
     taken.push_back(
         normal_path(join_path(job.action.package, output.from.empty() ? output.path : output.from)));
   }
-  job.action.readable = std::make_shared<const Tree>(without_paths(*tree, taken));
+  job.action.readable = std::make_shared<const Tree>(without_paths(*all.tree, taken));
+  job.readable_scan = all.content.digest;
   job.readable_folder = workspace_.root;
 }
 

@@ -53,7 +53,7 @@ class Describer {
   std::atomic<bool> has_folders_ = false;
   std::mutex mutex_;
   std::map<std::string, std::pair<Scan, double>> folders_;  ///< With when each was scanned.
-  std::map<Strings, std::pair<std::shared_ptr<const Tree>, double>> readable_;  ///< The same, by entries.
+  std::map<Strings, std::pair<Scan, double>> readable_;     ///< The same, by entries.
 };
 
 /// Fills in what a job takes from its caller and its executor, which is `pass_env` and the trainer, and then

@@ -30,12 +30,13 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
     : workspace_(workspace),
       options_(std::move(options)),
       display_(display),
+      history_(history),
       clock_(clock),
       digests_(prepared_state_folder(workspace) + "/file-digests"),
       store_(workspace.store_folder(), digests_),
       shared_(workspace.cache, workspace.top, store_, std::bind_front(&BuildDisplay::notice, &display)),
       data_(workspace, store_, shared_, std::bind_front(&BuildDisplay::notice, &display)),
-      outputs_(workspace.output_folder(), store_),
+      outputs_(workspace.output_folder(), store_, workspace.outputs.link_above),
       memory_(TargetMemory::file_in(workspace.state_folder())),
       worker_(spawner, store_, workspace.variables, workspace.root,
               {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top,
@@ -52,20 +53,32 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
 }
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
-  if (options_.force || options_.check || options_.exact || options_.dry_run || !options_.executor.empty() ||
-      !workspace_.cache.remote.empty() || packages.has_overrides()) {
+  if (options_.force || options_.check) {
     return patterns;
   }
-  return unchanged_.emplace(cache_, executors_.local(), packages).narrow(patterns);
+  return unchanged_.emplace(workspace_, options_, packages, store_, shared_, history_)
+      .narrow(patterns, PremiseChecker(workspace_, packages, digests_, describer_, cache_, executors_));
 }
 
-UnchangedTargets Engine::prepare(const Graph& graph) {
+std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   for (const Target* target : graph.targets) {
     const Target& step = target->sweep ? target->sweep->trial : *target;
     describer_.check(step, executors_.for_target(step));
   }
-  UnchangedTargets left_out = unchanged_ ? unchanged_->left_out(graph) : UnchangedTargets();
-  store_.note_uses(left_out.keys);
+  if (!unchanged_) {
+    return {};
+  }
+  std::vector<const RememberedHit*> left_out = unchanged_->left_out(graph);
+  std::vector<ActionKey> keys;
+  for (const RememberedHit* hit : left_out) {
+    keys.push_back(hit->result.key);
+    if (!hit->reasons.empty()) {
+      display_.target_finished(report_of(*hit));
+    }
+  }
+  if (!options_.dry_run) {
+    store_.note_uses(keys);
+  }
   return left_out;
 }
 
@@ -76,14 +89,8 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   if (!options_.dry_run && !options_.check) {
     drop_old_members(graph, reports);
   }
-  if (unchanged_) {
-    std::vector<CheckedTarget> checked;
-    checked.reserve(reports.size());
-    for (const TargetReport* report : reports) {
-      checked.push_back({report->target, report->status == Status::Cached ? &*report->result : nullptr,
-                         report->sources_stamp});
-    }
-    unchanged_->remember(checked);
+  if (unchanged_ && !options_.dry_run) {
+    unchanged_->remember(graph, reports);
   }
   digests_.save();
   if (!options_.dry_run) {

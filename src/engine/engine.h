@@ -2,9 +2,9 @@
 
 #include <list>
 
-#include "cache/unchanged_packages.h"
 #include "engine/reproduction.h"
 #include "engine/scheduler.h"
+#include "engine/unchanged_packages.h"
 
 namespace mlbuild {
 
@@ -21,7 +21,7 @@ class Engine {
 
   /// Throws, before anything runs, if a target asks for what its executor cannot give. Returns what `narrow`
   /// left out.
-  UnchangedTargets prepare(const Graph& graph);
+  std::vector<const RememberedHit*> prepare(const Graph& graph);
 
   /// After `prepare`. Gives a report for each of the graph's targets, in order, and then for each trial of a
   /// sweep. They last as long as the engine.
@@ -51,6 +51,7 @@ class Engine {
   const Workspace& workspace_;
   const BuildOptions options_;
   BuildDisplay& display_;
+  BuildHistory& history_;
   const Clock& clock_;
 
   FileDigests digests_;

@@ -32,7 +32,7 @@ struct TargetReport {
   std::string log_path;              ///< Of a run that failed.
   std::vector<Named<Value>> chosen;  ///< The params that a sweep chose, for a trial or as the best.
 
-  bool is_placed = true;  ///< False if its files were left in the shared cache.
+  bool is_placed = true;  ///< False if its files were left in the store or the shared cache.
   bool lost_input =
       false;  ///< The shared cache could not supply what it needs, which must be built after all.
   bool is_reusable = true;      ///< False for a run whose result is not in the cache.
@@ -40,7 +40,8 @@ struct TargetReport {
   StepTimes times;
   double spent = 0;  ///< Money, in this build.
 
-  Digest sources_stamp;  ///< Of its sources' statuses, as they were when it was found to be cached.
+  /// For a hit that a later build could repeat without doing anything: what its lookup asked.
+  std::optional<Premises> premises;
 
   double checked_at = 0;  ///< These three are on the steady clock.
   double started_at = 0;

@@ -57,9 +57,10 @@ void add_scraped_history(const Target& target, RunDetails& details, Store& store
     scrape(log, pattern.value, [&](double value) { scraped.add({pattern.name, value, matches++}); });
   }
   const Metrics names = scraped.latest();
-  std::erase_if(details.history,
-                [&](const Metric& point) { return find_named(names, point.name) != nullptr; });
-  details.history.insert(details.history.end(), scraped.history().begin(), scraped.history().end());
+  details.history.drop_if([&](const Metric& point) { return find_named(names, point.name) != nullptr; });
+  for (const Metric& point : scraped.history()) {
+    details.history.push_back(point);
+  }
 }
 
 std::vector<JudgedGate> judge_gates(const Target& target, const Result* result) {

@@ -30,6 +30,13 @@ bool Placer::place_hit(const Query& query, const Hit& hit) {
     if (!confirm_share(query, hit.record)) {
       return false;
     }
+  } else if (hit.place == Hit::Place::Store && !query.needs_files && workspace_.outputs.only_requested) {
+    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    store_.note_use(result.key);
+    confirm_placed(query, result);
+    if (memory_.find(query.target.label).value_or(Result()).run != result.run) {
+      memory_.put(query.target.label, result);
+    }
   } else if (hit.place == Hit::Place::Store) {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
     store_.note_use(result.key);
@@ -125,9 +132,7 @@ bool Placer::place(const Target& target, const RunRecord& record) {
 void Placer::record_found(const Target& target, const RunRecord& record) {
   RunDetails details{record, {}, nullptr, {}};
   add_scraped_metrics(target, details.record.result, store_, workspace_);
-  if (record.history) {
-    details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
-  }
+  details.history = store_.get_history(record);
   add_scraped_history(target, details, store_, workspace_);
   if (record.result.host_inputs) {
     details.host_inputs = cache_.observed_inputs(record.result.host_inputs);
@@ -148,12 +153,12 @@ void Placer::record_found(const Target& target, const RunRecord& record) {
   history_.run_found(details);
 }
 
-void Placer::place_run(const Target& target, const Result& result, bool reusable) {
+void Placer::place_run(const Target& target, const Result& result, bool reusable, bool with_files) {
   if (names_share(target.label.name)) {
     return;
   }
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-  if (!write_outputs(target, result)) {
+  if (with_files && !write_outputs(target, result)) {
     throw failure("its outputs were damaged in the store as they were written",
                   "run `mlbuild fsck`, and check the disk");
   }
@@ -161,10 +166,10 @@ void Placer::place_run(const Target& target, const Result& result, bool reusable
   history_.outputs_placed(target.label.text(), result.run);
 }
 
-void Placer::adopt(const Target& target, const Result& result) {
+void Placer::adopt(const Target& target, const Result& result, bool with_files) {
   const std::optional<Result> remembered = memory_.find(target.label);
   if (remembered && remembered->run == result.run && history_.placed_run(target.label.text()) == result.run &&
-      outputs_.altered(target.label, result.outputs).empty()) {
+      (!with_files || outputs_.altered(target.label, result.outputs).empty())) {
     return;
   }
   for (const MadeOutput& output : result.outputs) {
@@ -172,7 +177,7 @@ void Placer::adopt(const Target& target, const Result& result) {
       throw SupplyFailed("the best trial of " + target.label.text());
     }
   }
-  if (!outputs_.place(target.label, result.outputs)) {
+  if (with_files && !outputs_.place(target.label, result.outputs)) {
     throw failure("the store has lost the outputs that it is to have",
                   "run `mlbuild clean`, then build again");
   }

@@ -35,11 +35,11 @@ class Placer {
   /// Acts on a hit. Returns false, and changes no output, if its files turn out to be damaged.
   bool place_hit(const Query& query, const Hit& hit);
 
-  /// For a run that has just succeeded.
-  void place_run(const Target& target, const Result& result, bool reusable);
+  /// For a run that has just succeeded. Without `with_files`, it only becomes the target's result.
+  void place_run(const Target& target, const Result& result, bool reusable, bool with_files);
 
   /// For a result that was made under another label, such as a sweep's best trial.
-  void adopt(const Target& target, const Result& result);
+  void adopt(const Target& target, const Result& result, bool with_files);
 
   /// Brings in the files of a job that were left in the shared cache or where they came from. Throws
   /// SupplyFailed.

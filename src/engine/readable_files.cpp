@@ -101,7 +101,7 @@ ReadableFiles scan_readable(const Workspace& workspace, const std::vector<Source
   Selector selector(workspace, patterns);
   const Scan scan = scan_part(workspace.root, std::bind_front(&Selector::wants, &selector), digests);
   std::ranges::sort(selector.ignored);
-  return {scan.tree, std::move(selector.ignored)};
+  return {scan.tree, std::move(selector.ignored), scan.content.digest};
 }
 
 Tree without_paths(const Tree& tree, const Strings& paths) {

@@ -12,7 +12,8 @@ namespace mlbuild {
 struct ReadableFiles {
   std::shared_ptr<const Tree> tree;
   Strings
-      ignored;  ///< The topmost files and folders that are left out only because git ignores them. Sorted.
+      ignored;    ///< The topmost files and folders that are left out only because git ignores them. Sorted.
+  Digest digest;  ///< Of the tree.
 };
 
 /// Leaves out what git ignores, Python installations and mlbuild's own files, unless an entry names them.

@@ -216,7 +216,7 @@ void Runner::record_acceptance(const Job& job, const Executor& executor, RunDeta
   RunRecord& record = details.record;
   sign(job, executor, record);
   record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
-  details.history = decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics());
+  details.history = store_.get_history(record);
   store_derived(details, true);
 }
 

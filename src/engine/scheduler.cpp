@@ -224,7 +224,7 @@ void Scheduler::expand(Node& node, Lock& lock) {
   report_errors(*node.report, [&] {
     children = node.expansion->next(std::exchange(node.batch, {}));
     if (std::optional<Result> result = children.empty() ? node.expansion->conclude() : std::nullopt) {
-      builder_.adopt(std::move(*result), *node.report);
+      builder_.adopt(task_of(node), std::move(*result));
     }
   });
   if (children.empty()) {

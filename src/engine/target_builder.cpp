@@ -9,6 +9,7 @@
 #include "engine/acceptance.h"
 #include "engine/differences.h"
 #include "engine/gates.h"
+#include "engine/premises.h"
 #include "os/interrupt.h"
 #include "store/failed_runs.h"
 #include "worker/staging.h"
@@ -65,8 +66,8 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
             ? Lookup()
             : look_up_and_place(task, pending, options_.dry_run ? Query::Depth::DryRun : Query::Depth::Quick);
     if (lookup.hit) {
-      for (const LocalFile& file : pending.job.local) {
-        report.sources_stamp += file.scan.stamp;
+      if (report.warnings.empty() && (lookup.hit->place == Hit::Place::Outputs || !report.is_placed)) {
+        report.premises = premises_of_hit(*report.target, pending.job, executor, lookup, workspace_);
       }
       give_result(std::move(lookup.hit->record.result), report);
     } else if (options_.dry_run) {
@@ -79,11 +80,25 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
   return stale;
 }
 
+bool TargetBuilder::is_wanted(const Task& task) const {
+  const Target& target = *task.report.target;
+  return task.requested || names_share(target.label.name) || stages_.placer.has_folder(target);
+}
+
+bool TargetBuilder::is_to_be_placed(const Task& task) const {
+  return !workspace_.outputs.only_requested || is_wanted(task);
+}
+
+void TargetBuilder::place_run(const Task& task, const Result& result, bool reusable) {
+  task.report.is_placed = is_to_be_placed(task);
+  stages_.placer.place_run(*task.report.target, result, reusable, task.report.is_placed);
+}
+
 /// After a hit, the report has its status and what had to be put back. A full lookup holds the key's lock.
 Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth) {
   const Target& target = *task.report.target;
-  const bool needs_files = task.requested || depth == Query::Depth::Quick || names_share(target.label.name) ||
-                           stages_.placer.has_folder(target);
+  // A quick lookup finds nothing in the shared cache, whose files are left there until they are needed.
+  const bool needs_files = depth == Query::Depth::Quick ? is_to_be_placed(task) : is_wanted(task);
   Query query{target, pending.job, pending.executor, depth, task.forced, needs_files};
   Lookup lookup = stages_.cache.look_up(query);
   while (lookup.hit && !options_.dry_run && !stages_.placer.place_hit(query, *lookup.hit)) {
@@ -98,11 +113,11 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
   if (lookup.hit) {
     const bool is_shared = lookup.hit->place == Hit::Place::SharedCache;
     task.report.status = Status::Cached;
-    task.report.is_placed = needs_files || !is_shared;
+    task.report.is_placed = needs_files || (!is_shared && !workspace_.outputs.only_requested);
     task.report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
     std::ranges::move(lookup.notes, std::back_inserter(task.report.reasons));
     task.report.warnings = std::move(lookup.warnings);
-    for (const std::string& path : lookup.hit->altered) {
+    for (const std::string& path : task.report.is_placed ? lookup.hit->altered : Strings()) {
       task.report.reasons.push_back(fmt::format("{} {}, which was changed or removed in mlbuild-out",
                                                 options_.dry_run ? "would restore" : "restored",
                                                 printable(path)));
@@ -125,9 +140,11 @@ void TargetBuilder::give_result(Result result, TargetReport& report) {
   }
 }
 
-void TargetBuilder::adopt(Result result, TargetReport& report) {
+void TargetBuilder::adopt(const Task& task, Result result) {
+  TargetReport& report = task.report;
+  report.is_placed = is_to_be_placed(task);
   if (!options_.dry_run) {
-    stages_.placer.adopt(*report.target, result);
+    stages_.placer.adopt(*report.target, result, report.is_placed);
   }
   give_result(std::move(result), report);
 }
@@ -205,7 +222,7 @@ std::optional<Result> TargetBuilder::find_share(const Target& share, const Pendi
 void TargetBuilder::give_union(const Task& task, const PendingJob& whole, RunDetails details, bool reusable) {
   const FileLock lock = lock_key(task, whole.job);
   stages_.runner.record_union(whole.job, whole.executor, details, reusable);
-  stages_.placer.place_run(*task.report.target, details.record.result, reusable);
+  place_run(task, details.record.result, reusable);
   give_result(std::move(details.record.result), task.report);
 }
 
@@ -261,7 +278,7 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
       require_same(record, *lookup.hit, job);
       return;
     }
-    stages_.placer.place_run(target, record.result, reusable);
+    place_run(task, record.result, reusable);
     report.is_reusable = reusable;
     result = record.result;
     // Scraped metrics go to the lineage, but not into the stored result, as their patterns may yet change.
@@ -284,7 +301,7 @@ void TargetBuilder::accept_edits(const Task& task, PendingJob& pending) {
                                     pending.executor, stages_.cache, store_);
   details.record.reasons = report.reasons;
   stages_.runner.record_acceptance(pending.job, pending.executor, details);
-  stages_.placer.place_run(*report.target, details.record.result, true);
+  place_run(task, details.record.result, true);
   report.status = Status::Cached;
   report.was_accepted = true;
   for (const std::string& reason : report.reasons) {

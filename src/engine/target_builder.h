@@ -57,7 +57,7 @@ class TargetBuilder {
   void run(const Task& task, PendingJob& pending, const Strings& gpus);
 
   /// Gives a target a result that is not of its own run, and judges it by the target's gates.
-  void adopt(Result result, TargetReport& report);
+  void adopt(const Task& task, Result result);
 
   Job describe(const Task& task, Executor& executor, bool afresh);
 
@@ -83,6 +83,11 @@ class TargetBuilder {
   /// Says whether a hit or an acceptance has filled the report, so that nothing is to run.
   bool is_answered(const Task& task, PendingJob& pending, Lookup& lookup);
   void run_share(const Task& task, PendingJob& pending);
+  /// Whether its files must be in mlbuild-out, wherever they are now.
+  bool is_wanted(const Task& task) const;
+  /// The same, once they are in the store.
+  bool is_to_be_placed(const Task& task) const;
+  void place_run(const Task& task, const Result& result, bool reusable);
   Lookup look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth);
   void give_result(Result result, TargetReport& report);
   void accept_edits(const Task& task, PendingJob& pending);

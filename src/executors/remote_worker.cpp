@@ -78,7 +78,7 @@ void run_and_store(const Job& job, Worker& worker, Store& store, JobListener& li
     const RemovalGuard failed(failed_run_folder(store.layout(), job.run));
     const std::string left = join_path(failed.path(), kLeftovers);
     const Scan scan = scan_output(left, store.digests());
-    store.put_moved(left, scan, false);
+    store.put_moved(left, scan);
     end.leftovers = scan.content;
   }
 }

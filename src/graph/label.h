@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace mlbuild {
 
@@ -29,6 +30,7 @@ struct Label {
   std::string output_folder() const;
 
   auto operator<=>(const Label&) const = default;
+  static auto fields(auto& self) { return std::tie(self.package, self.name); }
 };
 
 /// A label, and the output that `#` picks, if any.
@@ -42,6 +44,9 @@ struct Pattern {
   enum class Scope { Target, Package, Tree };
   Scope scope = Scope::Target;
   Label label;
+
+  auto operator<=>(const Pattern&) const = default;
+  static auto fields(auto& self) { return std::tie(self.scope, self.label); }
 };
 
 /// Whether a label, or its name, is that of a share.

@@ -13,6 +13,7 @@
 #include "base/value.h"
 #include "graph/gate.h"
 #include "graph/label.h"
+#include "graph/premise.h"
 
 namespace mlbuild {
 
@@ -24,6 +25,8 @@ struct SourcePattern {
   std::string path;  ///< From the root; may hold wildcards.
   bool excludes = false;
   Location location;
+
+  static auto fields(auto& self) { return std::tie(self.path, self.excludes); }
 };
 
 struct Input {
@@ -75,6 +78,8 @@ struct Resources {
   int cpus = 1;
   int gpus = 0;
   uint64_t memory = 0;
+
+  static auto fields(auto& self) { return std::tie(self.cpus, self.gpus, self.memory); }
 };
 
 struct Command {
@@ -104,6 +109,8 @@ struct EnvironmentPart {
   Location location;
 
   bool is_image() const { return kind <= Kind::Dockerfile; }
+
+  static auto fields(auto& self) { return std::tie(self.kind, self.text); }
 };
 
 struct ParamsFile;
@@ -157,6 +164,13 @@ struct Target {
   bool manual = false;
 
   std::shared_ptr<const SweepPlan> sweep;
+
+  /// All that was read to make this target. Whatever reads more for it must add to them.
+  Premises premises;
+
+  void add_premises(const Target& other) {
+    premises.insert(premises.end(), other.premises.begin(), other.premises.end());
+  }
 
   /// The package that its working folder stands for.
   const std::string& package() const { return template_package ? *template_package : label.package; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "lineage/schema.h"
+#include "lineage/tree_rows.h"
 
 namespace mlbuild {
 namespace {
@@ -10,12 +11,8 @@ namespace {
 Strings find_damage(sqlite::Database& database) {
   Strings damage = database.column<std::string>("PRAGMA integrity_check(3)");
   std::erase(damage, "ok");
-  sqlite::Rows trees = database.query("SELECT digest, entries FROM tree");
-  Digest digest;
-  for (std::string entries; damage.empty() && trees.next(digest, entries);) {
-    if (Digest::of(entries) != digest) {
-      damage.push_back(fmt::format("the listing of folder {} does not match its digest", digest.hex()));
-    }
+  if (const std::optional<Digest> tree = damage.empty() ? find_damaged_tree(database) : std::nullopt) {
+    damage.push_back(fmt::format("the listing of folder {} does not match its digest", tree->hex()));
   }
   return damage;
 }

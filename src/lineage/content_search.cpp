@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "lineage/schema.h"
+#include "lineage/tree_rows.h"
 #include "os/files.h"
 
 namespace mlbuild {
@@ -79,10 +80,7 @@ std::vector<Holder> find_holders(Lineage& lineage, const Sample& sample) {
   if (!sample.is_folder) {
     holders.push_back({largest.content.digest, {}});
   }
-  const std::vector<Digest> folders = lineage.database().column<Digest>(
-      "SELECT digest FROM tree_file JOIN tree ON number = tree WHERE short_digest = ?",
-      {short_digest(largest.content.digest)});
-  for (const Digest& folder : folders) {
+  for (const Digest& folder : trees_with_file(lineage.database(), largest.content.digest)) {
     if (const auto place = place_in(lineage.tree(folder).value_or(Tree{}), sample, largest)) {
       holders.push_back({folder, *place});
     }

@@ -6,6 +6,7 @@
 #include "base/encoding.h"
 #include "lineage/locks.h"
 #include "lineage/schema.h"
+#include "lineage/tree_rows.h"
 
 namespace mlbuild {
 namespace {
@@ -161,7 +162,7 @@ StoredRun Lineage::run(RunNumber number) {
   record.facts = read_facts(database_, number);
   record.inputs = read_inputs(database_, number);
   record.result.outputs = read_outputs(database_, number);
-  if (has_action_table(database_)) {
+  if (has_table(database_, "run_action")) {
     const auto action = database_.value<std::string>("SELECT action FROM run_action WHERE run = ?", {number});
     record.action = decode<std::shared_ptr<const Action>>(action.value_or("")).value_or(nullptr);
   }
@@ -205,8 +206,7 @@ ObservedInputs Lineage::host_inputs(const Digest& set) {
 }
 
 std::optional<Tree> Lineage::tree(const Digest& digest) {
-  const auto entries = database_.value<std::string>("SELECT entries FROM tree WHERE digest = ?", {digest});
-  return entries ? decode<Tree>(*entries) : std::nullopt;
+  return read_tree(database_, digest);
 }
 
 }  // namespace mlbuild

@@ -1,9 +1,8 @@
 #include "lineage/run_rows.h"
 
-#include <algorithm>
-
 #include "base/encoding.h"
 #include "lineage/schema.h"
+#include "lineage/tree_rows.h"
 
 namespace mlbuild {
 namespace {
@@ -82,25 +81,6 @@ void write_description(Database& database, int64_t run, const RunRecord& record)
   });
   for (const std::string& earlier : record.continues) {
     database.run("REPLACE INTO continuation VALUES (?, ?)", {run, earlier});
-  }
-}
-
-void write_tree(Database& database, const Digest& digest, const Tree& tree) {
-  if (database.value<int64_t>("SELECT number FROM tree WHERE digest = ?", {digest})) {
-    return;
-  }
-  const std::string entries = encode(tree);
-  database.run("INSERT INTO tree (digest, entries) VALUES (?, ?)", {digest, sqlite::Blob{entries}});
-  const int64_t number = database.last_inserted_row();
-  std::vector<int64_t> files;
-  for (const TreeEntry& entry : tree) {
-    if (entry.content.is_file()) {
-      files.push_back(short_digest(entry.content.digest));
-    }
-  }
-  std::ranges::sort(files);  // So that each page of the index is visited once.
-  for (const int64_t file : files) {
-    database.run("INSERT OR IGNORE INTO tree_file VALUES (?, ?)", {file, number});
   }
 }
 

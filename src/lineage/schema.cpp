@@ -98,6 +98,16 @@ CREATE VIEW host_inputs AS
   FROM run_detail JOIN host_set ON digest = run_detail.host_set JOIN host_input ON host_input.host_set = number;
 )sql";
 
+// Earlier versions pass over these, so they need no new format.
+constexpr const char* kOptionalTables = R"sql(
+CREATE TABLE IF NOT EXISTS run_action (run INTEGER PRIMARY KEY, action BLOB NOT NULL);
+
+-- A large folder is the entries of several rows of `tree`, in order.
+CREATE TABLE IF NOT EXISTS tree_part (
+  whole TEXT, position INTEGER, part INTEGER NOT NULL, PRIMARY KEY (whole, position)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS tree_part_by_part ON tree_part (part);
+)sql";
+
 /// Script N takes format N to N + 1. Released scripts never change: a new format appends one.
 constexpr std::array kMigrations{kFormat1};
 constexpr auto kFormat = static_cast<int64_t>(kMigrations.size());
@@ -158,9 +168,7 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
     // A power cut may then lose the last commits, but damages nothing.
     database.run_script("PRAGMA synchronous = NORMAL");
   }
-  // Earlier versions pass over this table, so it needs no new format.
-  database.run_script(
-      "CREATE TABLE IF NOT EXISTS run_action (run INTEGER PRIMARY KEY, action BLOB NOT NULL)");
+  database.run_script(kOptionalTables);
   // Up to 16 MiB, so that a large batch writes each page once.
   database.run_script("PRAGMA cache_size = -16384");
   return database;
@@ -181,8 +189,8 @@ std::optional<sqlite::Database> open_lineage_to_read(const std::string& path) {
   return database;
 }
 
-bool has_action_table(sqlite::Database& database) {
-  return database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = 'run_action'").has_value();
+bool has_table(sqlite::Database& database, const std::string& name) {
+  return database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = ?", {name}).has_value();
 }
 
 void flush_lineage(sqlite::Database& database) {
@@ -207,10 +215,6 @@ Content::Kind content_kind_named(std::string_view name) {
 
 ObservedInput::Kind host_kind_named(std::string_view name) {
   return kind_named<ObservedInput::Kind>(kHostKinds, name);
-}
-
-int64_t short_digest(const Digest& digest) {
-  return static_cast<int64_t>(digest.high);
 }
 
 std::string param_value_sql(std::string_view parameter) {

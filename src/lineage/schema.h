@@ -18,8 +18,8 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
 /// Nothing if no build has made it yet.
 std::optional<sqlite::Database> open_lineage_to_read(const std::string& path);
 
-/// Whether a version that stores actions has written to it.
-bool has_action_table(sqlite::Database& database);
+/// Some tables are there only once a version that knows them has written to it.
+bool has_table(sqlite::Database& database, const std::string& name);
 
 /// Makes all that was committed durable, and leaves the next commit nothing to sync.
 void flush_lineage(sqlite::Database& database);
@@ -29,9 +29,6 @@ std::string_view kind_name(Content::Kind kind);
 std::string_view kind_name(ObservedInput::Kind kind);
 Content::Kind content_kind_named(std::string_view name);
 ObservedInput::Kind host_kind_named(std::string_view name);
-
-/// What the table `tree_file` keeps of a digest.
-int64_t short_digest(const Digest& digest);
 
 /// SQL for what the table `param` keeps of the JSON text in `parameter`: a number, or bare text.
 std::string param_value_sql(std::string_view parameter);

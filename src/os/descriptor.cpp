@@ -46,6 +46,32 @@ void write_all(const Descriptor& file, std::string_view bytes, std::string_view 
   }
 }
 
+bool is_sparse(const Descriptor& file) {
+  struct stat status{};
+  return fstat(file.get(), &status) == 0 && status.st_blocks * S_BLKSIZE < status.st_size;
+}
+
+void write_sparse(const Descriptor& file, std::string_view bytes, std::string_view name) {
+  static constexpr std::array<char, 4096> kZeros{};
+  const auto is_hole_at = [&](size_t at) {
+    return std::string_view(kZeros.data(), kZeros.size()).starts_with(bytes.substr(at, kZeros.size()));
+  };
+  while (!bytes.empty()) {
+    const bool is_hole = is_hole_at(0);
+    size_t end = kZeros.size();
+    while (end < bytes.size() && is_hole_at(end) == is_hole) {
+      end += kZeros.size();
+    }
+    const std::string_view run = bytes.substr(0, end);
+    if (!is_hole) {
+      write_all(file, run, name);
+    } else if (ftruncate(file.get(), lseek(file.get(), std::ssize(run), SEEK_CUR)) != 0) {
+      throw system_failure("write", name);
+    }
+    bytes.remove_prefix(run.size());
+  }
+}
+
 void read_chunks(const Descriptor& file, std::string_view name, const ByteSink& sink) {
   alignas(64) std::array<char, 128 * 1024> buffer;
   while (true) {

@@ -39,8 +39,13 @@ Descriptor open_file(const std::string& path, int flags, mode_t mode = 0666);
 /// The end to read, and the end to write.
 std::pair<Descriptor, Descriptor> make_pipe();
 
+/// Whether the file has holes.
+bool is_sparse(const Descriptor& file);
+
 /// `name` is for error messages.
 void write_all(const Descriptor& file, std::string_view bytes, std::string_view name);
+/// For the end of a new file. Blocks of zeros become holes.
+void write_sparse(const Descriptor& file, std::string_view bytes, std::string_view name);
 void read_chunks(const Descriptor& file, std::string_view name, const ByteSink& sink);
 std::string read_all(const Descriptor& file, std::string_view name);
 

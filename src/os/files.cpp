@@ -155,6 +155,10 @@ void replace_file(const std::string& path, std::string_view bytes) {
 void copy_file(const std::string& from, const std::string& to, mode_t mode) {
   const Descriptor source = open_file(from, O_RDONLY);
   const Descriptor copy = open_file(to, O_WRONLY | O_CREAT | O_EXCL, mode);
+  if (is_sparse(source)) {
+    read_chunks(source, from, [&](std::string_view chunk) { write_sparse(copy, chunk, to); });
+    return;
+  }
   while (copy_file_range(source.get(), nullptr, copy.get(), nullptr, INT_MAX, 0) > 0) {
   }
   // Whatever made the kernel stop, plain reads and writes either finish the copy or name the cause.

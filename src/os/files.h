@@ -60,7 +60,7 @@ void write_file(const std::string& path, std::string_view bytes, mode_t mode = 0
 /// Readers see the old content or the new, never a part.
 void replace_file(const std::string& path, std::string_view bytes);
 
-/// Shares the blocks where the filesystem can. `to` must not exist.
+/// Keeps holes, or else shares the blocks where the filesystem can. `to` must not exist.
 void copy_file(const std::string& from, const std::string& to, mode_t mode);
 
 /// With their parents. A folder that exists is fine.

@@ -75,8 +75,8 @@ ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const W
   };
   for (const TracedRun& traced : trace(lineage, {run}, Direction::Upstream)) {
     const RunRecord& record = traced.run.record;
-    bundle.runs.push_back(
-        {record, lineage.history(traced.run.number), lineage.host_inputs(record.result.host_inputs)});
+    bundle.runs.push_back({record, MetricHistory(lineage.history(traced.run.number)),
+                           lineage.host_inputs(record.result.host_inputs)});
     for (const MadeOutput& output : record.result.outputs) {
       add(usual_place(record, output, workspace), output.content);
     }

@@ -14,7 +14,7 @@ namespace mlbuild {
 struct ProvenanceBundle {
   struct Run {
     RunRecord record;
-    Metrics history;
+    MetricHistory history;
     ObservedInputs host_inputs;
 
     static auto fields(auto& self) { return std::tie(self.record, self.history, self.host_inputs); }

@@ -18,6 +18,14 @@ constexpr long kLandlockCreateRuleset = 444;
 constexpr long kLandlockAddRule = 445;
 constexpr long kLandlockRestrictSelf = 446;
 
+constexpr uint64_t kResolveNoLinks = 0x04;
+
+struct OpenHow {
+  uint64_t flags = 0;
+  uint64_t mode = 0;
+  uint64_t resolve = 0;
+};
+
 struct MountAttributes {
   uint64_t set = 0;
   uint64_t clear = 0;

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "environment/host_state.h"
+#include "sandbox/path_lookup.h"
 
 namespace mlbuild {
 namespace {
@@ -148,17 +149,16 @@ void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t proce
 
 /// One of the step's own files may be a link to the host's.
 void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process) {
-  const Descriptor file = try_open(path, O_PATH);
-  std::string reached;
-  if (file) {
-    reached = read_link("/proc/self/fd/" + std::to_string(file.get()));
+  auto [exists, reached] = look_up_path(path);
+  if (exists) {
     // This process is not confined, and the step cannot open the rest of /tmp.
     if (spec_.isolation == Isolation::Landlock && !is_within(reached, parent_path(spec_.output_tree))) {
       note_missing(reached);
     }
   } else {
     note_missing(normal_path(path));
-    if (const std::string folder = real_path(std::string(parent_path(path))); !folder.empty()) {
+    if (const std::string folder = reached.empty() ? real_path(std::string(parent_path(path))) : "";
+        !folder.empty()) {
       reached = join_path(folder, file_name(path));
     }
   }

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/path_lookup.h"
 
 namespace mlbuild {
 
@@ -13,8 +14,8 @@ std::string WorkspaceTrace::resolve(const std::string& path, int links) {
   if (const size_t back = path.rfind("/.."); back != std::string::npos && back > 0) {
     note(resolve(path.substr(0, back), links), Kind::Lookup);
   }
-  if (const Descriptor file = try_open(path, O_PATH)) {
-    return read_link("/proc/self/fd/" + std::to_string(file.get()));
+  if (PathLookup found = look_up_path(path); found.exists || !found.reached.empty()) {
+    return std::move(found.reached);
   }
   const std::string above = path.substr(0, std::max<size_t>(path.rfind('/'), 1));
   if (const std::string link = read_link(path); !link.empty() && links < kMostLinks) {

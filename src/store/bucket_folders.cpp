@@ -73,7 +73,7 @@ Digest BucketFolders::download(const std::string& address, const BucketObject& o
     return {};
   }
   const Scan scan = scan_output(draft.path(), store_.digests());
-  store_.put_moved(draft.path(), scan, false);
+  store_.put_moved(draft.path(), scan);
   return scan.content.digest;
 }
 

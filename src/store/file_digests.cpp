@@ -98,9 +98,11 @@ bool copy_checked(const std::string& from, const std::string& to, const Digest& 
     return false;
   }
   const Descriptor copy = open_file(to, O_RDWR | O_CREAT | O_EXCL, mode);
-  const bool cloned = status_of(source).size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
+  const bool is_large = status_of(source).size > kMiB;
+  const bool cloned = is_large && ioctl(copy.get(), FICLONE, source.get()) == 0;
+  const bool keeps_holes = is_large && is_sparse(source);
   const auto write = [&](std::string_view chunk) {
-    write_all(copy, chunk, to);
+    (keeps_holes ? write_sparse : write_all)(copy, chunk, to);
     if (also) {
       also(chunk);
     }

@@ -9,7 +9,7 @@
 namespace mlbuild {
 
 bool update_folder(const std::string& folder, const Tree& have, const Tree& want, Store& store,
-                   const std::string& draft) {
+                   const std::string& draft, uint64_t link_above) {
   for (const TreeEntry& entry : std::views::reverse(have)) {
     const TreeEntry* wanted = find_entry(want, entry.path);
     if (wanted != nullptr && wanted->content.is_folder() == entry.content.is_folder()) {
@@ -31,7 +31,7 @@ bool update_folder(const std::string& folder, const Tree& have, const Tree& want
     }
     if (entry.content.kind == Content::Kind::Link) {
       make_link(entry.link, draft);
-    } else if (!store.get_copy(entry.content, draft, "", true)) {
+    } else if (!store.get_copy(entry.content, draft, "", true, link_above)) {
       return false;
     }
     rename_file(draft, path);

@@ -8,6 +8,6 @@ namespace mlbuild {
 /// does not list stays. Each file is written at `draft` and then renamed. Says whether the store had them
 /// all.
 bool update_folder(const std::string& folder, const Tree& have, const Tree& want, Store& store,
-                   const std::string& draft);
+                   const std::string& draft, uint64_t link_above = UINT64_MAX);
 
 }  // namespace mlbuild

@@ -84,6 +84,7 @@ class Collector {
         remove_tree(join_path(layout_.area("uses"), list.name));
       }
       remove_dead_seeds();
+      remove_dead_trees();
     }
     report_.sources = tree_size(layout_.area("sources"));
     return report_;
@@ -230,6 +231,18 @@ class Collector {
       // A build stores its inputs without the lock, so look again at whether one just did.
       if (!blob.kept && link_status_of(layout_.blob(digest)).modified_ns < in_use_since_) {
         remove(layout_.blob(digest), blob.size);
+      }
+    }
+  }
+
+  /// They are hard links, whose size is counted with the blobs.
+  void remove_dead_trees() {
+    for (const FolderEntry& entry : list_folder(layout_.area("trees"))) {
+      const std::string path = join_path(layout_.area("trees"), entry.name);
+      const auto listing = blobs_.find(Digest::parse(entry.name).value_or(Digest()));
+      if ((listing == blobs_.end() || !listing->second.kept) &&
+          link_status_of(path).modified_ns < in_use_since_) {
+        remove(path, 0);
       }
     }
   }

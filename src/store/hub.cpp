@@ -77,7 +77,7 @@ Content store_file(const HubClient& client, const HubAddress& address, const Hub
   const RemovalGuard draft(store.scratch());
   client.save(address, file, draft.path());
   const Scan scan = scan_output(draft.path(), store.digests());
-  store.put_moved(draft.path(), scan, false);
+  store.put_moved(draft.path(), scan);
   make_folders(std::string(parent_path(note)));
   replace_file(note, seal(scan.content));
   return scan.content;

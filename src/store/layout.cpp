@@ -42,6 +42,10 @@ std::string StoreLayout::fanned(std::string_view name, const Digest& digest) con
   return area(name) + "/" + digest.hex().insert(2, "/");
 }
 
+std::string StoreLayout::tree(const Digest& digest) const {
+  return join_path(area("trees"), digest.hex());
+}
+
 std::string StoreLayout::checkpoint(const ActionKey& key) const {
   return join_path(area("checkpoints"), key.digest.hex());
 }

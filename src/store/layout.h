@@ -26,6 +26,7 @@ class StoreLayout {
   std::string blob(const Digest& digest) const { return fanned("blobs", digest); }
   std::string source(const Digest& digest) const { return fanned("sources", digest); }
   std::string results(const ActionKey& key) const { return fanned("results", key.digest); }
+  std::string tree(const Digest& digest) const;
   std::string checkpoint(const ActionKey& key) const;
   std::string seeds(const ActionKey& family) const;
   std::string named_cache(std::string_view name) const;

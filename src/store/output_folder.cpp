@@ -49,8 +49,8 @@ void swap_in(const std::string& from, const std::string& to, const std::string& 
 
 }  // namespace
 
-OutputFolder::OutputFolder(std::string folder, Store& store)
-    : folder_(std::move(folder)), store_(store), scratch_([this] {
+OutputFolder::OutputFolder(std::string folder, Store& store, uint64_t link_above)
+    : folder_(std::move(folder)), store_(store), link_above_(link_above), scratch_([this] {
         if (link_status_of(folder_).exists() && !status_of(folder_).is_folder()) {
           unlink(folder_.c_str());
         }
@@ -116,7 +116,7 @@ bool OutputFolder::update(const Label& label, const std::vector<MadeOutput>& out
     const std::shared_ptr<const Tree> have = scan_output(path, store_.digests()).tree;
     const std::shared_ptr<const Tree> want = store_.get_tree(output.content.digest);
     return have && want &&
-           update_folder(path, *have, *want, store_, RemovalGuard(scratch_->new_path()).path());
+           update_folder(path, *have, *want, store_, RemovalGuard(scratch_->new_path()).path(), link_above_);
   };
   try {
     // Two builds that changed one folder at once could leave a mixture.
@@ -139,7 +139,7 @@ bool OutputFolder::place(const Label& label, const std::vector<MadeOutput>& outp
     if (contains(output.path, "/")) {
       make_folders(std::string(parent_path(path)));
     }
-    if (!store_.get_copy(output.content, path, path_of(label, output.path), true)) {
+    if (!store_.get_copy(output.content, path, path_of(label, output.path), true, link_above_)) {
       return false;
     }
   }

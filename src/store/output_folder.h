@@ -12,7 +12,8 @@ namespace mlbuild {
 /// mlbuild-out: copies of stored outputs, for people and other tools to read. Thread-safe.
 class OutputFolder {
  public:
-  OutputFolder(std::string folder, Store& store);
+  /// A file larger than `link_above` is no copy, but a read-only hard link into the store.
+  OutputFolder(std::string folder, Store& store, uint64_t link_above = UINT64_MAX);
 
   std::string path_of(const Label& label, const std::string& output_path) const;
 
@@ -33,6 +34,7 @@ class OutputFolder {
  private:
   std::string folder_;
   Store& store_;
+  uint64_t link_above_;
   Lazy<ScratchFolder> scratch_;
 };
 

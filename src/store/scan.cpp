@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
+#include <algorithm>
 #include <mutex>
 
 #include "base/error.h"
@@ -48,8 +48,9 @@ class FolderScanner {
     tree->reserve(entry_count_);
     flatten(0, *tree);
     digest_files(*tree);
-    return {content_of(*tree), std::move(tree), stamps_.all,         stamps_.writes,
-            stamps_.folders,   followed_links_, std::move(left_out_)};
+    std::ranges::sort(links_);
+    return {content_of(*tree), std::move(tree),   stamps_.all,         stamps_.writes,
+            stamps_.folders,   std::move(links_), std::move(left_out_)};
   }
 
  private:
@@ -71,8 +72,8 @@ class FolderScanner {
     if (!is_source_) {
       return true;
     }
-    if (entry.type == Type::Link && !is_never_a_source(entry.name)) {
-      followed_links_ = true;
+    const bool is_link = entry.type == Type::Link;
+    if (is_link && !is_never_a_source(entry.name)) {
       const std::string path = full(join_path(folder.path, entry.name));
       const FileStatus status = status_of(path);
       // Editors leave hidden links to nowhere as their lock files.
@@ -84,9 +85,9 @@ class FolderScanner {
     }
     const bool stays = entry.type != Type::Other && !is_never_a_source(entry.name) &&
                        (!filter_ || filter_(join_path(folder.path, entry.name), entry.type == Type::Folder));
-    if (!stays) {
+    if (!stays || is_link) {
       const std::lock_guard lock(mutex_);
-      left_out_.push_back(join_path(folder.path, entry.name));
+      (stays ? links_ : left_out_).push_back(join_path(folder.path, entry.name));
     }
     return stays;
   }
@@ -190,9 +191,9 @@ class FolderScanner {
   ScanFilter filter_;
   std::vector<Folder> folders_;
   size_t entry_count_ = 0;
-  std::atomic<bool> followed_links_ = false;
   std::mutex mutex_;
   Stamps stamps_;
+  Strings links_;
   Strings left_out_;
 };
 

@@ -23,7 +23,7 @@ struct Scan {
   Digest write_stamp;
   Digest folder_stamp;
 
-  bool followed_links = false;
+  Strings links;     ///< The entries of `tree` that are links on the disk. Sorted.
   Strings left_out;  ///< The entries that are on the disk and not in `tree`.
 };
 

@@ -311,16 +311,26 @@ void SharedCache::enqueue(Upload upload) {
 }
 
 void SharedCache::share_if_new(const Result& result) {
-  constexpr int64_t kDay = int64_t{24} * 3600 * 1'000'000'000;
-  if (!is_writable() || !result.accepted_from.empty()) {
+  if (!is_writable() || believed_until(result) > unix_nanoseconds()) {
     return;
   }
-  const bool is_recent = status_of(memo_path(result.key)).modified_ns > unix_nanoseconds() - kDay;
   for (RunRecord& record : store_.results(result.key)) {
-    if (record.result.run == result.run && !(is_recent && supersedes(read_memo(result.key), record))) {
+    if (record.result.run == result.run) {
       enqueue({std::move(record), true});
     }
   }
+}
+
+int64_t SharedCache::believed_until(const Result& result) {
+  constexpr int64_t kDay = int64_t{24} * 3600 * 1'000'000'000;
+  for (const RunRecord& record :
+       result.accepted_from.empty() ? store_.results(result.key) : std::vector<RunRecord>()) {
+    if (record.result.run == result.run) {
+      return supersedes(read_memo(result.key), record) ? status_of(memo_path(result.key)).modified_ns + kDay
+                                                       : 0;
+    }
+  }
+  return unix_nanoseconds() + kDay;
 }
 
 void SharedCache::finish() {

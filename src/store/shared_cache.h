@@ -52,6 +52,8 @@ class SharedCache {
   void share(const RunRecord& record) { enqueue({record, false}); }
   /// The same, unless the cache has it or a later one. That it does is believed for a day.
   void share_if_new(const Result& result);
+  /// Until when that has nothing to do, in nanoseconds since 1970.
+  int64_t believed_until(const Result& result);
   /// Waits for the uploads.
   void finish();
 

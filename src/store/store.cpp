@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "os/optional_file.h"
+#include "os/sync.h"
+#include "store/tree_files.h"
 
 namespace mlbuild {
 namespace {
@@ -23,12 +25,6 @@ std::string opened(const std::string& folder) {
 
 mode_t mode_for(const Content& content, bool writable) {
   return kReadOnly | (content.kind == Content::Kind::Executable ? 0111 : 0) | (writable ? 0222 : 0);
-}
-
-void sync_path(const std::string& path) {
-  if (fsync(open_file(path, O_RDONLY).get()) != 0 && errno != EINVAL) {
-    throw system_failure("write", path);
-  }
 }
 
 /// Whether `is_sound` says yes. If it cannot read the file, it is safe to write the right bytes in its place.
@@ -81,7 +77,7 @@ bool Store::has_sound(const std::string& path, const Digest& digest) {
 
 void Store::install(const std::string& draft, const std::string& path, bool sync) {
   if (sync) {
-    sync_path(draft);
+    sync_files(draft);
   }
   if (rename(draft.c_str(), path.c_str()) != 0) {
     make_folders(std::string(parent_path(path)));
@@ -105,6 +101,19 @@ Digest Store::put_bytes(std::string_view bytes, Shelf shelf) {
   }
   const std::lock_guard lock(mutex_);
   written_.insert(path);
+  return digest;
+}
+
+Digest Store::put_stream(const std::function<void(const ByteSink&)>& write) {
+  const std::string draft = scratch_path();
+  const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_EXCL, kReadOnly);
+  Hasher hasher;
+  write([&](std::string_view chunk) {
+    hasher.update(chunk);
+    write_all(file, chunk, draft);
+  });
+  const Digest digest = hasher.finish();
+  install(draft, layout_.blob(digest), false);
   return digest;
 }
 
@@ -143,13 +152,13 @@ bool Store::put_draft(const std::string& draft, const Digest& digest, bool sync)
   return true;
 }
 
-void Store::put_moved(const std::string& path, const Scan& scan, bool sync) {
+void Store::put_moved(const std::string& path, const Scan& scan) {
   const auto move_file = [&](const std::string& file, const Digest& digest) {
     // A file with other names could be changed through them, from a named cache for example.
     struct stat status{};
     const bool alone = lstat(file.c_str(), &status) == 0 && status.st_nlink == 1;
     if (alone && chmod(file.c_str(), kReadOnly) == 0 && touch_file(file)) {
-      install(file, layout_.blob(digest), sync);
+      install(file, layout_.blob(digest), false);
     } else if (!put_copy(file, digest) || (!touch_file(layout_.blob(digest)) && errno == ENOENT)) {
       throw failure(printable(file) + " changed after its step ended");
     }
@@ -158,17 +167,9 @@ void Store::put_moved(const std::string& path, const Scan& scan, bool sync) {
     move_file(path, scan.content.digest);
     return;
   }
-  // Syncing the files one by one after starting them all lets the filesystem commit them as a group.
-  for (const TreeEntry& entry : *scan.tree) {
-    if (sync && entry.content.is_file()) {
-      sync_file_range(try_open(join_path(path, entry.path), O_RDONLY).get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-    }
-  }
-  for (const TreeEntry& entry : *scan.tree) {
-    if (entry.content.is_file()) {
-      move_file(join_path(path, entry.path), entry.content.digest);
-    }
-  }
+  for_each_file(*scan.tree, [&](const TreeEntry& entry) {
+    move_file(join_path(path, entry.path), entry.content.digest);
+  });
   put_bytes(encode(*scan.tree));
 }
 
@@ -180,6 +181,11 @@ std::optional<std::string> Store::get_bytes(const Digest& digest) {
     written_.erase(path);
   }
   return bytes;
+}
+
+MetricHistory Store::get_history(const RunRecord& record) {
+  const std::optional<std::string> bytes = record.history ? get_bytes(record.history) : std::nullopt;
+  return bytes ? decode<MetricHistory>(*bytes).value_or(MetricHistory()) : MetricHistory();
 }
 
 std::shared_ptr<const Tree> Store::get_tree(const Digest& digest) {
@@ -203,33 +209,35 @@ std::shared_ptr<const Tree> Store::get_tree(const Content& folder, const std::st
   return scan.tree;
 }
 
-bool Store::get_file(const Content& content, const std::string& to, const std::string& spare, bool writable) {
+bool Store::get_link(const Digest& digest, const std::string& to, const std::string& spare) {
+  const std::string blob = layout_.blob(digest);
+  return put_copy(spare, digest) && chmod(blob.c_str(), kReadOnly) == 0 &&
+         link(blob.c_str(), to.c_str()) == 0;
+}
+
+bool Store::get_file(const Content& content, const std::string& to, const std::string& spare, bool writable,
+                     uint64_t link_above) {
+  // Blobs have no executable bit.
+  if (content.size > link_above && content.kind == Content::Kind::File &&
+      get_link(content.digest, to, spare)) {
+    return true;
+  }
   const auto copy = [&] {
     return copy_checked(layout_.blob(content.digest), to, content.digest, mode_for(content, writable));
   };
   return copy() || (put_copy(spare, content.digest) && copy());
 }
 
-bool Store::get_copy(const Content& content, const std::string& to, const std::string& spare, bool writable) {
+bool Store::get_copy(const Content& content, const std::string& to, const std::string& spare, bool writable,
+                     uint64_t link_above) {
   if (!content.is_folder()) {
-    return get_file(content, to, spare, writable);
+    return get_file(content, to, spare, writable, link_above);
   }
   const std::shared_ptr<const Tree> tree = get_tree(content, spare);
-  if (!tree) {
-    return false;
-  }
-  make_folders(to);
-  for (const TreeEntry& entry : *tree) {
-    const std::string path = join_path(to, entry.path);
-    if (entry.content.is_folder()) {
-      make_folders(path);
-    } else if (entry.content.kind == Content::Kind::Link) {
-      make_link(entry.link, path);
-    } else if (!get_file(entry.content, path, spare.empty() ? "" : join_path(spare, entry.path), writable)) {
-      return false;
-    }
-  }
-  return true;
+  return tree && write_folder(*tree, to, [&](const TreeEntry& entry, const std::string& path) {
+           return get_file(entry.content, path, spare.empty() ? "" : join_path(spare, entry.path), writable,
+                           link_above);
+         });
 }
 
 std::vector<RunRecord> Store::results(const ActionKey& key) {
@@ -309,6 +317,9 @@ bool Store::has_content(const Content& content, const std::string& spare) {
 }
 
 void Store::put_linked(const std::string& path, const Scan& scan, bool sync) {
+  if (sync) {
+    sync_files(path);
+  }
   for (const TreeEntry& entry : *scan.tree) {
     const std::string blob = layout_.blob(entry.content.digest);
     if (!entry.content.is_file() || (has_blob(entry.content.digest) && touch_file(blob))) {
@@ -319,7 +330,7 @@ void Store::put_linked(const std::string& path, const Scan& scan, bool sync) {
     struct stat status{};
     const bool alone = lstat(file.c_str(), &status) == 0 && status.st_nlink == 1;
     if (alone && link(file.c_str(), draft.c_str()) == 0 && touch_file(draft)) {
-      install(draft, blob, sync);
+      install(draft, blob, false);
     } else if (!put_copy(file, entry.content.digest)) {
       throw failure(printable(file) + " changed after its step ended");
     }

@@ -38,6 +38,9 @@ class Store {
 
   Digest put_bytes(std::string_view bytes, Shelf shelf = Shelf::Blobs);
 
+  /// The same for bytes that `write` gives piece by piece.
+  Digest put_stream(const std::function<void(const ByteSink&)>& write);
+
   /// Stores a copy of a file, unless the store has it. Says whether it is there now.
   bool put_copy(const std::string& path, const Digest& digest, Shelf shelf = Shelf::Blobs);
 
@@ -46,8 +49,8 @@ class Store {
 
   /// Moves a file of the scratch folder in, if it has that digest.
   bool put_draft(const std::string& draft, const Digest& digest, bool sync = false);
-  /// Moves a scanned file or folder into the store. With `sync`, it is on the disk when this returns.
-  void put_moved(const std::string& path, const Scan& scan, bool sync);
+  /// Moves a scanned file or folder into the store.
+  void put_moved(const std::string& path, const Scan& scan);
 
   /// Stores a scanned folder and leaves it as it is, by hard links where it can. Nothing may write to it
   /// later.
@@ -62,10 +65,13 @@ class Store {
   /// These give nothing for a blob that is missing or damaged.
   std::optional<std::string> get_bytes(const Digest& digest);
   std::shared_ptr<const Tree> get_tree(const Digest& digest);
+  MetricHistory get_history(const RunRecord& record);
 
   /// Writes stored content to the new path `to`. `spare` is where another copy may be, to repair the
-  /// store from. Says whether all of it could be had.
-  bool get_copy(const Content& content, const std::string& to, const std::string& spare, bool writable);
+  /// store from. Says whether all of it could be had. A file larger than `link_above` becomes a read-only
+  /// hard link to its blob, where it can.
+  bool get_copy(const Content& content, const std::string& to, const std::string& spare, bool writable,
+                uint64_t link_above = UINT64_MAX);
 
   /// The listing of a stored folder, repaired from `spare` if need be.
   std::shared_ptr<const Tree> get_tree(const Content& folder, const std::string& spare);
@@ -94,7 +100,9 @@ class Store {
   bool has_sound(const std::string& path, const Digest& digest);
   void install(const std::string& draft, const std::string& path, bool sync);
   void write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync);
-  bool get_file(const Content& content, const std::string& to, const std::string& spare, bool writable);
+  bool get_link(const Digest& digest, const std::string& to, const std::string& spare);
+  bool get_file(const Content& content, const std::string& to, const std::string& spare, bool writable,
+                uint64_t link_above);
 
   StoreLayout layout_;
   FileDigests& digests_;

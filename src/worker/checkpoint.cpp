@@ -20,9 +20,21 @@ void merge(ObservedInputs& into, const ObservedInputs& more) {
 }
 
 /// The values that belong to steps go on into the next run's history. Final ones are for it to report.
-void carry_history(Metrics history, const std::string& path) {
-  std::erase_if(history, [](const Metric& metric) { return metric.step == Metric::kNoStep; });
-  replace_file(path, metric_lines(history));
+void carry_history(const MetricHistory& history, const std::string& path) {
+  const RemovalGuard draft(path + ".draft");
+  const Descriptor file = open_file(draft.path(), O_WRONLY | O_CREAT | O_TRUNC);
+  constexpr size_t kPointsInPiece = 4096;
+  Metrics piece;
+  for (Metric point : history) {
+    if (point.step != Metric::kNoStep) {
+      piece.push_back(std::move(point));
+    }
+    if (piece.size() == kPointsInPiece) {
+      write_all(file, metric_lines(std::exchange(piece, {})), path);
+    }
+  }
+  write_all(file, metric_lines(piece), path);
+  rename_file(draft.path(), path);
 }
 
 }  // namespace
@@ -147,9 +159,7 @@ bool Checkpoint::resume_unfinished() {
   }
   const std::string metrics = join_path(files().folder, "metrics.jsonl");
   MetricsReader reader;
-  if (status_of(metrics).is_file()) {
-    read_chunks(open_file(metrics, O_RDONLY), metrics, [&](std::string_view chunk) { reader.feed(chunk); });
-  }
+  reader.feed_file(metrics);
   carry_history(reader.history(), metrics);
   origin_ = std::move(*origin);
   notes_.emplace_back("resumed from the checkpoint of an unfinished run");
@@ -198,8 +208,7 @@ bool Checkpoint::seed_from_finished() {
       origin_.used = used.value();
       origin_.used_of_workspace = read.value();
       store_.note_use(key);
-      carry_history(decode<Metrics>(store_.get_bytes(record.history).value_or("")).value_or(Metrics()),
-                    join_path(files().folder, "metrics.jsonl"));
+      carry_history(store_.get_history(record), join_path(files().folder, "metrics.jsonl"));
       notes_.push_back("resumed from " + seed);
       return true;
     }

@@ -55,6 +55,7 @@ struct Job {
   ActionKey key;
   std::vector<LocalFile> local;  ///< For each of the action's files.
   std::string readable_folder;   ///< Where the action's readable files are; empty if they are stored.
+  Digest readable_scan;          ///< Of all that its `may_read` covers there.
 
   /// Set for the trial run of `mlbuild add`: what git ignores in that folder, which the step is shown too. It
   /// may also write over its inputs.

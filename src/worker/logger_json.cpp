@@ -24,7 +24,7 @@ LoggerFile parse_metrics_json(std::string_view bytes) {
   LoggerFile file;
   file.problem = reader.problem();
   if (reader.history().size() > reader.latest().size()) {
-    file.points = reader.history();
+    file.points = reader.history().list();
   } else {
     file.summary = reader.latest();
   }

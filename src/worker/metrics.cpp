@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "os/files.h"
 #include "worker/python_json.h"
 
 namespace mlbuild {
@@ -54,6 +55,12 @@ void MetricsReader::feed(std::string_view bytes) {
     }
     bytes.remove_prefix(end + 1);
     end_line();
+  }
+}
+
+void MetricsReader::feed_file(const std::string& path) {
+  if (status_of(path).is_file()) {
+    read_chunks(open_file(path, O_RDONLY), path, [&](std::string_view chunk) { feed(chunk); });
   }
 }
 
@@ -176,33 +183,40 @@ void MetricsReader::add(Metric metric) {
     thin();
   }
   Series& series = series_[metric.name];
-  series.last = metric;
-  if (metric.step != Metric::kNoStep) {
-    const auto [place, is_new] = series.places.try_emplace(metric.step, history_.size());
-    if (!is_new) {
-      history_[place->second].value = metric.value;
-      return;
-    }
+  if (const size_t place = place_of(series, metric.step, history_.size()); place < history_.size()) {
+    history_.set_value(place, metric.value);
+  } else {
+    history_.push_back(metric);
   }
-  history_.push_back(std::move(metric));
+  series.last = std::move(metric);
+}
+
+size_t MetricsReader::place_of(Series& series, int64_t step, size_t index) const {
+  if (step == Metric::kNoStep) {
+    return index;
+  }
+  const auto step_at = [&](uint32_t place) { return history_.step_at(place); };
+  if (series.rising.empty() || step > step_at(series.rising.back())) {
+    return series.rising.emplace_back(index);
+  }
+  const uint32_t found = *std::ranges::lower_bound(series.rising, step, {}, step_at);
+  return step_at(found) == step ? found : series.others.try_emplace(step, index).first->second;
 }
 
 void MetricsReader::thin() {
+  const size_t before = history_.size();
+  std::unordered_map<std::string, size_t> seen;
+  size_t index = 0;
+  history_.drop_if([&](const Metric& point) { return index++ < before / 2 && seen[point.name]++ % 2 == 1; });
+  dropped_ += before - history_.size();
   for (auto& [name, series] : series_) {
-    series.places.clear();
+    series.rising.clear();
+    series.others.clear();
   }
-  std::unordered_map<const Series*, size_t> seen;
-  size_t kept = 0;
   for (size_t i = 0; i < history_.size(); ++i) {
-    Series& series = series_.at(history_[i].name);
-    if (i < history_.size() / 2 && seen[&series]++ % 2 == 1) {
-      continue;
-    }
-    series.places[history_[i].step] = kept;
-    std::swap(history_[kept++], history_[i]);
+    const Metric point = history_[i];
+    place_of(series_.at(point.name), point.step, i);
   }
-  dropped_ += history_.size() - kept;
-  history_.resize(kept);
 }
 
 std::string MetricsReader::thinning() const {

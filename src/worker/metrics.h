@@ -25,6 +25,9 @@ class MetricsReader {
 
   void feed(std::string_view bytes);
 
+  /// The same for all of a file, if there is one.
+  void feed_file(const std::string& path);
+
   /// Takes a last line that has no line break, and passes over an object that is not closed.
   void finish();
 
@@ -32,7 +35,8 @@ class MetricsReader {
   void add(Metric metric);
 
   /// In the order reported. A value reported again for the same step replaces the earlier one.
-  const Metrics& history() const { return history_; }
+  const MetricHistory& history() const& { return history_; }
+  MetricHistory history() && { return std::move(history_); }
 
   /// The last value of each metric, sorted by name.
   Metrics latest() const;
@@ -66,8 +70,12 @@ class MetricsReader {
 
   struct Series {
     Metric last;
-    std::unordered_map<int64_t, size_t> places;  ///< Each step's index in the history.
+    std::vector<uint32_t> rising;  ///< Where its points are in the history, while their steps rise.
+    std::unordered_map<int64_t, uint32_t> others;  ///< The same for the rest, by step.
   };
+
+  /// Where the series has that step in the history. If nowhere, it has it at `index` from now on.
+  size_t place_of(Series& series, int64_t step, size_t index) const;
 
   size_t most_values_;
   std::string source_;
@@ -76,7 +84,7 @@ class MetricsReader {
   std::string pending_;
   bool pending_is_too_long_ = false;
   size_t lines_ = 0;
-  Metrics history_;
+  MetricHistory history_;
   std::map<std::string, Series> series_;
   int64_t last_step_ = Metric::kNoStep;
   std::string problem_;

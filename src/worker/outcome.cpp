@@ -66,7 +66,7 @@ void end_record(const Job& job, const Outcome& outcome, Store& store, RunRecord&
     result.log = store.put_bytes(*log);
   }
   if (!outcome.history.empty()) {
-    record.history = store.put_bytes(encode(outcome.history));
+    record.history = store.put_stream([&](const ByteSink& sink) { outcome.history.encode_to(sink); });
   }
   if (outcome.host_inputs) {
     store.put_bytes(host_inputs);

@@ -36,7 +36,7 @@ struct Outcome {
 
   std::vector<MadeOutput> outputs;
   Metrics metrics;  ///< The last value of each.
-  Metrics history;
+  MetricHistory history;
   std::vector<Fact> logged_params;
   Resumption resumption;
   Content checkpoint;                   ///< What it left for a step that continues it.

@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
+#include <mutex>
 
 #include "base/path.h"
+#include "os/sync.h"
+#include "store/tree_files.h"
 #include "worker/staging.h"
 
 namespace mlbuild {
@@ -36,8 +40,9 @@ Scan scan_declared(const Output& output, const std::string& folder, FileDigests&
   return scan;
 }
 
-/// Adds to `found` those of `paths` that the file holds.
-void find_paths(const std::string& file, const Strings& paths, Strings& found) {
+/// Those of `paths` that the file holds.
+Strings find_paths(const std::string& file, const Strings& paths) {
+  Strings found;
   const size_t longest = std::ranges::max(paths, {}, &std::string::size).size();
   const auto search = [&](std::string_view bytes) {
     for (const std::string& path : paths) {
@@ -55,6 +60,25 @@ void find_paths(const std::string& file, const Strings& paths, Strings& found) {
       seam = chunk.substr(chunk.size() - longest);
     }
   });
+  return found;
+}
+
+/// The same for the files and links of a folder.
+Strings find_paths(const std::string& folder, const Tree& tree, const Strings& paths) {
+  Strings found;
+  std::mutex mutex;
+  for_each_file(tree, [&](const TreeEntry& entry) {
+    for (std::string& path : find_paths(join_path(folder, entry.path), paths)) {
+      const std::lock_guard lock(mutex);
+      found.push_back(std::move(path));
+    }
+  });
+  for (const TreeEntry& entry : tree) {
+    std::ranges::copy_if(paths, std::back_inserter(found),
+                         [&](const std::string& path) { return contains(entry.link, path); });
+  }
+  sort_unique(found);
+  return found;
 }
 
 /// An output that names the venv it was made with would mislead someone whose venv lies elsewhere.
@@ -68,17 +92,7 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
   const Installations installations(used);
   Strings paths;
   std::ranges::transform(installations.spellings(), std::back_inserter(paths), &Installation::top);
-  Strings found;
-  if (scan.content.is_file()) {
-    find_paths(place, paths, found);
-  }
-  for (const TreeEntry& entry : scan.tree ? *scan.tree : Tree()) {
-    if (entry.content.is_file()) {
-      find_paths(join_path(place, entry.path), paths, found);
-    }
-    std::ranges::copy_if(paths, std::back_inserter(found),
-                         [&](const std::string& path) { return contains(entry.link, path); });
-  }
+  const Strings found = scan.tree ? find_paths(place, *scan.tree, paths) : find_paths(place, paths);
   for (const Installation& named : installations.spellings()) {
     // After a resume the path may be a former one, and the result must still hold where it was made.
     const std::string top = present.top_of(named.role);
@@ -104,11 +118,23 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
 bool store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
                    const Installations& present) {
   const std::string tree = join_path(folder, kOutputTree);
+  // The disk works while the processors read.
+  std::future<void> syncing;
+  if (outcome.times.is_worth_syncing()) {
+    syncing = std::async(std::launch::async, [&] {
+      for (const Output& output : action.outputs) {
+        sync_files(join_path(tree, output.path));
+      }
+    });
+  }
   std::vector<Scan> scans;
   scans.reserve(action.outputs.size());
   for (const Output& output : action.outputs) {
     scans.push_back(scan_declared(output, tree, store.digests()));
     pin_to_named_paths(output, join_path(tree, output.path), scans.back(), present, outcome);
+  }
+  if (syncing.valid()) {
+    syncing.get();
   }
   const auto is_folder = [](const TreeEntry& entry) { return entry.content.is_folder(); };
   const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
@@ -122,7 +148,7 @@ bool store_outputs(const Action& action, const std::string& folder, Store& store
                       "its working folder",
                       output.name, printable(output.path)));
     }
-    store.put_moved(join_path(tree, output.path), scans[i], outcome.times.is_worth_syncing());
+    store.put_moved(join_path(tree, output.path), scans[i]);
     outcome.outputs.push_back({output.name, output.path, scans[i].content});
   }
   return has_empty_folder;

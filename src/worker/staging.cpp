@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "store/mountable.h"
 #include "worker/file_times.h"
 
 namespace mlbuild {
@@ -24,24 +25,40 @@ constexpr size_t kLargestCopiedInputFolder = 256;
 constexpr size_t kMostMountedFiles = 20'000;
 constexpr size_t kMostProtectedFiles = 1000;
 
-/// `cp` and `shutil.copy` hand a file's mode on, and their copy must be one that the step can edit. So it is
-/// the mounts that make sources and inputs read-only.
-void give_writable_mode(const std::string& path) {
-  if (const FileStatus status = link_status_of(path); status.is_file() && (status.mode & S_IWUSR) == 0) {
-    chmod(path.c_str(), 0644);
-  }
-}
-
 /// One of the action's files, with its place on this machine.
 struct GivenFile {
   const UsedInput& file;
   const LocalFile& local;
 };
 
+bool is_large(const UsedInput& file, std::span<const TreeEntry> entries) {
+  if (entries.size() > (file.is_source() ? kLargestCopiedSourceFolder : kLargestCopiedInputFolder)) {
+    return true;
+  }
+  uint64_t size = 0;
+  for (const TreeEntry& entry : entries) {
+    size += entry.content.size;
+  }
+  return size > kCopiedBytesForStep;
+}
+
 bool is_large_folder(const GivenFile& given) {
-  const size_t most = given.file.is_source() ? kLargestCopiedSourceFolder : kLargestCopiedInputFolder;
-  const Scan& scan = given.local.scan;
-  return scan.tree && (scan.tree->size() > most || scan.content.size > kCopiedBytesForStep);
+  return given.local.scan.tree && is_large(given.file, *given.local.scan.tree);
+}
+
+/// Those of `paths` that are below `part` of a scanned folder, with no link on the way from there.
+Strings reached_from(const std::string& part, Strings paths, const Scan& scan) {
+  std::erase_if(paths, [&](const std::string& path) {
+    if (path == part || !is_within(path, part)) {
+      return true;
+    }
+    std::string_view above = parent_path(path);
+    while (above != part && !std::ranges::binary_search(scan.links, above, std::less())) {
+      above = parent_path(above);
+    }
+    return above != part;
+  });
+  return paths;
 }
 
 /// A script can remove a copy of a folder, as it may do with its old outputs, but not a mount.
@@ -216,45 +233,95 @@ class Stager {
     if (!given.local.is_stored) {
       store_.put_bytes(encode(*tree), shelf_for(given));
     }
-    const bool holds_package = is_within(join_path(kWorkTree, action_.package), place);
-    if (can_mount_ && !given.local.is_share && is_large_folder(given) && !holds_package &&
-        mount_folder(given, place)) {
+    const std::vector<int64_t> times = action_.readable && given.local.is_stored
+                                           ? times_of_writing(*tree)
+                                           : std::vector<int64_t>(tree->size());
+    put_part({given, *tree, times, place}, "");
+  }
+
+  /// A given folder, and where it goes.
+  struct GivenFolder {
+    const GivenFile& given;
+    const Tree& tree;
+    const std::vector<int64_t>& times;  ///< For each entry.
+    const std::string& place;
+  };
+
+  /// Puts what is below `part` of the folder, by a mount if it is large.
+  void put_part(const GivenFolder& folder, const std::string& part) {
+    const LocalFile& local = folder.given.local;
+    const std::span<const TreeEntry> entries = entries_below(folder.tree, part);
+    const bool holds_package =
+        is_within(join_path(kWorkTree, action_.package), join_path(folder.place, part));
+    const bool may_mount = can_mount_ && !local.is_share && !holds_package;
+    if (may_mount && local.is_stored && mount_stored(folder)) {
       return;
     }
-    const std::vector<int64_t> times =
-        action_.readable ? times_of_writing(*tree) : std::vector<int64_t>(tree->size());
-    for (const TreeEntry& entry : *tree) {
-      const std::string inner = join_path(place, entry.path);
-      if (entry.content.is_folder()) {
-        ensure_folder(inner);
-      } else if (entry.content.kind == Content::Kind::Link) {
-        make_link(entry.link, full(inner));
-        note_staged(inner);
-      } else {
-        put_file(given, entry.content, join_path(given.local.path, entry.path), inner,
-                 times[&entry - tree->data()]);
+    if (may_mount && !local.is_stored && is_large(folder.given.file, entries) && mount_part(folder, part)) {
+      // What a link stands for goes on top of the link.
+      for (const std::string& link : reached_from(part, local.scan.links, local.scan)) {
+        const TreeEntry& entry = *find_entry(folder.tree, link);
+        ensure_folder(std::string(parent_path(join_path(folder.place, link))));
+        put_entry(folder, entry);
+        if (entry.content.is_folder()) {
+          put_part(folder, link);
+        }
       }
+      return;
+    }
+    for (const TreeEntry& entry : entries) {
+      put_entry(folder, entry);
     }
   }
 
-  /// Says whether a mount can show just what the scan lists.
-  bool mount_folder(const GivenFile& given, const std::string& place) {
-    const Scan& scan = given.local.scan;
-    if (scan.followed_links || (!can_overlay_ && !scan.left_out.empty())) {
+  void put_entry(const GivenFolder& folder, const TreeEntry& entry) {
+    const std::string place = join_path(folder.place, entry.path);
+    if (entry.content.is_folder()) {
+      ensure_folder(place);
+    } else if (entry.content.kind == Content::Kind::Link) {
+      make_link(entry.link, full(place));
+      note_staged(place);
+    } else {
+      put_file(folder.given, entry.content, join_path(folder.given.local.path, entry.path), place,
+               folder.times[&entry - folder.tree.data()]);
+    }
+  }
+
+  /// Copies have the better times, so they are kept for as long as they are cheap.
+  bool mount_stored(const GivenFolder& folder) {
+    if (!can_overlay_ || job_.ignored ||
+        folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kMostProtectedFiles)) {
       return false;
     }
-    for (size_t hidden = 0; hidden < scan.left_out.size(); ++hidden) {
+    const std::string source =
+        mountable_folder(store_, folder.given.file.content, folder.tree, folder.given.local.path);
+    if (!source.empty()) {
+      staged_.mounts.push_back({source, folder.place, false});
+      add_overlay(folder.place);
+    }
+    return !source.empty();
+  }
+
+  /// Says whether a mount can show just what the scan lists, once its links are covered.
+  bool mount_part(const GivenFolder& folder, const std::string& part) {
+    const LocalFile& local = folder.given.local;
+    const Strings left_out = reached_from(part, local.scan.left_out, local.scan);
+    if (!can_overlay_ && (!left_out.empty() || !local.scan.links.empty())) {
+      return false;
+    }
+    for (size_t hidden = 0; hidden < left_out.size(); ++hidden) {
       // In an overlay, this device stands for an entry that is absent.
-      const std::string whiteout = join_path(place, scan.left_out[hidden]);
+      const std::string whiteout = join_path(folder.place, left_out[hidden]);
       ensure_folder(std::string(parent_path(whiteout)));
       if (mknod(full(whiteout).c_str(), S_IFCHR, 0) != 0) {
         while (hidden > 0) {
-          remove_tree(full(join_path(place, scan.left_out[--hidden])));
+          remove_tree(full(join_path(folder.place, left_out[--hidden])));
         }
         return false;
       }
     }
-    mount_original(given, given.local.path, place);
+    const std::string place = join_path(folder.place, part);
+    mount_original(folder.given, join_path(local.path, part), place);
     if (can_overlay_) {
       add_overlay(place);
     }
@@ -276,13 +343,10 @@ class Stager {
         staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
       write_file(full(place), "", 0444);
       note_staged(place);
-      if (stored) {
-        give_writable_mode(store_.layout().blob(content.digest));
-      }
       if (!stored) {
         mount_original(given, origin, place);
-      } else if (store_.put_copy(origin, content.digest)) {
-        staged_.mounts.push_back({store_.layout().blob(content.digest), place, false});
+      } else if (const std::string blob = mountable_file(store_, content.digest, origin); !blob.empty()) {
+        staged_.mounts.push_back({blob, place, false});
       } else {
         throw lost(given);
       }

@@ -34,7 +34,7 @@ StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, Inpu
       started_(steady_seconds()) {
   if (attempt.checkpoint) {
     MetricsReader earlier;
-    earlier.feed(try_read_file(metrics_path_).value_or(""));
+    earlier.feed_file(metrics_path_);
     carried_ = earlier.latest();
   }
 }
@@ -81,11 +81,10 @@ void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {
   outcome.metrics = metrics_.latest();
   read_loggers(staged, outcome);
   outcome.warnings = read_warnings();
-  outcome.history = metrics_.history();
-  for (Metrics* metrics : {&outcome.history, &outcome.metrics}) {
-    for (Metric& metric : *metrics) {
-      metric.name = redactor_.apply(metric.name);
-    }
+  outcome.history = std::move(metrics_).history();
+  outcome.history.rename([&](const std::string& name) { return redactor_.apply(name); });
+  for (Metric& metric : outcome.metrics) {
+    metric.name = redactor_.apply(metric.name);
   }
 }
 

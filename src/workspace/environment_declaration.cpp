@@ -105,6 +105,9 @@ void expand_environment(Target& target, PackageSet& packages) {
     }
     const std::vector<EnvironmentPart> inherited = named.environment_parts;
     parts.insert(parts.erase(parts.begin()), inherited.begin(), inherited.end());
+    if (&named != &target) {
+      target.add_premises(named);
+    }
   }
 }
 

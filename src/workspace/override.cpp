@@ -62,7 +62,12 @@ void set_input(const Override& given, const std::string& name, Target& target, c
   // A path means what it would in the BUILD file. If nothing is there, it may be one that the shell
   // completed.
   const bool relative = !input->label && input->registered.empty() && !text.starts_with('/');
-  if (relative && !status_of(workspace.on_disk(input->path)).exists() && status_of(text).exists()) {
+  const auto exists = [&](const std::string& path) {
+    const bool answer = status_of(path).exists();
+    target.premises.push_back({Premise::Kind::Exists, path, yes_if(answer)});
+    return answer;
+  };
+  if (relative && !exists(workspace.on_disk(input->path)) && exists(join_path(current_folder(), text))) {
     const std::string path = absolute_path(text);
     input->path = is_within(path, workspace.root) ? std::string(path_below(path, workspace.root)) : path;
   }

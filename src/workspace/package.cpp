@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/digest.h"
+#include "base/encoding.h"
 #include "base/path.h"
 #include "graph/placeholder_check.h"
 #include "workspace/environment_declaration.h"
@@ -197,9 +198,28 @@ Strings Package::declared_names() const {
   return names;
 }
 
+Digest Package::surroundings(const std::vector<Override>& overrides) const {
+  Strings folders;
+  for (const FolderEntry& entry : listing) {
+    if (entry.type != FolderEntry::Type::File) {
+      folders.push_back(entry.name);
+    }
+  }
+  Strings settings;
+  for (const Override& given : overrides) {
+    if (given.label.package == path) {
+      // A path in a value is taken from the current folder.
+      settings.insert(settings.end(), {given.label.name, given.key, given.value, current_folder()});
+    }
+  }
+  return Digest::of(encode(folders) + encode(settings));
+}
+
 void Package::load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides) {
   const std::string name = build_file_name(workspace, path);
-  const toml::table document = read_toml(workspace.on_disk(join_path(path, "BUILD.toml")), name);
+  const auto [document, digest] = read_toml_file(workspace.on_disk(join_path(path, "BUILD.toml")), name);
+  premises = {{Premise::Kind::Text, join_path(path, "BUILD.toml"), digest},
+              {Premise::Kind::Surroundings, path, surroundings(overrides)}};
   targets.reserve(document.size());
   ParamsReader params_reader(workspace);
   for (const auto& [key, node] : document) {
@@ -220,6 +240,7 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
     Declaration declaration = rule != nullptr ? rule->prototype : Declaration();
     declaration.target.label = label;
     declaration.target.location = location_of(key);
+    declaration.target.premises.insert(declaration.target.premises.end(), premises.begin(), premises.end());
     read_target(*node.as_table(), rule, declaration);
     params_reader.add_params(declaration, own_param_names(*node.as_table()));
     for (const Override& given : overrides) {

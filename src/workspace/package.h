@@ -20,6 +20,7 @@ struct DeclaredTarget {
   Visit visit = Visit::New;
   bool needs_manual = false;
   bool is_template = false;
+  const Target* varied_by = nullptr;  ///< A sweep whose template it is.
   bool needed = false;
   TargetId place = 0;  ///< Its index among the visited targets.
 };
@@ -36,10 +37,14 @@ struct Package {
   std::vector<FolderEntry> listing;
   std::vector<DeclaredTarget> targets;   ///< Sorted by declared name; a matrix's members are together.
   std::vector<DeclaredMatrix> matrices;  ///< Empty once they are expanded.
+  Premises premises;                     ///< Which targets it has follows from these.
 
   /// The target of that name, or all the members if it is the plain name of a matrix.
   std::span<DeclaredTarget> find(const Label& label);
   Strings declared_names() const;
+
+  /// The answer to its premise of that name.
+  Digest surroundings(const std::vector<Override>& overrides) const;
 
   /// Reads its BUILD.toml into `targets` and `matrices`. Throws a declaration error.
   void load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides);

@@ -67,24 +67,40 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
 }
 
 std::vector<Package*> PackageSet::below(const std::string& folder) {
-  return read(search(folder));
+  return read_listed(list_below(folder));
 }
 
-std::vector<Package*> PackageSet::read(std::vector<std::unique_ptr<Package>> found) {
+Strings PackageSet::list_below(const std::string& folder) {
+  Strings paths;
+  for (std::unique_ptr<Package>& package : search(folder)) {
+    paths.push_back(package->path);
+    listed_[paths.back()] = std::move(package);
+  }
+  return paths;
+}
+
+std::vector<Package*> PackageSet::read_listed(const Strings& paths) {
   std::vector<Package*> unread;
-  for (const std::unique_ptr<Package>& package : found) {
-    if (!packages_.contains(package->path)) {
-      unread.push_back(package.get());
+  for (const std::string& path : paths) {
+    if (!packages_.contains(path)) {
+      unread.push_back(listed_.at(path).get());
     }
   }
   parallel_for(unread.size(), kBatch, [&](size_t i) { unread[i]->load(workspace_, rules_, overrides_); });
   expand(unread);
   std::vector<Package*> all;
-  for (std::unique_ptr<Package>& package : found) {
-    const std::string path = package->path;
-    all.push_back(packages_.try_emplace(path, std::move(package)).first->second.get());
+  for (const std::string& path : paths) {
+    packages_.insert(listed_.extract(path));
+    all.push_back(packages_.at(path).get());
   }
   return all;
+}
+
+Digest PackageSet::surroundings(const std::string& path) const {
+  const auto listed = listed_.find(path);
+  return listed != listed_.end()
+             ? listed->second->surroundings(overrides_)
+             : Package{path, list_folder(workspace_.on_disk(path))}.surroundings(overrides_);
 }
 
 void PackageSet::expand(const std::vector<Package*>& loaded) {
@@ -179,7 +195,7 @@ std::vector<DeclaredTarget*> PackageSet::match(const Pattern& pattern) {
   return matches;
 }
 
-void PackageSet::require_own_output_folder(const Target& target) const {
+void PackageSet::require_own_output_folder(Target& target) const {
   const std::vector<FolderEntry>& listing = at(target.label.package).listing;
   const std::string_view name = target.label.declared_name();
   const auto entry = std::ranges::lower_bound(listing, name, {}, &FolderEntry::name);
@@ -194,6 +210,7 @@ void PackageSet::require_own_output_folder(const Target& target) const {
                     target.label.text(), inside[0]->path, folder),
         "rename the target or the folder");
   }
+  target.premises.push_back({Premise::Kind::PackagesBelow, folder, {}});
 }
 
 }  // namespace mlbuild

@@ -29,16 +29,21 @@ class PackageSet {
   const Package& at(const std::string& path) const { return *packages_.at(path); }
 
   /// Throws if the target's output folder would be that of a package, too.
-  void require_own_output_folder(const Target& target) const;
-
-  bool has_overrides() const { return !overrides_.empty(); }
+  void require_own_output_folder(Target& target) const;
 
   RuleBook& rules() { return rules_; }
 
   /// The folders with a BUILD.toml at or below one, sorted, listed and not yet read.
   std::vector<std::unique_ptr<Package>> search(const std::string& folder) const;
-  /// Reads those of them that have not been read.
-  std::vector<Package*> read(std::vector<std::unique_ptr<Package>> found);
+
+  /// The paths of those, whose listings it keeps for the two below.
+  Strings list_below(const std::string& folder);
+
+  /// Reads those that have not been read, on all processors.
+  std::vector<Package*> read_listed(const Strings& paths);
+
+  /// Today's answer to a package's premise of that name. Thread-safe.
+  Digest surroundings(const std::string& path) const;
 
  private:
   Package& require(const std::string& path, const Location& location);
@@ -51,6 +56,7 @@ class PackageSet {
   std::vector<Override> overrides_;
   RuleBook rules_;
   std::unordered_map<std::string, std::unique_ptr<Package>> packages_;
+  std::unordered_map<std::string, std::unique_ptr<Package>> listed_;  ///< And not read.
   size_t target_count_ = 0;
 };
 

@@ -49,7 +49,9 @@ const ParamsDocument& ParamsReader::document_for(const ParamsEntry& entry, const
     throw refuse(fmt::format("{} is not a file of up to {}", quote(name), size_text(kLargestFile)),
                  "list it in srcs instead");
   }
-  ParamsDocument document = parse_params(read_all(file, path), params_format_of(path).value(), name);
+  const std::string text = read_all(file, path);
+  digests_[entry.path] = Digest::of(text);
+  ParamsDocument document = parse_params(text, params_format_of(path).value(), name);
   return documents_.emplace(entry.path, std::move(document)).first->second;
 }
 
@@ -75,6 +77,7 @@ void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
       put_named(target.params, param);
     }
     target.params_files.push_back(std::move(file));
+    target.premises.push_back({Premise::Kind::Text, path, digests_.at(path)});
   }
   check_axes(declaration);
 }

@@ -22,6 +22,7 @@ class ParamsReader {
 
   const Workspace& workspace_;
   std::map<std::string, ParamsDocument> documents_;
+  std::map<std::string, Digest> digests_;  ///< Of the bytes that those were parsed from.
 };
 
 }  // namespace mlbuild

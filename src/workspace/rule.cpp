@@ -252,9 +252,12 @@ const Rules& RuleBook::of_package(const std::string& package) {
   }
   const std::string name = build_file_name(workspace_, package);
   const std::string path = workspace_.on_disk(join_path(package, "BUILD.toml"));
-  const toml::table document = status_of(path).exists() ? read_toml(path, name) : toml::table();
-  const toml::node* rules = document.get("rules");
+  const TomlFile file = status_of(path).exists() ? read_toml_file(path, name) : TomlFile();
+  const toml::node* rules = file.document.get("rules");
   Rules found = rules != nullptr ? read_rules({*rules, name, "rules"}, package) : Rules();
+  for (auto& [rule_name, rule] : found) {
+    rule.prototype.target.premises = {{Premise::Kind::Text, join_path(package, "BUILD.toml"), file.digest}};
+  }
   return packages_.emplace(package, std::move(found)).first->second;
 }
 

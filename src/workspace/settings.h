@@ -16,6 +16,12 @@ struct CacheSettings {
   bool read_only = false;
 };
 
+/// What goes to mlbuild-out, and how.
+struct OutputSettings {
+  bool only_requested = false;
+  uint64_t link_above = UINT64_MAX;  ///< A larger file is a read-only hard link into the store.
+};
+
 struct SshHost {
   std::string name;
   int slots = 1;

@@ -60,6 +60,18 @@ void read_cache(const Setting& section, CacheSettings& cache) {
                  });
 }
 
+void read_outputs(const Setting& section, OutputSettings& outputs) {
+  for_each_entry(section, {"place", "link_above"}, [&](std::string_view key, const Setting& setting) {
+    if (key == "link_above") {
+      outputs.link_above = size_in(setting);
+    } else if (setting.string() == "all" || setting.string() == "requested") {
+      outputs.only_requested = setting.string() == "requested";
+    } else {
+      throw setting.error(R"(must be "all" or "requested")");
+    }
+  });
+}
+
 std::string root_of_module(const std::string& top) {
   const std::string file = join_path(top, kFile);
   const toml::table document = status_of(file).exists() ? read_toml(file, file) : toml::table();
@@ -184,14 +196,18 @@ void read_notify(const Setting& section, NotifySettings& notify) {
 }  // namespace
 
 void read_settings(Workspace& workspace) {
-  const toml::table document = read_toml(join_path(workspace.top, kFile), std::string(kFile));
-  for (const auto& [key, node] : Setting(document, kFile, "the file")
-                                     .table_of({"workspace", "cache", "modules", "executors", "notify"})) {
+  const auto [document, digest] = read_toml_file(join_path(workspace.top, kFile), std::string(kFile));
+  workspace.settings_digest = digest;
+  for (const auto& [key, node] :
+       Setting(document, kFile, "the file")
+           .table_of({"workspace", "cache", "outputs", "modules", "executors", "notify"})) {
     const Setting section(node, kFile, key.str());
     if (key == "workspace") {
       workspace.root = read_root(section, workspace.top);
     } else if (key == "cache") {
       read_cache(section, workspace.cache);
+    } else if (key == "outputs") {
+      read_outputs(section, workspace.outputs);
     } else if (key == "notify") {
       read_notify(section, workspace.notify);
     } else if (key == "modules") {

@@ -3,11 +3,29 @@
 #include <fmt/format.h>
 
 #include "action/content.h"
+#include "base/encoding.h"
 #include "base/path.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
+
+Strings matches_of(const std::string& pattern, const Workspace& workspace) {
+  const std::string module(module_of(pattern));
+  Strings matches = expand_glob(workspace.on_disk(module), path_below(pattern, module));
+  for (std::string& path : matches) {
+    path = join_path(module, path);
+  }
+  return matches;
+}
+
+Digest digest_of(const std::vector<FolderEntry>& entries) {
+  std::string text;
+  for (const FolderEntry& entry : entries) {
+    text += entry.name + (entry.type == FolderEntry::Type::Other ? "//" : "/");
+  }
+  return Digest::of(text);
+}
 
 class Resolver {
  public:
@@ -128,13 +146,13 @@ class Resolver {
         require_pulled(tracked.path, pattern.location);
       }
     }
-    const std::string module(module_of(pattern.path));
-    const Strings matches = expand_glob(on_disk(module), path_below(pattern.path, module));
+    const Strings matches = matches_of(pattern.path, workspace_);
+    target_.premises.push_back({Premise::Kind::Glob, pattern.path, Digest::of(encode(matches))});
     if (matches.empty()) {
       throw error(pattern.location, fmt::format("the glob {} matches nothing", as_declared(pattern.path)));
     }
     for (const std::string& path : matches) {
-      add(join_path(module, path));
+      add(path);
     }
   }
 
@@ -153,10 +171,12 @@ class Resolver {
     if (reach == GlobReach::Whole) {
       return;
     }
+    std::vector<FolderEntry> entries;
     if (reach == GlobReach::Below) {
       require_pulled(path, target_.location);
+      entries = list_folder(on_disk(path));
+      target_.premises.push_back({Premise::Kind::Listing, path, digest_of(entries)});
     }
-    const auto entries = reach == GlobReach::Below ? list_folder(on_disk(path)) : std::vector<FolderEntry>();
     if (entries.empty()) {
       target_.sources.push_back(path);
     }
@@ -215,6 +235,14 @@ class Resolver {
 
 void resolve_sources(Target& target, const Package& package, const Workspace& workspace) {
   Resolver(target, package, workspace).run();
+}
+
+Digest glob_answer(const std::string& pattern, const Workspace& workspace) {
+  return Digest::of(encode(matches_of(pattern, workspace)));
+}
+
+Digest listing_answer(const std::string& folder, const Workspace& workspace) {
+  return digest_of(list_folder(workspace.on_disk(folder)));
 }
 
 }  // namespace mlbuild

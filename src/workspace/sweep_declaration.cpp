@@ -156,7 +156,9 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   };
   DeclaredTarget& model = find_template(target, packages);
   model.is_template = true;
+  model.varied_by = &target;
   expand_environment(model.target, packages);
+  target.add_premises(model.target);
 
   auto plan = std::make_shared<SweepPlan>();
   plan->trial = model.target;

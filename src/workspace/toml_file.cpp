@@ -131,6 +131,10 @@ toml::table parse_toml(std::string text, const std::string& name) {
 }
 
 toml::table read_toml(const std::string& path, const std::string& name) {
+  return read_toml_file(path, name).document;
+}
+
+TomlFile read_toml_file(const std::string& path, const std::string& name) {
   const Descriptor file = try_open(path, O_RDONLY | O_NONBLOCK);
   if (!file) {
     throw declaration_error(location_in(name, 1, 1), system_failure("read", name).what());
@@ -142,7 +146,9 @@ toml::table read_toml(const std::string& path, const std::string& name) {
         status.is_file() ? fmt::format("the file is larger than the limit of {}", size_text(kLargestFile))
                          : "this is not a regular file");
   }
-  return parse_toml(read_all(file, path), name);
+  std::string text = read_all(file, path);
+  const Digest digest = Digest::of(text);
+  return {parse_toml(std::move(text), name), digest};
 }
 
 Value parse_value(const std::string& text) {

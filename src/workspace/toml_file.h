@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/value.h"
@@ -17,6 +18,13 @@ namespace mlbuild {
 /// `name` is what errors call it.
 toml::table parse_toml(std::string text, const std::string& name);
 toml::table read_toml(const std::string& path, const std::string& name);
+
+struct TomlFile {
+  toml::table document;
+  Digest digest;  ///< Of the bytes that were parsed.
+};
+
+TomlFile read_toml_file(const std::string& path, const std::string& name);
 
 /// The TOML value that `text` spells, else `text` as a string.
 Value parse_value(const std::string& text);

@@ -22,9 +22,11 @@ constexpr std::string_view kNewWorkspaceText =
 /// Where things are, and what workspace.toml says. Paths are absolute and hold no links.
 struct Workspace {
   Variables variables = Variables::of_process();
-  std::string top;   ///< The folder with workspace.toml.
-  std::string root;  ///< The folder that `//` names.
+  std::string top;         ///< The folder with workspace.toml.
+  std::string root;        ///< The folder that `//` names.
+  Digest settings_digest;  ///< Of workspace.toml, as it was read.
   CacheSettings cache;
+  OutputSettings outputs;
   std::vector<ExecutorSettings>
       executors;  ///< Sorted by name. "local" is among them if the file has a table for it.
   NotifySettings notify;

@@ -124,6 +124,17 @@ class Benchmark:
         result = compare(self._no_op(chains), self._ninja(chains.top, "no work to do"), self._repeats)
         yield against(f"No-op, {chains.steps:,} steps", "ninja", result, 1.0, 0.5)
 
+    def general_noop(self) -> Iterator[str]:
+        top = self._area / "scripts"
+        steps = self._scaled(10_000, workloads.CHAIN_LENGTH)
+        workloads.write_scripts(top, steps)
+        self._mlbuild(top, "//...", steps).run()
+        self._ninja(top).run()
+        ours = Command([self._program, "//...", "--json"], top, must_print='"cached"')
+        warm_up(self._mlbuild(top, "//...", 0), ours)
+        result = compare(ours, self._ninja(top, "no work to do"), self._repeats)
+        yield against(f"No-op, {steps:,} steps with globs and --json", "ninja", result, 1.5, 0.7)
+
     def edit(self) -> Iterator[str]:
         chains = self._usual_chains()
         self._ninja(chains.top).run()
@@ -144,7 +155,7 @@ class Benchmark:
         forget = functools.partial(workloads.remove, top, ".ninja-out", ".ninja_log")
         ninja = replace(self._ninja(top, f"[{steps}/{steps}]"), prepare=forget)
         result = compare(self._from_nothing(top, "//...", steps), ninja, self._slow_repeats)
-        yield against(f"Cold, {steps:,} steps", "ninja", result, 5, 2)
+        yield against(f"Cold, {steps:,} steps", "ninja", result, 3, 2)
 
     def folder_noop(self) -> Iterator[str]:
         top = self._many_files
@@ -157,7 +168,7 @@ class Benchmark:
         peer = Command([*git, "status"], top / "data")
         warm_up(ours, peer)
         work = f"No-op, a folder of {self._scaled(100_000):,} files"
-        yield against(work, "git status", compare(ours, peer, self._repeats), 1.0, 0.5)
+        yield against(work, "git status", compare(ours, peer, self._repeats), 0.9, 0.5)
 
     def folder_first(self) -> Iterator[str]:
         ours = self._from_nothing(self._many_files, "//:note", 1)
@@ -174,22 +185,96 @@ class Benchmark:
         work = f"First build on one file of {self._scaled(2048):,} MiB"
         yield against(work, "xxh128sum", compare(ours, peer, self._repeats), 1.25, 0.7)
 
-    def fashion(self) -> Iterator[str]:
+    @functools.cached_property
+    def _examples(self) -> tuple[Path, str]:
+        """A copy of the examples, and the folder with their data."""
         mirrors = os.environ.get("MLBUILD_MIRRORS", "").split(":")
         folders = [folder for folder in mirrors if Path(folder, "t10k-images-idx3-ubyte.gz").exists()]
-        python = os.environ.get("MLBUILD_TEST_PYTHON")
-        if not folders or not python:
-            raise BenchmarkError("it needs the data in MLBUILD_MIRRORS, and PyTorch in MLBUILD_TEST_PYTHON")
+        if not folders:
+            raise BenchmarkError("it needs the data in MLBUILD_MIRRORS")
         top = self._area / "fashion"
         shutil.copytree(CLONE / "examples", top)
         (top / "workspace.toml").touch()
+        return top, folders[0]
+
+    def fashion(self) -> Iterator[str]:
+        top, data = self._examples
         ours = self._from_nothing(top, "//models:fashion_test", 7)
         ours = replace(ours, words=[*ours.words, "-j", "1"])
         ours.run()  # brings libtorch into the page cache
         script = str(CLONE / "tests/bench/fashion_peer.py")
-        peer = Command([python, script, folders[0]], top, must_print="accuracy")
+        peer = Command([self._python(), script, data], top, must_print="accuracy")
         result = compare(ours, peer, self._slow_repeats)
-        yield against("Fashion-MNIST cold, one thread", "PyTorch", result, 1 / 12, 1 / 30)
+        yield against("Fashion-MNIST cold, one thread", "DataLoader", result, 1 / 12, 1 / 30)
+
+    def _against_tuned_loop(self, model: str, label: str, *settings: str) -> Comparison:
+        top, data = self._examples
+        script = [self._python(), str(CLONE / "tests/bench/tuned_peer.py")]
+        Command([*script, "prepare", data], top).run()
+        Command([self._program, "//models:fashion_train"], top).run()
+        ours = self._forced(top, label)
+        ours = replace(ours, words=[*ours.words, *(f"--set={label}.{setting}" for setting in settings)])
+        return compare(ours, Command([*script, model], top, must_print="accuracy"), self._slow_repeats)
+
+    def mlp(self) -> Iterator[str]:
+        result = self._against_tuned_loop("mlp", "//models:fashion_train")
+        yield against("Five epochs of the 784-20-10 network", "tuned loop", result, 0.4, 0.2)
+
+    def cnn(self) -> Iterator[str]:
+        result = self._against_tuned_loop("cnn", "//models:fashion_cnn_train", "epochs=1", "resources.cpus=2")
+        yield against("One epoch of two convolutions, 2 threads", "tuned loop", result, 0.7, 0.5)
+
+    def _writing(self, name: str, size: int) -> Comparison:
+        top = self._area / name
+        workloads.write_python_step(top, self._python(), name, size)
+        script = f'mkdir bare && "$0" {name}.py bare {size} && sync -f bare'
+        peer = Command(["sh", "-c", script, self._python()], top, lambda: workloads.remove(top, "bare"))
+        result = compare(self._from_nothing(top, f"//:{name}", 1), peer, self._slow_repeats)
+        shutil.rmtree(top)
+        return result
+
+    def write_files(self) -> Iterator[str]:
+        count = self._scaled(50_000)
+        yield against(
+            f"Write {count:,} small files", "bare, synced", self._writing("write_files", count), 2, 1.2
+        )
+
+    def write_large(self) -> Iterator[str]:
+        size = self._scaled(2048)
+        yield against(
+            f"An output of {size:,} MiB", "bare, synced", self._writing("write_large", size), 1.5, 1.1
+        )
+
+    def _reading(self, top: Path, name: str, data: str, path: str) -> Comparison:
+        workloads.write_python_step(top, self._python(), name, data=data)
+        ours = Command([self._program, f"//:{name}", "--force"], top, must_print=" ran")
+        peer = Command([self._python(), f"{name}.py", path], top)
+        ours.run()
+        warm_up(ours, peer)
+        return compare(ours, peer, self._repeats)
+
+    def read_files(self) -> Iterator[str]:
+        top, count = self._area / "reading", self._scaled(50_000)
+        workloads.write_python_step(top, self._python(), "write_files", count)
+        result = self._reading(top, "read_files", ":write_files", "mlbuild-out/write_files/out")
+        yield against(f"Read another step's {count:,} files", "bare", result, 2, 1.1)
+
+    def data_loader(self) -> Iterator[str]:
+        top, count = self._area / "loading", self._scaled(60_000)
+        workloads.write_many_files(top, count)
+        result = self._reading(top, "load_files", "data/", "data")
+        yield against(f"A DataLoader, 2 workers, {count:,} files", "bare", result, 1.4, 1.05)
+
+    def import_torch(self) -> Iterator[str]:
+        result = self._reading(self._area / "importing", "import_torch", "workspace.toml", "")
+        yield against("import torch", "bare", result, 1.15, 1.05)
+
+    def metrics(self) -> Iterator[str]:
+        top, count = self._area / "metrics", self._scaled(5_000_000)
+        workloads.write_python_step(top, self._python(), "log_metrics", count)
+        yield within_memory(
+            f"Memory, {count:,} metric values", self._mlbuild(top, "//:log_metrics", 1).run(), 200
+        )
 
     def _forced(self, top: Path, label: str) -> Command:
         return Command([self._program, label, "--force"], top, must_print="\n1 ran")

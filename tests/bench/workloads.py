@@ -136,3 +136,79 @@ def write_module(top: Path, version: int) -> None:
     (top / "lib.py").write_text(f"{functions}def spare():\n    return {version}\n")
     (top / "BUILD.toml").write_text('[a]\nmay_read = ["."]\ncommand = "python -c \'import lib\'"\n')
     (top / "workspace.toml").touch()
+
+
+def write_scripts(top: Path, steps: int) -> None:
+    """The same chains, of steps that each have a script, a glob and a param."""
+    start_workspace(top)
+    edges = ["rule sh\n  command = sh $in > $out\n"]
+    for package in (f"p{number}" for number in range(steps // CHAIN_LENGTH)):
+        (top / package / "lib").mkdir(parents=True)
+        (top / package / "lib/common.sh").touch()
+        targets = []
+        for step in range(CHAIN_LENGTH):
+            (top / package / f"s{step}.sh").write_text(f"echo step {step} of {package}\n")
+            before = f'inputs.before = ":t{step - 1}"\n' if step else ""
+            targets.append(
+                f'[t{step}]\nsrcs = ["s{step}.sh", "lib/*.sh"]\n{before}params.n = {step}\n'
+                f'outputs.out = "out"\ncommand = "sh s{step}.sh ${{{{params.n}}}} > ${{{{outputs.out}}}}"\n'
+            )
+            needs = f"{package}/lib/common.sh" + (f" .ninja-out/{package}/t{step - 1}" if step else "")
+            edges.append(f"build .ninja-out/{package}/t{step}: sh {package}/s{step}.sh | {needs}\n")
+        (top / package / "BUILD.toml").write_text("\n".join(targets))
+    (top / "build.ninja").write_text("".join(edges))
+
+
+# Each takes a path and a size. mlbuild syncs the outputs only of a step that has run for 2 s.
+PYTHON_STEPS = {
+    "write_files": """import os, sys, time
+for n in range(int(sys.argv[2])):
+    os.makedirs(f"{sys.argv[1]}/{n // 1000}", exist_ok=True)
+    with open(f"{sys.argv[1]}/{n // 1000}/{n}", "wb") as file:
+        file.write(os.urandom(4096))
+time.sleep(max(0, 2 - time.process_time()))
+""",
+    "write_large": """import os, sys, time
+block = os.urandom(1 << 20)
+with open(sys.argv[1] + "/model", "wb") as file:
+    for _ in range(int(sys.argv[2])):
+        file.write(block)
+time.sleep(max(0, 2 - time.process_time()))
+""",
+    "read_files": """import os, sys
+for top, _, names in os.walk(sys.argv[1]):
+    for name in names:
+        with open(f"{top}/{name}", "rb") as file:
+            file.read()
+""",
+    "load_files": """import glob, sys, torch
+paths = sorted(glob.glob(sys.argv[1] + "/*/*"))
+class Files(torch.utils.data.Dataset):
+    def __len__(self):
+        return len(paths)
+    def __getitem__(self, index):
+        with open(paths[index], "rb") as file:
+            return torch.frombuffer(bytearray(file.read()), dtype=torch.uint8) / 255
+for batch in torch.utils.data.DataLoader(Files(), batch_size=64, shuffle=True, num_workers=2):
+    batch.sum()
+""",
+    "import_torch": "import torch\n",
+    "log_metrics": """import os, sys
+with open(os.environ["MLBUILD_METRICS"], "a") as file:
+    for step in range(int(sys.argv[2]) // 5):
+        print(f'{{"step": {step}, "loss": {step}, "a": 1, "b": 2, "c": 3, "d": 4}}', file=file)
+""",
+}
+
+
+def write_python_step(top: Path, python: str, name: str, size: int = 0, data: str = "") -> None:
+    """Declares one of those. Its path is the input `data` if it has one, and else its output."""
+    top.mkdir(exist_ok=True)
+    (top / "workspace.toml").touch()
+    (top / f"{name}.py").write_text(PYTHON_STEPS[name])
+    key, value = ("inputs.data", data) if data else ("outputs.out", "out/")
+    with (top / "BUILD.toml").open("a") as file:
+        file.write(
+            f'\n[{name}]\nsrcs = ["{name}.py"]\n{key} = "{value}"\nresources.cpus = "all"\n'
+            f'command = ["{python}", "{name}.py", "${{{{{key}}}}}", "{size}"]\n'
+        )

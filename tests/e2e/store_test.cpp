@@ -316,7 +316,8 @@ TEST_CASE("running out of descriptors at any point removes nothing and runs noth
 
 TEST_CASE("a build may hold more descriptors than the soft limit, and its steps get that limit") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", "ulimit -Sn > $OUT", "matrix = { m = [1, 2, 3, 4], n = [1, 2, 3, 4, 5, 6, 7, 8] }"));
+  ws.write("BUILD.toml",
+           step("a", "ulimit -Sn > $OUT", "matrix = { m = [1, 2, 3, 4], n = [1, 2, 3, 4, 5, 6, 7, 8] }"));
   ws.shell("ulimit -Sn 20; " + shell_word(mlbuild_program()) + " //:a -j 32");
   CHECK(ws.shell("cat $(find mlbuild-out -name out) | uniq -c | tr -s ' '") == " 32 20\n");
 }

@@ -111,7 +111,7 @@ Metrics read_metrics(std::string_view bytes, size_t cut) {
   reader.feed(bytes.substr(0, cut));
   reader.feed(bytes.substr(cut));
   reader.finish();
-  return reader.history();
+  return reader.history().list();
 }
 
 void fuzz_metrics(std::string_view bytes) {

@@ -85,7 +85,7 @@ RunDetails run_with_everything() {
   record.host = "lab";
   record.git = {"abc123", "main", "dirty"};
   record.facts = {{"cpus", "2"}, {"gpus", "0"}};
-  run.history = {{"accuracy", 0.25, 1}, {"accuracy", 0.5, 2}};
+  run.history = MetricHistory({{"accuracy", 0.25, 1}, {"accuracy", 0.5, 2}});
   run.host_inputs = std::make_shared<ObservedInputs>(
       ObservedInputs{{ObservedInput::Kind::File, "/missing", "", {}},
                      {ObservedInput::Kind::Program, "cc", "/bin/cc", Digest::of("cc")}});

@@ -99,7 +99,7 @@ class FakeExecutor : public Executor {
     const std::string path = store_.scratch_path();
     put_file(output.shape == Output::Shape::Folder ? path + "/part" : path, bytes);
     const Scan scan = scan_output(path, store_.digests());
-    store_.put_moved(path, scan, false);
+    store_.put_moved(path, scan);
     return scan.content;
   }
 

@@ -1,0 +1,214 @@
+#include "cache/hit_record.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+
+#include "base/encoding.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "os/files.h"
+
+namespace mlbuild {
+namespace {
+
+using Kind = Premise::Kind;
+
+/// Keeps the items at `kept`, in that order. Returns the new index of each of those by its old one.
+template <class T>
+std::vector<uint32_t> keep_only(std::vector<T>& items, const std::vector<uint32_t>& kept) {
+  std::vector<uint32_t> places(items.size());
+  std::vector<T> remaining;
+  remaining.reserve(kept.size());
+  for (const uint32_t index : kept) {
+    places[index] = static_cast<uint32_t>(remaining.size());
+    remaining.push_back(std::move(items[index]));
+  }
+  items = std::move(remaining);
+  return places;
+}
+
+void renumber(std::vector<uint32_t>& indexes, const std::vector<uint32_t>& places) {
+  for (uint32_t& index : indexes) {
+    index = places[index];
+  }
+}
+
+std::vector<uint32_t> indexes_set(const std::vector<bool>& flags) {
+  std::vector<uint32_t> indexes;
+  for (uint32_t i = 0; i < flags.size(); ++i) {
+    if (flags[i]) {
+      indexes.push_back(i);
+    }
+  }
+  return indexes;
+}
+
+void set_all(std::vector<bool>& flags, const std::vector<uint32_t>& indexes) {
+  for (const uint32_t index : indexes) {
+    flags[index] = true;
+  }
+}
+
+}  // namespace
+
+HitRecord HitRecord::read(const std::string& file, const Digest& circumstances) {
+  HitRecord record = unseal<HitRecord>(try_read_file(file).value_or("")).value_or(HitRecord());
+  if (record.circumstances_ != circumstances) {
+    record = {};
+    record.circumstances_ = circumstances;
+  }
+  record.dropped_.resize(record.hits_.size());
+  return record;
+}
+
+void HitRecord::write(const std::string& file) && {
+  std::vector<uint32_t> roots;
+  std::vector<bool> used(premises_.size());
+  for (const RememberedPattern& pattern : patterns_) {
+    roots.insert(roots.end(), pattern.needs.begin(), pattern.needs.end());
+    set_all(used, pattern.premises);
+  }
+  const std::vector<uint32_t> hit_places = keep_only(hits_, closure(roots));
+  for (const RememberedHit& hit : hits_) {
+    set_all(used, hit.premises);
+  }
+  const std::vector<uint32_t> premise_places = keep_only(premises_, indexes_set(used));
+  const auto renumber_both = [&](auto& item) {
+    renumber(item.premises, premise_places);
+    renumber(item.needs, hit_places);
+  };
+  std::ranges::for_each(hits_, renumber_both);
+  std::ranges::for_each(patterns_, renumber_both);
+  make_folders(std::string(parent_path(file)));
+  replace_file(file, seal(*this));
+}
+
+void HitRecord::verify(const Check& holds, const std::function<bool(const RememberedHit&)>& is_current) {
+  if (patterns_.empty()) {
+    return;
+  }
+  std::future<std::vector<uint32_t>> outdated = std::async(std::launch::async, [&] {
+    std::vector<uint32_t> found;
+    for (uint32_t i = 0; i < hits_.size(); ++i) {
+      if (!is_current(hits_[i])) {
+        found.push_back(i);
+      }
+    }
+    return found;
+  });
+  verify_kinds(Kind::Text, Kind::Listing, holds);
+  verify_kinds(Kind::Source, Kind::IsFile, holds);
+  drop(outdated.get());
+  verify_kinds(Kind::Context, Kind::Host, holds);
+}
+
+void HitRecord::verify_kinds(Kind first, Kind last, const Check& holds) {
+  std::vector<bool> wanted(premises_.size());
+  for (size_t i = 0; i < hits_.size(); ++i) {
+    if (!dropped_[i]) {
+      set_all(wanted, hits_[i].premises);
+    }
+  }
+  for (const RememberedPattern& pattern : patterns_) {
+    set_all(wanted, pattern.premises);
+  }
+  std::vector<uint32_t> asked = indexes_set(wanted);
+  std::erase_if(asked, [&](uint32_t i) { return premises_[i].kind < first || premises_[i].kind > last; });
+
+  constexpr size_t kBatch = 64;
+  std::vector<char> failed(premises_.size());
+  parallel_for(asked.size(), kBatch,
+               [&](size_t i) { failed[asked[i]] = static_cast<char>(!holds(premises_[asked[i]])); });
+
+  const auto rests_on_failed = [&](const auto& item) {
+    return std::ranges::any_of(item.premises, [&](uint32_t premise) { return failed[premise] != 0; });
+  };
+  std::erase_if(patterns_, rests_on_failed);
+  std::vector<uint32_t> stale;
+  for (uint32_t i = 0; i < hits_.size(); ++i) {
+    if (rests_on_failed(hits_[i])) {
+      stale.push_back(i);
+    }
+  }
+  drop(stale);
+}
+
+void HitRecord::drop(const std::vector<uint32_t>& hits) {
+  if (hits.empty()) {
+    return;
+  }
+  std::vector<std::vector<uint32_t>> dependents(hits_.size());
+  for (uint32_t i = 0; i < hits_.size(); ++i) {
+    for (const uint32_t needed : hits_[i].needs) {
+      dependents[needed].push_back(i);
+    }
+  }
+  std::vector<uint32_t> pending = hits;
+  for (size_t i = 0; i < pending.size(); ++i) {
+    if (const uint32_t next = pending[i]; !dropped_[next]) {
+      dropped_[next] = true;
+      pending.insert(pending.end(), dependents[next].begin(), dependents[next].end());
+    }
+  }
+  std::erase_if(patterns_, [&](const RememberedPattern& pattern) {
+    return std::ranges::any_of(pattern.needs, [&](uint32_t needed) -> bool { return dropped_[needed]; });
+  });
+}
+
+const RememberedPattern* HitRecord::find(const Pattern& pattern) const {
+  const auto found = std::ranges::lower_bound(patterns_, pattern, {}, &RememberedPattern::pattern);
+  return found != patterns_.end() && found->pattern == pattern ? &*found : nullptr;
+}
+
+std::vector<uint32_t> HitRecord::closure(const std::vector<uint32_t>& hits) const {
+  std::vector<bool> reached(hits_.size());
+  std::vector<uint32_t> pending = hits;
+  for (size_t i = 0; i < pending.size(); ++i) {
+    if (const uint32_t next = pending[i]; !reached[next]) {
+      reached[next] = true;
+      pending.insert(pending.end(), hits_[next].needs.begin(), hits_[next].needs.end());
+    }
+  }
+  return indexes_set(reached);
+}
+
+std::vector<uint32_t> HitRecord::add(const Premises& premises) {
+  if (premise_index_.empty()) {
+    for (uint32_t i = 0; i < premises_.size(); ++i) {
+      premise_index_.emplace(Digest::of(encode(premises_[i])), i);
+    }
+  }
+  std::vector<uint32_t> indexes;
+  for (const Premise& premise : premises) {
+    const auto [known, is_new] = premise_index_.emplace(Digest::of(encode(premise)), premises_.size());
+    if (is_new) {
+      premises_.push_back(premise);
+    }
+    indexes.push_back(known->second);
+  }
+  return indexes;
+}
+
+uint32_t HitRecord::add(RememberedHit hit) {
+  hits_.push_back(std::move(hit));
+  dropped_.push_back(false);
+  return static_cast<uint32_t>(hits_.size() - 1);
+}
+
+void HitRecord::add(RememberedPattern pattern) {
+  const auto place = std::ranges::lower_bound(patterns_, pattern.pattern, {}, &RememberedPattern::pattern);
+  patterns_.insert(place, std::move(pattern));
+}
+
+std::unordered_map<std::string, uint32_t> HitRecord::index() const {
+  std::unordered_map<std::string, uint32_t> by_label;
+  for (uint32_t i = 0; i < hits_.size(); ++i) {
+    if (!dropped_[i]) {
+      by_label.emplace(hits_[i].label.text(), i);
+    }
+  }
+  return by_label;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "cache/hit_record.h"
+#include "engine/build_options.h"
+#include "engine/events.h"
+#include "engine/premises.h"
+
+namespace mlbuild {
+
+/// It has no target.
+TargetReport report_of(const RememberedHit& hit);
+
+/// Spares a large build the reading of the packages, or labels, in which all would be a hit again.
+///
+/// It remembers each hit with its premises, whatever kind of target it is of. If they have the same answers,
+/// so has the lookup. Any other package is read, and its targets are looked up one by one.
+class UnchangedPackages {
+ public:
+  /// Smaller builds are not worth remembering.
+  static constexpr size_t kFewestTargets = 200;
+
+  UnchangedPackages(const Workspace& workspace, const BuildOptions& options, PackageSet& packages,
+                    const Store& store, SharedCache& shared, PastRuns& past)
+      : workspace_(workspace),
+        options_(options),
+        packages_(packages),
+        store_(store),
+        shared_(shared),
+        past_(past) {}
+
+  /// The part of the request that is not unchanged.
+  std::vector<Pattern> narrow(const std::vector<Pattern>& request, const PremiseChecker& checker);
+
+  /// The hits of the rest, but for those that the narrowed request's graph has too. They last as long as
+  /// this.
+  std::vector<const RememberedHit*> left_out(const Graph& graph) const;
+
+  /// After the build of that graph.
+  void remember(const Graph& graph, const std::vector<const TargetReport*>& reports) const;
+
+ private:
+  Digest circumstances() const;
+  bool is_current(const RememberedHit& hit, int64_t now_ns) const;
+
+  const Workspace& workspace_;
+  const BuildOptions& options_;
+  PackageSet& packages_;
+  const Store& store_;
+  SharedCache& shared_;
+  PastRuns& past_;
+
+  std::string file_;
+  HitRecord record_;
+  std::vector<Pattern> changed_;
+  std::vector<uint32_t> unchanged_;  ///< The hits that the other patterns ask for.
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,27 @@
+#include "sandbox/path_lookup.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "os/files.h"
+#include "sandbox/kernel.h"
+
+namespace mlbuild {
+
+PathLookup look_up_path(const std::string& path) {
+  // A step waits for this at every open. Few paths have a link, and /proc is slow to say where one leads.
+  if (!contains(path, "/..")) {
+    const kernel::OpenHow how{.flags = O_PATH | O_CLOEXEC, .resolve = kernel::kResolveNoLinks};
+    const Descriptor file(
+        static_cast<int>(syscall(kernel::kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
+    if (file || errno == ENOENT) {
+      return {static_cast<bool>(file), normal_path(path)};
+    }
+  }
+  const Descriptor file = try_open(path, O_PATH);
+  return file ? PathLookup{true, read_link("/proc/self/fd/" + std::to_string(file.get()))} : PathLookup();
+}
+
+}  // namespace mlbuild

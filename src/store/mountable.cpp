@@ -1,0 +1,100 @@
+#include "store/mountable.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "store/tree_files.h"
+
+namespace mlbuild {
+namespace {
+
+/// A read-only blob with another name may be linked into mlbuild-out, where nothing else protects it.
+void give_writable_mode(const std::string& blob) {
+  struct stat status{};
+  if (lstat(blob.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IWUSR) == 0 &&
+      status.st_nlink == 1) {
+    chmod(blob.c_str(), 0644);
+  }
+}
+
+/// Without `trusts_blobs`, each is checked and repaired first.
+bool write_links(Store& store, const Tree& tree, const std::string& to, const std::string& spare,
+                 bool trusts_blobs) {
+  // Tools such as tar would notice if equal files were one file.
+  std::unordered_map<Digest, const TreeEntry*> first;
+  for (const TreeEntry& entry : tree) {
+    first.try_emplace(entry.content.digest, &entry);
+  }
+  return write_folder(tree, to, [&](const TreeEntry& entry, const std::string& path) {
+    const Digest& digest = entry.content.digest;
+    const std::string other = spare.empty() ? "" : join_path(spare, entry.path);
+    if (entry.content.kind == Content::Kind::File && first.at(digest) == &entry &&
+        (trusts_blobs || store.put_copy(other, digest))) {
+      const std::string blob = store.layout().blob(digest);
+      give_writable_mode(blob);
+      if (link(blob.c_str(), path.c_str()) == 0) {
+        return true;
+      }
+    }
+    return store.get_copy(entry.content, path, other, true);
+  });
+}
+
+std::string provide(Store& store, const Content& folder, const Tree& tree, const std::string& spare) {
+  std::string path = store.layout().tree(folder.digest);
+  const auto is_sound = [&](const std::string& place) {
+    return scan_output(place, store.digests()).content == folder;
+  };
+  // gc leaves what was touched since the oldest running build began.
+  const auto claim = [&] {
+    const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
+    return touch_file(path);
+  };
+  if (claim()) {
+    if (is_sound(path)) {
+      return path;
+    }
+    // Another build's step may be reading it, so it is left for gc.
+    rename_file(path, path + "-" + random_name());
+  }
+  for (const bool trusts_blobs : {true, false}) {
+    const RemovalGuard draft(store.scratch());
+    if (write_links(store, tree, draft.path(), spare, trusts_blobs) && is_sound(draft.path())) {
+      make_folders(std::string(parent_path(path)));
+      const bool is_ours = rename(draft.path().c_str(), path.c_str()) == 0;
+      return claim() && (is_ours || is_sound(path)) ? path : "";
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string mountable_file(Store& store, const Digest& digest, const std::string& spare) {
+  const std::string blob = store.layout().blob(digest);
+  // Before the check too, or the change of mode would have the next build read it again.
+  give_writable_mode(blob);
+  if (!store.put_copy(spare, digest)) {
+    return {};
+  }
+  give_writable_mode(blob);
+  return blob;
+}
+
+std::string mountable_folder(Store& store, const Content& folder, const Tree& tree,
+                             const std::string& spare) {
+  try {
+    return provide(store, folder, tree, spare);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      throw;
+    }
+    return {};  // A copy will do, or will name the cause.
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,126 @@
+#include "os/files.h"
+#include "support/workspace.h"
+
+namespace mlbuild::test {
+namespace {
+
+/// //:many writes a folder that is too large to be copied for its reader.
+std::string many_files_and(const std::string& reader) {
+  return step("read", "cd ${{inputs.files}}; " + reader, "inputs.files = ':many'") + R"(
+[many]
+outputs.files = 'files/'
+command = '''cd ${{outputs.files}}; mkdir empty; ln -s 1 link; echo 7 > twin; echo 'echo ran' > tool
+chmod +x tool; for n in $(seq 1100); do echo $n > $n; done'''
+)";
+}
+
+TEST_CASE("another step's large folder looks like a copy, and what is written in it stays with the step") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", many_files_and(R"((ls | wc -l; ./tool; readlink link; [ 7 -ef twin ] || echo apart
+cp 2 /tmp/own; echo more >> /tmp/own; touch new; echo bad >> 3 || true) > $OUT)"));
+  ws.build();
+  CHECK(ws.output("read/out") == "1104\nran\n1\napart\n");
+  ws.write("BUILD.toml", many_files_and("(cat 3; ls | wc -l) > $OUT"));
+  CHECK(ws.ran() == "read");
+  CHECK(ws.output("read/out") == "3\n1104\n");
+  ws.run({"fsck"});
+}
+
+TEST_CASE("damage to a stored folder never reaches its reader, and gc removes the folder") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", many_files_and("(cat 5 6; ls | wc -l) > $OUT"));
+  ws.build();
+  for (const std::string damage : {"echo 0 > 5", "rm 6", "touch stray"}) {
+    INFO(damage);
+    ws.shell("for tree in .mlbuild/store/trees/" + std::string(32, '?') +
+             "; do [ ! -d $tree ] || (cd $tree; " + damage + "); done");
+    CHECK(ws.ran({"//:read", "--force"}) == "read");
+    CHECK(ws.output("read/out") == "5\n6\n1104\n");
+  }
+  ws.run({"gc", "--max-size", "1G"});
+  CHECK(list_folder(ws.path(".mlbuild/store/trees")).size() <= 1);
+  ws.run({"gc", "--max-size", "0"});
+  CHECK(list_folder(ws.path(".mlbuild/store/trees")).empty());
+}
+
+TEST_CASE("links in a large folder are shown as what they point to") {
+  const TestWorkspace ws;
+  ws.shell(R"(mkdir -p data/sub ../far/large/.git ../far/small
+for n in $(seq 300); do echo $n > data/$n; echo far $n > ../far/large/$n; done
+echo one > ../far/one; echo two > ../far/small/two; head -c 2000000 /dev/zero > ../far/big
+ln -s ../../../far/one data/sub/one; ln -s ../../far/{large,small,big} data; ln -s ../small ../far/large/inner)");
+  ws.write("BUILD.toml", step("a", R"(cd ${{inputs.data}}
+(find . -type l -o -name .git; cat 1 sub/one large/2 small/two large/inner/two; wc -c < big) > $OUT)",
+                              "inputs.data = 'data/'"));
+  ws.build();
+  CHECK(ws.output("a/out") == "1\none\nfar 2\ntwo\ntwo\n2000000\n");
+  ws.write("../far/large/2", "edited\n");
+  CHECK(ws.ran() == "a");
+  CHECK_MENTIONS(ws.output("a/out"), "edited");
+}
+
+TEST_CASE("a sparse output stays sparse") {
+  const TestWorkspace ws;
+  const std::string write = "truncate -s 20M $OUT; echo middle >> $OUT; truncate -s 50000001 $OUT";
+  ws.write("BUILD.toml", step("a", write));
+  ws.build();
+  ws.shell("OUT=../by-hand; " + write + "; cmp $OUT mlbuild-out/a/out");
+  CHECK(std::stoi(ws.shell("du -skc .mlbuild/store mlbuild-out | tail -n1")) < 2000);
+}
+
+std::string chain() {
+  return step("a", "echo 1 > $OUT") + step("b", "cat ${{inputs.a}} > $OUT", "inputs.a = ':a'");
+}
+
+TEST_CASE("when only requested outputs are placed, none in mlbuild-out is left outdated") {
+  const TestWorkspace ws;
+  ws.write("workspace.toml", "[outputs]\nplace = 'requested'");
+  ws.write("BUILD.toml", chain());
+  const Report first = ws.build({"//:b"});
+  CHECK(first.ran() == "a b");
+  CHECK(first["//:a"].outputs.empty());
+  CHECK(ws.output("b/out") == "1\n");
+  CHECK(ws.ran({"//:b"}).empty());
+  CHECK(!ws.exists("mlbuild-out/a"));
+  CHECK_MENTIONS(ws.run({"lineage", "//:b"}).out, "//:a");
+
+  CHECK(ws.ran({"//:a"}).empty());
+  CHECK(ws.output("a/out") == "1\n");
+  ws.shell("sed -i 's/echo 1/echo 2/' BUILD.toml");
+  CHECK(ws.ran({"//:b"}) == "a b");
+  CHECK(ws.output("a/out") == "2\n");
+}
+
+TEST_CASE("an output that was not placed and is lost from the store is made again") {
+  const TestWorkspace ws;
+  ws.write("workspace.toml", "[outputs]\nplace = 'requested'");
+  ws.write("BUILD.toml", chain());
+  ws.build({"//:b"});
+  ws.shell("rm -rf .mlbuild/store/blobs mlbuild-out; sed -i 's/cat /cat -n /' BUILD.toml");
+  CHECK(ws.ran({"//:b"}) == "a b");
+}
+
+TEST_CASE("with link_above, a large output is on the disk once, and an edit to it is never served") {
+  const TestWorkspace ws;
+  ws.write("workspace.toml", "[outputs]\nlink_above = '1M'");
+  ws.write("BUILD.toml", step("a", "yes | head -c 3000000 > $OUT || true") +
+                             step("b", "wc -c < ${{inputs.a}} > $OUT", "inputs.a = ':a'"));
+  ws.build();
+  CHECK(ws.shell("stat -c '%h %A' mlbuild-out/{a,b}/out | cut -c1-5") == "2 -r-\n1 -rw\n");
+  CHECK(ws.ran().empty());
+  ws.shell("chmod u+w mlbuild-out/a/out; echo edited >> mlbuild-out/a/out");
+  CHECK(ws.ran() == "a");
+  CHECK(ws.output("a/out").size() == 3'000'000);
+}
+
+TEST_CASE("faulty settings for outputs are refused at their place") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", chain());
+  for (const std::string line : {"place = 'some'", "link_above = 'big'", "links = true"}) {
+    ws.write("workspace.toml", "[outputs]\n" + line);
+    CHECK_MENTIONS(ws.run({"//:b"}, 2).err, "workspace.toml:2:");
+  }
+}
+
+}  // namespace
+}  // namespace mlbuild::test
