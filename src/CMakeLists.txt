@@ -72,6 +72,20 @@ mlbuild_layer(store mlbuild_workspace)
 mlbuild_layer(environment mlbuild_store)
 mlbuild_layer(sandbox mlbuild_environment)
 mlbuild_load_on_demand(sandbox seccomp seccomp.h)
+
+# The program carries this library, and writes it into a step's root.
+add_library(mlbuild-unwatched-open MODULE sandbox/preload/unwatched_open.cpp)
+target_include_directories(mlbuild-unwatched-open PRIVATE .)
+target_compile_options(mlbuild-unwatched-open PRIVATE
+  -fno-sanitize=all -fno-exceptions -fno-stack-protector -fno-delete-null-pointer-checks)
+target_link_options(mlbuild-unwatched-open PRIVATE -fno-sanitize=all -nostdlib -s)
+set(preloaded ${CMAKE_CURRENT_BINARY_DIR}/libmlbuild-unwatched-open.so)
+set_source_files_properties(sandbox/mounted_folders.cpp PROPERTIES
+  COMPILE_DEFINITIONS MLBUILD_PRELOADED_LIBRARY="${preloaded}" OBJECT_DEPENDS ${preloaded})
+set_target_properties(mlbuild-unwatched-open PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} SKIP_BUILD_RPATH ON)
+add_dependencies(mlbuild_sandbox mlbuild-unwatched-open)
+
 mlbuild_layer(worker mlbuild_sandbox)
 mlbuild_layer(executors mlbuild_worker)
 mlbuild_layer(cache mlbuild_executors)

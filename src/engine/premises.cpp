@@ -33,6 +33,7 @@ struct Context {
   /// A target with these parts alone.
   Target target() const {
     Target made{.sources = tracked_sources, .read_patterns = read_patterns, .notebook = notebook};
+    made.command.words = {""};
     made.executor = executor;
     made.resources = resources;
     made.environment = environment;

@@ -18,6 +18,7 @@
 #include "base/path.h"
 #include "os/files.h"
 #include "sandbox/kernel.h"
+#include "sandbox/mounted_folders.h"
 
 namespace mlbuild {
 namespace {
@@ -224,6 +225,7 @@ void enter_root(const SandboxSpec& spec) {
       mount_existing(entry.source, entry.target.substr(1), entry.writable);
     }
   }
+  write_preloaded_library(spec);
   for (const HostFolder& folder : spec.host) {
     if (!folder.shown) {
       make_read_only(folder.path.substr(1), false);

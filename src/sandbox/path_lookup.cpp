@@ -3,8 +3,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/path.h"
-#include "base/text.h"
 #include "os/files.h"
 #include "sandbox/kernel.h"
 
@@ -22,6 +23,10 @@ PathLookup look_up_path(const std::string& path) {
   }
   const Descriptor file = try_open(path, O_PATH);
   return file ? PathLookup{true, read_link("/proc/self/fd/" + std::to_string(file.get()))} : PathLookup();
+}
+
+bool is_within_any(std::string_view path, const Strings& folders) {
+  return std::ranges::any_of(folders, [path](const std::string& folder) { return is_within(path, folder); });
 }
 
 }  // namespace mlbuild

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "base/text.h"
+
 namespace mlbuild {
 
 /// Where an absolute path leads.
@@ -13,5 +15,7 @@ struct PathLookup {
 };
 
 PathLookup look_up_path(const std::string& path);
+
+bool is_within_any(std::string_view path, const Strings& folders);
 
 }  // namespace mlbuild

@@ -48,8 +48,9 @@ struct SandboxSpec {
   bool interactive = false;
   std::string watch_filter;  ///< Compiled; empty if the step is not watched.
 
-  Strings own_folders;  ///< Accesses below these are not the host's, unless a host folder is nearer.
-  Strings unwatched;    ///< Accesses below these are never the host's.
+  Strings own_folders;      ///< Accesses below these are not the host's, unless a host folder is nearer.
+  Strings unwatched;        ///< Accesses below these are never the host's.
+  Strings mounted_folders;  ///< Large sources and inputs, all of which the key covers.
   std::string output_tree;
   std::string watched_tree;  ///< With `may_read`, the root of its sources.
   std::string checkpoint;    ///< Its folder, if it has one.
@@ -63,8 +64,8 @@ struct SandboxSpec {
   static auto fields(auto& self) {
     return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
                     self.command, self.environment, self.working_folder, self.interactive, self.watch_filter,
-                    self.own_folders, self.unwatched, self.output_tree, self.watched_tree, self.checkpoint,
-                    self.durable_digests, self.image);
+                    self.own_folders, self.unwatched, self.mounted_folders, self.output_tree,
+                    self.watched_tree, self.checkpoint, self.durable_digests, self.image);
   }
 };
 

@@ -21,6 +21,7 @@
 #include "base/units.h"
 #include "os/descriptor_limit.h"
 #include "sandbox/landlock.h"
+#include "sandbox/mounted_folders.h"
 #include "sandbox/tracer.h"
 
 namespace mlbuild {
@@ -81,7 +82,8 @@ void reset_signals() {
   }
   // No sooner: the limit also bounds the descriptors that all of the user's processes have on their way.
   restore_descriptor_limit();
-  std::vector<char*> environment = pointers_to(spec.environment);
+  const Strings variables = environment_with_preload(spec);
+  std::vector<char*> environment = pointers_to(variables);
   environ = environment.data();
   execvp(spec.command.at(0).c_str(), pointers_to(spec.command).data());
   const int code = errno;
@@ -146,9 +148,11 @@ class Supervisor {
       exit_.error = error.what();
     }
     end_everything();
-    // A port that was listened on stays taken for a while.
+    // A port that was listened on stays taken for a while, and only a process without threads can leave its
+    // root.
     exit_.supervisor_waits = spec_.isolation == Isolation::Namespaces && !spec_.network &&
-                             exit_.error.empty() && exit_.observed && !tracer_->saw_listening();
+                             exit_.error.empty() && exit_.observed && !tracer_->saw_listening() &&
+                             !tracer_->has_thread();
     return control_.send(encode(exit_)) && exit_.supervisor_waits;
   }
 

@@ -64,10 +64,6 @@ std::string first_bytes(const std::string& path) {
   return start.data();
 }
 
-bool is_within_any(std::string_view path, const Strings& folders) {
-  return std::ranges::any_of(folders, [path](const std::string& folder) { return is_within(path, folder); });
-}
-
 /// Without the `.` parts and doubled slashes. `..` has to stay, as it may follow a link.
 std::string tidy(const std::string& path) {
   return contains(path, "/..") ? "/" + path.substr(std::min(path.find_first_not_of('/'), path.size()))
@@ -94,8 +90,11 @@ bool is_uv_starting_up(const std::string& folder, uint32_t process) {
 TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests)
     : spec_(spec), file_(std::move(file)), digests_(digests) {
   if (!spec.watched_tree.empty()) {
-    workspace_ = std::make_unique<WorkspaceTrace>(spec.watched_tree,
-                                                  [this](const Access& access) { write_once(access); });
+    workspace_ = std::make_unique<WorkspaceTrace>(spec.watched_tree, [this](const Access& access) {
+      if (!is_within_any(join_path(spec_.watched_tree, access.path), spec_.mounted_folders)) {
+        write_once(access);
+      }
+    });
   }
 }
 

@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "base/path.h"
+#include "sandbox/path_lookup.h"
 
 namespace mlbuild {
 namespace {
@@ -163,6 +164,10 @@ void Tracer::inspect_path(const kernel::Notification& notification, const Watche
   uint64_t flags = call.kind == Kind::Open ? arguments[call.flags] : O_PATH;
   if (call.kind == Kind::OpenHow) {
     read_memory(static_cast<pid_t>(notification.pid), arguments[call.flags], &flags, sizeof(flags));
+  }
+  if (const std::string folder = (flags & O_DIRECTORY) != 0 ? normal_path(path) : "";
+      is_within_any(folder, spec_.mounted_folders)) {
+    (look_ahead_ ? *look_ahead_ : look_ahead_.emplace()).add(folder);
   }
   const bool only_writes = (flags & O_ACCMODE) == O_WRONLY;
   if (WorkspaceTrace* workspace = writer_.workspace()) {

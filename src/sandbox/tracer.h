@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 
 #include "sandbox/kernel.h"
+#include "sandbox/mounted_folders.h"
 #include "sandbox/trace_writer.h"
 #include "sandbox/watch_filter.h"
 
@@ -20,6 +22,7 @@ class Tracer {
   void answer_one();
 
   bool saw_listening() const { return !listening_sockets_.empty(); }
+  bool has_thread() const { return look_ahead_.has_value(); }
 
   /// Writes the rest of the trace. Says whether it is complete.
   bool finish();
@@ -38,6 +41,7 @@ class Tracer {
   Descriptor listener_;
   TraceWriter writer_;
   std::set<std::string> listening_sockets_;  ///< By inode number.
+  std::optional<LookAhead> look_ahead_;
   bool complete_ = true;
 };
 

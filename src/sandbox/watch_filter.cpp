@@ -16,6 +16,7 @@
 #include "os/program.h"
 #include "os/shared_library.h"
 #include "sandbox/kernel.h"
+#include "sandbox/preload/unwatched_open.h"
 
 #define SECCOMP(name) MLBUILD_IMPORT(library, seccomp_##name)
 
@@ -71,6 +72,9 @@ std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call) {
   if ((call.kind == Kind::Lookup || call.kind == Kind::Presence) && call.flags >= 0) {
     // With this flag the call is about a file that is open already.
     return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}};
+  }
+  if (call.kind == Kind::OpenHow) {
+    return {{0, SCMP_CMP_NE, static_cast<scmp_datum_t>(kUnwatchedFolder), 0}};
   }
   if (call.kind == Kind::ChildSignal) {
     return {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, SIGCHLD}};

@@ -64,6 +64,10 @@ class SpecBuilder {
     share(folder_, inside_, true);
     for (const Mount& mount : staged.mounts) {
       spec_.mounts.emplace_back(mount).target = join_path(inside_, mount.target);
+      // A survey is to find out which of what it is shown the step reads.
+      if (!mount.overlay.empty() && !job_.ignored) {
+        spec_.mounted_folders.push_back(spec_.mounts.back().target);
+      }
     }
     set_standard_variables();
     if (attempt_.environment) {

@@ -59,6 +59,37 @@ ln -s ../../../far/one data/sub/one; ln -s ../../far/{large,small,big} data; ln 
   CHECK_MENTIONS(ws.output("a/out"), "edited");
 }
 
+TEST_CASE("a way out of a mounted folder is watched, though its own files are not") {
+  for (const std::string way : {"data/../notes/a", "data/way", "./data/ways/a", "database"}) {
+    INFO(way);
+    const TestWorkspace ws;
+    ws.shell(
+        "mkdir data notes; for n in $(seq 300); do echo $n > data/$n; done; echo one | tee notes/a database");
+    ws.write("BUILD.toml",
+             step("a", "ln -s ../notes/a data/way; ln -s ../notes data/ways; cat data/7 " + way + " > $OUT",
+                  "may_read = ['.']\ninputs.data = { from = 'data/', at = 'data' }"));
+    ws.build();
+    CHECK(ws.output("a/out") == "7\none\n");
+    CHECK(ws.ran().empty());
+    ws.shell("echo two | tee notes/a database");
+    CHECK(ws.ran() == "a");
+    CHECK(ws.output("a/out") == "7\ntwo\n");
+  }
+}
+
+TEST_CASE("a library is preloaded only beside a mounted folder, and never in place of the step's own") {
+  const TestWorkspace ws;
+  const std::string command =
+      "(echo ${LD_PRELOAD-none}; cat /proc/self/maps | grep -c unwatched-open || true) > $OUT";
+  ws.shell("mkdir data; for n in $(seq 300); do echo $n > data/$n; done");
+  ws.write("BUILD.toml", step("small", command) + step("large", command, "inputs.data = 'data/'") +
+                             step("own", command, "inputs.data = 'data/'\nenv.LD_PRELOAD = ''"));
+  ws.build();
+  CHECK(ws.output("small/out") == "none\n0\n");
+  CHECK(ws.output("own/out") == "\n0\n");
+  CHECK(!ws.output("large/out").ends_with("\n0\n"));
+}
+
 TEST_CASE("a sparse output stays sparse") {
   const TestWorkspace ws;
   const std::string write = "truncate -s 20M $OUT; echo middle >> $OUT; truncate -s 50000001 $OUT";
