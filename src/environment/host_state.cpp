@@ -67,7 +67,20 @@ Digest digest_of_folder(const std::string& path) {
 }
 
 bool HostState::can_reach(const std::string& path) const {
-  return view_.shows(normal_path(path)) && view_.shows(real_path(path));
+  return view_.shows(normal_path(path)) && view_.shows(reached_by(path));
+}
+
+/// The same as `real_path`. A step reads thousands of files in a few deep folders, each of which is followed
+/// once.
+std::string HostState::reached_by(const std::string& path) const {
+  if (!link_status_of(path).is_file() || parent_path(path).empty()) {
+    return real_path(path);
+  }
+  const auto [folder, is_new] = real_folders_.try_emplace(std::string(parent_path(path)));
+  if (is_new) {
+    folder->second = real_path(folder->first);
+  }
+  return folder->second.empty() ? "" : join_path(folder->second, file_name(path));
 }
 
 std::string HostState::name_of(const std::string& path) const {

@@ -51,6 +51,7 @@ class HostState {
 
  private:
   bool can_reach(const std::string& path) const;
+  std::string reached_by(const std::string& path) const;
   Digest file_state(const std::string& path, bool exact);
   Digest portable_digest(const std::string& name, const Digest& of_bytes);
   Digest exact_state_of(const ObservedInput& input);
@@ -63,6 +64,7 @@ class HostState {
   const Installations& installations_;
   bool exact_ = false;
   std::map<std::string, PythonFolder> python_folders_;
+  mutable std::map<std::string, std::string> real_folders_;
 };
 
 }  // namespace mlbuild

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "environment/host_view.h"
+#include "graph/plain_command.h"
 
 namespace mlbuild {
 
@@ -43,6 +44,7 @@ struct SandboxSpec {
   bool network = false;
 
   Strings command;
+  PlainCommand plain;  ///< If it has words, it does what `command` does, and is tried first.
   Strings environment;
   std::string working_folder;
   bool interactive = false;
@@ -63,9 +65,9 @@ struct SandboxSpec {
 
   static auto fields(auto& self) {
     return std::tie(self.isolation, self.anchor, self.host, self.mounts, self.devices, self.network,
-                    self.command, self.environment, self.working_folder, self.interactive, self.watch_filter,
-                    self.own_folders, self.unwatched, self.mounted_folders, self.output_tree,
-                    self.watched_tree, self.checkpoint, self.durable_digests, self.image);
+                    self.command, self.plain, self.environment, self.working_folder, self.interactive,
+                    self.watch_filter, self.own_folders, self.unwatched, self.mounted_folders,
+                    self.output_tree, self.watched_tree, self.checkpoint, self.durable_digests, self.image);
   }
 };
 

@@ -1,95 +1,25 @@
 #include "sandbox/supervisor.h"
 
-#include <fmt/format.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <functional>
 
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/descriptor_limit.h"
-#include "sandbox/landlock.h"
-#include "sandbox/mounted_folders.h"
+#include "sandbox/step_process.h"
 #include "sandbox/tracer.h"
 
 namespace mlbuild {
 namespace {
-
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
-
-/// Root keeps the right to read others' files, and loses the right to write past a read-only mode or mount.
-void drop_privileges() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> held{};
-  syscall(SYS_capget, &header, held.data());
-  const uint32_t kept = geteuid() == 0 ? held[0].permitted & (1U << CAP_DAC_READ_SEARCH) : 0;
-  held = {{{kept, kept, 0}, {}}};
-  syscall(SYS_capset, &header, held.data());
-  // This also keeps exec from giving root its capabilities back.
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-}
-
-void reset_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ, SIGTSTP, SIGTTIN, SIGTTOU}) {
-    signal(number, SIG_DFL);
-  }
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-}
-
-/// Runs in the step's own process. Tells the supervisor its listener, or what went wrong.
-[[noreturn]] void become_step(const SandboxSpec& spec, const std::vector<Descriptor>& files,
-                              const Channel& supervisor) {
-  try {
-    dup2(files[kInputFile].get(), STDIN_FILENO);
-    dup2(files[kOutputFile].get(), STDOUT_FILENO);
-    dup2(files[kErrorFile].get(), STDERR_FILENO);
-    if (chdir(spec.working_folder.c_str()) != 0) {
-      throw system_failure("enter", spec.working_folder);
-    }
-    if (!spec.interactive) {
-      setpgid(0, 0);  // So that a script's `kill 0` stays among its own processes.
-    }
-    umask(022);
-    reset_signals();
-    drop_privileges();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (spec.isolation == Isolation::Landlock) {
-      apply_landlock(spec);
-    }
-    const Descriptor listener = install_watch_filter(spec.watch_filter);
-    if (!listener && !spec.network && spec.isolation == Isolation::Landlock) {
-      deny_tcp_connections();
-    }
-    supervisor.send("", listener ? std::vector{listener.get()} : std::vector<int>());
-  } catch (const std::exception& error) {
-    supervisor.send(error.what());
-    _exit(kCannotRun);
-  }
-  // No sooner: the limit also bounds the descriptors that all of the user's processes have on their way.
-  restore_descriptor_limit();
-  const Strings variables = environment_with_preload(spec);
-  std::vector<char*> environment = pointers_to(variables);
-  environ = environment.data();
-  execvp(spec.command.at(0).c_str(), pointers_to(spec.command).data());
-  const int code = errno;
-  fputs(fmt::format("{}\n", system_failure("run", spec.command[0], code).what()).c_str(), stderr);
-  _exit(code == ENOENT ? kNotFound : kCannotRun);
-}
 
 /// The processes below this one. As it is a subreaper, orphans stay among them.
 std::vector<pid_t> descendants() {
@@ -165,22 +95,12 @@ class Supervisor {
     sigprocmask(SIG_BLOCK, &child_signal, nullptr);
     children_ = Descriptor(signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK));
 
-    auto [ours, theirs] = Channel::make_pair();
-    step_ = fork();
-    if (step_ < 0) {
-      throw system_failure("start", "the step");
-    }
-    if (step_ == 0) {
-      become_step(spec_, files_, theirs);
-    }
-    theirs.close();
-    std::optional<Channel::Message> message = ours.receive();
-    if (!message || !message->bytes.empty()) {
-      throw failure(message ? message->bytes : "the step's process died as it started");
-    }
-    if (!message->files.empty()) {
-      tracer_.emplace(spec_, std::move(message->files[0]), std::move(files_[kTraceFile]),
-                      digests_ ? &*digests_ : nullptr);
+    writer_.emplace(spec_, std::move(files_[kTraceFile]), digests_ ? &*digests_ : nullptr);
+    StepProcess step = start_step_process(
+        spec_, {files_[kInputFile].get(), files_[kOutputFile].get(), files_[kErrorFile].get()}, *writer_);
+    step_ = step.id;
+    if (step.listener) {
+      tracer_.emplace(spec_, std::move(step.listener), *writer_);
     }
     files_.clear();
   }
@@ -254,6 +174,7 @@ class Supervisor {
   const Channel& control_;
   Descriptor children_;
   std::optional<FileDigests> digests_;
+  std::optional<TraceWriter> writer_;
   std::optional<Tracer> tracer_;
   pid_t step_ = 0;
   bool has_children_ = true;

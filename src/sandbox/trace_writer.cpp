@@ -300,11 +300,15 @@ void TraceWriter::note_missing(const std::string& path) {
 }
 
 void TraceWriter::execute(const std::string& path, uint32_t process) {
+  begin_program(process);
+  use_program(path);
+}
+
+void TraceWriter::begin_program(uint32_t process) {
   program_numbers_[process] = ++programs_;
   if (workspace_) {
     workspace_->forget(process);
   }
-  use_program(path, 0);
 }
 
 /// The kernel opens a program's loader and a script's interpreter itself, so they are added here.

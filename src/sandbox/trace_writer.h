@@ -31,6 +31,10 @@ class TraceWriter {
 
   void execute(const std::string& path, uint32_t process);
 
+  /// The same in two halves, for a process that is made in between.
+  void use_program(const std::string& path, int depth = 0);
+  void begin_program(uint32_t process);
+
   void network();
   void flush();
 
@@ -45,7 +49,6 @@ class TraceWriter {
   void use_workspace(const std::string& path, Use how, uint32_t process);
   void use_own(const std::string& path, bool opens, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
-  void use_program(const std::string& path, int depth);
   Digest file_digest(const std::string& path, const FileStatus& status);
   uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);

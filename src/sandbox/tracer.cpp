@@ -79,8 +79,8 @@ bool is_loopback(const sockaddr_in6& address) {
 
 }  // namespace
 
-Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace, FileDigests* digests)
-    : spec_(spec), listener_(std::move(listener)), writer_(spec, std::move(trace), digests) {
+Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, TraceWriter& writer)
+    : spec_(spec), listener_(std::move(listener)), writer_(writer) {
   ioctl(listener_.get(), kernel::kNotifySetFlags, kernel::kNotifyWakeOnSameCpu);
 }
 

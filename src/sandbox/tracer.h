@@ -14,7 +14,7 @@ namespace mlbuild {
 /// Answers a step's watched system calls, and notes what they are about.
 class Tracer {
  public:
-  Tracer(const SandboxSpec& spec, Descriptor listener, Descriptor trace, FileDigests* digests);
+  Tracer(const SandboxSpec& spec, Descriptor listener, TraceWriter& writer);
 
   int descriptor() const { return listener_.get(); }
 
@@ -39,7 +39,7 @@ class Tracer {
 
   const SandboxSpec& spec_;
   Descriptor listener_;
-  TraceWriter writer_;
+  TraceWriter& writer_;
   std::set<std::string> listening_sockets_;  ///< By inode number.
   std::optional<LookAhead> look_ahead_;
   bool complete_ = true;

@@ -73,7 +73,7 @@ std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call) {
     // With this flag the call is about a file that is open already.
     return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}};
   }
-  if (call.kind == Kind::OpenHow) {
+  if (call.number == kernel::kOpenat2 || call.number == SYS_execveat) {
     return {{0, SCMP_CMP_NE, static_cast<scmp_datum_t>(kUnwatchedFolder), 0}};
   }
   if (call.kind == Kind::ChildSignal) {

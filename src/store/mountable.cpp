@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <unordered_map>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "store/tree_files.h"
@@ -72,7 +74,63 @@ std::string provide(Store& store, const Content& folder, const Tree& tree, const
   return {};
 }
 
+/// Gives a file its blob's name too. Says no if there is such a blob, or if the file has other names, through
+/// which it could be changed.
+bool link_as_blob(const std::string& file, const std::string& blob) {
+  struct stat status{};
+  if (lstat(file.c_str(), &status) != 0 || status.st_nlink != 1) {
+    return false;
+  }
+  // gc leaves a blob that was written during a running build.
+  const bool has_own_time = status.st_mtim.tv_sec == status.st_ctim.tv_sec;
+  if (((status.st_mode & ALLPERMS) != 0644 && chmod(file.c_str(), 0644) != 0) ||
+      (!has_own_time && !touch_file(file))) {
+    return false;
+  }
+  if (link(file.c_str(), blob.c_str()) == 0) {
+    return true;
+  }
+  if (errno != ENOENT) {
+    return false;
+  }
+  make_folders(std::string(parent_path(blob)));
+  return link(file.c_str(), blob.c_str()) == 0;
+}
+
 }  // namespace
+
+void put_mountable(Store& store, const std::string& path, const Scan& scan) {
+  if (!scan.tree || scan.tree->size() <= kLargestUnmountedFolder) {
+    store.put_moved(path, scan);
+    return;
+  }
+  constexpr uint64_t kBlock = 4096;
+  std::atomic<uint64_t> unshared = 0;
+  std::atomic<bool> is_intact = true;
+  for_each_file(*scan.tree, [&](const TreeEntry& entry) {
+    const std::string file = join_path(path, entry.path);
+    const std::string blob = store.layout().blob(entry.content.digest);
+    if (entry.content.kind == Content::Kind::Executable) {
+      is_intact = false;
+    }
+    if (link_as_blob(file, blob)) {
+      return;
+    }
+    // A blob that is there stays, as older folders may share it.
+    if (!store.put_copy(file, entry.content.digest) || (!touch_file(blob) && errno == ENOENT)) {
+      throw failure(printable(file) + " changed after its step ended");
+    }
+    unshared += entry.content.size + kBlock;
+  });
+  store.put_bytes(encode(*scan.tree));
+  // gc does not count what the folder holds beside the blobs, so that must be little.
+  const bool is_kept =
+      is_intact && unshared < (scan.content.size + kBlock * scan.tree->size()) / 16 && touch_file(path);
+  make_folders(store.layout().area("trees"));
+  if (!is_kept || rename(path.c_str(), store.layout().tree(scan.content.digest).c_str()) != 0) {
+    rename_file(path, RemovalGuard(store.scratch()).path());
+  }
+}
 
 std::string mountable_file(Store& store, const Digest& digest, const std::string& spare) {
   const std::string blob = store.layout().blob(digest);

@@ -9,6 +9,12 @@
 // mount to protect them. `spare` is where another copy may be, to repair the store from.
 namespace mlbuild {
 
+/// A stored folder with more entries than this may be mounted.
+constexpr size_t kLargestUnmountedFolder = 1000;
+
+/// The same as `Store::put_moved`. A large folder of new files is kept as it is, ready to be mounted.
+void put_mountable(Store& store, const std::string& path, const Scan& scan);
+
 /// The path of a checked blob; empty if it is lost.
 std::string mountable_file(Store& store, const Digest& digest, const std::string& spare);
 

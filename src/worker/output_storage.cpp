@@ -9,6 +9,7 @@
 
 #include "base/path.h"
 #include "os/sync.h"
+#include "store/mountable.h"
 #include "store/tree_files.h"
 #include "worker/staging.h"
 
@@ -148,7 +149,7 @@ bool store_outputs(const Action& action, const std::string& folder, Store& store
                       "its working folder",
                       output.name, printable(output.path)));
     }
-    store.put_moved(join_path(tree, output.path), scans[i]);
+    put_mountable(store, join_path(tree, output.path), scans[i]);
     outcome.outputs.push_back({output.name, output.path, scans[i].content});
   }
   return has_empty_folder;

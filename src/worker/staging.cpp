@@ -290,7 +290,7 @@ class Stager {
   /// Copies have the better times, so they are kept for as long as they are cheap.
   bool mount_stored(const GivenFolder& folder) {
     if (!can_overlay_ || job_.ignored ||
-        folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kMostProtectedFiles)) {
+        folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kLargestUnmountedFolder)) {
       return false;
     }
     const std::string source =

@@ -309,6 +309,7 @@ int StepRunner::open_shell(const Attempt& attempt) {
 
   const bool has_bash = spec.image.empty() || !contains(spec.environment, "SHELL=/bin/sh");
   spec.command = has_bash ? Strings{"bash", "--norc"} : Strings{"sh"};
+  spec.plain = {};
   spec.interactive = true;
   spec.environment.push_back("TERM=" + variables_.find("TERM").value_or("dumb"));
   spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");

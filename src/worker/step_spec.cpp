@@ -1,5 +1,6 @@
 #include "worker/step_spec.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/path.h"
@@ -81,6 +82,7 @@ class SpecBuilder {
     set_declared_variables();
     add_trainer();
     add_python_hook();
+    add_plain_command();
     for (const auto& [name, value] : variables_) {
       spec_.environment.push_back(name + "=" + value);
     }
@@ -226,6 +228,20 @@ class SpecBuilder {
     std::string& path = variables_["PYTHONPATH"];
     path =
         share_unwatched(site_.python_hook, "/run/mlbuild/python", false) + (path.empty() ? "" : ":" + path);
+  }
+
+  /// bash takes longer to start than many programs take to run.
+  void add_plain_command() {
+    const auto concerns_bash = [](const auto& variable) {
+      return variable.first.starts_with("BASH") ||
+             contains(Strings{"SHELLOPTS", "EXECIGNORE", "POSIXLY_CORRECT", "PWD", "OLDPWD", "SHLVL", "_"},
+                      variable.first);
+    };
+    // An environment may have put its activation before the script.
+    if (spec_.command == command_line(action_.command, values_) &&
+        std::ranges::none_of(variables_, concerns_bash)) {
+      spec_.plain = plain_command(action_.command, values_);
+    }
   }
 
   const Attempt& attempt_;

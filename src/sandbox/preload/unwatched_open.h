@@ -3,7 +3,8 @@
 // What the preloaded library and the sandbox agree on.
 namespace mlbuild {
 
-/// The kernel ignores the folder argument beside an absolute path. With this one, openat2 is not reported.
+/// The kernel ignores the folder argument beside an absolute path. With this one, openat2 and execveat are
+/// not reported.
 constexpr long kUnwatchedFolder = -0x6d6c6275;
 
 /// Holds the step's mounted folders, each with a `/` and a line break after it.
