@@ -117,9 +117,7 @@ int build(const Arguments& arguments) {
     const std::string line = summary_line(summary, steady_seconds() - started, options.dry_run);
     session->terminal().say(line);
     if (arguments.json()) {
-      Json document = build_json(summary);
-      document["ok"] = summary.ok() && !found_stale;
-      print_json(document);
+      print_build_json(summary, summary.ok() && !found_stale);
     }
     if (const std::optional<std::string> path = arguments.value("--junit")) {
       write_report_file(*path, junit_xml(summary, found_stale));

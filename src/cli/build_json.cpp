@@ -1,5 +1,6 @@
 #include "cli/build_json.h"
 
+#include "base/parallel.h"
 #include "base/path.h"
 #include "cli/json_output.h"
 
@@ -55,22 +56,54 @@ double began_at(const TargetReport* report) {
   return report->started_at > 0 ? report->started_at : report->checked_at;
 }
 
+Json without_targets(const BuildSummary& summary, bool ok) {
+  return {{"ok", ok},
+          {"build", summary.number ? Json(*summary.number) : Json()},
+          {"spent", {{"seconds", summary.spent_seconds}, {"cost", summary.spent_money}}},
+          {"saved", {{"seconds", summary.saved_seconds}, {"cost", summary.saved_money}}},
+          {"targets", Json::object()}};
+}
+
+size_t target_count(const BuildSummary& summary) {
+  return summary.reports.size() + summary.unchanged.size();
+}
+
+std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index) {
+  if (index < summary.reports.size()) {
+    const TargetReport& report = *summary.reports[index];
+    return {report.target->label.text(), target_json(report, report.target->label)};
+  }
+  const RememberedHit& hit = *summary.unchanged[index - summary.reports.size()];
+  return {hit.label.text(), target_json(report_of(hit), hit.label)};
+}
+
 }  // namespace
 
 Json build_json(const BuildSummary& summary) {
-  Json document{{"ok", summary.ok()}, {"build", nullptr}, {"targets", Json::object()}};
-  if (summary.number) {
-    document["build"] = *summary.number;
+  Json document = without_targets(summary, summary.ok());
+  for (size_t i = 0; i < target_count(summary); ++i) {
+    auto [label, target] = target_at(summary, i);
+    document["targets"][label] = std::move(target);
   }
-  for (const TargetReport* report : summary.reports) {
-    document["targets"][report->target->label.text()] = target_json(*report, report->target->label);
-  }
-  for (const RememberedHit* hit : summary.unchanged) {
-    document["targets"][hit->label.text()] = target_json(report_of(*hit), hit->label);
-  }
-  document["spent"] = {{"seconds", summary.spent_seconds}, {"cost", summary.spent_money}};
-  document["saved"] = {{"seconds", summary.saved_seconds}, {"cost", summary.saved_money}};
   return document;
+}
+
+void print_build_json(const BuildSummary& summary, bool ok) {
+  constexpr size_t kBatch = 256;
+  constexpr std::string_view kMemberLine = "\n    ";
+  std::vector<std::pair<std::string, std::string>> members(target_count(summary));
+  parallel_for(members.size(), kBatch, [&](size_t i) {
+    auto [label, target] = target_at(summary, i);
+    members[i] = {label, json_text(label) + ": " + replace_all(json_text(target), "\n", kMemberLine)};
+  });
+  std::ranges::sort(members);
+  std::string targets;
+  for (const auto& [label, text] : members) {
+    targets.append(targets.empty() ? "" : ",").append(kMemberLine).append(text);
+  }
+  // They go in its only empty object.
+  std::string text = json_text(without_targets(summary, ok));
+  print_json_text(text.insert(text.rfind("{}") + 1, targets.empty() ? "" : targets + "\n  "));
 }
 
 void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded) {

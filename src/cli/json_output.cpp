@@ -16,9 +16,17 @@ bool has_printed_json() {
 }
 
 void print_json(const Json& document) {
+  print_json_text(json_text(document));
+}
+
+std::string json_text(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+void print_json_text(std::string_view text) {
   printed = true;
-  const std::string text = document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   fwrite(text.data(), 1, text.size(), stdout);
+  fputc('\n', stdout);
 }
 
 Json metric_json(double value) {

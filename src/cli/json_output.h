@@ -11,6 +11,10 @@ using Json = nlohmann::json;
 /// Writes one document to standard output. Bytes that are not UTF-8 become U+FFFD.
 void print_json(const Json& document);
 
+/// The two halves of that.
+std::string json_text(const Json& value);
+void print_json_text(std::string_view text);
+
 /// So that an error after the answer does not add a second document.
 bool has_printed_json();
 

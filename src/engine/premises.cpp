@@ -2,6 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
+#include "store/output_content.h"
 #include "workspace/sources.h"
 
 namespace mlbuild {
@@ -200,9 +201,8 @@ Digest PremiseChecker::file_or_folder(const Premise& premise) const {
   const int folder = is_output ? outputs_.get() : root_.get();
   FileStatus status = is_output ? link_status_of(path, folder) : status_of(path, folder);
   const Content content = status.is_file() ? digests_.of(path, status, folder)
-                          : is_output
-                              ? scan_output(join_path(workspace_.output_folder(), path), digests_).content
-                              : scan_source(workspace_.on_disk(premise.subject), digests_).content;
+                          : is_output ? output_content(join_path(workspace_.output_folder(), path), digests_)
+                                      : scan_source(workspace_.on_disk(premise.subject), digests_).content;
   return premise.kind == Kind::Text && content.is_file() ? content.digest : answer_for(content);
 }
 

@@ -68,7 +68,11 @@ constexpr WatchedCall kCalls[] = {
 };
 
 /// When the call is reported; none for always.
-std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call) {
+std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call, bool watches_workspace) {
+  if (call.kind == Kind::Open && !watches_workspace) {
+    // A file that is only written tells the step nothing of the host.
+    return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, O_WRONLY, 0}};
+  }
   if ((call.kind == Kind::Lookup || call.kind == Kind::Presence) && call.flags >= 0) {
     // With this flag the call is about a file that is open already.
     return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}};
@@ -116,7 +120,7 @@ std::string compile_watch_filter(bool watches_workspace) {
     if (call.kind >= Kind::Change && !watches_workspace) {
       continue;
     }
-    const std::vector<scmp_arg_cmp> conditions = conditions_for(call);
+    const std::vector<scmp_arg_cmp> conditions = conditions_for(call, watches_workspace);
     require(SECCOMP(rule_add_array)(filter.get(), SCMP_ACT_NOTIFY, static_cast<int>(call.number),
                                     conditions.size(), conditions.data()));
   }

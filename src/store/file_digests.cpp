@@ -26,6 +26,20 @@ struct Memo {
   Digest digest;
 };
 
+std::optional<Memo> find_memo(Journal& journal, const FileStatus& status) {
+  const std::optional<std::string_view> row = journal.find({status.device, status.inode});
+  if (!row) {
+    return std::nullopt;
+  }
+  Memo memo{};
+  std::memcpy(static_cast<void*>(&memo), row->data(), std::min(row->size(), sizeof(memo)));
+  return memo;
+}
+
+void put_memo(Journal& journal, const FileStatus& status, const Memo& memo) {
+  journal.put({status.device, status.inode}, {reinterpret_cast<const char*>(&memo), sizeof(memo)});
+}
+
 Content file_content(const Digest& digest, const FileStatus& status) {
   return {status.is_executable() ? Content::Kind::Executable : Content::Kind::File, digest, status.size};
 }
@@ -59,13 +73,10 @@ bool has_stable_status(const FileStatus& status, int64_t now_ns) {
 }
 
 Content FileDigests::of(const std::string& path, FileStatus& status, int folder) {
-  if (const std::optional<std::string_view> row = journal_.find({status.device, status.inode})) {
-    Memo memo{};
-    std::memcpy(static_cast<void*>(&memo), row->data(), std::min(row->size(), sizeof(memo)));
-    if (memo.size == status.size && memo.mode == status.mode && memo.modified_ns == status.modified_ns &&
-        memo.changed_ns == status.changed_ns) {
-      return file_content(memo.digest, status);
-    }
+  if (const std::optional<Memo> memo = find_memo(journal_, status);
+      memo && memo->size == status.size && memo->mode == status.mode &&
+      memo->modified_ns == status.modified_ns && memo->changed_ns == status.changed_ns) {
+    return file_content(memo->digest, status);
   }
 
   constexpr int kAttempts = 3;
@@ -82,13 +93,28 @@ Content FileDigests::of(const std::string& path, FileStatus& status, int folder)
       continue;
     }
     if (has_stable_status(status, began)) {
-      const Memo memo{status.size, status.mode, status.modified_ns, status.changed_ns, digest};
-      journal_.put({status.device, status.inode}, {reinterpret_cast<const char*>(&memo), sizeof(memo)});
+      put_memo(journal_, status, {status.size, status.mode, status.modified_ns, status.changed_ns, digest});
     }
     return file_content(digest, status);
   }
   throw failure(fmt::format("{} kept changing while it was read", printable(path)),
                 "build again when it is complete");
+}
+
+/// Its row has the stamp in place of the times. The mode keeps it from being taken for a file's.
+std::optional<FileDigests::FolderMemo> FileDigests::find_folder(const FileStatus& status) {
+  const std::optional<Memo> memo = find_memo(journal_, status);
+  if (!memo || !status.is_folder() || memo->mode != status.mode) {
+    return std::nullopt;
+  }
+  return FolderMemo{{static_cast<uint64_t>(memo->modified_ns), static_cast<uint64_t>(memo->changed_ns)},
+                    {Content::Kind::Folder, memo->digest, memo->size}};
+}
+
+void FileDigests::put_folder(const FileStatus& status, const FolderMemo& folder) {
+  put_memo(journal_, status,
+           {folder.content.size, status.mode, static_cast<int64_t>(folder.stamp.high),
+            static_cast<int64_t>(folder.stamp.low), folder.content.digest});
 }
 
 bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode,

@@ -19,6 +19,15 @@ class FileDigests {
   /// seen of it, and becomes that of the bytes that were read.
   Content of(const std::string& path, FileStatus& status, int folder = AT_FDCWD);
 
+  struct FolderMemo {
+    Digest stamp;  ///< Of all that it held.
+    Content content;
+  };
+
+  /// By the folder's own status.
+  std::optional<FolderMemo> find_folder(const FileStatus& status);
+  void put_folder(const FileStatus& status, const FolderMemo& folder);
+
   void save() { journal_.save(); }
 
  private:

@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "store/output_content.h"
 #include "store/tree_files.h"
 
 namespace mlbuild {
@@ -49,7 +50,7 @@ bool write_links(Store& store, const Tree& tree, const std::string& to, const st
 std::string provide(Store& store, const Content& folder, const Tree& tree, const std::string& spare) {
   std::string path = store.layout().tree(folder.digest);
   const auto is_sound = [&](const std::string& place) {
-    return scan_output(place, store.digests()).content == folder;
+    return output_content(place, store.digests()) == folder;
   };
   // gc leaves what was touched since the oldest running build began.
   const auto claim = [&] {

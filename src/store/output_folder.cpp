@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "store/folder_update.h"
+#include "store/output_content.h"
 
 namespace mlbuild {
 namespace {
@@ -73,7 +74,7 @@ Strings OutputFolder::altered(const Label& label, const std::vector<MadeOutput>&
   Strings paths;
   for (const MadeOutput& output : outputs) {
     try {
-      if (scan_output(path_of(label, output.path), store_.digests()).content == output.content) {
+      if (output_content(path_of(label, output.path), store_.digests()) == output.content) {
         continue;
       }
     } catch (const Error& error) {

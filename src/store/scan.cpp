@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/path.h"
@@ -30,8 +31,10 @@ struct Stamps {
   Digest all;
   Digest writes;
   Digest folders;
+  bool are_stable = true;
 
-  void add(const FileStatus& status) {
+  void add(const FileStatus& status, int64_t began_ns) {
+    are_stable = are_stable && has_stable_status(status, began_ns);
     all += stamp_of(status);
     (status.is_folder() ? folders : writes) += write_stamp_of(status);
   }
@@ -49,8 +52,8 @@ class FolderScanner {
     flatten(0, *tree);
     digest_files(*tree);
     std::ranges::sort(links_);
-    return {content_of(*tree), std::move(tree),   stamps_.all,         stamps_.writes,
-            stamps_.folders,   std::move(links_), std::move(left_out_)};
+    return {content_of(*tree), std::move(tree),   stamps_.all,          stamps_.writes,
+            stamps_.folders,   std::move(links_), std::move(left_out_), stamps_.are_stable};
   }
 
  private:
@@ -115,7 +118,7 @@ class FolderScanner {
       std::vector<Folder> children;
       for (; level < end; ++level) {
         Folder& folder = folders_[level];
-        stamps_.add(folder.status);
+        stamps_.add(folder.status, began_ns_);
         folder.first_child = end + children.size();
         entry_count_ += folder.entries.size();
         for (const FolderEntry& entry : folder.entries) {
@@ -151,12 +154,13 @@ class FolderScanner {
       OpenFolder folder;
       for (size_t i = number * batch; i < std::min(tree.size(), (number + 1) * batch); ++i) {
         if (tree[i].content.kind == Content::Kind::None) {
-          stamps.add(digest_file(tree[i], folder));
+          stamps.add(digest_file(tree[i], folder), began_ns_);
         }
       }
       const std::lock_guard lock(mutex_);
       stamps_.all += stamps.all;
       stamps_.writes += stamps.writes;
+      stamps_.are_stable = stamps_.are_stable && stamps.are_stable;
     });
   }
 
@@ -189,6 +193,7 @@ class FolderScanner {
   bool is_source_;
   FileDigests& digests_;
   ScanFilter filter_;
+  int64_t began_ns_ = unix_nanoseconds();
   std::vector<Folder> folders_;
   size_t entry_count_ = 0;
   std::mutex mutex_;

@@ -23,8 +23,9 @@ struct Scan {
   Digest write_stamp;
   Digest folder_stamp;
 
-  Strings links;     ///< The entries of `tree` that are links on the disk. Sorted.
-  Strings left_out;  ///< The entries that are on the disk and not in `tree`.
+  Strings links;           ///< The entries of `tree` that are links on the disk. Sorted.
+  Strings left_out;        ///< The entries that are on the disk and not in `tree`.
+  bool is_stable = false;  ///< For a folder: whether any later write in it is sure to change `stamp`.
 };
 
 /// A file's stamp.

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "os/files.h"
 #include "support/workspace.h"
 
@@ -41,6 +43,37 @@ TEST_CASE("damage to a stored folder never reaches its reader, and gc removes th
   CHECK(list_folder(ws.path(".mlbuild/store/trees")).size() <= 1);
   ws.run({"gc", "--max-size", "0"});
   CHECK(list_folder(ws.path(".mlbuild/store/trees")).empty());
+}
+
+TEST_CASE("versions of a large folder share their files on the disk") {
+  const TestWorkspace ws;
+  for (const std::string version : {"1", "2", "3"}) {
+    ws.write("BUILD.toml", step("read", "cat ${{inputs.files}}/0 > $OUT", "inputs.files = ':many'") +
+                               "[many]\noutputs.files = 'files/'\ncommand = 'cd ${{outputs.files}}; echo v" +
+                               version + " > 0; for n in $(seq 1100); do echo $n > $n; done'");
+    ws.build();
+    CHECK(ws.output("read/out") == "v" + version + "\n");
+  }
+  CHECK(ws.shell("find .mlbuild/store/trees -type f -printf '%i\\n' | sort -u | wc -l") == "1103\n");
+  ws.run({"fsck"});
+}
+
+TEST_CASE("every edit to a large folder in mlbuild-out is noticed, long after it was placed") {
+  const TestWorkspace ws;
+  const Strings edits{"touch -r 5 ../time; echo 6 > 5; touch -r ../time 5", "mv 5 swap; mv 6 5; mv swap 6",
+                      "ln -sf 2 link", "touch empty/stray", "chmod +x 5"};
+  ws.write("BUILD.toml", many_files_and("true > $OUT") + "\nmatrix.n = [0, 1, 2, 3, 4]");
+  ws.build({"//:many"});
+  ws.shell("sleep 2.1");
+  ws.build({"//:many"});
+  ws.shell("cp -a mlbuild-out/many ../before");
+  for (size_t n = 0; n < edits.size(); ++n) {
+    ws.shell(fmt::format("cd mlbuild-out/many/*{}/files; {}", n, edits[n]));
+  }
+  for (const auto& [label, report] : ws.build({"//:many"}).targets) {
+    CHECK_MENTIONS(report.reasons, "restored");
+  }
+  ws.shell("diff -r --no-dereference ../before mlbuild-out/many");
 }
 
 TEST_CASE("links in a large folder are shown as what they point to") {
