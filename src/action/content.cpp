@@ -82,6 +82,7 @@ std::optional<Tree> decode_tree(std::string_view bytes) {
   }
   std::unordered_set<std::string_view> folders{""};
   std::unordered_set<std::string_view> seen{""};
+  seen.reserve(tree->size());
   for (const TreeEntry& entry : *tree) {
     if (leaves_folder(entry.path) || normal_path(entry.path) != entry.path ||
         entry.path.find('\0') != std::string::npos || !folders.contains(parent_path(entry.path)) ||

@@ -16,7 +16,8 @@ std::string join_path(std::string_view folder, std::string_view name) {
 }
 
 std::string normal_path(std::string_view path) {
-  if (!path.starts_with('.') && !path.ends_with('/') && !contains(path, "/.") && !contains(path, "//")) {
+  // A part that is `.` or `..` ends with a dot.
+  if (!path.ends_with('.') && !path.ends_with('/') && !contains(path, "./") && !contains(path, "//")) {
     return std::string(path);
   }
   const bool absolute = path.starts_with('/');

@@ -221,7 +221,6 @@ std::string HostState::difference(const ObservedInput& input) {
   // Most files hold no path, and some inputs are by exact paths, so that form comes first.
   const bool is_exact = exact_state_of(input) == input.state;
   const Digest now = is_exact ? input.state : state_of(input);
-  const std::string name = printable(input.name);
   if (now == input.state) {
     // The step may have run the program by its full path, which PATH no longer leads to.
     const std::string former = local(input.detail);
@@ -230,6 +229,7 @@ std::string HostState::difference(const ObservedInput& input) {
     return left_behind && left_behind != now ? fmt::format("host file {} changed", printable(input.detail))
                                              : "";
   }
+  const std::string name = printable(input.name);
   switch (input.kind) {
     case Kind::Listing:
       return digest_without_types(listing(local(input.name))) == input.state

@@ -111,8 +111,9 @@ bool TraceWriter::is_own(const std::string& path) const {
 void TraceWriter::use(const std::string& path, Use how, uint32_t process) {
   const bool opens = how == Use::Open;
   // A file that is swapped for another and back shows only in the uses in between.
-  if (const auto known = known_files_.find(path);
-      known != known_files_.end() && known->second == status_of(path)) {
+  if (const auto known = known_files_.find(path); known != known_files_.end() &&
+                                                  !(opens && known->second.is_folder()) &&
+                                                  known->second == status_of(path)) {
     return;
   }
   if (path.starts_with(kReportPrefix)) {
@@ -175,7 +176,7 @@ void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process
     }
     return;
   }
-  known_files_.erase(path);
+  known_files_[path] = status;
   write_once({Access::Kind::Lookup, path, {}, status, 0});
   if (opens && excused_listings_.erase({process, path}) == 0 && !is_uv_starting_up(path, process)) {
     write_once({Access::Kind::Listing,

@@ -65,7 +65,7 @@ class TraceWriter {
   std::unique_ptr<WorkspaceTrace> workspace_;
   std::string buffer_;
   std::unordered_set<Digest> written_;
-  /// Host paths, other than folders, as the trace last had them.
+  /// Host paths, as the trace last had them.
   std::unordered_map<std::string, FileStatus> known_files_;
   std::unordered_map<std::string, SearchedFolder> searched_;
   std::unordered_map<uint32_t, uint32_t> program_numbers_;  ///< By process, until its Python is ready.

@@ -15,6 +15,9 @@
 namespace mlbuild {
 namespace {
 
+/// They lie one level down, so that marking the folder as in use changes no status among them.
+constexpr std::string_view kFiles = "files";
+
 /// A read-only blob with another name may be linked into mlbuild-out, where nothing else protects it.
 void give_writable_mode(const std::string& blob) {
   struct stat status{};
@@ -48,9 +51,9 @@ bool write_links(Store& store, const Tree& tree, const std::string& to, const st
 }
 
 std::string provide(Store& store, const Content& folder, const Tree& tree, const std::string& spare) {
-  std::string path = store.layout().tree(folder.digest);
+  const std::string path = store.layout().tree(folder.digest);
   const auto is_sound = [&](const std::string& place) {
-    return output_content(place, store.digests()) == folder;
+    return output_content(join_path(place, kFiles), store.digests()) == folder;
   };
   // gc leaves what was touched since the oldest running build began.
   const auto claim = [&] {
@@ -59,17 +62,18 @@ std::string provide(Store& store, const Content& folder, const Tree& tree, const
   };
   if (claim()) {
     if (is_sound(path)) {
-      return path;
+      return join_path(path, kFiles);
     }
     // Another build's step may be reading it, so it is left for gc.
     rename_file(path, path + "-" + random_name());
   }
   for (const bool trusts_blobs : {true, false}) {
     const RemovalGuard draft(store.scratch());
-    if (write_links(store, tree, draft.path(), spare, trusts_blobs) && is_sound(draft.path())) {
+    if (write_links(store, tree, join_path(draft.path(), kFiles), spare, trusts_blobs) &&
+        is_sound(draft.path())) {
       make_folders(std::string(parent_path(path)));
       const bool is_ours = rename(draft.path().c_str(), path.c_str()) == 0;
-      return claim() && (is_ours || is_sound(path)) ? path : "";
+      return claim() && (is_ours || is_sound(path)) ? join_path(path, kFiles) : "";
     }
   }
   return {};
@@ -124,12 +128,13 @@ void put_mountable(Store& store, const std::string& path, const Scan& scan) {
     unshared += entry.content.size + kBlock;
   });
   store.put_bytes(encode(*scan.tree));
+  const RemovalGuard draft(store.scratch());
+  make_folders(draft.path());
+  rename_file(path, join_path(draft.path(), kFiles));
   // gc does not count what the folder holds beside the blobs, so that must be little.
-  const bool is_kept =
-      is_intact && unshared < (scan.content.size + kBlock * scan.tree->size()) / 16 && touch_file(path);
-  make_folders(store.layout().area("trees"));
-  if (!is_kept || rename(path.c_str(), store.layout().tree(scan.content.digest).c_str()) != 0) {
-    rename_file(path, RemovalGuard(store.scratch()).path());
+  if (is_intact && unshared < (scan.content.size + kBlock * scan.tree->size()) / 16) {
+    make_folders(store.layout().area("trees"));
+    rename(draft.path().c_str(), store.layout().tree(scan.content.digest).c_str());
   }
 }
 

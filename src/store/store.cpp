@@ -189,12 +189,21 @@ MetricHistory Store::get_history(const RunRecord& record) {
 }
 
 std::shared_ptr<const Tree> Store::get_tree(const Digest& digest) {
+  constexpr size_t kLargestQuickTree = 1000;
   std::optional<std::string> bytes = get_bytes(digest);
   if (!bytes) {
     bytes = read_checked(layout_.source(digest), digest);
   }
-  std::optional<Tree> tree = decode_tree(bytes.value_or(""));
-  return tree ? std::make_shared<const Tree>(std::move(*tree)) : nullptr;
+  if (const std::lock_guard lock(mutex_); bytes && last_tree_.first == digest) {
+    return last_tree_.second;
+  }
+  std::optional<Tree> decoded = decode_tree(bytes.value_or(""));
+  std::shared_ptr<const Tree> tree = decoded ? std::make_shared<const Tree>(std::move(*decoded)) : nullptr;
+  const std::lock_guard lock(mutex_);
+  if (tree && tree->size() > kLargestQuickTree) {
+    last_tree_ = {digest, tree};
+  }
+  return tree;
 }
 
 std::shared_ptr<const Tree> Store::get_tree(const Content& folder, const std::string& spare) {

@@ -110,7 +110,8 @@ class Store {
 
   std::unordered_set<std::string> replaced_;
   std::mutex mutex_;
-  std::unordered_set<std::string> written_;  ///< By `put_bytes`, and so safe from gc.
+  std::unordered_set<std::string> written_;                   ///< By `put_bytes`, and so safe from gc.
+  std::pair<Digest, std::shared_ptr<const Tree>> last_tree_;  ///< That was slow to decode.
 };
 
 }  // namespace mlbuild

@@ -148,14 +148,19 @@ class Benchmark:
         result = compare(ours, self._ninja(chains.top, "[10/10]"), self._repeats)
         yield against(f"One edit, 10 of {chains.steps:,} steps rerun", "ninja", result, 1.5, 1.0)
 
-    def cold(self) -> Iterator[str]:
-        top = self._area / "cold"
+    def _cold(self, name: str, pipe: str) -> tuple[int, Comparison]:
+        top = self._area / name
         steps = self._scaled(1000, workloads.CHAIN_LENGTH)
-        workloads.write_chains(top, steps)
+        workloads.write_chains(top, steps, pipe)
         forget = functools.partial(workloads.remove, top, ".ninja-out", ".ninja_log")
         ninja = replace(self._ninja(top, f"[{steps}/{steps}]"), prepare=forget)
-        result = compare(self._from_nothing(top, "//...", steps), ninja, self._slow_repeats)
+        return steps, compare(self._from_nothing(top, "//...", steps), ninja, self._slow_repeats)
+
+    def cold(self) -> Iterator[str]:
+        steps, result = self._cold("cold", "")
         yield against(f"Cold, {steps:,} steps", "ninja", result, 3, 2)
+        steps, result = self._cold("piped", " | sort")
+        yield against(f"Cold, {steps:,} steps that need a shell", "ninja", result, 3, 2)
 
     def folder_noop(self) -> Iterator[str]:
         top = self._many_files

@@ -22,11 +22,11 @@ def start_workspace(top: Path) -> None:
     (top / "workspace.toml").touch()
 
 
-def write_chains(top: Path, steps: int) -> None:
+def write_chains(top: Path, steps: int, pipe: str = "") -> None:
     """Packages of steps that each `cat` their own source and the step before, for mlbuild and ninja."""
     start_workspace(top)
     with (top / "build.ninja").open("w") as ninja:
-        ninja.write("rule cat\n  command = cat $in > $out\n")
+        ninja.write(f"rule cat\n  command = cat $in{pipe} > $out\n")
         for package in (f"p{number}" for number in range(steps // CHAIN_LENGTH)):
             (top / package).mkdir()
             targets = []
@@ -36,7 +36,7 @@ def write_chains(top: Path, steps: int) -> None:
                 words = f"s{step}.txt" + (" ${{inputs.before}}" if step else "")
                 targets.append(
                     f'[t{step}]\nsrcs = ["s{step}.txt"]\n{before}outputs = {{ out = "out.txt" }}\n'
-                    f'command = "cat {words} > ${{{{outputs.out}}}}"\n'
+                    f'command = "cat {words}{pipe} > ${{{{outputs.out}}}}"\n'
                 )
                 earlier = f" .ninja-out/{package}/t{step - 1}" if step else ""
                 ninja.write(f"build .ninja-out/{package}/t{step}: cat {package}/s{step}.txt{earlier}\n")

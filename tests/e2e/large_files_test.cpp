@@ -35,7 +35,7 @@ TEST_CASE("damage to a stored folder never reaches its reader, and gc removes th
   for (const std::string damage : {"echo 0 > 5", "rm 6", "touch stray"}) {
     INFO(damage);
     ws.shell("for tree in .mlbuild/store/trees/" + std::string(32, '?') +
-             "; do [ ! -d $tree ] || (cd $tree; " + damage + "); done");
+             "; do [ ! -d $tree ] || (cd $tree/files; " + damage + "); done");
     CHECK(ws.ran({"//:read", "--force"}) == "read");
     CHECK(ws.output("read/out") == "5\n6\n1104\n");
   }
