@@ -84,7 +84,8 @@ class Large : public TestWorkspace {
     CHECK(quick.targets.size() == full.targets.size());
     for (const auto& [label, report] : full.targets) {
       INFO(label);
-      CHECK(report.status + report.reasons == "cached");
+      CHECK(report.status == "cached");
+      CHECK((report.reasons.empty() || contains(report.reasons, "is the best of")));
       CHECK(report.outputs == quick[label].outputs);
       CHECK(report.metrics == quick[label].metrics);
     }
@@ -103,7 +104,7 @@ TEST_CASE("packages with every kind of target are skipped, with a shared cache a
   ws.flags = {"--set", "//p1:params.train.lr=2"};
   ws.build_until_skipped();
   // Whatever is looked up now finds nothing.
-  ws.shell("rm -r .mlbuild/targets .mlbuild/store/results ../shared/*");
+  ws.shell("rm -r .mlbuild/targets .mlbuild/store/{results,shared} ../shared/*");
   CHECK(ws.quick_build().ran().empty());
   CHECK(!ws.full_build().ran().empty());
 }
