@@ -183,6 +183,11 @@ class Discovery {
         inputs_.push_back(Installations::record({role, top}));
       }
     }
+    std::ranges::sort(unread_);
+    unread_.erase(std::unique(unread_.begin(), unread_.end()), unread_.end());
+    state_.for_each(unread_.size(),
+                    [&](HostState& own, size_t i) { unread_[i].state = own.state_of(unread_[i]); });
+    std::ranges::move(unread_, std::back_inserter(inputs_));
     std::ranges::sort(inputs_);
     inputs_.erase(std::unique(inputs_.begin(), inputs_.end()), inputs_.end());
     return std::move(inputs_);
@@ -190,10 +195,8 @@ class Discovery {
 
  private:
   void add(Kind kind, std::string name, std::string detail = {}) {
-    ObservedInput input{kind, std::move(name), std::move(detail), {}};
-    input.state = state_.state_of(input);
-    roles_.emplace(role_of(input.name));
-    inputs_.push_back(std::move(input));
+    roles_.emplace(role_of(name));
+    unread_.push_back({kind, std::move(name), std::move(detail), {}});
   }
 
   /// Whether it follows from where an installation lies or from which tool made it, and decides nothing.
@@ -274,6 +277,7 @@ class Discovery {
   std::set<std::string, std::less<>> used_;
   std::set<std::string> called_by_path_;
   ObservedInputs inputs_;
+  ObservedInputs unread_;  ///< More of them, whose states are still to be taken.
 };
 
 }  // namespace

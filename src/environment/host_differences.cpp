@@ -61,15 +61,21 @@ std::string describe(const Package& package, const std::string& difference, cons
 }
 
 Strings differences_in(HostState& state, const ObservedInputs& inputs) {
+  Strings found(inputs.size());
+  state.for_each(inputs.size(), [&](HostState& own, size_t i) { found[i] = own.difference(inputs[i]); });
   Strings differences;
   std::set<std::string> packages;
-  for (const ObservedInput& input : inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ObservedInput& input = inputs[i];
+    std::string& difference = found[i];
+    if (difference.empty()) {
+      continue;
+    }
     const Package package = package_of(input);
     if (packages.contains(lowercase(package.name))) {
       continue;
     }
-    std::string difference = state.difference(input);
-    if (!difference.empty() && !package.name.empty()) {
+    if (!package.name.empty()) {
       packages.insert(lowercase(package.name));
       difference = describe(package, difference, inputs, state);
     }

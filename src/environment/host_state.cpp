@@ -7,6 +7,7 @@
 
 #include "base/encoding.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/path.h"
 #include "environment/installed_file.h"
 
@@ -64,6 +65,16 @@ Digest digest_of_folder(const std::string& path) {
   } catch (const Error&) {
     return {};
   }
+}
+
+void HostState::for_each(size_t count, const std::function<void(HostState&, size_t)>& work) const {
+  constexpr size_t kBatch = 256;
+  parallel_for((count + kBatch - 1) / kBatch, 1, [&](size_t batch) {
+    HostState own = *this;
+    for (size_t i = batch * kBatch; i < std::min(count, (batch + 1) * kBatch); ++i) {
+      work(own, i);
+    }
+  });
 }
 
 bool HostState::can_reach(const std::string& path) const {

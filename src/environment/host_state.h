@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -39,6 +40,10 @@ class HostState {
     Digest state;  ///< Of the program, and of anything of its name that comes before it.
   };
   Resolution resolve(const std::string& program);
+
+  /// Calls `work` with each index below `count` and a copy of this. A Python step has thousands of inputs, so
+  /// that is on several threads.
+  void for_each(size_t count, const std::function<void(HostState&, size_t)>& work) const;
 
   /// The present value for `input.state`.
   Digest state_of(const ObservedInput& input);
