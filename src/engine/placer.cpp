@@ -33,6 +33,10 @@ bool Placer::place_hit(const Query& query, const Hit& hit) {
   } else if (hit.place == Hit::Place::Store && !query.needs_files && workspace_.outputs.only_requested) {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
     store_.note_use(result.key);
+    const auto is_sound = [&](const MadeOutput& output) { return store_.has_content(output.content, ""); };
+    if (!std::ranges::all_of(result.outputs, is_sound)) {
+      return false;
+    }
     confirm_placed(query, result);
     if (memory_.find(query.target.label).value_or(Result()).run != result.run) {
       memory_.put(query.target.label, result);

@@ -99,6 +99,7 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
   const Target& target = *task.report.target;
   // A quick lookup finds nothing in the shared cache, whose files are left there until they are needed.
   const bool needs_files = depth == Query::Depth::Quick ? is_to_be_placed(task) : is_wanted(task);
+  const bool was_left_out = workspace_.outputs.only_requested && !stages_.placer.has_folder(target);
   Query query{target, pending.job, pending.executor, depth, task.forced, needs_files};
   Lookup lookup = stages_.cache.look_up(query);
   while (lookup.hit && !options_.dry_run && !stages_.placer.place_hit(query, *lookup.hit)) {
@@ -117,7 +118,7 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
     task.report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
     std::ranges::move(lookup.notes, std::back_inserter(task.report.reasons));
     task.report.warnings = std::move(lookup.warnings);
-    for (const std::string& path : task.report.is_placed ? lookup.hit->altered : Strings()) {
+    for (const std::string& path : task.report.is_placed && !was_left_out ? lookup.hit->altered : Strings()) {
       task.report.reasons.push_back(fmt::format("{} {}, which was changed or removed in mlbuild-out",
                                                 options_.dry_run ? "would restore" : "restored",
                                                 printable(path)));

@@ -138,6 +138,10 @@ void put_mountable(Store& store, const std::string& path, const Scan& scan) {
   }
 }
 
+bool has_exposed_blobs(const Store& store) {
+  return status_of(store.layout().area("linked")).exists();
+}
+
 std::string mountable_file(Store& store, const Digest& digest, const std::string& spare) {
   const std::string blob = store.layout().blob(digest);
   // Before the check too, or the change of mode would have the next build read it again.

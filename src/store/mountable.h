@@ -15,6 +15,9 @@ constexpr size_t kLargestUnmountedFolder = 1000;
 /// The same as `Store::put_moved`. A large folder of new files is kept as it is, ready to be mounted.
 void put_mountable(Store& store, const std::string& path, const Scan& scan);
 
+/// Whether some blobs may have a name in a checkout's mlbuild-out, where they can be written to at any time.
+bool has_exposed_blobs(const Store& store);
+
 /// The path of a checked blob; empty if it is lost.
 std::string mountable_file(Store& store, const Digest& digest, const std::string& spare);
 

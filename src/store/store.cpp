@@ -220,6 +220,9 @@ std::shared_ptr<const Tree> Store::get_tree(const Content& folder, const std::st
 
 bool Store::get_link(const Digest& digest, const std::string& to, const std::string& spare) {
   const std::string blob = layout_.blob(digest);
+  if (!status_of(layout_.area("linked")).exists()) {
+    write_file(layout_.area("linked"), "");
+  }
   return put_copy(spare, digest) && chmod(blob.c_str(), kReadOnly) == 0 &&
          link(blob.c_str(), to.c_str()) == 0;
 }

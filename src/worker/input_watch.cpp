@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/machine.h"
+#include "store/output_content.h"
 
 namespace mlbuild {
 namespace {
@@ -71,6 +72,14 @@ const std::string& InputWatch::finish() {
   next_comparison_ = 0;
   look();
   compare();
+  for (const MountedContent& mounted : staged_.exposed) {
+    const std::string path = "/proc/self/fd/" + std::to_string(mounted.file.get());
+    FileStatus status = status_of(path);
+    if (changed_.empty() && mounted.content != (status.is_file() ? digests_.of(path, status)
+                                                                 : output_content(path + "/.", digests_))) {
+      changed_ = mounted.origin.empty() ? "a stored input" : mounted.origin;
+    }
+  }
   return changed_;
 }
 

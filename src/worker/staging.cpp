@@ -91,7 +91,8 @@ class Stager {
         folder_(folder),
         store_(store),
         can_mount_(staging != Staging::Copies),
-        can_overlay_(staging == Staging::Overlays) {}
+        can_overlay_(staging >= Staging::Overlays),
+        can_mount_stored_(staging == Staging::Overlays) {}
 
   Staged run() {
     make_folders(folder_);
@@ -289,17 +290,26 @@ class Stager {
 
   /// Copies have the better times, so they are kept for as long as they are cheap.
   bool mount_stored(const GivenFolder& folder) {
-    if (!can_overlay_ || job_.ignored ||
+    if (!can_mount_stored_ || job_.ignored ||
         folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kLargestUnmountedFolder)) {
       return false;
     }
     const std::string source =
         mountable_folder(store_, folder.given.file.content, folder.tree, folder.given.local.path);
     if (!source.empty()) {
-      staged_.mounts.push_back({source, folder.place, false});
+      mount_content(source, folder.place, folder.given.file.content, folder.given.local.path);
       add_overlay(folder.place);
+      staged_.has_stored_folder = true;
     }
     return !source.empty();
+  }
+
+  void mount_content(const std::string& source, const std::string& place, const Content& content,
+                     const std::string& origin) {
+    staged_.mounts.push_back({source, place, false});
+    if (has_exposed_blobs(store_)) {
+      staged_.exposed.push_back({open_file(source, O_PATH), content, origin});
+    }
   }
 
   /// Says whether a mount can show just what the scan lists, once its links are covered.
@@ -346,7 +356,7 @@ class Stager {
       if (!stored) {
         mount_original(given, origin, place);
       } else if (const std::string blob = mountable_file(store_, content.digest, origin); !blob.empty()) {
-        staged_.mounts.push_back({blob, place, false});
+        mount_content(blob, place, content, origin);
       } else {
         throw lost(given);
       }
@@ -403,6 +413,7 @@ class Stager {
   Store& store_;
   bool can_mount_;
   bool can_overlay_;
+  bool can_mount_stored_;
   Staged staged_;
   std::unordered_set<std::string> made_;
   uint64_t kept_bytes_ = 0;

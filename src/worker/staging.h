@@ -25,8 +25,16 @@ std::string file_place(const Action& action, const UsedInput& file);
 /// How `stage` shows large files and folders.
 enum class Staging : uint8_t {
   Copies,
-  Mounts,    ///< In place, read-only.
-  Overlays,  ///< The same, but what the step writes inside a folder goes to the step's own.
+  Mounts,             ///< In place, read-only.
+  Overlays,           ///< The same, but what the step writes inside a folder goes to the step's own.
+  OverlaysAndCopies,  ///< The same, but another step's folder is copied.
+};
+
+/// Stored content that a step reads in place.
+struct MountedContent {
+  Descriptor file;  ///< It stays the same while the store is repaired.
+  Content content;
+  std::string origin;
 };
 
 struct Staged {
@@ -34,6 +42,9 @@ struct Staged {
 
   /// The user's files that the step reads in place.
   std::vector<const LocalFile*> mounted;
+
+  bool has_stored_folder = false;       ///< That is mounted.
+  std::vector<MountedContent> exposed;  ///< What could be written to from mlbuild-out.
 
   StagedFiles files;
   std::unique_ptr<Snapshot> snapshot;  ///< With `may_read`.

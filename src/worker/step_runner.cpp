@@ -51,6 +51,11 @@ std::optional<Error> error_of(const SandboxExit& exit) {
   return failure(fmt::format("exit status {}", exit_code(exit)), hint);
 }
 
+/// An overlay cannot rename a folder, and gzip and xz refuse a file with several names.
+bool minds_a_mount(std::string_view log) {
+  return contains(log, "cross-device link") || contains(log, " other link") || contains(log, "one hard link");
+}
+
 std::string fallback_notice(const SandboxAbilities& abilities) {
   return fmt::format(
       "namespaces are denied here ({}), so steps run on copies, {}; see `mlbuild doctor`", abilities.denial,
@@ -168,11 +173,12 @@ std::unique_ptr<StepFolder> StepRunner::run(const Attempt& attempt, Outcome& out
 }
 
 std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Isolation isolation,
-                                                     Outcome& outcome) {
+                                                     Outcome& outcome, bool on_copies) {
   const Action& action = attempt.job.action;
   auto step = std::make_unique<StepFolder>(store_);
   const std::string& folder = step->guard.path();
-  Staged staged = stage(attempt.job, folder, store_, staging_for(isolation));
+  Staged staged =
+      stage(attempt.job, folder, store_, on_copies ? Staging::OverlaysAndCopies : staging_for(isolation));
   if (action.readable && attempt.checkpoint) {
     keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
   }
@@ -195,6 +201,13 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   if (exit.overlay_denied) {
     overlays_denied_ = true;
     return run_isolated(attempt, isolation, outcome);
+  }
+  // A step with either of these may already have done what must not be done twice.
+  if (staged.has_stored_folder && exit.wait_status != 0 && !monitor.stopped() && !attempt.checkpoint &&
+      !action.network && minds_a_mount(monitor.log_tail())) {
+    attempt.listener.notice(
+        fmt::format("{} could not work in a mounted input, so it runs again on a copy", action.label));
+    return run_isolated(attempt, isolation, outcome, true);
   }
 
   const InterruptDeferral deferral;

@@ -56,7 +56,8 @@ class StepRunner {
   SandboxAbilities probe() const;
 
   /// Null if the kernel denies the isolation.
-  std::unique_ptr<StepFolder> run_isolated(const Attempt& attempt, Isolation isolation, Outcome& outcome);
+  std::unique_ptr<StepFolder> run_isolated(const Attempt& attempt, Isolation isolation, Outcome& outcome,
+                                           bool on_copies = false);
 
   Spawner& spawner_;
   Store& store_;

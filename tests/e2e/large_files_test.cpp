@@ -28,6 +28,16 @@ cp 2 /tmp/own; echo more >> /tmp/own; touch new; echo bad >> 3 || true) > $OUT)"
   ws.run({"fsck"});
 }
 
+TEST_CASE("a step that cannot work in a mounted folder gets a copy") {
+  for (const std::string command : {"gzip 999", "perl -e 'rename(\"empty\", \"other\") or die $!'"}) {
+    const TestWorkspace ws;
+    ws.write("BUILD.toml", many_files_and(command + "; ls | wc -l > $OUT"));
+    const Outcome outcome = ws.run({"//:read"});
+    CHECK_MENTIONS(outcome.err, "runs again on a copy");
+    CHECK(ws.output("read/out") == "1104\n");
+  }
+}
+
 TEST_CASE("damage to a stored folder never reaches its reader, and gc removes the folder") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", many_files_and("(cat 5 6; ls | wc -l) > $OUT"));
@@ -162,6 +172,11 @@ TEST_CASE("an output that was not placed and is lost from the store is made agai
   ws.build({"//:b"});
   ws.shell("rm -rf .mlbuild/store/blobs mlbuild-out; sed -i 's/cat /cat -n /' BUILD.toml");
   CHECK(ws.ran({"//:b"}) == "a b");
+  ws.shell(
+      "blob=$(grep -rlx 1 .mlbuild/store/blobs); chmod u+w $blob; echo 2 > $blob; sed -i 's/-n/-E/' "
+      "BUILD.toml");
+  CHECK(ws.ran({"//:b"}) == "a b");
+  CHECK(ws.build({"//:a"})["//:a"].reasons.empty());
 }
 
 TEST_CASE("with link_above, a large output is on the disk once, and an edit to it is never served") {
@@ -175,6 +190,28 @@ TEST_CASE("with link_above, a large output is on the disk once, and an edit to i
   ws.shell("chmod u+w mlbuild-out/a/out; echo edited >> mlbuild-out/a/out");
   CHECK(ws.ran() == "a");
   CHECK(ws.output("a/out").size() == 3'000'000);
+}
+
+TEST_CASE("a step whose linked input is written to meanwhile is not cached") {
+  for (const std::string count : {"0", "1100"}) {
+    const TestWorkspace ws;
+    ws.write("workspace.toml", "[outputs]\nlink_above = '1M'");
+    ws.write("BUILD.toml",
+             step("b",
+                  "touch $HOME/began; until [ $(head -n1 ${{inputs.a}}/big) != 1 ]; do sleep 0.05; done; "
+                  "true > $OUT",
+                  "inputs.a = ':a'") +
+                 "[a]\noutputs.d = 'd/'\ncommand = 'cd ${{outputs.d}}; seq 500000 > big; for n in $(seq " +
+                 count + "); do echo $n > $n; done'");
+    ws.build({"//:a"});
+    Process build = ws.start({"//:b"});
+    ws.shell(
+        "until ls .mlbuild/store/in-progress/*/*/home/began; do sleep 0.05; done\n"
+        "chmod u+w mlbuild-out/a/d/big; echo 2 > mlbuild-out/a/d/big");
+    const Outcome outcome = build.wait();
+    CHECK(outcome.status == 1);
+    CHECK_MENTIONS(outcome.err, "changed while the step ran");
+  }
 }
 
 TEST_CASE("faulty settings for outputs are refused at their place") {
