@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <memory>
@@ -113,7 +114,11 @@ class Decoder {
     } else {
       value.clear();
       ok_ = ++depth_ < kDeepest && ok_;
-      for (uint64_t left = get_number(); left > 0 && ok_; --left) {
+      const uint64_t count = get_number();
+      if constexpr (requires { value.reserve(0); }) {
+        value.reserve(std::min({count, uint64_t{rest_.size()}, kMostReserved >> std::min(depth_, 16)}));
+      }
+      for (uint64_t left = count; left > 0 && ok_; --left) {
         get_item(value);
       }
       --depth_;
@@ -125,6 +130,7 @@ class Decoder {
 
  private:
   static constexpr int kDeepest = 1000;
+  static constexpr uint64_t kMostReserved = 1 << 16;  ///< It halves at each depth, since a count may lie.
 
   template <class List>
   void get_item(List& list) {

@@ -84,14 +84,20 @@ bool HostState::can_reach(const std::string& path) const {
 /// The same as `real_path`. A step reads thousands of files in a few deep folders, each of which is followed
 /// once.
 std::string HostState::reached_by(const std::string& path) const {
-  if (!link_status_of(path).is_file() || parent_path(path).empty()) {
+  if (const auto known = real_folders_.find(path); known != real_folders_.end()) {
+    return known->second;
+  }
+  const FileStatus status = link_status_of(path);
+  const std::string_view name = file_name(path);
+  if (!status.exists()) {
+    return {};
+  }
+  if (status.is_link() || parent_path(path).empty() || name.empty() || name == "." || name == "..") {
     return real_path(path);
   }
-  const auto [folder, is_new] = real_folders_.try_emplace(std::string(parent_path(path)));
-  if (is_new) {
-    folder->second = real_path(folder->first);
-  }
-  return folder->second.empty() ? "" : join_path(folder->second, file_name(path));
+  const std::string parent(parent_path(path));
+  const std::string folder = real_folders_.try_emplace(parent, reached_by(parent)).first->second;
+  return folder.empty() ? "" : join_path(folder, name);
 }
 
 std::string HostState::name_of(const std::string& path) const {

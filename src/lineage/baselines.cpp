@@ -1,6 +1,7 @@
+#include <algorithm>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "lineage/lineage.h"
 #include "lineage/recorder.h"
@@ -30,16 +31,16 @@ class Baselines::Reader {
             .value_or("");
       }
       if (questions_ == kMostSingleQueries + 1 && open()) {
-        sqlite::Rows rows = lineage_->database().query("SELECT label, run FROM placement");
+        sqlite::Rows rows = lineage_->database().query("SELECT label, run FROM placement ORDER BY label");
         for (std::string placed, run; rows.next(placed, run);) {
-          placed_.emplace(std::move(placed), std::move(run));
+          placed_.emplace_back(std::move(placed), std::move(run));
         }
       }
     } catch (const Error&) {
       return {};
     }
-    const auto found = placed_.find(label);
-    return found != placed_.end() ? found->second : "";
+    const auto found = std::ranges::lower_bound(placed_, label, {}, &Placement::first);
+    return found != placed_.end() && found->first == label ? found->second : "";
   }
 
   ObservedInputs observed_inputs(const Digest& set) {
@@ -52,6 +53,8 @@ class Baselines::Reader {
   }
 
  private:
+  using Placement = std::pair<std::string, std::string>;  ///< A label and its run.
+
   bool open() {
     if (!std::exchange(opened_, true)) {
       lineage_ = Lineage::open(path_);
@@ -75,7 +78,7 @@ class Baselines::Reader {
   std::mutex mutex_;
   bool opened_ = false;
   size_t questions_ = 0;
-  std::unordered_map<std::string, std::string> placed_;
+  std::vector<Placement> placed_;  ///< Sorted.
   std::optional<Lineage> lineage_;
 };
 

@@ -73,12 +73,13 @@ std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call, bool watches_w
     // A file that is only written tells the step nothing of the host.
     return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, O_WRONLY, 0}};
   }
+  const scmp_arg_cmp not_excused{0, SCMP_CMP_NE, static_cast<scmp_datum_t>(kUnwatchedFolder), 0};
   if ((call.kind == Kind::Lookup || call.kind == Kind::Presence) && call.flags >= 0) {
     // With this flag the call is about a file that is open already.
-    return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}};
+    return {{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0}, not_excused};
   }
   if (call.number == kernel::kOpenat2 || call.number == SYS_execveat) {
-    return {{0, SCMP_CMP_NE, static_cast<scmp_datum_t>(kUnwatchedFolder), 0}};
+    return {not_excused};
   }
   if (call.kind == Kind::ChildSignal) {
     return {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, SIGCHLD}};

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 _ALL_DISTRIBUTIONS = "*-info"
 # At start-up these look for nothing in vain. The last two name setuptools, which most steps never use.
-_QUIET_MODULES = (__name__, "_mlbuild_code", "_distutils_hack", "_virtualenv")
+_QUIET_MODULES = (__name__, "_mlbuild_code", "_mlbuild_lookups", "_distutils_hack", "_virtualenv")
 _IMPORT_CALLS = ("__import__(", "import_module(", "find_spec(")
 _LISTING_CALLS = ("listdir", "scandir", "iterdir", "glob(", "walk(", "iter_modules", "walk_packages")
 # The tracer does not watch /proc. A read through it must be covered by a search that is reported.
@@ -478,6 +478,7 @@ _ROOT = os.environ.get("MLBUILD_ROOT", "")
 _code: Any = None
 if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
     _code = __import__("_mlbuild_code")
+__import__("_mlbuild_lookups").install(_ROOT)
 
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _watch_imports()

@@ -458,6 +458,62 @@ TEST_CASE("a change to the host while the step runs is caught, though it is chan
   CHECK_FALSE(is_reused_after_use("touch numeric.py.cfg", "rm numeric.py.cfg"));
 }
 
+/// Whether a step would be reused that asked a question about a module's file before and during a swap.
+bool is_reused_after_swap(const std::string& question) {
+  const Pause first;
+  const Pause second;
+  Host ws(python("import numeric, os, sys; file = numeric.__file__\nfor pause in sys.argv[1:]: " + question +
+                     "; os.system(pause)",
+                 shell_word(first.command()) + " " + shell_word(second.command())));
+  const std::string packages = ws.make_venv();
+  ws.write(packages + "/moved/numeric.py", "");
+  ws.write(packages + "/other/numeric.py", "VERSION = 2\n");
+  // Swapping a link leaves the status of both files as it was.
+  ws.shell("cd " + packages + "; ln -s moved/numeric.py numeric.py");
+  Process build = ws.start({"//:a"});
+  first.wait_until_reached();
+  ws.shell("cd " + packages + "; ln -sf other/numeric.py numeric.py");
+  first.release();
+  second.wait_until_reached();
+  ws.shell("cd " + packages + "; ln -sf moved/numeric.py numeric.py");
+  REQUIRE(second.finish(build).status == 0);
+  return ws.build({"-n"}).with_status("stale").empty();
+}
+
+TEST_CASE("a swap of a host file is caught when one Python asks about it before and during the swap") {
+  CHECK(is_reused_after_swap("pass"));
+  CHECK_FALSE(is_reused_after_swap("os.path.exists(file)"));
+  CHECK_FALSE(is_reused_after_swap("os.path.realpath(file)"));
+  CHECK_FALSE(is_reused_after_swap("numeric.__loader__.path_stats(file)"));
+}
+
+TEST_CASE("realpath and exists give Python's own answers while a tree changes") {
+  Host ws(python(R"(
+import os, pickle, random, shutil
+choose = random.Random(1).choice
+top = os.environ["TMPDIR"]
+def path(names):
+    return "/".join([top, *(choose(names) for _ in range(choose([1, 2, 3])))])
+def remove(place):
+    shutil.rmtree(place) if os.path.isdir(place) and not os.path.islink(place) else os.remove(place)
+edits = [os.mkdir, os.mkdir, remove, lambda place: open(place, "w").close(), lambda place: os.symlink(path("ab"), place)]
+compared = 0
+for _ in range(500):
+    try:
+        choose(edits)(path("ab"))
+    except OSError:
+        pass
+    for function in (os.path.realpath, os.path.exists) * 3:
+        asked = path(["a", "b"] * 3 + [".", "..", ""])
+        assert function(asked) == function.__wrapped__(asked), asked
+        assert pickle.loads(pickle.dumps(function)) is function
+        compared += 1
+print(compared)
+)"));
+  ws.make_venv();
+  ws.expect_run("3000");
+}
+
 TEST_CASE("the removal of a distribution while the step runs is caught, though the step only counted it") {
   CHECK_FALSE(
       is_reused("rm -r numeric-1.dist-info", "", "import importlib.metadata as m; list(m.distributions())"));

@@ -1,0 +1,104 @@
+"""Spares mlbuild's tracer the questions about host paths whose answers it has heard.
+
+An import asks about its file twice. `inspect` asks again for every loaded module, and through realpath about
+each folder above it. A repeated question goes to the kernel unwatched. If the answer is new, it is asked
+once more, watched.
+"""
+
+from __future__ import annotations
+
+import _frozen_importlib_external as importers
+import os
+import stat
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_UNWATCHED_FOLDER = 0x6D6C6275  # See sandbox/preload/unwatched_open.h.
+_MOST_REMEMBERED = 50_000
+
+_heard: dict[str, tuple[int, ...]] = {}
+
+
+def _marks(status: os.stat_result) -> tuple[int, ...]:
+    return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _sparing(ask: Callable[..., os.stat_result], root: str) -> Callable[[Any], os.stat_result]:
+    def status_of(path: Any) -> os.stat_result:
+        # In the workspace it also matters who asks.
+        if type(path) is not str or not path.startswith("/") or path.startswith(root):
+            return ask(path)
+        if path in _heard:
+            try:
+                status = ask(path, dir_fd=_UNWATCHED_FOLDER)
+                if _marks(status) == _heard[path]:
+                    return status
+            except (OSError, NotImplementedError):
+                pass
+        status = ask(path)
+        if len(_heard) < _MOST_REMEMBERED:
+            _heard[path] = _marks(status)
+        return status
+
+    return status_of
+
+
+def _replace(name: str, wrapper: Any) -> None:
+    """In os.path, and where it is defined, as that is how pickle finds it."""
+    wrapper.__wrapped__ = function = getattr(os.path, name)
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+        setattr(wrapper, attribute, getattr(function, attribute))
+    for module in (os.path, sys.modules[function.__module__]):
+        setattr(module, name, wrapper)
+
+
+def _spare_in_realpath(root: str) -> None:
+    realpath, lstat = os.path.realpath, os.lstat
+    link_status_of = _sparing(lstat, root)
+
+    def is_real(path: str) -> bool:
+        top, *names = path.split("/")
+        if top or not names or not {"", ".", ".."}.isdisjoint(names):
+            return False
+        try:
+            for name in names:
+                top += "/" + name
+                if stat.S_ISLNK(link_status_of(top).st_mode):
+                    return False
+        except (OSError, ValueError):
+            return False
+        return True
+
+    def sparing_realpath(filename: Any, *args: Any, **kwargs: Any) -> Any:
+        # A step's tests may have replaced lstat.
+        if type(filename) is str and not args and not kwargs and os.lstat is lstat and is_real(filename):
+            return filename
+        return realpath(filename, *args, **kwargs)
+
+    _replace("realpath", sparing_realpath)
+
+
+def _spare_in_exists(root: str) -> None:
+    exists, real_stat = os.path.exists, os.stat
+    status_of = _sparing(real_stat, root)
+
+    def sparing_exists(path: Any) -> bool:
+        if os.stat is not real_stat:
+            return exists(path)
+        try:
+            status_of(path)
+        except (OSError, ValueError):
+            return False
+        return True
+
+    _replace("exists", sparing_exists)
+
+
+def install(root: str) -> None:
+    vars(importers)["_path_stat"] = _sparing(os.stat, root)
+    _spare_in_realpath(root)
+    _spare_in_exists(root)
