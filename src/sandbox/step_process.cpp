@@ -139,7 +139,9 @@ struct DirectStart {
   }
 
   [[gnu::noinline]] pid_t run() {
-    const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    // posix_spawn cannot confine the child before it starts the program.
+    // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions)
+    const pid_t child = vfork();
     if (child == 0) {
       become_step();  // NOLINT(clang-analyzer-unix.Vfork)
     }

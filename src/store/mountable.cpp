@@ -143,7 +143,7 @@ bool has_exposed_blobs(const Store& store) {
 }
 
 std::string mountable_file(Store& store, const Digest& digest, const std::string& spare) {
-  const std::string blob = store.layout().blob(digest);
+  std::string blob = store.layout().blob(digest);
   // Before the check too, or the change of mode would have the next build read it again.
   give_writable_mode(blob);
   if (!store.put_copy(spare, digest)) {
