@@ -34,5 +34,20 @@ TEST_CASE("a download that was recorded in format 1 is reproduced from its recor
   CHECK(ws.read("again/file") == "b\na\n");
 }
 
+TEST_CASE("versions of data that were saved in format 1 are pulled, and the same bytes keep their version") {
+  for (const char* lost : {".mlbuild", "cache"}) {
+    INFO(lost);
+    TestWorkspace ws;
+    ws.shell("tar -xf " + shell_word(source_folder() + "/tests/e2e/data1.tar.gz"));
+    ws.remove(lost);
+    ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("cache");
+    ws.run({"data", "pull"});
+    CHECK(ws.shell("cat raw/a raw/sub/b single.txt") == "one\ntwo\nthree\n");
+    ws.run({"data", "add", "raw", "single.txt"});
+    CHECK_MENTIONS(ws.read("mlbuild-data/raw.toml"), "cad4f142482a79c7711873d2bd37e107");
+    CHECK_MENTIONS(ws.read("mlbuild-data/single.txt.toml"), "3060e776b20228cbb5192ba13cfd93cc");
+  }
+}
+
 }  // namespace
 }  // namespace mlbuild::test
