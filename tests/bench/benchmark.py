@@ -324,30 +324,35 @@ class Benchmark:
         )
 
     def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
-        """Each is timed once, since only the first add or push has work to do."""
+        """Only the first add or push has work to do. A folder is emptied, so that push is repeated."""
         dvc = self._tool("dvc")
         os.environ.update(DVC_NO_ANALYTICS="1", DVC_SITE_CACHE_DIR=str(top / ".dvc-site"))
         workloads.remove(top, ".mlbuild", "mlbuild-out")
         Command([dvc, "init", "--no-scm"], top).run()
         Command([dvc, "config", "core.check_update", "false"], top).run()
 
-        def pair(work: str, ours: list[str], theirs: list[str]) -> str:
-            commands = [
-                Command(words, top, prepare=os.sync)
-                for words in ([self._program, "data", *ours], [dvc, *theirs])
-            ]
-            result = compare(commands[0], commands[1], 1)
+        def pair(work: str, ours: Command, theirs: Command, repeats: int = 1) -> str:
+            result = compare(ours, theirs, repeats)
             memory = verdict(result.ours.peak_bytes, 200e6, "200 MB")
             return f"{against(f'{work}, {what}', 'DVC', result, limit)}; {memory}"
 
-        def push(name: str, place: str) -> str:
+        def forget(pushed: str) -> Callable[[], None]:
+            return functools.partial(workloads.remove, top / "remote", pushed)
+
+        def push(name: str, place: str, repeats: int = 1) -> str:
             (top / "workspace.toml").write_text(f'[cache]\nremote = "{place}/ours"\n')
             Command([dvc, "remote", "add", name, f"{place}/theirs"], top).run()
-            return pair(f"Push to {name}", ["push"], ["push", "--remote", name])
+            ours = Command([self._program, "data", "push"], top, forget("ours"), "  sent ")
+            theirs = Command([dvc, "push", "--remote", name], top, forget("theirs"), " pushed")
+            return pair(f"Push to {name}", ours, theirs, repeats)
 
-        yield pair("Add", ["add", "data"], ["add", "data"])
+        yield pair(
+            "Add",
+            Command([self._program, "data", "add", "data"], top, os.sync),
+            Command([dvc, "add", "data"], top, os.sync),
+        )
         (top / "remote").mkdir()
-        yield push("folder", str(top / "remote"))
+        yield push("folder", str(top / "remote"), self._slow_repeats)
         with bucket.served(top / "server", self._search_path):
             yield push("S3", "s3://bucket")
         (top / "workspace.toml").write_text("")
