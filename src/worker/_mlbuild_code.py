@@ -17,6 +17,8 @@ import os
 import sys
 from _thread import _local
 
+from _mlbuild_lookups import update_wrapper
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -77,9 +79,7 @@ def _overlooking(path: str, function: Callable[..., Any], /, *args: Any, **kwarg
 
 def _replace(owner: Any, name: str, wrapper: Any) -> None:
     """Under the function's own name and where it is defined, as that is how pickle finds it."""
-    wrapper.__wrapped__ = function = getattr(owner, name)
-    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
-        setattr(wrapper, attribute, getattr(function, attribute))
+    update_wrapper(wrapper, getattr(owner, name))
     setattr(next(each for each in getattr(owner, "__mro__", [owner]) if name in vars(each)), name, wrapper)
 
 

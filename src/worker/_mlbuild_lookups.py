@@ -47,12 +47,17 @@ def _sparing(ask: Callable[..., os.stat_result], root: str) -> Callable[[Any], o
     return status_of
 
 
-def _replace(name: str, wrapper: Any) -> None:
-    """In os.path, and where it is defined, as that is how pickle finds it."""
-    wrapper.__wrapped__ = function = getattr(os.path, name)
+def update_wrapper(wrapper: Any, function: Any) -> None:
+    """As in functools, which the step may never import."""
+    wrapper.__wrapped__ = function
     for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
         setattr(wrapper, attribute, getattr(function, attribute))
-    for module in (os.path, sys.modules[function.__module__]):
+
+
+def _replace(name: str, wrapper: Any) -> None:
+    """In os.path, and where it is defined, as that is how pickle finds it."""
+    update_wrapper(wrapper, getattr(os.path, name))
+    for module in (os.path, sys.modules[wrapper.__module__]):
         setattr(module, name, wrapper)
 
 

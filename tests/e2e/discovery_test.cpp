@@ -415,25 +415,36 @@ TEST_CASE("a module that the code of a path file looked for in vain matters once
   ws.expect_run("True");
 }
 
+struct TwoPauses {
+  Pause first;
+  Pause second;
+
+  /// Builds //:a, and runs a command in `folder` at each pause. Says whether the next build would reuse it.
+  bool is_reused(const Host& ws, const std::string& folder, const std::string& at_first,
+                 const std::string& at_second) const {
+    Process build = ws.start({"//:a"});
+    first.wait_until_reached();
+    ws.shell("cd " + folder + "; " + at_first);
+    first.release();
+    second.wait_until_reached();
+    ws.shell("cd " + folder + "; " + at_second);
+    REQUIRE(second.finish(build).status == 0);
+    return ws.build({"-n"}).with_status("stale").empty();
+  }
+};
+
 /// Builds a step that runs `before` in Python, waits while `during` runs in the folder of packages, runs
 /// `after`, and waits for `at_end`. Says whether the next build would reuse its result.
 bool is_reused(const std::string& during, const std::string& at_end = "",
                const std::string& before = "import numeric", const std::string& after = "pass") {
-  const Pause first;
-  const Pause second;
-  Host ws(python(before) + "; " + first.command() + "; " + python(after) + "; " + second.command());
+  const TwoPauses pauses;
+  Host ws(python(before) + "; " + pauses.first.command() + "; " + python(after) + "; " +
+          pauses.second.command());
   const std::string packages = ws.make_venv();
   ws.write(packages + "/numeric.py", "VERSION = 1\n");
   ws.write(packages + "/numeric-1.dist-info/METADATA", "");
   ws.shell("cd " + packages + "; ln numeric.py ../linked; cp -p numeric.py ../was");
-  Process build = ws.start({"//:a"});
-  first.wait_until_reached();
-  ws.shell("cd " + packages + "; " + during);
-  first.release();
-  second.wait_until_reached();
-  ws.shell("cd " + packages + "; " + at_end);
-  REQUIRE(second.finish(build).status == 0);
-  return ws.build({"-n"}).with_status("stale").empty();
+  return pauses.is_reused(ws, packages, during, at_end);
 }
 
 TEST_CASE("a change of a host file's ctime alone while the step runs keeps the result") {
@@ -460,24 +471,17 @@ TEST_CASE("a change to the host while the step runs is caught, though it is chan
 
 /// Whether a step would be reused that asked a question about a module's file before and during a swap.
 bool is_reused_after_swap(const std::string& question) {
-  const Pause first;
-  const Pause second;
+  const TwoPauses pauses;
   Host ws(python("import numeric, os, sys; file = numeric.__file__\nfor pause in sys.argv[1:]: " + question +
                      "; os.system(pause)",
-                 shell_word(first.command()) + " " + shell_word(second.command())));
+                 shell_word(pauses.first.command()) + " " + shell_word(pauses.second.command())));
   const std::string packages = ws.make_venv();
   ws.write(packages + "/moved/numeric.py", "");
   ws.write(packages + "/other/numeric.py", "VERSION = 2\n");
   // Swapping a link leaves the status of both files as it was.
   ws.shell("cd " + packages + "; ln -s moved/numeric.py numeric.py");
-  Process build = ws.start({"//:a"});
-  first.wait_until_reached();
-  ws.shell("cd " + packages + "; ln -sf other/numeric.py numeric.py");
-  first.release();
-  second.wait_until_reached();
-  ws.shell("cd " + packages + "; ln -sf moved/numeric.py numeric.py");
-  REQUIRE(second.finish(build).status == 0);
-  return ws.build({"-n"}).with_status("stale").empty();
+  return pauses.is_reused(ws, packages, "ln -sf other/numeric.py numeric.py",
+                          "ln -sf moved/numeric.py numeric.py");
 }
 
 TEST_CASE("a swap of a host file is caught when one Python asks about it before and during the swap") {
