@@ -42,7 +42,7 @@ _SIGNATURE_READERS = frozenset(
     ]
 )
 # Python reports no function that starts inside one of these callbacks.
-_TRACING_EVENTS = ("sys.settrace", "sys.setprofile", "sys.addaudithook", "sys.monitoring.register_callback")
+_TRACING_EVENTS = ("sys.settrace", "sys.setprofile", "sys.monitoring.register_callback")
 _QUOTING_MODULES = ("traceback", "warnings", "_py_warnings")
 
 _root = ""
@@ -51,8 +51,11 @@ _monitoring: Any = None
 _thread_state = _local()
 _loaded: dict[str, set[str]] = {}  # Paths, by the name that their code objects have.
 _awaited: dict[str, tuple[str, str]] = {}  # Scripts that have been read and are about to run.
-_functions: dict[int, tuple[CodeType, str]] = {}  # With its path, by the id of a code object.
+_functions: dict[int, tuple[CodeType, str]] = {}  # With its path, by the identity of a code object.
 _asked: set[int] = set()
+_audit_hooks: list[tuple[Any, Any]] = []  # The step's own: what was added, and the hook that it calls.
+# Unlike `id`, it is not audited, so to report an audit hook's start does not start it again.
+_identity = object.__hash__
 _is_blind = False
 
 
@@ -123,11 +126,13 @@ def _go_blind() -> None:
         _count_all(paths)
     # A tracer must not be entered from here: coverage.py holds a lock while it registers.
     _audit.__cantrace__ = False  # type: ignore[attr-defined]
+    for added, hook in list(_audit_hooks):
+        added.__cantrace__ = getattr(hook, "__cantrace__", False)
 
 
 def _report_start(code: CodeType) -> Any:
-    if id(code) in _functions:
-        _report("code", str(code.co_firstlineno), _functions[id(code)][1])
+    if _identity(code) in _functions:
+        _report("code", str(code.co_firstlineno), _functions[_identity(code)][1])
     return _monitoring.DISABLE
 
 
@@ -155,7 +160,7 @@ def _watch(code: CodeType, path: str) -> None:
         pending += [constant for constant in each.co_consts if type(constant) is type(code)]
         # A lambda or a comprehension is part of what holds it.
         if each.co_flags & _IS_FUNCTION and not each.co_name.startswith(("<", "__annotate__")):
-            _functions[id(each)] = (each, path)
+            _functions[_identity(each)] = (each, path)
             _monitoring.set_local_events(_TOOL, each, _monitoring.events.PY_START)
         if each.co_name == "__del__" or {"weakref", "finalize", "gc"} & {*each.co_names}:
             callbacks = __import__("gc").callbacks
@@ -164,11 +169,11 @@ def _watch(code: CodeType, path: str) -> None:
 
 def _count_code(code: CodeType) -> None:
     """Someone has a code object, and may do anything with it and with those inside it."""
-    if id(code) in _asked or code.co_filename not in _loaded:
+    if _identity(code) in _asked or code.co_filename not in _loaded:
         return
-    if id(code) in _functions:
-        _asked.add(id(code))
-        _report("code", f"{code.co_firstlineno}+", _functions[id(code)][1])
+    if _identity(code) in _functions:
+        _asked.add(_identity(code))
+        _report("code", f"{code.co_firstlineno}+", _functions[_identity(code)][1])
     elif code.co_name == "<module>":
         _count_all(_loaded[code.co_filename])
 
@@ -224,12 +229,18 @@ def _on_marshal(value: Any, *_: Any) -> None:
         _count_code(value)
 
 
+def _on_new_audit_hook() -> None:
+    if _place_of(_caller(2)) != (__name__, "add_traceable"):
+        _go_blind()
+
+
 _HANDLERS: dict[str, Callable[..., None]] = {
     "object.__getattr__": _on_attribute,
     "open": _on_open,
     "exec": _on_exec,
     "code.__new__": _on_new_code,
     "marshal.dumps": _on_marshal,
+    "sys.addaudithook": _on_new_audit_hook,
     **dict.fromkeys(_TRACING_EVENTS, lambda *_: _go_blind()),
 }
 
@@ -243,6 +254,21 @@ def _audit(event: str, args: tuple[Any, ...], find: Callable[[str], Any] = _HAND
             # To raise would break the call that is audited.
             if _go_blind is not None:  # Globals are cleared at exit.
                 _go_blind()
+
+
+def _watch_audit_hooks() -> None:
+    """Python reports functions that start in an audit hook only if the hook allows it. filelock adds one."""
+    add = sys.addaudithook
+
+    def add_traceable(hook: Any) -> None:
+        if not _is_blind and callable(hook):
+            added = __import__("_functools").partial(hook)  # It puts no frame above the hook.
+            added.__cantrace__ = True
+            _audit_hooks.append((added, hook))
+            hook = added
+        add(hook)
+
+    _replace(sys, "addaudithook", add_traceable)
 
 
 def _watch_loads() -> None:
@@ -345,6 +371,7 @@ def install(root: str, report: Callable[[str, str, str], None]) -> None:
             _guard_monitoring(name)
     _audit.__cantrace__ = not _is_blind  # type: ignore[attr-defined]
     sys.addaudithook(_audit)
+    _watch_audit_hooks()
     _watch_loads()
     _overlook_in(importers, "_path_is_mode_type")
     if "zipimport" in sys.modules:

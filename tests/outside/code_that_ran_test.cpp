@@ -128,6 +128,10 @@ TEST_CASE("a function counts wherever it starts, and whoever takes its code or i
       "print(len(cloudpickle.dumps(lib.plot)))",
       "sys.setprofile(lambda *_: (sys.setprofile(None), print(lib.plot()))); len('')",
       "sys.addaudithook(lambda e, _: e == 'x' and print(lib.plot())); sys.audit('x')",
+      "sys.addaudithook.__wrapped__(lambda e, _: e == 'x' and print(lib.plot())); sys.audit('x')",
+      "def hook(e, _): e == 'x' and print(lib.plot())\nsys.addaudithook(hook); sys.audit('x')",
+      "sys.addaudithook(lambda e, _: e == 'x' and print(lib.plot())); sys.settrace(None); sys.audit('x')",
+      "seen = set(); sys.addaudithook(lambda *_: seen.add(lib.plot())); lib.fit(1); id(0); print(seen)",
       "sys.monitoring.free_tool_id(4); print(lib.plot())",
       "from pyfakefs.fake_filesystem_unittest import Patcher\nwith Patcher(): print(lib.plot())",
       "os.environ['COVERAGE_CORE'] = 'sysmon'; import coverage; coverage.Coverage().start(); "
@@ -142,6 +146,33 @@ TEST_CASE("a function counts wherever it starts, and whoever takes its code or i
     CHECK(ws.ran() == "a");
     CHECK(ws.output("a/out") != before);
   }
+}
+
+TEST_CASE("an audit hook makes only the functions that ran count, and behaves as it does by hand") {
+  const Script ws(R"(import sys, filelock, lib
+def hook(event, _):
+    if event == "x":
+        print(sys._getframe(1).f_code.co_name, lib.fit(3))
+sys.addaudithook(hook)
+sys.audit("x")
+)");
+  ws.build();
+  CHECK(ws.output("a/out") == "<module> 6\n");
+  ws.edit("lib.py", "300", "301");
+  CHECK(ws.verdict() == "cached: lib.py changed only in plot, which it did not run");
+  ws.edit("main.py", "fit(3)", "fit(4)");
+  CHECK(ws.verdict() == "ran: main.py: hook changed");
+
+  const Script traced(R"(import sys
+def hook(event, _): pass
+sys.addaudithook(hook)
+calls = []
+sys.settrace(lambda frame, *_: calls.append(frame.f_code.co_name))
+sys.audit("x")
+print("hook" in calls)
+)");
+  traced.build();
+  CHECK(traced.output("a/out") == "False\n");
 }
 
 TEST_CASE("a comment that Python cannot read in a script is an edit") {
