@@ -1,12 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "cli/commit_check.h"
 #include "engine/events.h"
 #include "lineage/recorder.h"
-#include "workspace/git.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {
@@ -26,8 +25,10 @@ class LineageHistory : public BuildHistory {
   std::string placed_run(const std::string& label) override { return baselines_.placed_run(label); }
   ObservedInputs observed_inputs(const Digest& set) override { return baselines_.observed_inputs(set); }
   void members_placed(const std::string& label, const Strings& members) override;
-  GitState git_state(const Action& action) override;
-  bool git_tracks(const std::vector<UsedInput>& sources) override;
+  GitState git_state(const Target& target, const Job& job) override { return git_.state_for(target, job); }
+  bool commit_has(const std::string& commit, const std::vector<UsedInput>& sources) override {
+    return git_.commit_has(commit, sources);
+  }
   void run_started(const RunRecord& record) override;
   void run_ended(const RunDetails& details) override;
   void run_found(const RunDetails& details) override;
@@ -40,10 +41,7 @@ class LineageHistory : public BuildHistory {
   const Workspace& workspace_;
   Baselines baselines_;
   std::optional<Recorder> recorder_;
-
-  std::mutex git_mutex_;
-  std::optional<GitSnapshot> git_;
-  double git_expires_ = 0;
+  CommitCheck git_;
 };
 
 }  // namespace mlbuild::cli

@@ -134,8 +134,10 @@ CommandSpec register_command() {
       .run =
           [](const Arguments& given) { return register_model(given, given.operands[0], given.operands[1]); },
       .details =
-          "A target is built first. A run is a number from `mlbuild runs`, and builds nothing. A model "
-          "that misses a gate is refused. The version is written to registry.toml, for you to commit.",
+          "A target is built first, with the tests that have gates on it. A run is a number from `mlbuild "
+          "runs`. "
+          "A model that misses a gate, or has not been tested, is refused. The version is written to "
+          "registry.toml, for you to commit.",
   };
 }
 

@@ -17,28 +17,57 @@
 namespace mlbuild::cli {
 namespace {
 
-/// It is only looked up, as a test may take hours or need data that is not here.
-std::optional<Result> cached_result(const Workspace& workspace, const Arguments& arguments,
-                                    const Label& reader, Spawner& spawner) {
-  PackageSet packages(workspace, overrides_of(arguments, workspace));
-  BuildSession session(workspace, spawner,
-                       {.dry_run = true, .executor = arguments.value("--executor").value_or("")}, arguments);
+/// Whether building the run's target today would give that very run.
+bool is_up_to_date(const Workspace& workspace, const Arguments& arguments, const Label& label,
+                   const StoredRun& run, Spawner& spawner) {
+  PackageSet packages(workspace, {});
+  BuildSession session(workspace, spawner, {.dry_run = true}, arguments);
   session.terminal().only_count_cached();
   try {
     const Graph graph =
-        load_graph(workspace, packages, {{Pattern::Scope::Target, reader}}, LoadPurpose::Build);
-    return session.build(graph).reports.at(graph.requested.at(0))->result;
+        load_graph(workspace, packages, {{Pattern::Scope::Target, label}}, LoadPurpose::Build);
+    const std::optional<Result> result = session.build(graph).reports.at(graph.requested.at(0))->result;
+    return graph.requested.size() == 1 && result && result->run == run.record.result.run;
   } catch (const Error&) {
     throw_if_interrupted();
-    return std::nullopt;
+    return false;
   }
 }
 
-GateEngine gate_engine(Store& store, const Workspace& workspace) {
-  return {.missed_gates = [&](const Target& target, Result result) {
+MissedGates gate_judge(Store& store, const Workspace& workspace) {
+  return [&](const Target& target, Result result) {
     add_scraped_metrics(target, result, store, workspace);
     return missed_gates(target, result);
-  }};
+  };
+}
+
+/// For each target of the graph, whether it is `subject` or reads it, directly or through others.
+std::vector<bool> downstream_of(const Graph& graph, TargetId subject) {
+  std::vector<bool> found(graph.targets.size());
+  for (TargetId id = subject; id < found.size(); ++id) {
+    found[id] = id == subject || std::ranges::any_of(graph.targets[id]->dependencies(),
+                                                     [&](TargetId read) { return found[read]; });
+  }
+  return found;
+}
+
+/// The subject is the graph's first requested target, and its gated tests are the others.
+void require_built(const Graph& graph, const BuildSummary& summary) {
+  const std::string subject = graph.targets[graph.requested[0]]->label.text();
+  for (const TargetReport* report : summary.reports) {
+    if (report->status == Status::Failed && !report->is_trial) {
+      throw failure(
+          fmt::format("{} is not registered, as {}: {}", subject,
+                      report->result ? "it misses a gate of " + report->label : report->label + " failed",
+                      report->error));
+    }
+  }
+  for (const TargetId id : graph.requested) {
+    if (!summary.reports.at(id)->usable) {
+      throw failure(
+          fmt::format("{} is not registered, as {} could not be built", subject, summary.reports[id]->label));
+    }
+  }
 }
 
 int add_version(const Arguments& arguments, Registry& registry, const std::string& name,
@@ -65,15 +94,26 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
 }
 
 int register_target(const Arguments& arguments, const Workspace& workspace, const std::string& label,
-                    const std::string& name) {
-  Spawner spawner;
+                    const std::string& name, Spawner& spawner) {
   const OutputLabel named = workspace.parse_label(label);
   PackageSet packages(workspace, overrides_of(arguments, workspace));
-  const Graph graph =
-      load_graph(workspace, packages, {{Pattern::Scope::Target, named.label}}, LoadPurpose::Build);
-  if (graph.requested.size() != 1 || !named.output.empty() ||
-      graph.targets[graph.requested[0]]->outputs.empty()) {
+  // One build makes the model and its tests, so they judge the very run that is registered.
+  std::vector<Pattern> patterns{{Pattern::Scope::Target, named.label}};
+  for (const Label& test : gated_tests_of(workspace, {named.label.text()})) {
+    patterns.push_back({Pattern::Scope::Target, test});
+  }
+  const Graph graph = load_graph(workspace, packages, patterns, LoadPurpose::Build);
+  const TargetId subject = graph.requested.at(0);
+  if (graph.requested.size() != patterns.size() || graph.targets[subject]->label != named.label ||
+      !named.output.empty() || graph.targets[subject]->outputs.empty()) {
     throw usage_error(printable(label) + " is not one whole target with outputs");
+  }
+  const std::vector<bool> reads_subject = downstream_of(graph, subject);
+  for (const TargetId test : graph.requested) {
+    if (!reads_subject[test]) {
+      throw usage_error(fmt::format("with that --set, {} would not test {}",
+                                    graph.targets[test]->label.text(), named.label.text()));
+    }
   }
 
   catch_interrupts();
@@ -82,31 +122,26 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
                              .executor = arguments.value("--executor").value_or("")};
   BuildSession session(workspace, spawner, options, arguments);
   const BuildSummary summary = session.build(graph);
-  const TargetReport& report = *summary.reports.at(graph.requested[0]);
   throw_if_interrupted();
-  if (!report.usable) {
-    throw failure(fmt::format("{} is not registered: {}", named.label.text(),
-                              report.error.empty() ? "it could not be built" : report.error));
-  }
-  for (const TargetReport* step : summary.reports) {
-    if (step->result && !step->result->accepted_from.empty()) {
+  require_built(graph, summary);
+  const Result& result = summary.reports.at(subject)->result.value();
+  // The loader puts the subject's dependencies before it, and its tests' after it.
+  const std::span made_from = std::span(summary.reports).first(subject + 1);
+  for (const TargetReport* step : made_from) {
+    if (!step->result.value().accepted_from.empty()) {
       throw accepted_result_error(step->label);
     }
   }
   Lineage lineage = open_lineage(workspace);
-  StoredRun run = lineage.run(look_up_run(workspace, lineage, report.result->run, Prefer::LastRun));
-  run.record.result = *report.result;
-  GateEngine engine = gate_engine(session.engine().store(), workspace);
-  engine.cached_result = [&](const Label& reader) {
-    return cached_result(workspace, arguments, reader, spawner);
-  };
-  for (const std::string& note : require_gates(workspace, lineage, run, {named.label.text()}, engine)) {
+  const StoredRun run = lineage.run(look_up_run(workspace, lineage, result.run, Prefer::LastRun));
+  if (const std::string note = note_of_other_gates(workspace, lineage, run, {named.label.text()},
+                                                   gate_judge(session.engine().store(), workspace));
+      !note.empty()) {
     session.terminal().notice(note);
   }
 
-  for (const TargetReport* upstream : summary.reports) {
-    for (const MadeOutput& output :
-         upstream->result && !upstream->is_trial ? upstream->result->outputs : std::vector<MadeOutput>()) {
+  for (const TargetReport* upstream : made_from) {
+    for (const MadeOutput& output : upstream->result.value().outputs) {
       session.engine().shared().supply(upstream->result->run, output.content);
     }
   }
@@ -116,9 +151,9 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
 }
 
 int register_run(const Arguments& arguments, const Workspace& workspace, const std::string& text,
-                 const std::string& name) {
+                 const std::string& name, Spawner& spawner) {
   if (arguments.has("--set") || arguments.has("--executor")) {
-    throw usage_error("registering a run builds nothing, so it goes with neither --set nor --executor");
+    throw usage_error("a run is registered as it is, so it goes with neither --set nor --executor");
   }
   Lineage lineage = open_lineage(workspace, {text});
   const StoredRun run = lineage.run(look_up_run(workspace, lineage, text, Prefer::LastRun));
@@ -126,15 +161,23 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
   require_nothing_accepted(lineage, run.number);
 
   catch_interrupts();
-  RegistryAccess access(workspace);
   // It is also the result of a renamed target, or of the sweep that chose it.
   Strings labels = lineage.database().column<std::string>(
       "SELECT label FROM targets WHERE run = ? AND label != ?", {run.number, run.record.label});
   labels.insert(labels.begin(), run.record.label);
-  Terminal terminal({});
-  for (const std::string& note :
-       require_gates(workspace, lineage, run, labels, gate_engine(access.store, workspace))) {
-    terminal.notice(note);
+  if (!gated_tests_of(workspace, labels).empty()) {
+    for (const std::string& label : labels) {
+      const std::optional<OutputLabel> named = parse_label(label, "");
+      if (named && is_up_to_date(workspace, arguments, named->label, run, spawner)) {
+        return register_target(arguments, workspace, label, name, spawner);
+      }
+    }
+  }
+  RegistryAccess access(workspace);
+  const MissedGates judge = gate_judge(access.store, workspace);
+  require_gates(workspace, lineage, run, labels, judge);
+  if (const std::string note = note_of_other_gates(workspace, lineage, run, labels, judge); !note.empty()) {
+    Terminal({}).notice(note);
   }
   restore_outputs(lineage, run.number, workspace, access.store, access.shared);
   return add_version(arguments, access.registry, name,
@@ -147,10 +190,11 @@ int register_model(const Arguments& arguments, const std::string& subject, const
   if (!is_name(name)) {
     throw usage_error(quote(name) + " cannot name a model", "use letters, digits, _ and -");
   }
+  Spawner spawner;
   const Workspace workspace = Workspace::find();
   read_registry_file(workspace.registry_file());
-  return looks_like_label(subject) ? register_target(arguments, workspace, subject, name)
-                                   : register_run(arguments, workspace, subject, name);
+  return looks_like_label(subject) ? register_target(arguments, workspace, subject, name, spawner)
+                                   : register_run(arguments, workspace, subject, name, spawner);
 }
 
 }  // namespace mlbuild::cli

@@ -177,7 +177,7 @@ class EachShare : public Expansion {
         fmt::format("{} of its {} failed; {} that of {}", failed_, counted(shares_->size(), "share"),
                     failed_ == 1 ? "it is" : "the first is", first_failure_);
     record.result.log = store_.put_bytes(log_ + failure_log_);
-    stages_.runner.record_union(whole_->job, whole_->executor, details, false);
+    stages_.runner.record_union(*report_.target, whole_->job, whole_->executor, details, false);
     throw failure(record.error, "the shares that finished are kept");
   }
 

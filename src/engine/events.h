@@ -64,10 +64,14 @@ class BuildDisplay {
 /// The lasting record of runs. This class itself records nothing. Calls come from many threads.
 class BuildHistory : public PastRuns {
  public:
-  /// The state of the repository, for a step that reads these files.
-  virtual GitState git_state(const Action& /*action*/) { return {}; }
+  /// The state of the repository, for a step that is about to run. It is clean only if the commit has the
+  /// target's declaration and the job's code.
+  virtual GitState git_state(const Target& /*target*/, const Job& /*job*/) { return {}; }
 
-  virtual bool git_tracks(const std::vector<UsedInput>& /*sources*/) { return true; }
+  /// Whether a commit that `git_state` found clean also has these sources.
+  virtual bool commit_has(const std::string& /*commit*/, const std::vector<UsedInput>& /*sources*/) {
+    return true;
+  }
 
   virtual void run_started(const RunRecord& /*record*/) {}
   virtual void run_ended(const RunDetails& /*details*/) {}

@@ -130,10 +130,10 @@ Runner::Runner(const Workspace& workspace, Store& store, SharedCache& shared, Bu
       clock_(clock),
       machine_([] { return Machine{user_name(), host_name(), processor_model()}; }) {}
 
-RunRecord Runner::describe_run(const Job& job, const Executor& executor) {
+RunRecord Runner::describe_run(const Target* target, const Job& job, const Executor& executor) {
   RunRecord record = begin_record(job);
   record.started_ms = clock_.unix_milliseconds();
-  record.git = history_.git_state(job.action);
+  record.git = target != nullptr ? history_.git_state(*target, job) : GitState();
   record.user = machine_->user;
   record.host = machine_->host;
   record.facts = {{"cpus", std::to_string(job.action.cpus)},
@@ -157,7 +157,7 @@ void Runner::note_unused_gpu(const Job& job, Executor& executor, const Target* t
 bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success) {
   job.run = random_name(32);
   job.log_path = join_path(workspace_.log_folder(), job.run);
-  RunRecord record = describe_run(job, executor);
+  RunRecord record = describe_run(report.target, job, executor);
   record.reasons = report.reasons;
   note_unused_gpu(job, executor, report.target);
   Listener listener(*this, job.action, record);
@@ -169,7 +169,8 @@ bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   record.started_ms = std::min(record.started_ms,
                                clock_.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
   if (outcome.workspace_inputs && record.git.state == "clean" &&
-      (outcome.shown || !history_.git_tracks(files_read(*outcome.workspace_inputs, *job.action.readable)))) {
+      (outcome.shown || !history_.commit_has(record.git.commit,
+                                             files_read(*outcome.workspace_inputs, *job.action.readable)))) {
     record.git.state = "dirty";
   }
   add_cost(outcome.times, executor.settings(), job.action.nodes, record);
@@ -219,8 +220,9 @@ bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   return details.record.status == RunStatus::Done;
 }
 
-std::vector<Fact> Runner::sign(const Job& job, const Executor& executor, RunRecord& record) {
-  RunRecord described = describe_run(job, executor);
+std::vector<Fact> Runner::sign(const Target& target, const Job& job, const Executor& executor,
+                               RunRecord& record) {
+  RunRecord described = describe_run(&target, job, executor);
   record.result.run = random_name(32);
   record.started_ms = described.started_ms;
   record.git = std::move(described.git);
@@ -238,19 +240,21 @@ void Runner::store_derived(RunDetails& details, bool reusable) {
   history_.run_ended(details);
 }
 
-void Runner::record_acceptance(const Job& job, const Executor& executor, RunDetails& details) {
+void Runner::record_acceptance(const Target& target, const Job& job, const Executor& executor,
+                               RunDetails& details) {
   RunRecord& record = details.record;
-  sign(job, executor, record);
+  sign(target, job, executor, record);
   record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
   details.history = store_.get_history(record);
   store_derived(details, true);
 }
 
-void Runner::record_union(const Job& job, const Executor& executor, RunDetails& details, bool reusable) {
+void Runner::record_union(const Target& target, const Job& job, const Executor& executor, RunDetails& details,
+                          bool reusable) {
   RunRecord& record = details.record;
-  std::ranges::move(sign(job, executor, record), std::back_inserter(record.facts));
+  std::ranges::move(sign(target, job, executor, record), std::back_inserter(record.facts));
   if (details.workspace_inputs && record.git.state == "clean" &&
-      !history_.git_tracks(files_read(*details.workspace_inputs, *job.action.readable))) {
+      !history_.commit_has(record.git.commit, files_read(*details.workspace_inputs, *job.action.readable))) {
     record.git.state = "dirty";
   }
   if (record.result.log) {

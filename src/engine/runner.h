@@ -23,10 +23,11 @@ class Runner {
   bool run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success);
 
   /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
-  void record_acceptance(const Job& job, const Executor& executor, RunDetails& details);
+  void record_acceptance(const Target& target, const Job& job, const Executor& executor, RunDetails& details);
 
   /// The same for the union of a target's shares.
-  void record_union(const Job& job, const Executor& executor, RunDetails& details, bool reusable);
+  void record_union(const Target& target, const Job& job, const Executor& executor, RunDetails& details,
+                    bool reusable);
 
  private:
   class Listener;
@@ -38,9 +39,10 @@ class Runner {
     std::string processor;
   };
 
-  RunRecord describe_run(const Job& job, const Executor& executor);
+  /// A step that is reproduced has no target. It does not come from the work tree, so it gets no commit.
+  RunRecord describe_run(const Target* target, const Job& job, const Executor& executor);
   /// Gives a record that no step made an id, a start and an author. Returns the facts of its job.
-  std::vector<Fact> sign(const Job& job, const Executor& executor, RunRecord& record);
+  std::vector<Fact> sign(const Target& target, const Job& job, const Executor& executor, RunRecord& record);
   void note_unused_gpu(const Job& job, Executor& executor, const Target* target);
   void store_derived(RunDetails& details, bool reusable);
   void store_result(const Job& job, Outcome& outcome, RunRecord& record);

@@ -222,7 +222,7 @@ std::optional<Result> TargetBuilder::find_share(const Target& share, const Pendi
 
 void TargetBuilder::give_union(const Task& task, const PendingJob& whole, RunDetails details, bool reusable) {
   const FileLock lock = lock_key(task, whole.job);
-  stages_.runner.record_union(whole.job, whole.executor, details, reusable);
+  stages_.runner.record_union(*task.report.target, whole.job, whole.executor, details, reusable);
   place_run(task, details.record.result, reusable);
   give_result(std::move(details.record.result), task.report);
 }
@@ -301,7 +301,7 @@ void TargetBuilder::accept_edits(const Task& task, PendingJob& pending) {
   RunDetails details = accepted_run(pending.job, stages_.cache.last_record(report.target->label),
                                     pending.executor, stages_.cache, store_);
   details.record.reasons = report.reasons;
-  stages_.runner.record_acceptance(pending.job, pending.executor, details);
+  stages_.runner.record_acceptance(*report.target, pending.job, pending.executor, details);
   place_run(task, details.record.result, true);
   report.status = Status::Cached;
   report.was_accepted = true;

@@ -43,7 +43,7 @@ class Declarations {
   explicit Declarations(const Workspace& workspace) : packages_(workspace, {}) {
     for (DeclaredTarget* entry : packages_.match({Pattern::Scope::Tree, {}})) {
       if (entry->target.kind == Target::Kind::Sweep) {
-        give_inputs(*entry);
+        interpret_sweep(*entry, packages_);
       }
       targets_[entry->target.label] = &entry->target;
       for (const Input& input : entry->target.inputs) {
@@ -105,14 +105,6 @@ class Declarations {
   }
 
  private:
-  void give_inputs(DeclaredTarget& sweep) {
-    try {
-      interpret_sweep(sweep, packages_);
-    } catch (const Error&) {
-      return;  // It cannot be built, so it has no result to judge.
-    }
-  }
-
   PackageSet packages_;
   std::map<Label, const Target*> targets_;
   std::map<Label, std::vector<Reader>> readers_;
@@ -221,67 +213,115 @@ std::string some_of(Strings labels) {
   return printable(join(labels, ", ")) + (more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
+Label label_of(const std::string& text) {
+  return parse_label(text, "").value_or(OutputLabel()).label;
+}
+
+/// The targets with gates downstream of some labels, each list sorted by label.
+struct GatedTargets {
+  std::vector<const Target*> tests;
+  std::vector<const Target*> of_other_models;
+};
+
+GatedTargets gated_below(const Declarations& declared, const Strings& labels) {
+  Targets below;
+  Targets judges;
+  for (const std::string& text : labels) {
+    below.merge(declared.below(label_of(text)));
+    judges.merge(judges_of(declared, label_of(text)));
+  }
+  GatedTargets gated;
+  for (const auto& [label, target] : declared.all()) {
+    if (!target->expect.empty() && below.contains(target)) {
+      (judges.contains(target) ? gated.tests : gated.of_other_models).push_back(target);
+    }
+  }
+  return gated;
+}
+
+void require_whole_checkout(const Workspace& workspace) {
+  const Strings absent = GitSnapshot(workspace.top).absent_files(workspace.root, "BUILD.toml");
+  if (!absent.empty()) {
+    throw failure(
+        fmt::format("nothing is registered, as this checkout lacks {}, where a gate may be declared",
+                    some_of(absent)),
+        "in a sparse checkout, run `git sparse-checkout add FOLDER`; for a deleted file, `git restore "
+        "FILE` or `git rm FILE`");
+  }
+}
+
 }  // namespace
 
-Strings require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
-                      const Strings& labels, const GateEngine& engine) {
+std::vector<Label> gated_tests_of(const Workspace& workspace, const Strings& labels) {
+  require_whole_checkout(workspace);
   const Declarations declared(workspace);
+  std::vector<Label> tests;
+  std::ranges::transform(gated_below(declared, labels).tests, std::back_inserter(tests), &Target::label);
+  return tests;
+}
+
+void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const Strings& labels,
+                   const MissedGates& missed_gates) {
+  const Declarations declared(workspace);
+  const std::string subject = printable(labels.at(0));
+  const auto refusal = [&](const std::string& cause, std::string hint) {
+    return failure(fmt::format("run {} of {} is not registered, as {}", run.number, subject, cause),
+                   std::move(hint));
+  };
   const auto require = [&](const Target& target, const Result& result) {
-    if (const Strings misses = engine.missed_gates(target, result); !misses.empty()) {
-      throw failure(fmt::format("run {} of {} is not registered, as it misses a gate of {}: {}", run.number,
-                                printable(labels.at(0)), target.label.text(), join(misses, "; ")));
+    if (const Strings misses = missed_gates(target, result); !misses.empty()) {
+      throw refusal(fmt::format("it misses a gate of {}: {}", target.label.text(), join(misses, "; ")), "");
     }
   };
 
-  Targets below;
-  Targets judges;
   bool is_declared = false;
   for (const std::string& text : labels) {
-    const Label label = parse_label(text, "").value_or(OutputLabel()).label;
-    if (const Target* own = declared.find(label)) {
+    if (const Target* own = declared.find(label_of(text))) {
       is_declared = true;
       require(*own, run.record.result);
       if (own->sweep) {
         require(own->sweep->trial, run.record.result);
       }
     }
-    below.merge(declared.below(label));
-    judges.merge(judges_of(declared, label));
+  }
+  const auto has_gates = [](const auto& entry) { return !entry.second->expect.empty(); };
+  if (const auto gated = std::ranges::find_if(declared.all(), has_gates);
+      !is_declared && gated != declared.all().end()) {
+    throw refusal(
+        fmt::format("its target is no longer declared, and gates such as those of {} may apply to it",
+                    gated->first.text()),
+        "if the target was renamed, build it under its new name; otherwise declare it again");
   }
 
   const RecordedRuns recorded(lineage, run);
-  Strings notes;
-  Strings missed_by_others;
-  for (const auto& [label, target] : declared.all()) {
-    if (target->expect.empty() || !below.contains(target)) {
-      continue;
+  for (const Target* test : gated_below(declared, labels).tests) {
+    const std::optional<Result> result = recorded.result_of(test->label);
+    if (!result) {
+      throw refusal(
+          fmt::format("{} has a gate and has not been run on its outputs", test->label.text()),
+          fmt::format("`mlbuild model register {} NAME` builds both; give it the sources and params "
+                      "that `mlbuild lineage {}` shows",
+                      subject, run.number));
     }
-    const bool counts = judges.contains(target);
-    const std::optional<Result> cached =
-        counts && engine.cached_result ? engine.cached_result(label) : std::nullopt;
-    const std::optional<Result> result = cached ? cached : recorded.result_of(label);
-    if (counts && result) {
-      require(*target, *result);
-    } else if (counts) {
-      notes.push_back(label.text() + " has not been built on this, so its gates are not judged");
-    } else if (result && !engine.missed_gates(*target, *result).empty()) {
-      missed_by_others.push_back(label.text());
+    require(*test, *result);
+  }
+}
+
+std::string note_of_other_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
+                                const Strings& labels, const MissedGates& missed_gates) {
+  const Declarations declared(workspace);
+  const RecordedRuns recorded(lineage, run);
+  Strings missed;
+  for (const Target* target : gated_below(declared, labels).of_other_models) {
+    const std::optional<Result> result = recorded.result_of(target->label);
+    if (result && !missed_gates(*target, *result).empty()) {
+      missed.push_back(target->label.text());
     }
   }
-  if (!missed_by_others.empty()) {
-    notes.push_back(
-        fmt::format("the missed gates of {} do not count, as they are taken to judge another model",
-                    some_of(missed_by_others)));
-  }
-  if (const Strings absent = GitSnapshot(workspace.top).absent_files("BUILD.toml"); !absent.empty()) {
-    notes.push_back(fmt::format("this checkout leaves out {}, so any gates there are not judged",
-                                printable(some_of(absent))));
-  }
-  if (!is_declared && !engine.cached_result) {
-    notes.push_back(printable(labels.at(0)) +
-                    " is not declared in this workspace, so its gates are not judged");
-  }
-  return notes;
+  return missed.empty()
+             ? ""
+             : fmt::format("the missed gates of {} do not count, as they are taken to judge another model",
+                           some_of(missed));
 }
 
 Error accepted_result_error(const std::string& label) {

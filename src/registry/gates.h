@@ -11,19 +11,21 @@
 // Which gates stand between a run and the registry. docs/registry.md gives the rule.
 namespace mlbuild {
 
-/// What judging needs of the engine.
-struct GateEngine {
-  /// A target's result for today's sources, if the cache has it. Without it, only recorded runs count.
-  std::function<std::optional<Result>(const Label&)> cached_result;
-  /// The gates of a target that a result misses, in words.
-  std::function<Strings(const Target&, Result)> missed_gates;
-};
+/// The gated targets downstream of `labels` that judge their outputs, and not another model. Throws if some
+/// of the workspace's declarations cannot be read.
+std::vector<Label> gated_tests_of(const Workspace& workspace, const Strings& labels);
 
-/// Judges a run by the gates that are declared today on `labels`, the targets whose result it is, and on the
-/// targets below those. It runs nothing. Throws if one is missed, and else returns notes on what was not
-/// judged.
-Strings require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
-                      const Strings& labels, const GateEngine& engine);
+/// The gates of a target that a result misses, in words.
+using MissedGates = std::function<Strings(const Target&, Result)>;
+
+/// Judges a recorded run by the gates that are declared today on `labels`, the targets whose result it is,
+/// and on their gated tests. It runs nothing. Throws if a gate is missed or cannot be judged.
+void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const Strings& labels,
+                   const MissedGates& missed_gates);
+
+/// Says which gates downstream of a run are missed and do not count; empty if there are none.
+std::string note_of_other_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
+                                const Strings& labels, const MissedGates& missed_gates);
 
 /// A version has to come from the sources that its provenance names, which an accepted result does not.
 Error accepted_result_error(const std::string& label);

@@ -21,6 +21,7 @@ struct Checkout {
   std::string work_tree;
   Strings tracked;
   bool is_certain = false;  ///< If not, a state with a commit is "dirty".
+  Strings unwatched;
 };
 
 /// libgit2 refuses a repository with an extension that it does not know. Sparse and partial clones set these,
@@ -69,6 +70,9 @@ void read_status(git_repository* repository, Checkout& checkout) {
     if ((entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE) != 0) {
       left_out.emplace_back(entry->path);
     }
+    if ((entry->flags & GIT_INDEX_ENTRY_VALID) != 0) {
+      checkout.unwatched.emplace_back(entry->path);
+    }
   }
   // libgit2 does not compare a file that is marked as left out, and is there all the same.
   const auto is_there = [&](const std::string& path) {
@@ -84,10 +88,14 @@ void read_status(git_repository* repository, Checkout& checkout) {
   }
 }
 
-Checkout read_with_libgit2(const std::string& folder) {
+libgit2::Handle<git_repository> open_repository(const std::string& folder) {
   allow_extensions();
-  const auto repository = make(GIT(repository_open_ext), GIT(repository_free), folder.c_str(),
-                               static_cast<unsigned>(GIT_REPOSITORY_OPEN_CROSS_FS), nullptr);
+  return make(GIT(repository_open_ext), GIT(repository_free), folder.c_str(),
+              static_cast<unsigned>(GIT_REPOSITORY_OPEN_CROSS_FS), nullptr);
+}
+
+Checkout read_with_libgit2(const std::string& folder) {
+  const auto repository = open_repository(folder);
   const char* work_tree = repository ? GIT(repository_workdir)(repository.get()) : nullptr;
   if (work_tree == nullptr) {
     return {};
@@ -134,7 +142,50 @@ Checkout read_with_git(const std::string& work_tree) {
   if (state.commit == "(initial)") {
     state = {"", state.branch, "unborn"};
   }
-  return {state, real_path(work_tree), ask_git(work_tree, {"ls-files", "--sparse"}), true};
+  Checkout checkout{state, real_path(work_tree), {}, true};
+  // A record is a letter, a space and a path. The letter is H unless the file is assumed unchanged or
+  // skipped.
+  for (const std::string& record : ask_git(work_tree, {"ls-files", "--sparse", "-v"})) {
+    if (!record.empty()) {
+      checkout.tracked.push_back(record.substr(2));
+      if (record[0] != 'H') {
+        checkout.unwatched.push_back(record.substr(2));
+      }
+    }
+  }
+  return checkout;
+}
+
+/// Null if the commit has nothing at that path, or cannot be read.
+libgit2::Handle<git_tree_entry> entry_of(git_repository* repository, const std::string& commit,
+                                         const std::string& path) {
+  const auto tree = make(GIT(revparse_single), GIT(object_free), repository, (commit + "^{tree}").c_str());
+  return tree ? make(GIT(tree_entry_bypath), GIT(tree_entry_free),
+                     reinterpret_cast<const git_tree*>(tree.get()), path.c_str())
+              : libgit2::Handle<git_tree_entry>(nullptr, GIT(tree_entry_free));
+}
+
+/// Whether a checkout of the commit would give the file these bytes, with or without converted line ends.
+bool checks_out_as(git_repository* repository, const std::string& commit, const std::string& path,
+                   const Digest& bytes) {
+  const auto entry = entry_of(repository, commit, path);
+  if (!entry) {
+    return false;
+  }
+  const auto blob = make(GIT(blob_lookup), GIT(blob_free), repository, GIT(tree_entry_id)(entry.get()));
+  if (!blob) {
+    return false;
+  }
+  const std::string_view stored(static_cast<const char*>(GIT(blob_rawcontent)(blob.get())),
+                                static_cast<size_t>(GIT(blob_rawsize)(blob.get())));
+  if (Digest::of(stored) == bytes) {
+    return true;
+  }
+  git_buf converted{};
+  const bool is_same = GIT(blob_filter)(&converted, blob.get(), path.c_str(), nullptr) == 0 &&
+                       Digest::of(std::string_view(converted.ptr, converted.size)) == bytes;
+  GIT(buf_dispose)(&converted);
+  return is_same;
 }
 
 }  // namespace
@@ -221,14 +272,17 @@ GitSnapshot::GitSnapshot(const std::string& folder) {
   state_ = std::move(checkout.state);
   work_tree_ = std::move(checkout.work_tree);
   tracked_ = std::move(checkout.tracked);
+  unwatched_ = std::move(checkout.unwatched);
   std::ranges::sort(tracked_);
+  std::ranges::sort(unwatched_);
 }
 
-Strings GitSnapshot::absent_files(std::string_view name) const {
+Strings GitSnapshot::absent_files(const std::string& folder, std::string_view name) const {
   Strings absent;
   std::ranges::copy_if(tracked_, std::back_inserter(absent), [&](const std::string& path) {
-    return (file_name(path) == name || path.ends_with('/')) &&
-           !status_of(join_path(work_tree_, path)).exists();
+    const std::string full = join_path(work_tree_, path);
+    return (file_name(path) == name || path.ends_with('/')) && is_within(full, folder) &&
+           !status_of(full).exists();
   });
   return absent;
 }
@@ -248,13 +302,47 @@ bool GitSnapshot::tracks(const std::string& full) const {
   return next != tracked_.end() && is_within(*next, path);
 }
 
-GitState GitSnapshot::state_for(const Strings& paths) const {
-  GitState state = state_;
-  if (state.state == "clean" &&
-      !std::ranges::all_of(paths, [this](const std::string& path) { return tracks(path); })) {
-    state.state = "dirty";
+bool GitSnapshot::has_committed(const std::string& full, const Digest& bytes, bool is_untouched) {
+  if (!tracks(full)) {
+    return false;
   }
-  return state;
+  const std::string path(path_below(full, work_tree_));
+  const bool is_in_index = std::ranges::binary_search(tracked_, path);
+  if (!is_in_index || link_status_of(full).is_link()) {
+    if (const std::string real = real_path(full); real != full) {
+      return !real.empty() && has_committed(real, bytes, is_untouched);
+    }
+  }
+  if (is_in_index && is_untouched && state_.state == "clean" &&
+      !std::ranges::binary_search(unwatched_, path)) {
+    return true;
+  }
+  if (is_in_index) {
+    const auto repository = open_repository(work_tree_);
+    return repository && checks_out_as(repository.get(), state_.commit, path, bytes);
+  }
+
+  std::string_view folder = path;
+  while (!folder.empty() && !std::ranges::binary_search(tracked_, folder)) {
+    folder = parent_path(folder);
+  }
+  const auto [submodule, is_new] = submodules_.try_emplace(std::string(folder));
+  if (is_new && !folder.empty()) {
+    submodule->second = open_submodule(submodule->first);
+  }
+  return submodule->second && submodule->second->has_committed(full, bytes, is_untouched);
+}
+
+std::unique_ptr<GitSnapshot> GitSnapshot::open_submodule(const std::string& path) const {
+  const auto repository = open_repository(work_tree_);
+  if (!repository) {
+    return nullptr;
+  }
+  auto submodule = std::make_unique<GitSnapshot>(join_path(work_tree_, path));
+  const auto entry = entry_of(repository.get(), state_.commit, path);
+  const bool is_at_named_commit =
+      entry && submodule->state_.commit == GIT(oid_tostr_s)(GIT(tree_entry_id)(entry.get()));
+  return is_at_named_commit ? std::move(submodule) : nullptr;
 }
 
 }  // namespace mlbuild

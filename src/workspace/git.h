@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,20 +15,29 @@ class GitSnapshot {
  public:
   explicit GitSnapshot(const std::string& folder);
 
-  /// The state for a step that reads `paths`, which are absolute. It is dirty if any tracked file of the
-  /// repository has changed, or if one of the paths is not tracked.
-  GitState state_for(const Strings& paths) const;
+  /// It is dirty if any tracked file of the repository had changed.
+  const GitState& state() const { return state_; }
+
+  /// Whether the commit has the file at the absolute path `full`, with the bytes of that digest. Links and
+  /// submodules are followed. With `is_untouched`, the caller knows that the file had those bytes when the
+  /// snapshot was made, so git's status can answer.
+  bool has_committed(const std::string& full, const Digest& bytes, bool is_untouched);
 
   bool tracks(const std::string& full) const;
 
-  /// The tracked files of this name, and the folders of a sparse index, that the work tree lacks. Paths are
-  /// from its top.
-  Strings absent_files(std::string_view name) const;
+  /// The tracked files of this name below `folder`, and the folders of a sparse index, that the work tree
+  /// lacks. Paths are from its top.
+  Strings absent_files(const std::string& folder, std::string_view name) const;
 
  private:
+  /// Null unless it is at the commit that this repository's commit names.
+  std::unique_ptr<GitSnapshot> open_submodule(const std::string& path) const;
+
   GitState state_;
   std::string work_tree_;
-  Strings tracked_;  ///< Sorted.
+  Strings tracked_;    ///< Sorted.
+  Strings unwatched_;  ///< The files whose edits git's status does not show. Sorted.
+  std::map<std::string, std::unique_ptr<GitSnapshot>> submodules_;
 };
 
 /// The nearest folder at or above this one that has a .git.

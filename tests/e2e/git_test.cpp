@@ -1,4 +1,5 @@
 #include "e2e/pipeline.h"
+#include "support/pause.h"
 
 namespace mlbuild::test {
 namespace {
@@ -143,6 +144,103 @@ TEST_CASE("a sparse partial clone is recorded where git does not work") {
   ws.write("../broken/git", "#!/bin/sh\nexit 1\n", 0755);
   ws.put_first_on_path("../broken");
   CHECK(ws.git_state() == ws.head + " trunk clean");
+}
+
+std::string state_of_last_run(const TestWorkspace& ws) {
+  return json_at(ws.run({"runs", "--json"}).out, "/runs/0/git/state");
+}
+
+std::string state_of_build(const TestWorkspace& ws) {
+  ws.build({"//:a", "--force"});
+  return state_of_last_run(ws);
+}
+
+TEST_CASE("a run that used code which is in no commit is dirty") {
+  struct Case {
+    std::string declared;
+    std::string before_commit;
+    std::string change;
+  };
+  const std::string forget = "git rm -q --cached $FILE; git commit -q -m forget";
+  const std::string submodule =
+      "git init -q ../lib; echo 1 > ../lib/a.py; git -C ../lib add -A; git -C ../lib commit -q -m lib; "
+      "git -c protocol.file.allow=always submodule add -q ../lib src/lib; git config "
+      "submodule.src/lib.ignore all";
+  const std::vector<Case> cases{
+      {"srcs = ['src/']", "true", "echo 1 > src/new.py"},
+      {"srcs = ['src/']", "echo local.py > .gitignore", "echo 1 > src/local.py"},
+      {"srcs = ['src/*.py']", "true", "echo 1 > src/new.py"},
+      {"may_read = ['src/']", "true", "echo 1 > src/new.py"},
+      {"inputs.code = 'src/'", "true", "echo 1 > src/new.py"},
+      {"inputs.code = 'src/old.py'", "true", "FILE=src/old.py; " + forget},
+      {"params_from = ['p.json']", "echo '{\"a\": 1}' > p.json", "FILE=p.json; " + forget},
+      {"", "true", "FILE=BUILD.toml; " + forget},
+      {"srcs = ['src/']", "true", "git update-index --assume-unchanged src/old.py; echo 2 >> src/old.py"},
+      {"srcs = ['src/']", "true", "git update-index --skip-worktree src/old.py; echo 2 >> src/old.py"},
+      {"", "true", "git update-index --assume-unchanged BUILD.toml; echo '# 2' >> BUILD.toml"},
+      {"srcs = ['src/']", "echo 1 > real.py; ln -s ../real.py src/link.py", "FILE=real.py; " + forget},
+      {"srcs = ['src/']", submodule, "echo 1 > src/lib/new.py"},
+      {"srcs = ['src/']", submodule, "echo 2 >> src/lib/a.py"},
+      {"srcs = ['src/']", submodule, "echo 2 >> src/lib/a.py; git -C src/lib commit -q -a -m later"},
+      {"srcs = ['src/']", "true", "git init -q src/clone; echo 1 > src/clone/a.py"}};
+  for (const Case& each : cases) {
+    INFO(each.declared << "; " << each.change);
+    const Repository ws;
+    ws.write("src/old.py", "1\n");
+    const bool is_shown = each.declared.starts_with("may_read");
+    ws.write("BUILD.toml", step("a", is_shown ? "cat src/*.py > $OUT" : "echo > $OUT", each.declared));
+    ws.shell(each.before_commit);
+    ws.commit();
+    CHECK(state_of_build(ws) == "clean");
+    ws.shell(each.change);
+    CHECK(state_of_build(ws) == "dirty");
+  }
+}
+
+TEST_CASE("a run whose rule is in no commit is dirty") {
+  const Repository ws;
+  ws.write("BUILD.toml", "[a]\nrule = '//rules:touch'\n");
+  ws.commit();
+  ws.write("rules/BUILD.toml", "[rules.touch]\noutputs.o = 'o'\ncommand = 'echo > ${{outputs.o}}'\n");
+  CHECK(state_of_build(ws) == "dirty");
+  ws.commit();
+  CHECK(state_of_build(ws) == "clean");
+}
+
+TEST_CASE("untracked data, unread files and converted line ends leave a run clean") {
+  const Repository ws;
+  ws.write("BUILD.toml",
+           step("a", "cat run.sh > $OUT", "inputs.data = 'data/'\nmay_read = ['run.sh', 'notes/']"));
+  ws.shell("echo 1 > run.sh; echo 'run.sh eol=crlf' > .gitattributes; mkdir notes; echo 1 > notes/old.py");
+  ws.commit();
+  ws.shell("rm run.sh; git checkout -q run.sh; mkdir data; echo 1 > data/rows.csv; echo 1 > notes/new.py");
+  REQUIRE(ws.read("run.sh") == "1\r\n");
+  CHECK(state_of_build(ws) == "clean");
+}
+
+TEST_CASE("a run is judged by the code that it got, whatever is edited during the build") {
+  const Repository ws;
+  const Pause pause;
+  ws.write("code.py", "1\n");
+  ws.write("BUILD.toml", step("first", "cat code.py > $OUT; " + pause.command(), "may_read = ['code.py']") +
+                             step("a", "echo committed > $OUT", "inputs.i = ':first'"));
+  ws.commit();
+  SECTION("an edit after the step began") {
+    Process build = ws.start({"//:first"});
+    pause.wait_until_reached();
+    ws.write("code.py", "2\n");
+    CHECK(pause.finish(build).status == 0);
+    CHECK(state_of_last_run(ws) == "clean");
+  }
+  SECTION("a declaration that is put back after it was read") {
+    ws.shell("sed -i s/committed/edited/ BUILD.toml");
+    Process build = ws.start({"//:a"});
+    pause.wait_until_reached();
+    ws.shell("git checkout -q BUILD.toml; sleep 1.1");
+    CHECK(pause.finish(build).status == 0);
+    CHECK(ws.output("a/out") == "edited\n");
+    CHECK(state_of_last_run(ws) == "dirty");
+  }
 }
 
 TEST_CASE("a damaged repository does not stop a build") {

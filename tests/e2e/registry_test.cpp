@@ -214,7 +214,7 @@ TEST_CASE("a gate below a sweep counts for its best trial, and not for its data"
   for (const char* subject : {":tune", "2"}) {
     CHECK_MENTIONS(ws.run({"model", "register", subject, "net"}, 1).err, "gate of //:test");
   }
-  ws.run({"model", "register", "3", "loser"});
+  CHECK_MENTIONS(ws.run({"model", "register", "3", "loser"}, 1).err, "has not been run on its outputs");
 }
 
 TEST_CASE("an earlier run is registered by its number or id, without its sources and without building") {
@@ -226,9 +226,10 @@ TEST_CASE("an earlier run is registered by its number or id, without its sources
   ws.remove("fit.sh");
   const Outcome first = ws.run({"model", "register", "2", "net", "--json"});
   CHECK_OMITS(first.err, "<began");
+  ws.write("BUILD.toml", missed_gate("renamed", ""));
+  CHECK_MENTIONS(ws.run({"model", "register", "2", "net"}, 1).err, "no longer declared");
   ws.remove("BUILD.toml");
-  CHECK_MENTIONS(ws.run({"model", "register", json_at(first.out, "/run"), "net"}).err,
-                 "gates are not judged");
+  ws.run({"model", "register", json_at(first.out, "/run"), "net"});
   ws.run({"gc", "--max-size", "0"});
   for (const std::string number : {"1", "2"}) {
     ws.run({"model", "get", "net@" + number});
@@ -250,8 +251,73 @@ TEST_CASE("a run is judged by its own metrics and tests, not by those of the run
   ws.build({"--set", ":fit.epochs=2"});
   ws.build({"--set", ":fit.epochs=3"}, 1);
   CHECK_MENTIONS(ws.run({"model", "register", "1", "net"}, 1).err, "gate of //:fit");
-  CHECK_OMITS(ws.run({"model", "register", "2", "net"}).err, "not judged");
+  ws.run({"model", "register", "2", "net"});
   CHECK_MENTIONS(ws.run({"model", "register", "4", "net"}, 1).err, "gate of //:test");
+}
+
+/// //:fit writes its param `q`, which //:test reports as the accuracy.
+class GatedModel : public TestWorkspace {
+ public:
+  explicit GatedModel(const std::string& more_of_fit = "") {
+    write("test.sh", "echo accuracy $(cat $1)\n");
+    write("BUILD.toml", step("fit", "echo ${{params.q}} > $OUT", "params.q = 0.95\n" + more_of_fit));
+    write("checks/BUILD.toml",
+          step("test", "sh ../test.sh ${{inputs.model}} | tee $OUT",
+               "srcs = ['../test.sh']\ninputs.model = '//:fit'\nscrape.accuracy = 'accuracy (.+)'\n"
+               "expect.accuracy = '> 0.9'\nmanual = true"));
+  }
+
+  std::string refusal(Strings arguments) const {
+    arguments.insert(arguments.begin(), {"model", "register"});
+    return run(arguments, 1).err;
+  }
+};
+
+TEST_CASE("register builds a gated test that is stale, and judges by its result") {
+  const GatedModel ws;
+  CHECK_MENTIONS(ws.run({"model", "register", ":fit", "net"}).out, "net@1");
+  CHECK(ws.output("checks/test/out") == "accuracy 0.95\n");
+  CHECK_MENTIONS(ws.refusal({":fit", "net", "--set", ":fit.q=0.2"}),
+                 "gate of //checks:test: expected accuracy > 0.9, but it is 0.2");
+
+  ws.write("test.sh", "echo accuracy 0.3\n");
+  for (const char* subject : {"1", ":fit"}) {
+    CHECK_MENTIONS(ws.refusal({subject, "net"}), "but it is 0.3");
+  }
+  ws.write("test.sh", "exit 3\n");
+  CHECK_MENTIONS(ws.refusal({":fit", "net"}), "as //checks:test failed");
+  CHECK_MENTIONS(
+      ws.run({"model", "register", ":fit", "net", "--set", "//checks:test.inputs.model=//test.sh"}, 2).err,
+      "would not test //:fit");
+  CHECK_OMITS(ws.read("registry.toml"), "versions.2");
+}
+
+TEST_CASE("a model that is never cached is trained once for its test and its version") {
+  const GatedModel ws("cache = false");
+  ws.run({"model", "register", ":fit", "net"});
+  const std::string runs = ws.run({"runs", "--json"}).out;
+  CHECK(json_at(runs, "/runs/0/label") == "//checks:test");
+  CHECK(json_at(runs, "/runs/1/run") == "1");
+}
+
+TEST_CASE("an earlier run that was never tested is not registered") {
+  const GatedModel ws;
+  ws.build({":fit", "--set", ":fit.q=0.99"});
+  CHECK_MENTIONS(ws.refusal({"1", "net"}), "//checks:test has a gate and has not been run on its outputs");
+  const Outcome mended = ws.run({"model", "register", ":fit", "net", "--set", ":fit.q=0.99", "--json"});
+  CHECK(json_at(mended.out, "/run") ==
+        json_at(ws.run({"model", "register", "1", "net", "--json"}).out, "/run"));
+}
+
+TEST_CASE("nothing is registered from a checkout that leaves out a package") {
+  const GatedModel ws;
+  ws.need_program("git");
+  ws.shell(
+      "git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -q -m all; "
+      "git sparse-checkout set --cone other");
+  CHECK_MENTIONS(ws.refusal({":fit", "net"}), "lacks checks/BUILD.toml");
+  ws.shell("git sparse-checkout add checks");
+  ws.run({"model", "register", ":fit", "net"});
 }
 
 TEST_CASE("a failed run is not registered") {
