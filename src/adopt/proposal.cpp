@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "import/draft.h"
+#include "os/scrape.h"
 
 namespace mlbuild::adopt {
 namespace {
@@ -146,11 +147,12 @@ class Proposer {
       notes_.emplace_back(
           "it wrote nothing in the workspace, so only its log and metrics are kept. If it skipped its "
           "work as its results were there already, remove those and the new table, and add it again");
-    } else if (survey_.outcome.metrics.empty() &&
-               contains(lowercase(try_read_file(survey_.job.log_path).value_or("")), "loss")) {
-      notes_.emplace_back(
-          "it logged no metrics; to take them from what it prints, add a line such as "
-          "scrape = { loss = 'loss[ :=]+([0-9.]+)' }");
+    } else if (survey_.outcome.metrics.empty()) {
+      if (const std::string line = suggest_scrape(try_read_file(survey_.job.log_path).value_or(""));
+          !line.empty()) {
+        notes_.push_back("it logged no metrics; to take them from what it prints, add a line such as " +
+                         line);
+      }
     }
     for (const std::string& folder : writes.folders_to_make) {
       const std::string path = from_package(folder);

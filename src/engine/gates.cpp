@@ -13,10 +13,16 @@ namespace {
 
 std::string absence(const std::string& name, const Result& result) {
   Strings names;
+  Strings in_folders;
   for (const Metric& metric : result.metrics) {
     names.push_back(metric.name);
+    if (metric.name.ends_with("/" + name)) {
+      in_folders.push_back(quote(metric.name));
+    }
   }
-  const std::string hint = spelling_hint(name, names);
+  const std::string hint = in_folders.empty()
+                               ? spelling_hint(name, names)
+                               : "in `expect`, name those that were: " + join(in_folders, ", ");
   return hint.empty() ? "was not reported" : fmt::format("was not reported ({})", printable(hint));
 }
 
@@ -46,20 +52,32 @@ std::optional<double> reported_value(const Result& result, std::string_view name
   return param != nullptr ? parse_number(param->value) : std::nullopt;
 }
 
-void add_scraped_metrics(const Target& target, Result& result, Store& store, const Workspace& workspace) {
+Strings add_scraped_metrics(const Target& target, Result& result, Store& store, const Workspace& workspace) {
   for (const Named<Gate>& gate : target.expect) {
     const std::optional<double> value = reported_value(result, gate.name);
     if (value && find_named(result.metrics, gate.name) == nullptr) {
       put_named(result.metrics, {gate.name, *value});
     }
   }
-  if (target.scrape.empty() || !result.log) {
-    return;
+  if (target.scrape.empty()) {
+    return {};
   }
   const std::string log = log_to_scrape(target, result, store, workspace);
+  Strings warnings;
   for (const Named<std::string>& pattern : target.scrape) {
-    scrape(log, pattern.value, [&](double value) { put_named(result.metrics, {pattern.name, value}); });
+    std::optional<double> last;
+    const std::string problem = scrape(log, pattern.value, [&](double value) { last = value; });
+    if (problem.empty()) {
+      put_named(result.metrics, {pattern.name, last.value()});
+      continue;
+    }
+    if (last) {
+      std::erase_if(result.metrics, [&](const Metric& metric) { return metric.name == pattern.name; });
+    }
+    warnings.push_back(fmt::format("its scrape pattern for {} {}; `mlbuild logs {}` shows what it printed",
+                                   quote(pattern.name), problem, shell_word(target.label.text())));
   }
+  return warnings;
 }
 
 void add_scraped_history(const Target& target, RunDetails& details, Store& store,

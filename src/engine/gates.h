@@ -11,8 +11,9 @@ namespace mlbuild {
 /// The value that a step reported under this name: as a metric or, as scripts often do, as an MLflow param.
 std::optional<double> reported_value(const Result& result, std::string_view name);
 
-/// Adds the target's scraped metrics to the result's, and the logged params that its gates name.
-void add_scraped_metrics(const Target& target, Result& result, Store& store, const Workspace& workspace);
+/// Adds the target's scraped metrics to the result's, and the logged params that its gates name. Returns a
+/// warning for each pattern that gives no final value.
+Strings add_scraped_metrics(const Target& target, Result& result, Store& store, const Workspace& workspace);
 
 /// Gives a run's history every match of the target's patterns, in place of what it reported under their
 /// names. The step of a match is its position, from 0.

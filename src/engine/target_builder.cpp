@@ -129,7 +129,10 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
 
 /// Gives the target its result, and judges that by its gates.
 void TargetBuilder::give_result(Result result, TargetReport& report) {
-  add_scraped_metrics(*report.target, result, store_, workspace_);
+  for (std::string& warning : add_scraped_metrics(*report.target, result, store_, workspace_)) {
+    report.warnings.push_back(std::move(warning));
+    report.premises.reset();  // A remembered hit would not repeat the warning.
+  }
   const Strings misses = missed_gates(*report.target, result);
   report.result = std::move(result);
   report.usable = misses.empty() || (options_.dry_run && !report.is_trial);

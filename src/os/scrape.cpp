@@ -1,6 +1,13 @@
 #include "os/scrape.h"
 
+#include <fmt/format.h>
+
+#include <cctype>
+#include <charconv>
+#include <ranges>
+
 #include "base/path.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "os/machine.h"
 #include "os/re2/module.h"
@@ -15,6 +22,69 @@ const SharedLibrary& library() {
   return loaded;
 }
 
+constexpr std::string_view kNumber = R"([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))";
+
+/// Plain integers are left out, as a wide pattern would take any count in a later line for its value.
+constexpr std::string_view kNonInteger =
+    R"((?i:[-+]?(?:\b(?:nan|inf(?:inity)?)|\b\d+\.\d+(?:e[-+]?\d+)?|\b\d+e[-+]?\d+)|-\d+)\b)";
+
+void for_each_match(const std::string& pattern, std::string_view text,
+                    const std::function<void(std::string_view)>& visit) {
+  MLBUILD_IMPORT(library(), mlbuild_re2_matches)("(?m)" + pattern, text, visit);
+}
+
+/// The pattern, with `alternative` as another thing that its group may match.
+std::string with_alternative(const std::string& pattern, std::string_view alternative) {
+  // The group opens at the bracket that RE2 no longer counts once it is made non-capturing.
+  for (size_t at = pattern.find('('); at != std::string::npos; at = pattern.find('(', at + 1)) {
+    const bool is_named = pattern.compare(at, 3, "(?P") == 0 || pattern.compare(at, 3, "(?<") == 0;
+    const std::string before = pattern.substr(0, at);
+    const std::string after = pattern.substr(is_named ? pattern.find('>', at) + 1 : at + 1);
+    std::string problem;
+    if (MLBUILD_IMPORT(library(), mlbuild_re2_groups)(fmt::format("{}(?:{}", before, after), problem) == 0) {
+      return fmt::format("{}({}|{}", before, alternative, after);
+    }
+  }
+  return pattern;
+}
+
+/// The number in `log` of which `part` is all or some.
+std::optional<double> number_around(std::string_view log, std::string_view part) {
+  // A pattern such as [0-9.]+ also takes the full stop that ends a sentence.
+  part = trim(part);
+  part.remove_suffix(part.ends_with('.') ? 1 : 0);
+  if (part.empty()) {
+    return std::nullopt;
+  }
+  constexpr size_t kLongestNumber = 64;
+  const auto first = static_cast<size_t>(part.data() - log.data());
+  size_t start = first;
+  while (start > 0 && first - start < kLongestNumber &&
+         contains("0123456789.eE+-", log.substr(start - 1, 1))) {
+    --start;
+  }
+  for (; start <= first; ++start) {
+    // The hyphen of "epoch-3" is no sign, nor is the dot of "no.3" a point.
+    const char before = start > 0 ? log[start - 1] : ' ';
+    const bool joins_words = contains("-.", log.substr(start, 1)) &&
+                             (std::isalnum(static_cast<unsigned char>(before)) != 0 || before == log[start]);
+    double value = 0;
+    const auto [end, error] = std::from_chars(log.data() + start, log.data() + log.size(), value);
+    if ((start == first || !joins_words) && error == std::errc() && end >= part.data() + part.size()) {
+      return value;
+    }
+  }
+  return parse_number(part);
+}
+
+/// Whether text that is not a number still starts with a value, as "0.5," and "tensor(nan)" do.
+bool starts_with_value(std::string_view text) {
+  const std::string word = lowercase(trim(text).substr(0, trim(text).find(' ')));
+  bool found = false;
+  for_each_match(R"((\d|\bnan\b|\binf\b|^none$|^null$))", word, [&](std::string_view) { found = true; });
+  return found;
+}
+
 }  // namespace
 
 std::string scrape_pattern_problem(const std::string& pattern) {
@@ -26,17 +96,40 @@ std::string scrape_pattern_problem(const std::string& pattern) {
   return groups == 1 ? "" : "must have exactly one group, around the number";
 }
 
-void scrape(std::string_view log, const std::string& pattern, const std::function<void(double)>& visit) {
-  const auto take = [&](std::string_view digits) {
-    // A pattern such as [0-9.]+ also takes the full stop that ends a sentence.
-    if (digits.ends_with('.')) {
-      digits.remove_suffix(1);
-    }
-    if (const std::optional<double> number = parse_number(digits)) {
+std::string scrape(std::string_view log, const std::string& pattern,
+                   const std::function<void(double)>& visit) {
+  bool has_value = false;
+  std::vector<std::string_view> unread;  // What it matched after the last number.
+  size_t searched = 0;
+  const auto take = [&](std::string_view text) {
+    if (const std::optional<double> number = number_around(log, text)) {
       visit(*number);
+      has_value = true;
+      unread.clear();
+      searched =
+          std::min(log.find_first_of("\r\n", static_cast<size_t>(text.data() - log.data())), log.size());
+    } else if (!text.empty() && (unread.empty() || unread.back().data() < text.data())) {
+      unread.push_back(text);
     }
   };
-  MLBUILD_IMPORT(library(), mlbuild_re2_matches)("(?m)" + pattern, log, take);
+  for_each_match(pattern, log, take);
+  for_each_match(with_alternative(pattern, kNonInteger), log.substr(searched), take);
+
+  constexpr size_t kMostShown = 40;
+  constexpr size_t kMostLookedAt = 100;
+  for (const std::string_view text : unread | std::views::reverse | std::views::take(kMostLookedAt)) {
+    if (!has_value || starts_with_value(text)) {
+      return fmt::format("ends with the match {}, which is not a number", quote(text.substr(0, kMostShown)));
+    }
+  }
+  return has_value ? "" : "matches nothing in the log";
+}
+
+std::string suggest_scrape(std::string_view log) {
+  std::string name;
+  for_each_match(fmt::format(R"((?i)(\w*loss)[ :=]+{}\b)", kNumber), log,
+                 [&](std::string_view word) { name = name == "loss" ? name : lowercase(word); });
+  return name.empty() ? "" : fmt::format(R"(scrape = {{ {0} = '(?i)\b{0}[ :=]+({1})\b' }})", name, kNumber);
 }
 
 }  // namespace mlbuild

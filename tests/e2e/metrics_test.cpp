@@ -74,6 +74,19 @@ TEST_CASE("a scrape pattern reads the stored log, so a new one needs no rerun") 
   CHECK(report["//:a"].metrics == std::map<std::string, double>{{"accuracy", 91}});
 }
 
+TEST_CASE("a scrape pattern that gives no final value is reported in each build, and fails its gate") {
+  const TestWorkspace ws;
+  const std::string command = "echo loss 0.1; echo 'loss tensor(nan)'; : > $OUT";
+  ws.write("BUILD.toml", step("a", command, "scrape.accuracy = 'accuracy (.+)'"));
+  for (int build = 0; build < 3; ++build) {
+    CHECK_MENTIONS(ws.run({"//..."}).err, "scrape pattern for \"accuracy\" matches nothing");
+  }
+  ws.write("BUILD.toml", step("a", command, "scrape.loss = 'loss (.+)'\nexpect.loss = '< 1'"));
+  const TargetReport report = ws.build({}, 1)["//:a"];
+  CHECK(report.metrics.empty());
+  CHECK_MENTIONS(report.warnings, "tensor(nan)");
+}
+
 TEST_CASE("a line of metrics past the limit is passed over with a warning") {
   const TestWorkspace ws;
   ws.write("BUILD.toml",
