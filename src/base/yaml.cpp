@@ -12,6 +12,7 @@
 #include <map>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "base/saved_text.h"
 #include "base/units.h"
@@ -105,7 +106,9 @@ class TreeBuilder : public YAML::EventHandler {
     if (found == anchors_.end()) {
       throw declaration_error(place(mark), "this alias is inside the thing that it names");
     }
-    add(copy_of(found->second), YAML::NullAnchor);
+    Yaml alias = copy_of(found->second);
+    mark_as_copy(alias);
+    add(std::move(alias), YAML::NullAnchor);
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -201,7 +204,7 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   void charge(const Yaml& node, size_t depth) {
-    copied_ += sizeof(Yaml) + node.text.size() + node.key.size();
+    copied_ += sizeof(Yaml) + node.text.size() + node.key.size() + node.copy_of.size() * sizeof(size_t);
     if (copied_ > kLargestTree || depth > kDeepest) {
       throw declaration_error(node.location, "the aliases of this expand to too much");
     }
@@ -215,7 +218,15 @@ class TreeBuilder : public YAML::EventHandler {
     return node;
   }
 
+  void mark_as_copy(Yaml& node) {
+    node.copy_of.push_back(std::exchange(node.id, ++last_id_));
+    for (Yaml& item : node.items) {
+      mark_as_copy(item);
+    }
+  }
+
   void add(Yaml node, YAML::anchor_t anchor) {
+    node.id = ++last_id_;
     if (anchor != YAML::NullAnchor) {
       anchors_[anchor] = copy_of(node);
     }
@@ -233,6 +244,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::vector<std::pair<Yaml, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, Yaml> anchors_;
   size_t copied_ = 0;
+  size_t last_id_ = 0;
 };
 
 bool fails_alike(std::string_view source, const YAML::Exception& error) {

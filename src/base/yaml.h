@@ -22,6 +22,10 @@ struct Yaml {
   Location location;
   std::string tag;  ///< In full; empty if the file gives it none.
   bool key_is_plain = false;
+  size_t id = 0;  ///< Unique within a parsed document.
+
+  /// The ids of the nodes that an alias or a merge copied this one from, the nearest last.
+  std::vector<size_t> copy_of;
 
   bool is_null() const { return kind == Kind::Null; }
   bool is_scalar() const { return kind == Kind::Scalar; }

@@ -201,9 +201,8 @@ bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   report.error = outcome.error;
   report.hints = outcome.hints;
   report.warnings = outcome.warnings;
-  if (report.target != nullptr) {
-    std::ranges::move(misspelled_placeholders(*report.target, !outcome.succeeded()),
-                      std::back_inserter(outcome.succeeded() ? report.warnings : report.hints));
+  if (report.target != nullptr && !outcome.succeeded()) {
+    std::ranges::move(misspelled_placeholders(*report.target), std::back_inserter(report.hints));
   }
   report.log_path = outcome.succeeded() ? "" : job.log_path;
   report.times = outcome.times;

@@ -9,6 +9,7 @@
 #include "engine/gates.h"
 #include "engine/search.h"
 #include "os/interrupt.h"
+#include "workspace/params_file.h"
 
 namespace mlbuild {
 namespace {
@@ -110,6 +111,7 @@ class Sweep : public Expansion {
       put_named(target.params, param);
     }
     target.label = {sweep_.label.package, fmt::format("{}[{}]", sweep_.label.name, name)};
+    propagate_overrides(target);
     target.sources = sweep_.sources;
     target.inputs = sweep_.inputs;
     return request;

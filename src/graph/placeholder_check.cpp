@@ -147,34 +147,56 @@ std::vector<NearMiss> find_near_misses(std::string_view text) {
   return found;
 }
 
-}  // namespace
-
-Strings misspelled_placeholders(const Target& target, bool step_failed) {
-  std::vector<std::pair<std::string_view, const Location*>> texts;
+/// Calls `visit` with each word of the command and each value of `env`, and its place.
+void visit_texts(const Target& target, const auto& visit) {
   for (const std::string& word : target.command.words) {
-    texts.emplace_back(word, &target.command.location);
+    visit(word, target.command.location);
   }
   for (const Named<std::string>& variable : target.env) {
-    texts.emplace_back(variable.value, &variable.location);
+    visit(variable.value, variable.location);
   }
-  const auto is_spelled_rightly = [&](std::string_view name) {
-    return std::ranges::any_of(texts, [&](const auto& text) {
-      const std::vector<Placeholder> placeholders = find_placeholders(text.first);
-      return find_named(placeholders, name) != nullptr;
-    });
-  };
-  Strings messages;
-  for (const auto& [text, location] : texts) {
+}
+
+/// Whether the step gets the value through a placeholder or $MLBUILD_PARAMS.
+bool reaches_step(std::string_view name, const Target& target) {
+  bool reaches = false;
+  visit_texts(target, [&](std::string_view text, const Location& /*location*/) {
+    const std::vector<Placeholder> placeholders = find_placeholders(text);
+    reaches = reaches || find_named(placeholders, name) != nullptr ||
+              (name.starts_with("params.") && contains(text, "MLBUILD_PARAMS"));
+  });
+  return reaches;
+}
+
+void check_near_misses(const Target& target) {
+  visit_texts(target, [&](std::string_view text, const Location& location) {
     for (const NearMiss& miss : find_near_misses(text)) {
-      if (step_failed || (subject_of(miss.name, target).exists() && !is_spelled_rightly(miss.name))) {
-        const std::string place =
-            location->file ? fmt::format("{}:{}: ", printable(*location->file), location->line) : "";
-        messages.push_back(
-            fmt::format("{}`{}` is not a placeholder, so it was not filled in; did you mean `${{{{{}}}}}`?",
-                        place, printable(miss.text), miss.name));
+      if (subject_of(miss.name, target).exists() && !reaches_step(miss.name, target)) {
+        throw declaration_error(
+            location,
+            fmt::format("{}: `{}` is not a placeholder, so it would not be filled in", target.label.text(),
+                        printable(miss.text)),
+            fmt::format(
+                "did you mean `${{{{{}}}}}`? If another tool is meant to read this text, pass it as a param",
+                miss.name));
       }
     }
-  }
+  });
+}
+
+}  // namespace
+
+Strings misspelled_placeholders(const Target& target) {
+  Strings messages;
+  visit_texts(target, [&](std::string_view text, const Location& location) {
+    for (const NearMiss& miss : find_near_misses(text)) {
+      const std::string place =
+          location.file ? fmt::format("{}:{}: ", printable(*location.file), location.line) : "";
+      messages.push_back(
+          fmt::format("{}`{}` is not a placeholder, so it was not filled in; did you mean `${{{{{}}}}}`?",
+                      place, printable(miss.text), miss.name));
+    }
+  });
   sort_unique(messages);
   return messages;
 }
@@ -199,6 +221,7 @@ void check_placeholders(const Target& target) {
       check(placeholder, target, variable.location);
     }
   }
+  check_near_misses(target);
 }
 
 }  // namespace mlbuild

@@ -5,6 +5,8 @@
 
 #include "base/path.h"
 #include "base/saved_text.h"
+#include "graph/shell_script.h"
+#include "workspace/params_file.h"
 
 namespace mlbuild {
 
@@ -29,6 +31,17 @@ void interpret_notebook(Target& target) {
   std::erase_if(target.inputs, [](const Input& given) { return given.name == "notebook"; });
   target.source_patterns.push_back({target.notebook, false, target.location});
   target.command.words.push_back(relative_path(target.notebook, target.package()));
+  for (const Named<Value>& param : target.params) {
+    const auto holds_it = [&](const Named<std::string>& variable) {
+      const std::vector<Placeholder> placeholders = find_placeholders(variable.value);
+      return find_named(placeholders, "params." + param.name) != nullptr;
+    };
+    if (const ParamsFile* file = file_of_param(target, param.name)) {
+      target.command.words.push_back(fmt::format("{}={}", param.name, file_name(file->path)));
+    } else if (std::ranges::any_of(target.env, holds_it)) {
+      target.command.words.push_back(param.name + "=environ");
+    }
+  }
 }
 
 std::string code_cells_of(std::string bytes, const std::string& name) {

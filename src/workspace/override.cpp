@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/path.h"
+#include "base/units.h"
 #include "os/files.h"
 #include "workspace/toml_file.h"
 
@@ -19,9 +22,76 @@ Error unknown(const Override& given, std::string_view what, const std::string& n
 }
 
 /// The value where only text makes sense: without its quotes if it has them, else as typed.
-std::string text_of(const Override& given) {
-  const Value parsed = parse_value(given.value);
-  return parsed.type == Value::Type::String ? parsed.text : given.value;
+std::string text_of(const std::string& typed) {
+  return typed.starts_with('"') || typed.starts_with('\'') ? parse_value(typed).text : typed;
+}
+
+/// The type that all the values have, or "any".
+std::string common_type(const std::vector<Value>& values) {
+  const bool is_mixed = std::ranges::adjacent_find(values, std::not_equal_to(), &Value::type) != values.end();
+  return values.empty() || is_mixed ? "any" : std::string(type_name(values[0].type));
+}
+
+/// Reads what was typed as a value of `type`. What cannot be one is read as TOML, or else as a string.
+Value read_as(const std::string& typed, std::string_view type, std::string_view items = "any") {
+  const std::string word = lowercase(typed);
+  if (type == "string") {
+    return Value::of_string(text_of(typed));
+  }
+  if (type == "bool" && contains(Strings{"true", "yes", "on", "1", "false", "no", "off", "0"}, word)) {
+    return Value::of_boolean(contains(Strings{"true", "yes", "on", "1"}, word));
+  }
+  // TOML has no .5, and takes 1e5 for a float. Digits alone are left to it, as 007 is not 7 to every program.
+  const std::optional<double> number =
+      word.find_first_of(".e") != std::string::npos ? parse_number(word) : std::nullopt;
+  if (number && (type == "int" || type == "float")) {
+    const bool is_whole = contains(word, "e") && *number == std::floor(*number) && std::abs(*number) < 1e15;
+    return type == "int" && is_whole ? Value::of_integer(std::llround(*number)) : Value::of_float(*number);
+  }
+  if (type == "list" && items != "any" && typed.starts_with('[') && typed.ends_with(']') &&
+      typed.find_first_of("\"'[{", 1) == std::string::npos) {
+    Value list{Value::Type::List, {}, {}, {}};
+    for (const std::string_view item :
+         split(trim(std::string_view(typed).substr(1, typed.size() - 2)), ',')) {
+      list.items.push_back(read_as(std::string(trim(item)), items));
+    }
+    return list;
+  }
+  return parse_value(typed);
+}
+
+/// What an override of a param must be: what its rule says, or else of the type of its present value.
+ParamSpec spec_of(const std::string& name, const Declaration& declaration, const Rule* rule) {
+  const ParamSpec* declared = rule != nullptr ? find_named(rule->params, name) : nullptr;
+  ParamSpec spec = declared != nullptr ? *declared : ParamSpec();
+  const ParamsFile* file = file_of_param(declaration.target, name);
+  if (spec.has_type) {
+    return spec;
+  }
+  if (const Named<Value>* axis = find_named(declaration.matrix, name)) {
+    spec.type = common_type(axis->value.items);
+  } else if (const Named<Value>* param = find_named(declaration.target.params, name);
+             param != nullptr && (file == nullptr || file->fixes_type_of(name))) {
+    spec.type = type_name(param->value.type);
+    spec.items = param->value.type == Value::Type::List ? common_type(param->value.items) : "any";
+  }
+  return spec;
+}
+
+/// Gives `value` the spec's type, or throws. Unless a rule declares it an int, an integer may become a float.
+void conform(const Override& given, const std::string& name, ParamSpec spec, Value& value) {
+  const auto is_float = [](const Value& part) { return part.type == Value::Type::Float; };
+  if (!spec.has_type && spec.type == "int" && is_float(value)) {
+    spec.type = "any";
+  }
+  if (!spec.has_type && spec.items == "int" && std::ranges::any_of(value.items, is_float)) {
+    spec.items = "any";
+  }
+  if (const std::string problem = spec.conform(value); !problem.empty()) {
+    throw refusal(
+        given, fmt::format("param {} {}", name, problem),
+        spec.has_type ? "" : "an override keeps its param's type; for another, edit the declared value");
+  }
 }
 
 void set_param(const Override& given, const std::string& name, Declaration& declaration, const Rule* rule) {
@@ -33,19 +103,22 @@ void set_param(const Override& given, const std::string& name, Declaration& decl
   if (!contains(known, name)) {
     throw unknown(given, "param", name, known);
   }
-  Value value = parse_value(given.value);
+  const ParamSpec spec = spec_of(name, declaration, rule);
   if (Named<Value>* axis = find_named(declaration.matrix, name)) {
-    const bool is_list = value.type == Value::Type::List && !value.items.empty();
-    axis->value.items = is_list ? value.items : std::vector{value};
+    const Value list = read_as(given.value, "list", spec.type);
+    const bool is_list = list.type == Value::Type::List && !list.items.empty();
+    axis->value.items = is_list ? list.items : std::vector{read_as(given.value, spec.type)};
+    for (Value& value : axis->value.items) {
+      conform(given, name, spec, value);
+    }
     return;
   }
-  if (const ParamSpec* spec = rule != nullptr ? find_named(rule->params, name) : nullptr) {
-    if (spec->type == "string") {
-      value = Value::of_string(text_of(given));
-    }
-    if (const std::string problem = spec->conform(value); !problem.empty()) {
-      throw refusal(given, fmt::format("param {} {}", name, problem));
-    }
+  Value value = read_as(given.value, spec.type, spec.items);
+  // In a file, any key can be null, or refer to another key.
+  const ParamsFile* file = file_of_param(target, name);
+  const bool is_null = value.text == "null" && file != nullptr && file->document.format != ParamsFormat::Toml;
+  if (spec.has_type || !(is_null || (file != nullptr && value.text.starts_with("${")))) {
+    conform(given, name, spec, value);
   }
   put_named(target.params, {name, std::move(value), target.location});
 }
@@ -55,7 +128,7 @@ void set_input(const Override& given, const std::string& name, Target& target, c
   if (input == nullptr) {
     throw unknown(given, "input", name, names_of(target.inputs));
   }
-  const std::string text = text_of(given);
+  const std::string text = text_of(given.value);
   input->location = {};
   set_input_source(*input, text, target.label.package, target.label.text());
 
@@ -103,7 +176,7 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
     set_input(*this, name, target, workspace);
   } else if (group == "env") {
     check_variable_name(name, {}, label.text());
-    put_named(target.env, {name, text_of(*this), {}});
+    put_named(target.env, {name, text_of(value), {}});
   } else if (group != "resources") {
     throw unknown(*this, "settable group", group, groups);
   } else if (!contains(resource_names(), name)) {
@@ -112,6 +185,15 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
              !problem.empty()) {
     throw refusal(*this, name + " " + problem);
   }
+}
+
+std::string lost_spelling(const Value& value, const Named<Value>* param) {
+  if (value.type != Value::Type::Float || param == nullptr || param->value.type != Value::Type::String ||
+      !parse_number(param->value.text)) {
+    return {};
+  }
+  return fmt::format("has the number {} in place of the string {}; put its values in quotes", value.text,
+                     param->value.json());
 }
 
 }  // namespace mlbuild

@@ -20,4 +20,8 @@ struct Override {
   void apply(Declaration& declaration, const Rule* rule, const Workspace& workspace) const;
 };
 
+/// What is wrong with a value that a matrix or a sweep lists for `param`, which may be null; empty if nothing
+/// is. TOML reads the version 1.10 as the number 1.1.
+std::string lost_spelling(const Value& value, const Named<Value>* param);
+
 }  // namespace mlbuild

@@ -87,6 +87,11 @@ std::vector<Target> expand_matrix(const Declaration& declaration, size_t count) 
     for (const Named<Value>& axis : declaration.matrix) {
       stride /= axis.value.items.size();
       const Value& value = axis.value.items[index / stride % axis.value.items.size()];
+      if (const std::string problem = lost_spelling(value, find_named(base.params, axis.name));
+          !problem.empty()) {
+        throw declaration_error(axis.location,
+                                fmt::format("{}: matrix.{} {}", base.label.text(), axis.name, problem));
+      }
       put_named(members[index].params, {axis.name, value, axis.location});
       settings.push_back(axis.name + "=" + member_text(value));
     }
@@ -139,6 +144,7 @@ void check_each(const Target& target) {
 }
 
 void check_target(Target& target, const Rule* rule, const Workspace& workspace) {
+  propagate_overrides(target);
   if (rule != nullptr) {
     rule->conform(target);
   } else if (target.command.words.empty()) {

@@ -63,8 +63,8 @@ void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
   }
   for (const auto& [path, entries] : by_file) {
     const std::string owner = target.label.text();
-    auto file = std::make_shared<const ParamsFile>(
-        ParamsFile::select(document_for(entries[0], owner), entries, owner));
+    auto file = std::make_shared<const ParamsFile>(ParamsFile::select(
+        document_for(entries[0], owner), entries, owner, [&] { return optional_keys_.of(target); }));
     for (const Named<Value>& param : file->params) {
       const ParamsFile* other = file_of_param(target, param.name);
       if (other != nullptr || contains(own, param.name)) {

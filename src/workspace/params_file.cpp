@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <map>
+
+#include "base/path.h"
 
 namespace mlbuild {
 namespace {
@@ -92,6 +94,22 @@ class Selection {
     }
   }
 
+  bool is_whole() const { return taken_.size() == all_.size(); }
+
+  /// Adds the keys with one of these names that were left out of a group that the step sees.
+  void add_missing(const Yaml& group, const std::string& prefix, const std::set<std::string>& names) {
+    for (const Yaml& item : group.items) {
+      const std::string name = prefix + item.key;
+      const auto below = names.lower_bound(name + ".");
+      if (is_group(item) && has_taken(item)) {
+        add_missing(item, name + ".", names);
+      } else if (names.contains(item.key) || names.contains(name) ||
+                 (below != names.end() && is_at_or_below(*below, name))) {
+        add(name);
+      }
+    }
+  }
+
   /// What is left of a group.
   Yaml part_of(const Yaml& group) const {
     Yaml part{.kind = group.kind, .key = group.key, .tag = group.tag, .key_is_plain = group.key_is_plain};
@@ -118,6 +136,11 @@ class Selection {
   }
 
  private:
+  bool has_taken(const Yaml& node) const {
+    return taken_.contains(&node) ||
+           std::ranges::any_of(node.items, [&](const Yaml& item) { return has_taken(item); });
+  }
+
   void take(const std::string& name, const Yaml& node) {
     if (taken_.insert(&node).second) {
       note_interpolations(name, node);
@@ -141,10 +164,84 @@ class Selection {
   std::set<std::string> wanted_;
 };
 
+/// A key that is missing from such a file silently takes its value from another.
+bool is_merged_by_hydra(const ParamsDocument& document) {
+  return contains(document.header, "@package") ||
+         (document.format == ParamsFormat::Yaml && document.root["defaults"].is_list());
+}
+
+/// The overridden params of a file, and what they mean for its aliases.
+class Overrides {
+ public:
+  Overrides(const ParamsFile& file, const std::vector<Named<Value>>& values) : file_(file) {
+    visit_params(file.document.root, "", [&](const std::string& name, const Yaml& node) {
+      const Named<Value>* original = find_sorted(file.params, name);
+      const Named<Value>* given = original != nullptr ? find_sorted(values, name) : nullptr;
+      // An override has the place that gave it, and so counts even if it repeats the file's value.
+      if (given != nullptr && given->location.file != original->location.file) {
+        by_node_[node.id] = given;
+        if (given->value.json() != original->value.json()) {
+          changed_ = name;
+          note_items(node, *given);
+        }
+      }
+    });
+  }
+
+  /// One param that differs from the file's value; empty if none does.
+  const std::string& changed() const { return changed_; }
+
+  /// The value of a node that is, or holds, an alias of an overridden param, and is not overridden itself.
+  std::optional<Value> through_aliases(const std::string& name, const Yaml& node) const {
+    if (by_node_.empty() || by_node_.contains(node.id)) {
+      return std::nullopt;
+    }
+    Value value = param_value(node, file_.document.format);
+    return follow(name, node, value) ? std::optional(std::move(value)) : std::nullopt;
+  }
+
+ private:
+  void note_items(const Yaml& node, const Named<Value>& list) {
+    for (const Yaml& item : node.items) {
+      replaced_lists_[item.id] = &list;
+      note_items(item, list);
+    }
+  }
+
+  bool follow(const std::string& name, const Yaml& node, Value& value) const {
+    for (auto id = node.copy_of.rbegin(); id != node.copy_of.rend(); ++id) {
+      if (const auto given = by_node_.find(*id); given != by_node_.end()) {
+        value = given->second->value;
+        return true;
+      }
+      if (const auto list = replaced_lists_.find(*id); list != replaced_lists_.end()) {
+        throw declaration_error(
+            node.location,
+            fmt::format("the override of {} replaces the anchor that {} is an alias of",
+                        quote(list->second->name), quote(name)),
+            fmt::format("override {} too, or move the anchor to a key of its own", quote(name)));
+      }
+    }
+    bool follows = false;
+    for (size_t i = 0; i < node.items.size(); ++i) {
+      const size_t place =
+          node.is_map() ? std::ranges::find(value.keys, node.items[i].key) - value.keys.begin() : i;
+      follows = follow(name, node.items[i], value.items[place]) || follows;
+    }
+    return follows;
+  }
+
+  const ParamsFile& file_;
+  std::map<size_t, const Named<Value>*> by_node_;
+  std::map<size_t, const Named<Value>*> replaced_lists_;  ///< By the id of each node inside one.
+  std::string changed_;
+};
+
 }  // namespace
 
 ParamsFile ParamsFile::select(const ParamsDocument& whole, const std::vector<ParamsEntry>& entries,
-                              std::string_view owner) {
+                              std::string_view owner,
+                              const std::function<std::set<std::string>()>& optional_keys) {
   Selection selection(whole.root);
   for (const ParamsEntry& entry : entries) {
     if (!selection.add(entry.key)) {
@@ -155,7 +252,7 @@ ParamsFile ParamsFile::select(const ParamsDocument& whole, const std::vector<Par
   }
   selection.add_interpolated();
 
-  ParamsFile file{entries.at(0).path, {whole.format, whole.directive, selection.part_of(whole.root)}, {}};
+  ParamsFile file{entries.at(0).path, {whole.format, whole.header, selection.part_of(whole.root)}, {}};
   visit_params(file.document.root, "", [&](const std::string& name, const Yaml& node) {
     file.params.push_back({name, param_value(node, whole.format), node.location});
   });
@@ -166,14 +263,35 @@ ParamsFile ParamsFile::select(const ParamsDocument& whole, const std::vector<Par
                             fmt::format("{}: two keys have the dotted name {}", owner, quote(twice->name)),
                             "rename one, or list the file in srcs instead");
   }
+  if (!selection.is_whole()) {
+    if (is_merged_by_hydra(whole)) {
+      selection.add("");
+    } else {
+      selection.add_missing(whole.root, "", optional_keys());
+    }
+    selection.add_interpolated();
+    file.document.root = selection.part_of(whole.root);
+  }
   return file;
 }
 
+bool ParamsFile::fixes_type_of(std::string_view name) const {
+  bool is_fixed = false;
+  visit_params(document.root, "", [&](const std::string& other, const Yaml& node) {
+    is_fixed = is_fixed || (other == name && has_clear_type(node, document.format));
+  });
+  return is_fixed;
+}
+
 std::string ParamsFile::text_for(const std::vector<Named<Value>>& values) const {
+  const Overrides overrides(*this, values);
   ParamsDocument shown = document;
   visit_params(shown.root, "", [&](const std::string& name, Yaml& node) {
-    const Named<Value>* given = find_sorted(values, name);
-    if (given != nullptr && given->value.json() != find_sorted(params, name)->value.json()) {
+    if (find_sorted(params, name) == nullptr) {
+      if (const std::optional<Value> value = overrides.through_aliases(name, node)) {
+        set_param_value(node, *value, shown.format);
+      }
+    } else if (const Named<Value>* given = find_sorted(values, name)) {
       set_param_value(node, given->value, shown.format);
     }
   });
@@ -187,6 +305,28 @@ const ParamsFile* file_of_param(const Target& target, std::string_view name) {
     }
   }
   return nullptr;
+}
+
+void propagate_overrides(Target& target) {
+  for (const std::shared_ptr<const ParamsFile>& file : target.params_files) {
+    const Overrides overrides(*file, target.params);
+    for (const Input& input : target.inputs) {
+      if (!overrides.changed().empty() && input.is_path() && !leaves_folder(input.path) &&
+          is_within(file->path, input.path)) {
+        throw declaration_error(
+            input.location,
+            fmt::format("{}: the input {} would give the step {} without the override of {}",
+                        target.label.text(), input.name, printable(file->path), quote(overrides.changed())),
+            "list it in srcs instead, and give the command its path");
+      }
+    }
+    visit_params(file->document.root, "", [&](const std::string& name, const Yaml& node) {
+      std::optional<Value> value = overrides.through_aliases(name, node);
+      if (value && find_sorted(file->params, name) != nullptr) {
+        find_named(target.params, name)->value = std::move(*value);
+      }
+    });
+  }
 }
 
 }  // namespace mlbuild

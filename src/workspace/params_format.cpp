@@ -198,10 +198,37 @@ bool is_boolean_word(const Yaml& node) {
   return contains(Strings{"true", "false", "yes", "no", "on", "off"}, lowercase(node.text));
 }
 
-/// Such as a date or 010, which is text as a param and need not be for the step's parser.
-bool is_numeral(const std::string& text) {
-  return text.find_first_of("0123456789") == 0 && !text.ends_with(':') &&
-         text.find_first_not_of("0123456789-+:.TZ") == std::string::npos;
+/// Unquoted text that is a string as a param, and need not be one for the step's parser.
+enum class Numeral { None, Digits, Date, Time };
+
+Numeral numeral_of(const std::string& text) {
+  if (text.find_first_of("0123456789") != 0 || text.ends_with(':') ||
+      text.find_first_not_of("0123456789-+:.TZ") != std::string::npos) {
+    return Numeral::None;
+  }
+  const size_t mark = text.find_first_not_of("0123456789");
+  if (mark == std::string::npos) {
+    return Numeral::Digits;
+  }
+  if (text[mark] == ':') {
+    return Numeral::Time;
+  }
+  return mark == 4 && std::ranges::count(text, '-') > 1 ? Numeral::Date : Numeral::None;
+}
+
+/// Hydra reads the lines of the form `# @KEY VALUE` that a file starts with.
+std::string hydra_header(std::string_view bytes) {
+  std::string header;
+  const std::string lines = replace_all(bytes, "\r", "\n");
+  for (const std::string_view raw : split(lines, '\n')) {
+    const std::string_view line = trim(raw);
+    if (line.starts_with('#') && trim(line.substr(1)).starts_with('@')) {
+      header += fmt::format("{}\n", line);
+    } else if (!line.empty()) {
+      break;
+    }
+  }
+  return header;
 }
 
 bool is_toml_value(const std::string& text) {
@@ -242,7 +269,8 @@ ParamsDocument parse_params(const std::string& bytes, ParamsFormat format, const
     require_json(document.root);
   } else {
     document.root = parse_yaml(bytes, name);
-    document.directive = contains("\n" + text, "\n%YAML 1.1") ? "%YAML 1.1\n---\n" : "";
+    document.header = hydra_header(bytes);
+    document.header += contains("\n" + text, "\n%YAML 1.1") ? "%YAML 1.1\n---\n" : "";
   }
   if (!document.root.is_map() && (format == ParamsFormat::Json || !document.root.is_null())) {
     throw declaration_error(document.root.location, "a file of params must be a mapping of keys to values");
@@ -255,7 +283,7 @@ std::string params_text(const ParamsDocument& document) {
   if (document.format == ParamsFormat::Json) {
     return json_text(root, "") + "\n";
   }
-  std::string text = document.directive;
+  std::string text = document.header;
   if (document.format == ParamsFormat::Toml) {
     write_toml(root, "", text);
     return text;
@@ -293,14 +321,38 @@ Value param_value(const Yaml& node, ParamsFormat format) {
   return value;
 }
 
+bool has_clear_type(const Yaml& node, ParamsFormat format) {
+  if (!node.is_scalar()) {
+    return !node.is_null() &&
+           std::ranges::all_of(node.items, [&](const Yaml& item) { return has_clear_type(item, format); });
+  }
+  if (param_value(node, format).type != Value::Type::String) {
+    return true;
+  }
+  const bool is_reference = node.text.starts_with("${") && node.text.ends_with('}');
+  const bool depends_on_parser = is_boolean_word(node) || numeral_of(node.text) != Numeral::None;
+  return !is_reference && node.text != "???" && !(node.is_plain && depends_on_parser);
+}
+
 void set_param_value(Yaml& node, const Value& value, ParamsFormat format) {
+  const Value before = param_value(node, format);
+  if (before.json() == value.json()) {
+    return;
+  }
+  if (!node.items.empty() && before.type == value.type && before.keys == value.keys &&
+      before.items.size() == value.items.size()) {
+    for (size_t i = 0; i < node.items.size(); ++i) {
+      set_param_value(node.items[i], node.is_map() ? *value.find(node.items[i].key) : value.items[i], format);
+    }
+    return;
+  }
   Yaml changed = node_of(value, format);
   if (node.is_plain && is_boolean_word(node) && is_boolean_word(changed)) {
     // In quotes, `no` would be a string, and so true.
     changed.text = changed.boolean(false) ? "true" : "false";
     changed.is_plain = true;
-  } else if (node.is_plain && is_numeral(node.text) && is_numeral(changed.text) &&
-             !param_value(node, format).is_number()) {
+  } else if (node.is_plain && !before.is_number() && numeral_of(node.text) != Numeral::None &&
+             numeral_of(node.text) == numeral_of(changed.text)) {
     changed.is_plain = changed.is_plain || format == ParamsFormat::Yaml || is_toml_value(changed.text);
   }
   changed.key = node.key;

@@ -17,20 +17,25 @@ std::optional<ParamsFormat> params_format_of(std::string_view path);
 
 struct ParamsDocument {
   ParamsFormat format = ParamsFormat::Yaml;
-  std::string directive;  ///< A `%YAML` line, by which ruamel chooses its rules.
-  Yaml root;              ///< A map, or null for an empty YAML file.
+  std::string header;  ///< Hydra's `# @package` line, and a `%YAML` line, by which ruamel chooses its rules.
+  Yaml root;           ///< A map, or null for an empty YAML file.
 };
 
 /// `name` is for errors, which are declaration errors.
 ParamsDocument parse_params(const std::string& bytes, ParamsFormat format, const std::string& name);
 
-/// Has no comments, and one layout.
+/// Has no comments but the header, and one layout.
 std::string params_text(const ParamsDocument& document);
 
 /// The param that a node stands for. Null is the string "null".
 Value param_value(const Yaml& node, ParamsFormat format);
 
-/// Gives a node another value, spelled so that every parser of the format reads that value.
+/// False if the param's type may not be the one that the step reads, as for null, `yes`, `010`, a date, or
+/// OmegaConf's `${...}` and `???`, or for a list that holds one of those.
+bool has_clear_type(const Yaml& node, ParamsFormat format);
+
+/// Gives a node another value, spelled so that every parser of the format reads that value. The parts
+/// that do not change keep their spelling.
 void set_param_value(Yaml& node, const Value& value, ParamsFormat format);
 
 }  // namespace mlbuild

@@ -41,6 +41,7 @@ ParamSpec read_param_spec(std::string_view name, const Setting& setting) {
     const Setting entry = setting.part(node);
     if (key == "type" || key == "items") {
       (key == "type" ? spec.type : spec.items) = read_type(entry);
+      spec.has_type = spec.has_type || key == "type";
     } else if (key == "min" || key == "max") {
       (key == "min" ? spec.min : spec.max) = entry.number();
     } else if (key == "default") {

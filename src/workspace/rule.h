@@ -21,6 +21,7 @@ struct ParamSpec {
   std::string name;
   std::string doc;
   std::string type = "any";
+  bool has_type = false;      ///< Whether the rule gives `type`.
   std::string items = "any";  ///< The type of a list's items.
   std::optional<Value> default_value;
   bool optional = false;

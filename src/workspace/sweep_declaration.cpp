@@ -4,9 +4,11 @@
 
 #include <cmath>
 
+#include "base/units.h"
 #include "graph/placeholder_check.h"
 #include "graph/sweep_plan.h"
 #include "workspace/environment_declaration.h"
+#include "workspace/override.h"
 
 namespace mlbuild {
 namespace {
@@ -20,6 +22,7 @@ class DimensionReader {
   DimensionReader(const Target& sweep, const DeclaredTarget& model, const std::string& name)
       : sweep_(sweep),
         model_(model),
+        param_(find_named(model.target.params, name)),
         spec_(model.rule != nullptr ? find_named(model.rule->params, name) : nullptr) {
     dimension_.name = name;
   }
@@ -65,6 +68,9 @@ class DimensionReader {
     }
     dimension_.type = Dimension::Type::Choice;
     for (const Value& choice : list.items) {
+      if (const std::string problem = lost_spelling(choice, param_); !problem.empty()) {
+        throw error(problem);
+      }
       dimension_.choices.push_back(conformed(choice));
     }
   }
@@ -91,7 +97,9 @@ class DimensionReader {
     if ((type == "int" && !whole) || (type == "float" && spec_ != nullptr && spec_->type == "int")) {
       throw error("has a type that does not suit its bounds or its param");
     }
-    dimension_.type = whole && type != "float" ? Dimension::Type::Integer : Dimension::Type::Float;
+    const bool is_float =
+        type.empty() ? param_ != nullptr && param_->value.type == Value::Type::Float : type == "float";
+    dimension_.type = whole && !is_float ? Dimension::Type::Integer : Dimension::Type::Float;
     dimension_.low = low->number();
     dimension_.high = high->number();
     dimension_.logarithmic =
@@ -109,6 +117,7 @@ class DimensionReader {
 
   const Target& sweep_;
   const DeclaredTarget& model_;
+  const Named<Value>* param_;
   const ParamSpec* spec_;
   Dimension dimension_;
 };
@@ -117,6 +126,54 @@ Error param_error(const Target& sweep, std::string_view name, std::string_view p
                   std::string hint = {}) {
   return declaration_error(find_named(sweep.params, name)->location,
                            fmt::format("{}: {} {}", sweep.label.text(), name, problem), std::move(hint));
+}
+
+/// Whether a lower value of the metric is better, if its name says so. The last word that is not a qualifier
+/// decides, unless another word may turn it round, as in neg_log_loss or accuracy_loss.
+std::optional<bool> is_lower_better(const std::string& metric) {
+  const auto is_among = [](std::string_view list, std::string_view word) {
+    return contains(fmt::format(" {} ", list), fmt::format(" {} ", word));
+  };
+  constexpr std::string_view kLower =
+      "loss logloss crossentropy nll error err mse rmse mae mape msle rmsle perplexity ppl wer cer";
+  constexpr std::string_view kHigher =
+      "accuracy acc auc auroc auprc f1 precision recall iou miou dice bleu rouge ndcg r2 reward";
+  constexpr std::string_view kQualifiers =
+      "train training val valid validation eval dev test best final last mean avg average epoch step macro "
+      "micro "
+      "weighted score rate top top1 top5 at";
+  constexpr std::string_view kReversing =
+      "neg negative negated minus inv inverse drop gap diff delta change gain reduction improvement to until "
+      "per";
+  std::string name = lowercase(metric);
+  std::ranges::replace_if(name, [](char letter) { return contains("_-/.@: ", {&letter, 1}); }, ' ');
+  std::optional<bool> direction;
+  bool is_last = false;
+  for (const std::string_view word : split(name, ' ')) {
+    if (is_among(kReversing, word) || is_among(direction == true ? kHigher : direction ? kLower : "", word)) {
+      return std::nullopt;
+    }
+    if (is_among(kLower, word) || is_among(kHigher, word)) {
+      direction = is_among(kLower, word);
+      is_last = true;
+    } else if (!is_among(kQualifiers, word) && !parse_number(word)) {
+      is_last = false;
+    }
+  }
+  const bool is_subtracted = metric.starts_with('-') || name.starts_with("1 ");
+  return is_last && !is_subtracted ? direction : std::nullopt;
+}
+
+bool minimizes(const Target& sweep, const std::string& metric) {
+  if (const Named<Value>* goal = find_named(sweep.params, "goal")) {
+    return goal->value.text.starts_with("min");
+  }
+  if (const std::optional<bool> is_lower = is_lower_better(metric)) {
+    return *is_lower;
+  }
+  throw param_error(sweep, "metric",
+                    fmt::format("is {}, and its name does not say which way is better", quote(metric)),
+                    R"(add goal = "maximize" or goal = "minimize" to the sweep's params)");
 }
 
 /// TOML makes tables of a dotted name without quotes. This gives the entries of `space` their names again.
@@ -165,7 +222,7 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   plan->trial.template_package = model.target.label.package;
   plan->trial.executor = target.executor.empty() ? model.target.executor : target.executor;
   plan->metric = param("metric").text;
-  plan->minimize = param("goal").text.starts_with("min");
+  plan->minimize = minimizes(target, plan->metric);
   plan->max_parallel = static_cast<size_t>(param("max_parallel").number());
   plan->early_stopping = param("early_stopping").text == "true";
   plan->seed = std::stoull(param("seed").text);
@@ -186,12 +243,17 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
     throw param_error(target, "space", "is empty");
   }
   for (const Named<Value>& entry : space) {
-    const Dimension& dimension =
-        plan->space.emplace_back(DimensionReader(target, model, entry.name).read(entry.value));
+    plan->space.push_back(DimensionReader(target, model, entry.name).read(entry.value));
+    if (Named<Value>* varied = find_named(plan->trial.params, entry.name)) {
+      varied->location = target.location;  // This marks it as overridden, so it follows no anchor.
+    }
+  }
+  for (const Dimension& dimension : plan->space) {
     // Any value that a trial may get has to be safe where the command puts it.
     for (const Value& value :
          dimension.choices.empty() ? std::vector{Value::of_float(dimension.low)} : dimension.choices) {
       put_named(plan->trial.params, {dimension.name, value, target.location});
+      propagate_overrides(plan->trial);
       check_placeholders(plan->trial);
     }
   }

@@ -66,7 +66,7 @@ def declarations(problem: Problem) -> str:
         command = {json.dumps(command)}
         [tune]
         rule = "sweep"
-        params = {{ target = ":function", metric = "value", max_trials = {TRIALS}, space = {{ {space} }} }}
+        params = {{ target = ":function", metric = "value", goal = "minimize", max_trials = {TRIALS}, space = {{ {space} }} }}
     """
 
 

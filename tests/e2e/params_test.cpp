@@ -91,6 +91,47 @@ train: {a: "${base.wide}", b: ["${sizes[1]}"], c: "${oc.select:seed,0}", d: "${o
   CHECK_OMITS(ws.output("a/out"), "unused");
 }
 
+TEST_CASE("params_from keeps Hydra's header, and all of a file that Hydra merges") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "cat params.yaml > $OUT", kTrain));
+  const auto shown = [&](const std::string& start) {
+    ws.write("params.yaml", start + "train: 1\nseed: 2\n");
+    ws.build();
+    return ws.output("a/out");
+  };
+  CHECK(shown("\r\n# @package _global_\r\n# A note.\n") == "# @package _global_\ntrain: 1\nseed: 2\n");
+  CHECK(shown("# @package model\r") == "# @package model\ntrain: 1\nseed: 2\n");
+  CHECK(shown("# Hydra stops here.\n# @package model\n") == "train: 1\n");
+  CHECK(shown("defaults: [base]\n") == "defaults:\n  - base\ntrain: 1\nseed: 2\n");
+}
+
+TEST_CASE("params_from shows the keys that the step's code would miss without an error") {
+  const TestWorkspace ws;
+  ws.need_program("python3");
+  const auto write_params = [&](const std::string& epochs, const std::string& size) {
+    ws.write("p.json", R"({"train": {"lr": 1, "wd": 2}, "fast": true, "size": )" + size + epochs + "}");
+  };
+  write_params("", "1");
+  ws.write("run.sh", "python3 -m lib.train");
+  ws.write("lib/train.py",
+           "import json\nfrom .settings import read\nprint(*read(json.load(open('p.json'))))\n");
+  ws.write("lib/settings.py",
+           "def read(p):\n    return p.get(\n      'epochs', 0), p['train'].get('wd'), \"fast\" in p\n");
+  ws.write("prepare.py", "p.get('size')\n");
+  ws.write("BUILD.toml",
+           step("a", "sh run.sh > $OUT", "may_read = ['.']\nparams_from = ['p.json#train.lr']"));
+  ws.build();
+  CHECK(ws.output("a/out") == "0 2 True\n");
+  write_params(", \"epochs\": 90", "1");
+  ws.build();
+  CHECK(ws.output("a/out") == "90 2 True\n");
+  write_params(", \"epochs\": 90", "22");
+  CHECK(ws.ran().empty());
+  ws.write("lib/settings.py", "def read(p):\n    return [p.get('size')]\n");
+  ws.build();
+  CHECK(ws.output("a/out") == "22\n");
+}
+
 TEST_CASE("params_from refuses what is missing, malformed or given twice, with its place") {
   const TestWorkspace ws;
   ws.write("params.yaml", "seed: 1\ntrain: {lr: 1}\n");

@@ -18,7 +18,7 @@ TEST_CASE("versions are numbered, have aliases, and outlast edits and gc") {
   ws.run({"model", "get", "net@production", "--to", "old"});
   ws.run({"model", "get", "net@latest", "--to", "new"});
   CHECK(ws.read("old/out") == Pipeline::kModel);
-  CHECK(ws.read("new/out") == "one\ntwo\nrate 2\n");
+  CHECK(ws.read("new/out") == "one\ntwo\nrate 2.0\n");
   CHECK_MENTIONS(ws.read("registry.toml"), ws.shell("sha256sum old/out").substr(0, 64));
 
   CHECK_MENTIONS(ws.run({"model", "get", "net@2", "--to", "old"}, 1).err, "there already");
@@ -117,7 +117,7 @@ TEST_CASE("when two people register one number, git's conflict holds each versio
       R"(sed -i -e '/^[<=>]\{7\}/d' -e '0,/^best/{//d}' registry.toml; sed -i '0,/versions.2/s//versions.3/' registry.toml)");
   for (const std::string number : {"2", "3"}) {
     ws.run({"model", "get", "net@" + number});
-    CHECK(ws.read("net-" + number + "/out") == "one\ntwo\nrate " + number + "\n");
+    CHECK(ws.read("net-" + number + "/out") == "one\ntwo\nrate " + number + ".0\n");
   }
 }
 

@@ -73,7 +73,7 @@ TEST_CASE("a damaged copy of a source never reaches the step") {
   ws.build_all();
   damage_blob(ws, Pipeline::kFitScript, "sources");
   ws.build({"--set", "//:fit.rate=2"});
-  CHECK(ws.output("fit/out") == "one\ntwo\nrate 2\n");
+  CHECK(ws.output("fit/out") == "one\ntwo\nrate 2.0\n");
 }
 
 TEST_CASE("fsck finds damage, and repairs it on request") {
@@ -152,7 +152,7 @@ TEST_CASE("gc never erases lineage, the code that it names, or another checkout'
   CHECK_FALSE(first.exists(blob_of(Pipeline::kModel)));
   CHECK(first.exists(blob_of(Pipeline::kFitScript, "sources")));
   CHECK_MENTIONS(first.run({"lineage", first.path("../found.bin")}).out, "//:fit");
-  CHECK(second.output("fit/out") == "one\ntwo\nrate 2\n");
+  CHECK(second.output("fit/out") == "one\ntwo\nrate 2.0\n");
   second.run({"fsck"});
   second.build();
   CHECK(second.output("fit/out") == Pipeline::kModel);

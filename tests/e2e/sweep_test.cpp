@@ -61,10 +61,42 @@ TEST_CASE("a failed or NaN trial never wins and does not end the sweep") {
 
 TEST_CASE("a sweep with no usable trial fails, and names the metric") {
   const Tuning ws("max_trials = 2\nspace = { x = [1, 2] }");
-  const Report report = ws.build({"--set", "//:tune.metric=los"}, 1);
+  const Report report = ws.build({"--set", "//:tune.metric=los", "--set", "//:tune.goal=min"}, 1);
   CHECK(contains(report["//:tune"].error, "\"los\""));
   CHECK(contains(report.err, "did you mean \"loss\""));
   CHECK(report["//:use"].status == "skipped");
+}
+
+TEST_CASE("a sweep without a goal goes by its metric's name, or is refused") {
+  const TestWorkspace ws;
+  const auto declare = [&](const std::string& metric) {
+    ws.write("BUILD.toml",
+             step("fit", "echo ${{params.x}} | tee $OUT",
+                  "params = { x = 0 }\nscrape = { '" + metric + "' = '(\\d)' }") +
+                 "[tune]\nrule = 'sweep'\nparams = { target = ':fit', space.x = [2, 1, 3], metric = '" +
+                 metric + "' }");
+  };
+  for (const auto& [metric, best] : std::map<std::string, std::string>{{"accuracy", "3\n"},
+                                                                       {"val/F1_macro", "3\n"},
+                                                                       {"recall@10", "3\n"},
+                                                                       {"val_box_loss", "1\n"},
+                                                                       {"error_rate", "1\n"}}) {
+    declare(metric);
+    ws.build();
+    CHECK(ws.output("tune/out") == best);
+  }
+  for (const char* metric :
+       {"score", "neg_log_loss", "accuracy_loss", "loss_scale", "1-acc", "epochs_to_accuracy", "glossy"}) {
+    declare(metric);
+    CHECK_MENTIONS(ws.run({"//:tune"}, 2).err, "add goal = \"maximize\" or goal = \"minimize\"");
+  }
+}
+
+TEST_CASE("the range of a param that is a float holds floats") {
+  const Tuning ws("method = 'grid'\nspace = { x = { min = 2, max = 3 } }");
+  ws.write("BUILD.toml", replace_all(ws.read("BUILD.toml"), "x = 0 }", "x = 0.5 }"));
+  CHECK(ws.build().starts("fit") == 5);
+  CHECK(ws.output("tune.trials/trial-2/out") == "2.25\n");
 }
 
 TEST_CASE("a dry run of a sweep runs no trial") {

@@ -38,6 +38,32 @@ scrape = { rate = 'rate (\d+)' }
   CHECK_MENTIONS(ws.build({}, 1).err, "ZeroDivisionError");
 }
 
+TEST_CASE("a notebook that would ignore a param fails, and one that uses it runs") {
+  TestWorkspace ws;
+  offer_python(ws);
+  const auto build = [&](const std::string& tag, const std::string& first, const std::string& second,
+                         int status, const std::string& params = "params = { lr = 4 }") {
+    const std::string cell = R"({"cell_type": "code", "metadata": {"tags": [)";
+    ws.write("n.ipynb", "{\"cells\": [" + cell + quote(tag) + "]}, \"source\": " + quote(first) + "}, " +
+                            cell + "]}, \"source\": " + quote(second) + "}]}");
+    ws.write("BUILD.toml", "[a]\nrule = 'notebook'\nsrcs = ['n.ipynb']\n" + params);
+    return ws.build({}, status).err;
+  };
+  CHECK_MENTIONS(build("other", "lr = 1", "print(lr)", 1), "would ignore the param lr: a cell assigns to it");
+  CHECK_MENTIONS(build("parameters", "lr = 1", "%%time\nprint(lr)\nlr, n = 2, 3", 1), "a cell assigns to it");
+  CHECK_MENTIONS(build("parameters", "rate = 1", "print(rate)", 1), "no cell reads it");
+  CHECK_MENTIONS(build("parameters", "lr = 1\nhalf = lr / 2", "print(half, lr)", 1),
+                 "computed from its default");
+  CHECK_MENTIONS(build("other", "lr = float(lr)", "!echo rate {lr}", 0), "rate 4.0");
+  ws.write("p.json", R"({"lr": 5})");
+  CHECK_MENTIONS(build("parameters", "rate = 1", "print(rate)", 1, "params_from = ['p.json']"),
+                 "no cell reads it");
+  ws.write("p.json", R"({"train": {"lr": 5}})");
+  CHECK_MENTIONS(build("other", "import json", "print('rate', json.load(open('p.json'))['train']['lr'])", 0,
+                       "params_from = ['p.json']"),
+                 "rate 5");
+}
+
 TEST_CASE("faults of a notebook name their cause") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", "[a]\nrule = 'notebook'\n");

@@ -57,9 +57,9 @@ layers:
   - *a
 )",
                    {"lr=1e-5", "flag=no", "word=no", "mode=10", "day=2025-03-04", "limit=null", "none=inf",
-                    "z=[1e20, 'on', {k = true}]"},
+                    "numbers=[1e20, 'on', {k = true}]"},
                    "dict(lr=1e-5, flag=False, word='no', mode=10, day=datetime.date(2025, 3, 4), limit=None, "
-                   "none=float('inf'), z=[1e20, 'on', {'k': True}])");
+                   "none=float('inf'), numbers=[1e20, 'on', {'k': True}])");
 }
 
 TEST_CASE("json reads a file of params_from as it reads the original") {
