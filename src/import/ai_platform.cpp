@@ -125,6 +125,14 @@ class Converter {
   }
 
   void add_machine() {
+    const Yaml& tier = input_["scaleTier"];
+    const Yaml& workers = input_["workerCount"];
+    if (tier.text == "STANDARD_1" || tier.text == "PREMIUM_1" || workers.string_or("0") != "0") {
+      draft_.block(
+          train_,
+          {workers.is_null() ? tier.location : workers.location,
+           "the job runs on several machines, and the target on one; use `resources.nodes` for more"});
+    }
     const Yaml& master = input_["masterConfig"];
     if (const Yaml& image = master["imageUri"]; !image.is_null()) {
       train_.settings.emplace_back("environment", table_of({{"image", Value::of_string(image.string())}}));
@@ -159,7 +167,10 @@ class Converter {
       }
       range.emplace_back("scale", Value::of_string("log"));
     } else if (scale == "UNIT_REVERSE_LOG_SCALE") {
-      draft_.note(param["scaleType"].location, "there is no reverse log scale, so this range is linear");
+      // The sweep refuses this scale, at the line to mend.
+      range.emplace_back("scale", Value::of_string("reverse_log"));
+      draft_.note(param["scaleType"].location,
+                  "there is no reverse log scale; the sweep fails until you choose another `scale`");
     }
     return {table_of(range), low};
   }

@@ -29,6 +29,7 @@ class CommandConverter {
       add_input(name);
     }
     add_command(add_code());
+    add_blockers();
     add_variables(job_.use.node["environment_variables"]);
     add_variables(job_.definition.node["environment_variables"]);
     if (const Yaml& environment = job_.setting("environment"); !environment.is_null()) {
@@ -48,6 +49,23 @@ class CommandConverter {
   }
 
  private:
+  void add_blockers() {
+    for (const AzureJob* job = &job_; job != nullptr; job = job->parent) {
+      if (job->guess) {
+        draft_.block(target_, *job->guess);
+      }
+    }
+    for (const Yaml* count : {&job_.setting("resources")["instance_count"],
+                              &job_.setting("distribution")["process_count_per_instance"],
+                              &job_.setting("distribution")["worker_count"]}) {
+      if (count->string_or("1") != "1") {
+        draft_.block(target_, {count->location,
+                               "the job runs as several processes, and the target as one; use "
+                               "`resources.nodes`, or a launcher such as torchrun"});
+      }
+    }
+  }
+
   void add_input(const std::string& name) {
     AzureInput input = azure_input(job_, name);
     if (input.kind == AzureInput::Kind::Missing) {
@@ -69,9 +87,14 @@ class CommandConverter {
         port.is_map() && contains(Strings{"string", "integer", "number", "boolean"}, port["type"].text);
     const std::string path = "inputs/" + Names().take(name);
     target_.manual = true;
-    draft_.note(input.location,
-                fmt::format("the input {} of {} {}; {}, and remove `manual`", quote(name), target_.name,
-                            input.value.text, is_literal ? "set it in `params`" : "put it at " + path));
+    const std::string text =
+        fmt::format("the input {} of {} {}; {}, and remove `manual`", quote(name), target_.name,
+                    input.value.text, is_literal ? "set it in `params`" : "put it at " + path);
+    if (is_literal) {
+      draft_.block(target_, {input.location, text});
+    } else {
+      draft_.note(input.location, text);
+    }
     return {is_literal ? AzureInput::Kind::Literal : AzureInput::Kind::Data,
             Value::of_string(is_literal ? "TODO" : path), input.location};
   }
@@ -84,10 +107,10 @@ class CommandConverter {
     }
     const std::string path = azure_path(code, job_.folder_of("code"));
     if (is_azure_asset(code.text) || path.starts_with('/')) {
-      draft_.note(code.location,
-                  fmt::format("the code at {} is outside the project; copy it here, list it in "
-                              "`srcs`, and remove `manual`",
-                              quote(code.text)));
+      draft_.block(target_, {code.location,
+                             fmt::format("the code at {} is outside the project; copy it here, list it in "
+                                         "`srcs`, and remove `manual`",
+                                         quote(code.text))});
       target_.manual = true;
       return {};
     }
@@ -198,7 +221,9 @@ class CommandConverter {
                          spelling_hint(name, job_.ports(found.name.substr(0, found.name.find('.')))));
       } else {
         const std::string_view whole = text.substr(found.start, found.end - found.start);
-        draft_.note(node.location, fmt::format("the expression {} stays as text", quote(whole)));
+        draft_.block(target_, {node.location,
+                               fmt::format("the expression {} has no value here; give it one in `params`",
+                                           quote(found.name))});
         script.add_value("expression", list_of({Value::of_string(std::string(whole))}), node.location);
       }
     }
@@ -209,7 +234,11 @@ class CommandConverter {
   void add_variables(const Yaml& variables) {
     for (const Yaml& variable : variables.map()) {
       if (!can_set_variable(variable.key)) {
-        draft_.note(variable.location, fmt::format("a step cannot set the variable {}", quote(variable.key)));
+        draft_.block(target_, {variable.location,
+                               fmt::format("a target cannot set the variable {}; {}", quote(variable.key),
+                                           variable.key == "CUDA_VISIBLE_DEVICES"
+                                               ? "ask for GPUs in `resources`"
+                                               : "set it in the command, with `env`")});
       } else if (std::ranges::count(target_.env, variable.key, &Entries::value_type::first) == 0) {
         const Script value = with_expressions(variable.string_or(""), variable);
         target_.env.emplace_back(variable.key, Value::of_string(value.variable_for(target_)));

@@ -51,8 +51,13 @@ std::string AzureEnvironments::add(const Yaml& node, const std::string& folder,
   draft_.note_other_keys(build, {"path", "dockerfile_path"});
   const std::string dockerfile = normal_path(build["dockerfile_path"].string_or("Dockerfile"));
   if (contains(dockerfile, "/")) {
-    draft_.note(build["dockerfile_path"].location,
-                "mlbuild builds in the file's own folder; move it to the top of `path`");
+    const std::string path = join_path(azure_path(build.required("path"), part.folder), dockerfile);
+    const std::string text = "\n" + lowercase(try_read_file(project_.on_disk(path)).value_or(""));
+    if (contains(text, "\ncopy ") || contains(text, "\nadd ")) {
+      throw build["dockerfile_path"].error(
+          "copies files from `path`, and mlbuild builds in the Dockerfile's own folder",
+          "move it to the top of `path`");
+    }
   }
 
   Entries inputs;

@@ -43,6 +43,14 @@ class JobReader {
     }
     if (found) {
       job.definition = *found;
+      if (!component.text.ends_with("@latest") &&
+          !component.text.ends_with(":" + found->node["version"].text) &&
+          component.text != "azureml:" + found->node["name"].text) {
+        job.guess = {
+            component.location,
+            fmt::format("the file that stands for {} does not give that version; check that it is the same",
+                        quote(component.text))};
+      }
     } else {
       job.definition = component.is_null() ? job.use : azure_part(component, job.use.folder, project_);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <string>
 
 #include "import/azure_environment.h"
@@ -10,8 +11,9 @@ namespace mlbuild::import {
 /// A command, or a pipeline of further jobs.
 struct AzureJob {
   std::string name;
-  AzurePart use;         ///< What gives its inputs.
-  AzurePart definition;  ///< Its component; the same as `use` if it has none.
+  AzurePart use;              ///< What gives its inputs.
+  AzurePart definition;       ///< Its component; the same as `use` if it has none.
+  std::optional<Note> guess;  ///< Why `definition` may not be the registered component.
   const AzureJob* parent = nullptr;
   std::list<AzureJob> children;
   DraftTarget* target = nullptr;               ///< For a command that can be imported.

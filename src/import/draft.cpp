@@ -93,7 +93,15 @@ std::string toml_target(const DraftTarget& target) {
   if (target.manual) {
     add("manual", Value::of_boolean(true));
   }
-  return toml_table(target.name, entries, target.command);
+  std::string command;
+  for (const Note& blocker : target.blockers) {
+    const std::string message =
+        fmt::format("{}: {}. Once that is settled, delete this line from the command of {} in BUILD.toml",
+                    printable(blocker.place()), printable(blocker.text), target.name);
+    // The message may quote an expression, which must not become a placeholder.
+    command += fmt::format("echo {} >&2; exit 1\n", shell_word(replace_all(message, "${{", "$ {{")));
+  }
+  return toml_table(target.name, entries, command + target.command);
 }
 
 Value list_of(std::vector<Value> items) {
@@ -169,6 +177,13 @@ void Draft::note(const Location& location, const std::string& text) {
   if (noted_.insert(made.place() + text).second) {
     notes.push_back(made);
   }
+}
+
+void Draft::block(DraftTarget& target, const Note& cause) {
+  if (std::ranges::count(target.blockers, cause.text, &Note::text) == 0) {
+    target.blockers.push_back(cause);
+  }
+  note(cause.location, cause.text + ". The target fails until you settle this");
 }
 
 void Draft::note_other_keys(const Yaml& map, const Strings& known) {

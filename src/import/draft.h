@@ -44,6 +44,14 @@ class NamedValues {
   Entries entries_;
 };
 
+/// Something that was left out, changed or guessed.
+struct Note {
+  Location location;
+  std::string text;
+
+  std::string place() const;
+};
+
 struct DraftTarget {
   std::string name;
   std::string description;
@@ -60,20 +68,15 @@ struct DraftTarget {
   bool manual = false;
   std::string command;
 
+  /// What would change its result. Each becomes a line that fails the command, for the user to delete.
+  std::vector<Note> blockers;
+
   /// Lets the step find a file or folder at its usual place, whatever its name holds.
   void add_source(const std::string& path);
 };
 
 /// Its table in a BUILD.toml.
 std::string toml_target(const DraftTarget& target);
-
-/// Something that was left out, changed or guessed.
-struct Note {
-  Location location;
-  std::string text;
-
-  std::string place() const;
-};
 
 /// A BUILD.toml in the making, and what goes with it.
 struct Draft {
@@ -86,6 +89,9 @@ struct Draft {
 
   /// The same note at the same place is kept once.
   void note(const Location& location, const std::string& text);
+
+  /// A note that also makes `target` fail until the user has dealt with it.
+  void block(DraftTarget& target, const Note& cause);
 
   /// Notes each key of a map that is not among `known`.
   void note_other_keys(const Yaml& map, const Strings& known);

@@ -190,12 +190,31 @@ class Converter {
     }
   }
 
-  void add_params(const DvcStage& stage, DraftTarget& target) {
+  /// DVC shows a stage all of a file, whichever keys it lists. Only a stage that has no sign of opening the
+  /// file gets just the keys that its command names.
+  void add_params(const DvcStage& stage, const Strings& code, DraftTarget& target) {
     for (DvcParams params : stage.params) {
       const auto covers = [&](const DvcPath& dependency) {
         return lies_in(params.file.path, dependency.path);
       };
-      if (std::ranges::any_of(stage.dependencies, covers)) {
+      const auto names_it = [&](const std::string& text) {
+        return contains(text, file_name(params.file.path)) || contains(text, "dvc.api") ||
+               contains(text, "from dvc ") || contains(text, "hydra");
+      };
+      const auto opens_it = [&](const std::string& path) {
+        return names_it(try_read_file(project_.on_disk(path)).value_or(""));
+      };
+      if (params.is_listed || std::ranges::any_of(stage.dependencies, covers) ||
+          std::ranges::any_of(words_of(stage), names_it) || std::ranges::any_of(code, opens_it)) {
+        if (params.is_listed && !contains(params.keys, "")) {
+          draft_.note(
+              params.file.location,
+              fmt::format(
+                  "the stage may read any key of {0}, so each edit to a value there reruns it; to take "
+                  "fewer, write \"{0}#KEY\" in `params_from`",
+                  printable(params.file.path)));
+        }
+        params.is_listed = true;
         params.keys = {""};
       }
       const bool is_taken = product_holding(params.file.path) == nullptr && params_.add(params, target);
@@ -205,8 +224,8 @@ class Converter {
     }
   }
 
-  /// DVC lets a stage run code that it does not list, and the sandbox does not.
-  void add_unlisted_code(const DvcStage& stage, DraftTarget& target) {
+  /// The scripts that a stage's command names, and the modules that they import.
+  Strings code_of(const DvcStage& stage) const {
     Strings code;
     const Strings words = words_of(stage);
     for (size_t i = 0; i < words.size(); ++i) {
@@ -224,6 +243,11 @@ class Converter {
     std::ranges::copy_if(code, std::back_inserter(python),
                          [](const std::string& path) { return path.ends_with(".py"); });
     std::ranges::copy(project_.python_imports(python, stage.folder), std::back_inserter(code));
+    return code;
+  }
+
+  /// DVC lets a stage run code that it does not list, and the sandbox does not.
+  void add_unlisted_code(const DvcStage& stage, const Strings& code, DraftTarget& target) {
     for (const std::string& path : code) {
       const auto covers = [&](const DvcPath& dependency) { return lies_in(path, dependency.path); };
       if (product_holding(path) == nullptr && std::ranges::none_of(stage.dependencies, covers)) {
@@ -271,8 +295,12 @@ class Converter {
     for (const DvcPath& dependency : stage.dependencies) {
       add_dependency(dependency, target);
     }
-    add_params(stage, target);
-    add_unlisted_code(stage, target);
+    const Strings code = code_of(stage);
+    add_params(stage, code, target);
+    add_unlisted_code(stage, code, target);
+    for (const Note& blocker : stage.blockers) {
+      draft_.block(target, blocker);
+    }
     if (stage.always_changed) {
       target.settings.emplace_back("cache", Value::of_boolean(false));
     }

@@ -47,25 +47,19 @@ bool DvcParamsConverter::add(const DvcParams& params, DraftTarget& target) {
     return give_up("params_from takes only .yaml, .json and .toml files, with no # in their names");
   }
 
-  // The import reads no TOML, so the build checks those keys.
-  Strings keys = params.keys;
-  const Strings& all = extension == "toml" ? params.keys : names_in(file);
-  for (std::string& key : keys) {
-    // A list is one param, so an item stands for all of it.
-    const auto found = std::ranges::find_if(
-        all, [&](const std::string& name) { return covers(key, name) || covers(name, key); });
-    if (found == all.end() && !key.empty()) {
-      return give_up("it has no key " + quote(key));
-    }
-    key = found == all.end() || covers(key, *found) ? key : *found;
-  }
+  // The import reads no TOML, and takes all of such a file.
+  const Strings& keys = params.keys;
+  const Strings& all = extension == "toml" ? keys : names_in(file);
   Strings names;
   std::ranges::copy_if(all, std::back_inserter(names), [&](const std::string& name) {
     return std::ranges::any_of(keys, [&](const std::string& key) { return covers(key, name); });
   });
+  // The keys of a TOML file are not known, so they may be those of any other file.
+  if (!target.file_params.empty() && (extension == "toml" || target.file_params.contains(""))) {
+    return give_up(fmt::format("it may share a key with {}", quote(target.file_params.begin()->second)));
+  }
   for (const std::string& name : names) {
-    if (const auto other = target.file_params.find(name);
-        other != target.file_params.end() && !name.empty()) {
+    if (const auto other = target.file_params.find(name); other != target.file_params.end()) {
       return give_up(fmt::format("{} has the key {} too", quote(other->second), quote(name)));
     }
   }
@@ -75,8 +69,7 @@ bool DvcParamsConverter::add(const DvcParams& params, DraftTarget& target) {
   }
   for (const std::string& key : keys) {
     const std::string entry = path_value(file.path).text + (key.empty() ? "" : "#" + key);
-    const auto is_wider = [&](const std::string& other) { return other != key && covers(other, key); };
-    if (!contains(target.params_from, entry) && std::ranges::none_of(keys, is_wider)) {
+    if (!contains(target.params_from, entry)) {
       target.params_from.push_back(entry);
     }
   }

@@ -117,7 +117,12 @@ class PipelineReader {
         field("always_changed").boolean(false) ||
         (stage.dependencies.empty() && field("params").list().empty() && stage.outputs.empty());
     if (field("frozen").boolean(false)) {
-      draft_.note(node["frozen"].location, "\"frozen\" is left out, so the stage runs whenever it is stale");
+      draft_.note(
+          node["frozen"].location,
+          fmt::format(
+              "the stage {} is frozen, so it gets no target, and other stages read its outputs from the disk",
+              quote(name)));
+      return;
     }
     pipeline_.stages.push_back(std::move(stage));
   }
@@ -138,12 +143,12 @@ class PipelineReader {
     return {path_from(stage.folder, text), node.location, text.ends_with('/')};
   }
 
-  void read_dependencies(const Yaml& list, DvcStage& stage) {
+  static void read_dependencies(const Yaml& list, DvcStage& stage) {
     for (const Yaml& entry : list.list()) {
       if (is_url(entry.string()) || entry.text.starts_with('/')) {
-        draft_.note(entry.location, fmt::format("the dependency {} is outside the project and is left out; "
-                                                "name it, or a fetch target, in `inputs`",
-                                                quote(entry.text)));
+        stage.blockers.push_back({entry.location, fmt::format("the dependency {} is outside the project; "
+                                                              "name it, or a fetch target, in `inputs`",
+                                                              quote(entry.text))});
       } else {
         stage.dependencies.push_back(path_of(entry.text, entry, stage));
       }
@@ -177,8 +182,8 @@ class PipelineReader {
       }
     }
     for (const Script& command : stage.commands) {
-      for (const auto& [file, key] : command.file_keys()) {
-        params_of({file, stage.location}, stage).keys.push_back(key);
+      for (const ValueOrigin& origin : command.origins()) {
+        params_of({origin.file, stage.location}, stage).keys.push_back(origin.key);
       }
     }
   }
@@ -188,8 +193,11 @@ class PipelineReader {
       DvcPath output = path_of(text, entry, stage);
       output.is_metrics = list.key == "metrics";
       if (is_url(text) || text.starts_with('/')) {
-        draft_.note(entry.location,
-                    fmt::format("the output {} is outside the project and is left out", quote(text)));
+        stage.blockers.push_back(
+            {entry.location,
+             fmt::format(
+                 "the output {} is outside the project; have the command write one of its `outputs` instead",
+                 quote(text))});
       } else {
         stage.outputs.push_back(std::move(output));
       }
@@ -201,13 +209,13 @@ class PipelineReader {
       for (const Yaml& output : entry.items) {
         add(output.key, output);
         for (const Yaml& options : output.is_list() ? output.items : std::vector{output}) {
-          note_output_options(output.key, options);
+          note_output_options(output.key, options, stage);
         }
       }
     }
   }
 
-  void note_output_options(const std::string& path, const Yaml& options) {
+  void note_output_options(const std::string& path, const Yaml& options, DvcStage& stage) {
     draft_.note_other_keys(options, {"cache", "persist"});
     if (!options["cache"].boolean(true)) {
       draft_.note(
@@ -216,9 +224,9 @@ class PipelineReader {
                       quote(path)));
     }
     if (options["persist"].boolean(false)) {
-      draft_.note(
-          options["persist"].location,
-          fmt::format("{} does not persist between runs; to resume work, use `checkpoint`", quote(path)));
+      stage.blockers.push_back(
+          {options["persist"].location,
+           fmt::format("{} does not persist between runs; to resume work, use `checkpoint`", quote(path))});
     }
   }
 

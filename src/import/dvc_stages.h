@@ -34,6 +34,7 @@ struct DvcStage {
   std::vector<DvcParams> params;
   std::vector<DvcPath> outputs;
   bool always_changed = false;
+  std::vector<Note> blockers;  ///< What cannot be imported, and would change the result.
 };
 
 struct DvcPipeline {

@@ -54,30 +54,15 @@ void merge_into(Yaml& into, const Yaml& from) {
   }
 }
 
-/// Unlike a lone variable, each of these values is one word: DVC quotes them.
-void add_options(Script& options, const Yaml& map, const std::string& prefix) {
-  for (const Yaml& entry : map.items) {
-    const std::string name = prefix + entry.key;
-    if (entry.is_map()) {
-      add_options(options, entry, name + ".");
-      continue;
-    }
-    const bool is_flag = entry.is_scalar() && entry.scalar().type == Value::Type::Boolean;
-    if ((is_flag && !entry.boolean(false)) || (entry.is_list() && entry.items.empty())) {
-      continue;
-    }
-    options.add_code((options.pasted().ends_with(' ') ? "" : " ") + shell_word("--" + name));
-    if (entry.is_list()) {
-      std::vector<Value> items;
-      std::ranges::transform(entry.items, std::back_inserter(items), dvc_value);
-      options.add_code(" ");
-      options.add_value(name, list_of(items), entry.location);
-    } else if (!is_flag) {
-      options.add_code(" \"");
-      options.add_value(name, dvc_value(entry), entry.location);
-      options.add_code("\"");
-    }
+/// These change how DVC writes a mapping's booleans and lists as options.
+bool has_parsing_settings(const Project& project) {
+  std::string folder = project.folder;
+  while (folder.size() > 1 && !status_of(folder + "/.dvc").exists()) {
+    folder = std::string(parent_path(folder));
   }
+  const std::string settings = try_read_file(folder + "/.dvc/config").value_or("");
+  return contains(settings, "[parsing]") &&
+         (contains(settings, "boolean_optional") || contains(settings, "append"));
 }
 
 Error not_text(const std::string& name, const Yaml& user) {
@@ -102,23 +87,79 @@ DvcVariables::DvcVariables(const Project& project) : project_(&project) {
 
 Yaml DvcVariables::read_file(const std::string& path, const Location& cause) {
   Yaml file = project_->load(path, cause);
-  paths_[*file.location.file] = path;
+  note_origins(file, path, "");
   return file;
 }
 
-/// The file that has a variable under this very name, if as a param it gives the text that DVC does.
-std::string DvcVariables::file_of(const std::string& name) const {
-  const std::vector<std::string_view> keys = split(name, '.');
-  if (keys[0] == "item" || keys[0] == "key") {
-    return {};
+void DvcVariables::note_origins(const Yaml& group, const std::string& path, const std::string& prefix) {
+  const auto word = [](const Yaml& node) {
+    return node.is_null() ? "null" : node.has_leading_zero() ? node.text : node.scalar().text;
+  };
+  for (const Yaml& entry : group.map()) {
+    const std::string key = prefix + entry.key;
+    if (entry.is_map()) {
+      note_origins(entry, path, key + ".");
+      continue;
+    }
+    const bool is_flat =
+        std::ranges::none_of(entry.items, [](const Yaml& item) { return item.is_list() || item.is_map(); });
+    if (!is_flat || contains(key, "}") || trim(key) != key) {
+      continue;
+    }
+    auto param = std::make_shared<ValueOrigin>(ValueOrigin{path, key, {}});
+    for (const Yaml& item : entry.is_list() ? entry.items : std::vector{entry}) {
+      param->words.push_back(word(item));
+      (*origins_)[{*item.location.file, item.id}] = {param, false};
+    }
+    (*origins_)[{*entry.location.file, entry.id}] = {param, entry.is_scalar() && !entry.has_leading_zero()};
   }
-  const Yaml* node = values_.at(std::string(keys[0])).get();
-  for (size_t i = 1; i < keys.size() && node->is_map(); ++i) {
-    node = node->find(keys[i]);
+}
+
+const DvcVariables::Origin* DvcVariables::origin_of(const Yaml& node) const {
+  const auto found = node.location.file ? origins_->find({*node.location.file, node.id}) : origins_->end();
+  return found == origins_->end() ? nullptr : &found->second;
+}
+
+void DvcVariables::add_origin(Script& script, const Yaml& node) const {
+  if (const Origin* origin = origin_of(node)) {
+    script.add_origin(*origin->param);
   }
-  const auto path =
-      node->is_scalar() && !node->has_leading_zero() ? paths_.find(*node->location.file) : paths_.end();
-  return path != paths_.end() ? path->second : "";
+}
+
+void DvcVariables::add_value(Script& script, const std::string& name, const Yaml& node,
+                             const Location& location) const {
+  if (const Origin* origin = origin_of(node); origin != nullptr && origin->is_same_text) {
+    script.add_value(origin->param->key, dvc_value(node), location, origin->param->file);
+  } else {
+    script.add_value(name, dvc_value(node), location);
+  }
+}
+
+/// Unlike a lone variable, each of these values is one word: DVC quotes them.
+void DvcVariables::add_options(Script& options, const Yaml& map, const std::string& prefix) const {
+  for (const Yaml& entry : map.items) {
+    const std::string name = prefix + entry.key;
+    if (entry.is_map()) {
+      add_options(options, entry, name + ".");
+      continue;
+    }
+    add_origin(options, entry);
+    const bool is_flag = entry.is_scalar() && entry.scalar().type == Value::Type::Boolean;
+    if ((is_flag && !entry.boolean(false)) || (entry.is_list() && entry.items.empty())) {
+      continue;
+    }
+    options.add_code((options.pasted().ends_with(' ') ? "" : " ") + shell_word("--" + name));
+    if (entry.is_list()) {
+      std::vector<Value> items;
+      std::ranges::transform(entry.items, std::back_inserter(items), dvc_value);
+      options.add_code(" ");
+      options.add_value(name, list_of(items), entry.location);
+    } else if (!is_flag) {
+      options.add_code(" \"");
+      add_value(options, name, entry, entry.location);
+      options.add_code("\"");
+    }
+  }
 }
 
 void DvcVariables::load(const Yaml& vars, const std::string& folder) {
@@ -211,6 +252,7 @@ Yaml DvcVariables::resolve(const Yaml& node) const {
   Yaml resolved = is_variable ? select(parts[0].text, node) : node;
   resolved.key = fill(node.key, node);
   resolved.location = node.location;
+  resolved.id = node.id;
   if (!is_variable) {
     resolved.text = fill(node.text, node);
     resolved.is_plain = node.is_plain && resolved.text == node.text;
@@ -246,6 +288,9 @@ Script DvcVariables::command(const Yaml& node) const {
   if (parts.size() == 1) {
     // A variable that is the whole command can only be meant as code.
     script.add_code(trim(fill(node.text, node)));
+    if (parts[0].is_variable) {
+      add_origin(script, select(parts[0].text, node));
+    }
     return script;
   }
   for (const Part& part : parts) {
@@ -258,9 +303,17 @@ Script DvcVariables::command(const Yaml& node) const {
       throw not_text(part.text, node);
     }
     if (value.is_map()) {
+      if (has_parsing_settings(*project_)) {
+        throw declaration_error(
+            node.location,
+            fmt::format("${{{}}} is a mapping, and the [parsing] settings of .dvc/config cannot be imported",
+                        printable(part.text)),
+            "write its options out in `cmd`");
+      }
       add_options(script, value, "");
     } else {
-      script.add_value(part.text, dvc_value(value), node.location, file_of(part.text));
+      add_origin(script, value);
+      add_value(script, part.text, value, node.location);
     }
   }
   return script;

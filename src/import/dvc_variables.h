@@ -31,16 +31,28 @@ class DvcVariables {
   Script command(const Yaml& node) const;
 
  private:
+  struct Origin {
+    std::shared_ptr<const ValueOrigin> param;
+    bool is_same_text = false;  ///< Whether the param gives the text that DVC makes of the node.
+  };
+
+  /// By a node's file, as locations call it, and its id.
+  using Origins = std::map<std::pair<std::string, size_t>, Origin>;
+
+  const Origin* origin_of(const Yaml& node) const;
   void load_file(const Yaml& entry, const std::string& folder);
   void merge(const Yaml& map);
   Yaml read_file(const std::string& path, const Location& cause);
-  std::string file_of(const std::string& name) const;
+  void note_origins(const Yaml& group, const std::string& path, const std::string& prefix);
+  void add_value(Script& script, const std::string& name, const Yaml& node, const Location& location) const;
+  void add_origin(Script& script, const Yaml& node) const;
+  void add_options(Script& options, const Yaml& map, const std::string& prefix) const;
   const Yaml& select(const std::string& name, const Yaml& user) const;
 
   const Project* project_;
   std::map<std::string, std::shared_ptr<const Yaml>> values_;
-  std::map<std::string, std::string> paths_;  ///< Of the files, by what locations call them.
-  std::set<std::string> loaded_;              ///< Files, and `file:key` for parts of files.
+  std::shared_ptr<Origins> origins_ = std::make_shared<Origins>();
+  std::set<std::string> loaded_;  ///< Files, and `file:key` for parts of files.
 };
 
 /// The text that DVC makes of a scalar or of null.

@@ -27,14 +27,16 @@ bool is_simple(const std::string& code) {
 }
 
 /// What a value that was pasted outside quotes stood for: the shell cut it into words.
-Value as_bare(const Value& value, const std::string& name, const Location& location, Draft& draft) {
+Value as_bare(const Value& value, const std::string& name, const Location& location, DraftTarget& target,
+              Draft& draft) {
   if (value.type != Value::Type::String) {
     return value;
   }
   if (value.text.find_first_of("\"'\\;&|$`<>()*?~\n") != std::string::npos) {
-    draft.note(location, fmt::format("the value of {} has shell syntax in it, and is now passed as one word "
-                                     "of plain text",
-                                     quote(name)));
+    draft.block(target, {location,
+                         fmt::format("the value of {} has shell syntax in it, and is now passed as one word "
+                                     "of plain text; if the shell should read it, write it into the command",
+                                     quote(name))});
     return value;
   }
   std::vector<Value> words;
@@ -63,16 +65,6 @@ void Script::add_value(const std::string& name, const Value& value, const Locati
   pieces_.push_back({Piece::Kind::Value, name, value, location, file});
 }
 
-std::vector<std::pair<std::string, std::string>> Script::file_keys() const {
-  std::vector<std::pair<std::string, std::string>> keys;
-  for (const Piece& piece : pieces_) {
-    if (!piece.file.empty()) {
-      keys.emplace_back(piece.file, piece.text);
-    }
-  }
-  return keys;
-}
-
 void Script::add_command(const Script& command, const std::string& folder) {
   const bool simple = std::ranges::all_of(command.pieces_, [](const Piece& piece) {
     return piece.kind != Piece::Kind::Code || is_simple(piece.text);
@@ -84,6 +76,7 @@ void Script::add_command(const Script& command, const std::string& folder) {
     add_code("(" + enter + " && ");
   }
   pieces_.insert(pieces_.end(), command.pieces_.begin(), command.pieces_.end());
+  origins_.insert(origins_.end(), command.origins_.begin(), command.origins_.end());
   add_code(!simple ? "\n)\n" : folder.empty() ? "\n" : ")\n");
 }
 
@@ -115,6 +108,22 @@ std::vector<Script::Piece> Script::separated() const {
   return pieces;
 }
 
+std::string Script::origin_checks(const DraftTarget& target, std::set<std::string> live) const {
+  std::string lines;
+  for (const auto& [file, key, words] : origins_) {
+    const auto taken = target.file_params.find(key);
+    const std::string message = fmt::format(
+        "{} in {} has changed since the import; update its copy in BUILD.toml, and this line", key, file);
+    const std::string expected = join(words, ",") + ",";
+    if (taken != target.file_params.end() && taken->second == file && live.insert(key).second) {
+      lines += fmt::format("[ \"$(printf %s, {})\" = {} ] || {{ echo {} >&2; exit 1; }}\n",
+                           placeholder("params." + key), replace_all(shell_word(expected), kBraces, "$''{{"),
+                           shell_word(printable(message)));
+    }
+  }
+  return lines;
+}
+
 std::string Script::command_for(DraftTarget& target, Draft& draft) const {
   const std::vector<Piece> pieces = separated();
   std::string outline;
@@ -127,6 +136,8 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
   }
 
   std::string text;
+  std::set<std::string> live;
+  Strings copied;
   for (size_t i = 0; i < pieces.size(); ++i) {
     const Piece& piece = pieces[i];
     const auto context = contexts.find(std::to_string(i));
@@ -141,6 +152,7 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
                (stands(Placeholder::Context::Unsafe) && piece.value.is_number())) {
       // In a comment or after a backslash, braces are text already. Arithmetic takes no placeholder.
       text += piece.value.text;
+      copied.push_back(piece.text);
       if (!piece.file.empty()) {
         draft.note(piece.location,
                    fmt::format("the value of {} is written into the command, as it stands in arithmetic",
@@ -148,15 +160,22 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
       }
     } else {
       const bool is_bare = piece.kind == Piece::Kind::Value && stands(Placeholder::Context::Bare);
-      const Value value = is_bare ? as_bare(piece.value, piece.text, piece.location, draft) : piece.value;
+      const Value value =
+          is_bare ? as_bare(piece.value, piece.text, piece.location, target, draft) : piece.value;
       const auto file = target.file_params.find(piece.text);
       const bool stays_in_file = file != target.file_params.end() && file->second == piece.file &&
                                  value.json() == piece.value.json();
       text +=
           stays_in_file ? placeholder("params." + piece.text) : param_placeholder(target, piece.text, value);
+      if (stays_in_file) {
+        live.insert(piece.text);
+      } else {
+        copied.push_back(piece.text);
+      }
     }
   }
-  return std::string(trim(text));
+  std::erase_if(live, [&](const std::string& key) { return contains(copied, key); });
+  return origin_checks(target, std::move(live)) + std::string(trim(text));
 }
 
 std::string Script::variable_for(DraftTarget& target) const {

@@ -7,6 +7,13 @@
 
 namespace mlbuild::import {
 
+/// The key of a file of params that a value in a command comes from.
+struct ValueOrigin {
+  std::string file;
+  std::string key;
+  Strings words;  ///< What the key's placeholder gives at the time of the import.
+};
+
 /// A command in the making, which keeps the user's code apart from the values that go into it.
 /// Values become params, so that none is ever read as shell code or as a placeholder.
 class Script {
@@ -21,8 +28,9 @@ class Script {
   void add_value(const std::string& name, const Value& value, const Location& location,
                  const std::string& file = {});
 
-  /// The file and the key of each value that has them.
-  std::vector<std::pair<std::string, std::string>> file_keys() const;
+  /// Unless the command reads that key through a placeholder, it fails once the key has another value.
+  void add_origin(ValueOrigin origin) { origins_.push_back(std::move(origin)); }
+  const std::vector<ValueOrigin>& origins() const { return origins_; }
 
   /// Adds lines that run `command` in `folder` as `sh -c` would: in a shell of its own, without `set -e`.
   void add_command(const Script& command, const std::string& folder);
@@ -51,7 +59,11 @@ class Script {
   /// With each literal `${{` as a piece of its own.
   std::vector<Piece> separated() const;
 
+  /// The lines that check the origins of copied values. `live` has the keys that only placeholders read.
+  std::string origin_checks(const DraftTarget& target, std::set<std::string> live) const;
+
   std::vector<Piece> pieces_;
+  std::vector<ValueOrigin> origins_;
 };
 
 /// `path` as one word that no program takes for an option.

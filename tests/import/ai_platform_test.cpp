@@ -52,6 +52,18 @@ TEST_CASE("ranges keep their type and scale, in either spelling of the keys") {
   CHECK_MENTIONS(toml, "the module \"mine.run\" is not beside this file");
 }
 
+TEST_CASE("several machines and a reverse log scale fail the imported targets") {
+  const TestWorkspace ws;
+  ws.write("config.yaml", R"(trainingInput:
+  workerCount: 2
+  hyperparameters:
+    params: [{parameterName: x, type: DOUBLE, minValue: 1, maxValue: 2, scaleType: UNIT_REVERSE_LOG_SCALE}]
+)");
+  ws.run({"import", "config.yaml"});
+  CHECK_MENTIONS(ws.build({"//:train"}, 1).err, "several machines");
+  CHECK_MENTIONS(ws.run({"//:tune"}, 2).err, "unknown scale \"reverse_log\"");
+}
+
 TEST_CASE("a bad hyperparameter is refused with its place and cause") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"type: DOUBEL", "did you mean \"DOUBLE\"?"},

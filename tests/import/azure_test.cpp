@@ -48,6 +48,8 @@ limits: {timeout: 600}
   CHECK_MENTIONS(said, "\"azureml:AzureML-sklearn-1.0@latest\" is in the cloud");
   CHECK_MENTIONS(said, "cannot set the variable \"CUDA_VISIBLE_DEVICES\"");
   CHECK_MENTIONS(ws.read("BUILD.toml"), "timeout = \"600s\"");
+  CHECK_MENTIONS(ws.build({}, 1).err, "the expression \"name\" has no value here");
+  ws.shell("sed -i '/delete this line/d' BUILD.toml");
   CHECK(ws.ran() == "job");
   CHECK_MENTIONS(ws.output("job/src/outputs/said.txt"),
                  "<--rate><0.5><True><$(echo ran) '><rate 0.5 ${{name}}>");
@@ -77,7 +79,7 @@ jobs:
   CHECK_MENTIONS(said, "\"a/nine.yml\" has version 9");
   CHECK_MENTIONS(said, "matches several files");
   CHECK_OMITS(ws.read("BUILD.toml"), "mv ");
-  CHECK(ws.ran() == "free newest pinned");
+  CHECK(ws.build({"-k"}, 1).with_status("failed") == "free");
   CHECK(ws.shell("find mlbuild-out/newest mlbuild-out/pinned -name o | xargs cat") ==
         "b/ten.yaml\na/nine.yml\n");
 }
@@ -151,6 +153,19 @@ TEST_CASE("an Azure ML component builds once its input is put in place") {
   ws.write("parts/inputs/text", "ab");
   ws.build({"//parts:repeat"});
   CHECK(ws.output("parts/repeat/result") == "abab");
+}
+
+TEST_CASE("an Azure ML job that cannot give the original's result fails, and says why") {
+  for (const auto& [keys, cause] : std::map<std::string, std::string>{
+           {"type: command\ninputs: {n: {type: integer}}", "set it in `params`"},
+           {"resources: {instance_count: 2}", "several processes"},
+           {"distribution: {type: pytorch, process_count_per_instance: 4}", "several processes"},
+           {"code: 'azureml:mine:1'", "is outside the project"}}) {
+    const TestWorkspace ws;
+    ws.write("job.yml", "command: ls\n" + keys);
+    ws.run({"import", "job.yml"});
+    CHECK_MENTIONS(ws.build({"//:job"}, 1).err, cause);
+  }
 }
 
 TEST_CASE("Azure ML environments become environment targets") {

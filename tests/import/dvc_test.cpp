@@ -59,12 +59,12 @@ json.dump({"fit": {"loss": value}}, open("metrics.json", "w"), indent=2)
       - ../params.yaml: [train.scale]
     plots:
       - curve.csv: {x: step}
-    frozen: true
+    meta: mine
 )");
   CHECK_MENTIONS(said, "3 targets from a DVC pipeline");
   CHECK_MENTIONS(said, "dvc.yaml:8:31: \"metrics.json\" is cached like any output");
   CHECK_MENTIONS(said, "\"x\" is left out");
-  CHECK_MENTIONS(ws.read("BUILD.toml"), "\"frozen\" is left out");
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "\"meta\" is left out");
 
   const Report report = ws.build();
   CHECK(report.ran() == "plot prepare train");
@@ -88,7 +88,7 @@ TEST_CASE("each form of DVC's params keeps its meaning") {
   key: {cmd: cp params.yaml key.txt, params: [g.a, sizes.0], outs: [key.txt]}
   group: {cmd: cat params.yaml, params: [g]}
   pasted: {cmd: "echo ${g.b} > pasted.txt", outs: [pasted.txt]}
-  whole: {cmd: cat params.yaml, params: [{params.yaml: }]}
+  whole: {cmd: sort params.yaml, params: [{params.yaml: }]}
   dep: {cmd: tac params.yaml, params: [g.a], deps: [params.yaml]}
   files: {cmd: cat m.json t.toml c.py, params: [{m.json: [x]}, {t.toml: [p]}, {c.py: [N]}]}
   clash: {cmd: cat m.json params.yaml, params: [g.a, {m.json: [g.a]}]}
@@ -97,17 +97,81 @@ TEST_CASE("each form of DVC's params keeps its meaning") {
   CHECK_MENTIONS(said, "has the key \"g.a\" too");
   CHECK_OMITS(ws.read("BUILD.toml"), "mv ");
   CHECK(ws.ran() == "clash dep files group key pasted whole");
-  CHECK(ws.output("key/key.txt") == "g:\n  a: 1\nsizes:\n  - 1\n  - 2\n");
+  CHECK(ws.output("key/key.txt") == "g:\n  a: 1\n  b: 1\nsizes:\n  - 1\n  - 2\n");
+  write_params("1", "1", "# A comment.\n");
+  CHECK(ws.ran().empty());
   write_params("1", "1", "new: 1\n");
-  CHECK(ws.ran() == "dep whole");
+  CHECK(ws.ran() == "clash dep group key whole");
   write_params("1", "22", "new: 1\n");
-  CHECK(ws.ran() == "dep group pasted whole");
+  CHECK(ws.ran() == "clash dep group key pasted whole");
   CHECK(ws.output("pasted/pasted.txt") == "22\n");
-  ws.write("m.json", R"({"x": 1, "y": 22, "g": {"a": 1}})");
   ws.write("t.toml", "p = 1\nq = 22\n");
-  CHECK(ws.ran() == "clash");
-  ws.write("t.toml", "p = 333\n");
   CHECK(ws.ran() == "files");
+}
+
+TEST_CASE("an imported stage sees the keys that it does not list, and reruns for them") {
+  const TestWorkspace ws;
+  ws.write("params.yaml", "lr: 1\nepochs: 90\n");
+  ws.write("read.sh", "grep epochs params.yaml");
+  import_dvc(ws, R"(stages:
+  listed: {cmd: grep epochs *.yaml > a.txt, params: [lr], outs: [a.txt]}
+  pasted: {cmd: "sh read.sh ${lr} > b.txt", outs: [b.txt]}
+)");
+  for (const std::string epochs : {"epochs: 90\n", "epochs: 100\n"}) {
+    ws.write("params.yaml", "lr: 1\n" + epochs);
+    ws.build();
+    CHECK(ws.output("listed/a.txt") == epochs);
+    CHECK(ws.output("pasted/b.txt") == epochs);
+  }
+}
+
+TEST_CASE("a pasted value follows its file, or fails the stage once the file has another") {
+  const TestWorkspace ws;
+  const std::string params = "fit: {lr: 1, fast: false}\nmodels: {a: {n: 2}}\nsizes: [3, 4]\nflags: -a -b\n";
+  ws.write("params.yaml", params);
+  import_dvc(ws, R"(stages:
+  m:
+    foreach: ${models}
+    do: {cmd: "echo x ${fit} ${item.n} ${sizes[0]} ${flags} > m.txt", outs: [m.txt]}
+)");
+  ws.write("params.yaml", replace_all(replace_all(params, "lr: 1", "lr: 10"), "n: 2", "n: 20"));
+  ws.build();
+  CHECK(ws.output("m-a/m.txt") == "x --lr 10 20 3 -a -b\n");
+  for (const Strings& edit : std::vector<Strings>{
+           {"false", "true", "fit.fast"}, {"[3", "[30", "sizes"}, {"-a -b", "-c", "flags"}}) {
+    ws.write("params.yaml", replace_all(params, edit[0], edit[1]));
+    CHECK_MENTIONS(ws.build({}, 1).err, edit[2] + " in params.yaml has changed since the import");
+  }
+}
+
+TEST_CASE("a frozen stage never runs, and its outputs are read from the disk") {
+  const TestWorkspace ws;
+  ws.write("raw.txt", "old");
+  import_dvc(ws, R"(stages:
+  get: {cmd: echo new > raw.txt, outs: [raw.txt], frozen: true}
+  use: {cmd: cp raw.txt copy.txt, deps: [raw.txt], outs: [copy.txt]}
+)");
+  CHECK(ws.ran() == "use");
+  CHECK(ws.output("use/copy.txt") == "old");
+}
+
+TEST_CASE("a stage that cannot give DVC's result fails until its line is deleted") {
+  for (const auto& [keys, cause] : std::map<std::string, std::string>{
+           {"outs: [{log.txt: {persist: true}}]", "does not persist"},
+           {"deps: ['s3://bucket/x']", "the dependency \"s3://bucket/x\" is outside"},
+           {"outs: [/data/x.txt]", "the output \"/data/x.txt\" is outside"}}) {
+    const TestWorkspace ws;
+    import_dvc(ws, "stages: {a: {cmd: touch log.txt, " + keys + "}}");
+    CHECK_MENTIONS(ws.build({}, 1).err, cause);
+    ws.shell("sed -i '/delete this line/d' BUILD.toml");
+    CHECK(ws.ran() == "a");
+  }
+}
+
+TEST_CASE("a mapping is not imported as options under DVC's other parsing settings") {
+  const TestWorkspace ws;
+  ws.write(".dvc/config", "[parsing]\n    bool = boolean_optional\n");
+  CHECK_MENTIONS(import_dvc(ws, "vars: [{o: {fast: false}}]\nstages: {a: {cmd: 'ls ${o}'}}", 2), "[parsing]");
 }
 
 TEST_CASE("foreach and matrix give a target for each member, wired by their paths") {
@@ -162,6 +226,8 @@ options: {lr: 0.1, name: two words, fast: true, slow: false, net: {sizes: [1, 2]
     outs: [it is; $x.txt]
 )");
   CHECK_MENTIONS(said, "the value of \"odd\" has shell syntax");
+  CHECK_MENTIONS(ws.build({}, 1).err, "has shell syntax");
+  ws.shell("sed -i '/delete this line/d' BUILD.toml");
   ws.build();
   const std::string odd = "<a'''b\"\\ $(echo ran) ${{x}} \x7f\n[t]>";
   CHECK(ws.output("a_b/it is; $x.txt") ==
@@ -239,7 +305,7 @@ TEST_CASE("a bad file is refused with its place and cause") {
 
 TEST_CASE("line ends and encodings do not change an import") {
   const TestWorkspace ws;
-  const std::string yaml = "stages:\n  a:\n    cmd: |\n      echo 1\n      echo 2\n    frozen: true\n";
+  const std::string yaml = "stages:\n  a:\n    cmd: |\n      echo 1\n      echo 2\n    meta: mine\n";
   std::string wide = "\xFF\xFE";
   for (const char letter : replace_all(yaml, "\n", "\r\n")) {
     wide += {letter, '\0'};
