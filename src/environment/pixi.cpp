@@ -112,7 +112,18 @@ class PixiReader {
         add_python(package_name(name.str()), TomlView(node));
       }
       for (const auto& [name, node] : table_in(table["activation"]["env"], "activation.env")) {
-        variables_[std::string(name.str())] = string_in(TomlView(node), "activation.env");
+        const std::string value = string_in(TomlView(node), "activation.env");
+        if (contains(value, "$")) {
+          throw declaration_error(location_of(node),
+                                  "a value of activation.env cannot refer to another variable",
+                                  "write the value out, or export it in the target's command");
+        }
+        variables_[std::string(name.str())] = value;
+      }
+      if (const TomlView scripts = table["activation"]["scripts"]; !strings_in(scripts, "scripts").empty()) {
+        throw declaration_error(
+            location_of(*scripts.node()), "mlbuild does not run pixi's activation scripts",
+            "move their variables to activation.env, or source them in the target's command");
       }
     }
   }

@@ -396,6 +396,10 @@ TEST_CASE("a pixi.toml gives its packages, and a pixi.lock their versions") {
     ws.write("pixi.toml", edited);
     CHECK_MENTIONS(ws.run({":a"}, 2).err, "pixi.lock is out of date");
   }
+  ws.write("pixi.toml", replace_all(manifest, "'hi'", "'$HOME'"));
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "cannot refer to another variable");
+  ws.write("pixi.toml", manifest + "[activation]\nscripts = ['setup.sh']\n");
+  CHECK_MENTIONS(ws.run({":a"}, 2).err, "does not run pixi's activation scripts");
 }
 
 /// Has the files of a small system in ../image, and a Podman that keeps its images beside them.
