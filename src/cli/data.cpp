@@ -5,6 +5,7 @@
 #include "cli/data_access.h"
 #include "cli/layout.h"
 #include "os/interrupt.h"
+#include "store/known_paths.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -37,10 +38,15 @@ Paths chosen_paths(const Workspace& workspace, const Strings& operands) {
   return chosen;
 }
 
-int answer(const Arguments& arguments, const Json& paths) {
+int answer(const Arguments& arguments, const Json& paths, const Strings& untracked = {}) {
+  for (const std::string& path : arguments.json() ? Strings() : untracked) {
+    print_wrapped(fmt::format("{:<10}{}  this branch does not track it, so it is left as it is", "untracked",
+                              printable(path)),
+                  10);
+  }
   if (arguments.json()) {
-    print_json({{"ok", true}, {"paths", paths}});
-  } else if (paths.empty()) {
+    print_json({{"ok", true}, {"paths", paths}, {"untracked", untracked}});
+  } else if (paths.empty() && untracked.empty()) {
     print_wrapped("no path is tracked; `mlbuild data add PATH` tracks one");
   }
   return 0;
@@ -65,11 +71,12 @@ std::string status(DataAccess& access, const Workspace& workspace, const Tracked
   json.update({{"state", state}, {"changes", changes}, {"pushed", nullptr}});
   Strings notes = changes.empty() ? Strings() : Strings{first_few(changes)};
   try {
-    if (const std::optional<bool> pushed = access.versions.is_pushed(tracked)) {
+    if (const std::optional<bool> pushed = access.versions.is_pushed(tracked.version)) {
       json["pushed"] = *pushed;
       notes.insert(notes.end(), *pushed ? 0 : 1, "not pushed");
     }
   } catch (const Error& error) {
+    throw_if_interrupted();
     notes.push_back(fmt::format("the shared cache cannot be read: {}", error.what()));
   }
   return fmt::format("{:<10}{}  {}, {}{}", state, tracked.text(), counted(tracked.files, "file"),
@@ -105,11 +112,14 @@ std::string pull(DataAccess& access, const Workspace& /*workspace*/, const Track
 /// Does its work on one path, adds to the path's JSON, and returns the line to print.
 using PathWork = std::function<std::string(DataAccess&, const Workspace&, const TrackedPath&, Json&)>;
 
-int for_each_path(const Arguments& arguments, const PathWork& work) {
+int for_each_path(const Arguments& arguments, const PathWork& work, bool changes_paths = false) {
   const Workspace workspace = Workspace::find();
   catch_interrupts();
   Json paths = Json::array();
   DataAccess access(workspace);
+  if (changes_paths) {
+    access.tracked.lock();
+  }
   for (const TrackedPath* tracked : chosen_paths(workspace, arguments.operands)) {
     const std::string line = work(access, workspace, *tracked, paths.emplace_back(tracked_json(*tracked)));
     if (!arguments.json()) {
@@ -117,7 +127,80 @@ int for_each_path(const Arguments& arguments, const PathWork& work) {
     }
   }
   access.digests.save();
-  return answer(arguments, paths);
+  return answer(arguments, paths,
+                arguments.operands.empty() ? access.tracked.no_longer_tracked() : Strings());
+}
+
+int list(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  const DataAccess access(workspace);
+  Json versions = Json::array();
+  std::vector<Strings> rows;
+  for (const std::string& version : access.versions.kept()) {
+    TrackedPath kept = path_of_version(workspace, version);
+    const bool is_current = std::ranges::count(workspace.tracked(), version, &TrackedPath::version) > 0;
+    if (const std::shared_ptr<const DataVersion> data = access.versions.find(version)) {
+      kept.content = data->content;
+      kept.files = count_files(data->content, data->tree);
+    }
+    versions.emplace_back(tracked_json(kept))["current"] = is_current;
+    rows.push_back({kept.text(), counted(kept.files, "file"), size_text(kept.content.size),
+                    is_current ? "current" : "other"});
+  }
+  std::ranges::sort(rows);
+  if (arguments.json()) {
+    print_json({{"ok", true}, {"versions", versions}});
+  } else {
+    fmt::print("{}",
+               rows.empty() ? "the store keeps no version of data\n" : table_text(rows, width_of(stdout)));
+  }
+  return 0;
+}
+
+/// The kept version that PATH@VERSION, or VERSION alone, names by its first digits.
+TrackedPath kept_version(const Workspace& workspace, const DataAccess& access, const std::string& operand) {
+  constexpr size_t kFewestDigits = 6;
+  const std::string digits = operand.substr(operand.rfind('@') + 1);
+  Strings matches = access.versions.kept();
+  std::erase_if(matches, [&](const std::string& version) {
+    return digits.size() < kFewestDigits || !version.starts_with(digits);
+  });
+  if (matches.size() != 1) {
+    throw usage_error(quote(operand) + " does not name one version that the store keeps",
+                      "write PATH@VERSION, as `mlbuild data list` does");
+  }
+  return path_of_version(workspace, matches[0]);
+}
+
+int free_versions(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  catch_interrupts();
+  DataAccess access(workspace);
+  access.tracked.lock();
+  std::vector<std::pair<TrackedPath, bool>> chosen;
+  for (const std::string& operand : arguments.operands) {
+    const TrackedPath kept = kept_version(workspace, access, operand);
+    const bool is_pushed =
+        !arguments.has("--force") && access.versions.is_pushed(kept.version).value_or(false);
+    if (!is_pushed && !arguments.has("--force")) {
+      throw failure(kept.text() + " is not pushed, so the store may have its only copy; nothing was freed",
+                    "push it first, or add --force to give it up");
+    }
+    chosen.emplace_back(kept, is_pushed);
+  }
+  Json freed = Json::array();
+  for (const auto& [kept, is_pushed] : chosen) {
+    access.versions.free(kept.version, is_pushed);
+    forget_known_version(workspace, kept.version);
+    freed.push_back({{"path", kept.path}, {"version", kept.version}});
+    if (!arguments.json()) {
+      print_wrapped(fmt::format("{:<10}{}  `mlbuild gc` may now remove its files", "freed", kept.text()), 10);
+    }
+  }
+  if (arguments.json()) {
+    print_json({{"ok", true}, {"freed", freed}});
+  }
+  return 0;
 }
 
 }  // namespace
@@ -162,7 +245,20 @@ CommandSpec data_command() {
                .operands = "[PATH...]",
                .most_operands = CommandSpec::kAny,
                .examples = {"mlbuild data pull", "mlbuild data pull data/photos"},
-               .run = [](const Arguments& given) { return for_each_path(given, pull); }},
+               .run = [](const Arguments& given) { return for_each_path(given, pull, true); }},
+              {.name = "list",
+               .summary = "List the versions that the store keeps from gc",
+               .examples = {"mlbuild data list"},
+               .run = list},
+              {.name = "free",
+               .summary = "Let gc remove the files of a version",
+               .operands = "PATH@VERSION...",
+               .fewest_operands = 1,
+               .most_operands = CommandSpec::kAny,
+               .options = {{"--force", "", "Free it even if it is not pushed"}},
+               .examples = {"mlbuild data free data/photos@3f2a9c41d07b"},
+               .run = free_versions,
+               .details = "Your own copy of the path, and the shared cache, are left as they are."},
           },
   };
 }

@@ -21,6 +21,7 @@ Json tracked_json(const TrackedPath& tracked) {
 
 Json track_paths(const Workspace& workspace, const Strings& paths, bool quiet) {
   DataAccess access(workspace);
+  access.tracked.lock();
   access.tracked.require_trackable(paths);
   Json added = Json::array();
   bool is_any_new = false;

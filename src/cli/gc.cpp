@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/layout.h"
+#include "os/interrupt.h"
 #include "store/folder_remote.h"
 #include "workspace/workspace.h"
 
@@ -40,13 +41,14 @@ void remove_upload_drafts(const Workspace& workspace) {
   }
   if (const std::optional<std::string> folder =
           FolderRemote::folder_of(workspace.cache.remote, workspace.top)) {
-    FolderRemote(*folder).remove_old_drafts();
+    FolderRemote::remove_old_drafts(*folder);
   }
 }
 
 int gc(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const GcPolicy policy = policy_of(arguments, workspace);
+  catch_interrupts();
   const GcReport report = collect_garbage(StoreLayout(workspace.store_folder()), policy);
   if (!policy.preview) {
     remove_upload_drafts(workspace);

@@ -6,6 +6,7 @@
 #include "cli/layout.h"
 #include "import/dvc_outputs.h"
 #include "import/formats.h"
+#include "os/interrupt.h"
 #include "workspace/glob.h"
 #include "workspace/workspace.h"
 
@@ -14,14 +15,17 @@ namespace {
 
 using Files = std::map<std::string, std::string>;
 
-/// Writes all of them or none.
-Strings create_files(const std::string& folder, const Files& files) {
+void require_absent(const std::string& folder, const Files& files) {
   for (const auto& [name, text] : files) {
     if (const std::string path = join_path(folder, name); link_status_of(path).exists()) {
       throw failure(printable(path) + " exists already; nothing was written",
                     "move it away, or add --print and merge the two by hand");
     }
   }
+}
+
+/// Writes all of them or none.
+Strings create_files(const std::string& folder, const Files& files) {
   Strings created;
   try {
     for (const auto& [name, text] : files) {
@@ -97,6 +101,7 @@ DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
                                    printable(path), printable(file)));
         }
       } catch (const Error& error) {
+        throw_if_interrupted();
         data.notes.push_back(fmt::format("{}: {}{}{}", printable(file), error.what(),
                                          error.hint().empty() ? "" : "; ", error.hint()));
       }
@@ -121,6 +126,7 @@ int import_dvc_files(const Arguments& arguments) {
     throw usage_error("a .dvc file gives a tracked path, and no BUILD.toml to print");
   }
   const Workspace workspace = Workspace::find();
+  catch_interrupts();
   Json json = Json::object();
   const bool ok =
       track_dvc_data(workspace, read_dvc_files(workspace, arguments.operands), arguments.json(), json);
@@ -160,15 +166,20 @@ int import_command_line(const Arguments& arguments) {
   files["BUILD.toml"] = toml;
 
   const bool only_print = arguments.has("--print");
+  if (!only_print) {
+    require_absent(folder, files);
+    catch_interrupts();
+  }
   const Strings dvc_files = name == "dvc.yaml" && !only_print ? dvc_files_below(folder) : Strings();
   const std::optional<Workspace> workspace =
       dvc_files.empty() || top.empty() ? std::nullopt : std::optional(Workspace::find());
-  const DvcData data = workspace ? read_dvc_files(*workspace, dvc_files) : DvcData();
-  const Strings created = only_print ? Strings() : create_files(folder, files);
-  Json json = answer(draft, files, created);
+  // The data takes long, and goes first: after an interrupt, no BUILD.toml is in the way of another import.
+  Json json = Json::object();
   if (workspace) {
-    track_dvc_data(*workspace, data, arguments.json(), json);
+    track_dvc_data(*workspace, read_dvc_files(*workspace, dvc_files), arguments.json(), json);
   }
+  const Strings created = only_print ? Strings() : create_files(folder, files);
+  json.update(answer(draft, files, created));
   if (arguments.json()) {
     print_json(json);
   } else if (only_print) {

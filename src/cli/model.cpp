@@ -61,6 +61,7 @@ int answer(const Arguments& arguments, const Registry::Found& found, const std::
 
 int alias(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
+  catch_interrupts();
   RegistryAccess access(workspace);
   const Registry::Found found = access.registry.find(arguments.operands[0]);
   const bool removes = arguments.has("--remove");
@@ -72,6 +73,7 @@ int alias(const Arguments& arguments) {
 
 int get(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
+  catch_interrupts();
   RegistryAccess access(workspace);
   const Registry::Found found = access.registry.find(arguments.operands[0]);
   const std::string folder = arguments.value("--to").value_or(fmt::format("{}-{}", found.name, found.number));
@@ -86,11 +88,11 @@ int export_model(const Arguments& arguments) {
     throw usage_error("there is no format " + quote(format), choice_hint(format, {"mlflow"}));
   }
   const Workspace workspace = Workspace::find();
+  catch_interrupts();
   RegistryAccess access(workspace);
   const Registry::Found found = access.registry.find(arguments.operands[0]);
   const std::string folder =
       arguments.value("--to").value_or(fmt::format("{}-{}-{}", found.name, found.number, format));
-  catch_interrupts();
   export_to_mlflow(access.registry, found, access.store, absolute_path(folder));
   if (arguments.json()) {
     print_json({{"ok", true},
@@ -107,9 +109,11 @@ int export_model(const Arguments& arguments) {
 
 int push(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
+  catch_interrupts();
   RegistryAccess access(workspace);
   const Registry::Found found = access.registry.find(arguments.operands[0]);
   if (!access.registry.push(found.reference())) {
+    throw_if_interrupted();
     throw failure("there is no shared cache that can be written",
                   workspace.cache.remote.empty() ? "set `remote` under [cache] in workspace.toml"
                   : workspace.cache.read_only    ? "it is set to be read-only"

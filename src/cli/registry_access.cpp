@@ -2,8 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <deque>
+
 #include "base/path.h"
 #include "cli/layout.h"
+#include "os/draft.h"
+#include "os/interrupt.h"
 #include "registry/provenance.h"
 
 namespace mlbuild::cli {
@@ -50,15 +54,18 @@ void lay_out(const std::vector<MadeOutput>& outputs, Store& store, const std::st
                     "remove it, or choose another folder");
     }
   }
-  make_folders(folder);
+  // All are written before any is put in place, so that an interrupt leaves the folder as it was.
+  std::deque<Draft> drafts;
   for (const MadeOutput* output : absent) {
-    const std::string path = join_path(folder, output->path);
-    make_folders(std::string(parent_path(path)));
-    const RemovalGuard draft(path + ".draft-" + random_name());
+    const Draft& draft = drafts.emplace_back(store.scratch(), join_path(folder, output->path));
     if (!store.get_copy(output->content, draft.path())) {
       throw failure(fmt::format("the store has lost {}", printable(output->path)), "run `mlbuild fsck`");
     }
-    rename_file(draft.path(), path);
+    throw_if_interrupted();
+  }
+  make_folders(folder);
+  for (size_t i = 0; i < absent.size(); ++i) {
+    move_without_replacing(drafts[i].path(), join_path(folder, absent[i]->path));
   }
 }
 

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <fstream>
+
 #include "base/path.h"
 #include "cli/command.h"
 #include "cli/json_output.h"
@@ -7,12 +9,28 @@
 #include "cli/run_lookup.h"
 #include "lineage/run_search.h"
 #include "os/files.h"
+#include "os/interrupt.h"
 #include "report/page.h"
 
 namespace mlbuild::cli {
 namespace {
 
 constexpr int kDefaultLimit = 5000;
+
+/// A report replaces only a report, so that a slip after -o costs no file.
+void refuse_other_file(const std::string& path) {
+  constexpr size_t kLongestHead = 1000;
+  const FileStatus status = status_of(path);
+  if (!status.is_file() || status.size == 0 || path.starts_with("/dev/std")) {
+    return;
+  }
+  std::string head(kLongestHead, '\0');
+  std::ifstream(path).read(head.data(), kLongestHead);
+  if (!contains(head, "<title>mlbuild report</title>")) {
+    throw failure(printable(path) + " is there already, and is not a report",
+                  "remove it, or choose another file with -o");
+  }
+}
 
 int run_report(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
@@ -32,7 +50,12 @@ int run_report(const Arguments& arguments) {
     request.abridged = true;
   }
   const std::string path = arguments.value("--output").value_or("mlbuild-report.html");
-  write_file(path, report_page(lineage, request, small_blob_reader(workspace)));
+  refuse_other_file(path);
+  const std::string page = report_page(lineage, request, small_blob_reader(workspace));
+  if (!status_of(path).exists() || status_of(path).is_file()) {
+    catch_interrupts();  // So that the page is written whole. Ctrl-C must still end a write to a pipe.
+  }
+  write_file(path, page);
   if (arguments.json()) {
     print_json({{"ok", true}, {"path", absolute_path(path)}, {"runs", request.runs.size()}});
   } else {

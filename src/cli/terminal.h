@@ -8,6 +8,7 @@
 
 #include "cli/layout.h"
 #include "engine/events.h"
+#include "os/wait_notice.h"
 
 namespace mlbuild::cli {
 
@@ -73,6 +74,7 @@ class Terminal : public BuildDisplay {
   std::string last_speaker_;  ///< The step whose output the last line was; empty after any other line.
   bool omits_label_ = false;  ///< Whether that line was shown without its label.
   std::thread ticker_;
+  WaitListener waits_{[this](const std::string& text) { notice(text); }};
 };
 
 }  // namespace mlbuild::cli

@@ -44,7 +44,7 @@ KubernetesSite::KubernetesSite(ClusterSite given)
       checkout([this] { return name_of_checkout(site.folder); }),
       statuses([this] { return JobStatuses(kubectl, checkout.get()); }),
       program([this] { return ClusterProgram::provide(kubectl, site); }),
-      remote([this] { return Remote::open(cache, site.top); }),
+      remote([this] { return Remote::open(cache, site.top, site.store.scratch()); }),
       parcels([this] {
         make_folders(site.folder);
         return Parcels(*remote.get(), site.store, site.folder + "/sha256", site.notice);

@@ -95,7 +95,7 @@ class Pod {
         notice_([this](const std::string& text) { listener_.notice(text); }),
         digests_(folder_ + "/file-digests"),
         store_(folder_ + "/store", digests_),
-        remote_(Remote::open(order_.cache, "/")),
+        remote_(Remote::open(order_.cache, "/", store_.scratch())),
         parcels_(*remote_, store_, folder_ + "/sha256", notice_),
         worker_(spawner, store_, variables_, folder_,
                 {.top = folder_, .notice = notice_, .own_image = variables_of_image()}) {}

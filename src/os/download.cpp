@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "os/files.h"
 #include "os/interrupt.h"
+#include "os/wait_notice.h"
 
 namespace mlbuild {
 namespace {
@@ -41,6 +42,11 @@ HttpResponse download(HttpRequest request, const PauseListener& before_pause) {
     }
     request.resume_from = refused_range ? 0 : size;
     before_pause(response, pause);
+    if (pause >= kSecondsOfSilence) {
+      announce_wait(duration_text(pause) + " before the next try of " +
+                    printable(url_for_display(request.url)) + ": " +
+                    (is_limited ? "the server limits requests" : response.error));
+    }
     interruptible_sleep(pause);
   }
 }

@@ -9,6 +9,7 @@
 #include <exception>
 #include <memory>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "os/certificates.h"
@@ -16,6 +17,7 @@
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "os/shared_library.h"
+#include "os/wait_notice.h"
 
 #define CURL_CALL(name) MLBUILD_IMPORT(library(), name)
 
@@ -42,6 +44,18 @@ struct Transfer {
   bool is_redirect = false;
   bool is_rest = false;  ///< Whether the answer starts at `resume_from`.
   uint64_t kept = 0;     ///< The bytes that the file had from earlier requests.
+  uint64_t moved = 0;    ///< In both directions.
+  double moved_at = steady_seconds();
+
+  void announce_silence(uint64_t moved_now) {
+    constexpr double kSlowAnswerSeconds = 3;
+    if (std::exchange(moved, moved_now) != moved_now) {
+      moved_at = steady_seconds();
+    } else if (steady_seconds() > moved_at + kSlowAnswerSeconds) {
+      const std::string url = url_for_display(request.url);
+      announce_wait("an answer from " + printable(url.substr(0, url.find('/', url.find("://") + 3))));
+    }
+  }
 
   void save(std::string_view bytes) {
     if (kept > 0 && !is_rest) {
@@ -108,6 +122,7 @@ int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*u
   auto& transfer = *static_cast<Transfer*>(context);
   const auto tell = [&] {
     const TransferProgress& progress = transfer.request.progress;
+    transfer.announce_silence(transfer.sent + done);
     if (transfer.body_file) {
       throw_if_interrupted();
     }

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "os/interrupt.h"
+#include "os/wait_notice.h"
 
 namespace mlbuild {
 
@@ -29,10 +31,13 @@ bool FileLock::try_lock(const std::string& path, uint64_t slot, Mode mode) {
 FileLock FileLock::acquire(const std::string& path, uint64_t slot, Mode mode,
                            const std::function<void()>& on_wait) {
   FileLock lock(path);
+  std::optional<WaitNotice> notice;
   // A blocking fcntl could not be ended by Ctrl-C, which may reach another thread.
   for (int attempt = 0; !lock.try_lock(path, slot, mode); ++attempt) {
     if (attempt == 0 && on_wait) {
       on_wait();
+    } else if (attempt == 0) {
+      notice.emplace("another mlbuild command, which holds the lock " + printable(path));
     }
     interruptible_sleep(0.001 * std::min(attempt + 1, 50));
   }

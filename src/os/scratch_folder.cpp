@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "base/path.h"
+#include "os/draft.h"
 #include "os/files.h"
 
 namespace mlbuild {
@@ -69,6 +70,7 @@ std::optional<int64_t> ScratchFolder::sweep(const std::string& area) {
     }
     const std::string path = join_path(area, entry.name);
     if (const std::optional<FileLock> abandoned = try_own(area, entry.name)) {
+      remove_abandoned_drafts(path);
       remove_tree(path);
     } else if (const FileStatus started = status_of(join_path(path, "started")); started.exists()) {
       oldest = std::min(oldest.value_or(started.modified_ns), started.modified_ns);

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "os/interrupt.h"
+#include "os/wait_notice.h"
 
 namespace mlbuild::sqlite {
 namespace {
@@ -17,6 +18,9 @@ namespace {
 int wait_for_lock(void* /*context*/, int attempts) {
   constexpr int kAttemptsPerSecond = 500;
   const int seconds = interrupt_count() > 0 ? 2 : 60;
+  if (attempts == static_cast<int>(kSecondsOfSilence * kAttemptsPerSecond)) {
+    announce_wait("another program, which holds a lock on a database such as .mlbuild/lineage.db");
+  }
   std::this_thread::sleep_for(std::chrono::milliseconds(1000 / kAttemptsPerSecond));
   return attempts < seconds * kAttemptsPerSecond ? 1 : 0;
 }

@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "base/error.h"
 #include "base/path.h"
+#include "os/draft.h"
 #include "os/files.h"
 #include "os/interrupt.h"
-#include "os/scratch_folder.h"
 #include "registry/mlflow_description.h"
 
 namespace mlbuild {
@@ -26,10 +25,6 @@ struct Parts {
   Files stored;
   std::map<std::string, std::string> written;
 };
-
-Error occupied(const std::string& folder) {
-  return failure(printable(folder) + " is there already", "remove it, or choose another folder with --to");
-}
 
 Error lost(const std::string& path) {
   return failure("the store has lost " + printable(path), "run `mlbuild fsck`");
@@ -121,27 +116,15 @@ void write_parts(const Parts& parts, Store& store, const std::string& folder) {
   }
 }
 
-/// A plain rename would replace an empty folder.
-void move_without_replacing(const std::string& draft, const std::string& folder) {
-  if (renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, folder.c_str(), RENAME_NOREPLACE) == 0) {
-    return;
-  }
-  if (link_status_of(folder).exists()) {
-    throw occupied(folder);
-  }
-  // NFS lacks the flag.
-  rename_file(draft, folder);
-}
-
 }  // namespace
 
 void export_to_mlflow(Registry& registry, const Registry::Found& found, Store& store,
                       const std::string& folder) {
   if (link_status_of(folder).exists()) {
-    throw occupied(folder);
+    throw failure(printable(folder) + " is there already", "remove it, or choose another folder with --to");
   }
   const Parts parts = choose_parts(found, registry.obtain(found.reference()), store);
-  const RemovalGuard draft(join_path(parent_path(folder), ".mlbuild-export-" + random_name()));
+  const Draft draft(store.scratch(), folder);
   write_parts(parts, store, draft.path());
   throw_if_interrupted();
   move_without_replacing(normal_path(join_path(draft.path(), parts.root)), folder);

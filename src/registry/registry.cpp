@@ -9,6 +9,8 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "os/draft.h"
+#include "os/interrupt.h"
 #include "os/machine.h"
 #include "os/sha256.h"
 #include "workspace/usual_place.h"
@@ -140,7 +142,7 @@ void Registry::change(const std::function<void(RegistryFile&)>& edit) const {
       FileLock::acquire(workspace_.state_folder() + "/registry.lock", 0, FileLock::Mode::Exclusive);
   RegistryFile registry = read_registry_file(workspace_.registry_file());
   edit(registry);
-  replace_file(workspace_.registry_file(), registry_text(registry));
+  replace_locked_file(workspace_.registry_file(), registry_text(registry));
 }
 
 void Registry::keep(const RegisteredVersion& version, const ProvenanceBundle& bundle) const {
@@ -191,6 +193,7 @@ bool Registry::push(const std::string& reference) {
 }
 
 Error Registry::unavailable(const Found& found) const {
+  throw_if_interrupted();
   if (!workspace_.cache.remote.empty() && !shared_.is_readable()) {
     return failure(found.reference() + " is not whole in the store, and the shared cache cannot be read");
   }

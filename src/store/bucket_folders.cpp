@@ -129,8 +129,9 @@ std::vector<BucketFolders::PinnedObject> BucketFolders::renew_pin(const std::str
     }
   }
   if (objects.empty()) {
-    notice_(printable(address) + " holds no objects");
-  } else if (!added.empty()) {
+    throw failure("it holds no objects", "check the spelling of the folder's path, and its capitals");
+  }
+  if (!added.empty()) {
     download(address, added);
   }
   return objects;

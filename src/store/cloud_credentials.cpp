@@ -13,6 +13,7 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/program.h"
+#include "os/wait_notice.h"
 
 namespace mlbuild {
 namespace {
@@ -63,6 +64,7 @@ class RenewedAnswer {
   std::string get(const std::string& instead) {
     const std::lock_guard lock(mutex_);
     if (unix_milliseconds() >= renew_at_ms_) {
+      const WaitNotice notice(fmt::format("credentials from `{}`", join(words_, " ")));
       answer_ = find_program(words_[0])
                     ? run_program({.words = words_, .timeout = 120, .interruptible = false})
                     : Completion{127, "", words_[0] + " is not on PATH"};

@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
+#include "store/known_paths.h"
 
 namespace mlbuild {
 namespace {
@@ -51,6 +52,7 @@ Content DataSources::part_of(const TrackedPath& tracked, const std::string& path
 }
 
 void DataSources::report_difference(const TrackedPath& tracked) {
+  require_finished_pull(workspace_, tracked.path);
   const std::string problem =
       fmt::format("{} differs from its version {}", printable(tracked.path), tracked.text());
   const std::string hint = "`mlbuild data add` makes a new version, and `mlbuild data pull` brings that one";

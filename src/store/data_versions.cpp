@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "os/optional_file.h"
 #include "os/sha256.h"
+#include "store/fsck.h"
 
 namespace mlbuild {
 namespace {
@@ -32,6 +33,10 @@ const SharedBlob* DataVersion::find_blob(const Digest& digest) const {
   return found != blobs.end() && found->digest == digest ? &*found : nullptr;
 }
 
+size_t count_files(const Content& content, const Tree& tree) {
+  return content.is_file() ? 1 : std::ranges::count_if(tree, &Content::is_file, &TreeEntry::content);
+}
+
 void for_each_file(const std::string& path, const Content& content, const Tree& tree,
                    const std::function<void(const std::string&, const Content&)>& visit) {
   if (content.is_file()) {
@@ -46,6 +51,17 @@ void for_each_file(const std::string& path, const Content& content, const Tree& 
 
 std::string DataVersions::path_of(const std::string& version) const {
   return join_path(store_.layout().area("versions"), version);
+}
+
+std::string DataVersions::kept_list(const std::string& version) const {
+  return join_path(store_.layout().area("registered"), kKeptDataPrefix) + version;
+}
+
+std::optional<std::string> DataVersions::download(const std::string& version) const {
+  const RemovalGuard draft(store_.scratch_path());
+  return shared_.remote() != nullptr && get_checked(*shared_.remote(), version, draft.path(), {})
+             ? std::optional(read_file(draft.path()))
+             : std::nullopt;
 }
 
 void DataVersions::put(const std::string& version, std::string_view bytes) const {
@@ -93,8 +109,8 @@ std::string DataVersions::add(const std::string& path, const Scan& scan, const D
   std::ranges::sort(data.blobs, {}, &SharedBlob::digest);
   const std::string bytes = encode(data);
   std::string version = sha256_of(bytes);
-  keep(version, data);
   put(version, bytes);
+  keep(version, data);
   return version;
 }
 
@@ -102,7 +118,26 @@ void DataVersions::keep(const std::string& version, const DataVersion& data) con
   std::vector<Digest> digests;
   std::ranges::transform(data.blobs, std::back_inserter(digests), &SharedBlob::digest);
   make_folders(store_.layout().area("registered"));
-  replace_file(join_path(store_.layout().area("registered"), "data-" + version), seal(digests));
+  replace_file(kept_list(version), seal(digests));
+}
+
+Strings DataVersions::kept() const {
+  Strings versions;
+  for (const FolderEntry& entry : list_folder(store_.layout().area("registered"))) {
+    if (entry.name.starts_with(kKeptDataPrefix) && is_sha256(entry.name.substr(kKeptDataPrefix.size()))) {
+      versions.push_back(entry.name.substr(kKeptDataPrefix.size()));
+    }
+  }
+  return versions;
+}
+
+void DataVersions::free(const std::string& version, bool is_pushed) const {
+  if (!remove_tree(kept_list(version))) {
+    throw system_failure("remove", kept_list(version));
+  }
+  if (!is_pushed) {
+    remove_tree(path_of(version));
+  }
 }
 
 std::shared_ptr<const DataVersion> DataVersions::find(const std::string& version) const {
@@ -130,10 +165,8 @@ std::shared_ptr<const DataVersion> DataVersions::get(const TrackedPath& tracked)
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const DataVersion>& data = got_[tracked.version];
   data = data ? data : find(tracked.version);
-  if (const RemovalGuard draft(store_.scratch_path());
-      !data && shared_.remote() != nullptr &&
-      get_checked(*shared_.remote(), tracked.version, draft.path(), {})) {
-    put(tracked.version, read_file(draft.path()));
+  if (const std::optional<std::string> bytes = data ? std::nullopt : download(tracked.version)) {
+    put(tracked.version, *bytes);
     data = find(tracked.version);
   }
   if (!data) {
@@ -179,15 +212,22 @@ std::vector<SharedBlob> DataVersions::push(const TrackedPath& tracked, const std
   });
   upload_blobs(remote, store_, blobs, notice_);
   // This goes last, so that a version that can be found is whole.
-  if (const std::string name = "cas/" + tracked.version; even_if_there || !remote.has(name)) {
-    remote.put(name, path_of(tracked.version), {});
+  if (!download(tracked.version)) {
+    remote.put("cas/" + tracked.version, path_of(tracked.version), {});
+    if (!download(tracked.version)) {
+      throw failure(tracked.text() + " is not pushed: the shared cache does not give back what it was sent",
+                    "check its URL, and that your credentials may write to it");
+    }
   }
   return blobs;
 }
 
-std::optional<bool> DataVersions::is_pushed(const TrackedPath& tracked) const {
-  return shared_.remote() != nullptr ? std::optional(shared_.remote()->has("cas/" + tracked.version))
-                                     : std::nullopt;
+std::optional<bool> DataVersions::is_pushed(const std::string& version) const {
+  if (shared_.remote() == nullptr) {
+    return std::nullopt;
+  }
+  const std::optional<DataVersion> data = decode<DataVersion>(download(version).value_or(""));
+  return data && missing_from(*shared_.remote(), data->blobs).empty();
 }
 
 }  // namespace mlbuild

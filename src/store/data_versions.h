@@ -40,6 +40,13 @@ class DataVersions {
   /// Tells gc to keep a version's files.
   void keep(const std::string& version, const DataVersion& data) const;
 
+  /// The versions whose files gc keeps.
+  Strings kept() const;
+
+  /// Lets gc remove a version's files. Unless `is_pushed`, the version is also forgotten, so that a pull no
+  /// longer counts on it for the files that it would replace.
+  void free(const std::string& version, bool is_pushed) const;
+
   /// Brings into the store those of these files that the version has.
   void fetch(const TrackedPath& tracked, const std::vector<Digest>& digests);
 
@@ -47,11 +54,14 @@ class DataVersions {
   /// copy may be.
   std::vector<SharedBlob> push(const TrackedPath& tracked, const std::string& spare, bool even_if_there);
 
-  /// Nothing if there is no shared cache.
-  std::optional<bool> is_pushed(const TrackedPath& tracked) const;
+  /// Whether the shared cache has the version and all its files. Nothing if there is no shared cache.
+  std::optional<bool> is_pushed(const std::string& version) const;
 
  private:
   std::string path_of(const std::string& version) const;
+  std::string kept_list(const std::string& version) const;
+  /// The encoded version as the shared cache has it; nothing if that lacks it, or has it damaged.
+  std::optional<std::string> download(const std::string& version) const;
   void put(const std::string& version, std::string_view bytes) const;
   SharedBlob copy_in(const std::string& path, const Content& content, const TransferProgress& progress);
   Error unavailable(const TrackedPath& tracked) const;
@@ -62,6 +72,8 @@ class DataVersions {
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const DataVersion>> got_;
 };
+
+size_t count_files(const Content& content, const Tree& tree);
 
 /// Calls `visit` with each file of a file or folder, and its path from `path`.
 void for_each_file(const std::string& path, const Content& content, const Tree& tree,

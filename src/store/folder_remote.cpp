@@ -4,9 +4,9 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "os/draft.h"
 #include "os/machine.h"
 #include "os/optional_file.h"
-#include "os/scratch_folder.h"
 
 namespace mlbuild {
 namespace {
@@ -55,21 +55,21 @@ void FolderRemote::put(const std::string& name, const std::string& path,
   require_parent();
   std::call_once(swept_, [this] {
     if (!is_from_last_day(join_path(folder_, kSweepStamp))) {
-      remove_old_drafts();
+      remove_old_drafts(folder_);
     }
   });
   const std::string place = join_path(folder_, name);
   make_folders(std::string(parent_path(place)));
-  const RemovalGuard draft(place + std::string(kDraftMark) + random_name());
+  const Draft draft(scratch_, place);
   copy_file(path, draft.path(), 0666);
   rename_file(draft.path(), place);
 }
 
-void FolderRemote::remove_old_drafts() const {
+void FolderRemote::remove_old_drafts(const std::string& cache) {
   size_t files = 0;
   try {
     for (const std::string_view area : {"ac", "cas"}) {
-      const std::string folder = join_path(folder_, area);
+      const std::string folder = join_path(cache, area);
       for (const FolderEntry& entry : list_folder(folder)) {
         ++files;
         if (contains(entry.name, kDraftMark) && entry.type == FolderEntry::Type::File &&
@@ -79,7 +79,7 @@ void FolderRemote::remove_old_drafts() const {
       }
     }
     if (files > kMostFilesToListEachTime) {
-      replace_file(join_path(folder_, kSweepStamp), "");
+      replace_file(join_path(cache, kSweepStamp), "");
     }
   } catch (const Error&) {
     return;  // Drafts only take room, and someone with the right to may yet remove them.

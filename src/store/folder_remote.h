@@ -14,20 +14,21 @@ class FolderRemote : public Remote {
   /// The folder that a path or a file URL names; nothing for any other URL. A relative one starts at `top`.
   static std::optional<std::string> folder_of(const std::string& url, const std::string& top);
 
-  explicit FolderRemote(std::string folder) : folder_(std::move(folder)) {}
+  FolderRemote(std::string folder, ScratchFolder& scratch) : folder_(std::move(folder)), scratch_(scratch) {}
 
   bool has(const std::string& name) override;
   bool get(const std::string& name, const std::string& path, const TransferProgress& progress) override;
   /// The first call also removes old drafts.
   void put(const std::string& name, const std::string& path, const TransferProgress& progress) override;
 
-  /// Removes the drafts that nobody has written to for a day, which killed uploads left.
-  void remove_old_drafts() const;
+  /// Removes the drafts that nobody has written to for a day, which killed uploads from other stores left.
+  static void remove_old_drafts(const std::string& cache);
 
  private:
   void require_parent() const;
 
   std::string folder_;
+  ScratchFolder& scratch_;
   std::once_flag swept_;
 };
 

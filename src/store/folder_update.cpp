@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "os/draft.h"
+#include "os/interrupt.h"
 
 namespace mlbuild {
 
@@ -20,7 +22,11 @@ bool update_folder(const std::string& folder, const Tree& have, const Tree& want
       throw system_failure("remove", path);
     }
   }
+  std::optional<Draft> beside;  // Any folder may be a filesystem of its own.
   for (const TreeEntry& entry : want) {
+    if (draft.empty()) {
+      throw_if_interrupted();
+    }
     if (const TreeEntry* present = find_entry(have, entry.path); present != nullptr && *present == entry) {
       continue;
     }
@@ -29,12 +35,16 @@ bool update_folder(const std::string& folder, const Tree& have, const Tree& want
       make_folders(path);
       continue;
     }
+    if (draft.empty() && (!beside || parent_path(beside->path()) != parent_path(path))) {
+      beside.emplace(store.scratch(), path);
+    }
+    const std::string& written = beside ? beside->path() : draft;
     if (entry.content.kind == Content::Kind::Link) {
-      make_link(entry.link, draft);
-    } else if (!store.get_copy(entry.content, draft, "", {.link_above = link_above})) {
+      make_link(entry.link, written);
+    } else if (!store.get_copy(entry.content, written, "", {.link_above = link_above})) {
       return false;
     }
-    rename_file(draft, path);
+    rename_file(written, path);
   }
   return true;
 }

@@ -8,7 +8,10 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/path.h"
+#include "os/interrupt.h"
 #include "os/optional_file.h"
+#include "os/sha256.h"
 #include "store/file_digests.h"
 
 namespace mlbuild {
@@ -31,6 +34,7 @@ bool is_damaged(const StoredFile& stored) {
 
 /// The error that `read` ends in, if any.
 std::optional<std::string> read_error_of(const std::function<void()>& read) {
+  throw_if_interrupted();
   try {
     read();
     return std::nullopt;
@@ -40,6 +44,10 @@ std::optional<std::string> read_error_of(const std::function<void()>& read) {
     }
     return error.what();
   }
+}
+
+bool is_unsound(const std::string& blob, const std::unordered_set<std::string>& damaged) {
+  return damaged.contains(blob) || !status_if_present(blob).exists();
 }
 
 /// Adds the problems of one results file to the report. If it has any, returns the records that are sound.
@@ -59,7 +67,7 @@ std::optional<std::vector<RunRecord>> check_results(const StoreLayout& layout, c
   for (const RunRecord& record : *records) {
     ++report.results;
     const size_t lost = std::ranges::count_if(blobs_of(record, layout), [&](const Digest& digest) {
-      return damaged.contains(layout.blob(digest)) || !status_if_present(layout.blob(digest)).exists();
+      return is_unsound(layout.blob(digest), damaged);
     });
     if (lost == 0) {
       sound.push_back(record);
@@ -69,6 +77,26 @@ std::optional<std::vector<RunRecord>> check_results(const StoreLayout& layout, c
     }
   }
   return sound.size() < records->size() ? std::optional(sound) : std::nullopt;
+}
+
+KeptVersion check_kept(const StoreLayout& layout, const std::string& path,
+                       const std::unordered_set<std::string>& damaged) {
+  const auto blobs = unseal<std::vector<Digest>>(read_if_present(path).value_or(""));
+  KeptVersion kept{std::string(file_name(path)), blobs.value_or(std::vector<Digest>()), {}, !blobs};
+  std::ranges::copy_if(kept.blobs, std::back_inserter(kept.unsound),
+                       [&](const Digest& digest) { return is_unsound(layout.blob(digest), damaged); });
+  return kept;
+}
+
+/// The files of a folder of the store, without the drafts of those that are being replaced.
+Strings files_in(const std::string& area) {
+  Strings paths;
+  for (const FolderEntry& entry : list_folder(area)) {
+    if (!contains(entry.name, ".")) {
+      paths.push_back(join_path(area, entry.name));
+    }
+  }
+  return paths;
 }
 
 }  // namespace
@@ -115,9 +143,29 @@ FsckReport check_store(const StoreLayout& layout, bool repair) {
       replace_file(path, seal(*sound));
     }
   });
+  for (const std::string& path : files_in(layout.area("versions"))) {
+    noting_read_error([&] {
+      if (sha256_of(read_if_present(path).value_or("")) != file_name(path)) {
+        damaged.insert(path);
+        report.problems.push_back(printable(path) + " is damaged");
+      }
+    });
+  }
+  for (const std::string& path : files_in(layout.area("registered"))) {
+    noting_read_error([&] {
+      if (report.kept.emplace_back(check_kept(layout, path, damaged)).is_damaged) {
+        const bool is_data = file_name(path).starts_with(kKeptDataPrefix);
+        report.problems.push_back(printable(path) + " is damaged" +
+                                  (is_data ? "" : "; `mlbuild model get` of its version writes it anew"));
+      }
+    });
+  }
   sort_unique(report.read_errors);
 
   if (repair) {
+    for (const KeptVersion& kept : report.kept) {
+      std::ranges::for_each(kept.unsound, [&](const Digest& digest) { damaged.erase(layout.blob(digest)); });
+    }
     std::ranges::for_each(damaged, remove_tree);
   }
   return report;

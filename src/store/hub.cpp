@@ -127,7 +127,7 @@ Hub::Pinned Hub::pin(const std::string& address) {
   const FileLock lock = lock_repository(wanted, store_, notice_);
   std::optional<Content> content = look_up();
   if (!content) {
-    const HubClient client(workspace_.variables, store_.scratch(), notice_);
+    const HubClient client(workspace_.variables, store_.scratch());
     if (exact.revision.empty()) {
       exact.revision = client.commit_of(wanted);
     }
@@ -144,7 +144,7 @@ void Hub::supply(const std::string& origin, const Content& content) {
   }
   const HubAddress address = address_of(origin);
   const FileLock lock = lock_repository(address, store_, notice_);
-  const HubClient client(workspace_.variables, store_.scratch(), notice_);
+  const HubClient client(workspace_.variables, store_.scratch());
   if (!store_.has_content(content, "") && store_files(client, address, store_, notice_) != content) {
     throw failure(origin + " has other files on this hub than those that were pinned",
                   "check HF_ENDPOINT; `mlbuild lock --update` pins it anew");

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "base/units.h"
 #include "os/download.h"
 #include "os/files.h"
 #include "os/interrupt.h"
@@ -59,12 +58,10 @@ bool is_commit_id(std::string_view text) {
   return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-HubClient::HubClient(const Variables& variables, ScratchFolder& scratch,
-                     std::function<void(const std::string&)> notice)
+HubClient::HubClient(const Variables& variables, ScratchFolder& scratch)
     : endpoint_(setting(variables, "HF_ENDPOINT", "https://huggingface.co")),
       token_(token_in(variables)),
-      scratch_(scratch),
-      notice_(std::move(notice)) {
+      scratch_(scratch) {
   endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
 }
 
@@ -77,12 +74,7 @@ HttpResponse HubClient::get(const HubAddress& address, const std::string& url, c
   if (!token_.empty() && url.starts_with(endpoint_ + "/")) {
     request.headers.push_back("Authorization: Bearer " + token_);
   }
-  HttpResponse response = download(request, [&](const HttpResponse& trouble, double seconds) {
-    if (trouble.status == 429) {
-      notice_(
-          fmt::format("the hub limits requests; waiting {} for {}", duration_text(seconds), address.text()));
-    }
-  });
+  HttpResponse response = download(request, [](const HttpResponse& /*trouble*/, double /*pause*/) {});
   if (response.error.empty()) {
     return response;
   }

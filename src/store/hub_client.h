@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,8 +19,7 @@ class HubClient {
     std::string hash;  ///< SHA-256 for a large file, and git's id for a small one.
   };
 
-  HubClient(const Variables& variables, ScratchFolder& scratch,
-            std::function<void(const std::string&)> notice);
+  HubClient(const Variables& variables, ScratchFolder& scratch);
 
   std::string commit_of(const HubAddress& address) const;
 
@@ -38,7 +36,6 @@ class HubClient {
   std::string endpoint_;
   std::string token_;
   ScratchFolder& scratch_;
-  std::function<void(const std::string&)> notice_;
 };
 
 /// Whether it is a commit's full id.

@@ -220,7 +220,7 @@ Strings Remote::missing(const Strings& names) {
   return absent;
 }
 
-std::unique_ptr<Remote> Remote::open(const std::string& url, const std::string& top) {
+std::unique_ptr<Remote> Remote::open(const std::string& url, const std::string& top, ScratchFolder& scratch) {
   const std::string trimmed = url.substr(0, url.find_last_not_of('/') + 1);
   if (url.starts_with("http://") || url.starts_with("https://")) {
     return std::make_unique<HttpRemote>(trimmed);
@@ -235,7 +235,7 @@ std::unique_ptr<Remote> Remote::open(const std::string& url, const std::string& 
     return std::make_unique<AzureRemote>(trimmed);
   }
   if (const std::optional<std::string> folder = FolderRemote::folder_of(url, top)) {
-    return std::make_unique<FolderRemote>(*folder);
+    return std::make_unique<FolderRemote>(*folder, scratch);
   }
   throw usage_error(
       fmt::format("the shared cache {} is neither a folder nor a URL", quote(url_for_display(url))),

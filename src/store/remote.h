@@ -4,6 +4,7 @@
 #include <string>
 
 #include "os/http.h"
+#include "os/scratch_folder.h"
 
 namespace mlbuild {
 
@@ -12,7 +13,7 @@ namespace mlbuild {
 class Remote {
  public:
   /// A file, http, https, s3, gs or az URL, or a folder. A relative one starts at `top`.
-  static std::unique_ptr<Remote> open(const std::string& url, const std::string& top);
+  static std::unique_ptr<Remote> open(const std::string& url, const std::string& top, ScratchFolder& scratch);
 
   virtual ~Remote() = default;
 

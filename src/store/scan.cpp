@@ -1,6 +1,7 @@
 #include "store/scan.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
@@ -10,6 +11,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "os/draft.h"
 
 namespace mlbuild {
 namespace {
@@ -68,6 +70,11 @@ class FolderScanner {
 
   std::string full(const std::string& path) const { return join_path(path_, path); }
 
+  /// The top of a mounted disk has this folder, which only root may list.
+  bool is_filesystems_own(const Folder& folder, const FolderEntry& entry) const {
+    return entry.name == "lost+found" && access(full(join_path(folder.path, entry.name)).c_str(), R_OK) != 0;
+  }
+
   /// Turns a link among sources into what it points to. Says whether the entry stays.
   bool admit(const Folder& folder, FolderEntry& entry) {
     if (!is_source_ && entry.type == Type::Other) {
@@ -87,7 +94,8 @@ class FolderScanner {
       }
       entry.type = status.is_folder() ? Type::Folder : status.is_file() ? Type::File : Type::Other;
     }
-    const bool stays = entry.type != Type::Other && !is_never_a_source(entry.name) &&
+    const bool stays = entry.type != Type::Other && !is_never_a_source(entry.name) && !is_draft(entry.name) &&
+                       !is_filesystems_own(folder, entry) &&
                        (!filter_ || filter_(join_path(folder.path, entry.name), entry.type == Type::Folder));
     if (!stays || is_link) {
       const std::lock_guard lock(mutex_);

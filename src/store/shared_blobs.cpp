@@ -14,6 +14,19 @@ using Json = nlohmann::json;
 
 constexpr size_t kMostRecords = 16;
 
+/// A login page answers every request with success, so a server's yes counts only if it can also say no.
+void require_true_answers(Remote& remote) {
+  if (remote.has("cas/" + std::string(64, '0'))) {
+    throw failure("the server says that it has a file which cannot exist, as a login page does",
+                  "check the shared cache's URL and credentials");
+  }
+}
+
+Error not_stored() {
+  return failure("the server accepted an upload, and then did not have it",
+                 "check the shared cache's URL, and that your credentials may write to it");
+}
+
 }  // namespace
 
 SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout) {
@@ -30,7 +43,14 @@ uint64_t size_of(const std::vector<SharedBlob>& blobs) {
 
 bool get_checked(Remote& remote, const std::string& sha256, const std::string& path,
                  const TransferProgress& progress) {
-  return is_sha256(sha256) && remote.get("cas/" + sha256, path, progress) && sha256_of_file(path) == sha256;
+  if (!is_sha256(sha256) || !remote.get("cas/" + sha256, path, progress)) {
+    return false;
+  }
+  const bool is_sound = sha256_of_file(path) == sha256;
+  if (!is_sound) {
+    require_true_answers(remote);
+  }
+  return is_sound;
 }
 
 std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs) {
@@ -40,7 +60,11 @@ std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlo
     names.push_back("cas/" + blob.sha256);
   }
   sort_unique(names);
+  const size_t asked = names.size();
   names = remote.missing(names);
+  if (names.size() < asked) {
+    require_true_answers(remote);
+  }
   std::vector<SharedBlob> missing;
   std::ranges::copy_if(blobs, std::back_inserter(missing), [&](const SharedBlob& blob) {
     return std::ranges::binary_search(names, "cas/" + blob.sha256);
@@ -85,6 +109,9 @@ void upload_blobs(Remote& remote, const Store& store, const std::vector<SharedBl
       remote.put("cas/" + blobs[i].sha256, store.layout().blob(blobs[i].digest), progress);
     });
   });
+  if (!missing_from(remote, blobs).empty()) {
+    throw not_stored();
+  }
 }
 
 void put_listing(Remote& remote, Store& store, const std::string& name,
@@ -99,6 +126,10 @@ void put_listing(Remote& remote, Store& store, const std::string& name,
   const RemovalGuard file(store.scratch_path());
   write_file(file.path(), Json{{"outputFiles", files}}.dump());
   remote.put(name, file.path(), {});
+  // Another build may have replaced it since, so any listing will do.
+  if (listed_records(remote, store, name).empty()) {
+    throw not_stored();
+  }
 }
 
 std::vector<SharedBlob> listed_records(Remote& remote, Store& store, const std::string& name) {

@@ -34,7 +34,7 @@ bool supersedes(const std::vector<SharedResult>& results, const RunRecord& recor
 SharedCache::SharedCache(const CacheSettings& settings, const std::string& top, Store& store,
                          std::function<void(const std::string&)> notice)
     : url_(url_for_display(settings.remote)),
-      remote_(settings.remote.empty() ? nullptr : Remote::open(settings.remote, top)),
+      remote_(settings.remote.empty() ? nullptr : Remote::open(settings.remote, top, store.scratch())),
       store_(store),
       notice_(std::move(notice)),
       writes_(!settings.read_only) {}

@@ -5,8 +5,11 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
+#include "os/draft.h"
+#include "os/interrupt.h"
 #include "os/optional_file.h"
 #include "store/folder_update.h"
+#include "store/known_paths.h"
 #include "workspace/git.h"
 
 namespace mlbuild {
@@ -53,17 +56,33 @@ bool is_in_the_way(std::string_view path, const Tree& want) {
   return false;
 }
 
+Error changed_meanwhile(const TrackedPath& tracked) {
+  return failure(printable(tracked.path) + " changed during the download; nothing was changed", "pull again");
+}
+
+Error linked_folder(std::string_view name) {
+  return failure(
+      fmt::format("{} is a link to a folder, and pull writes through no link; nothing was changed",
+                  printable(name)),
+      "remove the link, and pull makes a folder of its own; or mount the other folder in its place");
+}
+
 /// What a link leads to may be another tool's cache, or the whole team's disk.
+void refuse_linked_parents(const std::string& root, const std::string& path) {
+  for (std::string_view above = parent_path(path); !above.empty(); above = parent_path(above)) {
+    if (link_status_of(join_path(root, above)).is_link()) {
+      throw linked_folder(above);
+    }
+  }
+}
+
 void refuse_changes_behind_links(const std::string& root, const std::string& path, const Tree& have,
                                  const Tree& want) {
   const auto check = [&](const std::string& folder) {
     const std::string name = normal_path(join_path(path, folder));
     if (link_status_of(join_path(root, name)).is_link() &&
         !std::ranges::equal(entries_below(have, folder), entries_below(want, folder))) {
-      throw failure(
-          fmt::format("{} is a link to a folder, and pull writes through no link; nothing was changed",
-                      printable(name)),
-          "remove the link, and pull makes a folder of its own");
+      throw linked_folder(name);
     }
   };
   check("");
@@ -75,6 +94,12 @@ void refuse_changes_behind_links(const std::string& root, const std::string& pat
 }
 
 }  // namespace
+
+void TrackedData::lock() {
+  if (!lock_) {
+    lock_ = FileLock::acquire(workspace_.state_folder() + "/data.lock", 0, FileLock::Mode::Exclusive);
+  }
+}
 
 void TrackedData::require_trackable(const Strings& paths) const {
   const GitIgnore git(workspace_.root);
@@ -123,14 +148,15 @@ Scan TrackedData::scan(const std::string& path) {
 
 TrackedPath TrackedData::add(const std::string& path) {
   const std::vector<const TrackedPath*> before = workspace_.tracked_at(path);
+  if (!before.empty()) {
+    require_finished_pull(workspace_, path);
+  }
   const std::shared_ptr<const DataVersion> earlier =
       before.empty() ? nullptr : versions_.find(before[0]->version);
   const Scan now = scan(path);
   TrackedPath tracked{path, versions_.add(join_path(workspace_.root, path), now, earlier.get()), now.content,
-                      1};
-  if (now.tree) {
-    tracked.files = std::ranges::count_if(*now.tree, &Content::is_file, &TreeEntry::content);
-  }
+                      count_files(now.content, now.tree ? *now.tree : Tree())};
+  note_known_path(workspace_, tracked);
   hide_from_git(workspace_, path);
   write_tracked_path(workspace_.top, tracked);
   // A rule of the project's, such as `data/`, would also hide the file that has to be committed.
@@ -169,8 +195,10 @@ TrackedData::Pulled TrackedData::pull(const TrackedPath& tracked) {
   const std::string path = join_path(workspace_.root, tracked.path);
   const Scan now = scan(tracked.path);
   if (now.content == tracked.content) {
+    note_known_path(workspace_, tracked);
     return {};
   }
+  refuse_linked_parents(workspace_.root, tracked.path);
   const std::shared_ptr<const DataVersion> data = versions_.get(tracked);
   const Tree want = entries_of(data->content, &data->tree);
   Tree have = entries_of(now.content, now.tree.get());
@@ -220,36 +248,55 @@ TrackedData::Pulled TrackedData::pull(const TrackedPath& tracked) {
     throw system_failure("write", store_.layout().folder());
   }
   if (scan(tracked.path).stamp != now.stamp) {
-    throw failure(printable(tracked.path) + " changed during the download; nothing was changed",
-                  "pull again");
+    throw changed_meanwhile(tracked);
   }
 
-  // A new folder appears whole, since a part of it would be used as it is.
-  const RemovalGuard draft(
-      join_path(parent_path(path), "." + std::string(file_name(path)) + ".mlbuild-draft"));
-  remove_tree(draft.path());
-  make_folders(std::string(parent_path(path)));
-  bool is_whole = false;
+  const auto require = [&](bool is_whole) {
+    if (!is_whole) {
+      throw failure("the store lost a file of " + tracked.text() + " during the pull", "pull again");
+    }
+  };
   if (now.tree && data->content.is_folder()) {
-    is_whole = update_folder(path, have, want, store_, draft.path());
+    throw_if_interrupted();
+    note_known_path(workspace_, tracked, true);
+    require(update_folder(path, have, want, store_, ""));
   } else {
+    // A new folder appears whole, since a part of it would be used as it is.
+    const Draft draft(store_.scratch(), path);
     store_.put_bytes(encode(data->tree));
-    is_whole = store_.get_copy(data->content, draft.path());
-    if (is_whole && now.content.kind != Content::Kind::None &&
-        now.content.is_folder() != data->content.is_folder()) {
+    require(store_.get_copy(data->content, draft.path()));
+    throw_if_interrupted();
+    if (scan(tracked.path).stamp != now.stamp) {
+      throw changed_meanwhile(tracked);
+    }
+    if (now.content.kind != Content::Kind::None && now.content.is_folder() != data->content.is_folder()) {
+      note_known_path(workspace_, tracked, true);
       update_folder(path, now.tree ? have : Tree(), {}, store_, "");
       if (std::remove(path.c_str()) != 0) {
         throw system_failure("remove", path);
       }
     }
-    if (is_whole) {
-      rename_file(draft.path(), path);
+    make_folders(std::string(parent_path(path)));
+    rename_file(draft.path(), path);
+  }
+  note_known_path(workspace_, tracked);
+  return pulled;
+}
+
+Strings TrackedData::no_longer_tracked() const {
+  Strings paths;
+  for (const KnownPath& known : read_known_paths(workspace_)) {
+    const std::vector<const TrackedPath*> near = workspace_.tracked_at(known.path);
+    const bool is_tracked = !near.empty() && is_within(known.path, near[0]->path);
+    if (!is_tracked && link_status_of(workspace_.on_disk(known.path)).exists()) {
+      paths.push_back(known.path);
     }
   }
-  if (!is_whole) {
-    throw failure("the store lost a file of " + tracked.text() + " during the pull", "pull again");
+  if (!paths.empty()) {
+    const GitIgnore git(workspace_.root);
+    std::erase_if(paths, [&](const std::string& path) { return git.tracks(path, false); });
   }
-  return pulled;
+  return paths;
 }
 
 }  // namespace mlbuild

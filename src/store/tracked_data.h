@@ -11,6 +11,10 @@ class TrackedData {
   TrackedData(const Workspace& workspace, Store& store, DataVersions& versions)
       : workspace_(workspace), store_(store), versions_(versions) {}
 
+  /// Waits for other commands that change this checkout's tracked paths, and keeps them out from then on.
+  /// Call it before `add` or `pull`, and before the workspace's tracked paths are first read.
+  void lock();
+
   /// Throws if one of these paths from the root cannot be tracked, alone or beside the others.
   void require_trackable(const Strings& paths) const;
 
@@ -30,6 +34,9 @@ class TrackedData {
   /// change.
   Pulled pull(const TrackedPath& tracked);
 
+  /// The paths that were added or pulled here and are still on the disk, but that nothing tracks now.
+  Strings no_longer_tracked() const;
+
  private:
   Scan scan(const std::string& path);
   Tree unversioned(Tree files) const;
@@ -37,6 +44,7 @@ class TrackedData {
   const Workspace& workspace_;
   Store& store_;
   DataVersions& versions_;
+  std::optional<FileLock> lock_;
 };
 
 }  // namespace mlbuild

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "os/files.h"
+#include "os/interrupt.h"
 
 namespace mlbuild {
 
@@ -29,6 +30,11 @@ bool write_folder(const Tree& tree, const std::string& to, const FileMaker& make
   }
   std::atomic<bool> is_whole = true;
   for_each_file(tree, [&](const TreeEntry& entry) {
+    // As with the bytes of one file, only a long copy is cut short.
+    constexpr ptrdiff_t kLongestQuickCopy = 1000;
+    if (&entry - tree.data() > kLongestQuickCopy) {
+      throw_if_read_is_interrupted();
+    }
     if (is_whole && !make_file(entry, join_path(to, entry.path))) {
       is_whole = false;
     }

@@ -7,8 +7,9 @@
 #include "action/undecided.h"
 #include "base/path.h"
 #include "base/saved_text.h"
-#include "os/files.h"
+#include "os/draft.h"
 #include "os/lock.h"
+#include "os/optional_file.h"
 
 namespace mlbuild {
 namespace {
@@ -18,7 +19,7 @@ constexpr int kFormat = 1;
 }  // namespace
 
 std::shared_ptr<const Lockfile::Sections> Lockfile::read() const {
-  std::string bytes = try_read_file(path_).value_or("");
+  std::string bytes = read_if_present(path_).value_or("");
   const Digest text = Digest::of(bytes);
   const std::lock_guard lock(mutex_);
   if (text != text_) {
@@ -77,7 +78,7 @@ void Lockfile::change(const std::function<void(Sections&)>& edit) const {
   if (sections != *before) {
     nlohmann::json document = sections;
     document["format"] = kFormat;
-    replace_file(path_, document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    replace_locked_file(path_, document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
   }
 }
 

@@ -10,6 +10,7 @@
 #include "os/http.h"
 #include "os/machine.h"
 #include "os/scratch_folder.h"
+#include "os/wait_notice.h"
 #include "workspace/libgit2.h"
 
 namespace mlbuild {
@@ -56,6 +57,7 @@ std::string fetch(const ModuleSource& source, const std::string& url, const std:
     // If this fails, so does a clone that needs it.
     GIT(libgit2_opts)(GIT_OPT_SET_SSL_CERT_LOCATIONS, bundle.c_str(), nullptr);
   }
+  const WaitNotice notice("the module " + source.name + " to be fetched");
   Login login{source};
   git_clone_options options;
   GIT(clone_options_init)(&options, GIT_CLONE_OPTIONS_VERSION);

@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "base/saved_text.h"
+#include "os/draft.h"
 #include "os/files.h"
 #include "os/sha256.h"
 #include "workspace/toml_file.h"
@@ -99,7 +100,7 @@ std::vector<TrackedPath> read_tracked_paths(const std::string& top) {
 void write_tracked_path(const std::string& top, const TrackedPath& tracked) {
   const std::string file = join_path(top, tracking_file(tracked.path));
   make_folders(std::string(parent_path(file)));
-  replace_file(
+  replace_locked_file(
       file,
       fmt::format("# Written by `mlbuild data add`. `mlbuild data pull` fetches what it names.\n"
                   "format = {}\nversion = \"{}\"\nkind = \"{}\"\ndigest = \"{}\"\nsize = {}\nfiles = {}\n",

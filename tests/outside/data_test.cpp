@@ -82,6 +82,8 @@ TEST_CASE("a bucket's folder is listed past one page, pinned, and moved by lock 
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "added was changed or removed after it was pinned");
   ws.write("BUILD.toml", step("a", "true", "inputs.d = 's3://nowhere/set/'"));
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "s3://nowhere/set/: there is no such bucket");
+  ws.write("BUILD.toml", step("a", "true", "inputs.d = 's3://bucket/Set/'"));
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "s3://bucket/Set/: it holds no objects");
   ws.write("BUILD.toml", step("a", "true", "inputs.d = 's3://bucket/greeting'"));
   CHECK_MENTIONS(ws.run({"//:a"}, 2).err, "not a folder of a bucket");
 }

@@ -6,6 +6,9 @@
 /limited/NAME gets 429 for a second from its first request, and /closed/NAME for an hour.
 A request with a range or a token is reported twice: as it is, and with " from OFFSET" or " with TOKEN".
 
+Three shared caches store nothing: /sign-in/ redirects to a login page, /anything/ answers 200 to every
+request, and /forgetful/ only to uploads.
+
 /simple/ is a package index of the folder's wheels.
 
 It is also a Hugging Face hub, for the repository org/name. hub/COMMIT/ has its files, and hub/BRANCH holds a
@@ -41,7 +44,21 @@ def hub_entry(path: Path, top: Path) -> dict[str, object]:
 
 
 class Handler(BaseHTTPRequestHandler):
+    def answer_as_false_cache(self) -> bool:
+        cache = self.path.split("/")[1]
+        if cache == "sign-in":
+            self.answer(302, {"Location": "/anything/login"})
+        elif cache == "anything" or (cache == "forgetful" and self.command == "PUT"):
+            self.answer(200, {}, b"" if self.command == "HEAD" else b"<html>Sign in</html>")
+        return cache in ("sign-in", "anything")
+
+    def do_PUT(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer_as_false_cache()
+
     def do_GET(self) -> None:
+        if self.answer_as_false_cache():
+            return
         offset = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         print(f"GET {self.path}", file=sys.stderr, flush=True)
@@ -118,6 +135,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(200, {}, file.read_bytes())
 
     def do_HEAD(self) -> None:
+        if self.answer_as_false_cache():
+            return
         self.send_response(200 if Path(Path(self.path).name).is_file() else 404)
         self.end_headers()
 

@@ -1,0 +1,134 @@
+#include "registry/version_check.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/encoding.h"
+#include "os/sha256.h"
+#include "registry/provenance_bundle.h"
+#include "registry/registry_file.h"
+#include "store/known_paths.h"
+#include "workspace/usual_place.h"
+
+namespace mlbuild {
+namespace {
+
+/// The files of a version, and where the workspace may have copies of them.
+struct VersionFiles {
+  std::vector<SharedBlob> blobs;
+  std::multimap<Digest, std::string> copies;
+
+  auto copy_noter() {
+    return [this](const std::string& path, const Content& file) { copies.emplace(file.digest, path); };
+  }
+};
+
+VersionFiles files_of_data(const TrackedPath& tracked, const Workspace& workspace, DataVersions& versions) {
+  const std::shared_ptr<const DataVersion> data = versions.get(tracked);
+  VersionFiles files{data->blobs, {}};
+  if (!tracked.path.empty()) {
+    for_each_file(workspace.on_disk(tracked.path), data->content, data->tree, files.copy_noter());
+  }
+  return files;
+}
+
+/// `kept` names the provenance bundle by its SHA-256, and lists that first.
+VersionFiles files_of_registered(const KeptVersion& kept, const Workspace& workspace, Store& store,
+                                 Remote* remote) {
+  std::string record = read_checked(store.layout().blob(kept.blobs.at(0)), kept.blobs[0]).value_or("");
+  if (const RemovalGuard file(store.scratch_path());
+      record.empty() && remote != nullptr && get_checked(*remote, kept.name, file.path(), {})) {
+    record = read_file(file.path());
+  }
+  const std::optional<ProvenanceBundle> bundle = decode<ProvenanceBundle>(record);
+  if (!bundle || bundle->runs.empty()) {
+    throw failure("its record is lost");
+  }
+  VersionFiles files{bundle->kept, {}};
+  files.blobs.push_back({kept.blobs[0], kept.name, record.size()});
+  const RunRecord& made = bundle->runs[0].record;
+  for (const MadeOutput& output : made.result.outputs) {
+    bundle->for_each_file(usual_place(made, output, workspace), output.content, files.copy_noter());
+  }
+  return files;
+}
+
+std::string registered_name(const std::string& record_sha256, const Workspace& workspace) {
+  for (const auto& [name, entry] : read_registry_file(workspace.registry_file())) {
+    for (const auto& [number, version] : entry.versions) {
+      if (version.record_sha256 == record_sha256) {
+        return fmt::format("{}@{}", name, number);
+      }
+    }
+  }
+  return "a version that registry.toml does not name, registered/" + printable(record_sha256) + ",";
+}
+
+/// A damaged blob stays until a sound copy takes its place, as most of its bytes may be right.
+bool restore_from_copy(const Digest& digest, const VersionFiles& files, Store& store) {
+  const auto [first, end] = files.copies.equal_range(digest);
+  return std::any_of(first, end, [&](const auto& copy) {
+    const RemovalGuard draft(store.scratch_path());
+    return copy_checked(copy.second, draft.path(), digest, 0444) &&
+           store.put_draft(draft.path(), digest, true);
+  });
+}
+
+/// Throws unless each file that is unsound in the store can be had elsewhere.
+void require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, Remote* remote,
+                   bool repair) {
+  const std::set<Digest> unsound(kept.unsound.begin(), kept.unsound.end());
+  std::vector<SharedBlob> lost;
+  for (const SharedBlob& blob : files.blobs) {
+    if (unsound.contains(blob.digest) && !(repair && restore_from_copy(blob.digest, files, store))) {
+      lost.push_back(blob);
+    }
+  }
+  if (remote != nullptr && !lost.empty()) {
+    std::vector<SharedBlob> nowhere = missing_from(*remote, lost);
+    if (repair && nowhere.empty()) {
+      download_blobs(*remote, store, lost, [](const std::string& /*progress*/) {});
+    }
+    lost = std::move(nowhere);
+  }
+  if (!lost.empty()) {
+    const auto copy = files.copies.find(lost[0].digest);
+    throw failure(fmt::format("{} missing or damaged, and in no shared cache{}", counted(lost.size(), "file"),
+                              copy == files.copies.end() ? "" : ", such as " + printable(copy->second)));
+  }
+}
+
+}  // namespace
+
+Strings check_versions(const std::vector<KeptVersion>& kept, const Workspace& workspace, Store& store,
+                       SharedCache& shared, DataVersions& versions, bool repair) {
+  Strings problems;
+  for (const KeptVersion& each : kept) {
+    const bool is_data = each.name.starts_with(kKeptDataPrefix);
+    const std::string version = is_data ? each.name.substr(kKeptDataPrefix.size()) : each.name;
+    if (!is_sha256(version) ||
+        (each.unsound.empty() && (is_data ? !each.is_damaged && versions.find(version) : true))) {
+      continue;
+    }
+    const TrackedPath tracked = path_of_version(workspace, version);
+    try {
+      const VersionFiles files = is_data ? files_of_data(tracked, workspace, versions)
+                                         : files_of_registered(each, workspace, store, shared.remote());
+      if (repair && each.is_damaged) {
+        versions.keep(version, *versions.get(tracked));
+      }
+      require_whole(each, files, store, shared.remote(), repair);
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Interrupted) {
+        throw;
+      }
+      problems.push_back(fmt::format("{} is not whole: {}",
+                                     is_data ? tracked.text() : registered_name(version, workspace),
+                                     error.what()));
+    }
+  }
+  return problems;
+}
+
+}  // namespace mlbuild
