@@ -120,7 +120,7 @@ TEST_CASE("MLflow loads exported table models, a sweep's too, and they answer as
   CHECK_OMITS(ws.read("size-1-mlflow/requirements.txt"), "torch");
 }
 
-TEST_CASE("an exported model follows match_case and not_missing, and reads months, as torch_predict does") {
+TEST_CASE("an exported model tells categories apart, and reads months, as torch_predict does") {
   TestWorkspace ws;
   offer_mlflow_and_trainer(ws);
   peer(ws, "make_spellings");
@@ -129,8 +129,8 @@ TEST_CASE("an exported model follows match_case and not_missing, and reads month
            target(name, "torch_train", fmt::format("data = ':{}_data'", name)) +
            prediction(name, "predict", "new.csv");
   };
-  ws.write("BUILD.toml",
-           model("apart", "match_case = true, not_missing = ['NA']") + model("merged", "seed = 0"));
+  ws.write("BUILD.toml", model("apart", "match_case = true, match_spelling = true, not_missing = ['NA']") +
+                             model("merged", "match_case = false, match_spelling = false, missing = ['NA']"));
   ws.build();
   register_and_export(ws, "apart");
   register_and_export(ws, "merged");

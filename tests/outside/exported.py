@@ -52,12 +52,12 @@ def make_tables() -> None:
 
 
 def make_spellings() -> None:
-    kinds = ["CO", "Co", "NA", "", "Чай", "οδος", "İzmir", "Д", "д", "Maße"]
+    kinds = ["CO", "Co", "NA", "", "Чай", "οδος", "İzmir", "Д", "д", "Maße", "2.1", "2.10", "Inc", "Inc."]
     rows = [
-        f"{kinds[row % 10]},19{row % 50 + 10}-0{row % 9 + 1},{'+-'[row % 10 % 3 > 0]}" for row in range(200)
+        f"{kinds[row % 14]},19{row % 50 + 10}-0{row % 9 + 1},{'+-'[row % 14 % 3 > 0]}" for row in range(200)
     ]
     Path("train.csv").write_text("\n".join(["Вид,month,sign", *rows]), encoding="utf-8")
-    others = ["co", "na", "ЧАЙ", "Чаи\u0306", "ΟΔΟΣ", "izmir", "MASSE", "MAßE"]
+    others = ["co", "na", "ЧАЙ", "Чаи\u0306", "ΟΔΟΣ", "izmir", "MASSE", "MAßE", "2.100", "2.1."]
     rows = [f"{kind},{month}" for kind in kinds + others for month in ("1949-01", "Feb 1950")]
     Path("new.csv").write_text("\n".join(["ВИД,month", *rows]), encoding="utf-8")
 
@@ -163,6 +163,10 @@ def check_spellings(*names: str) -> None:
     for name in names:
         rows = read_csv("new.csv", dtype=str, keep_default_na=False)
         compare(load(name).predict(rows), expected(f"{name}_predict"))
+    with refusal('could be "" or "NA"'):
+        load("apart").predict(read_csv("new.csv"))
+    with refusal('could be "2.1" or "2.10"'):
+        load("apart").predict({"Вид": 2.1, "month": "1949-01"})
 
 
 def check_images(*names: str) -> None:

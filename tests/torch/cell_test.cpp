@@ -52,7 +52,7 @@ TEST_CASE("spellings of one category have one key") {
   CHECK(category_key("ЧАЙ") == category_key("чаи\u0306"));
   CHECK(category_key("ΟΔΟΣ") == category_key("οδος"));
   CHECK(category_key("Maße") != category_key("Masse"));
-  CHECK(category_key("C\u030Cech", CaseRule::kMatch) == "Čech");
+  CHECK(category_key("C\u030Cech", {CaseRule::kMatch}) == "Čech");
   CHECK(category_key("007") != category_key("7"));
 }
 

@@ -22,7 +22,7 @@ Array decoded(const fs::path& path) {
 
 std::string names_in(const fs::path& source) {
   std::string names;
-  visit_image_files(source, [&](const std::string& name, const std::string&) { names += name + " "; });
+  visit_image_files(source, {}, [&](const std::string& name, const std::string&) { names += name + " "; });
   return names;
 }
 

@@ -60,6 +60,33 @@ TEST_CASE("photos without clear labels are refused") {
   CHECK_MENTIONS(failure("split", ""), "look like splits, not classes");
 }
 
+TEST_CASE("images that would be left out stop the step, unless skip_extensions lists them") {
+  const std::string png = png_file(filled_image(2, 2, {1, 2, 3}));
+  const std::vector<std::array<std::string, 3>> files{{"fox/1.BMP", "BM", ".bmp"},
+                                                      {"red/1.webp", "", ".webp"},
+                                                      {"red/download", png, ""},
+                                                      {"red/1.dat", "GIF89a", ".dat"},
+                                                      {"fox/1.npy", std::string("NUMPY\0", 6), ".npy"}};
+  for (const auto& [name, bytes, extension] : files) {
+    const TestWorkspace ws;
+    write_photos(ws, "photos/{0}/{1}", 2);
+    ws.write("photos/" + name, bytes);
+    ws.write("photos/notes/all.xml", "<notes/>");
+    ws.write("photos/index.db", std::string(4, '\0'));
+    ws.shell("tar -cf photos.tar photos");
+    for (const char* source : {"photos", "photos.tar"}) {
+      const std::string param = "skip_extensions = [\"" + extension + "\"]";
+      ws.write("BUILD.toml", photos_target("data", source));
+      const std::string said = ws.build({}, 1).err;
+      CHECK_MENTIONS(said, name);
+      CHECK_MENTIONS(said, param);
+      ws.write("BUILD.toml", photos_target("data", source, ", " + param));
+      ws.build();
+      CHECK(json_at(ws.output("data/data/dataset.json"), "/classes") == R"(["blue","red"])");
+    }
+  }
+}
+
 TEST_CASE("a head trains on a frozen backbone's features, and its model includes the backbone") {
   const TestWorkspace ws;
   write_photos(ws, "photos/{0}/{1}", 15);

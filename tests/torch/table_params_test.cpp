@@ -43,38 +43,70 @@ Prepared prepare_labels(const Strings& labels, const std::string& params = "", i
   return prepare("x,y\n" + rows_of(labels), params, status);
 }
 
-TEST_CASE("classes that differ by case are merged with a warning, or kept apart by match_case") {
-  const Prepared merged = prepare_labels({"CO", "Co", "Ni"});
-  CHECK(merged.classes == Strings{"CO", "Ni"});
-  CHECK_MENTIONS(merged.said, R"(in column "y", "CO" and "Co" count as one value; set the param match_case)");
-  CHECK_MENTIONS(prepare_labels({"AA", "Aa", "aa"}, "", 1).said, "match_case");
-  CHECK_MENTIONS(prepare_labels({"Кот", "КОТ", "пёс"}).said, "match_case");
-
-  const Prepared apart = prepare_labels({"AA", "Aa", "aa"}, "match_case = true");
-  CHECK(apart.classes == Strings{"AA", "Aa", "aa"});
-  CHECK_OMITS(apart.said, "warning");
-  CHECK_OMITS(prepare_labels({"CO", "Co", "Ni"}, "match_case = false").said, "warning");
+TEST_CASE("classes that differ by case are an error until match_case decides") {
+  CHECK_MENTIONS(prepare_labels({"CO", "Co", "Ni"}, "", 1).said,
+                 R"(t.csv, column "y": "CO" and "Co" could be one value or two; set the param match_case)");
+  CHECK_MENTIONS(prepare_labels({"Кот", "КОТ", "пёс"}, "", 1).said, "match_case");
+  CHECK_MENTIONS(prepare_labels({"None", "NONE", "mild"}, "", 1).said, "match_case");
+  CHECK(prepare_labels({"AA", "Aa", "aa"}, "match_case = true").classes == Strings{"AA", "Aa", "aa"});
+  CHECK(prepare_labels({"CO", "Co", "Ni"}, "match_case = false").classes == Strings{"CO", "Ni"});
 }
 
-TEST_CASE("categories that differ by case or look missing are warned of, and kept apart by the params") {
-  const std::string table = "x,kind,y\n" + rows_of({"CO,a", "Co,b", "NA,a", ",b", "CO,b"});
-  const Prepared merged = prepare(table);
-  CHECK_MENTIONS(merged.column, R"(["","co"])");
-  CHECK_MENTIONS(merged.said, "match_case");
-  CHECK_MENTIONS(merged.said, R"("" and "NA" count as one missing value)");
-
-  const Prepared apart = prepare(table, "match_case = true, not_missing = ['NA']");
-  CHECK_MENTIONS(apart.column, R"(["","CO","Co","NA"])");
-  CHECK_OMITS(apart.said, "warning");
+TEST_CASE("classes that differ by a last zero or a full stop are an error until match_spelling decides") {
+  const Strings versions{"2.1", "2.10", "2.2"};
+  const std::string task = "task = 'classification'";
+  CHECK_MENTIONS(prepare_labels(versions, "", 1).said, "set the param task");
+  CHECK_MENTIONS(prepare_labels(versions, task, 1).said,
+                 R"("2.1" and "2.10" could be one value or two; set the param match_spelling)");
+  CHECK(prepare_labels(versions, task + ", match_spelling = true").classes == versions);
+  CHECK(prepare_labels(versions, task + ", match_spelling = false").classes == Strings{"2.1", "2.2"});
+  CHECK_MENTIONS(prepare_labels({"1", "\"1,000\"", "few", "many", "most"}, "", 1).said, "match_spelling");
+  CHECK_MENTIONS(prepare_labels({"no", "no.", "yes"}, "", 1).said, "match_spelling");
+  CHECK(prepare_labels({"1", "1.0", "2"}).classes == Strings{"1", "2"});
 }
 
-TEST_CASE("a class that looks missing is left out with a warning, or kept by not_missing") {
-  const Prepared dropped = prepare_labels({"AS", "EU", "NA"});
-  CHECK(dropped.classes == Strings{"AS", "EU"});
-  CHECK_MENTIONS(dropped.said, R"(left out 20 rows whose label is "NA")");
-  CHECK_MENTIONS(dropped.said, R"(not_missing = ["NA"])");
-  CHECK_OMITS(prepare_labels({"AS", "EU", "NA", ""}, "missing = ['NA']").said, "warning");
-  CHECK_OMITS(prepare_labels({"0.5", "1.5", "NA"}).said, "warning");
+TEST_CASE("categories that could be one or two are an error until the params decide") {
+  const std::string table = "x,kind,y\n" + rows_of({"CO,a", "Co,b", "NA,a", ",b", "2.1,b", "2.10,a"});
+  CHECK_MENTIONS(prepare(table, "", 1).said, "match_case");
+  CHECK_MENTIONS(prepare(table, "match_case = true", 1).said, "match_spelling");
+  CHECK_MENTIONS(prepare(table, "match_case = true, match_spelling = true", 1).said,
+                 R"(not_missing = ["NA"])");
+  CHECK_MENTIONS(prepare(table, "match_case = true, match_spelling = true, not_missing = ['NA']").column,
+                 R"(["","2.1","2.10","CO","Co","NA"])");
+  CHECK_MENTIONS(prepare(table, "match_case = false, match_spelling = false, missing = ['NA']").column,
+                 R"(["","2.1","co"])");
+  CHECK_MENTIONS(prepare("x,kind,y\n" + rows_of({"EU,a", "NA,b"})).column, R"(["","eu"])");
+}
+
+TEST_CASE("a test file's spellings are checked against the training file's, but for a final full stop") {
+  const TestWorkspace ws;
+  ws.write("t.csv", "x,kind,y\n" + rows_of({"CO,low", "NA,high"}));
+  ws.write("BUILD.toml",
+           rule_target("t", "table_dataset", "file = 't.csv', test_file = 'test.csv'", "label = 'y'"));
+  const auto said = [&](const std::string& row, int status) {
+    ws.write("test.csv", "x,kind,y\n" + row);
+    return ws.build({}, status).err;
+  };
+  CHECK_MENTIONS(said("1,CO,LOW\n", 1), R"(t.csv and test.csv, column "y": "LOW" and "low")");
+  CHECK_MENTIONS(said("1,Co,low\n", 1), "match_case");
+  CHECK_MENTIONS(said("1,,low\n", 1), "not_missing");
+  said("1,CO,low.\n2,NA,high.\n", 0);
+  CHECK_MENTIONS(ws.run({"logs", "//:t"}).out, "60 training and 2 test rows");
+}
+
+TEST_CASE("numbers with a zero in front are what the param categorical or numeric says") {
+  const std::string table = "x,code,y\n" + rows_of({"0930,a", "1100,b"});
+  CHECK_MENTIONS(prepare(table, "categorical = ['code']").column, R"(["0930","1100"])");
+  CHECK_MENTIONS(prepare(table, "numeric = ['code']").column, R"("type":"number")");
+  CHECK_MENTIONS(prepare(table, "numeric = ['code'], categorical = ['code']", 1).said, "both list");
+}
+
+TEST_CASE("a class that looks missing is an error until not_missing or missing decides") {
+  const std::string said = prepare_labels({"AS", "EU", "NA"}, "", 1).said;
+  CHECK_MENTIONS(said, R"(t.csv: row 4, column "y": "NA" could be a class or no label)");
+  CHECK_MENTIONS(said, R"(not_missing = ["NA"])");
+  CHECK(prepare_labels({"AS", "EU", "NA", ""}, "missing = ['NA']").classes == Strings{"AS", "EU"});
+  CHECK(prepare_labels({"0.5", "1.5", "NA"}).classes.empty());
   CHECK(prepare_labels({"1", "2", "NA"}, "not_missing = ['NA']").classes == Strings{"1", "2", "NA"});
 
   // Among numbers, NA is still no value.
@@ -86,7 +118,7 @@ TEST_CASE("a class that looks missing is left out with a warning, or kept by not
 
 TEST_CASE("plus and minus are labels, in a test file of minuses too") {
   CHECK(prepare_labels({"++", "+", "-", "--"}).classes == Strings{"+", "++", "-", "--"});
-  CHECK_MENTIONS(prepare_labels({"yes", "no", "-"}).said, R"(not_missing = ["-"])");
+  CHECK_MENTIONS(prepare_labels({"yes", "no", "-"}, "", 1).said, R"(not_missing = ["-"])");
 
   const TestWorkspace ws;
   ws.write("t.csv", "x,y\n" + rows_of({"+", "-"}));
@@ -97,17 +129,14 @@ TEST_CASE("plus and minus are labels, in a test file of minuses too") {
   CHECK_MENTIONS(ws.run({"logs", "//:t"}).out, "60 training and 2 test rows");
 }
 
-TEST_CASE("a file is read in the encoding that is named, and assuming Windows-1252 is said") {
+TEST_CASE("a file is read in the encoding that is named, and none is assumed") {
   const Strings cyrillic{"\xEA\xEE\xF2", "\xEF\xB8\xF1"};
   const Prepared named = prepare_labels(cyrillic, "encoding = 'cp1251'");
   CHECK(named.classes == Strings{"кот", "пёс"});
   CHECK_OMITS(named.said, "warning");
   CHECK(prepare_labels({"\x8C\xA2", "\x94\x4C"}, "encoding = 'shift_jis'").classes == Strings{"犬", "猫"});
 
-  const Prepared assumed = prepare_labels({"a", "\x80\x81", "é"});
-  CHECK(assumed.classes == Strings{"a", "é", "€\u0081"});
-  CHECK_MENTIONS(assumed.said, "t.csv: line 3 is not UTF-8, so Windows-1252 was assumed");
-
+  CHECK_MENTIONS(prepare_labels(cyrillic, "", 1).said, "set the param encoding");
   CHECK_MENTIONS(prepare_labels(cyrillic, "encoding = 'utf-8'", 1).said, "t.csv: line 2 is not in utf-8");
   CHECK_MENTIONS(prepare_labels(cyrillic, "encoding = 'klingon'", 1).said, R"("klingon" is unknown)");
 }
@@ -117,7 +146,8 @@ TEST_CASE("a file with no header is refused as such, and read whole with the par
                                    std::string("red,round,u\nred,flat,v\nblue,round,u\n")}) {
     CHECK_MENTIONS(prepare(bytes, "", 1).said, "t.csv seems to have no header");
   }
-  CHECK_MENTIONS(prepare(rows_of({"n", "y"})).said, "if the file has no header");
+  CHECK_MENTIONS(prepare(rows_of({"y", "n"}), "", 1).said, "row 1 could be the header or a sample");
+  CHECK_MENTIONS(prepare(rows_of({"n", "y"}), "", 1).said, "row 2 could be the header or a sample");
   CHECK_OMITS(prepare("x,why\n" + rows_of({"u", "v"}), "", 1).said, "no header");
 
   const std::string params = "columns = ['x', 'y'], test_fraction = 0";

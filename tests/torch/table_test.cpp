@@ -16,13 +16,25 @@ namespace {
 
 using test::failure_of;
 
-Table table_of(const std::string& bytes, const Dialect& dialect = {}) {
+Table table_of(const std::string& bytes, Dialect dialect = {}) {
   const test::TemporaryFolder folder;
+  dialect.label = "y";
   return read_table(folder.write("t.csv", bytes), dialect, "y");
 }
 
+size_t rows_to_predict(const std::string& bytes, const Dialect& dialect = {}) {
+  const test::TemporaryFolder folder;
+  return read_table(folder.write("t.csv", bytes), dialect, "x").rows.size();
+}
+
+Dialect with(std::optional<bool> Dialect::* param, bool value) {
+  Dialect dialect;
+  dialect.*param = value;
+  return dialect;
+}
+
 Preprocessing fit(const Table& table, const Rows& rows) {
-  return fit_encoding(table, rows, {{table.column("y", "label")}, {}, 100});
+  return fit_encoding(table, rows, {{table.column("y", "label")}, {}, 100, {}});
 }
 
 std::vector<float> values_of(const Array& array) {
@@ -54,12 +66,12 @@ TEST_CASE("a table as people save it gives the same inputs as a clean one") {
       {"BOM, CRLF", "\xEF\xBB\xBFx,town,y\r\n1.5,Köln,a\r\n,Le Mans,b\r\n2000,Köln,a"},
       {"CR", "x,town,y\r1.5,Köln,a\r,Le Mans,b\r2000,Köln,a\r"},
       {"UTF-16 LE, tabs", utf16(u"\uFEFFx\ttown\ty\n1.5\tKöln\ta\n\tLe Mans\tb\n2000\tKöln\ta\n", false)},
-      {"UTF-16 BE, no BOM", utf16(u"x,town,y\n1.5,Köln,a\n,Le Mans,b\n2000,Köln,a\n", true)},
-      {"Windows-1252", "x,town,y\n\x80 1.5,K\xF6ln,a\n,Le Mans,b\n2000,Köln,a\n"},
+      {"UTF-16 BE", utf16(u"\uFEFFx,town,y\n1.5,Köln,a\n,Le Mans,b\n2000,Köln,a\n", true)},
+      {"comments", "# by me\nx,town,y\n1.5,Köln,a\n#later\n,Le Mans,b\n# more,,\n2000,Köln,a\n"},
       {"semicolons", "x;town;y\n1,5;Köln;a\n;Le Mans;b\n2.000;Köln;a\n"},
       {"sep line", "sep=|\nx|town|y\n1.5|Köln|a\n|Le Mans|b\n2000|Köln|a\n"},
       {"quotes", "\"x\",\"town\",y\n\"1.5\",Köln,a\n\"\",\"Le\nMans\",b\n\"2,000\", \"Köln\" ,a\n"},
-      {"padding", " X , Town , Y \n 1.5 , Köln\u00A0, a\n  ,Le Mans ,b\n2000, KÖLN,a\n"},
+      {"padding", " X , Town , Y \n 1.5 , Köln\u00A0, a\n  ,Le Mans ,b\n2000, Köln,a\n"},
       {"empty rows", "\nx,town,y,,\n1.5,Köln,a,,\n,,,,\n\n,Le Mans,b,,\n2000,Köln,a,,\n \n"},
       {"title", "Sales; by town,,\nMade by me\n\nx,town,y\n1.5,Köln,a\n,Le Mans,b\n2000,Köln,a\n"},
       {"NA", "x,town,y\n1.5,Köln,a\n#N/A,Le Mans,b\n2000,Köln,a\n"},
@@ -76,10 +88,72 @@ TEST_CASE("a table as people save it gives the same inputs as a clean one") {
   }
 }
 
-TEST_CASE("a total and a note under a table are not data") {
-  CHECK(table_of("town,x,y\nRome,1,2\nOslo,3,4\nTotal,4,6\n\nSource: a survey\n").rows.size() == 2);
-  CHECK(table_of("town,x,y\nRome,1,2\nNew York,,\n").rows.size() == 2);
+TEST_CASE("last rows that can only be totals and notes are left out, and samples are not") {
+  const std::string rows = "town,x,y\nRome,1,2\nOslo,3,4\nBern,5,9\n";
+  CHECK(table_of(rows + "Total,9,15\n\nSource: a survey\n").rows.size() == 3);
+  CHECK(table_of(rows + "Average,3,\nMade by me\n").rows.size() == 3);
+  CHECK(rows_to_predict(rows + "Total,9,\n\nSource: a survey\n") == 3);
+  CHECK(rows_to_predict(rows + "New York,,\n") == 4);
   CHECK(table_of("grade,y\naverage,1\ngood,2\naverage,3\n").rows.size() == 3);
+  CHECK(rows_to_predict("x\n1\n2\n3\n") == 3);
+}
+
+TEST_CASE("a last row that could be a total or a sample is an error until skip_footer decides") {
+  for (const char* last : {"average,6", "Total,7", "Итого,6", ",6", "\nvery good,", "very good"}) {
+    INFO(last);
+    const std::string bytes = std::string("grade,x\ngood,1\npoor,2\ngood,3\n") + last + "\n";
+    CHECK_MENTIONS(failure_of([&] { rows_to_predict(bytes); }), "set the param skip_footer");
+    CHECK(rows_to_predict(bytes, with(&Dialect::skip_footer, true)) == 3);
+  }
+  const std::string bytes = "grade,y\ngood,1\npoor,2\naverage,3\n";
+  CHECK_MENTIONS(failure_of([&] { table_of(bytes); }), R"(t.csv: row 4, which starts with "average")");
+  CHECK(table_of(bytes, with(&Dialect::skip_footer, false)).rows.size() == 3);
+}
+
+TEST_CASE("a row that could be a comment or a sample is an error until skip_comments decides") {
+  const std::string bytes = "town,x,y\nRome,1,a\n# Oslo,3,b\nBern,5,b\n";
+  CHECK_MENTIONS(failure_of([&] { table_of(bytes); }), R"(row 3 starts with "# Oslo")");
+  CHECK(table_of(bytes, with(&Dialect::skip_comments, true)).rows.size() == 2);
+  CHECK(table_of(bytes, with(&Dialect::skip_comments, false)).rows.size() == 3);
+  CHECK(table_of("colour,y\n#fff,a\n#N/A,b\n#000,b\n").rows.size() == 3);
+  CHECK_MENTIONS(failure_of([] { table_of("y,rank,x\n#1,a,2\n#2,b\n#3,a,4\n"); }), "skip_comments");
+}
+
+TEST_CASE("an empty row among rows to predict is an error until skip_empty_rows decides") {
+  for (const std::string bytes : {"x,z\n1,a\n,\n3,b\n", "x\n1\n\n3\n", "x\n1\n\"\"\n3\n"}) {
+    CHECK_MENTIONS(failure_of([&] { rows_to_predict(bytes); }), "row 3 is empty");
+    CHECK(rows_to_predict(bytes, with(&Dialect::skip_empty_rows, true)) == 2);
+    CHECK(rows_to_predict(bytes, with(&Dialect::skip_empty_rows, false)) == 3);
+  }
+  CHECK(rows_to_predict(",\nx,z\n1,a\n\n3,b\n,\n") == 2);
+}
+
+TEST_CASE("a sample that looks like the header is kept") {
+  CHECK(table_of("x,y\n1,y\n2,n\n").rows.size() == 2);
+  Dialect dialect;
+  dialect.header_row = 1;
+  CHECK(table_of("0,1\n0,1\n5,0\n", dialect).rows.size() == 2);
+  CHECK(table_of("x,y\nx,y\nx,n\nz,y\n", dialect).rows.size() == 3);
+}
+
+TEST_CASE("a column that could be of another type is an error, and grades and identifiers are not") {
+  const auto column_of = [](const std::string& prefix, const std::string& suffix, int distinct) {
+    std::string bytes = "w,x,y\n";
+    for (int row = 0; row < 60; ++row) {
+      bytes += fmt::format("{},{}{}{},a\n", row, prefix, 1 + row % distinct, suffix);
+    }
+    return bytes;
+  };
+  for (const std::string& bytes : {column_of("", ".5 kg", 60), column_of("1/", "/24", 28)}) {
+    CHECK_MENTIONS(failure_of([&] { encoded(bytes); }), "could be quantities or categories");
+  }
+  std::string gaps = column_of("", "", 30);
+  for (int row = 0; row < 70; ++row) {
+    gaps += "1,unknown,b\n";
+  }
+  CHECK_MENTIONS(failure_of([&] { encoded(gaps); }), "in the param missing");
+  CHECK(encoded(column_of("", " months", 6)).size() == 60 * 7);
+  CHECK(encoded(column_of("id-", "", 60)).size() == 60);
 }
 
 TEST_CASE("what is ambiguous or broken in a table is named by row, column and cause") {
@@ -87,6 +161,7 @@ TEST_CASE("what is ambiguous or broken in a table is named by row, column and ca
       {"x,y\n\"1,234\",a\n5,b\n",
        R"(t.csv: row 2, column "x": "1,234" could be 1234 or 1.234; set the param decimal)"},
       {"x;y\n1.234;a\n5;b\n", R"(row 2, column "x": "1.234" could be 1.234 or 1234)"},
+      {"x\ty\n1.234\ta\n987\tb\n", R"("1.234" could be 1.234 or 1234)"},
       {"x;y\n1,5;a\n2,5;b\n3.5;a\n", R"(row 4, column "x": "3.5" has another decimal mark)"},
       {"x,y\n01/02/2024,a\n03/04/2024,b\n", R"(row 2, column "x": in "01/02/2024", the day or the month)"},
       {"x,y\n1,a\n\n2,b\nten,a\n", R"(row 5, column "x": "ten" is not a number)"},
@@ -98,6 +173,12 @@ TEST_CASE("what is ambiguous or broken in a table is named by row, column and ca
       {"x,X,y\n1,2,a\n", R"(columns 1 and 2 are both named "X")"},
       {"x,z\n1,2\n", R"(t.csv has no column "y"; its columns are x, z)"},
       {"x,y\n1,a\n1,b\n", "no column is left to learn from"},
+      {"x,y\n1,a\n2,K\xF6ln\n",
+       "t.csv: line 3 is not in UTF-8; save the file as UTF-8, or set the param encoding"},
+      {utf16(u"x,y\n1,a\n", false), "needs the param encoding"},
+      {"1,a\n2,b\nx,y\n3,a\n4,b\n", "row 1 looks like a sample, but the header is below it, in row 3"},
+      {",x,y\nred,1,a\nred,2,b\nblue,3,a\nblue,5,b\n", "column 1 has no name in row 1"},
+      {"x,y\n10001,a\n02134,b\n", R"(row 3, column "x": "02134" could be a code or a number)"},
       {"x,y\n", "no rows under it"},
       {"", "t.csv is empty"},
       {"PK\x03\x04", "save the table as CSV"},
@@ -115,6 +196,7 @@ TEST_CASE("a param or the rest of the file decides an ambiguous number") {
   CHECK(first(table_of("x;y\n1,234;0,5\n")) == 1.234);
   CHECK(first(table_of("x;y\n1,234;0.5\n")) == 1234);
   CHECK(first(table_of("x,y\n1.234,a\n")) == 1.234);
+  CHECK(first(table_of("x\ty\n1.234\ta\n5.000\tb\n")) == 1.234);
 }
 
 TEST_CASE("scaling and categories come from the training rows only") {
@@ -150,16 +232,16 @@ TEST_CASE("a column's name matches in any case, unless that would confuse two co
                  "has no column \"δx\"");
 }
 
-TEST_CASE("a long file is decoded whole, and half a surrogate pair does not stop it") {
-  std::u16string text = u"\uFEFFx,y\n1,";
-  text += char16_t{0xD800};
+TEST_CASE("a long file is decoded whole, and half a surrogate pair is an error") {
+  std::u16string text = u"\uFEFFx,y";
   for (int row = 0; row < 20'000; ++row) {
     text += u"\n2,猫🙂";
   }
-  const Table table = table_of(utf16(text, false) + "\n");
-  REQUIRE(table.rows.size() == 20'001);
-  CHECK(table.rows.front().cells[1] == "\uFFFD");
+  const Table table = table_of(utf16(text, false));
+  REQUIRE(table.rows.size() == 20'000);
   CHECK(table.rows.back().cells[1] == "猫🙂");
+  text.insert(text.begin() + 5, char16_t{0xD800});
+  CHECK_MENTIONS(failure_of([&] { table_of(utf16(text, false)); }), "line 2 is not in UTF-16");
 }
 
 TEST_CASE("the label decides between classes and regression") {
@@ -170,8 +252,21 @@ TEST_CASE("the label decides between classes and regression") {
   };
   using Names = std::vector<std::string>;
   CHECK(classes("10\n9\n10.0\n9\n") == Names{"9", "10"});
-  CHECK(classes("Mild\nNone\nmild\nMild\nNA\n") == Names{"Mild", "None"});
+  CHECK(classes("Mild\nNone\nMild\nMild\n#N/A\n") == Names{"Mild", "None"});
   CHECK(classes("1.5\n2\n1.5\n2\n").empty());
+  CHECK(classes("0\n1\nNA\n0\n1\n") == Names{"0", "1"});
+  CHECK(classes("3.10\nnone\nold\n") == Names{"3.10", "none", "old"});
+  CHECK(classes("2.10\n2.25\n2.10\n2.25\n").empty());
+  CHECK_MENTIONS(failure_of([&] { classes("3.9\n3.10\n3.9\n3.10\n"); }), "set the param task");
+  std::string indices;
+  std::string ages;
+  for (int row = 0; row < 52; ++row) {
+    indices += fmt::format("{}\n", row % 26);
+    ages += fmt::format("{}\n", 18 + row % 26);
+  }
+  CHECK_MENTIONS(failure_of([&] { classes(indices); }),
+                 "the 26 labels from 0 to 25 could be classes or amounts");
+  CHECK(classes(ages).empty());
   CHECK_MENTIONS(failure_of([&] { classes("a\na\n"); }), "every row has the label \"a\"");
 }
 

@@ -24,6 +24,7 @@ PLAIN = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}(?:[, ']\d{3})+)(?:\.(\d*))?(e[-+]?\d+)?", re.ASCII)
 WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[. ']\d{3})+)(?:,(\d*))?(e[-+]?\d+)?", re.ASCII)
 DECIMAL = re.compile(r"(-?\d+)[.,](\d*?)0*", re.ASCII)
+WRITTEN_DECIMAL = re.compile(r"(-?\d+)[.,](\d+)", re.ASCII)
 
 YEAR_LEADS = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)", re.ASCII)
 YEAR_ENDS = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(.*)", re.ASCII)
@@ -80,9 +81,18 @@ def key_of_name(name: str, match_case: bool | None) -> str:
     return lower_case(name) if match_case is False and len(name) > 1 else name
 
 
-def category_name(cell: str, match_case: bool | None) -> str:
+def number_as_written(text: str) -> str:
+    decimal = WRITTEN_DECIMAL.fullmatch(text)
+    if decimal is None or len(decimal[2]) == 3:
+        return text
+    return f"{decimal[1]}.{decimal[2]}" if decimal[2].strip("0") else decimal[1]
+
+
+def category_name(cell: str, match_case: bool | None, match_spelling: bool) -> str:
     text = cell if match_case is None else compose(cell)
     key = plain_form(text) if match_case or len(text.encode()) == 1 else fold_latin1(text)
+    if match_spelling:
+        return number_as_written(key)
     while len(key.encode()) > 2 and key.endswith("."):
         key = key[:-1]
     if decimal := DECIMAL.fullmatch(key):

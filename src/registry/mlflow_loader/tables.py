@@ -1,6 +1,8 @@
 """Turns a DataFrame into a model's inputs, as mlbuild's src/torch/table/encoding.cpp and column.cpp do."""
 
+import csv
 import datetime
+import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -30,6 +32,8 @@ class Cell(NamedTuple):
     text: str
     number: float | None = None
     """For a cell that came as a number, whose spelling is lost."""
+    is_null: bool = False
+    """Whether the cell came as NaN or None, which pandas also makes of text such as NA."""
 
 
 def cell_of(value: Any) -> Cell:
@@ -38,7 +42,7 @@ def cell_of(value: Any) -> Cell:
     if not pd.api.types.is_scalar(value):
         raise ValueError(f"a cell must be one value, not {type(value).__name__}")
     if pd.isna(value):
-        return Cell("")
+        return Cell("", is_null=True)
     if isinstance(value, datetime.date):
         return Cell(value.isoformat())
     if isinstance(value, str):
@@ -70,12 +74,16 @@ class Table:
     missing: list[str]
     not_missing: list[str]
     match_case: bool | None
+    match_spelling: bool
     params: Mapping[str, Any]
 
     def is_missing(self, cell: Cell) -> bool:
         if cell.number is not None:
             return any(parse_plain(text) == cell.number for text in self.missing)
         return spells_missing(cell.text) or cell.text in self.missing
+
+    def category_key(self, text: str) -> str:
+        return key_of_name(category_name(text, self.match_case, self.match_spelling), self.match_case)
 
     def follows_other(self, name: str, kind: str, readings: list[Readings]) -> bool:
         param, usual_name, other_name = CONVENTIONS[kind]
@@ -131,22 +139,38 @@ def encode_numbers(table: Table, column: Mapping[str, Any]) -> Any:
     return np.stack([scaled, absent] if column["marks_missing"] else [scaled], axis=1)
 
 
+def is_null_to_pandas(text: str) -> bool:
+    return bool(pd.read_csv(io.StringIO(f"name\n{text}"), quoting=csv.QUOTE_NONE).isna().any(axis=None))
+
+
 def encode_categories(table: Table, column: Mapping[str, Any]) -> Any:
     cells = table.columns[column["name"]]
     by_key = {key_of_name(name, table.match_case): index for index, name in enumerate(column["categories"])}
     # pandas reads the postcode 02134 as the number 2134.
-    by_value: dict[float | None, list[int]] = {}
-    for key, index in by_key.items():
-        by_value.setdefault(parse_plain(key), []).append(index)
+    by_value: dict[float | None, list[str]] = {}
+    for key in by_key:
+        by_value.setdefault(parse_plain(key), []).append(key)
+    read_as_null = [
+        text for text in table.not_missing if table.category_key(text) in by_key and is_null_to_pandas(text)
+    ]
 
     inputs = np.zeros((len(cells), len(column["categories"])), np.float32)
     for row, cell in enumerate(cells):
-        is_missing = table.is_missing(cell) and cell.text not in table.not_missing
-        key = "" if is_missing else key_of_name(category_name(cell.text, table.match_case), table.match_case)
-        if key in by_key:
-            inputs[row, by_key[key]] = 1
-        elif key and cell.number is not None and len(by_value.get(cell.number, [])) == 1:
-            inputs[row, by_value[cell.number]] = 1
+        if cell.is_null and read_as_null:
+            keys = ["", *read_as_null]
+        elif table.is_missing(cell) and cell.text not in table.not_missing:
+            keys = [""]
+        elif cell.number is not None and cell.number in by_value:
+            keys = by_value[cell.number]
+        else:
+            keys = [table.category_key(cell.text)]
+        if len(keys) > 1:
+            raise ValueError(
+                f'{place(row, column["name"])}: the cell could be "{keys[0]}" or "{keys[1]}"; '
+                "use read_csv(..., dtype=str, keep_default_na=False), or send strings"
+            )
+        if keys[0] in by_key:
+            inputs[row, by_key[keys[0]]] = 1
     return inputs
 
 
@@ -195,6 +219,7 @@ def encode_rows(data: Any, preprocessing: Mapping[str, Any], params: Mapping[str
         preprocessing["missing"],
         preprocessing.get("not_missing", []),
         preprocessing.get("match_case"),
+        preprocessing.get("match_spelling", False),
         params,
     )
     parts = [

@@ -46,6 +46,11 @@ void idx_dataset(const Paths& paths, const Params& params) {
   if (largest >= std::ssize(classes)) {
     throw Error("param classes has {} names, but the labels run from 0 to {}", classes.size(), largest);
   }
+  for (const std::string& name : classes) {
+    if (std::ranges::count(classes, name) > 1) {
+      throw Error("param classes has \"{}\" twice; give each label a name of its own", name);
+    }
+  }
 
   write_schema(paths.out, schema);
   write_samples(paths.out, Part::kTrain, train);

@@ -1,15 +1,12 @@
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "commands/commands.h"
 #include "data/dataset.h"
 #include "data/split.h"
+#include "image/classes.h"
 #include "image/pipeline.h"
 #include "step/context.h"
-#include "table/text.h"
 
 namespace mlbuild::trainer {
 namespace {
@@ -21,81 +18,27 @@ struct Photo {
   std::string label;
 };
 
-/// Finds a label in an image's file name or, if the pattern has a slash, in its path.
-class LabelPattern {
- public:
-  explicit LabelPattern(const std::string& text) : pattern_(text, RE2::Quiet) {
-    if (!pattern_.ok()) {
-      throw Error("param label_pattern is not an RE2 pattern: {}", pattern_.error());
-    }
-    if (pattern_.NumberOfCapturingGroups() != 1) {
-      throw Error("param label_pattern needs exactly one group, around the label, as in '^(cat|dog)'");
-    }
-  }
-
-  std::string label_of(const std::string& name) const {
-    const bool sees_folders = pattern_.pattern().find('/') != std::string::npos;
-    std::string label;
-    if (!RE2::PartialMatch(sees_folders ? name : display_name(name), pattern_, &label) || label.empty()) {
-      throw Error("{}: param label_pattern, '{}', finds no label in this name", name, pattern_.pattern());
-    }
-    return label;
-  }
-
- private:
-  RE2 pattern_;
-};
-
-bool names_a_split(const std::string& folder) {
-  static const std::set<std::string> names = {"train", "training", "test",      "testing",
-                                              "val",   "valid",    "validation"};
-  return names.contains(fold(folder));
-}
-
-/// Labels each of the sorted photos by the first folder below those that they all share.
-void label_by_folder(std::vector<Photo>& photos) {
-  const std::string& first = photos.front().name;
-  const size_t shared = std::ranges::mismatch(first, photos.back().name).in1 - first.begin();
-  const size_t last_shared_slash = first.substr(0, shared).rfind('/');
-  const size_t start = last_shared_slash == std::string::npos ? 0 : last_shared_slash + 1;
-  for (Photo& photo : photos) {
-    const size_t end = photo.name.find('/', start);
-    if (end == std::string::npos) {
-      throw Error(
-          "{} is not in a class folder; give each of two or more classes a folder, or set the param "
-          "label_pattern to take labels from file names",
-          photo.name);
-    }
-    photo.label = photo.name.substr(start, end - start);
-  }
-  if (std::ranges::all_of(photos, names_a_split, &Photo::label)) {
-    throw Error(
-        "the folders {} and {} look like splits, not classes; give one of them, or pool them with "
-        "label_pattern = '([^/]+)/[^/]+$'",
-        photos.front().label, photos.back().label);
-  }
-}
-
 /// Decodes every image into `path`, and lists them by name, so that a folder and its archive agree.
 std::vector<Photo> decode_all(const fs::path& source, const Params& params, const Shape& shape,
                               const fs::path& path) {
-  std::optional<LabelPattern> pattern;
-  if (const auto text = params.find<std::string>("label_pattern")) {
-    pattern.emplace(*text);
-  }
+  const ImageLabeller labeller(params);
   std::vector<Photo> photos;
   OutputFile file(path);
-  const PipelineOptions options{shape, given_cpus(), params.get<bool>("skip_broken")};
-  prepare_images(source, options, [&](const std::vector<std::string>& names, const Array& images) {
-    for (const std::string& name : names) {
-      photos.push_back({name, photos.size(), pattern ? pattern->label_of(name) : ""});
-    }
-    file.write(images.bytes);
-  });
+  const auto options = PipelineOptions::from(params, shape);
+  const auto broken =
+      prepare_images(source, options, [&](const std::vector<std::string>& names, const Array& images) {
+        for (const std::string& name : names) {
+          photos.push_back({name, photos.size(), ""});
+        }
+        file.write(images.bytes);
+      });
   file.commit();
   std::ranges::stable_sort(photos, {}, &Photo::name);
-  if (!pattern) {
-    label_by_folder(photos);
+  std::vector<std::string> names(photos.size());
+  std::ranges::transform(photos, names.begin(), &Photo::name);
+  std::vector<std::string> labels = labeller.labels(names, broken);
+  for (size_t index = 0; index < photos.size(); ++index) {
+    photos[index].label = std::move(labels[index]);
   }
   return photos;
 }

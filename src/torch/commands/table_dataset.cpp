@@ -3,6 +3,7 @@
 #include "commands/commands.h"
 #include "data/dataset.h"
 #include "step/context.h"
+#include "table/category.h"
 #include "table/encoding.h"
 #include "table/labels.h"
 
@@ -15,7 +16,8 @@ Table read_labelled(const fs::path& path, const Params& params) {
 
 std::vector<size_t> named_columns(const Table& table, const Params& params, const std::string& param) {
   std::vector<size_t> columns;
-  for (const std::string& name : params.get<std::vector<std::string>>(param)) {
+  for (const std::string& name :
+       params.find<std::vector<std::string>>(param).value_or(std::vector<std::string>())) {
     columns.push_back(table.column(name, "param " + param));
   }
   return columns;
@@ -24,6 +26,22 @@ std::vector<size_t> named_columns(const Table& table, const Params& params, cons
 Samples encode(const Table& table, const Rows& rows, const Schema& schema) {
   const size_t label = table.column(schema.target.name, "param label");
   return {encode_rows(table, rows, schema.preprocessing), encode_labels(table, label, rows, schema.target)};
+}
+
+Samples encode_test_file(const fs::path& path, const Params& params, const Table& training,
+                         const Schema& schema) {
+  Table table = read_labelled(path, params);
+  drop_unlabelled(table, table.column(schema.target.name, "param label"), schema.target);
+  Samples samples = encode(table, all_rows(std::ssize(table.rows)), schema);
+  if (!schema.target.is_regression()) {
+    check_test_spellings(table, training, schema.target.name);
+  }
+  for (const Column& column : schema.preprocessing.columns) {
+    if (column.type == ColumnType::kCategory) {
+      check_test_spellings(table, training, column.name);
+    }
+  }
+  return samples;
 }
 
 void log_schema(const Schema& schema) {
@@ -49,7 +67,8 @@ void table_dataset(const Paths& paths, const Params& params) {
   drop_unlabelled(table, label, task);
   EncodingOptions options{.excluded = named_columns(table, params, "drop"),
                           .categorical = named_columns(table, params, "categorical"),
-                          .max_categories = params.get<size_t>("max_categories")};
+                          .max_categories = params.get<size_t>("max_categories"),
+                          .numeric = named_columns(table, params, "numeric")};
   options.excluded.push_back(label);
 
   Schema schema;
@@ -64,14 +83,8 @@ void table_dataset(const Paths& paths, const Params& params) {
   log_schema(schema);
 
   const Samples train = encode(table, split.kept, schema);
-  Samples test;
-  if (paths.test_file.empty()) {
-    test = encode(table, split.held_out, schema);
-  } else {
-    Table test_table = read_labelled(paths.test_file, params);
-    drop_unlabelled(test_table, test_table.column(schema.target.name, "param label"), schema.target);
-    test = encode(test_table, all_rows(std::ssize(test_table.rows)), schema);
-  }
+  const Samples test = paths.test_file.empty() ? encode(table, split.held_out, schema)
+                                               : encode_test_file(paths.test_file, params, table, schema);
   write_schema(paths.out, schema);
   write_samples(paths.out, Part::kTrain, train);
   write_samples(paths.out, Part::kTest, test);

@@ -54,8 +54,12 @@ json preprocessing_to_json(const Preprocessing& preprocessing) {
   if (!preprocessing.not_missing.empty()) {
     entry["not_missing"] = preprocessing.not_missing;
   }
-  if (preprocessing.case_rule != CaseRule::kIgnoreInLatin1) {
-    entry["match_case"] = preprocessing.case_rule == CaseRule::kMatch;
+  const MatchRule& rule = preprocessing.match_rule;
+  if (rule.case_rule != CaseRule::kIgnoreInLatin1) {
+    entry["match_case"] = rule.case_rule == CaseRule::kMatch;
+  }
+  if (rule.match_spelling) {
+    entry["match_spelling"] = true;
   }
   return entry;
 }
@@ -77,8 +81,10 @@ Preprocessing preprocessing_from_json(const json& entry) {
   entry.at("missing").get_to(preprocessing.missing);
   preprocessing.not_missing = entry.value("not_missing", preprocessing.not_missing);
   if (entry.contains("match_case")) {
-    preprocessing.case_rule = entry.at("match_case").get<bool>() ? CaseRule::kMatch : CaseRule::kIgnore;
+    preprocessing.match_rule.case_rule =
+        entry.at("match_case").get<bool>() ? CaseRule::kMatch : CaseRule::kIgnore;
   }
+  preprocessing.match_rule.match_spelling = entry.value("match_spelling", false);
   return preprocessing;
 }
 

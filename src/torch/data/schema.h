@@ -11,12 +11,21 @@ namespace mlbuild::trainer {
 
 enum class ColumnType { kNumber, kDate, kCategory };
 
-/// Which spellings are one category.
+/// Whether texts that differ by case are one category.
 enum class CaseRule {
   kIgnore,
   /// Other letters, and their accents, are compared as they are. Schemas without `match_case` mean this.
   kIgnoreInLatin1,
   kMatch,
+};
+
+/// Which texts are one category.
+struct MatchRule {
+  CaseRule case_rule = CaseRule::kIgnoreInLatin1;
+  /// Whether a final full stop, and the zeros that end a fraction, make another category.
+  bool match_spelling = false;
+
+  bool operator==(const MatchRule&) const = default;
 };
 
 /// How one column of a table becomes inputs of a network.
@@ -49,7 +58,7 @@ struct Preprocessing {
   std::vector<std::string> missing;
   /// Usual spellings of a missing value that are categories here.
   std::vector<std::string> not_missing;
-  CaseRule case_rule = CaseRule::kIgnoreInLatin1;
+  MatchRule match_rule;
 
   bool operator==(const Preprocessing&) const = default;
 };

@@ -180,11 +180,19 @@ class PngReader {
 
 }  // namespace
 
+bool is_jpeg(std::string_view bytes) {
+  return bytes.starts_with("\xFF\xD8");
+}
+
+bool is_png(std::string_view bytes) {
+  return bytes.starts_with("\x89PNG");
+}
+
 Image decode_image(std::string_view bytes, int64_t wanted_size) {
-  if (bytes.starts_with("\xFF\xD8")) {
+  if (is_jpeg(bytes)) {
     return JpegReader().read(bytes, wanted_size);
   }
-  if (bytes.starts_with("\x89PNG")) {
+  if (is_png(bytes)) {
     return PngReader().read(bytes);
   }
   throw Error("{}", bytes.empty() ? "the file is empty" : "it is neither a JPEG nor a PNG");

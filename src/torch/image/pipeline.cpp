@@ -47,8 +47,9 @@ void run_jobs(std::vector<Job>& jobs, const PipelineOptions& options) {
   }
 }
 
-/// Returns how many of the images were readable.
-size_t process_chunk(std::vector<Job> jobs, const PipelineOptions& options, const ImageChunkVisitor& visit) {
+/// Adds the images that it skips to `broken`.
+void process_chunk(std::vector<Job> jobs, const PipelineOptions& options, const ImageChunkVisitor& visit,
+                   std::vector<std::string>& broken) {
   run_jobs(jobs, options);
   std::vector<std::string> names;
   std::vector<uint8_t> pixels;
@@ -58,6 +59,7 @@ size_t process_chunk(std::vector<Job> jobs, const PipelineOptions& options, cons
       pixels.insert(pixels.end(), job.pixels.begin(), job.pixels.end());
     } else if (options.skip_broken) {
       log_line(fmt::format("skipped the broken image {}: {}", job.name, *job.failure));
+      broken.push_back(std::move(job.name));
     } else {
       throw Error("{} is a broken image: {}; remove it, or set the param skip_broken = true", job.name,
                   *job.failure);
@@ -68,27 +70,35 @@ size_t process_chunk(std::vector<Job> jobs, const PipelineOptions& options, cons
     shape.insert(shape.begin(), std::ssize(names));
     visit(names, Array::of(ElementType::kU8, std::move(shape), std::move(pixels)));
   }
-  return names.size();
 }
 
 }  // namespace
 
-void prepare_images(const fs::path& source, const PipelineOptions& options, const ImageChunkVisitor& visit) {
+PipelineOptions PipelineOptions::from(const Params& params, const Shape& shape) {
+  return {shape, given_cpus(), params.get<bool>("skip_broken"),
+          params.find<std::vector<std::string>>("skip_extensions").value_or(std::vector<std::string>())};
+}
+
+std::vector<std::string> prepare_images(const fs::path& source, const PipelineOptions& options,
+                                        const ImageChunkVisitor& visit) {
   std::vector<Job> jobs;
   size_t held_bytes = 0;
-  size_t readable = 0;
-  visit_image_files(source, [&](std::string name, std::string file) {
+  size_t count = 0;
+  std::vector<std::string> broken;
+  visit_image_files(source, options.skip_extensions, [&](std::string name, std::string file) {
+    ++count;
     held_bytes += file.size() + element_count(options.shape);
     jobs.push_back({std::move(name), std::move(file), {}, {}});
     if (jobs.size() == kMostImagesPerChunk || held_bytes >= kMostBytesPerChunk) {
-      readable += process_chunk(std::exchange(jobs, {}), options, visit);
+      process_chunk(std::exchange(jobs, {}), options, visit, broken);
       held_bytes = 0;
     }
   });
-  readable += process_chunk(std::move(jobs), options, visit);
-  if (readable == 0) {
+  process_chunk(std::move(jobs), options, visit, broken);
+  if (broken.size() == count) {
     throw Error("{} holds no readable .jpg, .jpeg or .png image", display_name(source));
   }
+  return broken;
 }
 
 }  // namespace mlbuild::trainer

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdio>
@@ -70,18 +69,6 @@ std::string describe(const Metrics& metrics) {
 void log_line(const std::string& line) {
   std::puts(line.c_str());
   std::fflush(stdout);
-}
-
-void warn(std::string text) {
-  // Each line is one warning, and a quoted cell may hold a line break.
-  std::ranges::replace(text, '\n', ' ');
-  if (const auto path = variable("MLBUILD_WARNINGS")) {
-    std::ofstream file(*path, std::ios::app);
-    if (file << text + "\n" << std::flush) {
-      return;
-    }
-  }
-  std::fprintf(stderr, "warning: %s\n", text.c_str());
 }
 
 }  // namespace mlbuild::trainer

@@ -28,7 +28,4 @@ std::string describe(const Metrics& metrics);
 /// Writes one line of the step's log at once.
 void log_line(const std::string& line);
 
-/// Has mlbuild show a warning, even in a quiet build. Without $MLBUILD_WARNINGS it goes to standard error.
-void warn(std::string text);
-
 }  // namespace mlbuild::trainer

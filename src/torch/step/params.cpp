@@ -6,11 +6,8 @@
 namespace mlbuild::trainer {
 
 Params Params::from_environment() {
-  Params params;
-  if (const auto path = variable("MLBUILD_PARAMS")) {
-    params.values_ = read_json(*path);
-  }
-  return params;
+  const auto path = variable("MLBUILD_PARAMS");
+  return Params(path ? read_json(*path) : nlohmann::json::object());
 }
 
 double Params::fraction(const std::string& name) const {

@@ -12,6 +12,8 @@ namespace mlbuild::trainer {
 /// The step's params. Defaults and ranges are declared in the rules, and mlbuild applies them.
 class Params {
  public:
+  explicit Params(nlohmann::json values) : values_(std::move(values)) {}
+
   /// Reads the file that $MLBUILD_PARAMS names.
   static Params from_environment();
 
@@ -42,7 +44,7 @@ class Params {
   const nlohmann::json& values() const { return values_; }
 
  private:
-  nlohmann::json values_ = nlohmann::json::object();
+  nlohmann::json values_;
 };
 
 }  // namespace mlbuild::trainer

@@ -1,14 +1,12 @@
 #include "table/category.h"
 
-#include <fmt/ranges.h>
 #include <re2/re2.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <set>
 #include <unordered_map>
-#include <unordered_set>
 
-#include "step/context.h"
 #include "table/column.h"
 #include "table/text.h"
 
@@ -19,15 +17,24 @@ bool lists(const std::vector<std::string>& texts, std::string_view cell) {
   return std::ranges::find(texts, cell) != texts.end();
 }
 
+std::string_view without_full_stops(std::string_view text) {
+  while (text.size() > 2 && text.ends_with('.')) {
+    text.remove_suffix(1);
+  }
+  return text;
+}
+
 /// The form in which a model stores a category. It keeps the case of letters outside Latin-1, so that the
 /// same table gives the same names under both of the rules that ignore case.
-std::string category_name(std::string_view cell, CaseRule rule) {
+std::string category_name(std::string_view cell, MatchRule rule) {
   static const RE2 decimal(R"((-?\d+)[.,](\d*?)0*)");
-  const std::string text = rule == CaseRule::kIgnoreInLatin1 ? std::string(cell) : compose(cell);
-  std::string name = rule == CaseRule::kMatch || text.size() == 1 ? plain_form(text) : fold_latin1(text);
-  while (name.size() > 2 && name.ends_with('.')) {
-    name.pop_back();
+  const std::string text = rule.case_rule == CaseRule::kIgnoreInLatin1 ? std::string(cell) : compose(cell);
+  std::string name =
+      rule.case_rule == CaseRule::kMatch || text.size() == 1 ? plain_form(text) : fold_latin1(text);
+  if (rule.match_spelling) {
+    return number_as_written(name);
   }
+  name.resize(without_full_stops(name).size());
   std::string whole;
   std::string fraction;
   if (RE2::FullMatch(name, decimal, &whole, &fraction)) {
@@ -36,23 +43,66 @@ std::string category_name(std::string_view cell, CaseRule rule) {
   return name;
 }
 
-std::string key_of_name(const std::string& name, CaseRule rule) {
-  return rule == CaseRule::kIgnore && !is_one_character(name) ? lower_case(name) : name;
+std::string key_of_name(const std::string& name, MatchRule rule) {
+  return rule.case_rule == CaseRule::kIgnore && !is_one_character(name) ? lower_case(name) : name;
 }
 
-std::unordered_set<std::string_view> distinct_cells(const Table& table, size_t column) {
-  std::unordered_set<std::string_view> cells;
+/// Sorted, so that an error names the same cells on every machine.
+using Cells = std::set<std::string_view>;
+
+Cells distinct_cells(const Table& table, size_t column) {
+  Cells cells;
   for (const Record& row : table.rows) {
     cells.insert(row.cells[column]);
   }
   return cells;
 }
 
-/// For example `"AA", "Aa" and "aa"`, of two or more.
-std::string quoted_list(const std::set<std::string>& texts) {
-  constexpr size_t kMostShown = 4;
-  const auto last = std::next(texts.begin(), static_cast<int>(std::min(texts.size(), kMostShown)) - 1);
-  return fmt::format(R"("{}" and "{}")", fmt::join(texts.begin(), last, "\", \""), *last);
+/// Two of `cells` that are one category under the table's rule, and two under `stricter`.
+std::optional<std::pair<std::string_view, std::string_view>> find_merged(const Table& table,
+                                                                         const Cells& cells,
+                                                                         MatchRule stricter) {
+  std::unordered_map<std::string, std::string_view> first_by_key;
+  for (const std::string_view cell : cells) {
+    const auto [first, is_new] = first_by_key.emplace(category_key(cell, table.dialect.match_rule()), cell);
+    if (!is_new && category_key(first->second, stricter) != category_key(cell, stricter)) {
+      return std::pair{first->second, cell};
+    }
+  }
+  return std::nullopt;
+}
+
+void check_merged(const Table& table, size_t column, Cells cells, const std::string& place) {
+  const Dialect& dialect = table.dialect;
+  // The rows without a label are gone by now, so a label such as None or - is a class.
+  Cells gaps;
+  if (!dialect.label || find_name(table.columns, *dialect.label) != column) {
+    std::ranges::copy_if(cells, std::inserter(gaps, gaps.end()),
+                         [&](std::string_view cell) { return is_missing_category(table, cell); });
+    std::erase_if(cells, [&](std::string_view cell) { return gaps.contains(cell); });
+  }
+  const auto check = [&](std::string_view param, MatchRule stricter) {
+    if (const auto merged = find_merged(table, cells, stricter)) {
+      throw Error(
+          "{}: \"{}\" and \"{}\" could be one value or two; set the param {} to true to keep them apart, or "
+          "to "
+          "false to merge them",
+          place, merged->first, merged->second, param);
+    }
+  };
+  if (!dialect.match_case) {
+    check("match_case", {CaseRule::kMatch, dialect.match_rule().match_spelling});
+  }
+  if (!dialect.match_spelling) {
+    check("match_spelling", {dialect.match_rule().case_rule, true});
+  }
+  // One spelling alone is a category of its own, whatever it means.
+  const auto presumed =
+      std::ranges::find_if(gaps, [&](std::string_view cell) { return is_presumed_missing(table, cell); });
+  if (gaps.size() > 1 && presumed != gaps.end()) {
+    throw Error("{}: \"{}\" could be a category or, like other cells there, no value; {}", place, *presumed,
+                missing_remedy(*presumed));
+  }
 }
 
 }  // namespace
@@ -62,15 +112,35 @@ bool is_missing_category(const Table& table, std::string_view cell) {
 }
 
 bool is_presumed_missing(const Table& table, std::string_view cell) {
-  return !cell.empty() && is_missing_category(table, cell) && !lists(table.dialect.missing, cell);
+  // Programs write #N/A, <NA> and \N, and nobody names a class so.
+  return !cell.empty() && cell.find_first_of("#<\\") != 0 && is_missing_category(table, cell) &&
+         !lists(table.dialect.missing, cell);
 }
 
-std::string category_key(std::string_view cell, CaseRule rule) {
+std::string missing_remedy(std::string_view cell) {
+  return fmt::format(
+      "add {0} to the param not_missing to keep it, as in not_missing = [{0}], or to the param "
+      "missing if it means no value",
+      nlohmann::json(cell).dump());
+}
+
+std::string number_as_written(const std::string& text) {
+  static const RE2 decimal(R"((-?\d+)[.,](\d+))");
+  std::string whole;
+  std::string fraction;
+  // Three digits may be a group of thousands.
+  if (!RE2::FullMatch(text, decimal, &whole, &fraction) || fraction.size() == 3) {
+    return text;
+  }
+  return fraction.find_first_not_of('0') == std::string::npos ? whole : whole + "." + fraction;
+}
+
+std::string category_key(std::string_view cell, MatchRule rule) {
   return key_of_name(category_name(cell, rule), rule);
 }
 
 std::map<std::string, size_t> count_categories(const Table& table, size_t column, const Rows& rows) {
-  const CaseRule rule = table.dialect.case_rule();
+  const MatchRule rule = table.dialect.match_rule();
   std::unordered_map<std::string_view, size_t> by_cell;
   for (const int64_t row : rows) {
     ++by_cell[table.rows[row].cells[column]];
@@ -89,7 +159,7 @@ std::map<std::string, size_t> count_categories(const Table& table, size_t column
 }
 
 std::vector<std::optional<int64_t>> find_categories(const Table& table, size_t column, const Rows& rows,
-                                                    const std::vector<std::string>& names, CaseRule rule) {
+                                                    const std::vector<std::string>& names, MatchRule rule) {
   std::map<std::string, int64_t> by_key;
   for (int64_t index = 0; index < std::ssize(names); ++index) {
     by_key.emplace(key_of_name(names[index], rule), index);
@@ -109,43 +179,24 @@ std::vector<std::optional<int64_t>> find_categories(const Table& table, size_t c
   return indices;
 }
 
-void warn_of_merged_case(const Table& table, size_t column) {
-  if (table.dialect.match_case) {
-    return;
-  }
-  std::map<std::string, std::set<std::string>> spellings;
-  for (const std::string_view cell : distinct_cells(table, column)) {
-    if (!is_missing_category(table, cell)) {
-      spellings[category_key(cell, CaseRule::kIgnore)].insert(category_key(cell, CaseRule::kMatch));
-    }
-  }
-  std::erase_if(spellings, [](const auto& item) { return item.second.size() == 1; });
-  if (spellings.empty()) {
-    return;
-  }
-  warn(fmt::format(
-      "{}: in column \"{}\", {} count as one value{}; set the param match_case to true to keep them apart, "
-      "or to "
-      "false if that is right",
-      table.file_name, table.columns[column], quoted_list(spellings.begin()->second),
-      spellings.size() > 1 ? fmt::format(", as do the spellings of {} more", spellings.size() - 1) : ""));
+void check_spellings(const Table& table, size_t column) {
+  check_merged(table, column, distinct_cells(table, column),
+               fmt::format("{}, column \"{}\"", table.file_name, table.columns[column]));
 }
 
-void warn_of_merged_missing(const Table& table, size_t column) {
-  std::set<std::string> spellings;
-  for (const std::string_view cell : distinct_cells(table, column)) {
-    if (is_missing_category(table, cell)) {
-      spellings.emplace(cell);
+void check_test_spellings(const Table& test, const Table& training, const std::string& name) {
+  const size_t column = test.column(name, "input test_file");
+  check_spellings(test, column);
+  // A full stop that only one of the files puts after a value, as the census income data does, changes
+  // nothing.
+  Cells cells;
+  for (const Table* table : {&training, &test}) {
+    for (const std::string_view cell : distinct_cells(*table, table->column(name, "input test_file"))) {
+      cells.insert(is_missing(test, cell) ? cell : without_full_stops(cell));
     }
   }
-  const auto is_presumed = [&](const std::string& cell) { return is_presumed_missing(table, cell); };
-  if (spellings.size() > 1 && std::ranges::any_of(spellings, is_presumed)) {
-    warn(
-        fmt::format("{}: in column \"{}\", {} count as one missing value; list a category in the param "
-                    "not_missing, and a "
-                    "missing value in missing",
-                    table.file_name, table.columns[column], quoted_list(spellings)));
-  }
+  check_merged(test, column, std::move(cells),
+               fmt::format("{} and {}, column \"{}\"", training.file_name, test.file_name, name));
 }
 
 }  // namespace mlbuild::trainer

@@ -174,6 +174,16 @@ std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
   return value && negative ? -*value : value;
 }
 
+std::optional<double> parse_any_number(std::string_view cell) {
+  const auto value = parse_number(cell, false);
+  return value ? value : parse_number(cell, true);
+}
+
+bool looks_like_code(std::string_view cell) {
+  return cell.size() > 2 && cell.starts_with('0') &&
+         cell.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 std::optional<double> parse_month(std::string_view cell) {
   static const RE2 year_leads(R"(([12]\d{3})[-/](\d\d))");
   static const RE2 name_leads(R"(([A-Za-z]{3,9})\.?[- ]([12]\d{3}))");

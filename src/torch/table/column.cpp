@@ -1,6 +1,10 @@
 #include "table/column.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
+#include <map>
+#include <unordered_set>
 
 #include "table/cell.h"
 
@@ -73,8 +77,13 @@ bool choose_convention(const Table& table, size_t column, ColumnType type,
         "\"month_first\"",
         table.place(row, column), cell);
   }
-  // Programs that group thousands with points separate cells with semicolons.
-  if (cell.find(',') == std::string::npos && table.dialect.delimiter != ';') {
+  // Programs that group thousands with points separate cells with semicolons, or else with tabs or bars.
+  // There, a whole number among the others shows that three decimals are not just the column's format.
+  const auto is_whole = [](const Readings& readings) { return readings.any() && !readings.differ(); };
+  const bool may_group =
+      table.dialect.delimiter == ';' ||
+      (table.dialect.delimiter != ',' && table.dialect.label && std::ranges::any_of(cells, is_whole));
+  if (cell.find(',') == std::string::npos && !may_group) {
     return false;
   }
   throw Error("{}: \"{}\" could be {} or {}; set the param decimal to \".\" or \",\"",
@@ -92,6 +101,56 @@ bool choose_convention(const Table& table, size_t column, ColumnType type,
       "{}: \"{}\" is not a {}, as the column's other values are; correct it or, in table_dataset, list it "
       "in the param missing, or the column in categorical or drop",
       table.place(row, column), cell, is_date ? "date" : "number");
+}
+
+void check_not_codes(const Table& table, size_t column) {
+  for (size_t row = 0; row < table.rows.size(); ++row) {
+    const std::string& cell = table.rows[row].cells[column];
+    if (looks_like_code(cell) && !is_missing(table, cell)) {
+      throw Error(
+          "{}: \"{}\" could be a code or a number; list the column in the param categorical, numeric or drop",
+          table.place(row, column), cell);
+    }
+  }
+}
+
+/// What follows the number in a cell such as "12 kg": nothing for a bare number or a date, none for other
+/// text.
+std::optional<std::string> unit_of(const std::string& cell) {
+  static const RE2 measurement(R"([-+]?\d[\d.,]*(\D+))");
+  static const RE2 short_year(R"(\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d)");
+  std::string unit;
+  const bool is_quantity = parse_any_number(cell) || parse_date(cell, false) || parse_date(cell, true) ||
+                           RE2::FullMatch(cell, short_year) || RE2::FullMatch(cell, measurement, &unit);
+  return is_quantity ? std::optional(unit) : std::nullopt;
+}
+
+void check_not_quantities(const Table& table, size_t column) {
+  // Grades and terms, such as "36 months", are few and repeat.
+  constexpr size_t kMostGrades = 20;
+  constexpr size_t kFewestQuantities = 5;
+  std::unordered_set<std::string_view> values;
+  std::map<std::string, std::vector<size_t>> rows_by_unit;
+  for (size_t row = 0; row < table.rows.size(); ++row) {
+    const std::string& cell = table.rows[row].cells[column];
+    if (!is_missing(table, cell) && values.insert(cell).second && !parse_month(cell)) {
+      if (const auto unit = unit_of(cell)) {
+        rows_by_unit[*unit].push_back(row);
+      }
+    }
+  }
+  for (const auto& [unit, rows] : rows_by_unit) {
+    const size_t count = rows.size();
+    const bool are_many =
+        count > kMostGrades || (count >= kFewestQuantities && 2 * count > table.rows.size());
+    if (are_many && 2 * count > values.size()) {
+      throw Error(
+          "{}: values such as \"{}\" could be quantities or categories; list the column in the param "
+          "categorical or drop, or else write numbers without units and years in full, and list words for no "
+          "value in the param missing",
+          table.place(rows.front(), column), table.rows[rows.front()].cells[column]);
+    }
+  }
 }
 
 }  // namespace
@@ -112,7 +171,7 @@ ColumnType infer_type(const Table& table, size_t column) {
       continue;
     }
     ++values;
-    if (parse_number(cell, false) || parse_number(cell, true)) {
+    if (parse_any_number(cell)) {
       ++numbers;
     } else if (parse_date(cell, false) || parse_date(cell, true)) {
       ++(parse_month(cell) ? months : dates);
@@ -124,6 +183,14 @@ ColumnType infer_type(const Table& table, size_t column) {
   // Seasons and codes look like months until one, such as 2012-13, does not.
   const bool all_are_dates = values > 0 && dates + months == values;
   return all_are_dates || 2 * dates > values ? ColumnType::kDate : ColumnType::kCategory;
+}
+
+void check_inferred_type(const Table& table, size_t column, ColumnType type) {
+  if (type == ColumnType::kNumber) {
+    check_not_codes(table, column);
+  } else if (type == ColumnType::kCategory) {
+    check_not_quantities(table, column);
+  }
 }
 
 std::vector<std::optional<double>> read_numbers(const Table& table, size_t column, ColumnType type) {

@@ -83,9 +83,7 @@ CsvRecords parse_csv(std::string_view text, char delimiter, size_t most_records)
       parsed.unclosed = std::move(record);
       break;
     }
-    if (record.filled_cells() > 0) {
-      parsed.records.push_back(std::move(record));
-    }
+    (record.filled_cells() > 0 ? parsed.records : parsed.empty_records).push_back(std::move(record));
   }
   return parsed;
 }

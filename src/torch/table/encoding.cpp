@@ -42,8 +42,7 @@ std::optional<std::string> fit_numbers(Column& column, const Table& table, size_
 /// Returns why the column is of no use, if so.
 std::optional<std::string> fit_categories(Column& column, const Table& table, size_t index, const Rows& rows,
                                           size_t most) {
-  warn_of_merged_case(table, index);
-  warn_of_merged_missing(table, index);
+  check_spellings(table, index);
   const std::map<std::string, size_t> counts = count_categories(table, index, rows);
   if (counts.size() == 1) {
     return counts.contains("") ? "it is empty" : "it has one value";
@@ -98,13 +97,29 @@ std::vector<size_t> match_columns(const Table& table, const Preprocessing& prepr
 }
 
 /// Categories in Latin-1 need no more than the rule that a schema has by default, so theirs names none.
-CaseRule stored_case_rule(const Table& table, const std::vector<Column>& columns) {
+MatchRule stored_match_rule(const Table& table, const std::vector<Column>& columns) {
   const auto all_latin1 = [](const Column& column) {
     return std::ranges::all_of(column.categories, is_latin1);
   };
-  const CaseRule rule = table.dialect.case_rule();
-  return rule == CaseRule::kIgnore && std::ranges::all_of(columns, all_latin1) ? CaseRule::kIgnoreInLatin1
-                                                                               : rule;
+  MatchRule rule = table.dialect.match_rule();
+  if (rule.case_rule == CaseRule::kIgnore && std::ranges::all_of(columns, all_latin1)) {
+    rule.case_rule = CaseRule::kIgnoreInLatin1;
+  }
+  return rule;
+}
+
+ColumnType choose_type(const Table& table, size_t index, const EncodingOptions& options) {
+  const bool is_categorical = contains(options.categorical, index);
+  const bool is_numeric = contains(options.numeric, index);
+  if (is_categorical && is_numeric) {
+    throw Error("the params categorical and numeric both list \"{}\"", table.columns[index]);
+  }
+  if (is_categorical || is_numeric) {
+    return is_numeric ? ColumnType::kNumber : ColumnType::kCategory;
+  }
+  const ColumnType type = infer_type(table, index);
+  check_inferred_type(table, index, type);
+  return type;
 }
 
 /// One column's share of a row-major matrix of inputs.
@@ -131,7 +146,7 @@ void encode_numbers(const Table& table, size_t index, const Rows& rows, const Co
 }
 
 void encode_categories(const Table& table, size_t index, const Rows& rows, const Column& column,
-                       CaseRule rule, Slots slots) {
+                       MatchRule rule, Slots slots) {
   size_t unknown = 0;
   const auto categories = find_categories(table, index, rows, column.categories, rule);
   for (size_t position = 0; position < rows.size(); ++position) {
@@ -177,7 +192,7 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
       preprocessing.ignored_columns.push_back(column.name);
       continue;
     }
-    column.type = contains(options.categorical, index) ? ColumnType::kCategory : infer_type(table, index);
+    column.type = choose_type(table, index, options);
     const auto flaw = column.type == ColumnType::kCategory
                           ? fit_categories(column, table, index, training_rows, options.max_categories)
                           : fit_numbers(column, table, index, training_rows);
@@ -197,7 +212,7 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
   std::ranges::sort(preprocessing.columns, {}, [](const Column& column) { return name_key(column.name); });
   std::ranges::sort(preprocessing.ignored_columns);
   preprocessing.shape = {width};
-  preprocessing.case_rule = stored_case_rule(table, preprocessing.columns);
+  preprocessing.match_rule = stored_match_rule(table, preprocessing.columns);
   return preprocessing;
 }
 
@@ -213,7 +228,7 @@ Array encode_rows(const Table& table, const Rows& rows, const Preprocessing& pre
     const Column& column = preprocessing.columns[position];
     const Slots slots{inputs.data() + offset, width};
     if (column.type == ColumnType::kCategory) {
-      encode_categories(table, indices[position], rows, column, preprocessing.case_rule, slots);
+      encode_categories(table, indices[position], rows, column, preprocessing.match_rule, slots);
     } else {
       encode_numbers(table, indices[position], rows, column, slots);
     }

@@ -16,6 +16,8 @@ struct EncodingOptions {
   /// Columns that are categories whatever they look like.
   std::vector<size_t> categorical;
   size_t max_categories = 0;
+  /// Columns that are numbers whatever they look like.
+  std::vector<size_t> numeric;
 };
 
 struct Scaling {

@@ -1,6 +1,7 @@
 #include "table/labels.h"
 
 #include <fmt/ranges.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cmath>
@@ -21,6 +22,27 @@ namespace {
 
 constexpr size_t kMostNumberedClasses = 20;
 
+/// A label such as 3.10 in a column that also has 3.9. Amounts have the same number of decimals, or no last
+/// zero.
+const std::string* find_version(const Table& table, size_t column) {
+  static const RE2 last_zero(R"(\d+\.[1-9]0)");
+  static const RE2 one_decimal(R"(\d+\.\d)");
+  const auto find = [&](const RE2& pattern) {
+    return std::ranges::find_if(
+        table.rows, [&](const Record& row) { return RE2::FullMatch(row.cells[column], pattern); });
+  };
+  const auto version = find(last_zero);
+  return version != table.rows.end() && find(one_decimal) != table.rows.end() ? &version->cells[column]
+                                                                              : nullptr;
+}
+
+[[noreturn]] void ask_for_task(const Table& table, size_t column, const std::string& labels) {
+  throw Error(
+      "{}, column \"{}\": {} could be classes or amounts; set the param task to \"classification\" or "
+      "\"regression\"",
+      table.file_name, table.columns[column], labels);
+}
+
 bool looks_like_classes(const Table& table, size_t column) {
   if (infer_type(table, column) != ColumnType::kNumber) {
     return true;
@@ -28,16 +50,33 @@ bool looks_like_classes(const Table& table, size_t column) {
   std::set<double> distinct;
   size_t count = 0;
   for (const auto& value : read_numbers(table, column, ColumnType::kNumber)) {
-    if (!value) {
-      continue;
+    if (value) {
+      distinct.insert(*value);
+      ++count;
     }
-    if (*value != std::trunc(*value)) {
-      return false;
-    }
-    distinct.insert(*value);
-    ++count;
   }
-  return distinct.size() <= kMostNumberedClasses && 2 * distinct.size() <= count;
+  if (2 * distinct.size() > count) {
+    return false;
+  }
+  const bool are_few = distinct.size() <= kMostNumberedClasses;
+  if (std::ranges::any_of(distinct, [](double value) { return value != std::trunc(value); })) {
+    if (const std::string* version = are_few ? find_version(table, column) : nullptr) {
+      ask_for_task(table, column, fmt::format("labels such as \"{}\"", *version));
+    }
+    return false;
+  }
+  if (are_few) {
+    return true;
+  }
+  const double first = *distinct.begin();
+  const double last = *distinct.rbegin();
+  const bool are_indices =
+      (first == 0 || first == 1) && last - first + 1 == static_cast<double>(distinct.size());
+  const auto has_code = [&](const Record& row) { return looks_like_code(row.cells[column]); };
+  if (are_indices || std::ranges::any_of(table.rows, has_code)) {
+    ask_for_task(table, column, fmt::format("the {} labels from {} to {}", distinct.size(), first, last));
+  }
+  return false;
 }
 
 bool has_classes(const Table& table, size_t column, const std::optional<std::string>& task) {
@@ -52,31 +91,26 @@ bool is_made_of_signs(std::string_view cell, char sign) {
 
 /// `is_class` tells which of the usual spellings of a missing value are classes. It is empty for regression.
 void drop_rows(Table& table, size_t column, const std::function<bool(const std::string&)>& is_class) {
-  std::map<std::string, size_t> doubtful;
+  // Among numbers, NA is no value.
+  const bool has_words = is_class && infer_type(table, column) != ColumnType::kNumber;
   std::vector<int64_t> dropped;
   std::erase_if(table.rows, [&](const Record& row) {
     const std::string& cell = row.cells[column];
-    if (!is_missing(table, cell)) {
+    if (is_class ? !is_missing_category(table, cell) : !is_missing(table, cell)) {
       return false;
     }
     if (is_class && is_presumed_missing(table, cell)) {
       if (is_class(cell)) {
         return false;
       }
-      ++doubtful[cell];
-    } else if (is_class && !is_missing_category(table, cell)) {
-      return false;
+      if (has_words) {
+        throw Error("{}: row {}, column \"{}\": \"{}\" could be a class or no label; {}", table.file_name,
+                    row.number, table.columns[column], cell, missing_remedy(cell));
+      }
     }
     dropped.push_back(row.number);
     return true;
   });
-  for (const auto& [cell, count] : doubtful) {
-    warn(
-        fmt::format("{0}: left out {1} {2} whose label is \"{3}\"; if that is a class, set the param "
-                    "not_missing = [{4}], "
-                    "and if not, missing = [{4}]",
-                    table.file_name, count, count == 1 ? "row" : "rows", cell, nlohmann::json(cell).dump()));
-  }
   if (table.rows.empty()) {
     throw Error("{}: the label column \"{}\" is empty", table.file_name, table.columns[column]);
   }
@@ -96,12 +130,12 @@ bool none_is_class(const Table& table, size_t column) {
 std::vector<std::string> find_classes(const Table& table, size_t column) {
   std::map<std::string, std::map<std::string, size_t>> spellings;
   for (const Record& row : table.rows) {
-    ++spellings[category_key(row.cells[column], table.dialect.case_rule())][row.cells[column]];
+    ++spellings[category_key(row.cells[column], table.dialect.match_rule())][row.cells[column]];
   }
   std::vector<std::string> classes;
   for (const auto& [key, counts] : spellings) {
     const auto usual = std::ranges::max_element(counts, {}, [](const auto& item) { return item.second; });
-    classes.push_back(parse_number(key, false) ? key : usual->first);
+    classes.push_back(parse_number(key, false) ? number_as_written(plain_form(usual->first)) : usual->first);
   }
   std::ranges::stable_sort(classes, {},
                            [](const auto& name) { return parse_number(name, false).value_or(HUGE_VAL); });
@@ -145,7 +179,7 @@ Target describe_target(const Table& table, size_t column, const std::optional<st
   if (!has_classes(table, column, task)) {
     return target;
   }
-  warn_of_merged_case(table, column);
+  check_spellings(table, column);
   target.classes = find_classes(table, column);
   if (target.classes.size() < 2) {
     throw Error("{}: every row has the label \"{}\", so there is nothing to learn", table.file_name,
@@ -166,7 +200,7 @@ std::vector<int64_t> class_indices(const Table& table, size_t column, const Targ
   if (target.is_regression()) {
     return indices;
   }
-  const CaseRule rule = table.dialect.case_rule();
+  const MatchRule rule = table.dialect.match_rule();
   std::map<std::string, int64_t> by_key;
   for (const std::string& name : target.classes) {
     by_key.emplace(category_key(name, rule), std::ssize(by_key));

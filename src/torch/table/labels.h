@@ -9,15 +9,16 @@
 
 namespace mlbuild::trainer {
 
-/// Removes the rows that have no label, and says so in the log. Warns of a label that could have been a
-/// class.
+/// Removes the rows that have no label, and says so in the log. A label that could be a class or no value,
+/// such as NA, is an error.
 void drop_unlabelled(Table& table, size_t column, const std::optional<std::string>& task = std::nullopt);
 
 /// The same for test rows, whose classes are known.
 void drop_unlabelled(Table& table, size_t column, const Target& target);
 
 /// Finds the classes, in order, unless the label is a number to regress on. Without a `task`, it is
-/// one if its values are numbers, and not just a few whole ones.
+/// one if its values are numbers, and not just a few whole ones. Numbers that could well be either are an
+/// error.
 Target describe_target(const Table& table, size_t column, const std::optional<std::string>& task);
 
 /// Each row's class, or all 0 for regression.

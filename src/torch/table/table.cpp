@@ -1,9 +1,9 @@
 #include "table/table.h"
 
 #include <fmt/ranges.h>
-#include <re2/re2.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <span>
@@ -13,6 +13,7 @@
 #include "step/context.h"
 #include "table/cell.h"
 #include "table/charset.h"
+#include "table/rows.h"
 #include "table/text.h"
 
 namespace mlbuild::trainer {
@@ -81,27 +82,22 @@ size_t find_header(const std::vector<Record>& records, const Table& table, std::
 }
 
 bool is_number_or_date(const std::string& cell) {
-  return parse_number(cell, false) || parse_number(cell, true) || parse_date(cell, false) ||
-         parse_date(cell, true);
+  return parse_any_number(cell) || parse_date(cell, false) || parse_date(cell, true);
 }
 
-/// Whether a row under the first has the first's cell in this column. A repeated header does not count.
-bool recurs(std::span<const Record> records, size_t column) {
-  const std::vector<std::string>& first = records.front().cells;
-  return std::ranges::any_of(records, [&](const Record& row) {
-    return column < row.cells.size() && row.cells[column] == first[column] && row.cells != first;
-  });
-}
-
-/// Throws if the first of `records`, which was taken for the header, is data. If it has the expected name
-/// after all, it only warns: pandas names columns 0, 1, 2.
+/// Throws if the first of `records`, which was taken for the header, could be data. Numbers alone do not show
+/// that, if the expected name is among them: pandas names columns 0, 1, 2.
 void check_is_header(std::span<const Record> records, const Table& table, std::string_view expected_column) {
   records = records.first(std::min(records.size(), kSampleRows));
   const Record& header = records.front();
   size_t values = 0;
+  bool has_word_over_number = false;
   for (size_t column = 0; column < header.cells.size(); ++column) {
     const std::string& cell = header.cells[column];
-    values += !cell.empty() && (is_number_or_date(cell) || recurs(records, column)) ? 1 : 0;
+    values += !cell.empty() && (is_number_or_date(cell) || recurs(header, column, records)) ? 1 : 0;
+    const std::vector<std::string>& below = records.back().cells;
+    has_word_over_number |= !spells_missing(cell) && !is_number_or_date(cell) && column < below.size() &&
+                            is_number_or_date(below[column]);
   }
   if (2 * values < header.filled_cells()) {
     return;
@@ -114,12 +110,28 @@ void check_is_header(std::span<const Record> records, const Table& table, std::s
         "the param columns",
         table.file_name, header.number, expected_column, fmt::join(header.cells, ", "), header.cells.size());
   }
-  if (recurs(records, *expected)) {
-    warn(
-        fmt::format("{0}: row {1} was taken for the header, but looks like data; if the file has no header, "
-                    "list the names in "
-                    "the param columns, and otherwise set header_row = {1}",
-                    table.file_name, header.number));
+  if (!has_word_over_number && recurs(header, *expected, records)) {
+    throw Error(
+        "{0}: row {1} could be the header or a sample; set the param header_row = {1} or, if the file has no "
+        "header, list the names in the param columns",
+        table.file_name, header.number);
+  }
+}
+
+/// Throws if a row above the header is no title: it is as full, and has numbers where the first sample does.
+void check_titles(std::span<const Record> records, size_t header, const Table& table) {
+  if (header + 1 == records.size() || std::ranges::none_of(records[header + 1].cells, is_number_or_date)) {
+    return;
+  }
+  for (const Record& title : records.first(header)) {
+    if (title.filled_cells() >= records[header].filled_cells() &&
+        std::ranges::equal(title.cells, records[header + 1].cells, {}, is_number_or_date,
+                           is_number_or_date)) {
+      throw Error(
+          "{0}: row {1} looks like a sample, but the header is below it, in row {2}; move the header up, or "
+          "set the param header_row = {2} to leave out the rows above it",
+          table.file_name, title.number, records[header].number);
+    }
   }
 }
 
@@ -127,31 +139,6 @@ void check_is_header(std::span<const Record> records, const Table& table, std::s
 std::string source_of_names(const Record& header, const Table& table) {
   return table.dialect.columns.empty() ? fmt::format("the header in row {}", header.number)
                                        : "the param columns";
-}
-
-/// A comment, or the end of a Markdown fence.
-bool is_comment(const Record& record, size_t width) {
-  const std::string& first = record.cells.front();
-  return record.cells.size() < width && (first.starts_with('#') || first == "```");
-}
-
-/// Whether `record` is a sum, or a note in the first cell alone, under the rows `above`.
-bool is_footer(const Record& record, std::span<const Record> above, size_t width) {
-  static const RE2 total("(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?");
-  static const RE2 words(R"(\pL.*\s)");
-  const auto first =
-      std::ranges::find_if(record.cells, [](const std::string& cell) { return !cell.empty(); });
-  const size_t column = first - record.cells.begin();
-  // "average" may be one of the column's ordinary values.
-  const auto has_same_cell = [&](const Record& row) {
-    return column < row.cells.size() && row.cells[column] == *first;
-  };
-  if (RE2::FullMatch(*first, total) && std::ranges::none_of(above, has_same_cell)) {
-    return true;
-  }
-  const bool stands_apart = record.number > above.back().number + 1 || record.cells.size() < width;
-  return width > 1 && column == 0 && record.filled_cells() == 1 && stands_apart &&
-         RE2::PartialMatch(*first, words);
 }
 
 /// The positions of the header's named cells.
@@ -194,17 +181,39 @@ void check_width(const Record& record, const Record& header, size_t last_named, 
   }
 }
 
-void take_rows(std::span<Record> records, const Record& header, Table& table) {
+/// Throws unless the first column, which has no name and is left out, numbers or names the rows.
+void check_is_index(std::span<const Record> records, const Record& header, const Table& table) {
+  std::set<std::string_view> names;
+  size_t steps = 0;
+  std::optional<double> previous;
+  for (const Record& record : records) {
+    const std::string& cell = record.cells.front();
+    const std::optional<double> number = parse_any_number(cell);
+    // The numbers start again in files that were joined.
+    steps += cell.empty() || (number && previous && *number == *previous + 1) ? 1 : 0;
+    previous = number;
+    if (!number || *number == std::trunc(*number)) {
+      names.insert(cell);
+    }
+  }
+  if (2 * names.size() <= records.size() && 2 * steps < records.size()) {
+    throw Error(
+        "{0}: column 1 has no name in row {1}, and does not hold row numbers; name it there, or set the "
+        "param "
+        "header_row = {1} and list all the names in the param columns",
+        table.file_name, header.number);
+  }
+}
+
+void take_rows(CsvRecords parsed, const Record& header, Table& table) {
   const std::vector<size_t> positions = take_names(header, table);
-  while (records.size() > 1 &&
-         is_footer(records.back(), records.first(records.size() - 1), positions.size())) {
-    log_line(fmt::format("{}: left out row {}, a total or a note", table.file_name, records.back().number));
-    records = records.first(records.size() - 1);
+  std::vector<Record>& records = parsed.records;
+  drop_non_samples(records, header, table);
+  add_empty_samples(records, parsed.empty_records, header, table);
+  if (positions.front() > 0 && table.dialect.label) {
+    check_is_index(records, header, table);
   }
   for (Record& record : records) {
-    if (record.cells == header.cells || is_comment(record, positions.size())) {
-      continue;
-    }
     check_width(record, header, positions.back(), table);
     Record& row = table.rows.emplace_back(Record{record.number, {}});
     row.cells.reserve(positions.size());
@@ -216,23 +225,28 @@ void take_rows(std::span<Record> records, const Record& header, Table& table) {
   }
 }
 
-void take_rows_under_header(std::span<Record> records, size_t header, Table& table) {
-  const Record names = table.dialect.columns.empty() ? records[header] : Record{0, table.dialect.columns};
+void take_rows_under_header(CsvRecords parsed, size_t header, Table& table) {
+  std::vector<Record>& records = parsed.records;
+  const int64_t number = records[header].number;
+  const Record names{number, table.dialect.columns.empty() ? records[header].cells : table.dialect.columns};
   if (header > 0) {
-    log_line(fmt::format("{}: the header is in row {}", table.file_name, records[header].number));
+    log_line(fmt::format("{}: the header is in row {}", table.file_name, number));
   }
-  take_rows(records.subspan(header + 1), names, table);
+  std::erase_if(records, [&](const Record& record) { return record.number <= number; });
+  take_rows(std::move(parsed), names, table);
   if (table.rows.empty()) {
-    throw Error("{} has a header in row {}, but no rows under it", table.file_name, records[header].number);
+    throw Error("{} has a header in row {}, but no rows under it", table.file_name, number);
   }
 }
 
 /// For a file whose names are in the param columns. A first row with those very names is a header all the
 /// same.
-void take_rows_without_header(std::span<Record> records, Table& table) {
+void take_rows_without_header(CsvRecords parsed, Table& table) {
   const Record names{0, table.dialect.columns};
-  const bool has_header = std::ranges::equal(records.front().cells, names.cells, {}, name_key, name_key);
-  take_rows(records.subspan(has_header ? 1 : 0), names, table);
+  if (std::ranges::equal(parsed.records.front().cells, names.cells, {}, name_key, name_key)) {
+    parsed.records.erase(parsed.records.begin());
+  }
+  take_rows(std::move(parsed), names, table);
   if (table.rows.empty()) {
     throw Error("{} has no rows", table.file_name);
   }
@@ -255,7 +269,12 @@ std::vector<std::string> texts_of(const Params& params, const std::string& name)
 Dialect Dialect::from(const Params& params) {
   Dialect dialect;
   dialect.encoding = params.find<std::string>("encoding");
+  dialect.label = params.find<std::string>("label");
   dialect.match_case = params.find<bool>("match_case");
+  dialect.match_spelling = params.find<bool>("match_spelling");
+  dialect.skip_footer = params.find<bool>("skip_footer");
+  dialect.skip_comments = params.find<bool>("skip_comments");
+  dialect.skip_empty_rows = params.find<bool>("skip_empty_rows");
   if (const auto delimiter = params.find<std::string>("delimiter")) {
     if (delimiter->size() != 1 || delimiter->find_first_of("\"\r\n") == 0) {
       throw Error("param delimiter: \"{}\" must be one character, such as \";\" or \"\\t\"", *delimiter);
@@ -307,8 +326,9 @@ Table read_table(const fs::path& path, const Dialect& dialect, std::string_view 
   if (!dialect.delimiter) {
     table.dialect.delimiter = detect_delimiter(text, dialect, expected_column);
   }
-  auto [records, unclosed] = parse_csv(text, *table.dialect.delimiter);
-  if (unclosed) {
+  CsvRecords parsed = parse_csv(text, *table.dialect.delimiter);
+  std::vector<Record>& records = parsed.records;
+  if (const auto& unclosed = parsed.unclosed) {
     throw Error("{}: row {}, column {}: a quote opens here and is not closed", table.file_name,
                 unclosed->number, unclosed->cells.size());
   }
@@ -320,14 +340,15 @@ Table read_table(const fs::path& path, const Dialect& dialect, std::string_view 
     throw Error("{} is empty", table.file_name);
   }
   if (!has_header) {
-    take_rows_without_header(records, table);
+    take_rows_without_header(std::move(parsed), table);
     return table;
   }
   const size_t header = find_header(records, table, expected_column);
   if (!dialect.header_row && !expected_column.empty()) {
     check_is_header(std::span(records).subspan(header), table, expected_column);
+    check_titles(records, header, table);
   }
-  take_rows_under_header(records, header, table);
+  take_rows_under_header(std::move(parsed), header, table);
   return table;
 }
 

@@ -24,11 +24,20 @@ struct Dialect {
   std::vector<std::string> missing;
   /// Usual spellings of a missing value that are categories or classes.
   std::vector<std::string> not_missing;
-  /// Unset, case is ignored with a warning.
+  /// The column that a row needs a value in to be trained on. Rows to predict have none.
+  std::optional<std::string> label;
+  // Where one of these is not set, a file that it would change is an error.
   std::optional<bool> match_case;
+  std::optional<bool> match_spelling;
+  std::optional<bool> skip_footer;
+  std::optional<bool> skip_comments;
+  std::optional<bool> skip_empty_rows;
 
   static Dialect from(const Params& params);
-  CaseRule case_rule() const { return match_case.value_or(false) ? CaseRule::kMatch : CaseRule::kIgnore; }
+  MatchRule match_rule() const {
+    return {match_case.value_or(false) ? CaseRule::kMatch : CaseRule::kIgnore,
+            match_spelling.value_or(false)};
+  }
 };
 
 /// A file's data rows. Each has one cell for each of `columns`.
@@ -45,7 +54,8 @@ struct Table {
 };
 
 /// Reads delimited text as people save it, leaving out titles, empty rows, repeated headers, totals and
-/// footnotes. `expected_column` helps to tell the header from a title.
+/// footnotes. A row that could also be a sample is an error. `expected_column` helps to tell the header from
+/// a title.
 Table read_table(const fs::path& path, const Dialect& dialect, std::string_view expected_column = {});
 
 }  // namespace mlbuild::trainer

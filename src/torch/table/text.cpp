@@ -88,12 +88,11 @@ std::string loose_name_key(std::string_view name) {
 
 }  // namespace
 
-std::string_view take_utf8(std::string_view& bytes) {
-  const std::string_view all = bytes;
+bool is_utf8(std::string_view bytes) {
   while (const size_t size = first_character(bytes).size) {
     bytes.remove_prefix(size);
   }
-  return all.substr(0, all.size() - bytes.size());
+  return bytes.empty();
 }
 
 bool is_latin1(std::string_view text) {

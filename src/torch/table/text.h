@@ -8,9 +8,7 @@
 // Comparing text. Bytes that are not UTF-8, as a file's name may have, are left as they are.
 namespace mlbuild::trainer {
 
-/// Removes the valid UTF-8 at the start of `bytes`, and returns it.
-std::string_view take_utf8(std::string_view& bytes);
-
+bool is_utf8(std::string_view bytes);
 bool is_latin1(std::string_view text);
 bool is_one_character(std::string_view text);
 

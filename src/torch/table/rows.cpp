@@ -1,0 +1,180 @@
+#include "table/rows.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "step/context.h"
+#include "table/cell.h"
+#include "table/text.h"
+
+namespace mlbuild::trainer {
+namespace {
+
+std::string_view cell_at(const Record& record, size_t column) {
+  return column < record.cells.size() ? std::string_view(record.cells[column]) : std::string_view();
+}
+
+size_t first_filled(const Record& record) {
+  return std::ranges::find_if_not(record.cells, &std::string::empty) - record.cells.begin();
+}
+
+/// A row without a label is not trained on, so it does not matter whether it is a sample.
+bool lacks_label(const Record& record, const Record& header, const Table& table) {
+  const auto label = table.dialect.label ? find_name(header.cells, *table.dialect.label) : std::nullopt;
+  return label && cell_at(record, *label).empty();
+}
+
+bool is_comment(const Record& record, const Record& header, const Table& table) {
+  const std::string& first = record.cells.front();
+  const bool is_short = record.cells.size() < table.columns.size();
+  if (!first.starts_with('#') || spells_missing(first)) {
+    // The end of a Markdown fence.
+    return is_short && first == "```";
+  }
+  if (table.dialect.skip_comments) {
+    return *table.dialect.skip_comments;
+  }
+  // Colours, ranks and hashtags start with a # too, but have no space after it.
+  const bool has_space = first.starts_with("# ");
+  if (!is_short && !has_space) {
+    return false;
+  }
+  if ((is_short && (has_space || record.cells.size() == 1)) || lacks_label(record, header, table)) {
+    return true;
+  }
+  throw Error(
+      "{}: row {} starts with \"{}\", and could be a comment or a sample; set the param skip_comments to "
+      "true "
+      "to leave out the rows that start with #, or to false to read them",
+      table.file_name, record.number, first);
+}
+
+/// Whether a row that equals the header repeats it: one of the names is no value of its column.
+bool can_repeat(const Record& header, std::span<const Record> records) {
+  for (size_t column = 0; column < header.cells.size(); ++column) {
+    const std::string& name = header.cells[column];
+    if (!name.empty() && !parse_number(name, false) && !recurs(header, column, records)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Whether most of the numbers in `record` are the sums of their columns.
+bool holds_sums(const Record& record, std::span<const Record> above) {
+  // With fewer terms, as in 1, 2, 3, a sum is often chance.
+  constexpr size_t kFewestTerms = 3;
+  constexpr double kTolerance = 1e-9;
+  size_t numbers = 0;
+  size_t sums = 0;
+  for (size_t column = 0; column < record.cells.size(); ++column) {
+    const double total = parse_any_number(record.cells[column]).value_or(0);
+    if (total == 0) {
+      continue;
+    }
+    double sum = 0;
+    size_t terms = 0;
+    for (const Record& row : above) {
+      const double term = parse_any_number(cell_at(row, column)).value_or(0);
+      sum += term;
+      terms += term != 0 ? 1 : 0;
+    }
+    ++numbers;
+    sums += terms >= kFewestTerms && std::abs(sum - total) <= kTolerance * std::abs(total) ? 1 : 0;
+  }
+  return 2 * sums > numbers;
+}
+
+enum class Footer { kNo, kMaybe, kYes };
+
+/// Whether `record` is a total, or a note in the first cell alone, under the rows `above`.
+Footer classify_footer(const Record& record, std::span<const Record> above, size_t width) {
+  static const RE2 sum_word("(?i)(grand |sub)?(totals?|sum|summe|gesamt):?");
+  static const RE2 mean_word("(?i)(grand |sub)?(average|mean):?");
+  static const RE2 words(R"(\pL.*\s)");
+  const size_t column = first_filled(record);
+  const std::string& first = record.cells[column];
+  const bool names_sum = RE2::FullMatch(first, sum_word);
+  if (holds_sums(record, above)) {
+    return names_sum ? Footer::kYes : Footer::kMaybe;
+  }
+  // "average" may be one of the column's ordinary values.
+  const auto has_same_cell = [&](const Record& row) { return cell_at(row, column) == first; };
+  if ((names_sum || RE2::FullMatch(first, mean_word)) && std::ranges::none_of(above, has_same_cell)) {
+    return Footer::kMaybe;
+  }
+  if (width == 1 || column > 0 || record.filled_cells() > 1 || !RE2::PartialMatch(first, words)) {
+    return Footer::kNo;
+  }
+  const bool follows_gap = record.number > above.back().number + 1;
+  const bool is_short = record.cells.size() < width;
+  if (follows_gap && is_short) {
+    return Footer::kYes;
+  }
+  return follows_gap || is_short ? Footer::kMaybe : Footer::kNo;
+}
+
+void drop_footer(std::vector<Record>& records, const Record& header, const Table& table) {
+  const std::optional<bool> skip = table.dialect.skip_footer;
+  while (records.size() > 1 && skip.value_or(true)) {
+    const Record& last = records.back();
+    const Footer footer =
+        classify_footer(last, std::span(records).first(records.size() - 1), table.columns.size());
+    if (footer == Footer::kNo) {
+      return;
+    }
+    if (footer == Footer::kMaybe && !skip && !lacks_label(last, header, table)) {
+      throw Error(
+          "{}: row {}, which starts with \"{}\", looks like a total or a note; set the param skip_footer to "
+          "true to leave it out, or to false if it is a sample",
+          table.file_name, last.number, last.cells[first_filled(last)]);
+    }
+    log_line(fmt::format("{}: left out row {}, a total or a note", table.file_name, last.number));
+    records.pop_back();
+  }
+}
+
+}  // namespace
+
+bool recurs(const Record& header, size_t column, std::span<const Record> records) {
+  return std::ranges::any_of(records, [&](const Record& row) {
+    return cell_at(row, column) == header.cells[column] && row.cells != header.cells;
+  });
+}
+
+void drop_non_samples(std::vector<Record>& records, const Record& header, const Table& table) {
+  const auto equals_header = [&](const Record& record) { return record.cells == header.cells; };
+  if (std::ranges::any_of(records, equals_header) && can_repeat(header, records)) {
+    std::erase_if(records, equals_header);
+  }
+  std::erase_if(records, [&](const Record& record) { return is_comment(record, header, table); });
+  drop_footer(records, header, table);
+}
+
+void add_empty_samples(std::vector<Record>& records, const std::vector<Record>& empty_records,
+                       const Record& header, const Table& table) {
+  const std::optional<bool> skip = table.dialect.skip_empty_rows;
+  if (table.dialect.label || skip.value_or(false) || records.empty()) {
+    return;
+  }
+  const int64_t last = records.back().number;
+  for (const Record& record : empty_records) {
+    if (record.number < header.number || record.cells.size() < header.cells.size()) {
+      continue;
+    }
+    if (skip) {
+      records.push_back(record);
+    } else if (record.number < last) {
+      throw Error(
+          "{}: row {} is empty, and could be a gap or a sample without values; set the param skip_empty_rows "
+          "to true to leave out such rows, or to false to predict for them",
+          table.file_name, record.number);
+    }
+  }
+  std::ranges::sort(records, {}, &Record::number);
+}
+
+}  // namespace mlbuild::trainer
