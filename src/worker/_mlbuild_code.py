@@ -19,6 +19,9 @@ from _thread import _local
 
 from _mlbuild_lookups import update_wrapper
 
+# Python empties the real ones at exit, when finalizers still run; and a step's tests may replace them.
+__builtins__ = dict(vars(sys.modules["builtins"]))
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -56,6 +59,7 @@ _asked: set[int] = set()
 _audit_hooks: list[tuple[Any, Any]] = []  # The step's own: what was added, and the hook that it calls.
 # Unlike `id`, it is not audited, so to report an audit hook's start does not start it again.
 _identity = object.__hash__
+_get_frame, _call_tracing = sys._getframe, sys.call_tracing  # `sys` is emptied at exit too.
 _is_blind = False
 
 
@@ -65,7 +69,7 @@ def _in_snapshot(path: Any, endings: str | tuple[str, ...] = ".py") -> str:
         return ""
     try:
         absolute = path if path.startswith("/") else f"{os.getcwd()}/{path}"
-    except OSError:
+    except (OSError, TypeError):  # The folder is gone, or `os` has been emptied at exit.
         return ""
     return absolute if absolute.startswith(_root) and len(absolute) <= _LONGEST_PATH else ""
 
@@ -104,7 +108,7 @@ def _overlook_in(owner: Any, name: str, argument: int = 0) -> Any:
 
 def _caller(depth: int) -> FrameType | None:
     try:
-        return sys._getframe(depth + 1)
+        return _get_frame(depth + 1)
     except ValueError:
         return None
 
@@ -140,7 +144,7 @@ def _on_start(code: CodeType, _offset: int) -> Any:
     if _is_blind:
         return _report_start(code)
     # A signal's handler may run meanwhile, and has to be seen.
-    return sys.call_tracing(_report_start, (code,))
+    return _call_tracing(_report_start, (code,))
 
 
 def _on_collection(phase: str, info: dict[str, int]) -> None:
@@ -250,10 +254,8 @@ def _audit(event: str, args: tuple[Any, ...], find: Callable[[str], Any] = _HAND
     if handler is not None:
         try:
             handler(*args)
-        except (AttributeError, TypeError, ValueError, OSError, RecursionError):
-            # To raise would break the call that is audited.
-            if _go_blind is not None:  # Globals are cleared at exit.
-                _go_blind()
+        except (AttributeError, KeyError, TypeError, ValueError, OSError, RecursionError):
+            _go_blind()  # To raise would break the call that is audited.
 
 
 def _watch_audit_hooks() -> None:
@@ -325,7 +327,7 @@ def _watch_paths(pathlib: Any) -> None:
 
     def glob_for_one_name(folder: Any, pattern: str) -> Iterator[Any]:
         """Python 3.12 lists a folder even for a plain name, as rootutils gives it to find a project's top."""
-        place = os.path.join(os.getcwd(), str(folder))
+        place = str(folder)
         os.access(os.path.join(place, pattern), os.F_OK)
         _report("lists", "-", place)
         try:

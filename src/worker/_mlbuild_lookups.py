@@ -14,6 +14,9 @@ import os
 import stat
 import sys
 
+# Python empties the real ones at exit, when finalizers still run; and a step's tests may replace them.
+__builtins__ = dict(vars(sys.modules["builtins"]))
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable

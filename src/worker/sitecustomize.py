@@ -21,6 +21,9 @@ import sys
 from _frozen_importlib_external import FileFinder
 from _thread import _local
 
+# Python empties the real ones at exit, when finalizers still run; and a step's tests may replace them.
+__builtins__ = dict(vars(sys.modules["builtins"]))
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -140,8 +143,8 @@ def _watch_metadata(fast_path: Any) -> None:
 
 def _peek(info: str, name: str) -> str:
     """A file of a distribution's metadata, which does not become an input by this read."""
-    path = os.path.join(_KERNEL[1](), info, name)
     try:
+        path = os.path.join(info if os.path.isabs(info) else os.path.join(_KERNEL[1](), info), name)
         return _read(_UNWATCHED + path if os.path.isdir(_UNWATCHED) else path)
     except OSError:
         return ""
@@ -470,6 +473,18 @@ def _redirect_editable_installs() -> None:
     _redirect_finders()
 
 
+def _detach(name: str) -> Any:
+    """Imports one of the hook's modules, and puts a copy in its place.
+
+    At exit Python clears the globals of each module that is still alive, while the step's finalizers still
+    call into the hook. The globals of a module that is gone stay as they are.
+    """
+    copy = type(sys)(name)
+    vars(copy).update(vars(__import__(name)))
+    sys.modules[name] = copy
+    return copy
+
+
 def _hand_over() -> None:
     """Run the sitecustomize that this file stands in front of, if there is one."""
     this = sys.modules.pop(__name__)
@@ -487,8 +502,8 @@ _ROOT = os.environ.get("MLBUILD_ROOT", "")
 
 _code: Any = None
 if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
-    _code = __import__("_mlbuild_code")
-_lookups: Any = __import__("_mlbuild_lookups")
+    _code = _detach("_mlbuild_code")
+_lookups = _detach("_mlbuild_lookups")
 _lookups.install(_ROOT)
 
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
@@ -503,6 +518,7 @@ if "importlib.metadata" in sys.modules:
 _report("ready")
 if _code and not sys.flags.no_site:
     _code.install(_ROOT, _report)
+_detach(__name__)
 _hand_over()
 if _code and not sys.flags.no_site:
     _code.await_main_script()

@@ -51,6 +51,27 @@ struct Script : TestWorkspace {
 
 const char* const kFit = "import lib\nprint(lib.fit(3))\n";
 
+TEST_CASE("a finalizer that runs late in Python's exit works, and counts as code that ran") {
+  const Script ws(R"(import logging, os, sys
+class Handler(logging.Handler):
+    def emit(self, record): pass
+logging.getLogger().addHandler(Handler())
+class Results:
+    def __del__(self, write=os.write):
+        compile("1", "late.py", "eval")
+        write(1, b"saved")
+results = Results()
+os.late = Results()
+sys.last = Results()
+)");
+  const Outcome built = ws.run({"//:a"});
+  CHECK_OMITS(built.err, "Exception");
+  CHECK(ws.output("a/out") == ws.shell("python main.py"));
+  CHECK_MENTIONS(ws.output("a/out"), "savedsaved");
+  ws.edit("main.py", "saved", "other");
+  CHECK(ws.verdict() == "ran: main.py: Results.__del__ changed");
+}
+
 TEST_CASE("an edit to a Python file reruns a step only if that code ran, and the build says why") {
   const Strings cases[] = {
       {"SCALE = 2", "# A note.\n\nSCALE = (2)", "cached: lib.py changed only in comments and layout"},
