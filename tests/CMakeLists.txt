@@ -51,7 +51,7 @@ function(mlbuild_add_test_folder folder)
   endif()
 endfunction()
 
-foreach(layer base os graph workspace store environment worker executors cache engine)
+foreach(layer base os graph workspace store environment sandbox worker executors cache engine)
   mlbuild_add_test_folder(${layer} mlbuild_${layer})
 endforeach()
 # Only the engine makes an action from a declaration.

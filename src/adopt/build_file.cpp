@@ -31,12 +31,25 @@ AdoptingWorkspace::AdoptingWorkspace() : made_(make_if_absent()), workspace_(Wor
   if (!is_within(current_folder(), workspace_.root)) {
     throw usage_error("this folder is outside the workspace's root, " + printable(workspace_.root));
   }
+  if (!made_.empty()) {
+    made_state_folder_ = mkdir(workspace_.state_folder().c_str(), ACCESSPERMS) == 0;
+    write_file(workspace_.provisional_mark(), "");
+  }
 }
 
 AdoptingWorkspace::~AdoptingWorkspace() {
-  if (!made_.empty()) {
-    remove_tree(made_);
+  if (made_.empty() || unlink(workspace_.provisional_mark().c_str()) != 0 ||
+      try_read_file(made_) != kNewWorkspaceText) {
+    return;
   }
+  remove_tree(made_);
+  if (made_state_folder_) {
+    remove_tree(workspace_.state_folder());
+  }
+}
+
+void AdoptingWorkspace::keep() const {
+  unlink(workspace_.provisional_mark().c_str());
 }
 
 void require_room(const Workspace& workspace, const Label& label) {

@@ -8,7 +8,7 @@
 namespace mlbuild::adopt {
 
 /// The workspace around the current folder. If there is none, it makes one at the top of the git repository,
-/// or else here, and takes that back unless it is told to keep it.
+/// or else here, and takes that back unless it is told to keep it or another command has found it.
 class AdoptingWorkspace {
  public:
   AdoptingWorkspace();
@@ -20,11 +20,12 @@ class AdoptingWorkspace {
 
   /// The file that it made; empty if there was one.
   const std::string& made() const { return made_; }
-  void keep() { made_.clear(); }
+  void keep() const;
 
  private:
   std::string made_;
   Workspace workspace_;
+  bool made_state_folder_ = false;
 };
 
 /// Throws a usage error if the package's BUILD.toml cannot take a target of this name.

@@ -24,6 +24,10 @@ class TargetMemory {
     return row ? decode<Result>(*row) : std::nullopt;
   }
 
+  std::vector<MadeOutput> outputs_of(const Label& label) const {
+    return find(label).value_or(Result()).outputs;
+  }
+
   void put(const Label& label, const Result& result) {
     journal_->put(Digest::of(label.text()), encode(result));
   }

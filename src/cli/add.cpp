@@ -10,6 +10,7 @@
 #include "cli/layout.h"
 #include "os/interrupt.h"
 #include "registry/registry.h"
+#include "store/run_folders.h"
 #include "workspace/loader.h"
 
 namespace mlbuild::cli {
@@ -39,22 +40,20 @@ class SurveyDisplay : public BuildDisplay, public JobListener {
 
 class Adder {
  public:
-  Adder(const Arguments& arguments, const Workspace& workspace, Spawner& spawner)
+  Adder(const Arguments& arguments, adopt::AdoptingWorkspace& adopting, Spawner& spawner)
       : arguments_(arguments),
-        workspace_(workspace),
+        adopting_(adopting),
+        workspace_(adopting.get()),
         spawner_(spawner),
         display_(arguments.has("--quiet")),
-        history_(workspace),
-        engine_(workspace, {.jobs = static_cast<int>(processor_count()), .dry_run = true}, spawner, display_,
+        history_(workspace_),
+        engine_(workspace_, {.jobs = static_cast<int>(processor_count()), .dry_run = true}, spawner, display_,
                 history_, [this](const std::string& reference) {
                   return Registry(workspace_, engine_.store(), engine_.shared())
                       .obtain(reference)
                       .runs.at(0)
                       .record.result;
                 }) {}
-
-  /// Whether the state folder holds something that the user was told of.
-  bool keeps_files = false;
 
   void run() {
     const adopt::Request request = read_request();
@@ -171,7 +170,7 @@ class Adder {
     PackageSet packages(workspace_, {});
     const Graph graph =
         load_graph(workspace_, packages, {{Pattern::Scope::Target, request.label}}, LoadPurpose::Build);
-    keeps_files = true;
+    adopting_.keep();
     BuildSession session(workspace_, spawner_, {.jobs = static_cast<int>(processor_count())}, arguments_);
     ExecutorSet& executors = session.engine().executors();
     executors.add_default(std::make_unique<adopt::SurveyExecutor>(executors.local(), engine_.worker(),
@@ -198,13 +197,15 @@ class Adder {
   }
 
   void set_aside(Survey& survey, bool was_taken) {
-    if (const std::string folder = was_taken ? "" : engine_.worker().set_aside(survey); !folder.empty()) {
-      keeps_files = true;
-      display_.terminal.notice("what the watched run wrote is kept until gc, in " + printable(folder));
+    if (!was_taken && engine_.worker().set_aside(survey)) {
+      adopting_.keep();
+      display_.terminal.notice("what the watched run wrote is kept until gc: " +
+                               get_command_for(survey.job.run));
     }
   }
 
   const Arguments& arguments_;
+  adopt::AdoptingWorkspace& adopting_;
   const Workspace& workspace_;
   Spawner& spawner_;
   SurveyDisplay display_;
@@ -225,25 +226,10 @@ int add(const Arguments& arguments) {
   Spawner spawner;
   catch_interrupts();
 
-  bool keeps_state = status_of(workspace.state_folder()).exists();
-  try {
-    Adder adder(arguments, workspace, spawner);
-    try {
-      adder.run();
-    } catch (const Error&) {
-      keeps_state = keeps_state || adder.keeps_files;
-      throw;
-    }
-  } catch (const Error&) {
-    if (!keeps_state) {
-      remove_tree(workspace.state_folder());
-    }
-    throw;
-  }
+  Adder(arguments, adopting, spawner).run();
   if (!adopting.made().empty() && !arguments.json()) {
     print_wrapped(fmt::format("created {}", printable(relative_path(adopting.made(), current_folder()))));
   }
-  adopting.keep();
   return 0;
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/first_few.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/data_access.h"
@@ -11,13 +12,6 @@ namespace mlbuild::cli {
 namespace {
 
 using Paths = std::vector<const TrackedPath*>;
-
-std::string first_few(Strings items) {
-  constexpr size_t kMostListed = 5;
-  const size_t others = items.size() - std::min(items.size(), kMostListed);
-  items.resize(items.size() - others);
-  return join(items, ", ") + (others > 0 ? fmt::format(" and {} more", others) : "");
-}
 
 /// Those at or below the operands; without operands, all.
 Paths chosen_paths(const Workspace& workspace, const Strings& operands) {

@@ -1,27 +1,40 @@
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/layout.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
+#include "os/draft.h"
 #include "os/interrupt.h"
 #include "registry/provenance_bundle.h"
-#include "store/failed_runs.h"
+#include "store/run_folders.h"
+#include "worker/leftovers.h"
 #include "workspace/usual_place.h"
 
 namespace mlbuild::cli {
 namespace {
 
-std::string leftovers_of(const Workspace& workspace, const RunRecord& record) {
-  return join_path(failed_run_folder(StoreLayout(workspace.store_folder()), record.result.run), kLeftovers);
+/// Those of a run's other nodes and earlier starts go into folders that are named after them.
+std::vector<Leftover> leftovers_of(const Workspace& workspace, const RunRecord& record) {
+  const std::string& run = record.result.run;
+  const std::string package = record.action ? record.action->package : "";
+  std::vector<Leftover> all;
+  for (const std::string& folder : find_run_folders(StoreLayout(workspace.store_folder()), run)) {
+    const std::string_view name = file_name(folder);
+    const std::string_view suffix = name.substr(std::min(name.find('-'), name.size() - 1) + 1);
+    for (const Leftover& leftover : kept_leftovers(folder, package, record.result.outputs)) {
+      all.push_back({leftover.path, join_path(suffix, leftover.place)});
+    }
+  }
+  return all;
 }
 
-bool has_leftovers(const Workspace& workspace, const RunRecord& record) {
-  return record.status != RunStatus::Done && status_of(leftovers_of(workspace, record)).exists();
+bool is_unfinished_with_leftovers(const Workspace& workspace, Lineage& lineage, RunNumber run) {
+  const RunStatus status = lineage.status(run);
+  return status != RunStatus::Done && !is_under_way(status) &&
+         !leftovers_of(workspace, lineage.summary(run).record).empty();
 }
 
 /// For a label: the run behind its outputs, or else its latest failed run that left something.
@@ -33,7 +46,7 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::st
   const bool is_done = lineage.status(chosen) == RunStatus::Done;
   for (std::optional<RunNumber> run = look_up_run(workspace, lineage, text, Prefer::LastRun);
        run && (!is_done || *run > chosen); run = lineage.previous_run(*run)) {
-    if (!has_leftovers(workspace, lineage.summary(*run).record)) {
+    if (!is_unfinished_with_leftovers(workspace, lineage, *run)) {
       continue;
     }
     if (!is_done) {
@@ -46,28 +59,32 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::st
   return chosen;
 }
 
-Strings get_leftovers(const std::string& left, const std::string& folder, FileDigests& digests) {
-  namespace fs = std::filesystem;
-  Strings names;
-  Strings absent;
-  for (const FolderEntry& entry : list_folder(left)) {
-    const std::string path = join_path(folder, names.emplace_back(entry.name));
-    if (!link_status_of(path).exists()) {
-      absent.push_back(entry.name);
-    } else if (scan_output(path, digests).content !=
-               scan_output(join_path(left, entry.name), digests).content) {
+/// Leaves out those that the folder has already. Throws if it has something else in the place of one.
+std::vector<Leftover> absent_from(const std::string& folder, std::vector<Leftover> leftovers,
+                                  FileDigests& digests) {
+  std::erase_if(leftovers, [&](const Leftover& leftover) {
+    const std::string path = join_path(folder, leftover.place);
+    const bool is_there = link_status_of(path).exists();
+    if (is_there && (read_link(path) != read_link(leftover.path) ||
+                     scan_output(path, digests).content != scan_output(leftover.path, digests).content)) {
       throw failure(printable(path) + " is there already, with other content",
                     "remove it, or choose another folder");
     }
+    return is_there;
+  });
+  return leftovers;
+}
+
+void copy_out(const Leftover& leftover, const std::string& folder, Store& store) {
+  throw_if_interrupted();
+  const std::string path = join_path(folder, leftover.place);
+  const Draft draft(store.scratch(), path);
+  if (const FileStatus status = link_status_of(leftover.path); status.is_link()) {
+    make_link(read_link(leftover.path), draft.path());
+  } else {
+    copy_file(leftover.path, draft.path(), (status.mode & ACCESSPERMS) | S_IWUSR);
   }
-  make_folders(folder);
-  for (const std::string& name : absent) {
-    const RemovalGuard draft(join_path(folder, name + ".draft-" + random_name()));
-    fs::copy(join_path(left, name), draft.path(),
-             fs::copy_options::recursive | fs::copy_options::copy_symlinks);
-    rename_file(draft.path(), join_path(folder, name));
-  }
-  return names;
+  move_without_replacing(draft.path(), path);
 }
 
 Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std::string& folder,
@@ -93,35 +110,64 @@ Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std:
   return paths;
 }
 
+/// A run that no lineage here has, such as that of a failed `add`, is known by its folder alone.
+std::optional<StoredRun> unrecorded_run(const Workspace& workspace, const std::string& text) {
+  constexpr size_t kShortestId = 12;
+  const bool is_id = text.size() >= kShortestId && is_name(text) &&
+                     !find_run_folders(StoreLayout(workspace.store_folder()), text).empty();
+  if (!is_id || (status_of(workspace.lineage_file()).exists() && open_lineage(workspace).find_run(text))) {
+    return std::nullopt;
+  }
+  return StoredRun{.record = {.result = {.run = text}, .status = RunStatus::Failed}};
+}
+
+StoredRun recorded_run(const Workspace& workspace, const Strings& operands) {
+  Lineage lineage = open_lineage(workspace, operands);
+  StoredRun run = lineage.run(choose_run(workspace, lineage, operands[0]));
+  run.record.status = lineage.status(run.number);
+  return run;
+}
+
 int get(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
-  Lineage lineage = open_lineage(workspace, arguments.operands);
-  const StoredRun run = lineage.run(choose_run(workspace, lineage, arguments.operands[0]));
-  const RunStatus status = lineage.status(run.number);
-  const std::string name = fmt::format("run {} of {}", run.number, printable(run.record.label));
-  const std::string folder = arguments.value("--to").value_or(fmt::format("run-{}", run.number));
-  const std::string left = leftovers_of(workspace, run.record);
-  const bool is_left = has_leftovers(workspace, run.record);
-  if (!is_left && status != RunStatus::Done) {
+  const std::optional<StoredRun> unrecorded = unrecorded_run(workspace, arguments.operands[0]);
+  const StoredRun run = unrecorded ? *unrecorded : recorded_run(workspace, arguments.operands);
+  const RunStatus status = run.record.status;
+  const std::string id = unrecorded ? run.record.result.run : std::to_string(run.number);
+  const std::string name = "run " + id + (unrecorded ? "" : " of " + printable(run.record.label));
+  const std::string folder = arguments.value("--to").value_or("run-" + id);
+  const std::vector<Leftover> leftovers =
+      is_under_way(status) ? std::vector<Leftover>() : leftovers_of(workspace, run.record);
+  if (leftovers.empty() && status != RunStatus::Done) {
     throw failure(fmt::format("{} is {}, and nothing of it is kept", name, name_of(status)),
-                  "of each target's failed runs, the last and the largest are kept until gc");
+                  is_under_way(status) ? "wait for its end" : "it wrote nothing, or gc has removed that");
   }
-  if (!is_left && run.record.result.outputs.empty()) {
+  if (leftovers.empty() && run.record.result.outputs.empty()) {
     throw failure(name + " has no outputs");
   }
   RegistryAccess access(workspace);
-  const Strings paths = is_left ? get_leftovers(left, absolute_path(folder), access.digests)
-                                : get_outputs(workspace, run, absolute_path(folder), access);
+  const std::vector<Leftover> absent = absent_from(absolute_path(folder), leftovers, access.digests);
+  Strings paths =
+      status == RunStatus::Done ? get_outputs(workspace, run, absolute_path(folder), access) : Strings();
+  for (const Leftover& leftover : absent) {
+    copy_out(leftover, absolute_path(folder), access.store);
+  }
+  for (const Leftover& leftover : leftovers) {
+    if (const std::string top = leftover.place.substr(0, leftover.place.find('/')); !contains(paths, top)) {
+      paths.push_back(top);
+    }
+  }
   if (arguments.json()) {
     print_json({{"ok", true},
-                {"run", run.number},
+                {"run", unrecorded ? Json() : Json(run.number)},
                 {"status", name_of(status)},
                 {"folder", absolute_path(folder)},
                 {"paths", paths}});
-  } else if (is_left) {
-    print_wrapped(fmt::format("{} did not finish; what it wrote is in {}", name, printable(folder)));
+  } else if (status != RunStatus::Done) {
+    print_wrapped(fmt::format("what {} wrote is in {}", name, printable(folder)));
   } else {
-    print_wrapped(fmt::format("the outputs of {} are in {}", name, printable(folder)));
+    print_wrapped(fmt::format("the outputs of {}{} are in {}", name,
+                              leftovers.empty() ? "" : ", and what else it wrote,", printable(folder)));
   }
   return 0;
 }
@@ -131,7 +177,7 @@ int get(const Arguments& arguments) {
 CommandSpec get_command() {
   return {
       .name = "get",
-      .summary = "Copy a run's outputs, or what a failed run wrote, into a folder",
+      .summary = "Copy a run's outputs, and all else that it wrote, into a folder",
       .operands = "RUN|LABEL",
       .fewest_operands = 1,
       .most_operands = 1,

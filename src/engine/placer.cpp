@@ -166,7 +166,7 @@ void Placer::place_run(const Target& target, const Result& result, bool reusable
     throw failure("its outputs were damaged in the store as they were written",
                   "run `mlbuild fsck`, and check the disk");
   }
-  memory_.put(target.label, reusable ? result : Result{.seconds = result.seconds});
+  memory_.put(target.label, reusable ? result : Result{.outputs = result.outputs, .seconds = result.seconds});
   history_.outputs_placed(target.label.text(), result.run);
 }
 

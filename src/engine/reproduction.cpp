@@ -136,7 +136,7 @@ void Reproduction::run_shares(const Job& job, TargetReport& report, const Runner
 }
 
 Job Reproduction::job_for(const RunRecord& record) {
-  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat, .keep = Job::Keep::Nothing};
+  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat};
   for (UsedInput& file : job.action.files) {
     const std::optional<LocalFile> local = locate(file, record);
     job.local.push_back(local.value_or(LocalFile()));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/first_few.h"
 #include "base/path.h"
 #include "engine/describer.h"
 #include "engine/gates.h"
@@ -9,7 +10,7 @@
 #include "graph/placeholder_check.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "store/failed_runs.h"
+#include "store/run_folders.h"
 #include "worker/workspace_inputs.h"
 
 namespace mlbuild {
@@ -61,11 +62,6 @@ void add_cost(const StepTimes& times, const ExecutorSettings& executor, int node
 }
 
 }  // namespace
-
-std::string get_command_for(const std::string& run) {
-  constexpr size_t kShortRunId = 16;
-  return fmt::format("mlbuild get {} --to DIR", run.substr(0, kShortRunId));
-}
 
 /// Passes on what an executor says of one run. Until its first word, the run leaves no trace, so a source
 /// that changes before then costs nothing.
@@ -278,25 +274,20 @@ void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {
 }
 
 void Runner::tell_what_is_kept(const Job& job, const Outcome& outcome, TargetReport& report) {
-  const std::string folder = failed_run_folder(store_.layout(), job.run);
-  if (!status_of(folder).exists()) {
+  const std::string folder = run_folder(store_.layout(), job.run);
+  if ((outcome.succeeded() && !outcome.has_leftovers) || !status_of(folder).exists()) {
     return;
   }
-  try {
-    if (outcome.kept == Job::Keep::Folder) {
-      report.hints.push_back("its folder is kept at " + printable(folder));
-    } else {
-      replace_last_failed_run(store_.layout(), workspace_.top + job.action.label, job.run);
-    }
-  } catch (const Error& error) {
-    report.warnings.emplace_back(error.what());
-  }
-  if (outcome.succeeded()) {
-    report.warnings.push_back("what else it wrote is kept until gc, in " +
-                              printable(join_path(folder, kLeftovers)));
-  } else if (status_of(join_path(folder, kLeftovers)).exists()) {
+  if (!outcome.succeeded()) {
     report.hints.push_back("what it wrote is kept until gc: " + get_command_for(job.run));
+    return;
   }
+  Strings names;
+  for (const FolderEntry& entry : list_folder(join_path(folder, kLeftovers))) {
+    names.push_back(printable(entry.name) + (entry.type == FolderEntry::Type::Folder ? "/" : ""));
+  }
+  report.warnings.push_back(fmt::format("what it wrote besides its outputs ({}) is kept until gc: {}",
+                                        first_few(names), get_command_for(job.run)));
 }
 
 }  // namespace mlbuild

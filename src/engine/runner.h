@@ -58,7 +58,4 @@ class Runner {
   std::atomic<bool> said_unused_gpu_ = false;
 };
 
-/// The command that copies out a run's files.
-std::string get_command_for(const std::string& run);
-
 }  // namespace mlbuild

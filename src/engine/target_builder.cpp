@@ -11,7 +11,7 @@
 #include "engine/gates.h"
 #include "engine/premises.h"
 #include "os/interrupt.h"
-#include "store/failed_runs.h"
+#include "store/run_folders.h"
 #include "worker/staging.h"
 
 namespace mlbuild {
@@ -269,7 +269,7 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
   }
 
   stages_.placer.supply_inputs(job);
-  job.keep = options_.keep_failed ? Job::Keep::Folder : Job::Keep::Written;
+  job.keeps_failed_folder = options_.keep_failed;
   job.purpose = lookup.hit                      ? Job::Purpose::Repeat
                 : task.forced || options_.check ? Job::Purpose::Rebuild
                                                 : Job::Purpose::Build;
@@ -355,7 +355,7 @@ void TargetBuilder::require_same(RunRecord& record, const Hit& earlier, const Jo
   if (differences.empty()) {
     return;
   }
-  const std::string left = join_path(failed_run_folder(store_.layout(), job.run), kLeftovers);
+  const std::string left = join_path(run_folder(store_.layout(), job.run), kLeftovers);
   for (const MadeOutput& output : outputs) {
     remove_tree(join_path(left, output.path));
     make_folders(std::string(parent_path(join_path(left, output.path))));

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "executors/node_messages.h"
 #include "os/interrupt.h"
+#include "store/run_folders.h"
 
 namespace mlbuild {
 namespace {
@@ -93,7 +94,7 @@ bool follow_leader(Job job, const NodePlace& place, const Descriptor& stream, Wo
   const RemovalGuard log(worker.store().scratch());
   follower.place = place;
   job.node = &follower;
-  job.keep = Job::Keep::Nothing;
+  job.run += "-node" + std::to_string(place.rank);
   job.log_path = log.path();
   Outcome outcome;
   try {
@@ -102,6 +103,11 @@ bool follow_leader(Job job, const NodePlace& place, const Descriptor& stream, Wo
     }
   } catch (const Error& error) {
     outcome.fail(error);
+  }
+  if (outcome.has_leftovers) {
+    const std::string folder = join_path(run_folder(worker.store().layout(), job.run), kLeftovers);
+    outcome.warnings.push_back(job.is_in_pod ? "what it wrote ends with its pod, as only node 0 gives outputs"
+                                             : "what it wrote is kept until gc, in " + printable(folder));
   }
   outcome.history = {};
   follower.tell(Kind::Ended, encode(outcome));

@@ -130,7 +130,6 @@ class Pod {
     if (job_.action.checkpoint) {
       job_.grace_seconds = std::max(job_.grace_seconds, order_.grace_seconds / 2);
     }
-    job_.keep = std::min(job_.keep, Job::Keep::Written);
     job_.log_path = store_.scratch_path();
     const int rank =
         static_cast<int>(parse_number(variables_.find("JOB_COMPLETION_INDEX").value_or("")).value_or(0));

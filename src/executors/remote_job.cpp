@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "os/interrupt.h"
 #include "os/program.h"
-#include "store/failed_runs.h"
+#include "store/run_folders.h"
 #include "worker/workspace_inputs.h"
 
 namespace mlbuild {
@@ -219,9 +219,11 @@ void RemoteJob::fetch_files(Outcome& outcome) {
     cluster_.fetch(*link_, leftovers_, store_, false);
   });
   if (leftovers_.is_folder()) {
-    const std::string kept = store_.scratch_path();
-    store_.get_copy(leftovers_, join_path(kept, kLeftovers));
-    keep_failed_run(store_.layout(), job_.run, kept);
+    const RemovalGuard draft(store_.scratch_path());
+    if (!store_.get_copy(leftovers_, draft.path())) {
+      throw failure("what else it wrote was damaged in the store", "run `mlbuild fsck`, and check the disk");
+    }
+    rename_file(draft.path(), join_path(make_run_folder(store_.layout(), job_.run), kLeftovers));
   }
   outcome.times.transfer += steady_seconds() - began;
 }

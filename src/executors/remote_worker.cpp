@@ -16,8 +16,8 @@
 #include "os/gpus.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "store/failed_runs.h"
 #include "store/gc.h"
+#include "store/run_folders.h"
 #include "worker/worker.h"
 #include "worker/workspace_inputs.h"
 
@@ -85,12 +85,12 @@ void run_and_store(const Job& job, Store& store, const std::function<Outcome()>&
   RunRecord record = begin_record(job);
   outcome.await_disk();
   end_record(job, outcome, store, record);
-  if (outcome.kept != Job::Keep::Nothing && interrupt_count() == 0) {
-    const RemovalGuard failed(failed_run_folder(store.layout(), job.run));
-    const std::string left = join_path(failed.path(), kLeftovers);
+  const std::string left = join_path(run_folder(store.layout(), job.run), kLeftovers);
+  if (status_of(left).exists() && (interrupt_count() == 0 || outcome.succeeded())) {
     const Scan scan = scan_output(left, store.digests());
     store.put_moved(left, scan);
     end.leftovers = scan.content;
+    remove_tree(std::string(parent_path(left)));
   }
 }
 
@@ -139,7 +139,6 @@ void run_remote_job(const std::string& folder, const std::string& top, const std
   try {
     std::vector<FileLock> gpu_locks;
     job.derive_key();
-    job.keep = std::min(job.keep, Job::Keep::Written);
     job.log_path = store.scratch_path();
     job.gpus = take_gpus(job.action.gpus, folder, variables, gpu_locks);
     const Strings other_node{

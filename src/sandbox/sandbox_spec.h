@@ -59,6 +59,7 @@ struct SandboxSpec {
   std::string output_tree;
   std::string watched_tree;  ///< With `may_read`, the root of its sources.
   std::string checkpoint;    ///< Its folder, if it has one.
+  Strings scratch;           ///< How the paths in its scratch places start.
 
   /// Set for a trace that must outlast a kill: the journal of file digests. Each access is then written, with
   /// the digest of what it found, before the step goes on.
@@ -66,6 +67,9 @@ struct SandboxSpec {
 
   std::string image;  ///< A folder whose files stand in for the host's.
   Peers peers = Peers::None;
+
+  /// Whether a path is among the step's files, and in none of its scratch places.
+  bool holds_work(const std::string& path) const;
 
   bool has_own_network() const {
     return isolation == Isolation::Namespaces && !network && peers == Peers::None;
@@ -76,11 +80,11 @@ struct SandboxSpec {
                     self.command, self.plain, self.environment, self.working_folder, self.interactive,
                     self.watch_filter, self.own_folders, self.unwatched, self.mounted_folders,
                     self.output_tree, self.watched_tree, self.checkpoint, self.durable_digests, self.image,
-                    self.peers);
+                    self.peers, self.scratch);
   }
 };
 
-/// The supervisor's one message about a step, sent when the step and all its children are gone.
+/// The supervisor's message about a step, sent when the step and all its children are gone.
 struct SandboxExit {
   std::string error;    ///< Why the step could not be run.
   bool denied = false;  ///< The kernel refuses this kind of isolation.
@@ -89,10 +93,14 @@ struct SandboxExit {
   uint64_t peak_memory = 0;
   bool supervisor_waits = false;  ///< It can run another step that has no network.
   bool overlay_denied = false;
+  Strings idle_jobs;  ///< The command lines of the background jobs that it gave up on.
+
+  /// If set, the message only names the background jobs that the supervisor waits for, and another follows.
+  Strings awaited_jobs;
 
   static auto fields(auto& self) {
     return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
-                    self.supervisor_waits, self.overlay_denied);
+                    self.supervisor_waits, self.overlay_denied, self.idle_jobs, self.awaited_jobs);
   }
 };
 

@@ -130,9 +130,17 @@ Sandbox::~Sandbox() {
 }
 
 SandboxExit Sandbox::wait() {
+  SandboxExit exit = hear();
+  return exit.awaited_jobs.empty() ? exit : wait();
+}
+
+SandboxExit Sandbox::hear() {
   const std::optional<Channel::Message> message = control_.receive();
   SandboxExit exit = decode<SandboxExit>(message ? message->bytes : "")
                          .value_or(SandboxExit{"the step's sandbox was killed"});
+  if (!exit.awaited_jobs.empty()) {
+    return exit;
+  }
   if (exit.supervisor_waits) {
     const std::lock_guard lock(spawner_.mutex_);
     spawner_.waiting_supervisors_.push_back(std::move(control_));

@@ -19,10 +19,13 @@ class Sandbox {
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();
 
-  /// Readable once `wait` would not block.
+  /// Readable once `hear` would not block.
   int descriptor() const { return control_.descriptor(); }
 
   void tell(std::string_view order) const { control_.send(order); }
+
+  /// The supervisor's next message, and its last.
+  SandboxExit hear();
   SandboxExit wait();
 
  private:

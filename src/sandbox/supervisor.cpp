@@ -11,44 +11,19 @@
 #include <csignal>
 #include <functional>
 
+#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "sandbox/background_jobs.h"
 #include "sandbox/step_process.h"
 #include "sandbox/tracer.h"
 
 namespace mlbuild {
 namespace {
 
-/// The processes below this one. As it is a subreaper, orphans stay among them.
-std::vector<pid_t> descendants() {
-  std::vector<std::pair<pid_t, pid_t>> parents;
-  for (const FolderEntry& entry : list_folder("/proc")) {
-    const std::optional<double> process = parse_number(entry.name);
-    std::array<char, 256> start{};
-    if (!process || read(try_open("/proc/" + entry.name + "/stat", O_RDONLY).get(), start.data(),
-                         start.size() - 1) <= 0) {
-      continue;
-    }
-    // The line reads "PID (NAME) STATE PARENT ...", and the name may hold anything.
-    const std::string_view line = start.data();
-    const std::vector<std::string_view> rest = split(line.substr(line.rfind(')') + 1), ' ');
-    if (rest.size() > 1) {
-      parents.emplace_back(*process, parse_number(rest[1]).value_or(0));
-    }
-  }
-  std::vector<pid_t> found{getpid()};
-  for (size_t i = 0; i < found.size(); ++i) {
-    for (const auto& [process, parent] : parents) {
-      if (parent == found[i]) {
-        found.push_back(process);
-      }
-    }
-  }
-  found.erase(found.begin());
-  return found;
-}
+constexpr int kJobTickMs = 20;
 
 class Supervisor {
  public:
@@ -97,7 +72,8 @@ class Supervisor {
     writer_.emplace(spec_, std::move(files_[kTraceFile]), digests_ ? &*digests_ : nullptr);
     StepProcess step = start_step_process(
         spec_, {files_[kInputFile].get(), files_[kOutputFile].get(), files_[kErrorFile].get()}, *writer_);
-    step_ = step.id;
+    step_ = group_ = step.id;
+    log_inode_ = status_of(files_[kOutputFile]).inode;
     if (step.listener) {
       tracer_.emplace(spec_, std::move(step.listener), *writer_);
     }
@@ -110,8 +86,8 @@ class Supervisor {
                                    {tracer_ ? tracer_->descriptor() : -1, POLLIN, 0}}};
     bool terminating = false;
     // After a request to end, the step's children get their time to save too.
-    while (step_ != 0 || (terminating && has_children_)) {
-      poll(watched.data(), watched.size(), -1);
+    while (step_ != 0 || (has_children_ && (terminating || has_jobs()))) {
+      poll(watched.data(), watched.size(), step_ != 0 || terminating ? -1 : kJobTickMs);
       if ((watched[2].revents & POLLIN) != 0) {
         tracer_->answer_one();
       } else if (watched[2].revents != 0) {
@@ -133,6 +109,35 @@ class Supervisor {
       }
     }
     exit_.observed = tracer_ && tracer_->finish();
+  }
+
+  /// Whether the command, which has ended, succeeded and left background jobs to wait for.
+  bool has_jobs() {
+    if (exit_.wait_status != 0 || spec_.interactive || spec_.output_tree.empty()) {
+      return false;
+    }
+    const double now = steady_seconds();
+    if (!jobs_) {
+      jobs_.emplace(group_, "pipe:[" + std::to_string(log_inode_) + "]",
+                    std::bind_front(&SandboxSpec::holds_work, &spec_), now);
+      command_ended_at_ = now;
+    }
+    if (now < next_look_) {
+      return true;
+    }
+    // Most are helpers that end with their parent, or daemons that are about to detach.
+    const double waited = now - command_ended_at_;
+    next_look_ = now + std::min(waited / 4, 1.0);
+    const Strings commands = jobs_->look(now);
+    if (jobs_->are_idle(now)) {
+      exit_.idle_jobs = commands;
+      return false;
+    }
+    if (!commands.empty() && waited > 1 && !std::exchange(has_named_jobs_, true)) {
+      control_.send(encode(SandboxExit{.awaited_jobs = commands}));
+    }
+    // A job may have forked and ended while /proc was read.
+    return !commands.empty() || kill(-group_, 0) == 0;
   }
 
   void reap(int options) {
@@ -157,8 +162,8 @@ class Supervisor {
       }
       return;
     }
-    for (const pid_t process : descendants()) {
-      kill(process, number);
+    for (const ProcessStatus& process : descendants()) {
+      kill(process.id, number);
     }
   }
 
@@ -175,7 +180,13 @@ class Supervisor {
   std::optional<FileDigests> digests_;
   std::optional<TraceWriter> writer_;
   std::optional<Tracer> tracer_;
-  pid_t step_ = 0;
+  pid_t step_ = 0;  ///< 0 once it has ended.
+  pid_t group_ = 0;
+  uint64_t log_inode_ = 0;
+  std::optional<BackgroundJobs> jobs_;
+  double command_ended_at_ = 0;
+  double next_look_ = 0;
+  bool has_named_jobs_ = false;
   bool has_children_ = true;
   SandboxExit exit_;
 };

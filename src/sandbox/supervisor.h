@@ -20,9 +20,10 @@ enum SupervisorFile : size_t {
   kSupervisorFileCount
 };
 
-/// The life of a supervisor: the process that sets up one step's sandbox, starts the step, traces it, and
-/// ends all that it left running. It ends the step too when the control channel closes, so that nothing
-/// outlives a killed build. `identity` is set if it is in a new user namespace.
+/// The life of a supervisor: the process that sets up one step's sandbox, starts the step, traces it, waits
+/// for its background jobs, and ends all else that it left running. It ends the step too when the control
+/// channel closes, so that nothing outlives a killed build. `identity` is set if it is in a new user
+/// namespace.
 ///
 /// A network namespace costs as much to make as a small step does to run. So if the step left no trace in its
 /// own, the supervisor waits for another, which gets new mounts and IPC.

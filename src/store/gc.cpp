@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "os/optional_file.h"
 #include "os/scratch_folder.h"
+#include "store/run_folders.h"
 
 namespace mlbuild {
 namespace {
@@ -71,7 +72,9 @@ class Collector {
     const std::vector<FolderEntry> use_lists = list_folder(layout_.area("uses"));
     list_results(read_uses(use_lists));
     list_folders("checkpoints", "unfinished checkpoint ");
-    list_folders("failed", "folder of the failed run ");
+    for (const std::string_view area : kRunAreas) {
+      list_folders(area, "leftovers of the run ");
+    }
     list_folders("snapshots", "snapshot for may_read ");
     list_folders("named-caches", "cache ");
     list_folders("environments", "environment ");

@@ -5,15 +5,17 @@
 
 #include "base/lazy.h"
 #include "graph/label.h"
-#include "store/store.h"
+#include "store/foreign_files.h"
 
 namespace mlbuild {
 
-/// mlbuild-out: copies of stored outputs, for people and other tools to read. Thread-safe.
+/// mlbuild-out: copies of stored outputs, for people and other tools to read. What a user added or edited
+/// there is moved to `.set-aside` before its folder is replaced or removed. Thread-safe.
 class OutputFolder {
  public:
   /// A file larger than `link_above` is no copy, but a read-only hard link into the store.
-  OutputFolder(std::string folder, Store& store, uint64_t link_above = UINT64_MAX);
+  OutputFolder(std::string folder, Store& store, uint64_t link_above = UINT64_MAX, PlacedOutputs placed = {},
+               std::function<void(const std::string&)> notice = {});
 
   std::string path_of(const Label& label, const std::string& output_path) const;
 
@@ -31,10 +33,18 @@ class OutputFolder {
   /// sweep.
   void keep_only(const std::vector<Label>& members);
 
+  /// Removes the whole, apart from what has been set aside. Says whether there is any of that.
+  bool remove();
+
  private:
+  void set_aside(const std::string& path, const std::vector<MadeOutput>& coming = {});
+  void make_real_folders(std::string_view below);
+
   std::string folder_;
   Store& store_;
   uint64_t link_above_;
+  PlacedOutputs placed_;
+  std::function<void(const std::string&)> notice_;
   Lazy<ScratchFolder> scratch_;
 };
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "store/run_folders.h"
 #include "worker/metrics.h"
 #include "worker/workspace_inputs.h"
 
@@ -53,7 +54,7 @@ Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, CodeJudge& judg
   const bool resumes = job.purpose == Job::Purpose::Build || job.purpose == Job::Purpose::Retry;
   if (!resumes || !resume_unfinished()) {
     if (!resumes && !list_folder(data_folder()).empty()) {
-      notes_.emplace_back("dropped the checkpoint of an unfinished run, as this one must start anew");
+      give_up("this one must start anew");
     }
     remove();
     make_folders(files().folder);
@@ -150,8 +151,7 @@ bool Checkpoint::resume_unfinished() {
       rename_file(folder, folder + "-" + random_name());
       notes_.push_back("set aside the checkpoint of an unfinished run, as " + cause);
     } else if (folder == folder_) {
-      notes_.push_back("dropped the checkpoint of an unfinished run, as " +
-                       (origin ? origin->spoiled : "the record of what made it is lost"));
+      give_up(origin ? origin->spoiled : "the record of what made it is lost");
     }
     origin.reset();
   }
@@ -247,6 +247,13 @@ void Checkpoint::close(Outcome& outcome) {
     outcome.warnings.push_back("its checkpoint will not be resumed, as " + origin_.spoiled);
   }
   write_origin();
+}
+
+void Checkpoint::give_up(const std::string& cause) {
+  const std::string name = random_name(32);
+  rename_file(data_folder(), join_path(make_run_folder(store_.layout(), name), kLeftovers));
+  notes_.push_back(fmt::format("did not resume an unfinished run, as {}; its checkpoint is kept until gc: {}",
+                               cause, get_command_for(name)));
 }
 
 void Checkpoint::remove() {

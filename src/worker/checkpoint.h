@@ -66,6 +66,8 @@ class Checkpoint {
   std::optional<ObservedInputs> load(const Digest& set) const;
   std::string workspace_mismatch(const ObservedInputs& used) const;
   void write_origin() const;
+  /// Makes leftovers of the checkpoint that is in the folder.
+  void give_up(const std::string& cause);
   std::string data_folder() const;
 
   const Job& job_;

@@ -75,28 +75,25 @@ MlflowReport read_mlflow(const std::string& folder) {
   return report;
 }
 
-bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
-                              const std::string& seen_as, const Action& action) {
+void collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
+                              const StepView& view, const Action& action) {
   const Output* output = find_named(action.outputs, "artifacts");
-  const std::string top = output != nullptr ? fmt::format("{}/{}/{}", folder, kOutputTree, output->path) : "";
+  const std::string declared =
+      output != nullptr ? fmt::format("{}/{}/{}", folder, kOutputTree, output->path) : "";
+  const std::string top = link_status_of(declared).is_folder() ? declared : join_path(folder, "artifacts");
   // The step may have left links.
   const auto is_inside = [&](const std::string& path) {
     return is_within(real_path(path), real_path(folder));
   };
-  bool left = false;
   for (const MlflowArtifacts& one : artifacts) {
-    const std::string seen = normal_path(replace_all(one.folder, "file://", ""));
-    if (!is_within(seen, seen_as)) {
-      left = true;
-      continue;
-    }
-    const std::string from = join_path(folder, path_below(seen, seen_as));
-    if (!status_of(from).is_folder() || !is_inside(from) || list_folder(from).empty()) {
+    const std::string from = view.locate(normal_path(replace_all(one.folder, "file://", "")));
+    if (!status_of(from).is_folder() || !is_inside(from) || is_within(from, join_path(folder, kOutputTree)) ||
+        list_folder(from).empty()) {
       continue;
     }
     const std::string to = join_path(top, one.place);
-    if (output == nullptr || !link_status_of(top).is_folder() || link_status_of(top + "/models").is_link()) {
-      return true;
+    if (link_status_of(top + "/models").is_link()) {
+      return;
     }
     make_folders(to);
     for (const FolderEntry& entry : list_folder(from)) {
@@ -107,7 +104,6 @@ bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, con
       }
     }
   }
-  return left;
 }
 
 }  // namespace mlbuild

@@ -7,6 +7,7 @@
 #include "action/action.h"
 #include "action/run_record.h"
 #include "os/files.h"
+#include "worker/step_view.h"
 
 // What a step reports through the client libraries that existing scripts use, from files in its folder.
 namespace mlbuild {
@@ -46,9 +47,8 @@ struct MlflowReport {
 /// Empty if the step did not use MLflow.
 MlflowReport read_mlflow(const std::string& folder);
 
-/// Moves them into the target's output `artifacts`. The step saw `folder` as `seen_as`. Says whether any were
-/// left behind.
-bool collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
-                              const std::string& seen_as, const Action& action);
+/// Moves them into the target's output `artifacts`, or without one to where they are kept as leftovers.
+void collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,
+                              const StepView& view, const Action& action);
 
 }  // namespace mlbuild

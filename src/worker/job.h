@@ -43,14 +43,10 @@ struct Job {
     Retry,    ///< Of a rebuild. It resumes from the checkpoint of that, and from no finished run's.
   };
 
-  /// What to keep if it fails.
-  enum class Keep : uint8_t { Nothing, Written, Folder };
-
   Action action;
   Credentials credentials;
   std::string run;  ///< The id.
   Purpose purpose = Purpose::Build;
-  Keep keep = Keep::Written;
   std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
   bool exact = false;  ///< Every byte of what an earlier run read counts, and no accepted edit does.
 
@@ -65,6 +61,7 @@ struct Job {
   /// may also write over its inputs.
   std::optional<Strings> ignored;
 
+  bool keeps_failed_folder = false;  ///< Whole, with its sources and inputs.
   Strings gpus;
   std::string log_path;
   double grace_seconds = kUsualGraceSeconds;  ///< After an interrupt.
@@ -84,8 +81,7 @@ struct Job {
   }
 
   static auto fields(auto& self) {
-    return std::tie(self.action, self.credentials, self.run, self.purpose, self.keep, self.environment,
-                    self.exact);
+    return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact);
   }
 };
 

@@ -40,8 +40,8 @@ struct Outcome {
   MetricHistory history;
   std::vector<Fact> logged_params;
   Resumption resumption;
-  Content checkpoint;                   ///< What it left for a step that continues it.
-  Job::Keep kept = Job::Keep::Nothing;  ///< What is in the run's folder among the failed runs.
+  Content checkpoint;          ///< What it left for a step that continues it.
+  bool has_leftovers = false;  ///< Its run's folder stays in the store.
 
   std::shared_ptr<const ObservedInputs> host_inputs;       ///< Null if it depends on no host.
   std::shared_ptr<const ObservedInputs> workspace_inputs;  ///< Null without `may_read`.
@@ -73,7 +73,7 @@ struct Outcome {
 
   static auto fields(auto& self) {
     return std::tie(self.status, self.error, self.hints, self.warnings, self.outputs, self.metrics,
-                    self.history, self.logged_params, self.resumption, self.checkpoint, self.kept,
+                    self.history, self.logged_params, self.resumption, self.checkpoint, self.has_leftovers,
                     self.host_inputs, self.observed, self.changed_host_file, self.host, self.facts,
                     self.times, self.workspace_inputs, self.shown);
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "worker/leftovers.h"
 #include "worker/staging.h"
 #include "worker/step_view.h"
 #include "workspace/glob.h"
@@ -18,31 +19,9 @@ using Type = FolderEntry::Type;
 constexpr size_t kMostWarnings = 5;
 constexpr size_t kMostNamed = 12;
 
-/// The step's own modes must not keep mlbuild from reading and moving its files.
-FileStatus open_up(const std::string& path) {
-  const FileStatus status = link_status_of(path);
-  const mode_t needed = status.is_folder() ? S_IRWXU : status.is_file() ? S_IRUSR : 0;
-  if ((status.mode & needed) != needed) {
-    chmod(path.c_str(), status.mode | needed);
-  }
-  return status;
-}
-
-/// Calls `visit` with the path of each file and link that the step wrote at or below `path`, until it says
-/// false.
-bool visit_written(const std::string& path, const StagedFiles& staged,
-                   const std::function<bool(const std::string&)>& visit) {
-  const FileStatus status = open_up(path);
-  if (status.is_folder()) {
-    return std::ranges::all_of(list_folder(path), [&](const FolderEntry& entry) {
-      return entry.name == "__pycache__" || visit_written(join_path(path, entry.name), staged, visit);
-    });
-  }
-  return !(status.is_file() || status.is_link()) || staged.contains(path) || visit(path);
-}
-
 bool holds_written(const std::string& path, const StagedFiles& staged) {
-  return !visit_written(path, staged, [](const std::string& /*file*/) { return false; });
+  return !visit_written(path, staged.test(),
+                        [](const std::string& /*file*/, const FileStatus& /*status*/) { return false; });
 }
 
 class Collector {
@@ -51,7 +30,7 @@ class Collector {
             const StagedFiles& staged)
       : action_(action), folder_(folder), spec_(spec), staged_(staged), view_(spec) {}
 
-  Collection run() {
+  Strings run() {
     open_up(join_path(folder_, kOutputTree));
     for (const Output& output : action_.outputs) {
       places_.push_back(find(output));
@@ -77,7 +56,7 @@ class Collector {
       warnings_.resize(kMostWarnings);
     }
     warnings_.insert(warnings_.end(), passed_over.begin(), passed_over.end());
-    return {std::move(warnings_), !passed_over.empty()};
+    return std::move(warnings_);
   }
 
  private:
@@ -156,20 +135,23 @@ class Collector {
         is_behind_link(place.path)) {
       return false;
     }
-    return !visit_written(own(beside), staged_, [&](const std::string& file) {
-      const FileStatus status = link_status_of(file);
-      return status.is_link() ||
-             status.size == link_status_of(join_path(own(place.path), path_below(file, own(beside)))).size;
-    });
+    return !visit_written(
+        own(beside), staged_.test(), [&](const std::string& file, const FileStatus& status) {
+          return status.is_link() ||
+                 status.size ==
+                     link_status_of(join_path(own(place.path), path_below(file, own(beside)))).size;
+        });
   }
 
-  /// Whether it is among the step's inputs, outputs, working tree or checkpoint.
+  /// Whether it is something that the step was given or wrote, and that ends with the step.
   bool is_worth_copying(const std::string& path) const {
     const std::string_view top = parent_path(spec_.output_tree);
-    return !path.empty() && view_.is_private(path) &&
-           (is_within(path, join_path(top, kInputTree)) || is_within(path, spec_.output_tree) ||
-            is_within(path, parent_path(join_path(top, kWorkTree))) ||
-            (!spec_.checkpoint.empty() && is_within(path, spec_.checkpoint)));
+    const auto holds_it = [&](const Mount& mount) {
+      const std::string& seen = spec_.isolation == Isolation::Namespaces ? mount.target : mount.source;
+      return mount.writable && is_within(path, seen) && path != "/tmp";
+    };
+    return !path.empty() && path != top && view_.is_private(path) &&
+           std::ranges::any_of(spec_.mounts, holds_it);
   }
 
   std::string new_draft() { return fmt::format("{}/copy-{}", folder_, ++drafts_); }
@@ -320,67 +302,21 @@ class Collector {
   Strings warnings_;
 };
 
-/// Whether a new file can be made there, below `top`, without going through a link.
-bool is_free(const std::string& top, std::string_view path) {
-  for (std::string_view above = parent_path(path); !above.empty(); above = parent_path(above)) {
-    if (const FileStatus status = link_status_of(join_path(top, above));
-        status.exists() && !status.is_folder()) {
-      return false;
-    }
-  }
-  return !link_status_of(join_path(top, path)).exists();
-}
-
 }  // namespace
 
-Collection collect_outputs(const Action& action, const std::string& folder, const SandboxSpec& spec,
-                           const StagedFiles& staged) {
+Strings collect_outputs(const Action& action, const std::string& folder, const SandboxSpec& spec,
+                        const StagedFiles& staged) {
   return Collector(action, folder, spec, staged).run();
 }
 
 Strings written_files(const std::string& folder, const StagedFiles& staged) {
   const std::string root = join_path(folder, kWorkTree);
   Strings files;
-  visit_written(root, staged, [&](const std::string& file) {
+  visit_written(root, staged.test(), [&](const std::string& file, const FileStatus& /*status*/) {
     files.emplace_back(path_below(file, root));
     return true;
   });
   return files;
-}
-
-bool collect_leftovers(const Action& action, const std::string& folder, const StagedFiles& staged,
-                       const std::string& to) {
-  const std::string outputs = join_path(folder, kOutputTree);
-  const std::string root = join_path(folder, kWorkTree);
-  const std::string package = join_path(root, action.package);
-  bool found = false;
-  const auto take = [&](const std::string& file) {
-    const FileStatus status = link_status_of(file);
-    const bool is_output = is_within(file, outputs);
-    // The shell makes a command's output file before the command has done anything.
-    if (is_output && status.size == 0) {
-      return true;
-    }
-    std::string place = is_output                  ? std::string(path_below(file, outputs))
-                        : is_within(file, package) ? std::string(path_below(file, package))
-                                                   : "";
-    if (place.empty() || !is_free(to, place)) {
-      place = join_path("workspace", path_below(file, is_within(file, root) ? root : parent_path(root)));
-    }
-    while (!is_free(to, place)) {
-      place.insert(0, "_");
-    }
-    const std::string kept = join_path(to, place);
-    make_folders(std::string(parent_path(kept)));
-    if (linkat(AT_FDCWD, file.c_str(), AT_FDCWD, kept.c_str(), 0) != 0) {
-      rename_file(file, kept);
-    }
-    found = found || (status.is_file() && status.size > 0);
-    return true;
-  };
-  visit_written(outputs, staged, take);
-  visit_written(std::string(parent_path(root)), staged, take);
-  return found;
 }
 
 }  // namespace mlbuild

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <future>
 #include <mutex>
 
 #include "base/path.h"
 #include "os/sync.h"
 #include "store/mountable.h"
+#include "store/text_search.h"
 #include "store/tree_files.h"
 #include "worker/staging.h"
 
@@ -41,35 +41,12 @@ Scan scan_declared(const Output& output, const std::string& folder, FileDigests&
   return scan;
 }
 
-/// Those of `paths` that the file holds.
-Strings find_paths(const std::string& file, const Strings& paths) {
-  Strings found;
-  const size_t longest = std::ranges::max(paths, {}, &std::string::size).size();
-  const auto search = [&](std::string_view bytes) {
-    for (const std::string& path : paths) {
-      if (!contains(found, path) && memmem(bytes.data(), bytes.size(), path.data(), path.size()) != nullptr) {
-        found.push_back(path);
-      }
-    }
-  };
-  std::string seam;
-  read_chunks(open_file(file, O_RDONLY), file, [&](std::string_view chunk) {
-    seam += chunk.substr(0, longest);
-    search(seam);
-    search(chunk);
-    if (chunk.size() > longest) {
-      seam = chunk.substr(chunk.size() - longest);
-    }
-  });
-  return found;
-}
-
-/// The same for the files and links of a folder.
+/// Those of `paths` that the files and links of a folder hold.
 Strings find_paths(const std::string& folder, const Tree& tree, const Strings& paths) {
   Strings found;
   std::mutex mutex;
   for_each_file(tree, [&](const TreeEntry& entry) {
-    for (std::string& path : find_paths(join_path(folder, entry.path), paths)) {
+    for (std::string& path : find_texts(join_path(folder, entry.path), paths)) {
       const std::lock_guard lock(mutex);
       found.push_back(std::move(path));
     }
@@ -93,7 +70,7 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
   const Installations installations(used);
   Strings paths;
   std::ranges::transform(installations.spellings(), std::back_inserter(paths), &Installation::top);
-  const Strings found = scan.tree ? find_paths(place, *scan.tree, paths) : find_paths(place, paths);
+  const Strings found = scan.tree ? find_paths(place, *scan.tree, paths) : find_texts(place, paths);
   for (const Installation& named : installations.spellings()) {
     // After a resume the path may be a former one, and the result must still hold where it was made.
     const std::string top = present.top_of(named.role);
@@ -116,7 +93,7 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
 
 }  // namespace
 
-bool store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
+void store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
                    const Installations& present) {
   const std::string tree = join_path(folder, kOutputTree);
   if (outcome.times.is_worth_syncing()) {
@@ -134,11 +111,9 @@ bool store_outputs(const Action& action, const std::string& folder, Store& store
   }
   const auto is_folder = [](const TreeEntry& entry) { return entry.content.is_folder(); };
   const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
-  bool has_empty_folder = false;
   for (size_t i = 0; i < scans.size(); ++i) {
     const Output& output = action.outputs[i];
     if (scans[i].tree && std::ranges::all_of(*scans[i].tree, is_folder)) {
-      has_empty_folder = true;
       outcome.warnings.push_back(
           fmt::format("output {0} ({1}/) is empty; a step writes it to ${{{{outputs.{0}}}}}, or to {1}/ in "
                       "its working folder",
@@ -147,7 +122,6 @@ bool store_outputs(const Action& action, const std::string& folder, Store& store
     put_mountable(store, join_path(tree, output.path), scans[i]);
     outcome.outputs.push_back({output.name, output.path, scans[i].content});
   }
-  return has_empty_folder;
 }
 
 }  // namespace mlbuild

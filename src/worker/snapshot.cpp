@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <unistd.h>
 #include <unordered_map>
 
 #include "base/encoding.h"
@@ -43,13 +44,15 @@ Snapshot::Snapshot(const Job& job, Store& store, std::string place, StagedFiles&
     : tree_(job.action.readable), place_(std::move(place)) {
   const std::string area = store.layout().area("snapshots");
   for (int number = 1; !lock_; ++number) {
-    home_ = fmt::format("{}/{}-{}", area, Digest::of(job.readable_folder).hex().substr(0, 16), number);
+    home_ = fmt::format("{}/{}-{}-{}", area, Digest::of(job.readable_folder).hex().substr(0, 16), geteuid(),
+                        number);
     lock_ = FileLock::try_acquire(area + ".lock", Digest::of(file_name(home_)).low);
   }
   std::vector<CopiedFile> before;
   {
     const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
     make_folders(home_ + "/files");
+    chmod(home_.c_str(), S_IRWXU);  // The copies are readable, whatever the originals are.
     touch_file(home_);
     before = unseal<std::vector<CopiedFile>>(try_read_file(home_ + "/index").value_or("")).value_or(before);
     rename_file(home_ + "/files", place_);
@@ -96,6 +99,9 @@ Snapshot::Snapshot(const Job& job, Store& store, std::string place, StagedFiles&
 }
 
 Snapshot::~Snapshot() {
+  if (place_.empty()) {
+    return;
+  }
   try {
     remove_others("");
     rename_file(place_, home_ + "/files");

@@ -20,6 +20,9 @@ class Snapshot {
   /// Takes out what the step added, and moves the copy back.
   ~Snapshot();
 
+  /// Leaves the copy where it is, with what the step added.
+  void abandon() { place_.clear(); }
+
  private:
   void remove_others(const std::string& folder) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 
@@ -7,7 +8,10 @@
 
 namespace mlbuild {
 
-/// Tells the sources and inputs in a step's working tree from what the step wrote there. Paths are on the
+/// Says whether a file or link is one that the step was given, as it was given.
+using StagedTest = std::function<bool(const std::string& path, const FileStatus& status)>;
+
+/// Tells the sources and inputs in a step's folder from what the step wrote there. Paths are on the
 /// host.
 class StagedFiles {
  public:
@@ -15,8 +19,15 @@ class StagedFiles {
 
   /// Whether the file or link was staged, and has not been written since.
   bool contains(const std::string& path) const {
-    const auto found = stamps_.find(path);
-    return found != stamps_.end() && found->second == stamp_of(link_status_of(path));
+    return stamps_.contains(path) && test()(path, link_status_of(path));
+  }
+
+  /// The same as a function, for a caller that has the status.
+  StagedTest test() const {
+    return [this](const std::string& path, const FileStatus& status) {
+      const auto found = stamps_.find(path);
+      return found != stamps_.end() && found->second == stamp_of(status);
+    };
   }
 
  private:

@@ -95,11 +95,10 @@ class Stager {
         can_mount_stored_(staging == Staging::Overlays) {}
 
   Staged run() {
-    make_folders(folder_);
     if (action_.readable) {
       put_snapshot();
     }
-    for (const std::string_view part : {"work", "work/ws", "out", "tmp", "home"}) {
+    for (const std::string_view part : {kWorkTree, kOutputTree, kScratchTree, kHomeTree}) {
       ensure_folder(std::string(part));
     }
     ensure_folder(join_path(kWorkTree, action_.package));
@@ -145,6 +144,7 @@ class Stager {
 
   void put_snapshot() {
     ensure_folder("work");
+    ensure_folder(std::string(kTmpTree));
     staged_.snapshot = std::make_unique<Snapshot>(job_, store_, full(std::string(kWorkTree)), staged_.files);
     // The snapshot has no empty folders, and scripts count on those that they write to.
     for (const Output& output : action_.outputs) {
@@ -338,11 +338,7 @@ class Stager {
     return true;
   }
 
-  void note_staged(const std::string& place) {
-    if (!is_within(place, kInputTree)) {
-      staged_.files.add(full(place), link_status_of(full(place)));
-    }
-  }
+  void note_staged(const std::string& place) { staged_.files.add(full(place), link_status_of(full(place))); }
 
   void put_file(const GivenFile& given, const Content& content, const std::string& origin,
                 const std::string& place, int64_t written_at) {

@@ -15,6 +15,9 @@ namespace mlbuild {
 constexpr std::string_view kWorkTree = "work/ws";
 constexpr std::string_view kInputTree = "in";
 constexpr std::string_view kOutputTree = "out";
+constexpr std::string_view kHomeTree = "home";
+constexpr std::string_view kScratchTree = "tmp";     ///< $TMPDIR, which without `may_read` is also /tmp.
+constexpr std::string_view kTmpTree = "system-tmp";  ///< /tmp with `may_read`.
 
 /// Where an input is, below the step's folder.
 std::string input_place(const ActionInput& input);
@@ -50,7 +53,7 @@ struct Staged {
   std::unique_ptr<Snapshot> snapshot;  ///< With `may_read`.
 };
 
-/// Fills a new folder with what the step reads. Small files are copied and checked, so no later edit can
+/// Fills an empty folder with what the step reads. Small files are copied and checked, so no later edit can
 /// reach them. Throws SourceChanged.
 Staged stage(const Job& job, const std::string& folder, Store& store, Staging staging);
 

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/encoding.h"
+#include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/interrupt.h"
@@ -46,7 +47,8 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
                                  {interrupt_descriptor(), POLLIN, 0},
                                  {inputs_.descriptor(), POLLIN, 0}}};
   double next_look = started_ + kTickMs / 1000.0;
-  while (watched[0].revents == 0) {
+  SandboxExit exit;
+  for (bool has_ended = false; !has_ended;) {
     poll(watched.data(), watched.size(), kTickMs);
     if (watched[1].revents != 0 && !read_output(output)) {
       watched[1].fd = -1;
@@ -66,14 +68,34 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
       next_look = steady_seconds() + kTickMs / 1000.0;
     }
     enforce_limits(sandbox);
+    if (watched[0].revents != 0) {
+      exit = sandbox.hear();
+      has_ended = exit.awaited_jobs.empty();
+      if (!has_ended) {
+        attempt_.listener.notice(
+            fmt::format("{} waits for its background jobs: {}", action_.label, jobs_text(exit.awaited_jobs)));
+      }
+    }
   }
-  SandboxExit exit = sandbox.wait();
+  if (!stopped_ && !exit.idle_jobs.empty()) {
+    stopped_ = failure("its background jobs sat idle for a minute: " + jobs_text(exit.idle_jobs),
+                       "have the command `wait` for those that it needs, and `kill` the others");
+  }
   while (read_output(output)) {
   }
   log(redactor_.finish());
   log_.finish();
   read_metrics(true);
   return exit;
+}
+
+std::string StepMonitor::jobs_text(Strings commands) const {
+  constexpr size_t kLongest = 80;
+  for (std::string& command : commands) {
+    command = printable(redactor_.apply(command).substr(0, kLongest));
+  }
+  sort_unique(commands);
+  return first_few(commands);
 }
 
 void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {

@@ -40,6 +40,7 @@ class StepMonitor {
   void read_loggers(const StagedFiles& staged, Outcome& outcome);
   /// What the step wrote to $MLBUILD_WARNINGS, and what was left out of its log and metrics.
   Strings read_warnings() const;
+  std::string jobs_text(Strings commands) const;
   bool read_output(const Descriptor& output);
   void log(const std::string& text);
   void read_metrics(bool is_end);

@@ -18,6 +18,7 @@
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "sandbox/landlock.h"
+#include "store/run_folders.h"
 #include "worker/code_judge.h"
 #include "worker/environment_spec.h"
 #include "worker/hints.h"
@@ -68,17 +69,9 @@ std::string fallback_notice(const SandboxAbilities& abilities) {
 void collect(const Attempt& attempt, const SandboxSpec& spec, const StepMonitor& monitor, StepFolder& step,
              Outcome& outcome) {
   const Action& action = attempt.job.action;
-  const std::string& folder = step.guard.path();
-  Collection collection = collect_outputs(action, folder, spec, step.staged);
-  std::ranges::move(collection.warnings, std::back_inserter(outcome.warnings));
-  step.has_stray_work = collection.passed_over;
-  if (collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder,
-                               folder_seen_by_step(folder, spec.isolation), action)) {
-    attempt.listener.notice(
-        fmt::format("{} logged artifacts with MLflow; to keep them, declare outputs.artifacts = "
-                    "\"artifacts/\", and log from inside the workspace",
-                    action.label));
-  }
+  const std::string& folder = step.path();
+  std::ranges::move(collect_outputs(action, folder, spec, step.staged), std::back_inserter(outcome.warnings));
+  collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
 }
 
 /// A folder of this user's with a short path, or null.
@@ -178,10 +171,12 @@ std::unique_ptr<StepFolder> StepRunner::run(const Attempt& attempt, Outcome& out
 std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Isolation isolation,
                                                      Outcome& outcome, bool on_copies) {
   const Action& action = attempt.job.action;
-  auto step = std::make_unique<StepFolder>(store_);
-  const std::string& folder = step->guard.path();
+  auto step = std::make_unique<StepFolder>(store_, attempt.job.run);
+  const std::string& folder = step->path();
   Staged staged =
       stage(attempt.job, folder, store_, on_copies ? Staging::OverlaysAndCopies : staging_for(isolation));
+  step->staged = std::move(staged.files);
+  step->snapshot = std::move(staged.snapshot);
   if (action.readable && attempt.checkpoint) {
     keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
   }
@@ -199,12 +194,19 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()},
       node != nullptr ? node->place.loopback : nullptr);
   step_output.close();
+  step->holds_unsorted_work = true;
   const SandboxExit exit = monitor.follow(sandbox, output);
+  const auto start_over = [&] {
+    step->holds_unsorted_work = false;
+    step.reset();
+  };
   if (exit.denied) {
+    start_over();
     return nullptr;
   }
   if (exit.overlay_denied) {
     overlays_denied_ = true;
+    start_over();
     return run_isolated(attempt, isolation, outcome);
   }
   // A step with any of these may already have done what must not be done twice.
@@ -212,6 +214,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       !action.network && node == nullptr && minds_a_mount(monitor.log_tail())) {
     attempt.listener.notice(
         fmt::format("{} could not work in a mounted input, so it runs again on a copy", action.label));
+    start_over();
     return run_isolated(attempt, isolation, outcome, true);
   }
 
@@ -223,8 +226,6 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   outcome.facts = {{"sandbox", std::string(isolation_name(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
-  step->staged = std::move(staged.files);
-  step->snapshot = std::move(staged.snapshot);
   monitor.report(step->staged, outcome);
   try {
     lseek(trace_file.get(), 0, SEEK_SET);
@@ -319,8 +320,10 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
 
 int StepRunner::open_shell(const Attempt& attempt) {
   const Isolation isolation = abilities().isolation;
-  const RemovalGuard folder(store_.scratch_path());
-  const Staged staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
+  StepFolder folder(store_, random_name(32));
+  Staged staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
+  folder.staged = std::move(staged.files);
+  folder.snapshot = std::move(staged.snapshot);
   SandboxSpec spec = describe_sandbox(attempt, folder.path(), staged, site(isolation));
 
   std::string script = "#!/bin/sh\nexec";
@@ -329,7 +332,7 @@ int StepRunner::open_shell(const Attempt& attempt) {
   }
   write_file(join_path(folder.path(), "step"), script + "\n", 0755);
   const std::string step = join_path(folder_seen_by_step(folder.path(), isolation), "step");
-  attempt.listener.notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is kept",
+  attempt.listener.notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is cached",
                                       attempt.job.action.label, step));
 
   const bool has_bash = spec.image.empty() || !contains(spec.environment, "SHELL=/bin/sh");
@@ -338,8 +341,10 @@ int StepRunner::open_shell(const Attempt& attempt) {
   spec.interactive = true;
   spec.environment.push_back("TERM=" + variables_.find("TERM").value_or("dumb"));
   spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");
+  folder.holds_unsorted_work = true;
   const SandboxExit exit =
       spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, memory_file().get()}).wait();
+  const bool has_leftovers = folder.keep_leftovers(attempt.job, {});
 
   if (exit.overlay_denied) {
     overlays_denied_ = true;
@@ -349,6 +354,10 @@ int StepRunner::open_shell(const Attempt& attempt) {
   const auto previous = signal(SIGTTOU, SIG_IGN);
   tcsetpgrp(STDIN_FILENO, getpgrp());
   signal(SIGTTOU, previous);
+  if (has_leftovers) {
+    attempt.listener.notice("what you wrote there is kept until gc: " +
+                            get_command_for(std::string(file_name(folder.path()))));
+  }
   if (!exit.error.empty()) {
     throw failure(exit.error);
   }

@@ -8,6 +8,7 @@
 #include "os/program.h"
 #include "sandbox/spawner.h"
 #include "worker/outcome.h"
+#include "worker/step_folder.h"
 #include "worker/step_spec.h"
 
 namespace mlbuild {
@@ -17,18 +18,6 @@ struct SandboxAbilities {
   Isolation isolation = Isolation::Namespaces;
   std::string denial;  ///< Why there are no namespaces.
   bool observes = false;
-};
-
-/// What a step leaves on the disk, with its outputs in `out`.
-struct StepFolder {
-  explicit StepFolder(Store& store) : guard(store.scratch()) {}
-
-  RemovalGuard guard;
-  std::unique_ptr<Snapshot> snapshot;
-  StagedFiles staged;
-  SandboxSpec spec;
-  Trace trace;
-  bool has_stray_work = false;  ///< What it wrote in its working folder may have been meant as an output.
 };
 
 /// Runs commands on this machine, each in a sandbox. Thread-safe.

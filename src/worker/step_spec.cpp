@@ -14,8 +14,6 @@
 namespace mlbuild {
 namespace {
 
-constexpr std::string_view kMetricsName = "metrics.jsonl";
-
 std::string params_json(const Action& action) {
   Value table;
   table.type = Value::Type::Table;
@@ -123,11 +121,14 @@ class SpecBuilder {
   }
 
   void set_standard_variables() {
-    write_file(join_path(folder_, "params.json"), params_json(action_), 0444);
+    write_file(join_path(folder_, kParamsFile), params_json(action_), 0444);
+    const std::string scratch = join_path(inside_, kScratchTree);
+    const std::string tmp =
+        share(join_path(folder_, action_.readable ? kTmpTree : kScratchTree), "/tmp", true);
     variables_ = {
         {"PATH", join(site_.view.search_path(), ":")},
-        {"HOME", join_path(inside_, "home")},
-        {"TMPDIR", share(join_path(folder_, "tmp"), "/tmp", true)},
+        {"HOME", join_path(inside_, kHomeTree)},
+        {"TMPDIR", action_.readable ? scratch : tmp},
         // The same as C.UTF-8 throughout, for which every program would load a dozen files.
         {"LANG", "C"},
         {"LC_CTYPE", "C.UTF-8"},
@@ -139,8 +140,8 @@ class SpecBuilder {
         {"TZ", "UTC"},
         {"CUDA_VISIBLE_DEVICES", join(job_.gpus, ",")},
         {"MLBUILD_ROOT", join_path(inside_, kWorkTree)},
-        {"MLBUILD_PARAMS", join_path(inside_, "params.json")},
-        {"MLBUILD_METRICS", join_path(inside_, kMetricsName)},
+        {"MLBUILD_PARAMS", join_path(inside_, kParamsFile)},
+        {"MLBUILD_METRICS", join_path(inside_, kMetricsFile)},
         {"MLBUILD_WARNINGS", join_path(inside_, kWarningsFile)},
         {"MLFLOW_TRACKING_URI", "sqlite:///" + join_path(inside_, kMlflowDatabase)},
         {"MLFLOW_DISABLE_TELEMETRY", "true"},
@@ -150,6 +151,7 @@ class SpecBuilder {
                              "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
       variables_[name] = std::to_string(action_.cpus);
     }
+    spec_.scratch = {variables_["HOME"] + "/.", variables_["TMPDIR"] + "/", scratch + "/"};
     if (!site_.temporary_link.empty()) {
       make_link(variables_["TMPDIR"], site_.temporary_link);
       variables_["TMPDIR"] = site_.temporary_link;
@@ -177,7 +179,7 @@ class SpecBuilder {
     if (attempt_.checkpoint) {
       const std::string kept = share_unwatched(attempt_.checkpoint->folder, join_path(inside_, "kept"), true);
       variables_["MLBUILD_CHECKPOINT"] = spec_.checkpoint = join_path(kept, "checkpoint");
-      variables_["MLBUILD_METRICS"] = join_path(kept, kMetricsName);
+      variables_["MLBUILD_METRICS"] = join_path(kept, kMetricsFile);
     }
   }
 
@@ -284,7 +286,7 @@ std::string folder_seen_by_step(const std::string& folder, Isolation isolation) 
 }
 
 std::string metrics_file(const Attempt& attempt, const std::string& folder) {
-  return join_path(attempt.checkpoint ? attempt.checkpoint->folder : folder, kMetricsName);
+  return join_path(attempt.checkpoint ? attempt.checkpoint->folder : folder, kMetricsFile);
 }
 
 }  // namespace mlbuild

@@ -25,7 +25,9 @@ struct SandboxSite {
 SandboxSpec describe_sandbox(const Attempt& attempt, const std::string& folder, const Staged& staged,
                              const SandboxSite& site);
 
-/// The file in the step's folder to which it may append warnings, one on each line.
+// Files in the step's folder. It may append metrics, and warnings, one on each line.
+constexpr std::string_view kParamsFile = "params.json";
+constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kWarningsFile = "warnings";
 
 /// The step's folder, as the step sees it.

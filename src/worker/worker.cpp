@@ -7,7 +7,7 @@
 #include "os/gpus.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
-#include "store/failed_runs.h"
+#include "store/run_folders.h"
 #include "worker/checkpoint.h"
 #include "worker/output_collection.h"
 #include "worker/output_storage.h"
@@ -88,8 +88,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       checkpoint->close(outcome);
     }
     if (outcome.succeeded() && !follows) {
-      step->has_stray_work |=
-          store_outputs(job.action, step->guard.path(), store_, outcome, host_.view().installations());
+      store_outputs(job.action, step->path(), store_, outcome, host_.view().installations());
     }
     if (checkpoint && outcome.is_reusable(job)) {
       store_checkpoint(*checkpoint, outcome);
@@ -101,8 +100,9 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
     throw;
   } catch (const Error& error) {
     outcome.fail(error);
+    outcome.has_leftovers = !step && status_of(run_folder(store_.layout(), job.run)).exists();
   }
-  if (step && job.keep != Job::Keep::Nothing && (!outcome.succeeded() || step->has_stray_work)) {
+  if (step) {
     keep_what_it_wrote(job, *step, outcome);
   }
   return outcome;
@@ -119,16 +119,17 @@ void Worker::store_checkpoint(Checkpoint& checkpoint, Outcome& outcome) {
   }
 }
 
-void Worker::keep_what_it_wrote(const Job& job, const StepFolder& step, Outcome& outcome) {
-  const bool whole = job.keep == Job::Keep::Folder && outcome.status == RunStatus::Failed;
+void Worker::keep_what_it_wrote(const Job& job, StepFolder& step, Outcome& outcome) {
+  const InterruptDeferral deferral;
+  step.stays_whole = job.keeps_failed_folder && outcome.status == RunStatus::Failed;
   try {
-    const std::string kept = whole ? step.guard.path() : store_.scratch_path();
-    if (collect_leftovers(job.action, step.guard.path(), step.staged, join_path(kept, kLeftovers)) || whole) {
-      keep_failed_run(store_.layout(), job.run, kept);
-      outcome.kept = whole ? Job::Keep::Folder : Job::Keep::Written;
-    }
+    outcome.has_leftovers = step.keep_leftovers(job, outcome.outputs);
   } catch (const Error& error) {
-    outcome.warnings.push_back(fmt::format("what it wrote could not be kept: {}", error.what()));
+    outcome.has_leftovers = true;
+    outcome.warnings.push_back(fmt::format("its whole folder is kept until gc: {}", error.what()));
+  }
+  if (step.stays_whole) {
+    outcome.hints.push_back("its folder is kept at " + printable(step.path()));
   }
 }
 
@@ -137,7 +138,7 @@ Survey Worker::survey(Job job, JobListener& listener) {
   const double began = steady_seconds();
   survey.step = runner_.run(prepare(survey.job, listener), survey.outcome);
   survey.outcome.times.run = steady_seconds() - began;
-  survey.written = written_files(survey.step->guard.path(), survey.step->staged);
+  survey.written = written_files(survey.step->path(), survey.step->staged);
   return survey;
 }
 
@@ -153,21 +154,25 @@ Outcome Worker::conclude(Survey& survey, const Job& job) {
         workspace_inputs_of(step.trace, outcome.observed, *job.action.readable));
     keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
     keep_small_inputs(job, store_);
-    std::ranges::move(collect_outputs(job.action, step.guard.path(), step.spec, step.staged).warnings,
+    std::ranges::move(collect_outputs(job.action, step.path(), step.spec, step.staged),
                       std::back_inserter(outcome.warnings));
-    store_outputs(job.action, step.guard.path(), store_, outcome, host_.view().installations());
+    store_outputs(job.action, step.path(), store_, outcome, host_.view().installations());
   } catch (const Error& error) {
     outcome.fail(error);
-    keep_what_it_wrote(job, step, outcome);
+  }
+  keep_what_it_wrote(job, step, outcome);
+  const std::string folder = step.path();
+  survey.step.reset();
+  if (outcome.has_leftovers) {
+    rename_file(folder, run_folder(store_.layout(), job.run));
   }
   return outcome;
 }
 
-std::string Worker::set_aside(Survey& survey) {
+bool Worker::set_aside(Survey& survey) {
   keep_what_it_wrote(survey.job, *survey.step, survey.outcome);
-  return survey.outcome.kept == Job::Keep::Nothing
-             ? ""
-             : join_path(failed_run_folder(store_.layout(), survey.job.run), kLeftovers);
+  survey.step.reset();
+  return survey.outcome.has_leftovers;
 }
 
 int Worker::open_shell(const Job& job, JobListener& listener) {

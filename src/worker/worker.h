@@ -32,10 +32,11 @@ class Worker {
   Survey survey(Job job, JobListener& listener);
 
   /// Takes a survey that succeeded for a run of `job`, which would have shown the command the same files.
+  /// This and `set_aside` use up its `step`.
   Outcome conclude(Survey& survey, const Job& job);
 
-  /// Moves what a survey wrote among the failed runs. Returns that folder; empty if it wrote nothing.
-  std::string set_aside(Survey& survey);
+  /// Keeps what a survey wrote as its run's leftovers, and says whether there are any.
+  bool set_aside(Survey& survey);
 
   /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
   int open_shell(const Job& job, JobListener& listener);
@@ -55,7 +56,7 @@ class Worker {
   Attempt prepare(const Job& job, JobListener& listener);
   Strings python_folders(const Job& job);
   void store_checkpoint(Checkpoint& checkpoint, Outcome& outcome);
-  void keep_what_it_wrote(const Job& job, const StepFolder& step, Outcome& outcome);
+  void keep_what_it_wrote(const Job& job, StepFolder& step, Outcome& outcome);
 
   Store& store_;
   const Variables& variables_;

@@ -1,6 +1,7 @@
 #include "workspace/workspace.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 #include <algorithm>
 
 #include "base/path.h"
@@ -52,6 +53,7 @@ Workspace Workspace::find() {
     throw usage_error("there is no workspace.toml in this folder or above it",
                       "start a workspace with `mlbuild init`");
   }
+  unlink(workspace.provisional_mark().c_str());
   workspace.root = workspace.top;
   workspace.pins = std::make_shared<Lockfile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");
   workspace.tracked_paths =

@@ -101,7 +101,7 @@ TEST_CASE("the hints for a write to a source or an input mend the step") {
   ws.write("data/file", "1\n");
   CHECK_MENTIONS(hints_for(ws, "echo 2 >> ${{inputs.x}}/file", "inputs.x = 'data'"),
                  "`cp -r ${{inputs.x}} copy`");
-  CHECK(output_of(ws, "cp -r ${{inputs.x}} copy; echo 2 >> copy/file; cp copy/file $OUT",
+  CHECK(output_of(ws, "cp -r ${{inputs.x}} copy; echo 2 >> copy/file; mv copy/file $OUT",
                   "inputs.x = 'data'") == "1\n2\n");
   ws.write("out", "from a run by hand\n");
   CHECK_MENTIONS(hints_for(ws, "echo 1 > out", "srcs = ['o*', 'data']"), "\"!out\"");

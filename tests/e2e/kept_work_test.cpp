@@ -56,7 +56,7 @@ TEST_IN_EVERY_SANDBOX(failed_run, "what a failed run wrote is kept, and the erro
   CHECK(ws.read("again/model.pt") == "1\n");
 }
 
-TEST_CASE("only a later failure that wrote as much, or gc, takes a failed run's files") {
+TEST_CASE("only gc takes a failed run's files") {
   const TestWorkspace ws;
   const auto fail_with = [&](const std::string& command) {
     ws.write("BUILD.toml", step("a", command + "; false"));
@@ -64,10 +64,10 @@ TEST_CASE("only a later failure that wrote as much, or gc, takes a failed run's 
   };
   fail_with("echo first > $OUT");
   fail_with(": > $OUT");
-  ws.run({"get", "1", "--to", "first"});
   fail_with("echo third > $OUT");
   fail_with("echo > start.log");
-  CHECK_MENTIONS(ws.run({"get", "1", "--to", "gone"}, 1).err, "nothing of it is kept");
+  ws.run({"get", "1", "--to", "first"});
+  CHECK_MENTIONS(ws.run({"get", "2", "--to", "gone"}, 1).err, "nothing of it is kept");
   ws.run({"get", "3", "--to", "third"});
   CHECK(ws.read("first/out") + ws.read("third/out") == "first\nthird\n");
   ws.run({"gc", "--max-size", "0"});
@@ -175,7 +175,7 @@ TEST_IN_EVERY_SANDBOX(fresh_copies,
   }
 }
 
-TEST_CASE("a checkpoint whose input was written to is dropped, and the next run says so") {
+TEST_CASE("a checkpoint whose input was written to is not resumed, and the next run says so") {
   const TestWorkspace ws;
   const Pause pause;
   need_namespaces(ws);

@@ -219,7 +219,7 @@ TEST_CASE("a step whose linked input is written to meanwhile is not cached") {
     ws.build({"//:a"});
     Process build = ws.start({"//:b"});
     ws.shell(
-        "until ls .mlbuild/store/in-progress/*/*/home/began; do sleep 0.05; done\n"
+        "until ls .mlbuild/store/runs/*/home/began; do sleep 0.05; done\n"
         "chmod u+w mlbuild-out/a/d/big; echo 2 > mlbuild-out/a/d/big");
     const Outcome outcome = build.wait();
     CHECK(outcome.status == 1);

@@ -403,12 +403,13 @@ TEST_CASE("a step finds nothing of the one that ran before it") {
     SKIP("this kernel denies namespaces");
   }
   ws.write("mine", "");
-  ws.write("BUILD.toml", step("a", "touch /tmp/left /dev/shm/left ~/left left $OUT; ipcmk -M 1; sleep 99 &",
-                              "srcs = ['mine']") +
-                             step("b",
-                                  "{ ls -A /tmp /dev/shm ~ . | grep -v : | grep .; tail -n +2 "
-                                  "/proc/sysvipc/shm; grep -l sleep /proc/*/comm; } > $OUT || true",
-                                  "inputs.a = ':a'"));
+  ws.write("BUILD.toml",
+           step("a", "touch /tmp/left /dev/shm/left ~/left left $OUT; ipcmk -M 1; setsid -f sleep 99",
+                "srcs = ['mine']") +
+               step("b",
+                    "{ ls -A /tmp /dev/shm ~ . | grep -v : | grep .; tail -n +2 "
+                    "/proc/sysvipc/shm; grep -l sleep /proc/*/comm; } > $OUT || true",
+                    "inputs.a = ':a'"));
   ws.build();
   CHECK(ws.output("b/out") == "");
 }

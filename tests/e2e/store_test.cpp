@@ -362,7 +362,7 @@ TEST_CASE("a standing cap spares the hits of a build, and the checkpoint and fol
                                   "inputs.data = ':data'\ncheckpoint = true"));
   ws.build({"//:data"});
   ws.build({"//:fit", "--keep-failed"}, 1);
-  CHECK(ws.shell("find .mlbuild/store/failed -name out -type f -size 1024k | wc -l") != "0\n");
+  CHECK(ws.shell("find .mlbuild/store/runs -name out -type f -size 1024k | wc -l") != "0\n");
   ws.run({"clean"});
   CHECK(ws.ran() == "fit");
   CHECK(ws.output("fit/out") == "resumed\n");

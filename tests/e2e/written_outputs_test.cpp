@@ -24,7 +24,7 @@ TEST_CASE("what is at the placeholder wins over the working folder") {
   ws.write("BUILD.toml", writing("model = 'model'", "echo beside > model; echo given > ${{outputs.model}}"));
   CHECK_MENTIONS(ws.build()["//:a"].warnings, "holds something else");
   CHECK(ws.output("a/model") == "given\n");
-  CHECK(ws.shell("cat .mlbuild/store/failed/*/left/model") == "beside\n");
+  CHECK(ws.shell("cat .mlbuild/store/runs/*/left/workspace/model") == "beside\n");
   ws.write("BUILD.toml", writing("model = 'model'", "echo made > model; cp model ${{outputs.model}}"));
   CHECK(ws.build()["//:a"].warnings == "");
 }
@@ -43,7 +43,7 @@ TEST_CASE("an empty folder output gets a warning, and what else the step wrote i
   const TestWorkspace ws;
   ws.write("BUILD.toml", writing("logs = 'logs/'", "mkdir log; echo 1 > log/misplaced"));
   CHECK_MENTIONS(ws.build({"-q"})["//:a"].warnings, "logs/) is empty");
-  CHECK(ws.shell("cat .mlbuild/store/failed/*/left/log/misplaced") == "1\n");
+  CHECK(ws.shell("cat .mlbuild/store/runs/*/left/log/misplaced") == "1\n");
   CHECK(ws.ran() == "");
 }
 
@@ -74,15 +74,18 @@ TEST_IN_EVERY_SANDBOX(closed_outputs, "read-only and unreadable parts of an outp
 }
 
 TEST_IN_EVERY_SANDBOX(
-    output_links, "a link out of an output is dropped with a warning, or copied if it leads into an input") {
+    output_links,
+    "a link out of an output becomes a copy, or is dropped with a warning if it leads nowhere") {
   ws.write("data/file", "input\n");
   ws.write("BUILD.toml", writing("tree = 'tree/'", R"(cd ${{outputs.tree}}; echo w > weights; mkfifo pipe
-      echo x > $HOME/debug.log; ln -s $HOME/debug.log log; ln -s ${{inputs.x}}/file data; ln -s $PWD/weights latest)",
+      echo x > $HOME/debug.log; ln -s $HOME/debug.log log; ln -s $HOME/gone dead; ln -s ${{inputs.x}}/file data; ln -s $PWD/weights latest)",
                                  "inputs.x = 'data'"));
   const std::string warnings = ws.build()["//:a"].warnings;
   CHECK_MENTIONS(warnings, "tree/log was a link");
+  CHECK_MENTIONS(warnings, "tree/dead was a link");
   CHECK_MENTIONS(warnings, "tree/pipe is a socket or pipe");
-  CHECK(ws.shell("cd mlbuild-out/a/tree; ls; cat data latest") == "data\nlatest\nweights\ninput\nw\n");
+  CHECK(ws.shell("cd mlbuild-out/a/tree; ls; cat data latest log") ==
+        "data\nlatest\nlog\nweights\ninput\nw\nx\n");
 }
 
 TEST_CASE("members that a matrix no longer has leave mlbuild-out and the lineage's targets") {

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "sandbox/processes.h"
+
+namespace mlbuild {
+
+/// Tells the jobs that a command left running in the background from its daemons, and notices when the jobs
+/// sit idle. A daemon has left the command's process group, and has none of the step's files open for
+/// writing.
+class BackgroundJobs {
+ public:
+  static constexpr double kIdleSeconds = 60;
+
+  /// `log` is the step's output pipe, as /proc spells it. `now` is in seconds.
+  BackgroundJobs(pid_t group, std::string log, std::function<bool(const std::string&)> is_step_file,
+                 double now)
+      : group_(group), log_(std::move(log)), is_step_file_(std::move(is_step_file)), busy_at_(now) {}
+
+  /// Looks at the caller's descendants, and gives the command lines of the jobs among them.
+  Strings look(double now);
+
+  /// Whether they have written nothing and used next to no CPU for `kIdleSeconds`, as of the last look.
+  bool are_idle(double now) const { return now >= busy_at_ + kIdleSeconds; }
+
+ private:
+  bool is_job(const ProcessStatus& process) const;
+
+  pid_t group_;
+  std::string log_;
+  std::function<bool(const std::string&)> is_step_file_;
+  double busy_at_;
+  double cpu_seconds_ = 0;  ///< These two are the jobs' sums at `busy_at_`.
+  uint64_t bytes_written_ = 0;
+};
+
+}  // namespace mlbuild
