@@ -34,6 +34,10 @@ void describe_files(const Action& action, Manifest& manifest) {
   if (action.each) {
     manifest.add("each", action.each->input, std::to_string(action.each->batch));
   }
+  // Only a result with this line was checked for files that a share looked for and another had.
+  if (action.each || names_share(action.label)) {
+    manifest.add("shares", "", "by stem");
+  }
   for (const UsedInput& file : action.files) {
     manifest.add(file.role, file.name, file.content);
   }

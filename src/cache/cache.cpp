@@ -31,14 +31,23 @@ bool has_declared_outputs(const Result& result, const Target& target) {
       });
 }
 
+/// Where the step writes it, from the root. It may hold wildcards.
+std::string place_of(const Output& output, const Action& action) {
+  return normal_path(join_path(action.package, output.from.empty() ? output.path : output.from));
+}
+
+bool hides_on_purpose(const Target& target, const std::string& path) {
+  return std::ranges::any_of(target.read_patterns, [&](const SourcePattern& pattern) {
+    return pattern.excludes && glob_reach(pattern.path, path) == GlobReach::Whole;
+  });
+}
+
 /// The files that the step looked for in vain through `may_read`.
 Strings missed_files(const ObservedInputs& inputs, const Action& action) {
   Strings paths;
   for (const ObservedInput& input : inputs) {
     const auto is_output = [&](const Output& output) {
-      const std::string place =
-          normal_path(join_path(action.package, output.from.empty() ? output.path : output.from));
-      return glob_reach(place, input.name) == GlobReach::Whole;
+      return glob_reach(place_of(output, action), input.name) == GlobReach::Whole;
     };
     const auto is_input = [&](const ActionInput& given) {
       return !given.at.empty() && is_within(input.name, given.at);
@@ -98,15 +107,17 @@ void Cache::annotate_hit(const Query& query, Lookup& lookup) {
                                                            : nullptr;
   if (inputs) {
     std::ranges::move(judge_.judge(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
-    lookup.warnings = unseen_data(result, query.job);
+    lookup.warnings = unseen_data(result, query.target, query.job);
     if (lookup.warnings.empty()) {
       lookup.missed = missed_files(*inputs, query.job.action);
+      std::erase_if(lookup.missed,
+                    [&](const std::string& path) { return hides_on_purpose(query.target, path); });
       lookup.warnings = hidden_files(lookup.missed, query.job);
     }
   }
 }
 
-Strings Cache::unseen_data(const Result& result, const Job& job) {
+Strings Cache::unseen_data(const Result& result, const Target& target, const Job& job) {
   const Action& action = job.action;
   const std::shared_ptr<const ObservedInputs> inputs =
       result.workspace_inputs && action.readable ? observed_inputs(result.workspace_inputs) : nullptr;
@@ -121,13 +132,32 @@ Strings Cache::unseen_data(const Result& result, const Job& job) {
               (!input.state || input.kind == ObservedInput::Kind::Listing ||
                input.kind == ObservedInput::Kind::Tree));
     };
-    if (find_entry(*action.readable, tracked.path) == nullptr &&
-        std::ranges::none_of(action.files, is_given) && std::ranges::any_of(*inputs, would_see_it)) {
-      warnings.push_back(
-          fmt::format("it looked where the tracked path {0} lies, which it is not shown; if it should be, "
-                      "add inputs.data = {{ from = {0}, at = {0} }}",
-                      quote(relative_path(tracked.path, action.package))));
+    const auto makes_it = [&](const Output& output) {
+      return is_within(place_of(output, action), tracked.path);
+    };
+    if (find_entry(*action.readable, tracked.path) != nullptr ||
+        std::ranges::any_of(action.files, is_given) || hides_on_purpose(target, tracked.path) ||
+        std::ranges::any_of(action.outputs, makes_it) || std::ranges::none_of(*inputs, would_see_it)) {
+      continue;
     }
+    const std::string path = relative_path(tracked.path, action.package);
+    const std::string problem =
+        fmt::format("it looked where the tracked path {} lies, which it is not shown", quote(path));
+    const std::string hint = fmt::format(
+        "to show it, add inputs.data = {{ from = {0}, at = {0} }}; to hide it, add {1} to may_read",
+        quote(path), quote("!" + path));
+    // Many tools list the folder that they start in, and scripts look for the folder that they write to.
+    const auto seeks_it = [&](const ObservedInput& input) {
+      const auto is_below = [&](const Output& output) {
+        return is_within(place_of(output, action), input.name);
+      };
+      return would_see_it(input) && !is_within(action.package, input.name) &&
+             std::ranges::none_of(action.outputs, is_below);
+    };
+    if (std::ranges::any_of(*inputs, seeks_it)) {
+      throw failure(problem, hint);
+    }
+    warnings.push_back(problem + "; " + hint);
   }
   return warnings;
 }

@@ -83,8 +83,9 @@ class Cache {
 
   Lookup look_up(const Query& query);
 
-  /// Warns of the tracked paths that a run listed or looked for through `may_read`, which does not show them.
-  Strings unseen_data(const Result& result, const Job& job);
+  /// Throws if a run looked for a tracked path through `may_read`, which does not show it. Warns if the run
+  /// may only have passed by.
+  Strings unseen_data(const Result& result, const Target& target, const Job& job);
 
   /// The result that the target last had here, as the store has it.
   std::optional<RunRecord> last_record(const Label& label);

@@ -101,6 +101,7 @@ Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std:
   };
   if (!std::ranges::all_of(result.outputs, is_stored) &&
       !access.shared.find(Manifest(run.record.manifest), is_supplied)) {
+    throw_if_interrupted();
     throw failure(fmt::format("the outputs of run {} are no longer stored", run.number),
                   fmt::format("`mlbuild reproduce {} --to DIR` makes them again", run.number));
   }
@@ -145,6 +146,7 @@ int get(const Arguments& arguments) {
   if (leftovers.empty() && run.record.result.outputs.empty()) {
     throw failure(name + " has no outputs");
   }
+  catch_interrupts();
   RegistryAccess access(workspace);
   const std::vector<Leftover> absent = absent_from(absolute_path(folder), leftovers, access.digests);
   Strings paths =

@@ -104,8 +104,7 @@ class EachShare : public Expansion {
   void look_up_shares() {
     const bool runs_again = task_.forced || builder_.options().check;
     parallel_for(runs_again ? 0 : shares_->size(), 8, [&](size_t share) {
-      results_[share] =
-          builder_.find_share(target_of(share), {shares_->job(share), whole_->executor}).value_or(Result());
+      results_[share] = builder_.find_share(target_of(share), job_of(share)).value_or(Result());
     });
     stale_.clear();
     for (size_t share = shares_->size(); share-- > 0;) {
@@ -114,6 +113,12 @@ class EachShare : public Expansion {
       }
     }
     done_ = shares_->size() - stale_.size();
+  }
+
+  PendingJob job_of(size_t share) const {
+    return {.job = shares_->job(share),
+            .executor = whole_->executor,
+            .require = [this, share](const RunRecord& run) { shares_->require_own_files(share, run); }};
   }
 
   Target target_of(size_t share) const {
@@ -127,7 +132,7 @@ class EachShare : public Expansion {
     for (batch_.clear(); !stale_.empty() && batch_.size() < kLargestBatch; stale_.pop_back()) {
       const size_t share = batch_.emplace_back(stale_.back());
       shares_->prepare(share, store_);
-      auto pending = std::make_unique<PendingJob>(PendingJob{shares_->job(share), whole_->executor});
+      auto pending = std::make_unique<PendingJob>(job_of(share));
       pending->hint = "its files: " + shares_->files_text(share);
       children.push_back({target_of(share), {}, std::move(pending)});
     }

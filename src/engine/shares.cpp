@@ -2,10 +2,66 @@
 
 #include <fmt/format.h>
 
+#include <unordered_map>
+#include <unordered_set>
+
 #include "base/encoding.h"
 #include "base/parallel.h"
+#include "base/path.h"
+#include "worker/share_lookups.h"
 
 namespace mlbuild {
+namespace {
+
+/// A file's name without its last ending. A number, as in part.001, is no ending.
+std::string_view stem_of(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  const bool has_ending =
+      dot != std::string_view::npos && dot > 0 && name.find_first_not_of("0123456789", dot + 1) < name.size();
+  return has_ending ? name.substr(0, dot) : name;
+}
+
+std::string_view without_ending(std::string_view path) {
+  return path.substr(0, path.size() - file_name(path).size() + stem_of(file_name(path)).size());
+}
+
+/// For each file, a hash that is the same for those that belong together.
+std::vector<uint64_t> group_hashes(const std::vector<const TreeEntry*>& files) {
+  std::unordered_set<std::string_view> stems;
+  for (const TreeEntry* file : files) {
+    stems.insert(without_ending(file->path));
+  }
+  // scan.nii.gz joins scan.json, while cat.1.jpg and cat.2.jpg stay apart.
+  const auto group_in_folder = [&](std::string_view path) {
+    size_t end = path.find('.', path.size() - file_name(path).size() + 1);
+    while (end != std::string_view::npos && !stems.contains(path.substr(0, end))) {
+      end = path.find('.', end + 1);
+    }
+    return path.substr(0, end);
+  };
+  std::vector<std::string_view> groups;
+  std::unordered_map<std::string_view, size_t> sizes;
+  for (const TreeEntry* file : files) {
+    ++sizes[groups.emplace_back(group_in_folder(file->path))];
+  }
+  // images/1.jpg joins labels/1.txt, while cats/1.jpg and dogs/1.jpg stay apart.
+  std::unordered_map<std::string_view, std::string_view> first_names;
+  std::unordered_set<std::string_view> span_folders;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const std::string_view name = file_name(files[i]->path);
+    if (sizes[groups[i]] == 1 && first_names.try_emplace(file_name(groups[i]), name).first->second != name) {
+      span_folders.insert(file_name(groups[i]));
+    }
+  }
+  std::vector<uint64_t> hashes;
+  hashes.reserve(groups.size());
+  for (const std::string_view group : groups) {
+    hashes.push_back(Digest::of(span_folders.contains(file_name(group)) ? file_name(group) : group).high);
+  }
+  return hashes;
+}
+
+}  // namespace
 
 size_t Shares::divided_file(const Job& whole) {
   const std::string& name = whole.action.each.value().input;
@@ -27,10 +83,14 @@ Shares::Shares(Job whole, std::shared_ptr<const Tree> listing)
       label_(parse_label(whole_.action.label, "").value().label),
       divided_(divided_file(whole_)),
       listing_(std::move(listing)) {
+  std::vector<const TreeEntry*> entries;
   for (const TreeEntry& entry : *listing_) {
     if (!entry.content.is_folder()) {
-      files_.push_back({Digest::of(entry.path).high, &entry});
+      entries.push_back(&entry);
     }
+  }
+  for (const uint64_t hash : group_hashes(entries)) {
+    files_.push_back({hash, entries[files_.size()]});
   }
   std::ranges::stable_sort(files_, {}, &File::hash);
   divide(0, files_.size(), uint64_t{1} << 63);
@@ -77,6 +137,28 @@ Job Shares::job(size_t share) const {
 
 void Shares::prepare(size_t share, Store& store) const {
   store.put_bytes(encode(tree_of(share)));
+}
+
+void Shares::require_own_files(size_t share, const RunRecord& run) const {
+  const UsedInput& input = whole_.action.files[divided_];
+  const std::span<const File> own =
+      std::span(files_).subspan(starts_[share], starts_[share + 1] - starts_[share]);
+  for (const std::string& path : missed_lookups(run, input.name)) {
+    const TreeEntry* entry = find_entry(*listing_, path);
+    if (entry == nullptr || entry->content.is_folder() || std::ranges::count(own, entry, &File::entry) > 0) {
+      continue;
+    }
+    const bool is_path =
+        input.producer.empty() && !contains(input.origin, ":") && !input.origin.starts_with('/');
+    const std::string origin =
+        is_path ? relative_path(input.origin, whole_.action.package) + "/" : input.origin;
+    throw failure(
+        fmt::format("the share of {} looked for {}, which another share has", files_text(share),
+                    printable(path)),
+        fmt::format("give files that belong together one stem; or add inputs.all = {}, and have the "
+                    "command look in ${{{{inputs.all}}}}",
+                    quote(origin)));
+  }
 }
 
 std::string Shares::files_text(size_t share) const {

@@ -7,8 +7,9 @@
 
 namespace mlbuild {
 
-/// The files of one input of a job, divided as its `each` says. The hashes of their paths are halved until
-/// no part has more than one and a half times `batch`, so a new file changes one share or splits it in two.
+/// The files of one input of a job, divided as its `each` says. Files of one stem have one hash. The
+/// hashes are halved until no part has more than one and a half times `batch`, so a new file changes one
+/// share or splits it in two.
 class Shares {
  public:
   /// Which of the job's files `each` divides. Throws unless that is one folder.
@@ -26,6 +27,9 @@ class Shares {
 
   /// Stores what a share's job needs in order to run.
   void prepare(size_t share, Store& store) const;
+
+  /// Throws if a share's run looked for a file that another share has.
+  void require_own_files(size_t share, const RunRecord& run) const;
 
   /// Names its first few files.
   std::string files_text(size_t share) const;

@@ -111,6 +111,9 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
       store_.discard(record);
     }
   }
+  if (lookup.hit && pending.require) {
+    pending.require(lookup.hit->record);
+  }
   if (lookup.hit) {
     const bool is_shared = lookup.hit->place == Hit::Place::SharedCache;
     task.report.status = Status::Cached;
@@ -282,6 +285,9 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
       require_same(record, *lookup.hit, job);
       return;
     }
+    if (pending.require) {
+      pending.require(record);
+    }
     place_run(task, record.result, reusable);
     report.is_reusable = reusable;
     result = record.result;
@@ -289,7 +295,8 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
     add_scraped_metrics(target, record.result, store_, workspace_);
   });
   if (report.status == Status::Ran) {
-    std::ranges::move(stages_.cache.unseen_data(result.value(), job), std::back_inserter(report.warnings));
+    std::ranges::move(stages_.cache.unseen_data(result.value(), target, job),
+                      std::back_inserter(report.warnings));
     give_result(std::move(result.value()), report);
   }
   return true;

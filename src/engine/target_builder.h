@@ -25,6 +25,9 @@ struct PendingJob {
   Executor& executor;
   double described_at = 0;  ///< On the steady clock.
   std::string hint;         ///< For its report, if it fails.
+
+  /// If set, it is shown the record of a hit or a run, and throws if that must not be used.
+  std::function<void(const RunRecord&)> require;
 };
 
 /// Brings one target up to date: describes it, looks it up, and places the hit or runs the job. Thread-safe.

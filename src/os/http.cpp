@@ -46,12 +46,16 @@ struct Transfer {
   uint64_t kept = 0;     ///< The bytes that the file had from earlier requests.
   uint64_t moved = 0;    ///< In both directions.
   double moved_at = steady_seconds();
+  int earlier_interrupts = interrupt_count();  ///< A request may be part of the clean-up after those.
 
-  void announce_silence(uint64_t moved_now) {
+  void notice_silence(uint64_t moved_now) {
     constexpr double kSlowAnswerSeconds = 3;
     if (std::exchange(moved, moved_now) != moved_now) {
       moved_at = steady_seconds();
     } else if (steady_seconds() > moved_at + kSlowAnswerSeconds) {
+      if (interrupt_count() > earlier_interrupts) {
+        throw_if_interrupted();
+      }
       const std::string url = url_for_display(request.url);
       announce_wait("an answer from " + printable(url.substr(0, url.find('/', url.find("://") + 3))));
     }
@@ -122,7 +126,7 @@ int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*u
   auto& transfer = *static_cast<Transfer*>(context);
   const auto tell = [&] {
     const TransferProgress& progress = transfer.request.progress;
-    transfer.announce_silence(transfer.sent + done);
+    transfer.notice_silence(transfer.sent + done);
     if (transfer.body_file) {
       throw_if_interrupted();
     }

@@ -25,6 +25,9 @@ struct VersionFiles {
 };
 
 VersionFiles files_of_data(const TrackedPath& tracked, const Workspace& workspace, DataVersions& versions) {
+  if (!versions.find(tracked.version) && !versions.is_pushed(tracked.version).value_or(false)) {
+    throw failure("its listing is missing or damaged, and in no shared cache");
+  }
   const std::shared_ptr<const DataVersion> data = versions.get(tracked);
   VersionFiles files{data->blobs, {}};
   if (!tracked.path.empty()) {
@@ -75,6 +78,15 @@ bool restore_from_copy(const Digest& digest, const VersionFiles& files, Store& s
   });
 }
 
+/// The same content gives the same version.
+void restore_listing(const TrackedPath& tracked, const Workspace& workspace, Store& store,
+                     DataVersions& versions) {
+  const std::string path = workspace.on_disk(tracked.path);
+  if (const Scan scan = scan_source(path, store.digests()); scan.content == tracked.content) {
+    versions.add(path, scan, nullptr);
+  }
+}
+
 /// Throws unless each file that is unsound in the store can be had elsewhere.
 void require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, Remote* remote,
                    bool repair) {
@@ -113,6 +125,9 @@ Strings check_versions(const std::vector<KeptVersion>& kept, const Workspace& wo
     }
     const TrackedPath tracked = path_of_version(workspace, version);
     try {
+      if (repair && is_data && tracked.content.digest && !versions.find(version)) {
+        restore_listing(tracked, workspace, store, versions);
+      }
       const VersionFiles files = is_data ? files_of_data(tracked, workspace, versions)
                                          : files_of_registered(each, workspace, store, shared.remote());
       if (repair && each.is_damaged) {

@@ -67,6 +67,7 @@ struct SandboxSpec {
 
   std::string image;  ///< A folder whose files stand in for the host's.
   Peers peers = Peers::None;
+  bool notes_all_missing = false;  ///< The trace has every failed lookup, and not just enough for hints.
 
   /// Whether a path is among the step's files, and in none of its scratch places.
   bool holds_work(const std::string& path) const;
@@ -80,7 +81,7 @@ struct SandboxSpec {
                     self.command, self.plain, self.environment, self.working_folder, self.interactive,
                     self.watch_filter, self.own_folders, self.unwatched, self.mounted_folders,
                     self.output_tree, self.watched_tree, self.checkpoint, self.durable_digests, self.image,
-                    self.peers, self.scratch);
+                    self.peers, self.scratch, self.notes_all_missing);
   }
 };
 

@@ -160,6 +160,9 @@ void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process)
     if (const std::string folder = reached.empty() ? real_path(std::string(parent_path(path))) : "";
         !folder.empty()) {
       reached = join_path(folder, file_name(path));
+      if (spec_.notes_all_missing) {
+        note_missing(reached);
+      }
     }
   }
   if (reached.starts_with('/') && !is_own(reached) && !is_within_any(reached, spec_.unwatched)) {
@@ -299,8 +302,8 @@ void TraceWriter::python_search(const std::string& folder, const std::string& na
 }
 
 void TraceWriter::note_missing(const std::string& path) {
-  // These only serve hints after a failure, so a step that probes without end cannot fill the trace.
-  if (missing_ < kMostMissing && !is_within(path, spec_.output_tree)) {
+  // Mostly these only serve hints after a failure, so a step that probes without end cannot fill the trace.
+  if ((missing_ < kMostMissing || spec_.notes_all_missing) && !is_within(path, spec_.output_tree)) {
     const size_t before = written_.size();
     write_once({Access::Kind::Missing, path, {}, {}, 0});
     missing_ += written_.size() - before;

@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "os/interrupt.h"
 #include "os/optional_file.h"
 #include "os/scratch_folder.h"
 #include "store/run_folders.h"
@@ -143,6 +144,7 @@ class Collector {
 
   void list_results(const Uses& uses) {
     layout_.for_each("results", [&](const Digest& key, const std::string& path) {
+      throw_if_interrupted();
       const FileStatus status = link_status_if_present(path);
       Item item{path, "damaged result", status.modified_ns, status.size, {}};
       if (const auto use = uses.find(key.low); use != uses.end() && use->second > item.used_ns) {
@@ -213,6 +215,7 @@ class Collector {
   }
 
   void remove(const std::string& path, uint64_t size) {
+    throw_if_interrupted();
     if (policy_.preview) {
       report_.freed += size;
       return;

@@ -24,6 +24,7 @@
 #include "worker/hints.h"
 #include "worker/node.h"
 #include "worker/output_collection.h"
+#include "worker/share_lookups.h"
 #include "worker/step_monitor.h"
 #include "worker/workspace_inputs.h"
 
@@ -259,6 +260,8 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     } else if (!monitor.stopped() && !of_other_node) {
       outcome.hints = failure_hints(scene);
     }
+    note_missed_lookups(action, step->trace, folder_seen_by_step(folder, isolation),
+                        error && !monitor.stopped(), outcome);
     if (const std::string& changed = inputs.finish(); !changed.empty()) {
       attempt.on_tainted(changed);
       throw failure(printable(changed) + " changed while the step ran, so its result is not cached",

@@ -48,6 +48,7 @@ class SpecBuilder {
     spec_.watched_tree = action_.readable ? join_path(inside_, kWorkTree) : "";
     spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
     spec_.unwatched = {"/proc", "/sys", "/dev"};
+    spec_.notes_all_missing = names_share(action_.label);
     spec_.durable_digests = attempt_.checkpoint ? site_.digest_journal : "";
 
     share(folder_, inside_, true);

@@ -146,6 +146,7 @@ TEST_CASE("a command that is interrupted leaves no draft, nor one that is killed
   ws.run({"data", "add", "got"});
   for (const Strings& command : {Strings{"data", "pull"},
 
+                                 {"get", "//:a", "--to", "got"},
                                  {"model", "get", "m@1", "--to", "got"},
                                  {"model", "export", "m@1", "--to", "got"}}) {
     for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
@@ -186,6 +187,16 @@ TEST_CASE("a command that waits for a lock says so, and can be interrupted") {
     waiting.signal(SIGINT);
     CHECK(waiting.wait().status == 130);
   }
+}
+
+TEST_CASE("a command that waits for a silent server says so, and can be interrupted") {
+  TwoVersions ws;
+  const FileServer server(ws, "../served");
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = server.url("silent");
+  Process push = ws.start({"data", "push"});
+  push.wait_for("waiting for an answer from http://127.0.0.1");
+  push.signal(SIGINT);
+  CHECK(push.wait().status == 130);
 }
 
 TEST_CASE("data free lets gc remove a version, and an only copy just with --force") {
@@ -242,6 +253,8 @@ TEST_CASE("fsck notices harm to a version's listing, and to its list for gc") {
     ws.shell(std::string("cd .mlbuild/store; ") + harm);
     CHECK_OMITS(ws.run({"fsck"}, 1).out, "no damage");
     ws.run({"fsck", "--repair"}, contains(harm, "registered") ? 0 : 1);
+    ws.run({"data", "free", "--force", ws.first});
+    ws.run({"fsck"});
   }
 }
 

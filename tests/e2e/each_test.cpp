@@ -5,6 +5,7 @@
 #include <csignal>
 #include <random>
 
+#include "e2e/every_sandbox.h"
 #include "support/pause.h"
 #include "support/workspace.h"
 
@@ -200,6 +201,61 @@ TEST_CASE("under may_read, a script that knows the folder's place finds only its
   CHECK(ws.shares() == "3 of 3 shares ran");
   ws.write("texts/0/new", "");
   CHECK(ws.shares() == "1 of 4 shares ran");
+}
+
+TEST_CASE("each keeps the files of one stem together, and no others") {
+  const TestWorkspace ws;
+  const Strings shares{"1.jpg 1.jpg.json 1.txt",
+                       "cat.1.jpg",
+                       "cat.2.jpg",
+                       "cats/3.jpg",
+                       "dogs/3.jpg",
+                       "images/2.jpg labels/2.txt",
+                       "part.001",
+                       "part.002",
+                       "run1/model.json run1/model.pt",
+                       "run2/model.json run2/model.pt",
+                       "scan.json scan.nii.gz"};
+  for (const std::string& share : shares) {
+    for (const std::string_view file : split(share, ' ')) {
+      ws.write("in/" + std::string(file), "");
+    }
+  }
+  ws.write("BUILD.toml",
+           "[a]\ninputs.d = 'in/'\neach = 'd'\noutputs.o = 'o/'\ncommand = '''cd ${{inputs.d}}\n"
+           "files=$(find * -type f | sort | xargs); echo $files > \"${{outputs.o}}/${files//\\//-}\"'''\n");
+  ws.build();
+  CHECK(ws.shell("cat mlbuild-out/a/o/* | LC_ALL=C sort") == join(shares, "\n") + "\n");
+}
+
+TEST_IN_EVERY_SANDBOX(looks_in_other_share,
+                      "a share fails if another has a file that it looks for, on a hit too") {
+  int round = 0;
+  for (const std::string look : {"test -e ${{inputs.d}}/sub/mask", "cd ${{inputs.d}}; cat ./sub/mask",
+                                 "cat here/sub/mask", "ln -s ${{inputs.d}} link; cat link/sub/mask",
+                                 "for n in $(seq 6000); do test -e $n || true; done; cat here/sub/mask"}) {
+    INFO(look);
+    ws.remove("in");
+    ws.write("in/sub/photo", std::to_string(++round));
+    ws.write("BUILD.toml",
+             "[a]\ninputs.d = { from = 'in/', at = 'here' }\neach = 'd'\noutputs.o = 'o/'\ncommand = '(" +
+                 look + ") || true'\n");
+    ws.build();
+    ws.write("in/sub/mask", "");
+    for (const Strings& arguments : {Strings{"//:a"}, {"//:a", "--force"}, {"//:a"}}) {
+      const Report report = ws.build(arguments, 1);
+      CHECK_MENTIONS(report["//:a"].error,
+                     "the share of sub/photo looked for sub/mask, which another share has");
+      CHECK_MENTIONS(report.err, "inputs.all = \"in/\"");
+    }
+  }
+  ws.write("BUILD.toml",
+           "[a]\ninputs = { d = 'in/', all = 'in/' }\neach = 'd'\noutputs.o = 'o/'\n"
+           "command = 'cat ${{inputs.all}}/sub/mask'\n");
+  ws.build();
+  ws.write("BUILD.toml",
+           "[a]\ninputs.d = 'in/'\neach = 'd'\noutputs.o = 'o/'\ncommand = 'cat ${{inputs.d}}/sub/mask'\n");
+  CHECK_MENTIONS(ws.build({}, 1).err, "a share sees only its own files");
 }
 
 TEST_CASE("faults of each name their cause") {

@@ -6,8 +6,8 @@
 /limited/NAME gets 429 for a second from its first request, and /closed/NAME for an hour.
 A request with a range or a token is reported twice: as it is, and with " from OFFSET" or " with TOKEN".
 
-Three shared caches store nothing: /sign-in/ redirects to a login page, /anything/ answers 200 to every
-request, and /forgetful/ only to uploads.
+Four shared caches store nothing: /sign-in/ redirects to a login page, /anything/ answers 200 to every
+request, /forgetful/ only to uploads, and /silent/ never answers.
 
 /simple/ is a package index of the folder's wheels.
 
@@ -46,7 +46,9 @@ def hub_entry(path: Path, top: Path) -> dict[str, object]:
 class Handler(BaseHTTPRequestHandler):
     def answer_as_false_cache(self) -> bool:
         cache = self.path.split("/")[1]
-        if cache == "sign-in":
+        if cache == "silent":
+            time.sleep(3600)
+        elif cache == "sign-in":
             self.answer(302, {"Location": "/anything/login"})
         elif cache == "anything" or (cache == "forgetful" and self.command == "PUT"):
             self.answer(200, {}, b"" if self.command == "HEAD" else b"<html>Sign in</html>")
