@@ -8,7 +8,6 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/sqlite.h"
-#include "worker/metrics.h"
 #include "worker/staging.h"
 
 namespace mlbuild {
@@ -34,33 +33,17 @@ void HypertuneReader::look() {
   }
 }
 
-MlflowReport read_mlflow(const std::string& folder) {
+std::vector<MlflowArtifacts> find_mlflow_artifacts(const std::string& folder) {
   const std::string path = join_path(folder, kMlflowDatabase);
   if (!link_status_of(path).is_file()) {
     return {};
   }
   sqlite::Database database(path, sqlite::Database::Mode::Existing);
-  // MLflow gives step 0 to a metric that was logged without one.
-  sqlite::Rows metrics = database.query(
-      "SELECT key, iif(is_nan, NULL, value), iif(max(step) OVER (PARTITION BY key) > 0, step, -1) "
-      "FROM metrics JOIN runs USING (run_uuid) "
-      "ORDER BY end_time IS NULL, end_time, runs.rowid, step, timestamp, metrics.rowid");
-  Metrics history;
-  for (Metric metric; metrics.next(metric.name, metric.value, metric.step);) {
-    history.push_back(metric);
-  }
-  MlflowReport report{metric_lines(history), {}};
-  sqlite::Rows params = database.query(
-      "SELECT key, value FROM params JOIN runs USING (run_uuid) "
-      "ORDER BY end_time IS NULL, end_time, runs.rowid, params.rowid");
-  for (Fact param; params.next(param.name, param.value);) {
-    put_named(report.params, param);
-  }
-  report.runs = database.value<int64_t>("SELECT count(*) FROM runs").value_or(0);
+  std::vector<MlflowArtifacts> artifacts;
+  const bool has_several = database.value<int64_t>("SELECT count(*) FROM runs").value_or(0) > 1;
   sqlite::Rows runs = database.query("SELECT artifact_uri FROM runs ORDER BY rowid");
   for (std::string uri; runs.next(uri);) {
-    report.artifacts.push_back(
-        {uri, report.runs > 1 ? fmt::format("run-{}", report.artifacts.size() + 1) : ""});
+    artifacts.push_back({uri, has_several ? fmt::format("run-{}", artifacts.size() + 1) : ""});
   }
   if (database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = 'logged_models'")) {
     std::map<std::string, int> seen;
@@ -68,11 +51,10 @@ MlflowReport read_mlflow(const std::string& folder) {
     for (std::string uri, name; models.next(uri, name);) {
       const std::string safe = is_name(name) ? name : "model";
       const int count = ++seen[safe];
-      report.artifacts.push_back(
-          {uri, count > 1 ? fmt::format("models/{}.{}", safe, count) : "models/" + safe});
+      artifacts.push_back({uri, count > 1 ? fmt::format("models/{}.{}", safe, count) : "models/" + safe});
     }
   }
-  return report;
+  return artifacts;
 }
 
 void collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,

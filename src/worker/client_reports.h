@@ -13,6 +13,8 @@
 namespace mlbuild {
 
 constexpr std::string_view kMlflowDatabase = "mlflow.db";
+/// The Python hook makes this file if the script used another tracking store than that database.
+constexpr std::string_view kOtherMlflowStore = "mlflow-elsewhere";
 constexpr std::string_view kHypertuneFile = "hypertune.jsonl";
 
 /// cloudml-hypertune rewrites its file at each report and keeps the last hundred, so it is read as the step
@@ -37,15 +39,8 @@ struct MlflowArtifacts {
   std::string place;   ///< Below the output.
 };
 
-struct MlflowReport {
-  std::string metric_lines;
-  std::vector<Fact> params;
-  int64_t runs = 0;
-  std::vector<MlflowArtifacts> artifacts;
-};
-
-/// Empty if the step did not use MLflow.
-MlflowReport read_mlflow(const std::string& folder);
+/// Those of the step's private tracking store. Empty if the step did not use it.
+std::vector<MlflowArtifacts> find_mlflow_artifacts(const std::string& folder);
 
 /// Moves them into the target's output `artifacts`, or without one to where they are kept as leftovers.
 void collect_mlflow_artifacts(const std::vector<MlflowArtifacts>& artifacts, const std::string& folder,

@@ -1,8 +1,11 @@
 #include "worker/logged_metrics.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <iterator>
 #include <map>
 #include <optional>
@@ -17,9 +20,11 @@ namespace {
 struct Series {
   std::string name;
   std::string run;
+  Strings folders;  ///< As `folders_of` gives them.
   Metrics points;
   std::optional<Metric> stated;
   bool is_repeated = false;
+  bool is_unfinished = false;
 };
 
 /// DVC and $MLBUILD_METRICS write train.loss where loggers write train/loss.
@@ -62,21 +67,64 @@ std::string without_digits(std::string_view text) {
   return rest;
 }
 
-/// The folders of a run's path, less those that are only a number or a time.
-Strings named_folders(std::string_view run) {
+/// Whether the text starts as the shape does, in which 9 stands for a digit, a for a letter and - for a
+/// separator.
+bool has_shape(std::string_view text, std::string_view shape) {
+  return text.size() >= shape.size() &&
+         std::ranges::equal(shape, text.substr(0, shape.size()), [](char wanted, unsigned char letter) {
+           return wanted == '9'   ? std::isdigit(letter) != 0
+                  : wanted == 'a' ? std::isalpha(letter) != 0
+                                  : contains("-_:.T ", std::string(1, static_cast<char>(letter)));
+         });
+}
+
+/// A folder's name without what a logger puts there to tell repeats apart: Lightning's version_N, or the
+/// time.
+std::string without_run_number(std::string_view folder) {
+  // The longest come first.
+  constexpr std::array<std::string_view, 9> kTimes{"9999-99-99-99-99-99-999999",
+                                                   "9999-99-99-99-99-99",
+                                                   "aaa99-99-99-99",
+                                                   "99999999-999999",
+                                                   "99999999999999",
+                                                   "9999-99-99-99-99",
+                                                   "9999-99-99",
+                                                   "99-99-99",
+                                                   "9999999999"};
+  if (without_digits(folder) == "version_") {
+    return "";
+  }
+  for (size_t at = 0; at < folder.size(); ++at) {
+    for (const std::string_view shape : kTimes) {
+      if ((at == 0 || has_shape(folder.substr(at - 1), "-")) && has_shape(folder.substr(at), shape)) {
+        std::string_view rest = folder.substr(at + shape.size());
+        // TensorBoard's add_hparams names a folder by Python's time.time().
+        rest.remove_prefix(has_shape(rest, "-9") && rest[0] == '.'
+                               ? std::min(rest.find_first_not_of("0123456789", 1), rest.size())
+                               : 0);
+        const std::string_view before = folder.substr(0, at == 0 ? 0 : at - 1);
+        return std::string(before).append(rest.substr(before.empty() && has_shape(rest, "-") ? 1 : 0));
+      }
+    }
+  }
+  return std::string(folder);
+}
+
+/// What the script chose to tell a run from its others: folders, and the run's name. Runs with the same are
+/// repeats.
+Strings folders_of(const FoundLog& log) {
+  // W&B makes wandb/run-TIME-ID in the folder that it is given, and an MLflow run has only an id.
+  const std::string_view place = log.logger == Logger::Mlflow  ? ""
+                                 : log.logger == Logger::Wandb ? parent_path(log.run)
+                                                               : log.run;
+  const std::string path = fmt::format("{}/{}/{}", place, log.parent_name, log.content.run_name);
   Strings folders;
-  for (const std::string_view folder : split(run, '/')) {
-    if (folder.find_first_not_of("0123456789.-_:") != std::string_view::npos) {
-      folders.emplace_back(folder);
+  for (const std::string_view folder : split(path, '/')) {
+    if (std::string name = without_run_number(folder); !name.empty()) {
+      folders.push_back(std::move(name));
     }
   }
   return folders;
-}
-
-/// Folders that differ only in their numbers, as version_0 and version_1 do, hold repeats of one run. Others,
-/// such as train and validation, hold different things.
-std::string role_of(Logger logger, const std::string& run) {
-  return logger == Logger::Wandb ? "" : without_digits(join(named_folders(run), "/"));
 }
 
 bool starts_with(const Metrics& whole, const Metrics& part) {
@@ -87,13 +135,15 @@ bool starts_with(const Metrics& whole, const Metrics& part) {
          });
 }
 
-/// Whether `part` is a copy of `whole`, or of an earlier state of it. A repeat of a run is no copy.
+/// Whether `part` is a copy of `whole`, or of an earlier state of it. Repeats of a run are no copies, nor
+/// are folds that happen to score the same.
 bool is_copy(const FoundLog& part, const FoundLog& whole) {
   const Metrics& points = part.content.points;
   const bool is_earlier = !points.empty() && points.size() < whole.content.points.size();
   return starts_with(whole.content.points, points) &&
          (is_earlier || starts_with(whole.content.summary, part.content.summary)) &&
-         (part.run == whole.run || role_of(part.logger, part.run) != role_of(whole.logger, whole.run));
+         (part.run == whole.run ||
+          without_digits(join(folders_of(part), "/")) != without_digits(join(folders_of(whole), "/")));
 }
 
 void drop_copies(std::vector<FoundLog>& logs) {
@@ -116,11 +166,11 @@ void name_by_folder(std::vector<Series>& namesakes) {
   std::vector<Strings> paths;
   paths.reserve(namesakes.size());
   for (const Series& series : namesakes) {
-    paths.push_back(named_folders(series.run));
+    paths.push_back(series.folders);
   }
   for (int end = 0; end < 2; ++end) {
     const auto ends_alike = [&](const Strings& path) {
-      return !path.empty() && without_digits(path.back()) == without_digits(paths[0].back());
+      return !path.empty() && path.back() == paths[0].back();
     };
     while (std::ranges::all_of(paths, ends_alike)) {
       for (Strings& path : paths) {
@@ -138,21 +188,25 @@ void name_by_folder(std::vector<Series>& namesakes) {
 
 /// Takes the metrics out of one logger's files.
 std::vector<Series> series_of(Logger logger, std::vector<FoundLog>& logs) {
-  std::map<std::string, std::map<std::string, Series>> by_name_and_role;
+  std::map<std::string, std::map<Strings, Series>> by_name_and_folders;
   for (FoundLog& log : logs) {
     if (log.logger != logger) {
       continue;
     }
-    const std::string role = role_of(logger, log.run);
+    const Strings folders = folders_of(log);
     const auto series_for = [&](const Metric& metric) -> Series& {
-      Series& series = by_name_and_role[identity(metric.name)][role];
+      Series& series = by_name_and_folders[identity(metric.name)][folders];
       if (series.name.empty() || series.run != log.run) {
-        series = {metric.name, log.run, {}, std::nullopt, !series.name.empty()};
+        series = {metric.name, log.run, folders, {}, std::nullopt, !series.name.empty()};
       }
+      series.is_unfinished = log.content.unfinished.contains(metric.name);
       return series;
     };
-    std::erase_if(log.content.points, is_bookkeeping);
-    std::erase_if(log.content.summary, is_bookkeeping);
+    // MLflow has only what the script chose to log.
+    if (logger != Logger::Mlflow) {
+      std::erase_if(log.content.points, is_bookkeeping);
+      std::erase_if(log.content.summary, is_bookkeeping);
+    }
     for (Metric& point : std::exchange(log.content.points, {})) {
       Series& series = series_for(point);
       series.points.push_back(std::move(point));
@@ -162,9 +216,9 @@ std::vector<Series> series_of(Logger logger, std::vector<FoundLog>& logs) {
     }
   }
   std::vector<Series> all;
-  for (auto& [name, by_role] : by_name_and_role) {
+  for (auto& [name, by_folders] : by_name_and_folders) {
     std::vector<Series> namesakes;
-    for (auto& [role, series] : by_role) {
+    for (auto& [folders, series] : by_folders) {
       namesakes.push_back(std::move(series));
     }
     if (namesakes.size() > 1) {
@@ -199,17 +253,37 @@ LoggedSeries finish(Series series) {
   }
   Metric last = series.points.back();
   last.value = series.stated.value_or(last).value;
-  return {std::move(last), std::move(series.points)};
+  return {std::move(last), std::move(series.points), series.is_unfinished};
 }
 
 }  // namespace
 
+void drop_generated_names(std::vector<FoundLog>& logs) {
+  std::map<std::string, std::set<std::string>> by_stem;
+  for (const FoundLog& log : logs) {
+    by_stem[without_digits(log.content.run_name)].insert(log.content.run_name);
+  }
+  for (FoundLog& log : logs) {
+    for (std::string* name : {&log.content.run_name, &log.parent_name}) {
+      const std::vector<std::string_view> words = split(*name, '-');
+      const auto is_word = [](std::string_view word) {
+        return word.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
+      };
+      if (words.size() == 3 && is_word(words[0]) && is_word(words[1]) && without_digits(words[2]).empty() &&
+          by_stem[without_digits(*name)].size() <= 1) {
+        name->clear();
+      }
+    }
+  }
+}
+
 LoggedMetrics merge_logs(std::vector<FoundLog> logs, const Metrics& reported) {
+  drop_generated_names(logs);
   drop_copies(logs);
   std::map<std::string, Series> chosen;
   std::map<std::string, std::string> aliases;
-  for (const Logger logger :
-       {Logger::Transformers, Logger::Lightning, Logger::DvcLive, Logger::Wandb, Logger::TensorBoard}) {
+  for (const Logger logger : {Logger::Transformers, Logger::Lightning, Logger::DvcLive, Logger::Wandb,
+                              Logger::TensorBoard, Logger::Mlflow}) {
     for (Series& series : series_of(logger, logs)) {
       std::string key = identity(series.name);
       if (logger == Logger::Transformers) {

@@ -7,14 +7,19 @@
 namespace mlbuild {
 
 struct LoggedSeries {
-  Metric last;      ///< Its name and final value.
-  Metrics history;  ///< Never empty.
+  Metric last;                 ///< Its name and final value.
+  Metrics history;             ///< Never empty.
+  bool is_unfinished = false;  ///< Its final value is unknown, as its file could not be read to the end.
 };
 
 struct LoggedMetrics {
   std::vector<LoggedSeries> series;  ///< One for each name.
   Strings repeated;                  ///< The names that several runs logged, of which the last counts.
 };
+
+/// MLflow and a W&B server name a run such as "calm-owl-42" if the script does not, and this clears those
+/// names. A script's "cv-fold-0" looks the same, but it has namesakes with other numbers.
+void drop_generated_names(std::vector<FoundLog>& logs);
 
 /// Makes one series of each metric from the files of all runs and loggers, without their bookkeeping and
 /// without the names that are in `reported`. docs/metrics.md gives the rules.

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "worker/mlflow_runs.h"
 #include "worker/staging.h"
 
 namespace mlbuild {
@@ -48,7 +49,7 @@ struct Candidate {
   Logger logger;
   LoggerFile (*parse)(std::string_view);
   std::string run;
-  std::string prefix = {};  ///< For the names of its metrics.
+  std::string metric = {};  ///< The name of its one metric, if the path gives that.
   std::string path = {};
   std::string host_path = {};
   int64_t modified_ns = 0;  ///< Only where the path does not tell which run came last.
@@ -68,7 +69,7 @@ std::optional<Candidate> recognize(const std::string& folder, std::string_view n
   if (name == "metrics.csv") {
     return Candidate{Logger::Lightning, parse_metrics_csv, folder};
   }
-  if (name == "metrics.json") {
+  if (name == "metrics.json" || name == "dvclive.json") {
     return Candidate{Logger::DvcLive, parse_metrics_json, folder};
   }
   if (name == "trainer_state.json") {
@@ -79,20 +80,20 @@ std::optional<Candidate> recognize(const std::string& folder, std::string_view n
     const std::string slashed = "/" + folder + "/";
     if (const size_t at = slashed.find(kDvcLiveSeries); at != std::string::npos) {
       return Candidate{Logger::DvcLive, parse_dvclive_series, folder.substr(0, at == 0 ? 0 : at - 1),
-                       slashed.substr(at + kDvcLiveSeries.size())};
+                       slashed.substr(at + kDvcLiveSeries.size()).append(name.substr(0, name.rfind('.')))};
     }
   }
   return std::nullopt;
 }
 
-/// These hold installed code, or MLflow's copies of files.
+/// These hold installed code.
 bool is_passed_over(std::string_view name) {
-  return name == "__pycache__" || name == ".git" || name == "site-packages" || name == "node_modules" ||
-         name == "mlruns";
+  return name == "__pycache__" || name == ".git" || name == "site-packages" || name == "node_modules";
 }
 
 /// Goes by the names in each folder, so that only a logger's file costs a system call of its own.
-void find_candidates(const std::string& top, const StagedFiles& staged, std::vector<Candidate>& found) {
+void find_candidates(const std::string& top, const StagedFiles& staged, std::vector<Candidate>& found,
+                     Strings& mlflow_stores) {
   Strings folders{""};
   while (!folders.empty()) {
     const std::string folder = std::move(folders.back());
@@ -102,12 +103,22 @@ void find_candidates(const std::string& top, const StagedFiles& staged, std::vec
     if (!opened) {
       continue;
     }
+    if (is_mlflow_run(host_folder)) {
+      mlflow_stores.push_back(host_folder);
+      continue;
+    }
+    // MLflow keeps its copies of logged files there.
+    const bool has_copies = contains("/" + folder + "/", "/mlruns/");
     for (const FolderEntry& entry : list_folder(opened, host_folder, FolderOrder::Any)) {
+      if (entry.type == FolderEntry::Type::File && may_be_database(entry.name) &&
+          !staged.contains(join_path(host_folder, entry.name))) {
+        mlflow_stores.push_back(join_path(host_folder, entry.name));
+      }
       if (entry.type == FolderEntry::Type::Folder && !is_passed_over(entry.name)) {
         folders.push_back(join_path(folder, entry.name));
       }
       std::optional<Candidate> candidate =
-          entry.type == FolderEntry::Type::File ? recognize(folder, entry.name) : std::nullopt;
+          entry.type == FolderEntry::Type::File && !has_copies ? recognize(folder, entry.name) : std::nullopt;
       if (candidate && !staged.contains(join_path(host_folder, entry.name))) {
         candidate->path = join_path(folder, entry.name);
         candidate->host_path = join_path(host_folder, entry.name);
@@ -176,21 +187,27 @@ LoggerFile read_candidate(const Job& job, const Candidate& candidate) {
   } catch (const Error& error) {
     content.problem = replace_all(error.what(), candidate.host_path, "it");
   }
-  for (Metric& point : content.points) {
-    point.name.insert(0, candidate.prefix);
+  // The header has the metric's whole name before DVCLive 2, and since then only its last part.
+  if (const std::string_view last_part = file_name(candidate.metric); !last_part.empty()) {
+    for (Metric& point : content.points) {
+      point.name = point.name == last_part ? candidate.metric : point.name;
+    }
+    if (!content.unfinished.empty()) {
+      content.unfinished = {candidate.metric};
+    }
   }
   return content;
 }
 
 }  // namespace
 
-std::vector<FoundLog> read_logger_files(const Job& job, const std::string& folder,
-                                        const StagedFiles& staged) {
+std::vector<FoundLog> read_logger_files(const Job& job, const std::string& folder, const StagedFiles& staged,
+                                        Strings& mlflow_stores) {
   std::vector<Candidate> candidates;
   std::vector<FoundLog> logs;
   for (const std::string_view tree : {kWorkTree, kOutputTree}) {
     try {
-      find_candidates(join_path(folder, tree), staged, candidates);
+      find_candidates(join_path(folder, tree), staged, candidates, mlflow_stores);
     } catch (const Error& error) {
       logs.push_back({.path = "its folder", .content = {.problem = error.what()}});
     }

@@ -11,17 +11,20 @@
 namespace mlbuild {
 
 /// In order of preference, where two tell as much of a metric. TensorBoard keeps the fewest digits.
-enum class Logger : uint8_t { Transformers, Lightning, DvcLive, Wandb, TensorBoard };
+enum class Logger : uint8_t { Transformers, Lightning, DvcLive, Wandb, TensorBoard, Mlflow };
 
 struct FoundLog {
   Logger logger = Logger::Transformers;
   std::string path;  ///< From the top of the outputs or of the working tree.
   std::string run;   ///< The folder that all the files of its run share.
   LoggerFile content;
+  std::string parent_name;  ///< Of the MLflow run that its run is nested in.
 };
 
 /// Reads the loggers' files that the step wrote in its outputs and working tree, in the order of their runs.
 /// Follows no link, and leaves out copies of its inputs. Never throws for a bad file or folder.
-std::vector<FoundLog> read_logger_files(const Job& job, const std::string& folder, const StagedFiles& staged);
+/// `mlflow_stores` gets the paths that may be MLflow's databases, and the folders of its runs.
+std::vector<FoundLog> read_logger_files(const Job& job, const std::string& folder, const StagedFiles& staged,
+                                        Strings& mlflow_stores);
 
 }  // namespace mlbuild

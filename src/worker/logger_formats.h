@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -9,9 +10,21 @@
 namespace mlbuild {
 
 struct LoggerFile {
-  Metrics points;       ///< In the order logged.
-  Metrics summary;      ///< Values that the file states as final.
-  std::string problem;  ///< Why some or all of it was not read.
+  Metrics points;                    ///< In the order logged.
+  Metrics summary;                   ///< Values that the file states as final.
+  std::string problem;               ///< Why some or all of it was not read.
+  std::set<std::string> unfinished;  ///< The metrics whose final values may be in what was not read.
+  std::string run_name;              ///< If the script gave its run one.
+
+  /// Says why the rest of the file cannot be read.
+  void stop_at(std::string cause) {
+    problem = std::move(cause);
+    for (const Metrics* list : {&points, &summary}) {
+      for (const Metric& metric : *list) {
+        unfinished.insert(metric.name);
+      }
+    }
+  }
 };
 
 /// TensorBoard's events.out.tfevents.*.
@@ -23,7 +36,7 @@ LoggerFile parse_wandb_run(std::string_view bytes);
 /// Lightning's metrics.csv.
 LoggerFile parse_metrics_csv(std::string_view bytes);
 
-/// One of DVCLive's plots/metrics/*.tsv. Its metric is named without the folders above the file.
+/// One of DVCLive's plots/metrics/*.tsv. Its metric is named as its header has it.
 LoggerFile parse_dvclive_series(std::string_view bytes);
 
 /// DVCLive's metrics.json.

@@ -23,6 +23,7 @@ LoggerFile parse_metrics_json(std::string_view bytes) {
   reader.finish();
   LoggerFile file;
   file.problem = reader.problem();
+  file.unfinished = reader.unreadable();
   if (reader.history().size() > reader.latest().size()) {
     file.points = reader.history().list();
   } else {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/saved_text.h"
 #include "base/units.h"
 #include "worker/logger_formats.h"
@@ -72,9 +73,44 @@ std::optional<size_t> step_column(const Strings& header) {
   return std::nullopt;
 }
 
+/// The columns that say which fold or split a row is of, if their cells differ.
+std::vector<size_t> group_columns(RowReader rows, const Strings& header) {
+  const Strings names{"fold", "seed", "split", "phase", "stage"};
+  std::vector<size_t> columns;
+  for (size_t column = 0; column < header.size(); ++column) {
+    if (contains(names, lowercase(header[column]))) {
+      columns.push_back(column);
+    }
+  }
+  std::vector<std::set<std::string>> values(header.size());
+  try {
+    for (Strings cells; !columns.empty() && (cells = rows.next()).size() == header.size();) {
+      for (const size_t column : columns) {
+        values[column].insert(cells[column]);
+        values[column].erase("");
+      }
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // read_rows comes to the same row, and reports it.
+  }
+  std::erase_if(columns, [&](size_t column) { return values[column].size() < 2; });
+  return columns;
+}
+
+/// Such as "fold_0/val", as if each group had logged to a folder of its own.
+std::string group_of(const Strings& cells, const Strings& header, const std::vector<size_t>& columns) {
+  std::string group;
+  for (const size_t column : columns) {
+    const std::optional<double> number = parse_number(cells[column]);
+    group = join_path(group, number ? fmt::format("{}_{}", header[column], *number) : cells[column]);
+  }
+  return group;
+}
+
 void read_rows(RowReader& rows, LoggerFile& file) {
   const Strings header = rows.next();
   const std::optional<size_t> steps = step_column(header);
+  const std::vector<size_t> groups = group_columns(rows, header);
   std::vector<bool> has_numbers(header.size());
   bool is_first = true;
   for (Strings cells = rows.next(); !cells.empty(); cells = rows.next()) {
@@ -88,16 +124,23 @@ void read_rows(RowReader& rows, LoggerFile& file) {
                                 counted(cells.size(), "cell"), header.size()));
     }
     const int64_t step = steps ? step_of(parse_number(cells[*steps])) : Metric::kNoStep;
+    const std::string group = group_of(cells, header, groups);
     for (size_t column = 0; column < cells.size(); ++column) {
-      if (column == steps || header[column].empty() || cells[column].empty()) {
+      if (column == steps || header[column].empty() || cells[column].empty() ||
+          std::ranges::count(groups, column) > 0) {
         continue;
       }
+      const std::string name = join_path(group, header[column]);
       if (const std::optional<double> number = parse_number(cells[column])) {
         has_numbers[column] = true;
-        file.points.push_back({header[column], *number, step});
-      } else if (has_numbers[column] && file.problem.empty()) {
-        file.problem = fmt::format("row {} has {} for {}, which is not a number", rows.row(),
-                                   quote(cells[column]), quote(header[column]));
+        file.points.push_back({name, *number, step});
+        file.unfinished.erase(name);
+      } else if (has_numbers[column]) {
+        file.unfinished.insert(name);
+        if (file.problem.empty()) {
+          file.problem = fmt::format("row {} has {} for {}, which is not a number", rows.row(),
+                                     quote(cells[column]), quote(header[column]));
+        }
       }
     }
   }
@@ -110,7 +153,7 @@ LoggerFile parse_table(std::string_view bytes, char delimiter) {
     RowReader rows(text, delimiter);
     read_rows(rows, file);
   } catch (const Error& error) {
-    file.problem = error.what();
+    file.stop_at(error.what());
   }
   return file;
 }

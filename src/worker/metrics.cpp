@@ -30,16 +30,23 @@ std::optional<double> number_in(const Json& value) {
   return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
 }
 
-/// Nested objects give names such as `val.loss`.
-void collect(const Json& object, const std::string& prefix, int64_t step, int depth, Metrics& found) {
+/// Nested objects give names such as `val.loss`. `others` gets the names of lists and text.
+void collect(const Json& object, const std::string& prefix, int64_t step, int depth, Metrics& found,
+             Strings& others) {
   for (const auto& [key, value] : object.items()) {
     if (value.is_object() && depth < kDeepest) {
-      collect(value, prefix + key + ".", step, depth + 1, found);
+      collect(value, prefix + key + ".", step, depth + 1, found, others);
     } else if (const std::optional<double> number = number_in(value);
                number && (depth > 0 || key != "step")) {
       found.push_back({prefix + key, *number, step});
+    } else {
+      others.push_back(prefix + key);
     }
   }
+}
+
+std::string_view last_key_of(std::string_view name) {
+  return name.substr(name.rfind('.') + 1);
 }
 
 }  // namespace
@@ -103,6 +110,7 @@ void MetricsReader::read_line(std::string_view line) {
   if (!closed) {
     abandon_open_value();
     ignore_line(lines_, kNotAnObject);
+    mark_unreadable(line);
     return;
   }
   for (const OpenValue& value : *closed) {
@@ -153,8 +161,18 @@ void MetricsReader::abandon_open_value() {
 void MetricsReader::pass_over(const OpenValue& value) {
   ignore_line(value.line, kNotAnObject);
   for (const std::string_view line : split(value.text, '\n')) {
-    if (line.starts_with('{')) {
-      read_object(line);
+    if (!line.starts_with('{') || !read_object(line)) {
+      mark_unreadable(line);
+    }
+  }
+}
+
+void MetricsReader::mark_unreadable(std::string_view text) {
+  const std::string double_quoted = replace_all(text, "'", "\"");
+  for (const std::string_view word : split(double_quoted, '"')) {
+    const auto [first, last] = names_by_key_.equal_range(last_key_of(word));
+    for (const auto& [key, name] : std::ranges::subrange(first, last)) {
+      unreadable_.insert(name);
     }
   }
 }
@@ -167,7 +185,16 @@ bool MetricsReader::read_object(std::string_view text) {
   const int64_t step = step_of(object.contains("step") ? number_in(object["step"]) : std::nullopt);
   last_step_ = step != Metric::kNoStep ? step : last_step_;
   Metrics found;
-  collect(object, "", step, 0, found);
+  Strings others;
+  collect(object, "", step, 0, found, others);
+  for (const std::string& name : others) {
+    if (series_.contains(name)) {
+      unreadable_.insert(name);
+      problem_ = problem_.empty()
+                     ? fmt::format("line {} of {} has no number for {}", lines_, source_, quote(name))
+                     : problem_;
+    }
+  }
   for (Metric& metric : found) {
     add(std::move(metric));
   }
@@ -182,7 +209,12 @@ void MetricsReader::add(Metric metric) {
   if (history_.size() >= most_values_) {
     thin();
   }
-  Series& series = series_[metric.name];
+  const auto [entry, is_new] = series_.try_emplace(metric.name);
+  if (is_new) {
+    names_by_key_.emplace(last_key_of(metric.name), metric.name);
+  }
+  unreadable_.erase(metric.name);
+  Series& series = entry->second;
   if (const size_t place = place_of(series, metric.step, history_.size()); place < history_.size()) {
     history_.set_value(place, metric.value);
   } else {
@@ -229,7 +261,9 @@ std::string MetricsReader::thinning() const {
 Metrics MetricsReader::latest() const {
   Metrics last;
   for (const auto& [name, series] : series_) {
-    last.push_back(series.last);
+    if (!unreadable_.contains(name)) {
+      last.push_back(series.last);
+    }
   }
   return last;
 }

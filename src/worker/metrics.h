@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -38,8 +39,11 @@ class MetricsReader {
   const MetricHistory& history() const& { return history_; }
   MetricHistory history() && { return std::move(history_); }
 
-  /// The last value of each metric, sorted by name.
+  /// The last value of each metric, sorted by name. Those that are `unreadable` are left out.
   Metrics latest() const;
+
+  /// The metrics whose last report could not be read, so that their final values are unknown.
+  const std::set<std::string>& unreadable() const { return unreadable_; }
 
   int64_t last_step() const { return last_step_; }
 
@@ -64,6 +68,8 @@ class MetricsReader {
   std::optional<std::vector<OpenValue>> follow_brackets(std::string_view line);
   void abandon_open_value();
   void pass_over(const OpenValue& value);
+  /// Takes text that is not JSON for a report of each metric that it names in quotes.
+  void mark_unreadable(std::string_view text);
   /// Says whether the text was one object.
   bool read_object(std::string_view text);
   void thin();
@@ -86,6 +92,9 @@ class MetricsReader {
   size_t lines_ = 0;
   MetricHistory history_;
   std::map<std::string, Series> series_;
+  std::multimap<std::string, std::string, std::less<>>
+      names_by_key_;  ///< `loss` gives `val.loss` and `loss`.
+  std::set<std::string> unreadable_;
   int64_t last_step_ = Metric::kNoStep;
   std::string problem_;
 };

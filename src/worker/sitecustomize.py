@@ -16,6 +16,7 @@ Every other listing counts in full. That is the safe answer for whatever this fi
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from _frozen_importlib_external import FileFinder
@@ -485,6 +486,16 @@ def _detach(name: str) -> Any:
     return copy
 
 
+def _report_mlflow_store(folder: str) -> None:
+    """Tell mlbuild if the script's MLflow store was not the one in the step's `folder`."""
+    try:
+        tracking = sys.modules.get("mlflow.tracking._tracking_service.utils")
+        if folder and tracking and tracking.get_tracking_uri() != f"sqlite:///{folder}/mlflow.db":
+            open(f"{folder}/mlflow-elsewhere", "w").close()
+    except Exception:  # The script must not see an error of this file.
+        return
+
+
 def _hand_over() -> None:
     """Run the sitecustomize that this file stands in front of, if there is one."""
     this = sys.modules.pop(__name__)
@@ -509,6 +520,7 @@ _lookups.install(_ROOT)
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _watch_imports()
 _watch_variables()
+atexit.register(_report_mlflow_store, os.path.dirname(os.environ.get("MLBUILD_WARNINGS", "")))
 sys.meta_path.insert(0, _MetadataWatcher())
 if not sys.flags.no_site:  # Else the program itself has been running, and may have listed anything.
     _report_start_up()

@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "os/interrupt.h"
 #include "worker/logged_metrics.h"
+#include "worker/mlflow_runs.h"
 #include "worker/node.h"
 #include "worker/step_spec.h"
 
@@ -32,7 +33,8 @@ StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, Inpu
       hypertune_(folder),
       redactor_(action_.secrets, attempt.variables),
       log_(attempt.job.log_path),
-      started_(steady_seconds()) {
+      started_(steady_seconds()),
+      started_ms_(unix_milliseconds()) {
   if (attempt.checkpoint) {
     MetricsReader earlier;
     earlier.feed_file(metrics_path_);
@@ -99,9 +101,13 @@ std::string StepMonitor::jobs_text(Strings commands) const {
 }
 
 void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {
-  outcome.logged_params = read_client_reports();
+  hypertune_.look();
+  metrics_.feed(hypertune_.lines());
+  Strings mlflow_stores;
+  std::vector<FoundLog> logs = read_logger_files(attempt_.job, folder_, staged, mlflow_stores);
+  outcome.logged_params = read_mlflow(std::move(mlflow_stores));
   outcome.metrics = metrics_.latest();
-  read_loggers(staged, outcome);
+  add_logged(std::move(logs), outcome);
   outcome.warnings = read_warnings();
   outcome.history = std::move(metrics_).history();
   outcome.history.rename([&](const std::string& name) { return redactor_.apply(name); });
@@ -110,35 +116,48 @@ void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {
   }
 }
 
-std::vector<Fact> StepMonitor::read_client_reports() {
-  hypertune_.look();
-  metrics_.feed(hypertune_.lines());
-  try {
-    MlflowReport report = read_mlflow(folder_);
-    metrics_.feed(report.metric_lines);
-    mlflow_artifacts_ = std::move(report.artifacts);
-    if (report.runs > 1) {
-      attempt_.listener.notice(
-          fmt::format("{} made {} MLflow runs; for each metric and param, the run that ended last counts",
-                      action_.label, report.runs));
-    }
-    for (Fact& param : report.params) {
-      param = {redactor_.apply(param.name), redactor_.apply(param.value)};
-    }
-    return std::move(report.params);
-  } catch (const Error& error) {
-    attempt_.listener.notice(
-        fmt::format("what {} told MLflow cannot be read: {}", action_.label, error.what()));
-    return {};
-  }
+void StepMonitor::notice(const std::string& text) {
+  attempt_.listener.notice(printable(redactor_.apply(text)));
 }
 
-void StepMonitor::read_loggers(const StagedFiles& staged, Outcome& outcome) {
+std::vector<Fact> StepMonitor::read_mlflow(Strings stores) {
+  stores.push_back(join_path(folder_, kMlflowDatabase));
+  MlflowRuns runs = read_mlflow_runs(stores, started_ms_);
+  try {
+    mlflow_artifacts_ = find_mlflow_artifacts(folder_);
+  } catch (const Error& error) {
+    runs.problems.emplace_back(error.what());
+  }
+  if (!runs.problems.empty()) {
+    notice(fmt::format("what {} told MLflow cannot be read: {}", action_.label, runs.problems[0]));
+    return {};
+  }
+  if (runs.logs.empty() && status_of(join_path(folder_, kOtherMlflowStore)).exists()) {
+    notice(fmt::format(
+        "{} has no metrics from MLflow, as its tracking URI names a server or a store outside the "
+        "workspace; to record them, leave the URI unset, or use one such as sqlite:///mlflow.db",
+        action_.label));
+  }
+  const size_t count = runs.logs.size();
+  LoggedMetrics logged = merge_logs(std::move(runs.logs), {});
+  if (!logged.repeated.empty()) {
+    notice(fmt::format(
+        "{} made {} MLflow runs, and several of one name or none logged {}; the run that ended last counts",
+        action_.label, count, quote(logged.repeated.front())));
+  }
+  for (LoggedSeries& series : logged.series) {
+    for (Metric& point : series.history) {
+      metrics_.add(std::move(point));
+    }
+  }
+  for (Fact& param : runs.params) {
+    param = {redactor_.apply(param.name), redactor_.apply(param.value)};
+  }
+  return std::move(runs.params);
+}
+
+void StepMonitor::add_logged(std::vector<FoundLog> logs, Outcome& outcome) {
   constexpr size_t kMostNotices = 5;
-  const auto notice = [&](const std::string& text) {
-    attempt_.listener.notice(printable(redactor_.apply(text)));
-  };
-  std::vector<FoundLog> logs = read_logger_files(attempt_.job, folder_, staged);
   size_t problems = 0;
   for (const FoundLog& log : logs) {
     if (!log.content.problem.empty() && ++problems <= kMostNotices) {
@@ -172,7 +191,7 @@ void StepMonitor::read_loggers(const StagedFiles& staged, Outcome& outcome) {
     const Fact* told = find_named(outcome.logged_params, series.last.name);
     const bool is_param = (declared != nullptr && declared->value.is_number()) ||
                           (told != nullptr && parse_number(told->value));
-    if (is_param) {
+    if (is_param || series.is_unfinished) {
       std::erase_if(outcome.metrics, [&](const Metric& metric) { return metric.name == series.last.name; });
     } else {
       put_named(outcome.metrics, std::move(series.last));

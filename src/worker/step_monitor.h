@@ -7,6 +7,7 @@
 #include "worker/attempt.h"
 #include "worker/client_reports.h"
 #include "worker/input_watch.h"
+#include "worker/logger_files.h"
 #include "worker/metrics.h"
 #include "worker/outcome.h"
 #include "worker/redactor.h"
@@ -34,10 +35,12 @@ class StepMonitor {
   const std::vector<MlflowArtifacts>& mlflow_artifacts() const { return mlflow_artifacts_; }
 
  private:
-  /// Adds what the step told MLflow and hypertune to its metrics, and gives the params that it logged.
-  std::vector<Fact> read_client_reports();
+  /// Adds what the step told MLflow to its metrics, and gives the params that it logged. `stores` are those
+  /// of its own choosing.
+  std::vector<Fact> read_mlflow(Strings stores);
   /// Adds the metrics in the files of its loggers, under names that it has not reported another way.
-  void read_loggers(const StagedFiles& staged, Outcome& outcome);
+  void add_logged(std::vector<FoundLog> logs, Outcome& outcome);
+  void notice(const std::string& text);
   /// What the step wrote to $MLBUILD_WARNINGS, and what was left out of its log and metrics.
   Strings read_warnings() const;
   std::string jobs_text(Strings commands) const;
@@ -59,6 +62,7 @@ class StepMonitor {
   Metrics carried_;  ///< The last values in the history that came with the checkpoint.
   uint64_t metrics_size_ = 0;
   double started_;
+  int64_t started_ms_;
   double kill_at_ = 0;
   std::optional<Error> stopped_;
 };

@@ -153,7 +153,7 @@ LoggerFile parse_tensorboard_events(std::string_view bytes) {
       }
     }
   } catch (const Error& error) {
-    file.problem = fmt::format("{} at byte {}", error.what(), bytes.size() - rest.size());
+    file.stop_at(fmt::format("{} at byte {}", error.what(), bytes.size() - rest.size()));
   }
   return file;
 }

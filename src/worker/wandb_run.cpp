@@ -31,6 +31,8 @@ constexpr char kLast = 4;
 // Field numbers, from wandb_internal.proto.
 constexpr uint64_t kRecordHistory = 2;
 constexpr uint64_t kRecordSummary = 3;
+constexpr uint64_t kRecordRun = 17;
+constexpr uint64_t kRunName = 8;
 constexpr uint64_t kItem = 1;
 constexpr uint64_t kRemovedItem = 2;
 constexpr uint64_t kItemKey = 1;
@@ -140,10 +142,13 @@ void append(const Row& row, int64_t step, Metrics& metrics) {
   }
 }
 
-void read_record(std::string_view bytes, Metrics& points, Row& summary) {
+void read_record(std::string_view bytes, LoggerFile& file, Row& summary) {
   const std::vector<ProtobufField> record = protobuf_fields(bytes);
+  if (const ProtobufField run = last_field(record, kRecordRun); run.number != 0) {
+    file.run_name = last_field(protobuf_fields(run.bytes), kRunName).bytes;
+  }
   const Row logged = row_in(last_field(record, kRecordHistory).bytes, false);
-  append(logged, step_in(logged), points);
+  append(logged, step_in(logged), file.points);
   for (const auto& [name, value] : logged) {
     summary.erase(name);
   }
@@ -173,10 +178,10 @@ LoggerFile parse_wandb_run(std::string_view bytes) {
   try {
     // Zeros may fill the last block.
     for (size_t at = start; bytes.find_first_not_of('\0', at) != std::string_view::npos; start = at) {
-      read_record(take_record(bytes, at), file.points, summary);
+      read_record(take_record(bytes, at), file, summary);
     }
   } catch (const Error& error) {
-    file.problem = fmt::format("{} at byte {}", error.what(), start);
+    file.stop_at(fmt::format("{} at byte {}", error.what(), start));
   }
   append(summary, Metric::kNoStep, file.summary);
   return file;

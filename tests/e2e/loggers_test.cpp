@@ -25,7 +25,7 @@ TEST_CASE("a logger's file among the sources or inputs is not read, nor is a cop
   CHECK(report["//:pack"].metrics.empty());
 }
 
-TEST_CASE("numbered folders are runs of which the last counts, and named folders go into the name") {
+TEST_CASE("of a logger's numbered runs the last counts, and other folders go into the name") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", step("a", logging("logs/version_10", "epoch,step,loss\\n0,5,4\\n") +
                                        logging("logs/version_9", "step,loss,size\\n5,3,7\\n6,2,\\n") +
@@ -35,6 +35,51 @@ TEST_CASE("numbered folders are runs of which the last counts, and named folders
   CHECK(report["//:a"].metrics == Values{{"loss", 4}, {"size", 7}, {"train/f1", 1}, {"val/f1", 0.5}});
   CHECK_MENTIONS(report.err, "logged \"loss\" in several runs");
   CHECK(metric_history(ws, "loss") == "5:4");
+}
+
+TEST_CASE("folders that the script numbered are different metrics, and times are repeats") {
+  const auto metrics_in = [](const std::string& first, const std::string& second,
+                             const std::string& value = "2") {
+    const TestWorkspace ws;
+    ws.write("BUILD.toml", step("a", logging(first, "step,f1\\n1,1\\n") +
+                                         logging(second, "step,f1\\n1," + value + "\\n") + ": > $OUT"));
+    return ws.build()["//:a"].metrics;
+  };
+  CHECK(metrics_in("runs/top1", "runs/top5") == Values{{"top1/f1", 1}, {"top5/f1", 2}});
+  CHECK(metrics_in("runs/0", "runs/1") == Values{{"0/f1", 1}, {"1/f1", 2}});
+  CHECK(metrics_in("lr/0.001", "lr/0.01") == Values{{"0.001/f1", 1}, {"0.01/f1", 2}});
+  CHECK(metrics_in("fold_0", "fold_1", "1") == Values{{"fold_0/f1", 1}, {"fold_1/f1", 1}});
+  CHECK(metrics_in("fold_0/csv/version_0", "fold_1/csv/version_1") ==
+        Values{{"fold_0/f1", 1}, {"fold_1/f1", 2}});
+  CHECK(metrics_in("runs/Jan02_09-11-33_host-seed1", "runs/Jan02_09-12-00_host-seed2") ==
+        Values{{"host-seed1/f1", 1}, {"host-seed2/f1", 2}});
+  CHECK(metrics_in("runs/Jan02_09-11-33_gpu7", "runs/Jan02_09-12-00_gpu7") == Values{{"f1", 2}});
+  CHECK(metrics_in("logs/20270102-091133", "logs/20270102-091200") == Values{{"f1", 2}});
+  CHECK(metrics_in("outputs/2027-01-02/23-59-59", "outputs/2027-01-03/00-00-10") == Values{{"f1", 2}});
+  CHECK(metrics_in("runs/1798881093.25", "runs/1798881094.125") == Values{{"f1", 2}});
+}
+
+TEST_CASE("a gate on a metric that several folds have names them") {
+  const TestWorkspace ws;
+  for (const std::string& command : {logging("fold_0", "f1\\n0.2\\n") + logging("fold_1", "f1\\n0.95\\n"),
+                                     logging("logs", "fold,seed,epoch,f1\\n0,7,1,0.2\\n1,7,1,0.95\\n")}) {
+    ws.write("BUILD.toml", step("a", command + ": > $OUT", "expect.f1 = '> 0.9'"));
+    const TargetReport report = ws.build({}, 1)["//:a"];
+    CHECK_MENTIONS(report.error, R"("fold_0/f1", "fold_1/f1")");
+    CHECK(report.metrics.at("fold_0/f1") == 0.2);
+  }
+}
+
+TEST_CASE("a DVCLive metric arrives once, whether its header has all of its name or the last part") {
+  for (const std::string header : {"train/loss", "loss"}) {
+    const TestWorkspace ws;
+    ws.write("BUILD.toml",
+             step("a", "mkdir -p dvclive/plots/metrics/train; printf 'step\\t" + header +
+                           "\\n0\\t3\\n1\\t2\\n' > dvclive/plots/metrics/train/loss.tsv; " +
+                           R"(echo '{"train": {"loss": 2}, "step": 1}' > dvclive/metrics.json; : > $OUT)"));
+    CHECK(ws.build()["//:a"].metrics == Values{{"train/loss", 2}});
+    CHECK(metric_history(ws, "train/loss") == "0:3 1:2");
+  }
 }
 
 TEST_CASE("a logger hides neither a reported metric nor a param") {
@@ -60,13 +105,14 @@ TEST_CASE("a run that continues another ends with its own logger's value") {
   CHECK(metric_history(ws, "seen") == "1:1 2:2");
 }
 
-TEST_CASE("a logger's file that cannot be read is a notice") {
+TEST_CASE("a logger's file that cannot be read to its end gives a notice, a history and no final value") {
   const TestWorkspace ws;
   ws.write("BUILD.toml",
            step("a", logging("logs", "step,loss\\n1,3\\n2,0.") +
                          "seq 99 > events.out.tfevents.1; mkfifo trainer_state.json; : > $OUT"));
   const Report report = ws.build();
-  CHECK(report["//:a"].metrics == Values{{"loss", 3}});
+  CHECK(report["//:a"].metrics.empty());
+  CHECK(metric_history(ws, "loss") == "1:3");
   CHECK_MENTIONS(report.err, "no metrics were read from events.out.tfevents.1");
   CHECK_MENTIONS(report.err, "not all metrics were read from logs/metrics.csv: row 3");
 }

@@ -52,6 +52,72 @@ for folder, loss in ("train", 1), ("validation", 2):
   CHECK(metric_history(ws, "stepless") == "-1:0 -1:1 -1:2");
 }
 
+TEST_CASE("TensorBoard's groups of scalars and W&B's named runs stay apart") {
+  TestWorkspace ws;
+  const Report report = build_script(ws, R"(import wandb
+from torch.utils.tensorboard import SummaryWriter
+with SummaryWriter() as writer:
+    writer.add_scalars("acc", {"top1": 0.5, "top5": 0.75}, 1)
+for fold in range(2):
+    with wandb.init(name=f"fold_{fold}") as run:
+        run.log({"f1": fold})
+for attempt in range(2):
+    with wandb.init() as run:
+        run.log({"loss": attempt}))");
+  CHECK(
+      report["//:a"].metrics ==
+      Values{{"acc_top1/acc", 0.5}, {"acc_top5/acc", 0.75}, {"fold_0/f1", 0}, {"fold_1/f1", 1}, {"loss", 1}});
+}
+
+TEST_CASE("MLflow's named runs stay apart, and their parent's metric keeps its name") {
+  TestWorkspace ws;
+  const Report report = build_script(ws, R"(import mlflow
+with mlflow.start_run():
+    for fold in range(2):
+        with mlflow.start_run(run_name=f"cv-fold-{fold}", nested=True):
+            mlflow.log_metrics({"f1": fold, "rows": 5})
+            mlflow.log_params({"auc": fold, "depth": 3})
+    mlflow.log_metric("f1", 0.5))");
+  const std::string lineage = ws.run({"lineage", "//:a"}).out;
+  CHECK_MENTIONS(lineage, "cv-fold-0/auc=");
+  CHECK_OMITS(lineage, "/depth");
+  CHECK(report["//:a"].metrics == Values{{"cv-fold-0/f1", 0},
+                                         {"cv-fold-0/rows", 5},
+                                         {"cv-fold-1/f1", 1},
+                                         {"cv-fold-1/rows", 5},
+                                         {"f1", 0.5}});
+}
+
+TEST_CASE("a script's own MLflow store gives this step's metrics, and not those that were in it") {
+  for (const std::string uri : {"sqlite:///tracking.db", "file:./mlruns"}) {
+    INFO(uri);
+    TestWorkspace ws;
+    offer_python(ws);
+    ws.write("train.py", R"(import os, sys
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true")
+import mlflow
+mlflow.set_tracking_uri(sys.argv[1])
+mlflow.set_experiment("own")
+with mlflow.start_run():
+    mlflow.log_param("depth", 3)
+    for step, value in enumerate([float("nan"), 2, 1]):
+        mlflow.log_metric(sys.argv[2], value, step=step))");
+    ws.shell("python train.py " + uri + " earlier");
+    ws.write("BUILD.toml", step("a", "python train.py " + uri + " val/loss; : > $OUT",
+                                "may_read = ['.']\nexpect.depth = '== 3'"));
+    CHECK(ws.build()["//:a"].metrics == Values{{"depth", 3}, {"val/loss", 1}});
+    CHECK(metric_history(ws, "val/loss") == "0:nan 1:2 2:1");
+  }
+}
+
+TEST_CASE("a script whose MLflow store is out of reach is told so") {
+  TestWorkspace ws;
+  const Report report = build_script(ws, R"(import mlflow, tempfile
+mlflow.set_tracking_uri(f"sqlite:///{tempfile.gettempdir()}/runs.db")
+mlflow.log_metric("loss", 1))");
+  CHECK_MENTIONS(report.err, "no metrics from MLflow, as its tracking URI");
+}
+
 TEST_CASE("Lightning's metrics arrive once, from two loggers") {
   TestWorkspace ws;
   const Report report = build_script(ws, R"(import lightning, torch

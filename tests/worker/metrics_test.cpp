@@ -76,6 +76,19 @@ TEST_CASE("objects may be indented, and follow each other with no line break") {
   CHECK(reader.problem() == "");
 }
 
+TEST_CASE("a metric whose last report cannot be read has no final value") {
+  const std::string first = R"({"val": {"loss": 0.1}, "size": 7})"
+                            "\n";
+  for (const std::string last : {R"({"val": {"loss": .9}})", R"({'val.loss': 9})", R"({"val": {"loss": 9)",
+                                 R"~({"val": {"loss": "tensor(9)"}})~", R"("loss": 9)"}) {
+    INFO(last);
+    const MetricsReader reader = read(first + last + "\n");
+    CHECK(metric_lines(reader.latest()) == metric_lines({{"size", 7}}));
+    CHECK_MENTIONS(reader.problem(), "line 2");
+    CHECK(read(first + last + "\n" + first).latest().size() == 2);
+  }
+}
+
 TEST_CASE("an object that is cut short gives nothing, and costs no line after it") {
   for (const std::string cut : {R"({"a": 1)", R"({"a":)", R"({"a": 1,)", R"({"a)", "[", "{\n  \"a\": 1,"}) {
     INFO(cut);
