@@ -55,8 +55,8 @@ struct TrainerIdentity {
   static auto fields(auto& self) { return std::tie(self.sources, self.libtorch, self.toolchain); }
 };
 
-/// All that a step needs, as a value with no pointer into the graph and no credential. The same value is
-/// hashed for the key, run here, sent to a cluster, stored with the run and reproduced.
+/// All that a step needs, as a value with no pointer into the graph and no variable's value. The same value
+/// is hashed for the key, run here, sent to a cluster, reproduced, and stored with its credentials masked.
 struct Action {
   enum class Kind : uint8_t { Command, Fetch };
   static constexpr std::string_view kUnset = "unset";
@@ -103,6 +103,9 @@ struct Action {
   /// In the key. `cpus`, `gpus` and `memory` are for each.
   int nodes = 1;
 
+  /// By param, the file that `params_from` took it from. Not in the key.
+  std::vector<Named<std::string>> param_files;
+
   /// Its key then covers all of the machine that it can see, so it need not be watched.
   bool is_in_image() const { return environment && !environment->pins.image.empty(); }
 
@@ -111,7 +114,7 @@ struct Action {
                     self.files, self.outputs, self.env, self.pass_env, self.secrets, self.tools, self.cpus,
                     self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
                     self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache,
-                    self.readable, self.each, self.data_versions, self.nodes);
+                    self.readable, self.each, self.data_versions, self.nodes, self.param_files);
   }
 };
 

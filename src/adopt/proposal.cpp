@@ -83,11 +83,6 @@ class Proposer {
       target_.inputs.add(stem_of(path),
                          table_of({{"from", path_value(spelled)}, {"at", path_value(from_package(path))}}));
       read_.push_back(printable(spelled));
-      if (file_name(path) == ".env") {
-        notes_.push_back(
-            printable(spelled) +
-            " is an input, so a copy of it is stored; pass keys and tokens as `secrets` instead");
-      }
     }
     for (const MadePlace& made : reads.made) {
       const std::string label = ":" + made.label.name + (made.is_only_output ? "" : "#" + made.output);

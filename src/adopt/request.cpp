@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "action/credentials.h"
 #include "base/path.h"
 #include "import/draft.h"
 #include "os/files.h"
@@ -90,7 +91,8 @@ void copy_library_settings(const Variables& variables, std::vector<Named<std::st
   for (const auto& [name, value] : variables.all()) {
     const auto matches = [&text = name](const std::string& pattern) { return name_matches(pattern, text); };
     if (std::ranges::any_of(libraries, matches) && std::ranges::none_of(others, matches) &&
-        !contains(value, "/") && !contains(value, "${{") && printable(value) == value) {
+        !is_credential(name, value) && !contains(value, "/") && !contains(value, "${{") &&
+        printable(value) == value) {
       put_named(env, {name, value, {}});
     }
   }

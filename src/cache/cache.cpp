@@ -42,6 +42,18 @@ bool hides_on_purpose(const Target& target, const std::string& path) {
   });
 }
 
+/// A shared record lacks the params of private files. Its key is the job's, so they are the job's too.
+RunRecord with_own_params(RunRecord record, const Job& job) {
+  if (const Manifest manifest = job.recorded_manifest();
+      record.action && record.manifest != manifest.text()) {
+    Action action = *record.action;
+    action.params = job.recorded_action().params;
+    record.action = std::make_shared<const Action>(std::move(action));
+    record.manifest = manifest.text();
+  }
+  return record;
+}
+
 /// The files that the step looked for in vain through `may_read`.
 Strings missed_files(const ObservedInputs& inputs, const Action& action) {
   Strings paths;
@@ -274,7 +286,7 @@ std::optional<Hit> Cache::find_shared(const Query& query, Strings& nearest) {
         !store_.was_replaced(result.run) &&
         judge(result, {query.target, query.job, query.executor}) == Verdict::Holds &&
         (!asks_for_files || shared_.has_files(result.run))) {
-      hit = Hit{Hit::Place::SharedCache, record, {}};
+      hit = Hit{Hit::Place::SharedCache, with_own_params(record, query.job), {}};
     }
     if (Strings found = hit ? Strings() : differences(result, query).value_or(Strings());
         !found.empty() && (nearest.empty() || found.size() < nearest.size())) {

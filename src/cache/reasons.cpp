@@ -136,12 +136,12 @@ class Differ {
 
 Strings manifest_differences(const Manifest& before, const Job& job, Store& store) {
   std::map<std::pair<std::string, std::string>, Field> left;
-  for (Field& field : before.parse()) {
+  for (Field& field : Masker(job.credentials.masked).manifest(before).parse()) {
     left[{field.kind, field.name}] = field;
   }
   const Differ differ(job, store);
   Strings reasons;
-  for (const Field& field : job.manifest.parse()) {
+  for (const Field& field : job.recorded_manifest().parse()) {
     const auto old = left.extract({field.kind, field.name});
     if (!old.empty() && old.mapped().value != field.value) {
       reasons.push_back(differ.changed(field, old.mapped().value));

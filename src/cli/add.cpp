@@ -2,6 +2,7 @@
 
 #include "adopt/build_file.h"
 #include "adopt/proposal.h"
+#include "adopt/secret_words.h"
 #include "adopt/survey_executor.h"
 #include "base/parallel.h"
 #include "base/path.h"
@@ -95,6 +96,7 @@ class Adder {
                                                  std::bind_front(&HostView::shows, &view));
     request.pass_env = variable_names("--pass-env");
     request.secrets = variable_names("--secret");
+    adopt::declare_secrets(request, workspace_.variables);
     request.cpus = arguments_.count("--cpus").value_or(1);
     request.gpus = arguments_.count("--gpus");
     if (!engine_.executors().local().watches()) {

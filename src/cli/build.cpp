@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <deque>
 
 #include "base/clock.h"
 #include "base/parallel.h"
@@ -12,6 +13,8 @@
 #include "cli/watch.h"
 #include "os/interrupt.h"
 #include "store/gc.h"
+#include "store/privacy.h"
+#include "workspace/params_file.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -65,6 +68,19 @@ std::string summary_line(const BuildSummary& summary, double seconds, bool dry_r
     line += summary.saved_money > 0 ? " and a cost of " + money(summary.saved_money) : "";
   }
   return counts.status == RunStatus::Cancelled ? "interrupted: " + line : line;
+}
+
+/// Reasons quote params, so those of a target with a private params file stay out of what is written or sent.
+/// `copies` holds the changed reports.
+BuildSummary public_summary(BuildSummary summary, std::deque<TargetReport>& copies, Privacy& privacy) {
+  const auto is_private = [&](const auto& file) { return privacy.is_private(file->path); };
+  for (const TargetReport*& report : summary.reports) {
+    if (!report->reasons.empty() && std::ranges::any_of(report->target->params_files, is_private)) {
+      copies.emplace_back(*report).reasons.clear();
+      report = &copies.back();
+    }
+  }
+  return summary;
 }
 
 int build(const Arguments& arguments) {
@@ -121,16 +137,21 @@ int build(const Arguments& arguments) {
     if (arguments.json()) {
       print_build_json(summary, summary.ok() && !found_stale);
     }
+    std::deque<TargetReport> copies;
+    Privacy privacy(workspace, session->engine().store());
+    const bool publishes =
+        needs_declarations || !workspace.notify.webhook.empty() || !workspace.notify.command.empty();
+    const BuildSummary shown = publishes ? public_summary(summary, copies, privacy) : BuildSummary();
     if (const std::optional<std::string> path = arguments.value("--junit")) {
-      write_report_file(*path, junit_xml(summary, found_stale));
+      write_report_file(*path, junit_xml(shown, found_stale));
     }
     if (const std::optional<std::string> path = arguments.value("--summary")) {
-      write_report_file(*path, summary_markdown(summary, line, found_stale));
+      write_report_file(*path, summary_markdown(shown, line, found_stale));
     }
     if (const std::optional<std::string> path = arguments.value("--profile")) {
       write_profile(*path, summary, started, loaded);
     }
-    notify(workspace, summary, line, steady_seconds() - started, session->terminal());
+    notify(workspace, shown, line, steady_seconds() - started, session->terminal());
   }
   if (counts.status == RunStatus::Cancelled) {
     return 130;

@@ -64,7 +64,9 @@ BuildSummary BuildSession::build(const Graph& graph) {
   }
   if (!dry_run_) {
     Strings words{"mlbuild"};
-    std::ranges::transform(arguments_.words, std::back_inserter(words), shell_word);
+    std::ranges::transform(
+        Masker(credential_variables(Variables::of_process().all())).words(arguments_.words),
+        std::back_inserter(words), shell_word);
     history_.begin({join(words, " "), arguments_.value("--experiment").value_or(""), unix_milliseconds()});
     if (on_numbered) {
       on_numbered(history_.number());

@@ -334,8 +334,11 @@ void print_slsa(const Workspace& workspace, const std::string& subject) {
     return make_provenance_bundle(lineage, look_up_maker(workspace, lineage, subject), workspace,
                                   access.store);
   };
-  const ProvenanceBundle bundle =
+  ProvenanceBundle bundle =
       resolve_registered(workspace, subject) != subject ? access.registry.provenance(subject) : compiled();
+  if (!bundle.is_public) {
+    make_public(bundle, workspace, access.store);
+  }
   warn_of_unhashed(bundle);
   fmt::print("{}", slsa_statement(bundle));
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/first_few.h"
 #include "base/parallel.h"
 #include "cli/build_session.h"
 #include "cli/json_output.h"
@@ -74,6 +75,13 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
                 const ProvenanceBundle& bundle) {
   warn_of_unhashed(bundle);
   const Registry::Found found = registry.add(name, bundle);
+  if (!found.private_paths.empty()) {
+    print_notice(
+        fmt::format("note: these are private, so a clone will lack them: {}. To publish one, `git add` or "
+                    "`mlbuild data add` it, "
+                    "and register again",
+                    first_few(found.private_paths)));
+  }
   const bool is_shared = registry.push(found.reference());
   if (arguments.json()) {
     print_json({{"ok", true},
@@ -81,6 +89,7 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
                 {"version", found.number},
                 {"run", found.version.run},
                 {"files", found.version.files},
+                {"private", found.private_paths},
                 {"shared", is_shared}});
   } else if (arguments.has("--quiet")) {
     fmt::print("{}\n", found.reference());

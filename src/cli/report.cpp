@@ -6,11 +6,13 @@
 #include "cli/command.h"
 #include "cli/json_output.h"
 #include "cli/layout.h"
+#include "cli/registry_access.h"
 #include "cli/run_lookup.h"
 #include "lineage/run_search.h"
 #include "os/files.h"
 #include "os/interrupt.h"
 #include "report/page.h"
+#include "store/privacy.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -51,6 +53,9 @@ int run_report(const Arguments& arguments) {
   }
   const std::string path = arguments.value("--output").value_or("mlbuild-report.html");
   refuse_other_file(path);
+  RegistryAccess access(workspace);
+  Privacy privacy(workspace, access.store);
+  request.make_public = std::bind_front(&Privacy::public_record, &privacy);
   const std::string page = report_page(lineage, request, small_blob_reader(workspace));
   if (!status_of(path).exists() || status_of(path).is_file()) {
     catch_interrupts();  // So that the page is written whole. Ctrl-C must still end a write to a pipe.

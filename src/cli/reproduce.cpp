@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <ranges>
 #include <set>
 
 #include "cli/commands.h"
@@ -11,6 +12,7 @@
 #include "engine/engine.h"
 #include "lineage/trace.h"
 #include "os/interrupt.h"
+#include "workspace/loader.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -30,6 +32,31 @@ std::vector<RunRecord> runs_to_repeat(Lineage& lineage, RunNumber last) {
     }
   }
   return order;
+}
+
+/// The values of the caller's variables, and the credentials that the masked targets declare today.
+Strings possible_credentials(const Workspace& workspace, const std::vector<RunRecord>& records) {
+  Masker masker;
+  for (const RunRecord& record : records) {
+    const std::optional<OutputLabel> named =
+        holds_mask(record.manifest) ? parse_label(record.label, "") : std::nullopt;
+    try {
+      PackageSet packages(workspace, {});
+      for (const Target* target :
+           named
+               ? load_graph(workspace, packages, {{Pattern::Scope::Target, named->label}}, LoadPurpose::Build)
+                     .targets
+               : std::vector<const Target*>()) {
+        masker.search({.command = target->command, .params = target->params, .env = target->env});
+      }
+    } catch (const Error&) {
+      continue;  // The target is gone, and the reproduction will ask for the value.
+    }
+  }
+  Strings values;
+  std::ranges::transform(masker.found, std::back_inserter(values), &Named<std::string>::value);
+  std::ranges::copy(std::views::values(workspace.variables.all()), std::back_inserter(values));
+  return values;
 }
 
 Json steps_json(const std::vector<ReproducedStep>& steps) {
@@ -69,8 +96,8 @@ int reproduce(const Arguments& arguments) {
   Terminal terminal({});
   BuildHistory unrecorded;
   Engine engine(workspace, {}, spawner, terminal, unrecorded);
-  const std::vector<ReproducedStep> steps =
-      engine.reproduction(std::bind_front(&Lineage::tree, &lineage)).run(records);
+  const std::vector<ReproducedStep> steps = engine.reproduction(std::bind_front(&Lineage::tree, &lineage))
+                                                .run(records, possible_credentials(workspace, records));
   if (const std::optional<std::string> folder = arguments.value("--to")) {
     lay_out(steps.back().outputs, engine.store(), absolute_path(*folder));
   }

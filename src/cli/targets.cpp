@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "action/credentials.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/layout.h"
@@ -27,7 +28,7 @@ Json target_json(const Target& target) {
     json["outputs"][output.name] = output.path + (output.shape == Output::Shape::Folder ? "/" : "");
   }
   for (const Named<Value>& param : target.params) {
-    json["params"][param.name] = param_json(param.value.json());
+    json["params"][param.name] = param_json(Masker().value(param.name, param.value).json());
   }
   return json;
 }

@@ -111,13 +111,21 @@ void set_urls_apart(Job& job) {
 
 }  // namespace
 
-void bind_job(Job& job, const Variables& variables, Executor& executor) {
+void bind_job(Job& job, const Variables& variables, Secrets known, Executor& executor) {
   expand_passed_patterns(job.action, variables);
+  job.credentials.masked.clear();
+  std::ranges::move(job.secrets(variables), std::back_inserter(known));
+  Masker masker(std::move(known));
+  masker.search(job.action);
+  job.credentials.masked = std::move(masker.found);
   for (Named<std::string>& variable : job.action.pass_env) {
     const std::optional<std::string> value = variables.find(variable.name);
     variable.value = value ? Digest::of(*value).hex() : std::string(Action::kUnset);
     if (value) {
       job.credentials.passed.push_back({variable.name, *value, {}});
+    }
+    if (value && is_credential(variable.name, *value)) {
+      job.credentials.masked.push_back({variable.name, *value, {}});
     }
   }
   if (job.action.trainer) {
@@ -186,8 +194,11 @@ void Describer::add_own_file(Job& job, UsedInput file, bool afresh) {
 
 void Describer::add_excerpt(Job& job, const std::string& path, const std::string& text) {
   // Steps are staged from one shelf, and the other keeps the file for the lineage.
-  store_.put_bytes(text, Store::Shelf::Sources);
-  const Content content{Content::Kind::File, store_.put_bytes(text), text.size()};
+  Masker masker(credentials_.get());
+  masker.search(job.action);
+  const mode_t mode = masker.found.empty() ? store_.mode_for_copy(workspace_.on_disk(path)) : S_IRUSR;
+  store_.put_bytes(text, Store::Shelf::Sources, mode);
+  const Content content{Content::Kind::File, store_.put_bytes(text, Store::Shelf::Blobs, mode), text.size()};
   job.action.files.push_back({"source", path, path, content, "", true});
   job.local.emplace_back();
 }
@@ -296,6 +307,9 @@ Job Describer::describe(const Target& target, Executor& executor, std::span<cons
   }
   for (const std::shared_ptr<const ParamsFile>& file : target.params_files) {
     add_excerpt(job, file->path, file->text_for(job.action.params));
+    for (const Named<Value>& param : file->params) {
+      put_named(job.action.param_files, {param.name, file->path, {}});
+    }
   }
   for (const Input& input : target.inputs) {
     add_input(job, input, built, afresh);
@@ -303,7 +317,7 @@ Job Describer::describe(const Target& target, Executor& executor, std::span<cons
   if (!target.read_patterns.empty()) {
     add_readable(job, target, afresh);
   }
-  bind_job(job, workspace_.variables, executor);
+  bind_job(job, workspace_.variables, credentials_.get(), executor);
   return job;
 }
 

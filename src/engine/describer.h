@@ -52,6 +52,7 @@ class Describer {
   DataSources& data_;
   Environments& environments_;
   const OutputFolder& outputs_;
+  Lazy<Secrets> credentials_{[this] { return credential_variables(workspace_.variables.all()); }};
   const Clock& clock_;
   std::atomic<bool> has_folders_ = false;
   std::mutex mutex_;
@@ -61,6 +62,6 @@ class Describer {
 
 /// Fills in what a job takes from its caller and its executor, which is `pass_env` and the trainer, and then
 /// its key.
-void bind_job(Job& job, const Variables& variables, Executor& executor);
+void bind_job(Job& job, const Variables& variables, Secrets known, Executor& executor);
 
 }  // namespace mlbuild

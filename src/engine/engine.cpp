@@ -47,10 +47,11 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
                  std::bind_front(&BuildDisplay::notice, &display)),
       describer_(workspace, store_, data_, worker_.environments(), outputs_, clock),
       cache_(workspace, store_, shared_, outputs_, memory_, history, worker_.judge()),
-      runner_(workspace, store_, shared_, display, history, clock),
+      publisher_(workspace, store_, shared_, worker_.judge()),
+      runner_(workspace, store_, publisher_, display, history, clock),
       placer_(workspace, store_, shared_, data_, outputs_, memory_, cache_, history),
-      builder_({describer_, cache_, runner_, placer_, data_}, workspace, options_, store_, executors_,
-               worker_.environments(), display, clock) {
+      builder_({describer_, cache_, runner_, placer_, publisher_, data_}, workspace, options_, store_,
+               executors_, worker_.environments(), display, clock) {
   describer_.registered = std::move(registered);
 }
 

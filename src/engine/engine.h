@@ -64,6 +64,7 @@ class Engine {
   ExecutorSet executors_;
   Describer describer_;
   Cache cache_;
+  Publisher publisher_;
   Runner runner_;
   Placer placer_;
   TargetBuilder builder_;

@@ -71,7 +71,6 @@ bool Placer::place_hit(const Query& query, const Hit& hit) {
       }
     }
   }
-  shared_.share_if_new(result);
   return true;
 }
 

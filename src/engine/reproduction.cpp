@@ -16,7 +16,8 @@
 
 namespace mlbuild {
 
-std::vector<ReproducedStep> Reproduction::run(const std::vector<RunRecord>& records) {
+std::vector<ReproducedStep> Reproduction::run(const std::vector<RunRecord>& records, Strings credentials) {
+  credentials_ = std::move(credentials);
   require_inputs(records);
   std::vector<ReproducedStep> steps;
   steps.reserve(records.size());
@@ -154,7 +155,17 @@ Job Reproduction::job_for(const RunRecord& record) {
   job.action.timeout = 0;
   job.action.gpus =
       job.action.gpus > 0 ? std::min(job.action.gpus, executors_.local().gpus() / job.action.nodes) : 0;
-  bind_job(job, workspace_.variables, executors_.local());
+  unmask(job.action, credentials_);
+  const Manifest manifest = manifest_of(job.action);
+  for (const Manifest::Field& field :
+       holds_mask(manifest.text()) ? manifest.parse() : std::vector<Manifest::Field>()) {
+    if (holds_mask(field.value)) {
+      throw failure(fmt::format("the record of {} masks a credential in its {} {}", printable(record.label),
+                                field.kind, printable(field.name)),
+                    "put that value in a variable, as in `CREDENTIAL=VALUE mlbuild reproduce`");
+    }
+  }
+  bind_job(job, workspace_.variables, credential_variables(workspace_.variables.all()), executors_.local());
   return job;
 }
 

@@ -45,7 +45,7 @@ class Reproduction {
 
   /// Each record comes after those that made its inputs, and gets the inputs that it had then.
   /// Throws before anything runs if one of those is gone, and later if a step fails.
-  std::vector<ReproducedStep> run(const std::vector<RunRecord>& records);
+  std::vector<ReproducedStep> run(const std::vector<RunRecord>& records, Strings credentials);
 
  private:
   void require_inputs(const std::vector<RunRecord>& records);
@@ -64,6 +64,7 @@ class Reproduction {
   Runner& runner_;
   BuildDisplay& display_;
   Listings listings_;
+  Strings credentials_;               ///< The values that the masks in the records may stand for.
   std::map<Digest, Content> remade_;  ///< By what the record says it was.
 };
 

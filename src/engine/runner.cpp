@@ -116,11 +116,11 @@ class Runner::Listener : public JobListener {
   bool announced_ = false;
 };
 
-Runner::Runner(const Workspace& workspace, Store& store, SharedCache& shared, BuildDisplay& display,
+Runner::Runner(const Workspace& workspace, Store& store, Publisher& publisher, BuildDisplay& display,
                BuildHistory& history, const Clock& clock)
     : workspace_(workspace),
       store_(store),
-      shared_(shared),
+      publisher_(publisher),
       display_(display),
       history_(history),
       clock_(clock),
@@ -244,8 +244,8 @@ void Runner::record_acceptance(const Target& target, const Job& job, const Execu
   store_derived(details, true);
 }
 
-void Runner::record_union(const Target& target, const Job& job, const Executor& executor, RunDetails& details,
-                          bool reusable) {
+Strings Runner::record_union(const Target& target, const Job& job, const Executor& executor,
+                             RunDetails& details, bool reusable) {
   RunRecord& record = details.record;
   std::ranges::move(sign(target, job, executor, record), std::back_inserter(record.facts));
   if (details.workspace_inputs && record.git.state == "clean" &&
@@ -258,16 +258,17 @@ void Runner::record_union(const Target& target, const Job& job, const Executor& 
                store_.get_bytes(record.result.log).value_or(""));
   }
   store_derived(details, reusable);
-  if (reusable) {
-    shared_.share(record);
-  }
+  return publisher_.publish_run(job, record, reusable);
 }
 
 void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {
   end_record(job, outcome, store_, record);
-  if (outcome.is_reusable(job)) {
-    shared_.share(record);
-  } else if (outcome.succeeded() && job.action.cache && job.purpose != Job::Purpose::Repeat) {
+  if (!outcome.succeeded()) {
+    return;
+  }
+  std::ranges::move(publisher_.publish_run(job, record, outcome.is_reusable(job)),
+                    std::back_inserter(outcome.warnings));
+  if (!outcome.is_reusable(job) && job.action.cache && job.purpose != Job::Purpose::Repeat) {
     display_.notice(fmt::format("{} changed while {} ran, so its result will not be reused",
                                 printable(outcome.changed_host_file), record.label));
   }

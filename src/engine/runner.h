@@ -4,13 +4,14 @@
 
 #include "base/clock.h"
 #include "engine/events.h"
+#include "engine/publisher.h"
 
 namespace mlbuild {
 
 /// Gives jobs to executors, stores their results, and tells the display and the lineage. Thread-safe.
 class Runner {
  public:
-  Runner(const Workspace& workspace, Store& store, SharedCache& shared, BuildDisplay& display,
+  Runner(const Workspace& workspace, Store& store, Publisher& publisher, BuildDisplay& display,
          BuildHistory& history, const Clock& clock);
 
   /// Told of a success once it is stored and before it is recorded. It may add to the record, or throw to
@@ -25,9 +26,9 @@ class Runner {
   /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
   void record_acceptance(const Target& target, const Job& job, const Executor& executor, RunDetails& details);
 
-  /// The same for the union of a target's shares.
-  void record_union(const Target& target, const Job& job, const Executor& executor, RunDetails& details,
-                    bool reusable);
+  /// The same for the union of a target's shares. Returns warnings.
+  Strings record_union(const Target& target, const Job& job, const Executor& executor, RunDetails& details,
+                       bool reusable);
 
  private:
   class Listener;
@@ -50,7 +51,7 @@ class Runner {
 
   const Workspace& workspace_;
   Store& store_;
-  SharedCache& shared_;
+  Publisher& publisher_;
   BuildDisplay& display_;
   BuildHistory& history_;
   const Clock& clock_;

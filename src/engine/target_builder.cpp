@@ -121,6 +121,10 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
     task.report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
     std::ranges::move(lookup.notes, std::back_inserter(task.report.reasons));
     task.report.warnings = std::move(lookup.warnings);
+    if (!options_.dry_run) {
+      std::ranges::move(stages_.publisher.publish_hit(pending.job, lookup.hit->record.result),
+                        std::back_inserter(task.report.warnings));
+    }
     for (const std::string& path : task.report.is_placed && !was_left_out ? lookup.hit->altered : Strings()) {
       task.report.reasons.push_back(fmt::format("{} {}, which was changed or removed in mlbuild-out",
                                                 options_.dry_run ? "would restore" : "restored",
@@ -228,7 +232,9 @@ std::optional<Result> TargetBuilder::find_share(const Target& share, const Pendi
 
 void TargetBuilder::give_union(const Task& task, const PendingJob& whole, RunDetails details, bool reusable) {
   const FileLock lock = lock_key(task, whole.job);
-  stages_.runner.record_union(*task.report.target, whole.job, whole.executor, details, reusable);
+  std::ranges::move(
+      stages_.runner.record_union(*task.report.target, whole.job, whole.executor, details, reusable),
+      std::back_inserter(task.report.warnings));
   place_run(task, details.record.result, reusable);
   give_result(std::move(details.record.result), task.report);
 }

@@ -39,6 +39,7 @@ class TargetBuilder {
     Cache& cache;
     Runner& runner;
     Placer& placer;
+    Publisher& publisher;
     DataSources& data;
   };
 

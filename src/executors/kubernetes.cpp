@@ -9,6 +9,7 @@
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "os/sync.h"
+#include "store/privacy.h"
 
 namespace mlbuild {
 namespace {
@@ -163,13 +164,22 @@ class Kubernetes : public Cluster {
         throw SourceChanged(sources.at(digest).path);
       }
     };
+    // What steps made, and tracked data, is in the cache anyway. The user's own files may be private.
+    const auto is_open = [&](const Digest& digest) {
+      const auto is_this_excerpt = [&](const UsedInput& file) {
+        return file.is_excerpt && file.content.digest == digest;
+      };
+      return sources.at(digest).stored &&
+             std::ranges::none_of(submission.job.action.files, is_this_excerpt) &&
+             !is_known_to_hold_secret(digest, store.layout());
+    };
     const RemovalGuard resend(dynamic_cast<JobLink&>(link).resend_file);
     Job job = submission.job;
     job.credentials = {};
     try {
-      job_of(link).send(
-          {encode(job), cluster_.parcels->upload(digests, provide, status_of(resend.path()).exists())},
-          job.purpose != Job::Purpose::Build);
+      job_of(link).send({encode(job), cluster_.parcels->upload(digests, is_open, provide,
+                                                               status_of(resend.path()).exists())},
+                        job.purpose != Job::Purpose::Build);
     } catch (const SourceChanged&) {
       throw;
     } catch (const Error& error) {

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "os/base64.h"
+#include "os/cipher.h"
 #include "os/interrupt.h"
 #include "store/cloud_credentials.h"
 #include "store/folder_remote.h"
@@ -24,14 +25,15 @@ std::string parcel_of_image(const std::string& pod) {
   return "image of " + pod;
 }
 
-/// Two laptops may have the same user and path.
-std::string name_of_checkout(const std::string& folder) {
+/// A file of the executor's folder that is written once, and that only the user can read.
+std::string read_or_make(const std::string& folder, const std::string& name, const std::string& text) {
   make_folders(folder);
   const FileLock lock = FileLock::acquire(folder + "/checkout.lock", 0, FileLock::Mode::Exclusive);
-  if (!is_name(try_read_file(folder + "/checkout").value_or(""))) {
-    replace_file(folder + "/checkout", "c" + random_name());
+  const std::string path = join_path(folder, name);
+  if (status_of(path).size != text.size()) {
+    write_file(path, text, S_IRUSR | S_IWUSR);
   }
-  return read_file(folder + "/checkout");
+  return read_file(path);
 }
 
 }  // namespace
@@ -41,13 +43,14 @@ KubernetesSite::KubernetesSite(ClusterSite given)
       kubectl(site.settings),
       cache(FolderRemote::folder_of(site.cache.remote, site.top).value_or(site.cache.remote)),
       volumes(volumes_of(site.settings, cache)),
-      checkout([this] { return name_of_checkout(site.folder); }),
+      // Two laptops may have the same user and path.
+      checkout([this] { return read_or_make(site.folder, "checkout", "c" + random_name()); }),
+      key([this] { return read_or_make(site.folder, "key", new_cipher_key()); }),
       statuses([this] { return JobStatuses(kubectl, checkout.get()); }),
       program([this] { return ClusterProgram::provide(kubectl, site); }),
       remote([this] { return Remote::open(cache, site.top, site.store.scratch()); }),
       parcels([this] {
-        make_folders(site.folder);
-        return Parcels(*remote.get(), site.store, site.folder + "/sha256", site.notice);
+        return Parcels(*remote.get(), site.store, key.get(), site.folder + "/sha256", site.notice);
       }) {}
 
 KubernetesJob::KubernetesJob(KubernetesSite& cluster, const std::string& name)
@@ -77,6 +80,7 @@ void KubernetesJob::create(JobRequest request, PodOrder order) {
   const ExecutorSettings& settings = cluster_.site.settings;
   order.ticket = request.ticket = note_.ticket;
   order.cache = cluster_.cache;
+  order.key = cluster_.key.get();
   order.node_token = random_name(32);
   request.checkout = cluster_.checkout.get();
   if (settings.program.empty() || !request.own_image.empty()) {
@@ -135,7 +139,7 @@ void KubernetesJob::update_status() {
     replace_file(note_file_, seal(note_));
     try {
       if (note_.shares_images) {
-        cluster_.parcels->send(parcel_of_image(image.pod), {image.id});
+        cluster_.parcels->send(parcel_of_image(image.pod), {image.id}, true);
       }
     } catch (const Error& error) {
       throw_if_interrupted();

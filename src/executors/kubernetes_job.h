@@ -19,6 +19,7 @@ struct KubernetesSite {
   std::string cache;  ///< Its URL, as a pod can use it.
   Strings volumes;    ///< Those that a step without an image of its own sees.
   Lazy<std::string> checkout;
+  Lazy<std::string> key;  ///< The checkout's, for parcels.
   Placements placements{kubectl};
   Lazy<JobStatuses> statuses;
   Lazy<ClusterProgram> program;

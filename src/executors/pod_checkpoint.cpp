@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "action/code_use.h"
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
@@ -97,7 +98,18 @@ void PodCheckpoint::restore_seed() {
         "changed");
     return;
   }
-  parcels_.download(parcel->blobs);
+  for (const bool is_encrypted : {false, true}) {
+    std::vector<SharedBlob> blobs = parcel->blobs;
+    std::erase_if(blobs, [&](const SharedBlob& blob) { return blob.is_encrypted != is_encrypted; });
+    try {
+      parcels_.download(blobs);
+    } catch (const BlobLost&) {
+      // Without another checkout's code, any edit to it counts.
+      if (!is_encrypted) {
+        throw;
+      }
+    }
+  }
   store_.put_result(*record, false);
   const std::string seeds = store_.layout().seeds(family_key(job_.action));
   make_folders(seeds);
@@ -140,8 +152,11 @@ void PodCheckpoint::upload_if_changed() {
   for (const std::string& name : kNotes) {
     saved.notes.push_back(try_read_file(join_path(folder_, name)).value_or(""));
   }
-  Parcels parcels(remote_, store, copies.path() + "/sha256", [](const std::string& /*text*/) {});
-  parcels.send(order_.checkpoint, {encode(saved), parcels.upload(blobs)});
+  Parcels parcels(remote_, store, order_.key, copies.path() + "/sha256", [](const std::string& /*text*/) {});
+  const bool is_open = !is_given_credentials(job_);
+  parcels.send(order_.checkpoint,
+               {encode(saved), parcels.upload(blobs, [&](const Digest& /*blob*/) { return is_open; })},
+               is_open);
   uploaded_ = Digest::of(origin + encode(scan.content));
 }
 
@@ -153,12 +168,28 @@ void PodCheckpoint::save() {
   upload_if_changed();
 }
 
+/// Other checkouts may start from it too, so it has no more of the record than that takes.
+void PodCheckpoint::send_seed(RunRecord record) {
+  record.result.outputs.clear();
+  record.result.log = {};
+  record.manifest.clear();
+  record.action =
+      std::make_shared<const Action>(Action{.params = {*find_named(job_.action.params, job_.action.grows)}});
+  const std::string read =
+      record.result.workspace_inputs ? store_.get_bytes(record.result.workspace_inputs).value_or("") : "";
+  const std::vector<Digest> code = code_texts(decode<ObservedInputs>(read).value_or(ObservedInputs()));
+  const bool is_open = !is_given_credentials(job_);
+  const auto is_open_blob = [&](const Digest& blob) {
+    return is_open && std::ranges::count(code, blob) == 0;
+  };
+  parcels_.send(order_.seed,
+                {encode(record), parcels_.upload(blobs_of(record, store_.layout()), is_open_blob)}, is_open);
+}
+
 void PodCheckpoint::retire() {
   for (RunRecord& record : store_.results(job_.key)) {
     if (record.result.run == job_.run && record.checkpoint.is_folder()) {
-      record.result.outputs.clear();
-      record.result.log = {};
-      parcels_.send(order_.seed, {encode(record), parcels_.upload(blobs_of(record, store_.layout()))});
+      send_seed(std::move(record));
     }
   }
   parcels_.withdraw(order_.checkpoint);

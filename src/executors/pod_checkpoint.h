@@ -30,6 +30,7 @@ class PodCheckpoint {
  private:
   bool restore(Job& job);
   void restore_seed();
+  void send_seed(RunRecord record);
   void upload_if_changed();
 
   const Job& job_;

@@ -29,12 +29,21 @@ struct PodOrder {
   double grace_seconds = 0;  ///< The pod's, once it is told to end.
   bool is_sealed = false;    ///< The executor's image is named by its digest, and has no volumes.
   std::vector<Fact> facts;   ///< For the run's lineage.
+  std::string key;           ///< For the parcels.
 
   static auto fields(auto& self) {
     return std::tie(self.ticket, self.cache, self.only_asks, self.checkpoint, self.seed, self.node_token,
-                    self.credentials, self.secrets, self.grace_seconds, self.is_sealed, self.facts);
+                    self.credentials, self.secrets, self.grace_seconds, self.is_sealed, self.facts, self.key);
   }
 };
+
+/// Whether what a step writes may hold a credential, and so crosses the shared cache only encrypted.
+inline bool is_given_credentials(const Job& job) {
+  const auto is_such_a_file = [](const auto& path) { return names_credentials_file(path); };
+  return !job.action.secrets.empty() || !job.credentials.masked.empty() ||
+         std::ranges::any_of(job.action.files, is_such_a_file, &UsedInput::origin) ||
+         (job.action.readable && std::ranges::any_of(*job.action.readable, is_such_a_file, &TreeEntry::path));
+}
 
 inline std::string parcel_to_pod(const std::string& ticket) {
   return "to " + ticket;

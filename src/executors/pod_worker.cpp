@@ -96,7 +96,7 @@ class Pod {
         digests_(folder_ + "/file-digests"),
         store_(folder_ + "/store", digests_),
         remote_(Remote::open(order_.cache, "/", store_.scratch())),
-        parcels_(*remote_, store_, folder_ + "/sha256", notice_),
+        parcels_(*remote_, store_, order_.key, folder_ + "/sha256", notice_),
         worker_(spawner, store_, variables_, folder_,
                 {.top = folder_, .notice = notice_, .own_image = variables_of_image()}) {}
 
@@ -216,6 +216,11 @@ class Pod {
     const Outcome& outcome = ending.end.outcome;
     std::vector<Digest> blobs = blobs_of(
         {.result = {.outputs = outcome.outputs}, .checkpoint = ending.end.leftovers}, store_.layout());
+    std::vector<Digest> open = is_given_credentials(job_)
+                                   ? std::vector<Digest>()
+                                   : blobs_of({.result = {.outputs = outcome.outputs}}, store_.layout());
+    std::ranges::sort(open);
+    const auto is_open = [&](const Digest& digest) { return std::ranges::binary_search(open, digest); };
     const std::string log = read_file(folder_ + "/log");
     ending.log = {Content::Kind::File, store_.put_bytes(log), log.size()};
     blobs.push_back(ending.log.digest);
@@ -224,7 +229,7 @@ class Pod {
         blobs.push_back(file.content.digest);
       }
     }
-    parcels_.send(parcel_from_pod(order_.ticket), {encode(ending), parcels_.upload(blobs)});
+    parcels_.send(parcel_from_pod(order_.ticket), {encode(ending), parcels_.upload(blobs, is_open)});
   }
 
   /// The pod has the only copy of what may have taken days. A build that comes back renews its credentials.

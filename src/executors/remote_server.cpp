@@ -60,7 +60,11 @@ std::optional<FileLock> JobFolder::try_own() const {
 
 std::string prepare_remote_folder(const std::string& folder) {
   make_folders(folder);
-  mkdir((folder + "/jobs").c_str(), 0700);
+  // Both hold what the user's own files do, which may be private.
+  for (const char* part : {"/jobs", "/store"}) {
+    make_folders(folder + part);
+    chmod((folder + part).c_str(), S_IRWXU);
+  }
   return real_path(folder);
 }
 

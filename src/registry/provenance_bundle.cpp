@@ -10,6 +10,7 @@
 #include "lineage/trace.h"
 #include "os/machine.h"
 #include "os/sha256.h"
+#include "store/privacy.h"
 #include "workspace/usual_place.h"
 
 namespace mlbuild {
@@ -96,6 +97,14 @@ ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const W
   });
   std::erase_if(bundle.hashes, [](const SharedBlob& blob) { return blob.sha256.empty(); });
   return bundle;
+}
+
+void make_public(ProvenanceBundle& bundle, const Workspace& workspace, Store& store) {
+  Privacy privacy(workspace, store);
+  for (ProvenanceBundle::Run& run : bundle.runs) {
+    run.record = privacy.public_record(std::move(run.record));
+  }
+  bundle.is_public = true;
 }
 
 void import_provenance_bundle(const ProvenanceBundle& bundle, const Workspace& workspace) {

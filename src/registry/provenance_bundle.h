@@ -31,8 +31,11 @@ struct ProvenanceBundle {
   std::vector<Listing> listings;   ///< Of every folder that they read or made.
   std::vector<SharedBlob> hashes;  ///< Of every such file whose bytes could still be found. Sorted by digest.
   std::vector<SharedBlob> kept;    ///< The outputs and the small sources, for a registered version.
+  bool is_public = false;  ///< It has nothing of private files and credentials. An older bundle may have.
 
-  static auto fields(auto& self) { return std::tie(self.runs, self.listings, self.hashes, self.kept); }
+  static auto fields(auto& self) {
+    return std::tie(self.runs, self.listings, self.hashes, self.kept, self.is_public);
+  }
 
   /// Null for a folder that is not listed.
   const Tree* tree_of(const Content& folder) const;
@@ -46,6 +49,9 @@ struct ProvenanceBundle {
 /// Reads the run and all upstream of it, and hashes their files.
 ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const Workspace& workspace,
                                         Store& store);
+
+/// Takes credentials, and the params of private files, out of its records.
+void make_public(ProvenanceBundle& bundle, const Workspace& workspace, Store& store);
 
 /// Adds its runs to the workspace's lineage.
 void import_provenance_bundle(const ProvenanceBundle& bundle, const Workspace& workspace);

@@ -7,12 +7,14 @@
 
 #include "base/clock.h"
 #include "base/encoding.h"
+#include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/draft.h"
 #include "os/interrupt.h"
 #include "os/machine.h"
 #include "os/sha256.h"
+#include "store/privacy.h"
 #include "workspace/usual_place.h"
 
 namespace mlbuild {
@@ -63,8 +65,10 @@ std::map<std::string, std::string> named_files(const ProvenanceBundle& bundle) {
   return files;
 }
 
-/// Brings the outputs, the logs and the small sources into the store's blobs, and lists them.
-std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const Workspace& workspace, Store& store) {
+/// Brings the outputs, the logs and the small sources into the store's blobs, and lists them. The `withheld`
+/// sources are only kept here.
+std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const std::set<Digest>& withheld,
+                               const Workspace& workspace, Store& store) {
   std::set<Digest> digests;
   const auto add_listing = [&](const Content& content) {
     if (const Tree* tree = bundle.tree_of(content)) {
@@ -83,7 +87,8 @@ std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const Workspace& 
                          });
   }
   for (const ProvenanceBundle::Run& run : bundle.runs) {
-    if (run.record.result.log && store.has_blob(run.record.result.log)) {
+    if (run.record.result.log && store.has_blob(run.record.result.log) &&
+        !is_known_to_hold_secret(run.record.result.log, store.layout())) {
       digests.insert(run.record.result.log);
     }
     uint64_t size = 0;
@@ -93,11 +98,18 @@ std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const Workspace& 
       }
       bundle.for_each_file(usual_place(input, workspace), input.content,
                            [&](const std::string& path, const Content& file) {
-                             if (file.size <= kLargestKeptInput && size + file.size <= kKeptInputBytes &&
-                                 (store.put_copy(store.layout().source(file.digest), file.digest) ||
-                                  store.put_copy(path, file.digest))) {
+                             if (file.size > kLargestKeptInput || size + file.size > kKeptInputBytes) {
+                               return;
+                             }
+                             const Store::Shelf shelf =
+                                 withheld.contains(file.digest) ? Store::Shelf::Sources : Store::Shelf::Blobs;
+                             if (store.put_copy(store.layout().source(file.digest), file.digest, shelf) ||
+                                 store.put_copy(path, file.digest, shelf) ||
+                                 store.put_copy(store.layout().blob(file.digest), file.digest, shelf)) {
                                size += file.size;
-                               digests.insert(file.digest);
+                               if (shelf == Store::Shelf::Blobs) {
+                                 digests.insert(file.digest);
+                               }
                              }
                            });
     }
@@ -106,6 +118,38 @@ std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const Workspace& 
   std::ranges::transform(digests, std::back_inserter(blobs),
                          [&](const Digest& digest) { return describe_blob(digest, store.layout()); });
   return blobs;
+}
+
+std::vector<PrivateFile> private_files_of(const ProvenanceBundle& bundle, Privacy& privacy) {
+  std::vector<PrivateFile> files;
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
+    std::ranges::move(privacy.private_files(
+                          run.record, [](const std::string& /*path*/) { return true; },
+                          std::bind_front(&ProvenanceBundle::tree_of, &bundle)),
+                      std::back_inserter(files));
+  }
+  return files;
+}
+
+/// Names the outputs that hold a secret of any of the runs. Logs that do are noted, and so left out.
+Strings held_secrets(const ProvenanceBundle& bundle, const std::vector<PrivateFile>& files, Privacy& privacy,
+                     Store& store) {
+  Secrets secrets;
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
+    std::ranges::move(privacy.secrets_of(run.record, secrets.empty() ? files : std::vector<PrivateFile>()),
+                      std::back_inserter(secrets));
+  }
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
+    find_held_secrets({.log = run.record.result.log}, secrets, store);
+  }
+  return find_held_secrets({.outputs = bundle.runs.at(0).record.result.outputs}, secrets, store);
+}
+
+void refuse_to_upload(const std::string& subject, const Strings& held) {
+  if (!held.empty()) {
+    throw failure(fmt::format("{} cannot go to the shared cache, as {}", subject, first_few(held)),
+                  "have the step leave that out, and register its new result");
+  }
 }
 
 }  // namespace
@@ -158,7 +202,18 @@ void Registry::keep(const RegisteredVersion& version, const ProvenanceBundle& bu
 Registry::Found Registry::add(const std::string& name, ProvenanceBundle bundle) {
   Found found{name};
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-  bundle.kept = gather(bundle, workspace_, store_);
+  Privacy privacy(workspace_, store_);
+  const std::vector<PrivateFile> files = private_files_of(bundle, privacy);
+  std::set<Digest> withheld;
+  for (const PrivateFile& file : files) {
+    withheld.insert(file.content.digest);
+    found.private_paths.push_back(printable(file.path));
+  }
+  sort_unique(found.private_paths);
+  const Strings held = held_secrets(bundle, files, privacy, store_);
+  refuse_to_upload(printable(bundle.runs.at(0).record.label), shared_.is_writable() ? held : Strings());
+  bundle.kept = gather(bundle, withheld, workspace_, store_);
+  make_public(bundle, workspace_, store_);
   const RunRecord& made = bundle.runs.at(0).record;
   const std::string record = encode(bundle);
   found.version = {made.label,         made.result.run,   time_text(unix_milliseconds()),
@@ -188,7 +243,30 @@ void Registry::set_alias(const std::string& name, const std::string& alias, cons
 }
 
 bool Registry::push(const std::string& reference) {
-  return shared_.is_writable() && shared_.upload(obtain(reference).kept, true) &&
+  if (!shared_.is_writable()) {
+    return false;
+  }
+  const ProvenanceBundle bundle = obtain(reference);
+  Privacy privacy(workspace_, store_);
+  const std::vector<PrivateFile> files = private_files_of(bundle, privacy);
+  refuse_to_upload(reference, held_secrets(bundle, files, privacy, store_));
+  Strings exposed;
+  for (const PrivateFile& file : bundle.is_public ? std::vector<PrivateFile>() : files) {
+    if (std::ranges::count(bundle.kept, file.content.digest, &SharedBlob::digest) > 0) {
+      exposed.push_back(printable(file.path));
+    }
+  }
+  for (const ProvenanceBundle::Run& run : bundle.runs) {
+    if (!bundle.is_public && privacy.public_record(run.record).manifest != run.record.manifest) {
+      exposed.push_back("the params of " + printable(run.record.label));
+    }
+  }
+  if (!exposed.empty()) {
+    throw failure(
+        fmt::format("{} was registered with what is private: {}", reference, first_few(exposed)),
+        fmt::format("register the run {} again, which leaves that out", bundle.runs[0].record.result.run));
+  }
+  return shared_.upload(bundle.kept, true) &&
          shared_.upload({describe_blob(find(reference).version.record_digest, store_.layout())}, true);
 }
 

@@ -21,6 +21,7 @@ class Registry {
     std::string name;
     int64_t number = 0;
     RegisteredVersion version;
+    Strings private_paths;  ///< From `add`: what its runs read, and a clone will lack.
 
     std::string reference() const { return name + "@" + std::to_string(number); }
   };
@@ -28,11 +29,12 @@ class Registry {
   /// NAME@3, NAME@latest or NAME@ALIAS; NAME alone is the latest. Throws a failure if there is none.
   Found find(const std::string& reference) const;
 
-  /// Gives the next version of `name` to what the provenance bundle's first run made.
+  /// Gives the next version of `name` to what the provenance bundle's first run made. Throws if that holds a
+  /// secret and there is a shared cache to go to.
   Found add(const std::string& name, ProvenanceBundle bundle);
   /// Without a reference, the alias is removed.
   void set_alias(const std::string& name, const std::string& alias, const std::string& reference);
-  /// Says whether the shared cache has it now.
+  /// Says whether the shared cache has it now. Throws if it holds a secret or a private file.
   bool push(const std::string& reference);
 
   /// Its provenance bundle, which is in the lineage afterwards.

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "action/credentials.h"
 #include "lineage/schema.h"
 #include "lineage/trace.h"
 #include "report/text_diff.h"
@@ -92,13 +93,22 @@ std::vector<Difference> differences_between(const Traits& before, Traits after) 
   return differences;
 }
 
-std::string diff_of_files(const Content& before, const Content& after, const BlobReader& read_blob) {
+std::string masked(const std::string& path, std::string text) {
+  for (const Named<std::string>& secret :
+       may_assign_credentials(path) ? credentials_in_file(path, text) : Secrets()) {
+    text = replace_all(text, secret.value, mask_of(secret.value));
+  }
+  return text;
+}
+
+std::string diff_of_files(const std::string& path, const Content& before, const Content& after,
+                          const BlobReader& read_blob) {
   if (!before.is_file() || !after.is_file() || before.digest == after.digest) {
     return {};
   }
   const std::optional<std::string> old_text = read_blob(before.digest);
   const std::optional<std::string> new_text = old_text ? read_blob(after.digest) : std::nullopt;
-  return new_text ? text_diff(*old_text, *new_text) : "";
+  return new_text ? text_diff(masked(path, *old_text), masked(path, *new_text)) : "";
 }
 
 std::string diff_of_folders(const Tree& before, const Tree& after, const BlobReader& read_blob) {
@@ -108,7 +118,7 @@ std::string diff_of_folders(const Tree& before, const Tree& after, const BlobRea
   }
   std::string diff;
   for (const TreeEntry& entry : after) {
-    const std::string part = diff_of_files(old_files[entry.path], entry.content, read_blob);
+    const std::string part = diff_of_files(entry.path, old_files[entry.path], entry.content, read_blob);
     if (!part.empty()) {
       diff += fmt::format("--- {0}\n+++ {0}\n{1}", printable(entry.path), part);
     }
@@ -127,7 +137,7 @@ void look_inside(Lineage& lineage, Difference& difference, const BlobReader& rea
   const Content before = Manifest::content_in(*difference.before);
   const Content after = Manifest::content_in(*difference.after);
   if (difference.kind == "source" || difference.kind == "input") {
-    difference.diff = diff_of_files(before, after, read_blob);
+    difference.diff = diff_of_files(difference.name, before, after, read_blob);
   }
   const std::optional<Tree> old_tree = before.is_folder() ? lineage.tree(before.digest) : std::nullopt;
   const std::optional<Tree> new_tree = after.is_folder() ? lineage.tree(after.digest) : std::nullopt;

@@ -138,7 +138,13 @@ Json run_json(const TracedRun& traced) {
             {"reasons", record.reasons},
             {"continues", traced.continues}};
   json["params"] = json["metrics"] = json["facts"] = Json::array();
-  for (const auto& [name, value] : run.params) {
+  std::map<std::string, std::string> params = run.params;
+  for (const Manifest::Field& field : Manifest(record.manifest).parse()) {
+    if (field.kind == "param") {
+      params[field.name] = field.value;
+    }
+  }
+  for (const auto& [name, value] : params) {
     json["params"].push_back(Json::array({name, value}));
   }
   for (const Metric& metric : record.result.metrics) {
@@ -157,8 +163,8 @@ Json page_data(Lineage& lineage, const PageRequest& request, const BlobReader& r
   Json data{{"title", request.title}, {"made", unix_milliseconds()}, {"abridged", request.abridged}};
   data["runs"] = data["present"] = Json::array();
   std::set<std::string> labels;
-  for (const TracedRun& traced : trace(lineage, request.runs, Direction::Upstream)) {
-    const RunRecord& record = traced.run.record;
+  for (TracedRun& traced : trace(lineage, request.runs, Direction::Upstream)) {
+    const RunRecord& record = traced.run.record = request.make_public(std::move(traced.run.record));
     Json& run = data["runs"].emplace_back(run_json(traced));
     run["listed"] = listed.contains(traced.run.number);
     run["curves"] = curves_json(lineage.history(traced.run.number));

@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "base/parallel.h"
+#include "os/cipher.h"
 #include "os/sha256.h"
 
 namespace mlbuild {
@@ -13,38 +14,64 @@ std::string listing_name(const std::string& name) {
   return "ac/" + sha256_of("mlbuild parcel 1\n" + name);
 }
 
+struct EncryptedParcel {
+  std::string mark = "encrypted";
+  Digest plain;
+  std::string bytes;
+
+  static auto fields(auto& self) { return std::tie(self.mark, self.plain, self.bytes); }
+};
+
 }  // namespace
 
-Parcels::Parcels(Remote& remote, Store& store, const std::string& journal, Notice notice)
-    : remote_(remote), store_(store), sha256_(journal), notice_(std::move(notice)) {}
+Parcels::Parcels(Remote& remote, Store& store, std::string key, const std::string& journal, Notice notice)
+    : remote_(remote), store_(store), key_(std::move(key)), sha256_(journal), notice_(std::move(notice)) {}
+
+Digest Parcels::journal_row(const Digest& blob, bool is_encrypted) const {
+  return is_encrypted ? Digest::of(key_ + blob.hex()) : blob;
+}
+
+std::string Parcels::through_cipher(std::string_view bytes, const Digest& plain) const {
+  std::string result;
+  apply_cipher(
+      key_, plain, [&](const ByteSink& cipher) { cipher(bytes); },
+      [&](std::string_view chunk) { result += chunk; });
+  return result;
+}
 
 std::vector<SharedBlob> Parcels::upload(std::vector<Digest> digests,
+                                        const std::function<bool(const Digest&)>& is_open,
                                         const std::function<void(const Digest&)>& provide, bool all) {
   std::ranges::sort(digests);
   digests.erase(std::unique(digests.begin(), digests.end()), digests.end());
   std::erase(digests, Digest());
   std::vector<SharedBlob> blobs(digests.size());
   parallel_for(digests.size(), 16, [&](size_t i) {
-    if (const auto known = decode<SharedBlob>(sha256_.find(digests[i]).value_or("")); known && !all) {
+    const bool encrypts = !is_open(digests[i]);
+    const Digest row = journal_row(digests[i], encrypts);
+    if (const auto known = decode<SharedBlob>(sha256_.find(row).value_or("")); known && !all) {
       blobs[i] = *known;
       return;
     }
     if (provide) {
       provide(digests[i]);
     }
-    blobs[i] = describe_blob(digests[i], store_.layout());
-    sha256_.put(digests[i], encode(blobs[i]));
+    blobs[i] = describe_blob(digests[i], store_.layout(), encrypts ? key_ : "");
+    sha256_.put(row, encode(blobs[i]));
   });
   const std::vector<SharedBlob> missing = all ? blobs : missing_from(remote_, blobs);
   if (provide) {
     parallel_for(missing.size(), 16, [&](size_t i) { provide(missing[i].digest); });
   }
-  upload_blobs(remote_, store_, missing, notice_);
+  upload_blobs(remote_, store_, missing, notice_, key_);
   return blobs;
 }
 
-void Parcels::send(const std::string& name, const Parcel& parcel) {
-  const std::string bytes = encode(parcel);
+void Parcels::send(const std::string& name, const Parcel& parcel, bool is_open) {
+  std::string bytes = encode(parcel);
+  if (const Digest plain = Digest::of(bytes); !is_open) {
+    bytes = encode(EncryptedParcel{.plain = plain, .bytes = through_cipher(bytes, plain)});
+  }
   const SharedBlob blob{{}, sha256_of(bytes), bytes.size()};
   const RemovalGuard file(store_.scratch_path());
   write_file(file.path(), bytes);
@@ -58,17 +85,25 @@ std::optional<Parcel> Parcels::find(const std::string& name) {
   if (listed.empty() || !get_checked(remote_, listed[0].sha256, file.path(), {})) {
     return std::nullopt;
   }
-  std::optional<Parcel> parcel = decode<Parcel>(read_file(file.path()));
+  std::string bytes = read_file(file.path());
+  if (const auto encrypted = decode<EncryptedParcel>(bytes);
+      encrypted && encrypted->mark == EncryptedParcel().mark) {
+    bytes = through_cipher(encrypted->bytes, encrypted->plain);
+    if (Digest::of(bytes) != encrypted->plain) {
+      return std::nullopt;
+    }
+  }
+  std::optional<Parcel> parcel = decode<Parcel>(bytes);
   return parcel && !parcel->bytes.empty() ? parcel : std::nullopt;
 }
 
 void Parcels::download(const std::vector<SharedBlob>& blobs) {
-  if (!download_blobs(remote_, store_, missing_from(store_, blobs), notice_)) {
+  if (!download_blobs(remote_, store_, missing_from(store_, blobs), notice_, key_)) {
     throw BlobLost();
   }
   for (const SharedBlob& blob : blobs) {
     touch_file(store_.layout().blob(blob.digest));
-    sha256_.put(blob.digest, encode(blob));
+    sha256_.put(journal_row(blob.digest, blob.is_encrypted), encode(blob));
   }
 }
 

@@ -24,11 +24,12 @@ class BlobLost : public Error {
 };
 
 /// Passes parcels between machines through the shared cache, under names that they agree on. Trouble with the
-/// cache is thrown. Thread-safe.
+/// cache is thrown. Unless it is sent openly, a parcel or a blob is encrypted with a key that only one
+/// checkout and its pods have. Thread-safe.
 class Parcels {
  public:
   /// `journal` is a file in which to remember each blob's SHA-256.
-  Parcels(Remote& remote, Store& store, const std::string& journal, Notice notice);
+  Parcels(Remote& remote, Store& store, std::string key, const std::string& journal, Notice notice);
   Parcels(const Parcels&) = delete;
   Parcels& operator=(const Parcels&) = delete;
   ~Parcels() { sha256_.save(); }
@@ -36,11 +37,13 @@ class Parcels {
   /// Uploads those that the cache lacks, or `all`. `provide` must put a blob into the store, and is called
   /// only if its bytes are needed.
   std::vector<SharedBlob> upload(std::vector<Digest> digests,
+                                 const std::function<bool(const Digest&)>& is_open,
                                  const std::function<void(const Digest&)>& provide = {}, bool all = false);
 
   /// Replaces any parcel of that name.
-  void send(const std::string& name, const Parcel& parcel);
-  void withdraw(const std::string& name) { send(name, {}); }
+  void send(const std::string& name, const Parcel& parcel, bool is_open = false);
+  void withdraw(const std::string& name) { send(name, {}, true); }
+  /// Nothing for one that is encrypted with another key.
   std::optional<Parcel> find(const std::string& name);
 
   /// Both throw BlobLost.
@@ -48,8 +51,12 @@ class Parcels {
   void download(const Parcel& parcel, const Content& content);
 
  private:
+  Digest journal_row(const Digest& blob, bool is_encrypted) const;
+  std::string through_cipher(std::string_view bytes, const Digest& plain) const;
+
   Remote& remote_;
   Store& store_;
+  std::string key_;
   Journal sha256_;
   Notice notice_;
 };

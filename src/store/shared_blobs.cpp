@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/parallel.h"
+#include "os/cipher.h"
 #include "os/sha256.h"
 
 namespace mlbuild {
@@ -27,9 +28,26 @@ Error not_stored() {
                  "check the shared cache's URL, and that your credentials may write to it");
 }
 
+void read_through_cipher(const std::string& path, const Digest& plain, const std::string& key,
+                         const ByteSink& sink) {
+  apply_cipher(
+      key, plain, [&](const ByteSink& cipher) { read_chunks(open_file(path, O_RDONLY), path, cipher); },
+      sink);
+}
+
+void copy_through_cipher(const std::string& from, const std::string& to, const Digest& plain,
+                         const std::string& key) {
+  const Descriptor file = open_file(to, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
+  read_through_cipher(from, plain, key, [&](std::string_view chunk) { write_all(file, chunk, to); });
+}
+
 }  // namespace
 
-SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout) {
+SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout, const std::string& key) {
+  if (!key.empty()) {
+    return {digest, sha256_of_chunks(std::bind_front(read_through_cipher, layout.blob(digest), digest, key)),
+            status_of(layout.blob(digest)).size, true};
+  }
   return {digest, sha256_of_file(layout.blob(digest)), status_of(layout.blob(digest)).size};
 }
 
@@ -82,8 +100,8 @@ std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>
   return missing;
 }
 
-bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                    const Notice& notice) {
+bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice,
+                    const std::string& key) {
   TransferMeter meter("downloading from the shared cache", size_of(blobs), notice);
   std::atomic<bool> whole = true;
   transfer_each(blobs.size(), [&](size_t i) {
@@ -92,8 +110,12 @@ bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>&
     }
     meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
       const RemovalGuard draft(store.scratch_path());
-      if (!get_checked(remote, blobs[i].sha256, draft.path(), progress) ||
-          !store.put_draft(draft.path(), blobs[i].digest)) {
+      std::optional<RemovalGuard> plain;
+      const bool is_sound = get_checked(remote, blobs[i].sha256, draft.path(), progress);
+      if (is_sound && blobs[i].is_encrypted) {
+        copy_through_cipher(draft.path(), plain.emplace(store.scratch_path()).path(), blobs[i].digest, key);
+      }
+      if (!is_sound || !store.put_draft(plain ? plain->path() : draft.path(), blobs[i].digest)) {
         whole = false;
       }
     });
@@ -101,12 +123,17 @@ bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>&
   return whole;
 }
 
-void upload_blobs(Remote& remote, const Store& store, const std::vector<SharedBlob>& blobs,
-                  const Notice& notice) {
+void upload_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice,
+                  const std::string& key) {
   TransferMeter meter("uploading to the shared cache", size_of(blobs), notice);
   transfer_each(blobs.size(), [&](size_t i) {
     meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
-      remote.put("cas/" + blobs[i].sha256, store.layout().blob(blobs[i].digest), progress);
+      const std::string blob = store.layout().blob(blobs[i].digest);
+      std::optional<RemovalGuard> encrypted;
+      if (blobs[i].is_encrypted) {
+        copy_through_cipher(blob, encrypted.emplace(store.scratch_path()).path(), blobs[i].digest, key);
+      }
+      remote.put("cas/" + blobs[i].sha256, encrypted ? encrypted->path() : blob, progress);
     });
   });
   if (!missing_from(remote, blobs).empty()) {

@@ -13,12 +13,13 @@ struct SharedBlob {
   Digest digest;
   std::string sha256;
   uint64_t size = 0;
+  bool is_encrypted = false;  ///< The cache has only its encrypted bytes, and `sha256` is theirs.
 
-  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size); }
+  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size, self.is_encrypted); }
 };
 
-/// Reads a blob that the store has.
-SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout);
+/// Reads a blob that the store has. With a key, it is described as encrypted with that.
+SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout, const std::string& key = "");
 
 uint64_t size_of(const std::vector<SharedBlob>& blobs);
 
@@ -29,10 +30,11 @@ bool get_checked(Remote& remote, const std::string& sha256, const std::string& p
 std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs);
 std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>& blobs);
 
-/// Says whether the cache had them all. It stops at the first that it lacks.
-bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice);
-void upload_blobs(Remote& remote, const Store& store, const std::vector<SharedBlob>& blobs,
-                  const Notice& notice);
+/// Says whether the cache had them all. It stops at the first that it lacks. `key` is for encrypted blobs.
+bool download_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice,
+                    const std::string& key = "");
+void upload_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice,
+                  const std::string& key = "");
 
 constexpr uint64_t kLargestRecord = 1024 * kMiB;
 

@@ -90,15 +90,15 @@ void SharedCache::write_memo(const ActionKey& key, const std::vector<SharedResul
 }
 
 std::vector<SharedResult> SharedCache::read_results(const std::vector<SharedBlob>& records,
-                                                    const Manifest& manifest) {
+                                                    const ActionKey& key) {
   std::vector<SharedResult> results;
   for (const SharedBlob& blob : records) {
     const RemovalGuard file(store_.scratch_path());
     const bool sound =
         get_checked(*remote_, blob.sha256, file.path(), {}) && status_of(file.path()).size <= kLargestRecord;
     std::optional<SharedResult> result = sound ? decode<SharedResult>(read_file(file.path())) : std::nullopt;
-    if (result && result->record.manifest == manifest.text() && result->record.result.key == manifest.key() &&
-        is_name(result->record.result.run) && result->record.status == RunStatus::Done) {
+    if (result && result->record.result.key == key && is_name(result->record.result.run) &&
+        result->record.status == RunStatus::Done) {
       results.push_back(std::move(*result));
     }
   }
@@ -146,6 +146,14 @@ bool SharedCache::find(const Manifest& manifest, const std::function<bool(const 
         return false;
       }
     }
+    for (const SharedOutline& outline : result.outlines) {
+      const std::string folder = join_path(store_.layout().area("outlines"), outline.folder);
+      if (is_name(replace_all(outline.folder, "3.", "")) &&
+          !status_of(join_path(folder, outline.text.hex())).exists()) {
+        make_folders(folder);
+        replace_file(join_path(folder, outline.text.hex()), outline.bytes);
+      }
+    }
     {
       const std::lock_guard lock(mutex_);
       offered_[record.result.run] = std::make_shared<const SharedResult>(result);
@@ -160,7 +168,7 @@ bool SharedCache::find(const Manifest& manifest, const std::function<bool(const 
     return true;
   }
   const auto ask = [&] {
-    results = read_results(listed_records(*remote_, store_, action_name(manifest.text())), manifest);
+    results = read_results(listed_records(*remote_, store_, action_name(manifest.text())), key);
     if (!results.empty()) {
       write_memo(key, results);
     }
@@ -197,15 +205,23 @@ bool SharedCache::supply(const std::string& run, const Content& content) {
   return download_of(*result, digests);
 }
 
-void SharedCache::publish(RunRecord record) {
+void SharedCache::publish(Upload next) {
+  RunRecord& record = next.record;
   // A checkpoint is large, and of use only to the next run here.
   record.checkpoint = {};
   const ActionKey key = record.result.key;
-  const std::string name = action_name(record.manifest);
+  const std::string name = action_name(next.manifest.text());
   std::vector<Digest> digests = blobs_of(record, store_.layout());
+  std::erase_if(digests, [&](const Digest& digest) { return next.withheld.contains(digest); });
+  // A step may have copied such a text to its outputs, and those go whole.
+  if (!next.withheld.empty()) {
+    std::ranges::copy(
+        blobs_of({.result = {.outputs = record.result.outputs, .log = record.result.log}}, store_.layout()),
+        std::back_inserter(digests));
+  }
   std::ranges::sort(digests);
   digests.erase(std::unique(digests.begin(), digests.end()), digests.end());
-  SharedResult result{std::move(record), {}};
+  SharedResult result{std::move(record), {}, std::move(next.outlines)};
   for (const Digest& digest : digests) {
     if (!store_.has_blob(digest)) {
       return;
@@ -221,7 +237,7 @@ void SharedCache::publish(RunRecord record) {
     return;
   }
   for (const SharedBlob& other : listed_records(*remote_, store_, name)) {
-    const std::vector<SharedResult> read = read_results({other}, Manifest(result.record.manifest));
+    const std::vector<SharedResult> read = read_results({other}, key);
     if (!repairs && !read.empty() && !read[0].record.result.has_same_inputs(result.record.result)) {
       records.push_back(other);
     }
@@ -230,9 +246,10 @@ void SharedCache::publish(RunRecord record) {
   write_memo(key, {result});
 }
 
-bool SharedCache::is_shared_already(const RunRecord& record) {
+bool SharedCache::is_shared_already(const Upload& upload) {
+  const RunRecord& record = upload.record;
   const std::vector<SharedResult> results =
-      read_results(listed_records(*remote_, store_, action_name(record.manifest)), Manifest(record.manifest));
+      read_results(listed_records(*remote_, store_, action_name(upload.manifest.text())), record.result.key);
   if (!supersedes(results, record)) {
     return false;
   }
@@ -240,7 +257,7 @@ bool SharedCache::is_shared_already(const RunRecord& record) {
   return true;
 }
 
-void SharedCache::enqueue(Upload upload) {
+void SharedCache::share(Upload upload) {
   if (!is_writable()) {
     return;
   }
@@ -261,8 +278,8 @@ void SharedCache::enqueue(Upload upload) {
       to_upload_.pop_front();
       waiting.unlock();
       attempt(true, [&] {
-        if (!next.only_if_new || !is_shared_already(next.record)) {
-          publish(std::move(next.record));
+        if (!next.only_if_new || !is_shared_already(next)) {
+          publish(std::move(next));
         }
       });
       waiting.lock();
@@ -270,15 +287,16 @@ void SharedCache::enqueue(Upload upload) {
   });
 }
 
-void SharedCache::share_if_new(const Result& result) {
+std::optional<RunRecord> SharedCache::record_to_offer(const Result& result) {
   if (!is_writable() || believed_until(result) > unix_nanoseconds()) {
-    return;
+    return std::nullopt;
   }
   for (RunRecord& record : store_.results(result.key)) {
     if (record.result.run == result.run) {
-      enqueue({std::move(record), true});
+      return std::move(record);
     }
   }
+  return std::nullopt;
 }
 
 int64_t SharedCache::believed_until(const Result& result) {

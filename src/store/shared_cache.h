@@ -14,11 +14,31 @@
 
 namespace mlbuild {
 
+/// A file of the store's `outlines`: the digests of a Python text's functions. It stands in for a private
+/// text.
+struct SharedOutline {
+  std::string folder;
+  Digest text;
+  std::string bytes;
+
+  static auto fields(auto& self) { return std::tie(self.folder, self.text, self.bytes); }
+};
+
 struct SharedResult {
   RunRecord record;
   std::vector<SharedBlob> blobs;
+  std::vector<SharedOutline> outlines;
 
-  static auto fields(auto& self) { return std::tie(self.record, self.blobs); }
+  static auto fields(auto& self) { return std::tie(self.record, self.blobs, self.outlines); }
+};
+
+/// A stored result, as far as it may be published.
+struct Upload {
+  RunRecord record;
+  Manifest manifest;          ///< The true one, whose digest names the result.
+  bool only_if_new = false;   ///< Not if the cache has it, or a later one.
+  std::set<Digest> withheld;  ///< The Python texts that stay here.
+  std::vector<SharedOutline> outlines;
 };
 
 /// One build's use of the shared cache. Thread-safe. Trouble with the cache is never thrown: it is told once,
@@ -48,11 +68,11 @@ class SharedCache {
   /// Whether the files of a run that `find` offered could be had. It downloads none.
   bool has_files(const std::string& run);
 
-  /// Uploads a stored result in the background.
-  void share(const RunRecord& record) { enqueue({record, false}); }
-  /// The same, unless the cache has it or a later one. That it does is believed for a day.
-  void share_if_new(const Result& result);
-  /// Until when that has nothing to do, in nanoseconds since 1970.
+  /// Uploads it in the background.
+  void share(Upload upload);
+  /// The stored record of a hit, unless the cache has it or a later one. That it does is believed for a day.
+  std::optional<RunRecord> record_to_offer(const Result& result);
+  /// Until when that gives nothing, in nanoseconds since 1970.
   int64_t believed_until(const Result& result);
   /// Waits for the uploads.
   void finish();
@@ -62,20 +82,14 @@ class SharedCache {
   bool upload(const std::vector<SharedBlob>& blobs, bool even_if_there = false);
 
  private:
-  struct Upload {
-    RunRecord record;
-    bool only_if_new = false;
-  };
-
-  void enqueue(Upload upload);
-  bool is_shared_already(const RunRecord& record);
+  bool is_shared_already(const Upload& upload);
   std::shared_ptr<const SharedResult> offered(const std::string& run);
   std::vector<SharedResult> read_memo(const ActionKey& key) const;
   std::string memo_path(const ActionKey& key) const;
   void write_memo(const ActionKey& key, const std::vector<SharedResult>& results);
-  std::vector<SharedResult> read_results(const std::vector<SharedBlob>& records, const Manifest& manifest);
+  std::vector<SharedResult> read_results(const std::vector<SharedBlob>& records, const ActionKey& key);
   bool download_of(const SharedResult& result, const std::vector<Digest>& digests);
-  void publish(RunRecord record);
+  void publish(Upload next);
   bool attempt(bool writes, const std::function<void()>& work);
 
   std::string url_;

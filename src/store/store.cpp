@@ -14,7 +14,6 @@
 namespace mlbuild {
 namespace {
 
-constexpr mode_t kReadOnly = 0444;
 constexpr size_t kMostResultsForKey = 64;
 
 /// Steps are told paths in the store, and the tracer must recognise them, so they hold no links.
@@ -88,7 +87,26 @@ void Store::install(const std::string& draft, const std::string& path, bool sync
   }
 }
 
-Digest Store::put_bytes(std::string_view bytes, Shelf shelf) {
+mode_t Store::mode_for_copy(const std::string& original) const {
+  // Whoever reaches the store has passed the folders that are above both.
+  const auto readers = [](const std::string& path, mode_t group, mode_t others) -> mode_t {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) {
+      return kReadOnly;
+    }
+    return (status.st_mode & others) != 0  ? kReadOnly
+           : (status.st_mode & group) != 0 ? S_IRUSR | S_IRGRP
+                                           : S_IRUSR;
+  };
+  mode_t mode = readers(original, S_IRGRP, S_IROTH);
+  for (std::string_view above = parent_path(original);
+       above.size() > 1 && !is_within(layout_.folder(), above); above = parent_path(above)) {
+    mode &= readers(std::string(above), S_IXGRP, S_IXOTH);
+  }
+  return mode;
+}
+
+Digest Store::put_bytes(std::string_view bytes, Shelf shelf, mode_t mode) {
   const Digest digest = Digest::of(bytes);
   const std::string path = shelf_path(digest, shelf);
   if (const std::lock_guard lock(mutex_); written_.contains(path)) {
@@ -96,7 +114,7 @@ Digest Store::put_bytes(std::string_view bytes, Shelf shelf) {
   }
   if (!is_known_sound([&] { return has_sound(path, digest); }) || !touch_file(path)) {
     const std::string draft = scratch_path();
-    write_file(draft, bytes, kReadOnly);
+    write_file(draft, bytes, mode);
     install(draft, path, false);
   }
   const std::lock_guard lock(mutex_);
@@ -123,7 +141,7 @@ bool Store::put_copy(const std::string& path, const Digest& digest, Shelf shelf)
     return true;
   }
   const std::string draft = scratch_path();
-  if (!copy_checked(path, draft, digest, kReadOnly)) {
+  if (!copy_checked(path, draft, digest, mode_for_copy(path))) {
     return has_sound(stored, digest);  // Throws if the only copy cannot be read.
   }
   install(draft, stored, false);
@@ -135,7 +153,7 @@ bool Store::put_read(const std::string& path, const Digest& digest, const ByteSi
     return hash_file(open_file(path, O_RDONLY), path, also) == digest;
   }
   const std::string draft = scratch_path();
-  const bool is_same = copy_checked(path, draft, digest, kReadOnly, also);
+  const bool is_same = copy_checked(path, draft, digest, mode_for_copy(path), also);
   if (is_same) {
     install(draft, layout_.blob(digest), false);
   }
@@ -161,6 +179,8 @@ void Store::put_moved(const std::string& path, const Scan& scan) {
       install(file, layout_.blob(digest), false);
     } else if (!put_copy(file, digest) || (!touch_file(layout_.blob(digest)) && errno == ENOENT)) {
       throw failure(printable(file) + " changed after its step ended");
+    } else {
+      chmod(layout_.blob(digest).c_str(), kReadOnly);  // Only the step's folder was private.
     }
   };
   if (scan.content.is_file()) {

@@ -41,7 +41,11 @@ class Store {
   std::string scratch_path() { return scratch_.new_path(); }
   ScratchFolder& scratch() { return scratch_; }
 
-  Digest put_bytes(std::string_view bytes, Shelf shelf = Shelf::Blobs);
+  static constexpr mode_t kReadOnly = 0444;
+  Digest put_bytes(std::string_view bytes, Shelf shelf = Shelf::Blobs, mode_t mode = kReadOnly);
+
+  /// The mode that makes a stored copy no more readable than the file at `original`.
+  mode_t mode_for_copy(const std::string& original) const;
 
   /// The same for bytes that `write` gives piece by piece.
   Digest put_stream(const std::function<void(const ByteSink&)>& write);

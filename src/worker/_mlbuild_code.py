@@ -20,7 +20,7 @@ from _thread import _local
 from _mlbuild_lookups import update_wrapper
 
 # Python empties the real ones at exit, when finalizers still run; and a step's tests may replace them.
-__builtins__ = dict(vars(sys.modules["builtins"]))
+globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import stat
 import sys
 
 # Python empties the real ones at exit, when finalizers still run; and a step's tests may replace them.
-__builtins__ = dict(vars(sys.modules["builtins"]))
+globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -95,6 +95,30 @@ CodeJudge::Verdict CodeJudge::judge(const ObservedInputs& inputs, const Job& job
   return verdict;
 }
 
+std::vector<SharedOutline> CodeJudge::outlines_of(const Result& result, const std::set<Digest>& texts,
+                                                  const Job& job) {
+  const std::string bytes =
+      result.workspace_inputs && !texts.empty() ? store_.get_bytes(result.workspace_inputs).value_or("") : "";
+  std::map<int, std::vector<Edit>> by_version;
+  for (const ObservedInput& input : decode<ObservedInputs>(bytes).value_or(ObservedInputs())) {
+    const CodeUse use = input.kind == ObservedInput::Kind::Code ? CodeUse::parse(input.detail) : CodeUse();
+    if (!use.minor_versions.empty() && texts.contains(use.text)) {
+      by_version[*use.minor_versions.begin()].push_back({input.name, use, use.text});
+    }
+  }
+  std::vector<SharedOutline> outlines;
+  for (const auto& [minor, edits] : by_version) {
+    make_outlines(edits, minor, job);
+    for (const Edit& edit : edits) {
+      const std::string file = outline_file(edit.now, common_version(edit, minor));
+      if (const std::optional<std::string> sealed = try_read_file(file)) {
+        outlines.push_back({std::string(file_name(parent_path(file))), edit.now, *sealed});
+      }
+    }
+  }
+  return outlines;
+}
+
 void CodeJudge::judge_edit(const Edit& edit, const Job& job, Verdict& verdict) {
   const std::string file = printable(edit.path);
   const auto add = [](Strings& list, const std::string& text) {
@@ -210,7 +234,9 @@ bool CodeJudge::store_outlines(const Completion& answer, const std::vector<Diges
 void keep_python_files(const Job& job, const std::string& folder, Store& store) {
   for (const TreeEntry& entry : *job.action.readable) {
     if (entry.path.ends_with(".py") && entry.content.is_file() && entry.content.size <= kMiB &&
-        !status_of(store.layout().source(entry.content.digest)).exists()) {
+        !status_of(store.layout().source(entry.content.digest)).exists() &&
+        !store.put_copy(join_path(job.readable_folder, entry.path), entry.content.digest,
+                        Store::Shelf::Sources)) {
       store.put_copy(join_path(folder, entry.path), entry.content.digest, Store::Shelf::Sources);
     }
   }

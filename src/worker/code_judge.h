@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "os/program.h"
-#include "store/store.h"
+#include "store/shared_cache.h"
 #include "worker/code_outline.h"
 #include "worker/job.h"
 
@@ -26,6 +26,9 @@ class CodeJudge {
   enum class Detail : uint8_t { AnyDifference, AllDifferences };
 
   Verdict judge(const ObservedInputs& inputs, const Job& job, Detail detail = Detail::AllDifferences);
+
+  /// The outlines of those of these texts that the result's step loaded, for others to judge their edits by.
+  std::vector<SharedOutline> outlines_of(const Result& result, const std::set<Digest>& texts, const Job& job);
 
  private:
   struct Edit;

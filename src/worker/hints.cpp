@@ -75,19 +75,27 @@ class Advisor {
     sort_unique(names);
     if (scene_.attempt.job.is_remote) {
       return fmt::format(
-          "it asked for {}, which a step does not get; in {}, pass_env passes on your shell's value, and env "
+          "it asked for {}, which a step does not get; in {}, pass_env or secrets passes on your shell's "
+          "value, and env "
           "gives any other",
           printable(join(names, " and ")), label());
     }
     const bool is_survey = scene_.attempt.job.ignored.has_value();
-    Strings spelled;
+    Strings options;
+    std::map<std::string, Strings> by_key;
     for (const std::string& name : names) {
-      spelled.push_back(is_survey ? "--pass-env " + shell_word(name) : quote(name));
+      const bool is_secret = is_credential(name, *scene_.attempt.variables.find(name));
+      options.push_back((is_secret ? "--secret " : "--pass-env ") + shell_word(name));
+      by_key[is_secret ? "secrets" : "pass_env"].push_back(quote(name));
+    }
+    Strings lines;
+    for (const auto& [key, quoted] : by_key) {
+      lines.push_back(fmt::format("{} = [{}]", key, join(quoted, ", ")));
     }
     return fmt::format("it asked for {}, which your shell sets and a step does not get; {}",
                        printable(join(names, " and ")),
-                       is_survey ? "give add " + join(spelled, " ")
-                                 : fmt::format("add to {}: pass_env = [{}]", label(), join(spelled, ", ")));
+                       is_survey ? "give add " + join(options, " ")
+                                 : fmt::format("add to {}: {}", label(), join(lines, " and ")));
   }
 
   void explain_failure() {

@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "action/credentials.h"
 #include "action/run_record.h"
 #include "base/error.h"
 #include "environment/installed_environment.h"
+#include "os/variables.h"
 #include "store/scan.h"
 
 namespace mlbuild {
@@ -28,8 +30,9 @@ struct Credentials {
   std::vector<Named<std::string>> passed;  ///< The values of `pass_env`.
   Strings urls;                            ///< Whole; empty to use the action's.
   std::optional<Recipe> recipe;            ///< Whole; absent to use the action's.
+  Secrets masked;  ///< The credentials in the action's command, params and `env`, and among `passed`.
 
-  static auto fields(auto& self) { return std::tie(self.passed, self.urls, self.recipe); }
+  static auto fields(auto& self) { return std::tie(self.passed, self.urls, self.recipe, self.masked); }
 };
 
 /// A request to run an action once.
@@ -75,6 +78,13 @@ struct Job {
     key = manifest.key();
     local.resize(action.files.size());
   }
+
+  /// The manifest and the action as records have them. The key is that of the true ones.
+  Manifest recorded_manifest() const;
+  Action recorded_action() const;
+
+  /// All that the step is given and must not show, with the caller's values of its declared secrets.
+  Secrets secrets(const Variables& variables) const;
 
   PinnedEnvironment environment_to_install() const {
     return {credentials.recipe.value_or(action.environment.value().recipe), action.environment.value().pins};

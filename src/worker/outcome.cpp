@@ -36,15 +36,15 @@ bool Outcome::is_reusable(const Job& job) const {
 RunRecord begin_record(const Job& job) {
   return {.result = {.run = job.run, .key = job.key, .searched_working_folder = true},
           .label = job.action.label,
-          .manifest = job.manifest.text(),
+          .manifest = job.recorded_manifest().text(),
           .inputs = job.action.files,
-          .action = std::make_shared<const Action>(job.action)};
+          .action = std::make_shared<const Action>(job.recorded_action())};
 }
 
 void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record, const Tree* shown) {
   const Tree& tree = shown != nullptr ? *shown : *job.action.readable;
   record.result.workspace_inputs = Digest::of(encode(inputs));
-  Action used = job.action;
+  Action used = job.recorded_action();
   used.readable = std::make_shared<const Tree>(used_part(inputs, tree));
   record.action = std::make_shared<const Action>(std::move(used));
   record.inputs = job.action.files;

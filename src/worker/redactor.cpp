@@ -5,20 +5,10 @@
 
 namespace mlbuild {
 
-Redactor::Redactor(const Strings& names, const Variables& variables) {
-  constexpr size_t kShortestPart = 8;
-  for (const std::string& name : names) {
-    const std::string value = variables.find(name).value_or("");
-    // Programs also print a secret trimmed, as a JSON string, or one line of it at a time.
-    const std::string json = quote(value);
-    secrets_.insert(secrets_.end(), {value, std::string(trim(value)), json.substr(1, json.size() - 2)});
-    for (const std::string_view line : split(value, '\n')) {
-      if (trim(line).size() >= kShortestPart) {
-        secrets_.emplace_back(trim(line));
-      }
-    }
+Redactor::Redactor(const Secrets& secrets) {
+  for (const Named<std::string>& secret : secrets) {
+    std::ranges::move(spellings_of(secret.value), std::back_inserter(secrets_));
   }
-  std::erase(secrets_, "");
   sort_unique(secrets_);
   std::ranges::stable_sort(secrets_, std::greater(), &std::string::size);
 }

@@ -3,15 +3,14 @@
 #include <string>
 #include <string_view>
 
-#include "base/text.h"
-#include "os/variables.h"
+#include "action/credentials.h"
 
 namespace mlbuild {
 
 /// Replaces secrets in a stream with `***`, even one that arrives in two pieces.
 class Redactor {
  public:
-  Redactor(const Strings& names, const Variables& variables);
+  explicit Redactor(const Secrets& secrets);
 
   /// What can be shown now. An end that may begin a secret is held back.
   std::string feed(std::string_view bytes);

@@ -23,7 +23,7 @@ from _frozen_importlib_external import FileFinder
 from _thread import _local
 
 # Python empties the real ones at exit, when finalizers still run; and a step's tests may replace them.
-__builtins__ = dict(vars(sys.modules["builtins"]))
+globals()["__builtins__"] = dict(vars(sys.modules["builtins"]))
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -381,7 +381,10 @@ class Stager {
     if (!given.local.is_share && content.size <= kLargestCopiedFile &&
         kept_bytes_ + content.size <= kCopiedBytesForStep) {
       kept_bytes_ += content.size;
-      store_.put_copy(copy, content.digest, shelf_for(given));
+      // The original gives the stored copy its mode, unless it has been edited since.
+      if (!store_.put_copy(origin, content.digest, shelf_for(given))) {
+        store_.put_copy(copy, content.digest, shelf_for(given));
+      }
     }
   }
 

@@ -31,7 +31,7 @@ StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, Inpu
       inputs_(inputs),
       metrics_path_(metrics_file(attempt, folder)),
       hypertune_(folder),
-      redactor_(action_.secrets, attempt.variables),
+      redactor_(attempt.job.secrets(attempt.variables)),
       log_(attempt.job.log_path),
       started_(steady_seconds()),
       started_ms_(unix_milliseconds()) {
@@ -151,7 +151,7 @@ std::vector<Fact> StepMonitor::read_mlflow(Strings stores) {
     }
   }
   for (Fact& param : runs.params) {
-    param = {redactor_.apply(param.name), redactor_.apply(param.value)};
+    param = {redactor_.apply(param.name), Masker().text(param.name, redactor_.apply(param.value))};
   }
   return std::move(runs.params);
 }

@@ -243,12 +243,12 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     }
     const std::optional<Error> of_other_node = node != nullptr ? node->gather(outcome) : std::nullopt;
     error = of_other_node ? of_other_node : error;
-    // The step may have written over its own copy.
+    // The originals give the stored copies their modes, unless they have been edited since.
     if (action.readable &&
-        !keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_)
-             .empty() &&
-        !attempt.job.readable_folder.empty()) {
-      keep_files_read(*outcome.workspace_inputs, *action.readable, attempt.job.readable_folder, store_);
+        (attempt.job.readable_folder.empty() ||
+         !keep_files_read(*outcome.workspace_inputs, *action.readable, attempt.job.readable_folder, store_)
+              .empty())) {
+      keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_);
     }
 
     const StepScene scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};

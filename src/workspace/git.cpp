@@ -243,6 +243,14 @@ bool GitIgnore::tracks(const std::string& path, bool is_folder) const {
   return next != repository_->tracked.end() && (is_folder ? next->starts_with(full) : *next == full);
 }
 
+bool GitIgnore::commit_has(const std::string& commit, const std::string& path) const {
+  if (!repository_ || commit.empty()) {
+    return false;
+  }
+  const std::lock_guard lock(repository_->mutex);
+  return entry_of(repository_->handle.get(), commit, join_path(repository_->prefix, path)) != nullptr;
+}
+
 bool GitIgnore::ignores(const std::string& path, bool is_folder) const {
   if (!repository_ || tracks(path, is_folder)) {
     return false;

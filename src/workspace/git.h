@@ -57,6 +57,9 @@ class GitIgnore {
   /// Whether git's index has that file, or a file in that folder.
   bool tracks(const std::string& path, bool is_folder) const;
 
+  /// Whether that commit has something at the path. It says no if the commit cannot be read.
+  bool commit_has(const std::string& commit, const std::string& path) const;
+
  private:
   struct Repository;
   std::unique_ptr<Repository> repository_;

@@ -57,7 +57,7 @@ class Checkout {
     REQUIRE(outputs.place(target.label, record.result.outputs));
     memory.put(target.label, record.result);
     past.last = PastRuns::Previous{job.manifest};
-    shared.share(record);
+    shared.share({record, job.manifest});
     shared.finish();
     return record;
   }

@@ -72,6 +72,21 @@ sys.last = Results()
   CHECK(ws.verdict() == "ran: main.py: Results.__del__ changed");
 }
 
+TEST_CASE("private code is not uploaded, and a teammate's edit to what did not run is still a hit") {
+  Script ws(kFit);
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.shell("git init -q .; git add main.py");
+  ws.build();
+  CHECK(ws.shell("grep -rl 'SCALE = 2' ../cache || true") == "");
+  CHECK(ws.shell("grep -rl 'import lib' ../cache") != "");
+  ws.shell("rm -r .mlbuild mlbuild-out");
+  ws.edit("lib.py", "100", "101");
+  CHECK(ws.verdict() ==
+        "cached: from the shared cache\nlib.py changed only in Net.generate, which it did not run");
+  ws.edit("lib.py", "x * SCALE", "x + SCALE");
+  CHECK(ws.verdict() == "ran: lib.py: Net.forward changed");
+}
+
 TEST_CASE("an edit to a Python file reruns a step only if that code ran, and the build says why") {
   const Strings cases[] = {
       {"SCALE = 2", "# A note.\n\nSCALE = (2)", "cached: lib.py changed only in comments and layout"},

@@ -87,6 +87,24 @@ TEST_CASE("Kubernetes gets the step's request but not its secrets, and a pending
   CHECK(ws.shell("grep -rl hunter2 .mlbuild ../kubernetes/cache/files || true") == "");
 }
 
+TEST_CASE("a pod gets private files and credentials without leaving them in the shared cache") {
+  OnKubernetes ws;
+  ws.launch.env["HIDDEN"] = "made-up-secret";
+  ws.write(".env", "made-up-file\n", 0600);
+  ws.write("BUILD.toml",
+           step("a",
+                "echo $HIDDEN > $MLBUILD_CHECKPOINT/c; cat .env > left; echo $HIDDEN ${{params.password}} | "
+                "cat - .env > $OUT",
+                "secrets = ['HIDDEN']\nmay_read = ['.', '!BUILD.toml']\ncheckpoint.grows = 'n'\n"
+                "params = { n = 1, password = 'made-up-password' }") +
+               step("b", "cat ${{inputs.a}} | wc -l > $OUT", "inputs.a = ':a'"));
+  CHECK_MENTIONS(ws.build_there()["//:a"].warnings, "out holds the value of");
+  CHECK(ws.output("a/out") + ws.output("b/out") == "made-up-secret made-up-password\nmade-up-file\n2\n");
+  ws.run({"get", "//:a", "--to", "got"});
+  CHECK(ws.read("got/left") == "made-up-file\n");
+  CHECK(ws.shell("grep -rl made-up ../kubernetes/cache/files || true") == "");
+}
+
 TEST_CASE("a pod that can never start, or cannot reach the cache, fails its step and is removed") {
   const OnKubernetes ws;
   const std::string kind = "kind = 'kubernetes'\nimage = 'localhost/tiny:1'\n";

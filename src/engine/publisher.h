@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+
+#include "store/privacy.h"
+#include "store/shared_cache.h"
+#include "worker/code_judge.h"
+
+namespace mlbuild {
+
+/// Gives results to the shared cache, without private files and credentials, and holds back those whose files
+/// hold a secret. Thread-safe.
+class Publisher {
+ public:
+  Publisher(const Workspace& workspace, Store& store, SharedCache& shared, CodeJudge& judge)
+      : workspace_(workspace), store_(store), shared_(shared), judge_(judge), privacy_(workspace, store) {}
+
+  /// For a run that has just succeeded. Both return a warning if the result is held back, and else nothing.
+  Strings publish_run(const Job& job, const RunRecord& record, bool reusable);
+
+  /// For a hit, which the shared cache may lack.
+  Strings publish_hit(const Job& job, const Result& result);
+
+ private:
+  Strings publish(const Job& job, const RunRecord& record, bool uploads, bool only_if_new);
+
+  const Workspace& workspace_;
+  Store& store_;
+  SharedCache& shared_;
+  CodeJudge& judge_;
+  Privacy privacy_;
+  std::mutex mutex_;
+  Secrets
+      escaped_;  ///< Those of the results that were held back, which a later step may copy from its inputs.
+};
+
+}  // namespace mlbuild

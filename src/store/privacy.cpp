@@ -1,0 +1,228 @@
+#include "store/privacy.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "base/units.h"
+#include "store/text_search.h"
+#include "store/tree_files.h"
+#include "workspace/usual_place.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kHeldSecrets = "held-secrets";
+
+bool is_small(const Content& file) {
+  return file.size <= kMiB;
+}
+
+/// A large file is never published with a run, so it is not read to find out.
+bool is_todays(const Content& file, const std::string& path) {
+  return status_of(path).size == file.size &&
+         (!is_small(file) || Digest::of(try_read_file(path).value_or("")) == file.digest);
+}
+
+Strings texts_to_find(const Named<std::string>& secret, const Content& file) {
+  // A few letters turn up by chance in any large file.
+  constexpr size_t kShortestInLargeFile = 8;
+  Strings texts = spellings_of(secret.value);
+  std::erase_if(texts, [&](const std::string& text) {
+    return text.starts_with("-----") || (text.size() < kShortestInLargeFile && !is_small(file));
+  });
+  return texts;
+}
+
+}  // namespace
+
+/// A file that was private when the run read it may have had a secret taken out before it was added. So its
+/// bytes of then are published only if the run's commit has the path, or if they are today's.
+bool Privacy::git_publishes(const PrivateFile& file, const std::string& commit, bool any_content) {
+  const std::string place = workspace_.on_disk(file.path);
+  const std::string real = real_path(place);
+  const std::string& path = real.empty() ? place : real;
+  const std::optional<std::string> work_tree = find_work_tree(std::string(parent_path(path)));
+  if (!work_tree || !is_within(*work_tree, find_work_tree(workspace_.top).value())) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<GitIgnore>& index = indexes_[*work_tree];
+  if (!index) {
+    index = std::make_unique<GitIgnore>(*work_tree);
+  }
+  const std::string below(path_below(path, *work_tree));
+  if (!index->tracks(below, false)) {
+    return real.empty() && index->commit_has(commit, below);
+  }
+  return any_content || is_todays(file.content, path) || index->commit_has(commit, below);
+}
+
+bool Privacy::is_private(const PrivateFile& file, const std::string& commit, bool any_content) {
+  const auto holds_it = [&](const TrackedPath* data) { return is_within(file.path, data->path); };
+  if (!module_of(file.path).empty() ||
+      (std::ranges::any_of(workspace_.tracked_at(file.path), holds_it) &&
+       (any_content || is_todays(file.content, workspace_.on_disk(file.path))))) {
+    return false;
+  }
+  if (find_work_tree(workspace_.top)) {
+    return !git_publishes(file, commit, any_content);
+  }
+  // A copy in the store is no more readable than its original was.
+  const auto is_owners_alone = [](const std::string& path) {
+    const FileStatus status = status_of(path);
+    return status.exists() && (status.mode & (S_IRGRP | S_IROTH)) == 0;
+  };
+  const std::string place = workspace_.on_disk(file.path);
+  return names_credentials_file(file.path) ||
+         is_owners_alone(status_of(place).exists() ? place : store_.layout().source(file.content.digest));
+}
+
+std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
+                                                const std::function<bool(const std::string&)>& wanted,
+                                                const std::function<const Tree*(const Content&)>& listing) {
+  std::vector<PrivateFile> files;
+  const bool has_credentials = holds_mask(Masker().manifest(Manifest(record.manifest)).text());
+  const auto is_data = [&](const std::string& path) {
+    const auto holds_it = [&](const Named<std::string>& version) { return is_within(path, version.name); };
+    return record.action && std::ranges::any_of(record.action->data_versions, holds_it);
+  };
+  const auto add = [&](const PrivateFile& file, bool is_excerpt) {
+    if (file.content.is_file() && file.content.size > 0 && wanted(file.path) && !is_data(file.path) &&
+        ((is_excerpt && has_credentials) || is_private(file, record.git.commit, is_excerpt))) {
+      files.push_back(file);
+    }
+  };
+  for (const UsedInput& input : record.action ? record.action->files : record.inputs) {
+    if (input.is_excerpt) {
+      add({input.origin, input.content}, true);
+    }
+  }
+  for (const UsedInput& input : record.inputs) {
+    const auto is_this_excerpt = [&](const UsedInput& file) {
+      return file.is_excerpt && file.origin == input.origin;
+    };
+    if (usual_place(input, workspace_).empty() || is_data(input.origin) ||
+        (input.is_source() && record.action && std::ranges::any_of(record.action->files, is_this_excerpt))) {
+      continue;
+    }
+    add({input.origin, input.content}, false);
+    const std::shared_ptr<const Tree> stored =
+        input.content.is_folder() ? store_.get_tree(input.content.digest) : nullptr;
+    if (const Tree* tree = stored || !listing ? stored.get() : listing(input.content)) {
+      for (const TreeEntry& entry : *tree) {
+        add({join_path(input.origin, entry.path), entry.content}, false);
+      }
+    }
+  }
+  return files;
+}
+
+RunRecord Privacy::public_record(RunRecord record) {
+  Masker masker;
+  const Manifest manifest = masker.manifest(Manifest(record.manifest));
+  for (Fact& param : record.result.logged_params) {
+    param.value = masker.text(param.name, param.value);
+  }
+  Action action = record.action ? masker.action(*record.action) : Action();
+  Strings hidden;
+  for (const UsedInput& file : action.files) {
+    if (!file.is_excerpt || file.name.ends_with(".ipynb") ||
+        !is_private({file.origin}, record.git.commit, true)) {
+      continue;
+    }
+    // An older record does not say which params are the file's.
+    for (const Named<Value>& param : action.params) {
+      const Named<std::string>* source = find_named(action.param_files, param.name);
+      if (action.param_files.empty() || (source != nullptr && source->value == file.origin)) {
+        hidden.push_back(param.name);
+      }
+    }
+  }
+  const Value blank = Value::of_string("***");
+  Manifest shown;
+  for (const auto& [kind, name, value] : manifest.parse()) {
+    shown.add(kind, name, kind == "param" && contains(hidden, name) ? blank.json() : value);
+  }
+  for (const std::string& name : hidden) {
+    find_named(action.params, name)->value = blank;
+  }
+  // The reasons quote what changed.
+  if (shown.text() != record.manifest) {
+    record.reasons.clear();
+  }
+  record.manifest = shown.text();
+  record.action = record.action ? std::make_shared<const Action>(std::move(action)) : nullptr;
+  return record;
+}
+
+Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const {
+  Masker masker;
+  for (const Manifest::Field& field : masker.manifest(Manifest(record.manifest)).parse()) {
+    const std::optional<std::string> value = workspace_.variables.find(field.name);
+    if (value &&
+        (field.kind == "secret" || (field.kind == "pass_env" && is_credential(field.name, *value)))) {
+      masker.found.push_back({field.name, *value, {}});
+    }
+  }
+  for (const PrivateFile& file : files) {
+    if (!is_small(file.content) || !may_assign_credentials(file.path)) {
+      continue;
+    }
+    const StoreLayout& layout = store_.layout();
+    for (const std::string& copy : {layout.source(file.content.digest), layout.blob(file.content.digest),
+                                    workspace_.on_disk(file.path)}) {
+      if (const std::optional<std::string> text = try_read_file(copy)) {
+        std::ranges::move(credentials_in_file(file.path, *text), std::back_inserter(masker.found));
+        break;
+      }
+    }
+  }
+  return std::move(masker.found);
+}
+
+bool is_known_to_hold_secret(const Digest& blob, const StoreLayout& layout) {
+  return status_of(join_path(layout.area(kHeldSecrets), blob.hex())).exists();
+}
+
+Strings find_held_secrets(const Result& result, const Secrets& secrets, Store& store) {
+  const std::string notes = store.layout().area(kHeldSecrets);
+  if (secrets.empty() && !status_of(notes).exists()) {
+    return {};
+  }
+  Strings found;
+  std::mutex mutex;
+  const auto search = [&](const std::string& name, const Content& file) {
+    const std::string blob = store.layout().blob(file.digest);
+    const std::string note = join_path(notes, file.digest.hex());
+    std::optional<std::string> held = try_read_file(note);
+    Strings texts;
+    for (const Named<std::string>& secret : secrets) {
+      std::ranges::move(texts_to_find(secret, file), std::back_inserter(texts));
+    }
+    texts = held || texts.empty() || !status_of(blob).exists() ? Strings() : find_texts(blob, texts);
+    if (!texts.empty()) {
+      held = std::ranges::find_if(secrets, [&](const Named<std::string>& secret) {
+               return contains(spellings_of(secret.value), texts[0]);
+             })->name;
+      make_folders(notes);
+      replace_file(note, *held);
+    }
+    if (const std::lock_guard lock(mutex); held) {
+      found.push_back(fmt::format("{} holds the value of {}", name, printable(*held)));
+    }
+  };
+  for (const MadeOutput& output : result.outputs) {
+    const std::shared_ptr<const Tree> tree =
+        output.content.is_folder() ? store.get_tree(output.content.digest) : nullptr;
+    for_each_file(tree ? *tree : Tree{{"", output.content, ""}}, [&](const TreeEntry& entry) {
+      search(printable(join_path(output.path, entry.path)), entry.content);
+    });
+  }
+  if (result.log) {
+    search("its log", {Content::Kind::File, result.log, 0});
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace mlbuild

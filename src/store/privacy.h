@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "action/credentials.h"
+#include "store/store.h"
+#include "workspace/git.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild {
+
+/// One of the user's files that a run read.
+struct PrivateFile {
+  std::string path;  ///< As an input's origin is spelled.
+  Content content;
+};
+
+/// Decides what of a run may go to the shared cache, the registry or a written report. In a git repository, a
+/// file that git does not track is private. Outside one, so is a file that only its owner can read, or that
+/// is named as credentials are. Tracked data is not. Thread-safe.
+class Privacy {
+ public:
+  Privacy(const Workspace& workspace, Store& store) : workspace_(workspace), store_(store) {}
+
+  /// Whether the file at a path from the root is private now.
+  bool is_private(const std::string& path) { return is_private({path}, "", true); }
+
+  /// Those that the run read, among the paths that are `wanted`. `listing` gives a folder's if the store has
+  /// lost it.
+  std::vector<PrivateFile> private_files(const RunRecord& record,
+                                         const std::function<bool(const std::string&)>& wanted,
+                                         const std::function<const Tree*(const Content&)>& listing = {});
+
+  /// The record without the values of its credentials, and of the params that came from private files.
+  RunRecord public_record(RunRecord record);
+
+  /// The secrets that the run may have written: those that it declares, as they are set now, and the
+  /// credentials in its record and in these private files.
+  Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const;
+
+ private:
+  /// With `any_content`, the file is judged by its path alone.
+  bool is_private(const PrivateFile& file, const std::string& commit, bool any_content);
+  bool git_publishes(const PrivateFile& file, const std::string& commit, bool any_content);
+
+  const Workspace& workspace_;
+  Store& store_;
+  std::mutex mutex_;
+  std::map<std::string, std::unique_ptr<GitIgnore>> indexes_;  ///< By work tree.
+};
+
+/// Searches a result's stored outputs and log for secrets, and says in words which files hold which. The
+/// store remembers each such file, so it is named again when the secret is no longer known.
+Strings find_held_secrets(const Result& result, const Secrets& secrets, Store& store);
+
+/// Whether that has found a secret in a blob.
+bool is_known_to_hold_secret(const Digest& blob, const StoreLayout& layout);
+
+}  // namespace mlbuild
