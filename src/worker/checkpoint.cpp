@@ -249,9 +249,15 @@ void Checkpoint::close(Outcome& outcome) {
   write_origin();
 }
 
+void Checkpoint::keep_as_leftovers(const std::string& run) {
+  if (!list_folder(data_folder()).empty()) {
+    rename_file(data_folder(), join_path(make_run_folder(store_.layout(), run), kLeftovers));
+  }
+}
+
 void Checkpoint::give_up(const std::string& cause) {
   const std::string name = random_name(32);
-  rename_file(data_folder(), join_path(make_run_folder(store_.layout(), name), kLeftovers));
+  keep_as_leftovers(name);
   notes_.push_back(fmt::format("did not resume an unfinished run, as {}; its checkpoint is kept until gc: {}",
                                cause, get_command_for(name)));
 }

@@ -32,6 +32,9 @@ class Checkpoint {
   /// Removes the folder. Until the result is stored, it is all that would outlast a kill.
   void remove();
 
+  /// Moves what the step saved to the folder of that run.
+  void keep_as_leftovers(const std::string& run);
+
  private:
   /// What the folder's content depends on, beyond the key.
   struct Origin {
@@ -66,7 +69,6 @@ class Checkpoint {
   std::optional<ObservedInputs> load(const Digest& set) const;
   std::string workspace_mismatch(const ObservedInputs& used) const;
   void write_origin() const;
-  /// Makes leftovers of the checkpoint that is in the folder.
   void give_up(const std::string& cause);
   std::string data_folder() const;
 

@@ -94,7 +94,12 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       store_checkpoint(*checkpoint, outcome);
     }
     if (checkpoint && outcome.succeeded()) {
-      outcome.release = [checkpoint] { checkpoint->remove(); };
+      outcome.release = [checkpoint, is_stored = outcome.checkpoint.is_folder(), run = job.run] {
+        if (!is_stored) {
+          checkpoint->keep_as_leftovers(run + "-checkpoint");
+        }
+        checkpoint->remove();
+      };
     }
   } catch (const SourceChanged&) {
     throw;

@@ -96,6 +96,14 @@ TEST_CASE("a checkpoint that --force does not resume is kept") {
   CHECK(get_as_told(ws, ws.build({"--force"}, 1)["//:a"].reasons) == Strings{"state"});
 }
 
+TEST_CASE("a finished run's checkpoint is kept") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "echo best | tee $MLBUILD_CHECKPOINT/best.pt > $OUT", "checkpoint = true"));
+  ws.build();
+  ws.run({"get", "//:a", "--to", "../got"});
+  CHECK(files_below(ws.path("../got")) == Strings{"checkpoint/best.pt", "out"});
+}
+
 TEST_CASE("what a failed add wrote, in a folder outside the workspace too, is kept") {
   const TestWorkspace ws;
   ws.write("../runs/older", "");
