@@ -14,6 +14,37 @@ std::string listing_name(const std::string& name) {
   return "ac/" + sha256_of("mlbuild parcel 1\n" + name);
 }
 
+/// A parcel as it is stored.
+struct EncodedParcel {
+  std::string bytes;
+  std::vector<SharedBlob> blobs;
+  std::vector<uint64_t> encrypted;  ///< The indexes of those that are.
+
+  static auto fields(auto& self) { return std::tie(self.bytes, self.blobs, self.encrypted); }
+};
+
+std::string encode_parcel(const Parcel& parcel) {
+  EncodedParcel encoded{parcel.bytes, parcel.blobs};
+  for (size_t i = 0; i < parcel.blobs.size(); ++i) {
+    if (parcel.blobs[i].is_encrypted) {
+      encoded.encrypted.push_back(i);
+    }
+  }
+  return encode(encoded);
+}
+
+/// Nothing for one that was withdrawn.
+std::optional<Parcel> decode_parcel(std::string_view bytes) {
+  std::optional<EncodedParcel> encoded = decode<EncodedParcel>(bytes);
+  if (!encoded || encoded->bytes.empty()) {
+    return std::nullopt;
+  }
+  for (size_t i = 0; i < encoded->blobs.size(); ++i) {
+    encoded->blobs[i].is_encrypted = std::ranges::binary_search(encoded->encrypted, i);
+  }
+  return Parcel{std::move(encoded->bytes), std::move(encoded->blobs)};
+}
+
 struct EncryptedParcel {
   std::string mark = "encrypted";
   Digest plain;
@@ -51,6 +82,7 @@ std::vector<SharedBlob> Parcels::upload(std::vector<Digest> digests,
     const Digest row = journal_row(digests[i], encrypts);
     if (const auto known = decode<SharedBlob>(sha256_.find(row).value_or("")); known && !all) {
       blobs[i] = *known;
+      blobs[i].is_encrypted = encrypts;
       return;
     }
     if (provide) {
@@ -68,7 +100,7 @@ std::vector<SharedBlob> Parcels::upload(std::vector<Digest> digests,
 }
 
 void Parcels::send(const std::string& name, const Parcel& parcel, bool is_open) {
-  std::string bytes = encode(parcel);
+  std::string bytes = encode_parcel(parcel);
   if (const Digest plain = Digest::of(bytes); !is_open) {
     bytes = encode(EncryptedParcel{.plain = plain, .bytes = through_cipher(bytes, plain)});
   }
@@ -93,8 +125,7 @@ std::optional<Parcel> Parcels::find(const std::string& name) {
       return std::nullopt;
     }
   }
-  std::optional<Parcel> parcel = decode<Parcel>(bytes);
-  return parcel && !parcel->bytes.empty() ? parcel : std::nullopt;
+  return decode_parcel(bytes);
 }
 
 void Parcels::download(const std::vector<SharedBlob>& blobs) {

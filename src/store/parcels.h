@@ -13,8 +13,6 @@ namespace mlbuild {
 struct Parcel {
   std::string bytes;
   std::vector<SharedBlob> blobs;
-
-  static auto fields(auto& self) { return std::tie(self.bytes, self.blobs); }
 };
 
 /// The shared cache lacks a blob of a parcel, or has the wrong bytes for it.

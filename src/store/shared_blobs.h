@@ -13,9 +13,12 @@ struct SharedBlob {
   Digest digest;
   std::string sha256;
   uint64_t size = 0;
-  bool is_encrypted = false;  ///< The cache has only its encrypted bytes, and `sha256` is theirs.
 
-  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size, self.is_encrypted); }
+  /// The cache has only its encrypted bytes, and `sha256` is theirs. It is not encoded, as a data version is
+  /// named by the bytes of its blobs' list.
+  bool is_encrypted = false;
+
+  static auto fields(auto& self) { return std::tie(self.digest, self.sha256, self.size); }
 };
 
 /// Reads a blob that the store has. With a key, it is described as encrypted with that.
