@@ -30,6 +30,10 @@ bool is_upper(char letter) {
   return letter >= 'A' && letter <= 'Z';
 }
 
+bool is_lower(char letter) {
+  return letter >= 'a' && letter <= 'z';
+}
+
 bool is_alphanumeric(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0;
 }
@@ -48,7 +52,12 @@ Strings words_of(std::string_view name) {
   return words;
 }
 
-bool names_credential(std::string_view name, size_t value_size) {
+/// A token or a key is no short word, such as `wordpiece`.
+bool may_be_token(std::string_view value) {
+  return value.size() >= (std::ranges::all_of(value, is_lower) ? 2 * kShortestToken : kShortestToken);
+}
+
+bool names_credential(std::string_view name, bool may_be_token) {
   const Strings words = words_of(name);
   const std::string_view last = words.empty() ? std::string_view() : words.back();
   const std::string_view before = words.size() < 2 ? std::string_view() : words[words.size() - 2];
@@ -56,7 +65,7 @@ bool names_credential(std::string_view name, size_t value_size) {
       (is_one_of(last, {"pwd", "pass"}) && is_one_of(before, {"db", "database", "mysql", "smtp", "user"}))) {
     return true;
   }
-  if (value_size < kShortestToken) {
+  if (!may_be_token) {
     return false;
   }
   if (last == "token") {
@@ -68,7 +77,7 @@ bool names_credential(std::string_view name, size_t value_size) {
   }
   if (last == "key") {
     // Among params, most keys are those of a table.
-    return (!before.empty() && lowercase(name) != name && !std::ranges::any_of(name, islower)) ||
+    return (!before.empty() && lowercase(name) != name && !std::ranges::any_of(name, is_lower)) ||
            is_one_of(before, {"api", "access", "secret", "private", "auth", "license", "account", "client",
                               "subscription", "signing", "encryption", "wandb", "openai"});
   }
@@ -76,8 +85,8 @@ bool names_credential(std::string_view name, size_t value_size) {
     return is_one_of(lowercase(table), {"secrets", "credentials", "passwords", "api_keys"});
   };
   return is_one_of(last, {"apikey", "apitoken", "authtoken", "accesstoken", "credential", "credentials",
-                          "auth", "authorization", "pat", "sig"}) ||
-         std::ranges::any_of(split(name, '.'), holds_them);
+                          "auth", "authorization", "pat", "sig", "dsn", "webhook"}) ||
+         (last == "url" && before == "webhook") || std::ranges::any_of(split(name, '.'), holds_them);
 }
 
 bool may_be_credential(std::string_view value) {
@@ -103,7 +112,9 @@ std::string_view without_leading(std::string_view text, std::string_view letters
 
 /// The quoted or bare value at the start of a text.
 std::string_view value_at(std::string_view text, Syntax syntax) {
-  if (text.starts_with('"') || text.starts_with('\'')) {
+  if (text.starts_with("\\\"")) {
+    text = text.substr(2, text.find_first_of("\\\n", 2) - 2);
+  } else if (text.starts_with('"') || text.starts_with('\'')) {
     text = text.substr(1, text.find_first_of(std::string{text[0], '\n'}, 1) - 1);
   } else if (syntax == Syntax::Python || text.starts_with('-')) {
     return {};
@@ -119,10 +130,13 @@ std::string_view value_after(std::string_view name, std::string_view rest, Synta
   if (name == "Bearer" || (name.starts_with("--") && rest.starts_with(' '))) {
     return value_at(without_leading(rest, " "), syntax == Syntax::Python ? Syntax::Command : syntax);
   }
-  if (syntax == Syntax::Command) {
+  // A command may hold JSON, or a header such as X-Api-Key.
+  const bool is_field =
+      without_leading(rest, "\\\"'").starts_with(':') && (!rest.starts_with(':') || contains(name, "-"));
+  if (syntax == Syntax::Command && !is_field) {
     return rest.starts_with('=') ? value_at(rest.substr(1), syntax) : std::string_view();
   }
-  rest = without_leading(rest, "\"'] \t");
+  rest = without_leading(rest, "\\\"'] \t");
   return rest.starts_with('=') || rest.starts_with(':')
              ? value_at(without_leading(rest.substr(1), " \t"), syntax)
              : std::string_view();
@@ -138,6 +152,25 @@ std::string_view url_password(std::string_view rest) {
   return user.size() >= 3 * kShortestToken && !user.starts_with('$') ? user : std::string_view();
 }
 
+/// For the text after `-u` or `--user`.
+std::string_view login_password(std::string_view rest) {
+  const std::string_view login = value_at(without_leading(rest, " "), Syntax::Command);
+  const std::string_view password = login.substr(std::min(login.find(':'), login.size() - 1) + 1);
+  return !login.empty() && may_be_token(password) && !password.starts_with('$') && !contains(login, "/")
+             ? password
+             : std::string_view();
+}
+
+Assignment assignment_at(std::string_view name, std::string_view rest, Syntax syntax) {
+  if (rest.starts_with("://")) {
+    return {"password", url_password(rest.substr(3))};
+  }
+  if (name == "-u" || name == "--user") {
+    return {"password", login_password(rest)};
+  }
+  return {name == "Bearer" ? "token" : name, value_after(name, rest, syntax)};
+}
+
 std::vector<Assignment> assignments_in(std::string_view text, Syntax syntax) {
   const auto is_of_name = [](char letter) {
     return is_alphanumeric(letter) || contains("_-.", {&letter, 1});
@@ -145,11 +178,7 @@ std::vector<Assignment> assignments_in(std::string_view text, Syntax syntax) {
   std::vector<Assignment> found;
   for (const auto* at = text.begin(); (at = std::find_if(at, text.end(), is_of_name)) != text.end();) {
     const std::string_view name(at, std::find_if_not(at, text.end(), is_of_name));
-    const std::string_view rest(name.end(), text.end());
-    const bool is_url = rest.starts_with("://");
-    const Assignment next =
-        is_url ? Assignment{"password", url_password(rest.substr(3))}
-               : Assignment{name == "Bearer" ? "token" : name, value_after(name, rest, syntax)};
+    const Assignment next = assignment_at(name, {name.end(), text.end()}, syntax);
     at = name.end();
     if (!next.value.empty() && is_credential(next.name, next.value)) {
       found.push_back(next);
@@ -175,7 +204,7 @@ void unmask_value(Value& value, const Strings& values) {
 }  // namespace
 
 bool is_credential(std::string_view name, std::string_view value) {
-  return names_credential(name, value.size()) && may_be_credential(value);
+  return names_credential(name, may_be_token(value)) && may_be_credential(value);
 }
 
 Secrets credential_variables(const std::map<std::string, std::string, std::less<>>& variables) {
@@ -199,8 +228,7 @@ bool names_credentials_file(std::string_view path) {
          ends_with_one_of(name, {".env", ".pem", ".key", ".p12", ".pfx", "netrc"}) ||
          is_one_of(name,
                    {"id_rsa", "id_ecdsa", "id_ed25519", ".pypirc", ".npmrc", ".pgpass", "kaggle.json"}) ||
-         std::ranges::any_of(words, is_telling) ||
-         names_credential(name.substr(0, name.rfind('.')), kShortestToken) ||
+         std::ranges::any_of(words, is_telling) || names_credential(name.substr(0, name.rfind('.')), true) ||
          (!words.empty() && words.back() == "keys") || name.starts_with("service_account") ||
          name.starts_with("service-account");
 }
@@ -218,11 +246,14 @@ Secrets credentials_in_file(std::string_view path, std::string_view text) {
       found.push_back({printable(name) + " in " + printable(path), std::string(value), {}});
     }
   }
-  // Such a file may be a bare token or a key.
-  const std::string_view whole = trim(text);
-  if (names_credentials_file(path) && whole.size() >= kShortestToken &&
-      (whole.starts_with("-----BEGIN") ? contains(whole, "PRIVATE KEY")
-                                       : whole.find_first_of(" \n") == std::string_view::npos)) {
+  constexpr std::string_view kKeyStart = "PRIVATE KEY-----";
+  if (const size_t start = text.find(kKeyStart); start != std::string_view::npos) {
+    const std::string_view key = text.substr(start + kKeyStart.size());
+    found.push_back({"the key in " + printable(path), std::string(key.substr(0, key.find("-----END"))), {}});
+  }
+  // Such a file may be a bare token.
+  if (const std::string_view whole = trim(text); names_credentials_file(path) && may_be_token(whole) &&
+                                                 whole.find_first_of(" \n") == std::string_view::npos) {
     found.push_back({printable(path), std::string(whole), {}});
   }
   return found;
@@ -231,12 +262,23 @@ Secrets credentials_in_file(std::string_view path, std::string_view text) {
 Strings spellings_of(const std::string& secret) {
   const std::string json = quote(secret);
   Strings spellings{secret, std::string(trim(secret)), json.substr(1, json.size() - 2)};
-  for (const std::string_view line : split(secret, '\n')) {
-    if (trim(line).size() >= kShortestToken) {
-      spellings.emplace_back(trim(line));
+  // Between the characters that programs escape or wrap, each in its own way.
+  std::string pieces = replace_all(secret, "\\n", "\n");
+  std::ranges::replace_if(
+      pieces, [](char letter) { return letter < ' ' || letter > '~' || letter == '\\'; }, '\n');
+  for (const std::string_view piece : split(pieces, '\n')) {
+    if (trim(piece).size() >= kShortestToken) {
+      spellings.emplace_back(trim(piece));
     }
   }
-  std::erase(spellings, "");
+  // A URL's password may be shown by itself.
+  for (const Assignment& part : assignments_in(secret, Syntax::Command)) {
+    if (part.value.size() >= kShortestToken) {
+      spellings.emplace_back(part.value);
+    }
+  }
+  // All keys have the same first and last lines.
+  std::erase_if(spellings, [](const std::string& text) { return text.empty() || text.starts_with("-----"); });
   sort_unique(spellings);
   return spellings;
 }

@@ -27,7 +27,7 @@ bool names_credentials_file(std::string_view path);
 bool may_assign_credentials(std::string_view path);
 Secrets credentials_in_file(std::string_view path, std::string_view text);
 
-/// The forms in which programs write a secret: whole, trimmed, as a JSON string, or a line at a time.
+/// The forms in which programs write a secret: whole, trimmed, as a JSON string, or a part at a time.
 Strings spellings_of(const std::string& secret);
 
 /// What a record has in place of a credential: `***` and the start of its digest, so that a change shows.

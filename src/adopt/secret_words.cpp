@@ -67,10 +67,13 @@ void declare_secrets(Request& request, const Variables& variables) {
           "export it in a variable such as MY_TOKEN, and give \"$MY_TOKEN\" in its place");
     }
     name_variable(request.script, variable->value, variable->name);
-    request.secrets.push_back(variable->name);
+    // The rest of a URL says which data the step gets, so a change to it has to count.
+    const bool is_secret = variable->value == found.value || contains(request.secrets, variable->name);
     std::erase(request.pass_env, variable->name);
+    (is_secret ? request.secrets : request.pass_env).push_back(variable->name);
   }
   sort_unique(request.secrets);
+  sort_unique(request.pass_env);
 }
 
 }  // namespace mlbuild::adopt

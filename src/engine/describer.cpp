@@ -117,17 +117,15 @@ void bind_job(Job& job, const Variables& variables, Secrets known, Executor& exe
   std::ranges::move(job.secrets(variables), std::back_inserter(known));
   Masker masker(std::move(known));
   masker.search(job.action);
-  job.credentials.masked = std::move(masker.found);
   for (Named<std::string>& variable : job.action.pass_env) {
     const std::optional<std::string> value = variables.find(variable.name);
     variable.value = value ? Digest::of(*value).hex() : std::string(Action::kUnset);
     if (value) {
       job.credentials.passed.push_back({variable.name, *value, {}});
-    }
-    if (value && is_credential(variable.name, *value)) {
-      job.credentials.masked.push_back({variable.name, *value, {}});
+      masker.text(variable.name, *value);
     }
   }
+  job.credentials.masked = std::move(masker.found);
   if (job.action.trainer) {
     job.action.trainer = executor.trainer().identity;
   }

@@ -10,35 +10,39 @@ Strings Publisher::publish_run(const Job& job, const RunRecord& record, bool reu
 
 Strings Publisher::publish_hit(const Job& job, const Result& result) {
   const std::optional<RunRecord> record = shared_.record_to_offer(result);
-  return record ? publish(job, *record, true, true) : Strings();
+  // An older release did not search its outputs, and the secret may have had another value then.
+  const bool may_hold_secret = record && job.action.kind == Action::Kind::Command &&
+                               !job.action.secrets.empty() &&
+                               find_named(record->facts, kSearchedFact) == nullptr;
+  return record && !may_hold_secret ? publish(job, *record, true, true) : Strings();
 }
 
 /// The search does not wait for an upload, as a secret's variable may then be unset or have another value.
 Strings Publisher::publish(const Job& job, const RunRecord& record, bool uploads, bool only_if_new) {
-  // Of a run's files only Python code is uploaded. The others matter for their credentials, and so many are
-  // data.
-  constexpr size_t kMostSettingsFiles = 1000;
-  size_t settings_files = 0;
-  const auto may_leak = [&](const std::string& path) {
-    return path.ends_with(".py") || names_credentials_file(path) ||
-           (may_assign_credentials(path) && ++settings_files <= kMostSettingsFiles);
-  };
   const std::vector<PrivateFile> files =
-      uploads ? privacy_.private_files(record, may_leak) : std::vector<PrivateFile>();
+      uploads ? privacy_.private_settings(record) : std::vector<PrivateFile>();
   Secrets secrets = uploads ? privacy_.secrets_of(record, files) : Secrets();
   std::ranges::move(job.secrets(workspace_.variables), std::back_inserter(secrets));
   std::unique_lock lock(mutex_);
   const size_t own = secrets.size();
   secrets.insert(secrets.end(), escaped_.begin(), escaped_.end());
   lock.unlock();
-  if (const Strings held = find_held_secrets(record.result, secrets, store_); !held.empty()) {
+  Strings held = find_held_secrets(record.result, secrets, files, store_);
+  const auto is_in_label = [&](const Named<std::string>& secret) {
+    return contains(record.label, "=" + secret.value + "]") ||
+           contains(record.label, "=" + secret.value + ",");
+  };
+  if (std::ranges::any_of(secrets, is_in_label)) {
+    held.emplace_back("its label holds a credential");
+  }
+  if (!held.empty()) {
     lock.lock();
     for (size_t i = 0; i < own; ++i) {
       if (std::ranges::count(escaped_, secrets[i].value, &Named<std::string>::value) == 0) {
         escaped_.push_back(secrets[i]);
       }
     }
-    return {first_few(held) + ", so this result is never uploaded; have the step leave that out"};
+    return {first_few(held) + ", so builds do not upload this result; have the step leave that out"};
   }
   if (!uploads) {
     return {};

@@ -8,6 +8,9 @@
 
 namespace mlbuild {
 
+/// The fact that names the declared secrets for which a run's outputs are searched.
+constexpr std::string_view kSearchedFact = "searched_for";
+
 /// Gives results to the shared cache, without private files and credentials, and holds back those whose files
 /// hold a secret. Thread-safe.
 class Publisher {

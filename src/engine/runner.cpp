@@ -24,6 +24,9 @@ void add_facts(const Action& action, std::vector<Fact>& facts) {
   if (!action.urls.empty() && !action.secrets.empty()) {
     facts.push_back({"secret", action.secrets[0]});
   }
+  if (action.urls.empty() && !action.secrets.empty()) {
+    facts.push_back({std::string(kSearchedFact), join(action.secrets, ", ")});
+  }
   if (action.nodes > 1) {
     facts.push_back({"nodes", std::to_string(action.nodes)});
   }

@@ -140,9 +140,9 @@ Strings held_secrets(const ProvenanceBundle& bundle, const std::vector<PrivateFi
                       std::back_inserter(secrets));
   }
   for (const ProvenanceBundle::Run& run : bundle.runs) {
-    find_held_secrets({.log = run.record.result.log}, secrets, store);
+    find_held_secrets({.log = run.record.result.log}, secrets, {}, store);
   }
-  return find_held_secrets({.outputs = bundle.runs.at(0).record.result.outputs}, secrets, store);
+  return find_held_secrets({.outputs = bundle.runs.at(0).record.result.outputs}, secrets, files, store);
 }
 
 void refuse_to_upload(const std::string& subject, const Strings& held) {

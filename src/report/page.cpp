@@ -138,13 +138,7 @@ Json run_json(const TracedRun& traced) {
             {"reasons", record.reasons},
             {"continues", traced.continues}};
   json["params"] = json["metrics"] = json["facts"] = Json::array();
-  std::map<std::string, std::string> params = run.params;
-  for (const Manifest::Field& field : Manifest(record.manifest).parse()) {
-    if (field.kind == "param") {
-      params[field.name] = field.value;
-    }
-  }
-  for (const auto& [name, value] : params) {
+  for (const auto& [name, value] : run.params) {
     json["params"].push_back(Json::array({name, value}));
   }
   for (const Metric& metric : record.result.metrics) {
@@ -157,6 +151,25 @@ Json run_json(const TracedRun& traced) {
   return json;
 }
 
+/// The lineage keeps a run's declared and logged params together, and apart from its record.
+void make_public(StoredRun& run, const PageRequest& request) {
+  for (const auto& [name, json] : run.params) {
+    if (const std::optional<Value> value = Value::from_json(json);
+        value && value->type == Value::Type::String) {
+      run.record.result.logged_params.push_back({name, value->text});
+    }
+  }
+  run.record = request.make_public(std::move(run.record));
+  for (const Fact& param : run.record.result.logged_params) {
+    run.params[param.name] = quote(param.value);
+  }
+  for (const Manifest::Field& field : Manifest(run.record.manifest).parse()) {
+    if (field.kind == "param") {
+      run.params[field.name] = field.value;
+    }
+  }
+}
+
 Json page_data(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob) {
   const sqlite::Transaction snapshot = lineage.snapshot();
   const std::unordered_set<RunNumber> listed(request.runs.begin(), request.runs.end());
@@ -164,7 +177,8 @@ Json page_data(Lineage& lineage, const PageRequest& request, const BlobReader& r
   data["runs"] = data["present"] = Json::array();
   std::set<std::string> labels;
   for (TracedRun& traced : trace(lineage, request.runs, Direction::Upstream)) {
-    const RunRecord& record = traced.run.record = request.make_public(std::move(traced.run.record));
+    make_public(traced.run, request);
+    const RunRecord& record = traced.run.record;
     Json& run = data["runs"].emplace_back(run_json(traced));
     run["listed"] = listed.contains(traced.run.number);
     run["curves"] = curves_json(lineage.history(traced.run.number));

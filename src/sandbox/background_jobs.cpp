@@ -1,9 +1,11 @@
 #include "sandbox/background_jobs.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 namespace mlbuild {
 
@@ -18,13 +20,16 @@ bool BackgroundJobs::is_job(const ProcessStatus& process) const {
 
 Strings BackgroundJobs::look(double now) {
   Strings commands;
+  daemons.clear();
   double cpu_seconds = 0;
   uint64_t bytes_written = 0;
   for (const ProcessStatus& process : descendants()) {
     if (is_job(process)) {
-      commands.push_back(process.command_line());
+      commands.push_back(commands_[process.id] = process.command_line());
       cpu_seconds += process.cpu_seconds;
       bytes_written += process.bytes_written();
+    } else if (!process.has_ended && process.parent == getpid()) {
+      daemons.push_back(process.command_line());
     }
   }
   // A server that polls uses a little CPU too.
@@ -36,6 +41,18 @@ Strings BackgroundJobs::look(double now) {
     bytes_written_ = bytes_written;
   }
   return commands;
+}
+
+void BackgroundJobs::note_exit(pid_t process, int wait_status, double waited) {
+  constexpr int kShellsOffset = 128;
+  const int signal =
+      WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status) - kShellsOffset;
+  // `kill -9` as the command's last act, unlike a lack of memory, ends a job at once.
+  const bool was_ended = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGPIPE ||
+                         (signal == SIGKILL && waited < 1);
+  if (wait_status != 0 && !was_ended) {
+    failed.push_back(commands_[process].empty() ? "one that ended at once" : commands_[process]);
+  }
 }
 
 }  // namespace mlbuild

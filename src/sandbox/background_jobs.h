@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "sandbox/processes.h"
@@ -25,12 +26,20 @@ class BackgroundJobs {
   /// Whether they have written nothing and used next to no CPU for `kIdleSeconds`, as of the last look.
   bool are_idle(double now) const { return now >= busy_at_ + kIdleSeconds; }
 
+  /// Takes the wait status of a process that ended after the command. `waited` is for how many seconds that
+  /// was.
+  void note_exit(pid_t process, int wait_status, double waited);
+
+  Strings failed;   ///< The jobs that crashed, and were not just told to end.
+  Strings daemons;  ///< As of the last look.
+
  private:
   bool is_job(const ProcessStatus& process) const;
 
   pid_t group_;
   std::string log_;
   std::function<bool(const std::string&)> is_step_file_;
+  std::map<pid_t, std::string> commands_;
   double busy_at_;
   double cpu_seconds_ = 0;  ///< These two are the jobs' sums at `busy_at_`.
   uint64_t bytes_written_ = 0;

@@ -94,14 +94,19 @@ struct SandboxExit {
   uint64_t peak_memory = 0;
   bool supervisor_waits = false;  ///< It can run another step that has no network.
   bool overlay_denied = false;
-  Strings idle_jobs;  ///< The command lines of the background jobs that it gave up on.
+
+  // The command lines of the background jobs that it gave up on, of those that crashed, and of the daemons.
+  Strings idle_jobs;
+  Strings failed_jobs;
+  Strings ended_daemons;
 
   /// If set, the message only names the background jobs that the supervisor waits for, and another follows.
   Strings awaited_jobs;
 
   static auto fields(auto& self) {
     return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
-                    self.supervisor_waits, self.overlay_denied, self.idle_jobs, self.awaited_jobs);
+                    self.supervisor_waits, self.overlay_denied, self.idle_jobs, self.failed_jobs,
+                    self.ended_daemons, self.awaited_jobs);
   }
 };
 

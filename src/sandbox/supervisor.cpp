@@ -108,20 +108,19 @@ class Supervisor {
         signal_all(SIGTERM);
       }
     }
+    if (jobs_) {
+      exit_.failed_jobs = jobs_->failed;
+      exit_.ended_daemons = has_children_ ? jobs_->daemons : Strings();
+    }
     exit_.observed = tracer_ && tracer_->finish();
   }
 
   /// Whether the command, which has ended, succeeded and left background jobs to wait for.
   bool has_jobs() {
-    if (exit_.wait_status != 0 || spec_.interactive || spec_.output_tree.empty()) {
+    if (!jobs_) {
       return false;
     }
     const double now = steady_seconds();
-    if (!jobs_) {
-      jobs_.emplace(group_, "pipe:[" + std::to_string(log_inode_) + "]",
-                    std::bind_front(&SandboxSpec::holds_work, &spec_), now);
-      command_ended_at_ = now;
-    }
     if (now < next_look_) {
       return true;
     }
@@ -149,6 +148,13 @@ class Supervisor {
       if (ended == step_) {
         exit_.wait_status = status;
         step_ = 0;
+        command_ended_at_ = steady_seconds();
+        if (status == 0 && !spec_.interactive && !spec_.output_tree.empty()) {
+          jobs_.emplace(group_, "pipe:[" + std::to_string(log_inode_) + "]",
+                        std::bind_front(&SandboxSpec::holds_work, &spec_), command_ended_at_);
+        }
+      } else if (jobs_) {
+        jobs_->note_exit(ended, status, steady_seconds() - command_ended_at_);
       }
     }
     has_children_ = ended == 0 || errno != ECHILD;

@@ -12,6 +12,10 @@ namespace mlbuild {
 namespace {
 
 constexpr std::string_view kHeldSecrets = "held-secrets";
+constexpr const char* kHidden = "***";
+
+/// A few letters turn up by chance in any large file.
+constexpr size_t kShortestInLargeFile = 8;
 
 bool is_small(const Content& file) {
   return file.size <= kMiB;
@@ -24,12 +28,9 @@ bool is_todays(const Content& file, const std::string& path) {
 }
 
 Strings texts_to_find(const Named<std::string>& secret, const Content& file) {
-  // A few letters turn up by chance in any large file.
-  constexpr size_t kShortestInLargeFile = 8;
   Strings texts = spellings_of(secret.value);
-  std::erase_if(texts, [&](const std::string& text) {
-    return text.starts_with("-----") || (text.size() < kShortestInLargeFile && !is_small(file));
-  });
+  std::erase_if(
+      texts, [&](const std::string& text) { return text.size() < kShortestInLargeFile && !is_small(file); });
   return texts;
 }
 
@@ -120,9 +121,7 @@ std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
 RunRecord Privacy::public_record(RunRecord record) {
   Masker masker;
   const Manifest manifest = masker.manifest(Manifest(record.manifest));
-  for (Fact& param : record.result.logged_params) {
-    param.value = masker.text(param.name, param.value);
-  }
+  hide_logged_params(record);
   Action action = record.action ? masker.action(*record.action) : Action();
   Strings hidden;
   for (const UsedInput& file : action.files) {
@@ -138,7 +137,7 @@ RunRecord Privacy::public_record(RunRecord record) {
       }
     }
   }
-  const Value blank = Value::of_string("***");
+  const Value blank = Value::of_string(kHidden);
   Manifest shown;
   for (const auto& [kind, name, value] : manifest.parse()) {
     shown.add(kind, name, kind == "param" && contains(hidden, name) ? blank.json() : value);
@@ -159,34 +158,69 @@ Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFi
   Masker masker;
   for (const Manifest::Field& field : masker.manifest(Manifest(record.manifest)).parse()) {
     const std::optional<std::string> value = workspace_.variables.find(field.name);
-    if (value &&
-        (field.kind == "secret" || (field.kind == "pass_env" && is_credential(field.name, *value)))) {
+    if (value && field.kind == "secret") {
       masker.found.push_back({field.name, *value, {}});
+    } else if (value && field.kind == "pass_env") {
+      masker.text(field.name, *value);
     }
   }
   for (const PrivateFile& file : files) {
-    if (!is_small(file.content) || !may_assign_credentials(file.path)) {
-      continue;
-    }
-    const StoreLayout& layout = store_.layout();
-    for (const std::string& copy : {layout.source(file.content.digest), layout.blob(file.content.digest),
-                                    workspace_.on_disk(file.path)}) {
-      if (const std::optional<std::string> text = try_read_file(copy)) {
-        std::ranges::move(credentials_in_file(file.path, *text), std::back_inserter(masker.found));
-        break;
-      }
-    }
+    std::ranges::move(credentials_in_file(file.path, settings_text(file)), std::back_inserter(masker.found));
   }
   return std::move(masker.found);
+}
+
+std::string Privacy::settings_text(const PrivateFile& file) const {
+  if (!is_small(file.content) || !may_assign_credentials(file.path)) {
+    return {};
+  }
+  const StoreLayout& layout = store_.layout();
+  for (const std::string& copy : {layout.source(file.content.digest), layout.blob(file.content.digest),
+                                  workspace_.on_disk(file.path)}) {
+    if (std::optional<std::string> text = try_read_file(copy)) {
+      return std::move(*text);
+    }
+  }
+  return {};
+}
+
+std::vector<PrivateFile> Privacy::private_settings(const RunRecord& record) {
+  constexpr size_t kMostFiles = 1000;  // More than that are data.
+  size_t files = 0;
+  return private_files(record, [&](const std::string& path) {
+    return path.ends_with(".py") || names_credentials_file(path) ||
+           (may_assign_credentials(path) && ++files <= kMostFiles);
+  });
+}
+
+/// Numbers stay, as a teammate's gates and sweeps may name them.
+void Privacy::hide_logged_params(RunRecord& record) {
+  std::string texts;
+  for (const PrivateFile& file :
+       record.result.logged_params.empty() ? std::vector<PrivateFile>() : private_settings(record)) {
+    texts += file.path.ends_with(".py") ? "" : settings_text(file) + "\n";
+  }
+  for (Fact& param : record.result.logged_params) {
+    const bool is_private =
+        !param.value.empty() && !parse_number(param.value) && contains(texts, param.value);
+    param.value = is_private ? kHidden : Masker().text(param.name, param.value);
+  }
 }
 
 bool is_known_to_hold_secret(const Digest& blob, const StoreLayout& layout) {
   return status_of(join_path(layout.area(kHeldSecrets), blob.hex())).exists();
 }
 
-Strings find_held_secrets(const Result& result, const Secrets& secrets, Store& store) {
+Strings find_held_secrets(const Result& result, const Secrets& secrets, const std::vector<PrivateFile>& files,
+                          Store& store) {
   const std::string notes = store.layout().area(kHeldSecrets);
-  if (secrets.empty() && !status_of(notes).exists()) {
+  std::map<Digest, std::string> originals;
+  for (const PrivateFile& file : files) {
+    if (may_assign_credentials(file.path)) {
+      originals.emplace(file.content.digest, file.path);
+    }
+  }
+  if (secrets.empty() && originals.empty() && !status_of(notes).exists()) {
     return {};
   }
   Strings found;
@@ -199,7 +233,18 @@ Strings find_held_secrets(const Result& result, const Secrets& secrets, Store& s
     for (const Named<std::string>& secret : secrets) {
       std::ranges::move(texts_to_find(secret, file), std::back_inserter(texts));
     }
-    texts = held || texts.empty() || !status_of(blob).exists() ? Strings() : find_texts(blob, texts);
+    if (held || !status_of(blob).exists()) {
+      texts.clear();
+    } else if (const auto in_name = std::ranges::find_if(texts,
+                                                         [&](const std::string& text) {
+                                                           return text.size() >= kShortestInLargeFile &&
+                                                                  contains(name, text);
+                                                         });
+               in_name != texts.end()) {
+      texts = {*in_name};
+    } else if (!texts.empty()) {
+      texts = find_texts(blob, texts);
+    }
     if (!texts.empty()) {
       held = std::ranges::find_if(secrets, [&](const Named<std::string>& secret) {
                return contains(spellings_of(secret.value), texts[0]);
@@ -208,7 +253,10 @@ Strings find_held_secrets(const Result& result, const Secrets& secrets, Store& s
       replace_file(note, *held);
     }
     if (const std::lock_guard lock(mutex); held) {
-      found.push_back(fmt::format("{} holds the value of {}", name, printable(*held)));
+      found.push_back(fmt::format("{} holds the value of {}", Masker(secrets).text(name), printable(*held)));
+    } else if (const auto original = originals.find(file.digest); original != originals.end()) {
+      found.push_back(fmt::format("{0} is a copy of the private file {1} (`git add {1}` publishes that)",
+                                  name, printable(original->second)));
     }
   };
   for (const MadeOutput& output : result.outputs) {

@@ -33,6 +33,9 @@ class Privacy {
                                          const std::function<bool(const std::string&)>& wanted,
                                          const std::function<const Tree*(const Content&)>& listing = {});
 
+  /// Those of them that are code or settings. No other file of the user's is uploaded with a result.
+  std::vector<PrivateFile> private_settings(const RunRecord& record);
+
   /// The record without the values of its credentials, and of the params that came from private files.
   RunRecord public_record(RunRecord record);
 
@@ -41,6 +44,10 @@ class Privacy {
   Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const;
 
  private:
+  /// Empty for a file of another kind.
+  std::string settings_text(const PrivateFile& file) const;
+  void hide_logged_params(RunRecord& record);
+
   /// With `any_content`, the file is judged by its path alone.
   bool is_private(const PrivateFile& file, const std::string& commit, bool any_content);
   bool git_publishes(const PrivateFile& file, const std::string& commit, bool any_content);
@@ -51,9 +58,11 @@ class Privacy {
   std::map<std::string, std::unique_ptr<GitIgnore>> indexes_;  ///< By work tree.
 };
 
-/// Searches a result's stored outputs and log for secrets, and says in words which files hold which. The
-/// store remembers each such file, so it is named again when the secret is no longer known.
-Strings find_held_secrets(const Result& result, const Secrets& secrets, Store& store);
+/// Searches a result's stored outputs and log for secrets, and for copies of private code and settings. Says
+/// in words what holds which. The store remembers each file with a secret, so it is named again when the
+/// secret is no longer known.
+Strings find_held_secrets(const Result& result, const Secrets& secrets, const std::vector<PrivateFile>& files,
+                          Store& store);
 
 /// Whether that has found a secret in a blob.
 bool is_known_to_hold_secret(const Digest& blob, const StoreLayout& layout);

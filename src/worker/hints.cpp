@@ -458,9 +458,9 @@ class Advisor {
             input.name);
       }
     }
-    return "sources, inputs and the system's folders are read-only; have the command edit a copy, in the "
+    return "sources, inputs and all outside the workspace are read-only; have the command write in its "
            "working "
-           "folder or in $TMPDIR";
+           "folder, and edit a copy of a source";
   }
 
   /// The workspace may have the folder that an output is written to, and the working folder starts without

@@ -148,9 +148,11 @@ class Collector {
     const std::string_view top = parent_path(spec_.output_tree);
     const auto holds_it = [&](const Mount& mount) {
       const std::string& seen = spec_.isolation == Isolation::Namespaces ? mount.target : mount.source;
-      return mount.writable && is_within(path, seen) && path != "/tmp";
+      return mount.writable && is_within(path, seen) && path != "/tmp" && path != "/var/tmp";
     };
-    return !path.empty() && path != top && view_.is_private(path) &&
+    // W&B links to a log in ~/.cache, which would bring this machine's paths into the output.
+    const bool is_scratch_log = path.ends_with(".log") && !spec_.holds_work(path);
+    return !path.empty() && path != top && !is_scratch_log && view_.is_private(path) &&
            std::ranges::any_of(spec_.mounts, holds_it);
   }
 

@@ -98,7 +98,7 @@ class Stager {
     if (action_.readable) {
       put_snapshot();
     }
-    for (const std::string_view part : {kWorkTree, kOutputTree, kScratchTree, kHomeTree}) {
+    for (const std::string_view part : {kWorkTree, kOutputTree, kScratchTree, kTmpTree, kHomeTree}) {
       ensure_folder(std::string(part));
     }
     ensure_folder(join_path(kWorkTree, action_.package));
@@ -144,7 +144,6 @@ class Stager {
 
   void put_snapshot() {
     ensure_folder("work");
-    ensure_folder(std::string(kTmpTree));
     staged_.snapshot = std::make_unique<Snapshot>(job_, store_, full(std::string(kWorkTree)), staged_.files);
     // The snapshot has no empty folders, and scripts count on those that they write to.
     for (const Output& output : action_.outputs) {

@@ -17,7 +17,7 @@ constexpr std::string_view kInputTree = "in";
 constexpr std::string_view kOutputTree = "out";
 constexpr std::string_view kHomeTree = "home";
 constexpr std::string_view kScratchTree = "tmp";     ///< $TMPDIR, which without `may_read` is also /tmp.
-constexpr std::string_view kTmpTree = "system-tmp";  ///< /tmp with `may_read`.
+constexpr std::string_view kTmpTree = "system-tmp";  ///< /var/tmp, and with `may_read` also /tmp.
 
 /// Where an input is, below the step's folder.
 std::string input_place(const ActionInput& input);

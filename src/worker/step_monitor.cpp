@@ -22,6 +22,36 @@ namespace {
 
 constexpr int kTickMs = 100;
 
+/// Those of the job, and the credentials in its settings files and in files such as `.env` that it may read.
+Secrets secrets_in_log(const Attempt& attempt) {
+  const Job& job = attempt.job;
+  Secrets secrets = job.secrets(attempt.variables);
+  const auto add = [&](const std::string& path) {
+    if (const FileStatus status = status_of(path); status.is_file() && status.size <= 64 * kKiB) {
+      std::ranges::move(credentials_in_file(path, try_read_file(path).value_or("")),
+                        std::back_inserter(secrets));
+    }
+  };
+  for (const LocalFile& local : job.local) {
+    if (!local.is_stored && may_assign_credentials(local.path) &&
+        (!local.path.ends_with(".py") || names_credentials_file(local.path))) {
+      add(local.path);
+    }
+  }
+  const auto add_readable = [&](const std::string& path) {
+    // Deeper down, the many files are data.
+    if (std::ranges::count(path, '/') <= std::ranges::count(job.action.package, '/') + 2 &&
+        names_credentials_file(path)) {
+      add(join_path(job.readable_folder, path));
+    }
+  };
+  if (!job.readable_folder.empty()) {
+    std::ranges::for_each(*job.action.readable, add_readable, &TreeEntry::path);
+    std::ranges::for_each(job.ignored.value_or(Strings()), add_readable);
+  }
+  return secrets;
+}
+
 }  // namespace
 
 StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, InputWatch& inputs)
@@ -31,7 +61,7 @@ StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, Inpu
       inputs_(inputs),
       metrics_path_(metrics_file(attempt, folder)),
       hypertune_(folder),
-      redactor_(attempt.job.secrets(attempt.variables)),
+      redactor_(secrets_in_log(attempt)),
       log_(attempt.job.log_path),
       started_(steady_seconds()),
       started_ms_(unix_milliseconds()) {
@@ -74,14 +104,25 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
       exit = sandbox.hear();
       has_ended = exit.awaited_jobs.empty();
       if (!has_ended) {
-        attempt_.listener.notice(
-            fmt::format("{} waits for its background jobs: {}", action_.label, jobs_text(exit.awaited_jobs)));
+        attempt_.listener.notice(fmt::format(
+            "{} waits for its background jobs: {}. If one is a monitor, have the command `kill` it",
+            action_.label, jobs_text(exit.awaited_jobs)));
       }
     }
   }
   if (!stopped_ && !exit.idle_jobs.empty()) {
     stopped_ = failure("its background jobs sat idle for a minute: " + jobs_text(exit.idle_jobs),
                        "have the command `wait` for those that it needs, and `kill` the others");
+  }
+  if (!stopped_ && !exit.failed_jobs.empty()) {
+    stopped_ = failure("a background job failed: " + jobs_text(exit.failed_jobs),
+                       "if that does not matter, start it as `(JOB || true) &`");
+  }
+  if (!exit.ended_daemons.empty()) {
+    attempt_.listener.notice(
+        fmt::format("{} left daemons running, which were ended: {}. For one that has work to "
+                    "finish, have the command wait",
+                    action_.label, jobs_text(exit.ended_daemons)));
   }
   while (read_output(output)) {
   }

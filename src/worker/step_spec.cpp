@@ -126,6 +126,7 @@ class SpecBuilder {
     const std::string scratch = join_path(inside_, kScratchTree);
     const std::string tmp =
         share(join_path(folder_, action_.readable ? kTmpTree : kScratchTree), "/tmp", true);
+    share(join_path(folder_, kTmpTree), "/var/tmp", true);
     variables_ = {
         {"PATH", join(site_.view.search_path(), ":")},
         {"HOME", join_path(inside_, kHomeTree)},

@@ -25,13 +25,15 @@ TEST_CASE("a value is a credential by its name, unless it is a number, a boolean
     CHECK_FALSE(is_credential("password", value));
   }
   CHECK(is_credential("password", "abc"));
-  CHECK_FALSE(is_credential("token", "word"));
+  CHECK_FALSE(is_credential("token", "wordpiece"));
+  CHECK(is_credential("SLACK_WEBHOOK_URL", "https://example.com/a/b"));
 }
 
 TEST_CASE("a credential in a text is masked, and can be put back") {
-  for (const std::string form :
-       {"t.py --token @ --lr 1", "t.py --api-key='@'", "API_TOKEN=@ t.py", "a/b?token=@&c=d",
-        "curl -H 'Authorization: Bearer @'", "t.py db.password=@", "postgres://me:@\x40host/db"}) {
+  for (const std::string form : {"t.py --token @ --lr 1", "t.py --api-key='@'", "API_TOKEN=@ t.py",
+                                 "a/b?token=@&c=d", "curl -H 'Authorization: Bearer @'", "t.py db.password=@",
+                                 R"(t.py '{"api_key": "@"}')", R"(t.py "{\"api_key\": \"@\"}")",
+                                 "curl -H 'X-Api-Key: @'", "curl -u me:@", "postgres://me:@\x40host/db"}) {
     INFO(form);
     const size_t at = form.find('@');
     const std::string text = std::string(form).replace(at, 1, kToken);
@@ -42,9 +44,9 @@ TEST_CASE("a credential in a text is masked, and can be put back") {
     unmask(action, {"another", kToken});
     CHECK(action.command.words[0] == text);
   }
-  for (const char* text :
-       {"t.py --token \"$HF_TOKEN\"", "t.py --password --verbose", "TOKEN=$(cat file) t.py",
-        "t.py --token ${{params.token}}", "echo no token found; git@host:repo http://host:80/a@b"}) {
+  for (const char* text : {"t.py --token \"$HF_TOKEN\"", "t.py --password --verbose", "python -u train.py",
+                           "echo password: given", "TOKEN=$(cat file) t.py", "t.py --token ${{params.token}}",
+                           "echo no token found; git@host:repo http://host:80/a@b"}) {
     CHECK(Masker().text(text) == text);
   }
 }

@@ -46,11 +46,13 @@ TEST_CASE("a step that leaves only scratch files and copies of its outputs keeps
   CHECK(list_folder(ws.path(".mlbuild/store/runs")).empty());
 }
 
-TEST_CASE("with may_read, /tmp is kept and TMPDIR is scratch") {
+TEST_CASE("/var/tmp is kept, and with may_read /tmp is too, while TMPDIR is scratch") {
   const TestWorkspace ws;
   need_namespaces(ws);
   ws.write("BUILD.toml", step("a", "echo 1 | tee $OUT /tmp/model.pt $TMPDIR/scratch", "may_read = ['.']"));
   CHECK(get_as_told(ws, ws.build()["//:a"].warnings) == Strings{"out", "tmp/model.pt"});
+  ws.write("BUILD.toml", step("a", "echo 1 | tee $OUT /var/tmp/kept.pt $TMPDIR/scratch"));
+  CHECK(get_as_told(ws, ws.build()["//:a"].warnings) == Strings{"out", "tmp/kept.pt"});
 }
 
 TEST_IN_EVERY_SANDBOX(linked_output, "an output that links to a scratch file becomes a copy") {
@@ -98,7 +100,8 @@ TEST_CASE("a checkpoint that --force does not resume is kept") {
 
 TEST_CASE("a finished run's checkpoint is kept") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", "echo best | tee $MLBUILD_CHECKPOINT/best.pt > $OUT", "checkpoint = true"));
+  ws.write("BUILD.toml",
+           step("a", "echo best | tee $MLBUILD_CHECKPOINT/best.pt > $OUT", "checkpoint = true"));
   ws.build();
   ws.run({"get", "//:a", "--to", "../got"});
   CHECK(files_below(ws.path("../got")) == Strings{"checkpoint/best.pt", "out"});
@@ -143,6 +146,20 @@ TEST_IN_EVERY_SANDBOX(background_jobs,
   CHECK_MENTIONS(build.err(), "sleep");
   CHECK(pause.finish(build).status == 0);
   CHECK(ws.output("a/out") == "done\n");
+}
+
+TEST_IN_EVERY_SANDBOX(crashed_job,
+                      "a background job that crashes fails its step, and one that is killed does not") {
+  const Pause pause;
+  ws.write("BUILD.toml", step("a", "(echo half; " + pause.command() + "; exit 3) > $OUT &"));
+  Process build = ws.start({"//:a"});
+  build.wait_for("waits for its background jobs");
+  const Outcome crashed = pause.finish(build);
+  CHECK(crashed.status == 1);
+  CHECK_MENTIONS(crashed.err, "a background job failed");
+  ws.write("BUILD.toml",
+           step("a", "sleep 99 > $OUT & kill $!; sleep 99 & kill -9 $!; echo > $OUT; setsid -f sleep 98"));
+  CHECK_MENTIONS(ws.build().err, "left daemons running");
 }
 
 TEST_CASE("a step whose background job is interrupted is not cached") {

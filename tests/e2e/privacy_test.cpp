@@ -134,6 +134,13 @@ TEST_CASE("a credential reaches the step, reruns it, and is recorded nowhere") {
       return Strings();
     };
   }
+  SECTION("in a URL in pass_env") {
+    ws.write("BUILD.toml", step("a", "V=${URL#*:*:}; V=${V%@*}; " + command, "pass_env = ['URL']"));
+    give = [&](const std::string& value) {
+      ws.launch.env["URL"] = "postgres://me:" + value + "@host/db";
+      return Strings();
+    };
+  }
   SECTION("in a params file") {
     ws.write("BUILD.toml",
              step("a", "V=$(sed -n 's/.*://; s/@.*//p' p.yaml); " + command, "params_from = ['p.yaml']"));
@@ -198,6 +205,40 @@ TEST_CASE("a secret in an output stops the upload of that result, and of one tha
   ws.run({"model", "register", "//:count", "m"});
   CHECK(ws.holders(kToken) == "");
   CHECK(ws.holders("//:count", "../cache") != "");
+}
+
+TEST_CASE("a private key, a copy of private code and a secret in a name stay here") {
+  Team ws;
+  ws.launch.env["DB"] = kToken;
+  const auto target = [](const std::string& name, const std::string& command) {
+    return "[" + name +
+           "]\nsrcs = ['credentials.json', 'mine.py']\nsecrets = ['DB']\noutputs.d = 'd/'\n"
+           "command = 'mkdir d; " +
+           command + "'\n";
+  };
+  ws.write("BUILD.toml", target("key", "fold -w 200 credentials.json | tr -d {} > d/k") +
+                             target("code", "cp mine.py d") + target("name", "echo 1 > d/run-$DB"));
+  ws.commit("");
+  ws.write(
+      "credentials.json",
+      R"({"type": "account", "k": "-----BEGIN PRIVATE KEY-----\nMIIEmadeUpLine1\nline2MadeUp==\n-----END PRIVATE KEY-----\n"})");
+  ws.write("mine.py", "# private-text\n");
+  const Report report = ws.build();
+  CHECK_MENTIONS(report["//:key"].warnings, "d/k holds the value of the key in credentials.json");
+  CHECK_MENTIONS(report["//:code"].warnings, "git add mine.py");
+  CHECK_MENTIONS(report["//:name"].warnings, "holds the value of DB");
+  CHECK(ws.holders("MIIE") + ws.holders("private-text") + ws.holders(kToken) == "");
+  ws.shell("git add mine.py");
+  CHECK(ws.build()["//:code"].warnings == "");
+  CHECK(ws.holders("private-text") != "");
+}
+
+TEST_CASE("the log of a failed step does not show a credential of its .env") {
+  const Team ws;
+  ws.write(".env", "API_KEY=" + kToken + "\n");
+  ws.write("BUILD.toml", step("a", ". ./.env; echo bad key $API_KEY; false", "may_read = ['.']"));
+  CHECK_MENTIONS(ws.build({"--junit", "j.xml"}, 1).err, "bad key ***");
+  CHECK(ws.holders(kToken) == "");
 }
 
 TEST_CASE("a secret that was written before there was a shared cache is never uploaded") {

@@ -40,6 +40,23 @@ command = "python test.py ${{inputs.model}}")");
   CHECK(ws.ran() == "");
 }
 
+TEST_CASE("MLflow's artifacts are kept without an output, and params from a private file stay here") {
+  TestWorkspace ws;
+  offer_python(ws);
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.write("local.json", R"({"customer": "private-name", "depth": 3})", 0600);
+  ws.write("t.py", R"(import json, mlflow
+mlflow.log_params({**json.load(open("local.json")), "kind": "open-name", "password": "made-" + "up-word"})
+mlflow.log_text("kept", "plots/a.txt"))");
+  ws.write("BUILD.toml", step("a", "python t.py; echo > $OUT", "may_read = ['.']"));
+  ws.build();
+  ws.run({"report"});
+  CHECK(ws.shell("grep -rl -e private-name -e made-up-word ../cache *.html || true") == "");
+  CHECK_MENTIONS(ws.read("mlbuild-report.html"), "open-name");
+  ws.run({"get", "//:a", "--to", "../got"});
+  CHECK(ws.read("../got/artifacts/plots/a.txt") == "kept");
+}
+
 TEST_CASE(
     "several MLflow runs keep their artifacts apart, from any folder, and the last one's metrics count") {
   TestWorkspace ws;
