@@ -211,12 +211,14 @@ void enter_step_namespaces(const SandboxSpec& spec) {
 
 void enter_root(const SandboxSpec& spec) {
   add_devices(spec);
+  make_folders("var");
+  make_link("../tmp", "var/tmp");
+
   // Host folders may lie in /tmp, and the step's mounts may lie in host folders.
-  const auto is_tmp = [](const Mount& entry) { return entry.target == "/tmp" || entry.target == "/var/tmp"; };
+  const auto is_tmp = [](const Mount& entry) { return entry.target == "/tmp"; };
   for (const Mount& entry : spec.mounts) {
     if (is_tmp(entry)) {
-      make_folders(entry.target.substr(1));
-      mount_existing(entry.source, entry.target.substr(1), entry.writable);
+      mount_existing(entry.source, "tmp", entry.writable);
     }
   }
   std::ranges::for_each(spec.host, add_host_folder);

@@ -7,10 +7,9 @@
 namespace mlbuild {
 
 bool SandboxSpec::holds_work(const std::string& path) const {
-  const bool is_own =
-      is_within(path, parent_path(output_tree)) ||
-      (isolation == Isolation::Namespaces && (is_within(path, "/tmp") || is_within(path, "/var/tmp"))) ||
-      (!checkpoint.empty() && is_within(path, checkpoint));
+  const bool is_own = is_within(path, parent_path(output_tree)) ||
+                      (isolation == Isolation::Namespaces && is_within(path, "/tmp")) ||
+                      (!checkpoint.empty() && is_within(path, checkpoint));
   return is_own &&
          std::ranges::none_of(scratch, [&](const std::string& start) { return path.starts_with(start); });
 }

@@ -148,7 +148,7 @@ class Collector {
     const std::string_view top = parent_path(spec_.output_tree);
     const auto holds_it = [&](const Mount& mount) {
       const std::string& seen = spec_.isolation == Isolation::Namespaces ? mount.target : mount.source;
-      return mount.writable && is_within(path, seen) && path != "/tmp" && path != "/var/tmp";
+      return mount.writable && is_within(path, seen) && path != "/tmp";
     };
     // W&B links to a log in ~/.cache, which would bring this machine's paths into the output.
     const bool is_scratch_log = path.ends_with(".log") && !spec_.holds_work(path);

@@ -16,8 +16,8 @@ constexpr std::string_view kWorkTree = "work/ws";
 constexpr std::string_view kInputTree = "in";
 constexpr std::string_view kOutputTree = "out";
 constexpr std::string_view kHomeTree = "home";
-constexpr std::string_view kScratchTree = "tmp";     ///< $TMPDIR, which without `may_read` is also /tmp.
-constexpr std::string_view kTmpTree = "system-tmp";  ///< /var/tmp, and with `may_read` also /tmp.
+constexpr std::string_view kScratchTree = "tmp";     ///< $TMPDIR.
+constexpr std::string_view kTmpTree = "system-tmp";  ///< /tmp and /var/tmp.
 
 /// Where an input is, below the step's folder.
 std::string input_place(const ActionInput& input);

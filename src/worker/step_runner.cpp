@@ -289,7 +289,7 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
   SandboxSpec spec;
   spec.isolation = abilities().isolation;
   spec.anchor = site(spec.isolation).anchor;
-  spec.mounts = {{scratch.path(), "/tmp", true}, {scratch.path(), "/var/tmp", true}, {folder, folder, true}};
+  spec.mounts = {{scratch.path(), "/tmp", true}, {folder, folder, true}};
   spec.network = true;
   spec.command = words;
   spec.working_folder = "/tmp";

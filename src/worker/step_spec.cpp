@@ -124,13 +124,11 @@ class SpecBuilder {
   void set_standard_variables() {
     write_file(join_path(folder_, kParamsFile), params_json(action_), 0444);
     const std::string scratch = join_path(inside_, kScratchTree);
-    const std::string tmp =
-        share(join_path(folder_, action_.readable ? kTmpTree : kScratchTree), "/tmp", true);
-    share(join_path(folder_, kTmpTree), "/var/tmp", true);
+    share(join_path(folder_, kTmpTree), "/tmp", true);
     variables_ = {
         {"PATH", join(site_.view.search_path(), ":")},
         {"HOME", join_path(inside_, kHomeTree)},
-        {"TMPDIR", action_.readable ? scratch : tmp},
+        {"TMPDIR", scratch},
         // The same as C.UTF-8 throughout, for which every program would load a dozen files.
         {"LANG", "C"},
         {"LC_CTYPE", "C.UTF-8"},
@@ -153,7 +151,7 @@ class SpecBuilder {
                              "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
       variables_[name] = std::to_string(action_.cpus);
     }
-    spec_.scratch = {variables_["HOME"] + "/.", variables_["TMPDIR"] + "/", scratch + "/"};
+    spec_.scratch = {variables_["HOME"] + "/.", scratch + "/"};
     if (!site_.temporary_link.empty()) {
       make_link(variables_["TMPDIR"], site_.temporary_link);
       variables_["TMPDIR"] = site_.temporary_link;

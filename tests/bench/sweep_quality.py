@@ -66,7 +66,12 @@ def declarations(problem: Problem) -> str:
         command = {json.dumps(command)}
         [tune]
         rule = "sweep"
-        params = {{ target = ":function", metric = "value", goal = "minimize", max_trials = {TRIALS}, space = {{ {space} }} }}
+        [tune.params]
+        target = ":function"
+        metric = "value"
+        goal = "minimize"
+        max_trials = {TRIALS}
+        space = {{ {space} }}
     """
 
 

@@ -46,13 +46,11 @@ TEST_CASE("a step that leaves only scratch files and copies of its outputs keeps
   CHECK(list_folder(ws.path(".mlbuild/store/runs")).empty());
 }
 
-TEST_CASE("/var/tmp is kept, and with may_read /tmp is too, while TMPDIR is scratch") {
+TEST_CASE("/tmp and /var/tmp are kept, while TMPDIR is scratch") {
   const TestWorkspace ws;
   need_namespaces(ws);
-  ws.write("BUILD.toml", step("a", "echo 1 | tee $OUT /tmp/model.pt $TMPDIR/scratch", "may_read = ['.']"));
-  CHECK(get_as_told(ws, ws.build()["//:a"].warnings) == Strings{"out", "tmp/model.pt"});
-  ws.write("BUILD.toml", step("a", "echo 1 | tee $OUT /var/tmp/kept.pt $TMPDIR/scratch"));
-  CHECK(get_as_told(ws, ws.build()["//:a"].warnings) == Strings{"out", "tmp/kept.pt"});
+  ws.write("BUILD.toml", step("a", "echo 1 | tee $OUT /tmp/a.pt /var/tmp/b.pt $TMPDIR/scratch"));
+  CHECK(get_as_told(ws, ws.build()["//:a"].warnings) == Strings{"out", "tmp/a.pt", "tmp/b.pt"});
 }
 
 TEST_IN_EVERY_SANDBOX(linked_output, "an output that links to a scratch file becomes a copy") {
