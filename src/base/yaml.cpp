@@ -427,7 +427,7 @@ Yaml parse_yaml(std::string_view bytes, const std::string& name) {
   const bool is_marked_utf16 =
       start.starts_with("\xFE\xFF") || (start.starts_with("\xFF\xFE") && !start.ends_with({"\0\0", 2}));
   const bool is_wide = !is_marked_utf16 && start.find('\0') != std::string_view::npos;
-  const std::string source = is_wide ? std::string(bytes) : plain_text(std::string(bytes));
+  const std::string source = is_wide ? std::string(bytes) : plain_text(std::string(bytes), name);
   TreeBuilder builder(source, name);
   try {
     builder.read();

@@ -82,7 +82,7 @@ class PartReader {
                                 status.exists() ? "is not a text file of up to " + size_text(kLargestFile)
                                                 : "does not exist"));
     }
-    return plain_text(read_file(on_disk_(path)));
+    return plain_text(read_file(on_disk_(path)), path);
   }
 
   void read_requirements(const std::string& path, const Location& named_at, bool constrains, int depth) {

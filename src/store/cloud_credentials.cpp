@@ -108,7 +108,7 @@ Profile read_profile() {
   Profile profile;
   for (const std::string& file : {first_set({"AWS_CONFIG_FILE"}, folder + "/config"),
                                   first_set({"AWS_SHARED_CREDENTIALS_FILE"}, folder + "/credentials")}) {
-    const std::string text = plain_text(try_read_file(file).value_or(""));
+    const std::string text = plain_text(try_read_file(file).value_or(""), file);
     bool inside = false;
     for (const std::string_view raw : split(text, '\n')) {
       const std::string_view line = trim(raw);

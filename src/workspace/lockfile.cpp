@@ -30,7 +30,7 @@ std::shared_ptr<const Lockfile::Sections> Lockfile::read() const {
 }
 
 Lockfile::Sections Lockfile::parse(std::string bytes) const {
-  const std::string text = plain_text(std::move(bytes));
+  const std::string text = plain_text(std::move(bytes), file_name(path_));
   if (trim(text).empty()) {
     return {};
   }

@@ -48,7 +48,7 @@ std::string code_cells_of(std::string bytes, const std::string& name) {
   using Json = nlohmann::json;
   std::string problem;  // Empty while the parser's own words say more.
   try {
-    const Json notebook = Json::parse(plain_text(std::move(bytes)));
+    const Json notebook = Json::parse(plain_text(std::move(bytes), name));
     problem = "it has no list of cells";
     const std::string language =
         notebook.value(Json::json_pointer("/metadata/kernelspec/language"), "python");

@@ -118,7 +118,7 @@ Location location_of(const toml::source_region& region) {
 }  // namespace
 
 toml::table parse_toml(std::string text, const std::string& name) {
-  text = plain_text(std::move(text));
+  text = plain_text(std::move(text), name);
   refuse_deep_keys(text, name);
   try {
     return toml::parse(text, name);

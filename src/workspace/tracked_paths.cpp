@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 4> kKinds{"", "file", "executable", "fold
 
 TrackedPath read_one(const std::string& top, const std::string& path) {
   const std::string name = tracking_file(path);
-  const std::string text = plain_text(read_file(join_path(top, name)));
+  const std::string text = plain_text(read_file(join_path(top, name)), name);
   if (contains(text, "\n<<<<<<< ") || text.starts_with("<<<<<<< ")) {
     throw usage_error(printable(name) + " has a merge conflict",
                       "keep one side of that file first; `mlbuild data pull` then brings that version");

@@ -72,11 +72,12 @@ TEST_CASE("tabs and no-break spaces are text where YAML allows them") {
 }
 
 TEST_CASE("UTF-16 in either byte order is read as the same text") {
-  CHECK(plain_text("\xFF\xFE\xE9\0\x3D\xD8\x42\xDE\r\0\n\0"s) == "é🙂\n");
-  CHECK(plain_text("\xFE\xFF\0\xE9\xD8\x3D\xDE\x42\0\n\n"s) == "é🙂\n");
+  CHECK(plain_text("\xFF\xFE\xE9\0\x3D\xD8\x42\xDE\r\0\n\0"s, "f") == "é🙂\n");
+  CHECK(plain_text("\xFE\xFF\0\xE9\xD8\x3D\xDE\x42\0\n"s, "f") == "é🙂\n");
   CHECK_MENTIONS(verdict("\xFF\xFE"
                          "a\0:\0 \0\x3D\xD8x\0"s),
-                 "not UTF-8");
+                 "starts as UTF-16, but line 1 is not");
+  CHECK_MENTIONS(verdict("\xFF\xFE\n\0\n"s), "starts as UTF-16, but line 2 is not");
 }
 
 }  // namespace
