@@ -11,24 +11,62 @@
 namespace mlbuild::cli {
 namespace {
 
-using Paths = std::vector<const TrackedPath*>;
+TrackedPath describe_version(const Workspace& workspace, const DataAccess& access,
+                             const std::string& version) {
+  TrackedPath kept = path_of_version(workspace, version);
+  if (const std::shared_ptr<const DataVersion> data = access.versions.find(version)) {
+    kept.content = data->content;
+    kept.files = count_files(data->content, data->tree);
+  }
+  return kept;
+}
 
-/// Those at or below the operands; without operands, all.
-Paths chosen_paths(const Workspace& workspace, const Strings& operands) {
-  Paths chosen = operands.empty() ? workspace.tracked_at("") : Paths();
+bool is_current(const Workspace& workspace, const std::string& version) {
+  return std::ranges::count(workspace.tracked(), version, &TrackedPath::version) > 0;
+}
+
+/// The kept version that PATH@VERSION, or VERSION alone, names by its first digits.
+TrackedPath kept_version(const Workspace& workspace, const DataAccess& access, const std::string& operand) {
+  constexpr size_t kFewestDigits = 6;
+  const std::string digits = operand.substr(operand.rfind('@') + 1);
+  Strings matches = access.versions.kept();
+  std::erase_if(matches, [&](const std::string& version) {
+    return digits.size() < kFewestDigits || !version.starts_with(digits);
+  });
+  if (matches.size() != 1) {
+    throw usage_error(quote(operand) + " does not name one version that the store keeps",
+                      "write PATH@VERSION, as `mlbuild data list` does");
+  }
+  return describe_version(workspace, access, matches[0]);
+}
+
+enum class Verb : uint8_t { Status, Push, Pull };
+
+/// The paths at or below the operands; without operands, all. Push also takes PATH@VERSION.
+std::vector<TrackedPath> chosen_paths(const Workspace& workspace, const DataAccess& access,
+                                      const Strings& operands, Verb verb) {
+  if (operands.empty()) {
+    return {workspace.tracked().begin(), workspace.tracked().end()};
+  }
+  std::vector<TrackedPath> chosen;
   for (const std::string& operand : operands) {
     const std::string path = workspace.path_from_root(operand);
-    const Paths found = workspace.tracked_at(path);
-    if (found.empty()) {
+    const std::vector<const TrackedPath*> found = workspace.tracked_at(path);
+    if (found.empty() && verb == Verb::Push && contains(operand, "@")) {
+      chosen.push_back(kept_version(workspace, access, operand));
+    } else if (found.empty()) {
       Strings known;
       std::ranges::transform(workspace.tracked(), std::back_inserter(known), &TrackedPath::path);
       throw usage_error(quote(operand) + " is not tracked",
                         known.empty() ? "`mlbuild data add` tracks a path" : choice_hint(path, known));
     }
-    chosen.insert(chosen.end(), found.begin(), found.end());
+    for (const TrackedPath* tracked : found) {
+      chosen.push_back(*tracked);
+    }
   }
-  std::ranges::sort(chosen);
-  chosen.erase(std::unique(chosen.begin(), chosen.end()), chosen.end());
+  const auto name = [](const TrackedPath& tracked) { return std::tie(tracked.path, tracked.version); };
+  std::ranges::sort(chosen, {}, name);
+  chosen.erase(std::ranges::unique(chosen, {}, name).begin(), chosen.end());
   return chosen;
 }
 
@@ -86,7 +124,8 @@ std::string push(bool force, DataAccess& access, const Workspace& workspace, con
   }
   const std::vector<SharedBlob> sent = access.versions.push(tracked, workspace.on_disk(tracked.path), force);
   json.update({{"sent_files", sent.size()}, {"sent_size", size_of(sent)}});
-  const bool has_moved_on = !workspace.is_absent(tracked) && !access.tracked.changes(tracked).empty();
+  const bool has_moved_on = is_current(workspace, tracked.version) && !workspace.is_absent(tracked) &&
+                            !access.tracked.changes(tracked).empty();
   return fmt::format(
       "{:<10}{}  sent {}, {}{}", "pushed", tracked.text(), counted(sent.size(), "file"),
       size_text(size_of(sent)),
@@ -106,16 +145,16 @@ std::string pull(DataAccess& access, const Workspace& /*workspace*/, const Track
 /// Does its work on one path, adds to the path's JSON, and returns the line to print.
 using PathWork = std::function<std::string(DataAccess&, const Workspace&, const TrackedPath&, Json&)>;
 
-int for_each_path(const Arguments& arguments, const PathWork& work, bool changes_paths = false) {
+int for_each_path(const Arguments& arguments, Verb verb, const PathWork& work) {
   const Workspace workspace = Workspace::find();
   catch_interrupts();
   Json paths = Json::array();
   DataAccess access(workspace);
-  if (changes_paths) {
+  if (verb == Verb::Pull) {
     access.tracked.lock();
   }
-  for (const TrackedPath* tracked : chosen_paths(workspace, arguments.operands)) {
-    const std::string line = work(access, workspace, *tracked, paths.emplace_back(tracked_json(*tracked)));
+  for (const TrackedPath& tracked : chosen_paths(workspace, access, arguments.operands, verb)) {
+    const std::string line = work(access, workspace, tracked, paths.emplace_back(tracked_json(tracked)));
     if (!arguments.json()) {
       print_wrapped(line, 10);
     }
@@ -131,15 +170,10 @@ int list(const Arguments& arguments) {
   Json versions = Json::array();
   std::vector<Strings> rows;
   for (const std::string& version : access.versions.kept()) {
-    TrackedPath kept = path_of_version(workspace, version);
-    const bool is_current = std::ranges::count(workspace.tracked(), version, &TrackedPath::version) > 0;
-    if (const std::shared_ptr<const DataVersion> data = access.versions.find(version)) {
-      kept.content = data->content;
-      kept.files = count_files(data->content, data->tree);
-    }
-    versions.emplace_back(tracked_json(kept))["current"] = is_current;
+    const TrackedPath kept = describe_version(workspace, access, version);
+    versions.emplace_back(tracked_json(kept))["current"] = is_current(workspace, version);
     rows.push_back({kept.text(), counted(kept.files, "file"), size_text(kept.content.size),
-                    is_current ? "current" : "other"});
+                    is_current(workspace, version) ? "current" : "other"});
   }
   std::ranges::sort(rows);
   if (arguments.json()) {
@@ -151,21 +185,6 @@ int list(const Arguments& arguments) {
   return 0;
 }
 
-/// The kept version that PATH@VERSION, or VERSION alone, names by its first digits.
-TrackedPath kept_version(const Workspace& workspace, const DataAccess& access, const std::string& operand) {
-  constexpr size_t kFewestDigits = 6;
-  const std::string digits = operand.substr(operand.rfind('@') + 1);
-  Strings matches = access.versions.kept();
-  std::erase_if(matches, [&](const std::string& version) {
-    return digits.size() < kFewestDigits || !version.starts_with(digits);
-  });
-  if (matches.size() != 1) {
-    throw usage_error(quote(operand) + " does not name one version that the store keeps",
-                      "write PATH@VERSION, as `mlbuild data list` does");
-  }
-  return path_of_version(workspace, matches[0]);
-}
-
 int free_versions(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   catch_interrupts();
@@ -175,10 +194,14 @@ int free_versions(const Arguments& arguments) {
   for (const std::string& operand : arguments.operands) {
     const TrackedPath kept = kept_version(workspace, access, operand);
     const bool is_pushed =
-        !arguments.has("--force") && access.versions.is_pushed(kept.version).value_or(false);
+        !arguments.has("--force") && access.versions.is_pushed(kept.version, true).value_or(false);
     if (!is_pushed && !arguments.has("--force")) {
-      throw failure(kept.text() + " is not pushed, so the store may have its only copy; nothing was freed",
-                    "push it first, or add --force to give it up");
+      throw failure(
+          kept.text() +
+              " is not pushed, or is damaged in the shared cache, so the store may have its only copy; "
+              "nothing was freed",
+          fmt::format("run `mlbuild data push --force {}` first, or free it with --force to give it up",
+                      shell_word(kept.text())));
     }
     chosen.emplace_back(kept, is_pushed);
   }
@@ -223,23 +246,23 @@ CommandSpec data_command() {
                .operands = "[PATH...]",
                .most_operands = CommandSpec::kAny,
                .examples = {"mlbuild data status"},
-               .run = [](const Arguments& given) { return for_each_path(given, status); }},
+               .run = [](const Arguments& given) { return for_each_path(given, Verb::Status, status); }},
               {.name = "push",
                .summary = "Upload the tracked versions to the shared cache",
-               .operands = "[PATH...]",
+               .operands = "[PATH[@VERSION]...]",
                .most_operands = CommandSpec::kAny,
                .options = {{"--force", "", "Send every file again, to repair the shared cache"}},
-               .examples = {"mlbuild data push"},
+               .examples = {"mlbuild data push", "mlbuild data push data/photos@3f2a9c41d07b"},
                .run =
                    [](const Arguments& given) {
-                     return for_each_path(given, std::bind_front(push, given.has("--force")));
+                     return for_each_path(given, Verb::Push, std::bind_front(push, given.has("--force")));
                    }},
               {.name = "pull",
                .summary = "Bring tracked paths to the versions that this commit names",
                .operands = "[PATH...]",
                .most_operands = CommandSpec::kAny,
                .examples = {"mlbuild data pull", "mlbuild data pull data/photos"},
-               .run = [](const Arguments& given) { return for_each_path(given, pull, true); }},
+               .run = [](const Arguments& given) { return for_each_path(given, Verb::Pull, pull); }},
               {.name = "list",
                .summary = "List the versions that the store keeps from gc",
                .examples = {"mlbuild data list"},
@@ -252,7 +275,8 @@ CommandSpec data_command() {
                .options = {{"--force", "", "Free it even if it is not pushed"}},
                .examples = {"mlbuild data free data/photos@3f2a9c41d07b"},
                .run = free_versions,
-               .details = "Your own copy of the path, and the shared cache, are left as they are."},
+               .details = "It first reads the shared cache's copy to verify it. That copy and your own are "
+                          "left as they are."},
           },
   };
 }

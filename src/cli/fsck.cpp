@@ -17,16 +17,16 @@ namespace {
 /// Checks the store and the versions that it keeps. Returns how many of those are not whole.
 size_t check(const Workspace& workspace, bool repair, FsckReport& report) {
   report = check_store(StoreLayout(workspace.store_folder()), repair);
-  if (report.kept.empty()) {
+  if (report.kept.empty() && workspace.tracked().empty()) {
     return 0;
   }
   DataAccess access(workspace);
-  const auto check_kept = [&](const std::vector<KeptVersion>& kept, bool repairs) {
-    return check_versions(kept, workspace, access.store, access.shared, access.versions, repairs);
+  const auto check_kept = [&](Strings* repairs) {
+    return check_versions(report.kept, workspace, access.store, access.shared, access.versions, repairs);
   };
-  const Strings problems = check_kept(report.kept, false);
+  const Strings problems = check_kept(nullptr);
   if (repair) {
-    check_kept(report.kept, true);
+    check_kept(&report.repairs);
   }
   report.problems.insert(report.problems.end(), problems.begin(), problems.end());
   return problems.size();
@@ -38,41 +38,45 @@ int fsck(const Arguments& arguments) {
   catch_interrupts();
   FsckReport report;
   size_t broken_versions = check(workspace, repair, report);
-  const size_t store_problems = report.problems.size();
-  bool store_sound = store_problems == 0;
-  if (repair && !store_sound) {
+  const size_t found = report.problems.size();
+  Strings left = report.problems;
+  if (repair && found > 0) {
     FsckReport after;
     broken_versions = check(workspace, false, after);
-    store_sound = after.problems.empty();
+    left = after.problems;
   }
-  report.problems.insert(report.problems.end(), report.read_errors.begin(), report.read_errors.end());
-  const std::string lineage_problem = check_lineage(workspace.lineage_file());
-  if (!lineage_problem.empty()) {
-    report.problems.push_back("the lineage database, which is never changed here: " + lineage_problem);
+  const bool store_sound = left.empty();
+  Strings others = report.read_errors;
+  if (const std::string problem = check_lineage(workspace.lineage_file()); !problem.empty()) {
+    others.push_back("the lineage database, which is never changed here: " + problem);
   }
-  const bool ok = store_sound && report.read_errors.empty() && lineage_problem.empty();
+  report.problems.insert(report.problems.end(), others.begin(), others.end());
+  left.insert(left.end(), others.begin(), others.end());
+  const bool ok = left.empty();
 
   if (arguments.json()) {
     print_json({{"ok", ok},
                 {"blobs", report.blobs},
                 {"results", report.results},
                 {"problems", report.problems},
-                {"repaired", store_sound ? store_problems : 0}});
+                {"repaired", store_sound ? found : 0},
+                {"repairs", report.repairs}});
     return ok ? 0 : 1;
   }
-  for (const std::string& problem : report.problems) {
-    print_wrapped(problem);
+  for (const Strings* lines : {&report.repairs, &left}) {
+    for (const std::string& line : *lines) {
+      print_wrapped(line);
+    }
   }
-  print_wrapped(
-      fmt::format("{} and {}: {}", counted(report.blobs, "file"), counted(report.results, "result"),
-                  report.problems.empty() ? "no damage" : counted(report.problems.size(), "problem")));
-  if (store_problems > 0 && store_sound) {
-    print_wrapped("removed what was damaged, or restored it; its steps run again when they are needed");
-  } else if (repair && broken_versions > 0) {
+  print_wrapped(fmt::format("{} and {}: {}{}", counted(report.blobs, "file"),
+                            counted(report.results, "result"),
+                            ok ? "no damage" : counted(left.size(), "problem"),
+                            report.repairs.empty() ? "" : " left after the repair"));
+  if (repair && broken_versions > 0) {
     print_wrapped(
         "a version that is not whole stays as it is; push it from a machine that has it, or give up one of "
-        "data with `mlbuild data free --force`");
-  } else if (store_problems > 0) {
+        "data with `mlbuild data free --force` and, if it is tracked, by deleting its file in mlbuild-data/");
+  } else if (!store_sound) {
     print_wrapped(
         "`mlbuild fsck --repair` removes what is damaged, if it may write to the store, and restores the "
         "files of versions from the workspace and the shared cache");

@@ -239,6 +239,9 @@ HttpResponse send_once(const HttpRequest& request) {
   }
   HttpResponse& response = transfer.response;
   CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
+  curl_off_t length = -1;
+  CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+  response.length = length < 0 ? std::nullopt : std::optional<uint64_t>(length);
   if (code != CURLE_OK) {
     curl_off_t wait = 0;
     CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RETRY_AFTER, &wait);

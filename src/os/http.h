@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/text.h"
@@ -40,7 +41,8 @@ struct HttpResponse {
   bool timed_out = false;
   std::string body;
   std::string etag;
-  std::string link;  ///< The Link header.
+  std::optional<uint64_t> length;  ///< The Content-Length header.
+  std::string link;                ///< The Link header.
   std::string bucket_region;
   int64_t retry_after = 0;  ///< Seconds; 0 if the server named none.
 };

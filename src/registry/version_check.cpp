@@ -87,9 +87,9 @@ void restore_listing(const TrackedPath& tracked, const Workspace& workspace, Sto
   }
 }
 
-/// Throws unless each file that is unsound in the store can be had elsewhere.
-void require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, Remote* remote,
-                   bool repair) {
+/// Throws unless each file that is unsound in the store can be had elsewhere. Returns what `repair` restored.
+Strings require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, Remote* remote,
+                      bool repair) {
   const std::set<Digest> unsound(kept.unsound.begin(), kept.unsound.end());
   std::vector<SharedBlob> lost;
   for (const SharedBlob& blob : files.blobs) {
@@ -97,50 +97,88 @@ void require_whole(const KeptVersion& kept, const VersionFiles& files, Store& st
       lost.push_back(blob);
     }
   }
+  Strings restored;
+  if (repair && lost.size() < unsound.size()) {
+    restored.push_back(counted(unsound.size() - lost.size(), "file") + " from the workspace");
+  }
   if (remote != nullptr && !lost.empty()) {
-    std::vector<SharedBlob> nowhere = missing_from(*remote, lost);
-    if (repair && nowhere.empty()) {
-      download_blobs(*remote, store, lost, [](const std::string& /*progress*/) {});
+    if (std::vector<SharedBlob> nowhere = missing_from(*remote, lost); !repair || !nowhere.empty()) {
+      lost = std::move(nowhere);
+    } else if (download_blobs(*remote, store, lost, [](const std::string& /*progress*/) {})) {
+      restored.push_back(counted(lost.size(), "file") + " from the shared cache");
+      lost.clear();
     }
-    lost = std::move(nowhere);
   }
   if (!lost.empty()) {
     const auto copy = files.copies.find(lost[0].digest);
     throw failure(fmt::format("{} missing or damaged, and in no shared cache{}", counted(lost.size(), "file"),
                               copy == files.copies.end() ? "" : ", such as " + printable(copy->second)));
   }
+  return restored;
+}
+
+/// Checks a version of data as `require_whole` does, and its listing too.
+Strings require_whole_data(KeptVersion kept, const TrackedPath& tracked, const Workspace& workspace,
+                           Store& store, Remote* remote, DataVersions& versions, bool repair) {
+  const bool lacks_listing = !versions.find(tracked.version);
+  if (repair && lacks_listing && tracked.content.digest) {
+    restore_listing(tracked, workspace, store, versions);
+  }
+  const VersionFiles files = files_of_data(tracked, workspace, versions);
+  if (repair) {
+    versions.keep(tracked.version, *versions.get(tracked));
+  }
+  if (kept.blobs.empty()) {
+    std::ranges::transform(missing_from(store, files.blobs), std::back_inserter(kept.unsound),
+                           &SharedBlob::digest);
+  }
+  Strings restored = require_whole(kept, files, store, remote, repair);
+  if (repair && (lacks_listing || kept.is_damaged)) {
+    restored.emplace_back("its list of files");
+  }
+  return restored;
 }
 
 }  // namespace
 
-Strings check_versions(const std::vector<KeptVersion>& kept, const Workspace& workspace, Store& store,
-                       SharedCache& shared, DataVersions& versions, bool repair) {
+Strings check_versions(std::vector<KeptVersion> kept, const Workspace& workspace, Store& store,
+                       SharedCache& shared, DataVersions& versions, Strings* repairs) {
+  const size_t listed = kept.size();
+  for (const TrackedPath& tracked : workspace.tracked()) {
+    if (const std::string name = std::string(kKeptDataPrefix) + tracked.version;
+        std::ranges::count(kept, name, &KeptVersion::name) == 0) {
+      kept.push_back({name, {}, {}});
+    }
+  }
   Strings problems;
   for (const KeptVersion& each : kept) {
     const bool is_data = each.name.starts_with(kKeptDataPrefix);
+    const bool is_kept = &each < kept.data() + listed;
     const std::string version = is_data ? each.name.substr(kKeptDataPrefix.size()) : each.name;
     if (!is_sha256(version) ||
-        (each.unsound.empty() && (is_data ? !each.is_damaged && versions.find(version) : true))) {
+        (is_kept && each.unsound.empty() && (is_data ? !each.is_damaged && versions.find(version) : true))) {
       continue;
     }
     const TrackedPath tracked = path_of_version(workspace, version);
+    const std::string name = is_data ? tracked.text() : registered_name(version, workspace);
     try {
-      if (repair && is_data && tracked.content.digest && !versions.find(version)) {
-        restore_listing(tracked, workspace, store, versions);
+      // A clone need not store a version that the shared cache has.
+      if (!is_kept && versions.is_pushed(version).value_or(false)) {
+        continue;
       }
-      const VersionFiles files = is_data ? files_of_data(tracked, workspace, versions)
-                                         : files_of_registered(each, workspace, store, shared.remote());
-      if (repair && each.is_damaged) {
-        versions.keep(version, *versions.get(tracked));
+      const bool repair = repairs != nullptr;
+      const Strings restored =
+          is_data ? require_whole_data(each, tracked, workspace, store, shared.remote(), versions, repair)
+                  : require_whole(each, files_of_registered(each, workspace, store, shared.remote()), store,
+                                  shared.remote(), repair);
+      if (repair && !restored.empty()) {
+        repairs->push_back(fmt::format("restored {}: {}", name, join(restored, ", ")));
       }
-      require_whole(each, files, store, shared.remote(), repair);
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::Interrupted) {
         throw;
       }
-      problems.push_back(fmt::format("{} is not whole: {}",
-                                     is_data ? tracked.text() : registered_name(version, workspace),
-                                     error.what()));
+      problems.push_back(fmt::format("{} is not whole: {}", name, error.what()));
     }
   }
   return problems;

@@ -222,12 +222,13 @@ std::vector<SharedBlob> DataVersions::push(const TrackedPath& tracked, const std
   return blobs;
 }
 
-std::optional<bool> DataVersions::is_pushed(const std::string& version) const {
+std::optional<bool> DataVersions::is_pushed(const std::string& version, bool reads_files) const {
   if (shared_.remote() == nullptr) {
     return std::nullopt;
   }
   const std::optional<DataVersion> data = decode<DataVersion>(download(version).value_or(""));
-  return data && missing_from(*shared_.remote(), data->blobs).empty();
+  return data && (reads_files ? verify_blobs(*shared_.remote(), store_, data->blobs, notice_)
+                              : missing_from(*shared_.remote(), data->blobs).empty());
 }
 
 }  // namespace mlbuild

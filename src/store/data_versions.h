@@ -54,8 +54,9 @@ class DataVersions {
   /// copy may be.
   std::vector<SharedBlob> push(const TrackedPath& tracked, const std::string& spare, bool even_if_there);
 
-  /// Whether the shared cache has the version and all its files. Nothing if there is no shared cache.
-  std::optional<bool> is_pushed(const std::string& version) const;
+  /// Whether the shared cache has the version and all its files, by their sizes or, with `reads_files`, by
+  /// their bytes. Nothing if there is no shared cache.
+  std::optional<bool> is_pushed(const std::string& version, bool reads_files = false) const;
 
  private:
   std::string path_of(const std::string& version) const;

@@ -36,14 +36,15 @@ std::optional<std::string> FolderRemote::folder_of(const std::string& url, const
   return folder_named(local, top);
 }
 
-bool FolderRemote::has(const std::string& name) {
+bool FolderRemote::has(const RemoteFile& file) {
   require_parent();
-  return status_if_present(join_path(folder_, name)).is_file();
+  const FileStatus status = status_if_present(join_path(folder_, file.name));
+  return status.is_file() && file.size.value_or(status.size) == status.size;
 }
 
 bool FolderRemote::get(const std::string& name, const std::string& path,
                        const TransferProgress& /*progress*/) {
-  if (!has(name)) {
+  if (!has({name, std::nullopt})) {
     return false;
   }
   copy_file(join_path(folder_, name), path, 0666);

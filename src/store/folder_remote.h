@@ -16,7 +16,7 @@ class FolderRemote : public Remote {
 
   FolderRemote(std::string folder, ScratchFolder& scratch) : folder_(std::move(folder)), scratch_(scratch) {}
 
-  bool has(const std::string& name) override;
+  bool has(const RemoteFile& file) override;
   bool get(const std::string& name, const std::string& path, const TransferProgress& progress) override;
   /// The first call also removes old drafts.
   void put(const std::string& name, const std::string& path, const TransferProgress& progress) override;

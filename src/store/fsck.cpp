@@ -134,13 +134,15 @@ FsckReport check_store(const StoreLayout& layout, bool repair) {
     });
   }
 
+  size_t steps = 0;
   layout.for_each("results", [&](const Digest& key, const std::string& path) {
     std::optional<std::vector<RunRecord>> sound;
     noting_read_error([&] { sound = check_results(layout, key, damaged, report); });
     if (repair && sound && sound->empty()) {
-      remove_tree(path);
+      steps += remove_tree(path) ? 1 : 0;
     } else if (repair && sound) {
       replace_file(path, seal(*sound));
+      ++steps;
     }
   });
   for (const std::string& path : files_in(layout.area("versions"))) {
@@ -166,7 +168,15 @@ FsckReport check_store(const StoreLayout& layout, bool repair) {
     for (const KeptVersion& kept : report.kept) {
       std::ranges::for_each(kept.unsound, [&](const Digest& digest) { damaged.erase(layout.blob(digest)); });
     }
-    std::ranges::for_each(damaged, remove_tree);
+    for (const std::string& path : damaged) {
+      if (remove_tree(path)) {
+        report.repairs.push_back("removed the damaged file " + printable(path));
+      }
+    }
+    if (steps > 0) {
+      report.repairs.push_back(fmt::format(
+          "removed the damaged results of {}, which will run again when needed", counted(steps, "step")));
+    }
   }
   return report;
 }

@@ -20,6 +20,7 @@ struct FsckReport {
   size_t blobs = 0;
   size_t results = 0;
   Strings problems;
+  Strings repairs;                ///< What was removed or restored.
   Strings read_errors;            ///< Of files that may be sound, so repair leaves them and what needs them.
   std::vector<KeptVersion> kept;  ///< Whether their unsound blobs are lost depends on the shared cache.
 };

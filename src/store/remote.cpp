@@ -25,10 +25,11 @@ class HttpRemote : public Remote {
  public:
   explicit HttpRemote(std::string url) : url_(std::move(url)) {}
 
-  bool has(const std::string& name) override {
-    HttpRequest request = request_about(name);
+  bool has(const RemoteFile& file) override {
+    HttpRequest request = request_about(file.name);
     request.method = "HEAD";
-    return send_patiently(request).status != kNotFound;
+    const HttpResponse response = send_patiently(request);
+    return response.status != kNotFound && (!file.size || !response.length || response.length == file.size);
   }
 
   bool get(const std::string& name, const std::string& path, const TransferProgress& progress) override {
@@ -122,27 +123,30 @@ class S3Remote : public HttpRemote {
   }
 
   /// A page of a listing answers for many names at once, unless the bucket is far larger than the list.
-  Strings missing(const Strings& names) override {
+  Strings missing(const std::vector<RemoteFile>& files) override {
     constexpr size_t kNamesWorthAPage = 100;
-    size_t pages_left = names.size() / kNamesWorthAPage;
+    size_t pages_left = files.size() / kNamesWorthAPage;
     if (pages_left == 0) {
-      return Remote::missing(names);
+      return Remote::missing(files);
     }
     Strings absent;
-    auto next = names.begin();
+    auto next = files.begin();
     const bool is_whole = list_bucket(url() + "/cas/", [&](const std::vector<BucketObject>& page) {
       for (const BucketObject& object : page) {
         const std::string name = "cas/" + object.path;
-        for (; next != names.end() && *next <= name; ++next) {
-          if (*next != name) {
-            absent.push_back(*next);
+        for (; next != files.end() && next->name <= name; ++next) {
+          if (next->name != name || next->size.value_or(object.size) != object.size) {
+            absent.push_back(next->name);
           }
         }
       }
-      return --pages_left > 0 && next != names.end();
+      return --pages_left > 0 && next != files.end();
     });
-    const Strings rest(next, names.end());
-    std::ranges::move(is_whole ? rest : Remote::missing(rest), std::back_inserter(absent));
+    if (is_whole) {
+      std::ranges::transform(next, files.end(), std::back_inserter(absent), &RemoteFile::name);
+    } else {
+      std::ranges::move(Remote::missing({next, files.end()}), std::back_inserter(absent));
+    }
     return absent;
   }
 
@@ -213,9 +217,9 @@ class AzureRemote : public HttpRemote {
 
 }  // namespace
 
-Strings Remote::missing(const Strings& names) {
-  Strings absent(names.size());
-  transfer_each(names.size(), [&](size_t i) { absent[i] = has(names[i]) ? "" : names[i]; });
+Strings Remote::missing(const std::vector<RemoteFile>& files) {
+  Strings absent(files.size());
+  transfer_each(files.size(), [&](size_t i) { absent[i] = has(files[i]) ? "" : files[i].name; });
   std::erase(absent, "");
   return absent;
 }

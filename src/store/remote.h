@@ -8,6 +8,13 @@
 
 namespace mlbuild {
 
+struct RemoteFile {
+  std::string name;
+  std::optional<uint64_t> size;  ///< Unset if any will do.
+
+  auto operator<=>(const RemoteFile&) const = default;
+};
+
 /// Named files somewhere else: `cas/SHA256` and `ac/KEY`. Thread-safe. What may pass is retried, and other
 /// trouble is thrown, in words that hold no credential.
 class Remote {
@@ -17,13 +24,14 @@ class Remote {
 
   virtual ~Remote() = default;
 
-  virtual bool has(const std::string& name) = 0;
+  /// A file of another size does not count.
+  virtual bool has(const RemoteFile& file) = 0;
   /// Says whether it is there. `path` must not exist.
   virtual bool get(const std::string& name, const std::string& path, const TransferProgress& progress) = 0;
   virtual void put(const std::string& name, const std::string& path, const TransferProgress& progress) = 0;
 
-  /// Those of a sorted list of names that it lacks.
-  virtual Strings missing(const Strings& names);
+  /// The names of those of a sorted list of files that it lacks.
+  virtual Strings missing(const std::vector<RemoteFile>& files);
 };
 
 }  // namespace mlbuild

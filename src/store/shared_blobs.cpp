@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "base/parallel.h"
 #include "os/cipher.h"
 #include "os/sha256.h"
@@ -17,7 +19,7 @@ constexpr size_t kMostRecords = 16;
 
 /// A login page answers every request with success, so a server's yes counts only if it can also say no.
 void require_true_answers(Remote& remote) {
-  if (remote.has("cas/" + std::string(64, '0'))) {
+  if (remote.has({"cas/" + std::string(64, '0'), std::nullopt})) {
     throw failure("the server says that it has a file which cannot exist, as a login page does",
                   "check the shared cache's URL and credentials");
   }
@@ -71,16 +73,27 @@ bool get_checked(Remote& remote, const std::string& sha256, const std::string& p
   return is_sound;
 }
 
+bool verify_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice) {
+  TransferMeter meter("verifying the shared cache's copy", size_of(blobs), notice);
+  std::atomic<bool> whole = true;
+  transfer_each(blobs.size(), [&](size_t i) {
+    meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
+      const RemovalGuard draft(store.scratch_path());
+      if (whole && !get_checked(remote, blobs[i].sha256, draft.path(), progress)) {
+        whole = false;
+      }
+    });
+  });
+  return whole;
+}
+
 std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs) {
-  Strings names;
-  names.reserve(blobs.size());
+  std::set<RemoteFile> files;
   for (const SharedBlob& blob : blobs) {
-    names.push_back("cas/" + blob.sha256);
+    files.insert({"cas/" + blob.sha256, blob.size});
   }
-  sort_unique(names);
-  const size_t asked = names.size();
-  names = remote.missing(names);
-  if (names.size() < asked) {
+  const Strings names = remote.missing({files.begin(), files.end()});
+  if (names.size() < files.size()) {
     require_true_answers(remote);
   }
   std::vector<SharedBlob> missing;
@@ -136,7 +149,8 @@ void upload_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& b
       remote.put("cas/" + blobs[i].sha256, encrypted ? encrypted->path() : blob, progress);
     });
   });
-  if (!missing_from(remote, blobs).empty()) {
+  // Some servers answer HEAD with a wrong size, so the bytes decide.
+  if (!verify_blobs(remote, store, missing_from(remote, blobs), notice)) {
     throw not_stored();
   }
 }

@@ -30,6 +30,10 @@ uint64_t size_of(const std::vector<SharedBlob>& blobs);
 bool get_checked(Remote& remote, const std::string& sha256, const std::string& path,
                  const TransferProgress& progress);
 
+/// Downloads the blobs without storing them, and says whether the cache has them all with the right bytes.
+bool verify_blobs(Remote& remote, Store& store, const std::vector<SharedBlob>& blobs, const Notice& notice);
+
+/// A blob that has another size in the cache is missing too.
 std::vector<SharedBlob> missing_from(Remote& remote, const std::vector<SharedBlob>& blobs);
 std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>& blobs);
 

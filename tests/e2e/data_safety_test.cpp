@@ -218,6 +218,51 @@ TEST_CASE("data free lets gc remove a version, and an only copy just with --forc
   ws.run({"fsck"});
 }
 
+TEST_CASE("a file that the shared cache has cut short is sent again, and one with wrong bytes is not freed") {
+  TwoVersions ws;
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.run({"data", "push"});
+  ws.shell(": > $(grep -rlx TWO ../cache)");
+  CHECK_MENTIONS(ws.run({"data", "status"}).out, "not pushed");
+  ws.run({"data", "free", ws.second}, 1);
+  CHECK_MENTIONS(ws.run({"data", "push"}).out, "sent 1 file");
+  ws.shell("echo OWT > $(grep -rlx TWO ../cache)");
+  CHECK_MENTIONS(ws.run({"data", "free", ws.second}, 1).err, "damaged in the shared cache");
+  ws.run({"data", "push", "--force", ws.second});
+  ws.run({"data", "free", ws.second});
+}
+
+TEST_CASE("push takes an older version") {
+  TwoVersions ws;
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  CHECK(ws.run({"data", "push", ws.first}).out == "pushed    " + ws.first + "  sent 2 files, 8 B\n");
+  ws.run({"data", "free", ws.first});
+  ws.remove(".mlbuild");
+  ws.remove("data");
+  ws.check_out_first();
+  ws.run({"data", "pull"});
+  CHECK(ws.files() == "one\ntwo\n");
+}
+
+TEST_CASE("fsck names a tracked version that neither the store nor the shared cache has") {
+  for (const char* loss : {".mlbuild", ".mlbuild/store/blobs"}) {
+    INFO(loss);
+    TwoVersions ws;
+    ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+    ws.run({"data", "push"});
+    ws.run({"data", "free", "--force", ws.first});
+    ws.run({"data", "free", ws.second});
+    ws.remove(loss);
+    CHECK_MENTIONS(ws.run({"fsck", "--repair"}).out, "0 files and 0 results: no damage\n");
+    ws.shell(": > $(grep -rlx TWO ../cache); mv data ../data");
+    CHECK_MENTIONS(ws.run({"fsck"}, 1).out, ws.second + " is not whole");
+    ws.shell("mv ../data data");
+    CHECK_MENTIONS(ws.run({"fsck", "--repair"}).out, "restored " + ws.second);
+    ws.run({"gc", "--max-size", "0"});
+    ws.run({"fsck"});
+  }
+}
+
 TEST_CASE("pull does not count on a version that was given up") {
   const TwoVersions ws;
   ws.run({"data", "free", ws.second, "--force"});
@@ -235,7 +280,10 @@ TEST_CASE("fsck names a version of data that is not whole, and repair restores w
     };
     spoil("TWO");
     CHECK_MENTIONS(ws.run({"fsck"}, 1).out, ws.second + " is not whole");
-    ws.run({"fsck", "--repair"});
+    const std::string said = ws.run({"fsck", "--repair"}).out;
+    CHECK_MENTIONS(said, "restored " + ws.second + ": 1 file from the workspace");
+    CHECK_MENTIONS(said, "no damage left after the repair");
+    CHECK_OMITS(said, "not whole");
     CHECK_MENTIONS(ws.run({"fsck"}).out, "no damage");
     spoil("two");
     CHECK_MENTIONS(ws.run({"fsck", "--repair"}, 1).out, ws.first + " is not whole");

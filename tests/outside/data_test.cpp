@@ -48,6 +48,20 @@ TEST_CASE("data goes through every kind of shared cache, and only what is new is
   ws.write("raw/new", "new\n");
   ws.run({"data", "add", "raw"});
   CHECK(sent() == 1);
+  // S3 is asked about many files by a listing, and about one by name.
+  ws.write("single", "new\n");
+  ws.run({"data", "add", "single"});
+  for (const char* path : {"raw", "single"}) {
+    const std::string blob = "cas/" + ws.shell("sha256sum single").substr(0, 64);
+    if (!server) {
+      ws.write("../cache/" + blob, "");
+    } else if (cache.starts_with("s3:")) {
+      ask_s3(ws, "-X PUT --data-binary ''", "team/" + blob);
+    } else {
+      ws.shell("curl -sf --noproxy '*' -X PUT --data-binary '' " + cache + blob);
+    }
+    CHECK_MENTIONS(ws.run({"data", "push", path}).out, "sent 1 file");
+  }
   ws.shell("mv raw ../raw; rm -rf .mlbuild");
   ws.run({"data", "pull"});
   CHECK(ws.shell("diff -r raw ../raw; ls raw | wc -l") == "1203\n");
