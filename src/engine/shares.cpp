@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <map>
+#include <set>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/encoding.h"
 #include "base/parallel.h"
@@ -21,42 +22,73 @@ std::string_view stem_of(std::string_view name) {
   return has_ending ? name.substr(0, dot) : name;
 }
 
-std::string_view without_ending(std::string_view path) {
-  return path.substr(0, path.size() - file_name(path).size() + stem_of(file_name(path)).size());
+bool is_digit(char letter) {
+  return letter >= '0' && letter <= '9';
+}
+
+/// A sample has at most this many kinds of file, such as image, mask and depth. More names are samples or
+/// classes.
+constexpr size_t kMostKinds = 16;
+
+/// For each stem, the start of it that names its sample: 1 for 1_mask, and scan for scan.nii beside scan.
+std::unordered_map<std::string_view, std::string_view> sample_names(
+    const std::vector<const TreeEntry*>& files) {
+  std::unordered_map<std::string_view, std::string_view> names;
+  for (const TreeEntry* file : files) {
+    names.emplace(stem_of(file_name(file->path)), stem_of(file_name(file->path)));
+  }
+  std::map<std::string_view, std::vector<std::string_view>, std::greater<>> stems_by_start;
+  for (const auto& [stem, name] : names) {
+    for (size_t end = 1; (end = stem.find_first_of("._- ", end)) < stem.size() - 1; ++end) {
+      const bool has_word_after_number = is_digit(stem[end - 1]) && !is_digit(stem[end + 1]);
+      if (has_word_after_number || names.contains(stem.substr(0, end))) {
+        stems_by_start[stem.substr(0, end)].push_back(stem);
+      }
+    }
+  }
+  // The shortest start of a stem comes last, and so wins.
+  for (const auto& [start, stems] : stems_by_start) {
+    for (const std::string_view stem :
+         std::span(stems).first(stems.size() <= kMostKinds ? stems.size() : 0)) {
+      names[stem] = start;
+    }
+  }
+  return names;
 }
 
 /// For each file, a hash that is the same for those that belong together.
 std::vector<uint64_t> group_hashes(const std::vector<const TreeEntry*>& files) {
-  std::unordered_set<std::string_view> stems;
-  for (const TreeEntry* file : files) {
-    stems.insert(without_ending(file->path));
-  }
-  // scan.nii.gz joins scan.json, while cat.1.jpg and cat.2.jpg stay apart.
-  const auto group_in_folder = [&](std::string_view path) {
-    size_t end = path.find('.', path.size() - file_name(path).size() + 1);
-    while (end != std::string_view::npos && !stems.contains(path.substr(0, end))) {
-      end = path.find('.', end + 1);
-    }
-    return path.substr(0, end);
+  struct Member {
+    size_t index;
+    std::vector<std::string_view>
+        qualifiers;  ///< The word before the number, as in mask_1, and then the folders.
   };
-  std::vector<std::string_view> groups;
-  std::unordered_map<std::string_view, size_t> sizes;
-  for (const TreeEntry* file : files) {
-    ++sizes[groups.emplace_back(group_in_folder(file->path))];
-  }
-  // images/1.jpg joins labels/1.txt, while cats/1.jpg and dogs/1.jpg stay apart.
-  std::unordered_map<std::string_view, std::string_view> first_names;
-  std::unordered_set<std::string_view> span_folders;
+  const auto names = sample_names(files);
+  std::unordered_map<std::string_view, std::vector<Member>> samples;
   for (size_t i = 0; i < files.size(); ++i) {
-    const std::string_view name = file_name(files[i]->path);
-    if (sizes[groups[i]] == 1 && first_names.try_emplace(file_name(groups[i]), name).first->second != name) {
-      span_folders.insert(file_name(groups[i]));
-    }
+    const std::string_view name = names.at(stem_of(file_name(files[i]->path)));
+    const size_t digit = name.find_first_of("0123456789");
+    const size_t start = digit == std::string_view::npos ? 0 : digit;
+    Member& member =
+        samples[name.substr(start)].emplace_back(Member{i, split(parent_path(files[i]->path), '/')});
+    member.qualifiers.insert(member.qualifiers.begin(), name.substr(0, start));
   }
-  std::vector<uint64_t> hashes;
-  hashes.reserve(groups.size());
-  for (const std::string_view group : groups) {
-    hashes.push_back(Digest::of(span_folders.contains(file_name(group)) ? file_name(group) : group).high);
+  // img/1.png joins mask/1.png, while the model.pt of a hundred runs stay apart.
+  std::vector<uint64_t> hashes(files.size());
+  for (const auto& [sample, members] : samples) {
+    std::map<size_t, std::set<std::string_view>> values;
+    for (const Member& member : members) {
+      for (size_t place = 0; place < member.qualifiers.size(); ++place) {
+        values[place].insert(member.qualifiers[place]);
+      }
+    }
+    for (const Member& member : members) {
+      std::string group(sample);
+      for (size_t place = 0; place < member.qualifiers.size(); ++place) {
+        group += values[place].size() > kMostKinds ? fmt::format("/{}", member.qualifiers[place]) : "";
+      }
+      hashes[member.index] = Digest::of(group).high;
+    }
   }
   return hashes;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 #include <random>
 
@@ -203,19 +204,25 @@ TEST_CASE("under may_read, a script that knows the folder's place finds only its
   CHECK(ws.shares() == "1 of 4 shares ran");
 }
 
-TEST_CASE("each keeps the files of one stem together, and no others") {
+TEST_CASE("each keeps the files of one sample together, and no others") {
   const TestWorkspace ws;
-  const Strings shares{"1.jpg 1.jpg.json 1.txt",
-                       "cat.1.jpg",
-                       "cat.2.jpg",
-                       "cats/3.jpg",
-                       "dogs/3.jpg",
-                       "images/2.jpg labels/2.txt",
-                       "part.001",
-                       "part.002",
-                       "run1/model.json run1/model.pt",
-                       "run2/model.json run2/model.pt",
-                       "scan.json scan.nii.gz"};
+  Strings shares{"1.jpg 1.jpg.json 1.txt",
+                 "cat.2.jpg",
+                 "cat.3.jpg",
+                 "img/4.png mask/4.png",
+                 "images/5.jpg labels/5.txt",
+                 "6.png 6_mask.png masks/6-2.png",
+                 "7_image.png 7_mask.png",
+                 "image_8.png mask_8.png",
+                 "part.001",
+                 "part.002",
+                 "scan.json scan.nii.gz",
+                 "frame.json"};
+  for (int run = 100; run < 117; ++run) {
+    shares.push_back(fmt::format("run{0}/last/model.pt run{0}/model.json run{0}/model.pt", run));
+    shares.push_back(fmt::format("frame_{}.png", run));
+  }
+  std::ranges::sort(shares);
   for (const std::string& share : shares) {
     for (const std::string_view file : split(share, ' ')) {
       ws.write("in/" + std::string(file), "");
