@@ -26,6 +26,12 @@ TEST_CASE("folders that may be splits are not taken for classes, whatever their 
   const std::vector<Names> layouts{{"lernen/cat/1.png", "lernen/dog/1.png", "pruefen/cat/1.png"},
                                    {"seg_test/seg_test/cat/1.png", "seg_train/seg_train/dog/1.png"},
                                    {"train/cat/1.png", "train/dog/1.png", "unknown/1.png"},
+                                   {"fit/cat/1.png", "fit/dog/1.png", "unlabeled/1.png"},
+                                   {"lernen/cat/1.png", "lernen/dog/1.png", "neu/1.png"},
+                                   {"cat/1.png", "dog/1.png", "unlabelled/1.png"},
+                                   {"seg_train/1.png", "seg_pred/1.png"},
+                                   {"fold1/1.png", "fold2/1.png"},
+                                   {"Split_0/1.png", "Split_1/1.png"},
                                    {"TrainingSet/1.png", "dev/1.png"},
                                    {"trainA/1.png", "testA/1.png"}};
   for (const Names& names : layouts) {
@@ -40,6 +46,9 @@ TEST_CASE("class folders may have folders of their own, and one may be named tra
   CHECK(labels_of({"cat/images/1.png", "dog/images/1.png"}) == "cat dog");
   CHECK(labels_of({"cat/manx/1.png", "cat/siamese/1.png", "dog/pug/1.png"}) == "cat cat dog");
   CHECK(labels_of({"bus/1.png", "freight_train/1.png", "train/1.png"}) == "bus freight_train train");
+  CHECK(labels_of({"cat/1.png", "cat/manx/1.png", "cat/rex/1.png", "dog/1.png"}) == "cat cat cat dog");
+  CHECK(labels_of({"class1/1.png", "class2/1.png"}) == "class1 class2");
+  CHECK(labels_of({"fit/1.png", "predator/1.png", "unfit/1.png"}) == "fit predator unfit");
   CHECK(labels_of({"invalid/1.png", "valid/1.png"}) == "invalid valid");
 }
 

@@ -52,6 +52,24 @@ TEST_CASE("classes that differ by case are an error until match_case decides") {
   CHECK(prepare_labels({"CO", "Co", "Ni"}, "match_case = false").classes == Strings{"CO", "Ni"});
 }
 
+TEST_CASE("a word among labels that are numbers is an error that names task") {
+  const Strings labels{"0", "1", "2", "other"};
+  CHECK_MENTIONS(prepare_labels(labels, "", 1).said, "task");
+  CHECK(prepare_labels(labels, "task = 'classification'").classes == labels);
+}
+
+TEST_CASE("reproduce --set gives a recorded step another param") {
+  const TestWorkspace ws;
+  ws.write("t.csv", "x,y\n" + rows_of({"CO", "Co", "Ni"}));
+  ws.write("BUILD.toml",
+           rule_target("t", "table_dataset", "file = 't.csv'", "label = 'y', match_case = false"));
+  ws.build();
+  ws.run({"reproduce", "//:t", "--set", "//:t.encoding=cp1252"});
+  CHECK_MENTIONS(ws.run({"reproduce", "//:t", "--set", "//:t.match_case=true"}, 1).out, "differs");
+  CHECK_MENTIONS(ws.run({"reproduce", "//:t", "--set", "//:t.label=z"}, 1).err, "--set //:t.PARAM=VALUE");
+  CHECK_MENTIONS(ws.run({"reproduce", "//:t", "--set", "//:u.label=z"}, 2).err, "no step to repeat");
+}
+
 TEST_CASE("classes that differ by a last zero or a full stop are an error until match_spelling decides") {
   const Strings versions{"2.1", "2.10", "2.2"};
   const std::string task = "task = 'classification'";

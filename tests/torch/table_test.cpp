@@ -110,6 +110,38 @@ TEST_CASE("a last row that could be a total or a sample is an error until skip_f
   CHECK(table_of(bytes, with(&Dialect::skip_footer, false)).rows.size() == 3);
 }
 
+TEST_CASE("a last row that holds the means is an error, and a usual value that is the mean is not") {
+  const std::string rows = "g,x,y\na,1,2\nb,3,4\na,6,10\n";
+  for (const char* last : {",3.333333333333,5.333333333333", "all,3.33,5.33"}) {
+    CHECK_MENTIONS(failure_of([&] { table_of(rows + last); }), "set the param skip_footer");
+  }
+  CHECK(table_of("x,y\n1,1\n1,3\n1,5\n1,3\n").rows.size() == 4);
+}
+
+TEST_CASE("a total above the last row is an error until skip_totals decides") {
+  const std::string rows = "a,1,2\nb,3,4\na,6,10\n";
+  for (const std::string& body : {"Total,20,32\n" + rows + rows, "World,20,32\n" + rows + rows,
+                                  rows + "Subtotal,10,16\n" + rows, rows + "East total,10,16\n" + rows}) {
+    INFO(body);
+    const std::string bytes = "g,x,y\n" + body;
+    CHECK_MENTIONS(failure_of([&] { table_of(bytes); }), "set the param skip_totals");
+    CHECK(table_of(bytes, with(&Dialect::skip_totals, true)).rows.size() == 6);
+    CHECK(table_of(bytes, with(&Dialect::skip_totals, false)).rows.size() == 7);
+  }
+  CHECK(table_of("g,x,y\n" + rows + "Total,7,5\n" + rows).rows.size() == 7);
+}
+
+TEST_CASE("rows between stray quotes are an error until multiline decides, and lines of text are not") {
+  for (const std::string bytes :
+       {"x,size,y\n1,9,a\n2,\"12,b\n3,8,a\n4,13\",b\n", "size,y\r\nS,a\r\n\"12,b\r\nM,a\r\n13\",b\r\n"}) {
+    CHECK_MENTIONS(failure_of([&] { table_of(bytes); }), "set the param multiline");
+    CHECK(table_of(bytes, with(&Dialect::multiline, false)).rows.size() == 4);
+    CHECK(table_of(bytes, with(&Dialect::multiline, true)).rows.size() == 2);
+  }
+  CHECK(table_of("x,text,y\n1,\"Dear Al, hello\nBye, Bo\",a\n2,\"one\ntwo\",b\n").rows.size() == 2);
+  CHECK(table_of("text,y\n\"Good, cheap\nand fast\",a\nBad,b\n").rows.size() == 2);
+}
+
 TEST_CASE("a row that could be a comment or a sample is an error until skip_comments decides") {
   const std::string bytes = "town,x,y\nRome,1,a\n# Oslo,3,b\nBern,5,b\n";
   CHECK_MENTIONS(failure_of([&] { table_of(bytes); }), R"(row 3 starts with "# Oslo")");

@@ -10,7 +10,8 @@
 namespace mlbuild::trainer {
 namespace {
 
-/// For each class folder, the names of the folders below it that hold images.
+/// For each class folder, the names of the folders below it that hold images. The empty name stands for
+/// itself.
 using Subfolders = std::map<std::string, std::set<std::string>>;
 
 /// The folders that all of the sorted `names` share, with a final slash.
@@ -23,8 +24,9 @@ std::string shared_folders(const std::vector<std::string>& names) {
 std::string split_word(std::string folder) {
   static const RE2 camel_case("([a-z])([A-Z])");
   static const RE2 word(
-      R"((?:^|[^a-z])(train|trn|test|tst|val|dev|eval|hold.?out|held.?out)(?:ing|id|idation|uation)?)"
-      R"((?:sets?|data|images|imgs|split)?(?:[^a-z]|$))");
+      R"((?:^|[^a-z])(train|trn|fit|test|tst|val|dev|eval|pred|infer|unlabell?ed|hold.?out|held.?out|)"
+      R"((?:fold|split|part|batch|shard|chunk|subset|set)[-_ ]?\d+))"
+      R"((?:ing|id|idation|uation|ict|ictions?|ence)?(?:sets?|data|images|imgs|split)?(?:[^a-z]|$))");
   RE2::GlobalReplace(&folder, camel_case, R"(\1_\2)");
   std::string found;
   RE2::PartialMatch(fold(folder), word, &found);
@@ -37,7 +39,13 @@ std::optional<std::string> find_splits(const Subfolders& subfolders) {
   std::map<std::string, std::string> folder_by_subfolder;
   std::optional<std::string> split;
   std::optional<std::string> shared;
-  for (const auto& [folder, below] : subfolders) {
+  const auto flat = std::ranges::find(subfolders, std::set<std::string>{""}, &Subfolders::value_type::second);
+  for (auto [folder, below] : subfolders) {
+    if (below.erase("") == 0 && below.size() > 1 && flat != subfolders.end()) {
+      split = fmt::format(
+          "the folder {} has only folders and {} has only images, so they may be splits, not classes", folder,
+          flat->first);
+    }
     // One such name alone may be a class: train is a vehicle too.
     if (const std::string word = split_word(folder); !word.empty()) {
       folder_by_word.emplace(word, folder);
@@ -45,7 +53,7 @@ std::optional<std::string> find_splits(const Subfolders& subfolders) {
         return fmt::format("the folders {} and {} look like splits, not classes",
                            folder_by_word.begin()->second, folder_by_word.rbegin()->second);
       }
-      if (below.size() > 1) {
+      if (below.size() > 1 || word.starts_with("unlabel")) {
         split = fmt::format("the folder {} looks like a split, not a class", folder);
       }
     }
@@ -68,9 +76,7 @@ void check_class_folders(const std::vector<std::string>& names, const std::vecto
   for (size_t index = 0; index < names.size(); ++index) {
     std::set<std::string>& below = subfolders[labels[index]];
     const fs::path rest = names[index].substr(root.size() + labels[index].size() + 1);
-    if (rest.has_parent_path()) {
-      below.insert(rest.parent_path().filename());
-    }
+    below.insert(rest.parent_path().filename());
   }
   if (const auto reason = find_splits(subfolders)) {
     std::string skipped;

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "table/cell.h"
+#include "table/text.h"
 
 namespace mlbuild::trainer {
 namespace {
@@ -96,6 +97,13 @@ bool choose_convention(const Table& table, size_t column, ColumnType type,
   if (readable) {
     throw Error("{}: \"{}\" has another {} than the rest of the column", table.place(row, column), cell,
                 is_date ? "order of day and month" : "decimal mark");
+  }
+  if (table.dialect.label && find_name(table.columns, *table.dialect.label) == column) {
+    throw Error(
+        "{}: \"{}\" is not a number, as the other labels are; correct it, list it in the param missing, or "
+        "set "
+        "the param task to \"classification\" if the labels are classes",
+        table.place(row, column), cell);
   }
   throw Error(
       "{}: \"{}\" is not a {}, as the column's other values are; correct it or, in table_dataset, list it "

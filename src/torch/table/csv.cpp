@@ -9,7 +9,8 @@ namespace {
 
 class CsvScanner {
  public:
-  CsvScanner(std::string_view text, char delimiter) : rest_(text), cell_ends_{delimiter, '\n', '\r'} {}
+  CsvScanner(std::string_view text, char delimiter, bool multiline)
+      : rest_(text), cell_ends_{delimiter, '\n', '\r'}, multiline_(multiline) {}
 
   bool done() const { return rest_.empty(); }
 
@@ -36,7 +37,8 @@ class CsvScanner {
 
   bool read_cell(std::string& cell) {
     const std::string_view bare = bare_cell();
-    if (!trim(bare).starts_with('"')) {
+    if (!trim(bare).starts_with('"') ||
+        (!multiline_ && std::ranges::count(rest_.substr(0, rest_.find_first_of("\r\n")), '"') < 2)) {
       cell = trim(bare);
       rest_.remove_prefix(bare.size());
       return true;
@@ -65,6 +67,7 @@ class CsvScanner {
 
   std::string_view rest_;
   std::string cell_ends_;
+  bool multiline_;
 };
 
 }  // namespace
@@ -73,9 +76,9 @@ size_t Record::filled_cells() const {
   return std::ranges::count_if(cells, [](const std::string& cell) { return !cell.empty(); });
 }
 
-CsvRecords parse_csv(std::string_view text, char delimiter, size_t most_records) {
+CsvRecords parse_csv(std::string_view text, char delimiter, size_t most_records, bool multiline) {
   CsvRecords parsed;
-  CsvScanner scanner(text, delimiter);
+  CsvScanner scanner(text, delimiter, multiline);
   for (int64_t number = 1; !scanner.done() && parsed.records.size() < most_records; ++number) {
     Record record{number, {}};
     record.cells.reserve(parsed.records.empty() ? 0 : parsed.records.back().cells.size());

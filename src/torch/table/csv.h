@@ -27,8 +27,9 @@ struct CsvRecords {
 };
 
 /// Parses RFC 4180, and also any kind of line end, spaces around quotes, and quotes inside a bare cell.
+/// Without `multiline`, a quote that is not closed on its line is part of its cell.
 CsvRecords parse_csv(std::string_view text, char delimiter,
-                     size_t most_records = std::numeric_limits<size_t>::max());
+                     size_t most_records = std::numeric_limits<size_t>::max(), bool multiline = true);
 
 /// One comma-separated line, quoted where it has to be, with its line end.
 std::string csv_line(const std::vector<std::string>& cells);

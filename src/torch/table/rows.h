@@ -12,7 +12,11 @@ namespace mlbuild::trainer {
 /// count.
 bool recurs(const Record& header, size_t column, std::span<const Record> records);
 
-/// Removes comments, repeated headers, and totals and notes at the end. A row that could also be a sample is
+/// Throws if the lines of a quoted cell look like rows, as between two stray inch marks, unless the param
+/// multiline is set.
+void check_multiline_cells(std::span<const Record> records, const Table& table);
+
+/// Removes comments, repeated headers, totals, and notes at the end. A row that could also be a sample is
 /// an error, unless a param decides. `table` has its columns, and no rows yet.
 void drop_non_samples(std::vector<Record>& records, const Record& header, const Table& table);
 

@@ -42,7 +42,8 @@ char detect_delimiter(std::string_view text, const Dialect& dialect, std::string
   for (const char delimiter : {'\t', ';', ',', '|'}) {
     std::map<size_t, int> rows_by_width;
     std::pair<bool, int> score{false, 0};
-    for (const Record& record : parse_csv(text, delimiter, kSampleRows).records) {
+    for (const Record& record :
+         parse_csv(text, delimiter, kSampleRows, dialect.multiline.value_or(true)).records) {
       if (record.cells.size() > 1) {
         score.first =
             score.first || (dialect.columns.empty() ? has_cell(record, expected_column)
@@ -273,6 +274,8 @@ Dialect Dialect::from(const Params& params) {
   dialect.match_case = params.find<bool>("match_case");
   dialect.match_spelling = params.find<bool>("match_spelling");
   dialect.skip_footer = params.find<bool>("skip_footer");
+  dialect.skip_totals = params.find<bool>("skip_totals");
+  dialect.multiline = params.find<bool>("multiline");
   dialect.skip_comments = params.find<bool>("skip_comments");
   dialect.skip_empty_rows = params.find<bool>("skip_empty_rows");
   if (const auto delimiter = params.find<std::string>("delimiter")) {
@@ -326,12 +329,14 @@ Table read_table(const fs::path& path, const Dialect& dialect, std::string_view 
   if (!dialect.delimiter) {
     table.dialect.delimiter = detect_delimiter(text, dialect, expected_column);
   }
-  CsvRecords parsed = parse_csv(text, *table.dialect.delimiter);
+  CsvRecords parsed =
+      parse_csv(text, *table.dialect.delimiter, text.size(), dialect.multiline.value_or(true));
   std::vector<Record>& records = parsed.records;
   if (const auto& unclosed = parsed.unclosed) {
     throw Error("{}: row {}, column {}: a quote opens here and is not closed", table.file_name,
                 unclosed->number, unclosed->cells.size());
   }
+  check_multiline_cells(records, table);
   const bool has_header = dialect.columns.empty() || dialect.header_row;
   if (!has_header && has_excel_hint(text)) {
     records.erase(records.begin());

@@ -30,6 +30,8 @@ struct Dialect {
   std::optional<bool> match_case;
   std::optional<bool> match_spelling;
   std::optional<bool> skip_footer;
+  std::optional<bool> skip_totals;
+  std::optional<bool> multiline;
   std::optional<bool> skip_comments;
   std::optional<bool> skip_empty_rows;
 
