@@ -3,6 +3,7 @@
 #include <ranges>
 #include <set>
 
+#include "action/recorded_action.h"
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/layout.h"
@@ -59,6 +60,25 @@ Strings possible_credentials(const Workspace& workspace, const std::vector<RunRe
   return values;
 }
 
+/// Gives a built-in rule's step a param that today's trainer asks for.
+void set_param(std::vector<RunRecord>& records, const Override& set) {
+  bool is_used = false;
+  for (RunRecord& record : records) {
+    if (Action action = action_of(record); action.trainer && record.label == set.label.text()) {
+      std::erase_if(action.params, [&](const Named<Value>& param) { return param.name == set.key; });
+      const std::optional<Value> value =
+          Json::accept(set.value) ? Value::from_json(Json::parse(set.value).dump()) : std::nullopt;
+      action.params.push_back({set.key, value.value_or(Value::of_string(set.value)), {}});
+      record.action = std::make_shared<const Action>(std::move(action));
+      is_used = true;
+    }
+  }
+  if (!is_used) {
+    throw usage_error(
+        fmt::format("--set {}: no step to repeat has that label and a built-in rule", printable(set.text)));
+  }
+}
+
 Json steps_json(const std::vector<ReproducedStep>& steps) {
   Json list = Json::array();
   for (const ReproducedStep& step : steps) {
@@ -90,7 +110,10 @@ int reproduce(const Arguments& arguments) {
   }
   Lineage lineage = open_lineage(workspace);
   const RunNumber last = look_up_maker(workspace, lineage, subject);
-  const std::vector<RunRecord> records = runs_to_repeat(lineage, last);
+  std::vector<RunRecord> records = runs_to_repeat(lineage, last);
+  for (const std::string& text : arguments.values("--set")) {
+    set_param(records, Override::parse(text, workspace));
+  }
 
   catch_interrupts();
   Terminal terminal({});
@@ -121,7 +144,8 @@ CommandSpec reproduce_command() {
           "FILE|LABEL|NAME@VERSION",
           1,
           1,
-          {{"--to", "DIR", "Keep what was made, in this folder"}},
+          {{"--to", "DIR", "Keep what was made, in this folder"},
+           {"--set", "LABEL.PARAM=VALUE", "Set a param that a built-in rule now asks for"}},
           {"mlbuild reproduce fashion@3", "mlbuild reproduce ~/Downloads/model.safetensors"},
           reproduce};
 }

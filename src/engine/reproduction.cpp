@@ -15,6 +15,30 @@
 #include "workspace/usual_place.h"
 
 namespace mlbuild {
+namespace {
+
+/// An earlier trainer's readers decided these by themselves, so its records lack them. For a file that needs
+/// no decision they change nothing.
+void add_reader_params(Action& action) {
+  static constexpr std::tuple<std::string_view, std::string_view, bool> kParams[] = {
+      {"image-dataset", "match_case", false},
+      {"table-dataset", "match_case", false},
+      {"table-dataset", "match_spelling", false},
+      {"table-dataset", "multiline", true},
+      {"table-dataset", "skip_footer", true},
+      {"table-dataset", "skip_totals", false},
+      {"predict", "multiline", true},
+      {"predict", "skip_empty_rows", true},
+      {"predict", "skip_footer", true},
+      {"predict", "skip_totals", false}};
+  for (const auto& [command, name, value] : kParams) {
+    if (contains(action.command.words, command) && find_named(action.params, name) == nullptr) {
+      action.params.push_back({std::string(name), Value::of_boolean(value), {}});
+    }
+  }
+}
+
+}  // namespace
 
 std::vector<ReproducedStep> Reproduction::run(const std::vector<RunRecord>& records, Strings credentials) {
   credentials_ = std::move(credentials);
@@ -82,6 +106,9 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
     run_once(job, fetches ? executors_.fetch() : executors_.local(), report, compare);
   }
   if (report.status != Status::Ran) {
+    if (job.action.trainer) {
+      step.notes = {fmt::format("if it asks for a param, add --set {}.PARAM=VALUE", printable(record.label))};
+    }
     throw failure(fmt::format("{} could not be run again: {}", printable(record.label), report.error),
                   join(step.notes, "; "));
   }
@@ -155,6 +182,9 @@ Job Reproduction::job_for(const RunRecord& record) {
   job.action.timeout = 0;
   job.action.gpus =
       job.action.gpus > 0 ? std::min(job.action.gpus, executors_.local().gpus() / job.action.nodes) : 0;
+  if (job.action.trainer && job.action.trainer->sources != executors_.local().trainer().identity.sources) {
+    add_reader_params(job.action);
+  }
   unmask(job.action, credentials_);
   const Manifest manifest = manifest_of(job.action);
   for (const Manifest::Field& field :
