@@ -141,7 +141,8 @@ mlbuild_embed(workspace builtin_rule_scripts ${PROJECT_SOURCE_DIR}/rules/python_
 file(GLOB curated_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/environments/*.yml)
 mlbuild_embed(environment curated_environment_files ${curated_files})
 mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/sitecustomize.py
-  ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_code.py ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_lookups.py)
+  ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_code.py ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_lookups.py
+  ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_hydra.py)
 mlbuild_embed(worker python_outline_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/python_outline.py)
 file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
 mlbuild_embed(report report_page_files ${page_files})

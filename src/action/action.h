@@ -106,6 +106,9 @@ struct Action {
   /// By param, the file that `params_from` took it from. Not in the key.
   std::vector<Named<std::string>> param_files;
 
+  /// The keys of params files that are overridden, each as FILE#key. Not in the key.
+  Strings overridden_keys;
+
   /// Its key then covers all of the machine that it can see, so it need not be watched.
   bool is_in_image() const { return environment && !environment->pins.image.empty(); }
 
@@ -114,7 +117,8 @@ struct Action {
                     self.files, self.outputs, self.env, self.pass_env, self.secrets, self.tools, self.cpus,
                     self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
                     self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache,
-                    self.readable, self.each, self.data_versions, self.nodes, self.param_files);
+                    self.readable, self.each, self.data_versions, self.nodes, self.param_files,
+                    self.overridden_keys);
   }
 };
 

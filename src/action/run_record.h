@@ -69,6 +69,9 @@ struct Result {
   /// Set if nothing ran: the user accepted the result of that run for edited sources.
   std::string accepted_from;
 
+  /// False for a result of a version that gave one metric for folders such as fold_0 and fold_1.
+  bool keeps_folds_apart = false;
+
   /// Whether two results of one key hold in the same circumstances.
   bool has_same_inputs(const Result& other) const {
     return host_inputs == other.host_inputs && workspace_inputs == other.workspace_inputs;
@@ -77,7 +80,7 @@ struct Result {
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
                     self.seconds, self.logged_params, self.cost, self.searched_working_folder,
-                    self.workspace_inputs, self.accepted_from);
+                    self.workspace_inputs, self.accepted_from, self.keeps_folds_apart);
   }
 };
 

@@ -6,6 +6,7 @@
 #include "cache/reasons.h"
 #include "os/optional_file.h"
 #include "store/run_log.h"
+#include "worker/logger_files.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
@@ -18,6 +19,25 @@ bool may_lack_files(const Result& result) {
   return !result.searched_working_folder && std::ranges::any_of(result.outputs, [](const MadeOutput& output) {
     return output.content.is_folder() && output.content.size == 0;
   });
+}
+
+/// Whether a metric may be that of the last fold alone, as far as the outputs show.
+bool has_merged_folds(const Result& result, Store& store) {
+  if (result.keeps_folds_apart || result.metrics.empty()) {
+    return false;
+  }
+  Tree files;
+  for (const MadeOutput& output : result.outputs) {
+    if (!output.content.is_folder()) {
+      files.push_back({.path = output.path, .content = output.content});
+    } else if (const std::shared_ptr<const Tree> tree = store.get_tree(output.content.digest)) {
+      for (const TreeEntry& entry : *tree) {
+        files.emplace_back(entry).path = join_path(output.path, entry.path);
+      }
+    }
+  }
+  return has_folds(files,
+                   [&](const TreeEntry& file) { return store.get_bytes(file.content.digest).value_or(""); });
 }
 
 /// A record from elsewhere may put files only where the target does.
@@ -221,7 +241,8 @@ std::optional<Strings> Cache::differences(const Result& result, const Query& que
 }
 
 Cache::Verdict Cache::judge(const Result& result, const Query& query) {
-  if (may_lack_files(result) || (query.job.exact && !result.accepted_from.empty())) {
+  if (may_lack_files(result) || has_merged_folds(result, store_) ||
+      (query.job.exact && !result.accepted_from.empty())) {
     return Verdict::Stale;
   }
   const std::optional<Strings> differences =
@@ -336,6 +357,9 @@ Strings Cache::explain_miss(const Query& query, bool damaged, const Strings& nea
     if (may_lack_files(*last)) {
       reasons.emplace_back(
           "its result has an empty folder, from when outputs were not taken from the working folder");
+    }
+    if (has_merged_folds(*last, store_)) {
+      reasons.emplace_back("its result is from when the metrics of several folds were merged");
     }
     if (!last->observed && query.executor.watches()) {
       reasons.emplace_back("its result was made where what it used could not be watched");

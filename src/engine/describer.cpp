@@ -308,6 +308,11 @@ Job Describer::describe(const Target& target, Executor& executor, std::span<cons
     for (const Named<Value>& param : file->params) {
       put_named(job.action.param_files, {param.name, file->path, {}});
     }
+    for (const Named<Value>& param : target.params) {
+      if (file->is_overridden(param)) {
+        job.action.overridden_keys.push_back(file->path + "#" + param.name);
+      }
+    }
   }
   for (const Input& input : target.inputs) {
     add_input(job, input, built, afresh);

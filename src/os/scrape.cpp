@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <map>
 #include <ranges>
 
 #include "base/path.h"
@@ -22,11 +23,17 @@ const SharedLibrary& library() {
   return loaded;
 }
 
+constexpr size_t kLongestNumber = 64;
 constexpr std::string_view kNumber = R"([-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))";
 
 /// Plain integers are left out, as a wide pattern would take any count in a later line for its value.
 constexpr std::string_view kNonInteger =
     R"((?i:[-+]?(?:\b(?:nan|inf(?:inity)?)|\b\d+\.\d+(?:e[-+]?\d+)?|\b\d+e[-+]?\d+)|-\d+)\b)";
+
+/// What a script prints where a pattern expects a plain decimal: nan, None, 1e-05, tensor(0.5) or [0.5].
+constexpr std::string_view kOddValue =
+    R"((?i)([-+]?\b(?:nan|inf(?:inity)?|none|null|n/a)\b|[-+]?\b\d[\d.]*e[-+]?\d+|-\d+\.\d+|)"
+    R"((?:[a-z][\w.]*\(\[*|\[+)[-+]?(?:\d+\.|nan\b|inf\b)[^()\[\]\r\n]*[\])]+))";
 
 void for_each_match(const std::string& pattern, std::string_view text,
                     const std::function<void(std::string_view)>& visit) {
@@ -56,7 +63,6 @@ std::optional<double> number_around(std::string_view log, std::string_view part)
   if (part.empty()) {
     return std::nullopt;
   }
-  constexpr size_t kLongestNumber = 64;
   const auto first = static_cast<size_t>(part.data() - log.data());
   size_t start = first;
   while (start > 0 && first - start < kLongestNumber &&
@@ -77,11 +83,57 @@ std::optional<double> number_around(std::string_view log, std::string_view part)
   return parse_number(part);
 }
 
+/// The digits around `part`, if they are one number with a comma, as 1,234.5 and 0,93 are and 0.5,0.9 is not.
+std::string_view number_with_comma(std::string_view log, std::string_view part) {
+  constexpr std::string_view kLetters = "0123456789.,";
+  const size_t digit = part.find_first_of("0123456789");
+  if (digit == std::string_view::npos) {
+    return {};
+  }
+  const size_t first = static_cast<size_t>(part.data() - log.data()) + digit;
+  const size_t at = std::min(first, kLongestNumber);
+  const std::string_view near = log.substr(first - at, at + kLongestNumber);
+  const size_t start = near.find_last_not_of(kLetters, at) + 1;
+  std::string_view word = near.substr(start, near.find_first_not_of(kLetters, at) - start);
+  word = word.substr(0, word.find_last_not_of(".,") + 1);
+  const std::vector<std::string_view> groups = split(word, ',');
+  if (groups.size() < 2) {
+    return {};
+  }
+  // A point before the comma must mark thousands, and so must the comma before a point.
+  const bool starts_whole =
+      !contains(groups[0], ".") || (groups[0].size() - groups[0].rfind('.') == 4 && word[0] != '0');
+  const bool goes_on = !contains(groups[1], ".") || groups[1].find('.') == 3;
+  return starts_whole && goes_on ? word : std::string_view();
+}
+
+/// Calls `visit` with the group of each match that only odd values, in the group or beside it, stand in the
+/// way of.
+void for_each_odd_match(const std::string& pattern, std::string_view log,
+                        const std::function<void(std::string_view)>& visit) {
+  std::string plain(log);
+  std::map<size_t, std::string_view> odd_by_end;
+  for_each_match(std::string(kOddValue), log, [&](std::string_view odd) {
+    const auto at = static_cast<size_t>(odd.data() - log.data());
+    plain.replace(at, odd.size(), odd.size(), '0')[at + 1] = '.';
+    odd_by_end[at + odd.size()] = odd;
+  });
+  for_each_match(pattern, odd_by_end.empty() ? std::string_view() : plain, [&](std::string_view group) {
+    if (!group.empty()) {
+      const std::string_view text =
+          log.substr(static_cast<size_t>(group.data() - plain.data()), group.size());
+      const auto odd = odd_by_end.upper_bound(static_cast<size_t>(text.data() - log.data()));
+      visit(odd != odd_by_end.end() && odd->second.data() <= text.data() ? odd->second : text);
+    }
+  });
+}
+
 /// Whether text that is not a number still starts with a value, as "0.5," and "tensor(nan)" do.
 bool starts_with_value(std::string_view text) {
   const std::string word = lowercase(trim(text).substr(0, trim(text).find(' ')));
   bool found = false;
-  for_each_match(R"((\d|\bnan\b|\binf\b|^none$|^null$))", word, [&](std::string_view) { found = true; });
+  for_each_match(R"((\d|\bnan\b|\binf\b|^none$|^null$|^n/a$))", word,
+                 [&](std::string_view) { found = true; });
   return found;
 }
 
@@ -102,7 +154,10 @@ std::string scrape(std::string_view log, const std::string& pattern,
   std::vector<std::string_view> unread;  // What it matched after the last number.
   size_t searched = 0;
   const auto take = [&](std::string_view text) {
-    if (const std::optional<double> number = number_around(log, text)) {
+    // A pattern with a comma says itself where its number ends.
+    const std::string_view with_comma = contains(pattern, ",") ? "" : number_with_comma(log, text);
+    text = with_comma.empty() ? text : with_comma;
+    if (const std::optional<double> number = with_comma.empty() ? number_around(log, text) : std::nullopt) {
       visit(*number);
       has_value = true;
       unread.clear();
@@ -113,7 +168,9 @@ std::string scrape(std::string_view log, const std::string& pattern,
     }
   };
   for_each_match(pattern, log, take);
-  for_each_match(with_alternative(pattern, kNonInteger), log.substr(searched), take);
+  const std::string wider = with_alternative(pattern, kNonInteger);
+  for_each_match(wider, log.substr(searched), take);
+  for_each_odd_match(wider, log.substr(searched), take);
 
   constexpr size_t kMostShown = 40;
   constexpr size_t kMostLookedAt = 100;

@@ -14,7 +14,7 @@ namespace mlbuild {
 
 constexpr std::string_view kMlflowDatabase = "mlflow.db";
 /// The Python hook makes this file if the script used another tracking store than that database.
-constexpr std::string_view kOtherMlflowStore = "mlflow-elsewhere";
+constexpr std::string_view kOtherMlflowStore = "mlflow.db-elsewhere";
 constexpr std::string_view kHypertuneFile = "hypertune.jsonl";
 
 /// cloudml-hypertune rewrites its file at each report and keeps the last hundred, so it is read as the step

@@ -82,24 +82,22 @@ bool has_shape(std::string_view text, std::string_view shape) {
 /// time.
 std::string without_run_number(std::string_view folder) {
   // The longest come first.
-  constexpr std::array<std::string_view, 9> kTimes{"9999-99-99-99-99-99-999999",
+  constexpr std::array<std::string_view, 6> kTimes{"9999-99-99-99-99-99-999999",
                                                    "9999-99-99-99-99-99",
                                                    "aaa99-99-99-99",
                                                    "99999999-999999",
                                                    "99999999999999",
-                                                   "9999-99-99-99-99",
-                                                   "9999-99-99",
-                                                   "99-99-99",
-                                                   "9999999999"};
-  if (without_digits(folder) == "version_") {
+                                                   "9999-99-99-99-99"};
+  // TensorBoard's add_hparams names a folder by Python's time.time().
+  if (without_digits(folder) == "version_" ||
+      (without_digits(folder) == "." && has_shape(folder, "9999999999-9"))) {
     return "";
   }
   for (size_t at = 0; at < folder.size(); ++at) {
     for (const std::string_view shape : kTimes) {
       if ((at == 0 || has_shape(folder.substr(at - 1), "-")) && has_shape(folder.substr(at), shape)) {
         std::string_view rest = folder.substr(at + shape.size());
-        // TensorBoard's add_hparams names a folder by Python's time.time().
-        rest.remove_prefix(has_shape(rest, "-9") && rest[0] == '.'
+        rest.remove_prefix(has_shape(rest, "-9") && rest[0] == '.'  // A fraction of a second.
                                ? std::min(rest.find_first_not_of("0123456789", 1), rest.size())
                                : 0);
         const std::string_view before = folder.substr(0, at == 0 ? 0 : at - 1);
@@ -117,7 +115,15 @@ Strings folders_of(const FoundLog& log) {
   const std::string_view place = log.logger == Logger::Mlflow  ? ""
                                  : log.logger == Logger::Wandb ? parent_path(log.run)
                                                                : log.run;
-  const std::string path = fmt::format("{}/{}/{}", place, log.parent_name, log.content.run_name);
+  std::string path = fmt::format("{}/{}/{}", place, log.parent_name, log.content.run_name);
+  // Hydra divides its time between two folders. A date alone is the script's own, as in a backtest.
+  constexpr std::string_view kDate = "9999-99-99";
+  for (size_t at = path.find('/', kDate.size()); at != std::string::npos; at = path.find('/', at + 1)) {
+    const std::string_view text = path;
+    if (has_shape(text.substr(at - kDate.size()), kDate) && has_shape(text.substr(at + 1), "99-99-99")) {
+      path[at] = '_';
+    }
+  }
   Strings folders;
   for (const std::string_view folder : split(path, '/')) {
     if (std::string name = without_run_number(folder); !name.empty()) {
@@ -275,6 +281,17 @@ void drop_generated_names(std::vector<FoundLog>& logs) {
       }
     }
   }
+}
+
+bool has_numbered_folds(const std::vector<FoundLog>& logs) {
+  std::map<std::pair<Logger, std::string>, std::set<Strings>> by_words;
+  return std::ranges::any_of(logs, [&](const FoundLog& log) {
+    std::string words = without_digits(log.logger == Logger::Wandb ? "" : log.run);
+    std::erase_if(words, [](char letter) { return contains("/.-_:", {&letter, 1}); });
+    std::set<Strings>& folds = by_words[{log.logger, words}];
+    folds.insert(folders_of(log));
+    return folds.size() > 1;
+  });
 }
 
 LoggedMetrics merge_logs(std::vector<FoundLog> logs, const Metrics& reported) {

@@ -21,6 +21,9 @@ struct LoggedMetrics {
 /// names. A script's "cv-fold-0" looks the same, but it has namesakes with other numbers.
 void drop_generated_names(std::vector<FoundLog>& logs);
 
+/// Whether two of a logger's runs are different things, though their folders differ only in numbers.
+bool has_numbered_folds(const std::vector<FoundLog>& logs);
+
 /// Makes one series of each metric from the files of all runs and loggers, without their bookkeeping and
 /// without the names that are in `reported`. docs/metrics.md gives the rules.
 LoggedMetrics merge_logs(std::vector<FoundLog> logs, const Metrics& reported);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "worker/logged_metrics.h"
 #include "worker/mlflow_runs.h"
 #include "worker/staging.h"
 
@@ -225,6 +226,23 @@ std::vector<FoundLog> read_logger_files(const Job& job, const std::string& folde
     logs.push_back({candidate.logger, candidate.path, candidate.run, read_candidate(job, candidate)});
   }
   return logs;
+}
+
+bool has_folds(const Tree& tree, const std::function<std::string(const TreeEntry&)>& read) {
+  std::vector<FoundLog> logs;
+  for (const TreeEntry& entry : tree) {
+    const std::optional<Candidate> candidate =
+        entry.content.is_file() ? recognize(std::string(parent_path(entry.path)), file_name(entry.path))
+                                : std::nullopt;
+    if (!candidate) {
+      continue;
+    }
+    if (candidate->logger == Logger::Lightning && has_groups_of_rows(read(entry))) {
+      return true;
+    }
+    logs.push_back({.logger = candidate->logger, .run = candidate->run});
+  }
+  return has_numbered_folds(logs);
 }
 
 }  // namespace mlbuild

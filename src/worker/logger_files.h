@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,5 +27,9 @@ struct FoundLog {
 /// `mlflow_stores` gets the paths that may be MLflow's databases, and the folders of its runs.
 std::vector<FoundLog> read_logger_files(const Job& job, const std::string& folder, const StagedFiles& staged,
                                         Strings& mlflow_stores);
+
+/// Whether a stored folder has loggers' files of several folds, which a result without `keeps_folds_apart`
+/// took for one run. `read` gives the bytes of one of its files.
+bool has_folds(const Tree& tree, const std::function<std::string(const TreeEntry&)>& read);
 
 }  // namespace mlbuild

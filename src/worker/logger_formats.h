@@ -36,6 +36,9 @@ LoggerFile parse_wandb_run(std::string_view bytes);
 /// Lightning's metrics.csv.
 LoggerFile parse_metrics_csv(std::string_view bytes);
 
+/// Whether a metrics.csv has rows of several folds, splits or models.
+bool has_groups_of_rows(std::string_view bytes);
+
 /// One of DVCLive's plots/metrics/*.tsv. Its metric is named as its header has it.
 LoggerFile parse_dvclive_series(std::string_view bytes);
 

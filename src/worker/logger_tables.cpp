@@ -73,27 +73,63 @@ std::optional<size_t> step_column(const Strings& header) {
   return std::nullopt;
 }
 
-/// The columns that say which fold or split a row is of, if their cells differ.
-std::vector<size_t> group_columns(RowReader rows, const Strings& header) {
-  const Strings names{"fold", "seed", "split", "phase", "stage"};
+/// The columns that say which fold, split or model a row is of: those of a well-known name, and then as many
+/// others as it takes to tell apart the rows of one step.
+std::vector<size_t> group_columns(RowReader reader, const Strings& header) {
+  const Strings certain{"fold", "seed",  "split", "phase",  "stage",
+                        "mode", "model", "set",   "subset", "dataset"};
+  const Strings numbered{"run", "trial", "repeat", "class", "task", "client", "k"};
+  const std::optional<size_t> steps = step_column(header);
   std::vector<size_t> columns;
-  for (size_t column = 0; column < header.size(); ++column) {
-    if (contains(names, lowercase(header[column]))) {
-      columns.push_back(column);
-    }
-  }
+  std::vector<size_t> others;
   std::vector<std::set<std::string>> values(header.size());
-  try {
-    for (Strings cells; !columns.empty() && (cells = rows.next()).size() == header.size();) {
-      for (const size_t column : columns) {
-        values[column].insert(cells[column]);
-        values[column].erase("");
+  std::vector<bool> names_rows(header.size(), true);
+  const auto each_row = [&](const auto& visit) {
+    try {
+      RowReader rows = reader;
+      for (Strings cells; !(cells = rows.next()).empty() && cells.size() == header.size();) {
+        visit(cells);
       }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // read_rows comes to the same row, and reports it.
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // read_rows comes to the same row, and reports it.
+  };
+  each_row([&](const Strings& cells) {
+    for (size_t column = 0; column < header.size(); ++column) {
+      const std::string& cell = cells[column];
+      if (!cell.empty() && values[column].size() < 2) {
+        values[column].insert(cell);
+      }
+      // A time and a tensor(0.5) are values too.
+      names_rows[column] =
+          names_rows[column] && !parse_number(cell) && cell.find_first_of(":([") == std::string::npos;
+    }
+  });
+  for (size_t column = 0; column < header.size(); ++column) {
+    const std::string name = lowercase(header[column]);
+    if (values[column].size() > 1 && contains(certain, name)) {
+      columns.push_back(column);
+    } else if (values[column].size() > 1 && steps && (names_rows[column] || contains(numbered, name))) {
+      others.push_back(column);
+    }
   }
-  std::erase_if(columns, [&](size_t column) { return values[column].size() < 2; });
+  const auto distinct_rows = [&] {
+    std::set<Strings> keys;
+    each_row([&](const Strings& cells) {
+      Strings key{cells[steps.value()]};
+      std::ranges::transform(columns, std::back_inserter(key), [&](size_t column) { return cells[column]; });
+      keys.insert(std::move(key));
+    });
+    return keys.size();
+  };
+  for (const size_t column : others) {
+    const size_t before = distinct_rows();
+    columns.push_back(column);
+    if (distinct_rows() == before) {
+      columns.pop_back();
+    }
+  }
+  std::ranges::sort(columns);
   return columns;
 }
 
@@ -166,6 +202,16 @@ LoggerFile parse_metrics_csv(std::string_view bytes) {
     file.problem = "no column holds numbers such as 0.25";
   }
   return file;
+}
+
+bool has_groups_of_rows(std::string_view bytes) {
+  try {
+    RowReader rows(bytes, ',');
+    const Strings header = rows.next();
+    return step_column(header) && !group_columns(rows, header).empty();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 LoggerFile parse_dvclive_series(std::string_view bytes) {

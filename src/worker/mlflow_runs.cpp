@@ -9,6 +9,7 @@
 #include <set>
 #include <tuple>
 
+#include "action/credentials.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/sqlite.h"
@@ -145,6 +146,47 @@ void drop_default_steps(Metrics& points) {
   }
 }
 
+/// Runs of one name, or of none, are no repeats if their params differ. This adds to their names the params
+/// that tell them apart, such as fold_0. Those with short values come first, as scores are logged as params
+/// too.
+void name_by_params(const std::vector<FoundLog*>& namesakes, const Runs& runs) {
+  constexpr size_t kLongestValue = 16;
+  std::map<std::string, Strings> values;
+  for (const FoundLog* log : namesakes) {
+    for (const Fact& param : runs.at(log->run).params) {
+      if (!contains(values[param.name], param.value)) {
+        values[param.name].push_back(param.value);
+      }
+    }
+  }
+  std::erase_if(values, [](const auto& entry) { return entry.second.size() < 2; });
+  std::vector<std::pair<size_t, std::string>> by_length;
+  for (const auto& [name, texts] : values) {
+    by_length.emplace_back(std::ranges::max(texts, {}, &std::string::size).size(), name);
+  }
+  std::ranges::sort(by_length);
+  const auto distinct = [](const Strings& names) { return std::set(names.begin(), names.end()).size(); };
+  Strings names(namesakes.size(), namesakes[0]->content.run_name);
+  for (const auto& [length, name] : by_length) {
+    Strings longer = names;
+    const Strings& texts = values.at(name);
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (const Fact* param = find_named(runs.at(namesakes[i]->run).params, name)) {
+        const std::string value =
+            length <= kLongestValue ? Masker().text(name, param->value)
+                                    : std::to_string(std::ranges::find(texts, param->value) - texts.begin());
+        longer[i] = join_path(names[i], fmt::format("{}_{}", name, value));
+      }
+    }
+    if (distinct(longer) > distinct(names)) {
+      names = std::move(longer);
+    }
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    namesakes[i]->content.run_name = names[i];
+  }
+}
+
 /// Scripts log scores as params too, so where named runs differ in one, each keeps its own.
 std::vector<Fact> merge_params(const std::vector<FoundLog>& logs, const Runs& runs) {
   std::map<std::string, std::set<std::string>> values;
@@ -212,6 +254,13 @@ MlflowRuns read_mlflow_runs(const Strings& stores, int64_t since_ms) {
                           .parent_name = parent != runs.end() ? parent->second.name : ""});
   }
   drop_generated_names(found.logs);
+  std::map<std::pair<std::string, std::string>, std::vector<FoundLog*>> by_name;
+  for (FoundLog& log : found.logs) {
+    by_name[{log.parent_name, log.content.run_name}].push_back(&log);
+  }
+  for (const auto& [name, namesakes] : by_name) {
+    name_by_params(namesakes, runs);
+  }
   found.params = merge_params(found.logs, runs);
   return found;
 }

@@ -34,11 +34,12 @@ bool Outcome::is_reusable(const Job& job) const {
 }
 
 RunRecord begin_record(const Job& job) {
-  return {.result = {.run = job.run, .key = job.key, .searched_working_folder = true},
-          .label = job.action.label,
-          .manifest = job.recorded_manifest().text(),
-          .inputs = job.action.files,
-          .action = std::make_shared<const Action>(job.recorded_action())};
+  return {
+      .result = {.run = job.run, .key = job.key, .searched_working_folder = true, .keeps_folds_apart = true},
+      .label = job.action.label,
+      .manifest = job.recorded_manifest().text(),
+      .inputs = job.action.files,
+      .action = std::make_shared<const Action>(job.recorded_action())};
 }
 
 void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record, const Tree* shown) {

@@ -33,7 +33,14 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 _ALL_DISTRIBUTIONS = "*-info"
 # At start-up these look for nothing in vain. The last two name setuptools, which most steps never use.
-_QUIET_MODULES = (__name__, "_mlbuild_code", "_mlbuild_lookups", "_distutils_hack", "_virtualenv")
+_QUIET_MODULES = (
+    __name__,
+    "_mlbuild_code",
+    "_mlbuild_hydra",
+    "_mlbuild_lookups",
+    "_distutils_hack",
+    "_virtualenv",
+)
 _IMPORT_CALLS = ("__import__(", "import_module(", "find_spec(")
 _LISTING_CALLS = ("listdir", "scandir", "iterdir", "glob(", "walk(", "iter_modules", "walk_packages")
 # The tracer does not watch /proc. A read through it must be covered by a search that is reported.
@@ -82,6 +89,8 @@ def _watch_imports() -> None:
             _once_loaded(spec.loader, _narrow)
         elif _code and fullname in _code.WHEN_LOADED and spec and spec.loader:
             _once_loaded(spec.loader, _code.WHEN_LOADED[fullname], is_standard=True)
+        elif _hydra and fullname == "hydra._internal.config_loader_impl" and spec and spec.loader:
+            _once_loaded(spec.loader, _hydra.watch)
         return spec
 
     def reporting_fill_cache(self: Any) -> None:
@@ -491,7 +500,7 @@ def _report_mlflow_store(folder: str) -> None:
     try:
         tracking = sys.modules.get("mlflow.tracking._tracking_service.utils")
         if folder and tracking and tracking.get_tracking_uri() != f"sqlite:///{folder}/mlflow.db":
-            open(f"{folder}/mlflow-elsewhere", "w").close()
+            open(f"{folder}/mlflow.db-elsewhere", "w").close()
     except Exception:  # The script must not see an error of this file.
         return
 
@@ -514,6 +523,7 @@ _ROOT = os.environ.get("MLBUILD_ROOT", "")
 _code: Any = None
 if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
     _code = _detach("_mlbuild_code")
+_hydra = _detach("_mlbuild_hydra") if os.environ.get("MLBUILD_OVERRIDDEN") else None
 _lookups = _detach("_mlbuild_lookups")
 _lookups.install(_ROOT)
 

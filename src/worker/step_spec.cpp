@@ -170,6 +170,9 @@ class SpecBuilder {
     if (action_.readable) {
       variables_["MLBUILD_SNAPSHOT"] = "1";
     }
+    if (!action_.overridden_keys.empty()) {
+      variables_["MLBUILD_OVERRIDDEN"] = join(action_.overridden_keys, "\n");
+    }
     if (!action_.network) {
       variables_["WANDB_MODE"] = "offline";
     }

@@ -1,6 +1,7 @@
 #include "workspace/optional_keys.h"
 
 #include "base/path.h"
+#include "graph/label.h"
 #include "os/files.h"
 #include "os/python_imports.h"
 #include "workspace/sources.h"
@@ -30,6 +31,84 @@ std::string_view literal_at_end(std::string_view code) {
   return code.substr(start, end - start);
 }
 
+/// The expression that `code` starts with, up to a space or a comma outside its brackets.
+std::string_view operand_at_start(std::string_view code) {
+  constexpr size_t kLongest = 400;
+  code = trim(code.substr(0, kLongest));
+  size_t end = 0;
+  for (int depth = 0; end < code.size(); ++end) {
+    const std::string_view letter = code.substr(end, 1);
+    depth += contains("([{", letter) ? 1 : contains(")]}", letter) ? -1 : 0;
+    if (depth < 0 || (depth == 0 && contains(" \r\n,;:=\\\"", letter))) {
+      break;
+    }
+  }
+  return code.substr(0, end);
+}
+
+/// Adds the group of a params file that `operand` may be, which the code takes all the keys of.
+void add_group(std::string_view operand, std::string_view code, std::set<std::string>& keys, int depth = 0) {
+  constexpr int kDeepest = 3;
+  const auto is_config = [](std::string_view text) {
+    const std::string lower = lowercase(text);
+    return std::ranges::any_of(Strings{"load(", "loads(", "yaml", "cfg", "conf", "param", "setting"},
+                               [&](const std::string& word) { return contains(lower, word); });
+  };
+  if (operand.empty() || operand.starts_with('{')) {
+    return;
+  }
+  const std::string_view last_part = operand.substr(operand.rfind('.') + 1);
+  const std::string_view key = operand.ends_with(']') ? literal_at_end(operand.substr(0, operand.size() - 1))
+                               : last_part.starts_with("get(") ? literal_at_start(last_part.substr(4))
+                               : last_part != operand && is_name(last_part) && !is_config(last_part)
+                                   ? last_part
+                                   : "";
+  if (!key.empty()) {
+    keys.insert(std::string(key) + ".*");
+    return;
+  }
+  bool is_assigned = false;
+  for (const char* equals : {" = ", "="}) {
+    const std::string mark = std::string(operand) + equals;
+    for (size_t at = code.find(mark); at != std::string_view::npos && depth < kDeepest;
+         at = code.find(mark, at + 1)) {
+      // After anything else, it is the end of another name or a keyword argument.
+      const std::string_view before = code.substr(0, code.find_last_not_of(" \t", at - 1) + 1);
+      if (at == 0 || before.empty() || contains("\n;:\"", before.substr(before.size() - 1))) {
+        is_assigned = true;
+        add_group(operand_at_start(code.substr(at + mark.size())), code, keys, depth + 1);
+      }
+    }
+  }
+  if (!is_assigned && is_config(operand)) {
+    keys.emplace("*");
+  }
+}
+
+/// Adds the groups that the code merges into defaults, passes on with `**`, or loops over.
+void add_groups(std::string_view code, std::set<std::string>& keys) {
+  for (const std::string_view mark : {"**", ".update(", "merge(", "ChainMap(", "model_validate(",
+                                      "parse_obj(", "from_dict(", " | ", " |= ", " in "}) {
+    for (size_t at = code.find(mark); at != std::string_view::npos; at = code.find(mark, at + 1)) {
+      const std::string_view before = trim(code.substr(0, at));
+      if (mark == "**" && !before.ends_with('(') && !before.ends_with(',') && !before.ends_with('{')) {
+        continue;
+      }
+      std::string_view rest = code.substr(at + mark.size());
+      for (bool has_more = true; has_more;) {
+        const std::string_view operand = operand_at_start(rest);
+        const bool has_items = operand.ends_with(".items()");
+        if (mark != " in " || has_items) {
+          add_group(has_items ? operand.substr(0, operand.rfind('.')) : operand, code, keys);
+        }
+        rest = trim(rest).substr(operand.size());
+        has_more = mark.ends_with('(') && rest.starts_with(',');
+        rest.remove_prefix(has_more ? 1 : 0);
+      }
+    }
+  }
+}
+
 void add_keys(std::string_view code, std::set<std::string>& keys) {
   const auto at_each = [&](std::string_view mark, const auto& key_of) {
     for (size_t at = code.find(mark); at != std::string_view::npos; at = code.find(mark, at + 1)) {
@@ -50,6 +129,7 @@ void add_keys(std::string_view code, std::set<std::string>& keys) {
   if (contains(code, "except KeyError")) {
     at_each("[", first_argument);
   }
+  add_groups(code, keys);
   // jq and yq give a default as in `.train.epochs // 1`.
   at_each(" // ", [](auto before, auto /*after*/) {
     const std::string_view path = before.substr(before.find_last_of(" \n\"'(|") + 1);

@@ -17,7 +17,8 @@ class OptionalKeys {
  public:
   explicit OptionalKeys(const Workspace& workspace) : workspace_(workspace) {}
 
-  /// Adds what it read to the target's premises.
+  /// `NAME.*` stands for all the keys of a group, and `*` for all of a file. Adds what it read to the
+  /// target's premises.
   std::set<std::string> of(Target& target);
 
  private:

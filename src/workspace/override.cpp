@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/files.h"
+#include "workspace/spelling.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {
@@ -104,6 +105,9 @@ void set_param(const Override& given, const std::string& name, Declaration& decl
     throw unknown(given, "param", name, known);
   }
   const ParamSpec spec = spec_of(name, declaration, rule);
+  // What a rule declares a float is a quantity, so 0.10 is 0.1 there.
+  const bool is_quantity = spec.has_type && (spec.type == "float" || spec.items == "float");
+  const std::string spelling = is_quantity ? "" : given.value;
   if (Named<Value>* axis = find_named(declaration.matrix, name)) {
     const Value list = read_as(given.value, "list", spec.type);
     const bool is_list = list.type == Value::Type::List && !list.items.empty();
@@ -111,6 +115,7 @@ void set_param(const Override& given, const std::string& name, Declaration& decl
     for (Value& value : axis->value.items) {
       conform(given, name, spec, value);
     }
+    axis->value = with_spelling(std::move(axis->value), spelling);
     return;
   }
   Value value = read_as(given.value, spec.type, spec.items);
@@ -120,7 +125,7 @@ void set_param(const Override& given, const std::string& name, Declaration& decl
   if (spec.has_type || !(is_null || (file != nullptr && value.text.starts_with("${")))) {
     conform(given, name, spec, value);
   }
-  put_named(target.params, {name, std::move(value), target.location});
+  put_named(target.params, {name, with_spelling(std::move(value), spelling), target.location});
 }
 
 void set_input(const Override& given, const std::string& name, Target& target, const Workspace& workspace) {

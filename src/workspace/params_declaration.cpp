@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/files.h"
+#include "workspace/spelling.h"
 
 namespace mlbuild {
 namespace {
@@ -20,6 +21,20 @@ void check_axes(const Declaration& declaration) {
                               fmt::format("{}: the matrix varies {}, which no file of params_from gives it",
                                           target.label.text(), quote(axis.name)),
                               spelling_hint(axis.name, names_of(target.params)));
+    }
+  }
+}
+
+/// A float's spelling reaches a step through its file, and through placeholders. Without one it stays out of
+/// the param, where 0.10 and 0.1 are one value.
+void drop_unused_spellings(ParamsFile& file, const Target& target) {
+  std::string text = join(target.command.words, " ");
+  for (const Named<std::string>& variable : target.env) {
+    text += " " + variable.value;
+  }
+  for (Named<Value>& param : file.params) {
+    if (!contains(text, "params." + param.name)) {
+      param.value = with_spelling(std::move(param.value));
     }
   }
 }
@@ -63,8 +78,9 @@ void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
   }
   for (const auto& [path, entries] : by_file) {
     const std::string owner = target.label.text();
-    auto file = std::make_shared<const ParamsFile>(ParamsFile::select(
+    auto file = std::make_shared<ParamsFile>(ParamsFile::select(
         document_for(entries[0], owner), entries, owner, [&] { return optional_keys_.of(target); }));
+    drop_unused_spellings(*file, target);
     for (const Named<Value>& param : file->params) {
       const ParamsFile* other = file_of_param(target, param.name);
       if (other != nullptr || contains(own, param.name)) {

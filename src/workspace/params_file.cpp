@@ -101,7 +101,9 @@ class Selection {
     for (const Yaml& item : group.items) {
       const std::string name = prefix + item.key;
       const auto below = names.lower_bound(name + ".");
-      if (is_group(item) && has_taken(item)) {
+      if (names.contains("*") || names.contains(item.key + ".*")) {
+        add(name);
+      } else if (is_group(item) && has_taken(item)) {
         add_missing(item, name + ".", names);
       } else if (names.contains(item.key) || names.contains(name) ||
                  (below != names.end() && is_at_or_below(*below, name))) {
@@ -176,9 +178,8 @@ class Overrides {
   Overrides(const ParamsFile& file, const std::vector<Named<Value>>& values) : file_(file) {
     visit_params(file.document.root, "", [&](const std::string& name, const Yaml& node) {
       const Named<Value>* original = find_sorted(file.params, name);
-      const Named<Value>* given = original != nullptr ? find_sorted(values, name) : nullptr;
-      // An override has the place that gave it, and so counts even if it repeats the file's value.
-      if (given != nullptr && given->location.file != original->location.file) {
+      const Named<Value>* given = find_sorted(values, name);
+      if (given != nullptr && file.is_overridden(*given)) {
         by_node_[node.id] = given;
         if (given->value.json() != original->value.json()) {
           changed_ = name;
@@ -283,15 +284,21 @@ bool ParamsFile::fixes_type_of(std::string_view name) const {
   return is_fixed;
 }
 
+bool ParamsFile::is_overridden(const Named<Value>& given) const {
+  // An override has the place that gave it, and so counts even if it repeats the file's value.
+  const Named<Value>* original = find_sorted(params, given.name);
+  return original != nullptr && given.location.file != original->location.file;
+}
+
 std::string ParamsFile::text_for(const std::vector<Named<Value>>& values) const {
   const Overrides overrides(*this, values);
   ParamsDocument shown = document;
   visit_params(shown.root, "", [&](const std::string& name, Yaml& node) {
-    if (find_sorted(params, name) == nullptr) {
-      if (const std::optional<Value> value = overrides.through_aliases(name, node)) {
-        set_param_value(node, *value, shown.format);
-      }
-    } else if (const Named<Value>* given = find_sorted(values, name)) {
+    const Named<Value>* original = find_sorted(params, name);
+    const Named<Value>* given = find_sorted(values, name);
+    if (const std::optional<Value> value = overrides.through_aliases(name, node)) {
+      set_param_value(node, *value, shown.format);
+    } else if (original != nullptr && given != nullptr && given->value.json() != original->value.json()) {
       set_param_value(node, given->value, shown.format);
     }
   });
@@ -321,9 +328,16 @@ void propagate_overrides(Target& target) {
       }
     }
     visit_params(file->document.root, "", [&](const std::string& name, const Yaml& node) {
-      std::optional<Value> value = overrides.through_aliases(name, node);
-      if (value && find_sorted(file->params, name) != nullptr) {
-        find_named(target.params, name)->value = std::move(*value);
+      const Named<Value>* original = find_sorted(file->params, name);
+      const auto param = std::ranges::lower_bound(target.params, name, {}, &Named<Value>::name);
+      if (original == nullptr || param == target.params.end() || param->name != name) {
+        return;
+      }
+      if (std::optional<Value> value = overrides.through_aliases(name, node)) {
+        param->value = std::move(*value);
+      } else if (file->is_overridden(*param) &&
+                 param->value.json() == param_value(node, file->document.format).json()) {
+        param->value = original->value;  // The file's own spelling, such as 0.10, changes nothing.
       }
     });
   }

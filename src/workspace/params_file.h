@@ -35,6 +35,9 @@ struct ParamsFile {
   /// Whether an override of one of its params must have the type of the file's value.
   bool fixes_type_of(std::string_view name) const;
 
+  /// Whether `given`, which is one of its target's params, overrides one of this file.
+  bool is_overridden(const Named<Value>& given) const;
+
   /// The file as a step finds it, when its target's params are `values`, which are sorted by name.
   std::string text_for(const std::vector<Named<Value>>& values) const;
 };

@@ -10,6 +10,7 @@
 
 #include "base/saved_text.h"
 #include "graph/label.h"
+#include "workspace/spelling.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {
@@ -300,10 +301,11 @@ Value param_value(const Yaml& node, ParamsFormat format) {
   }
   if (node.is_scalar()) {
     if (node.is_plain && format != ParamsFormat::Yaml) {
-      return parse_value(is_non_finite_word(node.text) ? lowercase(replace_all(node.text, "inity", ""))
-                                                       : node.text);
+      const std::string text =
+          is_non_finite_word(node.text) ? lowercase(replace_all(node.text, "inity", "")) : node.text;
+      return with_spelling(parse_value(text), text);
     }
-    return node.has_leading_zero() ? Value::of_string(node.text) : node.scalar();
+    return node.has_leading_zero() ? Value::of_string(node.text) : with_spelling(node.scalar(), node.text);
   }
   std::vector<const Yaml*> items;
   items.reserve(node.items.size());

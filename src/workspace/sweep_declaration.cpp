@@ -137,14 +137,14 @@ std::optional<bool> is_lower_better(const std::string& metric) {
   constexpr std::string_view kLower =
       "loss logloss crossentropy nll error err mse rmse mae mape msle rmsle perplexity ppl wer cer";
   constexpr std::string_view kHigher =
-      "accuracy acc auc auroc auprc f1 precision recall iou miou dice bleu rouge ndcg r2 reward";
+      "accuracy acc auc auroc auprc f1 precision recall iou miou dice bleu rouge ndcg r2 reward map map50 "
+      "mrr mcc psnr ssim";
   constexpr std::string_view kQualifiers =
       "train training val valid validation eval dev test best final last mean avg average epoch step macro "
-      "micro "
-      "weighted score rate top top1 top5 at";
+      "micro weighted score rate top top1 top5 at";
   constexpr std::string_view kReversing =
       "neg negative negated minus inv inverse drop gap diff delta change gain reduction improvement to until "
-      "per";
+      "per not non no anti complement";
   std::string name = lowercase(metric);
   std::ranges::replace_if(name, [](char letter) { return contains("_-/.@: ", {&letter, 1}); }, ' ');
   std::optional<bool> direction;

@@ -1,5 +1,10 @@
+#include <fmt/format.h>
+
 #include <map>
 
+#include "action/run_record.h"
+#include "base/encoding.h"
+#include "os/files.h"
 #include "support/metric_history.h"
 #include "support/workspace.h"
 
@@ -47,6 +52,9 @@ TEST_CASE("folders that the script numbered are different metrics, and times are
   };
   CHECK(metrics_in("runs/top1", "runs/top5") == Values{{"top1/f1", 1}, {"top5/f1", 2}});
   CHECK(metrics_in("runs/0", "runs/1") == Values{{"0/f1", 1}, {"1/f1", 2}});
+  CHECK(metrics_in("seed_1700000001", "seed_1700000002") ==
+        Values{{"seed_1700000001/f1", 1}, {"seed_1700000002/f1", 2}});
+  CHECK(metrics_in("2024-01-01", "2024-02-01") == Values{{"2024-01-01/f1", 1}, {"2024-02-01/f1", 2}});
   CHECK(metrics_in("lr/0.001", "lr/0.01") == Values{{"0.001/f1", 1}, {"0.01/f1", 2}});
   CHECK(metrics_in("fold_0", "fold_1", "1") == Values{{"fold_0/f1", 1}, {"fold_1/f1", 1}});
   CHECK(metrics_in("fold_0/csv/version_0", "fold_1/csv/version_1") ==
@@ -57,6 +65,44 @@ TEST_CASE("folders that the script numbered are different metrics, and times are
   CHECK(metrics_in("logs/20270102-091133", "logs/20270102-091200") == Values{{"f1", 2}});
   CHECK(metrics_in("outputs/2027-01-02/23-59-59", "outputs/2027-01-03/00-00-10") == Values{{"f1", 2}});
   CHECK(metrics_in("runs/1798881093.25", "runs/1798881094.125") == Values{{"f1", 2}});
+}
+
+TEST_CASE("the rows of a metrics.csv that a column tells apart are different metrics") {
+  const auto metrics_of = [](const std::string& table) {
+    const TestWorkspace ws;
+    ws.write("BUILD.toml", step("a", logging("logs", table) + ": > $OUT"));
+    return ws.build()["//:a"].metrics;
+  };
+  CHECK(metrics_of("epoch,mode,acc\\n1,val,1\\n2,train,2\\n") == Values{{"val/acc", 1}, {"train/acc", 2}});
+  CHECK(metrics_of("epoch,net,best,acc\\n1,big,yes,1\\n1,small,no,2\\n") ==
+        Values{{"big/acc", 1}, {"small/acc", 2}});
+  CHECK(metrics_of("epoch,best,acc\\n1,yes,1\\n2,no,2\\n") == Values{{"acc", 2}});
+  CHECK(metrics_of("epoch,time,acc\\n1,09:00,1\\n1,09:01,2\\n") == Values{{"acc", 2}});
+}
+
+TEST_CASE("a result of a version that merged folds is served only if it has none") {
+  const TestWorkspace ws;
+  const auto fitting = [](const std::string& name, const std::string& command) {
+    return fmt::format("[{}]\noutputs = {{ logs = 'logs/' }}\ncommand = \'\'\'{} true\'\'\'\n", name,
+                       command);
+  };
+  ws.write("BUILD.toml",
+           fitting("folds", logging("logs/fold_0", "f1\\n1\\n") + logging("logs/fold_1", "f1\\n2\\n")) +
+               fitting("rows", logging("logs", "epoch,fold,f1\\n1,0,1\\n1,1,2\\n")) +
+               fitting("repeats",
+                       logging("logs/version_0", "f1\\n1\\n") + logging("logs/version_1", "f1\\n2\\n")) +
+               fitting("splits", logging("logs/train", "f1\\n1\\n") + logging("logs/val", "f1\\n2\\n")));
+  ws.build();
+  ws.remove(".mlbuild/targets");
+  for (const std::string& file : files_below(ws.path(".mlbuild/store/results"))) {
+    auto records = unseal<std::vector<RunRecord>>(ws.read(".mlbuild/store/results/" + file)).value();
+    records.at(0).result.keeps_folds_apart = false;
+    ws.write(".mlbuild/store/results/" + file, seal(records));
+  }
+  const Report report = ws.build();
+  CHECK(report.ran() == "folds rows");
+  CHECK_MENTIONS(report["//:folds"].reasons, "several folds");
+  CHECK(ws.ran() == "");
 }
 
 TEST_CASE("a gate on a metric that several folds have names them") {

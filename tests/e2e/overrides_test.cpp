@@ -46,6 +46,19 @@ TEST_CASE("an override of a file's param keeps its type, where the file gives it
   CHECK_MENTIONS(ws.run(with_overrides({"n=many"}), 2).err, "must be of type int");
 }
 
+TEST_CASE("a float keeps its last zeros in placeholders and in its file") {
+  const TestWorkspace ws;
+  ws.write("p.yaml", "v: 3.10\nall: [3.10]\nnone:\nlr: 0.10\n");
+  ws.write("BUILD.toml",
+           step("a", "echo ${{params.v}} ${{params.all}} $(cat p.yaml) > $OUT; cat $MLBUILD_PARAMS",
+                "params_from = ['p.yaml']"));
+  CHECK_MENTIONS(ws.run({"//:a"}).err, R"("lr": 0.1,)");
+  CHECK(ws.output("a/out") == "3.10 3.10 v: 3.10 all: - 3.10 none: null lr: 0.10\n");
+  CHECK(ws.ran({"--set", "//:a.lr=0.10"}).empty());
+  ws.run(with_overrides({"v=3.1", "all=[1.1, 1.10]", "none=1.10", "lr=1.20"}));
+  CHECK(ws.output("a/out") == "3.1 1.1 1.10 v: 3.1 all: - 1.1 - 1.10 none: 1.10 lr: 1.20\n");
+}
+
 TEST_CASE("a version in a matrix, a sweep or a rule keeps its spelling, or is refused") {
   const TestWorkspace ws;
   const auto declare = [&](const std::string& more) {

@@ -132,6 +132,31 @@ TEST_CASE("params_from shows the keys that the step's code would miss without an
   CHECK(ws.output("a/out") == "22\n");
 }
 
+TEST_CASE("params_from shows all of a group that the step's code merges or passes on") {
+  const TestWorkspace ws;
+  ws.need_program("python3");
+  ws.write("BUILD.toml",
+           step("a", "python3 t.py > $OUT", "srcs = ['t.py']\nparams_from = ['p.json#train.lr']"));
+  const auto write_params = [&](const std::string& split) {
+    ws.write("p.json", R"({"train": {"lr": 1, "wd": 2}, "epochs": 7, "split": )" + split + "}");
+  };
+  const auto printed = [&](const std::string& code) {
+    ws.write("t.py",
+             "import json\nc = json.load(open('p.json'))\n"
+             "def f(epochs=0, wd=0, **rest): print(epochs, wd)\n" +
+                 code + "\n");
+    ws.build();
+    return ws.output("a/out");
+  };
+  write_params("1");
+  CHECK(printed("f(**c)") == "7 0\n");
+  CHECK(printed("d = {'epochs': 1}; d.update(c); f(d['epochs'])") == "7 0\n");
+  CHECK(printed("for k, v in c.items(): f(v) if k == 'epochs' else 0") == "7 0\n");
+  CHECK(printed("own = c['train']\nf(**own)\nset().update([2 ** own['lr']])") == "0 2\n");
+  write_params("22");
+  CHECK(ws.ran().empty());
+}
+
 TEST_CASE("params_from refuses what is missing, malformed or given twice, with its place") {
   const TestWorkspace ws;
   ws.write("params.yaml", "seed: 1\ntrain: {lr: 1}\n");

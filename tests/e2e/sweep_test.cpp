@@ -79,14 +79,15 @@ TEST_CASE("a sweep without a goal goes by its metric's name, or is refused") {
   for (const auto& [metric, best] : std::map<std::string, std::string>{{"accuracy", "3\n"},
                                                                        {"val/F1_macro", "3\n"},
                                                                        {"recall@10", "3\n"},
+                                                                       {"mAP", "3\n"},
                                                                        {"val_box_loss", "1\n"},
                                                                        {"error_rate", "1\n"}}) {
     declare(metric);
     ws.build();
     CHECK(ws.output("tune/out") == best);
   }
-  for (const char* metric :
-       {"score", "neg_log_loss", "accuracy_loss", "loss_scale", "1-acc", "epochs_to_accuracy", "glossy"}) {
+  for (const char* metric : {"score", "neg_log_loss", "accuracy_loss", "loss_scale", "1-acc",
+                             "epochs_to_accuracy", "glossy", "not_accuracy"}) {
     declare(metric);
     CHECK_MENTIONS(ws.run({"//:tune"}, 2).err, "add goal = \"maximize\" or goal = \"minimize\"");
   }

@@ -49,6 +49,28 @@ TEST_CASE("a pattern that gives no final value says why") {
         "999; ends with the match \"1,000\", which is not a number");
 }
 
+TEST_CASE("an earlier value does not stand in for a last one that the pattern cannot take") {
+  for (const std::string last :
+       {"tensor(nan)", "tensor(0.9, device='cuda:0')", "None", "[0.9]", "1,234.5", "0,93"}) {
+    const std::string line = suggest_scrape("loss 1");
+    const std::string suggested(split(line, '\'').at(1));
+    for (const std::string& pattern : Strings{"loss ([0-9.]+)", suggested}) {
+      CHECK(scraped(pattern, "loss 0.5\nloss " + last + "\n") ==
+            fmt::format("0.5; ends with the match {}, which is not a number", quote(last)));
+    }
+  }
+  CHECK(scraped("loss=([0-9.]+) acc=[0-9.]+", "loss=0.5 acc=1\nloss=nan acc=nan\n") == "0.5 nan");
+  CHECK(scraped("loss=[0-9.]+ acc=([0-9.]+)", "loss=0.5 acc=1\nloss=1e-05 acc=0.2\n") == "1 0.2");
+  CHECK(scraped("loss=([0-9.]+) acc=[0-9.]+", "loss=0.5 acc=1\nloss=0.7 of one batch, nan\n") == "0.5");
+}
+
+TEST_CASE("a comma between values is no part of a number") {
+  CHECK(scraped("loss ([0-9.]+)",
+                "loss 0.5, acc 0.9\nloss 2,acc 1\nloss 0.25,100\nloss curve saved to x.png") == "0.5 2 0.25");
+  CHECK(scraped("([0-9.]+)$", "1,0.5\n2,0.25,0.75\n") == "0.5 0.75");
+  CHECK(scraped(R"(^\d+,(\d+))", "1,200\n") == "200");
+}
+
 TEST_CASE("the suggested line reads the loss that the log has, in any spelling") {
   const std::string log =
       "Loss: 0.4 val_loss: 9\nloss = -1e-05\nloss info\nloss nan\nloss: inf val_loss: 8\n";

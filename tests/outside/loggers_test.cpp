@@ -88,6 +88,18 @@ with mlflow.start_run():
                                          {"f1", 0.5}});
 }
 
+TEST_CASE("MLflow's runs without names stay apart if their params differ") {
+  TestWorkspace ws;
+  const Report report = build_script(ws, R"(import mlflow
+with mlflow.start_run():
+    for fold in range(2):
+        with mlflow.start_run(nested=True):
+            mlflow.log_metric("f1", fold)
+            mlflow.log_params({"auc": fold / 3, "depth": 3, "fold": fold})
+    mlflow.log_metric("f1", 0.5))");
+  CHECK(report["//:a"].metrics == Values{{"f1", 0.5}, {"fold_0/f1", 0}, {"fold_1/f1", 1}});
+}
+
 TEST_CASE("a script's own MLflow store gives this step's metrics, and not those that were in it") {
   for (const std::string uri : {"sqlite:///tracking.db", "file:./mlruns"}) {
     INFO(uri);

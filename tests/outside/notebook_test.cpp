@@ -51,6 +51,15 @@ TEST_CASE("a notebook that would ignore a param fails, and one that uses it runs
   };
   CHECK_MENTIONS(build("other", "lr = 1", "print(lr)", 1), "would ignore the param lr: a cell assigns to it");
   CHECK_MENTIONS(build("parameters", "lr = 1", "%%time\nprint(lr)\nlr, n = 2, 3", 1), "a cell assigns to it");
+  for (const char* code : {"if __name__ == '__main__':\n  lr = 2\n  rate = lr",
+                           "%%time\ntry:\n  lr = 2\nexcept Exception:\n  pass\nrate = lr",
+                           "def fit(): return lr\nlr = 2\nfit()", "for lr in [1, 2]: rate = lr"}) {
+    CHECK_MENTIONS(build("parameters", "lr = 1", code, 1), "would ignore the param lr: a cell assigns to it");
+  }
+  CHECK_MENTIONS(
+      build("parameters", "lr = 1", "if 1 > 2:\n  lr = 3\nr = lr\nlr = 2\nprint('rates', r, lr)", 0),
+      "rates 4 2");
+  CHECK_MENTIONS(build("parameters", "lr = 1", "def fit(lr): return lr\nfit(2)", 1), "no cell reads it");
   CHECK_MENTIONS(build("parameters", "rate = 1", "print(rate)", 1), "no cell reads it");
   CHECK_MENTIONS(build("parameters", "lr = 1\nhalf = lr / 2", "print(half, lr)", 1),
                  "computed from its default");
