@@ -260,7 +260,7 @@ ParamsDocument parse_params(const std::string& bytes, ParamsFormat format, const
     document.root = tree_of(parse_toml(bytes, name));
     return document;
   }
-  const std::string text = plain_text(bytes);
+  const std::string text = plain_text(bytes, name);
   if (format == ParamsFormat::Json) {
     try {
       document.root = parse_yaml(with_pairs_joined(text), name);
