@@ -234,7 +234,8 @@ bool names_credentials_file(std::string_view path) {
 }
 
 bool may_assign_credentials(std::string_view path) {
-  return ends_with_one_of(path, {".py", ".sh", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf"}) ||
+  return ends_with_one_of(lowercase(path),
+                          {".py", ".sh", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf"}) ||
          names_credentials_file(path);
 }
 

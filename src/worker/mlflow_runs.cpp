@@ -161,6 +161,7 @@ void name_by_params(const std::vector<FoundLog*>& namesakes, const Runs& runs) {
   }
   std::erase_if(values, [](const auto& entry) { return entry.second.size() < 2; });
   std::vector<std::pair<size_t, std::string>> by_length;
+  by_length.reserve(values.size());
   for (const auto& [name, texts] : values) {
     by_length.emplace_back(std::ranges::max(texts, {}, &std::string::size).size(), name);
   }

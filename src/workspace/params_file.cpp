@@ -101,11 +101,10 @@ class Selection {
     for (const Yaml& item : group.items) {
       const std::string name = prefix + item.key;
       const auto below = names.lower_bound(name + ".");
-      if (names.contains("*") || names.contains(item.key + ".*")) {
-        add(name);
-      } else if (is_group(item) && has_taken(item)) {
+      const bool is_read_whole = names.contains("*") || names.contains(item.key + ".*");
+      if (!is_read_whole && is_group(item) && has_taken(item)) {
         add_missing(item, name + ".", names);
-      } else if (names.contains(item.key) || names.contains(name) ||
+      } else if (is_read_whole || names.contains(item.key) || names.contains(name) ||
                  (below != names.end() && is_at_or_below(*below, name))) {
         add(name);
       }

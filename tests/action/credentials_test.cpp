@@ -74,6 +74,7 @@ TEST_CASE("the credentials that a file assigns are found") {
   CHECK(found("c.yaml", "db:\n  password: '@'  # ours\n"));
   CHECK(found("c.json", R"({"api_key": "@", "pad_token": "padpadpad"})"));
   CHECK(found("keys.py", "token = tokenizer.next_token\nAPI_KEY = '@'\n"));
+  CHECK(may_assign_credentials("LOCAL.YAML"));
   CHECK(found("hf_token.txt", "@\n"));
 }
 
