@@ -3,9 +3,11 @@
 import json
 import math
 import re
+import sys
 from array import array
 from collections.abc import Callable
 from functools import partial
+from subprocess import PIPE, Popen
 
 from workspace import CheckError, Workspace, require
 
@@ -64,11 +66,42 @@ def scores(workspace: Workspace) -> str:
     return f"accuracy {here['accuracy']:.3f}, and {on_cpu['accuracy']:.3f} on the CPU"
 
 
-def features(workspace: Workspace) -> "array[float]":
-    content = workspace.output("features/data/test.safetensors")
+def floats(content: bytes, tensor: str) -> "array[float]":
+    """From a safetensors file."""
     start = 8 + int.from_bytes(content[:8], "little")
-    begin, end = json.loads(content[8:start])["inputs"]["data_offsets"]
+    begin, end = json.loads(content[8:start])[tensor]["data_offsets"]
     return array("f", content[start + begin : start + end])
+
+
+def features(workspace: Workspace) -> "array[float]":
+    return floats(workspace.output("features/data/test.safetensors"), "inputs")
+
+
+def custom_network(workspace: Workspace) -> str:
+    workspace.run("custom")
+    counted = int(floats(workspace.weights("custom"), "batches")[0])
+    expected = math.ceil(workspace.small_count / 40)
+    require(counted == expected, f"its code ran for {counted} of {expected} batches")
+    return f"its code ran for all {counted} batches"
+
+
+def without_graph(workspace: Workspace) -> str:
+    """The trainer captures no CUDA graph if over half of the GPU's memory is taken."""
+    if not workspace.gpus:
+        return "there are no graphs on a CPU"
+    workspace.run("cnn", "--force")
+    with_graph = workspace.weights("cnn")
+    occupy = (
+        "import sys, torch\n"
+        "held = torch.empty(torch.cuda.mem_get_info()[0] * 6 // 10, dtype=torch.uint8, device='cuda')\n"
+        "print('held', flush=True)\n"
+        "sys.stdin.read()"
+    )
+    with Popen([sys.executable, "-c", occupy], stdin=PIPE, stdout=PIPE, text=True) as other:
+        require(other.stdout is not None and other.stdout.readline() == "held\n", "no memory could be taken")
+        workspace.run("cnn", "--force")
+    require(workspace.weights("cnn") == with_graph, "the weights differ from those with a graph")
+    return "the same bytes as with one"
 
 
 def full_precision(workspace: Workspace) -> str:
@@ -125,6 +158,8 @@ ALL: dict[str, Callable[[Workspace], str]] = {
     "cnn repeats": partial(repeats, "cnn"),
     "cnn in bf16 repeats": partial(repeats, "cnn", precision="bf16"),
     "resnet18 repeats": partial(repeats, "resnet"),
+    "cnn without a CUDA graph": without_graph,
+    "a network in C++": custom_network,
     "scoring": scores,
     "fp32 is not TF32": full_precision,
     "resuming for more epochs": more_epochs,

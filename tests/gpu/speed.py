@@ -3,6 +3,7 @@
 import statistics
 import sys
 from dataclasses import dataclass
+from itertools import pairwise
 
 from workspace import CLONE, Finished, Workspace, require
 
@@ -20,21 +21,19 @@ class Row:
         return f"speed: {self.model}, batch {self.batch_size}"
 
 
-ROWS = [Row("mlp", 64, 5), Row("cnn", 64, 4), Row("cnn", 1024, 10)]
+ROWS = [Row("mlp", 64, 10), Row("cnn", 64, 6), Row("cnn", 1024, 10)]
 
 
-def seconds_of(runs: list[Finished], epoch_mark: str, epochs: int) -> tuple[float, float]:
-    """The mean time in all, and for each epoch after the first, which also pays for starting up."""
-    ends = [run.times_of(epoch_mark) for run in runs]
-    require(all(len(times) == epochs for times in ends), f"a run did not report {epochs} epochs")
-    each = statistics.mean((times[-1] - times[0]) / (epochs - 1) for times in ends)
-    return statistics.mean(run.seconds for run in runs), each
+def seconds_of(run: Finished, epoch_mark: str, epochs: int) -> tuple[float, float]:
+    """The time in all, and the median for the epochs after the first, which also pays for starting up."""
+    ends = run.times_of(epoch_mark)
+    require(len(ends) == epochs, f"a run did not report {epochs} epochs")
+    return run.seconds, statistics.median(later - earlier for earlier, later in pairwise(ends))
 
 
 def compare(workspace: Workspace, row: Row) -> str:
     runner = workspace.runner
-    is_full_size = workspace.scale >= 1
-    epochs = row.epochs if is_full_size else 2
+    epochs = row.epochs if workspace.scale >= 1 else 2
     if not (runner.folder / "tensors.pt").exists():
         runner.run([*PEER, "prepare", "large"])
     # Under --force, only the named target runs again.
@@ -42,12 +41,11 @@ def compare(workspace: Workspace, row: Row) -> str:
     ours = workspace.words(f"timed_{row.model}", "--force", batch_size=row.batch_size, epochs=epochs)
     device = "cuda" if workspace.gpus else "cpu"
     peer = [*PEER, row.model, f"--batch-size={row.batch_size}", f"--epochs={epochs}", f"--device={device}"]
-    pairs = [(runner.run(ours), runner.run(peer))]
-    if is_full_size and runner.seconds_left > 150:
-        pairs.append((runner.run(ours), runner.run(peer)))
-    our_total, our_epoch = seconds_of([pair[0] for pair in pairs], f"/{epochs}  loss", epochs)
-    peer_total, peer_epoch = seconds_of([pair[1] for pair in pairs], "accuracy ", epochs)
-    return (
-        f"trainer {our_total:.1f} s, {our_epoch:.2f} s an epoch; "
-        f"tuned loop {peer_total:.1f} s, {peer_epoch:.2f} s an epoch"
-    )
+    sides = {"trainer": (ours, f"/{epochs}  loss"), "tuned loop": (peer, "accuracy ")}
+    if workspace.gpus:
+        sides["with a graph"] = ([*peer, "--graph"], "accuracy ")
+    findings = []
+    for name, (words, epoch_mark) in sides.items():
+        total, each = seconds_of(runner.run(words), epoch_mark, epochs)
+        findings.append(f"{name} {total:.1f} s, {each:.3f} s an epoch")
+    return "; ".join(findings)

@@ -122,8 +122,9 @@ class Workspace:
         shutil.copytree(HERE / "project", runner.folder, dirs_exist_ok=True)
         declarations = runner.folder / "BUILD.toml"
         declarations.write_text(declarations.read_text().replace("gpus = 1", f"gpus = {gpus}"))
-        for name, count in (("small", 6000), ("large", 60_000)):
-            write_images(runner.folder / name, "train", max(400, round(count * scale)))
+        self.small_count = max(400, round(6000 * scale))
+        for name, count in (("small", self.small_count), ("large", max(400, round(60_000 * scale)))):
+            write_images(runner.folder / name, "train", count)
             write_images(runner.folder / name, "t10k", 100)
 
     def words(self, name: str, *flags: str, **settings: object) -> list[str]:

@@ -43,6 +43,10 @@ void scale_bytes(const uint8_t* __restrict bytes, float* __restrict floats, size
   }
 }
 
+at::Tensor scaled_if_bytes(const at::Tensor& batch) {
+  return batch.scalar_type() == at::kByte ? batch.to(at::kFloat).div_(kFullByte) : batch;
+}
+
 /// Asks for the start of a row ahead of its use: shuffled rows defeat the processor's own prefetching.
 void prefetch(const uint8_t* row, size_t size) {
   constexpr size_t kCacheLine = 64;
@@ -109,18 +113,13 @@ at::Tensor BatchSource::take(std::span<const int64_t> rows) {
     return take_on_cpu(rows);
   }
   // libtorch reuses pinned memory only once the copy from it has finished.
-  const auto pinned = at::TensorOptions().pinned_memory(true);
-  at::Tensor batch;
-  if (resident_) {
-    const at::Tensor indices = at::empty({std::ssize(rows)}, pinned.dtype(at::kLong));
-    std::ranges::copy(rows, indices.data_ptr<int64_t>());
-    batch = resident_->index_select(0, indices.to(device_, at::kLong, /*non_blocking=*/true));
-  } else {
-    const at::Tensor staged = at::empty(batch_shape(rows.size()), pinned.dtype(type_));
-    copy_rows(rows, staged.data_ptr());
-    batch = staged.to(device_, type_, /*non_blocking=*/true);
-  }
-  return type_ == at::kByte ? batch.to(at::kFloat).div_(kFullByte) : batch;
+  const at::Tensor staged = at::empty(batch_shape(rows.size()), at::dtype(type_).pinned_memory(true));
+  copy_rows(rows, staged.data_ptr());
+  return scaled_if_bytes(staged.to(device_, type_, /*non_blocking=*/true));
+}
+
+at::Tensor BatchSource::take(const at::Tensor& rows) const {
+  return scaled_if_bytes(resident_.value().index_select(0, rows));
 }
 
 at::Tensor BatchSource::take_on_cpu(std::span<const int64_t> rows) {
@@ -158,6 +157,16 @@ Shape BatchSource::batch_shape(size_t rows) const {
   Shape shape = array_.shape;
   shape.front() = static_cast<int64_t>(rows);
   return shape;
+}
+
+std::vector<at::Tensor> rows_on(at::Device device, std::span<const Batch> batches) {
+  std::vector<int64_t> rows;
+  std::vector<int64_t> sizes;
+  for (const Batch& batch : batches) {
+    rows.insert(rows.end(), batch.rows.begin(), batch.rows.end());
+    sizes.push_back(std::ssize(batch.rows));
+  }
+  return at::from_blob(rows.data(), {std::ssize(rows)}, at::kLong).to(device).split_with_sizes(sizes);
 }
 
 at::Tensor augment(at::Tensor images, const TrainingOptions& options) {

@@ -25,6 +25,10 @@ class BatchSource {
   /// next batch is gathered while the last one is computed.
   at::Tensor take(std::span<const int64_t> rows);
 
+  bool is_resident() const { return resident_.has_value(); }
+  /// For a resident array, by indexes that are on the GPU too.
+  at::Tensor take(const at::Tensor& rows) const;
+
  private:
   at::Tensor take_on_cpu(std::span<const int64_t> rows);
   void copy_rows(std::span<const int64_t> rows, void* destination) const;
@@ -36,6 +40,9 @@ class BatchSource {
   std::optional<at::Tensor> resident_;
   at::Tensor buffer_;
 };
+
+/// The rows of each batch, sent to the device in one copy.
+std::vector<at::Tensor> rows_on(at::Device device, std::span<const Batch> batches);
 
 /// Mirrors and shifts each image at random, as the options ask, drawing from libtorch's generator.
 at::Tensor augment(at::Tensor images, const TrainingOptions& options);

@@ -4,6 +4,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/core/grad_mode.h>
+#include <c10/core/AutogradState.h>
 #include <fmt/ranges.h>
 #include <torch/version.h>
 
@@ -13,6 +14,7 @@
 
 #include "backend/architectures.h"
 #include "backend/backend.h"
+#include "backend/cuda_graph.h"
 #include "backend/optimizer.h"
 #include "backend/tensors.h"
 #include "step/error.h"
@@ -66,6 +68,8 @@ struct PlacedLayers {
   at::Device device;
   bool bf16;
   int64_t outputs;
+  /// A user's network may decide things on the CPU for each batch, which a CUDA graph would not repeat.
+  bool is_built_in;
 
   at::Tensor forward(const at::Tensor& batch) const {
     std::optional<Autocast> autocast;
@@ -196,26 +200,52 @@ class TorchTraining : public Training {
   }
 
   EpochTotals run_autograd(std::span<const Batch> batches) {
-    // The sums stay on the device: reading one would make each batch wait for the last.
-    const at::Tensor loss_sum = at::zeros({}, at::device(network_.device).dtype(at::kDouble));
-    const at::Tensor correct = at::zeros({}, at::device(network_.device).dtype(at::kLong));
-    for (const Batch& batch : batches) {
-      const at::Tensor labels = labels_.take(batch.rows);
-      const at::Tensor outputs = network_.forward(augment(inputs_.take(batch.rows), options_));
-      const bool is_regression = labels.is_floating_point();
-      const at::Tensor loss =
-          is_regression ? at::mse_loss(outputs.squeeze(1), labels) : at::cross_entropy_loss(outputs, labels);
-      optimizer_.clear_gradients();
-      loss.backward();
-
-      const at::NoGradGuard no_gradients;
-      optimizer_.step(batch.learning_rate);
-      loss_sum.add_(loss, std::ssize(batch.rows));
-      if (!is_regression) {
-        correct.add_((outputs.argmax(1) == labels).sum());
+    loss_sum_.zero_();
+    correct_.zero_();
+    const bool is_resident = inputs_.is_resident() && labels_.is_resident();
+    const std::vector<at::Tensor> rows =
+        is_resident ? rows_on(network_.device, batches) : std::vector<at::Tensor>();
+    for (size_t index = 0; index < batches.size(); ++index) {
+      if (is_resident) {
+        backpropagate_resident(rows[index]);
+      } else {
+        backpropagate(inputs_.take(batches[index].rows), labels_.take(batches[index].rows));
       }
+      const at::NoGradGuard no_gradients;
+      optimizer_.step(batches[index].learning_rate);
     }
-    return {loss_sum.item<double>(), correct.item<int64_t>()};
+    return {loss_sum_.item<double>(), correct_.item<int64_t>()};
+  }
+
+  /// The first batch is also captured as a CUDA graph, which the later ones of its size replay.
+  void backpropagate_resident(const at::Tensor& rows) {
+    if (replay_ && rows.sizes() == captured_rows_.sizes()) {
+      captured_rows_.copy_(rows);
+      replay_();
+      return;
+    }
+    backpropagate(inputs_.take(rows), labels_.take(rows));
+    if (network_.is_built_in && !captured_rows_.defined()) {
+      captured_rows_ = rows.clone();
+      replay_ =
+          capture_graph([&] { backpropagate(inputs_.take(captured_rows_), labels_.take(captured_rows_)); });
+    }
+  }
+
+  /// Overwrites the parameters' gradients, and adds to the epoch's sums.
+  void backpropagate(const at::Tensor& inputs, const at::Tensor& labels) {
+    const at::Tensor outputs = network_.forward(augment(inputs, options_));
+    const bool is_regression = labels.is_floating_point();
+    const at::Tensor loss =
+        is_regression ? at::mse_loss(outputs.squeeze(1), labels) : at::cross_entropy_loss(outputs, labels);
+    optimizer_.clear_gradients();
+    loss.backward();
+
+    const at::NoGradGuard no_gradients;
+    loss_sum_.add_(loss, labels.size(0));
+    if (!is_regression) {
+      correct_.add_((outputs.argmax(1) == labels).sum());
+    }
   }
 
   const PlacedLayers& network_;
@@ -223,6 +253,11 @@ class TorchTraining : public Training {
   Optimizer optimizer_;
   BatchSource inputs_;
   BatchSource labels_;
+  // The sums stay on the device: reading one would make each batch wait for the last.
+  at::Tensor loss_sum_ = at::zeros({}, at::device(network_.device).dtype(at::kDouble));
+  at::Tensor correct_ = at::zeros({}, at::device(network_.device).dtype(at::kLong));
+  at::Tensor captured_rows_;
+  std::function<void()> replay_;
 };
 
 class TorchNetwork : public Network {
@@ -301,6 +336,11 @@ at::Device prepare_device(const Compute& compute) {
 #endif
   at::globalContext().setDeterministicCuDNN(compute.deterministic);
   at::globalContext().setBenchmarkCuDNN(!compute.deterministic);
+#if TORCH_VERSION_MAJOR >= 2
+  // With one GPU, autograd's thread for it would only add two wake-ups to each batch.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+#endif
+  use_capturable_stream();
   return {at::kCUDA, 0};
 }
 
@@ -311,7 +351,8 @@ class TorchBackend : public Backend {
     return without_backtrace([&] {
       const at::Device device = prepare_device(compute);
       at::manual_seed(seed);
-      PlacedLayers network{make_layers(architecture, device), device, compute.bf16, architecture.outputs};
+      PlacedLayers network{make_layers(architecture, device), device, compute.bf16, architecture.outputs,
+                           architecture.model != "module"};
       return std::make_unique<TorchNetwork>(std::move(network));
     });
   }

@@ -33,5 +33,18 @@ if(NOT MLBUILD_PYTORCH AND EXISTS "${libtorch_folder}/libtorch_cuda.so")
   set(libtorch_has_cuda true)
   # Nothing calls this library by name: loading it registers the CUDA kernels.
   target_link_libraries(mlbuild_libtorch INTERFACE
-    -Wl,--push-state,--no-as-needed "${libtorch_folder}/libtorch_cuda.so" -Wl,--pop-state)
+    -Wl,--push-state,--no-as-needed "${libtorch_folder}/libtorch_cuda.so" -Wl,--pop-state
+    "${libtorch_folder}/libc10_cuda.so")
+endif()
+
+# CUDA graphs need libtorch 2.10 and the headers of CUDA's runtime. Without them, training is only slower.
+set(accelerator_header "${LIBTORCH_INCLUDE_DIR}/ATen/DeviceAccelerator.h")
+if(EXISTS "${accelerator_header}")
+  file(STRINGS "${accelerator_header}" has_memory_info REGEX getMemoryInfo)
+endif()
+find_path(CUDA_RUNTIME_INCLUDE_DIR crt/host_defines.h
+  PATHS /usr/local/cuda PATH_SUFFIXES include targets/x86_64-linux/include)
+if(EXISTS "${libtorch_folder}/libtorch_cuda.so" AND has_memory_info AND CUDA_RUNTIME_INCLUDE_DIR)
+  target_include_directories(mlbuild_libtorch SYSTEM INTERFACE "${CUDA_RUNTIME_INCLUDE_DIR}")
+  target_compile_definitions(mlbuild_libtorch INTERFACE MLBUILD_CUDA_GRAPHS)
 endif()
