@@ -21,6 +21,15 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MLB
 # conda-forge's libraries need the newer C++ runtime that is installed beside them, not the compiler's own.
 add_link_options(-Wl,--allow-shlib-undefined)
 
+# Most files need these, so they are precompiled: once for the engine, and once for the tests.
+set(MLBUILD_COMMON_HEADERS
+  <algorithm> <functional> <future> <map> <memory> <mutex> <optional> <set> <span> <string> <unordered_map>
+  <unordered_set> <vector> <fmt/format.h>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # ccache needs the first. With a precompiled header, GCC 13 sees overflows in std::string that cannot happen.
+  add_compile_options(-fpch-preprocess -Wno-array-bounds)
+endif()
+
 add_subdirectory(src)
 if(MLBUILD_TRAINER)
   add_subdirectory(src/torch)

@@ -19,11 +19,15 @@ CLONE = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file, and its compile command without the output."""
+    """A source file, and its compile command without the output and GCC's precompiled header."""
 
     file: Path
     folder: str
     command: list[str]
+
+    @property
+    def flags(self) -> list[str]:
+        return self.command[1 : self.command.index("-c")]
 
 
 def output_of(command: list[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
@@ -34,9 +38,11 @@ def read_units(build: Path) -> dict[Path, Unit]:
     units = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        output = words.index("-o")
+        for option in {"-o", "-include"}.intersection(words):
+            del words[words.index(option) : words.index(option) + 2]
+        words = [word for word in words if word != "-fpch-preprocess"]
         file = Path(entry["file"]).resolve()
-        units[file] = Unit(file, entry["directory"], words[:output] + words[output + 2 :])
+        units[file] = Unit(file, entry["directory"], words)
     return units
 
 
@@ -82,7 +88,7 @@ def check(unit: Unit, build: Path, passes: Path) -> str:
         return "remembered"
     # clang's own warnings are not the ones that the build turns into errors.
     options = ["--quiet", "--extra-arg=-w", *library_arguments(unit.command[0])]
-    result = output_of(["clang-tidy", "-p", str(build), *options, str(unit.file)])
+    result = output_of(["clang-tidy", *options, str(unit.file), "--", *unit.flags], unit.folder)
     if result.returncode != 0:
         print(f"{unit.file.relative_to(CLONE)}:\n{result.stdout}{result.stderr}", flush=True)
         return "faulty"

@@ -13,13 +13,18 @@ find_path(RE2_INCLUDE re2/re2.h REQUIRED)
 
 # One library for each folder. It links only the layers that it may include.
 function(mlbuild_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(main|saved_text)\\.cpp$")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/(main|saved_text|re2/module|preload/[^/]*)\\.cpp$")
   add_library(mlbuild_${name} STATIC ${sources})
   target_include_directories(mlbuild_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(mlbuild_${name} PUBLIC ${ARGN})
   # -O3 takes longer to compile and makes the engine no faster.
   target_compile_options(mlbuild_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  if(name STREQUAL "base")
+    target_precompile_headers(mlbuild_base PRIVATE ${MLBUILD_COMMON_HEADERS})
+  else()
+    target_precompile_headers(mlbuild_${name} REUSE_FROM mlbuild_base)
+  endif()
 endfunction()
 
 # Gives a layer the headers and the run-time name of a library that it loads on demand.
@@ -40,7 +45,7 @@ endfunction()
 mlbuild_layer(base fmt::fmt Threads::Threads ${YAML_LIBRARY})
 target_include_directories(mlbuild_base SYSTEM PRIVATE ${XXHASH_INCLUDE} ${YAML_INCLUDE})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set_source_files_properties(base/digest_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(base/digest_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # Compiled apart from the other libraries' headers. conda has GNU's iconv.h among them, which would hide the C
@@ -55,22 +60,26 @@ mlbuild_load_on_demand(os curl curl/curl.h)
 mlbuild_load_on_demand(os archive archive.h)
 mlbuild_load_on_demand(os crypto openssl/evp.h)
 
-add_library(mlbuild-re2 MODULE os/re2/module.cpp)
+mlbuild_layer(graph mlbuild_base)
+mlbuild_layer(action mlbuild_graph)
+
+mlbuild_layer(metrics mlbuild_action mlbuild_os)
+add_library(mlbuild-re2 MODULE metrics/re2/module.cpp)
 target_include_directories(mlbuild-re2 PRIVATE .)
 target_include_directories(mlbuild-re2 SYSTEM PRIVATE ${RE2_INCLUDE})
 target_link_libraries(mlbuild-re2 PRIVATE ${RE2_LIBRARY})
 set_target_properties(mlbuild-re2 PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/mlbuild)
-add_dependencies(mlbuild_os mlbuild-re2)
+add_dependencies(mlbuild_metrics mlbuild-re2)
 
-mlbuild_layer(graph mlbuild_base)
-mlbuild_layer(action mlbuild_graph)
-
-mlbuild_layer(workspace mlbuild_action mlbuild_os)
+mlbuild_layer(workspace mlbuild_metrics)
 target_include_directories(mlbuild_workspace SYSTEM PRIVATE ${TOML_INCLUDE})
 mlbuild_load_on_demand(workspace git2 git2.h)
 
 mlbuild_layer(store mlbuild_workspace)
+mlbuild_layer(data mlbuild_store)
 mlbuild_layer(environment mlbuild_store)
+mlbuild_layer(execution mlbuild_environment)
+mlbuild_layer(cache mlbuild_execution)
 mlbuild_layer(sandbox mlbuild_environment)
 mlbuild_load_on_demand(sandbox seccomp seccomp.h)
 
@@ -87,25 +96,24 @@ set_target_properties(mlbuild-unwatched-open PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} SKIP_BUILD_RPATH ON)
 add_dependencies(mlbuild_sandbox mlbuild-unwatched-open)
 
-mlbuild_layer(worker mlbuild_sandbox)
+mlbuild_layer(worker mlbuild_cache mlbuild_sandbox)
 mlbuild_layer(executors mlbuild_worker)
 
 # The program carries this one too, and a pod starts with it. It may need no library but the C library.
 find_library(STATIC_ZLIB libz.a REQUIRED)
 find_path(ZLIB_HEADER zlib.h REQUIRED)
-add_executable(mlbuild-unpacker executors/unpacker/main.cpp)
+add_executable(mlbuild-unpacker executors/kubernetes/unpacker/main.cpp)
 target_include_directories(mlbuild-unpacker SYSTEM PRIVATE ${ZLIB_HEADER})
 target_compile_options(mlbuild-unpacker PRIVATE -fno-sanitize=all -fno-exceptions)
 target_link_options(mlbuild-unpacker PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc -s LINKER:--as-needed)
 target_link_libraries(mlbuild-unpacker PRIVATE ${STATIC_ZLIB})
 set_target_properties(mlbuild-unpacker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(unpacker ${CMAKE_CURRENT_BINARY_DIR}/mlbuild-unpacker)
-set_source_files_properties(executors/kubernetes_program.cpp PROPERTIES
+set_source_files_properties(executors/kubernetes/kubernetes_program.cpp PROPERTIES
   COMPILE_DEFINITIONS MLBUILD_UNPACKER="${unpacker}" OBJECT_DEPENDS ${unpacker})
 add_dependencies(mlbuild_executors mlbuild-unpacker)
 
-mlbuild_layer(cache mlbuild_executors)
-mlbuild_layer(engine mlbuild_cache)
+mlbuild_layer(engine mlbuild_executors mlbuild_data)
 mlbuild_layer(lineage mlbuild_action mlbuild_os)
 
 mlbuild_layer(report mlbuild_lineage nlohmann_json::nlohmann_json)
@@ -115,11 +123,11 @@ mlbuild_layer(import mlbuild_action mlbuild_os)
 
 mlbuild_layer(adopt mlbuild_engine mlbuild_import)
 
-mlbuild_layer(registry mlbuild_workspace mlbuild_store mlbuild_lineage)
+mlbuild_layer(registry mlbuild_data mlbuild_lineage)
 target_include_directories(mlbuild_registry SYSTEM PRIVATE ${TOML_INCLUDE})
 mlbuild_layer(cli mlbuild_registry mlbuild_engine mlbuild_report mlbuild_adopt)
 target_include_directories(mlbuild_cli SYSTEM PRIVATE ${CLI11_INCLUDE})
-set_source_files_properties(cli/arguments.cpp executors/protocol.cpp registry/provenance.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(cli/arguments.cpp executors/remote/protocol.cpp registry/provenance.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
 
 # Compiles text files into a layer, as the list `variable` that base/embedded_file.h describes.
 function(mlbuild_embed layer variable)
@@ -140,10 +148,10 @@ mlbuild_embed(workspace builtin_rule_scripts ${PROJECT_SOURCE_DIR}/rules/python_
   ${PROJECT_SOURCE_DIR}/rules/notebook.py)
 file(GLOB curated_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/environments/*.yml)
 mlbuild_embed(environment curated_environment_files ${curated_files})
-mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/sitecustomize.py
-  ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_code.py ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_lookups.py
-  ${CMAKE_CURRENT_SOURCE_DIR}/worker/_mlbuild_hydra.py)
-mlbuild_embed(worker python_outline_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/python_outline.py)
+mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/sitecustomize.py
+  ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_code.py ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_lookups.py
+  ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_hydra.py)
+mlbuild_embed(cache python_outline_files ${CMAKE_CURRENT_SOURCE_DIR}/cache/python_outline.py)
 file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
 mlbuild_embed(report report_page_files ${page_files})
 file(GLOB loader_files CONFIGURE_DEPENDS registry/mlflow_loader/*.py)
@@ -163,7 +171,7 @@ target_link_libraries(mlbuild PRIVATE mlbuild_cli)
 # libraries that those need.
 get_property(on_demand GLOBAL PROPERTY MLBUILD_ON_DEMAND)
 list(JOIN on_demand ":" on_demand)
-set_source_files_properties(executors/program_copy.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_ON_DEMAND="${on_demand}")
+set_source_files_properties(executors/remote/program_copy.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_ON_DEMAND="${on_demand}")
 set_target_properties(mlbuild PROPERTIES BUILD_RPATH $ORIGIN/../lib/mlbuild INSTALL_RPATH $ORIGIN/../lib/mlbuild)
 foreach(target mlbuild mlbuild-re2)
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)

@@ -17,6 +17,8 @@ add_library(mlbuild_test_support STATIC ${support_sources})
 target_include_directories(mlbuild_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(mlbuild_test_support PUBLIC Catch2::Catch2WithMain mlbuild_os nlohmann_json::nlohmann_json)
 target_compile_definitions(mlbuild_test_support PUBLIC MLBUILD_CATCH_VERSION=${Catch2_VERSION_MAJOR})
+target_precompile_headers(mlbuild_test_support PRIVATE ${MLBUILD_COMMON_HEADERS} <support/catch.h>)
+set_source_files_properties(support/catch.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Only this file knows where the clone is, so that ccache serves all the others to a second clone.
 set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
   "MLBUILD_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";MLBUILD_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
@@ -45,17 +47,20 @@ function(mlbuild_add_tests name)
 endfunction()
 
 function(mlbuild_add_test_folder folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     mlbuild_add_tests(${folder} ${sources} LIBRARIES ${ARGN})
+    target_precompile_headers(${folder}_tests REUSE_FROM mlbuild_test_support)
   endif()
 endfunction()
 
-foreach(layer base os graph workspace store environment sandbox worker executors cache engine)
+foreach(layer base os graph metrics workspace store environment sandbox worker executors engine)
   mlbuild_add_test_folder(${layer} mlbuild_${layer})
 endforeach()
-# Only the engine makes an action from a declaration.
-mlbuild_add_test_folder(action mlbuild_engine)
+# Only the engine makes an action from a declaration, and asks the cache about it.
+foreach(layer action cache)
+  mlbuild_add_test_folder(${layer} mlbuild_engine)
+endforeach()
 foreach(layer lineage report cli)
   mlbuild_add_test_folder(${layer} mlbuild_cli)
 endforeach()

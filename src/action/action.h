@@ -109,7 +109,7 @@ struct Action {
   /// The keys of params files that are overridden, each as FILE#key. Not in the key.
   Strings overridden_keys;
 
-  /// Its key then covers all of the machine that it can see, so it need not be watched.
+  /// In an image, the key covers all of the machine that the step can see, so the step need not be watched.
   bool is_in_image() const { return environment && !environment->pins.image.empty(); }
 
   static auto fields(auto& self) {

@@ -27,7 +27,7 @@ struct CodeUse {
   std::string words() const;
 };
 
-/// The texts that are needed to judge edits against these inputs.
+/// The texts that are needed to compare edits with these inputs.
 std::vector<Digest> code_texts(const ObservedInputs& inputs);
 
 }  // namespace mlbuild

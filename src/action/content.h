@@ -50,7 +50,7 @@ const TreeEntry* find_entry(const Tree& tree, std::string_view path);
 /// All that is below a folder of the tree; for the empty path, the whole.
 std::span<const TreeEntry> entries_below(const Tree& tree, std::string_view folder);
 
-/// The same, with paths that start at that folder.
+/// The entries below a folder, with paths that start there.
 Tree subtree(const Tree& tree, std::string_view folder);
 
 struct AssembledTree {

@@ -15,7 +15,7 @@ namespace mlbuild {
 
 /// What a declared environment's files ask for, without their comments and layout.
 struct Recipe {
-  std::string name;  ///< Its files and image, for the lock and for messages.
+  std::string name;  ///< The recipe's files and image, for the lock and for messages.
   Strings channels;
   Strings conda;
   Strings pip;
@@ -25,7 +25,7 @@ struct Recipe {
   EnvironmentPart::Kind image_kind = EnvironmentPart::Kind::Image;
   std::string image;  ///< A reference, or the absolute path of an image file or a Dockerfile. Empty for none.
 
-  /// Those of its `--find-links` that are on this machine.
+  /// The `--find-links` folders that are on this machine.
   Strings wheel_folders() const;
 
   /// Without its requests and addresses, which may hold credentials and which its pins make needless.
@@ -41,7 +41,7 @@ struct Recipe {
 
 /// What they were resolved to. A pin may end in ` #DIGEST`, where its name does not vouch for its content.
 struct Pins {
-  std::string image;   ///< Its digest.
+  std::string image;   ///< The image's digest.
   std::string python;  ///< Such as "3.12", where pip's packages go with the host's Python.
   Strings conda;       ///< channel::name=version=build
   Strings pip;         ///< name==version, or name @ URL

@@ -91,7 +91,7 @@ enum class RunStatus : uint8_t {
   Done,
   Failed,
   Cancelled,
-  Lost,  ///< Its build died before it ended.
+  Lost,  ///< The run's build died before it ended.
 };
 
 constexpr std::array<std::string_view, 6> value_names(RunStatus /*status*/) {

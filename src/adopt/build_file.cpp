@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "os/optional_file.h"
-#include "workspace/git.h"
-#include "workspace/package_set.h"
+#include "os/fs/optional_file.h"
+#include "workspace/declarations/package_set.h"
+#include "workspace/git/git.h"
 
 namespace mlbuild::adopt {
 namespace {

@@ -5,16 +5,17 @@
 
 namespace mlbuild::adopt {
 
-/// What a survey took from the workspace. Paths are from the root, and sorted.
+/// What a discovery run took from the workspace. Paths are from the root, and sorted.
 struct Reads {
-  Strings files;   ///< Those that `may_read` shows anyway.
+  Strings files;   ///< The files that `may_read` shows anyway.
   Strings inputs;  ///< Files and folders that git ignores, or that hold such files.
   Strings globs;   ///< For ignored files that it found by listing a folder that it also wrote in.
   std::vector<MadePlace> made;  ///< Other targets' outputs.
   bool leaves_package = false;
 };
 
-Reads find_reads(const Survey& survey, const ShownFiles& shown, const std::vector<MadePlace>& places);
+Reads find_reads(const DiscoveryRun& discovery, const ShownFiles& shown,
+                 const std::vector<MadePlace>& places);
 
 /// Whether the next run would choose another name: it holds a date or a time, or a run's number.
 bool is_passing_name(std::string_view name);
@@ -30,6 +31,6 @@ struct Writes {
   Strings folders_to_make;  ///< In those places. They were there, so the command may count on them.
 };
 
-Writes find_writes(const Survey& survey, const ShownFiles& shown, const Reads& reads);
+Writes find_writes(const DiscoveryRun& discovery, const ShownFiles& shown, const Reads& reads);
 
 }  // namespace mlbuild::adopt

@@ -12,7 +12,7 @@ struct MadePlace {
   TargetId producer = 0;
   std::string output;
   bool is_only_output = false;
-  bool is_built = false;  ///< If not, the survey sees what the workspace has there.
+  bool is_built = false;  ///< If not, the discovery run sees what the workspace has there.
 };
 
 /// No two overlap: of two targets that write one place, the later in the file has it. `reports` are of a
@@ -26,7 +26,7 @@ Strings ignored_paths(const Workspace& workspace, FileDigests& digests);
 /// Whether a path is such a leftover, or lies in one.
 bool is_clutter(std::string_view path);
 
-/// The target to survey: it may read all of the workspace, and has the network.
+/// The target to discovery run: it may read all of the workspace, and has the network.
 Target probe_for(const Request& request, const std::vector<MadePlace>& places, const Variables& variables);
 
 }  // namespace mlbuild::adopt

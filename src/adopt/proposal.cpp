@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "import/draft.h"
-#include "os/scrape.h"
+#include "metrics/scrape.h"
 
 namespace mlbuild::adopt {
 namespace {
@@ -46,13 +46,13 @@ std::string without_wildcard(std::string_view glob) {
 
 class Proposer {
  public:
-  Proposer(const Request& request, const Survey& survey, Store& store)
-      : request_(request), survey_(survey), store_(store), package_(request.label.package) {}
+  Proposer(const Request& request, const DiscoveryRun& discovery, Store& store)
+      : request_(request), discovery_(discovery), store_(store), package_(request.label.package) {}
 
   Proposal run(const std::vector<MadePlace>& places, const Graph& others) {
-    const ShownFiles shown(survey_.job, store_);
-    const Reads reads = find_reads(survey_, shown, places);
-    const Writes writes = find_writes(survey_, shown, reads);
+    const ShownFiles shown(discovery_.job, store_);
+    const Reads reads = find_reads(discovery_, shown, places);
+    const Writes writes = find_writes(discovery_, shown, reads);
     target_.name = request_.label.name;
     declare_reads(reads, shown);
     declare_writes(writes);
@@ -96,7 +96,7 @@ class Proposer {
   }
 
   void warn_of_passing_names(const MadePlace& made) {
-    for (const Access& access : survey_.step->trace) {
+    for (const Access& access : discovery_.step->trace) {
       if (!access.in_workspace || !is_within(access.path, made.path)) {
         continue;
       }
@@ -142,8 +142,8 @@ class Proposer {
       notes_.emplace_back(
           "it wrote nothing in the workspace, so only its log and metrics are kept. If it skipped its "
           "work as its results were there already, remove those and the new table, and add it again");
-    } else if (survey_.outcome.metrics.empty()) {
-      if (const std::string line = suggest_scrape(try_read_file(survey_.job.log_path).value_or(""));
+    } else if (discovery_.outcome.metrics.empty()) {
+      if (const std::string line = suggest_scrape(try_read_file(discovery_.job.log_path).value_or(""));
           !line.empty()) {
         notes_.push_back("it logged no metrics; to take them from what it prints, add a line such as " +
                          line);
@@ -173,7 +173,7 @@ class Proposer {
   }
 
   bool did(const std::function<bool(const Access&)>& test) const {
-    return std::ranges::any_of(survey_.step->trace, test);
+    return std::ranges::any_of(discovery_.step->trace, test);
   }
 
   bool imported(std::string_view module) const {
@@ -186,7 +186,7 @@ class Proposer {
   }
 
   void declare_surroundings() {
-    const Action& action = survey_.job.action;
+    const Action& action = discovery_.job.action;
     for (const Named<std::string>& variable : request_.env) {
       target_.env.emplace_back(variable.name, Value::of_string(variable.value));
     }
@@ -214,7 +214,7 @@ class Proposer {
 
   Strings passed_variables(bool used_hub) const {
     Strings names = request_.pass_env;
-    for (const Named<std::string>& variable : survey_.job.credentials.passed) {
+    for (const Named<std::string>& variable : discovery_.job.credentials.passed) {
       if (used_hub && variable.name.starts_with("HF_")) {
         names.push_back(variable.name.starts_with("HF_HUB_") ? "HF_HUB_*" : variable.name);
       }
@@ -224,7 +224,7 @@ class Proposer {
   }
 
   void declare_resources() {
-    const bool used_gpu = survey_.job.action.gpus > 0 && did([](const Access& access) {
+    const bool used_gpu = discovery_.job.action.gpus > 0 && did([](const Access& access) {
                             return file_name(access.path).starts_with("libcuda.so");
                           });
     import::Entries resources;
@@ -247,7 +247,7 @@ class Proposer {
   }
 
   const Request& request_;
-  const Survey& survey_;
+  const DiscoveryRun& discovery_;
   Store& store_;
   const std::string& package_;
   import::DraftTarget target_;
@@ -258,9 +258,9 @@ class Proposer {
 
 }  // namespace
 
-Proposal propose(const Request& request, const Survey& survey, const std::vector<MadePlace>& places,
+Proposal propose(const Request& request, const DiscoveryRun& discovery, const std::vector<MadePlace>& places,
                  const Graph& others, Store& store) {
-  return Proposer(request, survey, store).run(places, others);
+  return Proposer(request, discovery, store).run(places, others);
 }
 
 }  // namespace mlbuild::adopt

@@ -4,14 +4,14 @@
 
 namespace mlbuild::adopt {
 
-/// The target that fits a survey.
+/// The target that fits a discovery run.
 struct Proposal {
   std::string toml;
   std::string summary;  ///< Such as "it read 14 files and //:prepare, and wrote logs/".
   Strings notes;
 };
 
-Proposal propose(const Request& request, const Survey& survey, const std::vector<MadePlace>& places,
+Proposal propose(const Request& request, const DiscoveryRun& discovery, const std::vector<MadePlace>& places,
                  const Graph& others, Store& store);
 
 }  // namespace mlbuild::adopt

@@ -1,6 +1,6 @@
 #include "adopt/findings.h"
 #include "base/path.h"
-#include "worker/workspace_inputs.h"
+#include "cache/workspace_inputs.h"
 
 namespace mlbuild::adopt {
 namespace {
@@ -13,14 +13,14 @@ constexpr size_t kAFew = 3;
 
 class ReadFinder {
  public:
-  ReadFinder(const Survey& survey, const ShownFiles& shown, const std::vector<MadePlace>& places)
-      : survey_(survey),
+  ReadFinder(const DiscoveryRun& discovery, const ShownFiles& shown, const std::vector<MadePlace>& places)
+      : discovery_(discovery),
         shown_(shown),
         places_(places),
-        written_(survey.written.begin(), survey.written.end()) {}
+        written_(discovery.written.begin(), discovery.written.end()) {}
 
   Reads run() {
-    for (const Access* access : workspace_accesses(survey_.step->trace)) {
+    for (const Access* access : workspace_accesses(discovery_.step->trace)) {
       if (access->kind != Access::Kind::Module) {
         note(access->path, access->kind == Access::Kind::Listing || access->kind == Access::Kind::Tree);
       }
@@ -63,7 +63,7 @@ class ReadFinder {
     } else {
       reads_.files.push_back(path);
     }
-    if (entry.origin == Origin::Workspace && !is_within(path, survey_.job.action.package)) {
+    if (entry.origin == Origin::Workspace && !is_within(path, discovery_.job.action.package)) {
       reads_.leaves_package = true;
     }
   }
@@ -73,7 +73,7 @@ class ReadFinder {
     const auto is_code = [&](const std::string& file) {
       return is_within(file, folder) && file.ends_with(".py");
     };
-    return !is_within(survey_.job.action.package, folder) && !writes_in(folder) &&
+    return !is_within(discovery_.job.action.package, folder) && !writes_in(folder) &&
            std::ranges::none_of(reads_.files, is_code) &&
            std::ranges::none_of(places_, [&](const MadePlace& made) { return is_within(made.path, folder); });
   }
@@ -145,7 +145,7 @@ class ReadFinder {
     return climbed;
   }
 
-  const Survey& survey_;
+  const DiscoveryRun& discovery_;
   const ShownFiles& shown_;
   const std::vector<MadePlace>& places_;
   std::set<std::string> written_;
@@ -156,8 +156,9 @@ class ReadFinder {
 
 }  // namespace
 
-Reads find_reads(const Survey& survey, const ShownFiles& shown, const std::vector<MadePlace>& places) {
-  return ReadFinder(survey, shown, places).run();
+Reads find_reads(const DiscoveryRun& discovery, const ShownFiles& shown,
+                 const std::vector<MadePlace>& places) {
+  return ReadFinder(discovery, shown, places).run();
 }
 
 }  // namespace mlbuild::adopt

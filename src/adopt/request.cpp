@@ -5,7 +5,7 @@
 #include "action/credentials.h"
 #include "base/path.h"
 #include "import/draft.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "workspace/glob.h"
 
 namespace mlbuild::adopt {

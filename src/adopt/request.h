@@ -9,7 +9,7 @@ namespace mlbuild::adopt {
 /// A command to make a target of.
 struct Request {
   Label label;
-  std::string script;                       ///< It may hold placeholders for `outside`.
+  std::string script;                       ///< The command, with placeholders for `outside`.
   std::vector<Named<std::string>> outside;  ///< The absolute paths that it names outside the workspace.
   std::vector<Named<std::string>> env;
   Strings pass_env;

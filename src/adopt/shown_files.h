@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "execution/job.h"
 #include "store/store.h"
-#include "worker/job.h"
 
 namespace mlbuild::adopt {
 
@@ -14,7 +14,7 @@ class ShownFiles {
   enum class Origin : uint8_t {
     None,
     Workspace,
-    Ignored,  ///< Shown only to a survey, straight from the disk. Its content has no digest.
+    Ignored,  ///< Shown only to a discovery run, straight from the disk. Its content has no digest.
     Target,
   };
 

@@ -36,11 +36,11 @@ std::string glob_for(const std::string& path) {
 
 class WriteFinder {
  public:
-  WriteFinder(const Survey& survey, const ShownFiles& shown, const Reads& reads)
-      : survey_(survey), shown_(shown), reads_(reads) {}
+  WriteFinder(const DiscoveryRun& discovery, const ShownFiles& shown, const Reads& reads)
+      : discovery_(discovery), shown_(shown), reads_(reads) {}
 
   Writes run() {
-    for (const std::string& file : survey_.written) {
+    for (const std::string& file : discovery_.written) {
       if (!is_clutter(file)) {
         add_topmost_new(file);
       }
@@ -77,9 +77,9 @@ class WriteFinder {
       return holds(made.path) || is_within(folder, made.path);
     };
     const auto is_code = [](const TreeEntry& entry) { return entry.path.ends_with(".py"); };
-    return !is_within(survey_.job.action.package, folder) && std::ranges::none_of(reads_.files, holds) &&
+    return !is_within(discovery_.job.action.package, folder) && std::ranges::none_of(reads_.files, holds) &&
            std::ranges::none_of(reads_.inputs, holds) && std::ranges::none_of(reads_.made, meets) &&
-           std::ranges::none_of(entries_below(*survey_.job.action.readable, folder), is_code);
+           std::ranges::none_of(entries_below(*discovery_.job.action.readable, folder), is_code);
   }
 
   bool climb() {
@@ -104,7 +104,7 @@ class WriteFinder {
     return std::ranges::count_if(places_, matches) == 1 ? glob : path;
   }
 
-  const Survey& survey_;
+  const DiscoveryRun& discovery_;
   const ShownFiles& shown_;
   const Reads& reads_;
   std::map<std::string, bool> places_;  ///< With whether each is a folder.
@@ -112,8 +112,8 @@ class WriteFinder {
 
 }  // namespace
 
-Writes find_writes(const Survey& survey, const ShownFiles& shown, const Reads& reads) {
-  return WriteFinder(survey, shown, reads).run();
+Writes find_writes(const DiscoveryRun& discovery, const ShownFiles& shown, const Reads& reads) {
+  return WriteFinder(discovery, shown, reads).run();
 }
 
 }  // namespace mlbuild::adopt

@@ -130,7 +130,8 @@ class Decoder {
 
  private:
   static constexpr int kDeepest = 1000;
-  static constexpr uint64_t kMostReserved = 1 << 16;  ///< It halves at each depth, since a count may lie.
+  static constexpr uint64_t kMostReserved =
+      1 << 16;  ///< The limit halves at each depth, since a count may lie.
 
   template <class List>
   void get_item(List& list) {

@@ -8,9 +8,8 @@
 namespace mlbuild {
 
 /// "a, b, c, d, e and 3 more".
-inline std::string first_few(Strings items) {
-  constexpr size_t kMostListed = 5;
-  const size_t others = items.size() - std::min(items.size(), kMostListed);
+inline std::string first_few(Strings items, size_t most = 5) {
+  const size_t others = items.size() - std::min(items.size(), most);
   items.resize(items.size() - others);
   return join(items, ", ") + (others > 0 ? " and " + std::to_string(others) + " more" : "");
 }

@@ -38,7 +38,7 @@ struct Yaml {
   /// A map's entry, or null if there is none.
   const Yaml* find(std::string_view name) const;
 
-  /// The same, with a null node for none.
+  /// A member by name, or a null node if there is none.
   const Yaml& operator[](std::string_view name) const;
 
   /// An entry that must be there and have a value.
@@ -53,7 +53,7 @@ struct Yaml {
   const std::string& string() const;
   Value scalar() const;
 
-  /// These take a number in quotes too, as JSON forms of an API write them.
+  /// The readers of numbers take one in quotes too, as JSON forms of an API write them.
   Value number() const;
   Value count() const;
 

@@ -4,9 +4,9 @@
 
 #include "base/path.h"
 #include "cache/reasons.h"
-#include "os/optional_file.h"
+#include "metrics/logger_files.h"
+#include "os/fs/optional_file.h"
 #include "store/run_log.h"
-#include "worker/logger_files.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
@@ -138,7 +138,7 @@ void Cache::annotate_hit(const Query& query, Lookup& lookup) {
                                                            ? observed_inputs(result.workspace_inputs)
                                                            : nullptr;
   if (inputs) {
-    std::ranges::move(judge_.judge(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
+    std::ranges::move(analyzer_.analyze(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
     lookup.warnings = unseen_data(result, query.target, query.job);
     if (lookup.warnings.empty()) {
       lookup.missed = missed_files(*inputs, query.job.action);
@@ -195,7 +195,7 @@ Strings Cache::unseen_data(const Result& result, const Target& target, const Job
 }
 
 std::optional<RunRecord> Cache::last_record(const Label& label) {
-  const std::optional<Result> last = memory_.find(label);
+  const std::optional<Result> last = last_results_.find(label);
   for (RunRecord& record : last ? store_.results(last->key) : std::vector<RunRecord>()) {
     if (record.result.run == last->run) {
       return std::move(record);
@@ -227,28 +227,28 @@ std::optional<Strings> Cache::host_differences(const Digest& set, Executor& exec
 }
 
 std::optional<Strings> Cache::differences(const Result& result, const Query& query,
-                                          CodeJudge::Detail detail) {
+                                          PythonEditAnalyzer::Detail detail) {
   if (result.workspace_inputs && query.job.action.readable) {
     const std::shared_ptr<const ObservedInputs> inputs = observed_inputs(result.workspace_inputs);
     if (!inputs) {
       return std::nullopt;
     }
-    if (Strings edits = judge_.judge(*inputs, query.job, detail).differences; !edits.empty()) {
+    if (Strings edits = analyzer_.analyze(*inputs, query.job, detail).differences; !edits.empty()) {
       return edits;
     }
   }
   return host_differences(result.host_inputs, query.executor);
 }
 
-Cache::Verdict Cache::judge(const Result& result, const Query& query) {
+Cache::Verdict Cache::validate(const Result& result, const Query& query) {
   if (may_lack_files(result) || has_merged_folds(result, store_) ||
       (query.job.exact && !result.accepted_from.empty())) {
     return Verdict::Stale;
   }
   const std::optional<Strings> differences =
-      this->differences(result, query, CodeJudge::Detail::AnyDifference);
+      this->differences(result, query, PythonEditAnalyzer::Detail::AnyDifference);
   // A guess at what a step used is not good enough where it can be watched.
-  if ((differences && !differences->empty()) || (!result.observed && query.executor.watches())) {
+  if ((differences && !differences->empty()) || (!result.observed && query.executor.supports_tracing())) {
     return Verdict::Stale;
   }
   const bool lacks_log = !query.target.scrape.empty() && !log_of(result, store_, workspace_.log_folder());
@@ -277,17 +277,17 @@ bool Cache::has_files(const Result& result, const Label& label) {
 
 std::optional<Hit> Cache::find_here(const Query& query, std::vector<RunRecord>& damaged) {
   const Label& label = query.target.label;
-  std::optional<Result> remembered = memory_.find(label);
+  std::optional<Result> remembered = last_results_.find(label);
   Strings altered;
   if (remembered && remembered->key == query.job.key && !store_.was_replaced(remembered->run) &&
-      judge(*remembered, query) == Verdict::Holds) {
+      validate(*remembered, query) == Verdict::Holds) {
     altered = outputs_.altered(label, remembered->outputs);
     if (altered.empty()) {
       return Hit{Hit::Place::Outputs, {.result = std::move(*remembered)}, {}};
     }
   }
   for (RunRecord& record : store_.results(query.job.key)) {
-    const Verdict verdict = judge(record.result, query);
+    const Verdict verdict = validate(record.result, query);
     if (verdict == Verdict::Holds && has_files(record.result, label)) {
       return Hit{Hit::Place::Store, std::move(record), std::move(altered)};
     }
@@ -305,7 +305,7 @@ std::optional<Hit> Cache::find_shared(const Query& query, Strings& nearest) {
     const bool asks_for_files = query.needs_files && query.depth == Query::Depth::DryRun;
     if (has_declared_outputs(result, query.target) && result.accepted_from.empty() &&
         !store_.was_replaced(result.run) &&
-        judge(result, {query.target, query.job, query.executor}) == Verdict::Holds &&
+        validate(result, {query.target, query.job, query.executor}) == Verdict::Holds &&
         (!asks_for_files || shared_.has_files(result.run))) {
       hit = Hit{Hit::Place::SharedCache, with_own_params(record, query.job), {}};
     }
@@ -325,7 +325,7 @@ Strings Cache::explain_miss(const Query& query, bool damaged, const Strings& nea
 
   // The host is compared with the target's last result or, in a new checkout, with the one that the store
   // has.
-  std::optional<Result> last = memory_.find(query.target.label);
+  std::optional<Result> last = last_results_.find(query.target.label);
   if (!last || !last->key.digest) {
     const std::vector<RunRecord> stored = store_.results(job.key);
     last = stored.empty() ? std::nullopt : std::optional(stored[0].result);
@@ -361,7 +361,7 @@ Strings Cache::explain_miss(const Query& query, bool damaged, const Strings& nea
     if (has_merged_folds(*last, store_)) {
       reasons.emplace_back("its result is from when the metrics of several folds were merged");
     }
-    if (!last->observed && query.executor.watches()) {
+    if (!last->observed && query.executor.supports_tracing()) {
       reasons.emplace_back("its result was made where what it used could not be watched");
     }
   }

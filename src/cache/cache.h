@@ -4,11 +4,11 @@
 #include <optional>
 #include <unordered_map>
 
-#include "cache/target_memory.h"
-#include "executors/executor.h"
-#include "store/output_folder.h"
-#include "store/shared_cache.h"
-#include "worker/code_judge.h"
+#include "cache/last_result_index.h"
+#include "cache/python_edit_analyzer.h"
+#include "execution/executor.h"
+#include "store/outputs/output_folder.h"
+#include "store/shared/shared_cache.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {
@@ -37,7 +37,7 @@ struct Query {
   enum class Depth {
     Quick,   ///< Not the shared cache, and a miss gets no reasons.
     Full,    ///< The shared cache too.
-    DryRun,  ///< The same, and the shared cache is asked whether it has the files, as none will be fetched.
+    DryRun,  ///< As Full, and the shared cache is asked whether it has the files, as none will be fetched.
   };
 
   const Target& target;
@@ -72,14 +72,14 @@ struct Lookup {
 class Cache {
  public:
   Cache(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,
-        const TargetMemory& memory, PastRuns& past, CodeJudge& judge)
+        const LastResultIndex& last_results, PastRuns& past, PythonEditAnalyzer& analyzer)
       : workspace_(workspace),
         store_(store),
         shared_(shared),
         outputs_(outputs),
-        memory_(memory),
+        last_results_(last_results),
         past_(past),
-        judge_(judge) {}
+        analyzer_(analyzer) {}
 
   Lookup look_up(const Query& query);
 
@@ -101,10 +101,11 @@ class Cache {
 
   /// How the workspace differs from what a result used of it or, if it does not, how the host does. Nothing
   /// if the record of that is lost.
-  std::optional<Strings> differences(const Result& result, const Query& query,
-                                     CodeJudge::Detail detail = CodeJudge::Detail::AllDifferences);
+  std::optional<Strings> differences(
+      const Result& result, const Query& query,
+      PythonEditAnalyzer::Detail detail = PythonEditAnalyzer::Detail::AllDifferences);
   void annotate_hit(const Query& query, Lookup& lookup);
-  Verdict judge(const Result& result, const Query& query);
+  Verdict validate(const Result& result, const Query& query);
   bool has_files(const Result& result, const Label& label);
   std::optional<Hit> find_here(const Query& query, std::vector<RunRecord>& damaged);
   std::optional<Hit> find_shared(const Query& query, Strings& nearest);
@@ -114,9 +115,9 @@ class Cache {
   Store& store_;
   SharedCache& shared_;
   OutputFolder& outputs_;
-  const TargetMemory& memory_;
+  const LastResultIndex& last_results_;
   PastRuns& past_;
-  CodeJudge& judge_;
+  PythonEditAnalyzer& analyzer_;
   std::mutex mutex_;
   std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> sets_;
 };

@@ -7,12 +7,12 @@
 #include "base/encoding.h"
 #include "base/parallel.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {
 
-using Kind = Premise::Kind;
+using Kind = RecordedRead::Kind;
 
 /// Keeps the items at `kept`, in that order. Returns the new index of each of those by its old one.
 template <class T>
@@ -64,18 +64,18 @@ HitRecord HitRecord::read(const std::string& file, const Digest& circumstances) 
 
 void HitRecord::write(const std::string& file) && {
   std::vector<uint32_t> roots;
-  std::vector<bool> used(premises_.size());
+  std::vector<bool> used(reads_.size());
   for (const RememberedPattern& pattern : patterns_) {
     roots.insert(roots.end(), pattern.needs.begin(), pattern.needs.end());
-    set_all(used, pattern.premises);
+    set_all(used, pattern.reads);
   }
   const std::vector<uint32_t> hit_places = keep_only(hits_, closure(roots));
   for (const RememberedHit& hit : hits_) {
-    set_all(used, hit.premises);
+    set_all(used, hit.reads);
   }
-  const std::vector<uint32_t> premise_places = keep_only(premises_, indexes_set(used));
+  const std::vector<uint32_t> read_places = keep_only(reads_, indexes_set(used));
   const auto renumber_both = [&](auto& item) {
-    renumber(item.premises, premise_places);
+    renumber(item.reads, read_places);
     renumber(item.needs, hit_places);
   };
   std::ranges::for_each(hits_, renumber_both);
@@ -104,25 +104,25 @@ void HitRecord::verify(const Check& holds, const std::function<bool(const Rememb
 }
 
 void HitRecord::verify_kinds(Kind first, Kind last, const Check& holds) {
-  std::vector<bool> wanted(premises_.size());
+  std::vector<bool> wanted(reads_.size());
   for (size_t i = 0; i < hits_.size(); ++i) {
     if (!dropped_[i]) {
-      set_all(wanted, hits_[i].premises);
+      set_all(wanted, hits_[i].reads);
     }
   }
   for (const RememberedPattern& pattern : patterns_) {
-    set_all(wanted, pattern.premises);
+    set_all(wanted, pattern.reads);
   }
   std::vector<uint32_t> asked = indexes_set(wanted);
-  std::erase_if(asked, [&](uint32_t i) { return premises_[i].kind < first || premises_[i].kind > last; });
+  std::erase_if(asked, [&](uint32_t i) { return reads_[i].kind < first || reads_[i].kind > last; });
 
   constexpr size_t kBatch = 64;
-  std::vector<char> failed(premises_.size());
+  std::vector<char> failed(reads_.size());
   parallel_for(asked.size(), kBatch,
-               [&](size_t i) { failed[asked[i]] = static_cast<char>(!holds(premises_[asked[i]])); });
+               [&](size_t i) { failed[asked[i]] = static_cast<char>(!holds(reads_[asked[i]])); });
 
   const auto rests_on_failed = [&](const auto& item) {
-    return std::ranges::any_of(item.premises, [&](uint32_t premise) { return failed[premise] != 0; });
+    return std::ranges::any_of(item.reads, [&](uint32_t read) { return failed[read] != 0; });
   };
   std::erase_if(patterns_, rests_on_failed);
   std::vector<uint32_t> stale;
@@ -173,17 +173,17 @@ std::vector<uint32_t> HitRecord::closure(const std::vector<uint32_t>& hits) cons
   return indexes_set(reached);
 }
 
-std::vector<uint32_t> HitRecord::add(const Premises& premises) {
-  if (premise_index_.empty()) {
-    for (uint32_t i = 0; i < premises_.size(); ++i) {
-      premise_index_.emplace(Digest::of(encode(premises_[i])), i);
+std::vector<uint32_t> HitRecord::add(const RecordedReads& reads) {
+  if (read_index_.empty()) {
+    for (uint32_t i = 0; i < reads_.size(); ++i) {
+      read_index_.emplace(Digest::of(encode(reads_[i])), i);
     }
   }
   std::vector<uint32_t> indexes;
-  for (const Premise& premise : premises) {
-    const auto [known, is_new] = premise_index_.emplace(Digest::of(encode(premise)), premises_.size());
+  for (const RecordedRead& read : reads) {
+    const auto [known, is_new] = read_index_.emplace(Digest::of(encode(read)), reads_.size());
     if (is_new) {
-      premises_.push_back(premise);
+      reads_.push_back(read);
     }
     indexes.push_back(known->second);
   }

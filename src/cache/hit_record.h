@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "action/run_record.h"
-#include "graph/premise.h"
+#include "evidence/recorded_read.h"
 
 namespace mlbuild {
 
@@ -17,32 +17,32 @@ struct RememberedHit {
   bool is_placed = true;
   bool is_sweep = false;
   int64_t expires_ns = 0;
-  std::vector<uint32_t> premises;  ///< Indexes in its record, as are these:
-  std::vector<uint32_t> needs;     ///< The hits of its dependencies and trials.
+  std::vector<uint32_t> reads;  ///< Indexes in its record, as are these:
+  std::vector<uint32_t> needs;  ///< The hits of its dependencies and trials.
 
   static auto fields(auto& self) {
     return std::tie(self.label, self.result, self.reasons, self.chosen, self.is_placed, self.is_sweep,
-                    self.expires_ns, self.premises, self.needs);
+                    self.expires_ns, self.reads, self.needs);
   }
 };
 
 /// One package or label of a request, all of whose targets were hits.
 struct RememberedPattern {
   Pattern pattern;
-  std::vector<uint32_t> premises;  ///< Which targets it asks for follows from these.
-  std::vector<uint32_t> needs;     ///< Their hits.
-  Strings template_packages;       ///< Of its sweeps.
+  std::vector<uint32_t> reads;  ///< Which targets it asks for follows from these.
+  std::vector<uint32_t> needs;  ///< Their hits.
+  Strings template_packages;    ///< Of its sweeps.
 
   static auto fields(auto& self) {
-    return std::tie(self.pattern, self.premises, self.needs, self.template_packages);
+    return std::tie(self.pattern, self.reads, self.needs, self.template_packages);
   }
 };
 
-/// The hits of one request, with all that they rest on. A hit holds while its premises do, and the hits that
-/// it needs.
+/// The hits of one request, with all that they rest on. A hit holds while its recorded reads do, and the hits
+/// that it needs.
 class HitRecord {
  public:
-  using Check = std::function<bool(const Premise&)>;
+  using Check = std::function<bool(const RecordedRead&)>;
 
   /// Empty if the file is missing, damaged, or from other circumstances.
   static HitRecord read(const std::string& file, const Digest& circumstances);
@@ -50,7 +50,7 @@ class HitRecord {
   /// Leaves out what no pattern needs.
   void write(const std::string& file) &&;
 
-  /// Drops what no longer holds. Each premise is checked once, and a costly one only for hits that have
+  /// Drops what no longer holds. Each recorded read is checked once, and a costly one only for hits that have
   /// passed the others. Both functions are called from several threads.
   void verify(const Check& holds, const std::function<bool(const RememberedHit&)>& is_current);
 
@@ -66,7 +66,7 @@ class HitRecord {
   size_t size() const { return hits_.size(); }
   const RememberedHit& hit(uint32_t index) const { return hits_[index]; }
 
-  std::vector<uint32_t> add(const Premises& premises);
+  std::vector<uint32_t> add(const RecordedReads& reads);
   uint32_t add(RememberedHit hit);
   void add(RememberedPattern pattern);
 
@@ -74,19 +74,19 @@ class HitRecord {
   std::unordered_map<std::string, uint32_t> index() const;
 
   static auto fields(auto& self) {
-    return std::tie(self.circumstances_, self.premises_, self.hits_, self.patterns_);
+    return std::tie(self.circumstances_, self.reads_, self.hits_, self.patterns_);
   }
 
  private:
-  void verify_kinds(Premise::Kind first, Premise::Kind last, const Check& holds);
+  void verify_kinds(RecordedRead::Kind first, RecordedRead::Kind last, const Check& holds);
 
   Digest circumstances_;
-  Premises premises_;
+  RecordedReads reads_;
   std::vector<RememberedHit> hits_;
   std::vector<RememberedPattern> patterns_;  ///< Sorted.
 
-  std::vector<bool> dropped_;                           ///< For each hit.
-  std::unordered_map<Digest, uint32_t> premise_index_;  ///< Filled at the first `add`.
+  std::vector<bool> dropped_;                        ///< For each hit.
+  std::unordered_map<Digest, uint32_t> read_index_;  ///< Filled at the first `add`.
 };
 
 }  // namespace mlbuild

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "execution/job.h"
 #include "store/store.h"
-#include "worker/job.h"
 
 namespace mlbuild {
 

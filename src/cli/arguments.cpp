@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "cli/help.h"
-#include "cli/layout.h"
-#include "executors/protocol.h"
+#include "cli/output/help.h"
+#include "cli/output/layout.h"
+#include "executors/remote/protocol.h"
 #include "graph/label.h"
 #include "graph/target.h"
 

@@ -3,7 +3,7 @@
 #include <map>
 #include "base/clock.h"
 #include "base/units.h"
-#include "os/interrupt.h"
+#include "os/process/interrupt.h"
 #include "registry/registry.h"
 
 namespace mlbuild::cli {

@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/lineage_history.h"
-#include "cli/terminal.h"
+#include "cli/output/terminal.h"
 #include "engine/engine.h"
 
 namespace mlbuild::cli {

@@ -28,10 +28,10 @@ struct Arguments {
   /// Every value of an option that may be repeated.
   Strings values(const std::string& option) const;
 
-  /// Its last value.
+  /// The option's last value.
   std::optional<std::string> value(const std::string& option) const;
 
-  /// Its last value, which must be a whole number above zero.
+  /// The option's last value, which must be a whole number above zero.
   std::optional<int> count(const std::string& option) const;
 };
 

@@ -44,7 +44,7 @@ std::vector<CommandSpec> all_commands();
 /// The command itself, or its subcommands under their full names, such as "model register".
 std::vector<CommandSpec> runnable_forms(const CommandSpec& command);
 
-/// Its own options, and those that every command takes.
+/// The command's own options, and those that every command takes.
 std::vector<Option> options_of(const CommandSpec& command);
 
 }  // namespace mlbuild::cli

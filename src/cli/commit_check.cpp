@@ -28,10 +28,10 @@ class Comparison {
   Comparison(const Workspace& workspace, GitSnapshot& git) : workspace_(workspace), git_(git) {}
 
   bool has_declaration(const Target& target) {
-    return std::ranges::all_of(target.premises,
-                               [&](const Premise& premise) {
-                                 return premise.kind != Premise::Kind::Text ||
-                                        has(premise.subject, premise.answer);
+    return std::ranges::all_of(target.reads,
+                               [&](const RecordedRead& read) {
+                                 return read.kind != RecordedRead::Kind::Text ||
+                                        has(read.subject, read.answer);
                                }) &&
            std::ranges::all_of(target.environment_parts, [&](const EnvironmentPart& part) {
              const bool is_path = part.kind != EnvironmentPart::Kind::Image &&

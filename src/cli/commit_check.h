@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
-#include "worker/job.h"
-#include "workspace/git.h"
+#include "execution/job.h"
+#include "workspace/git/git.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/units.h"
-#include "cli/layout.h"
+#include "cli/output/layout.h"
 
 namespace mlbuild::cli {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cli/json_output.h"
+#include "cli/output/json_output.h"
 #include "cli/registry_access.h"
-#include "store/tracked_data.h"
+#include "data/tracked_data.h"
 
 namespace mlbuild::cli {
 

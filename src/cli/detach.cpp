@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/encoding.h"
-#include "cli/json_output.h"
-#include "cli/layout.h"
-#include "os/files.h"
+#include "cli/output/json_output.h"
+#include "cli/output/layout.h"
+#include "os/fs/files.h"
 
 namespace mlbuild::cli {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "os/descriptor.h"
+#include "os/fs/descriptor.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {

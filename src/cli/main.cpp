@@ -8,10 +8,10 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "cli/arguments.h"
-#include "cli/json_output.h"
-#include "cli/layout.h"
-#include "cli/style.h"
-#include "os/files.h"
+#include "cli/output/json_output.h"
+#include "cli/output/layout.h"
+#include "cli/output/style.h"
+#include "os/fs/files.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {

@@ -5,9 +5,9 @@
 #include <deque>
 
 #include "base/path.h"
-#include "cli/layout.h"
-#include "os/draft.h"
-#include "os/interrupt.h"
+#include "cli/output/layout.h"
+#include "os/fs/draft.h"
+#include "os/process/interrupt.h"
 #include "registry/provenance.h"
 
 namespace mlbuild::cli {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "workspace/loader.h"
+#include "workspace/declarations/loader.h"
 
 namespace mlbuild::cli {
 

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "cli/registry_access.h"
 #include "graph/target.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "store/layout.h"
 
 namespace mlbuild::cli {

@@ -11,7 +11,7 @@
 // What finds nothing throws a failure.
 namespace mlbuild::cli {
 
-/// It has the runs of those `subjects` that are registered versions, even in a fresh clone.
+/// The lineage gets the runs of those `subjects` that are registered versions, even in a fresh clone.
 Lineage open_lineage(const Workspace& workspace, const Strings& subjects = {});
 
 /// The label itself if it has a run or outputs, else those of its matrix members and sweep trials that do.
@@ -23,7 +23,7 @@ enum class Prefer { LastRun, PresentOutputs };
 /// `text` is a run's number, a run's id, or a label, which gives one run for each of its `recorded_labels`.
 RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std::string& text, Prefer prefer);
 
-/// The same, but several runs are a usage error.
+/// The one run that the user's text names. Several are a usage error.
 RunNumber look_up_run(const Workspace& workspace, Lineage& lineage, const std::string& text, Prefer prefer);
 
 /// A build by its number; without one, the latest that is running, or else the latest.

@@ -15,9 +15,9 @@
 #include "action/content.h"
 #include "base/path.h"
 #include "cli/request.h"
-#include "os/interrupt.h"
+#include "os/process/interrupt.h"
 #include "workspace/glob.h"
-#include "workspace/params_file.h"
+#include "workspace/params/params_file.h"
 
 namespace mlbuild::cli {
 namespace {

@@ -2,8 +2,9 @@
 
 #include "base/encoding.h"
 #include "cache/reasons.h"
-#include "worker/staging.h"
-#include "worker/workspace_inputs.h"
+#include "cache/recording.h"
+#include "cache/workspace_inputs.h"
+#include "worker/staging/staging.h"
 
 namespace mlbuild {
 namespace {

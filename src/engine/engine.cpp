@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "graph/sweep_plan.h"
-#include "os/interrupt.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild {
 namespace {
@@ -37,22 +37,22 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       shared_(workspace.cache, workspace.top, store_, std::bind_front(&BuildDisplay::notice, &display)),
       data_(workspace, store_, shared_, std::bind_front(&BuildDisplay::notice, &display)),
       outputs_(workspace.output_folder(), store_, workspace.outputs.link_above,
-               std::bind_front(&TargetMemory::outputs_of, &memory_),
+               std::bind_front(&LastResultIndex::outputs_of, &last_results_),
                std::bind_front(&BuildDisplay::notice, &display)),
-      memory_(TargetMemory::file_in(workspace.state_folder())),
+      last_results_(LastResultIndex::file_in(workspace.state_folder())),
       worker_(spawner, store_, workspace.variables, workspace.root,
               {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top,
                std::bind_front(&BuildDisplay::notice, &display)}),
       executors_(workspace, {options_.jobs, options_.executor, options_.dry_run}, store_, worker_,
                  std::bind_front(&BuildDisplay::notice, &display)),
-      describer_(workspace, store_, data_, worker_.environments(), outputs_, clock),
-      cache_(workspace, store_, shared_, outputs_, memory_, history, worker_.judge()),
-      publisher_(workspace, store_, shared_, worker_.judge()),
+      actions_(workspace, store_, data_, worker_.environments(), outputs_, clock),
+      cache_(workspace, store_, shared_, outputs_, last_results_, history, worker_.analyzer()),
+      publisher_(workspace, store_, shared_, worker_.analyzer()),
       runner_(workspace, store_, publisher_, display, history, clock),
-      placer_(workspace, store_, shared_, data_, outputs_, memory_, cache_, history),
-      builder_({describer_, cache_, runner_, placer_, publisher_, data_}, workspace, options_, store_,
+      materializer_(workspace, store_, shared_, data_, outputs_, last_results_, cache_, history),
+      builder_({actions_, cache_, runner_, materializer_, publisher_, data_}, workspace, options_, store_,
                executors_, worker_.environments(), display, clock) {
-  describer_.registered = std::move(registered);
+  actions_.registered = std::move(registered);
 }
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
@@ -60,13 +60,13 @@ std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, Packag
     return patterns;
   }
   return unchanged_.emplace(workspace_, options_, packages, store_, shared_, history_)
-      .narrow(patterns, PremiseChecker(workspace_, packages, digests_, describer_, cache_, executors_));
+      .narrow(patterns, ReadChecker(workspace_, packages, digests_, actions_, cache_, executors_));
 }
 
 std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   for (const Target* target : graph.targets) {
     const Target& step = target->sweep ? target->sweep->trial : *target;
-    describer_.check(step, executors_.for_target(step));
+    actions_.check(step, executors_.for_target(step));
   }
   if (!unchanged_) {
     return {};
@@ -97,8 +97,8 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   }
   digests_.save();
   if (!options_.dry_run) {
-    placer_.note_uses();
-    memory_.save();
+    materializer_.note_uses();
+    last_results_.save();
   }
   return reports;
 }
@@ -109,7 +109,7 @@ std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
   std::map<std::string, const TargetReport*> finished;
   while (true) {
     std::vector<const TargetReport*> reports =
-        passes_.emplace_back(graph, options_, builder_, executors_, memory_, display_, clock_)
+        passes_.emplace_back(graph, options_, builder_, executors_, last_results_, display_, clock_)
             .build(finished);
     if (std::ranges::none_of(reports, &TargetReport::lost_input) || interrupt_count() > 0) {
       return reports;
@@ -135,36 +135,36 @@ void Engine::drop_old_members(const Graph& graph, const std::vector<const Target
     }
   }
   for (const auto& [matrix, labels] : std::exchange(members, {})) {
-    placer_.keep_only(matrix, labels, false);
+    materializer_.keep_only(matrix, labels, false);
   }
   for (size_t trial = graph.targets.size(); trial < reports.size(); ++trial) {
     add(reports[trial]->target->label);
   }
   for (size_t id = 0; !members.empty() && id < graph.targets.size(); ++id) {
     if (const Label& sweep = graph.targets[id]->label; reports[id]->result && members.contains(sweep)) {
-      placer_.keep_only(sweep, members.at(sweep), true);
+      materializer_.keep_only(sweep, members.at(sweep), true);
     }
   }
 }
 
 int Engine::open_shell(const Target& target) {
-  Job job = describer_.describe(target, executors_.local(), passes_.back().reports(), true);
+  Job job = actions_.describe(target, executors_.local(), passes_.back().reports(), true);
   job.gpus = executors_.local().resources().take(job.action).gpus;
-  placer_.supply_inputs(job);
+  materializer_.supply_inputs(job);
   NoticeListener listener(display_);
   return worker_.open_shell(job, listener);
 }
 
-Survey Engine::survey(const Target& target, Strings ignored, JobListener& listener) {
-  Job job = describer_.describe(target, executors_.local(), passes_.back().reports(), true);
+DiscoveryRun Engine::discover(const Target& target, Strings ignored, JobListener& listener) {
+  Job job = actions_.describe(target, executors_.local(), passes_.back().reports(), true);
   job.gpus = executors_.local().resources().take(job.action).gpus;
   job.ignored = std::move(ignored);
   job.run = random_name(32);
   job.log_path = join_path(workspace_.log_folder(), job.run);
-  placer_.supply_inputs(job);
-  Survey survey = worker_.survey(std::move(job), listener);
+  materializer_.supply_inputs(job);
+  DiscoveryRun discovery = worker_.discover(std::move(job), listener);
   digests_.save();
-  return survey;
+  return discovery;
 }
 
 }  // namespace mlbuild

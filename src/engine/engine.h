@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "engine/reproduction.h"
+#include "engine/repeat/reproduction.h"
 #include "engine/scheduler.h"
 #include "engine/unchanged_packages.h"
 
@@ -31,7 +31,7 @@ class Engine {
   int open_shell(const Target& target);
 
   /// Runs a target whose dependencies `build` has found, and shows it `ignored` too. It stores no result.
-  Survey survey(const Target& target, Strings ignored, JobListener& listener);
+  DiscoveryRun discover(const Target& target, Strings ignored, JobListener& listener);
 
   Reproduction reproduction(Reproduction::Listings listings) {
     return {workspace_, store_, shared_, data_, executors_, runner_, display_, std::move(listings)};
@@ -59,14 +59,14 @@ class Engine {
   SharedCache shared_;
   DataSources data_;
   OutputFolder outputs_;
-  TargetMemory memory_;
+  LastResultIndex last_results_;
   Worker worker_;
   ExecutorSet executors_;
-  Describer describer_;
+  ActionFactory actions_;
   Cache cache_;
   Publisher publisher_;
   Runner runner_;
-  Placer placer_;
+  Materializer materializer_;
   TargetBuilder builder_;
   std::optional<UnchangedPackages> unchanged_;
   std::list<Scheduler> passes_;

@@ -5,8 +5,8 @@
 
 #include "action/run_record.h"
 #include "cache/cache.h"
+#include "execution/outcome.h"
 #include "graph/target.h"
-#include "worker/outcome.h"
 
 namespace mlbuild {
 
@@ -24,7 +24,7 @@ struct TargetReport {
   Strings reasons;
   std::optional<Result> result;  ///< What is in mlbuild-out, with scraped metrics. A missed gate keeps it.
   bool usable = false;           ///< Whether dependents may read it.
-  bool is_trial = false;         ///< Its failure is not the build's.
+  bool is_trial = false;         ///< A trial's failure is not the build's.
   bool was_accepted = false;     ///< In this build, its last result was accepted for edited sources.
   std::string error;
   Strings hints;
@@ -41,9 +41,9 @@ struct TargetReport {
   double spent = 0;  ///< Money, in this build.
 
   /// For a hit that a later build could repeat without doing anything: what its lookup asked.
-  std::optional<Premises> premises;
+  std::optional<RecordedReads> reads;
 
-  double checked_at = 0;  ///< These three are on the steady clock.
+  double checked_at = 0;  ///< On the steady clock, as are the next two.
   double started_at = 0;
   double finished_at = 0;
 };

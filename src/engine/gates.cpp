@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/units.h"
-#include "os/scrape.h"
+#include "metrics/metrics_reader.h"
+#include "metrics/scrape.h"
 #include "store/run_log.h"
-#include "worker/metrics.h"
 #include "worker/step_log.h"
 
 namespace mlbuild {
@@ -98,8 +98,8 @@ void add_scraped_history(const Target& target, RunDetails& details, Store& store
   }
 }
 
-std::vector<JudgedGate> judge_gates(const Target& target, const Result* result) {
-  std::vector<JudgedGate> gates;
+std::vector<GateResult> evaluate_gates(const Target& target, const Result* result) {
+  std::vector<GateResult> gates;
   for (const Named<Gate>& gate : target.expect) {
     const Metric* metric = result != nullptr ? find_named(result->metrics, gate.name) : nullptr;
     gates.push_back({gate.name, gate.name + " " + gate.value.text(),
@@ -113,7 +113,7 @@ std::vector<JudgedGate> judge_gates(const Target& target, const Result* result) 
 
 Strings missed_gates(const Target& target, const Result& result) {
   Strings misses;
-  for (const JudgedGate& gate : judge_gates(target, &result)) {
+  for (const GateResult& gate : evaluate_gates(target, &result)) {
     if (!gate.passes) {
       const bool is_reported = find_named(result.metrics, gate.name) != nullptr;
       misses.push_back(fmt::format("expected {}, but it {}", printable(gate.text),

@@ -19,7 +19,7 @@ Strings add_scraped_metrics(const Target& target, Result& result, Store& store, 
 /// names. The step of a match is its position, from 0.
 void add_scraped_history(const Target& target, RunDetails& details, Store& store, const Workspace& workspace);
 
-struct JudgedGate {
+struct GateResult {
   std::string name;
   std::string text;
   std::string value;  ///< Empty if the step has no result.
@@ -27,7 +27,7 @@ struct JudgedGate {
 };
 
 /// `result` is null if the step has none.
-std::vector<JudgedGate> judge_gates(const Target& target, const Result* result);
+std::vector<GateResult> evaluate_gates(const Target& target, const Result* result);
 
 /// The gates that a result misses, in words.
 Strings missed_gates(const Target& target, const Result& result);

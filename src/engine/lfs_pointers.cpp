@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "worker/job.h"
+#include "execution/job.h"
 
 namespace mlbuild {
 

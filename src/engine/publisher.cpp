@@ -51,8 +51,8 @@ Strings Publisher::publish(const Job& job, const RunRecord& record, bool uploads
   for (const PrivateFile& file : files) {
     upload.withheld.insert(file.content.digest);
   }
-  upload.outlines = judge_.outlines_of(record.result, upload.withheld, job);
-  shared_.share(std::move(upload));
+  upload.outlines = analyzer_.outlines_of(record.result, upload.withheld, job);
+  shared_.upload_result(std::move(upload));
   return {};
 }
 

@@ -2,9 +2,9 @@
 
 #include <mutex>
 
+#include "cache/python_edit_analyzer.h"
 #include "store/privacy.h"
-#include "store/shared_cache.h"
-#include "worker/code_judge.h"
+#include "store/shared/shared_cache.h"
 
 namespace mlbuild {
 
@@ -15,8 +15,12 @@ constexpr std::string_view kSearchedFact = "searched_for";
 /// hold a secret. Thread-safe.
 class Publisher {
  public:
-  Publisher(const Workspace& workspace, Store& store, SharedCache& shared, CodeJudge& judge)
-      : workspace_(workspace), store_(store), shared_(shared), judge_(judge), privacy_(workspace, store) {}
+  Publisher(const Workspace& workspace, Store& store, SharedCache& shared, PythonEditAnalyzer& analyzer)
+      : workspace_(workspace),
+        store_(store),
+        shared_(shared),
+        analyzer_(analyzer),
+        privacy_(workspace, store) {}
 
   /// For a run that has just succeeded. Both return a warning if the result is held back, and else nothing.
   Strings publish_run(const Job& job, const RunRecord& record, bool reusable);
@@ -30,11 +34,11 @@ class Publisher {
   const Workspace& workspace_;
   Store& store_;
   SharedCache& shared_;
-  CodeJudge& judge_;
+  PythonEditAnalyzer& analyzer_;
   Privacy privacy_;
   std::mutex mutex_;
   Secrets
-      escaped_;  ///< Those of the results that were held back, which a later step may copy from its inputs.
+      escaped_;  ///< The secrets of results that were held back, which a later step may copy from its inputs.
 };
 
 }  // namespace mlbuild

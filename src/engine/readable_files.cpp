@@ -5,7 +5,7 @@
 
 #include "base/path.h"
 #include "store/scan.h"
-#include "workspace/git.h"
+#include "workspace/git/git.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {

@@ -4,14 +4,15 @@
 
 #include "base/first_few.h"
 #include "base/path.h"
-#include "engine/describer.h"
+#include "cache/recording.h"
+#include "cache/workspace_inputs.h"
+#include "engine/action_factory.h"
 #include "engine/gates.h"
-#include "engine/placer.h"
+#include "engine/materializer.h"
 #include "graph/placeholder_check.h"
-#include "os/interrupt.h"
 #include "os/machine.h"
+#include "os/process/interrupt.h"
 #include "store/run_folders.h"
-#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 namespace {

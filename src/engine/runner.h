@@ -26,7 +26,7 @@ class Runner {
   /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
   void record_acceptance(const Target& target, const Job& job, const Executor& executor, RunDetails& details);
 
-  /// The same for the union of a target's shares. Returns warnings.
+  /// Stores and records the union of a target's shares. Returns warnings.
   Strings record_union(const Target& target, const Job& job, const Executor& executor, RunDetails& details,
                        bool reusable);
 

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "engine/each.h"
-#include "engine/sweep.h"
-#include "os/interrupt.h"
+#include "engine/each/each.h"
+#include "engine/sweep/sweep.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild {
 namespace {
@@ -21,12 +21,12 @@ constexpr double kUnknownSeconds = 1;
 }  // namespace
 
 Scheduler::Scheduler(const Graph& graph, const BuildOptions& options, TargetBuilder& builder,
-                     ExecutorSet& executors, const TargetMemory& memory, BuildDisplay& display,
+                     ExecutorSet& executors, const LastResultIndex& last_results, BuildDisplay& display,
                      const Clock& clock)
     : options_(options),
       builder_(builder),
       executors_(executors),
-      memory_(memory),
+      last_results_(last_results),
       display_(display),
       clock_(clock),
       reports_(graph.targets.size()),
@@ -191,7 +191,7 @@ void Scheduler::weigh_chains() {
     if (node.done || node.order >= reports_.size()) {
       continue;
     }
-    const std::optional<Result> last = memory_.find(reports_[node.order].target->label);
+    const std::optional<Result> last = last_results_.find(reports_[node.order].target->label);
     for (const Node* dependent : node.dependents) {
       node.chain_seconds = std::max(node.chain_seconds, dependent->chain_seconds);
     }

@@ -20,13 +20,13 @@ class Scheduler {
  public:
   /// `memory` says how long each target took last time.
   Scheduler(const Graph& graph, const BuildOptions& options, TargetBuilder& builder, ExecutorSet& executors,
-            const TargetMemory& memory, BuildDisplay& display, const Clock& clock);
+            const LastResultIndex& last_results, BuildDisplay& display, const Clock& clock);
 
   /// Returns a report for each of the graph's targets, in order, and then for each child of one.
   /// `finished` has the reports, by label, of the steps that an earlier pass of this build has run.
   std::vector<const TargetReport*> build(std::map<std::string, const TargetReport*> finished = {});
 
-  /// Those of the graph's own targets.
+  /// The reports of the graph's own targets.
   std::span<const TargetReport> reports() const { return reports_; }
 
  private:
@@ -78,7 +78,7 @@ class Scheduler {
   const BuildOptions& options_;
   TargetBuilder& builder_;
   ExecutorSet& executors_;
-  const TargetMemory& memory_;
+  const LastResultIndex& last_results_;
   BuildDisplay& display_;
   const Clock& clock_;
   std::vector<TargetReport> reports_;

@@ -4,15 +4,15 @@
 
 #include <limits>
 
-#include "action/undecided.h"
+#include "action/unknown_in_dry_run.h"
 #include "base/path.h"
 #include "engine/acceptance.h"
-#include "engine/differences.h"
 #include "engine/gates.h"
-#include "engine/premises.h"
-#include "os/interrupt.h"
+#include "engine/read_checker.h"
+#include "engine/repeat/differences.h"
+#include "os/process/interrupt.h"
 #include "store/run_folders.h"
-#include "worker/staging.h"
+#include "worker/staging/staging.h"
 
 namespace mlbuild {
 namespace {
@@ -30,7 +30,7 @@ void report_errors(TargetReport& report, const std::function<void()>& work) {
     report.status = Status::Skipped;
     report.lost_input = true;
     report.reasons = {cause.what()};
-  } catch (const Undecided& cause) {
+  } catch (const UnknownInDryRun& cause) {
     report.status = Status::Stale;
     report.reasons = {cause.what()};
   } catch (const std::exception& trouble) {
@@ -46,7 +46,7 @@ void report_errors(TargetReport& report, const std::function<void()>& work) {
 }
 
 Job TargetBuilder::describe(const Task& task, Executor& executor, bool afresh) {
-  Job job = stages_.describer.describe(*task.report.target, executor, task.built, afresh);
+  Job job = stages_.actions.describe(*task.report.target, executor, task.built, afresh);
   job.exact = options_.exact;
   return job;
 }
@@ -67,7 +67,7 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
             : look_up_and_place(task, pending, options_.dry_run ? Query::Depth::DryRun : Query::Depth::Quick);
     if (lookup.hit) {
       if (report.warnings.empty() && (lookup.hit->place == Hit::Place::Outputs || !report.is_placed)) {
-        report.premises = premises_of_hit(*report.target, pending.job, executor, lookup, workspace_);
+        report.reads = reads_of_hit(*report.target, pending.job, executor, lookup, workspace_);
       }
       give_result(std::move(lookup.hit->record.result), report);
     } else if (options_.dry_run) {
@@ -82,7 +82,7 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
 
 bool TargetBuilder::is_wanted(const Task& task) const {
   const Target& target = *task.report.target;
-  return task.requested || names_share(target.label.name) || stages_.placer.has_folder(target);
+  return task.requested || names_share(target.label.name) || stages_.materializer.has_folder(target);
 }
 
 bool TargetBuilder::is_to_be_placed(const Task& task) const {
@@ -91,7 +91,7 @@ bool TargetBuilder::is_to_be_placed(const Task& task) const {
 
 void TargetBuilder::place_run(const Task& task, const Result& result, bool reusable) {
   task.report.is_placed = is_to_be_placed(task);
-  stages_.placer.place_run(*task.report.target, result, reusable, task.report.is_placed);
+  stages_.materializer.place_run(*task.report.target, result, reusable, task.report.is_placed);
 }
 
 /// After a hit, the report has its status and what had to be put back. A full lookup holds the key's lock.
@@ -99,10 +99,10 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
   const Target& target = *task.report.target;
   // A quick lookup finds nothing in the shared cache, whose files are left there until they are needed.
   const bool needs_files = depth == Query::Depth::Quick ? is_to_be_placed(task) : is_wanted(task);
-  const bool was_left_out = workspace_.outputs.only_requested && !stages_.placer.has_folder(target);
+  const bool was_left_out = workspace_.outputs.only_requested && !stages_.materializer.has_folder(target);
   Query query{target, pending.job, pending.executor, depth, task.forced, needs_files};
   Lookup lookup = stages_.cache.look_up(query);
-  while (lookup.hit && !options_.dry_run && !stages_.placer.place_hit(query, *lookup.hit)) {
+  while (lookup.hit && !options_.dry_run && !stages_.materializer.place_hit(query, *lookup.hit)) {
     query.rejected.push_back(lookup.hit->record.result.run);
     lookup = stages_.cache.look_up(query);
   }
@@ -138,7 +138,7 @@ Lookup TargetBuilder::look_up_and_place(const Task& task, const PendingJob& pend
 void TargetBuilder::give_result(Result result, TargetReport& report) {
   for (std::string& warning : add_scraped_metrics(*report.target, result, store_, workspace_)) {
     report.warnings.push_back(std::move(warning));
-    report.premises.reset();  // A remembered hit would not repeat the warning.
+    report.reads.reset();  // A remembered hit would not repeat the warning.
   }
   const Strings misses = missed_gates(*report.target, result);
   report.result = std::move(result);
@@ -155,7 +155,7 @@ void TargetBuilder::adopt(const Task& task, Result result) {
   TargetReport& report = task.report;
   report.is_placed = is_to_be_placed(task);
   if (!options_.dry_run) {
-    stages_.placer.adopt(*report.target, result, report.is_placed);
+    stages_.materializer.adopt(*report.target, result, report.is_placed);
   }
   give_result(std::move(result), report);
 }
@@ -165,7 +165,7 @@ void TargetBuilder::build_environment(TargetReport& report) {
   if (!options_.dry_run) {
     environments_.provide(*pinned);
   } else if (!environments_.is_installed(*pinned)) {
-    throw Undecided("it is not installed");
+    throw UnknownInDryRun("it is not installed");
   }
   report.status = environments_.was_made(*pinned) ? Status::Ran : Status::Cached;
   report.result.emplace();
@@ -277,7 +277,7 @@ bool TargetBuilder::run_locked(const Task& task, PendingJob& pending) {
     return false;
   }
 
-  stages_.placer.supply_inputs(job);
+  stages_.materializer.supply_inputs(job);
   job.keeps_failed_folder = options_.keep_failed;
   job.purpose = lookup.hit                      ? Job::Purpose::Repeat
                 : task.forced || options_.check ? Job::Purpose::Rebuild

@@ -3,9 +3,9 @@
 #include <memory>
 #include <span>
 
+#include "engine/action_factory.h"
 #include "engine/build_options.h"
-#include "engine/describer.h"
-#include "engine/placer.h"
+#include "engine/materializer.h"
 #include "engine/runner.h"
 #include "executors/executor_set.h"
 
@@ -35,10 +35,10 @@ struct PendingJob {
 class TargetBuilder {
  public:
   struct Stages {
-    Describer& describer;
+    ActionFactory& actions;
     Cache& cache;
     Runner& runner;
-    Placer& placer;
+    Materializer& materializer;
     Publisher& publisher;
     DataSources& data;
   };

@@ -16,7 +16,7 @@ namespace mlbuild {
 namespace {
 
 bool is_repeatable(const TargetReport& report) {
-  return report.status == Status::Cached && report.usable && (report.premises || report.target->sweep);
+  return report.status == Status::Cached && report.usable && (report.reads || report.target->sweep);
 }
 
 /// Adds the hits of one build to a record.
@@ -56,21 +56,21 @@ class HitWriter {
   bool add_pattern(const Pattern& pattern) {
     RememberedPattern added{pattern};
     const std::vector<DeclaredTarget*> matched = packages_.match(pattern);
-    Premises premises = packages_.at(pattern.label.package).premises;
+    RecordedReads reads = packages_.at(pattern.label.package).reads;
     for (const DeclaredTarget* entry : matched) {
       if (entry->target.sweep) {
         added.template_packages.push_back(entry->target.sweep->trial.package());
       }
       const auto root = requested_.find(&entry->target);
       if (root == requested_.end()) {
-        add_reason_to_pass_over(*entry, premises);
+        add_reason_to_pass_over(*entry, reads);
       } else if (const std::optional<uint32_t>& hit = hits_[root->second]) {
         added.needs.push_back(*hit);
       } else {
         return false;
       }
     }
-    added.premises = record_.add(premises);
+    added.reads = record_.add(reads);
     record_.add(std::move(added));
     return true;
   }
@@ -107,9 +107,9 @@ class HitWriter {
     const bool is_sweep = report.target->sweep != nullptr;
     RememberedHit hit{label,    result,         report.reasons, report.chosen, report.is_placed,
                       is_sweep, expiry_(result)};
-    for (const Premises& premises : {report.target->premises, report.premises.value_or(Premises()),
-                                     premises_of_outputs(label, result, report.is_placed)}) {
-      std::ranges::copy(record_.add(premises), std::back_inserter(hit.premises));
+    for (const RecordedReads& reads : {report.target->reads, report.reads.value_or(RecordedReads()),
+                                       reads_of_outputs(label, result, report.is_placed)}) {
+      std::ranges::copy(record_.add(reads), std::back_inserter(hit.reads));
     }
     for (const size_t other : needed) {
       hit.needs.push_back(hits_[other].value());
@@ -118,12 +118,12 @@ class HitWriter {
   }
 
   /// It is manual or an environment, a sweep varies it, or it needs a manual target.
-  void add_reason_to_pass_over(const DeclaredTarget& passed, Premises& premises) const {
+  void add_reason_to_pass_over(const DeclaredTarget& passed, RecordedReads& reads) const {
     if (passed.varied_by != nullptr) {
-      std::ranges::copy(passed.varied_by->premises, std::back_inserter(premises));
+      std::ranges::copy(passed.varied_by->reads, std::back_inserter(reads));
     }
     for (const DeclaredTarget* entry = &passed; entry != nullptr; entry = way_to_manual(*entry)) {
-      std::ranges::copy(entry->target.premises, std::back_inserter(premises));
+      std::ranges::copy(entry->target.reads, std::back_inserter(reads));
     }
   }
 
@@ -181,7 +181,7 @@ bool UnchangedPackages::is_current(const RememberedHit& hit, int64_t now_ns) con
 }
 
 std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& request,
-                                               const PremiseChecker& checker) {
+                                               const ReadChecker& checker) {
   file_ = join_path(workspace_.state_folder() + "/settled", Digest::of(encode(request)).hex());
   std::future<HitRecord> reading = std::async(std::launch::async, HitRecord::read, file_, circumstances());
   std::vector<Pattern> parts;
@@ -199,7 +199,7 @@ std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& reque
     }
   }
   record_ = reading.get();
-  record_.verify(std::bind_front(&PremiseChecker::holds, &checker),
+  record_.verify(std::bind_front(&ReadChecker::holds, &checker),
                  [this, now = unix_nanoseconds()](const RememberedHit& hit) { return is_current(hit, now); });
 
   // Only its sweep's declaration keeps a template from being built, so the two are read together.

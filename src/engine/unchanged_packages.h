@@ -3,17 +3,17 @@
 #include "cache/hit_record.h"
 #include "engine/build_options.h"
 #include "engine/events.h"
-#include "engine/premises.h"
+#include "engine/read_checker.h"
 
 namespace mlbuild {
 
-/// It has no target.
+/// The report of a hit that was not looked up. Its `target` is null.
 TargetReport report_of(const RememberedHit& hit);
 
 /// Spares a large build the reading of the packages, or labels, in which all would be a hit again.
 ///
-/// It remembers each hit with its premises, whatever kind of target it is of. If they have the same answers,
-/// so has the lookup. Any other package is read, and its targets are looked up one by one.
+/// Each hit is remembered with its recorded reads, whatever kind of target it is of. If they have the same
+/// answers, so has the lookup. Any other package is read, and its targets are looked up one by one.
 class UnchangedPackages {
  public:
   /// Smaller builds are not worth remembering.
@@ -29,7 +29,7 @@ class UnchangedPackages {
         past_(past) {}
 
   /// The part of the request that is not unchanged.
-  std::vector<Pattern> narrow(const std::vector<Pattern>& request, const PremiseChecker& checker);
+  std::vector<Pattern> narrow(const std::vector<Pattern>& request, const ReadChecker& checker);
 
   /// The hits of the rest, but for those that the narrowed request's graph has too. They last as long as
   /// this.

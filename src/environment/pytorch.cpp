@@ -5,9 +5,9 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
-#include "os/program.h"
+#include "os/process/program.h"
 
 namespace mlbuild {
 namespace {

@@ -10,7 +10,7 @@ namespace mlbuild {
 struct InstalledPytorch {
   std::string library_folder;
   Strings folders;       ///< All that it loads libraries and headers from.
-  std::string identity;  ///< The same for equal installations, wherever they lie.
+  std::string identity;  ///< Equal for equal installations, wherever they lie.
   bool cuda = false;
 
   /// That of the Python beside this program, or else of `python3`. Throws unless it is of this release.

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "environment/pytorch.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 
 namespace mlbuild {

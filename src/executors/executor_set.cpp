@@ -1,6 +1,6 @@
 #include "executors/executor_set.h"
 
-#include "executors/remote.h"
+#include "executors/remote/remote_executor.h"
 
 namespace mlbuild {
 namespace {
@@ -19,10 +19,10 @@ ExecutorSet::ExecutorSet(const Workspace& workspace, const ExecutorOptions& opti
       fetch_(local_, store, workspace.variables) {
   for (const ExecutorSettings& settings : workspace.executors) {
     if (settings.kind != ExecutorSettings::Kind::Local) {
-      const ClusterSite site{settings,      workspace.cache,
-                             workspace.top, workspace.state_folder() + "/executors/" + settings.name,
-                             notice,        workspace.variables,
-                             store,         options.dry_run};
+      const ClusterContext site{settings,      workspace.cache,
+                                workspace.top, workspace.state_folder() + "/executors/" + settings.name,
+                                notice,        workspace.variables,
+                                store,         options.dry_run};
       add(std::make_unique<RemoteExecutor>(site, worker));
     }
   }

@@ -24,7 +24,7 @@ class ExecutorSet {
   /// Call it before the build.
   void add(std::unique_ptr<Executor> executor);
 
-  /// The same, for one that takes the steps that name no executor.
+  /// Adds an executor that takes the steps that name no executor.
   void add_default(std::unique_ptr<Executor> executor) { others_[chosen_] = std::move(executor); }
 
   Executor& local() { return local_; }

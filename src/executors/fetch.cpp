@@ -5,15 +5,15 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/archive.h"
-#include "os/download.h"
-#include "os/http.h"
-#include "os/interrupt.h"
+#include "os/libraries/archive.h"
+#include "os/libraries/sha256.h"
 #include "os/machine.h"
-#include "os/sha256.h"
-#include "store/bucket.h"
-#include "worker/output_storage.h"
-#include "worker/staging.h"
+#include "os/net/download.h"
+#include "os/net/http.h"
+#include "os/process/interrupt.h"
+#include "store/shared/bucket.h"
+#include "worker/outputs/output_storage.h"
+#include "worker/staging/staging.h"
 
 namespace mlbuild {
 namespace {

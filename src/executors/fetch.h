@@ -1,7 +1,7 @@
 #pragma once
 
-#include "executors/executor.h"
-#include "os/variables.h"
+#include "execution/executor.h"
+#include "os/process/variables.h"
 
 namespace mlbuild {
 
@@ -16,7 +16,7 @@ class FetchExecutor : public Executor {
   int all_cpus() override { return local_.all_cpus(); }
   int gpus() override { return local_.gpus(); }
   const Trainer& trainer() override { return local_.trainer(); }
-  bool watches() override { return true; }
+  bool supports_tracing() override { return true; }
   Strings host_differences(const Digest& /*set*/, const ObservedInputs& /*inputs*/) override { return {}; }
   Outcome run(const Job& job, JobListener& listener) override;
 

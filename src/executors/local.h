@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/parallel.h"
-#include "executors/executor.h"
-#include "executors/nodes.h"
-#include "os/gpus.h"
+#include "execution/executor.h"
+#include "executors/multinode/nodes.h"
+#include "os/gpu/gpus.h"
 #include "os/machine.h"
 #include "worker/worker.h"
 
@@ -12,7 +12,7 @@ namespace mlbuild {
 /// This machine.
 class LocalExecutor : public Executor {
  public:
-  /// It hands out `cpus` of the machine's.
+  /// Steps may use `cpus` of the machine's CPUs.
   LocalExecutor(ExecutorSettings settings, Worker& worker, const Variables& variables, int cpus,
                 const std::function<void(const std::string&)>& notice)
       : settings_(std::move(settings)),
@@ -31,7 +31,7 @@ class LocalExecutor : public Executor {
   int all_cpus() override { return static_cast<int>(processor_count()); }
   int gpus() override { return static_cast<int>(gpus_->size()); }
   const Trainer& trainer() override { return worker_.trainer(); }
-  bool watches() override { return worker_.abilities().observes; }
+  bool supports_tracing() override { return worker_.abilities().observes; }
 
   Strings host_differences(const Digest& set, const ObservedInputs& inputs) override {
     return worker_.host().differences(set, inputs);

@@ -26,7 +26,7 @@ struct Label {
   /// The label of one of its shares under `each`: `embed[share-3fa1]`.
   Label share(std::string_view id) const;
 
-  /// Its folder below mlbuild-out.
+  /// The target's folder below mlbuild-out.
   std::string output_folder() const;
 
   auto operator<=>(const Label&) const = default;

@@ -25,14 +25,14 @@ struct Placeholder {
   Context context = Context::Bare;
   bool after_dollar = false;  ///< A lone `$` stands before it.
   bool numeric_only = false;  ///< In `let` or a numeric `[[ ]]`, which evaluate anything but a number.
-  bool strips_tabs = false;   ///< Its here-document starts with `<<-`.
+  bool strips_tabs = false;   ///< The here-document starts with `<<-`.
   std::string delimiter;      ///< Of its here-document.
 };
 
 /// The placeholders in plain text, in order. One that is never closed has an empty name.
 std::vector<Placeholder> find_placeholders(std::string_view text);
 
-/// The same for a bash script, with their contexts. Those in comments or after a backslash are left out.
+/// The placeholders of a bash script, with their contexts. Any in comments or after a backslash are left out.
 std::vector<Placeholder> find_script_placeholders(std::string_view script);
 
 /// Whether it is a bound or the stride of a range such as {1..9}, which bash expands before any variable.

@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/value.h"
+#include "evidence/recorded_read.h"
 #include "graph/gate.h"
 #include "graph/label.h"
-#include "graph/premise.h"
 
 namespace mlbuild {
 
@@ -167,11 +167,9 @@ struct Target {
   std::shared_ptr<const SweepPlan> sweep;
 
   /// All that was read to make this target. Whatever reads more for it must add to them.
-  Premises premises;
+  RecordedReads reads;
 
-  void add_premises(const Target& other) {
-    premises.insert(premises.end(), other.premises.begin(), other.premises.end());
-  }
+  void add_reads(const Target& other) { reads.insert(reads.end(), other.reads.begin(), other.reads.end()); }
 
   /// The package that its working folder stands for.
   const std::string& package() const { return template_package ? *template_package : label.package; }
@@ -181,7 +179,7 @@ struct Target {
 };
 
 /// The targets that a request needs. Each comes after those it depends on.
-/// They belong to whoever loaded them.
+/// The targets belong to whoever loaded them.
 struct Graph {
   std::vector<const Target*> targets;
   std::vector<TargetId> requested;

@@ -12,7 +12,7 @@ namespace mlbuild::import {
 struct AzureJob {
   std::string name;
   AzurePart use;              ///< What gives its inputs.
-  AzurePart definition;       ///< Its component; the same as `use` if it has none.
+  AzurePart definition;       ///< The job's component; the same as `use` if it has none.
   std::optional<Note> guess;  ///< Why `definition` may not be the registered component.
   const AzureJob* parent = nullptr;
   std::list<AzureJob> children;

@@ -64,7 +64,7 @@ struct DraftTarget {
   Strings params_from;
   std::map<std::string, std::string> file_params;  ///< The file of each param that `params_from` gives.
   Entries env;
-  Entries settings;  ///< Its other keys.
+  Entries settings;  ///< The target's other keys.
   bool manual = false;
   std::string command;
 
@@ -75,7 +75,7 @@ struct DraftTarget {
   void add_source(const std::string& path);
 };
 
-/// Its table in a BUILD.toml.
+/// The target's table in a BUILD.toml.
 std::string toml_target(const DraftTarget& target);
 
 /// A BUILD.toml in the making, and what goes with it.
@@ -87,7 +87,7 @@ struct Draft {
 
   DraftTarget& add_target(std::string_view wanted_name);
 
-  /// The same note at the same place is kept once.
+  /// A repeated note at the same place is kept once.
   void note(const Location& location, const std::string& text);
 
   /// A note that also makes `target` fail until the user has dealt with it.

@@ -39,7 +39,7 @@ struct DvcStage {
 
 struct DvcPipeline {
   std::vector<DvcStage> stages;
-  std::vector<DvcPath> metrics;  ///< Those listed at the top of the file.
+  std::vector<DvcPath> metrics;  ///< The metrics listed at the top of the file.
 };
 
 /// Adds notes to the draft, and nothing else.

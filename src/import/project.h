@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/yaml.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild::import {
 

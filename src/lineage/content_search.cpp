@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "lineage/schema.h"
 #include "lineage/tree_rows.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "action/run_record.h"
-#include "os/sqlite.h"
+#include "os/libraries/sqlite.h"
 
 namespace mlbuild {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "os/lock.h"
-#include "os/sqlite.h"
+#include "os/fs/lock.h"
+#include "os/libraries/sqlite.h"
 
 // Kernel locks in a file beside the database: slot 0 for its set-up, and slot N while build N lives.
 namespace mlbuild {

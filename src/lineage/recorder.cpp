@@ -18,9 +18,9 @@
 #include "lineage/locks.h"
 #include "lineage/run_rows.h"
 #include "lineage/schema.h"
-#include "os/files.h"
-#include "os/interrupt.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild {
 namespace {

@@ -39,7 +39,7 @@ class Recorder {
   /// and start.
   void run_started(RunRecord record);
 
-  /// It ended, well or not.
+  /// Records a run that ended, well or not.
   void run_ended(RunDetails details);
 
   /// A cache hit brought a run, perhaps one that another checkout made. Ended runs are left as they are.

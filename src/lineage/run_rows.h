@@ -4,7 +4,7 @@
 #include <string>
 
 #include "action/run_record.h"
-#include "os/sqlite.h"
+#include "os/libraries/sqlite.h"
 
 // Writes runs into their tables, within the caller's transaction. Two builds may bring the same run, in
 // either order: the one that made it has the last word.

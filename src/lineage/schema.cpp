@@ -6,7 +6,7 @@
 #include <array>
 
 #include "lineage/locks.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {

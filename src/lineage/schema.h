@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "action/run_record.h"
-#include "os/sqlite.h"
+#include "os/libraries/sqlite.h"
 
 // The layout of lineage.db. Its format version is PRAGMA user_version. Opening migrates an older
 // database and refuses a newer one.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "action/content.h"
-#include "os/sqlite.h"
+#include "os/libraries/sqlite.h"
 
 // The listings of folders in lineage.db. A large one is kept in parts, which its versions share.
 namespace mlbuild {

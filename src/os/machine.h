@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/text.h"
-#include "os/variables.h"
+#include "os/process/variables.h"
 
 // Facts about this machine and this process.
 namespace mlbuild {

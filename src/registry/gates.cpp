@@ -8,9 +8,9 @@
 
 #include "graph/sweep_plan.h"
 #include "lineage/trace.h"
-#include "workspace/git.h"
-#include "workspace/package_set.h"
-#include "workspace/sweep_declaration.h"
+#include "workspace/declarations/package_set.h"
+#include "workspace/declarations/sweep_declaration.h"
+#include "workspace/git/git.h"
 
 namespace mlbuild {
 namespace {
@@ -118,7 +118,7 @@ bool is_model(const Declarations& declared, const Label& label) {
 }
 
 /// The targets below `subject` whose gates are about it, and not about another model.
-Targets judges_of(const Declarations& declared, const Label& subject) {
+Targets tests_of(const Declarations& declared, const Label& subject) {
   if (is_model(declared, subject)) {
     return declared.below(subject, [&](const Reader& reader) { return !declared.trains(*reader.target); });
   }
@@ -141,9 +141,9 @@ Targets judges_of(const Declarations& declared, const Label& subject) {
   for (const Target* target : below) {
     look_at_readers(target->label);
   }
-  Targets judges;
-  std::ranges::set_difference(below, others, std::inserter(judges, judges.end()));
-  return judges;
+  Targets tests;
+  std::ranges::set_difference(below, others, std::inserter(tests, tests.end()));
+  return tests;
 }
 
 /// Whether `reader` read outputs of the target that `maker` is a run of, and all of them are what that run
@@ -225,15 +225,15 @@ struct GatedTargets {
 
 GatedTargets gated_below(const Declarations& declared, const Strings& labels) {
   Targets below;
-  Targets judges;
+  Targets tests;
   for (const std::string& text : labels) {
     below.merge(declared.below(label_of(text)));
-    judges.merge(judges_of(declared, label_of(text)));
+    tests.merge(tests_of(declared, label_of(text)));
   }
   GatedTargets gated;
   for (const auto& [label, target] : declared.all()) {
     if (!target->expect.empty() && below.contains(target)) {
-      (judges.contains(target) ? gated.tests : gated.of_other_models).push_back(target);
+      (tests.contains(target) ? gated.tests : gated.of_other_models).push_back(target);
     }
   }
   return gated;

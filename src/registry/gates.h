@@ -11,15 +11,15 @@
 // Which gates stand between a run and the registry. docs/registry.md gives the rule.
 namespace mlbuild {
 
-/// The gated targets downstream of `labels` that judge their outputs, and not another model. Throws if some
+/// The gated targets downstream of `labels` that test their outputs, and not another model. Throws if some
 /// of the workspace's declarations cannot be read.
 std::vector<Label> gated_tests_of(const Workspace& workspace, const Strings& labels);
 
 /// The gates of a target that a result misses, in words.
 using MissedGates = std::function<Strings(const Target&, Result)>;
 
-/// Judges a recorded run by the gates that are declared today on `labels`, the targets whose result it is,
-/// and on their gated tests. It runs nothing. Throws if a gate is missed or cannot be judged.
+/// Checks a recorded run against the gates that are declared today on `labels`, the targets whose result it
+/// is, and on their gated tests. It runs nothing. Throws if a gate is missed or has no value.
 void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const Strings& labels,
                    const MissedGates& missed_gates);
 

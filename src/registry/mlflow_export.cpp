@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "os/draft.h"
-#include "os/files.h"
-#include "os/interrupt.h"
+#include "os/fs/draft.h"
+#include "os/fs/files.h"
+#include "os/process/interrupt.h"
 #include "registry/mlflow_description.h"
 
 namespace mlbuild {

@@ -8,8 +8,8 @@
 #include "lineage/run_rows.h"
 #include "lineage/schema.h"
 #include "lineage/trace.h"
+#include "os/libraries/sha256.h"
 #include "os/machine.h"
-#include "os/sha256.h"
 #include "store/privacy.h"
 #include "workspace/usual_place.h"
 

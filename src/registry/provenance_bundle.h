@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lineage/lineage.h"
-#include "store/shared_cache.h"
+#include "store/shared/shared_cache.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {
@@ -31,7 +31,7 @@ struct ProvenanceBundle {
   std::vector<Listing> listings;   ///< Of every folder that they read or made.
   std::vector<SharedBlob> hashes;  ///< Of every such file whose bytes could still be found. Sorted by digest.
   std::vector<SharedBlob> kept;    ///< The outputs and the small sources, for a registered version.
-  bool is_public = false;  ///< It has nothing of private files and credentials. An older bundle may have.
+  bool is_public = false;          ///< The bundle has no private files or credentials. An older one may.
 
   static auto fields(auto& self) {
     return std::tie(self.runs, self.listings, self.hashes, self.kept, self.is_public);

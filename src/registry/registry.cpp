@@ -10,10 +10,10 @@
 #include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/draft.h"
-#include "os/interrupt.h"
+#include "os/fs/draft.h"
+#include "os/libraries/sha256.h"
 #include "os/machine.h"
-#include "os/sha256.h"
+#include "os/process/interrupt.h"
 #include "store/privacy.h"
 #include "workspace/usual_place.h"
 

@@ -37,9 +37,9 @@ class Registry {
   /// Says whether the shared cache has it now. Throws if it holds a secret or a private file.
   bool push(const std::string& reference);
 
-  /// Its provenance bundle, which is in the lineage afterwards.
+  /// A version's provenance bundle, which is in the lineage afterwards.
   ProvenanceBundle provenance(const std::string& reference);
-  /// The same, and its files are in the store afterwards.
+  /// Like `provenance`, and the version's files are in the store afterwards.
   ProvenanceBundle obtain(const std::string& reference);
 
  private:

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "os/optional_file.h"
-#include "os/sha256.h"
-#include "workspace/declaration.h"
+#include "os/fs/optional_file.h"
+#include "os/libraries/sha256.h"
+#include "workspace/declarations/declaration.h"
 #include "workspace/toml_file.h"
 
 namespace mlbuild {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lineage/lineage.h"
-#include "store/shared_cache.h"
+#include "store/shared/shared_cache.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {

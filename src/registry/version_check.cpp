@@ -5,10 +5,10 @@
 #include <set>
 
 #include "base/encoding.h"
-#include "os/sha256.h"
+#include "data/known_paths.h"
+#include "os/libraries/sha256.h"
 #include "registry/provenance_bundle.h"
 #include "registry/registry_file.h"
-#include "store/known_paths.h"
 #include "workspace/usual_place.h"
 
 namespace mlbuild {
@@ -38,7 +38,7 @@ VersionFiles files_of_data(const TrackedPath& tracked, const Workspace& workspac
 
 /// `kept` names the provenance bundle by its SHA-256, and lists that first.
 VersionFiles files_of_registered(const KeptVersion& kept, const Workspace& workspace, Store& store,
-                                 Remote* remote) {
+                                 CacheBackend* remote) {
   std::string record = read_checked(store.layout().blob(kept.blobs.at(0)), kept.blobs[0]).value_or("");
   if (const RemovalGuard file(store.scratch_path());
       record.empty() && remote != nullptr && get_checked(*remote, kept.name, file.path(), {})) {
@@ -88,7 +88,7 @@ void restore_listing(const TrackedPath& tracked, const Workspace& workspace, Sto
 }
 
 /// Throws unless each file that is unsound in the store can be had elsewhere. Returns what `repair` restored.
-Strings require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, Remote* remote,
+Strings require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, CacheBackend* remote,
                       bool repair) {
   const std::set<Digest> unsound(kept.unsound.begin(), kept.unsound.end());
   std::vector<SharedBlob> lost;
@@ -119,7 +119,7 @@ Strings require_whole(const KeptVersion& kept, const VersionFiles& files, Store&
 
 /// Checks a version of data as `require_whole` does, and its listing too.
 Strings require_whole_data(KeptVersion kept, const TrackedPath& tracked, const Workspace& workspace,
-                           Store& store, Remote* remote, DataVersions& versions, bool repair) {
+                           Store& store, CacheBackend* remote, DataVersions& versions, bool repair) {
   const bool lacks_listing = !versions.find(tracked.version);
   if (repair && lacks_listing && tracked.content.digest) {
     restore_listing(tracked, workspace, store, versions);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "store/data_versions.h"
+#include "data/data_versions.h"
 #include "store/fsck.h"
 #include "workspace/workspace.h"
 

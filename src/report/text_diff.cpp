@@ -3,7 +3,7 @@
 #include <git2.h>
 
 #include "base/error.h"
-#include "os/shared_library.h"
+#include "os/libraries/shared_library.h"
 
 namespace mlbuild {
 namespace {

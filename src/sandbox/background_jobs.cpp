@@ -33,9 +33,9 @@ Strings BackgroundJobs::look(double now) {
     }
   }
   // A server that polls uses a little CPU too.
-  constexpr double kIdleShareOfCpu = 0.01;
+  constexpr double kIdleCpuFraction = 0.01;
   if (bytes_written != bytes_written_ ||
-      std::abs(cpu_seconds - cpu_seconds_) > kIdleShareOfCpu * kIdleSeconds) {
+      std::abs(cpu_seconds - cpu_seconds_) > kIdleCpuFraction * kIdleSeconds) {
     busy_at_ = now;
     cpu_seconds_ = cpu_seconds;
     bytes_written_ = bytes_written;

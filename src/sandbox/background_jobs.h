@@ -41,7 +41,7 @@ class BackgroundJobs {
   std::function<bool(const std::string&)> is_step_file_;
   std::map<pid_t, std::string> commands_;
   double busy_at_;
-  double cpu_seconds_ = 0;  ///< These two are the jobs' sums at `busy_at_`.
+  double cpu_seconds_ = 0;  ///< The jobs' sum at `busy_at_`, as is `bytes_written_`.
   uint64_t bytes_written_ = 0;
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "sandbox/preload/unwatched_open.h"
 
 asm(".pushsection .rodata\n"

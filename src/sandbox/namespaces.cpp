@@ -16,7 +16,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "sandbox/kernel.h"
 #include "sandbox/mounted_folders.h"
 

@@ -3,7 +3,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "os/descriptor.h"
+#include "os/fs/descriptor.h"
 #include "sandbox/sandbox_spec.h"
 
 namespace mlbuild {

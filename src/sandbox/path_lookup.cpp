@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "sandbox/kernel.h"
 
 namespace mlbuild {

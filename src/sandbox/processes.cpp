@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "environment/host_view.h"
+#include "environment/host/host_view.h"
 #include "graph/plain_command.h"
 
 namespace mlbuild {
@@ -58,7 +58,7 @@ struct SandboxSpec {
   Strings mounted_folders;  ///< Large sources and inputs, all of which the key covers.
   std::string output_tree;
   std::string watched_tree;  ///< With `may_read`, the root of its sources.
-  std::string checkpoint;    ///< Its folder, if it has one.
+  std::string checkpoint;    ///< The checkpoint's folder, if the step has one.
   Strings scratch;           ///< How the paths in its scratch places start.
 
   /// Set for a trace that must outlast a kill: the journal of file digests. Each access is then written, with
@@ -92,7 +92,7 @@ struct SandboxExit {
   int wait_status = 0;
   bool observed = false;
   uint64_t peak_memory = 0;
-  bool supervisor_waits = false;  ///< It can run another step that has no network.
+  bool supervisor_waits = false;  ///< The supervisor can run another step that has no network.
   bool overlay_denied = false;
 
   // The command lines of the background jobs that it gave up on, of those that crashed, and of the daemons.

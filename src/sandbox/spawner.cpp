@@ -10,8 +10,8 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "os/descriptor_limit.h"
-#include "os/files.h"
+#include "os/fs/files.h"
+#include "os/process/descriptor_limit.h"
 #include "sandbox/supervisor.h"
 
 namespace mlbuild {

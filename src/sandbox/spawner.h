@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "base/lazy.h"
-#include "os/channel.h"
+#include "os/process/channel.h"
 #include "sandbox/sandbox_spec.h"
 #include "sandbox/watch_filter.h"
 
@@ -54,7 +54,7 @@ class Spawner {
   Spawner& operator=(const Spawner&) = delete;
   ~Spawner();
 
-  /// Both are thread-safe.
+  /// Starting a sandbox, in either way, is thread-safe.
   Sandbox start(SandboxSpec spec, const StepFiles& files, const Loopback* loopback = nullptr);
   Loopback make_loopback();
 

@@ -12,9 +12,9 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "os/channel.h"
-#include "os/descriptor_limit.h"
-#include "os/program.h"
+#include "os/process/channel.h"
+#include "os/process/descriptor_limit.h"
+#include "os/process/program.h"
 #include "sandbox/landlock.h"
 #include "sandbox/mounted_folders.h"
 #include "sandbox/preload/unwatched_open.h"

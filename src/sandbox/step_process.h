@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "os/descriptor.h"
+#include "os/fs/descriptor.h"
 #include "sandbox/sandbox_spec.h"
 #include "sandbox/trace_writer.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "os/channel.h"
+#include "os/process/channel.h"
 #include "sandbox/namespaces.h"
 #include "sandbox/sandbox_spec.h"
 

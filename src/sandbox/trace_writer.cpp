@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "environment/host_state.h"
+#include "environment/host/host_state.h"
 #include "sandbox/path_lookup.h"
 
 namespace mlbuild {

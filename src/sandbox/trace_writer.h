@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "environment/access.h"
-#include "environment/python_folder.h"
+#include "environment/host/access.h"
+#include "environment/host/python_folder.h"
 #include "sandbox/sandbox_spec.h"
 #include "sandbox/workspace_trace.h"
 #include "store/file_digests.h"
@@ -31,7 +31,7 @@ class TraceWriter {
 
   void execute(const std::string& path, uint32_t process);
 
-  /// The same in two halves, for a process that is made in between.
+  /// Notes a program's start in two halves, for a process that is made in between.
   void use_program(const std::string& path, int depth = 0);
   void begin_program(uint32_t process);
 

@@ -13,8 +13,8 @@
 #include <memory>
 
 #include "base/error.h"
-#include "os/program.h"
-#include "os/shared_library.h"
+#include "os/libraries/shared_library.h"
+#include "os/process/program.h"
 #include "sandbox/kernel.h"
 #include "sandbox/preload/unwatched_open.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "os/descriptor.h"
+#include "os/fs/descriptor.h"
 
 namespace mlbuild {
 
@@ -13,16 +13,16 @@ struct WatchedCall {
     Open,
     OpenHow,
     Lookup,
-    Presence,  ///< It learns less than stat would: nothing of a file's size or times.
+    Presence,  ///< The call learns less than stat would: nothing of a file's size or times.
     Execute,
     Connect,
     Listen,
     ChildSignal,
 
-    // These matter only in the workspace's files.
-    Change,        ///< It makes, removes or alters a file, which depends on what is there.
+    // The calls below matter only in the workspace's files.
+    Change,        ///< The call makes, removes or alters a file, which depends on what is there.
     RemoveFolder,  ///< Which depends on what is in it.
-    Move,          ///< It renames or links one.
+    Move,          ///< The call renames or links a file.
   };
 
   long number;
@@ -40,7 +40,7 @@ std::span<const WatchedCall> watched_calls();
 std::string compile_watch_filter(bool watches_workspace);
 
 /// Makes those calls, by this process and its children, wait for the holder of the returned descriptor.
-/// It is empty if the kernel cannot do that, or if someone outside is watching already.
+/// The descriptor is empty if the kernel cannot do that, or if someone outside is watching already.
 Descriptor install_watch_filter(const std::string& compiled);
 
 }  // namespace mlbuild

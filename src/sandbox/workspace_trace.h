@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
-#include "environment/access.h"
+#include "environment/host/access.h"
 
 namespace mlbuild {
 
@@ -19,10 +19,10 @@ class WorkspaceTrace {
   /// With a Listing or a Tree, the path is looked up too.
   void use(const std::string& path, Access::Kind kind, uint32_t program = 0, const std::string& detail = {});
 
-  /// It makes, removes or alters what is there, so the folder above matters too.
+  /// The step makes, removes or alters what is there, so the folder above matters too.
   void change(const std::string& path, Access::Kind kind);
 
-  /// It writes the file anew, so what it reads there later is its own.
+  /// The step writes the file anew, so what it reads there later is its own.
   void overwrite(const std::string& path);
 
   /// While a thread overlooks a file, its uses of it are the hook's to report.

@@ -15,9 +15,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "os/direct_writer.h"
-#include "os/interrupt.h"
-#include "os/optional_file.h"
+#include "os/fs/direct_writer.h"
+#include "os/fs/optional_file.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild {
 namespace {

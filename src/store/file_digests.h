@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "action/content.h"
-#include "os/files.h"
-#include "os/journal.h"
+#include "os/fs/files.h"
+#include "os/fs/journal.h"
 
 namespace mlbuild {
 

@@ -9,9 +9,9 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/path.h"
-#include "os/interrupt.h"
-#include "os/optional_file.h"
-#include "os/sha256.h"
+#include "os/fs/optional_file.h"
+#include "os/libraries/sha256.h"
+#include "os/process/interrupt.h"
 #include "store/file_digests.h"
 
 namespace mlbuild {

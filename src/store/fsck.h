@@ -12,7 +12,7 @@ constexpr std::string_view kKeptDataPrefix = "data-";
 struct KeptVersion {
   std::string name;
   std::vector<Digest> blobs;
-  std::vector<Digest> unsound;  ///< Those that are missing or damaged.
+  std::vector<Digest> unsound;  ///< The blobs that are missing or damaged.
   bool is_damaged = false;      ///< The list itself.
 };
 

@@ -14,9 +14,9 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/interrupt.h"
-#include "os/optional_file.h"
-#include "os/scratch_folder.h"
+#include "os/fs/optional_file.h"
+#include "os/fs/scratch_folder.h"
+#include "os/process/interrupt.h"
 #include "store/run_folders.h"
 
 namespace mlbuild {

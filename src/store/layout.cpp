@@ -6,7 +6,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "os/optional_file.h"
+#include "os/fs/optional_file.h"
 
 namespace mlbuild {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "action/run_record.h"
-#include "os/lock.h"
+#include "os/fs/lock.h"
 
 namespace mlbuild {
 

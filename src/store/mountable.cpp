@@ -9,7 +9,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "store/output_content.h"
+#include "store/outputs/output_content.h"
 #include "store/tree_files.h"
 
 namespace mlbuild {

@@ -12,7 +12,7 @@ namespace mlbuild {
 /// A stored folder with more entries than this may be mounted.
 constexpr size_t kLargestUnmountedFolder = 1000;
 
-/// The same as `Store::put_moved`. A large folder of new files is kept as it is, ready to be mounted.
+/// Like `Store::put_moved`. A large folder of new files is kept as it is, ready to be mounted.
 void put_mountable(Store& store, const std::string& path, const Scan& scan);
 
 /// Whether some blobs may have a name in a checkout's mlbuild-out, where they can be written to at any time.

@@ -6,7 +6,7 @@
 
 #include "action/credentials.h"
 #include "store/store.h"
-#include "workspace/git.h"
+#include "workspace/git/git.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {
@@ -27,13 +27,14 @@ class Privacy {
   /// Whether the file at a path from the root is private now.
   bool is_private(const std::string& path) { return is_private({path}, "", true); }
 
-  /// Those that the run read, among the paths that are `wanted`. `listing` gives a folder's if the store has
-  /// lost it.
+  /// The private files that the run read, among the paths that are `wanted`. `listing` gives a folder's if
+  /// the store has lost it.
   std::vector<PrivateFile> private_files(const RunRecord& record,
                                          const std::function<bool(const std::string&)>& wanted,
                                          const std::function<const Tree*(const Content&)>& listing = {});
 
-  /// Those of them that are code or settings. No other file of the user's is uploaded with a result.
+  /// The run's private files that are code or settings. No other file of the user's is uploaded with a
+  /// result.
   std::vector<PrivateFile> private_settings(const RunRecord& record);
 
   /// The record without the values of its credentials, and of the params that came from private files.
@@ -48,7 +49,7 @@ class Privacy {
   std::string settings_text(const PrivateFile& file) const;
   void hide_logged_params(RunRecord& record);
 
-  /// With `any_content`, the file is judged by its path alone.
+  /// With `any_content`, the path alone decides.
   bool is_private(const PrivateFile& file, const std::string& commit, bool any_content);
   bool git_publishes(const PrivateFile& file, const std::string& commit, bool any_content);
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 

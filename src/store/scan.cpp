@@ -11,7 +11,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "os/draft.h"
+#include "os/fs/draft.h"
 
 namespace mlbuild {
 namespace {

@@ -18,7 +18,7 @@ struct Scan {
   /// Differs after any write to it or in it, even one that was undone; but also after a new hard link.
   Digest stamp;
 
-  /// The same for its files and for its folders, without modes and ctimes. Only a write whose mtime was put
+  /// A stamp for its files and for its folders, without modes and ctimes. Only a write whose mtime was put
   /// back leaves them as they were.
   Digest write_stamp;
   Digest folder_stamp;
@@ -37,7 +37,7 @@ Scan scan_source(const std::string& path, FileDigests& digests);
 /// Says whether a file or folder is wanted, by its path. It is called from several threads.
 using ScanFilter = std::function<bool(const std::string& path, bool is_folder)>;
 
-/// The same for a part of a folder. A link to nothing is left out.
+/// Scans a part of a folder. A link to nothing is left out.
 Scan scan_part(const std::string& folder, const ScanFilter& filter, FileDigests& digests);
 
 /// Links are kept as links. Throws for a socket, pipe or device.

@@ -7,8 +7,8 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "os/optional_file.h"
-#include "os/sync.h"
+#include "os/fs/optional_file.h"
+#include "os/fs/sync.h"
 #include "store/tree_files.h"
 
 namespace mlbuild {

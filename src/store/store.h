@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "os/scratch_folder.h"
+#include "os/fs/scratch_folder.h"
 #include "store/layout.h"
 #include "store/scan.h"
 
@@ -47,13 +47,13 @@ class Store {
   /// The mode that makes a stored copy no more readable than the file at `original`.
   mode_t mode_for_copy(const std::string& original) const;
 
-  /// The same for bytes that `write` gives piece by piece.
+  /// Stores the bytes that `write` gives piece by piece.
   Digest put_stream(const std::function<void(const ByteSink&)>& write);
 
   /// Stores a copy of a file, unless the store has it. Says whether it is there now.
   bool put_copy(const std::string& path, const Digest& digest, Shelf shelf = Shelf::Blobs);
 
-  /// The same, but it always reads the file, and shows each chunk to `also`.
+  /// Like `put_copy`, but always reads the file, and shows each chunk to `also`.
   bool put_read(const std::string& path, const Digest& digest, const ByteSink& also);
 
   /// Moves a file of the scratch folder in, if it has that digest.
@@ -71,7 +71,7 @@ class Store {
   /// Whether all of a file or folder is there, once what `spare` has of it is put back.
   bool has_content(const Content& content, const std::string& spare);
 
-  /// These give nothing for a blob that is missing or damaged.
+  /// The getters give nothing for a blob that is missing or damaged.
   std::optional<std::string> get_bytes(const Digest& digest);
   std::shared_ptr<const Tree> get_tree(const Digest& digest);
   MetricHistory get_history(const RunRecord& record);
@@ -100,7 +100,7 @@ class Store {
   /// Tells gc that a key's results are in use now.
   void note_use(const ActionKey& key) { touch_file(layout_.results(key)); }
 
-  /// The same for many keys, at the end of a build.
+  /// Notes many uses at once, at the end of a build.
   void note_uses(const std::vector<ActionKey>& keys) noexcept;
 
  private:

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 

@@ -6,7 +6,7 @@
 
 namespace mlbuild {
 
-/// Those of `texts`, none of which is empty, that a file of any size holds.
+/// The texts that a file of any size holds. None of them may be empty.
 Strings find_texts(const std::string& file, const Strings& texts);
 
 }  // namespace mlbuild

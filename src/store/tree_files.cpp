@@ -5,8 +5,8 @@
 
 #include "base/parallel.h"
 #include "base/path.h"
-#include "os/files.h"
-#include "os/interrupt.h"
+#include "os/fs/files.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild {
 

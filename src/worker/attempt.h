@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "environment/trainer.h"
-#include "os/variables.h"
-#include "worker/job.h"
+#include "execution/job.h"
+#include "os/process/variables.h"
 
 namespace mlbuild {
 

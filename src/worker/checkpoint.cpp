@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "cache/workspace_inputs.h"
+#include "metrics/metrics_reader.h"
 #include "store/run_folders.h"
-#include "worker/metrics.h"
-#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 namespace {
@@ -40,14 +40,14 @@ void carry_history(const MetricHistory& history, const std::string& path) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, CodeJudge& judge,
-                       std::function<bool()> watches)
+Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, PythonEditAnalyzer& analyzer,
+                       std::function<bool()> supports_tracing)
     : job_(job),
       action_(job.action),
       store_(store),
       host_(host),
-      judge_(judge),
-      watches_(std::move(watches)),
+      analyzer_(analyzer),
+      supports_tracing_(std::move(supports_tracing)),
       folder_(job.purpose == Job::Purpose::Repeat ? store.scratch_path()
                                                   : store.layout().checkpoint(job.key)) {
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
@@ -96,7 +96,7 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
   }
   if (trace.empty()) {
     merge(origin.used, origin.guessed);
-    origin.observed = origin.observed && watches_();
+    origin.observed = origin.observed && supports_tracing_();
     return {};
   }
   const std::optional<Host::Usage> usage =
@@ -109,7 +109,7 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
 }
 
 std::string Checkpoint::workspace_mismatch(const ObservedInputs& used) const {
-  const Strings differences = action_.readable ? judge_.judge(used, job_).differences : Strings();
+  const Strings differences = action_.readable ? analyzer_.analyze(used, job_).differences : Strings();
   return differences.empty() ? "" : differences[0];
 }
 
@@ -169,7 +169,8 @@ bool Checkpoint::resume_unfinished() {
 
 std::optional<ObservedInputs> Checkpoint::inputs_if_they_hold(const Result& result) const {
   std::optional<ObservedInputs> inputs = load(result.host_inputs);
-  return inputs && host_.differences(result.host_inputs, *inputs).empty() && (result.observed || !watches_())
+  return inputs && host_.differences(result.host_inputs, *inputs).empty() &&
+                 (result.observed || !supports_tracing_())
              ? inputs
              : std::nullopt;
 }

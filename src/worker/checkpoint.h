@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "environment/host.h"
+#include "cache/python_edit_analyzer.h"
+#include "environment/host/host.h"
+#include "execution/outcome.h"
 #include "worker/attempt.h"
-#include "worker/code_judge.h"
-#include "worker/outcome.h"
 
 namespace mlbuild {
 
@@ -15,7 +15,8 @@ class Checkpoint {
  public:
   /// For a build it starts from an earlier attempt, else from a finished step that it grows from, else empty.
   /// `watches` says whether steps can be watched here.
-  Checkpoint(const Job& job, Store& store, Host& host, CodeJudge& judge, std::function<bool()> watches);
+  Checkpoint(const Job& job, Store& store, Host& host, PythonEditAnalyzer& analyzer,
+             std::function<bool()> supports_tracing);
 
   CheckpointFiles files() const;
   Resumption resumption() const;
@@ -76,8 +77,8 @@ class Checkpoint {
   const Action& action_;
   Store& store_;
   Host& host_;
-  CodeJudge& judge_;
-  std::function<bool()> watches_;
+  PythonEditAnalyzer& analyzer_;
+  std::function<bool()> supports_tracing_;
   std::string folder_;
   Origin origin_;
   Strings notes_;

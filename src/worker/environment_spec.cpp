@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 
 namespace mlbuild {
@@ -118,8 +118,8 @@ void extend_search_path(const std::string& name, const std::string& folder, Sand
   value += value.empty() ? folder : ":" + folder;
 }
 
-void share_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
-                            StepVariables& variables) {
+void pass_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
+                           StepVariables& variables) {
   const auto pass = [&](const std::string& name) {
     if (const std::optional<std::string> value = callers.find(name)) {
       variables[name] = *value;

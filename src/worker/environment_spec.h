@@ -4,7 +4,7 @@
 #include <string>
 
 #include "action/recipe.h"
-#include "environment/installed_environment.h"
+#include "environment/declared/installed_environment.h"
 #include "sandbox/sandbox_spec.h"
 
 namespace mlbuild {
@@ -20,7 +20,7 @@ void extend_search_path(const std::string& name, const std::string& folder, Sand
                         StepVariables& variables);
 
 /// Lets a sandbox use the network as the caller does: with the same proxies, resolver and certificates.
-void share_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
-                            StepVariables& variables);
+void pass_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
+                           StepVariables& variables);
 
 }  // namespace mlbuild

@@ -1,8 +1,8 @@
 #include "worker/gpu_spec.h"
 
 #include "base/path.h"
-#include "os/files.h"
-#include "os/gpus.h"
+#include "os/fs/files.h"
+#include "os/gpu/gpus.h"
 #include "worker/step_spec.h"
 
 // Only the driver's own files are put on the library path. Other libraries in their folder would make a
@@ -38,8 +38,8 @@ std::string link_to_host(const GpuDriver& driver, const HostView& view, const st
 
 }  // namespace
 
-void share_gpus(const GpuDriver& driver, const HostView& view, const std::string& folder, SandboxSpec& spec,
-                StepVariables& variables) {
+void pass_gpus(const GpuDriver& driver, const HostView& view, const std::string& folder, SandboxSpec& spec,
+               StepVariables& variables) {
   spec.devices = gpu_devices();
   if (driver.files.empty() || (driver.loader_finds_it && spec.image.empty())) {
     return;

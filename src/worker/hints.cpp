@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/machine.h"
-#include "worker/staging.h"
+#include "worker/staging/staging.h"
 #include "worker/step_view.h"
 #include "workspace/glob.h"
 
@@ -31,9 +31,9 @@ bool is_about_the_session(std::string_view name) {
   });
 }
 
-class Advisor {
+class HintBuilder {
  public:
-  Advisor(const StepScene& scene, bool failed)
+  HintBuilder(const FailureContext& scene, bool failed)
       : scene_(scene),
         action_(scene.attempt.job.action),
         failed_(failed),
@@ -80,7 +80,7 @@ class Advisor {
           "gives any other",
           printable(join(names, " and ")), label());
     }
-    const bool is_survey = scene_.attempt.job.ignored.has_value();
+    const bool is_discovery = scene_.attempt.job.ignored.has_value();
     Strings options;
     std::map<std::string, Strings> by_key;
     for (const std::string& name : names) {
@@ -94,8 +94,8 @@ class Advisor {
     }
     return fmt::format("it asked for {}, which your shell sets and a step does not get; {}",
                        printable(join(names, " and ")),
-                       is_survey ? "give add " + join(options, " ")
-                                 : fmt::format("add to {}: {}", label(), join(lines, " and ")));
+                       is_discovery ? "give add " + join(options, " ")
+                                    : fmt::format("add to {}: {}", label(), join(lines, " and ")));
   }
 
   void explain_failure() {
@@ -479,7 +479,7 @@ class Advisor {
     return {};
   }
 
-  const StepScene& scene_;
+  const FailureContext& scene_;
   const Action& action_;
   bool failed_;
   std::string top_;  ///< The step's folder and its working tree, as it saw them.
@@ -489,8 +489,8 @@ class Advisor {
 
 }  // namespace
 
-Strings unseen_files(const StepScene& scene) {
-  Advisor advisor(scene, false);
+Strings unseen_files(const FailureContext& scene) {
+  HintBuilder advisor(scene, false);
   advisor.name_unseen_files();
   if (std::string hint = scene.attempt.job.ignored ? advisor.dropped_variables() : ""; !hint.empty()) {
     advisor.hints.push_back(std::move(hint));
@@ -498,8 +498,8 @@ Strings unseen_files(const StepScene& scene) {
   return std::move(advisor.hints);
 }
 
-Strings failure_hints(const StepScene& scene) {
-  Advisor advisor(scene, true);
+Strings failure_hints(const FailureContext& scene) {
+  HintBuilder advisor(scene, true);
   advisor.explain_failure();
   return std::move(advisor.hints);
 }

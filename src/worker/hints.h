@@ -1,14 +1,14 @@
 #pragma once
 
-#include "environment/access.h"
-#include "environment/host_view.h"
+#include "environment/host/access.h"
+#include "environment/host/host_view.h"
 #include "sandbox/sandbox_spec.h"
 #include "worker/attempt.h"
 
 namespace mlbuild {
 
 /// What is known of a step that has just ended.
-struct StepScene {
+struct FailureContext {
   const Attempt& attempt;
   const Trace& trace;
   std::string_view log_tail;
@@ -18,10 +18,10 @@ struct StepScene {
 };
 
 /// The workspace's files that the step looked for and could not see, each with what to declare. For a
-/// survey, the caller's variables too.
-Strings unseen_files(const StepScene& scene);
+/// discovery run, the caller's variables too.
+Strings unseen_files(const FailureContext& scene);
 
 /// Why a step that works by hand may have failed here, each with what mends it.
-Strings failure_hints(const StepScene& scene);
+Strings failure_hints(const FailureContext& scene);
 
 }  // namespace mlbuild

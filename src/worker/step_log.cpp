@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "os/files.h"
-#include "os/scratch_folder.h"
+#include "os/fs/files.h"
+#include "os/fs/scratch_folder.h"
 
 namespace mlbuild {
 namespace {

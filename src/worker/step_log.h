@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "os/descriptor.h"
+#include "os/fs/descriptor.h"
 
 namespace mlbuild {
 

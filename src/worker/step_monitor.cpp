@@ -11,10 +11,11 @@
 #include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/interrupt.h"
-#include "worker/logged_metrics.h"
-#include "worker/mlflow_runs.h"
+#include "metrics/logged_metrics.h"
+#include "metrics/mlflow_runs.h"
+#include "os/process/interrupt.h"
 #include "worker/node.h"
+#include "worker/staging/staging.h"
 #include "worker/step_spec.h"
 
 namespace mlbuild {
@@ -145,7 +146,15 @@ void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {
   hypertune_.look();
   metrics_.feed(hypertune_.lines());
   Strings mlflow_stores;
-  std::vector<FoundLog> logs = read_logger_files(attempt_.job, folder_, staged, mlflow_stores);
+  LogSearch search{{join_path(folder_, kWorkTree), join_path(folder_, kOutputTree)},
+                   [&](const std::string& path) { return staged.contains(path); }};
+  const Job& job = attempt_.job;
+  for (size_t i = 0; i < job.action.files.size(); ++i) {
+    if (!job.action.files[i].is_source() && !job.local[i].path.empty()) {
+      search.inputs.push_back(job.local[i].path);
+    }
+  }
+  std::vector<FoundLog> logs = read_logger_files(search, mlflow_stores);
   outcome.logged_params = read_mlflow(std::move(mlflow_stores));
   outcome.metrics = metrics_.latest();
   add_logged(std::move(logs), outcome);

@@ -3,14 +3,15 @@
 #include <optional>
 #include <string>
 
+#include "execution/outcome.h"
+#include "metrics/logger_files.h"
+#include "metrics/metrics_reader.h"
 #include "sandbox/spawner.h"
 #include "worker/attempt.h"
-#include "worker/client_reports.h"
-#include "worker/input_watch.h"
-#include "worker/logger_files.h"
-#include "worker/metrics.h"
-#include "worker/outcome.h"
+#include "worker/outputs/client_reports.h"
 #include "worker/redactor.h"
+#include "worker/staging/input_watch.h"
+#include "worker/staging/staged_files.h"
 #include "worker/step_log.h"
 
 namespace mlbuild {

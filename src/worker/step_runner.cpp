@@ -15,18 +15,18 @@
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/interrupt.h"
+#include "cache/python_edit_analyzer.h"
+#include "cache/workspace_inputs.h"
 #include "os/machine.h"
+#include "os/process/interrupt.h"
 #include "sandbox/landlock.h"
 #include "store/run_folders.h"
-#include "worker/code_judge.h"
 #include "worker/environment_spec.h"
 #include "worker/hints.h"
 #include "worker/node.h"
-#include "worker/output_collection.h"
-#include "worker/share_lookups.h"
+#include "worker/outputs/output_collection.h"
+#include "worker/outputs/share_lookups.h"
 #include "worker/step_monitor.h"
-#include "worker/workspace_inputs.h"
 
 namespace mlbuild {
 
@@ -251,7 +251,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_);
     }
 
-    const StepScene scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};
+    const FailureContext scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};
     if (!error) {
       std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.ignored && (node == nullptr || node->place.rank == 0)) {
@@ -304,7 +304,7 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
     spec.mounts.push_back({wheels, wheels, false});
   }
   enter_environment(image, spec, variables);
-  share_network_settings(host_.view(), variables_, spec, variables);
+  pass_network_settings(host_.view(), variables_, spec, variables);
   for (const auto& [name, value] : variables) {
     spec.environment.push_back(name + "=" + value);
   }

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "base/lazy.h"
-#include "environment/host.h"
-#include "os/program.h"
+#include "environment/host/host.h"
+#include "execution/outcome.h"
+#include "os/process/program.h"
 #include "sandbox/spawner.h"
-#include "worker/outcome.h"
-#include "worker/step_folder.h"
+#include "worker/staging/step_folder.h"
 #include "worker/step_spec.h"
 
 namespace mlbuild {

@@ -6,10 +6,10 @@
 #include "base/path.h"
 #include "graph/command.h"
 #include "os/machine.h"
-#include "worker/client_reports.h"
 #include "worker/environment_spec.h"
 #include "worker/gpu_spec.h"
 #include "worker/node.h"
+#include "worker/outputs/client_reports.h"
 
 namespace mlbuild {
 namespace {
@@ -54,7 +54,7 @@ class SpecBuilder {
     share(folder_, inside_, true);
     for (const Mount& mount : staged.mounts) {
       spec_.mounts.emplace_back(mount).target = join_path(inside_, mount.target);
-      // A survey is to find out which of what it is shown the step reads.
+      // A discovery run is to find out which of what it is shown the step reads.
       if (!mount.overlay.empty() && !job_.ignored) {
         spec_.mounted_folders.push_back(spec_.mounts.back().target);
       }
@@ -67,7 +67,7 @@ class SpecBuilder {
     add_named_caches();
     add_node_variables();
     if (spec_.network) {
-      share_network_settings(site_.view, attempt_.variables, spec_, variables_);
+      pass_network_settings(site_.view, attempt_.variables, spec_, variables_);
     } else if (!spec_.image.empty()) {
       // Container runtimes write this file, so an image has none, or an empty one.
       write_file(join_path(folder_, "hosts"), "127.0.0.1 localhost\n::1 localhost\n", 0444);
@@ -77,7 +77,7 @@ class SpecBuilder {
     add_trainer();
     add_python_hook();
     if (!job_.gpus.empty()) {
-      share_gpus(GpuDriver::find(attempt_.variables), site_.view, folder_, spec_, variables_);
+      pass_gpus(GpuDriver::find(attempt_.variables), site_.view, folder_, spec_, variables_);
     }
     add_plain_command();
     for (const auto& [name, value] : variables_) {
@@ -111,7 +111,7 @@ class SpecBuilder {
     return mounts_ ? target : source;
   }
 
-  std::string share_unwatched(const std::string& source, const std::string& target, bool writable) {
+  std::string mount_unwatched(const std::string& source, const std::string& target, bool writable) {
     return spec_.unwatched.emplace_back(share(source, target, writable));
   }
 
@@ -180,7 +180,7 @@ class SpecBuilder {
 
   void add_checkpoint() {
     if (attempt_.checkpoint) {
-      const std::string kept = share_unwatched(attempt_.checkpoint->folder, join_path(inside_, "kept"), true);
+      const std::string kept = mount_unwatched(attempt_.checkpoint->folder, join_path(inside_, "kept"), true);
       variables_["MLBUILD_CHECKPOINT"] = spec_.checkpoint = join_path(kept, "checkpoint");
       variables_["MLBUILD_METRICS"] = join_path(kept, kMetricsFile);
     }
@@ -207,7 +207,7 @@ class SpecBuilder {
       const std::string cache = site_.layout.named_cache(name);
       make_folders(cache);
       touch_file(cache);
-      share_unwatched(cache, join_path(inside_, "home/.cache/" + name), true);
+      mount_unwatched(cache, join_path(inside_, "home/.cache/" + name), true);
       if (!mounts_) {
         make_folders(join_path(folder_, "home/.cache"));
         make_link(cache, join_path(folder_, "home/.cache/" + name));
@@ -233,12 +233,12 @@ class SpecBuilder {
       return;
     }
     const std::string program =
-        share_unwatched(trainer->program, "/run/mlbuild/trainer/bin/mlbuild-torch", false);
-    share_unwatched(trainer->library_folder, "/run/mlbuild/trainer/lib/mlbuild", false);
+        mount_unwatched(trainer->program, "/run/mlbuild/trainer/bin/mlbuild-torch", false);
+    mount_unwatched(trainer->library_folder, "/run/mlbuild/trainer/lib/mlbuild", false);
     spec_.unwatched.emplace_back(parent_path(parent_path(program)));
     variables_["PATH"].insert(0, std::string(parent_path(program)) + ":");
     for (const std::string& folder : trainer->folders) {
-      share_unwatched(folder, folder, false);
+      mount_unwatched(folder, folder, false);
     }
     if (!trainer->libtorch_folder.empty()) {
       variables_["MLBUILD_LIBTORCH"] = trainer->libtorch_folder;
@@ -248,7 +248,7 @@ class SpecBuilder {
   void add_python_hook() {
     std::string& path = variables_["PYTHONPATH"];
     path =
-        share_unwatched(site_.python_hook, "/run/mlbuild/python", false) + (path.empty() ? "" : ":" + path);
+        mount_unwatched(site_.python_hook, "/run/mlbuild/python", false) + (path.empty() ? "" : ":" + path);
   }
 
   /// bash takes longer to start than many programs take to run.

@@ -4,7 +4,7 @@
 
 #include "sandbox/sandbox_spec.h"
 #include "worker/attempt.h"
-#include "worker/staging.h"
+#include "worker/staging/staging.h"
 
 namespace mlbuild {
 
@@ -33,7 +33,7 @@ constexpr std::string_view kWarningsFile = "warnings";
 /// The step's folder, as the step sees it.
 std::string folder_seen_by_step(const std::string& folder, Isolation isolation);
 
-/// Its metrics file, as the build sees it.
+/// The step's metrics file, as the build sees it.
 std::string metrics_file(const Attempt& attempt, const std::string& folder);
 
 }  // namespace mlbuild

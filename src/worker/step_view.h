@@ -1,6 +1,6 @@
 #pragma once
 
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "sandbox/sandbox_spec.h"
 
 namespace mlbuild {

@@ -4,14 +4,14 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "os/gpus.h"
-#include "os/interrupt.h"
+#include "cache/workspace_inputs.h"
+#include "os/gpu/gpus.h"
 #include "os/machine.h"
+#include "os/process/interrupt.h"
 #include "store/run_folders.h"
 #include "worker/checkpoint.h"
-#include "worker/output_collection.h"
-#include "worker/output_storage.h"
-#include "worker/workspace_inputs.h"
+#include "worker/outputs/output_collection.h"
+#include "worker/outputs/output_storage.h"
 
 namespace mlbuild {
 
@@ -22,7 +22,7 @@ Worker::Worker(Spawner& spawner, Store& store, const Variables& variables, const
       host_(site.top, store, variables),
       runner_(spawner, store, host_, variables, root),
       environments_(store, std::move(site), std::bind_front(&StepRunner::run_in_image, &runner_)),
-      judge_(store, std::bind_front(&Worker::python_folders, this)),
+      analyzer_(store, std::bind_front(&Worker::python_folders, this)),
       trainer_(Trainer::find) {}
 
 Strings Worker::python_folders(const Job& job) {
@@ -68,7 +68,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
     if (job.action.checkpoint && follows) {
       attempt.checkpoint = {job.node->checkpoint + "/kept", job.node->checkpoint + "/trace"};
     } else if (job.action.checkpoint) {
-      checkpoint = std::make_shared<Checkpoint>(job, store_, host_, judge_, [this, &job] {
+      checkpoint = std::make_shared<Checkpoint>(job, store_, host_, analyzer_, [this, &job] {
         return job.action.is_in_image() || abilities().observes;
       });
       attempt.checkpoint = checkpoint->files();
@@ -138,22 +138,22 @@ void Worker::keep_what_it_wrote(const Job& job, StepFolder& step, Outcome& outco
   }
 }
 
-Survey Worker::survey(Job job, JobListener& listener) {
-  Survey survey{.job = std::move(job), .started_ms = unix_milliseconds()};
+DiscoveryRun Worker::discover(Job job, JobListener& listener) {
+  DiscoveryRun discovery{.job = std::move(job), .started_ms = unix_milliseconds()};
   const double began = steady_seconds();
-  survey.step = runner_.run(prepare(survey.job, listener), survey.outcome);
-  survey.outcome.times.run = steady_seconds() - began;
-  survey.written = written_files(survey.step->path(), survey.step->staged);
-  return survey;
+  discovery.step = runner_.run(prepare(discovery.job, listener), discovery.outcome);
+  discovery.outcome.times.run = steady_seconds() - began;
+  discovery.written = written_files(discovery.step->path(), discovery.step->staged);
+  return discovery;
 }
 
-Outcome Worker::conclude(Survey& survey, const Job& job) {
+Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
   const InterruptDeferral deferral;
-  Outcome outcome = survey.outcome;
-  StepFolder& step = *survey.step;
+  Outcome outcome = discovery.outcome;
+  StepFolder& step = *discovery.step;
   try {
-    if (status_of(survey.job.log_path).exists()) {
-      rename_file(survey.job.log_path, job.log_path);
+    if (status_of(discovery.job.log_path).exists()) {
+      rename_file(discovery.job.log_path, job.log_path);
     }
     outcome.workspace_inputs = std::make_shared<const ObservedInputs>(
         workspace_inputs_of(step.trace, outcome.observed, *job.action.readable));
@@ -167,17 +167,17 @@ Outcome Worker::conclude(Survey& survey, const Job& job) {
   }
   keep_what_it_wrote(job, step, outcome);
   const std::string folder = step.path();
-  survey.step.reset();
+  discovery.step.reset();
   if (outcome.has_leftovers) {
     rename_file(folder, run_folder(store_.layout(), job.run));
   }
   return outcome;
 }
 
-bool Worker::set_aside(Survey& survey) {
-  keep_what_it_wrote(survey.job, *survey.step, survey.outcome);
-  survey.step.reset();
-  return survey.outcome.has_leftovers;
+bool Worker::set_aside(DiscoveryRun& discovery) {
+  keep_what_it_wrote(discovery.job, *discovery.step, discovery.outcome);
+  discovery.step.reset();
+  return discovery.outcome.has_leftovers;
 }
 
 int Worker::open_shell(const Job& job, JobListener& listener) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "environment/environments.h"
-#include "worker/code_judge.h"
+#include "cache/python_edit_analyzer.h"
+#include "environment/declared/environments.h"
 #include "worker/node.h"
 #include "worker/step_runner.h"
 
@@ -9,12 +9,12 @@ namespace mlbuild {
 
 class Checkpoint;
 
-/// The trial run of `mlbuild add`. What it wrote is still in its folder.
-struct Survey {
+/// The discovery run of `mlbuild add`. What it wrote is still in its folder.
+struct DiscoveryRun {
   Job job;
   Outcome outcome;
   std::unique_ptr<StepFolder> step;
-  Strings written;  ///< Its files and links in the workspace, from the root.
+  Strings written;  ///< The files and links that it wrote in the workspace, from the root.
   int64_t started_ms = 0;
 };
 
@@ -29,14 +29,14 @@ class Worker {
   Outcome run(const Job& job, JobListener& listener);
 
   /// Runs a command that declares no outputs, and stores none. Throws what kept it from starting.
-  Survey survey(Job job, JobListener& listener);
+  DiscoveryRun discover(Job job, JobListener& listener);
 
-  /// Takes a survey that succeeded for a run of `job`, which would have shown the command the same files.
-  /// This and `set_aside` use up its `step`.
-  Outcome conclude(Survey& survey, const Job& job);
+  /// Takes a discovery run that succeeded for a run of `job`, which would have shown the command the same
+  /// files. This and `set_aside` use up its `step`.
+  Outcome conclude(DiscoveryRun& discovery, const Job& job);
 
-  /// Keeps what a survey wrote as its run's leftovers, and says whether there are any.
-  bool set_aside(Survey& survey);
+  /// Keeps what a discovery run wrote as its run's leftovers, and says whether there are any.
+  bool set_aside(DiscoveryRun& discovery);
 
   /// Runs bash on the caller's terminal in the step's sandbox. Returns its exit status.
   int open_shell(const Job& job, JobListener& listener);
@@ -44,7 +44,7 @@ class Worker {
   Loopback make_loopback() { return runner_.make_loopback(); }
 
   Store& store() { return store_; }
-  CodeJudge& judge() { return judge_; }
+  PythonEditAnalyzer& analyzer() { return analyzer_; }
   Host& host() { return host_; }
   Environments& environments() { return environments_; }
   const SandboxAbilities& abilities() const { return runner_.abilities(); }
@@ -63,7 +63,7 @@ class Worker {
   Host host_;
   StepRunner runner_;
   Environments environments_;
-  CodeJudge judge_;
+  PythonEditAnalyzer analyzer_;
   Lazy<Trainer> trainer_;
 };
 

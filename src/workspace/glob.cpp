@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {

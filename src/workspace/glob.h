@@ -14,7 +14,7 @@ bool name_matches(std::string_view pattern, std::string_view name);
 enum class GlobReach {
   None,
   Below,  ///< The pattern could match something inside the path.
-  Whole,  ///< It matches the path, or a folder above it.
+  Whole,  ///< The pattern matches the path, or a folder above it.
 };
 
 GlobReach glob_reach(std::string_view pattern, std::string_view path);

@@ -7,7 +7,7 @@
 
 #include "base/saved_text.h"
 #include "base/units.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {

@@ -54,7 +54,7 @@ class Setting {
   const toml::table& table() const;
   Value value() const;
 
-  /// The same as `table`, but refuses keys other than `known`.
+  /// Like `table`, but refuses keys other than `known`.
   const toml::table& table_of(const Strings& known) const;
 
   /// "OWNER: KEY " followed by `problem`.

@@ -6,10 +6,10 @@
 
 #include "base/path.h"
 
-#include "os/files.h"
+#include "os/fs/files.h"
+#include "os/fs/optional_file.h"
 #include "os/machine.h"
-#include "os/optional_file.h"
-#include "workspace/settings_file.h"
+#include "workspace/settings/settings_file.h"
 
 namespace mlbuild {
 namespace {

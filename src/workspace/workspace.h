@@ -9,10 +9,10 @@
 
 #include "base/lazy.h"
 #include "graph/label.h"
-#include "os/variables.h"
-#include "workspace/lockfile.h"
-#include "workspace/settings.h"
-#include "workspace/tracked_paths.h"
+#include "os/process/variables.h"
+#include "workspace/settings/lockfile.h"
+#include "workspace/settings/settings.h"
+#include "workspace/settings/tracked_paths.h"
 
 namespace mlbuild {
 

@@ -3,8 +3,8 @@
 #include "action/recorded_action.h"
 #include "base/encoding.h"
 #include "base/path.h"
-#include "os/archive.h"
-#include "os/sha256.h"
+#include "os/libraries/archive.h"
+#include "os/libraries/sha256.h"
 #include "support/fake_build.h"
 #include "support/locations.h"
 

@@ -3,7 +3,8 @@
 #include <string>
 
 #include "cache/cache.h"
-#include "os/files.h"
+#include "cache/recording.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 #include "support/fakes.h"
 
@@ -33,7 +34,7 @@ class Checkout {
         store(workspace.store_folder(), digests),
         shared(workspace.cache, workspace.top, store, [](const std::string& /*notice*/) {}),
         outputs(workspace.output_folder(), store),
-        memory(TargetMemory::file_in(workspace.state_folder())),
+        memory(LastResultIndex::file_in(workspace.state_folder())),
         executor(machine, store) {
     machine.host_files = {{"/bin/tool", "one"}};
     target.label = {"", "a"};
@@ -57,7 +58,7 @@ class Checkout {
     REQUIRE(outputs.place(target.label, record.result.outputs));
     memory.put(target.label, record.result);
     past.last = PastRuns::Previous{job.manifest};
-    shared.share({record, job.manifest});
+    shared.upload_result({record, job.manifest});
     shared.finish();
     return record;
   }
@@ -66,7 +67,7 @@ class Checkout {
 
   /// With a new cache, as in a new build.
   Lookup look_up(const Query& asked) {
-    CodeJudge judge(store, [](const Job& /*job*/) { return Strings(); });
+    PythonEditAnalyzer judge(store, [](const Job& /*job*/) { return Strings(); });
     return Cache(workspace, store, shared, outputs, memory, past, judge).look_up(asked);
   }
   Lookup look_up(Depth depth = Depth::Full) { return look_up(query(depth)); }
@@ -92,7 +93,7 @@ class Checkout {
   Store store;
   SharedCache shared;
   OutputFolder outputs;
-  TargetMemory memory;
+  LastResultIndex memory;
   FakeMachine machine;
   FakeExecutor executor;
   Past past;
@@ -226,10 +227,10 @@ TEST_CASE("a long list of changes on the host is cut short") {
 
 TEST_CASE("a result that was not watched holds only where nothing can be watched") {
   Checkout here;
-  here.machine.watches = false;
+  here.machine.supports_tracing = false;
   const RunRecord record = here.run();
   check_hit(here.look_up(), Place::Outputs, record);
-  here.machine.watches = true;
+  here.machine.supports_tracing = true;
   check_miss(here.look_up(), {"its result was made where what it used could not be watched"});
 }
 

@@ -2,7 +2,7 @@
 #include <regex>
 
 #include "cli/screen.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 #include "support/locations.h"
 

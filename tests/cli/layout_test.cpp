@@ -1,4 +1,4 @@
-#include "cli/layout.h"
+#include "cli/output/layout.h"
 
 #include "support/workspace.h"
 

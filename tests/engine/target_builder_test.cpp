@@ -1,4 +1,4 @@
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/fake_build.h"
 
 namespace mlbuild::test {

@@ -1,4 +1,4 @@
-#include "environment/host_state.h"
+#include "environment/host/host_state.h"
 
 #include "base/encoding.h"
 #include "support/catch.h"

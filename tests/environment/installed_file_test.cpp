@@ -1,4 +1,4 @@
-#include "environment/installed_file.h"
+#include "environment/host/installed_file.h"
 
 #include "support/catch.h"
 

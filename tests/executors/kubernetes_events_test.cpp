@@ -1,4 +1,4 @@
-#include "executors/kubernetes_events.h"
+#include "executors/kubernetes/kubernetes_events.h"
 
 #include <fmt/format.h>
 

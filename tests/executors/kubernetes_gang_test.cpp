@@ -1,4 +1,4 @@
-#include "executors/kubernetes_gang.h"
+#include "executors/kubernetes/kubernetes_gang.h"
 
 #include <fmt/format.h>
 

@@ -1,5 +1,5 @@
 if(NOT MLBUILD_FUZZ)
-  mlbuild_add_tests(fuzz mutations_test.cpp parsers.cpp LIBRARIES mlbuild_workspace mlbuild_worker)
+  mlbuild_add_tests(fuzz mutations_test.cpp parsers.cpp LIBRARIES mlbuild_workspace)
   # Never linked here. It is compiled so that it is linted, and does not rot.
   add_library(mlbuild_fuzzer OBJECT libfuzzer_entry.cpp)
   target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_test_support)
@@ -7,12 +7,9 @@ if(NOT MLBUILD_FUZZ)
 endif()
 
 # Only the parsers, so that the rest of the engine need not compile with this clang.
-set(worker_parsers binary_records logger_json logger_tables metrics python_json tensorboard_events wandb_run)
-list(TRANSFORM worker_parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/worker/\\0.cpp")
-add_executable(mlbuild_fuzzer libfuzzer_entry.cpp parsers.cpp
-  ${worker_parsers} ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
+add_executable(mlbuild_fuzzer libfuzzer_entry.cpp parsers.cpp ${PROJECT_SOURCE_DIR}/src/workspace/glob.cpp)
 target_include_directories(mlbuild_fuzzer PRIVATE ..)
-target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_graph mlbuild_os nlohmann_json::nlohmann_json)
+target_link_libraries(mlbuild_fuzzer PRIVATE mlbuild_metrics)
 target_link_options(mlbuild_fuzzer PRIVATE -fsanitize=fuzzer)
 
 set(MLBUILD_FUZZ_SECONDS 60 CACHE STRING "How long to fuzz each parser")

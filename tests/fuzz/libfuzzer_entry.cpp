@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "fuzz/parsers.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 
 namespace mlbuild::test {

@@ -11,9 +11,9 @@
 #include "graph/gate.h"
 #include "graph/label.h"
 #include "graph/shell_script.h"
+#include "metrics/logger_formats.h"
+#include "metrics/metrics_reader.h"
 #include "support/logger_records.h"
-#include "worker/logger_formats.h"
-#include "worker/metrics.h"
 #include "workspace/glob.h"
 
 // CMakeLists.txt makes a libFuzzer test of each function here whose name starts with fuzz_.

@@ -5,7 +5,7 @@
 #include "lineage/run_search.h"
 #include "lineage/runs_csv.h"
 #include "lineage/trace.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 
 namespace mlbuild::test {

@@ -12,7 +12,7 @@
 #include "lineage/check.h"
 #include "lineage/content_search.h"
 #include "lineage/recorded_runs.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 #include "support/locations.h"
 #include "support/process.h"

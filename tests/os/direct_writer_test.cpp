@@ -1,4 +1,4 @@
-#include "os/direct_writer.h"
+#include "os/fs/direct_writer.h"
 
 #include <algorithm>
 #include <catch2/generators/catch_generators.hpp>
@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 #include "base/units.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/workspace.h"
 
 namespace mlbuild::test {

@@ -1,12 +1,12 @@
-#include "os/files.h"
+#include "os/fs/files.h"
 
 #include "base/error.h"
-#include "os/archive.h"
-#include "os/channel.h"
-#include "os/http.h"
-#include "os/lock.h"
+#include "os/fs/lock.h"
+#include "os/libraries/archive.h"
+#include "os/libraries/sha256.h"
 #include "os/machine.h"
-#include "os/sha256.h"
+#include "os/net/http.h"
+#include "os/process/channel.h"
 #include "support/workspace.h"
 
 namespace mlbuild::test {

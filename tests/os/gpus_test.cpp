@@ -1,7 +1,7 @@
-#include "os/gpus.h"
+#include "os/gpu/gpus.h"
 
-#include "os/files.h"
-#include "os/gpu_driver.h"
+#include "os/fs/files.h"
+#include "os/gpu/gpu_driver.h"
 #include "support/catch.h"
 #include "support/temporary_folder.h"
 

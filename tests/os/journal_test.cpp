@@ -1,7 +1,7 @@
-#include "os/journal.h"
+#include "os/fs/journal.h"
 
 #include "base/parallel.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 #include "support/temporary_folder.h"
 

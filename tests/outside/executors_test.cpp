@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 #include "outside/executing.h"
 #include "support/locations.h"

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "outside/server.h"
 #include "support/locations.h"
 

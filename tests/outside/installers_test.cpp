@@ -1,6 +1,6 @@
 // Venvs as pip and uv really make them.
 
-#include "os/variables.h"
+#include "os/process/variables.h"
 #include "outside/server.h"
 #include "support/workspace.h"
 

@@ -3,7 +3,7 @@
 #endif
 
 #include "base/path.h"
-#include "os/variables.h"
+#include "os/process/variables.h"
 #include "outside/executing.h"
 
 namespace mlbuild::test {

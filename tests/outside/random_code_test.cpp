@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <random>
 
-#include "os/variables.h"
+#include "os/process/variables.h"
 #include "outside/server.h"
 
 namespace mlbuild::test {

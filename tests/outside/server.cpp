@@ -9,7 +9,7 @@
 #include <random>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 #include "support/locations.h"
 

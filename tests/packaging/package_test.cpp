@@ -1,4 +1,4 @@
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 #include "support/locations.h"
 #include "support/workspace.h"

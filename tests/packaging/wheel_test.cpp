@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 #include "support/confinement.h"
 #include "support/locations.h"

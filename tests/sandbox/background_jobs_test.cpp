@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 #include "support/process.h"
 #include "support/temporary_folder.h"

@@ -1,8 +1,8 @@
 #include "support/catch.h"
 
 #include "base/text.h"
-#include "os/files.h"
-#include "os/variables.h"
+#include "os/fs/files.h"
+#include "os/process/variables.h"
 
 namespace mlbuild::test {
 

@@ -13,7 +13,7 @@
 #include <cstddef>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 #include "support/locations.h"
 

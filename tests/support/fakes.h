@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "executors/executor.h"
+#include "execution/executor.h"
 #include "support/temporary_folder.h"
-#include "workspace/loader.h"
-#include "workspace/settings_file.h"
+#include "workspace/declarations/loader.h"
+#include "workspace/settings/settings_file.h"
 
 // For tests that link the engine's layers. They cannot also include support/workspace.h, whose Outcome and
 // TargetReport would hide the engine's.
@@ -34,7 +34,7 @@ class FakeClock : public Clock {
 struct FakeMachine {
   int cpus = 1;
   Strings gpus;
-  bool watches = true;
+  bool supports_tracing = true;
   std::map<std::string, std::string> host_files;  ///< Every step reads them all.
 
   /// Called while a job runs, on its thread. It may change the outcome, or throw SourceChanged.
@@ -58,7 +58,7 @@ class FakeExecutor : public Executor {
   int all_cpus() override { return machine_.cpus; }
   int gpus() override { return static_cast<int>(machine_.gpus.size()); }
   const Trainer& trainer() override { throw failure("the fake executor has no trainer"); }
-  bool watches() override { return machine_.watches; }
+  bool supports_tracing() override { return machine_.supports_tracing; }
 
   Strings host_differences(const Digest& /*set*/, const ObservedInputs& inputs) override {
     Strings differences;
@@ -75,7 +75,7 @@ class FakeExecutor : public Executor {
       const std::lock_guard lock(machine_.mutex);
       machine_.jobs.push_back(job);
     }
-    Outcome outcome{.host_inputs = host_inputs(), .observed = machine_.watches};
+    Outcome outcome{.host_inputs = host_inputs(), .observed = machine_.supports_tracing};
     for (const Output& output : job.action.outputs) {
       outcome.outputs.push_back({output.name, output.path, make(output, job.key.digest.hex())});
     }

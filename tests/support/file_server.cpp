@@ -1,6 +1,6 @@
 #include "support/file_server.h"
 
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/locations.h"
 
 namespace mlbuild::test {

@@ -1,7 +1,7 @@
 #include "support/locations.h"
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "os/machine.h"
 
 namespace mlbuild::test {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/binary_records.h"
+#include "metrics/binary_records.h"
 
 // Small binary files of loggers, for tests that damage them. tests/outside has those of the real libraries.
 namespace mlbuild::test {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "os/sqlite.h"
+#include "os/libraries/sqlite.h"
 #include "support/workspace.h"
 
 namespace mlbuild::test {

@@ -5,7 +5,7 @@
 #include <array>
 #include <csignal>
 
-#include "os/files.h"
+#include "os/fs/files.h"
 
 namespace mlbuild::test {
 

@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/catch.h"
 #include "support/confinement.h"
 #include "support/locations.h"

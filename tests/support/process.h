@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "os/descriptor.h"
+#include "os/fs/descriptor.h"
 
 namespace mlbuild::test {
 

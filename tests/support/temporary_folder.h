@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "os/scratch_folder.h"
+#include "os/fs/scratch_folder.h"
 
 namespace mlbuild::test {
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "os/files.h"
+#include "os/fs/files.h"
 #include "support/confinement.h"
 #include "support/locations.h"
 

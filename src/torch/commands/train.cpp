@@ -14,7 +14,7 @@
 namespace mlbuild::trainer {
 namespace {
 
-/// The same for every `seed`, so that runs which differ in it are judged on the same samples.
+/// The same for every `seed`, so that runs which differ in it are scored on the same samples.
 constexpr uint64_t kValidationSeed = 1;
 
 class LearningRate {

@@ -16,7 +16,7 @@ uint64_t derive_seed(uint64_t seed, uint64_t stream);
 /// Shuffles alike with every standard library, which `std::shuffle` does not.
 void shuffle(Rows& rows, uint64_t seed);
 
-/// Both parts are in ascending order.
+/// Rows in two parts, each in ascending order.
 struct Split {
   Rows kept;
   Rows held_out;

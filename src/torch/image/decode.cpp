@@ -28,7 +28,7 @@ constexpr int kFull = 255;
 }
 
 /// libjpeg fills in missing pixels with grey and only warns. Its other warnings leave the picture whole.
-void judge_jpeg_message(j_common_ptr state, int /*level*/) {
+void on_jpeg_message(j_common_ptr state, int /*level*/) {
   const int code = state->err->msg_code;
   if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
       code == JWRN_MUST_RESYNC) {
@@ -41,7 +41,7 @@ class JpegReader {
   JpegReader() {
     state_.err = jpeg_std_error(&errors_);
     errors_.error_exit = fail_jpeg;
-    errors_.emit_message = judge_jpeg_message;
+    errors_.emit_message = on_jpeg_message;
     jpeg_create_decompress(&state_);
   }
   JpegReader(const JpegReader&) = delete;

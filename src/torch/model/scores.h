@@ -16,7 +16,7 @@ struct Scores {
   std::vector<std::vector<int64_t>> confusion;
 };
 
-/// Judges a network's `outputs` for the samples whose labels are at `rows`. There must be at least one.
+/// Scores a network's `outputs` for the samples whose labels are at `rows`. There must be at least one.
 Scores score(const Array& outputs, const Array& labels, std::span<const int64_t> rows, const Target& target);
 
 std::span<const float> output_row(const Array& outputs, int64_t row);

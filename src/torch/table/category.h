@@ -38,7 +38,7 @@ std::vector<std::optional<int64_t>> find_categories(const Table& table, size_t c
 /// Throws if cells that are written differently would be one category, and no param says whether they are.
 void check_spellings(const Table& table, size_t column);
 
-/// The same for the column `name` of a test file, by itself and beside that of the training file.
+/// Checks the spellings in the column `name` of a test file, by itself and beside that of the training file.
 void check_test_spellings(const Table& test, const Table& training, const std::string& name);
 
 }  // namespace mlbuild::trainer

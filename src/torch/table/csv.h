@@ -19,7 +19,7 @@ struct Record {
 };
 
 struct CsvRecords {
-  /// Those with something in them.
+  /// The records with something in them.
   std::vector<Record> records;
   std::vector<Record> empty_records;
   /// The record at which parsing stopped, up to the cell whose quote is not closed.

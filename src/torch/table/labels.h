@@ -13,7 +13,7 @@ namespace mlbuild::trainer {
 /// such as NA, is an error.
 void drop_unlabelled(Table& table, size_t column, const std::optional<std::string>& task = std::nullopt);
 
-/// The same for test rows, whose classes are known.
+/// Drops the unlabelled test rows, whose classes are known.
 void drop_unlabelled(Table& table, size_t column, const Target& target);
 
 /// Finds the classes, in order, unless the label is a number to regress on. Without a `task`, it is

@@ -19,7 +19,7 @@
 namespace mlbuild::trainer {
 namespace {
 
-/// The delimiter and the header are judged on this many rows.
+/// The delimiter and the header are chosen from this many rows.
 constexpr size_t kSampleRows = 200;
 
 constexpr std::string_view kExcelHint = "sep=";

@@ -1,0 +1,247 @@
+#include "cache/python_edit_analyzer.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/embedded_file.h"
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "cache/workspace_inputs.h"
+#include "os/process/program.h"
+
+namespace mlbuild {
+
+extern const EmbeddedFiles python_outline_files;
+
+namespace {
+
+constexpr int kOldestMinor = 8;
+constexpr std::string_view kDoesNotCompile = "!";
+
+/// pyenv's shims take ten times as long to start as the Pythons behind them.
+Strings pythons_in(const Strings& folders, int minor) {
+  const std::string name = fmt::format("python3.{}", minor);
+  Strings pythons;
+  for (const std::string& folder : folders) {
+    if (file_name(folder) != "shims") {
+      pythons.push_back(join_path(folder, name));
+      continue;
+    }
+    const std::string versions = join_path(parent_path(folder), "versions");
+    for (const FolderEntry& entry : list_folder(versions)) {
+      pythons.push_back(fmt::format("{}/{}/bin/{}", versions, entry.name, name));
+    }
+  }
+  std::erase_if(pythons, [](const std::string& path) { return !status_of(path).is_executable(); });
+  return pythons;
+}
+
+std::string_view first_line(std::string_view text) {
+  return text.substr(0, text.find('\n'));
+}
+
+std::string harmless_edit(const std::string& file, Strings names) {
+  constexpr size_t kMostNamed = 3;
+  if (names.empty()) {
+    return file + " changed only in comments and layout";
+  }
+  if (names.size() > kMostNamed) {
+    names[kMostNamed - 1] = fmt::format("{} more", names.size() - kMostNamed + 1);
+    names.resize(kMostNamed);
+  }
+  const std::string last = names.back();
+  names.pop_back();
+  return fmt::format("{} changed only in {}, which it did not run", file,
+                     names.empty() ? last : join(names, ", ") + " and " + last);
+}
+
+}  // namespace
+
+struct PythonEditAnalyzer::Edit {
+  std::string path;
+  CodeUse use;
+  Digest now;
+
+  int minor() const { return *use.minor_versions.begin(); }
+};
+
+PythonEditAnalyzer::Verdict PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& job,
+                                                        Detail detail) {
+  Verdict verdict;
+  std::map<int, std::vector<Edit>> by_version;
+  const Tree& tree = *job.action.readable;
+  for (ChangedInput& changed : changed_inputs(inputs, tree)) {
+    const TreeEntry* entry = find_entry(tree, changed.input->name);
+    CodeUse use =
+        changed.input->kind == ObservedInput::Kind::Code ? CodeUse::parse(changed.input->detail) : CodeUse();
+    if (!job.exact && !use.minor_versions.empty() && entry != nullptr && entry->content.is_file() &&
+        entry->content.size <= kMiB) {
+      const int minor = *use.minor_versions.begin();
+      by_version[minor].push_back({entry->path, std::move(use), entry->content.digest});
+    } else if (!contains(verdict.differences, changed.text)) {
+      verdict.differences.push_back(std::move(changed.text));
+    }
+  }
+  for (const auto& [minor, edits] : by_version) {
+    if (detail == Detail::AnyDifference && !verdict.differences.empty()) {
+      break;
+    }
+    make_outlines(edits, minor, job);
+    for (const Edit& edit : edits) {
+      analyze_edit(edit, job, verdict);
+    }
+  }
+  return verdict;
+}
+
+std::vector<SharedOutline> PythonEditAnalyzer::outlines_of(const Result& result,
+                                                           const std::set<Digest>& texts, const Job& job) {
+  const std::string bytes =
+      result.workspace_inputs && !texts.empty() ? store_.get_bytes(result.workspace_inputs).value_or("") : "";
+  std::map<int, std::vector<Edit>> by_version;
+  for (const ObservedInput& input : decode<ObservedInputs>(bytes).value_or(ObservedInputs())) {
+    const CodeUse use = input.kind == ObservedInput::Kind::Code ? CodeUse::parse(input.detail) : CodeUse();
+    if (!use.minor_versions.empty() && texts.contains(use.text)) {
+      by_version[*use.minor_versions.begin()].push_back({input.name, use, use.text});
+    }
+  }
+  std::vector<SharedOutline> outlines;
+  for (const auto& [minor, edits] : by_version) {
+    make_outlines(edits, minor, job);
+    for (const Edit& edit : edits) {
+      const std::string file = outline_file(edit.now, common_version(edit, minor));
+      if (const std::optional<std::string> sealed = try_read_file(file)) {
+        outlines.push_back({std::string(file_name(parent_path(file))), edit.now, *sealed});
+      }
+    }
+  }
+  return outlines;
+}
+
+void PythonEditAnalyzer::analyze_edit(const Edit& edit, const Job& job, Verdict& verdict) {
+  const std::string file = printable(edit.path);
+  const auto add = [](Strings& list, const std::string& text) {
+    if (!contains(list, text)) {
+      list.push_back(text);
+    }
+  };
+  const int minor = common_version(edit, edit.minor());
+  const auto outline_of = [&](const Digest& text) { return CodeUnit::parse(read_outline(text, minor)); };
+  const std::optional<CodeUnit> before = outline_of(edit.use.text);
+  const std::optional<CodeUnit> now = outline_of(edit.now);
+  if (!before || !now) {
+    const bool is_broken = read_outline(edit.now, edit.minor()) == kDoesNotCompile;
+    add(verdict.differences,
+        file + (is_broken ? " does not compile" : " changed, and its two texts could not be compared"));
+    return;
+  }
+  CodeChanges changes = compare_code(*before, *now, edit.use);
+  if (edit.use.executed &&
+      first_line(text_of(edit.use.text, "").value_or("")) !=
+          first_line(text_of(edit.now, join_path(job.readable_folder, edit.path)).value_or("#"))) {
+    changes.counted.emplace_back("its #! line changed");
+  }
+  for (const std::string& change : changes.counted) {
+    add(verdict.differences, fmt::format("{}: {}", file, change));
+  }
+  if (changes.counted.empty() && edit.now != edit.use.text) {
+    add(verdict.harmless, harmless_edit(file, std::move(changes.unused)));
+  }
+}
+
+std::optional<std::string> PythonEditAnalyzer::text_of(const Digest& digest, const std::string& path) {
+  for (const std::string& place : {store_.layout().source(digest), store_.layout().blob(digest), path}) {
+    if (std::optional<std::string> text = try_read_file(place); text && Digest::of(*text) == digest) {
+      return text;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string PythonEditAnalyzer::outline_file(const Digest& text, int minor) const {
+  static const std::string edition = Digest::of(python_outline_files[0].text).hex().substr(0, 8);
+  return fmt::format("{}/{}-3.{}/{}", store_.layout().area("outlines"), edition, minor, text.hex());
+}
+
+std::string PythonEditAnalyzer::read_outline(const Digest& text, int minor) const {
+  return unseal<std::string>(try_read_file(outline_file(text, minor)).value_or("")).value_or("");
+}
+
+/// An older Python will do, as it accepts less. A newer one may compile what the step's would refuse.
+int PythonEditAnalyzer::common_version(const Edit& edit, int minor) const {
+  for (; minor >= kOldestMinor; --minor) {
+    if (!read_outline(edit.use.text, minor).empty() && !read_outline(edit.now, minor).empty()) {
+      return minor;
+    }
+  }
+  return 0;
+}
+
+void PythonEditAnalyzer::make_outlines(const std::vector<Edit>& edits, int minor, const Job& job) {
+  std::map<Digest, std::string> texts;
+  for (const Edit& edit : edits) {
+    const int known = common_version(edit, minor);
+    // What an older Python refused, the step's own may yet compile.
+    if (known == minor || (known != 0 && read_outline(edit.now, known) != kDoesNotCompile &&
+                           read_outline(edit.use.text, known) != kDoesNotCompile)) {
+      continue;
+    }
+    for (const Digest& digest : {edit.use.text, edit.now}) {
+      if (std::optional<std::string> text = text_of(digest, join_path(job.readable_folder, edit.path))) {
+        texts[digest] = std::move(*text);
+      }
+    }
+  }
+  const Strings folders = texts.empty() ? Strings() : folders_(job);
+  for (; minor >= kOldestMinor && !folders.empty(); --minor) {
+    std::vector<Digest> asked;
+    Invocation invocation{.timeout = 60};
+    for (const auto& [digest, text] : texts) {
+      if (read_outline(digest, minor).empty()) {
+        asked.push_back(digest);
+        invocation.input += fmt::format("{}\n{}", text.size(), text);
+      }
+    }
+    for (const std::string& python : pythons_in(folders, minor)) {
+      invocation.words = {python, "-ISWignore", "-c", std::string(python_outline_files[0].text)};
+      if (asked.empty() || store_outlines(run_program(invocation), asked, minor)) {
+        return;
+      }
+    }
+  }
+}
+
+bool PythonEditAnalyzer::store_outlines(const Completion& answer, const std::vector<Digest>& texts,
+                                        int minor) {
+  std::string_view rest = answer.out;
+  if (answer.status != 0 || first_line(rest) != std::to_string(minor)) {
+    return false;
+  }
+  rest.remove_prefix(rest.find('\n') + 1);
+  for (const Digest& text : texts) {
+    const size_t end = rest.find("\n\n");
+    if (end == std::string_view::npos) {
+      return false;
+    }
+    const std::string file = outline_file(text, minor);
+    make_folders(std::string(parent_path(file)));
+    replace_file(file, seal(std::string(rest.substr(0, end))));
+    rest.remove_prefix(end + 2);
+  }
+  return true;
+}
+
+void keep_python_files(const Job& job, const std::string& folder, Store& store) {
+  for (const TreeEntry& entry : *job.action.readable) {
+    if (entry.path.ends_with(".py") && entry.content.is_file() && entry.content.size <= kMiB &&
+        !status_of(store.layout().source(entry.content.digest)).exists() &&
+        !store.put_copy(join_path(job.readable_folder, entry.path), entry.content.digest,
+                        Store::Shelf::Sources)) {
+      store.put_copy(join_path(folder, entry.path), entry.content.digest, Store::Shelf::Sources);
+    }
+  }
+}
+
+}  // namespace mlbuild

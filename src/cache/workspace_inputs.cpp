@@ -1,0 +1,311 @@
+#include "cache/workspace_inputs.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+#include "action/code_use.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "environment/host/python_folder.h"
+
+namespace mlbuild {
+namespace {
+
+using Kind = ObservedInput::Kind;
+
+/// The names of a longer listing are not kept, so its reason cannot say which came or went.
+constexpr size_t kMostNamesKept = 200;
+
+bool is_about_one_path(const ObservedInput& input) {
+  return input.kind == Kind::File || input.kind == Kind::Presence || input.kind == Kind::Code;
+}
+
+/// Answers questions about one tree.
+class TreeReader {
+ public:
+  explicit TreeReader(const Tree& tree) : tree_(tree) {}
+
+  /// The entries that decide a Listing or a Module.
+  std::vector<const TreeEntry*> entries_for(const ObservedInput& input) {
+    std::vector<const TreeEntry*> entries;
+    if (input.kind == Kind::Listing) {
+      for (const TreeEntry& entry : entries_below(tree_, input.name)) {
+        if (parent_path(entry.path) == input.name) {
+          entries.push_back(&entry);
+        }
+      }
+      return entries;
+    }
+    // Without the disk, a search by what distributions provide is taken to concern all of them.
+    const bool selects = input.detail.starts_with('[') || input.detail.starts_with('{');
+    for (const std::string& name : python_folder(input.name).entries_for(selects ? "*-info" : input.detail)) {
+      entries.push_back(find_entry(tree_, join_path(input.name, name)));
+    }
+    return entries;
+  }
+
+  /// With `/` after a folder's.
+  Strings names_for(const ObservedInput& input) {
+    Strings names;
+    for (const TreeEntry* entry : entries_for(input)) {
+      names.push_back(std::string(file_name(entry->path)) + (entry->content.is_folder() ? "/" : ""));
+    }
+    return names;
+  }
+
+  Digest state_of(const ObservedInput& input) {
+    if (is_about_one_path(input)) {
+      const TreeEntry* entry = find_entry(tree_, input.name);
+      if (entry == nullptr) {
+        return {};
+      }
+      return Digest::of(input.kind == Kind::Presence ? encode(entry->content.kind) : encode(entry->content));
+    }
+    if (input.kind == Kind::Tree) {
+      return Digest::of(encode(entries_below(tree_, input.name)));
+    }
+    const Strings names = names_for(input);
+    return names.empty() ? Digest() : Digest::of(encode(names));
+  }
+
+ private:
+  const PythonFolder& python_folder(const std::string& folder) {
+    if (!python_folders_.contains(folder)) {
+      std::vector<FolderEntry> listing;
+      for (const TreeEntry* entry : entries_for({Kind::Listing, folder})) {
+        listing.push_back({std::string(file_name(entry->path)),
+                           entry->content.is_folder() ? FolderEntry::Type::Folder : FolderEntry::Type::File});
+      }
+      python_folders_.try_emplace(folder, folder, listing);
+    }
+    return python_folders_.at(folder);
+  }
+
+  const Tree& tree_;
+  std::map<std::string, PythonFolder> python_folders_;
+};
+
+std::string listing_difference(const ObservedInput& input, const Strings& now) {
+  const std::string subject = input.name.empty() ? "the top folder" : printable(input.name) + "/";
+  if (input.state && input.detail.empty()) {
+    return subject + ", which it listed, has other entries";
+  }
+  const std::vector<std::string_view> before = split(input.detail, '\n');
+  const auto came = std::ranges::find_if(
+      now, [&](const std::string& name) { return std::ranges::count(before, name) == 0; });
+  const auto went = std::ranges::find_if(before, [&](std::string_view name) { return !contains(now, name); });
+  return fmt::format("{}, which it listed, {} {}", subject, came != now.end() ? "gained" : "lost",
+                     printable(came != now.end()      ? *came
+                               : went != before.end() ? *went
+                                                      : "an entry"));
+}
+
+std::string difference(const ObservedInput& input, TreeReader& reader) {
+  const Digest now = reader.state_of(input);
+  if (now == input.state) {
+    return {};
+  }
+  const std::string_view verb = !input.state ? "appeared" : now ? "changed" : "is gone";
+  if (is_about_one_path(input)) {
+    return fmt::format("{} {}", printable(input.name), verb);
+  }
+  if (input.kind == Kind::Tree) {
+    return input.name.empty() ? "a file under may_read changed"
+                              : "a file in " + printable(input.name) + "/ changed";
+  }
+  if (input.kind == Kind::Module) {
+    return fmt::format("Python module {} {}", printable(join_path(input.name, input.detail)), verb);
+  }
+  return listing_difference(input, reader.names_for(input));
+}
+
+/// For each entry of the tree, whether all of it counts.
+std::vector<bool> read_entries(const ObservedInputs& inputs, const Tree& tree) {
+  std::vector<bool> read(tree.size());
+  for (const ObservedInput& input : inputs) {
+    if (const TreeEntry* entry =
+            input.kind == Kind::File || input.kind == Kind::Code ? find_entry(tree, input.name) : nullptr) {
+      read[entry - tree.data()] = true;
+    }
+    for (const TreeEntry& entry :
+         input.kind == Kind::Tree ? entries_below(tree, input.name) : std::span<const TreeEntry>()) {
+      read[&entry - tree.data()] = true;
+    }
+  }
+  return read;
+}
+
+/// The store keeps no larger file for good.
+bool is_compared_by_function(const TreeEntry& entry) {
+  return entry.content.is_file() && entry.content.size <= kMiB;
+}
+
+/// Without their states. Of each file, only the most that was learnt is kept.
+ObservedInputs inputs_in(const Trace& trace, const Tree& tree) {
+  ObservedInputs inputs;
+  std::map<std::string, CodeUse> code;
+  std::map<std::string, std::string> unfinished_loads;  // Paths by token.
+  std::set<std::string> read;
+  for (const Access* access : workspace_accesses(trace)) {
+    if (access->kind == Access::Kind::Code && access->detail.starts_with('<')) {
+      unfinished_loads[access->detail.substr(1)] = access->path;
+    } else if (access->kind == Access::Kind::Code && access->detail.starts_with('>')) {
+      unfinished_loads.erase(access->detail.substr(1));
+    } else if (access->kind == Access::Kind::Code) {
+      code[access->path].add(access->detail);
+    } else if (access->kind == Access::Kind::Lookup) {
+      read.insert(access->path);
+    } else {
+      inputs.push_back({access->kind == Access::Kind::Presence  ? Kind::Presence
+                        : access->kind == Access::Kind::Listing ? Kind::Listing
+                        : access->kind == Access::Kind::Module  ? Kind::Module
+                                                                : Kind::Tree,
+                        access->path, access->detail});
+    }
+  }
+  for (const auto& [token, path] : unfinished_loads) {
+    read.insert(path);
+  }
+  for (auto& [path, use] : code) {
+    const TreeEntry* entry = find_entry(tree, path);
+    if (entry == nullptr || !is_compared_by_function(*entry) || use.minor_versions.size() != 1 ||
+        read.contains(path)) {
+      read.insert(path);
+    } else {
+      use.text = entry->content.digest;
+      inputs.push_back({Kind::Code, path, use.words()});
+      inputs.push_back({Kind::Presence, path});
+    }
+  }
+  std::erase_if(inputs, [&](const ObservedInput& input) {
+    return input.kind == Kind::Presence && read.contains(input.name);
+  });
+  for (const std::string& path : read) {
+    inputs.push_back({Kind::File, path});
+  }
+  return inputs;
+}
+
+void note_states(ObservedInputs& inputs, const Tree& tree) {
+  TreeReader reader(tree);
+  for (ObservedInput& input : inputs) {
+    input.state = reader.state_of(input);
+    if (input.kind == Kind::Listing) {
+      const Strings names = reader.names_for(input);
+      input.detail = names.size() <= kMostNamesKept ? join(names, "\n") : "";
+    }
+  }
+  std::ranges::sort(inputs);
+  inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
+}
+
+}  // namespace
+
+std::vector<const Access*> workspace_accesses(const Trace& trace) {
+  std::vector<const Access*> kept;
+  for (const Access& access : trace) {
+    if (access.in_workspace && access.kind == Access::Kind::PythonStarted) {
+      std::erase_if(kept, [&](const Access* earlier) {
+        return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
+               earlier->path == access.path;
+      });
+    } else if (access.in_workspace) {
+      kept.push_back(&access);
+    }
+  }
+  return kept;
+}
+
+ObservedInputs workspace_inputs_of(const Trace& trace, bool complete, const Tree& tree) {
+  ObservedInputs inputs = complete ? inputs_in(trace, tree) : ObservedInputs{{Kind::Tree, ""}};
+  note_states(inputs, tree);
+  return inputs;
+}
+
+std::vector<ChangedInput> changed_inputs(const ObservedInputs& inputs, const Tree& tree) {
+  TreeReader reader(tree);
+  std::vector<ChangedInput> changed;
+  for (const ObservedInput& input : inputs) {
+    if (std::string text = difference(input, reader); !text.empty()) {
+      changed.push_back({&input, std::move(text)});
+    }
+  }
+  return changed;
+}
+
+Strings workspace_differences(const ObservedInputs& inputs, const Tree& tree) {
+  Strings differences;
+  for (ChangedInput& changed : changed_inputs(inputs, tree)) {
+    if (!contains(differences, changed.text)) {
+      differences.push_back(std::move(changed.text));
+    }
+  }
+  return differences;
+}
+
+ObservedInputs as_they_are_now(ObservedInputs inputs, const Tree& tree) {
+  TreeReader reader(tree);
+  for (ObservedInput& input : inputs) {
+    const TreeEntry* entry = find_entry(tree, input.name);
+    if (input.kind == Kind::Code && (entry == nullptr || !is_compared_by_function(*entry))) {
+      input = {Kind::File, input.name};
+    } else if (input.kind == Kind::Code && reader.state_of(input) != input.state) {
+      CodeUse use = CodeUse::parse(input.detail);
+      input.detail =
+          CodeUse{entry->content.digest, std::move(use.minor_versions), {}, {0}, use.executed}.words();
+    }
+  }
+  note_states(inputs, tree);
+  return inputs;
+}
+
+std::vector<UsedInput> files_read(const ObservedInputs& inputs, const Tree& tree) {
+  const std::vector<bool> read = read_entries(inputs, tree);
+  std::vector<UsedInput> files;
+  for (size_t i = 0; i < tree.size(); ++i) {
+    if (read[i] && tree[i].content.is_file()) {
+      files.push_back({"source", tree[i].path, tree[i].path, tree[i].content, ""});
+    }
+  }
+  return files;
+}
+
+Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
+  const std::vector<bool> read = read_entries(inputs, tree);
+  std::vector<bool> seen = read;
+  TreeReader reader(tree);
+  for (const ObservedInput& input : inputs) {
+    if (input.kind == Kind::Listing || input.kind == Kind::Module) {
+      std::ranges::for_each(reader.entries_for(input),
+                            [&](const TreeEntry* entry) { seen[entry - tree.data()] = true; });
+    } else if (const TreeEntry* entry =
+                   input.kind == Kind::Presence ? find_entry(tree, input.name) : nullptr) {
+      seen[entry - tree.data()] = true;
+    }
+  }
+  Tree part;
+  for (size_t i = tree.size(); i-- > 0;) {
+    const bool holds_some = !part.empty() && is_within(part.back().path, tree[i].path);
+    if (seen[i] || holds_some) {
+      part.push_back(read[i] || tree[i].content.is_folder()
+                         ? tree[i]
+                         : TreeEntry{tree[i].path, {tree[i].content.kind, Digest::of(""), 0}, ""});
+    }
+  }
+  std::ranges::reverse(part);
+  return part;
+}
+
+std::vector<UsedInput> keep_files_read(const ObservedInputs& inputs, const Tree& tree,
+                                       const std::string& folder, Store& store) {
+  std::vector<UsedInput> files = files_read(inputs, tree);
+  std::erase_if(files, [&](const UsedInput& file) {
+    const Store::Shelf shelf = file.content.size <= kMiB ? Store::Shelf::Sources : Store::Shelf::Blobs;
+    return store.put_copy(join_path(folder, file.name), file.content.digest, shelf);
+  });
+  return files;
+}
+
+}  // namespace mlbuild

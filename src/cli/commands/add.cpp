@@ -1,0 +1,263 @@
+#include <fmt/format.h>
+
+#include "adopt/build_file.h"
+#include "adopt/discovery_executor.h"
+#include "adopt/proposal.h"
+#include "adopt/secret_words.h"
+#include "base/parallel.h"
+#include "base/path.h"
+#include "cli/commands.h"
+#include "cli/output/build_json.h"
+#include "cli/output/layout.h"
+#include "os/process/interrupt.h"
+#include "registry/registry.h"
+#include "store/run_folders.h"
+#include "workspace/declarations/loader.h"
+
+namespace mlbuild::cli {
+namespace {
+
+/// Shows the discovery run, and nothing of the dry run before it.
+class DiscoveryDisplay : public BuildDisplay, public JobListener {
+ public:
+  explicit DiscoveryDisplay(bool quiet) : terminal({quiet}) {}
+
+  Terminal terminal;
+  Action action;
+
+  void step_started(const Action& /*action*/) override {}
+  void step_staged(const std::string& /*label*/, const std::string& /*output_folder*/) override {}
+  void step_output(const std::string& /*label*/, std::string_view /*bytes*/) override {}
+  void step_progress(const std::string& /*label*/, const Progress& /*progress*/) override {}
+  void target_finished(const TargetReport& /*report*/) override {}
+  void notice(const std::string& text) override { terminal.notice(text); }
+
+  void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) override {
+    terminal.step_started(action);
+  }
+  void printed(std::string_view bytes) override { terminal.step_output(action.label, bytes); }
+  void progressed(const Progress& progress) override { terminal.step_progress(action.label, progress); }
+};
+
+class Adder {
+ public:
+  Adder(const Arguments& arguments, adopt::AdoptingWorkspace& adopting, Spawner& spawner)
+      : arguments_(arguments),
+        adopting_(adopting),
+        workspace_(adopting.get()),
+        spawner_(spawner),
+        display_(arguments.has("--quiet")),
+        history_(workspace_),
+        engine_(workspace_, {.jobs = static_cast<int>(processor_count()), .dry_run = true}, spawner, display_,
+                history_, [this](const std::string& reference) {
+                  return Registry(workspace_, engine_.store(), engine_.shared())
+                      .obtain(reference)
+                      .runs.at(0)
+                      .record.result;
+                }) {}
+
+  void run() {
+    const adopt::Request request = read_request();
+    const std::vector<adopt::MadePlace> places = find_places(request.label.package);
+    display_.action = {.cpus = request.cpus, .label = request.label.text()};
+    DiscoveryRun discovery =
+        engine_.discover(adopt::probe_for(request, places, workspace_.variables),
+                         adopt::ignored_paths(workspace_, engine_.store().digests()), display_);
+    bool was_taken = false;
+    try {
+      if (!discovery.outcome.succeeded()) {
+        report_failure(discovery, places);
+      }
+      display_.terminal.step_dropped(request.label.text());
+      declare(request, adopt::propose(request, discovery, places, others_, engine_.store()), discovery,
+              was_taken);
+    } catch (const Error&) {
+      set_aside(discovery, was_taken);
+      throw;
+    }
+    set_aside(discovery, was_taken);
+  }
+
+ private:
+  Strings variable_names(const std::string& option) const {
+    Strings names = arguments_.values(option);
+    for (const std::string& name : names) {
+      if (!workspace_.variables.find(name) || name.starts_with("MLBUILD_")) {
+        throw usage_error(
+            fmt::format("{} takes the name of a variable that you have set, not {}", option, quote(name)));
+      }
+    }
+    sort_unique(names);
+    return names;
+  }
+
+  adopt::Request read_request() {
+    const HostView& view = engine_.worker().host().view();
+    adopt::Request request = adopt::make_request(workspace_, arguments_.operands[0],
+                                                 {arguments_.operands.begin() + 1, arguments_.operands.end()},
+                                                 std::bind_front(&HostView::shows, &view));
+    request.pass_env = variable_names("--pass-env");
+    request.secrets = variable_names("--secret");
+    adopt::declare_secrets(request, workspace_.variables);
+    request.cpus = arguments_.count("--cpus").value_or(1);
+    request.gpus = arguments_.count("--gpus");
+    if (!engine_.executors().local().supports_tracing()) {
+      throw failure("this kernel does not let mlbuild watch what a command reads",
+                    "write the target by hand, with may_read = [\".\"]; see `mlbuild doctor`");
+    }
+    return request;
+  }
+
+  /// One that lacks its data, say, must not keep another from being added.
+  std::vector<Pattern> loadable_targets(const std::string& package) {
+    const auto loads = [&](const Pattern& pattern) {
+      try {
+        PackageSet packages(workspace_, {});
+        load_graph(workspace_, packages, {pattern}, LoadPurpose::Build);
+        return true;
+      } catch (const Error& error) {
+        if (pattern.scope == Pattern::Scope::Target) {
+          display_.notice(
+              fmt::format("the outputs of {} are left out: {}", pattern.label.text(), error.what()));
+        }
+        return false;
+      }
+    };
+    const Pattern all{Pattern::Scope::Package, {package, "all"}};
+    if (loads(all)) {
+      return {all};
+    }
+    std::vector<Pattern> patterns;
+    for (const DeclaredTarget* declared : packages_.match(all)) {
+      if (const Pattern one{Pattern::Scope::Target, declared->target.label};
+          one.label.member().empty() && loads(one)) {
+        patterns.push_back(one);
+      }
+    }
+    return patterns;
+  }
+
+  std::vector<adopt::MadePlace> find_places(const std::string& package) {
+    if (status_of(join_path(join_path(workspace_.root, package), "BUILD.toml")).exists()) {
+      others_ = load_graph(workspace_, packages_, loadable_targets(package), LoadPurpose::Build);
+    }
+    engine_.prepare(others_);
+    std::vector<const TargetReport*> reports = engine_.build(others_);
+    throw_if_interrupted();
+    reports.resize(others_.targets.size());
+    return adopt::made_places(package, reports);
+  }
+
+  [[noreturn]] void report_failure(const DiscoveryRun& discovery,
+                                   const std::vector<adopt::MadePlace>& places) {
+    TargetReport report{.label = discovery.job.action.label,
+                        .status = Status::Failed,
+                        .error = discovery.outcome.error,
+                        .hints = discovery.outcome.hints,
+                        .log_path = discovery.job.log_path};
+    for (const adopt::MadePlace& place : places) {
+      const auto meets = [&](const Access& access) {
+        return access.in_workspace && is_within(access.path, place.path);
+      };
+      if (!place.is_built && std::ranges::any_of(discovery.step->trace, meets)) {
+        report.hints.push_back(fmt::format("it looked for {0}, and {1} is stale; first run: mlbuild {1}",
+                                           printable(place.path), place.label.text()));
+      }
+    }
+    display_.terminal.target_finished(report);
+    throw_if_interrupted();
+    throw failure(fmt::format("the command failed ({}), so no target was added", report.error));
+  }
+
+  void declare(const adopt::Request& request, const adopt::Proposal& proposal, DiscoveryRun& discovery,
+               bool& was_taken) {
+    adopt::AppendedTarget appended(workspace_, request.label, proposal.toml);
+    PackageSet packages(workspace_, {});
+    const Graph graph =
+        load_graph(workspace_, packages, {{Pattern::Scope::Target, request.label}}, LoadPurpose::Build);
+    adopting_.keep();
+    BuildSession session(workspace_, spawner_, {.jobs = static_cast<int>(processor_count())}, arguments_);
+    ExecutorSet& executors = session.engine().executors();
+    executors.add_default(std::make_unique<adopt::DiscoveryExecutor>(executors.local(), engine_.worker(),
+                                                                     engine_.store(), discovery, was_taken));
+    session.terminal().only_count_cached();
+    const BuildSummary summary = session.build(graph);
+    if (!summary.ok()) {
+      throw_if_interrupted();
+      print_notice(fmt::format("\n{}", proposal.toml));
+      throw failure("the command worked, but this target for it did not, so it was not added",
+                    "mend it, and put it in " + printable(appended.path()));
+    }
+    appended.keep();
+    for (const std::string& note : proposal.notes) {
+      session.terminal().notice(note);
+    }
+    if (arguments_.json()) {
+      Json document = build_json(summary);
+      document.update({{"added", request.label.text()}, {"file", appended.path()}, {"toml", proposal.toml}});
+      print_json(document);
+    } else {
+      print_wrapped(fmt::format("added {}: {}", printable(request.label.text()), proposal.summary));
+    }
+  }
+
+  void set_aside(DiscoveryRun& discovery, bool was_taken) {
+    if (!was_taken && engine_.worker().set_aside(discovery)) {
+      adopting_.keep();
+      display_.terminal.notice("what the watched run wrote is kept until gc: " +
+                               get_command_for(discovery.job.run));
+    }
+  }
+
+  const Arguments& arguments_;
+  adopt::AdoptingWorkspace& adopting_;
+  const Workspace& workspace_;
+  Spawner& spawner_;
+  DiscoveryDisplay display_;
+  LineageHistory history_;
+  PackageSet packages_{workspace_, {}};
+  Graph others_;
+  Engine engine_;
+};
+
+int add(const Arguments& arguments) {
+  if (!contains(arguments.words, "--")) {
+    throw usage_error("add needs `--` before the command",
+                      "for example: mlbuild add train -- python train.py");
+  }
+  adopt::AdoptingWorkspace adopting;
+  const Workspace& workspace = adopting.get();
+  adopt::require_room(workspace, {workspace.current_package(), arguments.operands[0]});
+  Spawner spawner;
+  catch_interrupts();
+
+  Adder(arguments, adopting, spawner).run();
+  if (!adopting.made().empty() && !arguments.json()) {
+    print_wrapped(fmt::format("created {}", printable(relative_path(adopting.made(), current_folder()))));
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec add_command() {
+  return {
+      "add",
+      "Run a command once, watched, and write a target for it",
+      "NAME -- COMMAND...",
+      2,
+      CommandSpec::kAny,
+      {{"--cpus", "N", "CPUs for the step; the default is 1"},
+       {"--gpus", "N", "GPUs for the step; the default is one, if there is one and it uses it"},
+       {"--pass-env", "NAME", "Give the step this variable of yours"},
+       {"--secret", "NAME", "Like --pass-env, but never store its value"},
+       {"-q,--quiet", "", "Show the command's output only if it fails"}},
+      {"mlbuild add prepare -- python prepare.py", "mlbuild add --cpus 8 train -- python train.py seed=1",
+       "mlbuild add count -- 'wc -w data/*.txt > counts.txt'"},
+      add,
+      "The target goes into this folder's BUILD.toml, with the files that the command read and wrote. The "
+      "run is "
+      "stored, so the next build of the target is cached. Quote a command that has pipes or redirections."};
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,205 @@
+#include <fmt/format.h>
+#include <deque>
+
+#include "base/clock.h"
+#include "base/parallel.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/detach.h"
+#include "cli/output/build_json.h"
+#include "cli/output/ci_reports.h"
+#include "cli/output/notify.h"
+#include "cli/request.h"
+#include "cli/watch.h"
+#include "os/process/interrupt.h"
+#include "store/gc.h"
+#include "store/privacy.h"
+#include "workspace/params/params_file.h"
+
+namespace mlbuild::cli {
+namespace {
+
+BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) {
+  BuildOptions options;
+  options.jobs = arguments.count("--jobs").value_or(static_cast<int>(processor_count()));
+  options.keep_going = arguments.has("--keep-going");
+  options.dry_run = arguments.has("--dry-run");
+  options.force = arguments.has("--force");
+  options.check = arguments.has("--check");
+  options.exact = arguments.has("--exact");
+  options.keep_failed = arguments.has("--keep-failed");
+  if (options.check && (options.force || options.dry_run)) {
+    throw usage_error("--check runs steps and replaces nothing, so it goes with neither --force nor -n");
+  }
+  options.executor = arguments.value("--executor").value_or("");
+  if (arguments.has("--executor") && options.executor != "local" &&
+      find_named(workspace.executors, options.executor) == nullptr) {
+    Strings known = names_of(workspace.executors);
+    known.emplace_back("local");
+    sort_unique(known);
+    throw usage_error("workspace.toml has no executor " + quote(options.executor),
+                      choice_hint(options.executor, known));
+  }
+  if (arguments.has("--detach") && (options.dry_run || arguments.has("--watch"))) {
+    throw usage_error("--detach goes with neither -n nor --watch");
+  }
+  if (arguments.has("--fail-if-stale") && !options.dry_run) {
+    throw usage_error("--fail-if-stale goes with -n");
+  }
+  return options;
+}
+
+std::string summary_line(const BuildSummary& summary, double seconds, bool dry_run) {
+  const BuildEnd& counts = summary.counts;
+  std::string line = dry_run ? fmt::format("{} stale", summary.stale) : fmt::format("{} ran", counts.ran);
+  line += fmt::format(", {} cached", counts.cached);
+  line += counts.failed > 0 ? fmt::format(", {} failed", counts.failed) : "";
+  line += counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : "";
+  line += " in " + duration_text(seconds);
+  const auto money = [](double amount) {
+    return amount >= 0.1 ? fmt::format("{:.2f}", amount) : fmt::format("{:.2g}", amount);
+  };
+  if (summary.spent_money > 0) {
+    line += fmt::format("; steps took {} and cost {}", duration_text(summary.spent_seconds),
+                        money(summary.spent_money));
+  }
+  if ((summary.saved_seconds >= 0.05 || summary.saved_money > 0) && !dry_run) {
+    line += "; the cache saved " + duration_text(summary.saved_seconds);
+    line += summary.saved_money > 0 ? " and a cost of " + money(summary.saved_money) : "";
+  }
+  return counts.status == RunStatus::Cancelled ? "interrupted: " + line : line;
+}
+
+/// Reasons quote params, so those of a target with a private params file stay out of what is written or sent.
+/// `copies` holds the changed reports.
+BuildSummary public_summary(BuildSummary summary, std::deque<TargetReport>& copies, Privacy& privacy) {
+  const auto is_private = [&](const auto& file) { return privacy.is_private(file->path); };
+  for (const TargetReport*& report : summary.reports) {
+    if (!report->reasons.empty() && std::ranges::any_of(report->target->params_files, is_private)) {
+      copies.emplace_back(*report).reasons.clear();
+      report = &copies.back();
+    }
+  }
+  return summary;
+}
+
+int build(const Arguments& arguments) {
+  const double started = steady_seconds();
+  const Workspace workspace = Workspace::find();
+  const BuildOptions options = options_of(arguments, workspace);
+  workspace.pins->mode = pin_mode_of(arguments);
+  if (arguments.has("--watch")) {
+    return watch(arguments, workspace);
+  }
+  Detachment detachment;
+  if (const std::optional<int> status =
+          arguments.has("--detach") ? detachment.split(arguments.json()) : std::nullopt) {
+    return *status;
+  }
+  Spawner spawner;
+
+  // Never freed: taking a large graph apart would add a tenth to a build with nothing to do.
+  static PackageSet* packages = nullptr;
+  packages = new PackageSet(workspace, overrides_of(arguments, workspace));
+  BuildEnd counts;
+  bool found_stale = false;
+  {
+    // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
+    // behind.
+    const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
+    const bool needs_declarations =
+        arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
+    std::vector<Pattern> patterns = patterns_of(arguments, workspace);
+    if (!needs_declarations && status_of(workspace.state_folder()).exists()) {
+      patterns = session->engine().narrow(patterns, *packages);
+    }
+    const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);
+    const double loaded = steady_seconds();
+
+    catch_interrupts();
+    if (arguments.has("--detach")) {
+      session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
+    }
+    const BuildSummary summary = session->build(graph);
+    counts = summary.counts;
+    found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
+    if (workspace.cache.max_size && !options.dry_run && counts.status != RunStatus::Cancelled &&
+        counts.ran + counts.failed > 0) {
+      for (const std::string& notice :
+           apply_size_cap(session->engine().store().layout(), *workspace.cache.max_size)) {
+        session->terminal().notice(notice);
+      }
+    }
+    const std::string line = summary_line(summary, steady_seconds() - started, options.dry_run);
+    if (!arguments.has("--quiet") || !summary.ok() || found_stale) {
+      session->terminal().say(line);
+    }
+    if (arguments.json()) {
+      print_build_json(summary, summary.ok() && !found_stale);
+    }
+    std::deque<TargetReport> copies;
+    Privacy privacy(workspace, session->engine().store());
+    const bool publishes =
+        needs_declarations || !workspace.notify.webhook.empty() || !workspace.notify.command.empty();
+    const BuildSummary shown = publishes ? public_summary(summary, copies, privacy) : BuildSummary();
+    if (const std::optional<std::string> path = arguments.value("--junit")) {
+      write_report_file(*path, junit_xml(shown, found_stale));
+    }
+    if (const std::optional<std::string> path = arguments.value("--summary")) {
+      write_report_file(*path, summary_markdown(shown, line, found_stale));
+    }
+    if (const std::optional<std::string> path = arguments.value("--profile")) {
+      write_profile(*path, summary, started, loaded);
+    }
+    notify(workspace, shown, line, steady_seconds() - started, session->terminal());
+  }
+  if (counts.status == RunStatus::Cancelled) {
+    return 130;
+  }
+  return counts.status == RunStatus::Done && !found_stale ? 0 : 1;
+}
+
+}  // namespace
+
+CommandSpec build_command() {
+  return {
+      "build",
+      "Bring targets up to date",
+      "PATTERN...",
+      1,
+      CommandSpec::kAny,
+      {
+          kSetOption,
+          {"-j,--jobs", "N", "How many CPUs the steps may use; by default, all"},
+          {"-k,--keep-going", "", "After a failure, build what does not need it"},
+          {"-n,--dry-run", "", "Say what would run and why; run nothing"},
+          kQuietOption,
+          {"--force", "", "Run the named targets again and replace their results"},
+          {"--check", "", "Run everything again and compare the bytes; replace nothing"},
+          kExactOption,
+          kLockedOption,
+          {"--keep-failed", "", "Keep the folder of a step that fails"},
+          {"--watch", "", "Build again at every edit"},
+          {"--experiment", "NAME", "Group this build's runs under a name"},
+          {"--executor", "NAME", "Where to run: local, or an executor of workspace.toml"},
+          {"--detach", "", "Print the build's number, and go on in the background"},
+          {"--fail-if-stale", "", "With -n, exit 1 if anything would run"},
+          {"--junit", "FILE", "Write the steps and gates as JUnit XML"},
+          {"--summary", "FILE", "Write the steps and gates as Markdown"},
+          {"--profile", "FILE", "Write a Chrome trace of the build, with its critical path"},
+      },
+      {
+          "mlbuild //models:fashion_test",
+          "mlbuild //models:fashion_test --set //models:fashion_train.lr=0.05",
+          "mlbuild -n //...",
+      },
+      build,
+      "The word build may be left out. A pattern is a label such as //models:train, or :train for a target "
+      "in this "
+      "folder; //models:all for a package; or //models/... and //... for all packages below a folder. "
+      "Outputs appear in "
+      "mlbuild-out/.",
+  };
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,192 @@
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "cli/commands.h"
+#include "cli/output/json_output.h"
+#include "cli/output/layout.h"
+#include "cli/registry_access.h"
+#include "cli/run_lookup.h"
+#include "os/fs/draft.h"
+#include "os/process/interrupt.h"
+#include "registry/provenance_bundle.h"
+#include "store/run_folders.h"
+#include "worker/outputs/leftovers.h"
+#include "workspace/usual_place.h"
+
+namespace mlbuild::cli {
+namespace {
+
+/// Those of a run's other nodes and earlier starts go into folders that are named after them.
+std::vector<Leftover> leftovers_of(const Workspace& workspace, const RunRecord& record) {
+  const std::string& run = record.result.run;
+  const std::string package = record.action ? record.action->package : "";
+  std::vector<Leftover> all;
+  for (const std::string& folder : find_run_folders(StoreLayout(workspace.store_folder()), run)) {
+    const std::string_view name = file_name(folder);
+    const std::string_view suffix = name.substr(std::min(name.find('-'), name.size() - 1) + 1);
+    for (const Leftover& leftover : kept_leftovers(folder, package, record.result.outputs)) {
+      all.push_back({leftover.path, join_path(suffix, leftover.place)});
+    }
+  }
+  return all;
+}
+
+bool is_unfinished_with_leftovers(const Workspace& workspace, Lineage& lineage, RunNumber run) {
+  const RunStatus status = lineage.status(run);
+  return status != RunStatus::Done && !is_under_way(status) &&
+         !leftovers_of(workspace, lineage.summary(run).record).empty();
+}
+
+/// For a label: the run behind its outputs, or else its latest failed run that left something.
+RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::string& text) {
+  const RunNumber chosen = look_up_run(workspace, lineage, text, Prefer::PresentOutputs);
+  if (!looks_like_label(text)) {
+    return chosen;
+  }
+  const bool is_done = lineage.status(chosen) == RunStatus::Done;
+  for (std::optional<RunNumber> run = look_up_run(workspace, lineage, text, Prefer::LastRun);
+       run && (!is_done || *run > chosen); run = lineage.previous_run(*run)) {
+    if (!is_unfinished_with_leftovers(workspace, lineage, *run)) {
+      continue;
+    }
+    if (!is_done) {
+      return *run;
+    }
+    print_notice(
+        fmt::format("note: the later run {0} did not finish; `mlbuild get {0}` gives what it wrote", *run));
+    break;
+  }
+  return chosen;
+}
+
+/// Leaves out those that the folder has already. Throws if it has something else in the place of one.
+std::vector<Leftover> absent_from(const std::string& folder, std::vector<Leftover> leftovers,
+                                  FileDigests& digests) {
+  std::erase_if(leftovers, [&](const Leftover& leftover) {
+    const std::string path = join_path(folder, leftover.place);
+    const bool is_there = link_status_of(path).exists();
+    if (is_there && (read_link(path) != read_link(leftover.path) ||
+                     scan_output(path, digests).content != scan_output(leftover.path, digests).content)) {
+      throw failure(printable(path) + " is there already, with other content",
+                    "remove it, or choose another folder");
+    }
+    return is_there;
+  });
+  return leftovers;
+}
+
+void copy_out(const Leftover& leftover, const std::string& folder, Store& store) {
+  throw_if_interrupted();
+  const std::string path = join_path(folder, leftover.place);
+  const Draft draft(store.scratch(), path);
+  if (const FileStatus status = link_status_of(leftover.path); status.is_link()) {
+    make_link(read_link(leftover.path), draft.path());
+  } else {
+    copy_file(leftover.path, draft.path(), (status.mode & ACCESSPERMS) | S_IWUSR);
+  }
+  move_without_replacing(draft.path(), path);
+}
+
+Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std::string& folder,
+                    RegistryAccess& access) {
+  const Result& result = run.record.result;
+  const auto is_stored = [&](const MadeOutput& output) {
+    return access.store.has_content(output.content, usual_place(run.record, output, workspace));
+  };
+  const auto is_supplied = [&](const RunRecord& shared) {
+    return std::ranges::all_of(result.outputs, [&](const MadeOutput& output) {
+      return std::ranges::count(shared.result.outputs, output.content, &MadeOutput::content) > 0 &&
+             access.shared.supply(shared.result.run, output.content);
+    });
+  };
+  if (!std::ranges::all_of(result.outputs, is_stored) &&
+      !access.shared.find(Manifest(run.record.manifest), is_supplied)) {
+    throw_if_interrupted();
+    throw failure(fmt::format("the outputs of run {} are no longer stored", run.number),
+                  fmt::format("`mlbuild reproduce {} --to DIR` makes them again", run.number));
+  }
+  lay_out(result.outputs, access.store, folder);
+  Strings paths;
+  std::ranges::transform(result.outputs, std::back_inserter(paths), &MadeOutput::path);
+  return paths;
+}
+
+/// A run that no lineage here has, such as that of a failed `add`, is known by its folder alone.
+std::optional<StoredRun> unrecorded_run(const Workspace& workspace, const std::string& text) {
+  constexpr size_t kShortestId = 12;
+  const bool is_id = text.size() >= kShortestId && is_name(text) &&
+                     !find_run_folders(StoreLayout(workspace.store_folder()), text).empty();
+  if (!is_id || (status_of(workspace.lineage_file()).exists() && open_lineage(workspace).find_run(text))) {
+    return std::nullopt;
+  }
+  return StoredRun{.record = {.result = {.run = text}, .status = RunStatus::Failed}};
+}
+
+StoredRun recorded_run(const Workspace& workspace, const Strings& operands) {
+  Lineage lineage = open_lineage(workspace, operands);
+  StoredRun run = lineage.run(choose_run(workspace, lineage, operands[0]));
+  run.record.status = lineage.status(run.number);
+  return run;
+}
+
+int get(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  const std::optional<StoredRun> unrecorded = unrecorded_run(workspace, arguments.operands[0]);
+  const StoredRun run = unrecorded ? *unrecorded : recorded_run(workspace, arguments.operands);
+  const RunStatus status = run.record.status;
+  const std::string id = unrecorded ? run.record.result.run : std::to_string(run.number);
+  const std::string name = "run " + id + (unrecorded ? "" : " of " + printable(run.record.label));
+  const std::string folder = arguments.value("--to").value_or("run-" + id);
+  const std::vector<Leftover> leftovers =
+      is_under_way(status) ? std::vector<Leftover>() : leftovers_of(workspace, run.record);
+  if (leftovers.empty() && status != RunStatus::Done) {
+    throw failure(fmt::format("{} is {}, and nothing of it is kept", name, name_of(status)),
+                  is_under_way(status) ? "wait for its end" : "it wrote nothing, or gc has removed that");
+  }
+  if (leftovers.empty() && run.record.result.outputs.empty()) {
+    throw failure(name + " has no outputs");
+  }
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  const std::vector<Leftover> absent = absent_from(absolute_path(folder), leftovers, access.digests);
+  Strings paths =
+      status == RunStatus::Done ? get_outputs(workspace, run, absolute_path(folder), access) : Strings();
+  for (const Leftover& leftover : absent) {
+    copy_out(leftover, absolute_path(folder), access.store);
+  }
+  for (const Leftover& leftover : leftovers) {
+    if (const std::string top = leftover.place.substr(0, leftover.place.find('/')); !contains(paths, top)) {
+      paths.push_back(top);
+    }
+  }
+  if (arguments.json()) {
+    print_json({{"ok", true},
+                {"run", unrecorded ? Json() : Json(run.number)},
+                {"status", name_of(status)},
+                {"folder", absolute_path(folder)},
+                {"paths", paths}});
+  } else if (status != RunStatus::Done) {
+    print_wrapped(fmt::format("what {} wrote is in {}", name, printable(folder)));
+  } else {
+    print_wrapped(fmt::format("the outputs of {}{} are in {}", name,
+                              leftovers.empty() ? "" : ", and what else it wrote,", printable(folder)));
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec get_command() {
+  return {
+      .name = "get",
+      .summary = "Copy a run's outputs, and all else that it wrote, into a folder",
+      .operands = "RUN|LABEL",
+      .fewest_operands = 1,
+      .most_operands = 1,
+      .options = {{"--to", "DIR", "The folder; by default, run-NUMBER"}},
+      .examples = {"mlbuild get 12 --to old-model", "mlbuild get //models:train --to rescued"},
+      .run = get,
+  };
+}
+
+}  // namespace mlbuild::cli

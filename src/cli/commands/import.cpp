@@ -1,0 +1,216 @@
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "cli/commands.h"
+#include "cli/data_access.h"
+#include "cli/output/layout.h"
+#include "import/dvc_outputs.h"
+#include "import/formats.h"
+#include "os/process/interrupt.h"
+#include "workspace/glob.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild::cli {
+namespace {
+
+using Files = std::map<std::string, std::string>;
+
+void require_absent(const std::string& folder, const Files& files) {
+  for (const auto& [name, text] : files) {
+    if (const std::string path = join_path(folder, name); link_status_of(path).exists()) {
+      throw failure(printable(path) + " exists already; nothing was written",
+                    "move it away, or add --print and merge the two by hand");
+    }
+  }
+}
+
+/// Writes all of them or none.
+Strings create_files(const std::string& folder, const Files& files) {
+  Strings created;
+  try {
+    for (const auto& [name, text] : files) {
+      const std::string path = join_path(folder, name);
+      const Descriptor file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
+      created.push_back(path);
+      write_all(file, text, path);
+    }
+  } catch (const Error&) {
+    std::ranges::for_each(created, remove_tree);
+    throw;
+  }
+  return created;
+}
+
+Json answer(const import::Draft& draft, const Files& files, const Strings& created) {
+  Json json{{"ok", true},     {"format", draft.format},   {"created", created},
+            {"files", files}, {"targets", Json::array()}, {"notes", Json::array()}};
+  for (const import::DraftTarget& target : draft.targets) {
+    json["targets"].push_back(target.name);
+  }
+  for (const import::Note& note : draft.notes) {
+    json["notes"].push_back({{"place", note.place()}, {"text", note.text}});
+  }
+  return json;
+}
+
+bool is_in_workspace(std::string folder) {
+  while (!status_of(folder + "/workspace.toml").exists()) {
+    if (folder.size() <= 1) {
+      return false;
+    }
+    folder = std::string(parent_path(folder));
+  }
+  return true;
+}
+
+void print_summary(const import::Draft& draft, const std::string& folder, const Strings& created) {
+  print_wrapped(fmt::format("created {}: {} from {}", printable(join(created, " and ")),
+                            counted(draft.targets.size(), "target"), draft.format));
+  if (!draft.notes.empty()) {
+    fmt::print("not carried over, or to check:\n");
+  }
+  for (const import::Note& note : draft.notes) {
+    print_wrapped(fmt::format("  {}: {}", printable(note.place()), printable(note.text)));
+  }
+  print_wrapped(fmt::format(
+      "next: {}{}mlbuild :all",
+      is_in_workspace(absolute_path(folder)) ? "" : "mlbuild init at the top of the project, then ",
+      folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && "));
+}
+
+struct DvcData {
+  Strings present;  ///< From the root.
+  Strings notes;    ///< On the rest.
+};
+
+DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
+  DataAccess access(workspace);
+  DvcData data;
+  for (const std::string& file : files) {
+    for (const auto& [path, size] : import::read_dvc_outputs(file)) {
+      Strings paths = data.present;
+      paths.push_back(workspace.path_from_root(path));
+      try {
+        if (!status_of(path).exists()) {
+          throw failure(quote(path) + " is not checked out", "run `dvc pull`, and import this file again");
+        }
+        access.tracked.require_trackable(paths);
+        data.present = std::move(paths);
+        if (size && scan_source(path, access.digests).content.size != *size) {
+          print_notice(fmt::format("note: {} is not of the size that {} records, and is tracked as it is",
+                                   printable(path), printable(file)));
+        }
+      } catch (const Error& error) {
+        throw_if_interrupted();
+        data.notes.push_back(fmt::format("{}: {}{}{}", printable(file), error.what(),
+                                         error.hint().empty() ? "" : "; ", error.hint()));
+      }
+    }
+  }
+  sort_unique(data.present);
+  return data;
+}
+
+/// Adds "tracked" and "not_tracked" to the answer. Says whether all could be tracked.
+bool track_dvc_data(const Workspace& workspace, const DvcData& data, bool quiet, Json& json) {
+  json["tracked"] = track_paths(workspace, data.present, quiet);
+  json["not_tracked"] = data.notes;
+  for (const std::string& note : quiet ? Strings() : data.notes) {
+    print_wrapped(fmt::format("not tracked: {}", note));
+  }
+  return data.notes.empty();
+}
+
+int import_dvc_files(const Arguments& arguments) {
+  if (arguments.has("--print")) {
+    throw usage_error("a .dvc file gives a tracked path, and no BUILD.toml to print");
+  }
+  const Workspace workspace = Workspace::find();
+  catch_interrupts();
+  Json json = Json::object();
+  const bool ok =
+      track_dvc_data(workspace, read_dvc_files(workspace, arguments.operands), arguments.json(), json);
+  if (arguments.json()) {
+    json["ok"] = ok;
+    print_json(json);
+  }
+  return ok ? 0 : 1;
+}
+
+Strings dvc_files_below(const std::string& folder) {
+  Strings files;
+  for (const std::string& found : expand_glob(absolute_path(folder), "**/*.dvc")) {
+    if (status_of(join_path(folder, found)).is_file()) {
+      files.push_back(join_path(folder, found));
+    }
+  }
+  return files;
+}
+
+int import_command_line(const Arguments& arguments) {
+  if (std::ranges::all_of(arguments.operands,
+                          [](const std::string& file) { return file.ends_with(".dvc"); })) {
+    return import_dvc_files(arguments);
+  }
+  if (arguments.operands.size() > 1) {
+    throw usage_error("import takes one file, or any number of .dvc files");
+  }
+  const std::string path = normal_path(arguments.operands[0]);
+  const std::string folder(parent_path(path));
+  const std::string name(file_name(path));
+  const std::string top = Workspace::find_top();
+  const import::Draft draft =
+      import::import_file({absolute_path(folder), top.empty() ? current_folder() : top}, name);
+  const std::string toml = draft.toml(name);
+  Files files = draft.files;
+  files["BUILD.toml"] = toml;
+
+  const bool only_print = arguments.has("--print");
+  if (!only_print) {
+    require_absent(folder, files);
+    catch_interrupts();
+  }
+  const Strings dvc_files = name == "dvc.yaml" && !only_print ? dvc_files_below(folder) : Strings();
+  const std::optional<Workspace> workspace =
+      dvc_files.empty() || top.empty() ? std::nullopt : std::optional(Workspace::find());
+  // The data takes long, and goes first: after an interrupt, no BUILD.toml is in the way of another import.
+  Json json = Json::object();
+  if (workspace) {
+    track_dvc_data(*workspace, read_dvc_files(*workspace, dvc_files), arguments.json(), json);
+  }
+  const Strings created = only_print ? Strings() : create_files(folder, files);
+  json.update(answer(draft, files, created));
+  if (arguments.json()) {
+    print_json(json);
+  } else if (only_print) {
+    fmt::print("{}", toml);
+    for (const auto& [other, text] : draft.files) {
+      fmt::print("\n# This also needs {}:\n#   {}\n", other, replace_all(trim(text), "\n", "\n#   "));
+    }
+  } else {
+    print_summary(draft, folder, created);
+    if (!workspace && !dvc_files.empty()) {
+      Strings words;
+      std::ranges::transform(dvc_files, std::back_inserter(words), shell_word);
+      print_wrapped(fmt::format("after mlbuild init, also track its data: mlbuild import {}",
+                                printable(join(words, " "))));
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec import_command() {
+  return {"import",
+          "Convert a DVC, Azure ML or AI Platform pipeline, or .dvc files",
+          "FILE...",
+          1,
+          CommandSpec::kAny,
+          {{"--print", "", "Print the BUILD.toml, and write nothing"}},
+          {"mlbuild import dvc.yaml", "mlbuild import data/photos.dvc",
+           "mlbuild import jobs/pipeline.yml --print"},
+          import_command_line};
+}
+
+}  // namespace mlbuild::cli

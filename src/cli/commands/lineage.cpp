@@ -1,0 +1,391 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "cli/command.h"
+#include "cli/output/layout.h"
+#include "cli/output/run_json.h"
+#include "cli/output/run_outline.h"
+#include "cli/output/run_text.h"
+#include "cli/registry_access.h"
+#include "cli/run_lookup.h"
+#include "registry/provenance.h"
+#include "report/comparison.h"
+
+namespace mlbuild::cli {
+namespace {
+
+/// Past this depth a chain is no longer indented, or its text would grow with the square of its length.
+constexpr size_t kDeepestIndent = 10;
+
+struct Answer {
+  Direction direction = Direction::Upstream;
+  std::string file;  ///< Empty if the question was about a label or a run.
+  std::vector<Sighting> sightings;
+  std::optional<StoredRun> share;  ///< That made the file, under `each`.
+  RunNumbers starts;
+  std::vector<TracedRun> runs;
+  std::map<Digest, ObservedInputs> host_inputs;
+  std::map<RunNumber, Strings> edited;      ///< The sources that are not today as each run read them.
+  std::map<RunNumber, Strings> acceptance;  ///< For an accepted result, lines that say what was accepted.
+};
+
+/// Files only: to compare a folder, all of it would have to be read.
+Strings edited_sources(const RunRecord& record, const Workspace& workspace) {
+  constexpr uint64_t kLargestCompared = 16 * kMiB;
+  Strings edited;
+  for (const UsedInput& input : record.inputs) {
+    const auto is_excerpt = [&](const UsedInput& file) { return file.is_excerpt && file.name == input.name; };
+    if (!input.is_source() || !input.content.is_file() || !module_of(input.origin).empty() ||
+        (record.action && std::ranges::any_of(record.action->files, is_excerpt))) {
+      continue;
+    }
+    if (const std::vector<const TrackedPath*> tracked = workspace.tracked_at(input.origin);
+        !tracked.empty() && workspace.is_absent(*tracked[0])) {
+      continue;
+    }
+    const std::string path = workspace.on_disk(input.origin);
+    const FileStatus status = status_of(path);
+    if (!status.is_file() || status.size != input.content.size ||
+        (status.size <= kLargestCompared &&
+         Digest::of(try_read_file(path).value_or("")) != input.content.digest)) {
+      edited.push_back(input.origin);
+    }
+  }
+  return edited;
+}
+
+/// For a run from before its data was tracked.
+void name_later_versions(RunRecord& record, const Workspace& workspace) {
+  for (const TrackedPath& tracked : workspace.tracked()) {
+    const auto is_it = [&](const UsedInput& input) {
+      return input.origin == tracked.path && input.content == tracked.content;
+    };
+    const std::string name = std::string(kDataFact) + tracked.path;
+    if (find_named(record.facts, name) == nullptr && std::ranges::any_of(record.inputs, is_it)) {
+      record.facts.push_back({name, tracked.version});
+    }
+  }
+}
+
+Strings acceptance_lines(const StoredRun& run, Lineage& lineage, const Workspace& workspace) {
+  const Fact* fact = find_named(run.record.facts, kAcceptedFact);
+  if (fact == nullptr) {
+    return {};
+  }
+  const std::optional<RunNumber> earlier = lineage.run_with_id(fact->value);
+  Strings lines{fmt::format("{:<12}by {}: nothing ran, and this is the result of run {} across these edits",
+                            "accepted", printable(run.record.user),
+                            earlier ? std::to_string(*earlier) : printable(fact->value))};
+  if (!earlier) {
+    return lines;
+  }
+  const std::vector<Comparison> comparisons =
+      compare_runs(lineage, *earlier, run.number, small_blob_reader(workspace));
+  for (const Difference& difference : comparisons.at(0).differences) {
+    if (difference.kind == "source") {
+      lines.push_back(fmt::format("{:<12}{}", "", printable(difference.name)));
+      for (const std::string_view line : split(difference.diff, '\n')) {
+        lines.push_back(fmt::format("{:<14}{}", "", printable(replace_all(line, "\t", "    "))));
+      }
+    }
+  }
+  return lines;
+}
+
+/// For PATH@VERSION, a version alone, or a tracked path that is absent. Nothing for any other subject.
+std::optional<std::vector<Sighting>> version_readers(const Workspace& workspace, const std::string& subject) {
+  constexpr size_t kShortestVersion = 6;
+  if (looks_like_label(subject) || status_of(subject).exists()) {
+    return std::nullopt;
+  }
+  const size_t at = subject.rfind('@');
+  std::string version = subject.substr(at + 1);
+  std::string path = at == std::string::npos ? "" : workspace.path_from_root(subject.substr(0, at));
+  Content content;
+  for (const TrackedPath& tracked : workspace.tracked()) {
+    if (tracked.path == workspace.path_from_root(subject)) {
+      std::tie(path, version) = std::tie(tracked.path, tracked.version);
+    }
+    if ((path.empty() || path == tracked.path) && tracked.version.starts_with(version)) {
+      content = tracked.content;
+    }
+  }
+  if (version.size() < kShortestVersion ||
+      version.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return std::nullopt;
+  }
+  Lineage lineage = open_lineage(workspace);
+  std::vector<Sighting> readers = find_version_readers(lineage, path, version, content);
+  if (readers.empty() && (content.digest || (!path.empty() && !workspace.tracked_at(path).empty()))) {
+    throw failure("no recorded run read " + printable(subject));
+  }
+  return readers.empty() ? std::nullopt : std::optional(std::move(readers));
+}
+
+std::vector<Sighting> file_readers(Lineage& lineage, const std::string& file) {
+  const Sample sample = read_sample(file);
+  std::vector<Sighting> readers = find_readers(lineage, sample);
+  if (readers.empty()) {
+    throw failure("no recorded run read the content of " + printable(file),
+                  sample.is_folder ? "a folder must match as a whole; try a file inside it" : "");
+  }
+  return readers;
+}
+
+/// A target stands for its shares, unless it has never finished.
+std::vector<Sighting> take_shares(Lineage& lineage, std::vector<Sighting>& sightings) {
+  const auto shares = std::ranges::stable_partition(sightings, [&](const Sighting& sighting) {
+    return !names_share(lineage.summary(sighting.run).record.label);
+  });
+  if (shares.size() == sightings.size()) {
+    return {};
+  }
+  std::vector<Sighting> taken(shares.begin(), shares.end());
+  sightings.erase(shares.begin(), shares.end());
+  return taken;
+}
+
+void start_from_readers(Lineage& lineage, std::vector<Sighting> readers, Answer& answer) {
+  answer.sightings = std::move(readers);
+  take_shares(lineage, answer.sightings);
+  for (const Sighting& reader : answer.sightings) {
+    answer.starts.push_back(reader.run);
+  }
+  answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
+}
+
+/// The share whose output became a part of the first run's: the last before it, of its target.
+std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
+  const std::vector<Sighting> shares = take_shares(lineage, answer.sightings);
+  const RunRecord whole = lineage.summary(answer.sightings[0].run).record;
+  const std::string start = whole.label.substr(0, whole.label.size() - (whole.label.ends_with(']') ? 1 : 0));
+  for (const Sighting& share : shares) {
+    StoredRun run = lineage.summary(share.run);
+    if (share.inner == answer.sightings[0].inner && run.record.started_ms <= whole.started_ms &&
+        (run.record.label.starts_with(start + "[") || run.record.label.starts_with(start + ","))) {
+      return run;
+    }
+  }
+  return std::nullopt;
+}
+
+Answer find_answer(const Workspace& workspace, const std::string& given, Direction direction) {
+  const auto readers = direction == Direction::Downstream ? version_readers(workspace, given) : std::nullopt;
+  const std::string subject = readers ? given : resolve_registered(workspace, given);
+  Lineage lineage = open_lineage(workspace);
+  Answer answer{.direction = direction};
+  if (readers) {
+    answer.file = subject;
+    start_from_readers(lineage, *readers, answer);
+  } else if (!names_file(lineage, subject)) {
+    answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
+  } else if (direction == Direction::Downstream) {
+    answer.file = subject;
+    start_from_readers(lineage, file_readers(lineage, subject), answer);
+  } else {
+    answer.file = subject;
+    answer.sightings = look_up_makers(workspace, lineage, subject);
+    answer.share = making_share(lineage, answer);
+    answer.starts = {answer.sightings[0].run};
+  }
+  answer.runs = trace(lineage, answer.starts, direction);
+  for (TracedRun& traced : answer.runs) {
+    name_later_versions(traced.run.record, workspace);
+    const Digest& set = traced.run.record.result.host_inputs;
+    if (set && !answer.host_inputs.contains(set)) {
+      answer.host_inputs[set] = lineage.host_inputs(set);
+    }
+    answer.edited[traced.run.number] = edited_sources(traced.run.record, workspace);
+    answer.acceptance[traced.run.number] = acceptance_lines(traced.run, lineage, workspace);
+  }
+  return answer;
+}
+
+Json answer_json(const Answer& answer) {
+  Json json{{"ok", true}, {"roots", answer.starts}};
+  json["direction"] = answer.direction == Direction::Upstream ? "upstream" : "downstream";
+  if (answer.share) {
+    json["share"] = {{"run", answer.share->number}, {"label", answer.share->record.label}};
+  }
+  json["matches"] = Json::array();
+  for (const Sighting& sighting : answer.sightings) {
+    json["matches"].push_back({{"run", sighting.run}, {"name", sighting.name}, {"inner", sighting.inner}});
+  }
+  for (const TracedRun& traced : answer.runs) {
+    json["runs"].push_back(run_json(traced));
+    json["runs"].back()["edited_since"] = answer.edited.at(traced.run.number);
+  }
+  json["host_inputs"] = Json::object();
+  for (const auto& [set, inputs] : answer.host_inputs) {
+    json["host_inputs"][set.hex()] = host_inputs_json(inputs);
+  }
+  return json;
+}
+
+std::string sighting_text(const Sighting& sighting, std::string_view side) {
+  const std::string whole = fmt::format("{} {}", side, quote(sighting.name));
+  return printable(sighting.inner.empty() ? whole : sighting.inner + " in " + whole);
+}
+
+void print_origin(const Answer& answer) {
+  constexpr size_t kMostListed = 10;
+  Strings outputs;
+  Strings others;
+  for (const Sighting& sighting : answer.sightings) {
+    const std::string run = std::to_string(sighting.run);
+    if (sighting.run == answer.starts[0]) {
+      outputs.push_back(sighting_text(sighting, "output"));
+    } else if (others.size() <= kMostListed && !contains(others, run)) {
+      others.push_back(others.size() < kMostListed ? run : "and more");
+    }
+  }
+  print_wrapped(
+      fmt::format("{} is {} of run {}", printable(answer.file), join(outputs, " and "), answer.starts[0]));
+  if (answer.share) {
+    print_wrapped(fmt::format("it was made by the share {}, run {}", printable(answer.share->record.label),
+                              answer.share->number));
+  }
+  if (!others.empty()) {
+    print_wrapped(fmt::format("the same bytes also came from run {}", join(others, ", ")));
+  }
+}
+
+std::string indent_of(const TracedRun& traced) {
+  std::string indent(4 * std::min(traced.depth, kDeepestIndent), ' ');
+  return indent;
+}
+
+/// A run's headline and details, between what was accepted for it and what has changed since.
+void print_run(const Answer& answer, const TracedRun& traced, const Strings& details, size_t indent,
+               size_t width) {
+  fmt::print("{}\n", wrapped(std::string(indent, ' ') + run_headline(traced.run), width, 4));
+  Strings lines = answer.acceptance.at(traced.run.number);
+  lines.insert(lines.end(), details.begin(), details.end());
+  if (const Strings& edited = answer.edited.at(traced.run.number); !edited.empty()) {
+    lines.push_back(fmt::format("{:<12}{} {} from what it read", "today", printable(join(edited, ", ")),
+                                edited.size() == 1 ? "differs" : "differ"));
+  }
+  for (const std::string& line : lines) {
+    fmt::print("{}\n", wrapped_detail(line, indent + 2, width));
+  }
+}
+
+void print_in_full(const Answer& answer) {
+  const ObservedInputs none;
+  for (const TracedRun& traced : answer.runs) {
+    fmt::print("{}", &traced == answer.runs.data() ? "" : "\n");
+    const auto host = answer.host_inputs.find(traced.run.record.result.host_inputs);
+    print_run(answer, traced, run_details(traced, host == answer.host_inputs.end() ? none : host->second),
+              indent_of(traced).size(), width_of(stdout));
+  }
+}
+
+/// It is for reading, so it is wrapped in a pager or a file too.
+void print_outline(const Answer& answer, const Workspace& workspace) {
+  const size_t width = width_of(stdout) == kUnlimitedWidth ? kStandardWidth : width_of(stdout);
+  const RunOutline outline(answer.runs, answer.starts);
+  for (const TracedRun* traced : outline.runs()) {
+    Strings details = outline.details(*traced);
+    if (answer.starts == RunNumbers{traced->run.number}) {
+      std::ranges::move(what_became_of(traced->run, workspace), std::back_inserter(details));
+    }
+    print_run(answer, *traced, details, 0, width);
+    fmt::print("\n");
+  }
+  print_wrapped("--full adds outputs, digests, environments, machines and downloads");
+}
+
+void print_upstream(const Answer& answer, const Workspace& workspace, bool in_full) {
+  if (!answer.file.empty()) {
+    print_origin(answer);
+    fmt::print("\n");
+  }
+  if (in_full) {
+    print_in_full(answer);
+  } else {
+    print_outline(answer, workspace);
+  }
+}
+
+void print_downstream(const Answer& answer) {
+  if (!answer.file.empty()) {
+    print_wrapped(fmt::format("{} reached {}\n", printable(answer.file), counted(answer.runs.size(), "run")));
+  }
+  for (const TracedRun& traced : answer.runs) {
+    const std::string indent = indent_of(traced);
+    print_wrapped(fmt::format("{}{}", indent, run_headline(traced.run)));
+    for (const Sighting& reader :
+         std::ranges::equal_range(answer.sightings, traced.run.number, {}, &Sighting::run)) {
+      print_wrapped(fmt::format("{}  read it as {}", indent, sighting_text(reader, "input")));
+    }
+    for (const MadeOutput& output : traced.run.record.result.outputs) {
+      print_wrapped(
+          fmt::format("{}  made {}  {}", indent, printable(output.path), content_text(output.content)));
+    }
+  }
+}
+
+void print_slsa(const Workspace& workspace, const std::string& subject) {
+  RegistryAccess access(workspace);
+  const auto compiled = [&] {
+    Lineage lineage = open_lineage(workspace);
+    return make_provenance_bundle(lineage, look_up_maker(workspace, lineage, subject), workspace,
+                                  access.store);
+  };
+  ProvenanceBundle bundle =
+      resolve_registered(workspace, subject) != subject ? access.registry.provenance(subject) : compiled();
+  if (!bundle.is_public) {
+    make_public(bundle, workspace, access.store);
+  }
+  warn_of_unhashed(bundle);
+  fmt::print("{}", slsa_statement(bundle));
+}
+
+int run_lineage(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  const std::string format = arguments.value("--format").value_or("text");
+  if (format != "text" && (format != "slsa" || arguments.has("--downstream"))) {
+    throw usage_error("--format takes text or, without --downstream, slsa");
+  }
+  if (format == "slsa") {
+    print_slsa(workspace, arguments.operands[0]);
+    return 0;
+  }
+  const Direction direction = arguments.has("--downstream") ? Direction::Downstream : Direction::Upstream;
+  const Answer answer = find_answer(workspace, arguments.operands[0], direction);
+  if (arguments.json()) {
+    print_json(answer_json(answer));
+  } else if (direction == Direction::Upstream) {
+    print_upstream(answer, workspace, arguments.has("--full"));
+  } else {
+    print_downstream(answer);
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandSpec lineage_command() {
+  return {
+      .name = "lineage",
+      .summary = "Show what made a file or a target's outputs",
+      .operands = "FILE|LABEL|RUN|NAME@VERSION",
+      .fewest_operands = 1,
+      .most_operands = 1,
+      .options = {{"--full", "", "Show all that is recorded of each run, as a tree"},
+                  {"--downstream", "", "Show what was made from it instead"},
+                  {"--format", "text|slsa", "slsa gives an in-toto Statement with SLSA provenance"}},
+      .examples = {"mlbuild lineage ~/Downloads/model.safetensors",
+                   "mlbuild lineage //models:fashion_test --full",
+                   "mlbuild lineage --downstream data/labels.csv"},
+      .run = run_lineage,
+      .details =
+          "It shows the run that made it and the runs before that, each with its metrics, commit, params and "
+          "inputs. "
+          "A file is found by its content, so it may have been copied or renamed.",
+  };
+}
+
+}  // namespace mlbuild::cli

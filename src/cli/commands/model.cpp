@@ -1,0 +1,218 @@
+#include <fmt/format.h>
+
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/commands/model_register.h"
+#include "cli/output/json_output.h"
+#include "cli/output/layout.h"
+#include "cli/registry_access.h"
+#include "cli/request.h"
+#include "os/process/interrupt.h"
+#include "registry/mlflow_export.h"
+
+namespace mlbuild::cli {
+namespace {
+
+int list(const Arguments& arguments) {
+  const Strings& names = arguments.operands;
+  const RegistryFile registry = read_registry_file(Workspace::find().registry_file());
+  if (!names.empty() && !registry.contains(names[0])) {
+    throw failure("nothing is registered as " + quote(names[0]));
+  }
+  std::vector<Strings> rows{{"version", "aliases", "target", "registered", "by"}};
+  Json versions = Json::array();
+  for (const auto& [name, entry] : registry) {
+    for (const auto& [number, version] : entry.versions) {
+      Strings aliases;
+      for (const auto& [alias, target] : entry.aliases) {
+        aliases.insert(aliases.end(), target == number ? 1 : 0, alias);
+      }
+      if (names.empty() || names[0] == name) {
+        rows.push_back({fmt::format("{}@{}", name, number), join(aliases, ","), printable(version.label),
+                        printable(version.registered), printable(version.by)});
+        versions.push_back({{"name", name},
+                            {"version", number},
+                            {"aliases", aliases},
+                            {"label", version.label},
+                            {"run", version.run},
+                            {"registered", version.registered},
+                            {"by", version.by},
+                            {"files", version.files}});
+      }
+    }
+  }
+  if (arguments.json()) {
+    print_json({{"ok", true}, {"versions", versions}});
+  } else {
+    fmt::print("{}", versions.empty() ? "nothing is registered\n" : table_text(rows, width_of(stdout)));
+  }
+  return 0;
+}
+
+int answer(const Arguments& arguments, const Registry::Found& found, const std::string& text) {
+  if (arguments.json()) {
+    print_json(
+        {{"ok", true}, {"name", found.name}, {"version", found.number}, {"files", found.version.files}});
+  } else {
+    print_wrapped(printable(text));
+  }
+  return 0;
+}
+
+int alias(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  const Registry::Found found = access.registry.find(arguments.operands[0]);
+  const bool removes = arguments.has("--remove");
+  access.registry.set_alias(found.name, arguments.operands[1], removes ? "" : found.reference());
+  return answer(arguments, found,
+                fmt::format("{}@{} is {}", found.name, arguments.operands[1],
+                            removes ? "gone" : "now " + found.reference()));
+}
+
+int get(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  const Registry::Found found = access.registry.find(arguments.operands[0]);
+  const std::string folder = arguments.value("--to").value_or(fmt::format("{}-{}", found.name, found.number));
+  lay_out(access.registry.obtain(found.reference()).runs[0].record.result.outputs, access.store,
+          absolute_path(folder));
+  return answer(arguments, found, fmt::format("{} is in {}", found.reference(), folder));
+}
+
+int export_model(const Arguments& arguments) {
+  const std::string format = arguments.value("--format").value_or("mlflow");
+  if (format != "mlflow") {
+    throw usage_error("there is no format " + quote(format), choice_hint(format, {"mlflow"}));
+  }
+  const Workspace workspace = Workspace::find();
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  const Registry::Found found = access.registry.find(arguments.operands[0]);
+  const std::string folder =
+      arguments.value("--to").value_or(fmt::format("{}-{}-{}", found.name, found.number, format));
+  export_to_mlflow(access.registry, found, access.store, absolute_path(folder));
+  if (arguments.json()) {
+    print_json({{"ok", true},
+                {"name", found.name},
+                {"version", found.number},
+                {"run", found.version.run},
+                {"format", format},
+                {"folder", absolute_path(folder)}});
+  } else {
+    print_wrapped(fmt::format("{} is in {}, as an MLflow model", found.reference(), printable(folder)));
+  }
+  return 0;
+}
+
+int push(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  const Registry::Found found = access.registry.find(arguments.operands[0]);
+  if (!access.registry.push(found.reference())) {
+    throw_if_interrupted();
+    throw failure("there is no shared cache that can be written",
+                  workspace.cache.remote.empty() ? "set `remote` under [cache] in workspace.toml"
+                  : workspace.cache.read_only    ? "it is set to be read-only"
+                                                 : "");
+  }
+  return answer(arguments, found, found.reference() + " is in the shared cache");
+}
+
+CommandSpec register_command() {
+  return {
+      .name = "register",
+      .summary = "Make a target's or a run's outputs the next version of NAME",
+      .operands = "LABEL|RUN NAME",
+      .fewest_operands = 2,
+      .most_operands = 2,
+      .options = {kSetOption,
+                  kExactOption,
+                  {"--executor", "NAME", "Where to build: local, or an executor of workspace.toml"},
+                  kQuietOption},
+      .examples = {"mlbuild model register //models:fashion_train fashion",
+                   "mlbuild model register 12 fashion"},
+      .run =
+          [](const Arguments& given) { return register_model(given, given.operands[0], given.operands[1]); },
+      .details =
+          "A target is built first, with the tests that have gates on it. A run is a number from `mlbuild "
+          "runs`. "
+          "A model that misses a gate, or has not been tested, is refused. The version is written to "
+          "registry.toml, for you to commit.",
+  };
+}
+
+CommandSpec list_command() {
+  return {.name = "list",
+          .summary = "List the registered versions and their aliases",
+          .operands = "[NAME]",
+          .most_operands = 1,
+          .examples = {"mlbuild model list", "mlbuild model list fashion"},
+          .run = list};
+}
+
+CommandSpec alias_command() {
+  return {.name = "alias",
+          .summary = "Give a version a name, such as production",
+          .operands = "NAME@VERSION ALIAS",
+          .fewest_operands = 2,
+          .most_operands = 2,
+          .options = {{"--remove", "", "Remove the alias"}},
+          .examples = {"mlbuild model alias fashion@3 production",
+                       "mlbuild model alias --remove fashion@3 production"},
+          .run = alias};
+}
+
+CommandSpec get_version_command() {
+  return {.name = "get",
+          .summary = "Copy a version's files into a folder",
+          .operands = "NAME@VERSION",
+          .fewest_operands = 1,
+          .most_operands = 1,
+          .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION"}},
+          .examples = {"mlbuild model get fashion@production --to model"},
+          .run = get};
+}
+
+CommandSpec export_command() {
+  return {.name = "export",
+          .summary = "Write a version as an MLflow model",
+          .operands = "NAME@VERSION",
+          .fewest_operands = 1,
+          .most_operands = 1,
+          .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION-mlflow"},
+                      {"--format", "FORMAT", "mlflow is the default, and the only one"}},
+          .examples = {"mlbuild model export fashion@production --format mlflow"},
+          .run = export_model};
+}
+
+CommandSpec push_command() {
+  return {.name = "push",
+          .summary = "Upload a version's files to the shared cache",
+          .operands = "NAME@VERSION",
+          .fewest_operands = 1,
+          .most_operands = 1,
+          .examples = {"mlbuild model push fashion@3"},
+          .run = push};
+}
+
+}  // namespace
+
+CommandSpec model_command() {
+  return {
+      .name = "model",
+      .summary = "Register models and data as numbered versions, and get them back",
+      .examples = {"mlbuild model register //models:fashion_train fashion",
+                   "mlbuild model alias fashion@1 production",
+                   "mlbuild model get fashion@production --to model"},
+      .details = "A version is written NAME@3, NAME@latest or NAME@ALIAS.",
+      .subcommands = {register_command(), list_command(), alias_command(), get_version_command(),
+                      export_command(), push_command()},
+      .ignores_stray_options = true,
+  };
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,149 @@
+#include "cli/output/build_json.h"
+
+#include "base/parallel.h"
+#include "base/path.h"
+#include "cli/output/json_output.h"
+
+namespace mlbuild::cli {
+namespace {
+
+Json target_json(const TargetReport& report, const Label& label) {
+  // A list of pairs would make each member twice, which shows in a build of many targets.
+  Json json;
+  json["status"] = name_of(report.status);
+  json["reasons"] = report.reasons;
+  json["outputs"] = Json::object();
+  json["metrics"] = Json::object();
+  if (report.result) {
+    const std::string folder = join_path("mlbuild-out", label.output_folder());
+    for (const MadeOutput& output : report.result->outputs) {
+      if (report.is_placed) {
+        json["outputs"][output.name] = join_path(folder, output.path);
+      }
+    }
+    for (const Metric& metric : report.result->metrics) {
+      json["metrics"][metric.name] = metric_json(metric.value);
+    }
+  }
+  if (!report.error.empty()) {
+    json["error"] = report.error;
+    json["hints"] = report.hints;
+  }
+  if (!report.warnings.empty()) {
+    json["warnings"] = report.warnings;
+  }
+  for (const Named<Value>& param : report.chosen) {
+    json["params"][param.name] = param_json(param.value.json());
+  }
+  return json;
+}
+
+/// From the target that ended last, back through the dependency that each waited for longest.
+std::vector<const TargetReport*> critical_path(const std::vector<const TargetReport*>& reports) {
+  std::vector<const TargetReport*> path;
+  for (std::vector<const TargetReport*> before = reports; !before.empty();) {
+    path.push_back(*std::ranges::max_element(before, {}, &TargetReport::finished_at));
+    before.clear();
+    for (const TargetId dependency : path.back()->target->dependencies()) {
+      before.push_back(reports[dependency]);
+    }
+  }
+  std::ranges::reverse(path);
+  return path;
+}
+
+double began_at(const TargetReport* report) {
+  return report->started_at > 0 ? report->started_at : report->checked_at;
+}
+
+Json without_targets(const BuildSummary& summary, bool ok) {
+  return {{"ok", ok},
+          {"build", summary.number ? Json(*summary.number) : Json()},
+          {"spent", {{"seconds", summary.spent_seconds}, {"cost", summary.spent_money}}},
+          {"saved", {{"seconds", summary.saved_seconds}, {"cost", summary.saved_money}}},
+          {"targets", Json::object()}};
+}
+
+size_t target_count(const BuildSummary& summary) {
+  return summary.reports.size() + summary.unchanged.size();
+}
+
+std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index) {
+  if (index < summary.reports.size()) {
+    const TargetReport& report = *summary.reports[index];
+    return {report.target->label.text(), target_json(report, report.target->label)};
+  }
+  const RememberedHit& hit = *summary.unchanged[index - summary.reports.size()];
+  return {hit.label.text(), target_json(report_of(hit), hit.label)};
+}
+
+}  // namespace
+
+Json build_json(const BuildSummary& summary) {
+  Json document = without_targets(summary, summary.ok());
+  for (size_t i = 0; i < target_count(summary); ++i) {
+    auto [label, target] = target_at(summary, i);
+    document["targets"][label] = std::move(target);
+  }
+  return document;
+}
+
+void print_build_json(const BuildSummary& summary, bool ok) {
+  constexpr size_t kBatch = 256;
+  constexpr std::string_view kMemberLine = "\n    ";
+  std::vector<std::pair<std::string, std::string>> members(target_count(summary));
+  parallel_for(members.size(), kBatch, [&](size_t i) {
+    auto [label, target] = target_at(summary, i);
+    members[i] = {label, json_text(label) + ": " + replace_all(json_text(target), "\n", kMemberLine)};
+  });
+  std::ranges::sort(members);
+  std::string targets;
+  for (const auto& [label, text] : members) {
+    targets.append(targets.empty() ? "" : ",").append(kMemberLine).append(text);
+  }
+  // They go in its only empty object.
+  std::string text = json_text(without_targets(summary, ok));
+  print_json_text(text.insert(text.rfind("{}") + 1, targets.empty() ? "" : targets + "\n  "));
+}
+
+void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded) {
+  Json events = Json::array();
+  const auto add = [&](const std::string& name, std::string_view category, double from, double to,
+                       size_t lane) {
+    events.push_back({{"name", name},
+                      {"cat", category},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", lane},
+                      {"ts", (from - started) * 1e6},
+                      {"dur", (to - from) * 1e6}});
+  };
+  events.push_back({{"name", "thread_name"},
+                    {"ph", "M"},
+                    {"pid", 1},
+                    {"tid", 0},
+                    {"ts", 0},
+                    {"args", {{"name", "critical path"}}}});
+  add("read the declarations", "load", started, loaded, 1);
+
+  std::vector<const TargetReport*> by_start = summary.reports;
+  std::ranges::sort(by_start, {}, began_at);
+  std::vector<double> lanes_free_at;
+  for (const TargetReport* report : by_start) {
+    auto lane = std::ranges::find_if(lanes_free_at, [&](double time) { return time <= began_at(report); });
+    lane = lane != lanes_free_at.end() ? lane : lanes_free_at.insert(lane, 0);
+    *lane = report->finished_at;
+    add(report->target->label.text(), name_of(report->status), began_at(report), report->finished_at,
+        lane - lanes_free_at.begin() + 1);
+  }
+
+  Strings labels;
+  for (const TargetReport* report : critical_path(summary.reports)) {
+    labels.push_back(report->target->label.text());
+    add(labels.back(), "critical_path", began_at(report), report->finished_at, 0);
+  }
+  const Json trace{{"traceEvents", events}, {"displayTimeUnit", "ms"}, {"critical_path", labels}};
+  write_file(path, trace.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,45 @@
+#include "cli/output/json_output.h"
+
+#include <cmath>
+#include <cstdio>
+
+namespace mlbuild::cli {
+
+namespace {
+
+bool printed = false;
+
+}  // namespace
+
+bool has_printed_json() {
+  return printed;
+}
+
+void print_json(const Json& document) {
+  print_json_text(json_text(document));
+}
+
+std::string json_text(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+void print_json_text(std::string_view text) {
+  printed = true;
+  fwrite(text.data(), 1, text.size(), stdout);
+  fputc('\n', stdout);
+}
+
+Json metric_json(double value) {
+  constexpr double kLargestExactInteger = 9007199254740992.0;
+  if (value == std::trunc(value) && std::abs(value) <= kLargestExactInteger) {
+    return static_cast<int64_t>(value);
+  }
+  return value;
+}
+
+Json param_json(std::string_view text) {
+  const Json parsed = Json::parse(text, nullptr, false);
+  return parsed.is_discarded() ? Json(text) : parsed;
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,180 @@
+#include "cli/output/run_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/units.h"
+#include "cli/output/layout.h"
+
+namespace mlbuild::cli {
+namespace {
+
+void add_manifest(Details& details, const std::string& manifest) {
+  Strings packages;
+  for (const Manifest::Field& field : Manifest(manifest).parse()) {
+    if (field.kind == "command") {
+      for (const std::string_view line : split(field.value, '\n')) {
+        details.add("command", replace_all(line, "\t", "    "));
+      }
+    } else if (field.kind == "conda" || field.kind == "pip") {
+      packages.push_back(field.value.substr(field.kind == "conda" ? field.value.find("::") + 2 : 0));
+    } else if (field.kind == "env") {
+      details.add("variables", field.name + "=" + field.value);
+    } else if (field.kind == "pass_env" || field.kind == "secret") {
+      details.add("variables", field.name + (field.kind == "secret" ? " (a secret)" : " (from the caller)"));
+    } else if (field.kind == "tool" || (field.kind == "environment" && !field.value.empty())) {
+      details.add(field.kind, field.value.empty() ? field.name : field.name + ": " + field.value);
+    }
+  }
+  details.add("packages", join(packages, " "));
+}
+
+void add_inputs(Details& details, const TracedRun& traced) {
+  constexpr size_t kMostSources = 50;
+  const std::vector<UsedInput>& inputs = traced.run.record.inputs;
+  size_t sources = 0;
+  for (const UsedInput& input : inputs) {
+    if (input.role == "source" && ++sources <= kMostSources) {
+      details.add("sources", fmt::format("{}  {}", input.origin, content_text(input.content)));
+    }
+  }
+  if (sources > kMostSources) {
+    details.add("sources", fmt::format("and {} more, which --json lists", sources - kMostSources));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const UsedInput& input = inputs[i];
+    std::string text = fmt::format("{} = {}  {}", input.name, input.origin, content_text(input.content));
+    if (traced.producers[i] != 0) {
+      text += fmt::format("  from run {}", traced.producers[i]);
+    } else if (!input.producer.empty()) {
+      text += "  from a run that is not recorded here";
+    }
+    if (input.role != "source") {
+      details.add("inputs", text);
+    }
+  }
+  add_versions_and_checkpoints(details, traced);
+}
+
+std::string host_inputs_text(const ObservedInputs& inputs) {
+  Strings pieces;
+  size_t files = 0;
+  for (const ObservedInput& input : inputs) {
+    if (input.kind == ObservedInput::Kind::Program && input.state) {
+      pieces.push_back(input.detail);
+    }
+    files += input.kind == ObservedInput::Kind::File && input.state ? 1 : 0;
+  }
+  if (files > 0) {
+    pieces.push_back(counted(files, "file") + ", which --json lists");
+  }
+  return join(pieces, ", ");
+}
+
+}  // namespace
+
+void Details::add(std::string_view heading, const std::string& text) {
+  if (!text.empty()) {
+    lines_.push_back(
+        fmt::format("{:<{}}{}", heading == heading_ ? "" : heading, kHeadingWidth, printable(text)));
+    heading_ = heading;
+  }
+}
+
+std::string wrapped_detail(const std::string& line, size_t indent, size_t width) {
+  // Under other headings each line is an item, which the rest of a long one must not look like.
+  const bool is_list =
+      contains(Strings{"facts", "metrics", "packages", "params"}, line.substr(0, line.find(' ')));
+  const size_t heading = line.starts_with(' ') ? 0 : Details::kHeadingWidth;
+  return wrapped(std::string(indent, ' ') + line, width, heading + (is_list ? 0 : 2));
+}
+
+void add_versions_and_checkpoints(Details& details, const TracedRun& traced) {
+  for (const Fact& fact : traced.run.record.facts) {
+    if (fact.name.starts_with(kDataFact)) {
+      details.add("versions", fact.name.substr(kDataFact.size()) + "@" + fact.value.substr(0, 12));
+    }
+  }
+  for (const RunNumber earlier : traced.continues) {
+    details.add("continues", fmt::format("the checkpoint of run {}", earlier));
+  }
+}
+
+std::string run_headline(const StoredRun& run) {
+  const RunRecord& record = run.record;
+  Strings pieces{record.label,
+                 fmt::format("run {}", run.number),
+                 std::string(name_of(record.status)),
+                 time_text(record.started_ms),
+                 run_duration_text(run),
+                 record.user.empty() ? record.host : record.user + "@" + record.host};
+  std::erase(pieces, "");
+  return printable(join(pieces, "  "));
+}
+
+std::string run_duration_text(const StoredRun& run) {
+  const double seconds = run.record.result.seconds;
+  return std::isnan(seconds) ? "" : duration_text(seconds);
+}
+
+Strings param_texts(const StoredRun& run) {
+  Strings texts;
+  for (const auto& [name, json] : run.params) {
+    texts.push_back(printable(name + "=" + json));
+  }
+  return texts;
+}
+
+Strings metric_texts(const StoredRun& run) {
+  Strings texts;
+  for (const Metric& metric : run.record.result.metrics) {
+    texts.push_back(printable(metric.name) + "=" + metric_text(metric.value));
+  }
+  return texts;
+}
+
+std::string git_text(const GitState& git) {
+  if (git.state.empty()) {
+    return {};
+  }
+  std::string text = git.commit.empty() ? "no commit yet" : git.commit.substr(0, kShortDigest);
+  if (!git.branch.empty()) {
+    text += " on " + git.branch;
+  }
+  return printable(git.state == "dirty" ? text + ", with uncommitted changes" : text);
+}
+
+std::string content_text(const Content& content) {
+  return fmt::format("{}{}  {}", content.is_folder() ? "folder of " : "", size_text(content.size),
+                     content.digest.hex().substr(0, kShortDigest));
+}
+
+Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs) {
+  const RunRecord& record = traced.run.record;
+  Details details;
+  details.add("error", record.error);
+  details.add("experiment", traced.run.experiment);
+  details.add("commit", git_text(record.git));
+  add_manifest(details, record.manifest);
+  details.add("params", join(param_texts(traced.run), "  "));
+  add_inputs(details, traced);
+  details.add("host", host_inputs_text(host_inputs));
+  Strings facts;
+  for (const Fact& fact : record.facts) {
+    const std::optional<uint64_t> bytes = fact.name == "peak_memory" ? parse_size(fact.value) : std::nullopt;
+    if (!fact.name.starts_with(kDataFact)) {
+      facts.push_back(fact.name + "=" + (bytes ? size_text(*bytes) : fact.value));
+    }
+  }
+  details.add("facts", join(facts, "  "));
+  for (const MadeOutput& output : record.result.outputs) {
+    details.add("outputs",
+                fmt::format("{} = {}  {}", output.name, output.path, content_text(output.content)));
+  }
+  details.add("metrics", join(metric_texts(traced.run), "  "));
+  return details.take();
+}
+
+}  // namespace mlbuild::cli

@@ -1,0 +1,150 @@
+#include "data/data_sources.h"
+
+#include <fmt/format.h>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "data/known_paths.h"
+
+namespace mlbuild {
+namespace {
+
+/// The versions that an action's file was taken from.
+std::vector<TrackedPath> versions_behind(const Action& action, const UsedInput& file) {
+  std::vector<TrackedPath> found;
+  for (const Named<std::string>& version : action.data_versions) {
+    if (file.producer.empty() &&
+        (is_within(file.origin, version.name) || is_within(version.name, file.origin))) {
+      found.push_back({version.name, version.value, {}, 0});
+    }
+  }
+  return found;
+}
+
+Content content_at(const Tree& tree, std::string_view path) {
+  const TreeEntry* entry = find_entry(tree, path);
+  return entry == nullptr             ? Content()
+         : entry->content.is_folder() ? content_of(subtree(tree, path))
+                                      : entry->content;
+}
+
+}  // namespace
+
+Hub::Pinned DataSources::pin(const std::string& address) {
+  if (!address.starts_with("s3://")) {
+    return hub.pin(address);
+  }
+  return {address, std::string(file_name(normal_path(address))), buckets.pin(address)};
+}
+
+/// Stores the listing of a folder inside it.
+Content DataSources::part_of(const TrackedPath& tracked, const std::string& path) {
+  if (path == tracked.path) {
+    return tracked.content;
+  }
+  const std::shared_ptr<const DataVersion> data = versions.get(tracked);
+  const std::string_view inner = path_below(path, tracked.path);
+  const Content content = content_at(data->tree, inner);
+  if (content.is_folder()) {
+    store_.put_bytes(encode(subtree(data->tree, inner)));
+  }
+  return content;
+}
+
+void DataSources::report_difference(const TrackedPath& tracked) {
+  require_finished_pull(workspace_, tracked.path);
+  const std::string problem =
+      fmt::format("{} differs from its version {}", printable(tracked.path), tracked.text());
+  const std::string hint = "`mlbuild data add` makes a new version, and `mlbuild data pull` brings that one";
+  if (workspace_.pins->mode == Lockfile::Mode::Locked) {
+    throw failure(problem + ", and --locked forbids that", hint);
+  }
+  if (const std::lock_guard lock(mutex_); reported_.insert(tracked.path).second) {
+    notice_(problem + ", and is used as it is; " + hint);
+  }
+}
+
+DataSources::Resolved DataSources::resolve(const std::string& path, const Scan& on_disk) {
+  Resolved resolved{on_disk.content, false, {}};
+  Tree grafts;
+  for (const TrackedPath* tracked : workspace_.tracked_at(path)) {
+    const bool is_inside = is_within(path, tracked->path);
+    const std::string_view place = is_inside ? "" : path_below(tracked->path, path);
+    if (workspace_.is_absent(*tracked)) {
+      resolved.has_absent_part = true;
+      if (is_inside) {
+        resolved.content = part_of(*tracked, path);
+      } else {
+        grafts.push_back(
+            {std::string(place),
+             tracked->content.is_folder() ? Content{Content::Kind::Folder, {}, 0} : tracked->content, ""});
+        for (const TreeEntry& entry : tracked->content.is_folder() ? versions.get(*tracked)->tree : Tree()) {
+          grafts.push_back({join_path(place, entry.path), entry.content, ""});
+        }
+      }
+    } else {
+      // To compare a part, the version's listing would have to be fetched; the whole needs none.
+      const Content present = path == tracked->path ? on_disk.content
+                              : is_inside
+                                  ? scan_source(workspace_.on_disk(tracked->path), store_.digests()).content
+                              : on_disk.tree ? content_at(*on_disk.tree, place)
+                                             : Content();
+      if (present != tracked->content) {
+        report_difference(*tracked);
+        continue;
+      }
+    }
+    resolved.versions.push_back({tracked->path, tracked->version, {}});
+  }
+  if (!grafts.empty()) {
+    std::ranges::copy(on_disk.tree ? *on_disk.tree : Tree(), std::back_inserter(grafts));
+    const Tree tree = assemble_tree(std::move(grafts)).tree;
+    store_.put_bytes(encode(tree));
+    resolved.content = content_of(tree);
+  }
+  return resolved;
+}
+
+std::shared_ptr<const Tree> DataSources::listing(const Action& action, const UsedInput& file,
+                                                 const std::string& spare) {
+  if (std::shared_ptr<const Tree> tree = store_.get_tree(file.content.digest)) {
+    return tree;
+  }
+  if (file.is_from_hub()) {
+    hub.supply(file.origin, file.content);
+  }
+  for (const TrackedPath& tracked : versions_behind(action, file)) {
+    store_.put_bytes(encode(versions.get(tracked)->tree));
+  }
+  return store_.get_tree(file.content, spare);
+}
+
+void DataSources::supply(const Action& action, const UsedInput& file) {
+  if (file.is_from_hub()) {
+    hub.supply(file.origin, file.content);
+    return;
+  }
+  const std::vector<TrackedPath> behind = versions_behind(action, file);
+  if (behind.empty() && !file.is_from_bucket()) {
+    return;
+  }
+  const std::shared_ptr<const Tree> tree = file.content.is_folder() ? listing(action, file, "") : nullptr;
+  if (tree && file.is_from_bucket()) {
+    buckets.supply(file.origin, *tree);
+  }
+  // What the workspace has is not downloaded, and may never have been pushed.
+  std::vector<Digest> digests;
+  const auto look_for = [&](const std::string& path, const Content& content) {
+    if (!store_.put_copy(path, content.digest)) {
+      digests.push_back(content.digest);
+    }
+  };
+  if (!behind.empty()) {
+    for_each_file(workspace_.on_disk(file.origin), file.content, tree ? *tree : Tree(), look_for);
+  }
+  for (const TrackedPath& tracked : digests.empty() ? std::vector<TrackedPath>() : behind) {
+    versions.fetch(tracked, digests);
+  }
+}
+
+}  // namespace mlbuild

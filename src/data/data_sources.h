@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+
+#include "data/bucket_folders.h"
+#include "data/data_versions.h"
+#include "data/hub.h"
+
+namespace mlbuild {
+
+/// The inputs whose bytes need not be on this machine until a step runs: Hugging Face repositories, bucket
+/// folders and versions of tracked paths. Thread-safe.
+class DataSources {
+ public:
+  DataSources(const Workspace& workspace, Store& store, SharedCache& shared, const Notice& notice)
+      : hub(workspace, store, notice),
+        buckets(workspace, store, notice),
+        versions(store, shared, notice),
+        workspace_(workspace),
+        store_(store),
+        notice_(notice) {}
+
+  Hub hub;
+  BucketFolders buckets;
+  DataVersions versions;
+
+  /// Of an hf:// or s3:// address.
+  Hub::Pinned pin(const std::string& address);
+
+  /// What a path of the workspace holds, once its absent tracked parts stand for their versions.
+  struct Resolved {
+    Content content;  ///< Of kind None if there is nothing at the path.
+    bool has_absent_part = false;
+    std::vector<Named<std::string>> versions;  ///< By tracked path, those that it holds or lies in.
+  };
+
+  /// `on_disk` is the path's scan. Gives a notice for a tracked part that differs from its version, or throws
+  /// under --locked.
+  Resolved resolve(const std::string& path, const Scan& on_disk);
+
+  /// The listing of a stored folder that an action reads; null if it is lost.
+  std::shared_ptr<const Tree> listing(const Action& action, const UsedInput& file, const std::string& spare);
+
+  /// Brings one of an action's stored files into the store, if it is from one of these sources.
+  void supply(const Action& action, const UsedInput& file);
+
+ private:
+  Content part_of(const TrackedPath& tracked, const std::string& path);
+  void report_difference(const TrackedPath& tracked);
+
+  const Workspace& workspace_;
+  Store& store_;
+  Notice notice_;
+  std::mutex mutex_;
+  std::set<std::string> reported_;
+};
+
+}  // namespace mlbuild

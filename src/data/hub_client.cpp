@@ -1,0 +1,153 @@
+#include "data/hub_client.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "os/fs/files.h"
+#include "os/libraries/sha256.h"
+#include "os/net/download.h"
+#include "os/process/interrupt.h"
+#include "workspace/git/git_blob.h"
+
+namespace mlbuild {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string setting(const Variables& variables, std::string_view name, const std::string& otherwise) {
+  const std::string value(trim(variables.find(name).value_or("")));
+  return value.empty() ? otherwise : value;
+}
+
+std::string token_in(const Variables& variables) {
+  if (contains(Strings{"1", "on", "yes", "true"},
+               lowercase(setting(variables, "HF_HUB_DISABLE_IMPLICIT_TOKEN", "")))) {
+    return {};
+  }
+  const std::string cache = setting(variables, "XDG_CACHE_HOME", setting(variables, "HOME", "") + "/.cache");
+  const std::string home = setting(variables, "HF_HOME", cache + "/huggingface");
+  std::string token = setting(variables, "HF_TOKEN", setting(variables, "HUGGING_FACE_HUB_TOKEN", ""));
+  if (token.empty()) {
+    token = trim(try_read_file(setting(variables, "HF_TOKEN_PATH", home + "/token")).value_or(""));
+  }
+  return replace_all(replace_all(token, "\r", ""), "\n", "");
+}
+
+/// The URL that a Link header marks as the next; empty if there is none.
+std::string next_page(std::string_view links) {
+  const size_t mark = links.find("rel=\"next\"");
+  const size_t start = mark == std::string_view::npos ? mark : links.rfind('<', mark);
+  if (start == std::string_view::npos) {
+    return {};
+  }
+  return std::string(links.substr(start + 1, links.find('>', start) - start - 1));
+}
+
+Error unreadable_answer(const HubAddress& address, std::string_view problem) {
+  return failure(fmt::format("{}: the hub's answer cannot be read: {}", address.text(), printable(problem)),
+                 "check HF_ENDPOINT, and any proxy");
+}
+
+}  // namespace
+
+bool is_commit_id(std::string_view text) {
+  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+HubClient::HubClient(const Variables& variables, ScratchFolder& scratch)
+    : endpoint_(setting(variables, "HF_ENDPOINT", "https://huggingface.co")),
+      token_(token_in(variables)),
+      scratch_(scratch) {
+  endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
+}
+
+HttpResponse HubClient::get(const HubAddress& address, const std::string& url, const std::string& to) const {
+  HttpRequest request;
+  request.url = url;
+  request.save_to = to;
+  request.progress = [](uint64_t /*done*/, uint64_t /*total*/) { throw_if_interrupted(); };
+  // curl drops this header when a redirect changes the scheme, host or port.
+  if (!token_.empty() && url.starts_with(endpoint_ + "/")) {
+    request.headers.push_back("Authorization: Bearer " + token_);
+  }
+  HttpResponse response = download(request, [](const HttpResponse& /*trouble*/, double /*pause*/) {});
+  if (response.error.empty()) {
+    return response;
+  }
+  std::string hint;
+  if (response.status == 401 || response.status == 403 || response.status == 404) {
+    hint = token_.empty() ? "check the name and revision; a private or gated repository needs HF_TOKEN"
+                          : "check the name and revision, and that your token may read the repository";
+  }
+  throw failure(
+      fmt::format("{}: cannot get {}: {}", address.text(), printable(url_for_display(url)), response.error),
+      hint);
+}
+
+std::string HubClient::api_url(const HubAddress& address, std::string_view call) const {
+  const std::string revision = address.revision.empty() ? "main" : address.revision;
+  return fmt::format("{}/api/{}{}/{}/{}", endpoint_,
+                     address.repository.starts_with("datasets/") ? "" : "models/", address.repository, call,
+                     replace_all(url_escaped(revision), "/", "%2F"));
+}
+
+std::string HubClient::commit_of(const HubAddress& address) const {
+  if (is_commit_id(address.revision)) {
+    return address.revision;
+  }
+  const RemovalGuard answer(scratch_);
+  get(address, api_url(address, "revision"), answer.path());
+  const Json model = Json::parse(read_file(answer.path()), nullptr, false);
+  const Json commit = model.is_object() ? model.value("sha", Json()) : Json();
+  if (!commit.is_string() || !is_commit_id(commit.get<std::string>())) {
+    throw unreadable_answer(address, "it names no commit");
+  }
+  return commit.get<std::string>();
+}
+
+std::vector<HubClient::File> HubClient::files_of(const HubAddress& address) const {
+  std::vector<File> files;
+  Strings others;
+  std::set<std::string> seen;
+  const RemovalGuard answer(scratch_);
+  for (std::string url = api_url(address, "tree") + "?recursive=true"; !url.empty();) {
+    if (!seen.insert(url).second || !url.starts_with("http")) {
+      throw unreadable_answer(address, "a page of its listing does not lead to a new one");
+    }
+    url = next_page(get(address, url, answer.path()).link);
+    try {
+      for (const Json& entry : Json::parse(read_file(answer.path())).get<std::vector<Json>>()) {
+        const std::string path = entry.at("path").get<std::string>();
+        if (!is_within(path, address.path)) {
+          others.push_back(path);
+        } else if (entry.at("type") == "file") {
+          const Json large = entry.value("lfs", Json());
+          files.push_back({path, (large.is_object() ? large : entry).at("oid").get<std::string>()});
+        }
+      }
+    } catch (const Json::exception& error) {
+      throw unreadable_answer(address, error.what());
+    }
+  }
+  if (files.empty()) {
+    throw failure(address.text() + ": the repository has no such file", choice_hint(address.path, others));
+  }
+  return files;
+}
+
+void HubClient::save(const HubAddress& address, const File& file, const std::string& to) const {
+  get(address,
+      fmt::format("{}/{}/resolve/{}/{}", endpoint_, address.repository, address.revision,
+                  url_escaped(file.path)),
+      to);
+  if ((is_sha256(file.hash) ? sha256_of_file(to) : git_blob_id(to)) != file.hash) {
+    throw failure(fmt::format("{}: the bytes of {} do not have the hash that the hub lists, {}",
+                              address.text(), printable(file.path), printable(file.hash)));
+  }
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,272 @@
+#include "engine/each/each.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/encoding.h"
+#include "base/parallel.h"
+#include "cache/recording.h"
+#include "engine/each/shares.h"
+#include "os/process/interrupt.h"
+#include "worker/staging/staging.h"
+
+namespace mlbuild {
+namespace {
+
+/// Only so many jobs wait at once, for the sake of memory.
+constexpr size_t kLargestBatch = 1024;
+constexpr int kMostFalseStarts = 5;
+constexpr size_t kMostWarnings = 3;
+
+class EachShare : public Expansion {
+ public:
+  EachShare(TargetBuilder& builder, const Task& task, std::unique_ptr<PendingJob> whole)
+      : builder_(builder),
+        stages_(builder.stages()),
+        store_(builder.store()),
+        task_(task),
+        report_(task.report),
+        whole_(std::move(whole)) {}
+
+  std::vector<Child> next(const std::vector<const TargetReport*>& finished) override {
+    const size_t ran_before = ran_;
+    const bool goes_on = take_reports(finished);
+    throw_if_interrupted();
+    if (!goes_on) {
+      return {};
+    }
+    if (std::ranges::any_of(finished, &TargetReport::source_changed)) {
+      false_starts_ = ran_ > ran_before ? 0 : false_starts_ + 1;
+      if (false_starts_ == kMostFalseStarts) {
+        throw failure("its sources kept changing as its shares were about to start");
+      }
+      whole_->job = builder_.describe(task_, whole_->executor, true);
+      shares_.reset();
+    }
+    if (!shares_ && !start()) {
+      stopped_ = true;
+      return {};
+    }
+    std::vector<Child> children = next_batch();
+    if (children.empty() && failed_ > 0) {
+      fail();
+    }
+    return children;
+  }
+
+  void child_finished(const TargetReport& report) override {
+    if (report.usable) {
+      ++done_;
+      show_progress();
+    }
+  }
+
+  std::optional<Result> conclude() override {
+    if (stopped_) {
+      return std::nullopt;
+    }
+    report_.status = ran_ == 0 ? Status::Cached : Status::Ran;
+    report_.reasons.insert(report_.reasons.begin(),
+                           fmt::format("{} of {} ran", ran_, counted(shares_->size(), "share")));
+    if (!report_.result) {  // With --check, it keeps the one that it had.
+      builder_.give_union(task_, *whole_, united_run(), is_reusable_ && whole_->job.action.cache);
+    }
+    report_.usable = true;
+    return std::nullopt;
+  }
+
+ private:
+  /// Says whether the target needs its shares.
+  bool start() {
+    if (!builder_.needs_shares(task_, *whole_)) {
+      return false;
+    }
+    const Job& job = whole_->job;
+    const size_t divided = Shares::divided_file(job);
+    const LocalFile& local = job.local[divided];
+    std::shared_ptr<const Tree> listing =
+        local.is_stored ? stages_.data.listing(job.action, job.action.files[divided], local.path)
+                        : local.scan.tree;
+    if (!listing) {
+      throw failure("the store lost the listing of its input during this build", "build again");
+    }
+    keep_small_inputs(job, store_);
+    shares_.emplace(job, std::move(listing));
+    share_target_ = *report_.target;
+    share_target_.each.reset();
+    results_.assign(shares_->size(), {});
+    look_up_shares();
+    builder_.display().step_started(job.action);
+    show_progress();
+    return true;
+  }
+
+  void look_up_shares() {
+    const bool runs_again = task_.forced || builder_.options().check;
+    parallel_for(runs_again ? 0 : shares_->size(), 8, [&](size_t share) {
+      results_[share] = builder_.find_share(target_of(share), job_of(share)).value_or(Result());
+    });
+    stale_.clear();
+    for (size_t share = shares_->size(); share-- > 0;) {
+      if (results_[share].run.empty()) {
+        stale_.push_back(share);
+      }
+    }
+    done_ = shares_->size() - stale_.size();
+  }
+
+  PendingJob job_of(size_t share) const {
+    return {.job = shares_->job(share),
+            .executor = whole_->executor,
+            .require = [this, share](const RunRecord& run) { shares_->require_own_files(share, run); }};
+  }
+
+  Target target_of(size_t share) const {
+    Target target = share_target_;
+    target.label = shares_->label(share);
+    return target;
+  }
+
+  std::vector<Child> next_batch() {
+    std::vector<Child> children;
+    for (batch_.clear(); !stale_.empty() && batch_.size() < kLargestBatch; stale_.pop_back()) {
+      const size_t share = batch_.emplace_back(stale_.back());
+      shares_->prepare(share, store_);
+      auto pending = std::make_unique<PendingJob>(job_of(share));
+      pending->hint = "its files: " + shares_->files_text(share);
+      children.push_back({target_of(share), {}, std::move(pending)});
+    }
+    return children;
+  }
+
+  /// Says whether the build goes on.
+  bool take_reports(const std::vector<const TargetReport*>& reports) {
+    for (size_t i = 0; i < reports.size(); ++i) {
+      const TargetReport& share = *reports[i];
+      report_.spent += share.spent;
+      report_.times.run += share.times.run;
+      is_reusable_ = is_reusable_ && share.is_reusable;
+      if (share.status == Status::Failed && failed_++ == 0) {
+        failure_log_ =
+            fmt::format("{} failed:\n{}", printable(share.label), try_read_file(share.log_path).value_or(""));
+        first_failure_ = fmt::format("{}: {}", shares_->files_text(batch_[i]), share.error);
+      }
+      stopped_ = stopped_ || (share.status == Status::Skipped && !share.source_changed);
+      if (share.usable) {
+        results_[batch_[i]] = share.result.value();
+      }
+      if (share.status == Status::Ran) {
+        ++ran_;
+        log_ += fmt::format("{} ran for {}\n", printable(share.label), shares_->files_text(batch_[i]));
+      }
+      for (const std::string& warning : share.warnings) {
+        if (report_.warnings.size() < kMostWarnings &&
+            !contains(report_.warnings, "in a share, " + warning)) {
+          report_.warnings.push_back("in a share, " + warning);
+        }
+      }
+    }
+    if (failed_ > 0 && (stopped_ || !builder_.options().keep_going)) {
+      fail();
+    }
+    report_.status = Status::Skipped;
+    return !stopped_;
+  }
+
+  [[noreturn]] void fail() const {
+    RunDetails details{begin_record(whole_->job)};
+    RunRecord& record = details.record;
+    record.status = RunStatus::Failed;
+    record.reasons = report_.reasons;
+    record.error =
+        fmt::format("{} of its {} failed; {} that of {}", failed_, counted(shares_->size(), "share"),
+                    failed_ == 1 ? "it is" : "the first is", first_failure_);
+    record.result.log = store_.put_bytes(log_ + failure_log_);
+    stages_.runner.record_union(*report_.target, whole_->job, whole_->executor, details, false);
+    throw failure(record.error, "the shares that finished are kept");
+  }
+
+  void show_progress() const {
+    builder_.display().step_progress(report_.label, {.done = static_cast<double>(done_),
+                                                     .total = static_cast<double>(shares_->size()),
+                                                     .in_shares = true});
+  }
+
+  /// Null if no share has such a set.
+  std::shared_ptr<const ObservedInputs> united_inputs(Digest Result::* set) const {
+    std::set<Digest> distinct;
+    for (const Result& result : results_) {
+      distinct.insert(result.*set);
+    }
+    distinct.erase(Digest());
+    std::set<ObservedInput> all;
+    for (const Digest& digest : distinct) {
+      const std::shared_ptr<const ObservedInputs> inputs = stages_.cache.observed_inputs(digest);
+      if (!inputs) {
+        throw failure("the store lost the record of what a share used during this build", "build again");
+      }
+      all.insert(inputs->begin(), inputs->end());
+    }
+    return distinct.empty() ? nullptr : std::make_shared<const ObservedInputs>(all.begin(), all.end());
+  }
+
+  /// It holds for as long as every share's result does.
+  RunDetails united_run() const {
+    const Job& job = whole_->job;
+    RunDetails details{.record = begin_record(job),
+                       .host_inputs = united_inputs(&Result::host_inputs),
+                       .workspace_inputs = united_inputs(&Result::workspace_inputs)};
+    RunRecord& record = details.record;
+    record.status = RunStatus::Done;
+    record.reasons = report_.reasons;
+    record.facts = {{"shares", std::to_string(shares_->size())}, {"shares_ran", std::to_string(ran_)}};
+    record.result.outputs = shares_->unite(results_, store_);
+    record.result.log = log_.empty() ? Digest() : store_.put_bytes(log_);
+    for (const Result& share : results_) {
+      record.result.seconds += share.seconds;
+      record.result.cost += share.cost;
+      record.result.observed = record.result.observed && share.observed;
+    }
+    if (details.host_inputs) {
+      record.result.host_inputs = store_.put_bytes(encode(*details.host_inputs));
+    }
+    if (details.workspace_inputs) {
+      note_files_read(job, *details.workspace_inputs, record);
+      store_.put_bytes(encode(*details.workspace_inputs));
+    }
+    return details;
+  }
+
+  TargetBuilder& builder_;
+  const TargetBuilder::Stages& stages_;
+  Store& store_;
+  Task task_;
+  TargetReport& report_;
+  std::unique_ptr<PendingJob> whole_;
+
+  std::optional<Shares> shares_;
+  Target share_target_;
+  std::vector<Result> results_;  ///< For each share; without a run until it has one.
+  std::vector<size_t> stale_;    ///< The next is last.
+  std::vector<size_t> batch_;
+  std::atomic<size_t> done_ = 0;
+
+  size_t ran_ = 0;
+  std::string log_;
+  size_t failed_ = 0;
+  std::string failure_log_;
+  std::string first_failure_;
+  int false_starts_ = 0;
+  bool is_reusable_ = true;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Expansion> expand_each(TargetBuilder& builder, const Task& task,
+                                       std::unique_ptr<PendingJob> whole) {
+  return std::make_unique<EachShare>(builder, task, std::move(whole));
+}
+
+}  // namespace mlbuild

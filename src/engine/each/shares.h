@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+
+#include "execution/job.h"
+#include "store/store.h"
+
+namespace mlbuild {
+
+/// The files of one input of a job, divided as its `each` says. Files of one stem have one hash. The
+/// hashes are halved until no part has more than one and a half times `batch`, so a new file changes one
+/// share or splits it in two.
+class Shares {
+ public:
+  /// Which of the job's files `each` divides. Throws unless that is one folder.
+  static size_t divided_file(const Job& whole);
+
+  /// `listing` is that folder's.
+  Shares(Job whole, std::shared_ptr<const Tree> listing);
+
+  size_t size() const { return starts_.size() - 1; }
+
+  Label label(size_t share) const;
+
+  /// An ordinary job, whose input holds only that share.
+  Job job(size_t share) const;
+
+  /// Stores what a share's job needs in order to run.
+  void prepare(size_t share, Store& store) const;
+
+  /// Throws if a share's run looked for a file that another share has.
+  void require_own_files(size_t share, const RunRecord& run) const;
+
+  /// Names its first few files.
+  std::string files_text(size_t share) const;
+
+  /// The union of the shares' outputs, with its listings stored. Throws if two wrote one path.
+  std::vector<MadeOutput> unite(std::span<const Result> results, Store& store) const;
+
+ private:
+  struct File {
+    uint64_t hash;
+    const TreeEntry* entry;
+  };
+
+  void divide(size_t first, size_t end, uint64_t bit);
+  Tree tree_of(size_t share) const;
+
+  Job whole_;
+  Label label_;
+  size_t divided_;
+  std::shared_ptr<const Tree> listing_;
+  std::vector<File> files_;     ///< By hash.
+  std::vector<size_t> starts_;  ///< Of each share in `files_`, and then the end.
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,97 @@
+#include "engine/repeat/differences.h"
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "engine/repeat/tensor_differences.h"
+#include "graph/target.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kMostNamed = 20;
+
+std::string listed(Strings items) {
+  if (items.size() > kMostNamed) {
+    items[kMostNamed - 1] = fmt::format("and {} more", items.size() - kMostNamed + 1);
+    items.resize(kMostNamed);
+  }
+  return join(items, ", ");
+}
+
+std::string tensors_text(const std::string& path, const Content& before, const Content& now, Store& store) {
+  const bool readable =
+      path.ends_with(".safetensors") && before.is_file() && now.is_file() && store.has_blob(before.digest);
+  const Strings tensors =
+      readable ? tensor_differences(store.layout().blob(before.digest), store.layout().blob(now.digest))
+               : Strings();
+  return tensors.empty() ? "" : " (" + listed(tensors) + ")";
+}
+
+std::string files_text(const Tree& before, const Tree& now, Store& store) {
+  Strings files = tree_differences(before, now);
+  for (const TreeEntry& entry : before) {
+    const auto line = entry.path.ends_with(".safetensors")
+                          ? std::ranges::find(files, printable(entry.path) + " changed")
+                          : files.end();
+    if (line != files.end()) {
+      *line += tensors_text(entry.path, entry.content,
+                            std::ranges::find(now, entry.path, &TreeEntry::path)->content, store);
+    }
+  }
+  return ": " + listed(files);
+}
+
+}  // namespace
+
+Strings output_differences(const Result& now, const Result& earlier, Store& store) {
+  const auto tree_of = [&](const Content& content) {
+    return content.is_folder() ? store.get_tree(content.digest) : nullptr;
+  };
+  Strings differences;
+  for (size_t i = 0; i < now.outputs.size(); ++i) {
+    const MadeOutput& output = earlier.outputs.at(i);
+    const Content& content = now.outputs[i].content;
+    if (content == output.content) {
+      continue;
+    }
+    const std::shared_ptr<const Tree> old_tree = tree_of(output.content);
+    const std::shared_ptr<const Tree> tree = tree_of(content);
+    differences.push_back(fmt::format("output {} ({}) differs{}", output.name, printable(output.path),
+                                      old_tree && tree
+                                          ? files_text(*old_tree, *tree, store)
+                                          : tensors_text(output.path, output.content, content, store)));
+  }
+  return differences;
+}
+
+std::string likely_causes(const RunRecord& now, const RunRecord* earlier) {
+  const auto fact = [](const RunRecord& record, std::string_view name) {
+    const Fact* found = find_named(record.facts, name);
+    return found != nullptr ? found->value : "";
+  };
+  Strings causes;
+  for (const char* name : {"processor", "cpus", "gpus", "executor", "sandbox"}) {
+    if (earlier != nullptr && fact(*earlier, name) != fact(now, name)) {
+      causes.push_back(fmt::format("{} was {}, and is now {}", name, printable(fact(*earlier, name)),
+                                   printable(fact(now, name))));
+    }
+  }
+  if (earlier != nullptr && earlier->continues.empty() &&
+      earlier->result.host_inputs != now.result.host_inputs) {
+    causes.emplace_back("it used other programs or libraries of the host");
+  }
+  if (earlier != nullptr && !earlier->continues.empty()) {
+    causes.emplace_back("the first run was resumed from a checkpoint");
+  }
+  if (fact(now, "gpus") != "0") {
+    causes.emplace_back("some GPU kernels do not repeat");
+  }
+  if (fact(now, "cpus") != "1") {
+    causes.push_back(fmt::format("it has {} threads, whose order may vary", fact(now, "cpus")));
+  }
+  causes.emplace_back("a clock, or randomness without a seed");
+  return "likely causes: " + join(causes, "; ");
+}
+
+}  // namespace mlbuild

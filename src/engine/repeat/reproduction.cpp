@@ -1,0 +1,245 @@
+#include "engine/repeat/reproduction.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "action/recorded_action.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "cache/reasons.h"
+#include "cache/recording.h"
+#include "engine/action_factory.h"
+#include "engine/each/shares.h"
+#include "engine/repeat/differences.h"
+#include "os/process/interrupt.h"
+#include "workspace/usual_place.h"
+
+namespace mlbuild {
+namespace {
+
+/// An earlier trainer's readers decided these by themselves, so its records lack them. For a file that needs
+/// no decision they change nothing.
+void add_reader_params(Action& action) {
+  static constexpr std::tuple<std::string_view, std::string_view, bool> kParams[] = {
+      {"image-dataset", "match_case", false},
+      {"table-dataset", "match_case", false},
+      {"table-dataset", "match_spelling", false},
+      {"table-dataset", "multiline", true},
+      {"table-dataset", "skip_footer", true},
+      {"table-dataset", "skip_totals", false},
+      {"predict", "multiline", true},
+      {"predict", "skip_empty_rows", true},
+      {"predict", "skip_footer", true},
+      {"predict", "skip_totals", false}};
+  for (const auto& [command, name, value] : kParams) {
+    if (contains(action.command.words, command) && find_named(action.params, name) == nullptr) {
+      action.params.push_back({std::string(name), Value::of_boolean(value), {}});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<ReproducedStep> Reproduction::run(const std::vector<RunRecord>& records, Strings credentials) {
+  credentials_ = std::move(credentials);
+  require_inputs(records);
+  std::vector<ReproducedStep> steps;
+  steps.reserve(records.size());
+  for (const RunRecord& record : records) {
+    steps.push_back(repeat(record, &record == &records.back()));
+  }
+  return steps;
+}
+
+void Reproduction::require_inputs(const std::vector<RunRecord>& records) {
+  std::set<Digest> made;
+  Strings gone;
+  for (const RunRecord& record : records) {
+    for (const UsedInput& input : record.inputs) {
+      if (!made.contains(input.content.digest) && !locate(input, record)) {
+        gone.push_back(fmt::format("{} ({}), which {} read", printable(input.origin),
+                                   size_text(input.content.size), printable(record.label)));
+      }
+    }
+    for (const MadeOutput& output : record.result.outputs) {
+      made.insert(output.content.digest);
+    }
+  }
+  if (!gone.empty()) {
+    throw failure("these inputs are gone or have changed: " + join(gone, "; "),
+                  "large inputs are kept only by `mlbuild data add`; put the same bytes back at that path");
+  }
+}
+
+ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
+  Job job = job_for(record);
+  const bool fetches = job.action.kind == Action::Kind::Fetch;
+  if (fetches && !is_last) {
+    shared_.find(job.manifest, [&](const RunRecord& shared) {
+      return shared_.supply(shared.result.run, record.result.outputs.at(0).content);
+    });
+  }
+  // This also brings in the old outputs, to compare with.
+  const auto is_at_hand = [&](const MadeOutput& output) {
+    return restore(output.content, usual_place(record, output, workspace_));
+  };
+  if (std::ranges::count_if(record.result.outputs, is_at_hand) == std::ssize(record.result.outputs) &&
+      fetches && !is_last) {
+    return {record.label, ReproducedStep::Verdict::Kept};
+  }
+
+  ReproducedStep step{.label = record.label,
+                      .notes = manifest_differences(Manifest(record.manifest), job, store_)};
+  TargetReport report{.label = record.label};
+  const auto compare = [&](const RunRecord& again, bool /*reusable*/) {
+    report.result = again.result;
+    step.outputs = again.result.outputs;
+    step.differences = output_differences(again.result, record.result, store_);
+    if (!step.differences.empty()) {
+      step.verdict = ReproducedStep::Verdict::Differs;
+      step.notes.push_back(likely_causes(again, &record));
+    }
+  };
+  if (job.action.each) {
+    run_shares(job, report, compare);
+  } else {
+    run_once(job, fetches ? executors_.fetch() : executors_.local(), report, compare);
+  }
+  if (report.status != Status::Ran) {
+    if (job.action.trainer) {
+      step.notes = {fmt::format("if it asks for a param, add --set {}.PARAM=VALUE", printable(record.label))};
+    }
+    throw failure(fmt::format("{} could not be run again: {}", printable(record.label), report.error),
+                  join(step.notes, "; "));
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    remade_[record.result.outputs[i].content.digest] = step.outputs[i].content;
+  }
+  return step;
+}
+
+void Reproduction::run_once(Job& job, Executor& executor, TargetReport& report,
+                            const Runner::OnSuccess& on_success) {
+  const Grant grant = executor.resources().take(job.action);
+  job.gpus = grant.gpus;
+  runner_.run(job, executor, report, on_success);
+  executor.resources().give_back(grant);
+  display_.target_finished(report);
+  remove_tree(job.log_path);
+  throw_if_interrupted();
+}
+
+void Reproduction::run_shares(const Job& job, TargetReport& report, const Runner::OnSuccess& on_success) {
+  const size_t divided = Shares::divided_file(job);
+  const LocalFile& local = job.local[divided];
+  const std::shared_ptr<const Tree> listing =
+      local.is_stored ? store_.get_tree(job.action.files[divided].content.digest) : local.scan.tree;
+  if (!listing) {
+    throw failure("the store lost the listing of an input of " + printable(report.label));
+  }
+  const Shares shares(job, listing);
+  std::vector<Result> results;
+  RunRecord whole = begin_record(job);
+  display_.step_started(job.action);
+  for (size_t i = 0; i < shares.size(); ++i) {
+    shares.prepare(i, store_);
+    Job share = shares.job(i);
+    TargetReport part{.label = share.action.label};
+    run_once(share, executors_.local(), part, [&](const RunRecord& again, bool /*reusable*/) {
+      results.push_back(again.result);
+      whole.facts = again.facts;
+    });
+    if (part.status != Status::Ran) {
+      report.error = fmt::format("in the share of {}: {}", shares.files_text(i), part.error);
+      return;
+    }
+    display_.step_progress(
+        report.label,
+        {.done = static_cast<double>(i + 1), .total = static_cast<double>(shares.size()), .in_shares = true});
+  }
+  whole.result.outputs = shares.unite(results, store_);
+  report.status = Status::Ran;
+  on_success(whole, false);
+  display_.target_finished(report);
+}
+
+Job Reproduction::job_for(const RunRecord& record) {
+  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat};
+  for (UsedInput& file : job.action.files) {
+    const std::optional<LocalFile> local = locate(file, record);
+    job.local.push_back(local.value_or(LocalFile()));
+    if (!local && remade_.contains(file.content.digest)) {
+      file.content = remade_.at(file.content.digest);
+    }
+  }
+  for (const TreeEntry& entry :
+       job.action.readable ? std::span(*job.action.readable) : std::span<const TreeEntry>()) {
+    if (entry.content.size > 0) {
+      restore(entry.content, workspace_.on_disk(entry.path));
+    }
+  }
+  // This machine may be slower, or have fewer GPUs, than the one that ran it.
+  job.action.timeout = 0;
+  job.action.gpus =
+      job.action.gpus > 0 ? std::min(job.action.gpus, executors_.local().gpus() / job.action.nodes) : 0;
+  if (job.action.trainer && job.action.trainer->sources != executors_.local().trainer().identity.sources) {
+    add_reader_params(job.action);
+  }
+  unmask(job.action, credentials_);
+  const Manifest manifest = manifest_of(job.action);
+  for (const Manifest::Field& field :
+       holds_mask(manifest.text()) ? manifest.parse() : std::vector<Manifest::Field>()) {
+    if (holds_mask(field.value)) {
+      throw failure(fmt::format("the record of {} masks a credential in its {} {}", printable(record.label),
+                                field.kind, printable(field.name)),
+                    "put that value in a variable, as in `CREDENTIAL=VALUE mlbuild reproduce`");
+    }
+  }
+  bind_job(job, workspace_.variables, credential_variables(workspace_.variables.all()), executors_.local());
+  return job;
+}
+
+/// Says whether the store's blobs have all of it now.
+bool Reproduction::restore(const Content& content, const std::string& spare) {
+  const auto restore_file = [&](const Digest& digest, const std::string& path) {
+    return store_.put_copy(store_.layout().source(digest), digest) ||
+           (!spare.empty() && store_.put_copy(path, digest));
+  };
+  if (!content.is_folder()) {
+    return restore_file(content.digest, spare);
+  }
+  const std::optional<Tree> tree = listings_(content.digest);
+  return tree && store_.put_bytes(encode(*tree)) == content.digest &&
+         std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
+           return !entry.content.is_file() ||
+                  restore_file(entry.content.digest, join_path(spare, entry.path));
+         });
+}
+
+/// The stored bytes, or else the user's own copy if it is as it was, or else where the bytes came from.
+std::optional<LocalFile> Reproduction::locate(const UsedInput& input, const RunRecord& reader) {
+  if (restore(input.content, "")) {
+    return LocalFile();
+  }
+  const std::string path = usual_place(input, workspace_);
+  const Scan scan = path.empty() ? Scan() : scan_source(path, store_.digests());
+  if (scan.content == input.content) {
+    return LocalFile{path, scan, false};
+  }
+  // A folder's small files may have been edited, and its large ones never stored.
+  if (input.content.is_folder() && restore(input.content, path)) {
+    return LocalFile();
+  }
+  // A run from before its data was tracked names no version, and today's may have its bytes.
+  Action action = reader.action ? *reader.action : Action();
+  for (const TrackedPath* tracked : workspace_.tracked_at(input.origin)) {
+    if (find_named(action.data_versions, tracked->path) == nullptr) {
+      action.data_versions.push_back({tracked->path, tracked->version, {}});
+    }
+  }
+  data_.supply(action, input);
+  return store_.has_content(input.content, "") ? std::optional(LocalFile()) : std::nullopt;
+}
+
+}  // namespace mlbuild

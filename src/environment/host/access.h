@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/encoding.h"
+#include "os/fs/files.h"
+
+namespace mlbuild {
+
+/// Something that a step was seen to do. A trace is a sequence of these, encoded one after another.
+struct Access {
+  enum class Kind : uint8_t {
+    Lookup,         ///< The step opened, ran or asked about a host path.
+    Listing,        ///< `process` read the names in a host folder.
+    Module,         ///< Python searched the folder `path` for `detail`.
+    PythonStarted,  ///< The listings so far of `process` were Python's, which reports its searches instead.
+    Missing,        ///< The step looked in vain for a path among its own files.
+    Network,        ///< The step tried to connect to an Internet address.
+    Tree,           ///< The step moved a folder of the workspace, with all that is in it.
+    Variable,       ///< Python looked in vain for the environment variable `detail`.
+    Presence,       ///< The step learnt only what kind of thing, if any, is at a workspace path.
+    Code,           ///< The step used `detail` of a Python file of the workspace: see CodeUse.
+  };
+
+  Kind kind = Kind::Lookup;
+  std::string path;
+  std::string detail;
+  FileStatus status;     ///< Of `path`, at that moment.
+  uint32_t process = 0;  ///< Numbers each start of a program, since exec keeps a process's id.
+  /// At that moment too: of a file's bytes, of a Listing, or of the encoded entries that a Module search
+  /// concerns. Zero if it was not taken.
+  Digest content = Digest();
+  bool in_workspace = false;  ///< `path` is then from the root of the step's sources, and there is no status.
+
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.path, self.detail, self.status, self.process, self.content,
+                    self.in_workspace);
+  }
+};
+
+using Trace = std::vector<Access>;
+
+/// Leaves out a last entry that was cut short: the step was held until it was whole, so it never acted on it.
+inline Trace decode_trace(std::string_view bytes) {
+  Trace trace;
+  for (Decoder decoder(bytes); !decoder.at_end();) {
+    Access access;
+    decoder.get(access);
+    if (!decoder.ok()) {
+      break;
+    }
+    trace.push_back(std::move(access));
+  }
+  return trace;
+}
+
+}  // namespace mlbuild

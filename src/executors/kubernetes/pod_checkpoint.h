@@ -1,0 +1,48 @@
+#pragma once
+
+#include <thread>
+
+#include "executors/kubernetes/pod_protocol.h"
+#include "store/shared/cache_messages.h"
+
+namespace mlbuild {
+
+/// Keeps a step's checkpoint in the shared cache, as a pod's disk goes with the pod.
+class PodCheckpoint {
+ public:
+  /// Puts what an earlier pod saved where the worker will find it, and from then on uploads it as it changes.
+  /// A rebuild that finds its own checkpoint becomes a retry.
+  PodCheckpoint(Job& job, const PodConfig& config, const std::string& pod, CacheBackend& remote,
+                CacheMessages& messages, Store& store, Notice notice);
+
+  /// This pod, and those that it resumes.
+  const Strings& writers() const { return writers_; }
+
+  /// Call it once the step has ended.
+  void stop();
+
+  /// After a failure or an interrupt.
+  void save();
+
+  /// After a success whose outputs are safe. It keeps only what a longer training can start from.
+  void retire();
+
+ private:
+  bool restore(Job& job);
+  void restore_seed();
+  void send_seed(RunRecord record);
+  void upload_if_changed();
+
+  const Job& job_;
+  const PodConfig& config_;
+  CacheBackend& remote_;
+  CacheMessages& messages_;
+  Store& store_;
+  Notice notice_;
+  std::string folder_;
+  Strings writers_;
+  Digest uploaded_;
+  std::jthread uploader_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/encoding.h"
+#include "executors/remote/protocol.h"
+#include "os/net/sockets.h"
+
+// What the workers of a step's nodes say to each other. Node 0's worker is the leader, and each of the others
+// is a follower, with a stream to it.
+namespace mlbuild {
+
+struct NodeMessage {
+  enum class Kind : uint8_t {
+    // From the leader.
+    Entry,  ///< A TreeEntry of the checkpoint. A file's bytes follow.
+    Bytes,
+    Start,  ///< NodeStart.
+    Stop,
+    Dismiss,  ///< The step will not start again.
+
+    // From a follower.
+    Printed,
+    Notice,
+    Exited,  ///< Whether it failed.
+    Ended,   ///< The node's Outcome.
+  };
+
+  Kind kind = Kind::Stop;
+  std::string bytes;
+
+  static auto fields(auto& self) { return std::tie(self.kind, self.bytes); }
+
+  bool send_to(const Descriptor& stream) const { return send_all(stream, framed(encode(*this))); }
+
+  /// Nothing at the stream's end.
+  static std::optional<NodeMessage> read_from(const Descriptor& stream) {
+    const std::optional<std::string> bytes = read_framed(stream.get());
+    return bytes ? decode<NodeMessage>(*bytes) : std::nullopt;
+  }
+};
+
+struct NodeStart {
+  std::string address;
+  int port = 0;
+
+  static auto fields(auto& self) { return std::tie(self.address, self.port); }
+};
+
+/// A follower's first bytes over TCP. They are of one length, so a stranger's cost nothing to refuse.
+inline std::string node_greeting(const std::string& token, int rank) {
+  return Digest::of(token + " " + std::to_string(rank)).hex();
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,57 @@
+#include "executors/remote/protocol.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/units.h"
+
+namespace mlbuild {
+namespace {
+
+bool read_exactly(int stream, char* into, size_t size) {
+  while (size > 0) {
+    const ssize_t got = read(stream, into, size);
+    if (got <= 0 && (got == 0 || errno != EINTR)) {
+      return false;
+    }
+    into += std::max<ssize_t>(got, 0);
+    size -= std::max<ssize_t>(got, 0);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string remote_greeting() {
+  return "mlbuild " MLBUILD_VERSION ", protocol 4\n";
+}
+
+std::string framed(std::string_view message) {
+  const uint64_t size = message.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof(size)).append(message);
+}
+
+Strings whole_frames(std::string_view bytes) {
+  Strings messages;
+  for (uint64_t size = 0; bytes.size() >= sizeof(size); bytes.remove_prefix(sizeof(size) + size)) {
+    std::memcpy(&size, bytes.data(), sizeof(size));
+    if (size > bytes.size() - sizeof(size)) {
+      break;
+    }
+    messages.emplace_back(bytes.substr(sizeof(size), size));
+  }
+  return messages;
+}
+
+std::optional<std::string> read_framed(int stream) {
+  constexpr uint64_t kLargest = 2048 * kMiB;
+  uint64_t size = 0;
+  if (!read_exactly(stream, reinterpret_cast<char*>(&size), sizeof(size)) || size > kLargest) {
+    return std::nullopt;
+  }
+  std::string message(size, '\0');
+  return read_exactly(stream, message.data(), size) ? std::optional(std::move(message)) : std::nullopt;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,170 @@
+#include "executors/remote/remote_executor.h"
+
+#include <fmt/format.h>
+
+#include "base/clock.h"
+#include "base/encoding.h"
+#include "cache/workspace_inputs.h"
+#include "os/machine.h"
+#include "os/process/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+std::unique_ptr<Cluster> make_cluster(const ClusterContext& site) {
+  using Kind = ExecutorSettings::Kind;
+  return site.settings.kind == Kind::Slurm ? make_slurm_cluster(site)
+         : site.settings.kind == Kind::Ssh ? make_ssh_cluster(site)
+                                           : make_kubernetes_cluster(site);
+}
+
+}  // namespace
+
+RemoteExecutor::RemoteExecutor(const ClusterContext& site, Worker& worker)
+    : settings_(site.settings),
+      folder_(site.folder),
+      store_(site.store),
+      environments_(worker.environments()),
+      analyzer_(worker.analyzer()),
+      cluster_(make_cluster(site)),
+      pool_(static_cast<int>(cluster_->slots())),
+      capacity_([this] { return cluster_->capacity(); }),
+      trainer_([this] { return cluster_->trainer(); }) {}
+
+const Trainer& RemoteExecutor::trainer() {
+  const std::optional<Trainer>& trainer = trainer_.get();
+  if (!trainer) {
+    throw failure(
+        fmt::format("it needs the trainer, and the mlbuild of the executor {} has none", settings_.name),
+        "that takes mlbuild[torch] here, and a python3 with the same release of PyTorch there; or name "
+        "another `mlbuild`");
+  }
+  return *trainer;
+}
+
+Strings RemoteExecutor::host_differences(const Digest& set, const ObservedInputs& inputs) {
+  const std::lock_guard lock(mutex_);
+  if (!inputs.empty() && !differences_.contains(set)) {
+    Strings differences;
+    retry_while_disconnected([&] { differences = cluster_->host_differences(encode(inputs)); });
+    for (std::string& difference : differences) {
+      difference += " on " + settings_.name;
+    }
+    differences_[set] = std::move(differences);
+  }
+  return differences_[set];
+}
+
+Outcome RemoteExecutor::run(const Job& job, JobListener& listener) {
+  const double began = steady_seconds();
+  try {
+    Submission submission{job, settings_.max_size};
+    if (job.action.environment && cluster_->shares_files()) {
+      submission.job.environment = environments_.provide(job.environment_to_install());
+    }
+    const double environment_seconds = steady_seconds() - began;
+    Outcome outcome = follow_to_its_end(job, submission, listener);
+    outcome.times.environment += environment_seconds;
+    return outcome;
+  } catch (const SourceChanged&) {
+    throw;
+  } catch (const Error& error) {
+    Outcome outcome{.times = {.run = steady_seconds() - began}};
+    outcome.fail(error);
+    return outcome;
+  }
+}
+
+Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& submission,
+                                          JobListener& listener) {
+  while (true) {
+    RemoteJob remote(job, listener, *cluster_, store_, job_name(job.key), settings_.name);
+    const bool picked_up = remote.start(submission);
+    Outcome outcome = remote.follow();
+    outcome.release = remote.releaser();
+    try {
+      // It began before this build, perhaps with another `setup` or other packages.
+      if (picked_up && outcome.succeeded()) {
+        const Strings differences =
+            host_differences(Digest::of(encode(*outcome.host_inputs)), *outcome.host_inputs);
+        if (!differences.empty()) {
+          throw failure(join(differences, "; "));
+        }
+      }
+      if (outcome.workspace_inputs) {
+        validate_edits(job, remote, outcome);
+      }
+      remote.fetch_files(outcome);
+      note_success(outcome);
+      return outcome;
+    } catch (const ConnectionLost&) {
+      throw;
+    } catch (const Error& error) {
+      throw_if_interrupted();
+      // Trouble on this side, such as a full disk, leaves the job for the next build to collect.
+      if (!picked_up || error.system_code != 0) {
+        throw;
+      }
+      listener.notice(
+          fmt::format("{} runs anew, as that job is of no use: {}", job.action.label, error.what()));
+      outcome.release();
+      remove_tree(job.log_path);
+    }
+  }
+}
+
+/// A job's name says only its key, which does not cover what it may read.
+void RemoteExecutor::validate_edits(const Job& job, RemoteJob& remote, Outcome& outcome) {
+  if (!outcome.shown) {
+    throw failure("it does not say which files it was shown");
+  }
+  // The worker has found that the earlier texts behind its checkpoint make no difference.
+  const ObservedInputs as_shown = as_they_are_now(*outcome.workspace_inputs, *outcome.shown);
+  const auto require = [](const Strings& differences) {
+    if (!differences.empty()) {
+      throw failure(join(differences, "; "));
+    }
+  };
+  if (job.exact) {
+    require(workspace_differences(*outcome.workspace_inputs, *job.action.readable));
+  }
+  remote.fetch_sources(outcome);
+  // Those texts, or a Python to compare them with, may not be here.
+  if (!analyzer_.analyze(*outcome.workspace_inputs, job).differences.empty()) {
+    require(analyzer_.analyze(as_shown, job).differences);
+    outcome.workspace_inputs = std::make_shared<const ObservedInputs>(as_shown);
+  }
+  if (workspace_differences(as_shown, *job.action.readable).empty()) {
+    outcome.shown.reset();
+  }
+}
+
+void RemoteExecutor::note_success(const Outcome& outcome) {
+  if (!outcome.succeeded()) {
+    return;
+  }
+  if (outcome.observed) {
+    remove_tree(unwatched_file());
+  } else {
+    make_folders(folder_);
+    write_file(unwatched_file(), "");
+  }
+  const std::string host_inputs = encode(*outcome.host_inputs);
+  cluster_->note_holding(host_inputs);
+  const std::lock_guard lock(mutex_);
+  differences_[Digest::of(host_inputs)].clear();
+}
+
+/// Checkouts may share a remote folder, and must not collect or cancel each other's jobs.
+std::string RemoteExecutor::job_name(const ActionKey& key) const {
+  return key.digest.hex() + "-" + Digest::of(user_name() + folder_).hex().substr(0, 8);
+}
+
+bool RemoteExecutor::cancel(const ActionKey& key) {
+  const std::string job = job_name(key);
+  cluster_->cancel(*cluster_->assign_host(job), job);
+  cluster_->forget(job);
+  return true;
+}
+
+}  // namespace mlbuild

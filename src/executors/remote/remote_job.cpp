@@ -1,0 +1,238 @@
+#include "executors/remote/remote_job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/encoding.h"
+#include "base/path.h"
+#include "cache/workspace_inputs.h"
+#include "os/process/interrupt.h"
+#include "os/process/program.h"
+#include "store/run_folders.h"
+
+namespace mlbuild {
+namespace {
+
+using Verb = RemoteRequest::Verb;
+using State = QueueState::State;
+
+/// How long a connection may stay down before the build gives up on a job.
+constexpr double kReconnectSeconds = 120;
+
+}  // namespace
+
+void retry_while_disconnected(const std::function<void()>& work) {
+  for (double deadline = 0;; interruptible_sleep(1)) {
+    try {
+      work();
+      return;
+    } catch (const ConnectionLost&) {
+      throw_if_interrupted();
+      deadline = deadline > 0 ? deadline : steady_seconds() + kReconnectSeconds;
+      if (steady_seconds() > deadline) {
+        throw;
+      }
+    }
+  }
+}
+
+RemoteJob::RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store, std::string name,
+                     std::string executor)
+    : job_(job),
+      listener_(listener),
+      cluster_(cluster),
+      store_(store),
+      name_(std::move(name)),
+      executor_(std::move(executor)),
+      channel_(cluster.assign_host(name_)) {}
+
+bool RemoteJob::start(const Submission& submission) {
+  bool picked_up = false;
+  retry_while_disconnected([&] {
+    picked_up = is_there();
+    if (picked_up) {
+      listener_.notice(
+          job_.action.label + " has a job from an earlier build, which is picked up" +
+          (job_.action.readable
+               ? "; if you have since changed what it runs or reads, press Ctrl-C and build again"
+               : ""));
+      return;
+    }
+    const double began = steady_seconds();
+    cluster_.send(*channel_, name_, submission, store_);
+    times_.transfer = steady_seconds() - began;
+    cluster_.start(*channel_, name_, job_);
+  });
+  listener_.queued();
+  return picked_up;
+}
+
+JobState RemoteJob::poll(uint64_t log_offset) {
+  return decode<JobState>(channel_->ask({Verb::Poll, name_, encode(log_offset)})).value();
+}
+
+void RemoteJob::tell(const std::string& text) {
+  if (!text.empty() && std::exchange(told_, text) != text) {
+    listener_.notice(job_.action.label + ": " + text);
+  }
+}
+
+bool RemoteJob::is_there() {
+  QueueState queue_state = cluster_.queue_state(*channel_, name_);
+  for (const double asked = steady_seconds(); queue_state.state == State::Unknown;
+       queue_state = cluster_.queue_state(*channel_, name_)) {
+    if (steady_seconds() > asked + kReconnectSeconds) {
+      throw failure(queue_state.reason);
+    }
+    tell(queue_state.reason);
+    interruptible_sleep(1);
+  }
+  const JobState state = poll(uint64_t{1} << 62);
+  if (state.end) {
+    return job_.purpose == Job::Purpose::Build && job_.action.cache && state.end->outcome.succeeded();
+  }
+  // A job that has been collected may linger in the queue for a moment.
+  const bool is_going_on = (queue_state.state != State::Gone || state.is_alive) && state.is_submitted;
+  if (is_going_on && job_.purpose != Job::Purpose::Build && !state.is_afresh) {
+    cluster_.cancel(*channel_, name_);
+    return false;
+  }
+  return is_going_on;
+}
+
+void RemoteJob::log(const std::string& text) {
+  log_.write(text);
+  if (!text.empty()) {
+    log_size_ += text.size();
+    listener_.printed(text);
+  }
+}
+
+void RemoteJob::restart_or_fail(const QueueState& queue_state, const std::string& launcher_output) {
+  if (queue_state.was_cut_short && cluster_.restart(*channel_, name_, job_)) {
+    tell(queue_state.reason + "; its checkpoint has moved on, so it is submitted again");
+    return;
+  }
+  cluster_.cancel(*channel_, name_);
+  const std::string hint = !queue_state.was_cut_short ? last_lines(trim(launcher_output))
+                           : job_.action.checkpoint
+                               ? "it saved no new checkpoint, so it is not submitted again"
+                               : "a step with a checkpoint would have been submitted again";
+  throw failure(fmt::format("its job on {} ended without a result: {}", executor_, queue_state.reason), hint);
+}
+
+JobEnd RemoteJob::await_end() {
+  const double began = steady_seconds();
+  double last_heard = began;
+  double last_alive = began;
+  bool running = false;
+  double running_since = 0;
+  for (double last_look = began;;
+       interruptible_sleep(std::clamp((steady_seconds() - began) / 20, 0.02, 0.5))) {
+    try {
+      const QueueState queue_state = cluster_.queue_state(*channel_, name_);
+      if (queue_state.needs_start) {
+        cluster_.start(*channel_, name_, job_);
+      }
+      JobState state = poll(log_size_);
+      const double now = last_heard = steady_seconds();
+      const bool is_queued = queue_state.state == State::Queued && !state.is_alive && !state.end;
+      times_.queued += is_queued ? now - last_look : 0;
+      last_look = now;
+      // An attempt that was cut short is followed by a wait in the queue.
+      times_.run += is_queued && running_since > 0 ? now - running_since : 0;
+      running_since = is_queued ? 0 : running_since > 0 ? running_since : now;
+      if (!is_queued && !std::exchange(running, true)) {
+        listener_.started({}, "");
+      }
+      log(state.log);
+      listener_.progressed(state.progress);
+      if (state.end) {
+        times_.startup = now - began - times_.queued;
+        return std::move(*state.end);
+      }
+      if (queue_state.state != State::Gone || state.is_alive || !state.log.empty()) {
+        last_alive = now;
+        tell(queue_state.state == State::Gone ? "" : queue_state.reason);
+      } else if (now > last_alive + queue_state.outcome_delay) {
+        restart_or_fail(queue_state, state.launcher_output);
+        last_alive = steady_seconds();
+      }
+    } catch (const ConnectionLost& loss) {
+      throw_if_interrupted();
+      if (steady_seconds() > last_heard + kReconnectSeconds) {
+        throw failure(loss.what(), "its job goes on, and the next build picks it up");
+      }
+      tell("the connection is down; trying again");
+      interruptible_sleep(1);
+    }
+  }
+}
+
+Outcome RemoteJob::follow() {
+  JobEnd end;
+  try {
+    end = await_end();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::Interrupted) {
+      cluster_.cancel(*channel_, name_);
+    }
+    log_.finish();
+    throw;
+  }
+  log_.finish();
+  for (const std::string& notice : end.notices) {
+    listener_.notice(notice);
+  }
+  leftovers_ = end.leftovers;
+  end.outcome.checkpoint = {};  // It stays on the remote side.
+  StepTimes& times = end.outcome.times;
+  times.queued = times_.queued;
+  times.transfer = times_.transfer;
+  times.run += times_.run;
+  times.startup =
+      std::max(0.0, times_.startup - times.run - times.environment) + cluster_.take_startup_seconds();
+  return std::move(end.outcome);
+}
+
+void RemoteJob::fetch_sources(Outcome& outcome) {
+  const double began = steady_seconds();
+  retry_while_disconnected([&] {
+    for (const UsedInput& edited :
+         keep_files_read(*outcome.workspace_inputs, *outcome.shown, job_.readable_folder, store_)) {
+      cluster_.fetch(*channel_, edited.content, store_, false);
+      store_.put_copy(store_.layout().blob(edited.content.digest), edited.content.digest,
+                      Store::Shelf::Sources);
+    }
+  });
+  outcome.times.transfer += steady_seconds() - began;
+}
+
+void RemoteJob::fetch_files(Outcome& outcome) {
+  const double began = steady_seconds();
+  retry_while_disconnected([&] {
+    for (const MadeOutput& output : outcome.outputs) {
+      cluster_.fetch(*channel_, output.content, store_, outcome.times.is_worth_syncing());
+    }
+    cluster_.fetch(*channel_, leftovers_, store_, false);
+  });
+  if (leftovers_.is_folder()) {
+    const RemovalGuard draft(store_.scratch_path());
+    if (!store_.get_copy(leftovers_, draft.path())) {
+      throw failure("what else it wrote was damaged in the store", "run `mlbuild fsck`, and check the disk");
+    }
+    rename_file(draft.path(), join_path(make_run_folder(store_.layout(), job_.run), kLeftovers));
+  }
+  outcome.times.transfer += steady_seconds() - began;
+}
+
+std::function<void()> RemoteJob::releaser() const {
+  return [channel = channel_, name = name_, &cluster = cluster_] {
+    retry_while_disconnected([&] { channel->ask({Verb::Forget, name, ""}); });
+    cluster.forget(name);
+  };
+}
+
+}  // namespace mlbuild

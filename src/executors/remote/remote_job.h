@@ -1,0 +1,55 @@
+#pragma once
+
+#include "executors/remote/cluster.h"
+#include "worker/step_log.h"
+
+namespace mlbuild {
+
+/// Begins `work` again whenever the connection drops, so it must be safe to repeat.
+void retry_while_disconnected(const std::function<void()>& work);
+
+/// One job of a remote executor, as the build sees it.
+class RemoteJob {
+ public:
+  /// Waits for a host with a free slot. `name` is the same in every build of this checkout.
+  RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store, std::string name,
+            std::string executor);
+
+  /// Submits it, or picks up the job that an earlier build left. Says whether it did the latter.
+  bool start(const Submission& submission);
+
+  /// Streams its log and progress until it ends. An interrupt cancels it.
+  Outcome follow();
+
+  /// Keeps what it read under `may_read`. What has been edited since comes from the remote side.
+  void fetch_sources(Outcome& outcome);
+
+  /// Brings the files that it wrote into the store.
+  void fetch_files(Outcome& outcome);
+
+  /// Returns what makes the remote side forget it.
+  std::function<void()> releaser() const;
+
+ private:
+  JobState poll(uint64_t log_offset);
+  void tell(const std::string& text);
+  bool is_there();
+  void log(const std::string& text);
+  void restart_or_fail(const QueueState& queue_state, const std::string& launcher_output);
+  JobEnd await_end();
+
+  const Job& job_;
+  JobListener& listener_;
+  Cluster& cluster_;
+  Store& store_;
+  std::string name_;
+  std::string executor_;
+  std::shared_ptr<RpcChannel> channel_;
+  std::string told_;
+  StepLog log_{job_.log_path};
+  uint64_t log_size_ = 0;
+  StepTimes times_;
+  Content leftovers_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,279 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "action/unknown_in_dry_run.h"
+#include "base/clock.h"
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "executors/remote/cluster.h"
+#include "executors/ssh/ssh_channel.h"
+#include "os/machine.h"
+#include "os/net/sockets.h"
+#include "os/process/interrupt.h"
+
+namespace mlbuild {
+namespace {
+
+using Verb = RemoteRequest::Verb;
+
+/// Runs the executor's `stop` when this ends, or when this process does, however it dies.
+class Stopper {
+ public:
+  explicit Stopper(const ClusterContext& site) : site_(site) {
+    Descriptor theirs;
+    std::tie(lifeline_, theirs) = make_socket_pair();
+    const std::string script = "read -r _; exec >&2 </dev/null; cd \"$0\"\n" + site.settings.stop;
+    program_.emplace(Invocation{.words = {"bash", "-c", script, site.top}, .interruptible = false},
+                     theirs.get());
+  }
+  Stopper(const Stopper&) = delete;
+  Stopper& operator=(const Stopper&) = delete;
+
+  ~Stopper() {
+    lifeline_.close();
+    if (const Completion completion = program_->wait(); completion.status != 0) {
+      site_.notice(fmt::format("the `stop` of {} failed, so its machines may still be running: {}",
+                               site_.settings.name, completion.error_output()));
+    }
+  }
+
+ private:
+  const ClusterContext& site_;
+  Descriptor lifeline_;
+  std::optional<Program> program_;
+};
+
+/// What rented machines were like when they were last up. A build with nothing to run goes by this.
+struct LastSeen {
+  std::optional<RemoteCapacity> capacity;
+  std::vector<Digest> holding;
+
+  static auto fields(auto& self) { return std::tie(self.capacity, self.holding); }
+};
+
+class Ssh : public Cluster {
+ public:
+  explicit Ssh(ClusterContext site) : site_(std::move(site)) {
+    for (const SshHost& host : site_.settings.hosts) {
+      hosts_.emplace_back(site_, host);
+    }
+    last_seen_ = unseal<LastSeen>(try_read_file(last_seen_file()).value_or("")).value_or(LastSeen());
+  }
+
+  size_t slots() const override {
+    size_t count = 0;
+    for (const SshHost& host : site_.settings.hosts) {
+      count += host.slots;
+    }
+    return count;
+  }
+
+  bool shares_files() const override { return false; }
+
+  void check(const Target& target) const override {
+    if (target.resources.nodes > 1) {
+      throw declaration_error(target.location,
+                              fmt::format("{} asks for {} nodes, and {} gives a step one host",
+                                          target.label.text(), target.resources.nodes, site_.settings.name),
+                              "several nodes can run on Slurm, on Kubernetes and on this machine");
+    }
+  }
+
+  double take_startup_seconds() override { return startup_seconds_.exchange(0); }
+
+  RemoteCapacity capacity() override {
+    const std::lock_guard lock(mutex_);
+    if (is_switched_off() && last_seen_.capacity) {
+      return *last_seen_.capacity;
+    }
+    bring_up();
+    return last_seen_.capacity.value();
+  }
+
+  /// A result holds if it does on any host, as any of them might have run it.
+  Strings host_differences(const std::string& host_inputs) override {
+    const std::lock_guard lock(mutex_);
+    if (is_switched_off() && std::ranges::count(last_seen_.holding, Digest::of(host_inputs)) > 0) {
+      return {};
+    }
+    bring_up();
+    Strings differences;
+    for (Host& host : hosts_) {
+      if (!host.is_up) {
+        continue;
+      }
+      differences = decode<Strings>(host.channel.ask({Verb::CheckHost, "", host_inputs})).value();
+      if (differences.empty()) {
+        last_seen_.holding.push_back(Digest::of(host_inputs));
+        save();
+        break;
+      }
+    }
+    return differences;
+  }
+
+  void note_holding(const std::string& host_inputs) override {
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::count(last_seen_.holding, Digest::of(host_inputs)) == 0) {
+      last_seen_.holding.push_back(Digest::of(host_inputs));
+      save();
+    }
+  }
+
+  std::shared_ptr<RpcChannel> assign_host(const std::string& name) override {
+    const std::string note = join_path(site_.folder, name);
+    const std::string earlier = try_read_file(note).value_or("");
+    for (;; interruptible_sleep(0.05)) {
+      const std::lock_guard lock(mutex_);
+      bring_up();
+      auto host = std::ranges::find_if(
+          hosts_, [&](const Host& one) { return one.is_up && one.settings.name == earlier; });
+      host = host != hosts_.end() ? host : std::ranges::max_element(hosts_, {}, &Host::free_slots);
+      if (host->free_slots() > 0) {
+        replace_file(note, host->settings.name);
+        ++host->busy;
+        return {&host->channel, [&busy = host->busy](RpcChannel* /*channel*/) { --busy; }};
+      }
+    }
+  }
+
+  void forget(const std::string& name) override { remove_tree(join_path(site_.folder, name)); }
+
+  void start(RpcChannel& channel, const std::string& name, const Job& job) override {
+    channel.ask({Verb::Start, name, encode(site_.secrets_of(job.action))});
+  }
+
+  QueueState queue_state(RpcChannel& channel, const std::string& name) override {
+    const bool is_alive =
+        decode<JobState>(channel.ask({Verb::Poll, name, encode(uint64_t{1} << 62)})).value().is_alive;
+    return is_alive ? QueueState{QueueState::State::Running, ""}
+                    : QueueState{QueueState::State::Gone, "its process is gone"};
+  }
+
+  void cancel(RpcChannel& channel, const std::string& name) override {
+    constexpr double kPatienceSeconds = 8;
+    channel.ask({Verb::Cancel, name, ""});
+    for (const double asked = steady_seconds(); queue_state(channel, name).state != QueueState::State::Gone &&
+                                                steady_seconds() < asked + kPatienceSeconds;) {
+      usleep(50'000);
+    }
+  }
+
+ private:
+  struct Host {
+    Host(const ClusterContext& site, const SshHost& host) : settings(host), channel(site, host.name) {}
+
+    int free_slots() const { return is_up ? settings.slots - busy : 0; }
+
+    const SshHost& settings;
+    SshChannel channel;
+    bool is_up = false;
+    std::atomic<int> busy = 0;
+  };
+
+  bool is_switched_off() const { return !site_.settings.start.empty() && !brought_up_; }
+
+  std::string last_seen_file() const {
+    const ExecutorSettings& settings = site_.settings;
+    return join_path(site_.folder,
+                     "last-seen-" + Digest::of(encode(Strings{settings.start, settings.setup,
+                                                              settings.program, settings.hosts[0].name}))
+                                        .hex());
+  }
+
+  void save() const { replace_file(last_seen_file(), seal(last_seen_)); }
+
+  void bring_up() {
+    if (site_.dry_run && is_switched_off()) {
+      throw UnknownInDryRun("only the machines of " + site_.settings.name +
+                            " can tell, and -n does not start them");
+    }
+    if (!std::exchange(brought_up_, true)) {
+      const double began = steady_seconds();
+      try {
+        start_and_connect();
+      } catch (const Error& error) {
+        trouble_ = error;
+      }
+      startup_seconds_ = steady_seconds() - began;
+    }
+    if (trouble_) {
+      throw Error(*trouble_);
+    }
+  }
+
+  void start_and_connect() {
+    constexpr double kBootSeconds = 300;
+    const ExecutorSettings& settings = site_.settings;
+    make_folders(site_.folder);
+    if (!settings.stop.empty()) {
+      stopper_.emplace(site_);
+    }
+    if (!settings.start.empty()) {
+      site_.notice("starting the machines of " + settings.name);
+      output_of({{"bash", "-c", "cd \"$0\"\n" + settings.start, site_.top}},
+                "the `start` of " + settings.name);
+    }
+    const double deadline = steady_seconds() + (settings.start.empty() ? 0 : kBootSeconds);
+    std::vector<Error> losses;
+    last_seen_ = {};
+    for (Host& host : hosts_) {
+      try {
+        take_capacity(first_capacity(host, deadline));
+        host.is_up = true;
+      } catch (const ConnectionLost& loss) {
+        losses.push_back(loss);
+      }
+    }
+    if (losses.size() == hosts_.size()) {
+      throw Error(losses[0]);
+    }
+    for (const Error& loss : losses) {
+      site_.notice(loss.what());
+    }
+    save();
+  }
+
+  static RemoteCapacity first_capacity(Host& host, double deadline) {
+    for (;; interruptible_sleep(1)) {
+      try {
+        return decode<RemoteCapacity>(host.channel.ask({Verb::Capacity, "", ""})).value();
+      } catch (const ConnectionLost&) {
+        if (steady_seconds() > deadline) {
+          throw;
+        }
+      }
+    }
+  }
+
+  /// A step may land on any host, so it can count only on the least.
+  void take_capacity(const RemoteCapacity& capacity) {
+    RemoteCapacity& least =
+        last_seen_.capacity ? *last_seen_.capacity : last_seen_.capacity.emplace(capacity);
+    least.cpus = std::min(least.cpus, capacity.cpus);
+    least.gpus = std::min(least.gpus, capacity.gpus);
+  }
+
+  ClusterContext site_;
+  std::optional<Stopper> stopper_;
+  std::deque<Host> hosts_;
+  std::mutex mutex_;
+  bool brought_up_ = false;
+  std::optional<Error> trouble_;
+  std::atomic<double> startup_seconds_ = 0;
+  LastSeen last_seen_;
+};
+
+}  // namespace
+
+std::unique_ptr<Cluster> make_ssh_cluster(ClusterContext site) {
+  return std::make_unique<Ssh>(std::move(site));
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,240 @@
+#include "metrics/logger_files.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "metrics/logged_metrics.h"
+#include "metrics/mlflow_runs.h"
+#include "os/fs/files.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kDvcLiveSeries = "/plots/metrics/";
+
+/// A file's bytes, of which only those that are looked at are read: an event file may hold gigabytes of
+/// images.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path) {
+    const Descriptor file = open_file(path, O_RDONLY | O_NONBLOCK);
+    size_ = status_of(file).size;
+    start_ = size_ == 0 ? nullptr : mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
+    if (start_ == MAP_FAILED) {
+      throw system_failure("read", path);
+    }
+  }
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile() {
+    if (start_ != nullptr) {
+      munmap(start_, size_);
+    }
+  }
+
+  std::string_view bytes() const { return {static_cast<const char*>(start_), size_}; }
+
+ private:
+  void* start_ = nullptr;
+  size_t size_ = 0;
+};
+
+struct Candidate {
+  Logger logger;
+  LoggerFile (*parse)(std::string_view);
+  std::string run;
+  std::string metric = {};  ///< The name of its one metric, if the path gives that.
+  std::string path = {};
+  std::string host_path = {};
+  int64_t modified_ns = 0;  ///< Only where the path does not tell which run came last.
+};
+
+bool is_checkpoint(std::string_view folder) {
+  return file_name(folder).starts_with("checkpoint-");
+}
+
+std::optional<Candidate> recognize(const std::string& folder, std::string_view name) {
+  if (contains(name, ".tfevents.")) {
+    return Candidate{Logger::TensorBoard, parse_tensorboard_events, folder};
+  }
+  if (name.starts_with("run-") && name.ends_with(".wandb")) {
+    return Candidate{Logger::Wandb, parse_wandb_run, folder};
+  }
+  if (name == "metrics.csv") {
+    return Candidate{Logger::Lightning, parse_metrics_csv, folder};
+  }
+  if (name == "metrics.json" || name == "dvclive.json") {
+    return Candidate{Logger::DvcLive, parse_metrics_json, folder};
+  }
+  if (name == "trainer_state.json") {
+    return Candidate{Logger::Transformers, parse_trainer_state,
+                     is_checkpoint(folder) ? std::string(parent_path(folder)) : folder};
+  }
+  if (name.ends_with(".tsv")) {
+    const std::string slashed = "/" + folder + "/";
+    if (const size_t at = slashed.find(kDvcLiveSeries); at != std::string::npos) {
+      return Candidate{Logger::DvcLive, parse_dvclive_series, folder.substr(0, at == 0 ? 0 : at - 1),
+                       slashed.substr(at + kDvcLiveSeries.size()).append(name.substr(0, name.rfind('.')))};
+    }
+  }
+  return std::nullopt;
+}
+
+/// These hold installed code.
+bool is_passed_over(std::string_view name) {
+  return name == "__pycache__" || name == ".git" || name == "site-packages" || name == "node_modules";
+}
+
+/// Goes by the names in each folder, so that only a logger's file costs a system call of its own.
+void find_candidates(const std::string& top, const LogSearch& search, std::vector<Candidate>& found,
+                     Strings& mlflow_stores) {
+  Strings folders{""};
+  while (!folders.empty()) {
+    const std::string folder = std::move(folders.back());
+    folders.pop_back();
+    const std::string host_folder = folder.empty() ? top : join_path(top, folder);
+    const Descriptor opened = try_open(host_folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (!opened) {
+      continue;
+    }
+    if (is_mlflow_run(host_folder)) {
+      mlflow_stores.push_back(host_folder);
+      continue;
+    }
+    // MLflow keeps its copies of logged files there.
+    const bool has_copies = contains("/" + folder + "/", "/mlruns/");
+    for (const FolderEntry& entry : list_folder(opened, host_folder, FolderOrder::Any)) {
+      if (entry.type == FolderEntry::Type::File && may_be_database(entry.name) &&
+          !search.was_staged(join_path(host_folder, entry.name))) {
+        mlflow_stores.push_back(join_path(host_folder, entry.name));
+      }
+      if (entry.type == FolderEntry::Type::Folder && !is_passed_over(entry.name)) {
+        folders.push_back(join_path(folder, entry.name));
+      }
+      std::optional<Candidate> candidate =
+          entry.type == FolderEntry::Type::File && !has_copies ? recognize(folder, entry.name) : std::nullopt;
+      if (candidate && !search.was_staged(join_path(host_folder, entry.name))) {
+        candidate->path = join_path(folder, entry.name);
+        candidate->host_path = join_path(host_folder, entry.name);
+        if (candidate->logger == Logger::Wandb) {
+          candidate->modified_ns = link_status_of(candidate->host_path).modified_ns;
+        }
+        found.push_back(std::move(*candidate));
+      }
+    }
+  }
+}
+
+/// Each checkpoint repeats the history of those before it.
+void drop_earlier_checkpoints(std::vector<Candidate>& candidates) {
+  const auto is_numbered = [](const Candidate& candidate) {
+    const std::string_view folder = parent_path(candidate.path);
+    return candidate.logger == Logger::Transformers && is_checkpoint(folder) &&
+           std::isdigit(static_cast<unsigned char>(folder.back())) != 0;
+  };
+  std::map<std::string, std::string> last;
+  for (const Candidate& candidate : candidates) {
+    if (is_numbered(candidate)) {
+      last[candidate.run] = candidate.host_path;
+    }
+  }
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return is_numbered(candidate) && last.at(candidate.run) != candidate.host_path;
+  });
+}
+
+/// A step that passes a model on does not report the metrics of its training.
+bool is_copy_of_input(const Strings& inputs, const Candidate& candidate, std::string_view bytes) {
+  const auto holds_them = [&](const std::string& path) {
+    const FileStatus status = status_of(path);
+    return status.is_file() && status.size == bytes.size() && try_read_file(path) == bytes;
+  };
+  for (const std::string& origin : inputs) {
+    if (file_name(origin) == file_name(candidate.path) && holds_them(origin)) {
+      return true;
+    }
+    for (std::string_view tail = candidate.path; !tail.empty();
+         tail.remove_prefix(std::min(tail.find('/'), tail.size() - 1) + 1)) {
+      if (holds_them(join_path(origin, tail))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+LoggerFile read_candidate(const Strings& inputs, const Candidate& candidate) {
+  LoggerFile content;
+  try {
+    const MappedFile file(candidate.host_path);
+    if (!file.bytes().empty() && !is_copy_of_input(inputs, candidate, file.bytes())) {
+      content = candidate.parse(file.bytes());
+    }
+  } catch (const Error& error) {
+    content.problem = replace_all(error.what(), candidate.host_path, "it");
+  }
+  // The header has the metric's whole name before DVCLive 2, and since then only its last part.
+  if (const std::string_view last_part = file_name(candidate.metric); !last_part.empty()) {
+    for (Metric& point : content.points) {
+      point.name = point.name == last_part ? candidate.metric : point.name;
+    }
+    if (!content.unfinished.empty()) {
+      content.unfinished = {candidate.metric};
+    }
+  }
+  return content;
+}
+
+}  // namespace
+
+std::vector<FoundLog> read_logger_files(const LogSearch& search, Strings& mlflow_stores) {
+  std::vector<Candidate> candidates;
+  std::vector<FoundLog> logs;
+  for (const std::string& folder : search.folders) {
+    try {
+      find_candidates(folder, search, candidates, mlflow_stores);
+    } catch (const Error& error) {
+      logs.push_back({.path = "its folder", .content = {.problem = error.what()}});
+    }
+  }
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
+    // These two are written after the other files of their run.
+    const bool is_late =
+        candidate.parse == parse_metrics_json ||
+        (candidate.logger == Logger::Transformers && !is_checkpoint(parent_path(candidate.path)));
+    return std::tuple(candidate.modified_ns, natural_order(candidate.run), is_late,
+                      natural_order(candidate.path));
+  });
+  drop_earlier_checkpoints(candidates);
+  for (const Candidate& candidate : candidates) {
+    logs.push_back(
+        {candidate.logger, candidate.path, candidate.run, read_candidate(search.inputs, candidate)});
+  }
+  return logs;
+}
+
+bool has_folds(const Tree& tree, const std::function<std::string(const TreeEntry&)>& read) {
+  std::vector<FoundLog> logs;
+  for (const TreeEntry& entry : tree) {
+    const std::optional<Candidate> candidate =
+        entry.content.is_file() ? recognize(std::string(parent_path(entry.path)), file_name(entry.path))
+                                : std::nullopt;
+    if (!candidate) {
+      continue;
+    }
+    if (candidate->logger == Logger::Lightning && has_groups_of_rows(read(entry))) {
+      return true;
+    }
+    logs.push_back({.logger = candidate->logger, .run = candidate->run});
+  }
+  return has_numbered_folds(logs);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "metrics/logger_formats.h"
+
+namespace mlbuild {
+
+/// In order of preference, where two tell as much of a metric. TensorBoard keeps the fewest digits.
+enum class Logger : uint8_t { Transformers, Lightning, DvcLive, Wandb, TensorBoard, Mlflow };
+
+struct FoundLog {
+  Logger logger = Logger::Transformers;
+  std::string path;  ///< From the top of the outputs or of the working tree.
+  std::string run;   ///< The folder that all the files of its run share.
+  LoggerFile content;
+  std::string parent_name;  ///< Of the MLflow run that its run is nested in.
+};
+
+/// Where a step may have written loggers' files.
+struct LogSearch {
+  Strings folders;
+  std::function<bool(const std::string& path)> was_staged;
+  Strings inputs;  ///< The paths of the files and folders that the step was given as inputs.
+};
+
+/// Reads the loggers' files that the step wrote, in the order of their runs. Follows no link, and leaves out
+/// copies of its inputs. Never throws for a bad file or folder. `mlflow_stores` gets the paths that may be
+/// MLflow's databases, and the folders of its runs.
+std::vector<FoundLog> read_logger_files(const LogSearch& search, Strings& mlflow_stores);
+
+/// Whether a stored folder has loggers' files of several folds, which a result without `keeps_folds_apart`
+/// took for one run. `read` gives the bytes of one of its files.
+bool has_folds(const Tree& tree, const std::function<std::string(const TreeEntry&)>& read);
+
+}  // namespace mlbuild

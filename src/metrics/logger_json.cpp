@@ -1,0 +1,61 @@
+#include <optional>
+
+#include "base/units.h"
+#include "metrics/logger_formats.h"
+#include "metrics/metrics_reader.h"
+#include "metrics/python_json.h"
+
+namespace mlbuild {
+namespace {
+
+std::optional<double> number_in(const nlohmann::json& value) {
+  if (value.is_string()) {
+    return parse_number(value.get_ref<const std::string&>());
+  }
+  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+}
+
+}  // namespace
+
+LoggerFile parse_metrics_json(std::string_view bytes) {
+  MetricsReader reader(MetricsReader::kMostValues, "it");
+  reader.feed(bytes);
+  reader.finish();
+  LoggerFile file;
+  file.problem = reader.problem();
+  file.unfinished = reader.unreadable();
+  if (reader.history().size() > reader.latest().size()) {
+    file.points = reader.history().list();
+  } else {
+    file.summary = reader.latest();
+  }
+  return file;
+}
+
+LoggerFile parse_trainer_state(std::string_view bytes) {
+  LoggerFile file;
+  const nlohmann::json state = parse_python_json(bytes);
+  if (!state.is_object() || !state.contains("log_history") || !state["log_history"].is_array()) {
+    file.problem = state.is_discarded() ? "it is not whole JSON" : "it has no list `log_history`";
+    return file;
+  }
+  for (const nlohmann::json& entry : state["log_history"]) {
+    if (!entry.is_object()) {
+      continue;
+    }
+    const int64_t step = step_of(entry.contains("step") ? number_in(entry["step"]) : std::nullopt);
+    for (const auto& [name, value] : entry.items()) {
+      if (const std::optional<double> number = number_in(value); number && name != "step") {
+        file.points.push_back({name, *number, step});
+      }
+    }
+  }
+  if (state.contains("best_metric")) {
+    if (const std::optional<double> best = number_in(state["best_metric"])) {
+      file.summary.push_back({"best_metric", *best});
+    }
+  }
+  return file;
+}
+
+}  // namespace mlbuild

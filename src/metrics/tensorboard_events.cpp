@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include <bit>
+#include <optional>
+#include <set>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "metrics/binary_records.h"
+#include "metrics/logger_formats.h"
+
+namespace mlbuild {
+namespace {
+
+using Fields = std::vector<ProtobufField>;
+
+// Field numbers, from TensorBoard's event.proto, summary.proto and tensor.proto.
+constexpr uint64_t kEventStep = 2;
+constexpr uint64_t kEventSummary = 5;
+constexpr uint64_t kSummaryValue = 1;
+constexpr uint64_t kValueTag = 1;
+constexpr uint64_t kValueSimple = 2;
+constexpr uint64_t kValueTensor = 8;
+constexpr uint64_t kValueMetadata = 9;
+constexpr uint64_t kMetadataPlugin = 1;
+constexpr uint64_t kPluginName = 1;
+constexpr uint64_t kTensorType = 1;
+constexpr uint64_t kTensorContent = 4;
+constexpr uint64_t kTensorFloats = 5;
+constexpr uint64_t kTensorDoubles = 6;
+constexpr uint64_t kTensorInts = 7;
+constexpr uint64_t kTensorLongs = 10;
+
+// Values of its DataType.
+constexpr uint64_t kFloat = 1;
+constexpr uint64_t kDouble = 2;
+constexpr uint64_t kInt32 = 3;
+constexpr uint64_t kInt64 = 9;
+
+/// The shortest decimal that the float stands for, so that a logged 0.9 passes the gate ">= 0.9".
+std::optional<double> float_in(std::string_view bytes) {
+  if (bytes.size() != sizeof(float)) {
+    return std::nullopt;
+  }
+  return parse_number(fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(little_endian(bytes)))));
+}
+
+std::optional<double> integer_in(const Fields& tensor, uint64_t list, size_t width) {
+  if (const std::string_view content = last_field(tensor, kTensorContent).bytes; content.size() == width) {
+    const uint64_t bits = little_endian(content);
+    return width == sizeof(int32_t) ? static_cast<double>(static_cast<int32_t>(bits))
+                                    : static_cast<double>(static_cast<int64_t>(bits));
+  }
+  std::string_view packed = last_field(tensor, list).bytes;
+  if (packed.empty()) {
+    return std::nullopt;
+  }
+  return static_cast<double>(static_cast<int64_t>(take_varint(packed)));
+}
+
+std::optional<double> scalar_in(const Fields& tensor) {
+  const std::string_view content = last_field(tensor, kTensorContent).bytes;
+  switch (last_field(tensor, kTensorType).integer) {
+    case kFloat:
+      return float_in(content.empty() ? last_field(tensor, kTensorFloats).bytes : content);
+    case kDouble: {
+      const std::string_view bytes = content.empty() ? last_field(tensor, kTensorDoubles).bytes : content;
+      return bytes.size() == sizeof(double) ? std::optional(std::bit_cast<double>(little_endian(bytes)))
+                                            : std::nullopt;
+    }
+    case kInt32:
+      return integer_in(tensor, kTensorInts, sizeof(int32_t));
+    case kInt64:
+      return integer_in(tensor, kTensorLongs, sizeof(int64_t));
+    default:
+      return std::nullopt;
+  }
+}
+
+bool has_checksum(std::string_view bytes, std::string_view stored) {
+  constexpr uint32_t kMask = 0xa282ead8;
+  return std::rotr(crc32_castagnoli(bytes), 15) + kMask == little_endian(stored);
+}
+
+class EventReader {
+ public:
+  /// Takes one record from the front: its length, that length's checksum, an event, and the event's checksum.
+  Metrics take_record(std::string_view& bytes) {
+    constexpr size_t kLength = 8;
+    constexpr size_t kChecksum = 4;
+    constexpr size_t kFrame = kLength + 2 * kChecksum;
+    if (bytes.size() >= kFrame && !has_checksum(bytes.substr(0, kLength), bytes.substr(kLength, kChecksum))) {
+      throw failure("a record is damaged");
+    }
+    const uint64_t size = little_endian(bytes.substr(0, kLength));
+    if (bytes.size() < kFrame || size > bytes.size() - kFrame) {
+      throw failure("a record is cut short");
+    }
+    const std::string_view event = bytes.substr(kLength + kChecksum, size);
+    Metrics scalars = scalars_in(protobuf_fields(event));
+    // Images and histograms are most of a large file, and are never read.
+    if (!scalars.empty() && !has_checksum(event, bytes.substr(kLength + kChecksum + size, kChecksum))) {
+      throw failure("a record is damaged");
+    }
+    bytes.remove_prefix(kFrame + size);
+    return scalars;
+  }
+
+ private:
+  Metrics scalars_in(const Fields& event) {
+    const auto step = static_cast<int64_t>(last_field(event, kEventStep).integer);
+    Metrics scalars;
+    for (const ProtobufField& entry : protobuf_fields(last_field(event, kEventSummary).bytes)) {
+      if (entry.number != kSummaryValue) {
+        continue;
+      }
+      const Fields value = protobuf_fields(entry.bytes);
+      const std::string_view tag = last_field(value, kValueTag).bytes;
+      if (const std::optional<double> number = number_in(tag, value)) {
+        scalars.push_back({std::string(tag), *number, step < 0 ? Metric::kNoStep : step});
+      }
+    }
+    return scalars;
+  }
+
+  std::optional<double> number_in(std::string_view tag, const Fields& value) {
+    if (const ProtobufField simple = last_field(value, kValueSimple); simple.number != 0) {
+      return float_in(simple.bytes);
+    }
+    // A writer may name the plugin only with a tag's first value.
+    const Fields metadata = protobuf_fields(last_field(value, kValueMetadata).bytes);
+    const Fields plugin = protobuf_fields(last_field(metadata, kMetadataPlugin).bytes);
+    if (last_field(plugin, kPluginName).bytes == "scalars") {
+      scalar_tags_.insert(tag);
+    }
+    return scalar_tags_.contains(tag) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
+                                      : std::nullopt;
+  }
+
+  std::set<std::string_view> scalar_tags_;
+};
+
+}  // namespace
+
+LoggerFile parse_tensorboard_events(std::string_view bytes) {
+  LoggerFile file;
+  EventReader reader;
+  std::string_view rest = bytes;
+  try {
+    while (!rest.empty()) {
+      for (Metric& scalar : reader.take_record(rest)) {
+        file.points.push_back(std::move(scalar));
+      }
+    }
+  } catch (const Error& error) {
+    file.stop_at(fmt::format("{} at byte {}", error.what(), bytes.size() - rest.size()));
+  }
+  return file;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "os/net/http.h"
+
+namespace mlbuild {
+
+/// Told why a download is about to pause, and for how many seconds. It may throw to end the download.
+using PauseListener = std::function<void(const HttpResponse&, double)>;
+
+/// Sends a request that has `save_to` until the file is whole or the trouble lasts, and gives the last
+/// response. A broken transfer goes on from its last byte, and a 429 is waited out.
+HttpResponse download(HttpRequest request, const PauseListener& before_pause);
+
+/// Sends a request to a file server, again if the trouble may pass, and throws if it lasts. A GET or HEAD may
+/// come back with 404. A server that was silent once is not waited for again.
+HttpResponse send_with_retries(HttpRequest request);
+
+}  // namespace mlbuild

@@ -1,0 +1,91 @@
+#include "os/process/channel.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr size_t kMostFiles = 8;
+
+/// A message's size, which the descriptors travel with.
+struct Envelope {
+  Envelope() {
+    header.msg_iov = &part;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+  }
+  Envelope(const Envelope&) = delete;
+  Envelope& operator=(const Envelope&) = delete;
+
+  uint64_t size = 0;
+  iovec part{&size, sizeof(size)};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostFiles * sizeof(int))> control{};
+  msghdr header{};
+};
+
+}  // namespace
+
+std::pair<Channel, Channel> Channel::make_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw system_failure("create", "a socket pair");
+  }
+  return {Channel(Descriptor(ends[0])), Channel(Descriptor(ends[1]))};
+}
+
+bool Channel::send(std::string_view bytes, const std::vector<int>& files) const {
+  Envelope envelope;
+  envelope.size = bytes.size();
+  if (files.empty()) {
+    envelope.header.msg_controllen = 0;
+  } else {
+    const size_t size = files.size() * sizeof(int);
+    envelope.header.msg_controllen = CMSG_SPACE(size);
+    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(size);
+    std::memcpy(CMSG_DATA(rights), files.data(), size);
+  }
+  ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket_.get(), &envelope.header, MSG_NOSIGNAL));
+  while (sent > 0 && !bytes.empty()) {
+    sent = TEMP_FAILURE_RETRY(::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    bytes.remove_prefix(sent > 0 ? sent : 0);
+  }
+  return sent > 0;
+}
+
+std::optional<Channel::Message> Channel::receive() const {
+  Envelope envelope;
+  if (TEMP_FAILURE_RETRY(recvmsg(socket_.get(), &envelope.header, MSG_CMSG_CLOEXEC | MSG_WAITALL)) !=
+      sizeof(envelope.size)) {
+    return std::nullopt;
+  }
+  Message message;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+    for (size_t at = 0; at < rights->cmsg_len - CMSG_LEN(0); at += sizeof(int)) {
+      int file = -1;
+      std::memcpy(&file, CMSG_DATA(rights) + at, sizeof(int));
+      message.files.emplace_back(file);
+    }
+  }
+  message.bytes.resize(envelope.size);
+  for (size_t done = 0; done < envelope.size;) {
+    const ssize_t size =
+        TEMP_FAILURE_RETRY(recv(socket_.get(), &message.bytes[done], envelope.size - done, 0));
+    if (size <= 0) {
+      return std::nullopt;
+    }
+    done += size;
+  }
+  return message;
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "environment/host/installations.h"
+#include "execution/outcome.h"
+
+namespace mlbuild {
+
+/// Moves the outputs that a step left in its folder into the store, and adds them to the outcome. Throws, and
+/// moves nothing, if one is missing or of the wrong kind.
+/// If an output holds the path of a Python installation that the step used, the host inputs are pinned to it.
+void store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
+                   const Installations& present = {});
+
+}  // namespace mlbuild

@@ -1,0 +1,493 @@
+#include "worker/staging/staging.h"
+
+#include <fmt/format.h>
+
+#include <sys/stat.h>
+#include <unistd.h>
+#include <array>
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "store/mountable.h"
+#include "worker/staging/file_times.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr uint64_t kLargestCopiedFile = kMiB;
+constexpr uint64_t kCopiedBytesForStep = 64 * kMiB;
+constexpr size_t kLargestCopiedSourceFolder = 4096;
+constexpr size_t kLargestCopiedInputFolder = 256;
+
+/// Each mount costs time, and the kernel allows 100,000. Past these, files are copied, and a step can
+/// edit its copies.
+constexpr size_t kMostMountedFiles = 20'000;
+constexpr size_t kMostProtectedFiles = 1000;
+
+/// One of the action's files, with its place on this machine.
+struct GivenFile {
+  const UsedInput& file;
+  const LocalFile& local;
+};
+
+bool is_large(const UsedInput& file, std::span<const TreeEntry> entries) {
+  if (entries.size() > (file.is_source() ? kLargestCopiedSourceFolder : kLargestCopiedInputFolder)) {
+    return true;
+  }
+  uint64_t size = 0;
+  for (const TreeEntry& entry : entries) {
+    size += entry.content.size;
+  }
+  return size > kCopiedBytesForStep;
+}
+
+bool is_large_folder(const GivenFile& given) {
+  return given.local.scan.tree && is_large(given.file, *given.local.scan.tree);
+}
+
+/// Those of `paths` that are below `part` of a scanned folder, with no link on the way from there.
+Strings reached_from(const std::string& part, Strings paths, const Scan& scan) {
+  std::erase_if(paths, [&](const std::string& path) {
+    if (path == part || !is_within(path, part)) {
+      return true;
+    }
+    std::string_view above = parent_path(path);
+    while (above != part && !std::ranges::binary_search(scan.links, above, std::less())) {
+      above = parent_path(above);
+    }
+    return above != part;
+  });
+  return paths;
+}
+
+/// A script can remove a copy of a folder, as it may do with its old outputs, but not a mount.
+bool is_quick_to_copy(const std::string& top) {
+  size_t entries = 0;
+  uint64_t bytes = 0;
+  for (Strings pending{top}; !pending.empty();) {
+    const std::string folder = std::move(pending.back());
+    pending.pop_back();
+    for (const FolderEntry& entry : list_folder(folder)) {
+      const std::string path = join_path(folder, entry.name);
+      bytes += link_status_of(path).size;
+      if (++entries > kLargestCopiedSourceFolder || bytes > 4 * kCopiedBytesForStep ||
+          entry.type == FolderEntry::Type::Link || access(path.c_str(), R_OK) != 0) {
+        return false;
+      }
+      if (entry.type == FolderEntry::Type::Folder) {
+        pending.push_back(path);
+      }
+    }
+  }
+  return true;
+}
+
+class Stager {
+ public:
+  Stager(const Job& job, const std::string& folder, Store& store, Staging staging)
+      : job_(job),
+        action_(job.action),
+        folder_(folder),
+        store_(store),
+        can_mount_(staging != Staging::Copies),
+        can_overlay_(staging >= Staging::Overlays),
+        can_mount_stored_(staging == Staging::Overlays) {}
+
+  Staged run() {
+    if (action_.readable) {
+      put_snapshot();
+    }
+    for (const std::string_view part : {kWorkTree, kOutputTree, kScratchTree, kTmpTree, kHomeTree}) {
+      ensure_folder(std::string(part));
+    }
+    ensure_folder(join_path(kWorkTree, action_.package));
+    for (const Output& output : action_.outputs) {
+      const std::string place = join_path(kOutputTree, output.path);
+      ensure_folder(output.shape == Output::Shape::Folder ? place : std::string(parent_path(place)));
+    }
+    for (size_t i = 0; i < action_.files.size(); ++i) {
+      if (const UsedInput& file = action_.files[i]; file.is_source()) {
+        put({file, job_.local[i]}, file_place(action_, file));
+      }
+    }
+    for (const ActionInput& input : action_.inputs) {
+      if (!input.file_name.empty()) {
+        put_input(input, input_place(input));
+      }
+      if (!input.file_name.empty() && !input.at.empty()) {
+        put_input(input, normal_path(join_path(kWorkTree, input.at)));
+      }
+    }
+    return std::move(staged_);
+  }
+
+ private:
+  std::string full(const std::string& place) const { return join_path(folder_, place); }
+
+  void ensure_folder(const std::string& place) {
+    if (!made_.contains(place)) {
+      if (!parent_path(place).empty()) {
+        ensure_folder(std::string(parent_path(place)));
+      }
+      make_folders(full(place));
+      made_.insert(place);
+    }
+  }
+
+  /// Mounting a thing on itself makes it read-only, even to its owner.
+  void protect(const std::string& place) {
+    if (can_mount_ && !job_.ignored) {
+      staged_.mounts.push_back({full(place), place, false});
+    }
+  }
+
+  void put_snapshot() {
+    ensure_folder("work");
+    staged_.snapshot = std::make_unique<Snapshot>(job_, store_, full(std::string(kWorkTree)), staged_.files);
+    // The snapshot has no empty folders, and scripts count on those that they write to.
+    for (const Output& output : action_.outputs) {
+      if (const std::string& path = output.from.empty() ? output.path : output.from;
+          !contains(parent_path(path), "*")) {
+        ensure_folder(
+            std::string(parent_path(normal_path(join_path(join_path(kWorkTree, action_.package), path)))));
+      }
+    }
+    for (const std::string& path : job_.ignored.value_or(Strings())) {
+      put_ignored(join_path(job_.readable_folder, path), join_path(kWorkTree, path));
+    }
+  }
+
+  /// It may be huge, so it is neither read nor copied where that can be avoided.
+  void put_ignored(const std::string& origin, const std::string& place) {
+    constexpr uint64_t kLargestCopy = 1024 * kMiB;
+    const auto is_taken = [&](const ActionInput& input) {
+      return !input.at.empty() && is_within(place, join_path(kWorkTree, input.at));
+    };
+    if (std::ranges::any_of(action_.inputs, is_taken) || is_never_a_source(file_name(origin))) {
+      return;
+    }
+    const FileStatus status = status_of(origin);
+    ensure_folder(std::string(parent_path(place)));
+    if (status.is_folder() && can_overlay_ &&
+        (access(origin.c_str(), R_OK) != 0 || !is_quick_to_copy(origin))) {
+      ensure_folder(place);
+      staged_.mounts.push_back({origin, place, false});
+      add_overlay(place);
+    } else if (status.is_folder() &&
+               !is_within(real_path(std::string(parent_path(origin))), real_path(origin))) {
+      ensure_folder(place);
+      for (const FolderEntry& entry : list_folder(origin)) {
+        put_ignored(join_path(origin, entry.name), join_path(place, entry.name));
+      }
+    } else if (status.is_file()) {
+      if (can_mount_ && status.size > kLargestCopy) {
+        write_file(full(place), "");
+        staged_.mounts.push_back({origin, place, false});
+      } else {
+        copy_file(origin, full(place), status.is_executable() ? 0755 : 0644);
+      }
+      set_time(full(place), status.modified_ns);
+      note_staged(place);
+    }
+  }
+
+  void add_overlay(const std::string& place) {
+    const std::string work = fmt::format("overlays/{}", staged_.mounts.size());
+    ensure_folder(work);
+    staged_.mounts.back().overlay = full(place);
+    staged_.mounts.back().overlay_work = full(work);
+  }
+
+  void put_input(const ActionInput& input, const std::string& place) {
+    bool is_empty = true;
+    for (size_t i = 0; i < action_.files.size(); ++i) {
+      if (const UsedInput& file = action_.files[i]; !file.is_source() && file.input_name() == input.name) {
+        put({file, job_.local[i]}, join_path(place, path_below(file.name, input.name)));
+        is_empty = false;
+      }
+    }
+    if (is_empty) {
+      ensure_folder(place);
+    }
+  }
+
+  void put(const GivenFile& given, const std::string& place) {
+    const Content& content = given.file.content;
+    ensure_folder(std::string(parent_path(place)));
+    if (!content.is_folder()) {
+      put_file(given, content, given.local.path, place, times_of_writing(Tree(1))[0]);
+      return;
+    }
+    const std::shared_ptr<const Tree> tree =
+        given.local.is_stored ? store_.get_tree(content, given.local.path) : given.local.scan.tree;
+    if (!tree) {
+      throw lost(given);
+    }
+    ensure_folder(place);
+    const auto covers_it = [&](const Mount& mount) { return is_within(place, mount.target); };
+    if (job_.ignored && std::ranges::any_of(staged_.mounts, covers_it)) {
+      // So that nothing shows through from an ignored folder around it.
+      staged_.mounts.push_back({full(place), place, true});
+    }
+    if (!given.local.is_stored) {
+      store_.put_bytes(encode(*tree), shelf_for(given));
+    }
+    const std::vector<int64_t> times = action_.readable && given.local.is_stored
+                                           ? times_of_writing(*tree)
+                                           : std::vector<int64_t>(tree->size());
+    put_part({given, *tree, times, place}, "");
+  }
+
+  /// A given folder, and where it goes.
+  struct GivenFolder {
+    const GivenFile& given;
+    const Tree& tree;
+    const std::vector<int64_t>& times;  ///< For each entry.
+    const std::string& place;
+  };
+
+  /// Puts what is below `part` of the folder, by a mount if it is large.
+  void put_part(const GivenFolder& folder, const std::string& part) {
+    const LocalFile& local = folder.given.local;
+    const std::span<const TreeEntry> entries = entries_below(folder.tree, part);
+    const bool holds_package =
+        is_within(join_path(kWorkTree, action_.package), join_path(folder.place, part));
+    const bool may_mount = can_mount_ && !local.is_share && !holds_package;
+    if (may_mount && local.is_stored && mount_stored(folder)) {
+      return;
+    }
+    if (may_mount && !local.is_stored && is_large(folder.given.file, entries) && mount_part(folder, part)) {
+      // What a link stands for goes on top of the link.
+      for (const std::string& link : reached_from(part, local.scan.links, local.scan)) {
+        const TreeEntry& entry = *find_entry(folder.tree, link);
+        ensure_folder(std::string(parent_path(join_path(folder.place, link))));
+        put_entry(folder, entry);
+        if (entry.content.is_folder()) {
+          put_part(folder, link);
+        }
+      }
+      return;
+    }
+    for (const TreeEntry& entry : entries) {
+      put_entry(folder, entry);
+    }
+  }
+
+  void put_entry(const GivenFolder& folder, const TreeEntry& entry) {
+    const std::string place = join_path(folder.place, entry.path);
+    if (entry.content.is_folder()) {
+      ensure_folder(place);
+    } else if (entry.content.kind == Content::Kind::Link) {
+      make_link(entry.link, full(place));
+      note_staged(place);
+    } else {
+      put_file(folder.given, entry.content, join_path(folder.given.local.path, entry.path), place,
+               folder.times[&entry - folder.tree.data()]);
+    }
+  }
+
+  /// Copies have the better times, so they are kept for as long as they are cheap.
+  bool mount_stored(const GivenFolder& folder) {
+    if (!can_mount_stored_ || job_.ignored ||
+        folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kLargestUnmountedFolder)) {
+      return false;
+    }
+    const std::string source =
+        mountable_folder(store_, folder.given.file.content, folder.tree, folder.given.local.path);
+    if (!source.empty()) {
+      mount_content(source, folder.place, folder.given.file.content, folder.given.local.path);
+      add_overlay(folder.place);
+      staged_.has_stored_folder = true;
+    }
+    return !source.empty();
+  }
+
+  void mount_content(const std::string& source, const std::string& place, const Content& content,
+                     const std::string& origin) {
+    staged_.mounts.push_back({source, place, false});
+    if (has_exposed_blobs(store_)) {
+      staged_.exposed.push_back({open_file(source, O_PATH), content, origin});
+    }
+  }
+
+  /// Says whether a mount can show just what the scan lists, once its links are covered.
+  bool mount_part(const GivenFolder& folder, const std::string& part) {
+    const LocalFile& local = folder.given.local;
+    const Strings left_out = reached_from(part, local.scan.left_out, local.scan);
+    if (!can_overlay_ && (!left_out.empty() || !local.scan.links.empty())) {
+      return false;
+    }
+    for (size_t hidden = 0; hidden < left_out.size(); ++hidden) {
+      // In an overlay, this device stands for an entry that is absent.
+      const std::string whiteout = join_path(folder.place, left_out[hidden]);
+      ensure_folder(std::string(parent_path(whiteout)));
+      if (mknod(full(whiteout).c_str(), S_IFCHR, 0) != 0) {
+        while (hidden > 0) {
+          remove_tree(full(join_path(folder.place, left_out[--hidden])));
+        }
+        return false;
+      }
+    }
+    const std::string place = join_path(folder.place, part);
+    mount_original(folder.given, join_path(local.path, part), place);
+    if (can_overlay_) {
+      add_overlay(place);
+    }
+    return true;
+  }
+
+  void note_staged(const std::string& place) { staged_.files.add(full(place), link_status_of(full(place))); }
+
+  void put_file(const GivenFile& given, const Content& content, const std::string& origin,
+                const std::string& place, int64_t written_at) {
+    const bool stored = given.local.is_stored;
+    const bool executable = content.kind == Content::Kind::Executable;
+    // Blobs have no executable bit, so a stored program is copied whatever its size.
+    if (can_mount_ && !job_.ignored && content.size > kLargestCopiedFile &&
+        staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
+      write_file(full(place), "", 0444);
+      note_staged(place);
+      if (!stored) {
+        mount_original(given, origin, place);
+      } else if (const std::string blob = mountable_file(store_, content.digest, origin); !blob.empty()) {
+        mount_content(blob, place, content, origin);
+      } else {
+        throw lost(given);
+      }
+      return;
+    }
+    if (!stored) {
+      copy_source(given, content, origin, full(place));
+    } else if (!store_.get_copy(content, full(place), origin)) {
+      throw lost(given);
+    }
+    set_time(full(place), !action_.readable ? time_from_content(content.digest)
+                          : stored          ? written_at
+                                            : status_of(origin).modified_ns);
+    note_staged(place);
+    if (++protected_ <= kMostProtectedFiles) {
+      protect(place);
+    }
+  }
+
+  void copy_source(const GivenFile& given, const Content& content, const std::string& origin,
+                   const std::string& copy) {
+    if (!copy_checked(origin, copy, content.digest,
+                      content.kind == Content::Kind::Executable ? 0755 : 0644)) {
+      throw SourceChanged(origin);
+    }
+    if (!given.local.is_share && content.size <= kLargestCopiedFile &&
+        kept_bytes_ + content.size <= kCopiedBytesForStep) {
+      kept_bytes_ += content.size;
+      // The original gives the stored copy its mode, unless it has been edited since.
+      if (!store_.put_copy(origin, content.digest, shelf_for(given))) {
+        store_.put_copy(copy, content.digest, shelf_for(given));
+      }
+    }
+  }
+
+  void mount_original(const GivenFile& given, const std::string& origin, const std::string& place) {
+    staged_.mounts.push_back({origin, place, false});
+    if (std::ranges::find(staged_.mounted, &given.local) == staged_.mounted.end()) {
+      staged_.mounted.push_back(&given.local);
+    }
+  }
+
+  static Store::Shelf shelf_for(const GivenFile& given) {
+    return given.file.is_source() ? Store::Shelf::Sources : Store::Shelf::Blobs;
+  }
+
+  static Error lost(const GivenFile& given) {
+    return failure(
+        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build",
+                    printable(given.file.origin_for_display())),
+        "build again, which makes it anew");
+  }
+
+  const Job& job_;
+  const Action& action_;
+  const std::string& folder_;
+  Store& store_;
+  bool can_mount_;
+  bool can_overlay_;
+  bool can_mount_stored_;
+  Staged staged_;
+  std::unordered_set<std::string> made_;
+  uint64_t kept_bytes_ = 0;
+  size_t protected_ = 0;
+};
+
+}  // namespace
+
+std::string input_place(const ActionInput& input) {
+  return fmt::format("{}/{}/{}", kInputTree, input.name, input.file_name);
+}
+
+std::string file_place(const Action& action, const UsedInput& file) {
+  return file.is_source() ? join_path(kWorkTree, file.name)
+                          : join_path(input_place(*find_named(action.inputs, file.input_name())),
+                                      path_below(file.name, file.input_name()));
+}
+
+Staged stage(const Job& job, const std::string& folder, Store& store, Staging staging) {
+  return Stager(job, folder, store, staging).run();
+}
+
+void keep_sources(const Job& job, Store& store) {
+  const auto keep = [&](const Content& content, const std::string& path) {
+    if (content.is_file() && content.size <= kMiB &&
+        !store.put_copy(path, content.digest, Store::Shelf::Sources)) {
+      throw SourceChanged(path);
+    }
+  };
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    const LocalFile& local = job.local[i];
+    if (!job.action.files[i].is_source()) {
+      continue;
+    }
+    keep(local.scan.content, local.path);
+    if (local.scan.tree) {
+      store.put_bytes(encode(*local.scan.tree), Store::Shelf::Sources);
+      for (const TreeEntry& entry : *local.scan.tree) {
+        keep(entry.content, join_path(local.path, entry.path));
+      }
+    }
+  }
+}
+
+void keep_small_inputs(const Job& job, Store& store) {
+  uint64_t kept = 0;
+  const auto keep = [&](const Content& content, const std::string& path) {
+    if (content.is_file() && content.size <= kLargestCopiedFile &&
+        kept + content.size <= kCopiedBytesForStep) {
+      kept += content.size;
+      store.put_copy(path, content.digest);
+    }
+  };
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    const LocalFile& local = job.local[i];
+    keep(local.scan.content, local.path);
+    if (!local.scan.tree || local.is_share) {
+      continue;
+    }
+    store.put_bytes(encode(*local.scan.tree));
+    if (!is_large_folder({job.action.files[i], local})) {
+      for (const TreeEntry& entry : *local.scan.tree) {
+        keep(entry.content, join_path(local.path, entry.path));
+      }
+    }
+  }
+}
+
+bool may_be_mounted(const Job& job) {
+  for (size_t i = 0; i < job.local.size(); ++i) {
+    if (job.local[i].scan.content.size > kLargestCopiedFile ||
+        is_large_folder({job.action.files[i], job.local[i]})) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace mlbuild

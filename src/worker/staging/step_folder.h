@@ -1,0 +1,36 @@
+#pragma once
+
+#include "environment/host/access.h"
+#include "worker/staging/staging.h"
+
+namespace mlbuild {
+
+/// The folder in which a step runs. Once the step has started, it stays whole until `keep_leftovers` has
+/// succeeded, so no error can lose what the step wrote.
+class StepFolder {
+ public:
+  StepFolder(Store& store, const std::string& run);
+  StepFolder(const StepFolder&) = delete;
+  StepFolder& operator=(const StepFolder&) = delete;
+  ~StepFolder();
+
+  const std::string& path() const { return path_; }
+
+  /// Sorts out the leftovers beside these stored outputs, and says whether there are any. Unless
+  /// `stays_whole`, all else goes with this object.
+  bool keep_leftovers(const Job& job, const std::vector<MadeOutput>& outputs);
+
+  bool holds_unsorted_work = false;
+  bool stays_whole = false;
+  std::unique_ptr<Snapshot> snapshot;
+  StagedFiles staged;
+  SandboxSpec spec;
+  Trace trace;
+
+ private:
+  Store& store_;
+  std::string path_;
+  bool has_leftovers_ = false;
+};
+
+}  // namespace mlbuild

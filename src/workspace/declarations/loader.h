@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/target.h"
+#include "workspace/declarations/package_set.h"
+
+namespace mlbuild {
+
+enum class LoadPurpose {
+  Build,  ///< Patterns leave out manual targets, and every file must exist.
+  Draw,   ///< Patterns cover all, and files are not looked at.
+};
+
+/// The targets that the patterns name and all that they need. They last as long as `packages`.
+/// Every fault of their declarations is thrown here, before anything runs.
+Graph load_graph(const Workspace& workspace, PackageSet& packages, const std::vector<Pattern>& patterns,
+                 LoadPurpose purpose);
+
+}  // namespace mlbuild

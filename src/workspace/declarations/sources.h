@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/target.h"
+#include "workspace/declarations/package.h"
+
+namespace mlbuild {
+
+/// Fills `target.sources` from its patterns. Throws a declaration error if a source or input is missing,
+/// if a glob matches nothing, or if two things would appear in one place.
+void resolve_sources(Target& target, const Package& package, const Workspace& workspace);
+
+/// Today's answers to the recorded reads that it adds.
+Digest glob_answer(const std::string& pattern, const Workspace& workspace);
+Digest listing_answer(const std::string& folder, const Workspace& workspace);
+
+}  // namespace mlbuild

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "action/run_record.h"
+#include "base/text.h"
+
+namespace mlbuild {
+
+/// The repository around a folder, as it was when this was made. Never fails: what cannot be read is empty.
+class GitSnapshot {
+ public:
+  explicit GitSnapshot(const std::string& folder);
+
+  /// The state is dirty if any tracked file of the repository had changed.
+  const GitState& state() const { return state_; }
+
+  /// Whether the commit has the file at the absolute path `full`, with the bytes of that digest. Links and
+  /// submodules are followed. With `is_untouched`, the caller knows that the file had those bytes when the
+  /// snapshot was made, so git's status can answer.
+  bool has_committed(const std::string& full, const Digest& bytes, bool is_untouched);
+
+  bool tracks(const std::string& full) const;
+
+  /// The tracked files of this name below `folder`, and the folders of a sparse index, that the work tree
+  /// lacks. Paths are from its top.
+  Strings absent_files(const std::string& folder, std::string_view name) const;
+
+ private:
+  /// Null unless it is at the commit that this repository's commit names.
+  std::unique_ptr<GitSnapshot> open_submodule(const std::string& path) const;
+
+  GitState state_;
+  std::string work_tree_;
+  Strings tracked_;    ///< Sorted.
+  Strings unwatched_;  ///< The files whose edits git's status does not show. Sorted.
+  std::map<std::string, std::unique_ptr<GitSnapshot>> submodules_;
+};
+
+/// The nearest folder at or above this one that has a .git.
+std::optional<std::string> find_work_tree(std::string folder);
+
+/// Tells what git ignores below a folder. Outside a repository that is nothing. Thread-safe.
+class GitIgnore {
+ public:
+  explicit GitIgnore(const std::string& folder);
+  GitIgnore(const GitIgnore&) = delete;
+  GitIgnore& operator=(const GitIgnore&) = delete;
+  ~GitIgnore();
+
+  /// `path` is from that folder. A tracked file is not ignored, nor is a folder that holds one.
+  bool ignores(const std::string& path, bool is_folder) const;
+
+  /// Whether git's index has that file, or a file in that folder.
+  bool tracks(const std::string& path, bool is_folder) const;
+
+  /// Whether that commit has something at the path. It says no if the commit cannot be read.
+  bool commit_has(const std::string& commit, const std::string& path) const;
+
+ private:
+  struct Repository;
+  std::unique_ptr<Repository> repository_;
+};
+
+}  // namespace mlbuild

@@ -1,0 +1,59 @@
+#include "workspace/settings/hub_address.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/text.h"
+
+namespace mlbuild {
+namespace {
+
+constexpr std::string_view kScheme = "hf://";
+
+bool is_plain_name(std::string_view name) {
+  const auto is_allowed = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || contains("-_.", {&letter, 1});
+  };
+  return !name.empty() && name != "." && !contains(name, "..") && std::ranges::all_of(name, is_allowed);
+}
+
+}  // namespace
+
+std::optional<HubAddress> HubAddress::parse(std::string_view text) {
+  if (!text.starts_with(kScheme) || printable(text) != text) {
+    return std::nullopt;
+  }
+  text.remove_prefix(kScheme.size());
+  const std::vector<std::string_view> pieces = split(text, '/');
+  const auto is_dots = [](std::string_view piece) { return piece == "." || piece == ".."; };
+  const std::ptrdiff_t named = text.starts_with("datasets/") ? 3 : 2;
+  if (std::ssize(pieces) < named || text.starts_with('/') || contains(text, "//") ||
+      std::ranges::any_of(pieces, is_dots)) {
+    return std::nullopt;
+  }
+  HubAddress address;
+  auto rest = pieces.begin() + named;
+  Strings names(pieces.begin(), rest);
+  if (const size_t at = names.back().find('@'); at != std::string::npos) {
+    address.revision = replace_all(replace_all(names.back().substr(at + 1), "%2F", "/"), "%2f", "/");
+    names.back().resize(at);
+    // The hub's own references need no escapes.
+    if (address.revision == "refs" && pieces.end() - rest >= 2 && (*rest == "pr" || *rest == "convert")) {
+      address.revision = join({"refs", std::string(rest[0]), std::string(rest[1])}, "/");
+      rest += 2;
+    }
+    if (address.revision.empty() || is_dots(address.revision)) {
+      return std::nullopt;
+    }
+  }
+  address.repository = join(names, "/");
+  address.path = join(Strings(rest, pieces.end()), "/");
+  return std::ranges::all_of(names, is_plain_name) ? std::optional(address) : std::nullopt;
+}
+
+std::string HubAddress::text() const {
+  return std::string(kScheme) + repository +
+         (revision.empty() ? "" : "@" + replace_all(revision, "/", "%2F")) + (path.empty() ? "" : "/" + path);
+}
+
+}  // namespace mlbuild
