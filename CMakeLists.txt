@@ -27,7 +27,7 @@ set(MLBUILD_COMMON_HEADERS
   <unordered_set> <vector> <fmt/format.h>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # ccache needs the first. With a precompiled header, GCC 13 sees overflows in std::string that cannot happen.
-  add_compile_options(-fpch-preprocess -Wno-array-bounds)
+  add_compile_options(-fpch-preprocess -Wno-array-bounds -Wno-stringop-overread)
 endif()
 
 add_subdirectory(src)
