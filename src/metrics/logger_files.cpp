@@ -1,7 +1,5 @@
 #include "metrics/logger_files.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -10,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "formats/mapped_file.h"
 #include "metrics/logged_metrics.h"
 #include "metrics/mlflow_runs.h"
 #include "os/fs/files.h"
@@ -18,33 +17,6 @@ namespace mlbuild {
 namespace {
 
 constexpr std::string_view kDvcLiveSeries = "/plots/metrics/";
-
-/// A file's bytes, of which only those that are looked at are read: an event file may hold gigabytes of
-/// images.
-class MappedFile {
- public:
-  explicit MappedFile(const std::string& path) {
-    const Descriptor file = open_file(path, O_RDONLY | O_NONBLOCK);
-    size_ = status_of(file).size;
-    start_ = size_ == 0 ? nullptr : mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
-    if (start_ == MAP_FAILED) {
-      throw system_failure("read", path);
-    }
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() {
-    if (start_ != nullptr) {
-      munmap(start_, size_);
-    }
-  }
-
-  std::string_view bytes() const { return {static_cast<const char*>(start_), size_}; }
-
- private:
-  void* start_ = nullptr;
-  size_t size_ = 0;
-};
 
 struct Candidate {
   Logger logger;
@@ -173,11 +145,12 @@ bool is_copy_of_input(const Strings& inputs, const Candidate& candidate, std::st
 LoggerFile read_candidate(const Strings& inputs, const Candidate& candidate) {
   LoggerFile content;
   try {
-    const MappedFile file(candidate.host_path);
+    // An event file may hold gigabytes of images, which are never read.
+    const formats::MappedFile file(candidate.host_path);
     if (!file.bytes().empty() && !is_copy_of_input(inputs, candidate, file.bytes())) {
       content = candidate.parse(file.bytes());
     }
-  } catch (const Error& error) {
+  } catch (const std::runtime_error& error) {
     content.problem = replace_all(error.what(), candidate.host_path, "it");
   }
   // The header has the metric's whole name before DVCLive 2, and since then only its last part.

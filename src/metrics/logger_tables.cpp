@@ -8,61 +8,31 @@
 #include "base/path.h"
 #include "base/saved_text.h"
 #include "base/units.h"
+#include "formats/csv.h"
 #include "metrics/logger_formats.h"
 #include "metrics/metrics_reader.h"
 
 namespace mlbuild {
 namespace {
 
-/// Reads rows as Python's csv module writes them, each with its line end.
-class RowReader {
- public:
-  RowReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+using formats::CsvReader;
 
-  /// The next row that has something in it; empty at the end.
-  Strings next() {
-    while (!trim(rest_).empty()) {
-      Strings cells = take_row();
-      if (!std::ranges::all_of(cells, &std::string::empty)) {
-        return cells;
-      }
-    }
-    return {};
-  }
-
-  /// The number of the last row taken.
-  size_t row() const { return row_; }
-
- private:
-  Strings take_row() {
-    ++row_;
+/// The next row that has something in it; empty at the end.
+Strings next_row(CsvReader& rows) {
+  while (!trim(rows.unread()).empty()) {
     Strings cells;
-    std::string cell;
-    bool quoted = false;
-    for (size_t at = 0; at < rest_.size(); ++at) {
-      const char letter = rest_[at];
-      if (quoted && rest_.substr(at).starts_with("\"\"")) {
-        cell += rest_[at++];
-      } else if (letter == '"' && (quoted || trim(cell).empty())) {
-        quoted = !quoted;
-      } else if (quoted || (letter != delimiter_ && letter != '\n')) {
-        cell += letter;
-      } else {
-        cells.emplace_back(trim(cell));
-        cell.clear();
-        if (letter == '\n') {
-          rest_.remove_prefix(at + 1);
-          return cells;
-        }
-      }
+    if (!rows.read_row(cells)) {
+      throw failure(fmt::format("row {} has a quote that is not closed", rows.row()));
     }
-    throw failure(fmt::format("row {} has no line end, so it may be cut short", row_));
+    if (!rows.had_line_end()) {
+      throw failure(fmt::format("row {} has no line end, so it may be cut short", rows.row()));
+    }
+    if (!std::ranges::all_of(cells, &std::string::empty)) {
+      return cells;
+    }
   }
-
-  std::string_view rest_;
-  char delimiter_;
-  size_t row_ = 0;
-};
+  return {};
+}
 
 std::optional<size_t> step_column(const Strings& header) {
   for (const std::string_view name : {"step", "global_step", "epoch"}) {
@@ -75,7 +45,7 @@ std::optional<size_t> step_column(const Strings& header) {
 
 /// The columns that say which fold, split or model a row is of: those of a well-known name, and then as many
 /// others as it takes to tell apart the rows of one step.
-std::vector<size_t> group_columns(RowReader reader, const Strings& header) {
+std::vector<size_t> group_columns(CsvReader reader, const Strings& header) {
   const Strings certain{"fold", "seed",  "split", "phase",  "stage",
                         "mode", "model", "set",   "subset", "dataset"};
   const Strings numbered{"run", "trial", "repeat", "class", "task", "client", "k"};
@@ -86,8 +56,8 @@ std::vector<size_t> group_columns(RowReader reader, const Strings& header) {
   std::vector<bool> names_rows(header.size(), true);
   const auto each_row = [&](const auto& visit) {
     try {
-      RowReader rows = reader;
-      for (Strings cells; !(cells = rows.next()).empty() && cells.size() == header.size();) {
+      CsvReader rows = reader;
+      for (Strings cells; !(cells = next_row(rows)).empty() && cells.size() == header.size();) {
         visit(cells);
       }
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
@@ -143,13 +113,13 @@ std::string group_of(const Strings& cells, const Strings& header, const std::vec
   return group;
 }
 
-void read_rows(RowReader& rows, LoggerFile& file) {
-  const Strings header = rows.next();
+void read_rows(CsvReader& rows, LoggerFile& file) {
+  const Strings header = next_row(rows);
   const std::optional<size_t> steps = step_column(header);
   const std::vector<size_t> groups = group_columns(rows, header);
   std::vector<bool> has_numbers(header.size());
   bool is_first = true;
-  for (Strings cells = rows.next(); !cells.empty(); cells = rows.next()) {
+  for (Strings cells = next_row(rows); !cells.empty(); cells = next_row(rows)) {
     // Without steps, the rows may as well be classes or models, and the last is nothing final.
     if (!std::exchange(is_first, false) && !steps) {
       file.points.clear();
@@ -186,7 +156,7 @@ LoggerFile parse_table(std::string_view bytes, char delimiter) {
   LoggerFile file;
   try {
     const std::string text = plain_text(std::string(bytes));
-    RowReader rows(text, delimiter);
+    CsvReader rows(text, delimiter);
     read_rows(rows, file);
   } catch (const Error& error) {
     file.stop_at(error.what());
@@ -206,8 +176,8 @@ LoggerFile parse_metrics_csv(std::string_view bytes) {
 
 bool has_groups_of_rows(std::string_view bytes) {
   try {
-    RowReader rows(bytes, ',');
-    const Strings header = rows.next();
+    CsvReader rows(bytes, ',');
+    const Strings header = next_row(rows);
     return step_column(header) && !group_columns(rows, header).empty();
   } catch (const Error&) {
     return false;

@@ -28,10 +28,11 @@ include(cmake/libtorch.cmake)
 
 set(runtime_folder "${CMAKE_BINARY_DIR}/lib/mlbuild")
 
-# All that needs no libtorch.
-file(GLOB core_sources CONFIGURE_DEPENDS step/*.cpp data/*.cpp table/*.cpp image/*.cpp model/*.cpp)
+# All that needs no libtorch. Outside this folder, the trainer may use only ../formats: its identity covers no more.
+file(GLOB core_sources CONFIGURE_DEPENDS step/*.cpp data/*.cpp table/*.cpp image/*.cpp model/*.cpp
+  ../formats/*.cpp)
 add_library(mlbuild_trainer STATIC ${core_sources})
-target_include_directories(mlbuild_trainer PUBLIC .)
+target_include_directories(mlbuild_trainer PUBLIC . ..)
 target_link_libraries(mlbuild_trainer
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json PkgConfig::TRAINER_RE2
   PRIVATE JPEG::JPEG LibArchive::LibArchive PNG::PNG PkgConfig::TRAINER_UTF8PROC Threads::Threads ZLIB::ZLIB
@@ -44,7 +45,7 @@ target_link_options(mlbuild_trainer INTERFACE -Wl,--allow-shlib-undefined)
 
 file(GLOB backend_sources CONFIGURE_DEPENDS backend/*.cpp)
 add_library(mlbuild_torch_backend MODULE ${backend_sources})
-target_include_directories(mlbuild_torch_backend PRIVATE . include)
+target_include_directories(mlbuild_torch_backend PRIVATE . .. include)
 target_link_libraries(mlbuild_torch_backend
   PRIVATE mlbuild_libtorch fmt::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_target_properties(mlbuild_torch_backend PROPERTIES

@@ -153,8 +153,8 @@ TEST_CASE("the trainer's identity is the digest of the sources that it was built
   const std::string identity =
       ws.shell("cat \"$(dirname '" + mlbuild_program() + "')/../lib/mlbuild/trainer.json\"");
   const std::string digest =
-      ws.shell("cd '" + source_folder() + "/src/torch'; " +
-               R"(find * -type f | grep -E '\.(cpp|h|in|cmake|txt)$' | LC_ALL=C sort | )"
+      ws.shell("cd '" + source_folder() + "/src'; " +
+               R"(find formats torch -type f | grep -E '\.(cpp|h|in|cmake|txt)$' | LC_ALL=C sort | )"
                "xargs sha256sum | sha256sum");
   CHECK(json_at(identity, "/sources") == digest.substr(0, 64));
   CHECK_OMITS(json_at(identity, "/libtorch") + json_at(identity, "/toolchain"), "/");

@@ -1,43 +1,17 @@
 #include "engine/repeat/tensor_differences.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <map>
-#include <nlohmann/json.hpp>
 
-#include "base/units.h"
-#include "os/fs/files.h"
+#include "formats/mapped_file.h"
+#include "formats/safetensors.h"
 
 namespace mlbuild {
 namespace {
-
-using Json = nlohmann::json;
-
-struct TensorFile {
-  explicit TensorFile(const std::string& path) : file(try_open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW)) {
-    constexpr uint64_t kLargestHeader = 100 * kMiB;
-    uint64_t size = 0;
-    if (pread(file.get(), &size, sizeof(size), 0) == sizeof(size) && size <= kLargestHeader) {
-      header = Json::parse(bytes_at(sizeof(size), size), nullptr, false);
-      data_start = sizeof(size) + size;
-    }
-  }
-
-  std::string bytes_at(uint64_t offset, uint64_t size) const {
-    std::string bytes(size, '\0');
-    bytes.resize(std::max<ssize_t>(0, pread(file.get(), bytes.data(), size, static_cast<off_t>(offset))));
-    return bytes;
-  }
-
-  Descriptor file;
-  Json header;
-  uint64_t data_start = 0;
-};
 
 template <class T>
 double read_as(const char* bytes) {
@@ -72,29 +46,19 @@ Element element_of(const std::string& type) {
   return known.contains(type) ? known.at(type) : Element{1, read_as<uint8_t>};
 }
 
-std::string compare_tensor(const TensorFile& before, const TensorFile& now, const std::string& name) {
-  const Json& old = before.header.at(name);
-  const Json& entry = now.header.at(name);
-  if (old.at("dtype") != entry.at("dtype") || old.at("shape") != entry.at("shape")) {
+std::string compare_tensor(const formats::StoredTensor& before, const formats::StoredTensor& now) {
+  if (before.type != now.type || before.shape != now.shape) {
     return "has another type or shape";
   }
-  const Element element = element_of(entry.at("dtype"));
-  const uint64_t old_start = old.at("data_offsets").at(0);
-  const uint64_t start = entry.at("data_offsets").at(0);
-  const uint64_t size =
-      std::min(entry.at("data_offsets").at(1).get<uint64_t>() - start, status_of(now.file).size);
+  const Element element = element_of(now.type);
+  const size_t size = std::min(before.bytes.size(), now.bytes.size());
   uint64_t count = 0;
   double largest = 0;
-  for (uint64_t done = 0; done < size; done += kMiB) {
-    const std::string first =
-        before.bytes_at(before.data_start + old_start + done, std::min(kMiB, size - done));
-    const std::string second = now.bytes_at(now.data_start + start + done, first.size());
-    for (size_t at = 0; at + element.size <= second.size(); at += element.size) {
-      if (first.compare(at, element.size, second, at, element.size) != 0) {
-        ++count;
-        const double gap = std::abs(element.read(&first[at]) - element.read(&second[at]));
-        largest = std::isnan(gap) || gap > largest ? gap : largest;
-      }
+  for (size_t at = 0; at + element.size <= size; at += element.size) {
+    if (std::memcmp(&before.bytes[at], &now.bytes[at], element.size) != 0) {
+      ++count;
+      const double gap = std::abs(element.read(&before.bytes[at]) - element.read(&now.bytes[at]));
+      largest = std::isnan(gap) || gap > largest ? gap : largest;
     }
   }
   return count == 0 ? ""
@@ -105,25 +69,23 @@ std::string compare_tensor(const TensorFile& before, const TensorFile& now, cons
 }  // namespace
 
 Strings tensor_differences(const std::string& before, const std::string& now) {
-  const TensorFile old(before);
-  const TensorFile file(now);
-  if (!old.header.is_object() || !file.header.is_object()) {
-    return {};
-  }
-  Json all = old.header;
-  all.update(file.header);
-  all.erase("__metadata__");
   Strings differences;
   try {
-    for (const auto& [name, entry] : all.items()) {
-      const std::string change = !old.header.contains(name)    ? "is new"
-                                 : !file.header.contains(name) ? "is gone"
-                                                               : compare_tensor(old, file, name);
+    const formats::MappedFile old_file(before);
+    const formats::MappedFile new_file(now);
+    const auto old_tensors = formats::parse_safetensors(old_file.bytes()).tensors;
+    const auto new_tensors = formats::parse_safetensors(new_file.bytes()).tensors;
+    auto all = old_tensors;
+    all.insert(new_tensors.begin(), new_tensors.end());
+    for (const auto& [name, tensor] : all) {
+      const std::string change = !old_tensors.contains(name)   ? "is new"
+                                 : !new_tensors.contains(name) ? "is gone"
+                                                               : compare_tensor(tensor, new_tensors.at(name));
       if (!change.empty()) {
         differences.push_back(fmt::format("tensor {} {}", printable(name), change));
       }
     }
-  } catch (const Json::exception&) {
+  } catch (const std::exception&) {
     return {};
   }
   return differences;

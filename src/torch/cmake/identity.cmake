@@ -91,8 +91,9 @@ file(CONFIGURE OUTPUT "${identity_template}" @ONLY CONTENT [[{
 }
 ]])
 
-file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.cpp *.h *.in *.cmake CMakeLists.txt)
-set(write_identity "${CMAKE_COMMAND}" "-DSOURCES=${CMAKE_CURRENT_SOURCE_DIR}" "-DTEMPLATE=${identity_template}"
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS *.cpp *.h *.in *.cmake CMakeLists.txt ../formats/*)
+cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH source_root)
+set(write_identity "${CMAKE_COMMAND}" "-DSOURCES=${source_root}" "-DTEMPLATE=${identity_template}"
   "-DDRAFT=${identity_draft}" "-DRESULT=${identity_file}")
 set(identity_script "${CMAKE_CURRENT_LIST_DIR}/write_identity.cmake")
 

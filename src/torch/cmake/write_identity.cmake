@@ -1,8 +1,8 @@
 # Run at build time by identity.cmake: with STAGE=draft before compiling, and STAGE=publish after linking.
 cmake_minimum_required(VERSION 3.22)
 
-file(GLOB_RECURSE names RELATIVE "${SOURCES}"
-  "${SOURCES}/*.cpp" "${SOURCES}/*.h" "${SOURCES}/*.in" "${SOURCES}/*.cmake" "${SOURCES}/CMakeLists.txt")
+file(GLOB_RECURSE names RELATIVE "${SOURCES}" "${SOURCES}/formats/*" "${SOURCES}/torch/*")
+list(FILTER names INCLUDE REGEX "(\\.(cpp|h|in|cmake)|/CMakeLists\\.txt)$")
 list(SORT names)
 set(listing "")
 foreach(name IN LISTS names)

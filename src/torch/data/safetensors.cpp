@@ -4,17 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 
+#include "formats/safetensors.h"
 #include "step/error.h"
 
 namespace mlbuild::trainer {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
-
-constexpr const char* kMetadataKey = "__metadata__";
 constexpr size_t kDataAlignment = 64;
 
 struct TypeInfo {
@@ -40,50 +36,20 @@ const TypeInfo& info(ElementType type) {
   return *std::ranges::find(kTypes, type, &TypeInfo::type);
 }
 
-Array read_entry(const std::string& name, const nlohmann::json& entry, std::string_view data) {
-  const auto type_name = entry.at("dtype").get<std::string>();
-  const auto* type = std::ranges::find(kTypes, type_name, &TypeInfo::name);
+ElementType checked_type(const std::string& name, const formats::StoredTensor& tensor) {
+  const auto* type = std::ranges::find(kTypes, tensor.type, &TypeInfo::name);
   if (type == kTypes.end()) {
-    throw Error("tensor {} has the unsupported type {}", name, type_name);
-  }
-  const auto shape = entry.at("shape").get<Shape>();
-  const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
-  if (begin > end || end > data.size()) {
-    throw Error("it ends before tensor {} does", name);
+    throw Error("tensor {} has the unsupported type {}", name, tensor.type);
   }
   uint64_t size = type->size;
   bool overflows = false;
-  for (const int64_t extent : shape) {
+  for (const int64_t extent : tensor.shape) {
     overflows = overflows || extent < 0 || __builtin_mul_overflow(size, extent, &size);
   }
-  if (overflows || size != end - begin) {
+  if (overflows || size != tensor.bytes.size()) {
     throw Error("the shape and the size of tensor {} disagree", name);
   }
-  return {type->type, shape, data.substr(begin, size), nullptr};
-}
-
-TensorFile parse(const std::shared_ptr<const MappedFile>& file) {
-  std::string_view bytes = file->bytes();
-  uint64_t header_size = 0;
-  if (bytes.size() < sizeof header_size) {
-    throw Error("it is too short");
-  }
-  std::memcpy(&header_size, bytes.data(), sizeof header_size);
-  bytes.remove_prefix(sizeof header_size);
-  if (header_size > bytes.size()) {
-    throw Error("it has no header; convert a .pt, .pth or .bin file with safetensors.torch.save_file");
-  }
-  const auto header = nlohmann::json::parse(bytes.substr(0, header_size));
-  TensorFile contents;
-  for (const auto& [name, entry] : header.items()) {
-    if (name == kMetadataKey) {
-      contents.metadata = entry.is_null() ? TensorMetadata{} : entry.get<TensorMetadata>();
-      continue;
-    }
-    Array& array = contents.arrays[name] = read_entry(name, entry, bytes.substr(header_size));
-    array.owner = file;
-  }
-  return contents;
+  return type->type;
 }
 
 }  // namespace
@@ -91,7 +57,12 @@ TensorFile parse(const std::shared_ptr<const MappedFile>& file) {
 TensorFile read_safetensors(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   try {
-    return parse(file);
+    const formats::Safetensors stored = formats::parse_safetensors(file->bytes());
+    NamedArrays arrays;
+    for (const auto& [name, tensor] : stored.tensors) {
+      arrays[name] = {checked_type(name, tensor), tensor.shape, tensor.bytes, file};
+    }
+    return {std::move(arrays), stored.metadata};
   } catch (const std::exception& error) {
     throw Error("{} is not a valid safetensors file: {}", display_name(path), error.what());
   }
@@ -101,7 +72,7 @@ void write_safetensors_header(OutputFile& file, const std::vector<TensorLayout>&
                               const TensorMetadata& metadata) {
   auto header = nlohmann::json::object();
   if (!metadata.empty()) {
-    header[kMetadataKey] = metadata;
+    header[formats::kSafetensorsMetadata] = metadata;
   }
   int64_t offset = 0;
   for (const auto& [name, type, shape] : tensors) {

@@ -1,7 +1,6 @@
 #include "step/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
@@ -14,93 +13,44 @@
 namespace mlbuild::trainer {
 namespace {
 
-constexpr size_t kWriteBufferSize = size_t{1} << 20;
-
-[[noreturn]] void fail(std::string_view operation, const fs::path& path, int reason) {
+[[noreturn]] void fail(std::string_view operation, const fs::path& path, int reason = errno) {
   throw Error("cannot {} {}: {}", operation, path.string(), std::strerror(reason));
 }
 
 }  // namespace
 
-MappedFile::MappedFile(const fs::path& path) {
-  std::error_code failure;
-  size_ = fs::file_size(path, failure);
-  if (failure) {
-    fail("read", path, failure.value());
+OutputFile::OutputFile(fs::path path) : path_(std::move(path)), partial_path_(path_.string() + ".partial") {
+  const int descriptor = ::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+  file_ = descriptor < 0 ? nullptr : ::fdopen(descriptor, "w");
+  if (file_ == nullptr) {
+    fail("create", path_);
   }
-  if (size_ == 0) {
-    return;
-  }
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    fail("read", path, errno);
-  }
-  address_ = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  const int reason = errno;
-  ::close(descriptor);
-  if (address_ == MAP_FAILED) {
-    fail("map", path, reason);
-  }
-}
-
-MappedFile::~MappedFile() {
-  if (address_ != nullptr) {
-    ::munmap(address_, size_);
-  }
-}
-
-OutputFile::OutputFile(fs::path path)
-    : path_(std::move(path)),
-      partial_path_(path_.string() + ".partial"),
-      descriptor_(::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644)) {
-  if (descriptor_ < 0) {
-    fail("create", path_, errno);
-  }
+  std::setvbuf(file_, buffer_.data(), _IOFBF, buffer_.size());
 }
 
 OutputFile::~OutputFile() {
-  ::close(descriptor_);
+  std::fclose(file_);
   ::unlink(partial_path_.c_str());
 }
 
 void OutputFile::write(std::string_view bytes) {
-  if (buffer_.size() + bytes.size() > kWriteBufferSize) {
-    flush();
-  }
-  if (bytes.size() > kWriteBufferSize) {
-    write_through(bytes);
-  } else {
-    buffer_ += bytes;
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) {
+    fail("write", path_);
   }
 }
 
 void OutputFile::sync() {
-  flush();
-  if (::fdatasync(descriptor_) != 0) {
-    fail("write", path_, errno);
+  if (std::fflush(file_) != 0 || ::fdatasync(::fileno(file_)) != 0) {
+    fail("write", path_);
   }
 }
 
 void OutputFile::commit() {
-  flush();
-  if (::rename(partial_path_.c_str(), path_.c_str()) != 0) {
-    fail("create", path_, errno);
+  if (std::fflush(file_) != 0) {
+    fail("write", path_);
   }
-}
-
-void OutputFile::flush() {
-  write_through(buffer_);
-  buffer_.clear();
-}
-
-void OutputFile::write_through(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(static_cast<size_t>(written));
-    } else if (errno != EINTR) {
-      fail("write", path_, errno);
-    }
+  if (::rename(partial_path_.c_str(), path_.c_str()) != 0) {
+    fail("create", path_);
   }
 }
 

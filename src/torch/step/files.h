@@ -2,29 +2,18 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <string_view>
+
+#include "formats/mapped_file.h"
 
 namespace mlbuild::trainer {
 
 namespace fs = std::filesystem;
 
-/// A file's bytes, mapped read-only, so that the file may be larger than memory.
-class MappedFile {
- public:
-  explicit MappedFile(const fs::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
-
-  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
-
- private:
-  void* address_ = nullptr;
-  size_t size_ = 0;
-};
+using formats::MappedFile;
 
 /// A file that appears at its path whole, on `commit`, or not at all.
 class OutputFile {
@@ -40,13 +29,10 @@ class OutputFile {
   void commit();
 
  private:
-  void flush();
-  void write_through(std::string_view bytes);
-
   fs::path path_;
   fs::path partial_path_;
-  int descriptor_ = -1;
-  std::string buffer_;
+  std::FILE* file_ = nullptr;
+  std::string buffer_ = std::string(size_t{1} << 20, '\0');
 };
 
 void write_file(const fs::path& path, std::string_view bytes);

@@ -26,8 +26,7 @@ struct CsvRecords {
   std::optional<Record> unclosed;
 };
 
-/// Parses RFC 4180, and also any kind of line end, spaces around quotes, and quotes inside a bare cell.
-/// Without `multiline`, a quote that is not closed on its line is part of its cell.
+/// Reads the text as formats::CsvReader does.
 CsvRecords parse_csv(std::string_view text, char delimiter,
                      size_t most_records = std::numeric_limits<size_t>::max(), bool multiline = true);
 

@@ -13,8 +13,6 @@ namespace {
 using Code = utf8proc_int32_t;
 
 constexpr Code kLastOfLatin1 = 0xFF;
-constexpr std::array<std::string_view, 8> kSpaces = {" ",      "\t",     "\r",     "\n",
-                                                     "\u00A0", "\u202F", "\u200B", "\uFEFF"};
 
 const utf8proc_uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
@@ -65,18 +63,6 @@ bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char byte) { return byte <= 0x7F; });
 }
 
-size_t leading_space(std::string_view text) {
-  const auto* space =
-      std::ranges::find_if(kSpaces, [&](std::string_view one) { return text.starts_with(one); });
-  return space == kSpaces.end() ? 0 : space->size();
-}
-
-size_t trailing_space(std::string_view text) {
-  const auto* space =
-      std::ranges::find_if(kSpaces, [&](std::string_view one) { return text.ends_with(one); });
-  return space == kSpaces.end() ? 0 : space->size();
-}
-
 std::string with_underscores(std::string name) {
   std::ranges::replace(name, ' ', '_');
   return name;
@@ -104,20 +90,10 @@ bool is_one_character(std::string_view text) {
   return !text.empty() && first_character(text).size == text.size();
 }
 
-std::string_view trim(std::string_view text) {
-  while (const size_t size = leading_space(text)) {
-    text.remove_prefix(size);
-  }
-  while (const size_t size = trailing_space(text)) {
-    text.remove_suffix(size);
-  }
-  return text;
-}
-
 std::string plain_form(std::string_view text) {
   std::string spaced;
   for (text = trim(text); !text.empty();) {
-    if (leading_space(text) > 0) {
+    if (formats::leading_space(text) > 0) {
       spaced += ' ';
       text = trim(text);
     } else {

@@ -5,15 +5,16 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/csv.h"
+
 // Comparing text. Bytes that are not UTF-8, as a file's name may have, are left as they are.
 namespace mlbuild::trainer {
+
+using formats::trim;
 
 bool is_utf8(std::string_view bytes);
 bool is_latin1(std::string_view text);
 bool is_one_character(std::string_view text);
-
-/// Without the spaces at either end, no-break and zero-width ones too.
-std::string_view trim(std::string_view text);
 
 /// Trimmed, with typographic and full-width characters as typed, and each run of white space as one space.
 std::string plain_form(std::string_view text);
