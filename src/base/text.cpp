@@ -154,6 +154,19 @@ std::string quote(std::string_view text) {
   return quoted + '"';
 }
 
+std::string replace_json_words(std::string_view json,
+                               const std::function<std::string(const std::string&)>& replace) {
+  std::string replaced;
+  for (bool in_string = false; !json.empty();) {
+    const std::string_view word = json.substr(0, in_string ? 0 : json.find_first_of("\",:[]{} \t\r\n"));
+    const std::string_view piece = word.empty() ? json.substr(0, json[0] == '\\' ? 2 : 1) : word;
+    replaced += word.empty() ? piece : replace(std::string(word));
+    in_string = in_string != (piece == "\"");
+    json.remove_prefix(piece.size());
+  }
+  return replaced;
+}
+
 std::string shell_word(std::string_view text) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || (letter != 0 && contains("_-./:=,+@%", std::string(1, letter)));

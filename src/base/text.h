@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,10 @@ std::string printable(std::string_view text);
 
 /// `text` as a JSON string, which is also a TOML string.
 std::string quote(std::string_view text);
+
+/// `json` with each word outside its strings, such as 1.5, true or NaN, replaced by what `replace` gives.
+std::string replace_json_words(std::string_view json,
+                               const std::function<std::string(const std::string&)>& replace);
 
 /// `text` as one word for a POSIX shell.
 std::string shell_word(std::string_view text);

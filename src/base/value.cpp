@@ -1,70 +1,77 @@
 #include "base/value.h"
 
-#include <charconv>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
 #include "base/units.h"
 
 namespace mlbuild {
-
 namespace {
 
-bool take(std::string_view& text, std::string_view start) {
-  const bool seen = text.starts_with(start);
-  text.remove_prefix(seen ? start.size() : 0);
-  return seen;
+using Json = nlohmann::ordered_json;
+
+// nlohmann/json refuses NaN, Infinity and bytes that are not UTF-8, and forgets how a number is spelled. So
+// it is given each byte as a Latin-1 character, and each bare word as a string that starts with this mark.
+constexpr std::string_view kWordMark = "\u0100";
+
+std::string strict_json(std::string_view json) {
+  std::string ascii;
+  for (const unsigned char byte : json) {
+    ascii += byte < 0x80 ? std::string(1, byte) : fmt::format("\\u{:04x}", byte);
+  }
+  return replace_json_words(ascii,
+                            [](const std::string& word) { return quote(std::string(kWordMark) + word); });
 }
 
-/// The rest of a string whose opening quote has been taken.
-std::string take_string(std::string_view& json) {
-  std::string text;
-  while (!json.empty() && !take(json, "\"")) {
-    unsigned code = 0;
-    if (json.size() >= 6 && take(json, "\\u")) {
-      std::from_chars(json.begin(), json.begin() + 4, code, 16);
-      text += static_cast<char>(code);
-      json.remove_prefix(4);
-      continue;
+std::string latin1_bytes(std::string_view utf8) {
+  std::string bytes;
+  for (const char byte : utf8) {
+    if ((byte & 0xC0) == 0x80) {
+      bytes.back() = static_cast<char>((bytes.back() & 0x03) << 6 | (byte & 0x3F));
+    } else {
+      bytes += byte;
     }
-    const size_t escape = json.size() > 1 && take(json, "\\") ? std::string_view("ntrbf").find(json[0])
-                                                              : std::string_view::npos;
-    text += escape == std::string_view::npos ? json[0] : "\n\t\r\b\f"[escape];
-    json.remove_prefix(1);
   }
-  return text;
+  return bytes;
 }
 
-Value take_value(std::string_view& json, int depth) {
-  constexpr int kDeepest = 1000;
-  if (take(json, "\"")) {
-    return Value::of_string(take_string(json));
-  }
-  Value value;
-  if (depth < kDeepest && (json.starts_with('[') || json.starts_with('{'))) {
-    const bool is_table = take(json, "{") || !take(json, "[");
-    value.type = is_table ? Value::Type::Table : Value::Type::List;
-    for (bool more = !json.starts_with(is_table ? '}' : ']'); more; more = take(json, ", ")) {
-      if (is_table) {
-        value.keys.push_back(take_value(json, kDeepest).text);
-        take(json, ": ");
+Value value_of(const Json& node) {
+  if (!node.is_string()) {
+    Value value{node.is_object() ? Value::Type::Table : Value::Type::List};
+    for (auto item = node.begin(); item != node.end(); ++item) {
+      if (node.is_object()) {
+        value.keys.push_back(latin1_bytes(item.key()));
       }
-      value.items.push_back(take_value(json, depth + 1));
+      value.items.push_back(value_of(*item));
     }
-    take(json, is_table ? "}" : "]");
     return value;
   }
-  const std::string_view word = json.substr(0, json.find_first_of(",]}"));
-  json.remove_prefix(word.size());
-  value.text = replace_all(replace_all(word, "Infinity", "inf"), "NaN", "nan");
-  value.type = word == "true" || word == "false"                                 ? Value::Type::Boolean
-               : word.find_first_not_of("-0123456789") == std::string_view::npos ? Value::Type::Integer
+  const auto& text = node.get_ref<const std::string&>();
+  if (!text.starts_with(kWordMark)) {
+    return Value::of_string(latin1_bytes(text));
+  }
+  const std::string word = text.substr(kWordMark.size());
+  const auto type = word == "true" || word == "false"                            ? Value::Type::Boolean
+                    : word.find_first_not_of("-0123456789") == std::string::npos ? Value::Type::Integer
                                                                                  : Value::Type::Float;
-  return value;
+  return {type, replace_all(replace_all(word, "Infinity", "inf"), "NaN", "nan")};
 }
 
 }  // namespace
 
 std::optional<Value> Value::from_json(std::string_view json) {
-  std::string_view rest = json;
-  Value value = take_value(rest, 0);
+  constexpr int kDeepest = 1000;
+  const auto is_kept = [](int depth, Json::parse_event_t /*event*/, Json& /*node*/) {
+    return depth <= kDeepest;
+  };
+  const Json parsed = Json::parse(strict_json(json), is_kept, false);
+  if (parsed.is_discarded()) {
+    return std::nullopt;
+  }
+  Value value = value_of(parsed);
   return value.json() == json ? std::optional(std::move(value)) : std::nullopt;
 }
 
@@ -129,21 +136,8 @@ Strings Value::words() const {
 }
 
 std::string_view type_name(Value::Type type) {
-  switch (type) {
-    case Value::Type::String:
-      return "string";
-    case Value::Type::Integer:
-      return "int";
-    case Value::Type::Float:
-      return "float";
-    case Value::Type::Boolean:
-      return "bool";
-    case Value::Type::List:
-      return "list";
-    case Value::Type::Table:
-      break;
-  }
-  return "table";
+  constexpr std::array<std::string_view, 6> kNames{"string", "int", "float", "bool", "list", "table"};
+  return kNames[std::min(static_cast<size_t>(type), kNames.size() - 1)];
 }
 
 }  // namespace mlbuild

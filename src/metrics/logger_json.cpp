@@ -1,21 +1,10 @@
 #include <optional>
 
-#include "base/units.h"
 #include "metrics/logger_formats.h"
 #include "metrics/metrics_reader.h"
 #include "metrics/python_json.h"
 
 namespace mlbuild {
-namespace {
-
-std::optional<double> number_in(const nlohmann::json& value) {
-  if (value.is_string()) {
-    return parse_number(value.get_ref<const std::string&>());
-  }
-  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
-}
-
-}  // namespace
 
 LoggerFile parse_metrics_json(std::string_view bytes) {
   MetricsReader reader(MetricsReader::kMostValues, "it");
@@ -43,15 +32,15 @@ LoggerFile parse_trainer_state(std::string_view bytes) {
     if (!entry.is_object()) {
       continue;
     }
-    const int64_t step = step_of(entry.contains("step") ? number_in(entry["step"]) : std::nullopt);
+    const int64_t step = step_of(entry.contains("step") ? json_number(entry["step"]) : std::nullopt);
     for (const auto& [name, value] : entry.items()) {
-      if (const std::optional<double> number = number_in(value); number && name != "step") {
+      if (const std::optional<double> number = json_number(value); number && name != "step") {
         file.points.push_back({name, *number, step});
       }
     }
   }
   if (state.contains("best_metric")) {
-    if (const std::optional<double> best = number_in(state["best_metric"])) {
+    if (const std::optional<double> best = json_number(state["best_metric"])) {
       file.summary.push_back({"best_metric", *best});
     }
   }

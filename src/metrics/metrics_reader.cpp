@@ -18,16 +18,13 @@ constexpr int kDeepest = 8;
 constexpr std::string_view kNotAnObject = R"(is not a JSON object such as {"loss": 0.2})";
 
 std::optional<double> number_in(const Json& value) {
-  if (value.is_string()) {
-    return parse_number(value.get_ref<const std::string&>());
-  }
   if (value.is_null()) {
     return std::numeric_limits<double>::quiet_NaN();
   }
   if (value.is_boolean()) {
     return value.get<bool>() ? 1 : 0;
   }
-  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+  return json_number(value);
 }
 
 /// Nested objects give names such as `val.loss`. `others` gets the names of lists and text.

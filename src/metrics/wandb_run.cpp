@@ -71,12 +71,9 @@ void flatten(const Json& value, const std::string& name, int depth, Row& row) {
     for (const auto& [key, inner] : value.items()) {
       flatten(inner, fmt::format("{}.{}", name, key), depth + 1, row);
     }
-  } else if (value.is_number()) {
-    row[name] = value.get<double>();
   } else {
-    const std::optional<double> number =
-        value.is_string() ? parse_number(value.get_ref<const std::string&>()) : std::nullopt;
-    row[name] = number && !std::isfinite(*number) ? number : std::nullopt;
+    const std::optional<double> number = json_number(value);
+    row[name] = number && (value.is_number() || !std::isfinite(*number)) ? number : std::nullopt;
   }
 }
 
