@@ -1,5 +1,6 @@
 #include "base/units.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <array>
@@ -109,11 +110,7 @@ std::string metric_text(double value) {
 }
 
 std::string time_text(int64_t unix_milliseconds) {
-  const time_t seconds = unix_milliseconds / 1000;
-  tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 64> text{};
-  return {text.data(), strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &parts)};
+  return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(time_t{unix_milliseconds / 1000}));
 }
 
 }  // namespace mlbuild

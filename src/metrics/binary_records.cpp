@@ -1,5 +1,6 @@
 #include "metrics/binary_records.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -103,13 +104,8 @@ std::vector<ProtobufField> protobuf_fields(std::string_view message) {
 }
 
 ProtobufField last_field(const std::vector<ProtobufField>& fields, uint64_t number) {
-  ProtobufField last;
-  for (const ProtobufField& field : fields) {
-    if (field.number == number) {
-      last = field;
-    }
-  }
-  return last;
+  const auto found = std::ranges::find(fields.rbegin(), fields.rend(), number, &ProtobufField::number);
+  return found == fields.rend() ? ProtobufField() : *found;
 }
 
 }  // namespace mlbuild

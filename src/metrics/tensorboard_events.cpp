@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 #include <set>
@@ -148,9 +149,7 @@ LoggerFile parse_tensorboard_events(std::string_view bytes) {
   std::string_view rest = bytes;
   try {
     while (!rest.empty()) {
-      for (Metric& scalar : reader.take_record(rest)) {
-        file.points.push_back(std::move(scalar));
-      }
+      std::ranges::move(reader.take_record(rest), std::back_inserter(file.points));
     }
   } catch (const Error& error) {
     file.stop_at(fmt::format("{} at byte {}", error.what(), bytes.size() - rest.size()));

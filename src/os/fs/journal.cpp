@@ -37,10 +37,6 @@ std::string_view whole_row(const char* row) {
   return {row, kRowHeader + read_as<uint32_t>(row + sizeof(Digest))};
 }
 
-const char* start_of(std::string_view bytes) {
-  return &bytes.front();
-}
-
 std::string frame(std::string_view rows, size_t count) {
   std::string bytes;
   append_raw(bytes, FrameHeader{rows.size(), count, Digest::of(rows)});
@@ -84,14 +80,6 @@ void Journal::Index::insert(const char* row) {
 }
 
 Journal::Journal(std::string path) : path_(std::move(path)) {
-  load();
-}
-
-Journal::~Journal() {
-  unload();
-}
-
-void Journal::load() {
   const Descriptor file = try_open(path_, O_RDONLY);
   const size_t size = status_of(file).size;
   // Mapping is safe because the file is only appended to or replaced, never cut short.
@@ -103,23 +91,23 @@ void Journal::load() {
 
   std::string_view rest = mapped_;
   while (rest.size() >= sizeof(FrameHeader)) {
-    const auto header = read_as<FrameHeader>(start_of(rest));
+    const auto header = read_as<FrameHeader>(rest.data());
     std::string_view rows = rest.substr(sizeof(FrameHeader), header.size);
     if (rows.size() != header.size || header.rows > rows.size() || Digest::of(rows) != header.digest) {
       break;
     }
     rest.remove_prefix(sizeof(FrameHeader) + rows.size());
     saved_.reserve(saved_.size() + header.rows);
-    while (rows.size() >= kRowHeader && whole_row(start_of(rows)).size() <= rows.size()) {
-      saved_.insert(start_of(rows));
-      rows.remove_prefix(whole_row(start_of(rows)).size());
+    while (rows.size() >= kRowHeader && whole_row(rows.data()).size() <= rows.size()) {
+      saved_.insert(rows.data());
+      rows.remove_prefix(whole_row(rows.data()).size());
       ++rows_in_file_;
     }
   }
   damaged_ = !rest.empty();
 }
 
-void Journal::unload() {
+Journal::~Journal() {
   if (!mapped_.empty()) {
     munmap(const_cast<char*>(mapped_.data()), mapped_.size());
   }

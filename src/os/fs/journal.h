@@ -45,8 +45,6 @@ class Journal {
     size_t size_ = 0;
   };
 
-  void load();
-  void unload();
   std::string live_rows() const;
 
   std::string path_;

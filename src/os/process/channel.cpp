@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "base/error.h"
+#include "os/net/sockets.h"
 
 namespace mlbuild {
 namespace {
@@ -33,11 +33,8 @@ struct Envelope {
 }  // namespace
 
 std::pair<Channel, Channel> Channel::make_pair() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw system_failure("create", "a socket pair");
-  }
-  return {Channel(Descriptor(ends[0])), Channel(Descriptor(ends[1]))};
+  auto [first, second] = make_socket_pair();
+  return {Channel(std::move(first)), Channel(std::move(second))};
 }
 
 bool Channel::send(std::string_view bytes, const std::vector<int>& files) const {
@@ -54,12 +51,8 @@ bool Channel::send(std::string_view bytes, const std::vector<int>& files) const 
     rights->cmsg_len = CMSG_LEN(size);
     std::memcpy(CMSG_DATA(rights), files.data(), size);
   }
-  ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket_.get(), &envelope.header, MSG_NOSIGNAL));
-  while (sent > 0 && !bytes.empty()) {
-    sent = TEMP_FAILURE_RETRY(::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
-    bytes.remove_prefix(sent > 0 ? sent : 0);
-  }
-  return sent > 0;
+  return TEMP_FAILURE_RETRY(sendmsg(socket_.get(), &envelope.header, MSG_NOSIGNAL)) > 0 &&
+         send_all(socket_, bytes);
 }
 
 std::optional<Channel::Message> Channel::receive() const {

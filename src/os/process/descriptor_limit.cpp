@@ -7,25 +7,22 @@
 namespace mlbuild {
 namespace {
 
-std::optional<rlimit>& callers_limit() {
-  static std::optional<rlimit> limit;
-  return limit;
-}
+std::optional<rlimit> callers_limit;
 
 }  // namespace
 
 void raise_descriptor_limit() {
   rlimit limit{};
-  if (!callers_limit() && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    callers_limit() = limit;
+  if (!callers_limit && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    callers_limit = limit;
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
   }
 }
 
 void restore_descriptor_limit(pid_t process) {
-  if (const std::optional<rlimit>& limit = callers_limit()) {
-    prlimit(process, RLIMIT_NOFILE, &*limit, nullptr);
+  if (callers_limit) {
+    prlimit(process, RLIMIT_NOFILE, &*callers_limit, nullptr);
   }
 }
 

@@ -10,15 +10,11 @@
 namespace mlbuild::trainer {
 namespace {
 
-struct GzipCloser {
-  void operator()(gzFile file) const { gzclose(file); }
-};
-
-using GzipFile = std::unique_ptr<gzFile_s, GzipCloser>;
+using GzipFile = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
 
 std::string gunzip(const fs::path& path) {
   constexpr unsigned kChunkSize = 1U << 20;
-  const GzipFile file(gzopen(path.c_str(), "rb"));
+  const GzipFile file(gzopen(path.c_str(), "rb"), gzclose);
   std::string bytes;
   for (int count = 1; count > 0;) {
     const size_t filled = bytes.size();
@@ -48,7 +44,7 @@ FileContents read_input_file(const fs::path& path) {
 
 std::string read_input_start(const fs::path& path, unsigned size) {
   // zlib passes a file that is not gzipped through as it is.
-  const GzipFile file(gzopen(path.c_str(), "rb"));
+  const GzipFile file(gzopen(path.c_str(), "rb"), gzclose);
   std::string bytes(size, '\0');
   bytes.resize(std::max(gzread(file.get(), bytes.data(), size), 0));
   return bytes;

@@ -85,8 +85,7 @@ void check_merged(const Table& table, size_t column, Cells cells, const std::str
     if (const auto merged = find_merged(table, cells, stricter)) {
       throw Error(
           "{}: \"{}\" and \"{}\" could be one value or two; set the param {} to true to keep them apart, or "
-          "to "
-          "false to merge them",
+          "to false to merge them",
           place, merged->first, merged->second, param);
     }
   };

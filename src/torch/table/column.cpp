@@ -101,8 +101,7 @@ bool choose_convention(const Table& table, size_t column, ColumnType type,
   if (table.dialect.label && find_name(table.columns, *table.dialect.label) == column) {
     throw Error(
         "{}: \"{}\" is not a number, as the other labels are; correct it, list it in the param missing, or "
-        "set "
-        "the param task to \"classification\" if the labels are classes",
+        "set the param task to \"classification\" if the labels are classes",
         table.place(row, column), cell);
   }
   throw Error(

@@ -50,8 +50,7 @@ bool is_comment(const Record& record, const Record& header, const Table& table) 
   }
   throw Error(
       "{}: row {} starts with \"{}\", and could be a comment or a sample; set the param skip_comments to "
-      "true "
-      "to leave out the rows that start with #, or to false to read them",
+      "true to leave out the rows that start with #, or to false to read them",
       table.file_name, record.number, first);
 }
 
@@ -202,8 +201,7 @@ void drop_totals(std::vector<Record>& records, const Record& header, const Table
     } else if (!lacks_label(total, header, table)) {
       throw Error(
           "{}: row {}, which starts with \"{}\", looks like a total of other rows; set the param skip_totals "
-          "to "
-          "true to leave out such rows, or to false if they are samples",
+          "to true to leave out such rows, or to false if they are samples",
           table.file_name, total.number, total.cells[first_filled(total)]);
     }
   }
@@ -248,8 +246,8 @@ void check_multiline_cells(std::span<const Record> records, const Table& table) 
           })) {
         throw Error(
             "{}: row {}, column {}: a quote opens here and closes {} lines on, around what look like rows; "
-            "set the param "
-            "multiline to false if the quotes are stray, as inch marks are, or to true if that is one cell",
+            "set the param multiline to false if the quotes are stray, as inch marks are, or to true if that "
+            "is one cell",
             table.file_name, record.number, quoted + 1, lines.back().number - 1);
       }
     }

@@ -107,8 +107,7 @@ void check_is_header(std::span<const Record> records, const Table& table, std::s
   if (!expected) {
     throw Error(
         "{} seems to have no header: row {} has no column \"{}\", and reads {}; list the names of its {} "
-        "columns in "
-        "the param columns",
+        "columns in the param columns",
         table.file_name, header.number, expected_column, fmt::join(header.cells, ", "), header.cells.size());
   }
   if (!has_word_over_number && recurs(header, *expected, records)) {
@@ -200,8 +199,7 @@ void check_is_index(std::span<const Record> records, const Record& header, const
   if (2 * names.size() <= records.size() && 2 * steps < records.size()) {
     throw Error(
         "{0}: column 1 has no name in row {1}, and does not hold row numbers; name it there, or set the "
-        "param "
-        "header_row = {1} and list all the names in the param columns",
+        "param header_row = {1} and list all the names in the param columns",
         table.file_name, header.number);
   }
 }
