@@ -252,8 +252,11 @@ TEST_CASE("a schema without match_case ignores case in Latin-1 only") {
   stored = schema_from_json(document).preprocessing;
   CHECK(values_of(encode_rows(table, {0, 1, 2}, stored)) == std::vector<float>{1, 0, 0, 1, 0, 0});
 
+  // A model that is trained on such data has the same rule.
+  CHECK_OMITS(schema_to_json({stored, {}, {}}).dump(), "match_case");
+
   const Preprocessing latin1 = fit(table_of("town,y\nRome,a\nKöln,b\n"), {0, 1});
-  CHECK_OMITS(schema_to_json({latin1, {}, {}}).dump(), "match_case");
+  CHECK_MENTIONS(schema_to_json({latin1, {}, {}}).dump(), R"("match_case":false)");
 }
 
 TEST_CASE("a column's name matches in any case, unless that would confuse two columns") {

@@ -96,18 +96,6 @@ std::vector<size_t> match_columns(const Table& table, const Preprocessing& prepr
   return indices;
 }
 
-/// Categories in Latin-1 need no more than the rule that a schema has by default, so theirs names none.
-MatchRule stored_match_rule(const Table& table, const std::vector<Column>& columns) {
-  const auto all_latin1 = [](const Column& column) {
-    return std::ranges::all_of(column.categories, is_latin1);
-  };
-  MatchRule rule = table.dialect.match_rule();
-  if (rule.case_rule == CaseRule::kIgnore && std::ranges::all_of(columns, all_latin1)) {
-    rule.case_rule = CaseRule::kIgnoreInLatin1;
-  }
-  return rule;
-}
-
 ColumnType choose_type(const Table& table, size_t index, const EncodingOptions& options) {
   const bool is_categorical = contains(options.categorical, index);
   const bool is_numeric = contains(options.numeric, index);
@@ -212,7 +200,7 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
   std::ranges::sort(preprocessing.columns, {}, [](const Column& column) { return name_key(column.name); });
   std::ranges::sort(preprocessing.ignored_columns);
   preprocessing.shape = {width};
-  preprocessing.match_rule = stored_match_rule(table, preprocessing.columns);
+  preprocessing.match_rule = table.dialect.match_rule();
   return preprocessing;
 }
 

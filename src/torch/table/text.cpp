@@ -63,6 +63,11 @@ bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char byte) { return byte <= 0x7F; });
 }
 
+bool is_latin1(std::string_view text) {
+  constexpr unsigned char kLastLeadByte = 0xC3;
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte <= kLastLeadByte; });
+}
+
 std::string with_underscores(std::string name) {
   std::ranges::replace(name, ' ', '_');
   return name;
@@ -79,11 +84,6 @@ bool is_utf8(std::string_view bytes) {
     bytes.remove_prefix(size);
   }
   return bytes.empty();
-}
-
-bool is_latin1(std::string_view text) {
-  constexpr unsigned char kLastLeadByte = 0xC3;
-  return std::ranges::all_of(text, [](unsigned char byte) { return byte <= kLastLeadByte; });
 }
 
 bool is_one_character(std::string_view text) {

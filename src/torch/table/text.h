@@ -13,7 +13,6 @@ namespace mlbuild::trainer {
 using formats::trim;
 
 bool is_utf8(std::string_view bytes);
-bool is_latin1(std::string_view text);
 bool is_one_character(std::string_view text);
 
 /// Trimmed, with typographic and full-width characters as typed, and each run of white space as one space.
