@@ -24,6 +24,11 @@ size_t leading_space(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
+  // Most cells have visible ASCII at both ends, and need no search.
+  const auto is_visible = [](unsigned char byte) { return byte > ' ' && byte <= '~'; };
+  if (text.empty() || (is_visible(text.front()) && is_visible(text.back()))) {
+    return text;
+  }
   while (const size_t size = leading_space(text)) {
     text.remove_prefix(size);
   }
