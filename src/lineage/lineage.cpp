@@ -162,10 +162,8 @@ StoredRun Lineage::run(RunNumber number) {
   record.facts = read_facts(database_, number);
   record.inputs = read_inputs(database_, number);
   record.result.outputs = read_outputs(database_, number);
-  if (has_table(database_, "run_action")) {
-    const auto action = database_.value<std::string>("SELECT action FROM run_action WHERE run = ?", {number});
-    record.action = decode<std::shared_ptr<const Action>>(action.value_or("")).value_or(nullptr);
-  }
+  const auto action = database_.value<std::string>("SELECT action FROM run_action WHERE run = ?", {number});
+  record.action = decode<std::shared_ptr<const Action>>(action.value_or("")).value_or(nullptr);
   return run;
 }
 

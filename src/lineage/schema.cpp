@@ -98,8 +98,8 @@ CREATE VIEW host_inputs AS
   FROM run_detail JOIN host_set ON digest = run_detail.host_set JOIN host_input ON host_input.host_set = number;
 )sql";
 
-// Earlier versions pass over these, so they need no new format.
-constexpr const char* kOptionalTables = R"sql(
+// A database of format 1 may have these tables already.
+constexpr const char* kFormat2 = R"sql(
 CREATE TABLE IF NOT EXISTS run_action (run INTEGER PRIMARY KEY, action BLOB NOT NULL);
 
 -- A large folder is the entries of several rows of `tree`, in order.
@@ -108,8 +108,16 @@ CREATE TABLE IF NOT EXISTS tree_part (
 CREATE INDEX IF NOT EXISTS tree_part_by_part ON tree_part (part);
 )sql";
 
+// Lets a reader use format 1 without changing the file, which may be read-only. SQLite looks in an attached
+// database last, so these empty tables stand in only for the ones that the file lacks.
+constexpr const char* kFormat2StandIns = R"sql(
+ATTACH ':memory:' AS stand_in;
+CREATE TABLE stand_in.run_action (run, action);
+CREATE TABLE stand_in.tree_part (whole, position, part);
+)sql";
+
 /// Script N takes format N to N + 1. Released scripts never change: a new format appends one.
-constexpr std::array kMigrations{kFormat1};
+constexpr std::array kMigrations{kFormat1, kFormat2};
 constexpr auto kFormat = static_cast<int64_t>(kMigrations.size());
 
 constexpr std::array<std::string_view, 5> kContentKinds{"none", "file", "executable", "folder", "link"};
@@ -132,16 +140,12 @@ int64_t read_format(sqlite::Database& database) {
   return format;
 }
 
-void write_format(sqlite::Database& database) {
-  database.run_script(fmt::format("PRAGMA user_version = {}", kFormat));
-}
-
 void migrate(sqlite::Database& database) {
   sqlite::Transaction transaction(database, sqlite::Transaction::Mode::Write);
   for (int64_t format = read_format(database); format < kFormat; ++format) {
     database.run_script(kMigrations.at(format));
   }
-  write_format(database);
+  database.run_script(fmt::format("PRAGMA user_version = {}", kFormat));
   transaction.commit();
 }
 
@@ -168,7 +172,6 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
     // A power cut may then lose the last commits, but damages nothing.
     database.run_script("PRAGMA synchronous = NORMAL");
   }
-  database.run_script(kOptionalTables);
   // Up to 16 MiB, so that a large batch writes each page once.
   database.run_script("PRAGMA cache_size = -16384");
   return database;
@@ -183,14 +186,10 @@ std::optional<sqlite::Database> open_lineage_to_read(const std::string& path) {
   if (format == 0) {
     return std::nullopt;
   }
-  if (format < kFormat) {
-    migrate(database);
+  if (format == 1) {
+    database.run_script(kFormat2StandIns);
   }
   return database;
-}
-
-bool has_table(sqlite::Database& database, const std::string& name) {
-  return database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = ?", {name}).has_value();
 }
 
 void flush_lineage(sqlite::Database& database) {

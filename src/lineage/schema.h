@@ -8,8 +8,8 @@
 #include "action/run_record.h"
 #include "os/libraries/sqlite.h"
 
-// The layout of lineage.db. Its format version is PRAGMA user_version. Opening migrates an older
-// database and refuses a newer one.
+// The layout of lineage.db. Its format version is PRAGMA user_version. A writer migrates an older
+// database, and a reader leaves it as it is. Both refuse a newer one.
 namespace mlbuild {
 
 /// Creates the database if need be. On a network filesystem it gives up the write-ahead log for good.
@@ -17,9 +17,6 @@ sqlite::Database open_lineage_to_write(const std::string& path, bool on_network)
 
 /// Nothing if no build has made it yet.
 std::optional<sqlite::Database> open_lineage_to_read(const std::string& path);
-
-/// Some tables are there only once a version that knows them has written to it.
-bool has_table(sqlite::Database& database, const std::string& name);
 
 /// Makes all that was committed durable, and leaves the next commit nothing to sync.
 void flush_lineage(sqlite::Database& database);

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "base/encoding.h"
-#include "lineage/schema.h"
 
 namespace mlbuild {
 namespace {
@@ -77,9 +76,6 @@ std::optional<Tree> read_tree(Database& database, const Digest& digest) {
           database.value<std::string>("SELECT entries FROM tree WHERE digest = ?", {digest})) {
     return decode<Tree>(*entries);
   }
-  if (!has_table(database, "tree_part")) {
-    return std::nullopt;
-  }
   Tree tree;
   for (const std::string& entries : database.column<std::string>(
            "SELECT entries FROM tree_part JOIN tree ON number = part WHERE whole = ? ORDER BY position",
@@ -90,11 +86,10 @@ std::optional<Tree> read_tree(Database& database, const Digest& digest) {
 }
 
 std::vector<Digest> trees_with_file(Database& database, const Digest& file) {
-  std::string sql = "SELECT digest FROM tree_file JOIN tree ON number = tree WHERE short_digest = ?1";
-  if (has_table(database, "tree_part")) {
-    sql += " UNION SELECT whole FROM tree_file JOIN tree_part ON part = tree WHERE short_digest = ?1";
-  }
-  return database.column<Digest>(sql, {short_digest(file)});
+  return database.column<Digest>(
+      "SELECT digest FROM tree_file JOIN tree ON number = tree WHERE short_digest = ?1 "
+      "UNION SELECT whole FROM tree_file JOIN tree_part ON part = tree WHERE short_digest = ?1",
+      {short_digest(file)});
 }
 
 std::optional<Digest> find_damaged_tree(Database& database) {
@@ -107,11 +102,9 @@ std::optional<Digest> find_damaged_tree(Database& database) {
       }
     }
   }
-  if (has_table(database, "tree_part")) {
-    for (const Digest& whole : database.column<Digest>("SELECT DISTINCT whole FROM tree_part")) {
-      if (!read_tree(database, whole)) {
-        return whole;
-      }
+  for (const Digest& whole : database.column<Digest>("SELECT DISTINCT whole FROM tree_part")) {
+    if (!read_tree(database, whole)) {
+      return whole;
     }
   }
   return std::nullopt;

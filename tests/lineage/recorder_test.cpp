@@ -313,6 +313,52 @@ TEST_CASE("a database saved in format 1 is still read and added to") {
   CHECK(record_build(db.path, {made_run("new", "//:train")}) == 2);
 }
 
+TEST_CASE("a reader leaves format 1 as it is, and a build migrates it") {
+  const TemporaryLineage db;
+  sqlite::Database(db.path, sqlite::Database::Mode::Create)
+      .run_script(read_file(source_folder() + "/tests/lineage/format1.sql"));
+  const std::string saved = read_file(db.path);
+  {
+    Lineage lineage = db.open();
+    CHECK(!lineage.run(1).record.action);
+    CHECK(!lineage.tree(Digest::of("other")));
+    CHECK(check_lineage(db.path).empty());
+  }
+  CHECK((read_file(db.path) == saved));
+
+  RunDetails run = made_run("new", "//:new");
+  run.record.action = std::make_shared<const Action>();
+  record_build(db.path, {run});
+  CHECK(ask(db.path, "PRAGMA user_version") == "2");
+  Lineage lineage = db.open();
+  CHECK(lineage.run(lineage.run_with_id("new").value()).record.action);
+  CHECK(lineage.last_run("//:train"));
+}
+
+TEST_CASE("format 1 that has the tables of format 2 keeps their rows") {
+  const TemporaryLineage db;
+  Tree large;
+  for (int number = 10'000; number < 12'000; ++number) {
+    large.push_back({std::to_string(number), file_content("x"), ""});
+  }
+  const Digest digest = content_of(large).digest;
+  RunDetails run = made_run("old", "//:a");
+  run.record.action = std::make_shared<const Action>();
+  run.trees.emplace_back(digest, std::make_shared<const Tree>(large));
+  record_build(db.path, {run});
+  ask(db.path, "PRAGMA user_version = 1");
+
+  const auto is_whole = [&] {
+    Lineage lineage = db.open();
+    return lineage.run(1).record.action && lineage.tree(digest) == large;
+  };
+  CHECK(is_whole());
+  CHECK(ask(db.path, "PRAGMA user_version") == "1");
+  record_build(db.path, {});
+  CHECK(is_whole());
+  CHECK(ask(db.path, "PRAGMA user_version") == "2");
+}
+
 TEST_CASE("a newer format is refused and left alone") {
   const TemporaryLineage db;
   record_build(db.path, {made_run("a", "//:a")});
