@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "import/draft.h"
+#include "import/script.h"
 #include "metrics/scrape.h"
 
 namespace mlbuild::adopt {
@@ -11,12 +11,6 @@ namespace {
 
 using import::path_value;
 using import::table_of;
-
-Value list_of_strings(const Strings& texts) {
-  std::vector<Value> items;
-  std::ranges::transform(texts, std::back_inserter(items), Value::of_string);
-  return import::list_of(std::move(items));
-}
 
 std::string in_words(Strings items) {
   constexpr size_t kMostNamed = 6;
@@ -150,8 +144,7 @@ class Proposer {
       }
     }
     for (const std::string& folder : writes.folders_to_make) {
-      const std::string path = from_package(folder);
-      target_.command += fmt::format("mkdir -p {}; ", shell_word(path.starts_with('-') ? "./" + path : path));
+      target_.command += fmt::format("mkdir -p {}; ", import::path_word(from_package(folder)));
     }
     target_.command += request_.script;
   }
@@ -242,7 +235,7 @@ class Proposer {
 
   void add_list(const char* key, const Strings& texts) {
     if (!texts.empty()) {
-      target_.settings.emplace_back(key, list_of_strings(texts));
+      target_.settings.emplace_back(key, import::list_of_strings(texts));
     }
   }
 

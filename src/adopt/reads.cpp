@@ -121,28 +121,22 @@ class ReadFinder {
     for (const std::string& path : inputs_) {
       ++counts[std::string(parent_path(path))];
     }
-    bool collapsed = false;
-    for (const auto& [folder, count] : counts) {
-      const bool are_many =
-          count > kMostSiblings || (count >= kAFew && 2 * count >= shown_.names_in(folder).size());
-      if (are_many && !is_covered(folder) && may_be_input(folder)) {
-        take_whole(folder);
-        collapsed = true;
+    const auto are_many = [&](const std::string& folder) {
+      const size_t count = counts.at(folder);
+      return count > kMostSiblings || (count >= kAFew && 2 * count >= shown_.names_in(folder).size());
+    };
+    const auto collapse = [&](bool only_many) {
+      bool collapsed = false;
+      for (const auto& [folder, count] : counts) {
+        if ((!only_many || are_many(folder)) && !is_covered(folder) && may_be_input(folder)) {
+          take_whole(folder);
+          collapsed = true;
+        }
       }
-    }
-    return collapsed || (inputs_.size() > kMostSiblings * kMostSiblings && climb(counts));
-  }
-
-  /// For files that are spread thinly over many folders.
-  bool climb(const std::map<std::string, size_t>& counts) {
-    bool climbed = false;
-    for (const auto& [folder, count] : counts) {
-      if (!is_covered(folder) && may_be_input(folder)) {
-        take_whole(folder);
-        climbed = true;
-      }
-    }
-    return climbed;
+      return collapsed;
+    };
+    // The second pass is for files that are spread thinly over many folders.
+    return collapse(true) || (inputs_.size() > kMostSiblings * kMostSiblings && collapse(false));
   }
 
   const DiscoveryRun& discovery_;

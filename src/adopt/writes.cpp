@@ -14,19 +14,6 @@ bool is_digit(char letter) {
   return std::isdigit(static_cast<unsigned char>(letter)) != 0;
 }
 
-}  // namespace
-
-bool is_passing_name(std::string_view name) {
-  constexpr int kDigitsOfADate = 6;
-  const auto is_numbered = [&](std::string_view stem) {
-    return name.starts_with(stem) && name.size() > stem.size() && is_digit(name[stem.size()]);
-  };
-  return std::ranges::count_if(name, is_digit) >= kDigitsOfADate || is_numbered("version_") ||
-         is_numbered("checkpoint-");
-}
-
-namespace {
-
 /// With `*` for all from its first digit to its last.
 std::string glob_for(const std::string& path) {
   const std::string name(file_name(path));
@@ -111,6 +98,15 @@ class WriteFinder {
 };
 
 }  // namespace
+
+bool is_passing_name(std::string_view name) {
+  constexpr int kDigitsOfADate = 6;
+  const auto is_numbered = [&](std::string_view stem) {
+    return name.starts_with(stem) && name.size() > stem.size() && is_digit(name[stem.size()]);
+  };
+  return std::ranges::count_if(name, is_digit) >= kDigitsOfADate || is_numbered("version_") ||
+         is_numbered("checkpoint-");
+}
 
 Writes find_writes(const DiscoveryRun& discovery, const ShownFiles& shown, const Reads& reads) {
   return WriteFinder(discovery, shown, reads).run();

@@ -83,7 +83,7 @@ class Converter {
     const Yaml& given = input_["pythonModule"];
     const std::string name = given.string_or("trainer.task");
     const Location& location = given.is_null() ? input_.location : given.location;
-    Strings files = project_.python_module(name, "");
+    Strings files = project_.python().of_module(name, "");
     script_.add_code("python3 -m " + shell_word(name));
     if (files.empty()) {
       draft_.note(location,
@@ -97,10 +97,10 @@ class Converter {
     }
     const std::string package = files[0].substr(0, files[0].find('/'));
     train_.add_source(package);
-    std::ranges::copy(project_.python_imports(files, ""), std::back_inserter(files));
+    std::ranges::copy(project_.python().of_files(files, {""}), std::back_inserter(files));
     bool takes_folder = false;
     for (const std::string& file : files) {
-      const std::string code = try_read_file(project_.on_disk(file)).value_or("");
+      const std::string code = project_.text_of(file);
       takes_folder = takes_folder || contains(code, "job-dir") || contains(code, "job_dir");
       if (!is_within(file, package)) {
         train_.add_source(file);

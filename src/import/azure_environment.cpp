@@ -52,7 +52,7 @@ std::string AzureEnvironments::add(const Yaml& node, const std::string& folder,
   const std::string dockerfile = normal_path(build["dockerfile_path"].string_or("Dockerfile"));
   if (contains(dockerfile, "/")) {
     const std::string path = join_path(azure_path(build.required("path"), part.folder), dockerfile);
-    const std::string text = "\n" + lowercase(try_read_file(project_.on_disk(path)).value_or(""));
+    const std::string text = "\n" + lowercase(project_.text_of(path));
     if (contains(text, "\ncopy ") || contains(text, "\nadd ")) {
       throw build["dockerfile_path"].error(
           "copies files from `path`, and mlbuild builds in the Dockerfile's own folder",

@@ -75,17 +75,12 @@ std::string toml_target(const DraftTarget& target) {
       entries.emplace_back(key, value);
     }
   };
-  const auto add_list = [&](const char* key, const Strings& texts) {
-    std::vector<Value> items;
-    std::ranges::transform(texts, std::back_inserter(items), Value::of_string);
-    add(key, list_of(items));
-  };
   add("description", Value::of_string(std::string(trim(target.description))));
   add("rule", Value::of_string(target.rule));
-  add_list("srcs", target.srcs);
-  add_list("may_read", target.may_read);
+  add("srcs", list_of_strings(target.srcs));
+  add("may_read", list_of_strings(target.may_read));
   add("inputs", table_of(target.inputs.entries()));
-  add_list("params_from", target.params_from);
+  add("params_from", list_of_strings(target.params_from));
   add("params", table_of(target.params.entries()));
   add("outputs", table_of(target.outputs.entries()));
   add("env", table_of(target.env));
@@ -106,6 +101,12 @@ std::string toml_target(const DraftTarget& target) {
 
 Value list_of(std::vector<Value> items) {
   return {Value::Type::List, {}, std::move(items), {}};
+}
+
+Value list_of_strings(const Strings& texts) {
+  std::vector<Value> items;
+  std::ranges::transform(texts, std::back_inserter(items), Value::of_string);
+  return list_of(std::move(items));
 }
 
 Value table_of(const Entries& entries) {

@@ -14,6 +14,7 @@ namespace mlbuild::import {
 using Entries = std::vector<std::pair<std::string, Value>>;
 
 Value list_of(std::vector<Value> items);
+Value list_of_strings(const Strings& texts);
 Value table_of(const Entries& entries);
 
 /// Hands out names that mlbuild accepts, each near to the one asked for, and each only once.

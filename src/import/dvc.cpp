@@ -15,6 +15,11 @@ bool lies_in(const std::string& path, const std::string& folder) {
   return folder.empty() ? !leaves_folder(path) : is_within(path, folder);
 }
 
+bool depends_on(const DvcStage& stage, const std::string& path) {
+  return std::ranges::any_of(stage.dependencies,
+                             [&](const DvcPath& listed) { return lies_in(path, listed.path); });
+}
+
 bool is_code(std::string_view path) {
   const std::string name = lowercase(file_name(path));
   const size_t dot = name.rfind('.');
@@ -194,17 +199,12 @@ class Converter {
   /// file gets just the keys that its command names.
   void add_params(const DvcStage& stage, const Strings& code, DraftTarget& target) {
     for (DvcParams params : stage.params) {
-      const auto covers = [&](const DvcPath& dependency) {
-        return lies_in(params.file.path, dependency.path);
-      };
       const auto names_it = [&](const std::string& text) {
         return contains(text, file_name(params.file.path)) || contains(text, "dvc.api") ||
                contains(text, "from dvc ") || contains(text, "hydra");
       };
-      const auto opens_it = [&](const std::string& path) {
-        return names_it(try_read_file(project_.on_disk(path)).value_or(""));
-      };
-      if (params.is_listed || std::ranges::any_of(stage.dependencies, covers) ||
+      const auto opens_it = [&](const std::string& path) { return names_it(project_.text_of(path)); };
+      if (params.is_listed || depends_on(stage, params.file.path) ||
           std::ranges::any_of(words_of(stage), names_it) || std::ranges::any_of(code, opens_it)) {
         if (params.is_listed && !contains(params.keys, "")) {
           draft_.note(
@@ -233,7 +233,7 @@ class Converter {
       const std::string before = i == 0 ? "" : words[i - 1];
       const FileStatus status = path.starts_with('/') ? FileStatus() : project_.status(path);
       if (before == "-m") {
-        std::ranges::copy(project_.python_module(words[i], stage.folder), std::back_inserter(code));
+        std::ranges::copy(project_.python().of_module(words[i], stage.folder), std::back_inserter(code));
       } else if (status.is_file() && before != ">" &&
                  (is_code(path) || (status.is_executable() && words[i].starts_with("./")))) {
         code.push_back(path);
@@ -242,15 +242,14 @@ class Converter {
     Strings python;
     std::ranges::copy_if(code, std::back_inserter(python),
                          [](const std::string& path) { return path.ends_with(".py"); });
-    std::ranges::copy(project_.python_imports(python, stage.folder), std::back_inserter(code));
+    std::ranges::copy(project_.python().of_files(python, {stage.folder}), std::back_inserter(code));
     return code;
   }
 
   /// DVC lets a stage run code that it does not list, and the sandbox does not.
   void add_unlisted_code(const DvcStage& stage, const Strings& code, DraftTarget& target) {
     for (const std::string& path : code) {
-      const auto covers = [&](const DvcPath& dependency) { return lies_in(path, dependency.path); };
-      if (product_holding(path) == nullptr && std::ranges::none_of(stage.dependencies, covers)) {
+      if (product_holding(path) == nullptr && !depends_on(stage, path)) {
         target.add_source(path);
       }
     }

@@ -2,8 +2,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
-#include "base/yaml.h"
-#include "os/fs/files.h"
+#include "import/project.h"
 
 namespace mlbuild::import {
 
@@ -12,9 +11,8 @@ std::vector<DvcOutput> read_dvc_outputs(const std::string& file) {
   const std::string folder = join_path(parent_path(file), document["wdir"].string_or(""));
   std::vector<DvcOutput> outputs;
   for (const Yaml& output : document.required("outs").list()) {
-    const std::string& path = output.required("path").string();
-    outputs.push_back({normal_path(path.starts_with('/') ? path : join_path(folder, path)),
-                       parse_size(output["size"].string_or(""))});
+    outputs.push_back(
+        {path_from(folder, output.required("path").string()), parse_size(output["size"].string_or(""))});
   }
   return outputs;
 }

@@ -4,19 +4,8 @@
 
 #include "base/path.h"
 #include "base/units.h"
-#include "os/python_imports.h"
 
 namespace mlbuild::import {
-namespace {
-
-constexpr uint64_t kLargestFile = 16 * kMiB;
-
-PythonImports imports_of(const Project& project) {
-  return {[&](const std::string& path) { return project.status(path).exists(); },
-          [&](const std::string& path) { return try_read_file(project.on_disk(path)).value_or(""); }};
-}
-
-}  // namespace
 
 std::string Project::on_disk(const std::string& path) const {
   return path_from(folder, path);
@@ -26,7 +15,12 @@ FileStatus Project::status(const std::string& path) const {
   return status_of(on_disk(path));
 }
 
+std::string Project::text_of(const std::string& path) const {
+  return try_read_file(on_disk(path)).value_or("");
+}
+
 Yaml Project::load(const std::string& path, const Location& cause) const {
+  constexpr uint64_t kLargestFile = 16 * kMiB;
   const std::string name = relative_path(on_disk(path), top);
   const FileStatus file = status(path);
   if (!file.exists()) {
@@ -39,12 +33,9 @@ Yaml Project::load(const std::string& path, const Location& cause) const {
   return parse_yaml(read_file(on_disk(path)), name);
 }
 
-Strings Project::python_module(const std::string& name, const std::string& from) const {
-  return imports_of(*this).of_module(name, from);
-}
-
-Strings Project::python_imports(const Strings& files, const std::string& from) const {
-  return imports_of(*this).of_files(files, {from});
+PythonImports Project::python() const {
+  return {[this](const std::string& path) { return status(path).exists(); },
+          [this](const std::string& path) { return text_of(path); }};
 }
 
 bool is_url(std::string_view text) {

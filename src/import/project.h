@@ -4,6 +4,7 @@
 
 #include "base/yaml.h"
 #include "os/fs/files.h"
+#include "os/python_imports.h"
 
 namespace mlbuild::import {
 
@@ -14,15 +15,14 @@ struct Project {
 
   FileStatus status(const std::string& path) const;
   std::string on_disk(const std::string& path) const;
+  /// Empty if the file cannot be read.
+  std::string text_of(const std::string& path) const;
 
   /// A failure to read is reported at `cause`, the place that names the file.
   Yaml load(const std::string& path, const Location& cause = {}) const;
 
-  /// The files that `python -m name` needs, when started in `from`; none if it is not the project's own.
-  Strings python_module(const std::string& name, const std::string& from) const;
-
-  /// The project's files that these Python files import, directly or not, when started in `from`.
-  Strings python_imports(const Strings& files, const std::string& from) const;
+  /// Finds the project's Python modules. The project must outlive it.
+  PythonImports python() const;
 };
 
 /// Whether `text` has a scheme, as in s3://bucket/key.

@@ -39,12 +39,10 @@ Value as_bare(const Value& value, const std::string& name, const Location& locat
                                      quote(name))});
     return value;
   }
-  std::vector<Value> words;
   const std::string spaced = replace_all(value.text, "\t", " ");
-  for (const std::string_view word : split(spaced, ' ')) {
-    words.push_back(Value::of_string(std::string(word)));
-  }
-  return words.size() == 1 ? words[0] : list_of(words);
+  const std::vector<std::string_view> words = split(spaced, ' ');
+  return words.size() == 1 ? Value::of_string(std::string(words[0]))
+                           : list_of_strings({words.begin(), words.end()});
 }
 
 }  // namespace

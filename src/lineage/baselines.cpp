@@ -1,101 +1,57 @@
 #include <algorithm>
-#include <mutex>
 #include <utility>
-#include <vector>
 
-#include "lineage/lineage.h"
 #include "lineage/recorder.h"
 
 namespace mlbuild {
 
-class Baselines::Reader {
- public:
-  explicit Reader(std::string path) : path_(std::move(path)) {}
-
-  std::optional<Baseline> of(const std::string& label) {
-    const std::lock_guard lock(mutex_);
-    try {
-      return open() ? read(label) : std::nullopt;
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-  }
-
-  std::string placed_run(const std::string& label) {
-    constexpr size_t kMostSingleQueries = 100;
-    const std::lock_guard lock(mutex_);
-    try {
-      if (++questions_ <= kMostSingleQueries && open()) {
-        return lineage_->database()
-            .value<std::string>("SELECT run FROM placement WHERE label = ?", {label})
-            .value_or("");
-      }
-      if (questions_ == kMostSingleQueries + 1 && open()) {
-        sqlite::Rows rows = lineage_->database().query("SELECT label, run FROM placement ORDER BY label");
-        for (std::string placed, run; rows.next(placed, run);) {
-          placed_.emplace_back(std::move(placed), std::move(run));
-        }
-      }
-    } catch (const Error&) {
-      return {};
-    }
-    const auto found = std::ranges::lower_bound(placed_, label, {}, &Placement::first);
-    return found != placed_.end() && found->first == label ? found->second : "";
-  }
-
-  ObservedInputs observed_inputs(const Digest& set) {
-    const std::lock_guard lock(mutex_);
-    try {
-      return open() ? lineage_->host_inputs(set) : ObservedInputs();
-    } catch (const Error&) {
-      return {};
-    }
-  }
-
- private:
-  using Placement = std::pair<std::string, std::string>;  ///< A label and its run.
-
-  bool open() {
+template <class T>
+T Baselines::read(const std::function<T(Lineage&)>& query) {
+  const std::lock_guard lock(mutex_);
+  try {
     if (!std::exchange(opened_, true)) {
       lineage_ = Lineage::open(path_);
     }
-    return lineage_.has_value();
+    return lineage_ ? query(*lineage_) : T();
+  } catch (const Error&) {
+    return T();
   }
-
-  std::optional<Baseline> read(const std::string& label) {
-    const sqlite::Transaction snapshot = lineage_->snapshot();
-    const std::optional<RunNumber> last = lineage_->last_run(label);
-    const std::optional<RunNumber> present = lineage_->present_run(label);
-    if (!last && !present) {
-      return std::nullopt;
-    }
-    const RunStatus status = last ? lineage_->status(*last) : RunStatus::Done;
-    return Baseline{lineage_->manifest(present ? *present : *last),
-                    status != RunStatus::Done && !is_under_way(status)};
-  }
-
-  const std::string path_;
-  std::mutex mutex_;
-  bool opened_ = false;
-  size_t questions_ = 0;
-  std::vector<Placement> placed_;  ///< Sorted.
-  std::optional<Lineage> lineage_;
-};
-
-Baselines::Baselines(const std::string& database) : reader_(std::make_unique<Reader>(database)) {}
-
-Baselines::~Baselines() = default;
-
-ObservedInputs Baselines::observed_inputs(const Digest& set) {
-  return reader_->observed_inputs(set);
-}
-
-std::string Baselines::placed_run(const std::string& label) {
-  return reader_->placed_run(label);
 }
 
 std::optional<Baseline> Baselines::of(const std::string& label) {
-  return reader_->of(label);
+  return read<std::optional<Baseline>>([&](Lineage& lineage) -> std::optional<Baseline> {
+    const sqlite::Transaction snapshot = lineage.snapshot();
+    const std::optional<RunNumber> last = lineage.last_run(label);
+    const std::optional<RunNumber> present = lineage.present_run(label);
+    if (!last && !present) {
+      return std::nullopt;
+    }
+    const RunStatus status = last ? lineage.status(*last) : RunStatus::Done;
+    return Baseline{lineage.manifest(present ? *present : *last),
+                    status != RunStatus::Done && !is_under_way(status)};
+  });
+}
+
+std::string Baselines::placed_run(const std::string& label) {
+  constexpr size_t kMostSingleQueries = 100;
+  return read<std::string>([&](Lineage& lineage) {
+    sqlite::Database& database = lineage.database();
+    if (++questions_ <= kMostSingleQueries) {
+      return database.value<std::string>("SELECT run FROM placement WHERE label = ?", {label}).value_or("");
+    }
+    if (questions_ == kMostSingleQueries + 1) {
+      sqlite::Rows rows = database.query("SELECT label, run FROM placement ORDER BY label");
+      for (std::string placed, run; rows.next(placed, run);) {
+        placed_.emplace_back(std::move(placed), std::move(run));
+      }
+    }
+    const auto found = std::ranges::lower_bound(placed_, label, {}, &Placement::first);
+    return found != placed_.end() && found->first == label ? found->second : "";
+  });
+}
+
+ObservedInputs Baselines::observed_inputs(const Digest& set) {
+  return read<ObservedInputs>([&](Lineage& lineage) { return lineage.host_inputs(set); });
 }
 
 }  // namespace mlbuild

@@ -3,20 +3,14 @@
 #include <unistd.h>
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <csignal>
 #include <exception>
-#include <functional>
-#include <future>
-#include <mutex>
-#include <thread>
 #include <unordered_set>
 
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "lineage/locks.h"
-#include "lineage/run_rows.h"
 #include "lineage/schema.h"
 #include "os/fs/files.h"
 #include "os/machine.h"
@@ -24,9 +18,6 @@
 
 namespace mlbuild {
 namespace {
-
-/// One thing to write. Says whether it added to the runs.
-using Change = std::function<bool(sqlite::Database&, const RunOwner&)>;
 
 void end_build(sqlite::Database& database, int64_t build, const BuildEnd& end) {
   const auto count = [](size_t number) { return static_cast<int64_t>(number); };
@@ -43,189 +34,150 @@ void give_up_runs(sqlite::Database& database, int64_t build) {
 
 }  // namespace
 
-class Recorder::Writer {
- public:
-  Writer(std::string path, BuildStart start, Filesystem filesystem)
-      : path_(std::move(path)),
-        start_(std::move(start)),
-        filesystem_(filesystem),
-        thread_([this] { work(); }) {}
+Recorder::Recorder(std::string database, BuildStart start, Filesystem filesystem)
+    : path_(std::move(database)),
+      start_(std::move(start)),
+      filesystem_(filesystem),
+      thread_([this] { work(); }) {}
 
-  void add(Change change) {
-    const std::lock_guard lock(mutex_);
-    queue_.push_back(std::move(change));
-    if (queue_.size() == 1) {
-      woken_.notify_one();
-    }
+void Recorder::add(Change change) {
+  const std::lock_guard lock(mutex_);
+  queue_.push_back(std::move(change));
+  if (queue_.size() == 1) {
+    woken_.notify_one();
   }
+}
 
-  /// Only the first call's `end` counts.
-  void stop(const BuildEnd& end) {
-    if (thread_.joinable()) {
-      {
-        const std::lock_guard lock(mutex_);
-        end_ = end;
-      }
-      woken_.notify_one();
-      thread_.join();
+void Recorder::stop(const BuildEnd& end) {
+  if (thread_.joinable()) {
+    {
+      const std::lock_guard lock(mutex_);
+      end_ = end;
     }
+    woken_.notify_one();
+    thread_.join();
   }
+}
 
-  int64_t wait_for_number() { return number_.get(); }
-
-  /// For after `stop`.
-  int64_t build() const {
-    if (error_) {
-      std::rethrow_exception(error_);
-    }
-    return build_;
+void Recorder::work() {
+  using std::chrono_literals::operator""ms;
+  std::vector<Change> batch;
+  std::optional<BuildEnd> end;
+  try_to_write(batch, end);
+  if (error_) {
+    numbered_.set_exception(error_);
+  } else {
+    numbered_.set_value(build_);
   }
-
- private:
-  void work() {
-    using std::chrono_literals::operator""ms;
-    std::vector<Change> batch;
-    std::optional<BuildEnd> end;
+  while (!end) {
+    std::unique_lock lock(mutex_);
+    // The pause gathers a batch, and gives other builds their turn.
+    woken_.wait_for(lock, error_ ? 1000ms : 10ms, [this] { return end_.has_value(); });
+    do {
+      look_for_cancellation();
+    } while (!woken_.wait_for(lock, 200ms, [this] { return end_ || error_ || !queue_.empty(); }));
+    std::ranges::move(queue_, std::back_inserter(batch));
+    queue_.clear();
+    end = end_;
+    lock.unlock();
     try_to_write(batch, end);
-    if (error_) {
-      numbered_.set_exception(error_);
-    } else {
-      numbered_.set_value(build_);
-    }
-    while (!end) {
-      std::unique_lock lock(mutex_);
-      // The pause gathers a batch, and gives other builds their turn.
-      woken_.wait_for(lock, error_ ? 1000ms : 10ms, [this] { return end_.has_value(); });
-      do {
-        look_for_cancellation();
-      } while (!woken_.wait_for(lock, 200ms, [this] { return end_ || error_ || !queue_.empty(); }));
-      std::ranges::move(queue_, std::back_inserter(batch));
-      queue_.clear();
-      end = end_;
-      lock.unlock();
-      try_to_write(batch, end);
-    }
-    close();
   }
+  close();
+}
 
-  void look_for_cancellation() const {
-    if (build_ != 0 && unlink(cancel_request_file(path_, build_).c_str()) == 0) {
-      kill(getpid(), SIGTERM);
-    }
+void Recorder::look_for_cancellation() const {
+  if (build_ != 0 && unlink(cancel_request_file(path_, build_).c_str()) == 0) {
+    kill(getpid(), SIGTERM);
   }
+}
 
-  /// A batch that fails stays for the next try, as a full disk may have room again by then.
-  void try_to_write(std::vector<Change>& batch, const std::optional<BuildEnd>& end) {
+/// A batch that fails stays for the next try, as a full disk may have room again by then.
+void Recorder::try_to_write(std::vector<Change>& batch, const std::optional<BuildEnd>& end) {
+  try {
+    write(batch, end);
+    batch.clear();
+    error_ = nullptr;
+  } catch (const std::exception&) {
+    error_ = std::current_exception();
+  }
+}
+
+void Recorder::write(const std::vector<Change>& batch, const std::optional<BuildEnd>& end) {
+  if (!database_) {
+    const bool on_network =
+        filesystem_ == Filesystem::Network || is_on_network_filesystem(std::string(parent_path(path_)));
+    database_.emplace(open_lineage_to_write(path_, on_network));
+  }
+  sqlite::Transaction transaction(*database_, sqlite::Transaction::Mode::Write);
+  const RunOwner owner{build_ != 0 ? build_ : begin_build(), start_.experiment};
+  for (const Change& change : batch) {
+    wrote_runs_ = change(owner) || wrote_runs_;
+  }
+  if (end) {
+    end_build(*database_, owner.build, *end);
+  }
+  if (end && wrote_runs_) {
+    give_up_runs(*database_, owner.build);
+  }
+  transaction.commit();
+  build_ = owner.build;
+}
+
+int64_t Recorder::begin_build() {
+  for (const int64_t dead : find_dead_builds(*database_)) {
+    database_->run("UPDATE build SET status = 'lost' WHERE number = ?", {dead});
+    give_up_runs(*database_, dead);
+  }
+  database_->run(
+      "INSERT INTO build (command, experiment, status, started_ms) VALUES (?, nullif(?, ''), 'running', ?)",
+      {start_.command, start_.experiment, start_.started_ms});
+  const int64_t build = database_->last_inserted_row();
+  alive_ = lock_live_build(path_, build);
+  return build;
+}
+
+void Recorder::close() {
+  // Every first reader goes through the whole log, so even builds that run nothing must trim it at times.
+  if (!error_ && (wrote_runs_ || status_of(path_ + "-wal").size > kMiB)) {
     try {
-      write(batch, end);
-      batch.clear();
-      error_ = nullptr;
-    } catch (const std::exception&) {
-      error_ = std::current_exception();
+      flush_lineage(*database_);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // All is committed, and a later build flushes it.
     }
   }
-
-  void write(const std::vector<Change>& batch, const std::optional<BuildEnd>& end) {
-    if (!database_) {
-      const bool on_network =
-          filesystem_ == Filesystem::Network || is_on_network_filesystem(std::string(parent_path(path_)));
-      database_.emplace(open_lineage_to_write(path_, on_network));
-    }
-    sqlite::Transaction transaction(*database_, sqlite::Transaction::Mode::Write);
-    const RunOwner owner{build_ != 0 ? build_ : begin_build(), start_.experiment};
-    for (const Change& change : batch) {
-      wrote_runs_ = change(*database_, owner) || wrote_runs_;
-    }
-    if (end) {
-      end_build(*database_, owner.build, *end);
-    }
-    if (end && wrote_runs_) {
-      give_up_runs(*database_, owner.build);
-    }
-    transaction.commit();
-    build_ = owner.build;
-  }
-
-  int64_t begin_build() {
-    for (const int64_t dead : find_dead_builds(*database_)) {
-      database_->run("UPDATE build SET status = 'lost' WHERE number = ?", {dead});
-      give_up_runs(*database_, dead);
-    }
-    database_->run(
-        "INSERT INTO build (command, experiment, status, started_ms) VALUES (?, nullif(?, ''), 'running', ?)",
-        {start_.command, start_.experiment, start_.started_ms});
-    const int64_t build = database_->last_inserted_row();
-    alive_ = lock_live_build(path_, build);
-    return build;
-  }
-
-  void close() {
-    // Every first reader goes through the whole log, so even builds that run nothing must trim it at times.
-    if (!error_ && (wrote_runs_ || status_of(path_ + "-wal").size > kMiB)) {
-      try {
-        flush_lineage(*database_);
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-        // All is committed, and a later build flushes it.
-      }
-    }
-    database_.reset();
-    alive_.reset();
-  }
-
-  const std::string path_;
-  const BuildStart start_;
-  const Filesystem filesystem_;
-
-  // Shared with the callers.
-  std::mutex mutex_;
-  std::condition_variable woken_;
-  std::vector<Change> queue_;
-  std::optional<BuildEnd> end_;
-  std::promise<int64_t> numbered_;
-  std::shared_future<int64_t> number_ = numbered_.get_future();
-
-  // The thread's own, until it is joined.
-  std::optional<sqlite::Database> database_;
-  std::optional<FileLock> alive_;
-  int64_t build_ = 0;
-  bool wrote_runs_ = false;
-  std::exception_ptr error_;
-
-  std::thread thread_;
-};
-
-Recorder::Recorder(const std::string& database, BuildStart start, Filesystem filesystem)
-    : writer_(std::make_unique<Writer>(database, std::move(start), filesystem)) {}
+  database_.reset();
+  alive_.reset();
+}
 
 Recorder::~Recorder() {
-  writer_->stop({.status = interrupt_count() > 0 ? RunStatus::Cancelled : RunStatus::Failed});
+  stop({.status = interrupt_count() > 0 ? RunStatus::Cancelled : RunStatus::Failed});
 }
 
 void Recorder::run_started(RunRecord record) {
-  writer_->add([record = std::move(record)](sqlite::Database& database, const RunOwner& owner) {
-    write_started_run(database, owner, record);
+  add([this, record = std::move(record)](const RunOwner& owner) {
+    write_started_run(*database_, owner, record);
     return true;
   });
 }
 
 void Recorder::run_ended(RunDetails details) {
-  writer_->add([details = std::move(details)](sqlite::Database& database, const RunOwner& owner) {
-    write_ended_run(database, owner, details);
+  add([this, details = std::move(details)](const RunOwner& owner) {
+    write_ended_run(*database_, owner, details);
     return true;
   });
 }
 
 void Recorder::run_found(RunDetails details) {
-  writer_->add([details = std::move(details)](sqlite::Database& database, const RunOwner& /*owner*/) {
-    return write_found_run(database, details);
+  add([this, details = std::move(details)](const RunOwner& /*owner*/) {
+    return write_found_run(*database_, details);
   });
 }
 
 void Recorder::outputs_placed(std::string label, std::string run) {
-  writer_->add([label = std::move(label), run = std::move(run)](sqlite::Database& database, const RunOwner&) {
-    database.run("REPLACE INTO placement VALUES (?, ?)", {label, run});
+  add([this, label = std::move(label), run = std::move(run)](const RunOwner&) {
+    database_->run("REPLACE INTO placement VALUES (?, ?)", {label, run});
     // If it was a matrix before, its folder has just replaced those of the members.
-    database.run(
+    database_->run(
         "DELETE FROM placement WHERE label > ?1 || '[' AND label < ?1 || '\\' AND label GLOB '*[[]*=*'",
         {label});
     return false;
@@ -233,27 +185,25 @@ void Recorder::outputs_placed(std::string label, std::string run) {
 }
 
 void Recorder::members_placed(std::string label, Strings members) {
-  writer_->add(
-      [label = std::move(label), members = std::move(members)](sqlite::Database& database, const RunOwner&) {
-        const std::unordered_set<std::string> kept(members.begin(), members.end());
-        for (const std::string& placed : database.column<std::string>(
-                 "SELECT label FROM placement WHERE label = ?1 OR (label > ?1 || '[' AND label < ?1 || '\\')",
-                 {label})) {
-          if (!kept.contains(placed)) {
-            database.run("DELETE FROM placement WHERE label = ?", {placed});
-          }
-        }
-        return false;
-      });
-}
-
-int64_t Recorder::number() {
-  return writer_->wait_for_number();
+  add([this, label = std::move(label), members = std::move(members)](const RunOwner&) {
+    const std::unordered_set<std::string> kept(members.begin(), members.end());
+    for (const std::string& placed : database_->column<std::string>(
+             "SELECT label FROM placement WHERE label = ?1 OR (label > ?1 || '[' AND label < ?1 || '\\')",
+             {label})) {
+      if (!kept.contains(placed)) {
+        database_->run("DELETE FROM placement WHERE label = ?", {placed});
+      }
+    }
+    return false;
+  });
 }
 
 int64_t Recorder::finish(const BuildEnd& end) {
-  writer_->stop(end);
-  return writer_->build();
+  stop(end);
+  if (error_) {
+    std::rethrow_exception(error_);
+  }
+  return build_;
 }
 
 }  // namespace mlbuild

@@ -1,11 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <optional>
-#include <string>
+#include <condition_variable>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <thread>
 
-#include "action/run_record.h"
+#include "lineage/lineage.h"
+#include "lineage/run_rows.h"
+#include "os/fs/lock.h"
 
 namespace mlbuild {
 
@@ -30,7 +33,7 @@ class Recorder {
   /// `Network` treats the database as if it were on a network filesystem, wherever it is.
   enum class Filesystem { Detect, Network };
 
-  Recorder(const std::string& database, BuildStart start, Filesystem filesystem = Filesystem::Detect);
+  Recorder(std::string database, BuildStart start, Filesystem filesystem = Filesystem::Detect);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -52,14 +55,45 @@ class Recorder {
   void members_placed(std::string label, Strings members);
 
   /// Waits until the build has its number. Throws if it could not be recorded.
-  int64_t number();
+  int64_t number() { return number_.get(); }
 
   /// Waits until all is written, and returns the build's number. Throws if something could not be.
   int64_t finish(const BuildEnd& end);
 
  private:
-  class Writer;
-  std::unique_ptr<Writer> writer_;
+  /// One thing to write. Says whether it added to the runs.
+  using Change = std::function<bool(const RunOwner&)>;
+
+  void add(Change change);
+  /// Only the first call's `end` counts.
+  void stop(const BuildEnd& end);
+  void work();
+  void look_for_cancellation() const;
+  void try_to_write(std::vector<Change>& batch, const std::optional<BuildEnd>& end);
+  void write(const std::vector<Change>& batch, const std::optional<BuildEnd>& end);
+  int64_t begin_build();
+  void close();
+
+  const std::string path_;
+  const BuildStart start_;
+  const Filesystem filesystem_;
+
+  // Shared with the callers.
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  std::vector<Change> queue_;
+  std::optional<BuildEnd> end_;
+  std::promise<int64_t> numbered_;
+  std::shared_future<int64_t> number_ = numbered_.get_future();
+
+  // The thread's own, until it is joined.
+  std::optional<sqlite::Database> database_;
+  std::optional<FileLock> alive_;
+  int64_t build_ = 0;
+  bool wrote_runs_ = false;
+  std::exception_ptr error_;
+
+  std::thread thread_;
 };
 
 /// What a target was before this build, which its reasons are measured against.
@@ -71,10 +105,7 @@ struct Baseline {
 /// Reads baselines. Thread-safe. It creates nothing, so `-n` can use it in a fresh workspace.
 class Baselines {
  public:
-  explicit Baselines(const std::string& database);
-  Baselines(const Baselines&) = delete;
-  Baselines& operator=(const Baselines&) = delete;
-  ~Baselines();
+  explicit Baselines(std::string database) : path_(std::move(database)) {}
 
   /// Nothing for a target that never ran, or if the database cannot be read.
   std::optional<Baseline> of(const std::string& label);
@@ -86,8 +117,18 @@ class Baselines {
   ObservedInputs observed_inputs(const Digest& set);
 
  private:
-  class Reader;
-  std::unique_ptr<Reader> reader_;
+  using Placement = std::pair<std::string, std::string>;  ///< A label and its run.
+
+  /// Gives the empty value if the database is absent or cannot be read.
+  template <class T>
+  T read(const std::function<T(Lineage&)>& query);
+
+  const std::string path_;
+  std::mutex mutex_;
+  bool opened_ = false;
+  size_t questions_ = 0;
+  std::vector<Placement> placed_;  ///< Sorted.
+  std::optional<Lineage> lineage_;
 };
 
 }  // namespace mlbuild

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 
 #include "base/units.h"
+#include "base/value.h"
 
 namespace mlbuild {
 namespace {
@@ -24,28 +24,10 @@ void append_row(std::string& csv, Strings row) {
   csv.append(join(row, ",")).append("\r\n");
 }
 
-/// Undoes `quote` for a string, and leaves other JSON as it is.
+/// A string without its quotes, and other JSON as it is.
 std::string param_text(const std::string& json) {
-  if (!json.starts_with('"')) {
-    return json;
-  }
-  std::string text;
-  for (size_t at = 1; at + 1 < json.size(); ++at) {
-    if (json[at] != '\\') {
-      text += json[at];
-      continue;
-    }
-    ++at;
-    if (json[at] == 'u' && at + 4 < json.size()) {
-      unsigned code = 0;
-      std::from_chars(&json[at + 1], &json[at + 5], code, 16);
-      text += static_cast<char>(code);
-      at += 4;
-    } else {
-      text += json[at] == 'n' ? '\n' : json[at];
-    }
-  }
-  return text;
+  const std::optional<Value> value = Value::from_json(json);
+  return value && value->type == Value::Type::String ? value->text : json;
 }
 
 }  // namespace

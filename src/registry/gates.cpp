@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "base/first_few.h"
 #include "graph/sweep_plan.h"
 #include "lineage/trace.h"
 #include "workspace/declarations/package_set.h"
@@ -14,6 +15,8 @@
 
 namespace mlbuild {
 namespace {
+
+constexpr size_t kMostNamed = 3;
 
 using Targets = std::set<const Target*>;
 
@@ -206,13 +209,6 @@ class RecordedRuns {
   std::map<std::string, RunNumber> latest_;
 };
 
-std::string some_of(Strings labels) {
-  constexpr size_t kMostNamed = 3;
-  const size_t more = labels.size() - std::min(labels.size(), kMostNamed);
-  labels.resize(labels.size() - more);
-  return printable(join(labels, ", ")) + (more > 0 ? fmt::format(" and {} more", more) : "");
-}
-
 Label label_of(const std::string& text) {
   return parse_label(text, "").value_or(OutputLabel()).label;
 }
@@ -244,7 +240,7 @@ void require_whole_checkout(const Workspace& workspace) {
   if (!absent.empty()) {
     throw failure(
         fmt::format("nothing is registered, as this checkout lacks {}, where a gate may be declared",
-                    some_of(absent)),
+                    printable(first_few(absent, kMostNamed))),
         "in a sparse checkout, run `git sparse-checkout add FOLDER`; for a deleted file, `git restore "
         "FILE` or `git rm FILE`");
   }
@@ -321,7 +317,7 @@ std::string note_of_other_gates(const Workspace& workspace, Lineage& lineage, co
   return missed.empty()
              ? ""
              : fmt::format("the missed gates of {} do not count, as they are taken to judge another model",
-                           some_of(missed));
+                           printable(first_few(missed, kMostNamed)));
 }
 
 Error accepted_result_error(const std::string& label) {

@@ -38,8 +38,7 @@ Card parse_card(const Registry::Found& found, const json& document) {
     throw failure(found.reference() + " cannot be exported: its network is a custom C++ module",
                   "only mlbuild's trainer can load that code; run the model with torch_predict");
   }
-  const Strings known{"mlp", "cnn", "resnet18", "resnet50"};
-  if (std::ranges::find(known, network) == known.end()) {
+  if (!contains(Strings{"mlp", "cnn", "resnet18", "resnet50"}, network)) {
     throw failure(
         fmt::format("{} cannot be exported: its network {} is unknown", found.reference(), quote(network)));
   }
@@ -61,13 +60,9 @@ Card read_card(const Registry::Found& found, std::string_view text) {
   }
 }
 
+/// A JSON string is one in YAML too.
 std::string ascii_json(const json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/true, json::error_handler_t::replace);
-}
-
-/// A JSON string is one in YAML too.
-std::string yaml_string(const std::string& text) {
-  return ascii_json(text);
 }
 
 json output_columns(const Card& card) {
@@ -121,10 +116,10 @@ signature:
   params: {params}
 )",
       fmt::arg("loader", loader_name()), fmt::arg("data", kMlflowDataFolder), fmt::arg("python", kPython),
-      fmt::arg("name", yaml_string(found.name)), fmt::arg("number", found.number),
-      fmt::arg("run", yaml_string(found.version.run)),
-      fmt::arg("outputs", yaml_string(ascii_json(output_columns(card)))),
-      fmt::arg("params", card.takes_images ? "null" : yaml_string(ascii_json(table_params()))));
+      fmt::arg("name", ascii_json(found.name)), fmt::arg("number", found.number),
+      fmt::arg("run", ascii_json(found.version.run)),
+      fmt::arg("outputs", ascii_json(ascii_json(output_columns(card)))),
+      fmt::arg("params", card.takes_images ? "null" : ascii_json(ascii_json(table_params()))));
 }
 
 Strings requirements(const Card& card) {

@@ -40,16 +40,14 @@ Strings folders_with(const Files& files, const std::vector<std::string_view>& na
       folders.emplace_back(folder);
     }
   }
-  Strings outermost;
-  for (const std::string& folder : folders) {
+  const Strings all = folders;
+  std::erase_if(folders, [&](const std::string& folder) {
     const auto holds_it = [&](const std::string& other) {
       return other != folder && is_within(folder, other);
     };
-    if (std::ranges::none_of(folders, holds_it)) {
-      outermost.push_back(folder);
-    }
-  }
-  return outermost;
+    return std::ranges::any_of(all, holds_it);
+  });
+  return folders;
 }
 
 Parts parts_of_mlflow_model(const std::vector<MadeOutput>& outputs, const std::string& root) {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/parallel.h"
-#include "base/path.h"
+#include "data/data_versions.h"
 #include "lineage/run_rows.h"
 #include "lineage/schema.h"
 #include "lineage/trace.h"
@@ -45,15 +45,9 @@ std::string ProvenanceBundle::sha256_of(const Content& file) const {
 void ProvenanceBundle::for_each_file(
     const std::string& path, const Content& content,
     const std::function<void(const std::string&, const Content&)>& visit) const {
-  if (content.is_file()) {
-    visit(path, content);
-  } else if (const Tree* tree = tree_of(content)) {
-    for (const TreeEntry& entry : *tree) {
-      if (entry.content.is_file()) {
-        visit(join_path(path, entry.path), entry.content);
-      }
-    }
-  }
+  static const Tree unlisted;
+  const Tree* tree = content.is_file() ? nullptr : tree_of(content);
+  mlbuild::for_each_file(path, content, tree != nullptr ? *tree : unlisted, visit);
 }
 
 ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const Workspace& workspace,

@@ -70,21 +70,18 @@ std::map<std::string, std::string> named_files(const ProvenanceBundle& bundle) {
 std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const std::set<Digest>& withheld,
                                const Workspace& workspace, Store& store) {
   std::set<Digest> digests;
-  const auto add_listing = [&](const Content& content) {
-    if (const Tree* tree = bundle.tree_of(content)) {
-      digests.insert(store.put_bytes(encode(*tree)));
+  const auto add_output_file = [&](const std::string& path, const Content& file) {
+    if (!store.put_copy(path, file.digest)) {
+      throw failure(printable(path) + " is no longer in the store", "build it again");
     }
+    digests.insert(file.digest);
   };
   const RunRecord& made = bundle.runs.at(0).record;
   for (const MadeOutput& output : made.result.outputs) {
-    add_listing(output.content);
-    bundle.for_each_file(usual_place(made, output, workspace), output.content,
-                         [&](const std::string& path, const Content& file) {
-                           if (!store.put_copy(path, file.digest)) {
-                             throw failure(printable(path) + " is no longer in the store", "build it again");
-                           }
-                           digests.insert(file.digest);
-                         });
+    if (const Tree* tree = bundle.tree_of(output.content)) {
+      digests.insert(store.put_bytes(encode(*tree)));
+    }
+    bundle.for_each_file(usual_place(made, output, workspace), output.content, add_output_file);
   }
   for (const ProvenanceBundle::Run& run : bundle.runs) {
     if (run.record.result.log && store.has_blob(run.record.result.log) &&
