@@ -33,6 +33,7 @@ CommandSpec data_command();
 CommandSpec lock_command();
 CommandSpec cancel_command();
 CommandSpec model_command();
+CommandSpec register_command();  ///< A subcommand of `model`.
 CommandSpec reproduce_command();
 
 /// The hidden command that executors run on their machines.

@@ -25,10 +25,18 @@ void note(const std::string& text) {
 }  // namespace
 
 RegistryAccess::RegistryAccess(const Workspace& workspace)
-    : digests(prepared_digests(workspace)),
+    : workspace(workspace),
+      digests(prepared_digests(workspace)),
       store(workspace.store_folder(), digests),
       shared(workspace.cache, workspace.top, store, note),
       registry(workspace, store, shared) {}
+
+Error RegistryAccess::unwritable_cache_error() const {
+  return failure("there is no shared cache that can be written",
+                 workspace.cache.remote.empty() ? "set `remote` under [cache] in workspace.toml"
+                 : workspace.cache.read_only    ? "it is set to be read-only"
+                                                : "");
+}
 
 std::string resolve_registered(const Workspace& workspace, const std::string& text) {
   if (!Registry::is_reference(text) || status_of(text).exists()) {

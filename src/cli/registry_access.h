@@ -10,6 +10,10 @@ namespace mlbuild::cli {
 struct RegistryAccess {
   explicit RegistryAccess(const Workspace& workspace);
 
+  /// For a push that has nowhere to go.
+  Error unwritable_cache_error() const;
+
+  const Workspace& workspace;
   FileDigests digests;
   Store store;
   SharedCache shared;

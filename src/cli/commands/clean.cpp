@@ -26,13 +26,10 @@ int clean(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const bool existed = link_status_of(workspace.output_folder()).exists();
   const bool stays = existed && remove_outputs(workspace);
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"removed", existed}});
-  } else {
-    fmt::print("{}\n", stays     ? "emptied mlbuild-out, apart from your files in mlbuild-out/.set-aside"
-                       : existed ? "removed mlbuild-out"
-                                 : "there is no mlbuild-out");
-  }
+  print_answer(arguments.json(), {{"ok", true}, {"removed", existed}},
+               stays     ? "emptied mlbuild-out, apart from your files in mlbuild-out/.set-aside"
+               : existed ? "removed mlbuild-out"
+                         : "there is no mlbuild-out");
   return 0;
 }
 

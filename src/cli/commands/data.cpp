@@ -11,9 +11,8 @@
 namespace mlbuild::cli {
 namespace {
 
-TrackedPath describe_version(const Workspace& workspace, const DataAccess& access,
-                             const std::string& version) {
-  TrackedPath kept = path_of_version(workspace, version);
+TrackedPath describe_version(const DataAccess& access, const std::string& version) {
+  TrackedPath kept = path_of_version(access.workspace, version);
   if (const std::shared_ptr<const DataVersion> data = access.versions.find(version)) {
     kept.content = data->content;
     kept.files = count_files(data->content, data->tree);
@@ -26,7 +25,7 @@ bool is_current(const Workspace& workspace, const std::string& version) {
 }
 
 /// The kept version that PATH@VERSION, or VERSION alone, names by its first digits.
-TrackedPath kept_version(const Workspace& workspace, const DataAccess& access, const std::string& operand) {
+TrackedPath kept_version(const DataAccess& access, const std::string& operand) {
   constexpr size_t kFewestDigits = 6;
   const std::string digits = operand.substr(operand.rfind('@') + 1);
   Strings matches = access.versions.kept();
@@ -37,26 +36,25 @@ TrackedPath kept_version(const Workspace& workspace, const DataAccess& access, c
     throw usage_error(quote(operand) + " does not name one version that the store keeps",
                       "write PATH@VERSION, as `mlbuild data list` does");
   }
-  return describe_version(workspace, access, matches[0]);
+  return describe_version(access, matches[0]);
 }
 
 enum class Verb : uint8_t { Status, Push, Pull };
 
 /// The paths at or below the operands; without operands, all. Push also takes PATH@VERSION.
-std::vector<TrackedPath> chosen_paths(const Workspace& workspace, const DataAccess& access,
-                                      const Strings& operands, Verb verb) {
+std::vector<TrackedPath> chosen_paths(const DataAccess& access, const Strings& operands, Verb verb) {
   if (operands.empty()) {
-    return {workspace.tracked().begin(), workspace.tracked().end()};
+    return {access.workspace.tracked().begin(), access.workspace.tracked().end()};
   }
   std::vector<TrackedPath> chosen;
   for (const std::string& operand : operands) {
-    const std::string path = workspace.path_from_root(operand);
-    const std::vector<const TrackedPath*> found = workspace.tracked_at(path);
+    const std::string path = access.workspace.path_from_root(operand);
+    const std::vector<const TrackedPath*> found = access.workspace.tracked_at(path);
     if (found.empty() && verb == Verb::Push && contains(operand, "@")) {
-      chosen.push_back(kept_version(workspace, access, operand));
+      chosen.push_back(kept_version(access, operand));
     } else if (found.empty()) {
       Strings known;
-      std::ranges::transform(workspace.tracked(), std::back_inserter(known), &TrackedPath::path);
+      std::ranges::transform(access.workspace.tracked(), std::back_inserter(known), &TrackedPath::path);
       throw usage_error(quote(operand) + " is not tracked",
                         known.empty() ? "`mlbuild data add` tracks a path" : choice_hint(path, known));
     }
@@ -96,8 +94,8 @@ int add(const Arguments& arguments) {
   return answer(arguments, track_paths(workspace, paths, arguments.json()));
 }
 
-std::string status(DataAccess& access, const Workspace& workspace, const TrackedPath& tracked, Json& json) {
-  const bool is_absent = workspace.is_absent(tracked);
+std::string status(DataAccess& access, const TrackedPath& tracked, Json& json) {
+  const bool is_absent = access.workspace.is_absent(tracked);
   const Strings changes = is_absent ? Strings() : access.tracked.changes(tracked);
   const std::string_view state = is_absent ? "absent" : changes.empty() ? "current" : "changed";
   json.update({{"state", state}, {"changes", changes}, {"pushed", nullptr}});
@@ -115,17 +113,15 @@ std::string status(DataAccess& access, const Workspace& workspace, const Tracked
                      size_text(tracked.content.size), notes.empty() ? "" : "  (" + join(notes, "; ") + ")");
 }
 
-std::string push(bool force, DataAccess& access, const Workspace& workspace, const TrackedPath& tracked,
-                 Json& json) {
+std::string push(bool force, DataAccess& access, const TrackedPath& tracked, Json& json) {
   if (!access.shared.is_writable()) {
-    throw failure("there is no shared cache that can be written",
-                  workspace.cache.remote.empty() ? "set `remote` under [cache] in workspace.toml"
-                                                 : "it is set to be read-only");
+    throw access.unwritable_cache_error();
   }
-  const std::vector<SharedBlob> sent = access.versions.push(tracked, workspace.on_disk(tracked.path), force);
+  const std::vector<SharedBlob> sent =
+      access.versions.push(tracked, access.workspace.on_disk(tracked.path), force);
   json.update({{"sent_files", sent.size()}, {"sent_size", size_of(sent)}});
-  const bool has_moved_on = is_current(workspace, tracked.version) && !workspace.is_absent(tracked) &&
-                            !access.tracked.changes(tracked).empty();
+  const bool has_moved_on = is_current(access.workspace, tracked.version) &&
+                            !access.workspace.is_absent(tracked) && !access.tracked.changes(tracked).empty();
   return fmt::format(
       "{:<10}{}  sent {}, {}{}", "pushed", tracked.text(), counted(sent.size(), "file"),
       size_text(size_of(sent)),
@@ -133,7 +129,7 @@ std::string push(bool force, DataAccess& access, const Workspace& workspace, con
                    : "");
 }
 
-std::string pull(DataAccess& access, const Workspace& /*workspace*/, const TrackedPath& tracked, Json& json) {
+std::string pull(DataAccess& access, const TrackedPath& tracked, Json& json) {
   const TrackedData::Pulled pulled = access.tracked.pull(tracked);
   json.update({{"written", pulled.written}, {"removed", pulled.removed}, {"kept", pulled.kept}});
   return fmt::format(
@@ -143,7 +139,7 @@ std::string pull(DataAccess& access, const Workspace& /*workspace*/, const Track
 }
 
 /// Does its work on one path, adds to the path's JSON, and returns the line to print.
-using PathWork = std::function<std::string(DataAccess&, const Workspace&, const TrackedPath&, Json&)>;
+using PathWork = std::function<std::string(DataAccess&, const TrackedPath&, Json&)>;
 
 int for_each_path(const Arguments& arguments, Verb verb, const PathWork& work) {
   const Workspace workspace = Workspace::find();
@@ -153,8 +149,8 @@ int for_each_path(const Arguments& arguments, Verb verb, const PathWork& work) {
   if (verb == Verb::Pull) {
     access.tracked.lock();
   }
-  for (const TrackedPath& tracked : chosen_paths(workspace, access, arguments.operands, verb)) {
-    const std::string line = work(access, workspace, tracked, paths.emplace_back(tracked_json(tracked)));
+  for (const TrackedPath& tracked : chosen_paths(access, arguments.operands, verb)) {
+    const std::string line = work(access, tracked, paths.emplace_back(tracked_json(tracked)));
     if (!arguments.json()) {
       print_wrapped(line, 10);
     }
@@ -170,7 +166,7 @@ int list(const Arguments& arguments) {
   Json versions = Json::array();
   std::vector<Strings> rows;
   for (const std::string& version : access.versions.kept()) {
-    const TrackedPath kept = describe_version(workspace, access, version);
+    const TrackedPath kept = describe_version(access, version);
     versions.emplace_back(tracked_json(kept))["current"] = is_current(workspace, version);
     rows.push_back({kept.text(), counted(kept.files, "file"), size_text(kept.content.size),
                     is_current(workspace, version) ? "current" : "other"});
@@ -192,7 +188,7 @@ int free_versions(const Arguments& arguments) {
   access.tracked.lock();
   std::vector<std::pair<TrackedPath, bool>> chosen;
   for (const std::string& operand : arguments.operands) {
-    const TrackedPath kept = kept_version(workspace, access, operand);
+    const TrackedPath kept = kept_version(access, operand);
     const bool is_pushed =
         !arguments.has("--force") && access.versions.is_pushed(kept.version, true).value_or(false);
     if (!is_pushed && !arguments.has("--force")) {

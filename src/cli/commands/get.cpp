@@ -87,11 +87,10 @@ void copy_out(const Leftover& leftover, const std::string& folder, Store& store)
   move_without_replacing(draft.path(), path);
 }
 
-Strings get_outputs(const Workspace& workspace, const StoredRun& run, const std::string& folder,
-                    RegistryAccess& access) {
+Strings get_outputs(const StoredRun& run, const std::string& folder, RegistryAccess& access) {
   const Result& result = run.record.result;
   const auto is_stored = [&](const MadeOutput& output) {
-    return access.store.has_content(output.content, usual_place(run.record, output, workspace));
+    return access.store.has_content(output.content, usual_place(run.record, output, access.workspace));
   };
   const auto is_supplied = [&](const RunRecord& shared) {
     return std::ranges::all_of(result.outputs, [&](const MadeOutput& output) {
@@ -149,8 +148,7 @@ int get(const Arguments& arguments) {
   catch_interrupts();
   RegistryAccess access(workspace);
   const std::vector<Leftover> absent = absent_from(absolute_path(folder), leftovers, access.digests);
-  Strings paths =
-      status == RunStatus::Done ? get_outputs(workspace, run, absolute_path(folder), access) : Strings();
+  Strings paths = status == RunStatus::Done ? get_outputs(run, absolute_path(folder), access) : Strings();
   for (const Leftover& leftover : absent) {
     copy_out(leftover, absolute_path(folder), access.store);
   }

@@ -20,6 +20,7 @@ namespace {
 constexpr size_t kDeepestIndent = 10;
 
 struct Answer {
+  Lineage lineage;
   Direction direction = Direction::Upstream;
   std::string file;  ///< Empty if the question was about a label or a run.
   std::vector<Sighting> sightings;
@@ -27,11 +28,10 @@ struct Answer {
   RunNumbers starts;
   std::vector<TracedRun> runs;
   std::map<Digest, ObservedInputs> host_inputs;
-  std::map<RunNumber, Strings> edited;      ///< The sources that are not today as each run read them.
-  std::map<RunNumber, Strings> acceptance;  ///< For an accepted result, lines that say what was accepted.
 };
 
-/// Files only: to compare a folder, all of it would have to be read.
+/// The sources that differ today from what the run read. Files only: to compare a folder, all of it would
+/// have to be read.
 Strings edited_sources(const RunRecord& record, const Workspace& workspace) {
   constexpr uint64_t kLargestCompared = 16 * kMiB;
   Strings edited;
@@ -69,29 +69,29 @@ void name_later_versions(RunRecord& record, const Workspace& workspace) {
   }
 }
 
-Strings acceptance_lines(const StoredRun& run, Lineage& lineage, const Workspace& workspace) {
+/// For an accepted result, the edits that it was accepted across.
+void add_acceptance(Details& details, const StoredRun& run, Lineage& lineage, const Workspace& workspace) {
   const Fact* fact = find_named(run.record.facts, kAcceptedFact);
   if (fact == nullptr) {
-    return {};
+    return;
   }
   const std::optional<RunNumber> earlier = lineage.run_with_id(fact->value);
-  Strings lines{fmt::format("{:<12}by {}: nothing ran, and this is the result of run {} across these edits",
-                            "accepted", printable(run.record.user),
-                            earlier ? std::to_string(*earlier) : printable(fact->value))};
+  details.add("accepted",
+              fmt::format("by {}: nothing ran, and this is the result of run {} across these edits",
+                          run.record.user, earlier ? std::to_string(*earlier) : fact->value));
   if (!earlier) {
-    return lines;
+    return;
   }
   const std::vector<Comparison> comparisons =
       compare_runs(lineage, *earlier, run.number, small_blob_reader(workspace));
   for (const Difference& difference : comparisons.at(0).differences) {
     if (difference.kind == "source") {
-      lines.push_back(fmt::format("{:<12}{}", "", printable(difference.name)));
+      details.add("accepted", difference.name);
       for (const std::string_view line : split(difference.diff, '\n')) {
-        lines.push_back(fmt::format("{:<14}{}", "", printable(replace_all(line, "\t", "    "))));
+        details.add("accepted", "  " + replace_all(line, "\t", "    "));
       }
     }
   }
-  return lines;
 }
 
 /// For PATH@VERSION, a version alone, or a tracked path that is absent. Nothing for any other subject.
@@ -147,9 +147,9 @@ std::vector<Sighting> take_shares(Lineage& lineage, std::vector<Sighting>& sight
   return taken;
 }
 
-void start_from_readers(Lineage& lineage, std::vector<Sighting> readers, Answer& answer) {
+void start_from_readers(std::vector<Sighting> readers, Answer& answer) {
   answer.sightings = std::move(readers);
-  take_shares(lineage, answer.sightings);
+  take_shares(answer.lineage, answer.sightings);
   for (const Sighting& reader : answer.sightings) {
     answer.starts.push_back(reader.run);
   }
@@ -174,16 +174,16 @@ std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
 Answer find_answer(const Workspace& workspace, const std::string& given, Direction direction) {
   const auto readers = direction == Direction::Downstream ? version_readers(workspace, given) : std::nullopt;
   const std::string subject = readers ? given : resolve_registered(workspace, given);
-  Lineage lineage = open_lineage(workspace);
-  Answer answer{.direction = direction};
+  Answer answer{.lineage = open_lineage(workspace), .direction = direction};
+  Lineage& lineage = answer.lineage;
   if (readers) {
     answer.file = subject;
-    start_from_readers(lineage, *readers, answer);
+    start_from_readers(*readers, answer);
   } else if (!names_file(lineage, subject)) {
     answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
   } else if (direction == Direction::Downstream) {
     answer.file = subject;
-    start_from_readers(lineage, file_readers(lineage, subject), answer);
+    start_from_readers(file_readers(lineage, subject), answer);
   } else {
     answer.file = subject;
     answer.sightings = look_up_makers(workspace, lineage, subject);
@@ -197,13 +197,11 @@ Answer find_answer(const Workspace& workspace, const std::string& given, Directi
     if (set && !answer.host_inputs.contains(set)) {
       answer.host_inputs[set] = lineage.host_inputs(set);
     }
-    answer.edited[traced.run.number] = edited_sources(traced.run.record, workspace);
-    answer.acceptance[traced.run.number] = acceptance_lines(traced.run, lineage, workspace);
   }
   return answer;
 }
 
-Json answer_json(const Answer& answer) {
+Json answer_json(const Answer& answer, const Workspace& workspace) {
   Json json{{"ok", true}, {"roots", answer.starts}};
   json["direction"] = answer.direction == Direction::Upstream ? "upstream" : "downstream";
   if (answer.share) {
@@ -215,7 +213,7 @@ Json answer_json(const Answer& answer) {
   }
   for (const TracedRun& traced : answer.runs) {
     json["runs"].push_back(run_json(traced));
-    json["runs"].back()["edited_since"] = answer.edited.at(traced.run.number);
+    json["runs"].back()["edited_since"] = edited_sources(traced.run.record, workspace);
   }
   json["host_inputs"] = Json::object();
   for (const auto& [set, inputs] : answer.host_inputs) {
@@ -252,58 +250,55 @@ void print_origin(const Answer& answer) {
   }
 }
 
-std::string indent_of(const TracedRun& traced) {
-  std::string indent(4 * std::min(traced.depth, kDeepestIndent), ' ');
-  return indent;
+size_t indent_of(const TracedRun& traced) {
+  return 4 * std::min(traced.depth, kDeepestIndent);
 }
 
-/// A run's headline and details, between what was accepted for it and what has changed since.
-void print_run(const Answer& answer, const TracedRun& traced, const Strings& details, size_t indent,
+/// Prints a run's headline and details, and then what has changed since.
+void print_run(const StoredRun& run, Details details, const Workspace& workspace, size_t indent,
                size_t width) {
-  fmt::print("{}\n", wrapped(std::string(indent, ' ') + run_headline(traced.run), width, 4));
-  Strings lines = answer.acceptance.at(traced.run.number);
-  lines.insert(lines.end(), details.begin(), details.end());
-  if (const Strings& edited = answer.edited.at(traced.run.number); !edited.empty()) {
-    lines.push_back(fmt::format("{:<12}{} {} from what it read", "today", printable(join(edited, ", ")),
-                                edited.size() == 1 ? "differs" : "differ"));
+  fmt::print("{}\n", wrapped(std::string(indent, ' ') + run_headline(run), width, 4));
+  if (const Strings edited = edited_sources(run.record, workspace); !edited.empty()) {
+    details.add("today", fmt::format("{} {} from what it read", join(edited, ", "),
+                                     edited.size() == 1 ? "differs" : "differ"));
   }
-  for (const std::string& line : lines) {
-    fmt::print("{}\n", wrapped_detail(line, indent + 2, width));
-  }
+  details.print(indent + 2, width);
 }
 
-void print_in_full(const Answer& answer) {
-  const ObservedInputs none;
+void print_in_full(Answer& answer, const Workspace& workspace) {
   for (const TracedRun& traced : answer.runs) {
     fmt::print("{}", &traced == answer.runs.data() ? "" : "\n");
-    const auto host = answer.host_inputs.find(traced.run.record.result.host_inputs);
-    print_run(answer, traced, run_details(traced, host == answer.host_inputs.end() ? none : host->second),
-              indent_of(traced).size(), width_of(stdout));
+    Details details;
+    add_acceptance(details, traced.run, answer.lineage, workspace);
+    add_all_details(details, traced, answer.host_inputs[traced.run.record.result.host_inputs]);
+    print_run(traced.run, std::move(details), workspace, indent_of(traced), width_of(stdout));
   }
 }
 
-/// It is for reading, so it is wrapped in a pager or a file too.
-void print_outline(const Answer& answer, const Workspace& workspace) {
+/// The outline is for reading, so it is wrapped in a pager or a file too.
+void print_outline(Answer& answer, const Workspace& workspace) {
   const size_t width = width_of(stdout) == kUnlimitedWidth ? kStandardWidth : width_of(stdout);
   const RunOutline outline(answer.runs, answer.starts);
   for (const TracedRun* traced : outline.runs()) {
-    Strings details = outline.details(*traced);
+    Details details;
+    add_acceptance(details, traced->run, answer.lineage, workspace);
+    outline.add_details(details, *traced);
     if (answer.starts == RunNumbers{traced->run.number}) {
-      std::ranges::move(what_became_of(traced->run, workspace), std::back_inserter(details));
+      add_later_uses(details, traced->run, answer.lineage, workspace);
     }
-    print_run(answer, *traced, details, 0, width);
+    print_run(traced->run, std::move(details), workspace, 0, width);
     fmt::print("\n");
   }
   print_wrapped("--full adds outputs, digests, environments, machines and downloads");
 }
 
-void print_upstream(const Answer& answer, const Workspace& workspace, bool in_full) {
+void print_upstream(Answer& answer, const Workspace& workspace, bool in_full) {
   if (!answer.file.empty()) {
     print_origin(answer);
     fmt::print("\n");
   }
   if (in_full) {
-    print_in_full(answer);
+    print_in_full(answer, workspace);
   } else {
     print_outline(answer, workspace);
   }
@@ -314,7 +309,7 @@ void print_downstream(const Answer& answer) {
     print_wrapped(fmt::format("{} reached {}\n", printable(answer.file), counted(answer.runs.size(), "run")));
   }
   for (const TracedRun& traced : answer.runs) {
-    const std::string indent = indent_of(traced);
+    const std::string indent(indent_of(traced), ' ');
     print_wrapped(fmt::format("{}{}", indent, run_headline(traced.run)));
     for (const Sighting& reader :
          std::ranges::equal_range(answer.sightings, traced.run.number, {}, &Sighting::run)) {
@@ -354,9 +349,9 @@ int run_lineage(const Arguments& arguments) {
     return 0;
   }
   const Direction direction = arguments.has("--downstream") ? Direction::Downstream : Direction::Upstream;
-  const Answer answer = find_answer(workspace, arguments.operands[0], direction);
+  Answer answer = find_answer(workspace, arguments.operands[0], direction);
   if (arguments.json()) {
-    print_json(answer_json(answer));
+    print_json(answer_json(answer, workspace));
   } else if (direction == Direction::Upstream) {
     print_upstream(answer, workspace, arguments.has("--full"));
   } else {

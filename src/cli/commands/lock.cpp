@@ -5,7 +5,6 @@
 #include "cli/build_session.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
-#include "cli/output/layout.h"
 #include "cli/request.h"
 #include "graph/sweep_plan.h"
 #include "os/process/interrupt.h"
@@ -74,21 +73,19 @@ int lock(const Arguments& arguments) {
   }
 
   const bool changed = try_read_file(workspace.lock_file()) != before;
-  if (arguments.json()) {
-    print_json({{"ok", true},
+  print_answer(arguments.json(),
+               {{"ok", true},
                 {"changed", changed},
                 {"environments", names},
                 {"modules", modules},
                 {"hub", origins},
-                {"buckets", buckets}});
-  } else {
-    print_wrapped(fmt::format("{}: {}{}{} and {}",
-                              changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
-                              counted(names.size(), "environment"),
-                              origins.empty() ? "" : ", " + counted(origins.size(), "hf:// input"),
-                              buckets.empty() ? "" : ", " + counted(buckets.size(), "bucket folder"),
-                              counted(modules.size(), "module")));
-  }
+                {"buckets", buckets}},
+               fmt::format("{}: {}{}{} and {}",
+                           changed ? "mlbuild.lock was written" : "no pin is missing or has moved",
+                           counted(names.size(), "environment"),
+                           origins.empty() ? "" : ", " + counted(origins.size(), "hf:// input"),
+                           buckets.empty() ? "" : ", " + counted(buckets.size(), "bucket folder"),
+                           counted(modules.size(), "module")));
   return 0;
 }
 

@@ -2,11 +2,9 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/commands/model_register.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/registry_access.h"
-#include "cli/request.h"
 #include "os/process/interrupt.h"
 #include "registry/mlflow_export.h"
 
@@ -50,20 +48,24 @@ int list(const Arguments& arguments) {
 }
 
 int answer(const Arguments& arguments, const Registry::Found& found, const std::string& text) {
-  if (arguments.json()) {
-    print_json(
-        {{"ok", true}, {"name", found.name}, {"version", found.number}, {"files", found.version.files}});
-  } else {
-    print_wrapped(printable(text));
-  }
+  print_answer(
+      arguments.json(),
+      {{"ok", true}, {"name", found.name}, {"version", found.number}, {"files", found.version.files}},
+      printable(text));
   return 0;
 }
 
-int alias(const Arguments& arguments) {
-  const Workspace workspace = Workspace::find();
-  catch_interrupts();
-  RegistryAccess access(workspace);
-  const Registry::Found found = access.registry.find(arguments.operands[0]);
+/// Makes a command of work on the version that the first operand names.
+auto on_version(int (*work)(const Arguments&, RegistryAccess&, const Registry::Found&)) {
+  return [work](const Arguments& arguments) {
+    const Workspace workspace = Workspace::find();
+    catch_interrupts();
+    RegistryAccess access(workspace);
+    return work(arguments, access, access.registry.find(arguments.operands[0]));
+  };
+}
+
+int alias(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
   const bool removes = arguments.has("--remove");
   access.registry.set_alias(found.name, arguments.operands[1], removes ? "" : found.reference());
   return answer(arguments, found,
@@ -71,78 +73,38 @@ int alias(const Arguments& arguments) {
                             removes ? "gone" : "now " + found.reference()));
 }
 
-int get(const Arguments& arguments) {
-  const Workspace workspace = Workspace::find();
-  catch_interrupts();
-  RegistryAccess access(workspace);
-  const Registry::Found found = access.registry.find(arguments.operands[0]);
+int get(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
   const std::string folder = arguments.value("--to").value_or(fmt::format("{}-{}", found.name, found.number));
   lay_out(access.registry.obtain(found.reference()).runs[0].record.result.outputs, access.store,
           absolute_path(folder));
   return answer(arguments, found, fmt::format("{} is in {}", found.reference(), folder));
 }
 
-int export_model(const Arguments& arguments) {
+int export_model(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
   const std::string format = arguments.value("--format").value_or("mlflow");
   if (format != "mlflow") {
     throw usage_error("there is no format " + quote(format), choice_hint(format, {"mlflow"}));
   }
-  const Workspace workspace = Workspace::find();
-  catch_interrupts();
-  RegistryAccess access(workspace);
-  const Registry::Found found = access.registry.find(arguments.operands[0]);
   const std::string folder =
       arguments.value("--to").value_or(fmt::format("{}-{}-{}", found.name, found.number, format));
   export_to_mlflow(access.registry, found, access.store, absolute_path(folder));
-  if (arguments.json()) {
-    print_json({{"ok", true},
+  print_answer(arguments.json(),
+               {{"ok", true},
                 {"name", found.name},
                 {"version", found.number},
                 {"run", found.version.run},
                 {"format", format},
-                {"folder", absolute_path(folder)}});
-  } else {
-    print_wrapped(fmt::format("{} is in {}, as an MLflow model", found.reference(), printable(folder)));
-  }
+                {"folder", absolute_path(folder)}},
+               fmt::format("{} is in {}, as an MLflow model", found.reference(), printable(folder)));
   return 0;
 }
 
-int push(const Arguments& arguments) {
-  const Workspace workspace = Workspace::find();
-  catch_interrupts();
-  RegistryAccess access(workspace);
-  const Registry::Found found = access.registry.find(arguments.operands[0]);
+int push(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
   if (!access.registry.push(found.reference())) {
     throw_if_interrupted();
-    throw failure("there is no shared cache that can be written",
-                  workspace.cache.remote.empty() ? "set `remote` under [cache] in workspace.toml"
-                  : workspace.cache.read_only    ? "it is set to be read-only"
-                                                 : "");
+    throw access.unwritable_cache_error();
   }
   return answer(arguments, found, found.reference() + " is in the shared cache");
-}
-
-CommandSpec register_command() {
-  return {
-      .name = "register",
-      .summary = "Make a target's or a run's outputs the next version of NAME",
-      .operands = "LABEL|RUN NAME",
-      .fewest_operands = 2,
-      .most_operands = 2,
-      .options = {kSetOption,
-                  kExactOption,
-                  {"--executor", "NAME", "Where to build: local, or an executor of workspace.toml"},
-                  kQuietOption},
-      .examples = {"mlbuild model register //models:fashion_train fashion",
-                   "mlbuild model register 12 fashion"},
-      .run =
-          [](const Arguments& given) { return register_model(given, given.operands[0], given.operands[1]); },
-      .details =
-          "A target is built first, with the tests that have gates on it. A run is a number from `mlbuild "
-          "runs`. "
-          "A model that misses a gate, or has not been tested, is refused. The version is written to "
-          "registry.toml, for you to commit.",
-  };
 }
 
 CommandSpec list_command() {
@@ -163,7 +125,7 @@ CommandSpec alias_command() {
           .options = {{"--remove", "", "Remove the alias"}},
           .examples = {"mlbuild model alias fashion@3 production",
                        "mlbuild model alias --remove fashion@3 production"},
-          .run = alias};
+          .run = on_version(alias)};
 }
 
 CommandSpec get_version_command() {
@@ -174,7 +136,7 @@ CommandSpec get_version_command() {
           .most_operands = 1,
           .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION"}},
           .examples = {"mlbuild model get fashion@production --to model"},
-          .run = get};
+          .run = on_version(get)};
 }
 
 CommandSpec export_command() {
@@ -186,7 +148,7 @@ CommandSpec export_command() {
           .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION-mlflow"},
                       {"--format", "FORMAT", "mlflow is the default, and the only one"}},
           .examples = {"mlbuild model export fashion@production --format mlflow"},
-          .run = export_model};
+          .run = on_version(export_model)};
 }
 
 CommandSpec push_command() {
@@ -196,7 +158,7 @@ CommandSpec push_command() {
           .fewest_operands = 1,
           .most_operands = 1,
           .examples = {"mlbuild model push fashion@3"},
-          .run = push};
+          .run = on_version(push)};
 }
 
 }  // namespace

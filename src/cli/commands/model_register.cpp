@@ -1,10 +1,9 @@
-#include "cli/commands/model_register.h"
-
 #include <fmt/format.h>
 
 #include "base/first_few.h"
 #include "base/parallel.h"
 #include "cli/build_session.h"
+#include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/registry_access.h"
@@ -194,9 +193,9 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
                      make_provenance_bundle(lineage, run.number, workspace, access.store));
 }
 
-}  // namespace
-
-int register_model(const Arguments& arguments, const std::string& subject, const std::string& name) {
+int register_model(const Arguments& arguments) {
+  const std::string& subject = arguments.operands[0];
+  const std::string& name = arguments.operands[1];
   if (!is_name(name)) {
     throw usage_error(quote(name) + " cannot name a model", "use letters, digits, _ and -");
   }
@@ -205,6 +204,30 @@ int register_model(const Arguments& arguments, const std::string& subject, const
   read_registry_file(workspace.registry_file());
   return looks_like_label(subject) ? register_target(arguments, workspace, subject, name, spawner)
                                    : register_run(arguments, workspace, subject, name, spawner);
+}
+
+}  // namespace
+
+CommandSpec register_command() {
+  return {
+      .name = "register",
+      .summary = "Make a target's or a run's outputs the next version of NAME",
+      .operands = "LABEL|RUN NAME",
+      .fewest_operands = 2,
+      .most_operands = 2,
+      .options = {kSetOption,
+                  kExactOption,
+                  {"--executor", "NAME", "Where to build: local, or an executor of workspace.toml"},
+                  kQuietOption},
+      .examples = {"mlbuild model register //models:fashion_train fashion",
+                   "mlbuild model register 12 fashion"},
+      .run = register_model,
+      .details =
+          "A target is built first, with the tests that have gates on it. A run is a number from `mlbuild "
+          "runs`. "
+          "A model that misses a gate, or has not been tested, is refused. The version is written to "
+          "registry.toml, for you to commit.",
+  };
 }
 
 }  // namespace mlbuild::cli

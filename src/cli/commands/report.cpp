@@ -5,7 +5,6 @@
 #include "base/path.h"
 #include "cli/command.h"
 #include "cli/output/json_output.h"
-#include "cli/output/layout.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
 #include "lineage/run_search.h"
@@ -61,12 +60,9 @@ int run_report(const Arguments& arguments) {
     catch_interrupts();  // So that the page is written whole. Ctrl-C must still end a write to a pipe.
   }
   write_file(path, page);
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"path", absolute_path(path)}, {"runs", request.runs.size()}});
-  } else {
-    print_wrapped(fmt::format("wrote {}, with {}{}", printable(path), request.abridged ? "the latest " : "",
-                              counted(request.runs.size(), "run")));
-  }
+  print_answer(arguments.json(), {{"ok", true}, {"path", absolute_path(path)}, {"runs", request.runs.size()}},
+               fmt::format("wrote {}, with {}{}", printable(path), request.abridged ? "the latest " : "",
+                           counted(request.runs.size(), "run")));
   return 0;
 }
 

@@ -70,22 +70,18 @@ void keep_telling_params(Lineage& lineage, const RunSearch& search, std::vector<
   }
 }
 
-std::vector<StoredRun> find_runs(const Workspace& workspace, const Arguments& arguments, RunSearch search) {
-  std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
-  if (!lineage) {
-    return {};
-  }
-  const sqlite::Transaction snapshot = lineage->snapshot();
+std::vector<StoredRun> find_runs(Lineage& lineage, const Arguments& arguments, RunSearch search) {
+  const sqlite::Transaction snapshot = lineage.snapshot();
   for (const std::string& condition : arguments.values("--where")) {
-    search.conditions.push_back(parse_run_condition(*lineage, condition));
+    search.conditions.push_back(parse_run_condition(lineage, condition));
   }
-  search.order = parse_run_key(*lineage, arguments.value("--sort").value_or("run"));
+  search.order = parse_run_key(lineage, arguments.value("--sort").value_or("run"));
   std::vector<StoredRun> runs;
-  for (const RunNumber number : search_runs(*lineage, search)) {
-    runs.push_back(lineage->summary(number));
+  for (const RunNumber number : search_runs(lineage, search)) {
+    runs.push_back(lineage.summary(number));
   }
   if (wants_table(arguments)) {
-    keep_telling_params(*lineage, search, runs);
+    keep_telling_params(lineage, search, runs);
   }
   return runs;
 }
@@ -129,9 +125,7 @@ void print_table(const std::vector<StoredRun>& runs) {
 }
 
 /// A build that has just begun has no runs yet.
-std::string build_note(const Workspace& workspace, const Arguments& arguments) {
-  const std::optional<int> build = arguments.count("--build");
-  std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
+std::string build_note(std::optional<Lineage>& lineage, std::optional<int> build) {
   const std::optional<RunStatus> status = build && lineage ? lineage->build_status(*build) : std::nullopt;
   return status ? fmt::format("; build {} is {}", *build, name_of(*status)) : "";
 }
@@ -146,7 +140,9 @@ int run_runs(const Arguments& arguments) {
   if (abridged) {
     search.limit = kRowsOfTable + 1;
   }
-  std::vector<StoredRun> runs = find_runs(workspace, arguments, std::move(search));
+  std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
+  std::vector<StoredRun> runs =
+      lineage ? find_runs(*lineage, arguments, std::move(search)) : std::vector<StoredRun>();
   if (arguments.json()) {
     Json list = Json::array();
     for (const StoredRun& run : runs) {
@@ -156,7 +152,7 @@ int run_runs(const Arguments& arguments) {
   } else if (arguments.has("--csv")) {
     fmt::print("{}", runs_csv(runs));
   } else if (runs.empty()) {
-    fmt::print(stderr, "no runs found{}\n", build_note(workspace, arguments));
+    fmt::print(stderr, "no runs found{}\n", build_note(lineage, arguments.count("--build")));
   } else if (abridged && runs.size() > kRowsOfTable) {
     runs.pop_back();
     print_table(runs);

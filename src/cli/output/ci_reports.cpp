@@ -1,5 +1,7 @@
 #include "cli/output/ci_reports.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "base/path.h"
@@ -8,6 +10,8 @@
 
 namespace mlbuild::cli {
 namespace {
+
+enum class Verdict : uint8_t { Passed, Failed, Skipped };
 
 std::vector<GateResult> gates_of(const TargetReport& report) {
   return evaluate_gates(*report.target, report.result ? &*report.result : nullptr);
@@ -57,41 +61,42 @@ std::string log_tail(const TargetReport& report) {
 
 std::string junit_xml(const BuildSummary& summary, bool stale_fails) {
   std::string cases;
-  size_t count = 0;
-  size_t failures = 0;
-  size_t skipped = 0;
-  const auto add = [&](const TargetReport& report, const std::string& name, double seconds,
+  std::vector<Verdict> verdicts;
+  const auto add = [&](const TargetReport& report, const std::string& name, double seconds, Verdict verdict,
                        const std::string& body) {
     cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n",
                          xml("//" + report.target->label.package), xml(name), seconds, body);
-    ++count;
-    failures += body.starts_with("<failure") ? 1 : 0;
-    skipped += body.starts_with("<skipped") ? 1 : 0;
+    verdicts.push_back(verdict);
   };
   for (const TargetReport* report : summary.reports) {
     const std::string label = report->target->label.text();
     const std::string reasons =
         xml(fmt::format("{}\n{}", name_of(report->status), join(report->reasons, "\n")));
     if (report->status == Status::Failed && !report->is_trial) {
-      add(*report, label, seconds_of(*report),
+      add(*report, label, seconds_of(*report), Verdict::Failed,
           fmt::format("<failure message=\"{}\">{}</failure>", xml(report->error),
                       xml(log_tail(*report) + "\n" + join(report->hints, "\n"))));
     } else if (stale_fails && report->status == Status::Stale) {
-      add(*report, label, 0, "<failure message=\"" + reasons + "\"/>");
+      add(*report, label, 0, Verdict::Failed, "<failure message=\"" + reasons + "\"/>");
+    } else if (report->usable) {
+      add(*report, label, seconds_of(*report), Verdict::Passed, "<system-out>" + reasons + "</system-out>");
     } else {
-      add(*report, label, seconds_of(*report),
-          report->usable ? "<system-out>" + reasons + "</system-out>"
-                         : "<skipped message=\"" + reasons + "\"/>");
+      add(*report, label, seconds_of(*report), Verdict::Skipped, "<skipped message=\"" + reasons + "\"/>");
     }
     for (const GateResult& gate : report->is_trial ? std::vector<GateResult>() : gates_of(*report)) {
-      add(*report, label + " expects " + gate.text, 0,
-          gate.passes          ? ""
-          : gate.value.empty() ? "<skipped/>"
-                               : "<failure message=\"it is " + xml(gate.value) + "\"/>");
+      const std::string name = label + " expects " + gate.text;
+      if (gate.passes) {
+        add(*report, name, 0, Verdict::Passed, "");
+      } else if (gate.value.empty()) {
+        add(*report, name, 0, Verdict::Skipped, "<skipped/>");
+      } else {
+        add(*report, name, 0, Verdict::Failed, "<failure message=\"it is " + xml(gate.value) + "\"/>");
+      }
     }
   }
   const std::string counts = fmt::format(R"(name="mlbuild" tests="{}" failures="{}" errors="0" skipped="{}")",
-                                         count, failures, skipped);
+                                         verdicts.size(), std::ranges::count(verdicts, Verdict::Failed),
+                                         std::ranges::count(verdicts, Verdict::Skipped));
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0}>\n{1}  "
       "</testsuite>\n</testsuites>\n",

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "cli/output/layout.h"
+
 namespace mlbuild::cli {
 
 namespace {
@@ -17,6 +19,14 @@ bool has_printed_json() {
 
 void print_json(const Json& document) {
   print_json_text(json_text(document));
+}
+
+void print_answer(bool as_json, const Json& document, std::string_view text) {
+  if (as_json) {
+    print_json(document);
+  } else {
+    print_wrapped(text);
+  }
 }
 
 std::string json_text(const Json& value) {

@@ -15,6 +15,9 @@ void print_json(const Json& document);
 std::string json_text(const Json& value);
 void print_json_text(std::string_view text);
 
+/// Prints the document, or else the text, wrapped for the terminal.
+void print_answer(bool as_json, const Json& document, std::string_view text);
+
 /// So that an error after the answer does not add a second document.
 bool has_printed_json();
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "cli/output/run_text.h"
-#include "cli/run_lookup.h"
 #include "registry/registry_file.h"
 #include "workspace/declarations/rule.h"
 
@@ -40,7 +38,7 @@ void add_command(Details& details, const std::string& manifest) {
 }
 
 /// A built-in rule has many params, of which those that were changed are the ones that tell.
-std::string params_text(const StoredRun& run, const Rule* rule) {
+Strings changed_params(const StoredRun& run, const Rule* rule) {
   Strings texts;
   for (const auto& [name, json] : run.params) {
     const ParamSpec* spec = rule != nullptr ? find_named(rule->params, name) : nullptr;
@@ -51,7 +49,7 @@ std::string params_text(const StoredRun& run, const Rule* rule) {
   if (texts.size() < run.params.size()) {
     texts.push_back(fmt::format("({} at the rule's default)", run.params.size() - texts.size()));
   }
-  return join(texts, "  ");
+  return texts;
 }
 
 std::string sources_text(const RunRecord& record) {
@@ -86,21 +84,11 @@ RunOutline::RunOutline(const std::vector<TracedRun>& runs, const RunNumbers& sta
                            [](const TracedRun* traced) { return traced->run.record.started_ms; });
 }
 
-std::string RunOutline::input_text(const UsedInput& input, RunNumber producer) const {
-  const std::string text = fmt::format("{} = {}", input.name, input.origin);
-  if (producer != 0) {
-    return fmt::format("{}  {} run {}", text, downloads_.contains(producer) ? "fetched in" : "from",
-                       producer);
-  }
-  return input.producer.empty() ? text : text + "  from a run that is not recorded here";
-}
-
-Strings RunOutline::details(const TracedRun& traced) const {
+void RunOutline::add_details(Details& details, const TracedRun& traced) const {
   const RunRecord& record = traced.run.record;
   const Rule* rule = builtin_rule_of(record);
-  Details details;
   details.add("error", record.error);
-  details.add("metrics", join(metric_texts(traced.run), "  "));
+  details.add_list("metrics", metric_texts(traced.run));
   details.add("experiment", traced.run.experiment);
   details.add("commit", git_text(record.git));
   details.add("rule", fact_of(record, "rule"));
@@ -108,19 +96,21 @@ Strings RunOutline::details(const TracedRun& traced) const {
   if (rule == nullptr) {
     add_command(details, record.manifest);
   }
-  details.add("params", params_text(traced.run, rule));
+  details.add_list("params", changed_params(traced.run, rule));
   details.add("sources", sources_text(record));
   for (size_t i = 0; i < record.inputs.size(); ++i) {
-    if (record.inputs[i].role != "source") {
-      details.add("inputs", input_text(record.inputs[i], traced.producers[i]));
+    const UsedInput& input = record.inputs[i];
+    const RunNumber producer = traced.producers[i];
+    if (input.role != "source") {
+      const std::string maker = downloads_.contains(producer) ? fmt::format("  fetched in run {}", producer)
+                                                              : producer_text(input, producer);
+      details.add("inputs", fmt::format("{} = {}{}", input.name, input.origin, maker));
     }
   }
   add_versions_and_checkpoints(details, traced);
-  return details.take();
 }
 
-Strings what_became_of(const StoredRun& run, const Workspace& workspace) {
-  Details details;
+void add_later_uses(Details& details, const StoredRun& run, Lineage& lineage, const Workspace& workspace) {
   try {
     for (const auto& [name, registered] : read_registry_file(workspace.registry_file())) {
       for (const auto& [number, version] : registered.versions) {
@@ -134,7 +124,6 @@ Strings what_became_of(const StoredRun& run, const Workspace& workspace) {
   } catch (const Error& error) {
     details.add("registered", std::string("unknown: ") + error.what());
   }
-  Lineage lineage = open_lineage(workspace);
   for (const RunNumber number :
        lineage.database().column<RunNumber>("SELECT max(number) FROM input JOIN run ON number = input.run "
                                             "WHERE producer = ? AND status = 'done' "
@@ -144,7 +133,6 @@ Strings what_became_of(const StoredRun& run, const Workspace& workspace) {
     details.add("read by",
                 fmt::format("{}  run {}  {}", reader.record.label, number, join(metric_texts(reader), "  ")));
   }
-  return details.take();
 }
 
 }  // namespace mlbuild::cli

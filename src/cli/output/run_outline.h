@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "cli/output/run_text.h"
 #include "lineage/trace.h"
 #include "workspace/workspace.h"
 
@@ -18,16 +19,14 @@ class RunOutline {
   const std::vector<const TracedRun*>& runs() const { return shown_; }
 
   /// The lines below a run's headline.
-  Strings details(const TracedRun& traced) const;
+  void add_details(Details& details, const TracedRun& traced) const;
 
  private:
-  std::string input_text(const UsedInput& input, RunNumber producer) const;
-
   std::vector<const TracedRun*> shown_;
   std::set<RunNumber> downloads_;
 };
 
 /// Details that name a run's versions in the registry, and the latest scores of the targets that read it.
-Strings what_became_of(const StoredRun& run, const Workspace& workspace);
+void add_later_uses(Details& details, const StoredRun& run, Lineage& lineage, const Workspace& workspace);
 
 }  // namespace mlbuild::cli

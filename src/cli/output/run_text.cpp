@@ -11,6 +11,8 @@
 namespace mlbuild::cli {
 namespace {
 
+constexpr size_t kHeadingWidth = 12;
+
 void add_manifest(Details& details, const std::string& manifest) {
   Strings packages;
   for (const Manifest::Field& field : Manifest(manifest).parse()) {
@@ -28,7 +30,7 @@ void add_manifest(Details& details, const std::string& manifest) {
       details.add(field.kind, field.value.empty() ? field.name : field.name + ": " + field.value);
     }
   }
-  details.add("packages", join(packages, " "));
+  details.add_list("packages", packages, " ");
 }
 
 void add_inputs(Details& details, const TracedRun& traced) {
@@ -45,14 +47,10 @@ void add_inputs(Details& details, const TracedRun& traced) {
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     const UsedInput& input = inputs[i];
-    std::string text = fmt::format("{} = {}  {}", input.name, input.origin, content_text(input.content));
-    if (traced.producers[i] != 0) {
-      text += fmt::format("  from run {}", traced.producers[i]);
-    } else if (!input.producer.empty()) {
-      text += "  from a run that is not recorded here";
-    }
     if (input.role != "source") {
-      details.add("inputs", text);
+      details.add("inputs",
+                  fmt::format("{} = {}  {}{}", input.name, input.origin, content_text(input.content),
+                              producer_text(input, traced.producers[i])));
     }
   }
   add_versions_and_checkpoints(details, traced);
@@ -77,18 +75,32 @@ std::string host_inputs_text(const ObservedInputs& inputs) {
 
 void Details::add(std::string_view heading, const std::string& text) {
   if (!text.empty()) {
-    lines_.push_back(
-        fmt::format("{:<{}}{}", heading == heading_ ? "" : heading, kHeadingWidth, printable(text)));
+    const bool repeats = heading == heading_;
+    // The rest of a long line is indented, so that it does not look like another item.
+    lines_.push_back({fmt::format("{:<{}}{}", repeats ? "" : heading, kHeadingWidth, printable(text)),
+                      repeats ? 2 : kHeadingWidth + 2});
     heading_ = heading;
   }
 }
 
-std::string wrapped_detail(const std::string& line, size_t indent, size_t width) {
-  // Under other headings each line is an item, which the rest of a long one must not look like.
-  const bool is_list =
-      contains(Strings{"facts", "metrics", "packages", "params"}, line.substr(0, line.find(' ')));
-  const size_t heading = line.starts_with(' ') ? 0 : Details::kHeadingWidth;
-  return wrapped(std::string(indent, ' ') + line, width, heading + (is_list ? 0 : 2));
+void Details::add_list(std::string_view heading, const Strings& items, std::string_view separator) {
+  if (const std::string text = join(items, separator); !text.empty()) {
+    add(heading, text);
+    lines_.back().hang = kHeadingWidth;
+  }
+}
+
+void Details::print(size_t indent, size_t width) const {
+  for (const Line& line : lines_) {
+    fmt::print("{}\n", wrapped(std::string(indent, ' ') + line.text, width, line.hang));
+  }
+}
+
+std::string producer_text(const UsedInput& input, RunNumber producer) {
+  if (producer != 0) {
+    return fmt::format("  from run {}", producer);
+  }
+  return input.producer.empty() ? "" : "  from a run that is not recorded here";
 }
 
 void add_versions_and_checkpoints(Details& details, const TracedRun& traced) {
@@ -151,14 +163,13 @@ std::string content_text(const Content& content) {
                      content.digest.hex().substr(0, kShortDigest));
 }
 
-Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs) {
+void add_all_details(Details& details, const TracedRun& traced, const ObservedInputs& host_inputs) {
   const RunRecord& record = traced.run.record;
-  Details details;
   details.add("error", record.error);
   details.add("experiment", traced.run.experiment);
   details.add("commit", git_text(record.git));
   add_manifest(details, record.manifest);
-  details.add("params", join(param_texts(traced.run), "  "));
+  details.add_list("params", param_texts(traced.run));
   add_inputs(details, traced);
   details.add("host", host_inputs_text(host_inputs));
   Strings facts;
@@ -168,13 +179,12 @@ Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs) 
       facts.push_back(fact.name + "=" + (bytes ? size_text(*bytes) : fact.value));
     }
   }
-  details.add("facts", join(facts, "  "));
+  details.add_list("facts", facts);
   for (const MadeOutput& output : record.result.outputs) {
     details.add("outputs",
                 fmt::format("{} = {}  {}", output.name, output.path, content_text(output.content)));
   }
-  details.add("metrics", join(metric_texts(traced.run), "  "));
-  return details.take();
+  details.add_list("metrics", metric_texts(traced.run));
 }
 
 }  // namespace mlbuild::cli

@@ -14,20 +14,27 @@ constexpr size_t kShortDigest = 12;
 /// Lines that each start with a heading; a heading that repeats is left blank.
 class Details {
  public:
-  static constexpr size_t kHeadingWidth = 12;
-
   /// Adds nothing for empty text.
   void add(std::string_view heading, const std::string& text);
 
-  Strings take() { return std::move(lines_); }
+  /// Adds one line with all the items.
+  void add_list(std::string_view heading, const Strings& items, std::string_view separator = "  ");
+
+  /// Prints each line wrapped beside its heading.
+  void print(size_t indent, size_t width) const;
 
  private:
+  struct Line {
+    std::string text;
+    size_t hang = 0;
+  };
+
   std::string heading_;
-  Strings lines_;
+  std::vector<Line> lines_;
 };
 
-/// One of those lines, indented, and wrapped beside its heading.
-std::string wrapped_detail(const std::string& line, size_t indent, size_t width);
+/// The end of an input's line, such as "  from run 3"; empty for an input that no run made.
+std::string producer_text(const UsedInput& input, RunNumber producer);
 
 /// The versions of tracked data that a run read, and the runs whose checkpoint it started from.
 void add_versions_and_checkpoints(Details& details, const TracedRun& traced);
@@ -49,6 +56,6 @@ std::string git_text(const GitState& git);
 std::string content_text(const Content& content);
 
 /// Lines for all that is known of a run, below its headline.
-Strings run_details(const TracedRun& traced, const ObservedInputs& host_inputs);
+void add_all_details(Details& details, const TracedRun& traced, const ObservedInputs& host_inputs);
 
 }  // namespace mlbuild::cli

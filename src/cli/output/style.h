@@ -5,7 +5,7 @@
 
 namespace mlbuild::cli {
 
-enum class Colour { Bold = 1, Faint = 2, Red = 31, Green = 32, Yellow = 33, Cyan = 36 };
+enum class Colour { Faint = 2, Red = 31, Green = 32, Yellow = 33, Cyan = 36 };
 
 /// Whether standard error is a terminal that can redraw lines.
 bool is_live_terminal();
