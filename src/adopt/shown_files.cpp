@@ -32,7 +32,7 @@ ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder
       }
     }
   }
-  for (const std::string& path : job.ignored.value_or(Strings())) {
+  for (const std::string& path : job.ignored) {
     ignored_.insert(path);
     add(std::string(parent_path(path)), {Origin::Ignored, kFolder});
   }

@@ -158,6 +158,7 @@ int Engine::open_shell(const Target& target) {
 DiscoveryRun Engine::discover(const Target& target, Strings ignored, JobListener& listener) {
   Job job = actions_.describe(target, executors_.local(), passes_.back().reports(), true);
   job.gpus = executors_.local().resources().take(job.action).gpus;
+  job.is_discovery = true;
   job.ignored = std::move(ignored);
   job.run = random_name(32);
   job.log_path = join_path(workspace_.log_folder(), job.run);

@@ -60,9 +60,9 @@ struct Job {
   std::string readable_folder;   ///< Where the action's readable files are; empty if they are stored.
   Digest readable_scan;          ///< Of all that its `may_read` covers there.
 
-  /// Set for the discovery run of `mlbuild add`: what git ignores in that folder, which the step is shown
-  /// too. It may also write over its inputs.
-  std::optional<Strings> ignored;
+  /// The discovery run of `mlbuild add`, whose step may write over its inputs.
+  bool is_discovery = false;
+  Strings ignored;  ///< What git ignores in `readable_folder`, and a discovery run is shown too.
 
   bool keeps_failed_folder = false;  ///< Whole, with its sources and inputs.
   Strings gpus;

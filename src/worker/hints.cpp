@@ -80,7 +80,6 @@ class HintBuilder {
           "gives any other",
           printable(join(names, " and ")), label());
     }
-    const bool is_discovery = scene_.attempt.job.ignored.has_value();
     Strings options;
     std::map<std::string, Strings> by_key;
     for (const std::string& name : names) {
@@ -92,10 +91,10 @@ class HintBuilder {
     for (const auto& [key, quoted] : by_key) {
       lines.push_back(fmt::format("{} = [{}]", key, join(quoted, ", ")));
     }
-    return fmt::format("it asked for {}, which your shell sets and a step does not get; {}",
-                       printable(join(names, " and ")),
-                       is_discovery ? "give add " + join(options, " ")
-                                    : fmt::format("add to {}: {}", label(), join(lines, " and ")));
+    return fmt::format(
+        "it asked for {}, which your shell sets and a step does not get; {}", printable(join(names, " and ")),
+        scene_.attempt.job.is_discovery ? "give add " + join(options, " ")
+                                        : fmt::format("add to {}: {}", label(), join(lines, " and ")));
   }
 
   void explain_failure() {
@@ -209,7 +208,8 @@ class HintBuilder {
     if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it)) {
       return {};
     }
-    if (scene_.attempt.job.ignored || (action_.readable && find_entry(*action_.readable, path) != nullptr)) {
+    if (scene_.attempt.job.is_discovery ||
+        (action_.readable && find_entry(*action_.readable, path) != nullptr)) {
       return {};
     }
     return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]",
@@ -238,7 +238,7 @@ class HintBuilder {
       return fmt::format("the step looked for {}, which is hidden from it; put {} on your PATH",
                          printable(path), printable(parent_path(path)));
     }
-    if (scene_.attempt.job.ignored) {
+    if (scene_.attempt.job.is_discovery) {
       return fmt::format("it looked for {}, which a step cannot reach by that path; {}", printable(path),
                          is_in_workspace ? "use a relative one"
                                          : "give it or its folder on the command line, or link to it from "
@@ -434,7 +434,7 @@ class HintBuilder {
     if (!said("Read-only file system") && !said("Device or resource busy")) {
       return {};
     }
-    if (scene_.attempt.job.ignored && said("Device or resource busy")) {
+    if (scene_.attempt.job.is_discovery && said("Device or resource busy")) {
       return "a large folder that git ignores cannot be removed under add; if it holds old outputs, move it "
              "away";
     }
@@ -492,7 +492,7 @@ class HintBuilder {
 Strings unseen_files(const FailureContext& scene) {
   HintBuilder advisor(scene, false);
   advisor.name_unseen_files();
-  if (std::string hint = scene.attempt.job.ignored ? advisor.dropped_variables() : ""; !hint.empty()) {
+  if (std::string hint = scene.attempt.job.is_discovery ? advisor.dropped_variables() : ""; !hint.empty()) {
     advisor.hints.push_back(std::move(hint));
   }
   return std::move(advisor.hints);

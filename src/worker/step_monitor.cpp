@@ -48,7 +48,7 @@ Secrets secrets_in_log(const Attempt& attempt) {
   };
   if (!job.readable_folder.empty()) {
     std::ranges::for_each(*job.action.readable, add_readable, &TreeEntry::path);
-    std::ranges::for_each(job.ignored.value_or(Strings()), add_readable);
+    std::ranges::for_each(job.ignored, add_readable);
   }
   return secrets;
 }

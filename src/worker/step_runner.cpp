@@ -254,7 +254,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     const FailureContext scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};
     if (!error) {
       std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
-      if (!attempt.job.ignored && (node == nullptr || node->place.rank == 0)) {
+      if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
         collect(attempt, spec, monitor, *step, outcome);
       }
     } else if (!monitor.stopped() && !of_other_node) {

@@ -55,7 +55,7 @@ class SpecBuilder {
     for (const Mount& mount : staged.mounts) {
       spec_.mounts.emplace_back(mount).target = join_path(inside_, mount.target);
       // A discovery run is to find out which of what it is shown the step reads.
-      if (!mount.overlay.empty() && !job_.ignored) {
+      if (!mount.overlay.empty() && !job_.is_discovery) {
         spec_.mounted_folders.push_back(spec_.mounts.back().target);
       }
     }

@@ -137,7 +137,7 @@ class Stager {
 
   /// Mounting a thing on itself makes it read-only, even to its owner.
   void protect(const std::string& place) {
-    if (can_mount_ && !job_.ignored) {
+    if (can_mount_ && !job_.is_discovery) {
       staged_.mounts.push_back({full(place), place, false});
     }
   }
@@ -153,7 +153,7 @@ class Stager {
             std::string(parent_path(normal_path(join_path(join_path(kWorkTree, action_.package), path)))));
       }
     }
-    for (const std::string& path : job_.ignored.value_or(Strings())) {
+    for (const std::string& path : job_.ignored) {
       put_ignored(join_path(job_.readable_folder, path), join_path(kWorkTree, path));
     }
   }
@@ -226,7 +226,7 @@ class Stager {
     }
     ensure_folder(place);
     const auto covers_it = [&](const Mount& mount) { return is_within(place, mount.target); };
-    if (job_.ignored && std::ranges::any_of(staged_.mounts, covers_it)) {
+    if (job_.is_discovery && std::ranges::any_of(staged_.mounts, covers_it)) {
       // So that nothing shows through from an ignored folder around it.
       staged_.mounts.push_back({full(place), place, true});
     }
@@ -289,7 +289,7 @@ class Stager {
 
   /// Copies have the better times, so they are kept for as long as they are cheap.
   bool mount_stored(const GivenFolder& folder) {
-    if (!can_mount_stored_ || job_.ignored ||
+    if (!can_mount_stored_ || job_.is_discovery ||
         folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kLargestUnmountedFolder)) {
       return false;
     }
@@ -344,7 +344,7 @@ class Stager {
     const bool stored = given.local.is_stored;
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
-    if (can_mount_ && !job_.ignored && content.size > kLargestCopiedFile &&
+    if (can_mount_ && !job_.is_discovery && content.size > kLargestCopiedFile &&
         staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
       write_file(full(place), "", 0444);
       note_staged(place);
