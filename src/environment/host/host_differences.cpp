@@ -72,7 +72,7 @@ Strings differences_in(HostState& state, const ObservedInputs& inputs) {
       continue;
     }
     // Without its whole installation, there is nothing to say of each package.
-    const Package package = difference.ends_with("PATH now has none") ? Package() : package_of(input);
+    const Package package = state.lacks_installation(input) ? Package() : package_of(input);
     if (packages.contains(lowercase(package.name))) {
       continue;
     }

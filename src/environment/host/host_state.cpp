@@ -228,9 +228,14 @@ Digest HostState::state_of(const ObservedInput& input) {
   return Digest::of("a kind from a later version");
 }
 
+bool HostState::lacks_installation(const ObservedInput& input) const {
+  const std::string_view role = role_of(input.name);
+  return input.kind != Kind::Variable && !role.empty() && installations_.top_of(role).empty();
+}
+
 std::string HostState::difference(const ObservedInput& input) {
   const std::string_view role = role_of(input.name);
-  if (input.kind != Kind::Variable && !role.empty() && installations_.top_of(role).empty()) {
+  if (lacks_installation(input)) {
     return fmt::format("it used {}, and PATH now has none", role.ends_with("venv>")
                                                                 ? "a virtual environment"
                                                                 : "a Python other than the system's");

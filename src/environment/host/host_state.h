@@ -51,6 +51,9 @@ class HostState {
   /// How the host now differs from `input`, in words; empty if it does not.
   std::string difference(const ObservedInput& input);
 
+  /// Whether `input` lies in a Python installation of a role that this host has none for.
+  bool lacks_installation(const ObservedInput& input) const;
+
   /// The entries of a folder that decide Python's search for `name`.
   Strings module_entries(const std::string& folder, const std::string& name);
 
