@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <set>
 #include "base/path.h"
 #include "base/units.h"
 #include "store/text_search.h"
@@ -93,17 +94,16 @@ std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
       files.push_back(file);
     }
   };
+  std::set<std::string_view> excerpts;
   for (const UsedInput& input : record.action ? record.action->files : record.inputs) {
     if (input.is_excerpt) {
+      excerpts.insert(input.origin);
       add({input.origin, input.content}, true);
     }
   }
   for (const UsedInput& input : record.inputs) {
-    const auto is_this_excerpt = [&](const UsedInput& file) {
-      return file.is_excerpt && file.origin == input.origin;
-    };
     if (usual_place(input, workspace_).empty() || is_data(input.origin) ||
-        (input.is_source() && record.action && std::ranges::any_of(record.action->files, is_this_excerpt))) {
+        (input.is_source() && record.action && excerpts.contains(input.origin))) {
       continue;
     }
     add({input.origin, input.content}, false);

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include <ranges>
 #include "base/path.h"
 #include "environment/host/installed_file.h"
 
@@ -46,16 +47,16 @@ bool uses_distutils(const Trace& trace) {
 /// The accesses that concern the host, without the listings that Python made to find its modules.
 std::vector<const Access*> host_accesses(const Trace& trace, const HostView& view) {
   std::vector<const Access*> kept;
-  for (const Access& access : trace) {
+  std::set<std::pair<uint32_t, std::string_view>> started_later;
+  for (const Access& access : std::views::reverse(trace)) {
     if (access.kind == Access::Kind::PythonStarted) {
-      std::erase_if(kept, [&](const Access* earlier) {
-        return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
-               earlier->path == access.path;
-      });
-    } else if (concerns_host(access, view)) {
+      started_later.emplace(access.process, access.path);
+    } else if (concerns_host(access, view) && (access.kind != Access::Kind::Listing ||
+                                               !started_later.contains({access.process, access.path}))) {
       kept.push_back(&access);
     }
   }
+  std::ranges::reverse(kept);
   return kept;
 }
 

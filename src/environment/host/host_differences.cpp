@@ -65,6 +65,7 @@ Strings differences_in(HostState& state, const ObservedInputs& inputs) {
   state.for_each(inputs.size(), [&](HostState& own, size_t i) { found[i] = own.difference(inputs[i]); });
   Strings differences;
   std::set<std::string> packages;
+  std::set<std::string> seen;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ObservedInput& input = inputs[i];
     std::string& difference = found[i];
@@ -80,7 +81,7 @@ Strings differences_in(HostState& state, const ObservedInputs& inputs) {
       packages.insert(lowercase(package.name));
       difference = describe(package, difference, inputs, state);
     }
-    if (!difference.empty() && !contains(differences, difference)) {
+    if (seen.insert(difference).second) {
       // With another interpreter much else differs too, and only the first few lines are shown.
       const bool leads = input.kind == Kind::Program && input.name.starts_with("python");
       differences.insert(leads ? differences.begin() : differences.end(), std::move(difference));

@@ -97,7 +97,8 @@ std::vector<Leftover> find_leftovers(const std::string& folder, const std::strin
           parts.push_back(join_path(kHomeTree, inner.name));
         }
       }
-    } else if (!holds_no_work(entry.name) && !contains(parts, entry.name)) {
+    } else if (!holds_no_work(entry.name) && entry.name != kOutputTree &&
+               entry.name != parent_path(kWorkTree)) {
       parts.push_back(entry.name);
     }
   }

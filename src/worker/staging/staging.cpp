@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <array>
 
+#include <unordered_map>
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -109,6 +110,8 @@ class Stager {
     for (size_t i = 0; i < action_.files.size(); ++i) {
       if (const UsedInput& file = action_.files[i]; file.is_source()) {
         put({file, job_.local[i]}, file_place(action_, file));
+      } else {
+        files_by_input_[file.input_name()].push_back(i);
       }
     }
     for (const ActionInput& input : action_.inputs) {
@@ -200,14 +203,12 @@ class Stager {
   }
 
   void put_input(const ActionInput& input, const std::string& place) {
-    bool is_empty = true;
-    for (size_t i = 0; i < action_.files.size(); ++i) {
-      if (const UsedInput& file = action_.files[i]; !file.is_source() && file.input_name() == input.name) {
-        put({file, job_.local[i]}, join_path(place, path_below(file.name, input.name)));
-        is_empty = false;
-      }
+    const std::vector<size_t>& indexes = files_by_input_[input.name];
+    for (const size_t i : indexes) {
+      const UsedInput& file = action_.files[i];
+      put({file, job_.local[i]}, join_path(place, path_below(file.name, input.name)));
     }
-    if (is_empty) {
+    if (indexes.empty()) {
       ensure_folder(place);
     }
   }
@@ -389,7 +390,7 @@ class Stager {
 
   void mount_original(const GivenFile& given, const std::string& origin, const std::string& place) {
     staged_.mounts.push_back({origin, place, false});
-    if (std::ranges::find(staged_.mounted, &given.local) == staged_.mounted.end()) {
+    if (mounted_.insert(&given.local).second) {
       staged_.mounted.push_back(&given.local);
     }
   }
@@ -414,6 +415,8 @@ class Stager {
   bool can_mount_stored_;
   Staged staged_;
   std::unordered_set<std::string> made_;
+  std::unordered_set<const LocalFile*> mounted_;
+  std::unordered_map<std::string_view, std::vector<size_t>> files_by_input_;
   uint64_t kept_bytes_ = 0;
   size_t protected_ = 0;
 };
