@@ -28,6 +28,10 @@ Digest write_stamp_of(FileStatus status) {
   return stamp_of(status);
 }
 
+std::shared_ptr<const Strings> shared(Strings paths) {
+  return paths.empty() ? nullptr : std::make_shared<const Strings>(std::move(paths));
+}
+
 /// Sums, so that the order of the threads does not matter.
 struct Stamps {
   Digest all;
@@ -53,8 +57,14 @@ class FolderScanner {
     parallel_for(folders_.size(), 4, [&](size_t i) { flatten(folders_[i], *tree); });
     digest_files(*tree);
     std::ranges::sort(links_);
-    return {content_of(*tree), std::move(tree),   stamps_.all,          stamps_.writes,
-            stamps_.folders,   std::move(links_), std::move(left_out_), stamps_.are_stable};
+    return {content_of(*tree),
+            std::move(tree),
+            stamps_.all,
+            stamps_.writes,
+            stamps_.folders,
+            shared(std::move(links_)),
+            shared(std::move(left_out_)),
+            stamps_.are_stable};
   }
 
  private:

@@ -23,8 +23,10 @@ struct Scan {
   Digest write_stamp;
   Digest folder_stamp;
 
-  Strings links;           ///< The entries of `tree` that are links on the disk. Sorted.
-  Strings left_out;        ///< The entries that are on the disk and not in `tree`.
+  // The lists are shared as `tree` is, since each share of an `each` has a copy of the scan. Null for none.
+  std::shared_ptr<const Strings> links;     ///< The entries of `tree` that are links on the disk. Sorted.
+  std::shared_ptr<const Strings> left_out;  ///< The entries that are on the disk and not in `tree`.
+
   bool is_stable = false;  ///< For a folder: whether any later write in it is sure to change `stamp`.
 };
 

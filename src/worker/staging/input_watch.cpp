@@ -29,7 +29,7 @@ InputWatch::InputWatch(const Staged& staged, FileDigests& digests) : staged_(sta
     for (size_t i = 0; input->scan.tree && i < input->scan.tree->size(); ++i) {
       // A large file may be a link's target, which the watch on its folder does not cover.
       if (const TreeEntry& entry = (*input->scan.tree)[i];
-          entry.content.is_folder() || (!input->scan.links.empty() && entry.content.size > kMiB)) {
+          entry.content.is_folder() || (input->scan.links && entry.content.size > kMiB)) {
         watch(join_path(input->path, entry.path));
       }
     }

@@ -48,18 +48,19 @@ bool is_large_folder(const GivenFile& given) {
 }
 
 /// Those of `paths` that are below `part` of a scanned folder, with no link on the way from there.
-Strings reached_from(const std::string& part, Strings paths, const Scan& scan) {
-  std::erase_if(paths, [&](const std::string& path) {
+Strings reached_from(const std::string& part, const std::shared_ptr<const Strings>& paths, const Scan& scan) {
+  Strings reached = paths ? *paths : Strings();
+  std::erase_if(reached, [&](const std::string& path) {
     if (path == part || !is_within(path, part)) {
       return true;
     }
     std::string_view above = parent_path(path);
-    while (above != part && !std::ranges::binary_search(scan.links, above, std::less())) {
+    while (above != part && !(scan.links && std::ranges::binary_search(*scan.links, above, std::less()))) {
       above = parent_path(above);
     }
     return above != part;
   });
-  return paths;
+  return reached;
 }
 
 /// A script can remove a copy of a folder, as it may do with its old outputs, but not a mount.
@@ -316,7 +317,7 @@ class Stager {
   bool mount_part(const GivenFolder& folder, const std::string& part) {
     const LocalFile& local = folder.given.local;
     const Strings left_out = reached_from(part, local.scan.left_out, local.scan);
-    if (!can_overlay_ && (!left_out.empty() || !local.scan.links.empty())) {
+    if (!can_overlay_ && (!left_out.empty() || local.scan.links)) {
       return false;
     }
     for (size_t hidden = 0; hidden < left_out.size(); ++hidden) {
