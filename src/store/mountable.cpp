@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "store/outputs/output_content.h"
 #include "store/tree_files.h"
 
@@ -155,14 +156,8 @@ std::string mountable_file(Store& store, const Digest& digest, const std::string
 
 std::string mountable_folder(Store& store, const Content& folder, const Tree& tree,
                              const std::string& spare) {
-  try {
-    return provide(store, folder, tree, spare);
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-    return {};  // A copy will do, or will name the cause.
-  }
+  // After a failure a copy will do, or will name the cause.
+  return unless_failed([&] { return provide(store, folder, tree, spare); }).value_or("");
 }
 
 }  // namespace mlbuild

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "environment/declared/local_wheels.h"
 #include "environment/declared/package_pins.h"
 #include "environment/declared/pip_options.h"
@@ -47,14 +48,9 @@ Strings pins_named(const Strings& pins, const Strings& requests) {
 
 /// Tries `install` with the preferred versions, and without them if that fails.
 Strings preferring(const Strings& preferred, const std::function<Strings(const Strings&)>& install) {
-  try {
-    return install(preferred);
-  } catch (const Error& error) {
-    if (preferred.empty() || error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-  }
-  return install({});
+  const std::optional<Strings> pins =
+      preferred.empty() ? std::nullopt : unless_failed([&] { return install(preferred); });
+  return pins ? *pins : install({});
 }
 
 Strings joined(Strings first, const Strings& second) {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "store/outputs/output_content.h"
 
 namespace mlbuild {
@@ -64,14 +65,7 @@ class Finder {
 
   /// Of kind None if it cannot be read.
   Content content_at(const std::string& path) const {
-    try {
-      return output_content(full(path), store_.digests());
-    } catch (const Error& error) {
-      if (error.kind() == Error::Kind::Interrupted) {
-        throw;
-      }
-      return {};
-    }
+    return unless_failed([&] { return output_content(full(path), store_.digests()); }).value_or(Content());
   }
 
   void visit_output(const std::string& path, const std::vector<Content>& expected) {

@@ -11,6 +11,7 @@
 #include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "store/outputs/folder_update.h"
 #include "store/outputs/output_content.h"
 
@@ -137,16 +138,10 @@ std::string OutputFolder::path_of(const Label& label, const std::string& output_
 Strings OutputFolder::altered(const Label& label, const std::vector<MadeOutput>& outputs) {
   Strings paths;
   for (const MadeOutput& output : outputs) {
-    try {
-      if (output_content(path_of(label, output.path), store_.digests()) == output.content) {
-        continue;
-      }
-    } catch (const Error& error) {
-      if (error.kind() == Error::Kind::Interrupted) {
-        throw;
-      }
+    const std::string path = path_of(label, output.path);
+    if (unless_failed([&] { return output_content(path, store_.digests()); }) != output.content) {
+      paths.push_back(output.path);
     }
-    paths.push_back(output.path);
   }
   return paths;
 }
@@ -185,17 +180,13 @@ bool OutputFolder::update(const Label& label, const std::vector<MadeOutput>& out
            update_folder(path, *have.tree, *want, store_, RemovalGuard(scratch_->new_path()).path(),
                          link_above_);
   };
-  try {
+  const auto update_all = [&] {
     // Two builds that changed one folder at once could leave a mixture.
     const FileLock lock = store_.layout().lock_key({Digest::of(path_of(label, ""))}, {});
     return !outputs.empty() && list_folder(path_of(label, "")).size() == names.size() &&
            std::ranges::all_of(outputs, update_one);
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-    return false;
-  }
+  };
+  return unless_failed(update_all).value_or(false);
 }
 
 bool OutputFolder::place(const Label& label, const std::vector<MadeOutput>& outputs) {

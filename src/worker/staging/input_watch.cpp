@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "os/machine.h"
 #include "store/outputs/output_content.h"
 
@@ -89,18 +90,11 @@ void InputWatch::compare() {
       return;
     }
     const Scan& before = input->scan;
-    try {
-      const Scan now = scan_source(input->path, digests_);
-      // Past the kernel's limit on watches, only a ctime can tell of a write that hid its mtime.
-      if (now.content != before.content || now.write_stamp != before.write_stamp ||
-          (has_other_writers_ && now.folder_stamp != before.folder_stamp) ||
-          (!watches_all_ && now.stamp != before.stamp)) {
-        changed_ = input->path;
-      }
-    } catch (const Error& error) {
-      if (error.kind() == Error::Kind::Interrupted) {
-        throw;
-      }
+    const std::optional<Scan> now = unless_failed([&] { return scan_source(input->path, digests_); });
+    // Past the kernel's limit on watches, only a ctime can tell of a write that hid its mtime.
+    if (!now || now->content != before.content || now->write_stamp != before.write_stamp ||
+        (has_other_writers_ && now->folder_stamp != before.folder_stamp) ||
+        (!watches_all_ && now->stamp != before.stamp)) {
       changed_ = input->path;
     }
   }
