@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 
+#include <cstring>
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -29,9 +30,17 @@ bool read_at(const Descriptor& file, uint64_t offset, T& value) {
   return pread(file.get(), &value, sizeof(T), static_cast<off_t>(offset)) > 0;
 }
 
-std::string elf_interpreter(const Descriptor& file) {
+/// The loader of a program, or the interpreter of a script.
+std::string interpreter_of(const std::string& program) {
+  const Descriptor file = try_open(program, O_RDONLY | O_NONBLOCK);
   Elf64_Ehdr header{};
-  if (!read_at(file, 0, header) || header.e_ident[EI_CLASS] != ELFCLASS64) {
+  if (!file || !read_at(file, 0, header)) {
+    return {};
+  }
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+    return script_interpreter(program);
+  }
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) {
     return {};
   }
   for (uint64_t i = 0; i < header.e_phnum; ++i) {
@@ -44,24 +53,6 @@ std::string elf_interpreter(const Descriptor& file) {
     }
   }
   return {};
-}
-
-std::string interpreter_of(const std::string& program) {
-  const Descriptor file = try_open(program, O_RDONLY | O_NONBLOCK);
-  std::array<char, 256> start{};
-  if (!file || !read_at(file, 0, start)) {
-    return {};
-  }
-  start.back() = '\0';
-  const std::string_view text = start.data();
-  return text.starts_with(ELFMAG) ? elf_interpreter(file) : script_interpreter(text);
-}
-
-std::string first_bytes(const std::string& path) {
-  std::array<char, 256> start{};
-  read_at(try_open(path, O_RDONLY | O_NONBLOCK), 0, start);
-  start.back() = '\0';
-  return start.data();
 }
 
 /// Without the `.` parts and doubled slashes. `..` has to stay, as it may follow a link.
@@ -135,8 +126,7 @@ void TraceWriter::use(const std::string& path, Use how, uint32_t process) {
 }
 
 void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t process) {
-  if (how == Use::Execute && path.ends_with(".py") &&
-      script_interpreter(first_bytes(path)).starts_with('/')) {
+  if (how == Use::Execute && path.ends_with(".py") && script_interpreter(path).starts_with('/')) {
     workspace_->use(path, Access::Kind::Code, 0, "#!");
   } else if (how == Use::Presence || workspace_->overlooks(path, process)) {
     workspace_->use(path, Access::Kind::Presence);

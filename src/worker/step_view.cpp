@@ -57,13 +57,11 @@ std::string StepView::resolve(const std::string& path) const {
 }
 
 Strings StepView::list(const std::string& folder) const {
-  std::vector<FolderEntry> entries = list_folder(locate(folder));
+  Strings names = names_of(list_folder(locate(folder)));
   if (const Mount* mount = mount_of(folder); mount != nullptr && !mount->overlay.empty()) {
-    std::ranges::move(list_folder(join_path(mount->source, path_below(folder, mount->target))),
-                      std::back_inserter(entries));
+    const std::string lower = join_path(mount->source, path_below(folder, mount->target));
+    std::ranges::move(names_of(list_folder(lower)), std::back_inserter(names));
   }
-  Strings names;
-  std::ranges::transform(entries, std::back_inserter(names), &FolderEntry::name);
   sort_unique(names);
   return names;
 }

@@ -89,6 +89,11 @@ bool search_changed(const Access& access, int64_t started_ms, HostState& state) 
   });
 }
 
+/// Whether the step's PATH is other than the caller's.
+bool has_own_path(const Action& action) {
+  return action.environment || find_named(action.env, "PATH") != nullptr;
+}
+
 class Discovery {
  public:
   Discovery(const Action& action, const HostView& view, FileDigests& digests, Journal* portable_digests,
@@ -282,10 +287,6 @@ class Discovery {
 };
 
 }  // namespace
-
-bool has_own_path(const Action& action) {
-  return action.environment || find_named(action.env, "PATH") != nullptr;
-}
 
 bool needs_exact_paths(const Action& action, const HostView& view) {
   std::string text = join(action.command.words, " ") + join(action.tools, " ");

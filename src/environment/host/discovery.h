@@ -8,9 +8,6 @@
 
 namespace mlbuild {
 
-/// Whether its step's PATH is other than the caller's.
-bool has_own_path(const Action& action);
-
 /// What a step that left this trace depends on, in its present state. Where the trace is not `complete`,
 /// the programs that the command names are added.
 ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Action& action,

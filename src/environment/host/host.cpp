@@ -27,11 +27,9 @@ Strings Host::differences(const Digest& set, const ObservedInputs& inputs) {
   constexpr double kFreshSeconds = 1;
   const std::lock_guard lock(verdict_mutex_);
   Answer& answer = verdicts_[set];
-  if (answer.when > steady_seconds() - kFreshSeconds) {
-    return answer.differences;
+  if (answer.when <= steady_seconds() - kFreshSeconds) {
+    answer = {host_differences(inputs, view(), store_.digests(), &portable_digests_.get()), steady_seconds()};
   }
-  const Strings differences = host_differences(inputs, view(), store_.digests(), &portable_digests_.get());
-  answer = {differences, steady_seconds()};
   return answer.differences;
 }
 

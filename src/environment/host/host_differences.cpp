@@ -98,14 +98,14 @@ Strings host_differences(const ObservedInputs& inputs, const HostView& view, Fil
   Strings differences = differences_in(here, inputs);
 
   std::vector<Installation> former = Installations::recorded_in(inputs);
-  // After a resume a role has two places, and the first stands for it below.
-  std::ranges::stable_partition(former, [&](const Installation& each) {
+  const auto is_elsewhere = [&](const Installation& each) {
     return each.top != view.installations().top_of(each.role) && view.shows(each.top);
-  });
+  };
+  // After a resume a role has two places, and the first stands for it below.
+  std::ranges::stable_partition(former, is_elsewhere);
   Strings left_behind;
   for (const Installation& installation : former) {
-    if (installation.role != kWorkspaceRole &&
-        installation.top != view.installations().top_of(installation.role) && view.shows(installation.top) &&
+    if (installation.role != kWorkspaceRole && is_elsewhere(installation) &&
         status_of(installation.top).exists()) {
       left_behind.push_back(installation.role);
     }

@@ -31,9 +31,7 @@ Digest digest_of_listing(const std::vector<FolderEntry>& entries) {
 
 /// Stored results may have this form of a listing's state. It equals the other only for an empty folder.
 Digest digest_without_types(const std::vector<FolderEntry>& entries) {
-  Strings names;
-  std::ranges::transform(entries, std::back_inserter(names), &FolderEntry::name);
-  return digest_of_names(names);
+  return digest_of_names(names_of(entries));
 }
 
 std::vector<FolderEntry> without_compiled_python(std::vector<FolderEntry> entries) {

@@ -26,12 +26,6 @@ bool is_self_contained(const std::string& prefix) {
   return has(prefix, "pyvenv.cfg") || has(prefix, "conda-meta") || has(prefix, "shims");
 }
 
-std::string interpreter_of(const std::string& script) {
-  std::array<char, 256> start{};
-  const ssize_t size = read(try_open(script, O_RDONLY | O_NONBLOCK).get(), start.data(), start.size());
-  return script_interpreter({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))});
-}
-
 std::string find_pyenv_version(std::string folder, const Variables& variables) {
   if (const std::optional<std::string> chosen = variables.find("PYENV_VERSION")) {
     return *chosen;
@@ -52,7 +46,10 @@ std::string find_pyenv_version(std::string folder, const Variables& variables) {
 
 }  // namespace
 
-std::string script_interpreter(std::string_view start) {
+std::string script_interpreter(const std::string& path) {
+  std::array<char, 256> bytes{};
+  const ssize_t size = read(try_open(path, O_RDONLY | O_NONBLOCK).get(), bytes.data(), bytes.size() - 1);
+  const std::string_view start = size > 0 ? bytes.data() : "";
   if (!start.starts_with("#!")) {
     return {};
   }
@@ -175,7 +172,7 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
       next = read_link(program);
       next = normal_path(next.starts_with('/') ? next : join_path(bin, next));
     } else if (entry.type == FolderEntry::Type::File && read_scripts) {
-      next = interpreter_of(program);
+      next = script_interpreter(program);
     }
     if (next.starts_with('/') && !shows(next) && status_of(next).is_executable()) {
       show_installation(std::string(parent_path(normal_path(next))), depth + 1);

@@ -70,7 +70,7 @@ class HostView {
   Installations installations_;
 };
 
-/// The interpreter that a script's first bytes name; empty if they are not a `#!` line.
-std::string script_interpreter(std::string_view start);
+/// The interpreter that a file's `#!` line names; empty if it has no such line.
+std::string script_interpreter(const std::string& path);
 
 }  // namespace mlbuild
