@@ -56,6 +56,14 @@ std::vector<HostFolder> folders_of_own_image() {
 
 }  // namespace
 
+void pass_variables(const Strings& names, const Variables& callers, StepVariables& variables) {
+  for (const std::string& name : names) {
+    if (const std::optional<std::string> value = callers.find(name)) {
+      variables[name] = *value;
+    }
+  }
+}
+
 void enter_environment(const InstalledEnvironment& environment, SandboxSpec& spec, StepVariables& variables) {
   const std::string& root = environment.image_root;
   const std::string& prefix = environment.prefix;
@@ -120,20 +128,14 @@ void extend_search_path(const std::string& name, const std::string& folder, Sand
 
 void pass_network_settings(const HostView& view, const Variables& callers, SandboxSpec& spec,
                            StepVariables& variables) {
-  const auto pass = [&](const std::string& name) {
-    if (const std::optional<std::string> value = callers.find(name)) {
-      variables[name] = *value;
-    }
-  };
   for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}) {
-    pass(name);
-    pass(lowercase(name));
+    pass_variables({name, lowercase(name)}, callers, variables);
   }
   Strings files =
       spec.image.empty() ? Strings{real_path("/etc/resolv.conf")} : Strings{"/etc/resolv.conf", "/etc/hosts"};
   for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
                            "PIP_CERT", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}) {
-    pass(name);
+    pass_variables({name}, callers, variables);
     files.push_back(normal_path(callers.find(name).value_or("")));
   }
   sort_unique(files);

@@ -11,6 +11,9 @@ namespace mlbuild {
 
 using StepVariables = Variables::Map;
 
+/// Gives the step those of the named variables that the caller has.
+void pass_variables(const Strings& names, const Variables& callers, StepVariables& variables);
+
 /// Makes a sandbox run its command in a declared environment.
 void enter_environment(const InstalledEnvironment& environment, SandboxSpec& spec, StepVariables& variables);
 

@@ -14,6 +14,7 @@
 namespace mlbuild {
 namespace {
 
+constexpr uint64_t kLimit = 256 * kMiB;
 constexpr size_t kTailSize = 16 * kKiB;
 constexpr size_t kLongestDrawing = 64 * kKiB;
 constexpr double kSecondsBetweenDrawings = 10;
@@ -77,14 +78,14 @@ void StepLog::append(std::string_view text) {
   size_ += text.size();
   tail_ += text.substr(text.size() - std::min(text.size(), kTailSize));
   tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
-  if (size_ > limit_) {
+  if (size_ > kLimit) {
     cut_middle();
   }
 }
 
 void StepLog::cut_middle() {
-  const uint64_t head = limit_ / 16;
-  const uint64_t tail = limit_ / 8;
+  const uint64_t head = kLimit / 16;
+  const uint64_t tail = kLimit / 8;
   const RemovalGuard draft(path_ + ".draft");
   Descriptor shorter = open_file(draft.path(), O_RDWR | O_CREAT | O_TRUNC | O_APPEND);
   const auto copy = [&](uint64_t offset, uint64_t size) {
@@ -111,7 +112,7 @@ void StepLog::cut_middle() {
 std::string StepLog::warning() const {
   return left_out_ == 0 ? ""
                         : fmt::format("its log passed the limit of {}, so {} are left out of its middle",
-                                      size_text(limit_), size_text(left_out_));
+                                      size_text(kLimit), size_text(left_out_));
 }
 
 }  // namespace mlbuild

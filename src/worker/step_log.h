@@ -17,10 +17,8 @@ constexpr std::string_view kOtherNodeMark = "[node ";
 /// last values. Past the limit it keeps the head and the tail.
 class StepLog {
  public:
-  static constexpr uint64_t kLimit = 256 * kMiB;
-
   /// The file is made at the first write.
-  explicit StepLog(std::string path, uint64_t limit = kLimit) : path_(std::move(path)), limit_(limit) {}
+  explicit StepLog(std::string path) : path_(std::move(path)) {}
 
   /// Call it now and then with nothing, too, so that a bar that stands still reaches the file.
   void write(std::string_view bytes);
@@ -40,7 +38,6 @@ class StepLog {
   void cut_middle();
 
   std::string path_;
-  uint64_t limit_;
   Descriptor file_;
   uint64_t size_ = 0;
   uint64_t left_out_ = 0;

@@ -66,15 +66,6 @@ std::string fallback_notice(const SandboxAbilities& abilities) {
                                                  : "and without Landlock they are not confined");
 }
 
-/// Brings the outputs of a step that succeeded to their places in its folder.
-void collect(const Attempt& attempt, const SandboxSpec& spec, const StepMonitor& monitor, StepFolder& step,
-             Outcome& outcome) {
-  const Action& action = attempt.job.action;
-  const std::string& folder = step.path();
-  std::ranges::move(collect_outputs(action, folder, spec, step.staged), std::back_inserter(outcome.warnings));
-  collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
-}
-
 /// A folder of this user's with a short path, or null.
 std::unique_ptr<ScratchFolder> make_short_paths() {
   for (const char* shared : {"/tmp", "/dev/shm"}) {
@@ -255,7 +246,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     if (!error) {
       std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
-        collect(attempt, spec, monitor, *step, outcome);
+        std::ranges::move(collect_outputs(action, folder, spec, step->staged),
+                          std::back_inserter(outcome.warnings));
+        collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
       }
     } else if (!monitor.stopped() && !of_other_node) {
       outcome.hints = failure_hints(scene);
@@ -294,12 +287,8 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
   spec.command = words;
   spec.working_folder = "/tmp";
   StepVariables variables{{"HOME", "/tmp"}};
-  for (const char* name :
-       {"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"}) {
-    if (const std::optional<std::string> value = variables_.find(name)) {
-      variables[name] = *value;
-    }
-  }
+  pass_variables({"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"},
+                 variables_, variables);
   for (const std::string& wheels : recipe.wheel_folders()) {
     spec.mounts.push_back({wheels, wheels, false});
   }

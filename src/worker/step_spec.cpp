@@ -115,12 +115,6 @@ class SpecBuilder {
     return spec_.unwatched.emplace_back(share(source, target, writable));
   }
 
-  void pass(const std::string& name) {
-    if (const std::optional<std::string> value = attempt_.variables.find(name)) {
-      variables_[name] = *value;
-    }
-  }
-
   void set_standard_variables() {
     write_file(join_path(folder_, kParamsFile), params_json(action_), 0444);
     const std::string scratch = join_path(inside_, kScratchTree);
@@ -157,7 +151,7 @@ class SpecBuilder {
       variables_["TMPDIR"] = site_.temporary_link;
     }
     if (!job_.gpus.empty()) {
-      pass("CUDA_DEVICE_ORDER");
+      pass_variables({"CUDA_DEVICE_ORDER"}, attempt_.variables, variables_);
     }
     if (!action_.environment) {
       variables_.merge(site_.view.step_variables());
@@ -219,9 +213,7 @@ class SpecBuilder {
     for (const Named<std::string>& variable : job_.credentials.passed) {
       variables_[variable.name] = variable.value;
     }
-    for (const std::string& name : action_.secrets) {
-      pass(name);
-    }
+    pass_variables(action_.secrets, attempt_.variables, variables_);
     for (const Named<std::string>& variable : action_.env) {
       variables_[variable.name] = fill_placeholders(variable.value, values_);
     }

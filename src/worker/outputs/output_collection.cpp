@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/first_few.h"
 #include "base/path.h"
 #include "worker/outputs/leftovers.h"
 #include "worker/staging/staging.h"
@@ -113,19 +114,16 @@ class Collector {
     for (std::string& path : named) {
       path = printable(relative_path(path, action_.package));
     }
-    if (named.size() > kMostNamed) {
-      named[kMostNamed - 1] = fmt::format("and {} more", named.size() - kMostNamed + 1);
-      named.resize(kMostNamed);
-    }
     const std::string subject =
         fmt::format("output {} is from {}, which matches", output.name, quote(output.from));
     if (matches.empty()) {
-      throw failure(subject + " nothing that the step wrote", named.empty()
-                                                                  ? "it wrote nothing in its working folder"
-                                                                  : "it wrote " + join(named, ", "));
+      throw failure(subject + " nothing that the step wrote",
+                    named.empty() ? "it wrote nothing in its working folder"
+                                  : "it wrote " + first_few(named, kMostNamed));
     }
-    throw failure(fmt::format("{} {}: {}", subject, counted(matches.size(), "path"), join(named, ", ")),
-                  "make the glob match just one");
+    throw failure(
+        fmt::format("{} {}: {}", subject, counted(matches.size(), "path"), first_few(named, kMostNamed)),
+        "make the glob match just one");
   }
 
   /// A copy in the working folder is usual, so only a file that is missing or has another size counts.
