@@ -56,10 +56,6 @@ bool is_in_the_way(std::string_view path, const Tree& want) {
   return false;
 }
 
-Error changed_meanwhile(const TrackedPath& tracked) {
-  return failure(printable(tracked.path) + " changed during the download; nothing was changed", "pull again");
-}
-
 Error linked_folder(std::string_view name) {
   return failure(
       fmt::format("{} is a link to a folder, and pull writes through no link; nothing was changed",
@@ -247,10 +243,13 @@ TrackedData::Pulled TrackedData::pull(const TrackedPath& tracked) {
   if (!leaving.empty() && syncfs(open_file(store_.layout().folder(), O_RDONLY).get()) != 0) {
     throw system_failure("write", store_.layout().folder());
   }
-  if (scan(tracked.path).stamp != now.stamp) {
-    throw changed_meanwhile(tracked);
-  }
-
+  const auto require_unchanged = [&] {
+    if (scan(tracked.path).stamp != now.stamp) {
+      throw failure(printable(tracked.path) + " changed during the download; nothing was changed",
+                    "pull again");
+    }
+  };
+  require_unchanged();
   const auto require = [&](bool is_whole) {
     if (!is_whole) {
       throw failure("the store lost a file of " + tracked.text() + " during the pull", "pull again");
@@ -266,9 +265,7 @@ TrackedData::Pulled TrackedData::pull(const TrackedPath& tracked) {
     store_.put_bytes(encode(data->tree));
     require(store_.get_copy(data->content, draft.path()));
     throw_if_interrupted();
-    if (scan(tracked.path).stamp != now.stamp) {
-      throw changed_meanwhile(tracked);
-    }
+    require_unchanged();
     if (now.content.kind != Content::Kind::None && now.content.is_folder() != data->content.is_folder()) {
       note_known_path(workspace_, tracked, true);
       update_folder(path, now.tree ? have : Tree(), {}, store_, "");

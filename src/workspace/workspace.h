@@ -62,9 +62,9 @@ struct Workspace {
   std::string output_folder() const { return top + "/mlbuild-out"; }
   std::string lineage_file() const { return state_folder() + "/lineage.db"; }
 
-  /// Holds a file for each run that printed something, named by the run's id.
   /// Is there while the `add` that made the workspace may take it back. `find` removes it.
   std::string provisional_mark() const { return state_folder() + "/provisional"; }
+  /// Holds a file for each run that printed something, named by the run's id.
   std::string log_folder() const { return state_folder() + "/logs"; }
 
   /// MLBUILD_CACHE_DIR, or a folder inside the state folder.

@@ -72,7 +72,7 @@ class HttpBackend : public CacheBackend {
   std::string url_;
 };
 
-class S3Remote : public HttpBackend {
+class S3Backend : public HttpBackend {
  public:
   using HttpBackend::HttpBackend;
 
@@ -231,7 +231,7 @@ std::unique_ptr<CacheBackend> CacheBackend::open(const std::string& url, const s
     return std::make_unique<HttpBackend>(trimmed);
   }
   if (url.starts_with("s3://")) {
-    return std::make_unique<S3Remote>(trimmed);
+    return std::make_unique<S3Backend>(trimmed);
   }
   if (url.starts_with("gs://")) {
     return std::make_unique<GoogleBackend>(trimmed);

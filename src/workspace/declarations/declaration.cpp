@@ -30,12 +30,7 @@ void read_command(const Reading& in) {
   if (command.is_script && !in.setting.node().is_string()) {
     throw in.setting.wrong_type("a string or an array of strings");
   }
-  command.words.clear();
-  if (command.is_script) {
-    command.words.push_back(in.setting.string());
-  } else {
-    command.words = in.setting.strings();
-  }
+  command.words = command.is_script ? Strings{in.setting.string()} : in.setting.strings();
   if (command.words.empty() || trim(command.words[0]).empty()) {
     throw in.setting.error("is empty");
   }
@@ -275,7 +270,10 @@ void read_timeout(const Reading& in) {
   }
 }
 
-using KeyReader = std::pair<std::string_view, void (*)(const Reading&)>;
+struct KeyReader {
+  const char* name;
+  void (*read)(const Reading&);
+};
 
 constexpr std::array kReaders{
     KeyReader{"command", read_command},
@@ -316,23 +314,17 @@ std::string resolve_path(std::string_view text, std::string_view package) {
 }
 
 const Strings& declaration_keys() {
-  static const Strings keys = [] {
-    Strings names;
-    for (const KeyReader& reader : kReaders) {
-      names.emplace_back(reader.first);
-    }
-    return names;
-  }();
+  static const Strings keys = names_of(kReaders);
   return keys;
 }
 
 bool apply_key(std::string_view key, const Setting& setting, std::string_view package,
                Declaration& declaration) {
-  const auto* const reader = std::ranges::find(kReaders, key, &KeyReader::first);
-  if (reader != kReaders.end()) {
-    reader->second({setting, package, declaration.target, declaration.matrix, declaration.params_from});
+  const KeyReader* reader = find_named(kReaders, key);
+  if (reader != nullptr) {
+    reader->read({setting, package, declaration.target, declaration.matrix, declaration.params_from});
   }
-  return reader != kReaders.end();
+  return reader != nullptr;
 }
 
 void set_input_source(Input& input, const std::string& text, std::string_view package,

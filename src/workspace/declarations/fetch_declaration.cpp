@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "os/libraries/sha256.h"
 
 namespace mlbuild {
 
@@ -22,7 +23,7 @@ void interpret_fetch(Target& target) {
     }
     std::string& hex = checksum->value.text;
     hex = lowercase(trim(hex));
-    if (hex.size() != 64 || hex.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    if (!is_sha256(hex)) {
       throw refuse(checksum->location, checksum->name + " must be 64 hexadecimal digits");
     }
   }

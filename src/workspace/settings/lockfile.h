@@ -22,7 +22,7 @@ class Lockfile {
   enum class Mode {
     Extend,  ///< Pin what has no pin, or whose request has changed.
     Locked,  ///< Fail instead.
-    Look,    ///< For a dry run: throw Undecided instead.
+    Look,    ///< For a dry run: throw UnknownInDryRun instead.
     Update,  ///< Pin everything anew.
   };
 
