@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/path.h"
+#include "sandbox/path_lookup.h"
 
 namespace mlbuild {
 
@@ -77,7 +78,7 @@ bool StepView::is_private(const std::string& path) const {
     }
   }
   const auto shows_it = [&](const HostFolder& folder) { return folder.shown && holds_it(folder.path); };
-  return std::ranges::any_of(spec_.own_folders, holds_it) && std::ranges::none_of(spec_.host, shows_it);
+  return is_within_any(path, spec_.own_folders) && std::ranges::none_of(spec_.host, shows_it);
 }
 
 }  // namespace mlbuild

@@ -55,10 +55,6 @@ Strings asks_of(const Recipe& recipe) {
   return asks;
 }
 
-std::string only(const Strings& list) {
-  return list.empty() ? "" : list[0];
-}
-
 Strings as_list(const std::string& text) {
   return text.empty() ? Strings() : Strings{text};
 }
@@ -156,7 +152,7 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
   const bool renews = file.mode == Lockfile::Mode::Update;
   const std::optional<Pin> found = renews ? std::nullopt : file.find("environments", name);
   Pin old = found.value_or(Pin());
-  Pins pins{is_built ? pin_built_image(recipe, context) : only(old["image"]), only(old["python"]),
+  Pins pins{is_built ? pin_built_image(recipe, context) : join(old["image"], ""), join(old["python"], ""),
             old["conda"], old["pip"]};
   if ((found && old["asks"] == asks && pins.image.empty() == recipe.image.empty() &&
        with_local_digests(pins.pip, recipe, store_.digests()) == pins.pip) ||

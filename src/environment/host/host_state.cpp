@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "environment/host/installed_file.h"
 
 namespace mlbuild {
@@ -132,7 +133,7 @@ Digest HostState::file_state(const std::string& path, bool exact) {
   if (!status.is_file()) {
     return Digest::of(status.is_folder() ? "folder" : "special");
   }
-  try {
+  const auto digest_content = [&] {
     Content content = digests_.of(path, status);
     if (const std::string name = exact ? "" : installations_.name(path);
         may_be_rewritten(name, installations_)) {
@@ -141,12 +142,9 @@ Digest HostState::file_state(const std::string& path, bool exact) {
       }
     }
     return Digest::of(encode(content));
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-    return Digest::of(encode(status));
-  }
+  };
+  const std::optional<Digest> state = unless_failed(digest_content);
+  return state ? *state : Digest::of(encode(status));
 }
 
 std::vector<FolderEntry> HostState::listing(const std::string& folder) const {

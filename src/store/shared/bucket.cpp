@@ -15,24 +15,6 @@
 namespace mlbuild {
 namespace {
 
-/// Where buckets have said that they are.
-class BucketRegions {
- public:
-  std::string of(const std::string& bucket, const std::string& otherwise) {
-    const std::lock_guard lock(mutex_);
-    return regions_.contains(bucket) ? regions_.at(bucket) : otherwise;
-  }
-
-  void note(const std::string& bucket, const std::string& region) {
-    const std::lock_guard lock(mutex_);
-    regions_[bucket] = region;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, std::string> regions_;
-};
-
 std::string s3_address(const std::string& path, const std::string& region, const std::string& endpoint) {
   const std::string bucket = path.substr(0, path.find('/'));
   if (!endpoint.empty()) {
@@ -47,7 +29,8 @@ std::string s3_address(const std::string& path, const std::string& region, const
 }  // namespace
 
 HttpRequest s3_request(const std::string& url, const std::string& query) {
-  static BucketRegions regions;
+  static std::mutex mutex;
+  static std::map<std::string, std::string> regions;  // Where buckets have said that they are.
   const AwsSettings aws = aws_settings();
   const std::string path = url_escaped(url.substr(url.find("://") + 3));
   const std::string bucket = path.substr(0, path.find('/'));
@@ -57,7 +40,9 @@ HttpRequest s3_request(const std::string& url, const std::string& query) {
   };
 
   HttpRequest request;
-  const std::string assumed = regions.of(bucket, aws.region);
+  std::unique_lock lock(mutex);
+  const std::string assumed = regions.contains(bucket) ? regions.at(bucket) : aws.region;
+  lock.unlock();
   aim(request, assumed);
   request.follow_region = [=](HttpRequest& moved, const std::string& region) {
     // It becomes part of a host's name.
@@ -65,8 +50,9 @@ HttpRequest s3_request(const std::string& url, const std::string& query) {
         region.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
       return false;
     }
-    regions.note(bucket, region);
     aim(moved, region);
+    const std::lock_guard noting(mutex);
+    regions[bucket] = region;
     return true;
   };
   if (!aws.key_id.empty()) {

@@ -270,10 +270,7 @@ void read_timeout(const Reading& in) {
   }
 }
 
-struct KeyReader {
-  const char* name;
-  void (*read)(const Reading&);
-};
+using KeyReader = std::pair<std::string_view, void (*)(const Reading&)>;
 
 constexpr std::array kReaders{
     KeyReader{"command", read_command},
@@ -314,17 +311,23 @@ std::string resolve_path(std::string_view text, std::string_view package) {
 }
 
 const Strings& declaration_keys() {
-  static const Strings keys = names_of(kReaders);
+  static const Strings keys = [] {
+    Strings names;
+    for (const KeyReader& reader : kReaders) {
+      names.emplace_back(reader.first);
+    }
+    return names;
+  }();
   return keys;
 }
 
 bool apply_key(std::string_view key, const Setting& setting, std::string_view package,
                Declaration& declaration) {
-  const KeyReader* reader = find_named(kReaders, key);
-  if (reader != nullptr) {
-    reader->read({setting, package, declaration.target, declaration.matrix, declaration.params_from});
+  const auto* const reader = std::ranges::find(kReaders, key, &KeyReader::first);
+  if (reader != kReaders.end()) {
+    reader->second({setting, package, declaration.target, declaration.matrix, declaration.params_from});
   }
-  return reader != nullptr;
+  return reader != kReaders.end();
 }
 
 void set_input_source(Input& input, const std::string& text, std::string_view package,
