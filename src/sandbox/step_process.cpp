@@ -14,7 +14,6 @@
 #include "base/path.h"
 #include "os/process/channel.h"
 #include "os/process/descriptor_limit.h"
-#include "os/process/program.h"
 #include "sandbox/landlock.h"
 #include "sandbox/mounted_folders.h"
 #include "sandbox/preload/unwatched_open.h"

@@ -14,7 +14,6 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/error.h"
-#include "base/path.h"
 #include "base/units.h"
 #include "sandbox/background_jobs.h"
 #include "sandbox/step_process.h"

@@ -7,7 +7,6 @@
 
 #include "base/path.h"
 #include "os/fs/files.h"
-#include "os/machine.h"
 
 namespace mlbuild {
 namespace {

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 
-#include "action/recipe.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "os/machine.h"
 #include "worker/staging/staging.h"
 #include "worker/step_view.h"
 #include "workspace/glob.h"

@@ -1,11 +1,9 @@
 #include "worker/step_spec.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/path.h"
 #include "graph/command.h"
-#include "os/machine.h"
 #include "worker/environment_spec.h"
 #include "worker/gpu_spec.h"
 #include "worker/node.h"

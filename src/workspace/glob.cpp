@@ -1,6 +1,5 @@
 #include "workspace/glob.h"
 
-#include <algorithm>
 #include <set>
 
 #include "base/path.h"

@@ -8,7 +8,6 @@
 
 #include "os/fs/files.h"
 #include "os/fs/optional_file.h"
-#include "os/machine.h"
 #include "workspace/settings/settings_file.h"
 
 namespace mlbuild {

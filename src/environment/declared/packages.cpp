@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/path.h"
 #include "base/unless_failed.h"
 #include "environment/declared/local_wheels.h"
 #include "environment/declared/package_pins.h"

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/path.h"
-#include "base/units.h"
 #include "environment/host/host_differences.h"
 #include "environment/host/installed_file.h"
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/error.h"
 #include "base/path.h"
 #include "base/unless_failed.h"
 #include "store/outputs/output_content.h"

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "base/units.h"
 #include "os/fs/draft.h"
 #include "os/fs/optional_file.h"
 #include "os/machine.h"

@@ -4,7 +4,6 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
-#include <array>
 
 #include <unordered_map>
 #include "base/encoding.h"

@@ -1,13 +1,10 @@
 #include "workspace/settings/settings_file.h"
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/path.h"
 #include "base/units.h"
 #include "os/fs/files.h"
-#include "os/machine.h"
 #include "workspace/declarations/declaration.h"
 #include "workspace/settings/module.h"
 #include "workspace/toml_file.h"
