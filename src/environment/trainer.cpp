@@ -1,8 +1,8 @@
 #include "environment/trainer.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <fmt/format.h>
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/path.h"

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-
 #include <cstring>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"

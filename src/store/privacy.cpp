@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <set>
+
 #include "base/path.h"
 #include "base/units.h"
 #include "store/text_search.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 
-#include <ranges>
 #include "base/path.h"
 #include "environment/host/installed_file.h"
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <unordered_map>
+
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"

@@ -9,6 +9,7 @@
 #include "os/fs/scratch_folder.h"
 #include "os/net/certificates.h"
 #include "os/net/http.h"
+#include "os/process/variables.h"
 #include "os/process/wait_notice.h"
 #include "workspace/git/libgit2.h"
 
