@@ -169,14 +169,17 @@ TEST_CASE("each watched call is listed once, and only a watch of the workspace r
     const pid_t child = fork();
     if (child == 0) {
       prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-      install_watch_filter(filter).close();
+      const bool is_watched = static_cast<bool>(install_watch_filter(filter));
       syscall(SYS_mkdirat, AT_FDCWD, "/", 0);
       // Unlike _exit, this gives a sanitizer no turn to open files.
-      syscall(SYS_exit_group, errno == ENOSYS ? 1 : 0);
+      syscall(SYS_exit_group, is_watched ? errno : 0);
     }
     int status = 0;
     REQUIRE(waitpid(child, &status, 0) == child);
-    return status != 0;
+    if (status == 0) {
+      SKIP("the kernel cannot watch steps");
+    }
+    return WEXITSTATUS(status) == ENOSYS;
   };
   CHECK_FALSE(reports_mkdir(false));
   CHECK(reports_mkdir(true));

@@ -119,10 +119,14 @@ TEST_CASE("a scan of sources follows links and leaves out tools' state, and a sc
   const Scan source = scan_source(top.path("src"), top.digests);
   REQUIRE(paths_of(source) == Strings{"a", "b"});
   CHECK(source.tree->at(1).content == source.tree->at(0).content);
+  REQUIRE((source.links && source.left_out));
+  CHECK(*source.links == Strings{"b"});
+  CHECK(*source.left_out == Strings{"__pycache__"});
 
   const Scan output = scan_output(top.path("src"), top.digests);
   CHECK(paths_of(output) == Strings{"__pycache__", "__pycache__/a.pyc", "a", "b"});
   CHECK(output.tree->back().link == "a");
+  CHECK_FALSE((output.links || output.left_out));
 }
 
 TEST_CASE("a scan refuses a link to nothing, a loop of links, and a pipe among outputs") {
