@@ -211,7 +211,7 @@ TEST_CASE("when the pod of either node is evicted, both start again from the che
   ws.wait_until_clean();
 }
 
-TEST_CASE("of two builds whose Jobs each have room for one of two pods, the later gives way") {
+TEST_CASE("two builds whose Jobs each have room for one of two pods both finish") {
   const OnKubernetes ws;
   const Launch elsewhere = ws.share_two_seats(
       step("a", "echo a > $OUT", "resources.nodes = 2") + step("b", "echo b > $OUT", "resources.nodes = 2"),
@@ -223,7 +223,6 @@ TEST_CASE("of two builds whose Jobs each have room for one of two pods, the late
 
   Process older = ws.start({":a", "--executor=remote"});
   ws.wait_for_pods("status.phase=Pending", 2);
-  ws.shell("sleep 1");  // Kubernetes tells ages in seconds.
   Process younger({mlbuild_program(), ":b", "--executor=remote"}, elsewhere);
   ws.wait_for_pods("status.phase=Pending", 4);
   open_gates("batch.kubernetes.io/job-completion-index=0");
@@ -235,14 +234,13 @@ TEST_CASE("of two builds whose Jobs each have room for one of two pods, the late
         return !older.running() && !younger.running();
       },
       180);
-  CHECK_OMITS(older.wait().err, "gives way");
-  CHECK_MENTIONS(younger.wait().err, "//:b: its Job gives way to mlbuild-");
+  CHECK_MENTIONS(older.wait().err + younger.wait().err, "its Job is withdrawn");
   CHECK(ws.output("a/out") == "a\n");
   CHECK(ws.read("../other/mlbuild-out/b/out") == "b\n");
   ws.wait_until_clean();
 }
 
-TEST_CASE("a Job that can never fit gives way to one that can") {
+TEST_CASE("a Job that can never fit is withdrawn, which lets another run, and is submitted again") {
   const OnKubernetes ws;
   const Launch elsewhere =
       ws.share_two_seats(step("big", "true", "resources.nodes = 3") + step("small", "echo small > $OUT"));
@@ -250,7 +248,7 @@ TEST_CASE("a Job that can never fit gives way to one that can") {
   ws.wait_for_pods("spec.nodeName!=", 2);
   CHECK(Process({mlbuild_program(), ":small", "--executor=remote"}, elsewhere).wait(180).status == 0);
   CHECK(ws.read("../other/mlbuild-out/small/out") == "small\n");
-  big.wait_for("//:big: its Job gives way to mlbuild-");
+  big.wait_for("//:big: its Job is withdrawn");
   ws.wait_for_pods("spec.nodeName!=,status.phase=Running", 2);
   big.signal(SIGINT);
   CHECK(big.wait().status == 130);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <random>
 #include <set>
 
 #include "base/encoding.h"
@@ -20,6 +21,15 @@ using State = QueueState::State;
 
 constexpr double kRenewalSeconds = 5;
 constexpr double kRetrySeconds = 60;
+
+/// Whether a condition has held at every call for 30 s. `since` keeps when that began.
+bool has_lasted(bool holds, double& since) {
+  constexpr double kPatienceSeconds = 30;
+  if (!holds || since == 0) {
+    since = holds ? steady_seconds() : 0;
+  }
+  return holds && steady_seconds() > since + kPatienceSeconds;
+}
 
 std::string message_of_image(const std::string& pod) {
   return "image of " + pod;
@@ -105,6 +115,7 @@ void KubernetesJob::create(JobRequest request, PodConfig config) {
     remove(false);
     throw;
   }
+  resubmit_at_.reset();
   note_.is_submitted = true;
   replace_file(note_file_, seal(note_));
   cluster_.statuses->note_submitted(note_.job_name);
@@ -174,35 +185,37 @@ std::string KubernetesJob::image_id(const Strings& writers) {
   return ids.size() == 1 ? *ids.begin() : "";
 }
 
+/// Kubernetes places pods one by one, so a Job can hold room that it cannot use. The pause is random and
+/// grows, so that two such Jobs do not collide for ever.
+void KubernetesJob::withdraw() {
+  constexpr double kLongestPauseSeconds = 150;
+  delete_objects("job,secret,service", true);
+  std::random_device random;
+  resubmit_at_ = steady_seconds() + std::uniform_real_distribution(1.0, 2.0)(random) * pause_seconds_;
+  pause_seconds_ = std::min(2 * pause_seconds_, kLongestPauseSeconds);
+  partly_placed_since_ = 0;
+}
+
 QueueState KubernetesJob::queue_state() {
-  constexpr double kPatienceSeconds = 30;
   if (!note_.is_submitted) {
     return {};
   }
-  if (!gang_.favoured().empty()) {
-    const std::string reason = fmt::format("its Job gives way to {}, as there is no room for all their pods",
-                                           join(gang_.favoured(), ", "));
+  if (resubmit_at_) {
     return {.state = State::Queued,
-            .reason = reason,
-            .needs_start = gang_.may_come_back(cluster_.placements.get(), steady_seconds())};
+            .reason = "its Job is withdrawn for a while, as there was room for only some of its pods",
+            .needs_start = steady_seconds() > *resubmit_at_};
   }
   update_status();
-  const bool may_be_in_the_way = status_.has_several_pods && status_.queue_state.state == State::Queued;
-  if (gang_.must_give_way(note_.job_name,
-                          may_be_in_the_way ? cluster_.placements.get() : std::vector<Placement>(),
-                          steady_seconds())) {
-    delete_objects("job,secret,service", true);
+  if (has_lasted(status_.is_partly_placed(), partly_placed_since_)) {
+    withdraw();
     return {State::Queued};
   }
   if (status_.queue_state.state == State::Queued || status_.queue_state.state == State::Running) {
     renew_credentials();
   }
   log_.follow(status_.pod);
-  if (status_.obstacle == JobStatus::Obstacle::None || blocked_since_ == 0) {
-    blocked_since_ = status_.obstacle == JobStatus::Obstacle::None ? 0 : steady_seconds();
-  }
-  if (status_.obstacle == JobStatus::Obstacle::Lasts ||
-      (blocked_since_ > 0 && steady_seconds() > blocked_since_ + kPatienceSeconds)) {
+  if (has_lasted(status_.obstacle == JobStatus::Obstacle::MayPass, blocked_since_) ||
+      status_.obstacle == JobStatus::Obstacle::Lasts) {
     const std::string reason = status_.queue_state.reason;
     remove(true);
     throw failure(fmt::format("its job on {} can never start: {}", cluster_.site.settings.name, reason));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "base/lazy.h"
-#include "executors/kubernetes/kubernetes_gang.h"
 #include "executors/kubernetes/kubernetes_objects.h"
 #include "executors/kubernetes/kubernetes_status.h"
 #include "executors/kubernetes/pod_log.h"
@@ -20,7 +19,6 @@ struct KubernetesContext {
   Strings volumes;    ///< The volumes that a step without an image of its own sees.
   Lazy<std::string> checkout;
   Lazy<std::string> key;  ///< The checkout's, for messages.
-  Placements placements{kubectl};
   Lazy<JobStatuses> statuses;
   Lazy<ClusterProgram> program;
   Lazy<std::unique_ptr<CacheBackend>> remote;
@@ -41,7 +39,7 @@ class KubernetesJob {
   /// Creates the Job and its Secret, after filling in what `request` and `config` say of the cluster.
   void create(JobRequest request, PodConfig config);
 
-  /// Throws if a pod can never start, and then removes the Job.
+  /// Throws if a pod can never start, and then removes the Job. Withdraws a Job that stays partly placed.
   QueueState queue_state();
 
   PodLog& log() { return log_; }
@@ -72,6 +70,7 @@ class KubernetesJob {
   std::string credentials() const;
   void renew_credentials();
   void update_status();
+  void withdraw();
   void delete_objects(const std::string& kinds, bool waits) const;
   bool has_seen(const std::string& pod) const;
   std::optional<CacheMessage> find_message(const std::string& name);
@@ -80,10 +79,12 @@ class KubernetesJob {
   std::string note_file_;
   Note note_;
   JobStatus status_;
-  Gang gang_;
   PodLog log_;
   std::optional<CacheMessage> answer_;
   double blocked_since_ = 0;
+  double partly_placed_since_ = 0;
+  double pause_seconds_ = 10;          ///< The least that the next withdrawal lasts.
+  std::optional<double> resubmit_at_;  ///< Set while the Job is withdrawn.
   std::string lent_;
   double renew_at_ = 0;
 };

@@ -150,7 +150,7 @@ void JobStatuses::refresh() {
                                  : is_suspended ? fmt::format("the Job {} is suspended, as by a queue", name)
                                                 : ""};
       to_start[name] = item["spec"].value("parallelism", 1);
-      jobs_[name].has_several_pods = to_start[name] > 1;
+      jobs_[name].wanted_pods = to_start[name];
       if (!has_ended && item["status"].value("active", 0) < to_start[name]) {
         unexplained_[name] = name;
       }
@@ -162,6 +162,9 @@ void JobStatuses::refresh() {
     JobStatus& job = jobs_[job_name];
     const std::string phase = text_at(item, "/status/phase");
     const std::string rank = text_at(item, "/metadata/annotations/batch.kubernetes.io~1job-completion-index");
+    if (!text_at(item, "/spec/nodeName").empty() && phase != "Failed") {
+      ++job.placed_pods;
+    }
     if (!step_status(item, "/containerID").empty() && (rank.empty() || rank == "0")) {
       job.pod = name;
     }

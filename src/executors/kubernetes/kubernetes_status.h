@@ -23,9 +23,14 @@ struct JobStatus {
 
   QueueState queue_state;
   Obstacle obstacle = Obstacle::None;
-  bool has_several_pods = false;
-  std::string pod;  ///< Node 0's latest, once it has a log.
+  int wanted_pods = 1;
+  int placed_pods = 0;  ///< On a node, and not failed.
+  std::string pod;      ///< Node 0's latest, once it has a log.
   std::vector<PodImage> images;
+
+  bool is_partly_placed() const {
+    return queue_state.state == QueueState::State::Queued && placed_pods > 0 && placed_pods < wanted_pods;
+  }
 };
 
 /// How the Jobs of one checkout stand. One poll covers them all. Thread-safe.

@@ -38,7 +38,7 @@ struct QueueState {
   std::string reason;
   double outcome_delay = 0;    ///< The seconds that the outcome of one that is gone may yet take to show.
   bool was_cut_short = false;  ///< By the cluster, through no fault of the step's.
-  bool needs_start = false;  ///< The job was withdrawn to make room, and what was sent for it is still there.
+  bool needs_start = false;  ///< The job was withdrawn for a while, and what was sent for it is still there.
 };
 
 /// What differs between kinds of executor: how a job gets a machine. Thread-safe.
