@@ -130,6 +130,8 @@ TEST_CASE("an mlbuild that the executor names is refused if it is missing or dif
   CHECK_MENTIONS(ws.build_there({}, 1).err, "cannot run other-mlbuild");
   ws.install("other-mlbuild", "echo 'mlbuild 0.0.1, protocol 1'; cat");
   CHECK_MENTIONS(ws.build_there({}, 1).err, "has mlbuild 0.0.1");
+  ws.install("other-mlbuild", "echo \"error: there is no command $1\" >&2; exit 2");
+  CHECK_MENTIONS(ws.build_there({}, 1).err, "seems to have another version");
 }
 
 TEST_CASE("a host without this mlbuild is sent it once, with its libraries") {

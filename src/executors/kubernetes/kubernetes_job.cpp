@@ -109,8 +109,9 @@ void KubernetesJob::create(JobRequest request, PodConfig config) {
                            "creating a Job in Kubernetes", job.dump());
   try {
     const std::string service = request.nodes > 1 ? service_object(note_.job_name, uid).dump() : "";
-    cluster_.kubectl.run({"create", "--validate=false", "--filename=-"}, "creating the Job's Secret",
-                         secret_object(note_.job_name, uid, encode(config), lent_).dump() + service);
+    cluster_.kubectl.run(
+        {"create", "--validate=false", "--filename=-"}, "creating the Job's Secret",
+        secret_object(note_.job_name, uid, remote_greeting() + encode(config), lent_).dump() + service);
   } catch (const Error&) {
     remove(false);
     throw;

@@ -42,6 +42,14 @@ std::string error_output_in(const std::string& log) {
   return join(lines, " ");
 }
 
+/// What to add to the report of a container that ended with that status and output.
+std::string_view likely_cause(int status, const std::string& output) {
+  if (contains(output, "unpack: no such file") || contains(output, "GLIBC_")) {
+    return "; the image needs glibc 2.28 or later";
+  }
+  return status == kUnknownCommand ? "; its mlbuild may be another version" : "";
+}
+
 /// Empty if it has not failed, or is to be replaced.
 std::string failure_of(const Json& pod) {
   const std::string name = text_at(pod, "/metadata/name");
@@ -58,10 +66,8 @@ std::string failure_of(const Json& pod) {
     const Json ended = container.value(Json::json_pointer("/state/terminated"), Json::object());
     if (const int code = ended.value("exitCode", 0); code != 0) {
       const std::string said = error_output_in(text_at(ended, "/message"));
-      const bool lacks_loader = contains(said, "unpack: no such file") || contains(said, "GLIBC_");
       return fmt::format("pod {} ended with status {} ({}){}{}{}", name, code, text_at(ended, "/reason"),
-                         said.empty() ? "" : ": ", said,
-                         lacks_loader ? "; the image needs glibc 2.28 or later" : "");
+                         said.empty() ? "" : ": ", said, likely_cause(code, said));
     }
   }
   return {};

@@ -16,7 +16,7 @@ constexpr const char* kPodWork = "/mlbuild-pod/work";
 /// On which node 0 waits for the others' workers.
 constexpr int kPodLeaderPort = 29399;
 
-/// The Secret's file `order`. Its file `credentials` has those for the cache.
+/// The Secret's file `order`, after the greeting. Its file `credentials` has those for the cache.
 struct PodConfig {
   std::string job_name;  ///< The name of the Job, which is new for each submission.
   std::string cache;

@@ -64,6 +64,15 @@ class PodListener : public JobListener {
   double last_progress_ = 0;
 };
 
+PodConfig read_config() {
+  const std::string bytes = read_file(join_path(kPodSecret, "order"));
+  const std::string greeting = remote_greeting();
+  if (!bytes.starts_with(greeting)) {
+    throw failure(fmt::format("the pod has {}, and the build has another version", trim(greeting)));
+  }
+  return decode<PodConfig>(bytes.substr(greeting.size())).value();
+}
+
 Variables with_secrets(const Strings& secrets) {
   Variables::Map variables = Variables::of_process().all();
   for (const std::string& secret : secrets) {
@@ -271,7 +280,7 @@ class Pod {
 int run_pod(Spawner& spawner) {
   catch_interrupts();
   borrow_credentials(join_path(kPodSecret, "credentials"));
-  return Pod(spawner, decode<PodConfig>(read_file(join_path(kPodSecret, "order"))).value()).run();
+  return Pod(spawner, read_config()).run();
 }
 
 }  // namespace mlbuild

@@ -24,7 +24,7 @@ bool read_exactly(int stream, char* into, size_t size) {
 }  // namespace
 
 std::string remote_greeting() {
-  return "mlbuild " MLBUILD_VERSION ", protocol 4\n";
+  return "mlbuild " MLBUILD_VERSION ", protocol 5\n";
 }
 
 std::string framed(std::string_view message) {

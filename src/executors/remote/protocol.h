@@ -12,10 +12,13 @@
 // What the two sides of an executor say to each other. Both are the same version of this program.
 namespace mlbuild {
 
-/// The hidden command. Every version answers to it, so that two versions can tell that they differ.
-constexpr std::string_view kRemoteCommand = "far";
+/// The hidden command that an executor runs on its machines.
+constexpr std::string_view kRemoteCommand = "remote-worker";
 
-/// The remote side's first line.
+/// The exit status of an mlbuild that does not know that command, or what follows it.
+constexpr int kUnknownCommand = 2;
+
+/// A line that names this version. An SSH host sends it first, and a pod's configuration starts with it.
 std::string remote_greeting();
 
 struct RemoteRequest {

@@ -21,7 +21,7 @@ class SlurmQueue {
   /// `folder` is the remote worker's.
   SlurmQueue(const ClusterContext& site, std::string folder) : site_(site), folder_(std::move(folder)) {}
 
-  /// Submits a job that runs `mlbuild far VERB` in its folder.
+  /// Submits a job that runs `mlbuild remote-worker VERB` in its folder.
   void submit(const std::string& name, const Strings& flags, std::string_view verb);
   QueueState queue_state(const std::string& name);
   void cancel(const std::string& name);

@@ -85,6 +85,10 @@ std::string SshChannel::start_server(const std::string& program) {
   if (completion.status == kSetupFailed) {
     throw failure(fmt::format("on {}: {}", host_, completion.error_output(3)));
   }
+  if (completion.status == kUnknownCommand) {
+    return fmt::format("seems to have another version than this {}: {}", trim(remote_greeting()),
+                       completion.error_output(3));
+  }
   return fmt::format(
       "cannot run {}: {}",
       settings_.program.empty() ? "the mlbuild that it was sent" : printable(settings_.program),
