@@ -15,20 +15,19 @@ bool is_progress(const Json& event) {
   return contains(Strings{"SuccessfulCreate", "Pulling", "Pulled"}, text_at(event, "/reason"));
 }
 
-/// Each try to make a pod names a new one, which is no news.
-std::string steady_cause_in(const Json& event) {
+Holdup holdup_in(Json event) {
   constexpr std::string_view kRefusal = " is forbidden: ";
-  const std::string cause = cause_in(event);
-  const size_t refusal = cause.find(kRefusal);
-  return cause.starts_with("FailedCreate:") && refusal != std::string::npos
-             ? "FailedCreate: " + cause.substr(refusal + kRefusal.size())
-             : cause;
-}
-
-bool needs_mending(const std::string& cause) {
-  return (cause.starts_with("FailedCreate:") && !contains(cause, "exceeded quota")) ||
-         (cause.starts_with("FailedMount:") &&
-          (contains(cause, "not found") || contains(cause, "type check failed")));
+  const std::string reason = text_at(event, "/reason");
+  const std::string message = text_at(event, "/message");
+  if (reason == "FailedCreate") {
+    // Each try to make a pod names a new one, which is no news.
+    if (const size_t refusal = message.find(kRefusal); refusal != std::string::npos) {
+      event["message"] = message.substr(refusal + kRefusal.size());
+    }
+    return {cause_in(event), !contains(message, "exceeded quota")};
+  }
+  const bool is_missing = contains(message, "not found") || contains(message, "type check failed");
+  return {cause_in(event), reason == "FailedMount" && is_missing};
 }
 
 }  // namespace
@@ -43,21 +42,22 @@ std::map<std::string, Holdup> holdups_in(Json events) {
   std::map<std::string, Holdup> holdups;
   for (const Json& event : events) {
     const std::string name = text_at(event, "/involvedObject/name");
-    const std::string cause = steady_cause_in(event);
-    if (cause.starts_with("Pulling:")) {
-      holdups[name] = {cause};
+    const std::string reason = text_at(event, "/reason");
+    const Holdup latest = holdup_in(event);
+    if (reason == "Pulling") {
+      holdups[name] = latest;
     } else if (is_progress(event)) {
       holdups.erase(name);
     }
     // A pod's Secret is made just after its Job, and the pod's own status tells why no node takes it.
-    if (text_at(event, "/type") != "Warning" || contains(cause, "mlbuild-secret") ||
-        cause.starts_with("FailedScheduling")) {
+    if (text_at(event, "/type") != "Warning" || contains(text_at(event, "/message"), "mlbuild-secret") ||
+        reason == "FailedScheduling") {
       continue;
     }
     // A Job has one trouble at a time, but a pod may have one for each volume.
     Holdup& holdup = holdups[name];
-    if (!holdup.needs_mending || needs_mending(cause) || cause.starts_with("FailedCreate:")) {
-      holdup = {cause, needs_mending(cause)};
+    if (!holdup.needs_mending || latest.needs_mending || reason == "FailedCreate") {
+      holdup = latest;
     }
   }
   return holdups;

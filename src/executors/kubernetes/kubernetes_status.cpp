@@ -50,27 +50,28 @@ std::string_view likely_cause(int status, const std::string& output) {
   return status == kUnknownCommand ? "; its mlbuild may be another version" : "";
 }
 
-/// Empty if it has not failed, or is to be replaced.
-std::string failure_of(const Json& pod) {
+/// Nothing if the pod has not failed, or is to be replaced.
+std::optional<PodFailure> failure_of(const Json& pod) {
   const std::string name = text_at(pod, "/metadata/name");
   if (!condition_of(pod, "DisruptionTarget").is_null()) {
-    return {};
+    return std::nullopt;
   }
   if (!text_at(pod, "/status/reason").empty()) {
-    return fmt::format("pod {} failed: {}", name, cause_in(pod["status"]));
+    return PodFailure{fmt::format("pod {} failed: {}", name, cause_in(pod["status"]))};
   }
   if (!text_at(pod, "/metadata/deletionTimestamp").empty()) {
-    return fmt::format("pod {} was deleted", name);
+    return PodFailure{fmt::format("pod {} was deleted", name), true};
   }
   for (const Json& container : containers_of(pod)) {
     const Json ended = container.value(Json::json_pointer("/state/terminated"), Json::object());
     if (const int code = ended.value("exitCode", 0); code != 0) {
       const std::string said = error_output_in(text_at(ended, "/message"));
-      return fmt::format("pod {} ended with status {} ({}){}{}{}", name, code, text_at(ended, "/reason"),
-                         said.empty() ? "" : ": ", said, likely_cause(code, said));
+      return PodFailure{fmt::format("pod {} ended with status {} ({}){}{}{}", name, code,
+                                    text_at(ended, "/reason"), said.empty() ? "" : ": ", said,
+                                    likely_cause(code, said))};
     }
   }
-  return {};
+  return std::nullopt;
 }
 
 /// Says whether the pod's own status tells why it waits.
@@ -178,9 +179,9 @@ void JobStatuses::refresh() {
       job.images.push_back({name, image_id});
     }
     // Once one node has failed, the Job deletes the others' pods.
-    if (const std::string failed = failure_of(item);
-        !failed.empty() && (!failures_.contains(job_name) || failures_[job_name].ends_with("deleted"))) {
-      failures_[job_name] = failed;
+    if (const std::optional<PodFailure> failed = failure_of(item);
+        failed && (!failures_.contains(job_name) || failures_[job_name].is_deletion)) {
+      failures_[job_name] = *failed;
     }
     if (job.queue_state.state == State::Gone) {
       continue;
@@ -196,7 +197,7 @@ void JobStatuses::refresh() {
   }
   for (auto& [job_name, job] : jobs_) {
     if (job.queue_state.state == State::Gone && failures_.contains(job_name)) {
-      job.queue_state.reason = failures_[job_name];
+      job.queue_state.reason = failures_[job_name].reason;
     }
   }
   if (!unexplained_.empty() && steady_seconds() > last_submitted_ + 4) {

@@ -33,6 +33,11 @@ struct JobStatus {
   }
 };
 
+struct PodFailure {
+  std::string reason;
+  bool is_deletion = false;
+};
+
 /// How the Jobs of one checkout stand. One poll covers them all. Thread-safe.
 class JobStatuses {
  public:
@@ -51,7 +56,7 @@ class JobStatuses {
   std::mutex mutex_;
   std::map<std::string, JobStatus> jobs_;
   std::map<std::string, std::string> unexplained_;  ///< Jobs and pods that wait, with their Job names.
-  std::map<std::string, std::string> failures_;     ///< By Job name. A pod that was deleted soon vanishes.
+  std::map<std::string, PodFailure> failures_;      ///< By Job name. A pod that was deleted soon vanishes.
   std::string trouble_;
   double last_polled_ = 0;
   double last_submitted_ = steady_seconds();

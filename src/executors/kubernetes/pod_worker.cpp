@@ -115,9 +115,11 @@ class Pod {
       message = messages_.find(message_to_pod(config_.job_name));
     } catch (const Error& error) {
       throw_if_interrupted();
-      throw failure(fmt::format("the pod cannot read the shared cache {}: {}{}",
-                                url_for_display(config_.cache), error.what(),
-                                contains(error.what(), " 401") ? "; pods are not lent ~/.netrc" : ""));
+      throw failure(fmt::format("the pod cannot read the shared cache {}: {}", url_for_display(config_.cache),
+                                error.what()),
+                    config_.cache.starts_with("http")
+                        ? "if the cache takes a password, put it in the URL; pods are not lent ~/.netrc"
+                        : "");
     }
     if (!message) {
       throw failure(

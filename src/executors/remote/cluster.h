@@ -38,6 +38,7 @@ struct QueueState {
   std::string reason;
   double outcome_delay = 0;    ///< The seconds that the outcome of one that is gone may yet take to show.
   bool was_cut_short = false;  ///< By the cluster, through no fault of the step's.
+  bool lacks_gpus = false;  ///< The job asks for fewer GPUs than its partition demands, and will never start.
   bool needs_start = false;  ///< The job was withdrawn for a while, and what was sent for it is still there.
 };
 

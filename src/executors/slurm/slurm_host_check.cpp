@@ -72,7 +72,7 @@ void SlurmHostCheck::submit() {
 
 void SlurmHostCheck::require_in_time(const QueueState& queue_state) {
   const std::string what = "the job that checks what the nodes of " + site_.settings.name + " have installed";
-  if (contains(queue_state.reason, "MinGRES")) {
+  if (queue_state.lacks_gpus) {
     throw failure(fmt::format("{} would never start: {}", what, queue_state.reason),
                   "set the executor's `min_gpus` to what its partition demands");
   }

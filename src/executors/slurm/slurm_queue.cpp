@@ -100,6 +100,7 @@ void SlurmQueue::note(const std::vector<std::string_view>& columns) {
   Listed listed{parse_number(columns[1]).value_or(0),
                 {State::Queued,
                  columns[3] == "None" ? "" : fmt::format("Slurm job {} waits: {}", columns[1], columns[3])}};
+  listed.queue_state.lacks_gpus = contains(columns[3], "MinGRES");
   if (contains(ended, state)) {
     listed.queue_state = {State::Gone, fmt::format("Slurm job {} is {}", columns[1], state),
                           state == "COMPLETED" ? kNetworkFilesystemDelay : kLastWriteSeconds,
