@@ -207,7 +207,9 @@ QueueState KubernetesJob::queue_state() {
             .needs_start = steady_seconds() > *resubmit_at_};
   }
   update_status();
-  if (has_lasted(status_.is_partly_placed(), partly_placed_since_)) {
+  const bool waits_for_room =
+      status_.queue_state.state == State::Queued && status_.obstacle == JobStatus::Obstacle::None;
+  if (has_lasted(waits_for_room && status_.is_partly_placed(), partly_placed_since_)) {
     withdraw();
     return {State::Queued};
   }

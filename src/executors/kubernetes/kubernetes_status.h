@@ -28,9 +28,7 @@ struct JobStatus {
   std::string pod;      ///< Node 0's latest, once it has a log.
   std::vector<PodImage> images;
 
-  bool is_partly_placed() const {
-    return queue_state.state == QueueState::State::Queued && placed_pods > 0 && placed_pods < wanted_pods;
-  }
+  bool is_partly_placed() const { return placed_pods > 0 && placed_pods < wanted_pods; }
 };
 
 struct PodFailure {
