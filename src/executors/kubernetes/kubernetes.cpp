@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "environment/declared/images.h"
-#include "executors/kubernetes/kubernetes_host_check.h"
+#include "executors/kubernetes/kubernetes_image.h"
 #include "executors/remote/transfer.h"
 #include "os/fs/sync.h"
 #include "os/machine.h"
@@ -51,61 +51,138 @@ int whole_cpus(const std::string& quantity) {
       (in_thousandths ? 1000 : 1));
 }
 
-/// Answers for one Job what a remote server would.
-class JobChannel : public RpcChannel {
+/// The Job of a step. All that it reads and makes travels through the shared cache.
+class StepJob : public ClusterJob {
  public:
-  JobChannel(KubernetesContext& cluster, const KubernetesHostCheck& host, const std::string& name)
-      : job(cluster, name),
-        resend_file(join_path(cluster.site.folder, name + "-resend")),
-        cluster_(cluster),
-        host_(host) {}
+  StepJob(KubernetesContext& cluster, const KubernetesImage& image, const std::string& name)
+      : cluster_(cluster), site_(cluster.site), image_(image), name_(name), job_(cluster, name) {}
 
-  std::string ask(const RemoteRequest& request) override {
-    if (request.verb == RemoteRequest::Verb::Poll) {
-      return encode(poll(decode<uint64_t>(request.bytes).value()));
+  void send(const Submission& submission) override {
+    Store& store = site_.store;
+    image_of(submission.job.action);
+    const std::map<Digest, BlobSource> sources = files_to_send(submission.job, store);
+    std::vector<Digest> digests;
+    std::ranges::transform(sources, std::back_inserter(digests),
+                           [](const auto& source) { return source.first; });
+    const auto provide = [&](const Digest& digest) {
+      if (!store.put_copy(sources.at(digest).path, digest)) {
+        throw SourceChanged(sources.at(digest).path);
+      }
+    };
+    // What steps made, and tracked data, is in the cache anyway. The user's own files may be private.
+    const auto is_open = [&](const Digest& digest) {
+      const auto is_this_excerpt = [&](const UsedInput& file) {
+        return file.is_excerpt && file.content.digest == digest;
+      };
+      return sources.at(digest).stored &&
+             std::ranges::none_of(submission.job.action.files, is_this_excerpt) &&
+             !is_known_to_hold_secret(digest, store.layout());
+    };
+    const RemovalGuard resend(resend_file_);
+    Job job = submission.job;
+    job.credentials = {};
+    try {
+      job_.send({encode(job),
+                 cluster_.messages->upload(digests, is_open, provide, status_of(resend.path()).exists())},
+                job.purpose != Job::Purpose::Build);
+    } catch (const SourceChanged&) {
+      throw;
+    } catch (const Error& error) {
+      throw_if_interrupted();
+      throw failure(fmt::format("its job cannot be sent through the shared cache {}: {}",
+                                printable(url_for_display(cluster_.cache)), error.what()));
     }
-    job.remove(false);
-    return {};
   }
 
-  KubernetesJob job;
-  std::string resend_file;  ///< It is there if the last pod found one of its inputs damaged in the cache.
+  void start(const Job& job) override {
+    const Action& action = job.action;
+    // What a step used of an image cannot always be watched, so a checkpoint stays with its image.
+    const std::string image = action.is_in_image() ? "" : site_.settings.image;
+    std::vector<Fact> facts{{"pod_image", image},
+                            {"context", site_.settings.context},
+                            {"namespace", site_.settings.kubernetes_namespace}};
+    std::erase_if(facts, [](const Fact& fact) { return fact.value.empty(); });
+    job_.create({.target = action.label,
+                 .own_image = image_of(action),
+                 .nodes = action.nodes,
+                 .cpus = action.cpus,
+                 .gpus = action.gpus,
+                 .memory = action.memory},
+                {.checkpoint = action.checkpoint ? fmt::format("checkpoint {} {}", name_, image) : "",
+                 .seed = fmt::format("seed {} {}", family_key(action).digest.hex(), image),
+                 .credentials = job.credentials,
+                 .secrets = site_.secrets_of(action),
+                 .is_sealed = image_.is_sealed(),
+                 .facts = facts});
+  }
 
- private:
-  JobState poll(uint64_t log_offset) {
-    JobState state{job.is_submitted(), job.is_afresh()};
-    const bool wants_log = log_offset == given_;
-    if (const std::optional<CacheMessage>& message = job.answer()) {
+  QueueState queue_state() override { return job_.queue_state(); }
+
+  JobState poll(bool reads_log) override {
+    JobState state{job_.is_submitted(), job_.is_afresh()};
+    if (const std::optional<CacheMessage>& message = job_.answer()) {
       PodEnd ending = decode<PodEnd>(message->bytes).value();
-      if (wants_log) {
+      if (reads_log) {
         cluster_.messages->download(*message, ending.log);
-        job.log().complete(ending.pod, cluster_.site.store.get_bytes(ending.log.digest).value_or(""));
+        job_.log().complete(ending.pod, site_.store.get_bytes(ending.log.digest).value_or(""));
       }
       if (ending.lacked_input) {
-        write_file(resend_file, "");
+        write_file(resend_file_, "");
       }
-      host_.mark_host_inputs_valid(ending, job);
+      image_.mark_host_inputs_valid(ending, job_);
       state.end = std::move(ending.end);
     }
-    state.log = wants_log ? job.log().take_printed() : "";
-    state.progress = job.log().progress();
-    given_ += state.log.size();
+    state.log = reads_log ? job_.log().take_printed() : "";
+    state.progress = job_.log().progress();
     return state;
   }
 
-  KubernetesContext& cluster_;
-  const KubernetesHostCheck& host_;
-  uint64_t given_ = 0;
-};
+  void fetch(const Content& content, bool sync) override {
+    try {
+      cluster_.messages->download(job_.answer().value(), content);
+    } catch (const BlobLost&) {
+      throw;
+    } catch (const Error& error) {
+      if (error.system_code != 0) {
+        throw;
+      }
+      throw ConnectionLost(std::string("its outputs cannot be downloaded: ") + error.what(),
+                           "the next build picks them up");
+    }
+    if (sync) {
+      Strings paths;
+      for (const Digest& blob : blobs_of({.checkpoint = content}, site_.store.layout())) {
+        paths.push_back(site_.store.layout().blob(blob));
+      }
+      Sync(paths).run();
+    }
+  }
 
-KubernetesJob& job_of(RpcChannel& channel) {
-  return dynamic_cast<JobChannel&>(channel).job;
-}
+  void cancel() override { job_.remove(true); }
+  void forget() override { job_.remove(false); }
+
+ private:
+  /// Empty for the executor's.
+  std::string image_of(const Action& action) const {
+    if (!action.is_in_image() && site_.settings.image.empty()) {
+      throw failure(fmt::format("it has no image, and nor has the executor {}", site_.settings.name));
+    }
+    return action.is_in_image() ? pinned_reference(action.environment.value()) : "";
+  }
+
+  KubernetesContext& cluster_;
+  const ClusterContext& site_;
+  const KubernetesImage& image_;
+  std::string name_;
+  KubernetesJob job_;
+  /// This file is there if the last pod found one of its inputs damaged in the cache.
+  std::string resend_file_ = join_path(site_.folder, name_ + "-resend");
+};
 
 class Kubernetes : public Cluster {
  public:
   explicit Kubernetes(ClusterContext site)
-      : cluster_(std::move(site)), site_(cluster_.site), host_(cluster_) {}
+      : cluster_(std::move(site)), site_(cluster_.site), image_(cluster_) {}
 
   size_t slots() const override { return site_.settings.max_jobs; }
   bool shares_files() const override { return false; }
@@ -146,113 +223,20 @@ class Kubernetes : public Cluster {
     return capacity;
   }
 
-  std::optional<Trainer> trainer() override { return host_.trainer(); }
+  std::optional<Trainer> trainer() override { return image_.trainer(); }
   Strings host_differences(const std::string& host_inputs) override {
-    return host_.host_differences(host_inputs);
+    return image_.host_differences(host_inputs);
   }
-  void note_holding(const std::string& host_inputs) override { host_.note_holding(host_inputs); }
+  void note_holding(const std::string& host_inputs) override { image_.note_holding(host_inputs); }
 
-  std::shared_ptr<RpcChannel> assign_host(const std::string& name) override {
-    return std::make_shared<JobChannel>(cluster_, host_, name);
+  std::shared_ptr<ClusterJob> open_job(const std::string& name) override {
+    return std::make_shared<StepJob>(cluster_, image_, name);
   }
-
-  void send(RpcChannel& channel, const std::string& /*name*/, const Submission& submission,
-            Store& store) override {
-    image_of(submission.job.action);
-    const std::map<Digest, BlobSource> sources = files_to_send(submission.job, store);
-    std::vector<Digest> digests;
-    std::ranges::transform(sources, std::back_inserter(digests),
-                           [](const auto& source) { return source.first; });
-    const auto provide = [&](const Digest& digest) {
-      if (!store.put_copy(sources.at(digest).path, digest)) {
-        throw SourceChanged(sources.at(digest).path);
-      }
-    };
-    // What steps made, and tracked data, is in the cache anyway. The user's own files may be private.
-    const auto is_open = [&](const Digest& digest) {
-      const auto is_this_excerpt = [&](const UsedInput& file) {
-        return file.is_excerpt && file.content.digest == digest;
-      };
-      return sources.at(digest).stored &&
-             std::ranges::none_of(submission.job.action.files, is_this_excerpt) &&
-             !is_known_to_hold_secret(digest, store.layout());
-    };
-    const RemovalGuard resend(dynamic_cast<JobChannel&>(channel).resend_file);
-    Job job = submission.job;
-    job.credentials = {};
-    try {
-      job_of(channel).send({encode(job), cluster_.messages->upload(digests, is_open, provide,
-                                                                   status_of(resend.path()).exists())},
-                           job.purpose != Job::Purpose::Build);
-    } catch (const SourceChanged&) {
-      throw;
-    } catch (const Error& error) {
-      throw_if_interrupted();
-      throw failure(fmt::format("its job cannot be sent through the shared cache {}: {}",
-                                printable(url_for_display(cluster_.cache)), error.what()));
-    }
-  }
-
-  void start(RpcChannel& channel, const std::string& name, const Job& job) override {
-    const Action& action = job.action;
-    // What a step used of an image cannot always be watched, so a checkpoint stays with its image.
-    const std::string image = action.is_in_image() ? "" : site_.settings.image;
-    std::vector<Fact> facts{{"pod_image", image},
-                            {"context", site_.settings.context},
-                            {"namespace", site_.settings.kubernetes_namespace}};
-    std::erase_if(facts, [](const Fact& fact) { return fact.value.empty(); });
-    job_of(channel).create(
-        {.target = action.label,
-         .own_image = image_of(action),
-         .nodes = action.nodes,
-         .cpus = action.cpus,
-         .gpus = action.gpus,
-         .memory = action.memory},
-        {.checkpoint = action.checkpoint ? fmt::format("checkpoint {} {}", name, image) : "",
-         .seed = fmt::format("seed {} {}", family_key(action).digest.hex(), image),
-         .credentials = job.credentials,
-         .secrets = site_.secrets_of(action),
-         .is_sealed = host_.is_sealed(),
-         .facts = facts});
-  }
-
-  QueueState queue_state(RpcChannel& channel, const std::string& /*name*/) override {
-    return job_of(channel).queue_state();
-  }
-
-  void fetch(RpcChannel& channel, const Content& content, Store& store, bool sync) override {
-    try {
-      cluster_.messages->download(job_of(channel).answer().value(), content);
-    } catch (const Error& error) {
-      if (dynamic_cast<const BlobLost*>(&error) != nullptr || error.system_code != 0) {
-        throw;
-      }
-      throw ConnectionLost(std::string("its outputs cannot be downloaded: ") + error.what(),
-                           "the next build picks them up");
-    }
-    if (sync) {
-      Strings paths;
-      for (const Digest& blob : blobs_of({.checkpoint = content}, store.layout())) {
-        paths.push_back(store.layout().blob(blob));
-      }
-      Sync(paths).run();
-    }
-  }
-
-  void cancel(RpcChannel& channel, const std::string& /*name*/) override { job_of(channel).remove(true); }
 
  private:
-  /// Empty for the executor's.
-  std::string image_of(const Action& action) const {
-    if (!action.is_in_image() && site_.settings.image.empty()) {
-      throw failure(fmt::format("it has no image, and nor has the executor {}", site_.settings.name));
-    }
-    return action.is_in_image() ? pinned_reference(action.environment.value()) : "";
-  }
-
   KubernetesContext cluster_;
   const ClusterContext& site_;
-  KubernetesHostCheck host_;
+  KubernetesImage image_;
 };
 
 }  // namespace

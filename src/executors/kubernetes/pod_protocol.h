@@ -20,7 +20,7 @@ constexpr int kPodLeaderPort = 29399;
 struct PodConfig {
   std::string job_name;  ///< The name of the Job, which is new for each submission.
   std::string cache;
-  bool only_asks = false;  ///< The pod's message has RemoteRequests to answer, and no Job to run.
+  bool only_asks = false;  ///< The pod's message has sets of host inputs to check, and no Job to run.
   std::string checkpoint;  ///< The message with the step's checkpoint.
   std::string seed;        ///< The message with a finished run, from which a longer one can start.
   std::string node_token;
@@ -52,6 +52,14 @@ inline std::string message_to_pod(const std::string& job_name) {
 inline std::string message_from_pod(const std::string& job_name) {
   return "from " + job_name;
 }
+
+/// What a pod sends back that only checks host inputs.
+struct PodAnswers {
+  Strings answers;  ///< An encoded RemoteAnswer for each set of host inputs.
+  RemoteCapacity capacity;
+
+  static auto fields(auto& self) { return std::tie(self.answers, self.capacity); }
+};
 
 struct PodEnd {
   JobEnd end;

@@ -152,11 +152,12 @@ class Pod {
 
   void answer(const CacheMessage& message) {
     RemoteServer server(folder_, "");
-    Strings answers = decode<Strings>(message.bytes).value();
-    for (std::string& request : answers) {
-      request = server.answer(request);
+    PodAnswers pod{.capacity = local_capacity()};
+    const Strings sets = decode<Strings>(message.bytes).value();
+    for (const std::string& set : sets) {
+      pod.answers.push_back(server.answer({RemoteRequest::Verb::CheckHost, "", set}));
     }
-    messages_.send(message_from_pod(config_.job_name), {encode(answers)});
+    messages_.send(message_from_pod(config_.job_name), {encode(pod)});
     listener_.say(kPodEndWord, "");
   }
 

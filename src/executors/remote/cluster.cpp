@@ -17,13 +17,21 @@ Strings ClusterContext::secrets_of(const Action& action) const {
   return secrets;
 }
 
-void Cluster::send(RpcChannel& channel, const std::string& name, const Submission& submission, Store& store) {
-  send_files(submission.job, store, channel, name);
-  channel.ask({RemoteRequest::Verb::Submit, name, encode(submission)});
+void ServedJob::send(const Submission& submission) {
+  send_files(submission.job, store_, server_, name_);
+  server_.ask({RemoteRequest::Verb::Submit, name_, encode(submission)});
 }
 
-void Cluster::fetch(RpcChannel& channel, const Content& content, Store& store, bool sync) {
-  fetch_content(content, store, channel, sync);
+JobState ServedJob::poll(bool reads_log) {
+  constexpr uint64_t kPastTheEnd = uint64_t{1} << 62;
+  const RemoteRequest request{RemoteRequest::Verb::Poll, name_, encode(reads_log ? log_size_ : kPastTheEnd)};
+  JobState state = decode<JobState>(server_.ask(request)).value();
+  log_size_ += state.log.size();
+  return state;
+}
+
+void ServedJob::fetch(const Content& content, bool sync) {
+  fetch_content(content, store_, server_, sync);
 }
 
 // Files that it sources, such as conda's, are not written for `set -e`, so only its own lines count.

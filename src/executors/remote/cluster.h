@@ -42,6 +42,47 @@ struct QueueState {
   bool needs_start = false;  ///< The job was withdrawn for a while, and what was sent for it is still there.
 };
 
+/// One job on a cluster, whether or not it has been submitted. The job has a slot while this lives.
+class ClusterJob {
+ public:
+  virtual ~ClusterJob() = default;
+
+  /// Sends the submission, and all that it reads. Throws SourceChanged.
+  virtual void send(const Submission& submission) = 0;
+  virtual void start(const Job& job) = 0;
+  /// Starts a job again that was cut short, if it has got further. Says whether it did.
+  virtual bool restart(const Job& /*job*/) { return false; }
+  virtual QueueState queue_state() = 0;
+  /// With `reads_log`, gives the part of the log that no earlier call gave.
+  virtual JobState poll(bool reads_log) = 0;
+  /// Brings what an ended job made into the store. With `sync`, it is on the disk when this returns.
+  virtual void fetch(const Content& content, bool sync) = 0;
+  virtual void cancel() = 0;
+  /// Removes what is left of a job whose outcome has been collected.
+  virtual void forget() = 0;
+};
+
+/// A job in the folder of a RemoteServer, as Slurm's and SSH's are.
+class ServedJob : public ClusterJob {
+ public:
+  ServedJob(RpcChannel& server, std::string name, Store& store)
+      : server_(server), name_(std::move(name)), store_(store) {}
+
+  void send(const Submission& submission) override;
+  JobState poll(bool reads_log) override;
+  void fetch(const Content& content, bool sync) override;
+  void cancel() override { server_.ask({RemoteRequest::Verb::Cancel, name_, ""}); }
+  void forget() override { server_.ask({RemoteRequest::Verb::Forget, name_, ""}); }
+
+ protected:
+  RpcChannel& server_;
+  const std::string name_;
+
+ private:
+  Store& store_;
+  uint64_t log_size_ = 0;
+};
+
 /// What differs between kinds of executor: how a job gets a machine. Thread-safe.
 class Cluster {
  public:
@@ -63,21 +104,8 @@ class Cluster {
   /// The time that it took to bring machines up since this was last asked.
   virtual double take_startup_seconds() { return 0; }
 
-  /// The link to the machine that has the job, or that is to have it. The job has a slot while this is held.
-  virtual std::shared_ptr<RpcChannel> assign_host(const std::string& name) = 0;
-  /// Sends the submission, and all that it reads. Throws SourceChanged.
-  virtual void send(RpcChannel& channel, const std::string& name, const Submission& submission, Store& store);
-  virtual void start(RpcChannel& channel, const std::string& name, const Job& job) = 0;
-  /// Starts a job again that was cut short, if it has got further. Says whether it did.
-  virtual bool restart(RpcChannel& /*channel*/, const std::string& /*name*/, const Job& /*job*/) {
-    return false;
-  }
-  virtual QueueState queue_state(RpcChannel& channel, const std::string& name) = 0;
-  /// Brings what an ended job made into the store. With `sync`, it is on the disk when this returns.
-  virtual void fetch(RpcChannel& channel, const Content& content, Store& store, bool sync);
-  virtual void cancel(RpcChannel& channel, const std::string& name) = 0;
-  /// The job's outcome has been collected.
-  virtual void forget(const std::string& /*name*/) {}
+  /// Waits for a slot on the machine that has the job of that name, or that is to have it.
+  virtual std::shared_ptr<ClusterJob> open_job(const std::string& name) = 0;
 };
 
 std::unique_ptr<Cluster> make_slurm_cluster(ClusterContext site);

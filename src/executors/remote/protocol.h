@@ -46,6 +46,14 @@ struct RemoteAnswer {
   std::string bytes;
   std::string error;
 
+  /// Throws the error, as that of the machine `place`.
+  const std::string& value(const std::string& place) const {
+    if (!error.empty()) {
+      throw failure("on " + place + ": " + error);
+    }
+    return bytes;
+  }
+
   static auto fields(auto& self) { return std::tie(self.bytes, self.error); }
 };
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/encoding.h"
 #include "base/path.h"
 #include "cache/workspace_inputs.h"
 #include "os/process/interrupt.h"
@@ -15,7 +14,6 @@
 namespace mlbuild {
 namespace {
 
-using Verb = RemoteRequest::Verb;
 using State = QueueState::State;
 
 /// How long a connection may stay down before the build gives up on a job.
@@ -38,15 +36,14 @@ void retry_while_disconnected(const std::function<void()>& work) {
   }
 }
 
-RemoteJob::RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store, std::string name,
-                     std::string executor)
+RemoteJob::RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store,
+                     const std::string& name, std::string executor)
     : job_(job),
       listener_(listener),
       cluster_(cluster),
       store_(store),
-      name_(std::move(name)),
       executor_(std::move(executor)),
-      channel_(cluster.assign_host(name_)) {}
+      remote_(cluster.open_job(name)) {}
 
 bool RemoteJob::start(const Submission& submission) {
   bool picked_up = false;
@@ -61,16 +58,12 @@ bool RemoteJob::start(const Submission& submission) {
       return;
     }
     const double began = steady_seconds();
-    cluster_.send(*channel_, name_, submission, store_);
+    remote_->send(submission);
     times_.transfer = steady_seconds() - began;
-    cluster_.start(*channel_, name_, job_);
+    remote_->start(job_);
   });
   listener_.queued();
   return picked_up;
-}
-
-JobState RemoteJob::poll(uint64_t log_offset) {
-  return decode<JobState>(channel_->ask({Verb::Poll, name_, encode(log_offset)})).value();
 }
 
 void RemoteJob::tell(const std::string& text) {
@@ -80,42 +73,34 @@ void RemoteJob::tell(const std::string& text) {
 }
 
 bool RemoteJob::is_there() {
-  QueueState queue_state = cluster_.queue_state(*channel_, name_);
+  QueueState queue_state = remote_->queue_state();
   for (const double asked = steady_seconds(); queue_state.state == State::Unknown;
-       queue_state = cluster_.queue_state(*channel_, name_)) {
+       queue_state = remote_->queue_state()) {
     if (steady_seconds() > asked + kReconnectSeconds) {
       throw failure(queue_state.reason);
     }
     tell(queue_state.reason);
     interruptible_sleep(1);
   }
-  const JobState state = poll(uint64_t{1} << 62);
+  const JobState state = remote_->poll(false);
   if (state.end) {
     return job_.purpose == Job::Purpose::Build && job_.action.cache && state.end->outcome.succeeded();
   }
   // A job that has been collected may linger in the queue for a moment.
   const bool is_going_on = (queue_state.state != State::Gone || state.is_alive) && state.is_submitted;
   if (is_going_on && job_.purpose != Job::Purpose::Build && !state.is_afresh) {
-    cluster_.cancel(*channel_, name_);
+    remote_->cancel();
     return false;
   }
   return is_going_on;
 }
 
-void RemoteJob::log(const std::string& text) {
-  log_.write(text);
-  if (!text.empty()) {
-    log_size_ += text.size();
-    listener_.printed(text);
-  }
-}
-
 void RemoteJob::restart_or_fail(const QueueState& queue_state, const std::string& launcher_output) {
-  if (queue_state.was_cut_short && cluster_.restart(*channel_, name_, job_)) {
+  if (queue_state.was_cut_short && remote_->restart(job_)) {
     tell(queue_state.reason + "; its checkpoint has moved on, so it is submitted again");
     return;
   }
-  cluster_.cancel(*channel_, name_);
+  remote_->cancel();
   const std::string hint = !queue_state.was_cut_short ? last_lines(trim(launcher_output))
                            : job_.action.checkpoint
                                ? "it saved no new checkpoint, so it is not submitted again"
@@ -132,11 +117,11 @@ JobEnd RemoteJob::await_end() {
   for (double last_look = began;;
        interruptible_sleep(std::clamp((steady_seconds() - began) / 20, 0.02, 0.5))) {
     try {
-      const QueueState queue_state = cluster_.queue_state(*channel_, name_);
+      const QueueState queue_state = remote_->queue_state();
       if (queue_state.needs_start) {
-        cluster_.start(*channel_, name_, job_);
+        remote_->start(job_);
       }
-      JobState state = poll(log_size_);
+      JobState state = remote_->poll(true);
       const double now = last_heard = steady_seconds();
       const bool is_queued = queue_state.state == State::Queued && !state.is_alive && !state.end;
       times_.queued += is_queued ? now - last_look : 0;
@@ -147,7 +132,10 @@ JobEnd RemoteJob::await_end() {
       if (!is_queued && !std::exchange(running, true)) {
         listener_.started({}, "");
       }
-      log(state.log);
+      if (!state.log.empty()) {
+        log_.write(state.log);
+        listener_.printed(state.log);
+      }
       listener_.progressed(state.progress);
       if (state.end) {
         times_.startup = now - began - times_.queued;
@@ -177,7 +165,7 @@ Outcome RemoteJob::follow() {
     end = await_end();
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::Interrupted) {
-      cluster_.cancel(*channel_, name_);
+      remote_->cancel();
     }
     log_.finish();
     throw;
@@ -202,7 +190,7 @@ void RemoteJob::fetch_sources(Outcome& outcome) {
   retry_while_disconnected([&] {
     for (const UsedInput& edited :
          keep_files_read(*outcome.workspace_inputs, *outcome.shown, job_.readable_folder, store_)) {
-      cluster_.fetch(*channel_, edited.content, store_, false);
+      remote_->fetch(edited.content, false);
       store_.put_copy(store_.layout().blob(edited.content.digest), edited.content.digest,
                       Store::Shelf::Sources);
     }
@@ -214,9 +202,9 @@ void RemoteJob::fetch_files(Outcome& outcome) {
   const double began = steady_seconds();
   retry_while_disconnected([&] {
     for (const MadeOutput& output : outcome.outputs) {
-      cluster_.fetch(*channel_, output.content, store_, outcome.times.is_worth_syncing());
+      remote_->fetch(output.content, outcome.times.is_worth_syncing());
     }
-    cluster_.fetch(*channel_, leftovers_, store_, false);
+    remote_->fetch(leftovers_, false);
   });
   if (leftovers_.is_folder()) {
     const RemovalGuard draft(store_.scratch_path());
@@ -229,10 +217,7 @@ void RemoteJob::fetch_files(Outcome& outcome) {
 }
 
 std::function<void()> RemoteJob::releaser() const {
-  return [channel = channel_, name = name_, &cluster = cluster_] {
-    retry_while_disconnected([&] { channel->ask({Verb::Forget, name, ""}); });
-    cluster.forget(name);
-  };
+  return [remote = remote_] { retry_while_disconnected([&] { remote->forget(); }); };
 }
 
 }  // namespace mlbuild

@@ -12,7 +12,7 @@ void retry_while_disconnected(const std::function<void()>& work);
 class RemoteJob {
  public:
   /// Waits for a host with a free slot. `name` is the same in every build of this checkout.
-  RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store, std::string name,
+  RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store, const std::string& name,
             std::string executor);
 
   /// Submits it, or picks up the job that an earlier build left. Says whether it did the latter.
@@ -31,10 +31,8 @@ class RemoteJob {
   std::function<void()> releaser() const;
 
  private:
-  JobState poll(uint64_t log_offset);
   void tell(const std::string& text);
   bool is_there();
-  void log(const std::string& text);
   void restart_or_fail(const QueueState& queue_state, const std::string& launcher_output);
   JobEnd await_end();
 
@@ -42,12 +40,10 @@ class RemoteJob {
   JobListener& listener_;
   Cluster& cluster_;
   Store& store_;
-  std::string name_;
   std::string executor_;
-  std::shared_ptr<RpcChannel> channel_;
+  std::shared_ptr<ClusterJob> remote_;
   std::string told_;
   StepLog log_{job_.log_path};
-  uint64_t log_size_ = 0;
   StepTimes times_;
   Content leftovers_;
 };

@@ -163,10 +163,10 @@ std::string RemoteServer::ask(const RemoteRequest& request) {
   return {};
 }
 
-std::string RemoteServer::answer(const std::string& request) {
+std::string RemoteServer::answer(const RemoteRequest& request) {
   RemoteAnswer answer;
   try {
-    answer.bytes = ask(decode<RemoteRequest>(request).value());
+    answer.bytes = ask(request);
   } catch (const std::exception& error) {
     answer.error = error.what();
   }
@@ -181,7 +181,7 @@ void RemoteServer::serve_files(const std::string& job) {
   for (double last = steady_seconds(); steady_seconds() < last + kIdleSeconds; interruptible_sleep(0.05)) {
     const Strings questions = whole_frames(try_read_file(folder.file("questions")).value_or(""));
     for (; answered < questions.size(); last = steady_seconds()) {
-      const std::string reply = framed(answer(questions[answered++]));
+      const std::string reply = framed(answer({Verb::CheckHost, "", questions[answered++]}));
       digests_.save();
       write_all(open_file(folder.file("answers"), O_WRONLY | O_APPEND), reply, "an answer");
     }
@@ -192,7 +192,7 @@ void RemoteServer::serve() {
   const Descriptor out(dup(STDOUT_FILENO));
   write_all(out, "\n" + remote_greeting(), "standard output");
   while (const std::optional<std::string> message = read_framed(STDIN_FILENO)) {
-    write_all(out, framed(answer(*message)), "standard output");
+    write_all(out, framed(answer(decode<RemoteRequest>(*message).value())), "standard output");
   }
   digests_.save();
 }

@@ -35,11 +35,11 @@ class RemoteServer : public RpcChannel {
   /// Answers the requests on standard input until it ends.
   void serve();
 
-  /// Answers the requests in a job's file `questions`, until none has come for a while.
+  /// Checks the sets of host inputs in a job's file `questions`, until none has come for a while.
   void serve_files(const std::string& job);
 
-  /// Takes an encoded RemoteRequest, and gives an encoded RemoteAnswer.
-  std::string answer(const std::string& request);
+  /// Gives an encoded RemoteAnswer, with any error in it.
+  std::string answer(const RemoteRequest& request);
 
  private:
   void start(const std::string& job, const Strings& secrets) const;

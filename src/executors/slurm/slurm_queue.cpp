@@ -44,10 +44,17 @@ void SlurmQueue::submit(const std::string& name, const Strings& flags, std::stri
                   shell_word(read_link("/proc/self/exe")), kRemoteCommand, verb, shell_word(folder_),
                   shell_word(site_.top), name);
   const std::lock_guard lock(mutex_);
-  const std::string id =
-      output_of({.words = words, .input = script, .timeout = kCommandSeconds, .interruptible = false},
-                "submitting to Slurm");
-  jobs_[job_name(name)] = {parse_number(trim(id.substr(0, id.find(';')))).value_or(0), {State::Queued, ""}};
+  const Completion sbatch =
+      run_program({.words = words, .input = script, .timeout = kCommandSeconds, .interruptible = false});
+  if (sbatch.status != 0) {
+    const std::string message = "submitting to Slurm failed: " + sbatch.error_output();
+    if (contains(lowercase(sbatch.err), "gres") || contains(lowercase(sbatch.err), "gpu")) {
+      throw GpusRefused(message);
+    }
+    throw failure(message);
+  }
+  const std::string id = sbatch.out.substr(0, sbatch.out.find(';'));
+  jobs_[job_name(name)] = {parse_number(trim(id)).value_or(0), {State::Queued, ""}};
   last_submitted_ = steady_seconds();
 }
 

@@ -15,13 +15,19 @@ constexpr double kNetworkFilesystemDelay = 90;
 /// jobs.
 std::string ask_slurm(Strings words, const std::string& doing, bool interruptible = true);
 
+/// sbatch has refused a job, and names GPUs as the reason.
+class GpusRefused : public Error {
+ public:
+  explicit GpusRefused(const std::string& message) : Error(Kind::Failure, message) {}
+};
+
 /// The Slurm jobs of one executor, by the names of their folders. Thread-safe.
 class SlurmQueue {
  public:
   /// `folder` is the remote worker's.
   SlurmQueue(const ClusterContext& site, std::string folder) : site_(site), folder_(std::move(folder)) {}
 
-  /// Submits a job that runs `mlbuild remote-worker VERB` in its folder.
+  /// Submits a job that runs `mlbuild remote-worker VERB` in its folder. Throws GpusRefused.
   void submit(const std::string& name, const Strings& flags, std::string_view verb);
   QueueState queue_state(const std::string& name);
   void cancel(const std::string& name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "action/action.h"
@@ -15,6 +16,8 @@ struct SlurmPartition {
   int nodes = 0;
   int64_t minutes = 0;  ///< The time limit; 0 for none.
   bool is_only_this_machine = true;
+
+  int64_t allowed_minutes(int64_t wanted) const { return minutes > 0 ? std::min(wanted, minutes) : wanted; }
 
   /// Asks Slurm. Throws if it has no nodes.
   static SlurmPartition read(const ExecutorSettings& settings);

@@ -11,7 +11,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "executors/remote/cluster.h"
+#include "executors/remote/host_check.h"
 #include "executors/ssh/ssh_channel.h"
 #include "os/machine.h"
 #include "os/net/sockets.h"
@@ -49,21 +49,70 @@ class Stopper {
   std::optional<Program> program_;
 };
 
-/// What rented machines were like when they were last up. A build with nothing to run goes by this.
-struct LastSeen {
-  std::optional<RemoteCapacity> capacity;
-  std::vector<Digest> holding;
+struct Host {
+  Host(const ClusterContext& site, const SshHost& host) : settings(host), channel(site, host.name) {}
 
-  static auto fields(auto& self) { return std::tie(self.capacity, self.holding); }
+  int free_slots() const { return is_up ? settings.slots - busy : 0; }
+
+  const SshHost& settings;
+  SshChannel channel;
+  bool is_up = false;
+  std::atomic<int> busy = 0;
 };
 
+class SshJob : public ServedJob {
+ public:
+  /// Takes one of the host's slots. The file `note` tells later builds which host has the job.
+  SshJob(const ClusterContext& site, Host& host, const std::string& name, std::string note)
+      : ServedJob(host.channel, name, site.store), site_(site), host_(host), note_(std::move(note)) {
+    replace_file(note_, host.settings.name);
+    ++host_.busy;
+  }
+  SshJob(const SshJob&) = delete;
+  SshJob& operator=(const SshJob&) = delete;
+  ~SshJob() override { --host_.busy; }
+
+  void start(const Job& job) override {
+    server_.ask({Verb::Start, name_, encode(site_.secrets_of(job.action))});
+  }
+
+  QueueState queue_state() override {
+    return poll(false).is_alive ? QueueState{QueueState::State::Running, ""}
+                                : QueueState{QueueState::State::Gone, "its process is gone"};
+  }
+
+  void cancel() override {
+    constexpr double kPatienceSeconds = 8;
+    ServedJob::cancel();
+    for (const double asked = steady_seconds();
+         poll(false).is_alive && steady_seconds() < asked + kPatienceSeconds;) {
+      usleep(50'000);
+    }
+  }
+
+  void forget() override {
+    ServedJob::forget();
+    remove_tree(note_);
+  }
+
+ private:
+  const ClusterContext& site_;
+  Host& host_;
+  std::string note_;
+};
+
+Digest digest_of_choice(const ExecutorSettings& settings) {
+  return Digest::of(
+      encode(Strings{settings.start, settings.setup, settings.program, settings.hosts[0].name}));
+}
+
+/// While rented machines are off, a build goes by what they were like when they were last up.
 class Ssh : public Cluster {
  public:
   explicit Ssh(ClusterContext site) : site_(std::move(site)) {
     for (const SshHost& host : site_.settings.hosts) {
       hosts_.emplace_back(site_, host);
     }
-    last_seen_ = unseal<LastSeen>(try_read_file(last_seen_file()).value_or("")).value_or(LastSeen());
   }
 
   size_t slots() const override {
@@ -89,17 +138,17 @@ class Ssh : public Cluster {
 
   RemoteCapacity capacity() override {
     const std::lock_guard lock(mutex_);
-    if (is_switched_off() && last_seen_.capacity) {
-      return *last_seen_.capacity;
+    if (is_switched_off() && capacity_) {
+      return *capacity_;
     }
     bring_up();
-    return last_seen_.capacity.value();
+    return capacity_.value();
   }
 
   /// A result holds if it does on any host, as any of them might have run it.
   Strings host_differences(const std::string& host_inputs) override {
     const std::lock_guard lock(mutex_);
-    if (is_switched_off() && std::ranges::count(last_seen_.holding, Digest::of(host_inputs)) > 0) {
+    if (is_switched_off() && known_.held(host_inputs)) {
       return {};
     }
     bring_up();
@@ -110,8 +159,7 @@ class Ssh : public Cluster {
       }
       differences = decode<Strings>(host.channel.ask({Verb::CheckHost, "", host_inputs})).value();
       if (differences.empty()) {
-        last_seen_.holding.push_back(Digest::of(host_inputs));
-        save();
+        note_holding(host_inputs);
         break;
       }
     }
@@ -119,14 +167,12 @@ class Ssh : public Cluster {
   }
 
   void note_holding(const std::string& host_inputs) override {
-    const std::lock_guard lock(mutex_);
-    if (std::ranges::count(last_seen_.holding, Digest::of(host_inputs)) == 0) {
-      last_seen_.holding.push_back(Digest::of(host_inputs));
-      save();
+    if (is_rented()) {
+      known_.note(host_inputs, true);
     }
   }
 
-  std::shared_ptr<RpcChannel> assign_host(const std::string& name) override {
+  std::shared_ptr<ClusterJob> open_job(const std::string& name) override {
     const std::string note = join_path(site_.folder, name);
     const std::string earlier = try_read_file(note).value_or("");
     for (;; interruptible_sleep(0.05)) {
@@ -136,58 +182,14 @@ class Ssh : public Cluster {
           hosts_, [&](const Host& one) { return one.is_up && one.settings.name == earlier; });
       host = host != hosts_.end() ? host : std::ranges::max_element(hosts_, {}, &Host::free_slots);
       if (host->free_slots() > 0) {
-        replace_file(note, host->settings.name);
-        ++host->busy;
-        return {&host->channel, [&busy = host->busy](RpcChannel* /*channel*/) { --busy; }};
+        return std::make_shared<SshJob>(site_, *host, name, note);
       }
     }
   }
 
-  void forget(const std::string& name) override { remove_tree(join_path(site_.folder, name)); }
-
-  void start(RpcChannel& channel, const std::string& name, const Job& job) override {
-    channel.ask({Verb::Start, name, encode(site_.secrets_of(job.action))});
-  }
-
-  QueueState queue_state(RpcChannel& channel, const std::string& name) override {
-    const bool is_alive =
-        decode<JobState>(channel.ask({Verb::Poll, name, encode(uint64_t{1} << 62)})).value().is_alive;
-    return is_alive ? QueueState{QueueState::State::Running, ""}
-                    : QueueState{QueueState::State::Gone, "its process is gone"};
-  }
-
-  void cancel(RpcChannel& channel, const std::string& name) override {
-    constexpr double kPatienceSeconds = 8;
-    channel.ask({Verb::Cancel, name, ""});
-    for (const double asked = steady_seconds(); queue_state(channel, name).state != QueueState::State::Gone &&
-                                                steady_seconds() < asked + kPatienceSeconds;) {
-      usleep(50'000);
-    }
-  }
-
  private:
-  struct Host {
-    Host(const ClusterContext& site, const SshHost& host) : settings(host), channel(site, host.name) {}
-
-    int free_slots() const { return is_up ? settings.slots - busy : 0; }
-
-    const SshHost& settings;
-    SshChannel channel;
-    bool is_up = false;
-    std::atomic<int> busy = 0;
-  };
-
-  bool is_switched_off() const { return !site_.settings.start.empty() && !brought_up_; }
-
-  std::string last_seen_file() const {
-    const ExecutorSettings& settings = site_.settings;
-    return join_path(site_.folder,
-                     "last-seen-" + Digest::of(encode(Strings{settings.start, settings.setup,
-                                                              settings.program, settings.hosts[0].name}))
-                                        .hex());
-  }
-
-  void save() const { replace_file(last_seen_file(), seal(last_seen_)); }
+  bool is_rented() const { return !site_.settings.start.empty(); }
+  bool is_switched_off() const { return is_rented() && !brought_up_; }
 
   void bring_up() {
     if (site_.dry_run && is_switched_off()) {
@@ -215,14 +217,15 @@ class Ssh : public Cluster {
     if (!settings.stop.empty()) {
       stopper_.emplace(site_);
     }
-    if (!settings.start.empty()) {
+    if (is_rented()) {
+      known_.clear();
       site_.notice("starting the machines of " + settings.name);
       output_of({{"bash", "-c", "cd \"$0\"\n" + settings.start, site_.top}},
                 "the `start` of " + settings.name);
     }
-    const double deadline = steady_seconds() + (settings.start.empty() ? 0 : kBootSeconds);
+    const double deadline = steady_seconds() + (is_rented() ? kBootSeconds : 0);
     std::vector<Error> losses;
-    last_seen_ = {};
+    capacity_.reset();
     for (Host& host : hosts_) {
       try {
         take_capacity(first_capacity(host, deadline));
@@ -237,7 +240,7 @@ class Ssh : public Cluster {
     for (const Error& loss : losses) {
       site_.notice(loss.what());
     }
-    save();
+    replace_file(capacity_file_, seal(capacity_.value()));
   }
 
   static RemoteCapacity first_capacity(Host& host, double deadline) {
@@ -254,8 +257,7 @@ class Ssh : public Cluster {
 
   /// A step may land on any host, so it can count only on the least.
   void take_capacity(const RemoteCapacity& capacity) {
-    RemoteCapacity& least =
-        last_seen_.capacity ? *last_seen_.capacity : last_seen_.capacity.emplace(capacity);
+    RemoteCapacity& least = capacity_ ? *capacity_ : capacity_.emplace(capacity);
     least.cpus = std::min(least.cpus, capacity.cpus);
     least.gpus = std::min(least.gpus, capacity.gpus);
   }
@@ -267,7 +269,10 @@ class Ssh : public Cluster {
   bool brought_up_ = false;
   std::optional<Error> trouble_;
   std::atomic<double> startup_seconds_ = 0;
-  LastSeen last_seen_;
+  KnownHostInputs known_{site_.folder, digest_of_choice(site_.settings)};
+  std::string capacity_file_ = site_.folder + "/capacity-" + digest_of_choice(site_.settings).hex();
+  std::optional<RemoteCapacity> capacity_ =
+      unseal<RemoteCapacity>(try_read_file(capacity_file_).value_or(""));
 };
 
 }  // namespace

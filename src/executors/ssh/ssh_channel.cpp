@@ -144,15 +144,12 @@ std::string SshChannel::ask(const RemoteRequest& request) {
     connect();
   }
   const bool answered = send_all(stream_, framed(encode(request))) && await(stream_);
-  std::optional<RemoteAnswer> answer =
+  const std::optional<RemoteAnswer> answer =
       decode<RemoteAnswer>(answered ? read_framed(stream_.get()).value_or("") : "");
   if (!answer) {
     throw ConnectionLost(fmt::format("the connection to {} was lost: {}", host_, hang_up().error_output(3)));
   }
-  if (!answer->error.empty()) {
-    throw failure(fmt::format("on {}: {}", host_, answer->error));
-  }
-  return std::move(answer->bytes);
+  return answer->value(host_);
 }
 
 }  // namespace mlbuild

@@ -1,15 +1,18 @@
 #pragma once
 
 #include "executors/kubernetes/kubernetes_job.h"
-#include "executors/remote/known_host_inputs.h"
+#include "executors/remote/host_check.h"
 
 namespace mlbuild {
 
 /// What the pods of an executor's own image have installed. It takes a pod to tell, unless the image is
 /// sealed: named by its digest, and with no volumes. Thread-safe.
-class KubernetesHostCheck {
+class KubernetesImage : private CheckJob {
  public:
-  explicit KubernetesHostCheck(KubernetesContext& cluster);
+  explicit KubernetesImage(KubernetesContext& cluster);
+  KubernetesImage(const KubernetesImage&) = delete;
+  KubernetesImage& operator=(const KubernetesImage&) = delete;
+  ~KubernetesImage() override;
 
   bool is_sealed() const { return is_sealed_; }
   std::optional<Trainer> trainer();
@@ -23,18 +26,20 @@ class KubernetesHostCheck {
  private:
   /// A sealed image needs no ID.
   ObservedInput whole_image(const std::string& id) const;
-  Strings whole_image_differences(const ObservedInput& used, const std::string& set);
-  void ask_a_pod(const std::string& set);
-  Strings await_answers(KubernetesJob& job);
+
+  bool can_ask_together(const std::string& set, const std::string& other) override;
+  void ask(const Strings& sets) override;
+  Status poll() override;
 
   KubernetesContext& cluster_;
   bool is_sealed_;
   Digest settings_;
-  KnownHostInputs known_;
+  KnownHostInputs known_{cluster_.site.folder, settings_};
+  HostCheck check_{cluster_.site, known_, *this};
+  KubernetesJob job_{cluster_, "check-" + random_name()};
+  Strings asked_;
   std::mutex mutex_;
-  std::optional<RemoteCapacity> capacity_;
-  std::optional<std::string> image_id_;  ///< What the image's tag now stands for.
-  std::map<Digest, Strings> differences_;
+  std::optional<RemoteCapacity> capacity_;  ///< As a pod of this build has told it.
 };
 
 }  // namespace mlbuild
