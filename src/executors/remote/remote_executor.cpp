@@ -161,9 +161,7 @@ std::string RemoteExecutor::job_name(const ActionKey& key) const {
 }
 
 bool RemoteExecutor::cancel(const ActionKey& key) {
-  const std::string job = job_name(key);
-  cluster_->cancel(*cluster_->assign_host(job), job);
-  cluster_->forget(job);
+  cluster_->open_job(job_name(key))->cancel();
   return true;
 }
 
