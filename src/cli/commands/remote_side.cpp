@@ -1,22 +1,22 @@
 #include "cli/commands.h"
-#include "executors/kubernetes/pod_worker.h"
-#include "executors/remote/remote_server.h"
 #include "executors/remote/remote_worker.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild::cli {
 
 int run_remote_side(const Strings& words) {
-  if (words.size() == 4 && words[0] == "run") {
+  const bool is_in_pod = words.size() == 2 && words[0] == "pod";
+  if (is_in_pod || (words.size() == 4 && (words[0] == "run" || words[0] == "node"))) {
     Spawner spawner;
-    run_remote_job(prepare_remote_folder(words[1]), words[2], words[3], spawner, Variables::of_process());
-  } else if (words.size() == 4 && words[0] == "node") {
-    Spawner spawner;
-    run_other_node(prepare_remote_folder(words[1]), words[2], words[3], spawner, Variables::of_process());
-  } else if (words.size() == 4 && words[0] == "check") {
+    catch_interrupts();
+    RemoteFolder folder(words[1]);
+    const std::unique_ptr<Transport> transport =
+        is_in_pod ? make_pod_transport(folder)
+                  : make_folder_transport(folder, words[2], words[3], words[0] == "node");
+    return run_remote_worker(folder, *transport, spawner);
+  }
+  if (words.size() == 4 && words[0] == "check") {
     RemoteServer(words[1], words[2]).serve_files(words[3]);
-  } else if (words == Strings{"pod"}) {
-    Spawner spawner;
-    return run_pod(spawner);
   } else if ((words.size() == 2 || words.size() == 3) && words[0] == "serve") {
     RemoteServer(words[1], words.size() == 3 ? words[2] : "").serve();
   } else {

@@ -42,7 +42,7 @@ Json mount_of(const char* volume, const char* path) {
 
 Json step_container(const JobRequest& request, const ExecutorSettings& settings) {
   Strings words{request.program ? join_path(kPodWork, "bin/mlbuild") : settings.program,
-                std::string(kRemoteCommand), "pod"};
+                std::string(kRemoteCommand), "pod", join_path(kPodWork, "worker")};
   // A step in its own image sees nothing of what `setup` would do.
   if (!settings.setup.empty() && request.own_image.empty()) {
     words.insert(words.begin(), {"bash", "-c", setup_script(settings) + "\nexec \"$@\"", "setup"});

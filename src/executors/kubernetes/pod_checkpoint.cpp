@@ -26,18 +26,18 @@ struct SavedCheckpoint {
 
 }  // namespace
 
-PodCheckpoint::PodCheckpoint(Job& job, const PodConfig& config, const std::string& pod, CacheBackend& remote,
+PodCheckpoint::PodCheckpoint(Job job, const PodConfig& config, const std::string& pod, CacheBackend& remote,
                              CacheMessages& messages, Store& store, Notice notice)
-    : job_(job),
+    : job_(std::move(job)),
       config_(config),
       remote_(remote),
       messages_(messages),
       store_(store),
       notice_(std::move(notice)),
-      folder_(store.layout().checkpoint(job.key)),
+      folder_(store.layout().checkpoint(job_.key)),
       writers_{pod} {
   try {
-    if (!restore(job) && job.purpose == Job::Purpose::Build && !job.action.grows.empty()) {
+    if (!restore() && job_.purpose == Job::Purpose::Build && !job_.action.grows.empty()) {
       restore_seed();
     }
   } catch (const BlobLost&) {
@@ -59,18 +59,17 @@ PodCheckpoint::PodCheckpoint(Job& job, const PodConfig& config, const std::strin
   });
 }
 
-bool PodCheckpoint::restore(Job& job) {
+bool PodCheckpoint::restore() {
   const std::optional<CacheMessage> message = messages_.find(config_.checkpoint);
   const std::optional<SavedCheckpoint> saved =
       message ? decode<SavedCheckpoint>(message->bytes) : std::nullopt;
   if (!message || !saved || saved->notes.size() != kNotes.size()) {
     return false;
   }
-  if (job.purpose == Job::Purpose::Rebuild && saved->job_name != config_.job_name) {
+  if (job_.purpose == Job::Purpose::Rebuild && saved->job_name != config_.job_name) {
     messages_.withdraw(config_.checkpoint);
     return false;
   }
-  job.purpose = job.purpose == Job::Purpose::Rebuild ? Job::Purpose::Retry : job.purpose;
   messages_.download(message->blobs);
   make_folders(folder_ + "/kept");
   if (!store_.get_copy(saved->data, folder_ + kData)) {
@@ -160,14 +159,6 @@ void PodCheckpoint::upload_if_changed() {
                 {encode(saved), messages.upload(blobs, [&](const Digest& /*blob*/) { return is_open; })},
                 is_open);
   uploaded_ = Digest::of(origin + encode(scan.content));
-}
-
-void PodCheckpoint::stop() {
-  uploader_ = {};
-}
-
-void PodCheckpoint::save() {
-  upload_if_changed();
 }
 
 /// Other checkouts may start from it too, so it has no more of the record than that takes.

@@ -11,29 +11,29 @@ namespace mlbuild {
 class PodCheckpoint {
  public:
   /// Puts what an earlier pod saved where the worker will find it, and from then on uploads it as it changes.
-  /// A rebuild that finds its own checkpoint becomes a retry.
-  PodCheckpoint(Job& job, const PodConfig& config, const std::string& pod, CacheBackend& remote,
+  /// A rebuild takes only what a pod of its own Job saved.
+  PodCheckpoint(Job job, const PodConfig& config, const std::string& pod, CacheBackend& remote,
                 CacheMessages& messages, Store& store, Notice notice);
 
   /// This pod, and those that it resumes.
   const Strings& writers() const { return writers_; }
+  bool is_resumed() const { return writers_.size() > 1; }
 
   /// Call it once the step has ended.
-  void stop();
+  void stop() { uploader_ = {}; }
 
-  /// After a failure or an interrupt.
-  void save();
+  /// Call it once more after a failure or an interrupt.
+  void upload_if_changed();
 
   /// After a success whose outputs are safe. It keeps only what a longer training can start from.
   void retire();
 
  private:
-  bool restore(Job& job);
+  bool restore();
   void restore_seed();
   void send_seed(RunRecord record);
-  void upload_if_changed();
 
-  const Job& job_;
+  const Job job_;
   const PodConfig& config_;
   CacheBackend& remote_;
   CacheMessages& messages_;

@@ -96,18 +96,16 @@ RemoteCapacity local_capacity() {
   return capacity;
 }
 
-RemoteServer::RemoteServer(std::string folder, std::string top)
-    : folder_(prepare_remote_folder(std::exchange(folder, {}))),
-      top_(top.empty() ? folder_ : std::move(top)),
-      digests_(folder_ + "/file-digests"),
-      store_(folder_ + "/store", digests_),
-      receiver_(store_) {}
+RemoteFolder::RemoteFolder(const std::string& folder) : path(prepare_remote_folder(folder)) {}
+
+RemoteServer::RemoteServer(const std::string& folder, std::string top)
+    : folder_(folder), top_(top.empty() ? folder_.path : std::move(top)) {}
 
 void RemoteServer::start(const std::string& job, const Strings& secrets) const {
   constexpr int kMostLooks = 1000;
-  const JobFolder folder(folder_, job);
+  const JobFolder folder(folder_.path, job);
   output_of({{"sh", "-c", R"("$@" >"$0" 2>&1 &)", folder.file("said"), read_link("/proc/self/exe"),
-              std::string(kRemoteCommand), "run", folder_, top_, job},
+              std::string(kRemoteCommand), "run", folder_.path, top_, job},
              secrets},
             "starting the job");
   for (int look = 0; look < kMostLooks && !status_of(folder.file("started")).exists() &&
@@ -140,7 +138,7 @@ std::string RemoteServer::ask(const RemoteRequest& request) {
     default:
       break;
   }
-  const JobFolder job(folder_, request.job);
+  const JobFolder job(folder_.path, request.job);
   if (request.verb == Verb::Poll) {
     return encode(poll(job, decode<uint64_t>(request.bytes).value()));
   }
@@ -175,14 +173,14 @@ std::string RemoteServer::answer(const RemoteRequest& request) {
 
 void RemoteServer::serve_files(const std::string& job) {
   constexpr double kIdleSeconds = 30;
-  const JobFolder folder(folder_, job);
+  const JobFolder folder(folder_.path, job);
   // A requeued job goes on where it was.
   size_t answered = whole_frames(read_file(folder.file("answers"))).size();
   for (double last = steady_seconds(); steady_seconds() < last + kIdleSeconds; interruptible_sleep(0.05)) {
     const Strings questions = whole_frames(try_read_file(folder.file("questions")).value_or(""));
     for (; answered < questions.size(); last = steady_seconds()) {
       const std::string reply = framed(answer({Verb::CheckHost, "", questions[answered++]}));
-      digests_.save();
+      folder_.digests.save();
       write_all(open_file(folder.file("answers"), O_WRONLY | O_APPEND), reply, "an answer");
     }
   }
@@ -194,7 +192,7 @@ void RemoteServer::serve() {
   while (const std::optional<std::string> message = read_framed(STDIN_FILENO)) {
     write_all(out, framed(answer(decode<RemoteRequest>(*message).value())), "standard output");
   }
-  digests_.save();
+  folder_.digests.save();
 }
 
 }  // namespace mlbuild

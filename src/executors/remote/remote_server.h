@@ -24,12 +24,21 @@ struct JobFolder {
   uint64_t slot;
 };
 
+/// A remote worker's folder, with its store open.
+struct RemoteFolder {
+  explicit RemoteFolder(const std::string& folder);
+
+  std::string path;
+  FileDigests digests{path + "/file-digests"};
+  Store store{path + "/store", digests};
+};
+
 /// Answers requests about a remote folder, which holds a store and the jobs. Over SSH this runs on the other
 /// machine; with Slurm, whose nodes share the folder, it runs here.
 class RemoteServer : public RpcChannel {
  public:
   /// `top` is what `//` means in host inputs.
-  RemoteServer(std::string folder, std::string top);
+  RemoteServer(const std::string& folder, std::string top);
 
   std::string ask(const RemoteRequest& request) override;
   /// Answers the requests on standard input until it ends.
@@ -44,12 +53,11 @@ class RemoteServer : public RpcChannel {
  private:
   void start(const std::string& job, const Strings& secrets) const;
 
-  std::string folder_;
+  RemoteFolder folder_;
   std::string top_;
   std::mutex mutex_;
-  FileDigests digests_;
-  Store store_;
-  PieceReceiver receiver_;
+  Store& store_ = folder_.store;
+  PieceReceiver receiver_{store_};
 };
 
 /// Makes the folder, for this user alone, and gives its real path.
