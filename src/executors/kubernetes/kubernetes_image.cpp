@@ -57,7 +57,9 @@ KubernetesImage::KubernetesImage(KubernetesContext& cluster)
 
 KubernetesImage::~KubernetesImage() {
   try {
-    job_.remove(true);
+    if (job_) {
+      job_->remove(true);
+    }
   } catch (const Error& error) {
     cluster_.site.notice(error.what());
   }
@@ -129,22 +131,23 @@ bool KubernetesImage::can_ask_together(const std::string& set, const std::string
 }
 
 void KubernetesImage::ask(const Strings& sets) {
+  job_.emplace(cluster_, name_);  // Sending removes any earlier Job of that name.
   asked_ = sets;
-  job_.send({encode(sets)}, true);
-  job_.create({.target = "what the image has installed", .gpus = used_a_gpu(sets[0]) ? 1 : 0},
-              {.only_asks = true});
+  job_->send({encode(sets)}, true);
+  job_->create({.target = "what the image has installed", .gpus = used_a_gpu(sets[0]) ? 1 : 0},
+               {.only_asks = true});
 }
 
 CheckJob::Status KubernetesImage::poll() {
-  const QueueState queue_state = job_.queue_state();
-  const std::optional<CacheMessage>& message = job_.answer();
+  const QueueState queue_state = job_->queue_state();
+  const std::optional<CacheMessage>& message = job_->answer();
   if (!message) {
     return {queue_state};
   }
   PodAnswers pod = decode<PodAnswers>(message->bytes).value();
   capacity_ = pod.capacity;
   // Only Kubernetes knows which image the tag stands for.
-  const ObservedInput image = whole_image(job_.image_id());
+  const ObservedInput image = whole_image(job_->image_id());
   for (size_t i = 0; i < asked_.size(); ++i) {
     const ObservedInputs inputs = decode<ObservedInputs>(asked_[i]).value_or(ObservedInputs());
     if (!inputs.empty() && inputs[0].name.starts_with(kImageInput)) {
@@ -152,7 +155,7 @@ CheckJob::Status KubernetesImage::poll() {
       pod.answers.at(i) = encode(RemoteAnswer{encode(differences)});
     }
   }
-  job_.remove(false);
+  job_->remove(false);
   return {queue_state, pod.answers};
 }
 

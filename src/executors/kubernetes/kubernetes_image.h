@@ -36,7 +36,8 @@ class KubernetesImage : private CheckJob {
   Digest settings_;
   KnownHostInputs known_{cluster_.site.folder, settings_};
   HostCheck check_{cluster_.site, known_, *this};
-  KubernetesJob job_{cluster_, "check-" + random_name()};
+  std::string name_ = "check-" + random_name();
+  std::optional<KubernetesJob> job_;  ///< Each `ask` takes a new one.
   Strings asked_;
   std::mutex mutex_;
   std::optional<RemoteCapacity> capacity_;  ///< As a pod of this build has told it.

@@ -4,7 +4,9 @@
 
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/units.h"
+#include "os/process/interrupt.h"
 
 namespace mlbuild {
 namespace {
@@ -25,6 +27,21 @@ bool read_exactly(int stream, char* into, size_t size) {
 
 std::string remote_greeting() {
   return "mlbuild " MLBUILD_VERSION ", protocol 5\n";
+}
+
+void retry_while_disconnected(const std::function<void()>& work, double patience_seconds) {
+  for (double deadline = 0;; interruptible_sleep(1)) {
+    try {
+      work();
+      return;
+    } catch (const ConnectionLost&) {
+      throw_if_interrupted();
+      deadline = deadline > 0 ? deadline : steady_seconds() + patience_seconds;
+      if (steady_seconds() >= deadline) {
+        throw;
+      }
+    }
+  }
 }
 
 std::string framed(std::string_view message) {

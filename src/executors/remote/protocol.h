@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -127,5 +127,11 @@ class ConnectionLost : public Error {
   explicit ConnectionLost(const std::string& message, std::string hint = {})
       : Error(Kind::Failure, message, std::move(hint)) {}
 };
+
+/// How long a connection may stay down before the build gives up on a job.
+constexpr double kReconnectSeconds = 120;
+
+/// Begins `work` again whenever the connection drops, so it must be safe to repeat.
+void retry_while_disconnected(const std::function<void()>& work, double patience_seconds = kReconnectSeconds);
 
 }  // namespace mlbuild

@@ -12,29 +12,8 @@
 #include "store/run_folders.h"
 
 namespace mlbuild {
-namespace {
 
 using State = QueueState::State;
-
-/// How long a connection may stay down before the build gives up on a job.
-constexpr double kReconnectSeconds = 120;
-
-}  // namespace
-
-void retry_while_disconnected(const std::function<void()>& work) {
-  for (double deadline = 0;; interruptible_sleep(1)) {
-    try {
-      work();
-      return;
-    } catch (const ConnectionLost&) {
-      throw_if_interrupted();
-      deadline = deadline > 0 ? deadline : steady_seconds() + kReconnectSeconds;
-      if (steady_seconds() > deadline) {
-        throw;
-      }
-    }
-  }
-}
 
 RemoteJob::RemoteJob(const Job& job, JobListener& listener, Cluster& cluster, Store& store,
                      const std::string& name, std::string executor)

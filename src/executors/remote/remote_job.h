@@ -5,9 +5,6 @@
 
 namespace mlbuild {
 
-/// Begins `work` again whenever the connection drops, so it must be safe to repeat.
-void retry_while_disconnected(const std::function<void()>& work);
-
 /// One job of a remote executor, as the build sees it.
 class RemoteJob {
  public:

@@ -148,14 +148,10 @@ void send_files(const Job& job, Store& store, RpcChannel& channel, const std::st
 
 void fetch_content(const Content& content, Store& store, RpcChannel& channel, bool sync) {
   fetch_blobs({content.digest}, store, channel, sync);
-  std::set<Digest> files;
-  if (const std::shared_ptr<const Tree> tree =
-          content.is_folder() ? store.get_tree(content.digest) : nullptr) {
-    for (const TreeEntry& entry : *tree) {
-      files.insert(entry.content.digest);
-    }
+  if (content.is_folder()) {
+    const std::vector<Digest> files = blobs_of({.checkpoint = content}, store.layout());
+    fetch_blobs({files.begin(), files.end()}, store, channel, sync);
   }
-  fetch_blobs(files, store, channel, sync);
 }
 
 }  // namespace mlbuild

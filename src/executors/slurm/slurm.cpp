@@ -6,7 +6,6 @@
 #include "base/encoding.h"
 #include "executors/remote/remote_server.h"
 #include "executors/slurm/slurm_check_job.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {
@@ -19,35 +18,31 @@ Digest digest_of_choice(const ExecutorSettings& settings) {
 
 class SlurmJob : public ServedJob {
  public:
-  SlurmJob(RpcChannel& server, const std::string& name, const ClusterContext& site, const std::string& folder,
-           SlurmQueue& queue, const Lazy<SlurmPartition>& partition)
-      : ServedJob(server, name, site.store),
-        site_(site),
-        folder_(folder),
-        queue_(queue),
-        partition_(partition) {}
+  SlurmJob(RpcChannel& server, const std::string& name, const ClusterContext& site, SlurmQueue& queue)
+      : ServedJob(server, name, site.store), site_(site), queue_(queue) {}
 
   void start(const Job& job) override {
     const Action& action = job.action;
     // Slurm would keep such a job pending for ever.
-    if (action.nodes > 1 && action.nodes > partition_->nodes) {
+    if (action.nodes > 1 && action.nodes > queue_.partition().nodes) {
       throw failure(fmt::format("it asks for {} nodes, and {} has {}", action.nodes, site_.settings.name,
-                                partition_->nodes));
+                                queue_.partition().nodes));
     }
     SlurmRequest request{action.nodes, action.cpus, action.gpus, action.memory, 0, action.secrets};
     if (action.timeout > 0) {
       // The step is stopped on time by mlbuild, which needs a while of its own around it.
-      request.minutes = partition_->allowed_minutes(static_cast<int64_t>(std::ceil(action.timeout / 60)) + 2);
+      request.minutes =
+          queue_.partition().allowed_minutes(static_cast<int64_t>(std::ceil(action.timeout / 60)) + 2);
     }
     Strings flags = request.flags(site_.settings);
     flags.push_back("--comment=" + action.label);
-    write_file(JobFolder(folder_, name_).file("began-from"), checkpoint_digest(job));
+    write_file(JobFolder(queue_.folder(), name_).file("began-from"), checkpoint_digest(job));
     queue_.submit(name_, flags, "run");
   }
 
   bool restart(const Job& job) override {
     const std::string now = checkpoint_digest(job);
-    if (now.empty() || now == try_read_file(JobFolder(folder_, name_).file("began-from"))) {
+    if (now.empty() || now == try_read_file(JobFolder(queue_.folder(), name_).file("began-from"))) {
       return false;
     }
     start(job);
@@ -83,34 +78,31 @@ class SlurmJob : public ServedJob {
     if (!job.action.checkpoint) {
       return {};
     }
-    const std::string folder = StoreLayout(folder_ + "/store").checkpoint(job.key) + "/kept/checkpoint";
+    const std::string folder =
+        StoreLayout(queue_.folder() + "/store").checkpoint(job.key) + "/kept/checkpoint";
     return list_folder(folder).empty() ? "" : scan_output(folder, site_.store.digests()).content.digest.hex();
   }
 
   const ClusterContext& site_;
-  const std::string& folder_;
   SlurmQueue& queue_;
-  const Lazy<SlurmPartition>& partition_;
 };
 
 class Slurm : public Cluster {
  public:
-  explicit Slurm(ClusterContext site)
-      : site_(std::move(site)),
-        folder_(site_.settings.folder.empty() ? site_.folder
-                                              : folder_named(site_.settings.folder, site_.top)) {}
+  explicit Slurm(ClusterContext site) : site_(std::move(site)) {}
 
   size_t slots() const override { return site_.settings.max_jobs; }
   bool shares_files() const override { return true; }
 
   RemoteCapacity capacity() override {
-    return {partition_->least_cpus, partition_->most_cpus, partition_->most_gpus};
+    const SlurmPartition& partition = queue_.partition();
+    return {partition.least_cpus, partition.most_cpus, partition.most_gpus};
   }
   std::optional<Trainer> trainer() override { return local_capacity().trainer; }
 
   Strings host_differences(const std::string& host_inputs) override {
     // A job has this process's variables, so on a workstation it would find what this finds.
-    if (site_.settings.setup.empty() && partition_->is_only_this_machine) {
+    if (site_.settings.setup.empty() && queue_.partition().is_only_this_machine) {
       return decode<Strings>(server_->ask({RemoteRequest::Verb::CheckHost, "", host_inputs})).value();
     }
     return check_.differences(host_inputs);
@@ -119,17 +111,15 @@ class Slurm : public Cluster {
   void note_holding(const std::string& host_inputs) override { known_.note(host_inputs, true); }
 
   std::shared_ptr<ClusterJob> open_job(const std::string& name) override {
-    return std::make_shared<SlurmJob>(server_.get(), name, site_, folder_, queue_, partition_);
+    return std::make_shared<SlurmJob>(server_.get(), name, site_, queue_);
   }
 
  private:
   ClusterContext site_;
-  std::string folder_;
-  Lazy<RemoteServer> server_{[this] { return RemoteServer(folder_, site_.top); }};
-  Lazy<SlurmPartition> partition_{[this] { return SlurmPartition::read(site_.settings); }};
-  SlurmQueue queue_{site_, folder_};
+  SlurmQueue queue_{site_};
+  Lazy<RemoteServer> server_{[this] { return RemoteServer(queue_.folder(), site_.top); }};
   KnownHostInputs known_{site_.folder, digest_of_choice(site_.settings)};
-  SlurmCheckJob check_job_{site_, folder_, queue_, partition_};
+  SlurmCheckJob check_job_{site_, queue_};
   HostCheck check_{site_, known_, check_job_};
 };
 

@@ -20,18 +20,18 @@ SlurmCheckJob::~SlurmCheckJob() {
 
 /// A partition may refuse a job that has no GPU, and does not say so beforehand.
 void SlurmCheckJob::submit() {
-  files_.emplace(JobFolder(prepare_remote_folder(folder_), name_).path);
+  files_.emplace(JobFolder(prepare_remote_folder(queue_.folder()), name_).path);
   make_folders(files_->path());
   for (const char* file : {"/questions", "/answers", "/said"}) {
     write_file(files_->path() + file, "");
   }
-  SlurmRequest request{.minutes = partition_->allowed_minutes(10)};
+  SlurmRequest request{.minutes = queue_.partition().allowed_minutes(10)};
   for (; !is_submitted_; request.gpus = std::max(1, 2 * request.gpus)) {
     try {
       queue_.submit(name_, request.flags(site_.settings), "check");
       is_submitted_ = true;
     } catch (const GpusRefused&) {
-      if (request.gpus >= partition_->most_gpus) {
+      if (request.gpus >= queue_.partition().most_gpus) {
         throw;
       }
     }

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "base/lazy.h"
 #include "executors/remote/host_check.h"
 #include "executors/slurm/slurm_queue.h"
-#include "executors/slurm/slurm_request.h"
 
 namespace mlbuild {
 
@@ -11,10 +9,7 @@ namespace mlbuild {
 /// that are there from the start, as NFS shows a file's new bytes at once, and a new file only late.
 class SlurmCheckJob : public CheckJob {
  public:
-  /// `folder` is the remote worker's.
-  SlurmCheckJob(const ClusterContext& site, std::string folder, SlurmQueue& queue,
-                const Lazy<SlurmPartition>& partition)
-      : site_(site), folder_(std::move(folder)), queue_(queue), partition_(partition) {}
+  SlurmCheckJob(const ClusterContext& site, SlurmQueue& queue) : site_(site), queue_(queue) {}
   SlurmCheckJob(const SlurmCheckJob&) = delete;
   SlurmCheckJob& operator=(const SlurmCheckJob&) = delete;
   ~SlurmCheckJob() override;
@@ -26,9 +21,7 @@ class SlurmCheckJob : public CheckJob {
   void submit();
 
   const ClusterContext& site_;
-  std::string folder_;
   SlurmQueue& queue_;
-  const Lazy<SlurmPartition>& partition_;
   std::string name_ = "check-" + random_name();
   std::optional<RemovalGuard> files_;
   bool is_submitted_ = false;

@@ -25,6 +25,10 @@ std::string ask_slurm(Strings words, const std::string& doing, bool interruptibl
   return output_of({.words = words, .timeout = kCommandSeconds, .interruptible = interruptible}, doing);
 }
 
+SlurmQueue::SlurmQueue(const ClusterContext& site)
+    : site_(site),
+      folder_(site.settings.folder.empty() ? site.folder : folder_named(site.settings.folder, site.top)) {}
+
 /// A later build finds the job by this, so nothing has to be written down between submitting and a kill.
 std::string SlurmQueue::job_name(const std::string& name) const {
   return "mlbuild-" + Digest::of(folder_ + name).hex().substr(0, 16);
@@ -47,7 +51,7 @@ void SlurmQueue::submit(const std::string& name, const Strings& flags, std::stri
   const Completion sbatch =
       run_program({.words = words, .input = script, .timeout = kCommandSeconds, .interruptible = false});
   if (sbatch.status != 0) {
-    const std::string message = "submitting to Slurm failed: " + sbatch.error_output();
+    const std::string message = "submitting to Slurm failed:\n        " + sbatch.error_output();
     if (contains(lowercase(sbatch.err), "gres") || contains(lowercase(sbatch.err), "gpu")) {
       throw GpusRefused(message);
     }

@@ -4,7 +4,9 @@
 #include <mutex>
 
 #include "base/clock.h"
+#include "base/lazy.h"
 #include "executors/remote/cluster.h"
+#include "executors/slurm/slurm_request.h"
 
 namespace mlbuild {
 
@@ -24,8 +26,11 @@ class GpusRefused : public Error {
 /// The Slurm jobs of one executor, by the names of their folders. Thread-safe.
 class SlurmQueue {
  public:
-  /// `folder` is the remote worker's.
-  SlurmQueue(const ClusterContext& site, std::string folder) : site_(site), folder_(std::move(folder)) {}
+  explicit SlurmQueue(const ClusterContext& site);
+
+  /// The remote worker's.
+  const std::string& folder() const { return folder_; }
+  const SlurmPartition& partition() const { return partition_.get(); }
 
   /// Submits a job that runs `mlbuild remote-worker VERB` in its folder. Throws GpusRefused.
   void submit(const std::string& name, const Strings& flags, std::string_view verb);
@@ -44,6 +49,7 @@ class SlurmQueue {
 
   const ClusterContext& site_;
   std::string folder_;
+  Lazy<SlurmPartition> partition_{[this] { return SlurmPartition::read(site_.settings); }};
   std::mutex mutex_;
   std::map<std::string, Listed> jobs_;
   std::string trouble_;

@@ -228,7 +228,7 @@ class Ssh : public Cluster {
     capacity_.reset();
     for (Host& host : hosts_) {
       try {
-        take_capacity(first_capacity(host, deadline));
+        retry_while_disconnected([&] { take_capacity(host); }, deadline - steady_seconds());
         host.is_up = true;
       } catch (const ConnectionLost& loss) {
         losses.push_back(loss);
@@ -243,20 +243,10 @@ class Ssh : public Cluster {
     replace_file(capacity_file_, seal(capacity_.value()));
   }
 
-  static RemoteCapacity first_capacity(Host& host, double deadline) {
-    for (;; interruptible_sleep(1)) {
-      try {
-        return decode<RemoteCapacity>(host.channel.ask({Verb::Capacity, "", ""})).value();
-      } catch (const ConnectionLost&) {
-        if (steady_seconds() > deadline) {
-          throw;
-        }
-      }
-    }
-  }
-
   /// A step may land on any host, so it can count only on the least.
-  void take_capacity(const RemoteCapacity& capacity) {
+  void take_capacity(Host& host) {
+    const RemoteCapacity capacity =
+        decode<RemoteCapacity>(host.channel.ask({Verb::Capacity, "", ""})).value();
     RemoteCapacity& least = capacity_ ? *capacity_ : capacity_.emplace(capacity);
     least.cpus = std::min(least.cpus, capacity.cpus);
     least.gpus = std::min(least.gpus, capacity.gpus);
