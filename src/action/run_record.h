@@ -72,6 +72,13 @@ struct Result {
   /// False for a result of a version that gave one metric for folders such as fold_0 and fold_1.
   bool keeps_folds_apart = false;
 
+  /// With `may_read`, a digest of the key and of what was at the paths that the step used. Zero without it,
+  /// and in a result of a version that kept all of a key's results together.
+  ActionKey strong_key;
+
+  /// What the result is stored under.
+  ActionKey storage_key() const { return strong_key.digest ? strong_key : key; }
+
   /// Whether two results of one key hold in the same circumstances.
   bool has_same_inputs(const Result& other) const {
     return host_inputs == other.host_inputs && workspace_inputs == other.workspace_inputs;
@@ -80,7 +87,7 @@ struct Result {
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
                     self.seconds, self.logged_params, self.cost, self.searched_working_folder,
-                    self.workspace_inputs, self.accepted_from, self.keeps_folds_apart);
+                    self.workspace_inputs, self.accepted_from, self.keeps_folds_apart, self.strong_key);
   }
 };
 

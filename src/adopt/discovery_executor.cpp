@@ -12,39 +12,41 @@ namespace {
 
 using Origin = ShownFiles::Origin;
 
-class Comparison {
+/// What the discovery run saw and what the job would show, at the paths that the run used.
+class Views {
  public:
-  Comparison(const DiscoveryRun& discovery, const Job& job, Store& store)
+  Views(const DiscoveryRun& discovery, const Job& job, Store& store)
       : discovery_(discovery), job_(job), saw_(discovery.job, store), would_see_(job, store) {
     for (const Output& output : job.action.outputs) {
       outputs_.push_back(
           normal_path(join_path(job.action.package, output.from.empty() ? output.path : output.from)));
     }
+    // Python also asks about each entry that a search for a module finds, so those searches can be left out.
+    for (const Access* access : workspace_accesses(discovery.step->trace)) {
+      if (access->kind == Access::Kind::Listing || access->kind == Access::Kind::Tree) {
+        add_listing(access->path);
+      } else if (access->kind != Access::Kind::Module) {
+        inputs.push_back({ObservedInput::Kind::File, access->path});
+        add_entry(access->path);
+      }
+    }
   }
 
-  std::string run() const {
-    if (!discovery_.outcome.observed) {
-      return "not all that it did could be watched";
+  ObservedInputs inputs;
+  Tree before;
+  Tree now;
+
+  /// The words for a change between the two.
+  std::string explain(const Change& change) const {
+    const std::string path = printable(change.name);
+    if (change.kind == Change::Kind::Removed) {
+      return fmt::format("it found {}, which {}", path,
+                         is_in_output(change.name) ? "an earlier run left" : "the target is not shown");
     }
-    for (const Access* access : workspace_accesses(discovery_.step->trace)) {
-      if (access->kind == Access::Kind::Module) {
-        continue;  // Python also asks about each entry that such a search finds.
-      }
-      const bool lists = access->kind == Access::Kind::Listing || access->kind == Access::Kind::Tree;
-      const std::string found = lists ? listing_mismatch(access->path) : lookup_mismatch(access->path);
-      if (!found.empty()) {
-        return found;
-      }
+    if (would_see_.find(change.name).origin == Origin::Target) {
+      return path + " is now another target's";
     }
-    for (const UsedInput& file : discovery_.job.action.files) {
-      const auto has_changed = [&](const UsedInput& now) {
-        return now.origin == file.origin && now.content != file.content;
-      };
-      if (file.producer.empty() && std::ranges::any_of(job_.action.files, has_changed)) {
-        return printable(file.origin) + " changed meanwhile";
-      }
-    }
-    return {};
+    return path + (change.kind == Change::Kind::Added ? " appeared meanwhile" : " changed meanwhile");
   }
 
  private:
@@ -58,43 +60,35 @@ class Comparison {
         outputs_, [&](const std::string& place) { return place != path && is_within(place, path); });
   }
 
-  std::string unseen(const std::string& path) const {
-    return fmt::format("it found {}, which {}", printable(path),
-                       is_in_output(path) ? "an earlier run left" : "the target is not shown");
-  }
-
-  std::string lookup_mismatch(const std::string& path) const {
-    const ShownFiles::Entry saw = saw_.find(path);
-    const ShownFiles::Entry now = would_see_.find(path);
-    if (saw.content.is_folder() && (now.content.is_folder() || is_in_output(path) || is_above_output(path))) {
-      return {};
-    }
-    if (saw.exists() && !now.exists()) {
-      return unseen(path);
-    }
+  void add_entry(const std::string& path) {
     constexpr int64_t kNanosecondsInMillisecond = 1'000'000;
-    const bool is_same =
-        saw.origin == Origin::Ignored
-            ? now.origin == Origin::Workspace && status_of(join_path(job_.readable_folder, path)).changed_ns <
-                                                     discovery_.started_ms * kNanosecondsInMillisecond
-            : saw.content == now.content;
-    return is_same ? ""
-                   : printable(path) +
-                         (now.origin == Origin::Target ? " is now another target's" : " changed meanwhile");
+    ShownFiles::Entry saw = saw_.find(path);
+    const ShownFiles::Entry shown = would_see_.find(path);
+    // The step itself makes the folders of its outputs.
+    if (path.empty() || is_above_output(path) || (saw.content.is_folder() && is_in_output(path))) {
+      return;
+    }
+    // An ignored file was shown without a digest, so its time tells whether it is the same.
+    if (saw.origin == Origin::Ignored && shown.origin == Origin::Workspace &&
+        status_of(join_path(job_.readable_folder, path)).changed_ns <
+            discovery_.started_ms * kNanosecondsInMillisecond) {
+      saw.content = shown.content;
+    }
+    if (saw.exists()) {
+      before.push_back({path, saw.content});
+    }
+    if (shown.exists()) {
+      now.push_back({path, shown.content});
+    }
   }
 
-  std::string listing_mismatch(const std::string& folder) const {
-    const Strings saw = saw_.names_in(folder);
-    const Strings now = would_see_.names_in(folder);
-    Strings differing;
-    std::ranges::set_symmetric_difference(saw, now, std::back_inserter(differing));
-    for (const std::string& name : differing) {
-      const std::string path = join_path(folder, name);
-      if (!is_above_output(path)) {
-        return contains(saw, name) ? unseen(path) : printable(path) + " appeared meanwhile";
+  void add_listing(const std::string& folder) {
+    inputs.push_back({ObservedInput::Kind::Listing, folder});
+    for (const ShownFiles* view : {&saw_, &would_see_}) {
+      for (const std::string& name : view->names_in(folder)) {
+        add_entry(join_path(folder, name));
       }
     }
-    return {};
   }
 
   const DiscoveryRun& discovery_;
@@ -104,18 +98,38 @@ class Comparison {
   Strings outputs_;
 };
 
+Tree tree_of(Tree entries) {
+  std::ranges::sort(entries, {}, &TreeEntry::path);
+  entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
+  return assemble_tree(std::move(entries)).tree;
+}
+
 }  // namespace
 
-std::string discovery_mismatch(const DiscoveryRun& discovery, const Job& job, Store& store) {
-  return Comparison(discovery, job, store).run();
+std::string DiscoveryExecutor::mismatch(const Job& job) const {
+  if (!discovery_.outcome.observed) {
+    return "not all that it did could be watched";
+  }
+  // An input's files may be opened without the tracer seeing it.
+  for (const UsedInput& file : discovery_.job.action.files) {
+    const auto now = std::ranges::find(job.action.files, file.origin, &UsedInput::origin);
+    if (file.producer.empty() && now != job.action.files.end() && now->content != file.content) {
+      return printable(file.origin) + " changed meanwhile";
+    }
+  }
+  const Views views(discovery_, job, store_);
+  const Job shown{.action = {.readable = std::make_shared<const Tree>(tree_of(views.now))}};
+  const auto used = std::make_shared<const ObservedInputs>(with_states(views.inputs, tree_of(views.before)));
+  const Validity validity = worker_.validator().validate({.workspace = InputSet::of(used)}, {&shown});
+  return validity.holds() ? "" : views.explain(validity.changes[0]);
 }
 
 Outcome DiscoveryExecutor::run(const Job& job, JobListener& listener) {
   if (job.action.label != discovery_.job.action.label || was_taken_) {
     return local_.run(job, listener);
   }
-  if (const std::string mismatch = discovery_mismatch(discovery_, job, store_); !mismatch.empty()) {
-    listener.notice(fmt::format("{} runs once more, as it is declared: {}", job.action.label, mismatch));
+  if (const std::string cause = mismatch(job); !cause.empty()) {
+    listener.notice(fmt::format("{} runs once more, as it is declared: {}", job.action.label, cause));
     return local_.run(job, listener);
   }
   listener.started({}, "");

@@ -43,7 +43,7 @@ bool is_clutter(std::string_view path) {
 }
 
 Strings ignored_paths(const Workspace& workspace, FileDigests& digests) {
-  ReadableFiles files = scan_readable(workspace, {SourcePattern()}, digests);
+  ReadableFiles files = scan_readable(workspace, {SourcePattern()}, GitIgnore(workspace.root), digests);
   for (const TreeEntry& entry : *files.tree) {
     if (entry.content.is_folder() && list_folder(join_path(workspace.root, entry.path)).empty()) {
       files.ignored.push_back(entry.path);

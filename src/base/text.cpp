@@ -107,11 +107,6 @@ bool contains(const Strings& list, std::string_view item) {
   return std::ranges::find(list, item) != list.end();
 }
 
-void sort_unique(Strings& list) {
-  std::ranges::sort(list);
-  list.erase(std::unique(list.begin(), list.end()), list.end());
-}
-
 std::vector<char*> pointers_to(const Strings& list) {
   std::vector<char*> pointers;
   for (const std::string& item : list) {

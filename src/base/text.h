@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -18,7 +19,11 @@ std::string lowercase(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 bool contains(std::string_view text, std::string_view part);
 bool contains(const Strings& list, std::string_view item);
-void sort_unique(Strings& list);
+template <class T>
+void sort_unique(std::vector<T>& list) {
+  std::ranges::sort(list);
+  list.erase(std::unique(list.begin(), list.end()), list.end());
+}
 
 /// The list as exec takes it, ending in null. The pointers are into `list`.
 std::vector<char*> pointers_to(const Strings& list);

@@ -2,43 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <unordered_set>
+
 #include "base/path.h"
-#include "cache/reasons.h"
-#include "metrics/logger_files.h"
 #include "os/fs/optional_file.h"
 #include "store/run_log.h"
 #include "workspace/glob.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
-
-constexpr size_t kMostHostReasons = 20;
-
-/// Whether the step may have written a folder output in its working folder, where it was not looked for.
-bool may_lack_files(const Result& result) {
-  return !result.searched_working_folder && std::ranges::any_of(result.outputs, [](const MadeOutput& output) {
-    return output.content.is_folder() && output.content.size == 0;
-  });
-}
-
-/// Whether a metric may be that of the last fold alone, as far as the outputs show.
-bool has_merged_folds(const Result& result, Store& store) {
-  if (result.keeps_folds_apart || result.metrics.empty()) {
-    return false;
-  }
-  Tree files;
-  for (const MadeOutput& output : result.outputs) {
-    if (!output.content.is_folder()) {
-      files.push_back({.path = output.path, .content = output.content});
-    } else if (const std::shared_ptr<const Tree> tree = store.get_tree(output.content.digest)) {
-      for (const TreeEntry& entry : *tree) {
-        files.emplace_back(entry).path = join_path(output.path, entry.path);
-      }
-    }
-  }
-  return has_folds(files,
-                   [&](const TreeEntry& file) { return store.get_bytes(file.content.digest).value_or(""); });
-}
 
 /// A record from elsewhere may put files only where the target does.
 bool has_declared_outputs(const Result& result, const Target& target) {
@@ -98,53 +71,71 @@ Strings missed_files(const ObservedInputs& inputs, const Action& action) {
   return paths;
 }
 
-/// Names one of those that the workspace has, though `may_read` does not.
-Strings hidden_files(const Strings& missed, const Job& job) {
-  for (const std::string& path : missed) {
-    if (status_of(join_path(job.readable_folder, path)).is_file()) {
-      return {fmt::format("it looked for {}, which it is not shown; if it should be, add {} to its may_read",
-                          printable(path), quote(relative_path(path, job.action.package)))};
-    }
+/// Every change to the key, and the first few others.
+Strings reasons_for(Changes changes, const Job& job) {
+  constexpr ptrdiff_t kMostOthers = 20;
+  std::unordered_set<std::string_view> given;
+  for (const UsedInput& file : job.action.files) {
+    given.insert(file.name);
   }
-  return {};
+  std::erase_if(changes, [&](const Change& change) {
+    const bool is_given_otherwise = change.subject == Change::Subject::Observed &&
+                                    change.kind == Change::Kind::Removed && given.contains(change.name);
+    return is_given_otherwise || change.kind == Change::Kind::Lost;
+  });
+  const ptrdiff_t others = std::ranges::count_if(changes, [](const Change& change) {
+    return change.subject == Change::Subject::Observed || change.subject == Change::Subject::Host;
+  });
+  Strings reasons = texts_of(changes);
+  if (const ptrdiff_t more = others - kMostOthers + 1; more > 1) {
+    reasons.resize(reasons.size() - more);
+    reasons.push_back(fmt::format("and {} more changes", more));
+  }
+  return reasons;
 }
+
+/// The question behind a read of the kind Host.
+struct HostQuestion {
+  std::string executor;
+  Digest set;
+  bool observed = true;
+
+  static auto fields(auto& self) { return std::tie(self.executor, self.set, self.observed); }
+};
 
 }  // namespace
 
 Lookup Cache::look_up(const Query& query) {
   Lookup lookup;
-  Strings nearest_shared;
+  Changes nearest_shared;
   const bool is_quick = query.depth == Query::Depth::Quick;
   if (!query.forced && query.job.action.cache) {
-    lookup.hit = find_here(query, lookup.damaged);
+    find_here(query, lookup);
     if (!lookup.hit && !is_quick) {
-      lookup.hit = find_shared(query, nearest_shared);
+      find_shared(query, lookup, nearest_shared);
     }
   }
   if (lookup.hit) {
-    annotate_hit(query, lookup);
+    warn_of_hidden_files(query, lookup);
   } else if (!is_quick) {
     lookup.reasons = explain_miss(query, !lookup.damaged.empty(), nearest_shared);
   }
   return lookup;
 }
 
-void Cache::annotate_hit(const Query& query, Lookup& lookup) {
+void Cache::warn_of_hidden_files(const Query& query, Lookup& lookup) {
   const Result& result = lookup.hit->record.result;
-  if (!result.accepted_from.empty()) {
-    lookup.notes.emplace_back("with edits that were accepted");
-  }
-  const std::shared_ptr<const ObservedInputs> inputs = result.workspace_inputs && query.job.action.readable
-                                                           ? observed_inputs(result.workspace_inputs)
-                                                           : nullptr;
-  if (inputs) {
-    std::ranges::move(analyzer_.analyze(*inputs, query.job).harmless, std::back_inserter(lookup.notes));
-    lookup.warnings = unseen_data(result, query.target, query.job);
-    if (lookup.warnings.empty()) {
-      lookup.missed = missed_files(*inputs, query.job.action);
-      std::erase_if(lookup.missed,
-                    [&](const std::string& path) { return hides_on_purpose(query.target, path); });
-      lookup.warnings = hidden_files(lookup.missed, query.job);
+  const Job& job = query.job;
+  const std::shared_ptr<const ObservedInputs> inputs =
+      job.action.readable ? input_set(result.workspace_inputs).inputs : nullptr;
+  lookup.warnings = unseen_data(result, query.target, job);
+  WorkspaceReader reader(context_.workspace, lookup.reads);
+  for (const std::string& path : inputs ? missed_files(*inputs, job.action) : Strings()) {
+    if (lookup.warnings.empty() && !hides_on_purpose(query.target, path) &&
+        reader.is_file(join_path(job.readable_folder, path))) {
+      lookup.warnings.push_back(
+          fmt::format("it looked for {}, which it is not shown; if it should be, add {} to its may_read",
+                      printable(path), quote(relative_path(path, job.action.package))));
     }
   }
 }
@@ -152,9 +143,9 @@ void Cache::annotate_hit(const Query& query, Lookup& lookup) {
 Strings Cache::unseen_data(const Result& result, const Target& target, const Job& job) {
   const Action& action = job.action;
   const std::shared_ptr<const ObservedInputs> inputs =
-      result.workspace_inputs && action.readable ? observed_inputs(result.workspace_inputs) : nullptr;
+      action.readable ? input_set(result.workspace_inputs).inputs : nullptr;
   Strings warnings;
-  for (const TrackedPath& tracked : inputs ? workspace_.tracked() : std::span<const TrackedPath>()) {
+  for (const TrackedPath& tracked : inputs ? context_.workspace.tracked() : std::span<const TrackedPath>()) {
     const auto is_given = [&](const UsedInput& file) {
       return is_within(file.origin, tracked.path) || is_within(tracked.path, file.origin);
     };
@@ -194,80 +185,67 @@ Strings Cache::unseen_data(const Result& result, const Target& target, const Job
   return warnings;
 }
 
-std::optional<RunRecord> Cache::last_record(const Label& label) {
-  const std::optional<Result> last = last_results_.find(label);
-  for (RunRecord& record : last ? store_.results(last->key) : std::vector<RunRecord>()) {
-    if (record.result.run == last->run) {
-      return std::move(record);
-    }
+InputSet Cache::input_set(const Digest& set) {
+  if (!set) {
+    return {};
   }
-  return std::nullopt;
-}
-
-std::shared_ptr<const ObservedInputs> Cache::observed_inputs(const Digest& set) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const ObservedInputs>& known = sets_[set];
   if (!known) {
-    const std::optional<std::string> stored = store_.get_bytes(set);
-    const std::string bytes = stored ? *stored : encode(past_.observed_inputs(set));
+    const std::optional<std::string> stored = context_.store.get_bytes(set);
+    const std::string bytes = stored ? *stored : encode(context_.past.observed_inputs(set));
     if (std::optional<ObservedInputs> inputs = decode<ObservedInputs>(bytes);
         inputs && Digest::of(bytes) == set) {
       known = std::make_shared<const ObservedInputs>(std::move(*inputs));
     }
   }
-  return known;
+  return {set, known};
 }
 
-std::optional<Strings> Cache::host_differences(const Digest& set, Executor& executor) {
-  if (!set) {
-    return Strings();
-  }
-  const std::shared_ptr<const ObservedInputs> inputs = observed_inputs(set);
-  return inputs ? std::optional(executor.host_differences(set, *inputs)) : std::nullopt;
+Evidence Cache::evidence_of(const Result& result) {
+  return {.workspace = input_set(result.workspace_inputs),
+          .host = input_set(result.host_inputs),
+          .result = &result};
 }
 
-std::optional<Strings> Cache::differences(const Result& result, const Query& query,
-                                          PythonEditAnalyzer::Detail detail) {
-  if (result.workspace_inputs && query.job.action.readable) {
-    const std::shared_ptr<const ObservedInputs> inputs = observed_inputs(result.workspace_inputs);
-    if (!inputs) {
-      return std::nullopt;
-    }
-    if (Strings edits = analyzer_.analyze(*inputs, query.job, detail).differences; !edits.empty()) {
-      return edits;
-    }
-  }
-  return host_differences(result.host_inputs, query.executor);
+Digest Cache::read_host_again(const RecordedRead& read, const PlatformNamed& platform_named) {
+  const HostQuestion question = decode<HostQuestion>(read.subject).value();
+  const Result result{.host_inputs = question.set, .observed = question.observed};
+  const World world{.host = &platform_named(question.executor)};
+  return validator_.validate(evidence_of(result), world).holds() ? Digest() : RecordedRead::kFailed;
 }
 
-Cache::Verdict Cache::validate(const Result& result, const Query& query) {
-  if (may_lack_files(result) || has_merged_folds(result, store_) ||
-      (query.job.exact && !result.accepted_from.empty())) {
-    return Verdict::Stale;
+/// If the result holds, the lookup gets its notes and reads.
+Cache::Verdict Cache::examine(const Result& result, const Query& query, Lookup& lookup) {
+  Validity validity =
+      validator_.validate(evidence_of(result), {&query.job, &query.platform}, Detail::AnyChange);
+  if (!validity.holds()) {
+    return validity.changes[0].kind == Change::Kind::Lost ? Verdict::Damaged : Verdict::Stale;
   }
-  const std::optional<Strings> differences =
-      this->differences(result, query, PythonEditAnalyzer::Detail::AnyDifference);
-  // A guess at what a step used is not good enough where it can be watched.
-  if ((differences && !differences->empty()) || (!result.observed && query.executor.supports_tracing())) {
-    return Verdict::Stale;
+  lookup.notes = std::move(validity.harmless);
+  if (!result.accepted_from.empty()) {
+    lookup.notes.emplace(lookup.notes.begin(), "with edits that were accepted");
   }
-  const bool lacks_log = !query.target.scrape.empty() && !log_of(result, store_, workspace_.log_folder());
-  return !differences || lacks_log || contains(query.rejected, result.run) ? Verdict::Damaged
-                                                                           : Verdict::Holds;
+  const HostQuestion question{query.platform.settings().name, result.host_inputs, result.observed};
+  lookup.reads = {{RecordedRead::Kind::Host, encode(question), {}}};
+  const bool lacks_log =
+      !query.target.scrape.empty() && !log_of(result, context_.store, context_.workspace.log_folder());
+  return lacks_log || contains(query.rejected, result.run) ? Verdict::Damaged : Verdict::Holds;
 }
 
 /// Whether each file is in the store or in mlbuild-out. Their bytes are checked when they are copied.
 bool Cache::has_files(const Result& result, const Label& label) {
   const auto is_there = [&](const Content& content, const std::string& spare) {
-    return status_if_present(store_.layout().blob(content.digest)).exists() || link_status_of(spare).exists();
+    return status_if_present(context_.store.layout().blob(content.digest)).exists() ||
+           link_status_of(spare).exists();
   };
   return std::ranges::all_of(result.outputs, [&](const MadeOutput& output) {
-    const std::string spare = outputs_.path_of(label, output.path);
+    const std::string spare = context_.outputs.path_of(label, output.path);
     const std::shared_ptr<const Tree> tree =
-        output.content.is_folder() ? store_.get_tree(output.content.digest) : nullptr;
+        output.content.is_folder() ? context_.store.get_tree(output.content.digest) : nullptr;
     if (!tree) {
-      return status_if_present(store_.layout().blob(output.content.digest)).exists() ||
-             outputs_.altered(label, {output}).empty();
+      return status_if_present(context_.store.layout().blob(output.content.digest)).exists() ||
+             context_.outputs.altered(label, {output}).empty();
     }
     return std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
       return !entry.content.is_file() || is_there(entry.content, join_path(spare, entry.path));
@@ -275,99 +253,81 @@ bool Cache::has_files(const Result& result, const Label& label) {
   });
 }
 
-std::optional<Hit> Cache::find_here(const Query& query, std::vector<RunRecord>& damaged) {
+void Cache::find_here(const Query& query, Lookup& lookup) {
   const Label& label = query.target.label;
-  std::optional<Result> remembered = last_results_.find(label);
+  std::optional<Result> last = context_.last_results.find(label);
   Strings altered;
-  if (remembered && remembered->key == query.job.key && !store_.was_replaced(remembered->run) &&
-      validate(*remembered, query) == Verdict::Holds) {
-    altered = outputs_.altered(label, remembered->outputs);
+  const bool last_holds = last && last->key == query.job.key && !context_.store.was_replaced(last->run) &&
+                          examine(*last, query, lookup) == Verdict::Holds;
+  if (last_holds) {
+    altered = context_.outputs.altered(label, last->outputs);
     if (altered.empty()) {
-      return Hit{Hit::Place::Outputs, {.result = std::move(*remembered)}, {}};
+      lookup.hit = Hit{Hit::Place::Outputs, {.result = std::move(*last)}, {}};
+      return;
     }
   }
-  for (RunRecord& record : store_.results(query.job.key)) {
-    const Verdict verdict = validate(record.result, query);
-    if (verdict == Verdict::Holds && has_files(record.result, label)) {
-      return Hit{Hit::Place::Store, std::move(record), std::move(altered)};
-    }
-    if (verdict != Verdict::Stale) {
-      damaged.push_back(std::move(record));
+  for (const Granularity granularity : {Granularity::Bytes, Granularity::Functions}) {
+    for (RunRecord& record : index_.candidates(query.job, granularity, last_holds ? &*last : nullptr)) {
+      const Verdict verdict = examine(record.result, query, lookup);
+      if (verdict == Verdict::Holds && has_files(record.result, label)) {
+        lookup.hit = Hit{Hit::Place::Store, std::move(record), std::move(altered)};
+        return;
+      }
+      if (verdict != Verdict::Stale) {
+        lookup.damaged.push_back(std::move(record));
+      }
     }
   }
-  return std::nullopt;
 }
 
-std::optional<Hit> Cache::find_shared(const Query& query, Strings& nearest) {
-  std::optional<Hit> hit;
-  shared_.find(query.job.manifest, [&](const RunRecord& record) {
+void Cache::find_shared(const Query& query, Lookup& lookup, Changes& nearest) {
+  const Job& job = query.job;
+  const auto take = [&](const RunRecord& record) {
     const Result& result = record.result;
     const bool asks_for_files = query.needs_files && query.depth == Query::Depth::DryRun;
     if (has_declared_outputs(result, query.target) && result.accepted_from.empty() &&
-        !store_.was_replaced(result.run) &&
-        validate(result, {query.target, query.job, query.executor}) == Verdict::Holds &&
-        (!asks_for_files || shared_.has_files(result.run))) {
-      hit = Hit{Hit::Place::SharedCache, with_own_params(record, query.job), {}};
+        !context_.store.was_replaced(result.run) &&
+        examine(result, {query.target, job, query.platform}, lookup) == Verdict::Holds &&
+        (!asks_for_files || context_.shared.has_files(result.run))) {
+      lookup.hit = Hit{Hit::Place::SharedCache, with_own_params(record, job), {}};
+      return true;
     }
-    if (Strings found = hit ? Strings() : differences(result, query).value_or(Strings());
-        !found.empty() && (nearest.empty() || found.size() < nearest.size())) {
-      nearest = std::move(found);
+    // The host is asked only if the workspace is the same, as that may take a cluster's job.
+    Changes changes = validator_.validate({.workspace = input_set(result.workspace_inputs)}, {&job}).changes;
+    if (changes.empty()) {
+      changes = validator_.validate({.host = input_set(result.host_inputs)}, {&job, &query.platform}).changes;
     }
-    return hit.has_value();
-  });
-  return hit;
+    if (!changes.empty() && (nearest.empty() || changes.size() < nearest.size())) {
+      nearest = std::move(changes);
+    }
+    return false;
+  };
+  context_.shared.find(job.manifest, take,
+                       job.action.readable
+                           ? std::bind_front(&ResultIndex::strong_keys, &index_, std::cref(job))
+                           : SharedCache::StrongKeys());
 }
 
-Strings Cache::explain_miss(const Query& query, bool damaged, const Strings& nearest_shared) {
+Strings Cache::explain_miss(const Query& query, bool damaged, const Changes& nearest_shared) {
   const Job& job = query.job;
-  const std::optional<PastRuns::Previous> previous = past_.previous(job.action.label);
-  Strings reasons = previous ? manifest_differences(previous->manifest, job, store_) : Strings();
+  const std::optional<PastRuns::Previous> previous = context_.past.previous(job.action.label);
 
-  // The host is compared with the target's last result or, in a new checkout, with the one that the store
-  // has.
-  std::optional<Result> last = last_results_.find(query.target.label);
+  // The job is compared with the target's last result or, in a new checkout, with the store's latest.
+  std::optional<Result> last = context_.last_results.find(query.target.label);
   if (!last || !last->key.digest) {
-    const std::vector<RunRecord> stored = store_.results(job.key);
-    last = stored.empty() ? std::nullopt : std::optional(stored[0].result);
+    const std::optional<RunRecord> latest = latest_record(job.key, context_.store);
+    last = latest ? std::optional(latest->result) : std::nullopt;
   }
-  if (last) {
-    // A job, or a rented machine, is too high a price for one more reason.
-    if (last->key != job.key && query.executor.settings().kind != ExecutorSettings::Kind::Local) {
-      last->host_inputs = {};
-    }
-    Strings host = differences(*last, query).value_or(Strings());
-    for (std::string& change : last->workspace_inputs
-                                   ? host_differences(last->host_inputs, query.executor).value_or(Strings())
-                                   : Strings()) {
-      if (!contains(host, change)) {
-        host.push_back(std::move(change));
-      }
-    }
-    if (host.size() > kMostHostReasons) {
-      host[kMostHostReasons - 1] = fmt::format("and {} more changes", host.size() - kMostHostReasons + 1);
-      host.resize(kMostHostReasons);
-    }
-    for (const UsedInput& file : job.action.files) {
-      std::erase(host, printable(file.name) + " is gone");  // It is now given in another way.
-    }
-    reasons.insert(reasons.end(), host.begin(), host.end());
-    if (job.exact && !last->accepted_from.empty()) {
-      reasons.emplace_back("--exact ignores accepted edits");
-    }
-    if (may_lack_files(*last)) {
-      reasons.emplace_back(
-          "its result has an empty folder, from when outputs were not taken from the working folder");
-    }
-    if (has_merged_folds(*last, store_)) {
-      reasons.emplace_back("its result is from when the metrics of several folds were merged");
-    }
-    if (!last->observed && query.executor.supports_tracing()) {
-      reasons.emplace_back("its result was made where what it used could not be watched");
-    }
+  Evidence evidence = last ? evidence_of(*last) : Evidence();
+  evidence.manifest = previous ? &previous->manifest : nullptr;
+  const bool has_same_key = last && last->key == job.key;
+  // A job, or a rented machine, is too high a price for one more reason.
+  if (!has_same_key && !query.platform.is_local()) {
+    evidence.host = {};
   }
-  for (size_t i = 0; i < std::min(nearest_shared.size(), kMostHostReasons) && !(last && last->key == job.key);
-       ++i) {
-    reasons.push_back("against the shared cache's result: " + nearest_shared[i]);
+  Strings reasons = reasons_for(validator_.validate(evidence, {&job, &query.platform}).changes, job);
+  for (const std::string& reason : has_same_key ? Strings() : reasons_for(nearest_shared, job)) {
+    reasons.push_back("against the shared cache's result: " + reason);
   }
   if (damaged) {
     reasons.emplace_back("its stored result is damaged or incomplete");

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "cache/last_result_index.h"
-#include "cache/python_edit_analyzer.h"
-#include "execution/executor.h"
+#include "cache/result_index.h"
+#include "cache/validator.h"
 #include "store/outputs/output_folder.h"
 #include "store/shared/shared_cache.h"
 #include "workspace/workspace.h"
@@ -42,7 +42,7 @@ struct Query {
 
   const Target& target;
   const Job& job;
-  Executor& executor;
+  Platform& platform;
   Depth depth = Depth::Full;
   bool forced = false;
   bool needs_files = true;  ///< If not, those of a shared result may stay in the shared cache.
@@ -63,7 +63,17 @@ struct Lookup {
   std::vector<RunRecord> damaged;  ///< Stored results that would have been hits.
   Strings notes;                   ///< For a hit: the edits that it holds across.
   Strings warnings;
-  Strings missed;  ///< For a hit: what it looked for in vain. It would warn of a file there.
+  RecordedReads reads;  ///< For a hit: what was read beyond the action and the result.
+};
+
+/// The places where results are found.
+struct CacheContext {
+  const Workspace& workspace;
+  Store& store;
+  SharedCache& shared;
+  OutputFolder& outputs;
+  LastResultIndex& last_results;
+  PastRuns& past;
 };
 
 /// Decides whether a step has to run. It changes no result, output or record. It may download what describes
@@ -71,15 +81,8 @@ struct Lookup {
 /// damaged. Thread-safe.
 class Cache {
  public:
-  Cache(const Workspace& workspace, Store& store, SharedCache& shared, OutputFolder& outputs,
-        const LastResultIndex& last_results, PastRuns& past, PythonEditAnalyzer& analyzer)
-      : workspace_(workspace),
-        store_(store),
-        shared_(shared),
-        outputs_(outputs),
-        last_results_(last_results),
-        past_(past),
-        analyzer_(analyzer) {}
+  Cache(const CacheContext& context, const Validator& validator, ResultIndex& index)
+      : context_(context), validator_(validator), index_(index) {}
 
   Lookup look_up(const Query& query);
 
@@ -87,37 +90,30 @@ class Cache {
   /// may only have passed by.
   Strings unseen_data(const Result& result, const Target& target, const Job& job);
 
-  /// The result that the target last had here, as the store has it.
-  std::optional<RunRecord> last_record(const Label& label);
+  /// A set of observed inputs, from the store or else from the lineage.
+  InputSet input_set(const Digest& set);
 
-  /// Null if neither the store nor the lineage has the set.
-  std::shared_ptr<const ObservedInputs> observed_inputs(const Digest& set);
+  const Validator& validator() const { return validator_; }
 
-  /// How an executor's machines differ from a set of host inputs. Nothing if the set is lost.
-  std::optional<Strings> host_differences(const Digest& set, Executor& executor);
+  /// The evidence points to `result`.
+  Evidence evidence_of(const Result& result);
+
+  using PlatformNamed = std::function<Platform&(const std::string&)>;
+  Digest read_host_again(const RecordedRead& read, const PlatformNamed& platform_named);
 
  private:
   enum class Verdict { Holds, Stale, Damaged };
 
-  /// How the workspace differs from what a result used of it or, if it does not, how the host does. Nothing
-  /// if the record of that is lost.
-  std::optional<Strings> differences(
-      const Result& result, const Query& query,
-      PythonEditAnalyzer::Detail detail = PythonEditAnalyzer::Detail::AllDifferences);
-  void annotate_hit(const Query& query, Lookup& lookup);
-  Verdict validate(const Result& result, const Query& query);
+  Verdict examine(const Result& result, const Query& query, Lookup& lookup);
   bool has_files(const Result& result, const Label& label);
-  std::optional<Hit> find_here(const Query& query, std::vector<RunRecord>& damaged);
-  std::optional<Hit> find_shared(const Query& query, Strings& nearest);
-  Strings explain_miss(const Query& query, bool damaged, const Strings& nearest_shared);
+  void find_here(const Query& query, Lookup& lookup);
+  void find_shared(const Query& query, Lookup& lookup, Changes& nearest);
+  void warn_of_hidden_files(const Query& query, Lookup& lookup);
+  Strings explain_miss(const Query& query, bool damaged, const Changes& nearest_shared);
 
-  const Workspace& workspace_;
-  Store& store_;
-  SharedCache& shared_;
-  OutputFolder& outputs_;
-  const LastResultIndex& last_results_;
-  PastRuns& past_;
-  PythonEditAnalyzer& analyzer_;
+  CacheContext context_;
+  const Validator& validator_;
+  ResultIndex& index_;
   std::mutex mutex_;
   std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> sets_;
 };

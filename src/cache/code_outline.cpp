@@ -7,6 +7,34 @@
 namespace mlbuild {
 namespace {
 
+bool counts(const CodeUnit& unit, const CodeUse& use) {
+  return unit.line == 0 || use.started.contains(unit.line) || use.whole.contains(unit.line) ||
+         std::ranges::any_of(unit.inner,
+                             [&](const CodeUnit& inner) { return inner.line != 0 && counts(inner, use); });
+}
+
+void add_counted(const CodeUnit& unit, const CodeUse& use, bool all_counts, const std::string& place,
+                 Strings& places) {
+  all_counts = all_counts || use.whole.contains(unit.line);
+  if (all_counts || counts(unit, use)) {
+    places.push_back(place);
+    for (size_t i = 0; i < unit.inner.size(); ++i) {
+      add_counted(unit.inner[i], use, all_counts, place + "." + std::to_string(i), places);
+    }
+  }
+}
+
+std::string bodies_at(const CodeUnit& unit, const std::string& place,
+                      const std::set<std::string_view>& places) {
+  std::string bodies = unit.body;
+  for (size_t i = 0; i < unit.inner.size(); ++i) {
+    if (const std::string inner = place + "." + std::to_string(i); places.contains(inner)) {
+      bodies += bodies_at(unit.inner[i], inner, places);
+    }
+  }
+  return bodies;
+}
+
 class Comparer {
  public:
   explicit Comparer(const CodeUse& use) : use_(use) {}
@@ -16,7 +44,7 @@ class Comparer {
   /// Two units with equal bodies have the same functions, in the same order.
   void compare(const CodeUnit& before, const CodeUnit& now, bool all_counts) {
     all_counts = all_counts || use_.whole.contains(before.line);
-    if (!all_counts && !counts(before)) {
+    if (!all_counts && !counts(before, use_)) {
       if (!is_same(before, now)) {
         changes.unused.push_back(before.name);
       }
@@ -30,12 +58,6 @@ class Comparer {
   }
 
  private:
-  bool counts(const CodeUnit& unit) const {
-    return unit.line == 0 || use_.started.contains(unit.line) || use_.whole.contains(unit.line) ||
-           std::ranges::any_of(unit.inner,
-                               [&](const CodeUnit& inner) { return inner.line != 0 && counts(inner); });
-  }
-
   static bool is_same(const CodeUnit& before, const CodeUnit& now) {
     return before.body == now.body && std::ranges::equal(before.inner, now.inner, is_same);
   }
@@ -94,6 +116,16 @@ std::optional<CodeUnit> CodeUnit::parse(std::string_view outline) {
                              {}});
   }
   return top.inner.size() == 1 ? std::optional(std::move(top.inner[0])) : std::nullopt;
+}
+
+Strings counted_places(const CodeUnit& module, const CodeUse& use) {
+  Strings places;
+  add_counted(module, use, false, "", places);
+  return places;
+}
+
+Digest digest_of_bodies(const CodeUnit& module, const std::set<std::string_view>& places) {
+  return Digest::of(bodies_at(module, "", places));
 }
 
 CodeChanges compare_code(const CodeUnit& before, const CodeUnit& now, const CodeUse& use) {

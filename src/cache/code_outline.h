@@ -26,6 +26,13 @@ struct CodeChanges {
   Strings unused;   ///< The names of the edited functions that did not run.
 };
 
+/// The places of the units whose bodies count, such as "" for the module and ".2.0" for the first function in
+/// its third. The places stay the same across any edit that `compare_code` finds harmless.
+Strings counted_places(const CodeUnit& module, const CodeUse& use);
+
+/// A digest of the bodies at those places.
+Digest digest_of_bodies(const CodeUnit& module, const std::set<std::string_view>& places);
+
 CodeChanges compare_code(const CodeUnit& before, const CodeUnit& now, const CodeUse& use);
 
 }  // namespace mlbuild

@@ -97,10 +97,10 @@ void HitRecord::verify(const Check& holds, const std::function<bool(const Rememb
     }
     return found;
   });
-  verify_kinds(Kind::Text, Kind::Listing, holds);
-  verify_kinds(Kind::Source, Kind::IsFile, holds);
+  verify_kinds(Kind::Settings, Kind::Listing, holds);
+  verify_kinds(Kind::Source, Kind::Members, holds);
   drop(outdated.get());
-  verify_kinds(Kind::Context, Kind::Host, holds);
+  verify_kinds(Kind::Variables, Kind::Host, holds);
 }
 
 void HitRecord::verify_kinds(Kind first, Kind last, const Check& holds) {

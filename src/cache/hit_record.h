@@ -63,6 +63,7 @@ class HitRecord {
   /// The hits that these need, directly or not, and they themselves.
   std::vector<uint32_t> closure(const std::vector<uint32_t>& hits) const;
 
+  const RecordedReads& reads() const { return reads_; }
   size_t size() const { return hits_.size(); }
   const RememberedHit& hit(uint32_t index) const { return hits_[index]; }
 

@@ -67,65 +67,108 @@ struct PythonEditAnalyzer::Edit {
   int minor() const { return *use.minor_versions.begin(); }
 };
 
-PythonEditAnalyzer::Verdict PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& job,
-                                                        Detail detail) {
-  Verdict verdict;
-  std::map<int, std::vector<Edit>> by_version;
+Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& job, Detail detail) {
+  Validity validity;
+  std::vector<Edit> edits;
   const Tree& tree = *job.action.readable;
   for (ChangedInput& changed : changed_inputs(inputs, tree)) {
     const TreeEntry* entry = find_entry(tree, changed.input->name);
     CodeUse use =
         changed.input->kind == ObservedInput::Kind::Code ? CodeUse::parse(changed.input->detail) : CodeUse();
-    if (!job.exact && !use.minor_versions.empty() && entry != nullptr && entry->content.is_file() &&
-        entry->content.size <= kMiB) {
-      const int minor = *use.minor_versions.begin();
-      by_version[minor].push_back({entry->path, std::move(use), entry->content.digest});
-    } else if (!contains(verdict.differences, changed.text)) {
-      verdict.differences.push_back(std::move(changed.text));
+    if (!job.exact && !use.minor_versions.empty() && entry != nullptr && is_compared_by_function(*entry)) {
+      edits.push_back({entry->path, std::move(use), entry->content.digest});
+    } else {
+      validity.changes.push_back(std::move(changed.change));
     }
   }
-  for (const auto& [minor, edits] : by_version) {
-    if (detail == Detail::AnyDifference && !verdict.differences.empty()) {
-      break;
-    }
-    make_outlines(edits, minor, job);
+  if (detail == Detail::AllChanges || validity.holds()) {
+    make_outlines(edits, job);
     for (const Edit& edit : edits) {
-      analyze_edit(edit, job, verdict);
+      analyze_edit(edit, job, validity);
     }
   }
-  return verdict;
+  return validity;
+}
+
+/// For each Code input, an edit that changes nothing.
+std::vector<PythonEditAnalyzer::Edit> PythonEditAnalyzer::texts_used(const ObservedInputs& inputs) {
+  std::vector<Edit> texts;
+  for (const ObservedInput& input : inputs) {
+    const CodeUse use = input.kind == ObservedInput::Kind::Code ? CodeUse::parse(input.detail) : CodeUse();
+    if (!use.minor_versions.empty()) {
+      texts.push_back({input.name, use, use.text});
+    }
+  }
+  return texts;
+}
+
+bool PythonEditAnalyzer::select_functions(ObservedInputs& inputs, const Job& job) {
+  const std::vector<Edit> texts = texts_used(inputs);
+  make_outlines(texts, job);
+  std::erase_if(inputs, [](const ObservedInput& input) { return input.kind == ObservedInput::Kind::Code; });
+  for (const Edit& text : texts) {
+    const int minor = common_version(text, text.minor());
+    const std::optional<CodeUnit> module = CodeUnit::parse(read_outline(text.now, minor));
+    if (!module) {
+      return false;
+    }
+    inputs.push_back({ObservedInput::Kind::Code, text.path,
+                      fmt::format("{} {}", minor, join(counted_places(*module, text.use), " "))});
+  }
+  return true;
+}
+
+bool PythonEditAnalyzer::digest_functions(ObservedInputs& inputs, const Job& job) {
+  std::vector<Edit> texts;
+  for (const ObservedInput& input : inputs) {
+    if (input.kind != ObservedInput::Kind::Code) {
+      continue;
+    }
+    const TreeEntry* entry = find_entry(*job.action.readable, input.name);
+    const double minor = parse_number(input.detail.substr(0, input.detail.find(' '))).value_or(0);
+    if (entry == nullptr || !is_compared_by_function(*entry) || !(minor >= kOldestMinor && minor < 100)) {
+      return false;
+    }
+    texts.push_back({input.name, {entry->content.digest, {static_cast<int>(minor)}}, entry->content.digest});
+  }
+  make_outlines(texts, job);
+  auto text = texts.begin();
+  for (ObservedInput& input : inputs) {
+    if (input.kind != ObservedInput::Kind::Code) {
+      continue;
+    }
+    const std::optional<CodeUnit> module = CodeUnit::parse(read_outline(text->now, text->minor()));
+    if (!module) {
+      return false;
+    }
+    const std::vector<std::string_view> places = split(input.detail, ' ');
+    input.state = digest_of_bodies(*module, {places.begin(), places.end()});
+    ++text;
+  }
+  return true;
 }
 
 std::vector<SharedOutline> PythonEditAnalyzer::outlines_of(const Result& result,
                                                            const std::set<Digest>& texts, const Job& job) {
   const std::string bytes =
       result.workspace_inputs && !texts.empty() ? store_.get_bytes(result.workspace_inputs).value_or("") : "";
-  std::map<int, std::vector<Edit>> by_version;
-  for (const ObservedInput& input : decode<ObservedInputs>(bytes).value_or(ObservedInputs())) {
-    const CodeUse use = input.kind == ObservedInput::Kind::Code ? CodeUse::parse(input.detail) : CodeUse();
-    if (!use.minor_versions.empty() && texts.contains(use.text)) {
-      by_version[*use.minor_versions.begin()].push_back({input.name, use, use.text});
-    }
-  }
+  std::vector<Edit> used = texts_used(decode<ObservedInputs>(bytes).value_or(ObservedInputs()));
+  std::erase_if(used, [&](const Edit& text) { return !texts.contains(text.now); });
+  make_outlines(used, job);
   std::vector<SharedOutline> outlines;
-  for (const auto& [minor, edits] : by_version) {
-    make_outlines(edits, minor, job);
-    for (const Edit& edit : edits) {
-      const std::string file = outline_file(edit.now, common_version(edit, minor));
-      if (const std::optional<std::string> sealed = try_read_file(file)) {
-        outlines.push_back({std::string(file_name(parent_path(file))), edit.now, *sealed});
-      }
+  for (const Edit& text : used) {
+    const std::string file = outline_file(text.now, common_version(text, text.minor()));
+    if (const std::optional<std::string> sealed = try_read_file(file)) {
+      outlines.push_back({std::string(file_name(parent_path(file))), text.now, *sealed});
     }
   }
   return outlines;
 }
 
-void PythonEditAnalyzer::analyze_edit(const Edit& edit, const Job& job, Verdict& verdict) {
+void PythonEditAnalyzer::analyze_edit(const Edit& edit, const Job& job, Validity& validity) {
   const std::string file = printable(edit.path);
-  const auto add = [](Strings& list, const std::string& text) {
-    if (!contains(list, text)) {
-      list.push_back(text);
-    }
+  const auto add = [&](Change::Kind kind, const std::string& text) {
+    validity.changes.push_back({Change::Subject::Observed, kind, edit.path, file + text});
   };
   const int minor = common_version(edit, edit.minor());
   const auto outline_of = [&](const Digest& text) { return CodeUnit::parse(read_outline(text, minor)); };
@@ -133,8 +176,8 @@ void PythonEditAnalyzer::analyze_edit(const Edit& edit, const Job& job, Verdict&
   const std::optional<CodeUnit> now = outline_of(edit.now);
   if (!before || !now) {
     const bool is_broken = read_outline(edit.now, edit.minor()) == kDoesNotCompile;
-    add(verdict.differences,
-        file + (is_broken ? " does not compile" : " changed, and its two texts could not be compared"));
+    add(is_broken ? Change::Kind::Broken : Change::Kind::Edited,
+        is_broken ? " does not compile" : " changed, and its two texts could not be compared");
     return;
   }
   CodeChanges changes = compare_code(*before, *now, edit.use);
@@ -144,10 +187,10 @@ void PythonEditAnalyzer::analyze_edit(const Edit& edit, const Job& job, Verdict&
     changes.counted.emplace_back("its #! line changed");
   }
   for (const std::string& change : changes.counted) {
-    add(verdict.differences, fmt::format("{}: {}", file, change));
+    add(Change::Kind::Edited, ": " + change);
   }
   if (changes.counted.empty() && edit.now != edit.use.text) {
-    add(verdict.harmless, harmless_edit(file, std::move(changes.unused)));
+    validity.harmless.push_back(harmless_edit(file, std::move(changes.unused)));
   }
 }
 
@@ -177,6 +220,16 @@ int PythonEditAnalyzer::common_version(const Edit& edit, int minor) const {
     }
   }
   return 0;
+}
+
+void PythonEditAnalyzer::make_outlines(const std::vector<Edit>& edits, const Job& job) {
+  std::map<int, std::vector<Edit>> by_version;
+  for (const Edit& edit : edits) {
+    by_version[edit.minor()].push_back(edit);
+  }
+  for (const auto& [minor, of_version] : by_version) {
+    make_outlines(of_version, minor, job);
+  }
 }
 
 void PythonEditAnalyzer::make_outlines(const std::vector<Edit>& edits, int minor, const Job& job) {
@@ -235,7 +288,7 @@ bool PythonEditAnalyzer::store_outlines(const Completion& answer, const std::vec
 
 void keep_python_files(const Job& job, const std::string& folder, Store& store) {
   for (const TreeEntry& entry : *job.action.readable) {
-    if (entry.path.ends_with(".py") && entry.content.is_file() && entry.content.size <= kMiB &&
+    if (entry.path.ends_with(".py") && is_compared_by_function(entry) &&
         !status_of(store.layout().source(entry.content.digest)).exists() &&
         !store.put_copy(join_path(job.readable_folder, entry.path), entry.content.digest,
                         Store::Shelf::Sources)) {

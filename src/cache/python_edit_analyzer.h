@@ -3,11 +3,23 @@
 #include <functional>
 
 #include "cache/code_outline.h"
+#include "evidence/change.h"
 #include "execution/job.h"
 #include "os/process/program.h"
 #include "store/shared/shared_cache.h"
 
 namespace mlbuild {
+
+/// Whether a result holds and, if not, why.
+struct Validity {
+  Changes changes;
+  Strings harmless;  ///< The edits that do not matter, in words.
+
+  bool holds() const { return changes.empty(); }
+};
+
+/// To find every change may take a Python process or a cluster's job, which the first one can spare.
+enum class Detail : uint8_t { AnyChange, AllChanges };
 
 /// Decides whether edits under `may_read` matter to what a step did. It asks a Python for the outline of each
 /// text once, and keeps that in the store. Thread-safe.
@@ -18,14 +30,15 @@ class PythonEditAnalyzer {
 
   PythonEditAnalyzer(Store& store, PythonFolders folders) : store_(store), folders_(std::move(folders)) {}
 
-  struct Verdict {
-    Strings differences;  ///< Why the inputs do not hold for the job, in words.
-    Strings harmless;     ///< The edits that do not matter.
-  };
+  /// Compares what a step used under `may_read` with what the job shows. Only Validator calls it.
+  Validity analyze(const ObservedInputs& inputs, const Job& job, Detail detail);
 
-  enum class Detail : uint8_t { AnyDifference, AllDifferences };
+  /// For a path set by function: makes the detail of each Code input the version of Python and the places of
+  /// the functions that count. Says no if a text cannot be outlined.
+  bool select_functions(ObservedInputs& inputs, const Job& job);
 
-  Verdict analyze(const ObservedInputs& inputs, const Job& job, Detail detail = Detail::AllDifferences);
+  /// Makes the state of each such input a digest of those functions as the job shows them, or says no.
+  bool digest_functions(ObservedInputs& inputs, const Job& job);
 
   /// The outlines of those of these texts that the result's step loaded, for others to compare their edits
   /// with.
@@ -34,7 +47,8 @@ class PythonEditAnalyzer {
  private:
   struct Edit;
 
-  void analyze_edit(const Edit& edit, const Job& job, Verdict& verdict);
+  static std::vector<Edit> texts_used(const ObservedInputs& inputs);
+  void analyze_edit(const Edit& edit, const Job& job, Validity& validity);
   std::optional<std::string> text_of(const Digest& digest, const std::string& path);
   std::string outline_file(const Digest& text, int minor) const;
   /// Empty if there is none.
@@ -42,6 +56,7 @@ class PythonEditAnalyzer {
   bool store_outlines(const Completion& answer, const std::vector<Digest>& texts, int minor);
   /// The newest minor version of Python, up to `minor`, by which both texts are outlined; else 0.
   int common_version(const Edit& edit, int minor) const;
+  void make_outlines(const std::vector<Edit>& edits, const Job& job);
   void make_outlines(const std::vector<Edit>& edits, int minor, const Job& job);
 
   Store& store_;

@@ -2,6 +2,7 @@
 
 #include "action/code_use.h"
 #include "base/encoding.h"
+#include "cache/result_index.h"
 #include "cache/workspace_inputs.h"
 #include "os/fs/sync.h"
 
@@ -19,6 +20,7 @@ RunRecord begin_record(const Job& job) {
 void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record, const Tree* shown) {
   const Tree& tree = shown != nullptr ? *shown : *job.action.readable;
   record.result.workspace_inputs = Digest::of(encode(inputs));
+  record.result.strong_key = strong_key_of(job, inputs);
   Action used = job.recorded_action();
   used.readable = std::make_shared<const Tree>(used_part(inputs, tree));
   record.action = std::make_shared<const Action>(std::move(used));
@@ -70,11 +72,12 @@ void end_record(const Job& job, Outcome& outcome, Store& store, RunRecord& recor
   if (outcome.is_reusable(job)) {
     // A sync now would wait for the outputs too.
     const bool syncs_later = outcome.syncing.valid();
-    store.put_result(record, outcome.times.is_worth_syncing() && !syncs_later);
+    put_indexed_result(job, record, store, outcome.times.is_worth_syncing() && !syncs_later);
     if (syncs_later) {
       outcome.syncing =
           std::async(std::launch::deferred,
-                     [outputs = outcome.syncing, result = Sync({store.layout().results(result.key)})] {
+                     [outputs = outcome.syncing, result = Sync({store.layout().results(result.storage_key()),
+                                                                store.layout().path_sets(result.key)})] {
                        outputs.get();
                        result.run();
                      });

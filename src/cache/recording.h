@@ -13,7 +13,7 @@ void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& re
                      const Tree* shown = nullptr);
 
 /// Completes the record. After a success it also stores the log, the history and the host inputs, and then
-/// the result, if that is reusable. The caller holds the key's lock.
+/// the result, if that is reusable. The caller holds the job's lock.
 void end_record(const Job& job, Outcome& outcome, Store& store, RunRecord& record);
 
 }  // namespace mlbuild

@@ -87,38 +87,44 @@ class TreeReader {
   std::map<std::string, PythonFolder> python_folders_;
 };
 
-std::string listing_difference(const ObservedInput& input, const Strings& now) {
-  const std::string subject = input.name.empty() ? "the top folder" : printable(input.name) + "/";
-  if (input.state && input.detail.empty()) {
-    return subject + ", which it listed, has other entries";
-  }
-  const std::vector<std::string_view> before = split(input.detail, '\n');
-  const auto came = std::ranges::find_if(
-      now, [&](const std::string& name) { return std::ranges::count(before, name) == 0; });
-  const auto went = std::ranges::find_if(before, [&](std::string_view name) { return !contains(now, name); });
-  return fmt::format("{}, which it listed, {} {}", subject, came != now.end() ? "gained" : "lost",
-                     printable(came != now.end()      ? *came
-                               : went != before.end() ? *went
-                                                      : "an entry"));
+Change observed_change(Change::Kind kind, std::string name, std::string text) {
+  return {Change::Subject::Observed, kind, std::move(name), std::move(text)};
 }
 
-std::string difference(const ObservedInput& input, TreeReader& reader) {
-  const Digest now = reader.state_of(input);
-  if (now == input.state) {
-    return {};
+/// Names the first entry that came or, if none did, that went.
+Change listing_change(const ObservedInput& input, const Strings& now) {
+  const std::string subject =
+      (input.name.empty() ? "the top folder" : printable(input.name) + "/") + ", which it listed, ";
+  const std::vector<std::string_view> before = split(input.detail, '\n');
+  const auto is_new = [&](const std::string& name) { return std::ranges::count(before, name) == 0; };
+  if (input.state && input.detail.empty()) {
+    return observed_change(Change::Kind::Edited, input.name, subject + "has other entries");
   }
-  const std::string_view verb = !input.state ? "appeared" : now ? "changed" : "is gone";
-  if (is_about_one_path(input)) {
-    return fmt::format("{} {}", printable(input.name), verb);
+  if (const auto came = std::ranges::find_if(now, is_new); came != now.end()) {
+    return observed_change(Change::Kind::Added, normal_path(join_path(input.name, *came)),
+                           subject + "gained " + printable(*came));
+  }
+  const auto went = std::ranges::find_if(before, [&](std::string_view name) { return !contains(now, name); });
+  const std::string name(went != before.end() ? *went : "an entry");
+  return observed_change(Change::Kind::Removed, normal_path(join_path(input.name, name)),
+                         subject + "lost " + printable(name));
+}
+
+Change change_of(const ObservedInput& input, const Digest& now, TreeReader& reader) {
+  if (input.kind == Kind::Listing) {
+    return listing_change(input, reader.names_for(input));
   }
   if (input.kind == Kind::Tree) {
-    return input.name.empty() ? "a file under may_read changed"
-                              : "a file in " + printable(input.name) + "/ changed";
+    return observed_change(Change::Kind::Edited, input.name,
+                           input.name.empty() ? "a file under may_read changed"
+                                              : "a file in " + printable(input.name) + "/ changed");
   }
-  if (input.kind == Kind::Module) {
-    return fmt::format("Python module {} {}", printable(join_path(input.name, input.detail)), verb);
-  }
-  return listing_difference(input, reader.names_for(input));
+  const bool is_module = input.kind == Kind::Module;
+  const std::string name = is_module ? join_path(input.name, input.detail) : input.name;
+  const std::string subject = (is_module ? "Python module " : "") + printable(name);
+  return !input.state ? observed_change(Change::Kind::Added, name, subject + " appeared")
+         : now        ? observed_change(Change::Kind::Edited, name, subject + " changed")
+                      : observed_change(Change::Kind::Removed, name, subject + " is gone");
 }
 
 /// For each entry of the tree, whether all of it counts.
@@ -137,9 +143,9 @@ std::vector<bool> read_entries(const ObservedInputs& inputs, const Tree& tree) {
   return read;
 }
 
-/// The store keeps no larger file for good.
-bool is_compared_by_function(const TreeEntry& entry) {
-  return entry.content.is_file() && entry.content.size <= kMiB;
+/// A use of every function in the entry's text.
+CodeUse whole_file(const TreeEntry& entry, const CodeUse& before) {
+  return {entry.content.digest, before.minor_versions, {}, {0}, before.executed};
 }
 
 /// Without their states. Of each file, only the most that was learnt is kept.
@@ -188,7 +194,13 @@ ObservedInputs inputs_in(const Trace& trace, const Tree& tree) {
   return inputs;
 }
 
-void note_states(ObservedInputs& inputs, const Tree& tree) {
+}  // namespace
+
+bool is_compared_by_function(const TreeEntry& entry) {
+  return entry.content.is_file() && entry.content.size <= kMiB;
+}
+
+ObservedInputs with_states(ObservedInputs inputs, const Tree& tree) {
   TreeReader reader(tree);
   for (ObservedInput& input : inputs) {
     input.state = reader.state_of(input);
@@ -197,11 +209,9 @@ void note_states(ObservedInputs& inputs, const Tree& tree) {
       input.detail = names.size() <= kMostNamesKept ? join(names, "\n") : "";
     }
   }
-  std::ranges::sort(inputs);
-  inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
+  sort_unique(inputs);
+  return inputs;
 }
-
-}  // namespace
 
 std::vector<const Access*> workspace_accesses(const Trace& trace) {
   std::vector<const Access*> kept;
@@ -219,30 +229,18 @@ std::vector<const Access*> workspace_accesses(const Trace& trace) {
 }
 
 ObservedInputs workspace_inputs_of(const Trace& trace, bool complete, const Tree& tree) {
-  ObservedInputs inputs = complete ? inputs_in(trace, tree) : ObservedInputs{{Kind::Tree, ""}};
-  note_states(inputs, tree);
-  return inputs;
+  return with_states(complete ? inputs_in(trace, tree) : ObservedInputs{{Kind::Tree, ""}}, tree);
 }
 
 std::vector<ChangedInput> changed_inputs(const ObservedInputs& inputs, const Tree& tree) {
   TreeReader reader(tree);
   std::vector<ChangedInput> changed;
   for (const ObservedInput& input : inputs) {
-    if (std::string text = difference(input, reader); !text.empty()) {
-      changed.push_back({&input, std::move(text)});
+    if (const Digest now = reader.state_of(input); now != input.state) {
+      changed.push_back({&input, change_of(input, now, reader)});
     }
   }
   return changed;
-}
-
-Strings workspace_differences(const ObservedInputs& inputs, const Tree& tree) {
-  Strings differences;
-  for (ChangedInput& changed : changed_inputs(inputs, tree)) {
-    if (!contains(differences, changed.text)) {
-      differences.push_back(std::move(changed.text));
-    }
-  }
-  return differences;
 }
 
 ObservedInputs as_they_are_now(ObservedInputs inputs, const Tree& tree) {
@@ -252,13 +250,29 @@ ObservedInputs as_they_are_now(ObservedInputs inputs, const Tree& tree) {
     if (input.kind == Kind::Code && (entry == nullptr || !is_compared_by_function(*entry))) {
       input = {Kind::File, input.name};
     } else if (input.kind == Kind::Code && reader.state_of(input) != input.state) {
-      CodeUse use = CodeUse::parse(input.detail);
-      input.detail =
-          CodeUse{entry->content.digest, std::move(use.minor_versions), {}, {0}, use.executed}.words();
+      input.detail = whole_file(*entry, CodeUse::parse(input.detail)).words();
     }
   }
-  note_states(inputs, tree);
-  return inputs;
+  return with_states(std::move(inputs), tree);
+}
+
+ObservedInputs everything_in(const Tree& tree, const ObservedInputs& before) {
+  std::map<std::string, CodeUse> code;
+  for (const ObservedInput& input : before) {
+    if (input.kind == Kind::Code) {
+      code[input.name] = CodeUse::parse(input.detail);
+    }
+  }
+  ObservedInputs inputs{{Kind::Listing, ""}};
+  for (const TreeEntry& entry : tree) {
+    if (const auto use = code.find(entry.path); use != code.end() && is_compared_by_function(entry)) {
+      inputs.push_back({Kind::Code, entry.path, whole_file(entry, use->second).words()});
+      inputs.push_back({Kind::Presence, entry.path});
+    } else {
+      inputs.push_back({entry.content.is_folder() ? Kind::Listing : Kind::File, entry.path});
+    }
+  }
+  return with_states(std::move(inputs), tree);
 }
 
 std::vector<UsedInput> files_read(const ObservedInputs& inputs, const Tree& tree) {

@@ -42,19 +42,19 @@ void count(const TargetReport& report, BuildSummary& summary) {
 
 }  // namespace
 
+RegisteredResults registered_results(const Workspace& workspace, Engine& engine) {
+  return [&workspace, &engine](const std::string& reference) {
+    return Registry(workspace, engine.store(), engine.shared()).obtain(reference).runs.at(0).record.result;
+  };
+}
+
 BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
                            const Arguments& arguments)
     : arguments_(arguments),
-      dry_run_(options.dry_run),
+      dry_run_(options.is_dry_run()),
       terminal_({arguments.has("--quiet")}),
       history_(workspace),
-      engine_(workspace, options, spawner, terminal_, history_,
-              [this, &workspace](const std::string& reference) {
-                return Registry(workspace, engine_.store(), engine_.shared())
-                    .obtain(reference)
-                    .runs.at(0)
-                    .record.result;
-              }) {}
+      engine_(workspace, options, spawner, {terminal_, history_}, registered_results(workspace, engine_)) {}
 
 BuildSummary BuildSession::build(const Graph& graph) {
   BuildSummary summary;

@@ -27,6 +27,9 @@ struct BuildSummary {
   bool ok() const { return counts.status == RunStatus::Done; }
 };
 
+/// Gets registered versions through the engine, which may still be under construction.
+RegisteredResults registered_results(const Workspace& workspace, Engine& engine);
+
 /// One build, wired to the terminal and the lineage.
 class BuildSession {
  public:

@@ -18,6 +18,8 @@ class Hub {
     std::string origin;  ///< The address, with its commit as the revision.
     std::string name;    ///< What the step finds it under.
     Content content;
+
+    static auto fields(auto& self) { return std::tie(self.origin, self.name, self.content); }
   };
 
   /// What an address stands for. If the lock file lacks it, it is resolved, downloaded and added.

@@ -25,48 +25,57 @@ class NoticeListener : public JobListener {
 
 }  // namespace
 
-Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawner, BuildDisplay& display,
-               BuildHistory& history, RegisteredResults registered, const Clock& clock)
+Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawner, const Observers& observers,
+               RegisteredResults registered)
     : workspace_(workspace),
       options_(std::move(options)),
-      display_(display),
-      history_(history),
-      clock_(clock),
+      notice_(std::bind_front(&BuildDisplay::notice, &observers.display)),
       digests_(prepared_state_folder(workspace) + "/file-digests"),
       store_(workspace.store_folder(), digests_),
-      shared_(workspace.cache, workspace.top, store_, std::bind_front(&BuildDisplay::notice, &display)),
-      data_(workspace, store_, shared_, std::bind_front(&BuildDisplay::notice, &display)),
+      shared_(workspace.cache, workspace.top, store_, notice_),
+      data_(workspace, store_, shared_, notice_),
       outputs_(workspace.output_folder(), store_, workspace.outputs.link_above,
-               std::bind_front(&LastResultIndex::outputs_of, &last_results_),
-               std::bind_front(&BuildDisplay::notice, &display)),
+               std::bind_front(&LastResultIndex::outputs_of, &last_results_), notice_),
       last_results_(LastResultIndex::file_in(workspace.state_folder())),
+      context_{{workspace, store_, shared_, outputs_, last_results_, observers.history},
+               options_,
+               data_,
+               observers.display,
+               observers.history,
+               observers.clock},
       worker_(spawner, store_, workspace.variables, workspace.root,
-              {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top,
-               std::bind_front(&BuildDisplay::notice, &display)}),
-      executors_(workspace, {options_.jobs, options_.executor, options_.dry_run}, store_, worker_,
-                 std::bind_front(&BuildDisplay::notice, &display)),
-      actions_(workspace, store_, data_, worker_.environments(), outputs_, clock),
-      cache_(workspace, store_, shared_, outputs_, last_results_, history, worker_.analyzer()),
-      publisher_(workspace, store_, shared_, worker_.analyzer()),
-      runner_(workspace, store_, publisher_, display, history, clock),
-      materializer_(workspace, store_, shared_, data_, outputs_, last_results_, cache_, history),
-      builder_({actions_, cache_, runner_, materializer_, publisher_, data_}, workspace, options_, store_,
-               executors_, worker_.environments(), display, clock) {
-  actions_.registered = std::move(registered);
-}
+              {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top, notice_}),
+      executors_(workspace, {options_.jobs, options_.executor, options_.is_dry_run()}, store_, worker_,
+                 notice_),
+      inputs_(context_, worker_.environments(), std::move(registered)),
+      actions_(context_, inputs_),
+      index_(store_, worker_.analyzer()),
+      cache_(context_, worker_.validator(), index_),
+      publisher_(context_, worker_.analyzer(), index_),
+      runner_(context_, publisher_, index_),
+      materializer_(context_, cache_),
+      builder_(context_, {actions_, cache_, runner_, materializer_, publisher_}, executors_,
+               worker_.environments()) {}
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
-  if (options_.force || options_.check) {
+  if (options_.forces() || options_.mode == BuildMode::Check) {
     return patterns;
   }
-  return unchanged_.emplace(workspace_, options_, packages, store_, shared_, history_)
-      .narrow(patterns, ReadChecker(workspace_, packages, digests_, actions_, cache_, executors_));
+  return unchanged_.emplace(context_, packages)
+      .narrow(patterns, {context_, packages, inputs_, cache_, executors_});
+}
+
+bool Engine::hold(const RecordedReads& reads, const PackageSet& packages) {
+  return ReadChecker(context_, packages, inputs_, cache_, executors_).hold(reads);
 }
 
 std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   for (const Target* target : graph.targets) {
     const Target& step = target->sweep ? target->sweep->trial : *target;
-    actions_.check(step, executors_.for_target(step));
+    if (!step.environment_parts.empty()) {
+      worker_.environments().check(step.environment_parts);
+    }
+    actions_.check(step, executors_.for_target(step).platform());
   }
   if (!unchanged_) {
     return {};
@@ -74,12 +83,12 @@ std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   std::vector<const RememberedHit*> left_out = unchanged_->left_out(graph);
   std::vector<ActionKey> keys;
   for (const RememberedHit* hit : left_out) {
-    keys.push_back(hit->result.key);
+    keys.push_back(hit->result.storage_key());
     if (!hit->reasons.empty()) {
-      display_.target_finished(report_of(*hit));
+      context_.display.target_finished(report_of(*hit));
     }
   }
-  if (!options_.dry_run) {
+  if (!options_.is_dry_run()) {
     store_.note_uses(keys);
   }
   return left_out;
@@ -89,14 +98,14 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   std::vector<const TargetReport*> reports = run_passes(graph);
   std::erase_if(reports, [](const TargetReport* report) { return names_share(report->label); });
   shared_.finish();
-  if (!options_.dry_run && !options_.check) {
+  if (!options_.is_dry_run() && options_.mode != BuildMode::Check) {
     drop_old_members(graph, reports);
   }
-  if (unchanged_ && !options_.dry_run) {
+  if (unchanged_ && !options_.is_dry_run()) {
     unchanged_->remember(graph, reports);
   }
   digests_.save();
-  if (!options_.dry_run) {
+  if (!options_.is_dry_run()) {
     materializer_.note_uses();
     last_results_.save();
   }
@@ -109,8 +118,7 @@ std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
   std::map<std::string, const TargetReport*> finished;
   while (true) {
     std::vector<const TargetReport*> reports =
-        passes_.emplace_back(graph, options_, builder_, executors_, last_results_, display_, clock_)
-            .build(finished);
+        passes_.emplace_back(graph, builder_, executors_).build(finished);
     if (std::ranges::none_of(reports, &TargetReport::lost_input) || interrupt_count() > 0) {
       return reports;
     }
@@ -147,22 +155,27 @@ void Engine::drop_old_members(const Graph& graph, const std::vector<const Target
   }
 }
 
-int Engine::open_shell(const Target& target) {
-  Job job = actions_.describe(target, executors_.local(), passes_.back().reports(), true);
-  job.gpus = executors_.local().resources().take(job.action).gpus;
+Job Engine::describe_for_this_machine(const Target& target) {
+  Platform& platform = executors_.local().platform();
+  RecordedReads unused;
+  Job job = actions_.describe(target, platform, passes_.back().reports(), unused, true);
+  job.gpus = platform.resources().take(job.action).gpus;
   materializer_.supply_inputs(job);
-  NoticeListener listener(display_);
+  return job;
+}
+
+int Engine::open_shell(const Target& target) {
+  Job job = describe_for_this_machine(target);
+  NoticeListener listener(context_.display);
   return worker_.open_shell(job, listener);
 }
 
 DiscoveryRun Engine::discover(const Target& target, Strings ignored, JobListener& listener) {
-  Job job = actions_.describe(target, executors_.local(), passes_.back().reports(), true);
-  job.gpus = executors_.local().resources().take(job.action).gpus;
+  Job job = describe_for_this_machine(target);
   job.is_discovery = true;
   job.ignored = std::move(ignored);
   job.run = random_name(32);
   job.log_path = join_path(workspace_.log_folder(), job.run);
-  materializer_.supply_inputs(job);
   DiscoveryRun discovery = worker_.discover(std::move(job), listener);
   digests_.save();
   return discovery;

@@ -12,9 +12,15 @@ namespace mlbuild {
 /// it needs.
 class Engine {
  public:
+  struct Observers {
+    BuildDisplay& display;
+    BuildHistory& history;
+    const Clock& clock = Clock::system();
+  };
+
   /// Makes the workspace's state folder and store.
-  Engine(const Workspace& workspace, BuildOptions options, Spawner& spawner, BuildDisplay& display,
-         BuildHistory& history, RegisteredResults registered = {}, const Clock& clock = Clock::system());
+  Engine(const Workspace& workspace, BuildOptions options, Spawner& spawner, const Observers& observers,
+         RegisteredResults registered = {});
 
   /// The part of a request that has to be read. What is left out is known to be cached, and gets no report.
   std::vector<Pattern> narrow(const std::vector<Pattern>& patterns, PackageSet& packages);
@@ -27,6 +33,9 @@ class Engine {
   /// sweep. They last as long as the engine.
   std::vector<const TargetReport*> build(const Graph& graph);
 
+  /// Whether reads of an earlier build would find the same now.
+  bool hold(const RecordedReads& reads, const PackageSet& packages);
+
   /// Runs bash in the sandbox of a target whose dependencies `build` has built. Returns its exit status.
   int open_shell(const Target& target);
 
@@ -34,7 +43,7 @@ class Engine {
   DiscoveryRun discover(const Target& target, Strings ignored, JobListener& listener);
 
   Reproduction reproduction(Reproduction::Listings listings) {
-    return {workspace_, store_, shared_, data_, executors_, runner_, display_, std::move(listings)};
+    return {context_, actions_, executors_, runner_, std::move(listings)};
   }
 
   Store& store() { return store_; }
@@ -46,13 +55,12 @@ class Engine {
 
  private:
   std::vector<const TargetReport*> run_passes(const Graph& graph);
+  Job describe_for_this_machine(const Target& target);
   void drop_old_members(const Graph& graph, const std::vector<const TargetReport*>& reports);
 
   const Workspace& workspace_;
   const BuildOptions options_;
-  BuildDisplay& display_;
-  BuildHistory& history_;
-  const Clock& clock_;
+  const Notice notice_;
 
   FileDigests digests_;
   Store store_;
@@ -60,9 +68,12 @@ class Engine {
   DataSources data_;
   OutputFolder outputs_;
   LastResultIndex last_results_;
+  const BuildContext context_;
   Worker worker_;
   ExecutorSet executors_;
+  InputSources inputs_;
   ActionFactory actions_;
+  ResultIndex index_;
   Cache cache_;
   Publisher publisher_;
   Runner runner_;

@@ -40,8 +40,10 @@ struct TargetReport {
   StepTimes times;
   double spent = 0;  ///< Money, in this build.
 
-  /// For a hit that a later build could repeat without doing anything: what its lookup asked.
-  std::optional<RecordedReads> reads;
+  RecordedReads reads;         ///< What was read to describe it and, for a hit, to look it up.
+  bool is_repeatable = false;  ///< A hit that a later build could repeat without doing anything.
+  std::vector<Fact> facts;     ///< Of its run, if an expansion made its job.
+  std::string kept;            ///< The hint that says where the files of its last failed run are.
 
   double checked_at = 0;  ///< On the steady clock, as are the next two.
   double started_at = 0;

@@ -22,8 +22,9 @@ class Expansion {
   /// Takes the reports of the last batch, in its order, and gives the next batch; none when it is done.
   virtual std::vector<Child> next(const std::vector<const TargetReport*>& finished) = 0;
 
-  /// Told of each child as it ends, on that child's thread.
-  virtual void child_finished(const TargetReport& /*report*/) {}
+  /// Told of each child as it ends, on that child's thread, with its place in the batch. It may fail the
+  /// child.
+  virtual void child_finished(size_t /*index*/, TargetReport& /*report*/) {}
 
   /// Then this sets the report's status and reasons, and gives a child's result for the target to adopt. It
   /// gives nothing if the build stopped first, a dry run met a stale child, or the report has a result.

@@ -2,8 +2,7 @@
 
 #include <mutex>
 
-#include "data/data_sources.h"
-#include "engine/events.h"
+#include "engine/build_context.h"
 
 namespace mlbuild {
 
@@ -18,19 +17,15 @@ class SupplyFailed : public Error {
 /// it. A share's outputs stay in the store. Thread-safe.
 class Materializer {
  public:
-  Materializer(const Workspace& workspace, Store& store, SharedCache& shared, DataSources& data,
-               OutputFolder& outputs, LastResultIndex& last_results, Cache& cache, BuildHistory& history)
-      : workspace_(workspace),
-        store_(store),
-        shared_(shared),
-        data_(data),
-        outputs_(outputs),
-        last_results_(last_results),
-        cache_(cache),
-        history_(history) {}
+  Materializer(const BuildContext& context, Cache& cache) : context_(context), cache_(cache) {}
 
   /// Whether the target has a folder in mlbuild-out, which must then be kept up to date.
   bool has_folder(const Target& target) const;
+
+  /// Whether the target's files must be in mlbuild-out, wherever they are now.
+  bool is_wanted(const Target& target, bool requested) const;
+  /// Whether they must be there once they are in the store.
+  bool is_to_be_placed(const Target& target, bool requested) const;
 
   /// Acts on a hit. Returns false, and changes no output, if its files turn out to be damaged.
   bool place_hit(const Query& query, const Hit& hit);
@@ -58,17 +53,17 @@ class Materializer {
   bool place(const Target& target, const RunRecord& record);
   void record_found(const Target& target, const RunRecord& record);
 
-  const Workspace& workspace_;
-  Store& store_;
-  SharedCache& shared_;
-  DataSources& data_;
-  OutputFolder& outputs_;
-  LastResultIndex& last_results_;
+  const BuildContext& context_;
   Cache& cache_;
-  BuildHistory& history_;
   std::mutex mutex_;
   std::vector<ActionKey> used_;
 };
+
+/// What mlbuild-out has for a label whose result was just placed, or was left out.
+RecordedReads reads_of_outputs(const Label& label, const Result& result, bool is_placed);
+
+/// Reads which members a matrix or sweep has in its folder of mlbuild-out.
+RecordedRead read_members(const Workspace& workspace, const std::string& folder);
 
 /// Adds the stored listings of the folders that a run read and made.
 void add_trees(RunDetails& details, Store& store);

@@ -5,11 +5,11 @@
 namespace mlbuild {
 
 Strings Publisher::publish_run(const Job& job, const RunRecord& record, bool reusable) {
-  return publish(job, record, reusable && shared_.is_writable(), false);
+  return publish(job, record, reusable && context_.shared.is_writable(), false);
 }
 
 Strings Publisher::publish_hit(const Job& job, const Result& result) {
-  const std::optional<RunRecord> record = shared_.record_to_offer(result);
+  const std::optional<RunRecord> record = context_.shared.record_to_offer(result);
   // An older release did not search its outputs, and the secret may have had another value then.
   const bool may_hold_secret = record && job.action.kind == Action::Kind::Command &&
                                !job.action.secrets.empty() &&
@@ -22,12 +22,12 @@ Strings Publisher::publish(const Job& job, const RunRecord& record, bool uploads
   const std::vector<PrivateFile> files =
       uploads ? privacy_.private_settings(record) : std::vector<PrivateFile>();
   Secrets secrets = uploads ? privacy_.secrets_of(record, files) : Secrets();
-  std::ranges::move(job.secrets(workspace_.variables), std::back_inserter(secrets));
+  std::ranges::move(job.secrets(context_.workspace.variables), std::back_inserter(secrets));
   std::unique_lock lock(mutex_);
   const size_t own = secrets.size();
   secrets.insert(secrets.end(), escaped_.begin(), escaped_.end());
   lock.unlock();
-  Strings held = find_held_secrets(record.result, secrets, files, store_);
+  Strings held = find_held_secrets(record.result, secrets, files, context_.store);
   const auto is_in_label = [&](const Named<std::string>& secret) {
     return contains(record.label, "=" + secret.value + "]") ||
            contains(record.label, "=" + secret.value + ",");
@@ -52,7 +52,12 @@ Strings Publisher::publish(const Job& job, const RunRecord& record, bool uploads
     upload.withheld.insert(file.content.digest);
   }
   upload.outlines = analyzer_.outlines_of(record.result, upload.withheld, job);
-  shared_.upload_result(std::move(upload));
+  for (const Granularity granularity : {Granularity::Bytes, Granularity::Functions}) {
+    if (std::optional<IndexEntry> entry = index_.entry_for(job, record.result, granularity)) {
+      upload.index.push_back(std::move(*entry));
+    }
+  }
+  context_.shared.upload_result(std::move(upload));
   return {};
 }
 

@@ -2,9 +2,8 @@
 
 #include <mutex>
 
-#include "cache/python_edit_analyzer.h"
+#include "engine/build_context.h"
 #include "store/privacy.h"
-#include "store/shared/shared_cache.h"
 
 namespace mlbuild {
 
@@ -15,12 +14,8 @@ constexpr std::string_view kSearchedFact = "searched_for";
 /// hold a secret. Thread-safe.
 class Publisher {
  public:
-  Publisher(const Workspace& workspace, Store& store, SharedCache& shared, PythonEditAnalyzer& analyzer)
-      : workspace_(workspace),
-        store_(store),
-        shared_(shared),
-        analyzer_(analyzer),
-        privacy_(workspace, store) {}
+  Publisher(const BuildContext& context, PythonEditAnalyzer& analyzer, ResultIndex& index)
+      : context_(context), analyzer_(analyzer), index_(index), privacy_(context.workspace, context.store) {}
 
   /// For a run that has just succeeded. Both return a warning if the result is held back, and else nothing.
   Strings publish_run(const Job& job, const RunRecord& record, bool reusable);
@@ -31,10 +26,9 @@ class Publisher {
  private:
   Strings publish(const Job& job, const RunRecord& record, bool uploads, bool only_if_new);
 
-  const Workspace& workspace_;
-  Store& store_;
-  SharedCache& shared_;
+  const BuildContext& context_;
   PythonEditAnalyzer& analyzer_;
+  ResultIndex& index_;
   Privacy privacy_;
   std::mutex mutex_;
   Secrets

@@ -1,43 +1,37 @@
 #pragma once
 
-#include "cache/cache.h"
-#include "engine/action_factory.h"
+#include "engine/input_reader.h"
 #include "executors/executor_set.h"
 #include "workspace/declarations/package_set.h"
 
 namespace mlbuild {
 
-/// What describing a target and finding its hit asked of the world. Whatever else comes to decide a hit must
-/// be added here.
-RecordedReads reads_of_hit(const Target& target, const Job& job, const Executor& executor,
-                           const Lookup& lookup, const Workspace& workspace);
-
-/// That a result's files are in mlbuild-out or, if it was not placed, that the target has no folder there.
-RecordedReads reads_of_outputs(const Label& label, const Result& result, bool is_placed);
-
-/// Asks recorded reads again, through the code that first answered them. Thread-safe.
+/// Repeats recorded reads through the readers that made them, for Validator. Thread-safe.
 class ReadChecker {
  public:
-  ReadChecker(const Workspace& workspace, const PackageSet& packages, FileDigests& digests,
-              ActionFactory& actions, Cache& cache, ExecutorSet& executors);
+  ReadChecker(const BuildContext& context, const PackageSet& packages, InputSources& inputs, Cache& cache,
+              ExecutorSet& executors);
+  ReadChecker(const ReadChecker&) = delete;
+  ReadChecker& operator=(const ReadChecker&) = delete;
 
-  /// Says no if it cannot be asked, which leaves the error to an ordinary build.
-  bool holds(const RecordedRead& read) const;
+  /// Says no if a read fails, which leaves the error to an ordinary build.
+  bool hold(std::span<const RecordedRead> reads) const;
 
  private:
-  Digest answer(const RecordedRead& read) const;
+  Digest read_again(const RecordedRead& read) const;
   Digest file_or_folder(const RecordedRead& read) const;
-  Digest context(const std::string& subject) const;
-  bool host_holds(const std::string& subject) const;
 
-  const Workspace& workspace_;
+  const BuildContext& context_;
   const PackageSet& packages_;
-  FileDigests& digests_;
-  ActionFactory& actions_;
+  InputSources& inputs_;
   Cache& cache_;
   ExecutorSet& executors_;
   Descriptor root_;
   Descriptor outputs_;
+  std::function<Digest(const RecordedRead&)> read_again_;
 };
+
+/// The absolute paths and globs whose change could change a read's answer, as far as the read names them.
+Strings paths_of(const RecordedRead& read, const Workspace& workspace);
 
 }  // namespace mlbuild

@@ -5,24 +5,28 @@
 
 #include "base/path.h"
 #include "store/scan.h"
-#include "workspace/git/git.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
 
+/// The file or folder that an entry spells out, before any wildcard.
+std::string fixed_part(const SourcePattern& pattern) {
+  const size_t star = pattern.path.find('*');
+  return std::string(star == std::string::npos ? pattern.path
+                                               : parent_path(pattern.path.substr(0, star + 1)));
+}
+
 class Selector {
  public:
-  Selector(const Workspace& workspace, const std::vector<SourcePattern>& patterns)
+  Selector(const Workspace& workspace, const std::vector<SourcePattern>& patterns, const GitIgnore& git)
       : root_(workspace.root),
         store_(workspace.store_folder()),
         tracking_(join_path(workspace.top, kTrackingFolder)),
         patterns_(patterns),
-        git_(workspace.root) {
+        git_(git) {
     for (const SourcePattern& pattern : patterns) {
-      const size_t star = pattern.path.find('*');
-      const std::string fixed(star == std::string::npos ? pattern.path
-                                                        : parent_path(pattern.path.substr(0, star + 1)));
+      const std::string fixed = fixed_part(pattern);
       if (!pattern.excludes && !fixed.empty()) {
         named_.emplace_back(fixed, git_.ignores(fixed, status_of(join_path(root_, fixed)).is_folder()));
       }
@@ -88,7 +92,7 @@ class Selector {
   std::string store_;
   std::string tracking_;
   const std::vector<SourcePattern>& patterns_;
-  GitIgnore git_;
+  const GitIgnore& git_;
   std::vector<std::pair<std::string, bool>>
       named_;  ///< What each entry spells out, and whether git ignores that.
   std::mutex mutex_;
@@ -97,11 +101,40 @@ class Selector {
 }  // namespace
 
 ReadableFiles scan_readable(const Workspace& workspace, const std::vector<SourcePattern>& patterns,
-                            FileDigests& digests) {
-  Selector selector(workspace, patterns);
-  const Scan scan = scan_part(workspace.root, std::bind_front(&Selector::wants, &selector), digests);
+                            const GitIgnore& git, FileDigests& digests) {
+  Selector selector(workspace, patterns, git);
+  // Scans start at what the entries name. From the root, each package would list all the others.
+  Strings starts;
+  for (const SourcePattern& pattern : patterns) {
+    const std::string start = fixed_part(pattern);
+    const auto covers_it = [&](const std::string& other) { return is_within(start, other); };
+    if (!pattern.excludes && !leaves_folder(start) && std::ranges::none_of(starts, covers_it) &&
+        std::ranges::none_of(split(start, '/'), is_never_a_source)) {
+      std::erase_if(starts, [&](const std::string& other) { return is_within(other, start); });
+      starts.push_back(start);
+    }
+  }
+  std::shared_ptr<const Tree> whole;
+  Tree entries;
+  for (const std::string& start : starts) {
+    const std::string path = join_path(workspace.root, start);
+    const auto wants = [&](const std::string& below, bool is_folder) {
+      return selector.wants(join_path(start, below), is_folder);
+    };
+    if (const FileStatus status = status_of(path); start.empty()) {
+      whole = scan_part(workspace.root, wants, digests).tree;
+    } else if (status.is_file() && selector.wants(start, false)) {
+      entries.push_back({start, scan_source(path, digests).content});
+    } else if (status.is_folder() && selector.wants(start, true)) {
+      const Scan scan = scan_part(path, wants, digests);
+      for (const TreeEntry& entry : *scan.tree) {
+        entries.emplace_back(entry).path = join_path(start, entry.path);
+      }
+    }
+  }
   std::ranges::sort(selector.ignored);
-  return {scan.tree, std::move(selector.ignored), scan.content.digest};
+  return {whole ? whole : std::make_shared<const Tree>(assemble_tree(std::move(entries)).tree),
+          std::move(selector.ignored)};
 }
 
 Tree without_paths(const Tree& tree, const Strings& paths) {

@@ -79,14 +79,16 @@ class Runner::Listener : public JobListener {
   void started(const Resumption& resumption, const std::string& output_folder) override {
     resumed(resumption);
     announce(RunStatus::Running);
-    runner_.display_.step_staged(action_.label, action_.outputs.empty() ? "" : output_folder);
+    runner_.context_.display.step_staged(action_.label, action_.outputs.empty() ? "" : output_folder);
   }
 
-  void printed(std::string_view bytes) override { runner_.display_.step_output(action_.label, bytes); }
-  void progressed(const Progress& progress) override {
-    runner_.display_.step_progress(action_.label, progress);
+  void printed(std::string_view bytes) override {
+    runner_.context_.display.step_output(action_.label, bytes);
   }
-  void notice(const std::string& text) override { runner_.display_.notice(text); }
+  void progressed(const Progress& progress) override {
+    runner_.context_.display.step_progress(action_.label, progress);
+  }
+  void notice(const std::string& text) override { runner_.context_.display.notice(text); }
 
   void resumed(const Resumption& resumption) {
     record_.reasons = reasons_;
@@ -97,13 +99,13 @@ class Runner::Listener : public JobListener {
  private:
   void announce(RunStatus status) {
     record_.status = status;
-    runner_.history_.run_started(record_);
+    runner_.context_.history.run_started(record_);
     if (std::exchange(announced_, true)) {
       return;
     }
-    runner_.display_.step_started(action_);
+    runner_.context_.display.step_started(action_);
     for (const std::string& name : action_.secrets) {
-      if (!runner_.workspace_.variables.find(name)) {
+      if (!runner_.context_.workspace.variables.find(name)) {
         notice(fmt::format("{} has the secret {}, which is not set", action_.label, name));
       }
     }
@@ -120,79 +122,86 @@ class Runner::Listener : public JobListener {
   bool announced_ = false;
 };
 
-Runner::Runner(const Workspace& workspace, Store& store, Publisher& publisher, BuildDisplay& display,
-               BuildHistory& history, const Clock& clock)
-    : workspace_(workspace),
-      store_(store),
+Runner::Runner(const BuildContext& context, Publisher& publisher, ResultIndex& index)
+    : context_(context),
       publisher_(publisher),
-      display_(display),
-      history_(history),
-      clock_(clock),
+      index_(index),
       machine_([] { return Machine{user_name(), host_name(), processor_model()}; }) {}
 
-RunRecord Runner::describe_run(const Target* target, const Job& job, const Executor& executor) {
+RunRecord Runner::describe_run(const Target* target, const Job& job, const Platform& platform) {
   RunRecord record = begin_record(job);
-  record.started_ms = clock_.unix_milliseconds();
-  record.git = target != nullptr ? history_.git_state(*target, job) : GitState();
+  record.started_ms = context_.clock.unix_milliseconds();
+  record.git = target != nullptr ? context_.history.git_state(*target, job) : GitState();
   record.user = machine_->user;
   record.host = machine_->host;
   record.facts = {{"cpus", std::to_string(job.action.cpus)},
                   {"gpus", std::to_string(job.action.gpus)},
                   {"processor", machine_->processor},
-                  {"executor", executor.settings().name}};
+                  {"executor", platform.settings().name}};
   add_facts(job.action, record.facts);
   return record;
 }
 
-void Runner::note_unused_gpu(const Job& job, Executor& executor, const Target* target) {
+void Runner::note_unused_gpu(const Job& job, Platform& platform, const Target* target) {
   const bool would_take_one = target != nullptr && target->resources.gpus == Resources::kGpuIfAny;
-  if (would_take_one && job.action.gpus == 0 && job.action.trainer && executor.gpus() > 0 &&
+  if (would_take_one && job.action.gpus == 0 && job.action.trainer && platform.gpus() > 0 &&
       !said_unused_gpu_.exchange(true)) {
-    display_.notice(
+    context_.display.notice(
         fmt::format("{} runs on the CPU and leaves a GPU unused, as the trainer's libtorch has no CUDA; {}",
                     job.action.label, kCudaTrainerHint));
   }
 }
 
-bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuccess& on_success) {
+Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
+  Platform& platform = executor.platform();
   job.run = random_name(32);
-  job.log_path = join_path(workspace_.log_folder(), job.run);
-  RunRecord record = describe_run(report.target, job, executor);
+  job.log_path = join_path(context_.workspace.log_folder(), job.run);
+  RunRecord record = describe_run(report.target, job, platform);
   record.reasons = report.reasons;
-  note_unused_gpu(job, executor, report.target);
+  note_unused_gpu(job, platform, report.target);
   Listener listener(*this, job.action, record);
   Outcome outcome = executor.run(job, listener);
 
-  const InterruptDeferral deferral;
+  auto deferral = std::make_unique<InterruptDeferral>();
   listener.resumed(outcome.resumption);
   // A job that was picked up began before this build.
-  record.started_ms = std::min(record.started_ms,
-                               clock_.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
+  record.started_ms = std::min(
+      record.started_ms, context_.clock.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
   if (outcome.workspace_inputs && record.git.state == "clean" &&
-      (outcome.shown || !history_.commit_has(record.git.commit,
-                                             files_read(*outcome.workspace_inputs, *job.action.readable)))) {
+      (outcome.shown || !context_.history.commit_has(record.git.commit, files_read(*outcome.workspace_inputs,
+                                                                                   *job.action.readable)))) {
     record.git.state = "dirty";
   }
-  add_cost(outcome.times, executor.settings(), job.action.nodes, record);
+  add_cost(outcome.times, platform.settings(), job.action.nodes, record);
+  Run run{job, std::move(record), std::move(outcome), false, {}, std::move(deferral)};
   try {
-    store_result(job, outcome, record);
-    try {
-      if (outcome.succeeded()) {
-        on_success(record, outcome.is_reusable(job));
-      }
-    } catch (const Error&) {
-      outcome.conclude();
-      throw;
-    }
-    outcome.conclude();
+    store_result(job, run.outcome, run.record);
+    run.is_stored = true;
   } catch (const Error& error) {
+    run.trouble = error;
+  }
+  return run;
+}
+
+bool Runner::finish(Run run, TargetReport& report) {
+  const Job& job = run.job;
+  Outcome& outcome = run.outcome;
+  RunRecord& record = run.record;
+  try {
+    if (run.is_stored) {
+      outcome.conclude();
+    }
+  } catch (const Error& error) {
+    run.trouble = error;
+  }
+  if (run.trouble) {
     // A run whose outputs are stored stays done, whatever kept them from reaching mlbuild-out.
     const bool stays_done = outcome.succeeded() && job.purpose != Job::Purpose::Repeat;
-    outcome.fail(error);
+    outcome.fail(*run.trouble);
     if (stays_done) {
       outcome.hints.push_back("its outputs are stored: " + get_command_for(job.run));
     } else {
-      end_record(job, outcome, store_, record);
+      end_record(job, outcome, context_.store, record);
     }
   }
 
@@ -208,20 +217,23 @@ bool Runner::run(Job& job, Executor& executor, TargetReport& report, const OnSuc
   report.times = outcome.times;
   report.spent += record.result.cost;
   tell_what_is_kept(job, outcome, report);
+  if (!outcome.succeeded() && !report.kept.empty()) {
+    report.hints.push_back(report.kept);
+  }
 
   RunDetails details{
       std::move(record), std::move(outcome.history), outcome.host_inputs, {}, outcome.workspace_inputs};
   if (outcome.succeeded() && report.target != nullptr) {
-    add_scraped_history(*report.target, details, store_, workspace_);
+    add_scraped_history(*report.target, details, context_.store, context_.workspace);
   }
-  add_trees(details, store_);
-  history_.run_ended(details);
+  add_trees(details, context_.store);
+  context_.history.run_ended(details);
   return details.record.status == RunStatus::Done;
 }
 
-std::vector<Fact> Runner::sign(const Target& target, const Job& job, const Executor& executor,
+std::vector<Fact> Runner::sign(const Target& target, const Job& job, const Platform& platform,
                                RunRecord& record) {
-  RunRecord described = describe_run(&target, job, executor);
+  RunRecord described = describe_run(&target, job, platform);
   record.result.run = random_name(32);
   record.started_ms = described.started_ms;
   record.git = std::move(described.git);
@@ -230,61 +242,68 @@ std::vector<Fact> Runner::sign(const Target& target, const Job& job, const Execu
   return std::move(described.facts);
 }
 
-void Runner::store_derived(RunDetails& details, bool reusable) {
-  add_trees(details, store_);
+void Runner::store_derived(const Job& job, RunDetails& details, bool reusable) {
+  add_trees(details, context_.store);
   if (reusable) {
-    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-    store_.put_result(details.record, true);
+    {
+      const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
+      put_indexed_result(job, details.record, context_.store, true);
+    }
+    index_.add_by_function(job, details.record.result);
   }
-  history_.run_ended(details);
+  context_.history.run_ended(details);
 }
 
-void Runner::record_acceptance(const Target& target, const Job& job, const Executor& executor,
+void Runner::record_acceptance(const Target& target, const Job& job, const Platform& platform,
                                RunDetails& details) {
   RunRecord& record = details.record;
-  sign(target, job, executor, record);
+  sign(target, job, platform, record);
   record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
-  details.history = store_.get_history(record);
-  store_derived(details, true);
+  details.history = context_.store.get_history(record);
+  store_derived(job, details, true);
 }
 
-Strings Runner::record_union(const Target& target, const Job& job, const Executor& executor,
+Strings Runner::record_union(const Target& target, const Job& job, const Platform& platform,
                              RunDetails& details, bool reusable) {
   RunRecord& record = details.record;
-  std::ranges::move(sign(target, job, executor, record), std::back_inserter(record.facts));
+  std::ranges::move(sign(target, job, platform, record), std::back_inserter(record.facts));
   if (details.workspace_inputs && record.git.state == "clean" &&
-      !history_.commit_has(record.git.commit, files_read(*details.workspace_inputs, *job.action.readable))) {
+      !context_.history.commit_has(record.git.commit,
+                                   files_read(*details.workspace_inputs, *job.action.readable))) {
     record.git.state = "dirty";
   }
   if (record.result.log) {
-    make_folders(workspace_.log_folder());
-    write_file(join_path(workspace_.log_folder(), record.result.run),
-               store_.get_bytes(record.result.log).value_or(""));
+    make_folders(context_.workspace.log_folder());
+    write_file(join_path(context_.workspace.log_folder(), record.result.run),
+               context_.store.get_bytes(record.result.log).value_or(""));
   }
-  store_derived(details, reusable);
+  store_derived(job, details, reusable);
   return publisher_.publish_run(job, record, reusable);
 }
 
 void Runner::store_result(const Job& job, Outcome& outcome, RunRecord& record) {
-  end_record(job, outcome, store_, record);
+  end_record(job, outcome, context_.store, record);
   if (!outcome.succeeded()) {
     return;
+  }
+  if (outcome.is_reusable(job)) {
+    index_.add_by_function(job, record.result);
   }
   std::ranges::move(publisher_.publish_run(job, record, outcome.is_reusable(job)),
                     std::back_inserter(outcome.warnings));
   if (!outcome.is_reusable(job) && job.action.cache && job.purpose != Job::Purpose::Repeat) {
-    display_.notice(fmt::format("{} changed while {} ran, so its result will not be reused",
-                                printable(outcome.changed_host_file), record.label));
+    context_.display.notice(fmt::format("{} changed while {} ran, so its result will not be reused",
+                                        printable(outcome.changed_host_file), record.label));
   }
 }
 
 void Runner::tell_what_is_kept(const Job& job, const Outcome& outcome, TargetReport& report) {
-  const std::string folder = run_folder(store_.layout(), job.run);
+  const std::string folder = run_folder(context_.store.layout(), job.run);
   if ((outcome.succeeded() && !outcome.has_leftovers) || !status_of(folder).exists()) {
     return;
   }
   if (!outcome.succeeded()) {
-    report.hints.push_back("what it wrote is kept until gc: " + get_command_for(job.run));
+    report.kept = "what it wrote is kept until gc: " + get_command_for(job.run);
     return;
   }
   Strings names;

@@ -20,15 +20,10 @@ constexpr double kUnknownSeconds = 1;
 
 }  // namespace
 
-Scheduler::Scheduler(const Graph& graph, const BuildOptions& options, TargetBuilder& builder,
-                     ExecutorSet& executors, const LastResultIndex& last_results, BuildDisplay& display,
-                     const Clock& clock)
-    : options_(options),
+Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder, ExecutorSet& executors)
+    : context_(builder.context()),
       builder_(builder),
       executors_(executors),
-      last_results_(last_results),
-      display_(display),
-      clock_(clock),
       reports_(graph.targets.size()),
       nodes_(graph.targets.size()),
       unfinished_(graph.targets.size()) {
@@ -49,7 +44,7 @@ Scheduler::Scheduler(const Graph& graph, const BuildOptions& options, TargetBuil
   }
   std::ranges::reverse(ready_);
   for (const TargetId id : graph.requested) {
-    nodes_[id].forced = options.force;
+    nodes_[id].forced = context_.options.forces();
     nodes_[id].requested = true;
   }
 }
@@ -102,11 +97,12 @@ Scheduler::Node* Scheduler::next_to_run() const {
   if (runnable_.empty() || !executors_.has_room()) {
     return nullptr;
   }
-  if ((checking_ > 0 || !ready_.empty()) && clock_.steady_seconds() < runnable_since_ + kPatienceSeconds) {
+  if ((checking_ > 0 || !ready_.empty()) &&
+      context_.clock.steady_seconds() < runnable_since_ + kPatienceSeconds) {
     return nullptr;
   }
   const auto found = std::ranges::find_if(runnable_, [](const Node* node) {
-    return node->pending->executor.resources().fits(node->pending->job.action);
+    return node->pending->executor.platform().resources().fits(node->pending->job.action);
   });
   return found == runnable_.end() ? nullptr : *found;
 }
@@ -130,7 +126,7 @@ void Scheduler::wake_another_thread() {
 
 void Scheduler::check(Node& node, Lock& lock) {
   if (!node.expansion && node.report->target->sweep && node.blocker == nullptr && !stopping()) {
-    node.report->checked_at = clock_.steady_seconds();
+    node.report->checked_at = context_.clock.steady_seconds();
     node.expansion = expand_sweep(*node.report);
   }
   if (node.expansion) {
@@ -158,7 +154,7 @@ void Scheduler::check(Node& node, Lock& lock) {
 
 void Scheduler::examine(Node& node) {
   TargetReport& report = *node.report;
-  report.checked_at = clock_.steady_seconds();
+  report.checked_at = context_.clock.steady_seconds();
   if (node.blocker != nullptr) {
     const bool stale = node.blocker->status == Status::Stale;
     report.status = stale ? Status::Stale : Status::Skipped;
@@ -175,7 +171,7 @@ void Scheduler::examine(Node& node) {
 
 void Scheduler::queue_to_run(Node& node) {
   if (runnable_.empty()) {
-    runnable_since_ = clock_.steady_seconds();
+    runnable_since_ = context_.clock.steady_seconds();
   } else if (!weighed_) {
     weigh_chains();
   }
@@ -191,7 +187,7 @@ void Scheduler::weigh_chains() {
     if (node.done || node.order >= reports_.size()) {
       continue;
     }
-    const std::optional<Result> last = last_results_.find(reports_[node.order].target->label);
+    const std::optional<Result> last = context_.last_results.find(reports_[node.order].target->label);
     for (const Node* dependent : node.dependents) {
       node.chain_seconds = std::max(node.chain_seconds, dependent->chain_seconds);
     }
@@ -203,12 +199,12 @@ void Scheduler::weigh_chains() {
 void Scheduler::run(Node& node, Lock& lock) {
   runnable_.erase(&node);
   const std::unique_ptr<PendingJob> pending = std::move(node.pending);
-  ResourcePool& pool = pending->executor.resources();
+  ResourcePool& pool = pending->executor.platform().resources();
   const Grant grant = pool.take(pending->job.action);
   wake_another_thread();
   lock.unlock();
   if (!stopping()) {
-    node.report->started_at = clock_.steady_seconds();
+    node.report->started_at = context_.clock.steady_seconds();
     builder_.run(task_of(node), *pending, grant.gpus);
   }
   announce(node);
@@ -221,12 +217,14 @@ void Scheduler::expand(Node& node, Lock& lock) {
   wake_another_thread();
   lock.unlock();
   std::vector<Child> children;
-  report_errors(*node.report, [&] {
+  try {
     children = node.expansion->next(std::exchange(node.batch, {}));
     if (std::optional<Result> result = children.empty() ? node.expansion->conclude() : std::nullopt) {
       builder_.adopt(task_of(node), std::move(*result));
     }
-  });
+  } catch (const std::exception&) {
+    report_exception(*node.report);
+  }
   if (children.empty()) {
     announce(node);
   }
@@ -252,6 +250,7 @@ void Scheduler::add_children(Node& parent, std::vector<Child> children) {
     node.order = nodes_.size() - 1;
     node.dependents = {&parent};
     node.parent = parent.expansion.get();
+    node.place_in_batch = parent.batch.size();
     node.pending = std::move(child.pending);
     if (node.pending) {
       node.chain_seconds = parent.chain_seconds;
@@ -267,15 +266,15 @@ void Scheduler::add_children(Node& parent, std::vector<Child> children) {
 
 void Scheduler::announce(Node& node) {
   TargetReport& report = *node.report;
-  report.finished_at = clock_.steady_seconds();
-  if (report.status == Status::Failed && !report.usable && !report.is_trial && !options_.keep_going) {
+  report.finished_at = context_.clock.steady_seconds();
+  if (node.parent != nullptr) {
+    node.parent->child_finished(node.place_in_batch, report);
+  }
+  if (report.status == Status::Failed && !report.usable && !report.is_trial && !context_.options.keep_going) {
     failed_ = true;
   }
-  if (node.parent != nullptr) {
-    node.parent->child_finished(report);
-  }
   if (!finished_.contains(report.label)) {
-    display_.target_finished(report);
+    context_.display.target_finished(report);
   }
 }
 

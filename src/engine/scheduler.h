@@ -18,9 +18,7 @@ namespace mlbuild {
 /// needs them.
 class Scheduler {
  public:
-  /// `memory` says how long each target took last time.
-  Scheduler(const Graph& graph, const BuildOptions& options, TargetBuilder& builder, ExecutorSet& executors,
-            const LastResultIndex& last_results, BuildDisplay& display, const Clock& clock);
+  Scheduler(const Graph& graph, TargetBuilder& builder, ExecutorSet& executors);
 
   /// Returns a report for each of the graph's targets, in order, and then for each child of one.
   /// `finished` has the reports, by label, of the steps that an earlier pass of this build has run.
@@ -43,6 +41,7 @@ class Scheduler {
     std::unique_ptr<PendingJob> pending;
     std::unique_ptr<Expansion> expansion;
     Expansion* parent = nullptr;
+    size_t place_in_batch = 0;
     std::vector<const TargetReport*> batch;  ///< The children that it waits for.
   };
 
@@ -75,12 +74,9 @@ class Scheduler {
   void finish(Node& node);
   bool stopping() const;
 
-  const BuildOptions& options_;
+  const BuildContext& context_;
   TargetBuilder& builder_;
   ExecutorSet& executors_;
-  const LastResultIndex& last_results_;
-  BuildDisplay& display_;
-  const Clock& clock_;
   std::vector<TargetReport> reports_;
   std::map<std::string, const TargetReport*> finished_;
 

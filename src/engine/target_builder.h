@@ -4,7 +4,6 @@
 #include <span>
 
 #include "engine/action_factory.h"
-#include "engine/build_options.h"
 #include "engine/materializer.h"
 #include "engine/runner.h"
 #include "executors/executor_set.h"
@@ -23,15 +22,12 @@ struct Task {
 struct PendingJob {
   Job job;
   Executor& executor;
-  double described_at = 0;  ///< On the steady clock.
-  std::string hint;         ///< For its report, if it fails.
 
-  /// If set, it is shown the record of a hit or a run, and throws if that must not be used.
-  std::function<void(const RunRecord&)> require;
+  /// On the steady clock. Nothing for a job that an expansion made, which only that can describe again.
+  std::optional<double> described_at;
 };
 
-/// Brings one target up to date: describes it, looks it up, and places the hit or runs the job. Thread-safe.
-/// Trouble is a failed report, and not thrown.
+/// Brings one target up to date in three steps: decide, execute, commit. Thread-safe.
 class TargetBuilder {
  public:
   struct Stages {
@@ -40,79 +36,66 @@ class TargetBuilder {
     Runner& runner;
     Materializer& materializer;
     Publisher& publisher;
-    DataSources& data;
   };
 
-  TargetBuilder(const Stages& stages, const Workspace& workspace, const BuildOptions& options, Store& store,
-                ExecutorSet& executors, Environments& environments, BuildDisplay& display, const Clock& clock)
-      : stages_(stages),
-        workspace_(workspace),
-        options_(options),
-        store_(store),
-        executors_(executors),
-        environments_(environments),
-        display_(display),
-        clock_(clock) {}
+  TargetBuilder(const BuildContext& context, const Stages& stages, ExecutorSet& executors,
+                Environments& environments)
+      : context_(context), stages_(stages), executors_(executors), environments_(environments) {}
 
-  /// The half that needs no resources. Fills the report and returns null, or returns what has to run.
-  /// The target's dependencies must be usable.
+  // The scheduler calls these two. Trouble is a failed report, and not thrown.
+
+  /// Needs no resources and no lock. Fills the report and returns null, or returns what may have to run. The
+  /// target's dependencies must be usable.
   std::unique_ptr<PendingJob> check(const Task& task);
 
+  /// Locks, decides, and if need be executes and commits.
   void run(const Task& task, PendingJob& pending, const Strings& gpus);
 
-  /// Gives a target a result that is not of its own run, and judges it by the target's gates.
-  void adopt(const Task& task, Result result);
+  // The single steps, which expansions use too. They do throw.
 
   Job describe(const Task& task, Executor& executor, bool afresh);
 
-  // The rest is for a target with `each`, and does throw.
+  /// Keeps other builds of the same snapshot from running the job meanwhile.
+  FileLock lock(const Task& task, const Job& job);
 
-  /// Says no, and fills the report, if the whole has a result after all.
-  bool needs_shares(const Task& task, PendingJob& whole);
+  /// Looks a job up and places a hit. The report then has its status and what had to be put back.
+  Lookup look_up(const Task& task, const PendingJob& pending, Query::Depth depth);
 
-  /// A share's result, if the store has it.
-  std::optional<Result> find_share(const Target& share, const PendingJob& pending);
+  /// What a job is to be run for.
+  struct Plan {
+    Job::Purpose purpose = Job::Purpose::Build;
+    std::optional<Result> expected;  ///< For --check.
+  };
 
-  /// Records the union of the shares as the target's run, and places it.
-  void give_union(const Task& task, const PendingJob& whole, RunDetails details, bool reusable);
+  /// With the lock held. Gives nothing if a hit or an acceptance has filled the report.
+  std::optional<Plan> decide(const Task& task, const PendingJob& pending);
 
+  /// Makes a stored result the target's, and places it.
+  void commit(const Task& task, const Result& result, bool reusable);
+
+  /// Like `commit`, for a result that was made under another label.
+  void adopt(const Task& task, Result result);
+
+  /// Puts the result in the report, and checks its gates.
+  void report_result(Result result, TargetReport& report);
+
+  const BuildContext& context() const { return context_; }
   const Stages& stages() const { return stages_; }
-  const BuildOptions& options() const { return options_; }
-  Store& store() const { return store_; }
-  BuildDisplay& display() const { return display_; }
 
  private:
-  FileLock lock_key(const Task& task, const Job& job);
-
-  /// Says whether a hit or an acceptance has filled the report, so that nothing is to run.
-  bool is_answered(const Task& task, PendingJob& pending, Lookup& lookup);
-  void run_share(const Task& task, PendingJob& pending);
-  /// Whether its files must be in mlbuild-out, wherever they are now.
-  bool is_wanted(const Task& task) const;
-  /// The same, once they are in the store.
-  bool is_to_be_placed(const Task& task) const;
-  void place_run(const Task& task, const Result& result, bool reusable);
-  Lookup look_up_and_place(const Task& task, const PendingJob& pending, Query::Depth depth);
-  void give_result(Result result, TargetReport& report);
-  void accept_edits(const Task& task, PendingJob& pending);
+  bool run_if_current(const Task& task, PendingJob& pending);
+  void execute(const Task& task, PendingJob& pending, const Plan& plan);
+  void conclude(const Task& task, const Plan& plan, Run& run);
+  void accept_edits(const Task& task, const PendingJob& pending);
   void build_environment(TargetReport& report);
 
-  /// Says whether the job was still current once its key was locked.
-  bool run_locked(const Task& task, PendingJob& pending);
-  void run_with_retries(PendingJob& pending, TargetReport& report, const Runner::OnSuccess& on_success);
-  void require_same(RunRecord& record, const Hit& earlier, const Job& job);
-
+  const BuildContext& context_;
   Stages stages_;
-  const Workspace& workspace_;
-  const BuildOptions& options_;
-  Store& store_;
   ExecutorSet& executors_;
   Environments& environments_;
-  BuildDisplay& display_;
-  const Clock& clock_;
 };
 
-/// Calls `work`, and makes what it throws the report's failure.
-void report_errors(TargetReport& report, const std::function<void()>& work);
+/// Makes the exception that is being handled the report's failure.
+void report_exception(TargetReport& report);
 
 }  // namespace mlbuild

@@ -10,27 +10,22 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
+#include "engine/materializer.h"
 #include "graph/sweep_plan.h"
 
 namespace mlbuild {
 namespace {
 
 bool is_repeatable(const TargetReport& report) {
-  return report.status == Status::Cached && report.usable && (report.reads || report.target->sweep);
+  return report.status == Status::Cached && report.usable && (report.is_repeatable || report.target->sweep);
 }
 
 /// Adds the hits of one build to a record.
 class HitWriter {
  public:
-  using Expiry = std::function<int64_t(const Result&)>;
-
   HitWriter(HitRecord& record, const Graph& graph, const std::vector<const TargetReport*>& reports,
-            PackageSet& packages, Expiry expiry)
-      : record_(record),
-        reports_(reports),
-        packages_(packages),
-        expiry_(std::move(expiry)),
-        hits_(reports.size()) {
+            PackageSet& packages, const BuildContext& context)
+      : record_(record), reports_(reports), packages_(packages), context_(context), hits_(reports.size()) {
     drop_contradicted();
     for (const TargetId id : graph.requested) {
       requested_.emplace(graph.targets[id], id);
@@ -105,11 +100,22 @@ class HitWriter {
     const Label& label = report.target->label;
     const Result& result = report.result.value();
     const bool is_sweep = report.target->sweep != nullptr;
-    RememberedHit hit{label,    result,         report.reasons, report.chosen, report.is_placed,
-                      is_sweep, expiry_(result)};
-    for (const RecordedReads& reads : {report.target->reads, report.reads.value_or(RecordedReads()),
-                                       reads_of_outputs(label, result, report.is_placed)}) {
+    const CacheSettings& cache = context_.workspace.cache;
+    const bool uploads = !cache.remote.empty() && !cache.read_only;
+    const int64_t expires_ns =
+        uploads ? context_.shared.believed_until(result) : std::numeric_limits<int64_t>::max();
+    RememberedHit hit{label, result, report.reasons, report.chosen, report.is_placed, is_sweep, expires_ns};
+    for (const RecordedReads& reads :
+         {report.target->reads, report.reads, reads_of_outputs(label, result, report.is_placed)}) {
       std::ranges::copy(record_.add(reads), std::back_inserter(hit.reads));
+    }
+    // A full read would remove what else has come into the folder of its matrix or sweep.
+    if (!label.member().empty()) {
+      const std::string folder(parent_path(label.output_folder()));
+      if (!members_.contains(folder)) {
+        members_[folder] = record_.add({read_members(context_.workspace, folder)}).at(0);
+      }
+      hit.reads.push_back(members_.at(folder));
     }
     for (const size_t other : needed) {
       hit.needs.push_back(hits_[other].value());
@@ -144,7 +150,8 @@ class HitWriter {
   HitRecord& record_;
   const std::vector<const TargetReport*>& reports_;
   PackageSet& packages_;
-  Expiry expiry_;
+  const BuildContext& context_;
+  std::unordered_map<std::string, uint32_t> members_;  ///< The reads of the folders of matrices and sweeps.
   std::unordered_map<std::string, uint32_t> known_;
   std::unordered_map<const Target*, TargetId> requested_;
   std::vector<std::optional<uint32_t>> hits_;  ///< For each report.
@@ -164,25 +171,24 @@ TargetReport report_of(const RememberedHit& hit) {
 
 /// What every hit rests on.
 Digest UnchangedPackages::circumstances() const {
-  Strings parts{workspace_.root,
-                store_.layout().folder(),
-                encode(status_of("/proc/self/exe")),
-                workspace_.settings_digest.hex(),
-                workspace_.cache.read_only ? "" : workspace_.cache.remote,
-                options_.executor,
-                options_.exact ? "exact" : ""};
-  std::ranges::transform(workspace_.tracked(), std::back_inserter(parts), &TrackedPath::path);
+  const Strings parts{context_.workspace.root,
+                      context_.store.layout().folder(),
+                      encode(status_of("/proc/self/exe")),
+                      packages_.settings().answer.hex(),
+                      context_.workspace.cache.read_only ? "" : context_.workspace.cache.remote,
+                      context_.options.executor,
+                      context_.options.exact ? "exact" : ""};
   return Digest::of(encode(parts));
 }
 
 bool UnchangedPackages::is_current(const RememberedHit& hit, int64_t now_ns) const {
-  return now_ns < hit.expires_ns && !store_.was_replaced(hit.result.run) &&
-         past_.placed_run(hit.label.text()) == hit.result.run;
+  return now_ns < hit.expires_ns && !context_.store.was_replaced(hit.result.run) &&
+         context_.past.placed_run(hit.label.text()) == hit.result.run;
 }
 
 std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& request,
                                                const ReadChecker& checker) {
-  file_ = join_path(workspace_.state_folder() + "/settled", Digest::of(encode(request)).hex());
+  file_ = join_path(context_.workspace.state_folder() + "/hits", Digest::of(encode(request)).hex());
   std::future<HitRecord> reading = std::async(std::launch::async, HitRecord::read, file_, circumstances());
   std::vector<Pattern> parts;
   std::unordered_set<std::string> listed;
@@ -199,7 +205,7 @@ std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& reque
     }
   }
   record_ = reading.get();
-  record_.verify(std::bind_front(&ReadChecker::holds, &checker),
+  record_.verify([&](const RecordedRead& read) { return checker.hold({&read, 1}); },
                  [this, now = unix_nanoseconds()](const RememberedHit& hit) { return is_current(hit, now); });
 
   // Only its sweep's declaration keeps a template from being built, so the two are read together.
@@ -265,12 +271,9 @@ void UnchangedPackages::remember(const Graph& graph, const std::vector<const Tar
     return;
   }
 
-  const bool shares = !workspace_.cache.remote.empty() && !workspace_.cache.read_only;
   try {
     HitRecord record = record_;
-    HitWriter writer(record, graph, reports, packages_, [&](const Result& result) {
-      return shares ? shared_.believed_until(result) : std::numeric_limits<int64_t>::max();
-    });
+    HitWriter writer(record, graph, reports, packages_, context_);
     bool has_more = false;
     for (const Pattern& part : changed_) {
       has_more = (may_be_added(part) && record.find(part) == nullptr && writer.add_pattern(part)) || has_more;

@@ -1,8 +1,6 @@
 #pragma once
 
 #include "cache/hit_record.h"
-#include "engine/build_options.h"
-#include "engine/events.h"
 #include "engine/read_checker.h"
 
 namespace mlbuild {
@@ -19,14 +17,8 @@ class UnchangedPackages {
   /// Smaller builds are not worth remembering.
   static constexpr size_t kFewestTargets = 200;
 
-  UnchangedPackages(const Workspace& workspace, const BuildOptions& options, PackageSet& packages,
-                    const Store& store, SharedCache& shared, PastRuns& past)
-      : workspace_(workspace),
-        options_(options),
-        packages_(packages),
-        store_(store),
-        shared_(shared),
-        past_(past) {}
+  UnchangedPackages(const BuildContext& context, PackageSet& packages)
+      : context_(context), packages_(packages) {}
 
   /// The part of the request that is not unchanged.
   std::vector<Pattern> narrow(const std::vector<Pattern>& request, const ReadChecker& checker);
@@ -42,12 +34,8 @@ class UnchangedPackages {
   Digest circumstances() const;
   bool is_current(const RememberedHit& hit, int64_t now_ns) const;
 
-  const Workspace& workspace_;
-  const BuildOptions& options_;
+  const BuildContext& context_;
   PackageSet& packages_;
-  const Store& store_;
-  SharedCache& shared_;
-  PastRuns& past_;
 
   std::string file_;
   HitRecord record_;

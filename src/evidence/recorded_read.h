@@ -9,41 +9,53 @@
 
 namespace mlbuild {
 
-/// A question that a build asked of the world about a target, and a digest of the answer. While all of a
-/// target's recorded reads hold, reading its declaration and looking it up would give what they gave then.
+/// Something that mlbuild itself read for a target, and a digest of what it found. The code that
+/// reads makes these: WorkspaceReader, InputReader, PackageSet and Cache. While all of a target's reads find
+/// the same, declaring it and looking it up would give what they gave before.
 struct RecordedRead {
+  /// In the order in which they are checked, the cheapest first.
   enum class Kind : uint8_t {
-    // What reading declarations asks.
+    // For declarations.
+    Settings,       ///< workspace.toml, and which paths are tracked.
     Text,           ///< The bytes of a file.
     Surroundings,   ///< The folders beside a package's BUILD.toml, and the overrides of its targets.
-    PackagesBelow,  ///< Whether there are any in a folder.
-    Exists,         ///< Its path is absolute.
+    PackagesBelow,  ///< The packages in a folder.
+    Status,         ///< Whether an absolute path is a file, something else, or nothing.
     Glob,
     Listing,
 
-    // What a lookup asks of the disk.
+    // For the files of an action or a result.
     Source,
-    Output,  ///< Its path is from mlbuild-out.
-    IsFile,
+    Output,   ///< A path from mlbuild-out.
+    Members,  ///< The entries of a matrix's or sweep's folder in mlbuild-out.
 
-    // These may solve an environment, download, or ask a cluster.
-    Context,  ///< What a part of a target comes to, such as its environment or a registered input.
+    // For the rest of an action. Reading these may solve an environment, or download.
+    Variables,  ///< The caller's variables that match a pattern.
+    Tracked,    ///< A source or input that is, holds or lies in a tracked path.
+    Readable,   ///< All that a `may_read` covers.
+    Environment,
+    Registered,
+    Address,
+
+    // Of an executor's machines. Reading these may ask a cluster.
+    AllCpus,
+    MostCpus,
+    Gpus,
+    Trainer,
     Host,
   };
 
-  Kind kind = Kind::Text;
-  std::string subject;  ///< A path from the root, or an encoded value.
-  Digest answer;
+  /// The answer of a read that failed. No later read gives it.
+  static constexpr Digest kFailed{UINT64_MAX, UINT64_MAX};
 
-  bool operator==(const RecordedRead&) const = default;
+  Kind kind = Kind::Text;
+  std::string subject;  ///< A path from the root, a name, or an encoded value.
+  Digest answer = kFailed;
+
+  auto operator<=>(const RecordedRead&) const = default;
   static auto fields(auto& self) { return std::tie(self.kind, self.subject, self.answer); }
 };
 
 using RecordedReads = std::vector<RecordedRead>;
-
-/// The answer to a question of yes or no.
-inline Digest yes_if(bool condition) {
-  return {0, condition ? 1U : 0U};
-}
 
 }  // namespace mlbuild

@@ -1,6 +1,12 @@
 #include "execution/job.h"
 
+#include "base/encoding.h"
+
 namespace mlbuild {
+
+ActionKey Job::snapshot_key() const {
+  return action.readable ? ActionKey{Digest::of(encode(key) + encode(*action.readable))} : key;
+}
 
 Manifest Job::recorded_manifest() const {
   return credentials.masked.empty() ? manifest : Masker(credentials.masked).manifest(manifest);

@@ -51,14 +51,14 @@ struct Job {
   std::string run;  ///< The id.
   Purpose purpose = Purpose::Build;
   std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
-  bool exact = false;  ///< Every byte of what an earlier run read counts, and no accepted edit does.
+  bool exact = false;    ///< Every byte of what an earlier run read counts, and no accepted edit does.
+  std::string checkout;  ///< Tells the checkouts apart that share a store or a cluster.
 
   // The rest means something on one machine only.
   Manifest manifest;
   ActionKey key;
   std::vector<LocalFile> local;  ///< For each of the action's files.
   std::string readable_folder;   ///< Where the action's readable files are; empty if they are stored.
-  Digest readable_scan;          ///< Of all that its `may_read` covers there.
 
   /// The discovery run of `mlbuild add`, whose step may write over its inputs.
   bool is_discovery = false;
@@ -79,6 +79,10 @@ struct Job {
     local.resize(action.files.size());
   }
 
+  /// The key together with all that `may_read` shows. What a step will use is not known before it has run, so
+  /// locks and checkpoints go by this.
+  ActionKey snapshot_key() const;
+
   /// The manifest and the action as records have them. The key is that of the true ones.
   Manifest recorded_manifest() const;
   Action recorded_action() const;
@@ -91,7 +95,8 @@ struct Job {
   }
 
   static auto fields(auto& self) {
-    return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact);
+    return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact,
+                    self.checkout);
   }
 };
 

@@ -29,7 +29,7 @@ ExecutorSet::ExecutorSet(const Workspace& workspace, const ExecutorOptions& opti
 }
 
 void ExecutorSet::add(std::unique_ptr<Executor> executor) {
-  const std::string name = executor->settings().name;
+  const std::string name = executor->platform().settings().name;
   others_[name] = std::move(executor);
 }
 
@@ -46,8 +46,9 @@ Executor& ExecutorSet::for_target(const Target& target) {
 }
 
 bool ExecutorSet::has_room() {
-  return local_.resources().has_room() ||
-         std::ranges::any_of(others_, [](const auto& other) { return other.second->resources().has_room(); });
+  return local_.resources().has_room() || std::ranges::any_of(others_, [](const auto& other) {
+           return other.second->platform().resources().has_room();
+         });
 }
 
 }  // namespace mlbuild

@@ -11,13 +11,7 @@ class FetchExecutor : public Executor {
   FetchExecutor(Executor& local, Store& store, const Variables& variables)
       : local_(local), store_(store), variables_(variables) {}
 
-  const ExecutorSettings& settings() const override { return local_.settings(); }
-  ResourcePool& resources() override { return local_.resources(); }
-  int all_cpus() override { return local_.all_cpus(); }
-  int gpus() override { return local_.gpus(); }
-  const Trainer& trainer() override { return local_.trainer(); }
-  bool supports_tracing() override { return true; }
-  Strings host_differences(const Digest& /*set*/, const ObservedInputs& /*inputs*/) override { return {}; }
+  Platform& platform() override { return local_.platform(); }
   Outcome run(const Job& job, JobListener& listener) override;
 
  private:

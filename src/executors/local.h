@@ -10,7 +10,7 @@
 namespace mlbuild {
 
 /// This machine.
-class LocalExecutor : public Executor {
+class LocalExecutor : public Executor, public Platform {
  public:
   /// Steps may use `cpus` of the machine's CPUs.
   LocalExecutor(ExecutorSettings settings, Worker& worker, const Variables& variables, int cpus,
@@ -26,15 +26,16 @@ class LocalExecutor : public Executor {
         }),
         pool_(cpus, gpus_) {}
 
+  Platform& platform() override { return *this; }
   const ExecutorSettings& settings() const override { return settings_; }
   ResourcePool& resources() override { return pool_; }
   int all_cpus() override { return static_cast<int>(processor_count()); }
   int gpus() override { return static_cast<int>(gpus_->size()); }
   const Trainer& trainer() override { return worker_.trainer(); }
-  bool supports_tracing() override { return worker_.abilities().observes; }
+  bool supports_tracing() override { return worker_.supports_tracing(); }
 
   Strings host_differences(const Digest& set, const ObservedInputs& inputs) override {
-    return worker_.host().differences(set, inputs);
+    return worker_.host_differences(set, inputs);
   }
 
   Outcome run(const Job& job, JobListener& listener) override {

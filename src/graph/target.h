@@ -166,10 +166,10 @@ struct Target {
 
   std::shared_ptr<const SweepPlan> sweep;
 
-  /// All that was read to make this target. Whatever reads more for it must add to them.
+  /// All that was read to make this target.
   RecordedReads reads;
 
-  void add_reads(const Target& other) { reads.insert(reads.end(), other.reads.begin(), other.reads.end()); }
+  void add_reads(const RecordedReads& more) { reads.insert(reads.end(), more.begin(), more.end()); }
 
   /// The package that its working folder stands for.
   const std::string& package() const { return template_package ? *template_package : label.package; }

@@ -59,7 +59,7 @@ std::optional<std::vector<RunRecord>> check_results(const StoreLayout& layout, c
   if (!records && !link_status_if_present(path).exists()) {
     return std::nullopt;
   }
-  if (!records || records->empty() || records->front().result.key.digest != key) {
+  if (!records || records->empty() || records->front().result.storage_key().digest != key) {
     report.problems.push_back(printable(path) + " is damaged");
     return std::vector<RunRecord>();
   }

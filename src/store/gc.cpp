@@ -8,10 +8,12 @@
 #include <cstring>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/error.h"
+#include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/fs/optional_file.h"
@@ -30,6 +32,7 @@ struct Item {
   uint64_t size = 0;
   std::vector<Digest> blobs;
   int64_t moved_ns = 0;  ///< For a folder, which a build may put in place without writing in it.
+  Digest key;            ///< For results, the key of their action.
 };
 
 struct Blob {
@@ -88,6 +91,7 @@ class Collector {
         remove_tree(join_path(layout_.area("uses"), list.name));
       }
       remove_dead_seeds();
+      remove_dead_index();
       remove_dead_trees();
     }
     report_.sources = tree_size(layout_.area("sources"));
@@ -154,6 +158,7 @@ class Collector {
         }
       }
       for (const RunRecord& record : read_results(path).value_or(std::vector<RunRecord>())) {
+        item.key = record.result.key.digest;
         item.description = record.label + " of " + time_text(record.started_ms);
         std::ranges::copy(blobs_of(record, layout_), std::back_inserter(item.blobs));
       }
@@ -204,6 +209,7 @@ class Collector {
         unwanted.push_back(&item);
         continue;
       }
+      kept_keys_.insert(item.key);
       counted_ += fits ? size : 0;
       report_.kept += size;
       report_.in_use += in_use ? size : 0;
@@ -253,6 +259,22 @@ class Collector {
     }
   }
 
+  void remove_dead_index() const {
+    const auto is_stored = [&](const ActionKey& key) {
+      return status_if_present(layout_.results(key)).exists();
+    };
+    layout_.for_each("aliases", [&](const Digest& /*key*/, const std::string& path) {
+      if (std::ranges::none_of(read_aliases(path), is_stored)) {
+        remove_tree(path);
+      }
+    });
+    layout_.for_each("path-sets", [&](const Digest& key, const std::string& path) {
+      if (!kept_keys_.contains(key)) {
+        remove_tree(path);
+      }
+    });
+  }
+
   void remove_dead_seeds() const {
     for (const FolderEntry& family : list_folder(layout_.area("seeds"))) {
       const std::string folder = join_path(layout_.area("seeds"), family.name);
@@ -273,19 +295,10 @@ class Collector {
   int64_t in_use_since_ = 0;
   uint64_t counted_ = 0;  ///< The part of what is kept that counts towards the size.
   std::unordered_map<Digest, Blob> blobs_;
+  std::unordered_set<Digest> kept_keys_;
   std::vector<Item> items_;
   GcReport report_;
 };
-
-std::string removal_text(const GcReport& report) {
-  constexpr size_t kMostNamed = 5;
-  Strings names = report.removed;
-  if (names.size() > kMostNamed) {
-    names.resize(kMostNamed);
-    names.push_back(fmt::format("and {} more", report.removed.size() - kMostNamed));
-  }
-  return names.empty() ? "files that no result needs" : printable(join(names, "; "));
-}
 
 }  // namespace
 
@@ -308,8 +321,9 @@ Strings apply_size_cap(const StoreLayout& layout, uint64_t max_size,
   }
   Strings notices;
   if (report.freed > 0 || !report.removed.empty()) {
-    notices.push_back(fmt::format("removed {} from the store, for its max_size of {}: {}",
-                                  size_text(report.freed), size_text(max_size), removal_text(report)));
+    notices.push_back(fmt::format(
+        "removed {} from the store, for its max_size of {}: {}", size_text(report.freed), size_text(max_size),
+        report.removed.empty() ? "files that no result needs" : printable(first_few(report.removed))));
   }
   if (report.kept > max_size) {
     notices.push_back(fmt::format(

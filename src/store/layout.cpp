@@ -46,8 +46,9 @@ std::string StoreLayout::tree(const Digest& digest) const {
   return join_path(area("trees"), digest.hex());
 }
 
-std::string StoreLayout::checkpoint(const ActionKey& key) const {
-  return join_path(area("checkpoints"), key.digest.hex());
+std::string StoreLayout::checkpoint(const ActionKey& key, const ActionKey& snapshot) const {
+  return join_path(area("checkpoints"),
+                   key.digest.hex() + (snapshot == key ? "" : "." + snapshot.digest.hex()));
 }
 
 std::string StoreLayout::seeds(const ActionKey& family) const {
@@ -82,6 +83,11 @@ FileLock StoreLayout::lock_contents(FileLock::Mode mode) const {
 
 std::optional<std::vector<RunRecord>> read_results(const std::string& path) {
   return unseal<std::vector<RunRecord>>(read_if_present(path).value_or(""));
+}
+
+std::vector<ActionKey> read_aliases(const std::string& path) {
+  return unseal<std::vector<ActionKey>>(read_if_present(path).value_or(""))
+      .value_or(std::vector<ActionKey>());
 }
 
 std::optional<std::string> read_checked(const std::string& path, const Digest& digest) {

@@ -26,12 +26,14 @@ class StoreLayout {
   std::string blob(const Digest& digest) const { return fanned("blobs", digest); }
   std::string source(const Digest& digest) const { return fanned("sources", digest); }
   std::string results(const ActionKey& key) const { return fanned("results", key.digest); }
+  std::string aliases(const ActionKey& key) const { return fanned("aliases", key.digest); }
+  std::string path_sets(const ActionKey& key) const { return fanned("path-sets", key.digest); }
   std::string tree(const Digest& digest) const;
-  std::string checkpoint(const ActionKey& key) const;
+  std::string checkpoint(const ActionKey& key, const ActionKey& snapshot) const;
   std::string seeds(const ActionKey& family) const;
   std::string named_cache(std::string_view name) const;
 
-  /// Calls `visit` with the digest and path of each file in "blobs", "sources" or "results".
+  /// Calls `visit` with the digest and path of each entry of an area that is named by digests.
   void for_each(std::string_view name,
                 const std::function<void(const Digest&, const std::string&)>& visit) const;
 
@@ -50,6 +52,9 @@ class StoreLayout {
 /// The records in a results file, newest first. Nothing if it is missing or damaged.
 /// This and the functions below throw if a file cannot be read.
 std::optional<std::vector<RunRecord>> read_results(const std::string& path);
+
+/// The storage keys in an aliases file; none if it is missing or damaged.
+std::vector<ActionKey> read_aliases(const std::string& path);
 
 /// A blob's bytes, if they are there and have that digest.
 std::optional<std::string> read_checked(const std::string& path, const Digest& digest);

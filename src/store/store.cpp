@@ -14,8 +14,6 @@
 namespace mlbuild {
 namespace {
 
-constexpr size_t kMostResultsForKey = 64;
-
 /// Steps are told paths in the store, and the tracer must recognise them, so they hold no links.
 std::string opened(const std::string& folder) {
   StoreLayout(folder).open();
@@ -278,7 +276,7 @@ std::vector<RunRecord> Store::results(const ActionKey& key) {
   const std::string path = layout_.results(key);
   std::vector<RunRecord> records = read_results(path).value_or(std::vector<RunRecord>());
   std::erase_if(records, [&](const RunRecord& record) {
-    return record.result.key != key ||
+    return record.result.storage_key() != key ||
            std::ranges::any_of(record.result.outputs, [](const MadeOutput& output) {
              return output.path.empty() || leaves_folder(normal_path(output.path));
            });
@@ -286,33 +284,90 @@ std::vector<RunRecord> Store::results(const ActionKey& key) {
   return records;
 }
 
+std::optional<RunRecord> Store::record_of(const Result& result) {
+  for (RunRecord& record : results(result.storage_key())) {
+    if (record.result.run == result.run) {
+      return std::move(record);
+    }
+  }
+  return std::nullopt;
+}
+
+void Store::put_whole(const std::string& path, std::string_view bytes, bool sync) {
+  const std::string draft = scratch_path();
+  write_file(draft, bytes);
+  install(draft, path, sync);
+}
+
+/// Builds of different snapshots may store results under one key at once.
+FileLock Store::lock_results(const ActionKey& key) const {
+  return FileLock::acquire(layout_.area("results.lock"), key.digest.low, FileLock::Mode::Exclusive);
+}
+
 void Store::write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync) {
   if (records.empty()) {
     remove_tree(layout_.results(key));
-    return;
+  } else {
+    put_whole(layout_.results(key), seal(records), sync);
   }
-  const std::string draft = scratch_path();
-  write_file(draft, seal(records));
-  install(draft, layout_.results(key), sync);
 }
 
 void Store::put_result(const RunRecord& record, bool sync) {
-  std::vector<RunRecord> records{record};
-  for (RunRecord& other : results(record.result.key)) {
-    if (other.result.has_same_inputs(record.result)) {
+  const Result& result = record.result;
+  const auto is_replaced = [&](const RunRecord& other) {
+    const bool is_same = other.result.has_same_inputs(result);
+    if (is_same) {
       const std::string list = layout_.area("replaced");
       write_all(open_file(list, O_WRONLY | O_CREAT | O_APPEND), "\n" + other.result.run, list);
-    } else if (records.size() < kMostResultsForKey) {
-      records.push_back(std::move(other));
     }
+    return is_same;
+  };
+  const FileLock lock = lock_results(result.key);
+  std::vector<RunRecord> records = results(result.storage_key());
+  std::erase_if(records, is_replaced);
+  records.insert(records.begin(), record);
+  write_results(result.storage_key(), records, sync);
+  // Earlier releases kept the results of all versions of the code under the key itself.
+  if (result.strong_key.digest && std::erase_if(records = results(result.key), is_replaced) > 0) {
+    write_results(result.key, records, false);
   }
-  write_results(record.result.key, records, sync);
+}
+
+Strings Store::path_sets(const ActionKey& key) const {
+  Strings sets;
+  for (const FolderEntry& entry : list_folder(layout_.path_sets(key))) {
+    sets.push_back(read_if_present(join_path(layout_.path_sets(key), entry.name)).value_or(""));
+  }
+  return sets;
+}
+
+void Store::put_path_set(const ActionKey& key, const std::string& bytes, bool sync) {
+  if (const std::string path = join_path(layout_.path_sets(key), Digest::of(bytes).hex());
+      try_read_file(path) != bytes) {
+    put_whole(path, bytes, sync);
+  }
+}
+
+std::vector<ActionKey> Store::aliases(const ActionKey& key) const {
+  return read_aliases(layout_.aliases(key));
+}
+
+void Store::put_aliases(const ActionKey& key, const std::vector<ActionKey>& targets) {
+  put_whole(layout_.aliases(key), seal(targets), false);
+}
+
+void Store::remove_folder(const std::string& path) {
+  const RemovalGuard doomed(scratch_);
+  if (rename(path.c_str(), doomed.path().c_str()) != 0) {
+    remove_tree(path);
+  }
 }
 
 void Store::discard(const RunRecord& record) {
-  std::vector<RunRecord> records = results(record.result.key);
+  const FileLock lock = lock_results(record.result.key);
+  std::vector<RunRecord> records = results(record.result.storage_key());
   std::erase_if(records, [&](const RunRecord& other) { return other.result.run == record.result.run; });
-  write_results(record.result.key, records, false);
+  write_results(record.result.storage_key(), records, false);
   for (const Digest& digest : blobs_of(record, layout_)) {
     has_sound(layout_.blob(digest), digest);
   }
@@ -330,9 +385,7 @@ void Store::note_uses(const std::vector<ActionKey>& keys) noexcept {
     }
     const std::string path = join_path(layout_.area("uses"), Digest::of(list).hex());
     if (!touch_file(path)) {
-      const std::string draft = scratch_path();
-      write_file(draft, list);
-      install(draft, path, false);
+      put_whole(path, list, false);
     }
   } catch (const std::exception&) {
     return;  // The results only look older to gc.

@@ -65,6 +65,9 @@ class Store {
   /// later.
   void put_linked(const std::string& path, const Scan& scan, bool sync);
 
+  /// Removes a folder of the store. It leaves its place whole, so a kill cannot leave half of it there.
+  void remove_folder(const std::string& path);
+
   /// Whether it is there and sound.
   bool has_blob(const Digest& digest) { return has_sound(layout_.blob(digest), digest); }
 
@@ -84,29 +87,39 @@ class Store {
   /// The listing of a stored folder, repaired from `spare` if need be.
   std::shared_ptr<const Tree> get_tree(const Content& folder, const std::string& spare);
 
-  /// The results for a key, newest first.
+  /// The results with this storage key, newest first. They differ in their host inputs.
   std::vector<RunRecord> results(const ActionKey& key);
 
-  /// Replaces any result with the same key and host inputs. The caller holds the key's lock.
+  /// Nothing if the result is no longer stored.
+  std::optional<RunRecord> record_of(const Result& result);
+
+  /// Replaces any result with the same key and inputs.
   void put_result(const RunRecord& record, bool sync);
+
+  /// The encoded path sets of a key, and the storage keys that a key stands for. See ResultIndex.
+  Strings path_sets(const ActionKey& key) const;
+  void put_path_set(const ActionKey& key, const std::string& bytes, bool sync);
+  std::vector<ActionKey> aliases(const ActionKey& key) const;
+  void put_aliases(const ActionKey& key, const std::vector<ActionKey>& targets);
 
   /// Whether a later run took that one's place before this build began, as with --force in another checkout.
   bool was_replaced(const std::string& run) const { return replaced_.contains(run); }
 
   /// Removes a result that cannot be served, and those of its blobs that are damaged.
-  /// The caller holds the key's lock.
   void discard(const RunRecord& record);
 
-  /// Tells gc that a key's results are in use now.
-  void note_use(const ActionKey& key) { touch_file(layout_.results(key)); }
+  /// Tells gc that a result is in use now. Says no, with errno set, if it cannot.
+  bool note_use(const Result& result) { return touch_file(layout_.results(result.storage_key())); }
 
-  /// Notes many uses at once, at the end of a build.
+  /// Notes the use of many storage keys at once, at the end of a build.
   void note_uses(const std::vector<ActionKey>& keys) noexcept;
 
  private:
   std::string shelf_path(const Digest& digest, Shelf shelf) const;
   bool has_sound(const std::string& path, const Digest& digest);
   void install(const std::string& draft, const std::string& path, bool sync);
+  void put_whole(const std::string& path, std::string_view bytes, bool sync);
+  FileLock lock_results(const ActionKey& key) const;
   void write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync);
   bool get_link(const Digest& digest, const std::string& to, const std::string& spare);
   bool get_file(const Content& content, const std::string& to, const std::string& spare, const Copying& how);

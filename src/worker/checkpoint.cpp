@@ -7,8 +7,10 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "cache/result_index.h"
 #include "cache/workspace_inputs.h"
 #include "metrics/metrics_reader.h"
+#include "os/process/program.h"
 #include "store/run_folders.h"
 
 namespace mlbuild {
@@ -16,8 +18,18 @@ namespace {
 
 void merge(ObservedInputs& into, const ObservedInputs& more) {
   into.insert(into.end(), more.begin(), more.end());
-  std::ranges::sort(into);
-  into.erase(std::unique(into.begin(), into.end()), into.end());
+  sort_unique(into);
+}
+
+/// What the step itself saves.
+std::string data_in(const std::string& folder) {
+  return join_path(folder, "kept/checkpoint");
+}
+
+constexpr std::string_view kLocks = "checkpoints.lock";
+
+uint64_t lock_slot(const std::string& folder) {
+  return Digest::of(file_name(folder)).low;
 }
 
 /// The values that belong to steps go on into the next run's history. Final ones are for it to report.
@@ -40,29 +52,37 @@ void carry_history(const MetricHistory& history, const std::string& path) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, PythonEditAnalyzer& analyzer,
-                       std::function<bool()> supports_tracing)
+void add_seed(const Action& action, const Value& reached, const ActionKey& storage_key,
+              const StoreLayout& layout) {
+  const std::string seeds = layout.seeds(family_key(action));
+  make_folders(seeds);
+  write_file(join_path(seeds, reached.text + "@" + storage_key.digest.hex()), "");
+}
+
+Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, const Validator& validator, HostProbe& probe)
     : job_(job),
       action_(job.action),
       store_(store),
       host_(host),
-      analyzer_(analyzer),
-      supports_tracing_(std::move(supports_tracing)),
+      validator_(validator),
+      probe_(probe),
       folder_(job.purpose == Job::Purpose::Repeat ? store.scratch_path()
-                                                  : store.layout().checkpoint(job.key)) {
+                                                  : store.layout().checkpoint(job.key, job.snapshot_key())),
+      lock_(FileLock::acquire(store.layout().area(kLocks), lock_slot(folder_), FileLock::Mode::Exclusive)) {
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
   const bool resumes = job.purpose == Job::Purpose::Build || job.purpose == Job::Purpose::Retry;
   if (!resumes || !resume_unfinished()) {
-    if (!resumes && !list_folder(data_folder()).empty()) {
-      give_up("this one must start anew");
+    if (!resumes && !list_folder(data_in(folder_)).empty()) {
+      give_up(folder_, "this one must start anew");
     }
     remove();
     make_folders(files().folder);
     if (job.purpose != Job::Purpose::Build || action_.grows.empty() || !seed_from_finished()) {
-      make_folders(data_folder());
+      make_folders(data_in(folder_));
     }
   }
   origin_.runs.push_back(job.run);
+  origin_.checkout = job.checkout;
   origin_.open = true;
   origin_.readable = action_.readable;
   origin_.started_ms = unix_milliseconds();
@@ -73,10 +93,6 @@ Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, PythonEditAnaly
 
 CheckpointFiles Checkpoint::files() const {
   return {join_path(folder_, "kept"), join_path(folder_, "trace")};
-}
-
-std::string Checkpoint::data_folder() const {
-  return join_path(files().folder, "checkpoint");
 }
 
 Resumption Checkpoint::resumption() const {
@@ -96,7 +112,7 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
   }
   if (trace.empty()) {
     merge(origin.used, origin.guessed);
-    origin.observed = origin.observed && supports_tracing_();
+    origin.observed = origin.observed && (action_.is_in_image() || probe_.supports_tracing());
     return {};
   }
   const std::optional<Host::Usage> usage =
@@ -108,52 +124,66 @@ std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& 
   return usage->changed.empty() ? "" : fmt::format("host file {} changed", printable(usage->changed));
 }
 
-std::string Checkpoint::workspace_mismatch(const ObservedInputs& used) const {
-  const Strings differences = action_.readable ? analyzer_.analyze(used, job_).differences : Strings();
-  return differences.empty() ? "" : differences[0];
+InputSet Checkpoint::load(const Digest& set) const {
+  const auto inputs = set ? decode<ObservedInputs>(store_.get_bytes(set).value_or("")) : ObservedInputs();
+  return {set, inputs ? std::make_shared<const ObservedInputs>(*inputs) : nullptr};
 }
 
-std::optional<ObservedInputs> Checkpoint::load(const Digest& set) const {
-  return set ? decode<ObservedInputs>(store_.get_bytes(set).value_or("")) : ObservedInputs();
+std::string Checkpoint::first_change(const Evidence& evidence) const {
+  const Validity validity = validator_.validate(evidence, {&job_, &probe_}, Detail::AnyChange);
+  return validity.holds() ? "" : validity.changes[0].text;
 }
 
 std::string Checkpoint::mismatch(const std::string& folder, Origin& origin) const {
-  std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
-  cause = cause.empty() ? workspace_mismatch(origin.used_of_workspace) : cause;
-  if (!cause.empty()) {
-    return cause;
-  }
-  const Strings differences = host_.differences(Digest::of(encode(origin.used)), origin.used);
-  return differences.empty() ? "" : differences.front();
+  const std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
+  return !cause.empty()
+             ? cause
+             : first_change({.workspace = InputSet::of(
+                                 std::make_shared<const ObservedInputs>(origin.used_of_workspace)),
+                             .host = InputSet::of(std::make_shared<const ObservedInputs>(origin.used))});
 }
 
-/// A checkpoint that does not suit this host may hold days of work for the right one, such as the venv that
-/// was not activated. So it is set aside, under its key and a suffix, and tried again by later attempts.
+/// Makes the checkpoint in that folder this attempt's, if it holds. One that does not may have days of work
+/// for another version of the code, or for the venv that was not activated. So it is set aside, under a
+/// suffix, and tried again by later attempts. Another checkout's stays as it is, and is copied.
+std::optional<Checkpoint::Origin> Checkpoint::take_over(const std::string& folder) {
+  std::optional<Origin> origin = unseal<Origin>(try_read_file(join_path(folder, "origin")).value_or(""));
+  const bool is_sound = origin && origin->spoiled.empty();
+  const bool is_foreign =
+      folder != folder_ && origin && !origin->checkout.empty() && origin->checkout != job_.checkout;
+  const bool is_current = !is_foreign && !contains(file_name(folder), "-");
+  const std::string cause = is_sound ? mismatch(folder, *origin) : "";
+  if (is_sound && cause.empty()) {
+    if (folder != folder_) {
+      const std::string taken = is_foreign ? store_.scratch_path() : folder;
+      if (is_foreign) {
+        output_of({{"cp", "-a", "--reflink=auto", folder, taken}}, "copying another checkout's checkpoint");
+      }
+      remove_tree(folder_);
+      rename_file(taken, folder_);
+    }
+    return origin;
+  }
+  if (is_current && is_sound) {
+    rename_file(folder, folder + "-" + random_name());
+    notes_.push_back("set aside the checkpoint of an unfinished run, as " + cause);
+  } else if (is_current) {
+    give_up(folder, origin ? origin->spoiled : "the record of what made it is lost");
+  }
+  return std::nullopt;
+}
+
 bool Checkpoint::resume_unfinished() {
-  std::optional<Origin> origin;
+  const auto has_data = [](const std::string& folder) { return !list_folder(data_in(folder)).empty(); };
+  std::optional<Origin> origin = has_data(folder_) ? take_over(folder_) : std::nullopt;
   const std::string area(parent_path(folder_));
   for (const FolderEntry& entry : list_folder(area)) {
     const std::string folder = join_path(area, entry.name);
-    if (!folder.starts_with(folder_) || list_folder(join_path(folder, "kept/checkpoint")).empty()) {
-      continue;
+    if (!origin && folder != folder_ && entry.name.starts_with(job_.key.digest.hex())) {
+      const std::optional<FileLock> unused =
+          FileLock::try_acquire(store_.layout().area(kLocks), lock_slot(folder));
+      origin = unused && has_data(folder) ? take_over(folder) : std::nullopt;
     }
-    origin = unseal<Origin>(try_read_file(join_path(folder, "origin")).value_or(""));
-    const bool is_sound = origin && origin->spoiled.empty();
-    const std::string cause = is_sound ? mismatch(folder, *origin) : "";
-    if (is_sound && cause.empty()) {
-      if (folder != folder_) {
-        remove_tree(folder_);
-        rename_file(folder, folder_);
-      }
-      break;
-    }
-    if (folder == folder_ && is_sound) {
-      rename_file(folder, folder + "-" + random_name());
-      notes_.push_back("set aside the checkpoint of an unfinished run, as " + cause);
-    } else if (folder == folder_) {
-      give_up(origin ? origin->spoiled : "the record of what made it is lost");
-    }
-    origin.reset();
   }
   if (!origin) {
     return false;
@@ -167,16 +197,8 @@ bool Checkpoint::resume_unfinished() {
   return true;
 }
 
-std::optional<ObservedInputs> Checkpoint::inputs_if_they_hold(const Result& result) const {
-  std::optional<ObservedInputs> inputs = load(result.host_inputs);
-  return inputs && host_.differences(result.host_inputs, *inputs).empty() &&
-                 (result.observed || !supports_tracing_())
-             ? inputs
-             : std::nullopt;
-}
-
 bool Checkpoint::seed_from_finished() {
-  // Each seed is an empty file named VALUE@KEY.
+  // Each seed is an empty file named VALUE@KEY, with a result's storage key.
   std::multimap<double, std::string, std::greater<>> seeds;
   for (const FolderEntry& entry : list_folder(store_.layout().seeds(family_key(action_)))) {
     const std::optional<double> value = parse_number(entry.name.substr(0, entry.name.find('@')));
@@ -189,14 +211,15 @@ bool Checkpoint::seed_from_finished() {
     const std::string seed = fmt::format("{} {}", action_.grows, name.substr(0, name.find('@')));
     const ActionKey key{Digest::parse(name.substr(name.find('@') + 1)).value_or(Digest())};
     for (const RunRecord& record : store_.results(key)) {
-      remove_tree(data_folder());
+      remove_tree(data_in(folder_));
       if (!record.checkpoint.is_folder()) {
         continue;
       }
-      const std::optional<ObservedInputs> used = inputs_if_they_hold(record.result);
-      const std::optional<ObservedInputs> read = load(record.result.workspace_inputs);
-      std::string cause = !used || !read ? "the host is not as it was then" : workspace_mismatch(*read);
-      if (cause.empty() && !store_.get_copy(record.checkpoint, data_folder())) {
+      const Evidence evidence{.workspace = load(record.result.workspace_inputs),
+                              .host = load(record.result.host_inputs),
+                              .result = &record.result};
+      std::string cause = first_change(evidence);
+      if (cause.empty() && !store_.get_copy(record.checkpoint, data_in(folder_))) {
         cause = "its checkpoint is damaged";
       }
       if (!cause.empty()) {
@@ -207,9 +230,9 @@ bool Checkpoint::seed_from_finished() {
       origin_.runs = record.continues;
       origin_.runs.push_back(record.result.run);
       origin_.observed = record.result.observed;
-      origin_.used = used.value();
-      origin_.used_of_workspace = read.value();
-      store_.note_use(key);
+      origin_.used = *evidence.host.inputs;
+      origin_.used_of_workspace = *evidence.workspace.inputs;
+      store_.note_use(record.result);
       carry_history(store_.get_history(record), join_path(files().folder, "metrics.jsonl"));
       notes_.push_back("resumed from " + seed);
       return true;
@@ -218,7 +241,7 @@ bool Checkpoint::seed_from_finished() {
   if (!passed_over.empty()) {
     notes_.push_back(passed_over);
   }
-  remove_tree(data_folder());
+  remove_tree(data_in(folder_));
   return false;
 }
 
@@ -250,41 +273,30 @@ void Checkpoint::close(Outcome& outcome) {
   write_origin();
 }
 
-void Checkpoint::keep_as_leftovers(const std::string& run) {
-  if (!list_folder(data_folder()).empty()) {
-    rename_file(data_folder(), join_path(make_run_folder(store_.layout(), run), kLeftovers));
+void Checkpoint::keep_as_leftovers(const std::string& folder, const std::string& run) {
+  if (!list_folder(data_in(folder)).empty()) {
+    rename_file(data_in(folder), join_path(make_run_folder(store_.layout(), run), kLeftovers));
   }
 }
 
-void Checkpoint::give_up(const std::string& cause) {
+void Checkpoint::give_up(const std::string& folder, const std::string& cause) {
   const std::string name = random_name(32);
-  keep_as_leftovers(name);
+  keep_as_leftovers(folder, name);
   notes_.push_back(fmt::format("did not resume an unfinished run, as {}; its checkpoint is kept until gc: {}",
                                cause, get_command_for(name)));
 }
 
-void Checkpoint::remove() {
-  // It leaves its place whole, so that a kill cannot leave half of it to resume from.
-  const RemovalGuard doomed(store_.scratch());
-  if (rename(folder_.c_str(), doomed.path().c_str()) != 0) {
-    remove_tree(folder_);
-  }
-}
-
-Content Checkpoint::store(bool sync) {
-  if (action_.grows.empty() || !link_status_of(data_folder()).is_folder()) {
+Content Checkpoint::store(const Outcome& outcome) {
+  if (action_.grows.empty() || !link_status_of(data_in(folder_)).is_folder()) {
     return {};
   }
-  const Scan scan = scan_output(data_folder(), store_.digests());
+  const Scan scan = scan_output(data_in(folder_), store_.digests());
   if (scan.tree->empty()) {
     return {};
   }
-  store_.put_linked(data_folder(), scan, sync);
-  const std::string seeds = store_.layout().seeds(family_key(action_));
-  make_folders(seeds);
-  write_file(
-      join_path(seeds, find_named(action_.params, action_.grows)->value.text + "@" + job_.key.digest.hex()),
-      "");
+  store_.put_linked(data_in(folder_), scan, outcome.times.is_worth_syncing());
+  const ActionKey key = outcome.workspace_inputs ? strong_key_of(job_, *outcome.workspace_inputs) : job_.key;
+  add_seed(action_, find_named(action_.params, action_.grows)->value, key, store_.layout());
   return scan.content;
 }
 

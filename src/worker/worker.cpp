@@ -68,9 +68,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
     if (job.action.checkpoint && follows) {
       attempt.checkpoint = {job.node->checkpoint + "/kept", job.node->checkpoint + "/trace"};
     } else if (job.action.checkpoint) {
-      checkpoint = std::make_shared<Checkpoint>(job, store_, host_, analyzer_, [this, &job] {
-        return job.action.is_in_image() || abilities().observes;
-      });
+      checkpoint = std::make_shared<Checkpoint>(job, store_, host_, validator_, *this);
       attempt.checkpoint = checkpoint->files();
       attempt.resumption = outcome.resumption = checkpoint->resumption();
       attempt.on_tainted = [&](const std::string& path) {
@@ -117,7 +115,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
 void Worker::store_checkpoint(Checkpoint& checkpoint, Outcome& outcome) {
   try {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-    outcome.checkpoint = checkpoint.store(outcome.times.is_worth_syncing());
+    outcome.checkpoint = checkpoint.store(outcome);
   } catch (const Error& error) {
     outcome.warnings.push_back(
         fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));

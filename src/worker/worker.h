@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/python_edit_analyzer.h"
+#include "cache/validator.h"
 #include "environment/declared/environments.h"
 #include "worker/node.h"
 #include "worker/step_runner.h"
@@ -19,13 +19,13 @@ struct DiscoveryRun {
 };
 
 /// Runs actions on this machine. It is the same code in a build and on a cluster's node. Thread-safe.
-class Worker {
+class Worker : public HostProbe {
  public:
   /// `root` is the workspace's, for hints. `variables` are the caller's.
   Worker(Spawner& spawner, Store& store, const Variables& variables, const std::string& root,
          Environments::Site site);
 
-  /// Runs a command once, with its key's lock held, and stores its outputs. Throws only SourceChanged.
+  /// Runs a command once, with its job's lock held, and stores its outputs. Throws only SourceChanged.
   Outcome run(const Job& job, JobListener& listener);
 
   /// Runs a command that declares no outputs, and stores none. Throws what kept it from starting.
@@ -45,9 +45,15 @@ class Worker {
 
   Store& store() { return store_; }
   PythonEditAnalyzer& analyzer() { return analyzer_; }
+  const Validator& validator() const { return validator_; }
   Host& host() { return host_; }
   Environments& environments() { return environments_; }
   const SandboxAbilities& abilities() const { return runner_.abilities(); }
+
+  bool supports_tracing() override { return abilities().observes; }
+  Strings host_differences(const Digest& set, const ObservedInputs& inputs) override {
+    return host_.differences(set, inputs);
+  }
 
   /// Throws if none is installed.
   const Trainer& trainer() const { return trainer_.get(); }
@@ -64,6 +70,7 @@ class Worker {
   StepRunner runner_;
   Environments environments_;
   PythonEditAnalyzer analyzer_;
+  Validator validator_{store_, analyzer_};
   Lazy<Trainer> trainer_;
 };
 

@@ -67,8 +67,10 @@ class Checkout {
 
   /// With a new cache, as in a new build.
   Lookup look_up(const Query& asked) {
-    PythonEditAnalyzer judge(store, [](const Job& /*job*/) { return Strings(); });
-    return Cache(workspace, store, shared, outputs, memory, past, judge).look_up(asked);
+    PythonEditAnalyzer analyzer(store, [](const Job& /*job*/) { return Strings(); });
+    const Validator validator(store, analyzer);
+    ResultIndex index(store, analyzer);
+    return Cache({workspace, store, shared, outputs, memory, past}, validator, index).look_up(asked);
   }
   Lookup look_up(Depth depth = Depth::Full) { return look_up(query(depth)); }
 

@@ -104,7 +104,7 @@ TEST_CASE("the longest chain starts first: by its steps, and then by the time th
     outcome.times.run = job.action.label == "//:a" ? 1 : 0.1;
   };
   CHECK(fake.build() == "x y a z");
-  fake.options.force = true;
+  fake.options.mode = BuildMode::Force;
   CHECK(fake.build() == "a x y z");
 }
 
@@ -131,7 +131,7 @@ TEST_CASE("a failure stops the build, or with keep_going only what needs it") {
 TEST_CASE("a dry run gives the executor nothing, and marks what needs a stale step as stale") {
   FakeBuild fake;
   fake.declare(fake_step("a") + fake_step("b", after("a")));
-  fake.options.dry_run = true;
+  fake.options.mode = BuildMode::DryRun;
   CHECK(fake.build() == "");
   CHECK(fake.report("a").reasons == Strings{"never built"});
   CHECK(fake.report("b").status == Status::Stale);

@@ -40,7 +40,7 @@ TEST_CASE("a step fails when its retries are used up, and the failure is not cac
 TEST_CASE("a forced step starts afresh, but its retry keeps the checkpoint") {
   FakeBuild fake;
   fake.declare(fake_step("a", "retries = 1"));
-  fake.options.force = true;
+  fake.options.mode = BuildMode::Force;
   fail_first(fake, 1);
   REQUIRE(fake.build() == "a a");
   CHECK(fake.machine.jobs[0].purpose == Job::Purpose::Rebuild);

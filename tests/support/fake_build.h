@@ -68,7 +68,7 @@ class FakeBuild : BuildDisplay, BuildHistory {
         : workspace(open_workspace(fake.folder_.path(), fake.variables)),
           packages(workspace, {}),
           graph(load_everything(workspace, packages)),
-          engine(workspace, fake.options, fake.spawner_, fake, fake, {}, fake.clock) {}
+          engine(workspace, fake.options, fake.spawner_, {fake, fake, fake.clock}) {}
 
     Workspace workspace;
     PackageSet packages;

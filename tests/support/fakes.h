@@ -45,7 +45,7 @@ struct FakeMachine {
 };
 
 /// Starts no process. Each output is a file that holds the action's key, or a folder with that file.
-class FakeExecutor : public Executor {
+class FakeExecutor : public Executor, public Platform {
  public:
   FakeExecutor(FakeMachine& machine, Store& store)
       : machine_(machine),
@@ -53,6 +53,7 @@ class FakeExecutor : public Executor {
         gpus_([&machine] { return machine.gpus; }),
         pool_(machine.cpus, gpus_) {}
 
+  Platform& platform() override { return *this; }
   const ExecutorSettings& settings() const override { return settings_; }
   ResourcePool& resources() override { return pool_; }
   int all_cpus() override { return machine_.cpus; }

@@ -19,8 +19,8 @@ int accept(const Arguments& arguments) {
   catch_interrupts();
   BuildSession session(workspace, spawner,
                        {.jobs = static_cast<int>(processor_count()),
+                        .mode = BuildMode::Accept,
                         .keep_going = true,
-                        .accept = true,
                         .executor = arguments.value("--executor").value_or("")},
                        arguments);
   const BuildSummary summary = session.build(graph);

@@ -10,7 +10,6 @@
 #include "cli/output/build_json.h"
 #include "cli/output/layout.h"
 #include "os/process/interrupt.h"
-#include "registry/registry.h"
 #include "store/run_folders.h"
 #include "workspace/declarations/loader.h"
 
@@ -48,13 +47,8 @@ class Adder {
         spawner_(spawner),
         display_(arguments.has("--quiet")),
         history_(workspace_),
-        engine_(workspace_, {.jobs = static_cast<int>(processor_count()), .dry_run = true}, spawner, display_,
-                history_, [this](const std::string& reference) {
-                  return Registry(workspace_, engine_.store(), engine_.shared())
-                      .obtain(reference)
-                      .runs.at(0)
-                      .record.result;
-                }) {}
+        engine_(workspace_, {.jobs = static_cast<int>(processor_count()), .mode = BuildMode::DryRun}, spawner,
+                {display_, history_}, registered_results(workspace_, engine_)) {}
 
   void run() {
     const adopt::Request request = read_request();
@@ -101,7 +95,7 @@ class Adder {
     adopt::declare_secrets(request, workspace_.variables);
     request.cpus = arguments_.count("--cpus").value_or(1);
     request.gpus = arguments_.count("--gpus");
-    if (!engine_.executors().local().supports_tracing()) {
+    if (!engine_.worker().supports_tracing()) {
       throw failure("this kernel does not let mlbuild watch what a command reads",
                     "write the target by hand, with may_read = [\".\"]; see `mlbuild doctor`");
     }

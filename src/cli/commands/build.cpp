@@ -19,18 +19,25 @@
 namespace mlbuild::cli {
 namespace {
 
+BuildMode mode_of(const Arguments& arguments) {
+  const bool forces = arguments.has("--force");
+  const bool is_dry_run = arguments.has("--dry-run");
+  if (arguments.has("--check") && (forces || is_dry_run)) {
+    throw usage_error("--check runs steps and replaces nothing, so it goes with neither --force nor -n");
+  }
+  if (is_dry_run) {
+    return forces ? BuildMode::ForcedDryRun : BuildMode::DryRun;
+  }
+  return forces ? BuildMode::Force : arguments.has("--check") ? BuildMode::Check : BuildMode::Build;
+}
+
 BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) {
   BuildOptions options;
   options.jobs = arguments.count("--jobs").value_or(static_cast<int>(processor_count()));
   options.keep_going = arguments.has("--keep-going");
-  options.dry_run = arguments.has("--dry-run");
-  options.force = arguments.has("--force");
-  options.check = arguments.has("--check");
+  options.mode = mode_of(arguments);
   options.exact = arguments.has("--exact");
   options.keep_failed = arguments.has("--keep-failed");
-  if (options.check && (options.force || options.dry_run)) {
-    throw usage_error("--check runs steps and replaces nothing, so it goes with neither --force nor -n");
-  }
   options.executor = arguments.value("--executor").value_or("");
   if (arguments.has("--executor") && options.executor != "local" &&
       find_named(workspace.executors, options.executor) == nullptr) {
@@ -40,10 +47,10 @@ BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) 
     throw usage_error("workspace.toml has no executor " + quote(options.executor),
                       choice_hint(options.executor, known));
   }
-  if (arguments.has("--detach") && (options.dry_run || arguments.has("--watch"))) {
+  if (arguments.has("--detach") && (options.is_dry_run() || arguments.has("--watch"))) {
     throw usage_error("--detach goes with neither -n nor --watch");
   }
-  if (arguments.has("--fail-if-stale") && !options.dry_run) {
+  if (arguments.has("--fail-if-stale") && !options.is_dry_run()) {
     throw usage_error("--fail-if-stale goes with -n");
   }
   return options;
@@ -96,6 +103,7 @@ int build(const Arguments& arguments) {
           arguments.has("--detach") ? detachment.split(arguments.json()) : std::nullopt) {
     return *status;
   }
+  const std::optional<std::string> reads_file = take_reads_file();
   Spawner spawner;
 
   // Never freed: taking a large graph apart would add a tenth to a build with nothing to do.
@@ -110,7 +118,7 @@ int build(const Arguments& arguments) {
     const bool needs_declarations =
         arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
     std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-    if (!needs_declarations && status_of(workspace.state_folder()).exists()) {
+    if (!needs_declarations && !reads_file && status_of(workspace.state_folder()).exists()) {
       patterns = session->engine().narrow(patterns, *packages);
     }
     const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);
@@ -121,16 +129,19 @@ int build(const Arguments& arguments) {
       session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
     }
     const BuildSummary summary = session->build(graph);
+    if (reads_file) {
+      write_reads(*reads_file, *packages, summary.reports);
+    }
     counts = summary.counts;
     found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
-    if (workspace.cache.max_size && !options.dry_run && counts.status != RunStatus::Cancelled &&
+    if (workspace.cache.max_size && !options.is_dry_run() && counts.status != RunStatus::Cancelled &&
         counts.ran + counts.failed > 0) {
       for (const std::string& notice :
            apply_size_cap(session->engine().store().layout(), *workspace.cache.max_size)) {
         session->terminal().notice(notice);
       }
     }
-    const std::string line = summary_line(summary, steady_seconds() - started, options.dry_run);
+    const std::string line = summary_line(summary, steady_seconds() - started, options.is_dry_run());
     if (!arguments.has("--quiet") || !summary.ok() || found_stale) {
       session->terminal().say(line);
     }

@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <set>
-
 #include "cli/build_session.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
@@ -18,17 +16,12 @@ size_t cancel_lost_jobs(const Workspace& workspace, Lineage& lineage, int64_t bu
                         const Arguments& arguments) {
   Spawner spawner;
   BuildSession session(workspace, spawner, {}, arguments);
-  // A later build may have picked a job up.
-  std::set<ActionKey> followed;
-  for (const RunNumber number : search_runs(lineage, {.statuses = {RunStatus::Queued, RunStatus::Running}})) {
-    followed.insert(lineage.run(number).record.result.key);
-  }
   size_t count = 0;
   for (const RunNumber number : search_runs(lineage, {.statuses = {RunStatus::Lost}, .build = build})) {
     const RunRecord record = lineage.run(number).record;
     const Fact* executor = find_named(record.facts, "executor");
-    if (executor != nullptr && !followed.contains(record.result.key) &&
-        session.engine().executors().named(executor->value).cancel(record.result.key)) {
+    if (executor != nullptr &&
+        session.engine().executors().named(executor->value).cancel(record.result.run)) {
       ++count;
     }
   }

@@ -21,7 +21,7 @@ namespace {
 bool is_up_to_date(const Workspace& workspace, const Arguments& arguments, const Label& label,
                    const StoredRun& run, Spawner& spawner) {
   PackageSet packages(workspace, {});
-  BuildSession session(workspace, spawner, {.dry_run = true}, arguments);
+  BuildSession session(workspace, spawner, {.mode = BuildMode::DryRun}, arguments);
   session.terminal().only_count_cached();
   try {
     const Graph graph =

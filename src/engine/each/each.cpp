@@ -24,7 +24,7 @@ class EachShare : public Expansion {
   EachShare(TargetBuilder& builder, const Task& task, std::unique_ptr<PendingJob> whole)
       : builder_(builder),
         stages_(builder.stages()),
-        store_(builder.store()),
+        context_(builder.context()),
         task_(task),
         report_(task.report),
         whole_(std::move(whole)) {}
@@ -55,10 +55,18 @@ class EachShare : public Expansion {
     return children;
   }
 
-  void child_finished(const TargetReport& report) override {
-    if (report.usable) {
-      ++done_;
-      show_progress();
+  void child_finished(size_t index, TargetReport& report) override {
+    try {
+      if (report.usable) {
+        shares_->require_own_files(batch_[index], std::exchange(report.facts, {}));
+        ++done_;
+        show_progress();
+      }
+    } catch (const Error&) {
+      report_exception(report);
+    }
+    if (report.status == Status::Failed) {
+      report.hints.insert(report.hints.begin(), "its files: " + shares_->files_text(batch_[index]));
     }
   }
 
@@ -70,7 +78,7 @@ class EachShare : public Expansion {
     report_.reasons.insert(report_.reasons.begin(),
                            fmt::format("{} of {} ran", ran_, counted(shares_->size(), "share")));
     if (!report_.result) {  // With --check, it keeps the one that it had.
-      builder_.give_union(task_, *whole_, united_run(), is_reusable_ && whole_->job.action.cache);
+      record_merged_shares();
     }
     report_.usable = true;
     return std::nullopt;
@@ -79,33 +87,45 @@ class EachShare : public Expansion {
  private:
   /// Says whether the target needs its shares.
   bool start() {
-    if (!builder_.needs_shares(task_, *whole_)) {
-      return false;
+    {
+      const FileLock lock = builder_.lock(task_, whole_->job);
+      const std::optional<TargetBuilder::Plan> plan = builder_.decide(task_, *whole_);
+      if (!plan) {
+        return false;
+      }
+      report_.result = plan->expected;
+      report_.started_at = report_.checked_at;
     }
     const Job& job = whole_->job;
     const size_t divided = Shares::divided_file(job);
     const LocalFile& local = job.local[divided];
     std::shared_ptr<const Tree> listing =
-        local.is_stored ? stages_.data.listing(job.action, job.action.files[divided], local.path)
+        local.is_stored ? context_.data.listing(job.action, job.action.files[divided], local.path)
                         : local.scan.tree;
     if (!listing) {
       throw failure("the store lost the listing of its input during this build", "build again");
     }
-    keep_small_inputs(job, store_);
+    keep_small_inputs(job, context_.store);
     shares_.emplace(job, std::move(listing));
     share_target_ = *report_.target;
     share_target_.each.reset();
+    share_target_.reads.clear();
     results_.assign(shares_->size(), {});
     look_up_shares();
-    builder_.display().step_started(job.action);
+    context_.display.step_started(job.action);
     show_progress();
     return true;
   }
 
   void look_up_shares() {
-    const bool runs_again = task_.forced || builder_.options().check;
+    const bool runs_again = task_.forced || context_.options.mode == BuildMode::Check;
     parallel_for(runs_again ? 0 : shares_->size(), 8, [&](size_t share) {
-      results_[share] = builder_.find_share(target_of(share), job_of(share)).value_or(Result());
+      const Target target = target_of(share);
+      TargetReport report{.target = &target};
+      if (Lookup lookup = builder_.look_up({report, {}}, job_of(share), Query::Depth::Quick); lookup.hit) {
+        shares_->require_own_files(share, report.facts);
+        results_[share] = std::move(lookup.hit->record.result);
+      }
     });
     stale_.clear();
     for (size_t share = shares_->size(); share-- > 0;) {
@@ -116,11 +136,7 @@ class EachShare : public Expansion {
     done_ = shares_->size() - stale_.size();
   }
 
-  PendingJob job_of(size_t share) const {
-    return {.job = shares_->job(share),
-            .executor = whole_->executor,
-            .require = [this, share](const RunRecord& run) { shares_->require_own_files(share, run); }};
-  }
+  PendingJob job_of(size_t share) const { return {shares_->job(share), whole_->executor}; }
 
   Target target_of(size_t share) const {
     Target target = share_target_;
@@ -132,10 +148,8 @@ class EachShare : public Expansion {
     std::vector<Child> children;
     for (batch_.clear(); !stale_.empty() && batch_.size() < kLargestBatch; stale_.pop_back()) {
       const size_t share = batch_.emplace_back(stale_.back());
-      shares_->prepare(share, store_);
-      auto pending = std::make_unique<PendingJob>(job_of(share));
-      pending->hint = "its files: " + shares_->files_text(share);
-      children.push_back({target_of(share), {}, std::move(pending)});
+      shares_->prepare(share, context_.store);
+      children.push_back({target_of(share), {}, std::make_unique<PendingJob>(job_of(share))});
     }
     return children;
   }
@@ -167,7 +181,7 @@ class EachShare : public Expansion {
         }
       }
     }
-    if (failed_ > 0 && (stopped_ || !builder_.options().keep_going)) {
+    if (failed_ > 0 && (stopped_ || !context_.options.keep_going)) {
       fail();
     }
     report_.status = Status::Skipped;
@@ -182,15 +196,27 @@ class EachShare : public Expansion {
     record.error =
         fmt::format("{} of its {} failed; {} that of {}", failed_, counted(shares_->size(), "share"),
                     failed_ == 1 ? "it is" : "the first is", first_failure_);
-    record.result.log = store_.put_bytes(log_ + failure_log_);
-    stages_.runner.record_union(*report_.target, whole_->job, whole_->executor, details, false);
+    record.result.log = context_.store.put_bytes(log_ + failure_log_);
+    stages_.runner.record_union(*report_.target, whole_->job, whole_->executor.platform(), details, false);
     throw failure(record.error, "the shares that finished are kept");
   }
 
+  void record_merged_shares() {
+    const Job& job = whole_->job;
+    const bool reusable = is_reusable_ && job.action.cache;
+    RunDetails details = united_run();
+    const FileLock lock = builder_.lock(task_, job);
+    std::ranges::move(
+        stages_.runner.record_union(*report_.target, job, whole_->executor.platform(), details, reusable),
+        std::back_inserter(report_.warnings));
+    builder_.commit(task_, details.record.result, reusable);
+    builder_.report_result(std::move(details.record.result), report_);
+  }
+
   void show_progress() const {
-    builder_.display().step_progress(report_.label, {.done = static_cast<double>(done_),
-                                                     .total = static_cast<double>(shares_->size()),
-                                                     .in_shares = true});
+    context_.display.step_progress(report_.label, {.done = static_cast<double>(done_),
+                                                   .total = static_cast<double>(shares_->size()),
+                                                   .in_shares = true});
   }
 
   /// Null if no share has such a set.
@@ -202,7 +228,7 @@ class EachShare : public Expansion {
     distinct.erase(Digest());
     std::set<ObservedInput> all;
     for (const Digest& digest : distinct) {
-      const std::shared_ptr<const ObservedInputs> inputs = stages_.cache.observed_inputs(digest);
+      const std::shared_ptr<const ObservedInputs> inputs = stages_.cache.input_set(digest).inputs;
       if (!inputs) {
         throw failure("the store lost the record of what a share used during this build", "build again");
       }
@@ -221,26 +247,26 @@ class EachShare : public Expansion {
     record.status = RunStatus::Done;
     record.reasons = report_.reasons;
     record.facts = {{"shares", std::to_string(shares_->size())}, {"shares_ran", std::to_string(ran_)}};
-    record.result.outputs = shares_->unite(results_, store_);
-    record.result.log = log_.empty() ? Digest() : store_.put_bytes(log_);
+    record.result.outputs = shares_->unite(results_, context_.store);
+    record.result.log = log_.empty() ? Digest() : context_.store.put_bytes(log_);
     for (const Result& share : results_) {
       record.result.seconds += share.seconds;
       record.result.cost += share.cost;
       record.result.observed = record.result.observed && share.observed;
     }
     if (details.host_inputs) {
-      record.result.host_inputs = store_.put_bytes(encode(*details.host_inputs));
+      record.result.host_inputs = context_.store.put_bytes(encode(*details.host_inputs));
     }
     if (details.workspace_inputs) {
       note_files_read(job, *details.workspace_inputs, record);
-      store_.put_bytes(encode(*details.workspace_inputs));
+      context_.store.put_bytes(encode(*details.workspace_inputs));
     }
     return details;
   }
 
   TargetBuilder& builder_;
   const TargetBuilder::Stages& stages_;
-  Store& store_;
+  const BuildContext& context_;
   Task task_;
   TargetReport& report_;
   std::unique_ptr<PendingJob> whole_;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/encoding.h"
+#include "base/first_few.h"
 #include "base/parallel.h"
 #include "base/path.h"
 #include "worker/outputs/share_lookups.h"
@@ -171,11 +172,11 @@ void Shares::prepare(size_t share, Store& store) const {
   store.put_bytes(encode(tree_of(share)));
 }
 
-void Shares::require_own_files(size_t share, const RunRecord& run) const {
+void Shares::require_own_files(size_t share, const std::vector<Fact>& facts) const {
   const UsedInput& input = whole_.action.files[divided_];
   const std::span<const File> own =
       std::span(files_).subspan(starts_[share], starts_[share + 1] - starts_[share]);
-  for (const std::string& path : missed_lookups(run, input.name)) {
+  for (const std::string& path : missed_lookups({.facts = facts}, input.name)) {
     const TreeEntry* entry = find_entry(*listing_, path);
     if (entry == nullptr || entry->content.is_folder() || std::ranges::count(own, entry, &File::entry) > 0) {
       continue;
@@ -200,9 +201,7 @@ std::string Shares::files_text(size_t share) const {
     paths.push_back(printable(files_[i].entry->path));
   }
   sort_unique(paths);
-  const size_t others = paths.size() - std::min(paths.size(), kMostNamed);
-  paths.resize(paths.size() - others);
-  return join(paths, ", ") + (others > 0 ? fmt::format(" and {} more", others) : "");
+  return first_few(paths, kMostNamed);
 }
 
 std::vector<MadeOutput> Shares::unite(std::span<const Result> results, Store& store) const {

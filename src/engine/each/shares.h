@@ -28,8 +28,8 @@ class Shares {
   /// Stores what a share's job needs in order to run.
   void prepare(size_t share, Store& store) const;
 
-  /// Throws if a share's run looked for a file that another share has.
-  void require_own_files(size_t share, const RunRecord& run) const;
+  /// Throws if a share's run looked for a file that another share has. `facts` are the run's.
+  void require_own_files(size_t share, const std::vector<Fact>& facts) const;
 
   /// Names its first few files.
   std::string files_text(size_t share) const;

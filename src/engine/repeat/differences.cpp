@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "engine/repeat/tensor_differences.h"
 #include "graph/target.h"
+#include "store/run_folders.h"
 
 namespace mlbuild {
 namespace {
@@ -92,6 +93,23 @@ std::string likely_causes(const RunRecord& now, const RunRecord* earlier) {
   }
   causes.emplace_back("a clock, or randomness without a seed");
   return "likely causes: " + join(causes, "; ");
+}
+
+void require_same(RunRecord& record, const Result& expected, Store& store) {
+  const Strings differences = output_differences(record.result, expected, store);
+  const std::vector<MadeOutput> outputs = std::exchange(record.result.outputs, {});
+  record.facts.push_back({"check_of", expected.run});
+  if (differences.empty()) {
+    return;
+  }
+  const std::string left = join_path(run_folder(store.layout(), record.result.run), kLeftovers);
+  for (const MadeOutput& output : outputs) {
+    remove_tree(join_path(left, output.path));
+    make_folders(std::string(parent_path(join_path(left, output.path))));
+    store.get_copy(output.content, join_path(left, output.path));
+  }
+  const std::optional<RunRecord> earlier = store.record_of(expected);
+  throw failure("--check: " + join(differences, "; "), likely_causes(record, earlier ? &*earlier : nullptr));
 }
 
 }  // namespace mlbuild

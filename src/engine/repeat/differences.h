@@ -14,4 +14,8 @@ Strings output_differences(const Result& now, const Result& earlier, Store& stor
 /// `earlier` is null if its record is not at hand.
 std::string likely_causes(const RunRecord& now, const RunRecord* earlier);
 
+/// For --check: throws unless a run made the expected outputs. The run then counts as the maker of nothing,
+/// and outputs that differ are kept as a failed run's are.
+void require_same(RunRecord& record, const Result& expected, Store& store);
+
 }  // namespace mlbuild

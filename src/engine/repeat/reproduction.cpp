@@ -7,9 +7,8 @@
 #include "action/recorded_action.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "cache/reasons.h"
+#include "cache/manifest_changes.h"
 #include "cache/recording.h"
-#include "engine/action_factory.h"
 #include "engine/each/shares.h"
 #include "engine/repeat/differences.h"
 #include "os/process/interrupt.h"
@@ -34,7 +33,7 @@ void add_reader_params(Action& action) {
       {"predict", "skip_totals", false}};
   for (const auto& [command, name, value] : kParams) {
     if (contains(action.command.words, command) && find_named(action.params, name) == nullptr) {
-      action.params.push_back({std::string(name), Value::of_boolean(value), {}});
+      put_named(action.params, {std::string(name), Value::of_boolean(value), {}});
     }
   }
 }
@@ -76,13 +75,13 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
   Job job = job_for(record);
   const bool fetches = job.action.kind == Action::Kind::Fetch;
   if (fetches && !is_last) {
-    shared_.find(job.manifest, [&](const RunRecord& shared) {
-      return shared_.supply(shared.result.run, record.result.outputs.at(0).content);
+    context_.shared.find(job.manifest, [&](const RunRecord& shared) {
+      return context_.shared.supply(shared.result.run, record.result.outputs.at(0).content);
     });
   }
   // This also brings in the old outputs, to compare with.
   const auto is_at_hand = [&](const MadeOutput& output) {
-    return restore(output.content, usual_place(record, output, workspace_));
+    return restore(output.content, usual_place(record, output, context_.workspace));
   };
   if (std::ranges::count_if(record.result.outputs, is_at_hand) == std::ssize(record.result.outputs) &&
       fetches && !is_last) {
@@ -90,28 +89,23 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
   }
 
   ReproducedStep step{.label = record.label,
-                      .notes = manifest_differences(Manifest(record.manifest), job, store_)};
+                      .notes = texts_of(manifest_changes(Manifest(record.manifest), job, context_.store))};
   TargetReport report{.label = record.label};
-  const auto compare = [&](const RunRecord& again, bool /*reusable*/) {
-    report.result = again.result;
-    step.outputs = again.result.outputs;
-    step.differences = output_differences(again.result, record.result, store_);
-    if (!step.differences.empty()) {
-      step.verdict = ReproducedStep::Verdict::Differs;
-      step.notes.push_back(likely_causes(again, &record));
-    }
-  };
-  if (job.action.each) {
-    run_shares(job, report, compare);
-  } else {
-    run_once(job, fetches ? executors_.fetch() : executors_.local(), report, compare);
-  }
-  if (report.status != Status::Ran) {
+  const std::optional<RunRecord> again =
+      job.action.each ? run_shares(job, report)
+                      : run_once(job, fetches ? executors_.fetch() : executors_.local(), report);
+  if (!again) {
     if (job.action.trainer) {
       step.notes = {fmt::format("if it asks for a param, add --set {}.PARAM=VALUE", printable(record.label))};
     }
     throw failure(fmt::format("{} could not be run again: {}", printable(record.label), report.error),
                   join(step.notes, "; "));
+  }
+  step.outputs = again->result.outputs;
+  step.differences = output_differences(again->result, record.result, context_.store);
+  if (!step.differences.empty()) {
+    step.verdict = ReproducedStep::Verdict::Differs;
+    step.notes.push_back(likely_causes(*again, &record));
   }
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     remade_[record.result.outputs[i].content.digest] = step.outputs[i].content;
@@ -119,49 +113,55 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
   return step;
 }
 
-void Reproduction::run_once(Job& job, Executor& executor, TargetReport& report,
-                            const Runner::OnSuccess& on_success) {
-  const Grant grant = executor.resources().take(job.action);
+std::optional<RunRecord> Reproduction::run_once(Job& job, Executor& executor, TargetReport& report) {
+  ResourcePool& pool = executor.platform().resources();
+  const Grant grant = pool.take(job.action);
   job.gpus = grant.gpus;
-  runner_.run(job, executor, report, on_success);
-  executor.resources().give_back(grant);
-  display_.target_finished(report);
+  Run run = runner_.execute(job, executor, report);
+  const RunRecord record = run.record;
+  runner_.finish(std::move(run), report);
+  pool.give_back(grant);
+  if (report.status == Status::Ran) {
+    report.result = record.result;
+  }
+  context_.display.target_finished(report);
   remove_tree(job.log_path);
   throw_if_interrupted();
+  return report.result ? std::optional(record) : std::nullopt;
 }
 
-void Reproduction::run_shares(const Job& job, TargetReport& report, const Runner::OnSuccess& on_success) {
+std::optional<RunRecord> Reproduction::run_shares(const Job& job, TargetReport& report) {
   const size_t divided = Shares::divided_file(job);
   const LocalFile& local = job.local[divided];
   const std::shared_ptr<const Tree> listing =
-      local.is_stored ? store_.get_tree(job.action.files[divided].content.digest) : local.scan.tree;
+      local.is_stored ? context_.store.get_tree(job.action.files[divided].content.digest) : local.scan.tree;
   if (!listing) {
     throw failure("the store lost the listing of an input of " + printable(report.label));
   }
   const Shares shares(job, listing);
   std::vector<Result> results;
   RunRecord whole = begin_record(job);
-  display_.step_started(job.action);
+  context_.display.step_started(job.action);
   for (size_t i = 0; i < shares.size(); ++i) {
-    shares.prepare(i, store_);
+    shares.prepare(i, context_.store);
     Job share = shares.job(i);
     TargetReport part{.label = share.action.label};
-    run_once(share, executors_.local(), part, [&](const RunRecord& again, bool /*reusable*/) {
-      results.push_back(again.result);
-      whole.facts = again.facts;
-    });
-    if (part.status != Status::Ran) {
+    const std::optional<RunRecord> again = run_once(share, executors_.local(), part);
+    if (!again) {
       report.error = fmt::format("in the share of {}: {}", shares.files_text(i), part.error);
-      return;
+      return std::nullopt;
     }
-    display_.step_progress(
+    results.push_back(again->result);
+    whole.facts = again->facts;
+    context_.display.step_progress(
         report.label,
         {.done = static_cast<double>(i + 1), .total = static_cast<double>(shares.size()), .in_shares = true});
   }
-  whole.result.outputs = shares.unite(results, store_);
+  whole.result.outputs = shares.unite(results, context_.store);
   report.status = Status::Ran;
-  on_success(whole, false);
-  display_.target_finished(report);
+  report.result = whole.result;
+  context_.display.target_finished(report);
+  return whole;
 }
 
 Job Reproduction::job_for(const RunRecord& record) {
@@ -176,14 +176,14 @@ Job Reproduction::job_for(const RunRecord& record) {
   for (const TreeEntry& entry :
        job.action.readable ? std::span(*job.action.readable) : std::span<const TreeEntry>()) {
     if (entry.content.size > 0) {
-      restore(entry.content, workspace_.on_disk(entry.path));
+      restore(entry.content, context_.workspace.on_disk(entry.path));
     }
   }
+  Platform& platform = executors_.local().platform();
   // This machine may be slower, or have fewer GPUs, than the one that ran it.
   job.action.timeout = 0;
-  job.action.gpus =
-      job.action.gpus > 0 ? std::min(job.action.gpus, executors_.local().gpus() / job.action.nodes) : 0;
-  if (job.action.trainer && job.action.trainer->sources != executors_.local().trainer().identity.sources) {
+  job.action.gpus = job.action.gpus > 0 ? std::min(job.action.gpus, platform.gpus() / job.action.nodes) : 0;
+  if (job.action.trainer && job.action.trainer->sources != platform.trainer().identity.sources) {
     add_reader_params(job.action);
   }
   unmask(job.action, credentials_);
@@ -196,21 +196,22 @@ Job Reproduction::job_for(const RunRecord& record) {
                     "put that value in a variable, as in `CREDENTIAL=VALUE mlbuild reproduce`");
     }
   }
-  bind_job(job, workspace_.variables, credential_variables(workspace_.variables.all()), executors_.local());
+  RecordedReads unused;
+  actions_.bind(job, platform, unused);
   return job;
 }
 
 /// Says whether the store's blobs have all of it now.
 bool Reproduction::restore(const Content& content, const std::string& spare) {
   const auto restore_file = [&](const Digest& digest, const std::string& path) {
-    return store_.put_copy(store_.layout().source(digest), digest) ||
-           (!spare.empty() && store_.put_copy(path, digest));
+    return context_.store.put_copy(context_.store.layout().source(digest), digest) ||
+           (!spare.empty() && context_.store.put_copy(path, digest));
   };
   if (!content.is_folder()) {
     return restore_file(content.digest, spare);
   }
   const std::optional<Tree> tree = listings_(content.digest);
-  return tree && store_.put_bytes(encode(*tree)) == content.digest &&
+  return tree && context_.store.put_bytes(encode(*tree)) == content.digest &&
          std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
            return !entry.content.is_file() ||
                   restore_file(entry.content.digest, join_path(spare, entry.path));
@@ -222,8 +223,8 @@ std::optional<LocalFile> Reproduction::locate(const UsedInput& input, const RunR
   if (restore(input.content, "")) {
     return LocalFile();
   }
-  const std::string path = usual_place(input, workspace_);
-  const Scan scan = path.empty() ? Scan() : scan_source(path, store_.digests());
+  const std::string path = usual_place(input, context_.workspace);
+  const Scan scan = path.empty() ? Scan() : scan_source(path, context_.store.digests());
   if (scan.content == input.content) {
     return LocalFile{path, scan, false};
   }
@@ -233,13 +234,13 @@ std::optional<LocalFile> Reproduction::locate(const UsedInput& input, const RunR
   }
   // A run from before its data was tracked names no version, and today's may have its bytes.
   Action action = reader.action ? *reader.action : Action();
-  for (const TrackedPath* tracked : workspace_.tracked_at(input.origin)) {
+  for (const TrackedPath* tracked : context_.workspace.tracked_at(input.origin)) {
     if (find_named(action.data_versions, tracked->path) == nullptr) {
       action.data_versions.push_back({tracked->path, tracked->version, {}});
     }
   }
-  data_.supply(action, input);
-  return store_.has_content(input.content, "") ? std::optional(LocalFile()) : std::nullopt;
+  context_.data.supply(action, input);
+  return context_.store.has_content(input.content, "") ? std::optional(LocalFile()) : std::nullopt;
 }
 
 }  // namespace mlbuild

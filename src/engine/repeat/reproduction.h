@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "data/data_sources.h"
+#include "engine/action_factory.h"
 #include "engine/runner.h"
 #include "executors/executor_set.h"
 
@@ -32,15 +32,12 @@ class Reproduction {
   /// The listing of a folder that a run read or made, by its digest.
   using Listings = std::function<std::optional<Tree>(const Digest&)>;
 
-  Reproduction(const Workspace& workspace, Store& store, SharedCache& shared, DataSources& data,
-               ExecutorSet& executors, Runner& runner, BuildDisplay& display, Listings listings)
-      : workspace_(workspace),
-        store_(store),
-        shared_(shared),
-        data_(data),
+  Reproduction(const BuildContext& context, ActionFactory& actions, ExecutorSet& executors, Runner& runner,
+               Listings listings)
+      : context_(context),
+        actions_(actions),
         executors_(executors),
         runner_(runner),
-        display_(display),
         listings_(std::move(listings)) {}
 
   /// Each record comes after those that made its inputs, and gets the inputs that it had then.
@@ -50,19 +47,17 @@ class Reproduction {
  private:
   void require_inputs(const std::vector<RunRecord>& records);
   ReproducedStep repeat(const RunRecord& record, bool is_last);
-  void run_once(Job& job, Executor& executor, TargetReport& report, const Runner::OnSuccess& on_success);
-  void run_shares(const Job& job, TargetReport& report, const Runner::OnSuccess& on_success);
+  /// A run gives its record, or nothing and the report's error.
+  std::optional<RunRecord> run_once(Job& job, Executor& executor, TargetReport& report);
+  std::optional<RunRecord> run_shares(const Job& job, TargetReport& report);
   Job job_for(const RunRecord& record);
   bool restore(const Content& content, const std::string& spare);
   std::optional<LocalFile> locate(const UsedInput& input, const RunRecord& reader);
 
-  const Workspace& workspace_;
-  Store& store_;
-  SharedCache& shared_;
-  DataSources& data_;
+  const BuildContext& context_;
+  ActionFactory& actions_;
   ExecutorSet& executors_;
   Runner& runner_;
-  BuildDisplay& display_;
   Listings listings_;
   Strings credentials_;               ///< The values that the masks in the records may stand for.
   std::map<Digest, Content> remade_;  ///< By what the record says it was.

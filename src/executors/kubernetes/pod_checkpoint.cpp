@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
+#include "cache/result_index.h"
 #include "os/process/interrupt.h"
+#include "worker/checkpoint.h"
 
 namespace mlbuild {
 namespace {
@@ -34,7 +36,7 @@ PodCheckpoint::PodCheckpoint(Job job, const PodConfig& config, const std::string
       messages_(messages),
       store_(store),
       notice_(std::move(notice)),
-      folder_(store.layout().checkpoint(job_.key)),
+      folder_(store.layout().checkpoint(job_.key, job_.snapshot_key())),
       writers_{pod} {
   try {
     if (!restore() && job_.purpose == Job::Purpose::Build && !job_.action.grows.empty()) {
@@ -111,9 +113,7 @@ void PodCheckpoint::restore_seed() {
     }
   }
   store_.put_result(*record, false);
-  const std::string seeds = store_.layout().seeds(family_key(job_.action));
-  make_folders(seeds);
-  write_file(join_path(seeds, reached->value.text + "@" + record->result.key.digest.hex()), "");
+  add_seed(job_.action, reached->value, record->result.storage_key(), store_.layout());
 }
 
 /// What is uploaded is the folder as it was at one moment, which is what a kill would have left.
@@ -181,10 +181,9 @@ void PodCheckpoint::send_seed(RunRecord record) {
 }
 
 void PodCheckpoint::retire() {
-  for (RunRecord& record : store_.results(job_.key)) {
-    if (record.result.run == job_.run && record.checkpoint.is_folder()) {
-      send_seed(std::move(record));
-    }
+  const std::optional<RunRecord> record = latest_record(job_.key, store_);
+  if (record && record->result.run == job_.run && record->checkpoint.is_folder()) {
+    send_seed(*record);
   }
   messages_.withdraw(config_.checkpoint);
 }

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "cache/workspace_inputs.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {
@@ -25,7 +24,8 @@ RemoteExecutor::RemoteExecutor(const ClusterContext& site, Worker& worker)
       folder_(site.folder),
       store_(site.store),
       environments_(worker.environments()),
-      analyzer_(worker.analyzer()),
+      validator_(worker.validator()),
+      names_(site.folder),
       cluster_(make_cluster(site)),
       pool_(static_cast<int>(cluster_->slots())),
       capacity_([this] { return cluster_->capacity(); }),
@@ -77,23 +77,20 @@ Outcome RemoteExecutor::run(const Job& job, JobListener& listener) {
 
 Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& submission,
                                           JobListener& listener) {
+  const auto name = std::make_shared<const JobNames::Claim>(names_.claim(job));
   while (true) {
-    RemoteJob remote(job, listener, *cluster_, store_, job_name(job.key), settings_.name);
+    RemoteJob remote(job, listener, *cluster_, store_, name->text, settings_.name);
     const bool picked_up = remote.start(submission);
     Outcome outcome = remote.follow();
-    outcome.release = remote.releaser();
+    outcome.release = [this, name, release = remote.releaser(), succeeded = outcome.succeeded()] {
+      release();
+      // After a failure, the next build needs the same name to find a pod's checkpoint.
+      if (succeeded) {
+        names_.forget(*name);
+      }
+    };
     try {
-      // It began before this build, perhaps with another `setup` or other packages.
-      if (picked_up && outcome.succeeded()) {
-        const Strings differences =
-            host_differences(Digest::of(encode(*outcome.host_inputs)), *outcome.host_inputs);
-        if (!differences.empty()) {
-          throw failure(join(differences, "; "));
-        }
-      }
-      if (outcome.workspace_inputs) {
-        validate_edits(job, remote, outcome);
-      }
+      require_valid(job, picked_up, remote, outcome);
       remote.fetch_files(outcome);
       note_success(outcome);
       return outcome;
@@ -107,35 +104,37 @@ Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& subm
       }
       listener.notice(
           fmt::format("{} runs anew, as that job is of no use: {}", job.action.label, error.what()));
-      outcome.release();
+      remote.releaser()();
       remove_tree(job.log_path);
     }
   }
 }
 
-/// A job's name says only its key, which does not cover what it may read.
-void RemoteExecutor::validate_edits(const Job& job, RemoteJob& remote, Outcome& outcome) {
-  if (!outcome.shown) {
-    throw failure("it does not say which files it was shown");
-  }
-  // The worker has found that the earlier texts behind its checkpoint make no difference.
-  const ObservedInputs as_shown = as_they_are_now(*outcome.workspace_inputs, *outcome.shown);
-  const auto require = [](const Strings& differences) {
-    if (!differences.empty()) {
-      throw failure(join(differences, "; "));
+/// A job that was picked up began before this build, perhaps with other code, another `setup` or other
+/// packages.
+void RemoteExecutor::require_valid(const Job& job, bool picked_up, RemoteJob& remote, Outcome& outcome) {
+  if (outcome.workspace_inputs) {
+    if (!outcome.shown) {
+      throw failure("it does not say which files it was shown");
     }
-  };
-  if (job.exact) {
-    require(workspace_differences(*outcome.workspace_inputs, *job.action.readable));
+    remote.fetch_sources(outcome);
+    // The worker has found that the earlier texts behind its checkpoint make no difference. Those texts, or a
+    // Python to compare them with, may not be here.
+    const auto as_shown =
+        std::make_shared<const ObservedInputs>(as_they_are_now(*outcome.workspace_inputs, *outcome.shown));
+    if (!job.exact &&
+        !validator_.validate({.workspace = InputSet::of(outcome.workspace_inputs)}, {&job}).holds()) {
+      outcome.workspace_inputs = as_shown;
+    }
+    if (changed_inputs(*as_shown, *job.action.readable).empty()) {
+      outcome.shown.reset();
+    }
   }
-  remote.fetch_sources(outcome);
-  // Those texts, or a Python to compare them with, may not be here.
-  if (!analyzer_.analyze(*outcome.workspace_inputs, job).differences.empty()) {
-    require(analyzer_.analyze(as_shown, job).differences);
-    outcome.workspace_inputs = std::make_shared<const ObservedInputs>(as_shown);
-  }
-  if (workspace_differences(as_shown, *job.action.readable).empty()) {
-    outcome.shown.reset();
+  const Evidence evidence{
+      .workspace = InputSet::of(outcome.workspace_inputs),
+      .host = InputSet::of(picked_up && outcome.succeeded() ? outcome.host_inputs : nullptr)};
+  if (const Validity validity = validator_.validate(evidence, {&job, this}); !validity.holds()) {
+    throw failure(join(texts_of(validity.changes), "; "));
   }
 }
 
@@ -155,14 +154,12 @@ void RemoteExecutor::note_success(const Outcome& outcome) {
   differences_[Digest::of(host_inputs)].clear();
 }
 
-/// Checkouts may share a remote folder, and must not collect or cancel each other's jobs.
-std::string RemoteExecutor::job_name(const ActionKey& key) const {
-  return key.digest.hex() + "-" + Digest::of(user_name() + folder_).hex().substr(0, 8);
-}
-
-bool RemoteExecutor::cancel(const ActionKey& key) {
-  cluster_->open_job(job_name(key))->cancel();
-  return true;
+bool RemoteExecutor::cancel(const std::string& run) {
+  const std::optional<JobNames::Claim> name = names_.claim_lost(run);
+  if (name) {
+    cluster_->open_job(name->text)->cancel();
+  }
+  return name.has_value();
 }
 
 }  // namespace mlbuild

@@ -6,23 +6,24 @@
 
 #include "execution/executor.h"
 #include "executors/remote/cluster.h"
+#include "executors/remote/job_names.h"
 #include "executors/remote/remote_job.h"
 #include "worker/worker.h"
 
 namespace mlbuild {
 
 /// Slurm, SSH or Kubernetes. It submits, polls, streams and cancels; the remote worker is this same program.
-class RemoteExecutor : public Executor {
+class RemoteExecutor : public Executor, public Platform {
  public:
   RemoteExecutor(const ClusterContext& site, Worker& worker);
 
+  Platform& platform() override { return *this; }
   const ExecutorSettings& settings() const override { return settings_; }
   ResourcePool& resources() override { return pool_; }
   void check(const Target& target) override { cluster_->check(target); }
   int all_cpus() override { return capacity_->cpus; }
   int most_cpus() override { return may_add_machines() ? 0 : capacity_->most_cpus; }
   int gpus() override { return capacity_->gpus; }
-  bool may_add_machines() override { return settings_.kind == ExecutorSettings::Kind::Kubernetes; }
   const Trainer& trainer() override;
 
   /// True unless the last job on this executor ran without system-call tracing.
@@ -32,20 +33,20 @@ class RemoteExecutor : public Executor {
   Strings host_differences(const Digest& set, const ObservedInputs& inputs) override;
 
   Outcome run(const Job& job, JobListener& listener) override;
-  bool cancel(const ActionKey& key) override;
+  bool cancel(const std::string& run) override;
 
  private:
-  std::string job_name(const ActionKey& key) const;
   std::string unwatched_file() const { return folder_ + "/unwatched"; }
   Outcome follow_to_its_end(const Job& job, const Submission& submission, JobListener& listener);
-  void validate_edits(const Job& job, RemoteJob& remote, Outcome& outcome);
+  void require_valid(const Job& job, bool picked_up, RemoteJob& remote, Outcome& outcome);
   void note_success(const Outcome& outcome);
 
   ExecutorSettings settings_;
   std::string folder_;  ///< The executor's own in this checkout.
   Store& store_;
   Environments& environments_;
-  PythonEditAnalyzer& analyzer_;
+  const Validator& validator_;
+  JobNames names_;
   std::unique_ptr<Cluster> cluster_;
   ResourcePool pool_;
   Lazy<RemoteCapacity> capacity_;

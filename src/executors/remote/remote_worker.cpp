@@ -94,7 +94,7 @@ int run_remote_worker(RemoteFolder& folder, Transport& transport, Spawner& spawn
       transport.follow(job, worker);
       return 0;
     }
-    const FileLock lock = folder.store.layout().lock_key(job.key, {});
+    const FileLock lock = folder.store.layout().lock_key(job.snapshot_key(), {});
     end.outcome = job.action.nodes > 1 ? transport.lead(job, worker) : worker.run(job, transport);
     store_result(job, folder.store, end);
   } catch (const Error& error) {

@@ -79,7 +79,7 @@ class SlurmJob : public ServedJob {
       return {};
     }
     const std::string folder =
-        StoreLayout(queue_.folder() + "/store").checkpoint(job.key) + "/kept/checkpoint";
+        StoreLayout(queue_.folder() + "/store").checkpoint(job.key, job.snapshot_key()) + "/kept/checkpoint";
     return list_folder(folder).empty() ? "" : scan_output(folder, site_.store.digests()).content.digest.hex();
   }
 

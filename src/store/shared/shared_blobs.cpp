@@ -15,8 +15,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kMostRecords = 16;
-
 /// A login page answers every request with success, so a server's yes counts only if it can also say no.
 void require_true_answers(CacheBackend& remote) {
   if (remote.has({fmt::format("cas/{:064}", 0), std::nullopt})) {
@@ -183,7 +181,7 @@ std::vector<SharedBlob> listed_records(CacheBackend& remote, Store& store, const
   try {
     const Json document = Json::parse(read_file(file.path()));
     for (const Json& entry : document.at("outputFiles")) {
-      if (entry.at("path").get<std::string>().starts_with("record/") && records.size() < kMostRecords) {
+      if (entry.at("path").get<std::string>().starts_with("record/")) {
         const Json& digest = entry.at("digest");
         records.push_back(
             {{}, digest.at("hash"), parse_size(digest.at("sizeBytes").get<std::string>()).value_or(0)});

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "action/code_use.h"
 #include "base/clock.h"
@@ -19,8 +20,16 @@ namespace {
 
 constexpr size_t kUploaders = 4;
 
-std::string action_name(const std::string& manifest) {
-  return "ac/" + sha256_of("mlbuild shared result 1\n" + manifest);
+std::string listing_name(const Manifest& manifest, const std::string& part) {
+  return "ac/" + sha256_of("mlbuild shared result 1\n" + manifest.text() + part);
+}
+
+std::string results_name(const Manifest& manifest, const ActionKey& storage_key) {
+  return listing_name(manifest, storage_key == manifest.key() ? "" : storage_key.digest.hex());
+}
+
+std::string path_sets_name(const Manifest& manifest) {
+  return listing_name(manifest, "path sets");
 }
 
 bool supersedes(const std::vector<SharedResult>& results, const RunRecord& record) {
@@ -89,20 +98,51 @@ void SharedCache::write_memo(const ActionKey& key, const std::vector<SharedResul
   replace_file(memo_path(key), seal(results));
 }
 
-std::vector<SharedResult> SharedCache::read_results(const std::vector<SharedBlob>& records,
-                                                    const ActionKey& key) {
+std::optional<std::string> SharedCache::read_record(const SharedBlob& blob) {
+  const RemovalGuard file(store_.scratch_path());
+  const bool sound =
+      get_checked(*remote_, blob.sha256, file.path(), {}) && status_of(file.path()).size <= kLargestRecord;
+  return sound ? std::optional(read_file(file.path())) : std::nullopt;
+}
+
+std::optional<SharedResult> SharedCache::read_result(const SharedBlob& blob, const ActionKey& key) {
+  std::optional<SharedResult> result = decode<SharedResult>(read_record(blob).value_or(""));
+  const bool is_usable = result && result->record.result.key == key && is_name(result->record.result.run) &&
+                         result->record.status == RunStatus::Done;
+  return is_usable ? result : std::nullopt;
+}
+
+std::vector<SharedResult> SharedCache::ask_results(const Manifest& manifest, const ActionKey& storage_key) {
   std::vector<SharedResult> results;
-  for (const SharedBlob& blob : records) {
-    const RemovalGuard file(store_.scratch_path());
-    const bool sound =
-        get_checked(*remote_, blob.sha256, file.path(), {}) && status_of(file.path()).size <= kLargestRecord;
-    std::optional<SharedResult> result = sound ? decode<SharedResult>(read_file(file.path())) : std::nullopt;
-    if (result && result->record.result.key == key && is_name(result->record.result.run) &&
-        result->record.status == RunStatus::Done) {
+  for (const SharedBlob& blob : listed_records(*remote_, store_, results_name(manifest, storage_key))) {
+    if (std::optional<SharedResult> result = read_result(blob, manifest.key())) {
       results.push_back(std::move(*result));
     }
   }
+  if (!results.empty()) {
+    write_memo(storage_key, results);
+  }
   return results;
+}
+
+/// The store keeps them, so each is downloaded once.
+Strings SharedCache::ask_path_sets(const Manifest& manifest) {
+  const Strings known = store_.path_sets(manifest.key());
+  std::set<std::string> known_names;
+  std::ranges::transform(known, std::inserter(known_names, known_names.end()),
+                         [](const std::string& bytes) { return sha256_of(bytes); });
+  const std::vector<SharedBlob> listed = listed_records(*remote_, store_, path_sets_name(manifest));
+  transfer_each(listed.size(), [&](size_t i) {
+    if (const auto bytes = known_names.contains(listed[i].sha256) ? std::nullopt : read_record(listed[i])) {
+      store_.put_path_set(manifest.key(), *bytes, false);
+    }
+  });
+  return store_.path_sets(manifest.key());
+}
+
+bool SharedCache::is_distrusted(const ActionKey& key) {
+  const std::lock_guard lock(mutex_);
+  return distrusted_.contains(key);
 }
 
 bool SharedCache::download_of(const SharedResult& result, const std::vector<Digest>& digests) {
@@ -115,65 +155,80 @@ bool SharedCache::download_of(const SharedResult& result, const std::vector<Dige
     return true;
   }
   remove_tree(memo_path(result.record.result.key));
+  remove_tree(memo_path(result.record.result.storage_key()));
   const std::lock_guard lock(mutex_);
   distrusted_.insert(result.record.result.key);
   return false;
 }
 
-bool SharedCache::find(const Manifest& manifest, const std::function<bool(const RunRecord&)>& take) {
-  const ActionKey key = manifest.key();
-  const auto is_distrusted = [&] {
-    const std::lock_guard lock(mutex_);
-    return distrusted_.contains(key);
-  };
-  const auto offer = [&](const SharedResult& result) {
-    const RunRecord& record = result.record;
-    std::vector<Digest> details{record.result.host_inputs, record.result.workspace_inputs, record.result.log,
-                                record.history};
-    for (const MadeOutput& output : record.result.outputs) {
-      details.push_back(output.content.is_folder() ? output.content.digest : Digest());
-    }
-    if (is_distrusted() || !download_of(result, details)) {
+bool SharedCache::offer(const SharedResult& result, const Take& take) {
+  const RunRecord& record = result.record;
+  std::vector<Digest> details{record.result.host_inputs, record.result.workspace_inputs, record.result.log,
+                              record.history};
+  for (const MadeOutput& output : record.result.outputs) {
+    details.push_back(output.content.is_folder() ? output.content.digest : Digest());
+  }
+  if (is_distrusted(record.result.key) || !download_of(result, details)) {
+    return false;
+  }
+  if (record.result.workspace_inputs) {
+    const std::string bytes = store_.get_bytes(record.result.workspace_inputs).value_or("");
+    std::vector<Digest> texts = code_texts(decode<ObservedInputs>(bytes).value_or(ObservedInputs()));
+    std::erase_if(texts, [&](const Digest& text) {
+      return std::ranges::count(result.blobs, text, &SharedBlob::digest) == 0;
+    });
+    if (!download_of(result, texts)) {
       return false;
     }
-    if (record.result.workspace_inputs) {
-      const std::string bytes = store_.get_bytes(record.result.workspace_inputs).value_or("");
-      std::vector<Digest> texts = code_texts(decode<ObservedInputs>(bytes).value_or(ObservedInputs()));
-      std::erase_if(texts, [&](const Digest& text) {
-        return std::ranges::count(result.blobs, text, &SharedBlob::digest) == 0;
-      });
-      if (!download_of(result, texts)) {
+  }
+  for (const SharedOutline& outline : result.outlines) {
+    const std::string folder = join_path(store_.layout().area("outlines"), outline.folder);
+    if (is_name(replace_all(outline.folder, "3.", "")) &&
+        !status_of(join_path(folder, outline.text.hex())).exists()) {
+      make_folders(folder);
+      replace_file(join_path(folder, outline.text.hex()), outline.bytes);
+    }
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    offered_[record.result.run] = std::make_shared<const SharedResult>(result);
+  }
+  return take(record);
+}
+
+bool SharedCache::find(const Manifest& manifest, const Take& take, const StrongKeys& strong_keys) {
+  const ActionKey key = manifest.key();
+  const auto search = [&](const Strings& path_sets, bool asks) {
+    for (const Granularity granularity : {Granularity::Bytes, Granularity::Functions}) {
+      std::vector<ActionKey> keys =
+          strong_keys ? strong_keys(path_sets, granularity) : std::vector<ActionKey>();
+      if (granularity == Granularity::Functions) {
+        keys.push_back(key);
+      }
+      std::vector<std::vector<SharedResult>> lists(keys.size());
+      const auto ask = [&](size_t i) { lists[i] = ask_results(manifest, keys[i]); };
+      if (!asks) {
+        std::ranges::transform(keys, lists.begin(), std::bind_front(&SharedCache::read_memo, this));
+      } else if (is_distrusted(key) || !attempt(false, [&] { transfer_each(keys.size(), ask); })) {
         return false;
       }
-    }
-    for (const SharedOutline& outline : result.outlines) {
-      const std::string folder = join_path(store_.layout().area("outlines"), outline.folder);
-      if (is_name(replace_all(outline.folder, "3.", "")) &&
-          !status_of(join_path(folder, outline.text.hex())).exists()) {
-        make_folders(folder);
-        replace_file(join_path(folder, outline.text.hex()), outline.bytes);
+      for (const SharedResult& result : std::views::join(lists)) {
+        if (offer(result, take)) {
+          return true;
+        }
       }
     }
-    {
-      const std::lock_guard lock(mutex_);
-      offered_[record.result.run] = std::make_shared<const SharedResult>(result);
-    }
-    return take(record);
+    return false;
   };
   if (!remote_) {
     return false;
   }
-  std::vector<SharedResult> results = read_memo(key);
-  if (std::ranges::any_of(results, offer)) {
+  Strings path_sets = strong_keys ? store_.path_sets(key) : Strings();
+  if (search(path_sets, false)) {
     return true;
   }
-  const auto ask = [&] {
-    results = read_results(listed_records(*remote_, store_, action_name(manifest.text())), key);
-    if (!results.empty()) {
-      write_memo(key, results);
-    }
-  };
-  return !is_distrusted() && attempt(false, ask) && std::ranges::any_of(results, offer);
+  return (!strong_keys || attempt(false, [&] { path_sets = ask_path_sets(manifest); })) &&
+         search(path_sets, true);
 }
 
 std::shared_ptr<const SharedResult> SharedCache::offered(const std::string& run) {
@@ -210,7 +265,6 @@ void SharedCache::publish(Upload next) {
   // A checkpoint is large, and of use only to the next run here.
   record.checkpoint = {};
   const ActionKey key = record.result.key;
-  const std::string name = action_name(next.manifest.text());
   std::vector<Digest> digests = blobs_of(record, store_.layout());
   std::erase_if(digests, [&](const Digest& digest) { return next.withheld.contains(digest); });
   // A step may have copied such a text to its outputs, and those go whole.
@@ -229,32 +283,56 @@ void SharedCache::publish(Upload next) {
     result.blobs.push_back(describe_blob(digest, store_.layout()));
   }
 
-  std::vector<SharedBlob> records{describe_blob(store_.put_bytes(encode(result)), store_.layout())};
-  std::unique_lock lock(mutex_);
-  const bool repairs = distrusted_.contains(key);
-  lock.unlock();
-  if (!upload(result.blobs, repairs) || !upload(records, true)) {
+  const SharedBlob own = describe_blob(store_.put_bytes(encode(result)), store_.layout());
+  const bool repairs = is_distrusted(key);
+  if (!upload(result.blobs, repairs) || !upload({own}, true)) {
     return;
   }
-  for (const SharedBlob& other : listed_records(*remote_, store_, name)) {
-    const std::vector<SharedResult> read = read_results({other}, key);
-    if (!repairs && !read.empty() && !read[0].record.result.has_same_inputs(result.record.result)) {
-      records.push_back(other);
-    }
+  std::set<ActionKey> storage_keys{key, result.record.result.storage_key()};
+  for (const IndexEntry& entry : next.index) {
+    storage_keys.insert(entry.strong_key);
   }
-  put_listing(*remote_, store_, name, records, result.blobs);
-  write_memo(key, {result});
+  for (const ActionKey& storage_key : storage_keys) {
+    const std::string name = results_name(next.manifest, storage_key);
+    std::vector<SharedBlob> records{own};
+    for (const SharedBlob& blob :
+         repairs ? std::vector<SharedBlob>() : listed_records(*remote_, store_, name)) {
+      // Of the results that have a strong key, the key itself lists only the latest, to explain a miss by.
+      const std::optional<SharedResult> other = read_result(blob, key);
+      if (other && !other->record.result.has_same_inputs(result.record.result) &&
+          (storage_key != key || other->record.result.storage_key() == key)) {
+        records.push_back(blob);
+      }
+    }
+    put_listing(*remote_, store_, name, records, result.blobs);
+  }
+  write_memo(result.record.result.storage_key(), {result});
+}
+
+/// Another build may replace the listing at the same moment, so it is read back until it has these.
+void SharedCache::list_path_sets(const Upload& next) {
+  constexpr int kMostTries = 5;
+  std::vector<SharedBlob> own;
+  for (const IndexEntry& entry : next.index) {
+    own.push_back(describe_blob(store_.put_bytes(entry.path_set), store_.layout()));
+  }
+  for (int tries = 0; !own.empty() && tries < kMostTries && (tries > 0 || upload(own)); ++tries) {
+    std::vector<SharedBlob> listed = listed_records(*remote_, store_, path_sets_name(next.manifest));
+    const size_t before = listed.size();
+    for (const SharedBlob& blob : own) {
+      if (std::ranges::count(listed, blob.sha256, &SharedBlob::sha256) == 0) {
+        listed.push_back(blob);
+      }
+    }
+    if (listed.size() == before) {
+      return;
+    }
+    put_listing(*remote_, store_, path_sets_name(next.manifest), listed, {});
+  }
 }
 
 bool SharedCache::is_shared_already(const Upload& upload) {
-  const RunRecord& record = upload.record;
-  const std::vector<SharedResult> results =
-      read_results(listed_records(*remote_, store_, action_name(upload.manifest.text())), record.result.key);
-  if (!supersedes(results, record)) {
-    return false;
-  }
-  write_memo(record.result.key, results);
-  return true;
+  return supersedes(ask_results(upload.manifest, upload.record.result.storage_key()), upload.record);
 }
 
 void SharedCache::upload_result(Upload upload) {
@@ -278,6 +356,7 @@ void SharedCache::upload_result(Upload upload) {
       to_upload_.pop_front();
       waiting.unlock();
       attempt(true, [&] {
+        list_path_sets(next);
         if (!next.only_if_new || !is_shared_already(next)) {
           publish(std::move(next));
         }
@@ -288,27 +367,19 @@ void SharedCache::upload_result(Upload upload) {
 }
 
 std::optional<RunRecord> SharedCache::record_to_offer(const Result& result) {
-  if (!is_writable() || believed_until(result) > unix_nanoseconds()) {
-    return std::nullopt;
-  }
-  for (RunRecord& record : store_.results(result.key)) {
-    if (record.result.run == result.run) {
-      return std::move(record);
-    }
-  }
-  return std::nullopt;
+  return is_writable() && believed_until(result) <= unix_nanoseconds() ? store_.record_of(result)
+                                                                       : std::nullopt;
 }
 
 int64_t SharedCache::believed_until(const Result& result) {
   constexpr int64_t kDay = int64_t{24} * 3600 * 1'000'000'000;
-  for (const RunRecord& record :
-       result.accepted_from.empty() ? store_.results(result.key) : std::vector<RunRecord>()) {
-    if (record.result.run == result.run) {
-      return supersedes(read_memo(result.key), record) ? status_of(memo_path(result.key)).modified_ns + kDay
-                                                       : 0;
-    }
+  const std::optional<RunRecord> record =
+      result.accepted_from.empty() ? store_.record_of(result) : std::nullopt;
+  if (!record) {
+    return unix_nanoseconds() + kDay;
   }
-  return unix_nanoseconds() + kDay;
+  const ActionKey key = result.storage_key();
+  return supersedes(read_memo(key), *record) ? status_of(memo_path(key)).modified_ns + kDay : 0;
 }
 
 void SharedCache::finish() {

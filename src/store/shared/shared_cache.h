@@ -32,6 +32,15 @@ struct SharedResult {
   static auto fields(auto& self) { return std::tie(self.record, self.blobs, self.outlines); }
 };
 
+/// How a path set tells whether a Python file is the same.
+enum class Granularity : uint8_t { Bytes, Functions };
+
+/// How a result is found: see ResultIndex.
+struct IndexEntry {
+  std::string path_set;  ///< Encoded.
+  ActionKey strong_key;
+};
+
 /// A stored result, as far as it may be published.
 struct Upload {
   RunRecord record;
@@ -39,6 +48,7 @@ struct Upload {
   bool only_if_new = false;   ///< Not if the cache has it, or a later one.
   std::set<Digest> withheld;  ///< The Python texts that stay here.
   std::vector<SharedOutline> outlines;
+  std::vector<IndexEntry> index;
 };
 
 /// One build's use of the shared cache. Thread-safe. Trouble with the cache is never thrown: it is told once,
@@ -57,9 +67,12 @@ class SharedCache {
   /// For work that cannot go on without the cache, and so wants its trouble thrown. Null if there is none.
   CacheBackend* remote() const { return remote_.get(); }
 
-  /// Offers the results for a manifest, newest first, until `take` says yes. Their logs, metrics and listings
-  /// are in the store by then, but not their files.
-  bool find(const Manifest& manifest, const std::function<bool(const RunRecord&)>& take);
+  using Take = std::function<bool(const RunRecord&)>;
+  using StrongKeys = std::function<std::vector<ActionKey>(const Strings& path_sets, Granularity)>;
+
+  /// Offers the results for a manifest, and for the strong keys of its path sets, until `take` says yes.
+  /// Their logs, metrics and listings are in the store by then, but not their files.
+  bool find(const Manifest& manifest, const Take& take, const StrongKeys& strong_keys = {});
 
   /// Brings the files of a run that `find` offered into the store, and does nothing for any other run. If
   /// that fails, its key is not offered again, and the next upload for it repairs the cache.
@@ -82,12 +95,18 @@ class SharedCache {
   bool upload(const std::vector<SharedBlob>& blobs, bool even_if_there = false);
 
  private:
+  bool offer(const SharedResult& result, const Take& take);
+  bool is_distrusted(const ActionKey& key);
+  Strings ask_path_sets(const Manifest& manifest);
+  void list_path_sets(const Upload& upload);
+  std::vector<SharedResult> ask_results(const Manifest& manifest, const ActionKey& storage_key);
   bool is_shared_already(const Upload& upload);
   std::shared_ptr<const SharedResult> offered(const std::string& run);
   std::vector<SharedResult> read_memo(const ActionKey& key) const;
   std::string memo_path(const ActionKey& key) const;
   void write_memo(const ActionKey& key, const std::vector<SharedResult>& results);
-  std::vector<SharedResult> read_results(const std::vector<SharedBlob>& records, const ActionKey& key);
+  std::optional<std::string> read_record(const SharedBlob& blob);
+  std::optional<SharedResult> read_result(const SharedBlob& blob, const ActionKey& key);
   bool download_of(const SharedResult& result, const std::vector<Digest>& digests);
   void publish(Upload next);
   bool attempt(bool writes, const std::function<void()>& work);

@@ -50,13 +50,6 @@ void drop_copies(std::vector<Leftover>& leftovers, const Job& job, const std::ve
   });
 }
 
-void discard(const std::string& path, Store& store) {
-  const RemovalGuard doomed(store.scratch());
-  if (rename(path.c_str(), doomed.path().c_str()) != 0) {
-    remove_tree(path);
-  }
-}
-
 }  // namespace
 
 StepFolder::StepFolder(Store& store, const std::string& run)
@@ -95,12 +88,12 @@ StepFolder::~StepFolder() {
   snapshot.reset();
   try {
     if (!has_leftovers_) {
-      discard(path_, store_);
+      store_.remove_folder(path_);
       return;
     }
     for (const FolderEntry& entry : list_folder(path_)) {
       if (entry.name != kLeftovers) {
-        discard(join_path(path_, entry.name), store_);
+        store_.remove_folder(join_path(path_, entry.name));
       }
     }
   } catch (const std::exception&) {

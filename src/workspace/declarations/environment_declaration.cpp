@@ -106,7 +106,7 @@ void expand_environment(Target& target, PackageSet& packages) {
     const std::vector<EnvironmentPart> inherited = named.environment_parts;
     parts.insert(parts.erase(parts.begin()), inherited.begin(), inherited.end());
     if (&named != &target) {
-      target.add_reads(named);
+      target.add_reads(named.reads);
     }
   }
 }

@@ -9,6 +9,7 @@
 #include "os/fs/files.h"
 #include "workspace/params/spelling.h"
 #include "workspace/toml_file.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -140,12 +141,9 @@ void set_input(const Override& given, const std::string& name, Target& target, c
   // A path means what it would in the BUILD file. If nothing is there, it may be one that the shell
   // completed.
   const bool relative = !input->label && input->registered.empty() && !text.starts_with('/');
-  const auto exists = [&](const std::string& path) {
-    const bool answer = status_of(path).exists();
-    target.reads.push_back({RecordedRead::Kind::Exists, path, yes_if(answer)});
-    return answer;
-  };
-  if (relative && !exists(workspace.on_disk(input->path)) && exists(join_path(current_folder(), text))) {
+  WorkspaceReader reader(workspace, target.reads);
+  if (relative && !reader.exists(workspace.on_disk(input->path)) &&
+      reader.exists(join_path(current_folder(), text))) {
     const std::string path = absolute_path(text);
     input->path = is_within(path, workspace.root) ? std::string(path_below(path, workspace.root)) : path;
   }

@@ -11,6 +11,7 @@
 #include "workspace/declarations/notebook.h"
 #include "workspace/params/params_declaration.h"
 #include "workspace/toml_file.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -204,7 +205,7 @@ Strings Package::declared_names() const {
   return names;
 }
 
-Digest Package::surroundings(const std::vector<Override>& overrides) const {
+RecordedRead Package::surroundings(const std::vector<Override>& overrides) const {
   Strings folders;
   for (const FolderEntry& entry : listing) {
     if (entry.type != FolderEntry::Type::File) {
@@ -218,14 +219,14 @@ Digest Package::surroundings(const std::vector<Override>& overrides) const {
       settings.insert(settings.end(), {given.label.name, given.key, given.value, current_folder()});
     }
   }
-  return Digest::of(encode(folders) + encode(settings));
+  return {RecordedRead::Kind::Surroundings, path, Digest::of(encode(folders) + encode(settings))};
 }
 
 void Package::load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides) {
   const std::string name = build_file_name(workspace, path);
-  const auto [document, digest] = read_toml_file(workspace.on_disk(join_path(path, "BUILD.toml")), name);
-  reads = {{RecordedRead::Kind::Text, join_path(path, "BUILD.toml"), digest},
-           {RecordedRead::Kind::Surroundings, path, surroundings(overrides)}};
+  const toml::table document =
+      WorkspaceReader(workspace, reads).toml(join_path(path, "BUILD.toml"), name).document;
+  reads.push_back(surroundings(overrides));
   targets.reserve(document.size());
   ParamsReader params_reader(workspace);
   for (const auto& [key, node] : document) {
@@ -246,7 +247,7 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
     Declaration declaration = rule != nullptr ? rule->prototype : Declaration();
     declaration.target.label = label;
     declaration.target.location = location_of(key);
-    declaration.target.reads.insert(declaration.target.reads.end(), reads.begin(), reads.end());
+    declaration.target.add_reads(reads);
     read_target(*node.as_table(), rule, declaration);
     params_reader.add_params(declaration, own_param_names(*node.as_table()));
     for (const Override& given : overrides) {

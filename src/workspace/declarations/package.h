@@ -43,8 +43,8 @@ struct Package {
   std::span<DeclaredTarget> find(const Label& label);
   Strings declared_names() const;
 
-  /// The answer to its recorded read of that name.
-  Digest surroundings(const std::vector<Override>& overrides) const;
+  /// The folders beside its BUILD.toml, and the overrides of its targets.
+  RecordedRead surroundings(const std::vector<Override>& overrides) const;
 
   /// Reads its BUILD.toml into `targets` and `matrices`. Throws a declaration error.
   void load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/encoding.h"
 #include "base/parallel.h"
 #include "base/path.h"
 
@@ -30,7 +31,8 @@ PackageSet::PackageSet(const Workspace& workspace, std::vector<Override> overrid
   }
 }
 
-std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& folder) const {
+std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& folder,
+                                                         RecordedReads& reads) const {
   const std::string store = workspace_.store_folder();
   std::vector<std::unique_ptr<Package>> found;
   for (Strings level{folder}; !level.empty();) {
@@ -63,6 +65,11 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
     level = std::move(next);
   }
   std::ranges::sort(found, {}, &Package::path);
+  std::string paths;
+  for (const std::unique_ptr<Package>& package : found) {
+    paths += package->path + "//";
+  }
+  reads.push_back({RecordedRead::Kind::PackagesBelow, folder, Digest::of(paths)});
   return found;
 }
 
@@ -72,7 +79,7 @@ std::vector<Package*> PackageSet::below(const std::string& folder) {
 
 Strings PackageSet::list_below(const std::string& folder) {
   Strings paths;
-  for (std::unique_ptr<Package>& package : search(folder)) {
+  for (std::unique_ptr<Package>& package : search(folder, reads_)) {
     paths.push_back(package->path);
     listed_[paths.back()] = std::move(package);
   }
@@ -96,11 +103,26 @@ std::vector<Package*> PackageSet::read_listed(const Strings& paths) {
   return all;
 }
 
-Digest PackageSet::surroundings(const std::string& path) const {
+RecordedRead PackageSet::surroundings(const std::string& path) const {
   const auto listed = listed_.find(path);
   return listed != listed_.end()
              ? listed->second->surroundings(overrides_)
              : Package{path, list_folder(workspace_.on_disk(path))}.surroundings(overrides_);
+}
+
+RecordedRead PackageSet::settings() const {
+  Strings parts{workspace_.settings_digest.hex()};
+  std::ranges::transform(workspace_.tracked(), std::back_inserter(parts), &TrackedPath::path);
+  return {RecordedRead::Kind::Settings, "", Digest::of(encode(parts))};
+}
+
+RecordedReads PackageSet::reads() const {
+  RecordedReads all = reads_;
+  all.push_back(settings());
+  for (const auto& [path, package] : packages_) {
+    std::ranges::copy(package->reads, std::back_inserter(all));
+  }
+  return all;
 }
 
 void PackageSet::expand(const std::vector<Package*>& loaded) {
@@ -144,7 +166,7 @@ Package& PackageSet::require(const std::string& path, const Location& location) 
   auto package = std::make_unique<Package>(Package{path, list_folder(workspace_.on_disk(path)), {}});
   if (!has_entry(package->listing, "BUILD.toml")) {
     Strings known;
-    for (const std::unique_ptr<Package>& other : search("")) {
+    for (const std::unique_ptr<Package>& other : search("", reads_)) {
       known.push_back("//" + other->path);
     }
     throw declaration_error(location,
@@ -203,14 +225,13 @@ void PackageSet::require_own_output_folder(Target& target) const {
     return;
   }
   const std::string folder = join_path(target.label.package, name);
-  if (const auto inside = search(folder); !inside.empty()) {
+  if (const auto inside = search(folder, target.reads); !inside.empty()) {
     throw declaration_error(
         target.location,
         fmt::format("the outputs of {} would collide with those of the package //{} in mlbuild-out/{}",
                     target.label.text(), inside[0]->path, folder),
         "rename the target or the folder");
   }
-  target.reads.push_back({RecordedRead::Kind::PackagesBelow, folder, {}});
 }
 
 }  // namespace mlbuild

@@ -34,7 +34,7 @@ class PackageSet {
   RuleBook& rules() { return rules_; }
 
   /// The folders with a BUILD.toml at or below one, sorted, listed and not yet read.
-  std::vector<std::unique_ptr<Package>> search(const std::string& folder) const;
+  std::vector<std::unique_ptr<Package>> search(const std::string& folder, RecordedReads& reads) const;
 
   /// The paths of those, whose listings it keeps for the two below.
   Strings list_below(const std::string& folder);
@@ -42,8 +42,14 @@ class PackageSet {
   /// Reads those that have not been read, on all processors.
   std::vector<Package*> read_listed(const Strings& paths);
 
-  /// Today's answer to a package's recorded read of that name. Thread-safe.
-  Digest surroundings(const std::string& path) const;
+  /// Package::surroundings for a package that need not have been read. Thread-safe.
+  RecordedRead surroundings(const std::string& path) const;
+
+  /// What all declarations depend on.
+  RecordedRead settings() const;
+
+  /// All that was read to find the packages, and to tell which targets they have.
+  RecordedReads reads() const;
 
  private:
   Package& require(const std::string& path, const Location& location);
@@ -57,6 +63,7 @@ class PackageSet {
   RuleBook rules_;
   std::unordered_map<std::string, std::unique_ptr<Package>> packages_;
   std::unordered_map<std::string, std::unique_ptr<Package>> listed_;  ///< And not read.
+  RecordedReads reads_;
   size_t target_count_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "os/fs/files.h"
 #include "workspace/toml_file.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 
@@ -252,12 +253,15 @@ const Rules& RuleBook::of_package(const std::string& package) {
     return known->second;
   }
   const std::string name = build_file_name(workspace_, package);
-  const std::string path = workspace_.on_disk(join_path(package, "BUILD.toml"));
-  const TomlFile file = status_of(path).exists() ? read_toml_file(path, name) : TomlFile();
-  const toml::node* rules = file.document.get("rules");
+  const std::string path = join_path(package, "BUILD.toml");
+  RecordedReads reads;
+  const toml::table document = status_of(workspace_.on_disk(path)).exists()
+                                   ? WorkspaceReader(workspace_, reads).toml(path, name).document
+                                   : toml::table();
+  const toml::node* rules = document.get("rules");
   Rules found = rules != nullptr ? read_rules({*rules, name, "rules"}, package) : Rules();
   for (auto& [rule_name, rule] : found) {
-    rule.prototype.target.reads = {{RecordedRead::Kind::Text, join_path(package, "BUILD.toml"), file.digest}};
+    rule.prototype.target.reads = reads;
   }
   return packages_.emplace(package, std::move(found)).first->second;
 }

@@ -3,29 +3,12 @@
 #include <fmt/format.h>
 
 #include "action/content.h"
-#include "base/encoding.h"
 #include "base/path.h"
 #include "workspace/glob.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
-
-Strings matches_of(const std::string& pattern, const Workspace& workspace) {
-  const std::string module(module_of(pattern));
-  Strings matches = expand_glob(workspace.on_disk(module), path_below(pattern, module));
-  for (std::string& path : matches) {
-    path = join_path(module, path);
-  }
-  return matches;
-}
-
-Digest digest_of(const std::vector<FolderEntry>& entries) {
-  std::string text;
-  for (const FolderEntry& entry : entries) {
-    text += entry.name + (entry.type == FolderEntry::Type::Other ? "//" : "/");
-  }
-  return Digest::of(text);
-}
 
 class Resolver {
  public:
@@ -146,8 +129,7 @@ class Resolver {
         require_pulled(tracked.path, pattern.location);
       }
     }
-    const Strings matches = matches_of(pattern.path, workspace_);
-    target_.reads.push_back({RecordedRead::Kind::Glob, pattern.path, Digest::of(encode(matches))});
+    const Strings matches = reader_.glob(pattern.path);
     if (matches.empty()) {
       throw error(pattern.location, fmt::format("the glob {} matches nothing", as_declared(pattern.path)));
     }
@@ -174,8 +156,7 @@ class Resolver {
     std::vector<FolderEntry> entries;
     if (reach == GlobReach::Below) {
       require_pulled(path, target_.location);
-      entries = list_folder(on_disk(path));
-      target_.reads.push_back({RecordedRead::Kind::Listing, path, digest_of(entries)});
+      entries = reader_.list(path);
     }
     if (entries.empty()) {
       target_.sources.push_back(path);
@@ -229,20 +210,13 @@ class Resolver {
   Target& target_;
   const Package& package_;
   const Workspace& workspace_;
+  WorkspaceReader reader_{workspace_, target_.reads};
 };
 
 }  // namespace
 
 void resolve_sources(Target& target, const Package& package, const Workspace& workspace) {
   Resolver(target, package, workspace).run();
-}
-
-Digest glob_answer(const std::string& pattern, const Workspace& workspace) {
-  return Digest::of(encode(matches_of(pattern, workspace)));
-}
-
-Digest listing_answer(const std::string& folder, const Workspace& workspace) {
-  return digest_of(list_folder(workspace.on_disk(folder)));
 }
 
 }  // namespace mlbuild

@@ -9,8 +9,4 @@ namespace mlbuild {
 /// if a glob matches nothing, or if two things would appear in one place.
 void resolve_sources(Target& target, const Package& package, const Workspace& workspace);
 
-/// Today's answers to the recorded reads that it adds.
-Digest glob_answer(const std::string& pattern, const Workspace& workspace);
-Digest listing_answer(const std::string& folder, const Workspace& workspace);
-
 }  // namespace mlbuild

@@ -215,7 +215,7 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   model.is_template = true;
   model.varied_by = &target;
   expand_environment(model.target, packages);
-  target.add_reads(model.target);
+  target.add_reads(model.target.reads);
 
   auto plan = std::make_shared<SweepPlan>();
   plan->trial = model.target;

@@ -4,7 +4,7 @@
 #include "graph/label.h"
 #include "os/fs/files.h"
 #include "os/python_imports.h"
-#include "workspace/declarations/sources.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -160,9 +160,7 @@ class OptionalKeys::Search {
     add_command(join(target_.command.words, " "));
     if (python_.empty()) {
       // A tool or a rule starts the code, so any file beside BUILD.toml may be it.
-      target_.reads.push_back(
-          {RecordedRead::Kind::Listing, package, listing_answer(package, owner_.workspace_)});
-      for (const FolderEntry& entry : list_folder(owner_.workspace_.on_disk(package))) {
+      for (const FolderEntry& entry : reader_.list(package)) {
         add_script(entry.name.ends_with(".py") ? join_path(package, entry.name) : "");
       }
     }
@@ -174,9 +172,7 @@ class OptionalKeys::Search {
   bool exists(const std::string& path) {
     const auto [entry, is_new] = exists_.try_emplace(path);
     if (is_new && !leaves_folder(normal_path(path))) {
-      const std::string on_disk = owner_.workspace_.on_disk(path);
-      entry->second = status_of(on_disk).exists();
-      target_.reads.push_back({RecordedRead::Kind::Exists, on_disk, yes_if(entry->second)});
+      entry->second = reader_.exists(owner_.workspace_.on_disk(path));
     }
     return entry->second;
   }
@@ -184,14 +180,13 @@ class OptionalKeys::Search {
   /// Also takes the file's keys.
   std::string read(const std::string& path) {
     const auto [entry, is_new] = owner_.texts_.try_emplace(path);
-    if (const std::string on_disk = owner_.workspace_.on_disk(path); is_new && status_of(on_disk).is_file()) {
-      entry->second = try_read_file(on_disk);
+    Text& text = entry->second;
+    if (is_new) {
+      text.bytes = WorkspaceReader(owner_.workspace_, text.reads).text(path).value_or("");
     }
-    if (entry->second) {
-      target_.reads.push_back({RecordedRead::Kind::Text, path, Digest::of(*entry->second)});
-      add_keys(*entry->second, keys_);
-    }
-    return entry->second.value_or("");
+    target_.add_reads(text.reads);
+    add_keys(text.bytes, keys_);
+    return text.bytes;
   }
 
   void add_script(const std::string& path) {
@@ -226,6 +221,7 @@ class OptionalKeys::Search {
 
   OptionalKeys& owner_;
   Target& target_;
+  WorkspaceReader reader_{owner_.workspace_, target_.reads};
   PythonImports imports_{[this](const std::string& path) { return exists(path); },
                          [this](const std::string& path) { return read(path); }};
   Strings roots_;  ///< The folders in which scripts and modules are looked for.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 
@@ -24,8 +23,13 @@ class OptionalKeys {
  private:
   class Search;
 
+  struct Text {
+    std::string bytes;
+    RecordedReads reads;
+  };
+
   const Workspace& workspace_;
-  std::map<std::string, std::optional<std::string>> texts_;
+  std::map<std::string, Text> texts_;
 };
 
 }  // namespace mlbuild

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "os/fs/files.h"
 #include "workspace/params/spelling.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -41,7 +42,7 @@ void drop_unused_spellings(ParamsFile& file, const Target& target) {
 
 }  // namespace
 
-const ParamsDocument& ParamsReader::document_for(const ParamsEntry& entry, const std::string& owner) {
+const ParamsReader::Parsed& ParamsReader::document_for(const ParamsEntry& entry, const std::string& owner) {
   if (const auto known = documents_.find(entry.path); known != documents_.end()) {
     return known->second;
   }
@@ -64,10 +65,10 @@ const ParamsDocument& ParamsReader::document_for(const ParamsEntry& entry, const
     throw refuse(fmt::format("{} is not a file of up to {}", quote(name), size_text(kLargestFile)),
                  "list it in srcs instead");
   }
-  const std::string text = read_all(file, path);
-  digests_[entry.path] = Digest::of(text);
-  ParamsDocument document = parse_params(text, params_format_of(path).value(), name);
-  return documents_.emplace(entry.path, std::move(document)).first->second;
+  RecordedReads reads;
+  const std::string text = WorkspaceReader(workspace_, reads).text(entry.path, file);
+  Parsed parsed{parse_params(text, params_format_of(path).value(), name), std::move(reads)};
+  return documents_.emplace(entry.path, std::move(parsed)).first->second;
 }
 
 void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
@@ -78,8 +79,10 @@ void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
   }
   for (const auto& [path, entries] : by_file) {
     const std::string owner = target.label.text();
-    auto file = std::make_shared<ParamsFile>(ParamsFile::select(
-        document_for(entries[0], owner), entries, owner, [&] { return optional_keys_.of(target); }));
+    const Parsed& parsed = document_for(entries[0], owner);
+    target.add_reads(parsed.reads);
+    auto file = std::make_shared<ParamsFile>(
+        ParamsFile::select(parsed.document, entries, owner, [&] { return optional_keys_.of(target); }));
     drop_unused_spellings(*file, target);
     for (const Named<Value>& param : file->params) {
       const ParamsFile* other = file_of_param(target, param.name);
@@ -93,7 +96,6 @@ void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
       put_named(target.params, param);
     }
     target.params_files.push_back(std::move(file));
-    target.reads.push_back({RecordedRead::Kind::Text, path, digests_.at(path)});
   }
   check_axes(declaration);
 }

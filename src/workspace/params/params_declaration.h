@@ -19,12 +19,16 @@ class ParamsReader {
   void add_params(Declaration& declaration, const Strings& own);
 
  private:
-  const ParamsDocument& document_for(const ParamsEntry& entry, const std::string& owner);
+  struct Parsed {
+    ParamsDocument document;
+    RecordedReads reads;
+  };
+
+  const Parsed& document_for(const ParamsEntry& entry, const std::string& owner);
 
   const Workspace& workspace_;
   OptionalKeys optional_keys_;
-  std::map<std::string, ParamsDocument> documents_;
-  std::map<std::string, Digest> digests_;  ///< Of the bytes that those were parsed from.
+  std::map<std::string, Parsed> documents_;
 };
 
 }  // namespace mlbuild

@@ -65,7 +65,7 @@ class Large : public TestWorkspace {
   void build_until_skipped() const {
     quick_build();
     quick_build();
-    REQUIRE(!list_folder(path(".mlbuild/settled")).empty());
+    REQUIRE(!list_folder(path(".mlbuild/hits")).empty());
   }
 
   Report quick_build() const { return build(flags); }

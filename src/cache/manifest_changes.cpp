@@ -1,4 +1,4 @@
-#include "cache/reasons.h"
+#include "cache/manifest_changes.h"
 
 #include <fmt/format.h>
 
@@ -134,27 +134,31 @@ class Differ {
 
 }  // namespace
 
-Strings manifest_differences(const Manifest& before, const Job& job, Store& store) {
+Changes manifest_changes(const Manifest& before, const Job& job, Store& store) {
   std::map<std::pair<std::string, std::string>, Field> left;
   for (Field& field : Masker(job.credentials.masked).manifest(before).parse()) {
     left[{field.kind, field.name}] = field;
   }
   const Differ differ(job, store);
-  Strings reasons;
+  Changes changes;
+  const auto add = [&](const Field& field, Change::Kind kind, std::string text) {
+    const auto subject = field.kind == "source" ? Change::Subject::Source : Change::Subject::Action;
+    changes.push_back({subject, kind, field.name, std::move(text)});
+  };
   for (const Field& field : job.recorded_manifest().parse()) {
     const auto old = left.extract({field.kind, field.name});
     if (!old.empty() && old.mapped().value != field.value) {
-      reasons.push_back(differ.changed(field, old.mapped().value));
+      add(field, Change::Kind::Edited, differ.changed(field, old.mapped().value));
     } else if (old.empty() && (field.kind != "input_name" || field.value.empty())) {
-      reasons.push_back(differ.came_or_went(field, "added"));
+      add(field, Change::Kind::Added, differ.came_or_went(field, "added"));
     }
   }
   for (const auto& [name, field] : left) {
     if (field.kind != "input_name" || field.value.empty()) {
-      reasons.push_back(differ.came_or_went(field, "removed"));
+      add(field, Change::Kind::Removed, differ.came_or_went(field, "removed"));
     }
   }
-  return reasons;
+  return changes;
 }
 
 }  // namespace mlbuild

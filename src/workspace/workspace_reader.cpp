@@ -1,0 +1,59 @@
+#include "workspace/workspace_reader.h"
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "workspace/glob.h"
+#include "workspace/toml_file.h"
+
+namespace mlbuild {
+
+using Kind = RecordedRead::Kind;
+
+std::optional<std::string> WorkspaceReader::text(const std::string& path) {
+  const Descriptor file = try_open(workspace_.on_disk(path), O_RDONLY | O_NONBLOCK);
+  if (file && status_of(file).is_file()) {
+    return text(path, file);
+  }
+  status(workspace_.on_disk(path));
+  return std::nullopt;
+}
+
+std::string WorkspaceReader::text(const std::string& path, const Descriptor& opened) {
+  std::string bytes = read_all(opened, workspace_.on_disk(path));
+  reads_.push_back({Kind::Text, path, Digest::of(bytes)});
+  return bytes;
+}
+
+TomlFile WorkspaceReader::toml(const std::string& path, const std::string& name) {
+  TomlFile file = read_toml_file(workspace_.on_disk(path), name);
+  reads_.push_back({Kind::Text, path, file.digest});
+  return file;
+}
+
+FileStatus WorkspaceReader::status(const std::string& path) {
+  const FileStatus found = status_of(path);
+  reads_.push_back({Kind::Status, path, {found.exists() ? 1U : 0U, found.is_file() ? 1U : 0U}});
+  return found;
+}
+
+Strings WorkspaceReader::glob(const std::string& pattern) {
+  const std::string module(module_of(pattern));
+  Strings matches = expand_glob(workspace_.on_disk(module), path_below(pattern, module));
+  for (std::string& path : matches) {
+    path = join_path(module, path);
+  }
+  reads_.push_back({Kind::Glob, pattern, Digest::of(encode(matches))});
+  return matches;
+}
+
+std::vector<FolderEntry> WorkspaceReader::list(const std::string& folder) {
+  std::vector<FolderEntry> entries = list_folder(workspace_.on_disk(folder));
+  std::string names;
+  for (const FolderEntry& entry : entries) {
+    names += entry.name + (entry.type == FolderEntry::Type::Other ? "//" : "/");
+  }
+  reads_.push_back({Kind::Listing, folder, Digest::of(names)});
+  return entries;
+}
+
+}  // namespace mlbuild

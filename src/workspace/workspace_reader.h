@@ -1,0 +1,37 @@
+#pragma once
+
+#include "evidence/recorded_read.h"
+#include "os/fs/files.h"
+#include "workspace/workspace.h"
+
+namespace mlbuild {
+
+struct TomlFile;
+
+/// Reads the workspace for a declaration or a lookup, and records each read. Paths are from the root.
+class WorkspaceReader {
+ public:
+  WorkspaceReader(const Workspace& workspace, RecordedReads& reads) : workspace_(workspace), reads_(reads) {}
+
+  /// Nothing unless the path is a file that can be read.
+  std::optional<std::string> text(const std::string& path);
+  /// For a caller that has opened the file, to check it first.
+  std::string text(const std::string& path, const Descriptor& opened);
+  /// Throws a declaration error, in which the file is called `name`.
+  TomlFile toml(const std::string& path, const std::string& name);
+
+  /// Unlike the others, these two take an absolute path.
+  bool exists(const std::string& path) { return status(path).exists(); }
+  bool is_file(const std::string& path) { return status(path).is_file(); }
+
+  Strings glob(const std::string& pattern);
+  std::vector<FolderEntry> list(const std::string& folder);
+
+ private:
+  FileStatus status(const std::string& path);
+
+  const Workspace& workspace_;
+  RecordedReads& reads_;
+};
+
+}  // namespace mlbuild
