@@ -39,9 +39,14 @@ function(mlbuild_add_tests name)
     list(APPEND properties SKIP_REGULAR_EXPRESSION "SKIPPED:")
   endif()
   catch_discover_tests(${program} TEST_PREFIX "${group}: " PROPERTIES ${properties})
-  # Root is refused nothing, which hides faults. Cases that choose their own user, or take long, run once.
+  # Root is refused nothing, which hides faults. So a case runs again as an ordinary user, unless it chooses its
+  # own user, takes long, or is in a file whose subject has nothing to do with permissions.
   if(group STREQUAL "e2e")
-    catch_discover_tests(${program} TEST_PREFIX "${group}, not as root: " TEST_SPEC "~*ordinary user*~*random*~*200 moments*"
+    set(once accept bad_input caching ci declarations errors fetch git hints hub launcher loggers metrics modules
+      overrides params placeholder_hints plain_command registry scheduling sweep unchanged_packages venv_hints venvs)
+    list(TRANSFORM once REPLACE ".+" "~[#\\0_test]")
+    string(JOIN "" spec ${once} "~*ordinary user*~*random*~*200 moments*")
+    catch_discover_tests(${program} TEST_PREFIX "${group}, not as root: " TEST_SPEC "--filenames-as-tags;${spec}"
       PROPERTIES ${properties} ENVIRONMENT MLBUILD_TEST_AS_USER=1)
   endif()
 endfunction()
@@ -57,10 +62,10 @@ endfunction()
 foreach(layer base os graph metrics workspace store environment sandbox worker executors engine)
   mlbuild_add_test_folder(${layer} mlbuild_${layer})
 endforeach()
-# Only the engine makes an action from a declaration, and asks the cache about it.
-foreach(layer action cache)
-  mlbuild_add_test_folder(${layer} mlbuild_engine)
-endforeach()
+# Only the engine makes an action from a declaration.
+mlbuild_add_test_folder(action mlbuild_engine)
+# The cache's tests go through all its callers.
+mlbuild_add_test_folder(cache mlbuild_adopt)
 foreach(layer lineage report cli)
   mlbuild_add_test_folder(${layer} mlbuild_cli)
 endforeach()

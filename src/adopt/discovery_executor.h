@@ -16,10 +16,10 @@ class DiscoveryExecutor : public Executor {
   Platform& platform() override { return local_.platform(); }
   Outcome run(const Job& job, JobListener& listener) override;
 
- private:
   /// Why the discovery run cannot stand for a run of the job, in words; empty if it can.
   std::string mismatch(const Job& job) const;
 
+ private:
   Executor& local_;
   Worker& worker_;
   Store& store_;

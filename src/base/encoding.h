@@ -60,7 +60,8 @@ class Encoder {
     }
   }
 
-  std::string take() { return std::move(bytes_); }
+  /// Inlined after one digest, this makes GCC 13 warn of an overflow that cannot happen.
+  [[gnu::noinline]] std::string take() { return std::move(bytes_); }
 
  private:
   void put_number(uint64_t number) {

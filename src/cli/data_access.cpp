@@ -8,9 +8,7 @@
 namespace mlbuild::cli {
 
 DataAccess::DataAccess(const Workspace& workspace)
-    : RegistryAccess(workspace),
-      versions(store, shared, [](const std::string& text) { print_notice(text); }),
-      tracked(workspace, store, versions) {}
+    : RegistryAccess(workspace), versions(store, shared), tracked(workspace, store, versions) {}
 
 Json tracked_json(const TrackedPath& tracked) {
   return {{"path", tracked.path},

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/net/download.h"
+#include "os/process/wait_notice.h"
 
 namespace mlbuild {
 namespace {
@@ -82,8 +83,9 @@ void BucketFolders::download(const std::string& address, const std::vector<Pinne
   for (const PinnedObject* pinned : objects) {
     size += pinned->object.size;
   }
-  notice_(fmt::format("downloading {} of {}", counted(objects.size(), "object"), printable(address)));
-  TransferMeter meter("downloading " + printable(address), size, notice_);
+  announce_activity(
+      fmt::format("downloading {} of {}", counted(objects.size(), "object"), printable(address)));
+  TransferMeter meter("downloading " + printable(address), size);
   Journal notes(store_.layout().area("bucket-objects"));
   for (size_t first = 0; first < objects.size(); first += kBetweenSaves) {
     transfer_each(std::min(kBetweenSaves, objects.size() - first), [&](size_t i) {
@@ -182,7 +184,7 @@ void BucketFolders::supply(const std::string& address, const Tree& files) {
       size += entry.content.size;
     }
   }
-  TransferMeter meter("downloading " + printable(address), size, notice_);
+  TransferMeter meter("downloading " + printable(address), size);
   const auto get = [&](size_t i) {
     const Content& content = absent[i]->content;
     meter.measure(content.size, [&](const TransferProgress& progress) {

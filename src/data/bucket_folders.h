@@ -15,8 +15,7 @@ constexpr const char* kBucketsSection = "buckets";
 /// Folders of S3 buckets, whose objects are pinned in the lock file and kept in the store. Thread-safe.
 class BucketFolders {
  public:
-  BucketFolders(const Workspace& workspace, Store& store, Notice notice)
-      : workspace_(workspace), store_(store), notice_(std::move(notice)) {}
+  BucketFolders(const Workspace& workspace, Store& store) : workspace_(workspace), store_(store) {}
 
   /// What `s3://bucket/prefix/` stands for. Its listing is in the store afterwards. If the lock file lacks
   /// it, it is listed, downloaded and added.
@@ -38,7 +37,6 @@ class BucketFolders {
 
   const Workspace& workspace_;
   Store& store_;
-  Notice notice_;
   std::mutex mutex_;
   std::map<std::string, Content> pinned_;
 };

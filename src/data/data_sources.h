@@ -13,9 +13,9 @@ namespace mlbuild {
 class DataSources {
  public:
   DataSources(const Workspace& workspace, Store& store, SharedCache& shared, const Notice& notice)
-      : hub(workspace, store, notice),
-        buckets(workspace, store, notice),
-        versions(store, shared, notice),
+      : hub(workspace, store),
+        buckets(workspace, store),
+        versions(store, shared),
         workspace_(workspace),
         store_(store),
         notice_(notice) {}

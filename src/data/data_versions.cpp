@@ -96,7 +96,7 @@ std::string DataVersions::add(const std::string& path, const Scan& scan, const D
   });
   data.blobs.resize(files.size());
   const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-  TransferMeter meter("storing " + printable(file_name(path)), scan.content.size, notice_);
+  TransferMeter meter("storing " + printable(file_name(path)), scan.content.size);
   parallel_for(files.size(), std::clamp<size_t>(files.size() / 64, 1, 256), [&](size_t i) {
     const Content& content = files[i].second;
     meter.measure(content.size, [&](const TransferProgress& progress) {
@@ -189,8 +189,7 @@ void DataVersions::fetch(const TrackedPath& tracked, const std::vector<Digest>& 
     }
   }
   blobs = missing_from(store_, blobs);
-  if (!blobs.empty() &&
-      (shared_.remote() == nullptr || !download_blobs(*shared_.remote(), store_, blobs, notice_))) {
+  if (!blobs.empty() && (shared_.remote() == nullptr || !download_blobs(*shared_.remote(), store_, blobs))) {
     throw unavailable(tracked);
   }
 }
@@ -210,7 +209,7 @@ std::vector<SharedBlob> DataVersions::push(const TrackedPath& tracked, const std
           "push it from where it was added");
     }
   });
-  upload_blobs(remote, store_, blobs, notice_);
+  upload_blobs(remote, store_, blobs);
   // This goes last, so that a version that can be found is whole.
   if (!download(tracked.version)) {
     remote.put("cas/" + tracked.version, path_of(tracked.version), {});
@@ -227,7 +226,7 @@ std::optional<bool> DataVersions::is_pushed(const std::string& version, bool rea
     return std::nullopt;
   }
   const std::optional<DataVersion> data = decode<DataVersion>(download(version).value_or(""));
-  return data && (reads_files ? verify_blobs(*shared_.remote(), store_, data->blobs, notice_)
+  return data && (reads_files ? verify_blobs(*shared_.remote(), store_, data->blobs)
                               : missing_from(*shared_.remote(), data->blobs).empty());
 }
 

@@ -21,8 +21,7 @@ struct DataVersion {
 /// The versions of data in the store and in the shared cache. Trouble with either is thrown. Thread-safe.
 class DataVersions {
  public:
-  DataVersions(Store& store, SharedCache& shared, Notice notice)
-      : store_(store), shared_(shared), notice_(std::move(notice)) {}
+  DataVersions(Store& store, SharedCache& shared) : store_(store), shared_(shared) {}
 
   /// Stores a scanned file or folder, safe from gc, and returns its version. What `earlier` has is not read
   /// again.
@@ -69,7 +68,6 @@ class DataVersions {
 
   Store& store_;
   SharedCache& shared_;
-  Notice notice_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const DataVersion>> got_;
 };

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "data/hub_client.h"
+#include "os/process/wait_notice.h"
 
 namespace mlbuild {
 namespace {
@@ -61,9 +62,10 @@ std::optional<Content> pinned_content(const Lockfile& pins, const std::string& o
 }
 
 /// Held while a repository is pinned or downloaded, so that other threads and builds find the work done.
-FileLock lock_repository(const HubAddress& address, const Store& store, const Notice& notice) {
-  return store.layout().lock_key({Digest::of("hub " + address.repository)},
-                                 [&] { notice("waiting for a download of hf://" + address.repository); });
+FileLock lock_repository(const HubAddress& address, const Store& store) {
+  return store.layout().lock_key({Digest::of("hub " + address.repository)}, [&] {
+    announce_activity("waiting for a download of hf://" + address.repository);
+  });
 }
 
 /// A note ties the hub's hash to the stored file, so that a new commit or a second try gets only what is new.
@@ -84,9 +86,9 @@ Content store_file(const HubClient& client, const HubAddress& address, const Hub
 }
 
 /// The address has a commit for its revision.
-Content store_files(const HubClient& client, const HubAddress& address, Store& store, const Notice& notice) {
+Content store_files(const HubClient& client, const HubAddress& address, Store& store) {
   const std::vector<HubClient::File> files = client.files_of(address);
-  notice(fmt::format("downloading {}, {}", address.text(), counted(files.size(), "file")));
+  announce_activity(fmt::format("downloading {}, {}", address.text(), counted(files.size(), "file")));
   if (files[0].path == address.path) {
     return store_file(client, address, files[0], store);
   }
@@ -124,14 +126,14 @@ Hub::Pinned Hub::pin(const std::string& address) {
   }
 
   pins.require_open(wanted.text());
-  const FileLock lock = lock_repository(wanted, store_, notice_);
+  const FileLock lock = lock_repository(wanted, store_);
   std::optional<Content> content = look_up();
   if (!content) {
     const HubClient client(workspace_.variables, store_.scratch());
     if (exact.revision.empty()) {
       exact.revision = client.commit_of(wanted);
     }
-    content = store_files(client, exact, store_, notice_);
+    content = store_files(client, exact, store_);
     pins.put(kHubContentsSection, exact.text(), pin_of(*content));
     pins.put(kHubCommitsSection, wanted.repository_text(), {{"commit", {exact.revision}}});
   }
@@ -143,9 +145,9 @@ void Hub::supply(const std::string& origin, const Content& content) {
     return;
   }
   const HubAddress address = address_of(origin);
-  const FileLock lock = lock_repository(address, store_, notice_);
+  const FileLock lock = lock_repository(address, store_);
   const HubClient client(workspace_.variables, store_.scratch());
-  if (!store_.has_content(content, "") && store_files(client, address, store_, notice_) != content) {
+  if (!store_.has_content(content, "") && store_files(client, address, store_) != content) {
     throw failure(origin + " has other files on this hub than those that were pinned",
                   "check HF_ENDPOINT; `mlbuild lock --update` pins it anew");
   }

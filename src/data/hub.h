@@ -11,8 +11,7 @@ namespace mlbuild {
 /// Hugging Face repositories, pinned to a commit in the lock file and kept in the store. Thread-safe.
 class Hub {
  public:
-  Hub(const Workspace& workspace, Store& store, std::function<void(const std::string&)> notice)
-      : workspace_(workspace), store_(store), notice_(std::move(notice)) {}
+  Hub(const Workspace& workspace, Store& store) : workspace_(workspace), store_(store) {}
 
   struct Pinned {
     std::string origin;  ///< The address, with its commit as the revision.
@@ -31,7 +30,6 @@ class Hub {
  private:
   const Workspace& workspace_;
   Store& store_;
-  std::function<void(const std::string&)> notice_;
 };
 
 }  // namespace mlbuild

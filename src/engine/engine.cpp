@@ -44,7 +44,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
                observers.history,
                observers.clock},
       worker_(spawner, store_, workspace.variables, workspace.root,
-              {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top, notice_}),
+              {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top}),
       executors_(workspace, {options_.jobs, options_.executor, options_.is_dry_run()}, store_, worker_,
                  notice_),
       inputs_(context_, worker_.environments(), std::move(registered)),

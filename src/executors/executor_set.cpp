@@ -10,6 +10,13 @@ ExecutorSettings local_settings(const Workspace& workspace) {
   return declared != nullptr ? *declared : ExecutorSettings{.name = "local"};
 }
 
+std::unique_ptr<Cluster> make_cluster(const ClusterContext& site) {
+  using Kind = ExecutorSettings::Kind;
+  return site.settings.kind == Kind::Slurm ? make_slurm_cluster(site)
+         : site.settings.kind == Kind::Ssh ? make_ssh_cluster(site)
+                                           : make_kubernetes_cluster(site);
+}
+
 }  // namespace
 
 ExecutorSet::ExecutorSet(const Workspace& workspace, const ExecutorOptions& options, Store& store,
@@ -23,7 +30,7 @@ ExecutorSet::ExecutorSet(const Workspace& workspace, const ExecutorOptions& opti
                                 workspace.top, workspace.state_folder() + "/executors/" + settings.name,
                                 notice,        workspace.variables,
                                 store,         options.dry_run};
-      add(std::make_unique<RemoteExecutor>(site, worker));
+      add(std::make_unique<RemoteExecutor>(site, worker, make_cluster(site)));
     }
   }
 }

@@ -104,7 +104,7 @@ Strings require_whole(const KeptVersion& kept, const VersionFiles& files, Store&
   if (remote != nullptr && !lost.empty()) {
     if (std::vector<SharedBlob> nowhere = missing_from(*remote, lost); !repair || !nowhere.empty()) {
       lost = std::move(nowhere);
-    } else if (download_blobs(*remote, store, lost, [](const std::string& /*progress*/) {})) {
+    } else if (download_blobs(*remote, store, lost)) {
       restored.push_back(counted(lost.size(), "file") + " from the shared cache");
       lost.clear();
     }

@@ -60,11 +60,81 @@ TEST_CASE("an action reads back from its encoding, with the same key") {
   CHECK(again.timeout == action.timeout);
 }
 
-TEST_CASE("the label, limits and producers of an action are not in its key") {
+struct FieldClass {
+  bool is_in_key;
+  void (*change)(Action&);
+};
+
+/// One row for each member of Action, in order.
+const std::vector<FieldClass> kFields{
+    {true, [](Action& a) { a.kind = Action::Kind::Fetch; }},
+    {true, [](Action& a) { a.package = "other"; }},
+    {true, [](Action& a) { a.rule_package = "other"; }},
+    {true, [](Action& a) { a.command.words[0] = "other"; }},
+    {true, [](Action& a) { a.params[0].value = Value::of_float(2); }},
+    {true, [](Action& a) { a.inputs[0].at = "other"; }},
+    {true, [](Action& a) { a.files[0].content = file_of("other"); }},
+    {true, [](Action& a) { a.outputs[0].from = "other"; }},
+    {true, [](Action& a) { a.env[0].value = "other"; }},
+    {true, [](Action& a) { a.pass_env[0].value = "other"; }},
+    {true, [](Action& a) { a.secrets = {"OTHER"}; }},
+    {true, [](Action& a) { a.tools = {"other"}; }},
+    {true, [](Action& a) { ++a.cpus; }},
+    {true, [](Action& a) { ++a.gpus; }},
+    {true, [](Action& a) { a.network = false; }},
+    {true, [](Action& a) { a.environment->pins.python = "3.13"; }},
+    {true, [](Action& a) { a.trainer->sources = "other"; }},
+    {false, [](Action& a) { a.label = "//models:other"; }},
+    {false, [](Action& a) { a.rule = "other"; }},
+    {false, [](Action& a) { a.urls = {"other"}; }},
+    {false, [](Action& a) { a.memory = 0; }},
+    {false, [](Action& a) { a.caches = {"other"}; }},
+    {false, [](Action& a) { a.checkpoint = false; }},
+    {false, [](Action& a) { a.grows = "name"; }},
+    {false, [](Action& a) { a.timeout = 0; }},
+    {false, [](Action& a) { a.cache = false; }},
+    {true, [](Action& a) { a.readable = std::make_shared<const Tree>(); }},
+    {true, [](Action& a) { a.each = Each{"data"}; }},
+    {false, [](Action& a) { a.data_versions = {{"data", "other", {}}}; }},
+    {true, [](Action& a) { ++a.nodes; }},
+    {false, [](Action& a) { a.param_files = {{"lr", "other", {}}}; }},
+    {false, [](Action& a) { a.overridden_keys = {"other"}; }},
+};
+
+/// Converts to any member's type.
+struct AnyMember {
+  template <class T>
+  operator T() const;  // NOLINT(google-explicit-constructor)
+};
+
+template <class... Given>
+constexpr size_t member_count() {
+  if constexpr (requires { Action{Given()..., AnyMember()}; }) {
+    return member_count<Given..., AnyMember>();
+  } else {
+    return sizeof...(Given);
+  }
+}
+
+Strings encoded_members(const Action& action) {
+  return std::apply([](const auto&... member) { return Strings{encode(member)...}; }, Action::fields(action));
+}
+
+TEST_CASE("each member of an action is encoded, and is classed as in its key or out of it") {
+  const Strings before = encoded_members(full_action());
+  REQUIRE(before.size() == member_count());
+  REQUIRE(kFields.size() == member_count());
+  for (size_t i = 0; i < kFields.size(); ++i) {
+    INFO("member " << i);
+    Action other = full_action();
+    kFields[i].change(other);
+    CHECK(encoded_members(other)[i] != before[i]);
+    CHECK((manifest_of(other).key() != manifest_of(full_action()).key()) == kFields[i].is_in_key);
+  }
+}
+
+TEST_CASE("the run that made an input is not in the key") {
   Action other = full_action();
-  other.label = "//models:renamed";
-  other.memory = 0;
-  other.timeout = 0;
   other.files[1].producer = "4567";
   CHECK(manifest_of(other).key() == manifest_of(full_action()).key());
 }

@@ -8,6 +8,12 @@ from pathlib import Path
 CHAIN_LENGTH = 10
 MEBIBYTE = 1 << 20
 
+READS_CONFIG = """[a]
+may_read = ["."]
+outputs = { out = "out" }
+command = "cp config ${{outputs.out}}"
+"""
+
 
 def remove(folder: Path, *names: str) -> None:
     for path in (folder / name for name in names):

@@ -27,6 +27,7 @@ class FakeBuild : BuildDisplay, BuildHistory {
   FakeClock clock;
   BuildOptions options{.executor = "fake"};
   Variables::Map variables;
+  bool skips_unchanged_packages = false;
 
   /// What the last build told the user, and the lineage.
   Strings notices;
@@ -43,7 +44,11 @@ class FakeBuild : BuildDisplay, BuildHistory {
     notices.clear();
     runs.clear();
     last_ = std::make_unique<Build>(*this);
-    last_->engine.executors().add(std::make_unique<FakeExecutor>(machine, store()));
+    std::vector<Pattern> patterns{parse_pattern("//...", "").value()};
+    if (skips_unchanged_packages) {
+      patterns = last_->engine.narrow(patterns, last_->packages);
+    }
+    last_->graph = load_graph(last_->workspace, last_->packages, patterns, LoadPurpose::Build);
     last_->engine.prepare(last_->graph);
     reports_ = last_->engine.build(last_->graph);
     Strings names;
@@ -59,6 +64,22 @@ class FakeBuild : BuildDisplay, BuildHistory {
     return **found;
   }
 
+  /// How many targets the last build looked up.
+  size_t looked_up() const { return reports_.size(); }
+
+  /// Whether all that the last build read would be found again, as `--watch` asks.
+  bool reads_hold() {
+    RecordedReads reads = last_->packages.reads();
+    for (const TargetReport* report : reports_) {
+      std::ranges::copy(report->target->reads, std::back_inserter(reads));
+      std::ranges::copy(report->reads, std::back_inserter(reads));
+    }
+    Build later(*this);
+    return later.engine.hold(reads, later.packages);
+  }
+
+  Engine& engine() { return last_->engine; }
+
   /// Of the build that is running, or that ran last.
   Store& store() { return last_->engine.store(); }
 
@@ -67,8 +88,9 @@ class FakeBuild : BuildDisplay, BuildHistory {
     explicit Build(FakeBuild& fake)
         : workspace(open_workspace(fake.folder_.path(), fake.variables)),
           packages(workspace, {}),
-          graph(load_everything(workspace, packages)),
-          engine(workspace, fake.options, fake.spawner_, {fake, fake, fake.clock}) {}
+          engine(workspace, fake.options, fake.spawner_, {fake, fake, fake.clock}) {
+      engine.executors().add(std::make_unique<FakeExecutor>(fake.machine, engine.store()));
+    }
 
     Workspace workspace;
     PackageSet packages;
@@ -92,6 +114,17 @@ class FakeBuild : BuildDisplay, BuildHistory {
     runs.push_back(details.record);
   }
 
+  void outputs_placed(const std::string& label, const std::string& run) override {
+    const std::lock_guard lock(mutex_);
+    placed_[label] = run;
+  }
+
+  std::string placed_run(const std::string& label) override {
+    const std::lock_guard lock(mutex_);
+    return placed_[label];
+  }
+
+  std::map<std::string, std::string> placed_;
   Spawner spawner_;
   std::mutex mutex_;
   std::unique_ptr<Build> last_;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "cache/workspace_inputs.h"
 #include "execution/executor.h"
 #include "support/temporary_folder.h"
 #include "workspace/declarations/loader.h"
@@ -37,6 +38,8 @@ struct FakeMachine {
   bool supports_tracing = true;
   std::map<std::string, std::string> host_files;  ///< Every step reads them all.
 
+  ObservedInputs uses;  ///< What every step with `may_read` uses, without the states.
+
   /// Called while a job runs, on its thread. It may change the outcome, or throw SourceChanged.
   std::function<void(const Job&, Outcome&)> on_run;
 
@@ -44,7 +47,7 @@ struct FakeMachine {
   std::vector<Job> jobs;  ///< In the order in which they started.
 };
 
-/// Starts no process. Each output is a file that holds the action's key, or a folder with that file.
+/// Starts no process. Each output is a file that holds the job's snapshot key, or a folder with that file.
 class FakeExecutor : public Executor, public Platform {
  public:
   FakeExecutor(FakeMachine& machine, Store& store)
@@ -78,7 +81,12 @@ class FakeExecutor : public Executor, public Platform {
     }
     Outcome outcome{.host_inputs = host_inputs(), .observed = machine_.supports_tracing};
     for (const Output& output : job.action.outputs) {
-      outcome.outputs.push_back({output.name, output.path, make(output, job.key.digest.hex())});
+      outcome.outputs.push_back({output.name, output.path, make(output, job.snapshot_key().digest.hex())});
+    }
+    if (job.action.readable) {
+      const Tree& tree = *job.action.readable;
+      outcome.workspace_inputs = std::make_shared<const ObservedInputs>(with_states(machine_.uses, tree));
+      keep_files_read(*outcome.workspace_inputs, tree, job.readable_folder, store_);
     }
     if (machine_.on_run) {
       machine_.on_run(job, outcome);

@@ -14,6 +14,7 @@
 #include "lineage/trace.h"
 #include "os/process/interrupt.h"
 #include "workspace/declarations/loader.h"
+#include "workspace/toml_file.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -65,10 +66,7 @@ void set_param(std::vector<RunRecord>& records, const Override& set) {
   bool is_used = false;
   for (RunRecord& record : records) {
     if (Action action = action_of(record); action.trainer && record.label == set.label.text()) {
-      std::erase_if(action.params, [&](const Named<Value>& param) { return param.name == set.key; });
-      const std::optional<Value> value =
-          Json::accept(set.value) ? Value::from_json(Json::parse(set.value).dump()) : std::nullopt;
-      action.params.push_back({set.key, value.value_or(Value::of_string(set.value)), {}});
+      put_named(action.params, {set.key, parse_value(set.value), {}});
       record.action = std::make_shared<const Action>(std::move(action));
       is_used = true;
     }
@@ -118,7 +116,7 @@ int reproduce(const Arguments& arguments) {
   catch_interrupts();
   Terminal terminal({});
   BuildHistory unrecorded;
-  Engine engine(workspace, {}, spawner, terminal, unrecorded);
+  Engine engine(workspace, {}, spawner, {terminal, unrecorded});
   const std::vector<ReproducedStep> steps = engine.reproduction(std::bind_front(&Lineage::tree, &lineage))
                                                 .run(records, possible_credentials(workspace, records));
   if (const std::optional<std::string> folder = arguments.value("--to")) {

@@ -96,13 +96,6 @@ std::string report_line(const TargetReport& report) {
   return line + reasons_text(report.reasons);
 }
 
-/// Whether a notice only says what mlbuild is busy with, and warns of nothing.
-bool is_progress(std::string_view notice) {
-  const Strings activities{"building", "downloading", "installing", "solving",
-                           "starting", "storing",     "uploading",  "waiting"};
-  return contains(activities, notice.substr(0, notice.find(' ')));
-}
-
 /// What a terminal would show of a line that a progress bar has drawn over.
 std::string_view last_drawing(std::string_view line) {
   while (line.ends_with('\r')) {
@@ -260,9 +253,7 @@ void Terminal::step_dropped(const std::string& label) {
 }
 
 void Terminal::notice(const std::string& text) {
-  if (!options_.quiet || !is_progress(text)) {
-    say(paint("note:", Colour::Yellow) + " " + text);
-  }
+  say(paint("note:", Colour::Yellow) + " " + text);
 }
 
 void Terminal::say(const std::string& line) {

@@ -74,7 +74,11 @@ class Terminal : public BuildDisplay {
   std::string last_speaker_;  ///< The step whose output the last line was; empty after any other line.
   bool omits_label_ = false;  ///< Whether that line was shown without its label.
   std::thread ticker_;
-  WaitListener waits_{[this](const std::string& text) { notice(text); }};
+  WaitListener waits_{[this](const std::string& text) {
+    if (!options_.quiet) {
+      notice(text);
+    }
+  }};
 };
 
 }  // namespace mlbuild::cli

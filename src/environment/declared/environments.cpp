@@ -11,6 +11,7 @@
 #include "environment/declared/images.h"
 #include "environment/declared/local_wheels.h"
 #include "os/net/http.h"
+#include "os/process/wait_notice.h"
 
 namespace mlbuild {
 namespace {
@@ -87,7 +88,7 @@ void Environments::check(const std::vector<EnvironmentPart>& parts) {
 }
 
 void Environments::announce(const Recipe& recipe, std::string_view doing) {
-  site_.notice(fmt::format("{} the environment {}", doing, printable(recipe.name)));
+  announce_activity(fmt::format("{} the environment {}", doing, printable(recipe.name)));
   const std::lock_guard lock(mutex_);
   made_.push_back(recipe.name);
 }
@@ -136,7 +137,7 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
   const bool wants_packages = !recipe.conda.empty() || !recipe.pip.empty() || recipe.image.empty();
   // Another build may be solving the same, and its pins are then there.
   const FileLock lock = store_.layout().lock_key({Digest::of("environment " + name)}, [&] {
-    site_.notice("waiting for another build to solve " + printable(name));
+    announce_activity("waiting for another build to solve " + printable(name));
   });
 
   Strings asks = asks_of(recipe);

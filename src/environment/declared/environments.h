@@ -20,7 +20,6 @@ class Environments {
     std::shared_ptr<const Lockfile> pins;  ///< Null where everything comes pinned.
     PathFinder on_disk;
     std::string top;
-    std::function<void(const std::string&)> notice;
     std::optional<Strings> own_image;  ///< In a pod, which runs in its step's image: that image's variables.
   };
 

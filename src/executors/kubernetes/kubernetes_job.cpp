@@ -59,9 +59,8 @@ KubernetesContext::KubernetesContext(ClusterContext given)
       statuses([this] { return JobStatuses(kubectl, checkout.get()); }),
       program([this] { return ClusterProgram::provide(kubectl, site); }),
       remote([this] { return CacheBackend::open(cache, site.top, site.store.scratch()); }),
-      messages([this] {
-        return CacheMessages(*remote.get(), site.store, key.get(), site.folder + "/sha256", site.notice);
-      }) {}
+      messages(
+          [this] { return CacheMessages(*remote.get(), site.store, key.get(), site.folder + "/sha256"); }) {}
 
 KubernetesJob::KubernetesJob(KubernetesContext& cluster, const std::string& name)
     : cluster_(cluster),

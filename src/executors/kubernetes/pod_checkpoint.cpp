@@ -152,8 +152,7 @@ void PodCheckpoint::upload_if_changed() {
   for (const std::string& name : kNotes) {
     saved.notes.push_back(try_read_file(join_path(folder_, name)).value_or(""));
   }
-  CacheMessages messages(remote_, store, config_.key, copies.path() + "/sha256",
-                         [](const std::string& /*text*/) {});
+  CacheMessages messages(remote_, store, config_.key, copies.path() + "/sha256");
   const bool is_open = !is_given_credentials(job_);
   messages.send(config_.checkpoint,
                 {encode(saved), messages.upload(blobs, [&](const Digest& /*blob*/) { return is_open; })},

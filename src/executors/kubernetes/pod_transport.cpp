@@ -251,7 +251,7 @@ class PodTransport : public Transport {
   Notice notice_ = [this](const std::string& text) { notice(text); };
 
   std::unique_ptr<CacheBackend> remote_ = CacheBackend::open(config_.cache, "/", store_.scratch());
-  CacheMessages messages_{*remote_, store_, config_.key, folder_.path + "/sha256", notice_};
+  CacheMessages messages_{*remote_, store_, config_.key, folder_.path + "/sha256"};
   CacheMessage message_;
   PodEnd ending_{.pod = environment_variable("MLBUILD_POD").value_or("")};
   std::optional<PodCheckpoint> checkpoint_;

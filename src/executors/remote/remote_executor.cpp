@@ -8,25 +8,15 @@
 #include "os/process/interrupt.h"
 
 namespace mlbuild {
-namespace {
 
-std::unique_ptr<Cluster> make_cluster(const ClusterContext& site) {
-  using Kind = ExecutorSettings::Kind;
-  return site.settings.kind == Kind::Slurm ? make_slurm_cluster(site)
-         : site.settings.kind == Kind::Ssh ? make_ssh_cluster(site)
-                                           : make_kubernetes_cluster(site);
-}
-
-}  // namespace
-
-RemoteExecutor::RemoteExecutor(const ClusterContext& site, Worker& worker)
+RemoteExecutor::RemoteExecutor(const ClusterContext& site, Worker& worker, std::unique_ptr<Cluster> cluster)
     : settings_(site.settings),
       folder_(site.folder),
       store_(site.store),
       environments_(worker.environments()),
       validator_(worker.validator()),
       names_(site.folder),
-      cluster_(make_cluster(site)),
+      cluster_(std::move(cluster)),
       pool_(static_cast<int>(cluster_->slots())),
       capacity_([this] { return cluster_->capacity(); }),
       trainer_([this] { return cluster_->trainer(); }) {}

@@ -15,7 +15,7 @@ namespace mlbuild {
 /// Slurm, SSH or Kubernetes. It submits, polls, streams and cancels; the remote worker is this same program.
 class RemoteExecutor : public Executor, public Platform {
  public:
-  RemoteExecutor(const ClusterContext& site, Worker& worker);
+  RemoteExecutor(const ClusterContext& site, Worker& worker, std::unique_ptr<Cluster> cluster);
 
   Platform& platform() override { return *this; }
   const ExecutorSettings& settings() const override { return settings_; }

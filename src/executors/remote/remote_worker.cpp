@@ -8,6 +8,7 @@
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
 #include "os/process/interrupt.h"
+#include "os/process/wait_notice.h"
 #include "store/run_folders.h"
 
 namespace mlbuild {
@@ -79,8 +80,9 @@ int run_remote_worker(RemoteFolder& folder, Transport& transport, Spawner& spawn
     job.grace_seconds = std::max(job.grace_seconds, place.grace_seconds);
   }
   const auto notice = [&](const std::string& text) { transport.notice(text); };
+  const WaitListener activities(notice);
   Worker worker(spawner, folder.store, place.variables, place.top,
-                {.top = place.top, .notice = notice, .own_image = place.own_image});
+                {.top = place.top, .own_image = place.own_image});
 
   JobEnd end;
   try {

@@ -16,6 +16,7 @@
 #include "os/machine.h"
 #include "os/net/sockets.h"
 #include "os/process/interrupt.h"
+#include "os/process/wait_notice.h"
 
 namespace mlbuild {
 namespace {
@@ -219,7 +220,7 @@ class Ssh : public Cluster {
     }
     if (is_rented()) {
       known_.clear();
-      site_.notice("starting the machines of " + settings.name);
+      announce_activity("starting the machines of " + settings.name);
       output_of({{"bash", "-c", "cd \"$0\"\n" + settings.start, site_.top}},
                 "the `start` of " + settings.name);
     }

@@ -24,19 +24,23 @@ Announcements& announcements() {
 
 }  // namespace
 
-void announce_wait(const std::string& what) {
-  constexpr double kSecondsBetweenRepeats = 60;
+void announce_activity(const std::string& text) {
   Announcements& all = announcements();
   const std::lock_guard lock(all.mutex);
-  double& quiet_until = all.quiet_until[what];
-  if (steady_seconds() < quiet_until) {
-    return;
-  }
-  quiet_until = steady_seconds() + kSecondsBetweenRepeats;
   if (all.listeners.empty()) {
-    fputs(("note: waiting for " + what + "\n").c_str(), stderr);
+    fputs(("note: " + text + "\n").c_str(), stderr);
   } else {
-    (*all.listeners.back())("waiting for " + what);
+    (*all.listeners.back())(text);
+  }
+}
+
+void announce_wait(const std::string& what) {
+  constexpr double kSecondsBetweenRepeats = 60;
+  std::unique_lock lock(announcements().mutex);
+  if (double& quiet_until = announcements().quiet_until[what]; steady_seconds() >= quiet_until) {
+    quiet_until = steady_seconds() + kSecondsBetweenRepeats;
+    lock.unlock();
+    announce_activity("waiting for " + what);
   }
 }
 

@@ -4,11 +4,14 @@
 #include <string>
 #include <thread>
 
-// Tells the user what a command waits for, from wherever the wait is.
+// Tells the user what a command is busy with or waits for, from wherever that is.
 namespace mlbuild {
 
 /// A shorter wait is not worth a line.
 constexpr double kSecondsOfSilence = 1;
+
+/// Says what mlbuild is busy with, such as a download. A quiet build does not show it. Thread-safe.
+void announce_activity(const std::string& text);
 
 /// Says "waiting for WHAT", unless it has said so in the last minute. Thread-safe.
 void announce_wait(const std::string& what);

@@ -55,9 +55,8 @@ struct EncryptedMessage {
 
 }  // namespace
 
-CacheMessages::CacheMessages(CacheBackend& remote, Store& store, std::string key, const std::string& journal,
-                             Notice notice)
-    : remote_(remote), store_(store), key_(std::move(key)), sha256_(journal), notice_(std::move(notice)) {}
+CacheMessages::CacheMessages(CacheBackend& remote, Store& store, std::string key, const std::string& journal)
+    : remote_(remote), store_(store), key_(std::move(key)), sha256_(journal) {}
 
 Digest CacheMessages::journal_row(const Digest& blob, bool is_encrypted) const {
   return is_encrypted ? Digest::of(key_ + blob.hex()) : blob;
@@ -96,7 +95,7 @@ std::vector<SharedBlob> CacheMessages::upload(std::vector<Digest> digests,
   if (provide) {
     parallel_for(missing.size(), 16, [&](size_t i) { provide(missing[i].digest); });
   }
-  upload_blobs(remote_, store_, missing, notice_, key_);
+  upload_blobs(remote_, store_, missing, key_);
   return blobs;
 }
 
@@ -130,7 +129,7 @@ std::optional<CacheMessage> CacheMessages::find(const std::string& name) {
 }
 
 void CacheMessages::download(const std::vector<SharedBlob>& blobs) {
-  if (!download_blobs(remote_, store_, missing_from(store_, blobs), notice_, key_)) {
+  if (!download_blobs(remote_, store_, missing_from(store_, blobs), key_)) {
     throw BlobLost();
   }
   for (const SharedBlob& blob : blobs) {

@@ -27,8 +27,7 @@ class BlobLost : public Error {
 class CacheMessages {
  public:
   /// `journal` is a file in which to remember each blob's SHA-256.
-  CacheMessages(CacheBackend& remote, Store& store, std::string key, const std::string& journal,
-                Notice notice);
+  CacheMessages(CacheBackend& remote, Store& store, std::string key, const std::string& journal);
   CacheMessages(const CacheMessages&) = delete;
   CacheMessages& operator=(const CacheMessages&) = delete;
   ~CacheMessages() { sha256_.save(); }
@@ -57,7 +56,6 @@ class CacheMessages {
   Store& store_;
   std::string key_;
   Journal sha256_;
-  Notice notice_;
 };
 
 }  // namespace mlbuild

@@ -71,9 +71,8 @@ bool get_checked(CacheBackend& remote, const std::string& sha256, const std::str
   return is_sound;
 }
 
-bool verify_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                  const Notice& notice) {
-  TransferMeter meter("verifying the shared cache's copy", size_of(blobs), notice);
+bool verify_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs) {
+  TransferMeter meter("verifying the shared cache's copy", size_of(blobs));
   std::atomic<bool> whole = true;
   transfer_each(blobs.size(), [&](size_t i) {
     meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
@@ -113,8 +112,8 @@ std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>
 }
 
 bool download_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                    const Notice& notice, const std::string& key) {
-  TransferMeter meter("downloading from the shared cache", size_of(blobs), notice);
+                    const std::string& key) {
+  TransferMeter meter("downloading from the shared cache", size_of(blobs));
   std::atomic<bool> whole = true;
   transfer_each(blobs.size(), [&](size_t i) {
     if (!whole) {
@@ -136,8 +135,8 @@ bool download_blobs(CacheBackend& remote, Store& store, const std::vector<Shared
 }
 
 void upload_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                  const Notice& notice, const std::string& key) {
-  TransferMeter meter("uploading to the shared cache", size_of(blobs), notice);
+                  const std::string& key) {
+  TransferMeter meter("uploading to the shared cache", size_of(blobs));
   transfer_each(blobs.size(), [&](size_t i) {
     meter.measure(blobs[i].size, [&](const TransferProgress& progress) {
       const std::string blob = store.layout().blob(blobs[i].digest);
@@ -149,7 +148,7 @@ void upload_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBl
     });
   });
   // Some servers answer HEAD with a wrong size, so the bytes decide.
-  if (!verify_blobs(remote, store, missing_from(remote, blobs), notice)) {
+  if (!verify_blobs(remote, store, missing_from(remote, blobs))) {
     throw not_stored();
   }
 }

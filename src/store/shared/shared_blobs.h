@@ -31,8 +31,7 @@ bool get_checked(CacheBackend& remote, const std::string& sha256, const std::str
                  const TransferProgress& progress);
 
 /// Downloads the blobs without storing them, and says whether the cache has them all with the right bytes.
-bool verify_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                  const Notice& notice);
+bool verify_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs);
 
 /// A blob that has another size in the cache is missing too.
 std::vector<SharedBlob> missing_from(CacheBackend& remote, const std::vector<SharedBlob>& blobs);
@@ -40,9 +39,9 @@ std::vector<SharedBlob> missing_from(Store& store, const std::vector<SharedBlob>
 
 /// Says whether the cache had them all. It stops at the first that it lacks. `key` is for encrypted blobs.
 bool download_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                    const Notice& notice, const std::string& key = "");
+                    const std::string& key = "");
 void upload_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs,
-                  const Notice& notice, const std::string& key = "");
+                  const std::string& key = "");
 
 constexpr uint64_t kLargestRecord = 1024 * kMiB;
 

@@ -74,14 +74,12 @@ bool SharedCache::attempt(bool writes, const std::function<void()>& work) {
 bool SharedCache::download(const std::vector<SharedBlob>& blobs) {
   const std::vector<SharedBlob> absent = missing_from(store_, blobs);
   bool whole = absent.empty();
-  return whole ||
-         (attempt(false, [&] { whole = download_blobs(*remote_, store_, absent, notice_); }) && whole);
+  return whole || (attempt(false, [&] { whole = download_blobs(*remote_, store_, absent); }) && whole);
 }
 
 bool SharedCache::upload(const std::vector<SharedBlob>& blobs, bool even_if_there) {
-  return attempt(true, [&] {
-    upload_blobs(*remote_, store_, even_if_there ? blobs : missing_from(*remote_, blobs), notice_);
-  });
+  return attempt(
+      true, [&] { upload_blobs(*remote_, store_, even_if_there ? blobs : missing_from(*remote_, blobs)); });
 }
 
 std::string SharedCache::memo_path(const ActionKey& key) const {

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "os/process/interrupt.h"
+#include "os/process/wait_notice.h"
 
 namespace mlbuild {
 
@@ -35,8 +36,8 @@ void transfer_each(size_t count, const std::function<void(size_t)>& work) {
   }
 }
 
-TransferMeter::TransferMeter(std::string what, uint64_t total_bytes, Notice notice)
-    : what_(std::move(what)), total_(total_bytes), notice_(std::move(notice)), last_told_(steady_seconds()) {}
+TransferMeter::TransferMeter(std::string what, uint64_t total_bytes)
+    : what_(std::move(what)), total_(total_bytes), last_told_(steady_seconds()) {}
 
 void TransferMeter::measure(uint64_t size, const std::function<void(const TransferProgress&)>& transfer) {
   throw_if_interrupted();
@@ -56,7 +57,7 @@ void TransferMeter::add(uint64_t bytes) {
   const double now = steady_seconds();
   double last = last_told_;
   if (now > last + kSecondsBetweenNotices && last_told_.compare_exchange_strong(last, now)) {
-    notice_(fmt::format("{}: {} of {}", what_, size_text(done), size_text(total_)));
+    announce_activity(fmt::format("{}: {} of {}", what_, size_text(done), size_text(total_)));
   }
 }
 

@@ -18,7 +18,7 @@ void transfer_each(size_t count, const std::function<void(size_t)>& work);
 class TransferMeter {
  public:
   /// `what` is such as "uploading to the shared cache".
-  TransferMeter(std::string what, uint64_t total_bytes, Notice notice);
+  TransferMeter(std::string what, uint64_t total_bytes);
 
   /// Runs the transfer of one file, which may report its progress. Throws at an interrupt.
   void measure(uint64_t size, const std::function<void(const TransferProgress&)>& transfer);
@@ -28,7 +28,6 @@ class TransferMeter {
 
   std::string what_;
   uint64_t total_;
-  Notice notice_;
   std::atomic<uint64_t> done_ = 0;
   std::atomic<double> last_told_;
 };

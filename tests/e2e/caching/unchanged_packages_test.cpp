@@ -97,6 +97,18 @@ class Large : public TestWorkspace {
   }
 };
 
+TEST_CASE("a skipped package loses a member of a matrix that it no longer has") {
+  const Large ws;
+  ws.build_until_skipped();
+  const std::string declared = ws.read("p0/BUILD.toml");
+  ws.write("p0/BUILD.toml", replace_all(declared, "matrix.n = [1, 2]", "matrix.n = [1, 2, 3]"));
+  ws.build({"//p0:members"});
+  REQUIRE(ws.exists("mlbuild-out/p0/members/n=3"));
+  ws.write("p0/BUILD.toml", declared);
+  ws.quick_build();
+  CHECK_FALSE(ws.exists("mlbuild-out/p0/members/n=3"));
+}
+
 TEST_CASE("packages with every kind of target are skipped, with a shared cache and --set too") {
   Large ws;
   ws.write("workspace.toml", fmt::format("[cache]\nremote = '{}'", ws.path("../shared")));
