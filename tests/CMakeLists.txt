@@ -23,6 +23,11 @@ set_source_files_properties(support/catch.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS
 set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
   "MLBUILD_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";MLBUILD_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
 
+set(properties TIMEOUT 900)
+if(Catch2_VERSION_MAJOR EQUAL 2)
+  list(APPEND properties SKIP_REGULAR_EXPRESSION "SKIPPED:")
+endif()
+
 # mlbuild_add_tests(NAME sources... [LIBRARIES targets...])
 # Makes the program bin/NAME_tests, and a CTest test called "NAME: ..." of each case in it.
 function(mlbuild_add_tests name)
@@ -34,21 +39,7 @@ function(mlbuild_add_tests name)
   endif()
   add_executable(${program} ${given_UNPARSED_ARGUMENTS})
   target_link_libraries(${program} PRIVATE mlbuild_test_support ${given_LIBRARIES})
-  set(properties LABELS ${group} TIMEOUT 900)
-  if(Catch2_VERSION_MAJOR EQUAL 2)
-    list(APPEND properties SKIP_REGULAR_EXPRESSION "SKIPPED:")
-  endif()
-  catch_discover_tests(${program} TEST_PREFIX "${group}: " PROPERTIES ${properties})
-  # Root is refused nothing, which hides faults. So a case runs again as an ordinary user, unless it chooses its
-  # own user, takes long, or is in a file whose subject has nothing to do with permissions.
-  if(group STREQUAL "e2e")
-    set(once accept bad_input caching ci declarations errors fetch git hints hub launcher loggers metrics modules
-      overrides params placeholder_hints plain_command registry scheduling sweep unchanged_packages venv_hints venvs)
-    list(TRANSFORM once REPLACE ".+" "~[#\\0_test]")
-    string(JOIN "" spec ${once} "~*ordinary user*~*random*~*200 moments*")
-    catch_discover_tests(${program} TEST_PREFIX "${group}, not as root: " TEST_SPEC "--filenames-as-tags;${spec}"
-      PROPERTIES ${properties} ENVIRONMENT MLBUILD_TEST_AS_USER=1)
-  endif()
+  catch_discover_tests(${program} TEST_PREFIX "${group}: " PROPERTIES LABELS ${group} ${properties})
 endfunction()
 
 function(mlbuild_add_test_folder folder)
@@ -69,7 +60,27 @@ mlbuild_add_test_folder(cache mlbuild_adopt)
 foreach(layer lineage report cli)
   mlbuild_add_test_folder(${layer} mlbuild_cli)
 endforeach()
-mlbuild_add_test_folder(e2e)
+
+# Root is refused nothing, which hides faults. So a case runs again as an ordinary user, unless it chooses its
+# own user, takes long, or is in a file whose subject has nothing to do with permissions.
+set(once accept bad_input caching ci declarations errors fetch git hints hub launcher loggers metrics modules
+  overrides params plain_command registry scheduling sweep unchanged_packages venvs)
+list(JOIN once "|" once)
+file(GLOB_RECURSE once_sources CONFIGURE_DEPENDS e2e/*.cpp)
+set(twice_sources ${once_sources})
+list(FILTER once_sources INCLUDE REGEX "[/_](${once})_test")
+list(FILTER twice_sources EXCLUDE REGEX "[/_](${once})_test")
+add_library(e2e_twice OBJECT ${twice_sources})
+target_link_libraries(e2e_twice PUBLIC mlbuild_test_support)
+mlbuild_add_tests(e2e ${once_sources} LIBRARIES e2e_twice)
+add_executable(e2e_as_user_tests $<TARGET_OBJECTS:e2e_twice>)
+target_link_libraries(e2e_as_user_tests PRIVATE mlbuild_test_support)
+catch_discover_tests(e2e_as_user_tests TEST_PREFIX "e2e, not as root: " TEST_SPEC "~*ordinary user*~*random*~*200 moments*"
+  PROPERTIES LABELS e2e ${properties} ENVIRONMENT MLBUILD_TEST_AS_USER=1)
+foreach(target e2e_twice e2e_tests)
+  target_precompile_headers(${target} REUSE_FROM mlbuild_test_support)
+endforeach()
+
 mlbuild_add_test_folder(outside)
 mlbuild_add_test_folder(import)
 add_subdirectory(packaging)

@@ -18,7 +18,8 @@ ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder
   for (size_t i = 0; i < action.files.size(); ++i) {
     const UsedInput& file = action.files[i];
     const LocalFile& local = job.local[i];
-    const std::string& place = find_named(action.inputs, file.input_name())->at;
+    const std::string& place =
+        file.is_source() ? file.name : find_named(action.inputs, file.input_name())->at;
     if (place.empty()) {
       continue;
     }

@@ -51,6 +51,18 @@ struct Script : TestWorkspace {
 
 const char* const kFit = "import lib\nprint(lib.fit(3))\n";
 
+TEST_CASE("an edit to code that did not run is harmless for an old version's result too") {
+  const Script ws(kFit);
+  ws.build();
+  for (const auto& [from, to] : {std::pair("x * SCALE", "x + SCALE"), {"x + SCALE", "x - SCALE"}}) {
+    ws.edit("lib.py", from, to);
+    REQUIRE(ws.ran() == "a");
+  }
+  ws.edit("lib.py", "x - SCALE", "x * SCALE");
+  ws.edit("lib.py", "return 300", "def added(): pass\n    return 301");
+  CHECK(ws.verdict() == "cached: lib.py changed only in plot, which it did not run");
+}
+
 TEST_CASE("a finalizer that runs late in Python's exit works, and counts as code that ran") {
   const Script ws(R"(import logging, os, sys
 class Handler(logging.Handler):

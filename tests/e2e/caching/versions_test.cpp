@@ -11,9 +11,8 @@ namespace {
 
 const std::string kAll = "may_read = ['.']\n";
 
-std::string program(int rate, const std::string& unused = "0") {
-  return fmt::format("def rate():\n    return {}\ndef unused():\n    return {}\nprint(rate())\n", rate,
-                     unused);
+std::string program(int rate) {
+  return fmt::format("def rate():\n    return {}\nprint(rate())\n", rate);
 }
 
 TEST_CASE("a build of one version does not wait for that of another") {
@@ -48,7 +47,7 @@ TEST_CASE("an old version is a hit after many others, here and in a clone, and a
     each->write("t.py", program(0));
     CHECK(each->ran() == "");
     CHECK(each->output("a/out") == "0\n");
-    each->write("t.py", "# A comment.\n" + program(1, "'edited'"));
+    each->write("t.py", "# A comment.\n" + program(1));
     CHECK(each->ran() == "");
     CHECK(each->output("a/out") == "1\n");
     CHECK(each->build({"-n", "--exact"})["//:a"].status == "stale");
