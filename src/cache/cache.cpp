@@ -270,10 +270,13 @@ void Cache::find_here(const Query& query, Lookup& lookup) {
     for (RunRecord& record : index_.candidates(query.job, granularity, last_holds ? &*last : nullptr)) {
       const Verdict verdict = examine(record.result, query, lookup);
       if (verdict == Verdict::Holds && has_files(record.result, label)) {
-        lookup.hit = Hit{Hit::Place::Store, std::move(record), std::move(altered)};
-        return;
-      }
-      if (verdict != Verdict::Stale) {
+        const bool is_accepted = !record.result.accepted_from.empty();
+        lookup.hit = Hit{Hit::Place::Store, std::move(record), altered};
+        // An accepted result gives way to one that was really made.
+        if (!is_accepted) {
+          return;
+        }
+      } else if (verdict != Verdict::Stale) {
         lookup.damaged.push_back(std::move(record));
       }
     }
@@ -285,6 +288,7 @@ void Cache::find_shared(const Query& query, Lookup& lookup, Changes& nearest) {
   const auto take = [&](const RunRecord& record) {
     const Result& result = record.result;
     const bool asks_for_files = query.needs_files && query.depth == Query::Depth::DryRun;
+    // A run whose local files were rejected may be sound here, so the query is asked anew.
     if (has_declared_outputs(result, query.target) && result.accepted_from.empty() &&
         !context_.store.was_replaced(result.run) &&
         examine(result, {query.target, job, query.platform}, lookup) == Verdict::Holds &&

@@ -100,7 +100,7 @@ void HitRecord::verify(const Check& holds, const std::function<bool(const Rememb
   verify_kinds(Kind::Settings, Kind::Listing, holds);
   verify_kinds(Kind::Source, Kind::Members, holds);
   drop(outdated.get());
-  verify_kinds(Kind::Variables, Kind::Host, holds);
+  verify_kinds(Kind::Variables, Kind{UINT8_MAX}, holds);
 }
 
 void HitRecord::verify_kinds(Kind first, Kind last, const Check& holds) {

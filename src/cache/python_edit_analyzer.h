@@ -10,17 +10,6 @@
 
 namespace mlbuild {
 
-/// Whether a result holds and, if not, why.
-struct Validity {
-  Changes changes;
-  Strings harmless;  ///< The edits that do not matter, in words.
-
-  bool holds() const { return changes.empty(); }
-};
-
-/// To find every change may take a Python process or a cluster's job, which the first one can spare.
-enum class Detail : uint8_t { AnyChange, AllChanges };
-
 /// Decides whether edits under `may_read` matter to what a step did. It asks a Python for the outline of each
 /// text once, and keeps that in the store. Thread-safe.
 class PythonEditAnalyzer {

@@ -40,14 +40,17 @@ IndexEntry entry_by_bytes(const Job& job, const ObservedInputs& inputs) {
   return {encode(paths), key_with(job, with_states(paths, *job.action.readable))};
 }
 
+void add_alias(const ActionKey& key, const ActionKey& target, Store& store) {
+  if (std::vector<ActionKey> targets = store.aliases(key);
+      key != target && std::ranges::count(targets, target) == 0) {
+    targets.push_back(target);
+    store.put_aliases(key, targets);
+  }
+}
+
 void add_entry(const IndexEntry& entry, const Result& result, Store& store, bool sync) {
   store.put_path_set(result.key, entry.path_set, sync);
-  if (entry.strong_key != result.storage_key()) {
-    std::vector<ActionKey> targets = store.aliases(entry.strong_key);
-    std::erase(targets, result.storage_key());
-    targets.push_back(result.storage_key());
-    store.put_aliases(entry.strong_key, targets);
-  }
+  add_alias(entry.strong_key, result.storage_key(), store);
 }
 
 }  // namespace
@@ -85,6 +88,10 @@ std::optional<IndexEntry> ResultIndex::entry_for(const Job& job, const Result& r
 void ResultIndex::add_by_function(const Job& job, const Result& result) {
   if (const std::optional<IndexEntry> entry = entry_for(job, result, Granularity::Functions)) {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
+    // After a harmless edit and --force, the new result takes precedence for the earlier text too.
+    for (const ActionKey& earlier : store_.aliases(entry->strong_key)) {
+      add_alias(earlier, result.storage_key(), store_);
+    }
     add_entry(*entry, result, store_, false);
   }
 }
@@ -110,8 +117,9 @@ std::vector<RunRecord> ResultIndex::candidates(const Job& job, Granularity granu
     return granularity == Granularity::Bytes ? store_.results(job.key) : std::vector<RunRecord>();
   }
   std::vector<ActionKey> keys = strong_keys(job, store_.path_sets(job.key), granularity);
-  // Results of earlier releases lie under the key itself. Its alias is the latest result, which can still be
-  // compared where only an older Python is at hand.
+  // The key itself has the results of earlier releases, and its alias is the latest result. That one is
+  // always tried: a strong key by function needs the version of Python that made it, and Validator can use an
+  // older one.
   if (granularity == Granularity::Functions) {
     keys.push_back(job.key);
   } else if (known != nullptr) {

@@ -9,7 +9,8 @@ ActionKey strong_key_of(const Job& job, const ObservedInputs& workspace_inputs);
 
 /// Finds the results of a job with `may_read` in two phases, as BuildXL does. The job's key, which all
 /// versions of the code share, gives the few **path sets** that its runs used. A path set and what is at its
-/// paths today give a **strong key**, which names one result. Thread-safe.
+/// paths today give a **strong key**, under which that version's results lie, one for each
+/// state of the host. An **alias** leads from a strong key to results that lie under another. Thread-safe.
 ///
 /// Each result has a path set by bytes. If its step ran Python, it has a second one by function, whose strong
 /// key is the same for edits that do not matter. The index only proposes results; Validator decides.

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "cli/build_session.h"
 #include "cli/request.h"
+#include "os/fs/draft.h"
 #include "os/fs/folder_watcher.h"
 #include "os/process/interrupt.h"
 
@@ -21,7 +22,7 @@ constexpr const char* kReadsVariable = "MLBUILD_READS_FILE";
 /// Watches the places of the reads that lie outside the workspace's tree, or in its hidden folders.
 void watch_places(const RecordedReads& reads, const Workspace& workspace, FolderWatcher& watcher) {
   for (const RecordedRead& read : reads) {
-    for (const std::string& pattern : paths_of(read, workspace)) {
+    for (const std::string& pattern : paths_of(read, workspace).value_or(Strings())) {
       const size_t star = pattern.find('*');
       const std::string path(star == std::string::npos ? pattern : parent_path(pattern.substr(0, star + 1)));
       for (const std::string& place : {path, real_path(path)}) {
@@ -86,8 +87,6 @@ void write_reads(const std::string& file, const PackageSet& packages,
     std::ranges::copy(report->target->reads, std::back_inserter(reads));
     std::ranges::copy(report->reads, std::back_inserter(reads));
   }
-  // No edit changes an executor's machines, and to ask about them may take a job.
-  std::erase_if(reads, [](const RecordedRead& read) { return read.kind >= RecordedRead::Kind::AllCpus; });
   sort_unique(reads);
   write_file(file, seal(reads));
 }
@@ -96,8 +95,15 @@ int watch(const Arguments& arguments, const Workspace& workspace) {
   patterns_of(arguments, workspace);
   Spawner spawner;
   catch_interrupts();
-  FolderWatcher watcher([store = workspace.store_folder()](const std::string& path) {
-    return is_never_a_source(file_name(path)) || path == store;
+  // A build's own reports must not start the next.
+  Strings written{workspace.store_folder()};
+  for (const char* option : {"--junit", "--summary", "--profile"}) {
+    if (const std::optional<std::string> path = arguments.value(option)) {
+      written.push_back(absolute_path(*path));
+    }
+  }
+  FolderWatcher watcher([&](const std::string& path) {
+    return is_never_a_source(file_name(path)) || is_draft(file_name(path)) || contains(written, path);
   });
   // Watching starts first, so an edit during the build leads to another.
   watcher.add_tree(workspace.top);
@@ -105,15 +111,14 @@ int watch(const Arguments& arguments, const Workspace& workspace) {
     const RemovalGuard file(join_path(workspace.state_folder(), "reads-" + random_name()));
     build_once(arguments, file.path());
     // Without reads the declarations are faulty, and any file may mend them.
-    const std::optional<RecordedReads> reads = unseal<RecordedReads>(try_read_file(file.path()).value_or(""));
+    std::optional<RecordedReads> reads = unseal<RecordedReads>(try_read_file(file.path()).value_or(""));
+    if (reads) {
+      std::erase_if(*reads, [&](const RecordedRead& read) { return !paths_of(read, workspace); });
+    }
     const size_t watched_before = watcher.size();
     watch_places(reads.value_or(RecordedReads()), workspace, watcher);
-    // A failed read never holds, so the build's own report files would start it again and again.
-    const bool has_failed_read =
-        reads && std::ranges::count(*reads, RecordedRead::kFailed, &RecordedRead::answer) > 0;
-    if (has_failed_read) {
-      watcher.take_changes();
-    } else if (reads && watcher.size() > watched_before && !still_hold(*reads, arguments, spawner)) {
+    // An edit during the build may have been in a place that was not yet watched.
+    if (reads && watcher.size() > watched_before && !still_hold(*reads, arguments, spawner)) {
       continue;
     }
     if (interrupt_count() == 0 && !arguments.has("--quiet")) {

@@ -69,8 +69,8 @@ InputReader::OwnFile InputReader::own_file(const std::string& path) {
 }
 
 std::string InputReader::text(const std::string& path) {
-  return WorkspaceReader(context_.workspace, reads_)
-      .text(path, open_file(context_.workspace.on_disk(path), O_RDONLY));
+  std::optional<std::string> text = WorkspaceReader(context_.workspace, reads_).text(path);
+  return text ? std::move(*text) : throw failure("cannot read " + printable(path));
 }
 
 std::shared_ptr<const Tree> InputReader::readable(const std::vector<SourcePattern>& patterns) {

@@ -118,16 +118,40 @@ Digest ReadChecker::file_or_folder(const RecordedRead& read) const {
   return read.kind == Kind::Text && content.is_file() ? content.digest : answer_for(content);
 }
 
-Strings paths_of(const RecordedRead& read, const Workspace& workspace) {
+std::optional<Strings> paths_of(const RecordedRead& read, const Workspace& workspace) {
   Strings paths;
-  if (read.kind == Kind::Readable) {
-    std::ranges::transform(decode<std::vector<SourcePattern>>(read.subject).value(),
-                           std::back_inserter(paths), &SourcePattern::path);
-  } else if (read.kind == Kind::Environment) {
-    std::ranges::transform(decode<std::vector<EnvironmentPart>>(read.subject).value(),
-                           std::back_inserter(paths), &EnvironmentPart::text);
-  } else if (read.kind <= Kind::Source || read.kind == Kind::Tracked) {
-    paths = {read.subject};
+  switch (read.kind) {
+    case Kind::Text:
+    case Kind::Surroundings:
+    case Kind::PackagesBelow:
+    case Kind::Status:
+    case Kind::Glob:
+    case Kind::Listing:
+    case Kind::Source:
+    case Kind::Tracked:
+      paths = {read.subject};
+      break;
+    case Kind::Readable:
+      std::ranges::transform(decode<std::vector<SourcePattern>>(read.subject).value(),
+                             std::back_inserter(paths), &SourcePattern::path);
+      break;
+    case Kind::Environment:
+      std::ranges::transform(decode<std::vector<EnvironmentPart>>(read.subject).value(),
+                             std::back_inserter(paths), &EnvironmentPart::text);
+      break;
+    case Kind::Settings:
+    case Kind::Registered:
+    case Kind::Address:
+      break;  // Their files are at the top of the workspace.
+    case Kind::Output:
+    case Kind::Members:
+    case Kind::Variables:
+    case Kind::AllCpus:
+    case Kind::MostCpus:
+    case Kind::Gpus:
+    case Kind::Trainer:
+    case Kind::Host:
+      return std::nullopt;
   }
   for (std::string& path : paths) {
     path = workspace.on_disk(path);

@@ -31,7 +31,8 @@ class ReadChecker {
   std::function<Digest(const RecordedRead&)> read_again_;
 };
 
-/// The absolute paths and globs whose change could change a read's answer, as far as the read names them.
-Strings paths_of(const RecordedRead& read, const Workspace& workspace);
+/// For `--watch`: the absolute paths and globs that a read names. Nothing for a read that no edit of the
+/// user's can change, or that may take a cluster's job.
+std::optional<Strings> paths_of(const RecordedRead& read, const Workspace& workspace);
 
 }  // namespace mlbuild

@@ -80,7 +80,7 @@ void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gp
           return;
         }
       } catch (const SourceChanged&) {
-        task.report.source_changed = !pending.described_at;
+        task.report.source_changed = pending.is_from_expansion();
         if (task.report.source_changed) {
           return;
         }
@@ -107,6 +107,7 @@ bool TargetBuilder::run_if_current(const Task& task, PendingJob& pending) {
   const FileLock held = lock(task, pending.job);
   const bool waited_long = is_older_than(2 * kFreshSeconds);
   const std::optional<Plan> plan = decide(task, pending);
+  // Staging notices an edit to a file that it copies, but not to one that it mounts.
   if (plan && !plan->expected && waited_long && may_be_mounted(pending.job)) {
     return false;
   }
@@ -158,7 +159,7 @@ Lookup TargetBuilder::look_up(const Task& task, const PendingJob& pending, Query
   report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
   std::ranges::move(lookup.notes, std::back_inserter(report.reasons));
   report.warnings = std::move(lookup.warnings);
-  if (!pending.described_at) {
+  if (pending.is_from_expansion()) {
     report.facts = lookup.hit->record.facts;
   }
   if (!is_dry_run) {
@@ -204,7 +205,7 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
   for (int retry = 1;; ++retry) {
     Run run = stages_.runner.execute(job, pending.executor, report);
     const Result result = run.record.result;
-    if (!pending.described_at) {
+    if (pending.is_from_expansion()) {
       report.facts = run.record.facts;
     }
     conclude(task, plan, run);

@@ -25,6 +25,8 @@ struct PendingJob {
 
   /// On the steady clock. Nothing for a job that an expansion made, which only that can describe again.
   std::optional<double> described_at;
+
+  bool is_from_expansion() const { return !described_at; }
 };
 
 /// Brings one target up to date in three steps: decide, execute, commit. Thread-safe.

@@ -36,6 +36,17 @@ struct Change {
 
 using Changes = std::vector<Change>;
 
+/// Whether a result holds and, if not, why.
+struct Validity {
+  Changes changes;
+  Strings harmless;  ///< The edits that do not matter, in words.
+
+  bool holds() const { return changes.empty(); }
+};
+
+/// To find every change may take a Python process or a cluster's job, which the first one can spare.
+enum class Detail : uint8_t { AnyChange, AllChanges };
+
 inline Strings texts_of(const Changes& changes) {
   Strings texts;
   std::ranges::transform(changes, std::back_inserter(texts), &Change::text);

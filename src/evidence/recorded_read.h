@@ -10,8 +10,8 @@
 namespace mlbuild {
 
 /// Something that mlbuild itself read for a target, and a digest of what it found. The code that
-/// reads makes these: WorkspaceReader, InputReader, PackageSet and Cache. While all of a target's reads find
-/// the same, declaring it and looking it up would give what they gave before.
+/// reads makes these: WorkspaceReader, InputReader, PackageSet, Cache and Materializer. While all of a
+/// target's reads find the same, declaring it and looking it up would give what they gave before.
 struct RecordedRead {
   /// In the order in which they are checked, the cheapest first.
   enum class Kind : uint8_t {

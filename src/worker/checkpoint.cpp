@@ -151,7 +151,8 @@ std::optional<Checkpoint::Origin> Checkpoint::take_over(const std::string& folde
   const bool is_sound = origin && origin->spoiled.empty();
   const bool is_foreign =
       folder != folder_ && origin && !origin->checkout.empty() && origin->checkout != job_.checkout;
-  const bool is_current = !is_foreign && !contains(file_name(folder), "-");
+  const bool is_set_aside = contains(file_name(folder), "-");
+  const bool is_current = !is_foreign && !is_set_aside;
   const std::string cause = is_sound ? mismatch(folder, *origin) : "";
   if (is_sound && cause.empty()) {
     if (folder != folder_) {
@@ -177,7 +178,9 @@ bool Checkpoint::resume_unfinished() {
   const auto has_data = [](const std::string& folder) { return !list_folder(data_in(folder)).empty(); };
   std::optional<Origin> origin = has_data(folder_) ? take_over(folder_) : std::nullopt;
   const std::string area(parent_path(folder_));
-  for (const FolderEntry& entry : list_folder(area)) {
+  // The retry of a forced run must not go back to before that.
+  for (const FolderEntry& entry :
+       job_.purpose == Job::Purpose::Build ? list_folder(area) : std::vector<FolderEntry>()) {
     const std::string folder = join_path(area, entry.name);
     if (!origin && folder != folder_ && entry.name.starts_with(job_.key.digest.hex())) {
       const std::optional<FileLock> unused =
@@ -193,7 +196,8 @@ bool Checkpoint::resume_unfinished() {
   reader.feed_file(metrics);
   carry_history(reader.history(), metrics);
   origin_ = std::move(*origin);
-  notes_.emplace_back("resumed from the checkpoint of an unfinished run");
+  notes_.emplace_back(notes_.empty() ? "resumed from the checkpoint of an unfinished run"
+                                     : "resumed from the checkpoint of another unfinished run");
   return true;
 }
 

@@ -49,7 +49,7 @@ class Checkpoint {
     bool open = false;
     int64_t started_ms = 0;
     Strings search_path;
-    Digest unused;
+    Digest unused;  ///< Keeps its place in the stored format.
     ObservedInputs guessed;
 
     std::string spoiled;  ///< Why nothing may resume from it; empty if something may.

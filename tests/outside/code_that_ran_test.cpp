@@ -350,6 +350,7 @@ TEST_CASE("an edit is judged once, and later builds start no Python") {
            0755);
   ws.put_first_on_path("../spy");
   ws.build();
+  ws.remove("../starts");
   ws.edit("lib.py", "300", "301");
   CHECK(ws.ran() == "");
   CHECK(ws.ran() == "");

@@ -85,7 +85,8 @@ void add_acceptance(Details& details, const StoredRun& run, Lineage& lineage, co
   const std::vector<Comparison> comparisons =
       compare_runs(lineage, *earlier, run.number, small_blob_reader(workspace));
   for (const Difference& difference : comparisons.at(0).differences) {
-    if (difference.kind == "source") {
+    // It counts all that may_read shows, which the earlier run need not have read.
+    if (difference.kind == "source" && (difference.before || !run.record.result.workspace_inputs)) {
       details.add("accepted", difference.name);
       for (const std::string_view line : split(difference.diff, '\n')) {
         details.add("accepted", "  " + replace_all(line, "\t", "    "));

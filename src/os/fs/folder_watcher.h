@@ -24,15 +24,14 @@ class FolderWatcher {
   /// Returns after a change and the quiet that follows it, or at an interrupt.
   void wait();
 
-  /// Takes the queued changes, and says whether there were any.
-  bool take_changes();
-
  private:
   struct Watched {
     std::string path;
     bool is_tree = false;
   };
 
+  /// Takes the queued changes, and says whether there were any.
+  bool take_changes();
   Watched* watch(const std::string& folder);
 
   std::function<bool(const std::string&)> is_ignored_;

@@ -155,7 +155,8 @@ bool SharedCache::download_of(const SharedResult& result, const std::vector<Dige
   remove_tree(memo_path(result.record.result.key));
   remove_tree(memo_path(result.record.result.storage_key()));
   const std::lock_guard lock(mutex_);
-  distrusted_.insert(result.record.result.key);
+  distrusted_.insert(result.record.result.storage_key());
+  to_repair_.insert(result.record.result.key);
   return false;
 }
 
@@ -166,7 +167,7 @@ bool SharedCache::offer(const SharedResult& result, const Take& take) {
   for (const MadeOutput& output : record.result.outputs) {
     details.push_back(output.content.is_folder() ? output.content.digest : Digest());
   }
-  if (is_distrusted(record.result.key) || !download_of(result, details)) {
+  if (is_distrusted(record.result.storage_key()) || !download_of(result, details)) {
     return false;
   }
   if (record.result.workspace_inputs) {
@@ -204,10 +205,12 @@ bool SharedCache::find(const Manifest& manifest, const Take& take, const StrongK
         keys.push_back(key);
       }
       std::vector<std::vector<SharedResult>> lists(keys.size());
-      const auto ask = [&](size_t i) { lists[i] = ask_results(manifest, keys[i]); };
+      const auto ask = [&](size_t i) {
+        lists[i] = is_distrusted(keys[i]) ? std::vector<SharedResult>() : ask_results(manifest, keys[i]);
+      };
       if (!asks) {
         std::ranges::transform(keys, lists.begin(), std::bind_front(&SharedCache::read_memo, this));
-      } else if (is_distrusted(key) || !attempt(false, [&] { transfer_each(keys.size(), ask); })) {
+      } else if (!attempt(false, [&] { transfer_each(keys.size(), ask); })) {
         return false;
       }
       for (const SharedResult& result : std::views::join(lists)) {
@@ -265,7 +268,7 @@ void SharedCache::publish(Upload next) {
   const ActionKey key = record.result.key;
   std::vector<Digest> digests = blobs_of(record, store_.layout());
   std::erase_if(digests, [&](const Digest& digest) { return next.withheld.contains(digest); });
-  // A step may have copied such a text to its outputs, and those go whole.
+  // A step may have copied a withheld Python file to its outputs, and those go whole.
   if (!next.withheld.empty()) {
     std::ranges::copy(
         blobs_of({.result = {.outputs = record.result.outputs, .log = record.result.log}}, store_.layout()),
@@ -282,32 +285,52 @@ void SharedCache::publish(Upload next) {
   }
 
   const SharedBlob own = describe_blob(store_.put_bytes(encode(result)), store_.layout());
-  const bool repairs = is_distrusted(key);
+  std::unique_lock lock(mutex_);
+  const bool repairs = to_repair_.contains(key);
+  lock.unlock();
   if (!upload(result.blobs, repairs) || !upload({own}, true)) {
     return;
   }
-  std::set<ActionKey> storage_keys{key, result.record.result.storage_key()};
-  for (const IndexEntry& entry : next.index) {
-    storage_keys.insert(entry.strong_key);
-  }
-  for (const ActionKey& storage_key : storage_keys) {
-    const std::string name = results_name(next.manifest, storage_key);
-    std::vector<SharedBlob> records{own};
-    for (const SharedBlob& blob :
-         repairs ? std::vector<SharedBlob>() : listed_records(*remote_, store_, name)) {
-      // Of the results that have a strong key, the key itself lists only the latest, to explain a miss by.
-      const std::optional<SharedResult> other = read_result(blob, key);
-      if (other && !other->record.result.has_same_inputs(result.record.result) &&
-          (storage_key != key || other->record.result.storage_key() == key)) {
-        records.push_back(blob);
-      }
+  std::vector<ActionKey> storage_keys{key, result.record.result.storage_key()};
+  std::ranges::transform(next.index, std::back_inserter(storage_keys), &IndexEntry::strong_key);
+  for (std::set<ActionKey> listed; !storage_keys.empty();) {
+    const ActionKey storage_key = storage_keys.back();
+    storage_keys.pop_back();
+    if (listed.insert(storage_key).second) {
+      std::ranges::copy(list_result(next.manifest, storage_key, own, result),
+                        std::back_inserter(storage_keys));
     }
-    put_listing(*remote_, store_, name, records, result.blobs);
   }
   write_memo(result.record.result.storage_key(), {result});
 }
 
-/// Another build may replace the listing at the same moment, so it is read back until it has these.
+/// Puts a result first in one listing. Returns the storage keys of the older results there, which are of
+/// texts that differ only harmlessly: after --force, the new result takes precedence for those too.
+std::vector<ActionKey> SharedCache::list_result(const Manifest& manifest, const ActionKey& storage_key,
+                                                const SharedBlob& own, const SharedResult& result) {
+  const ActionKey key = manifest.key();
+  const std::string name = results_name(manifest, storage_key);
+  std::vector<SharedBlob> records{own};
+  std::vector<ActionKey> older;
+  for (const SharedBlob& blob : listed_records(*remote_, store_, name)) {
+    const std::optional<SharedResult> other = read_result(blob, key);
+    const ActionKey others_key = other ? other->record.result.storage_key() : ActionKey();
+    // Of the results that have a strong key, the key itself lists only the latest, to explain a miss by.
+    if (!other || is_distrusted(others_key) || other->record.result.has_same_inputs(result.record.result) ||
+        (storage_key == key && others_key != key)) {
+      continue;
+    }
+    records.push_back(blob);
+    if (other->record.started_ms < result.record.started_ms) {
+      older.push_back(others_key);
+    }
+  }
+  put_listing(*remote_, store_, name, records, result.blobs);
+  return older;
+}
+
+/// No back end can change a listing atomically, so another build may write over these. They are read back
+/// here, and checked again after the upload, and on the first hit of each later day.
 void SharedCache::list_path_sets(const Upload& next) {
   constexpr int kMostTries = 5;
   std::vector<SharedBlob> own;
@@ -356,7 +379,8 @@ void SharedCache::upload_result(Upload upload) {
       attempt(true, [&] {
         list_path_sets(next);
         if (!next.only_if_new || !is_shared_already(next)) {
-          publish(std::move(next));
+          publish(next);
+          list_path_sets(next);
         }
       });
       waiting.lock();

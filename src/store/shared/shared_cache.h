@@ -75,7 +75,7 @@ class SharedCache {
   bool find(const Manifest& manifest, const Take& take, const StrongKeys& strong_keys = {});
 
   /// Brings the files of a run that `find` offered into the store, and does nothing for any other run. If
-  /// that fails, its key is not offered again, and the next upload for it repairs the cache.
+  /// that fails, its storage key is not offered again, and the next upload for it repairs the cache.
   bool supply(const std::string& run, const Content& content);
 
   /// Whether the files of a run that `find` offered could be had. It downloads none.
@@ -108,6 +108,8 @@ class SharedCache {
   std::optional<std::string> read_record(const SharedBlob& blob);
   std::optional<SharedResult> read_result(const SharedBlob& blob, const ActionKey& key);
   bool download_of(const SharedResult& result, const std::vector<Digest>& digests);
+  std::vector<ActionKey> list_result(const Manifest& manifest, const ActionKey& storage_key,
+                                     const SharedBlob& own, const SharedResult& result);
   void publish(Upload next);
   bool attempt(bool writes, const std::function<void()>& work);
 
@@ -121,7 +123,8 @@ class SharedCache {
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const SharedResult>> offered_;  ///< By run.
-  std::set<ActionKey> distrusted_;
+  std::set<ActionKey> distrusted_;  ///< The storage keys of results whose files could not be had.
+  std::set<ActionKey> to_repair_;   ///< The keys of those results.
   std::deque<Upload> to_upload_;
   std::condition_variable queued_;
   bool closing_ = false;

@@ -33,6 +33,7 @@ TEST_CASE("an accepted edit keeps the result, in this store only, and shows in t
     const std::string lineage = ws.run({"lineage", ":a"}).out;
     CHECK_MENTIONS(lineage, "accepted    by ");
     CHECK_MENTIONS(lineage, "+echo training");
+    CHECK_OMITS(lineage, "accepted    BUILD.toml");
     CHECK_MENTIONS(ws.run({"logs", ":a"}).out, "trainng");
     CHECK_MENTIONS(ws.run({"accept", ":a"}).out, "nothing to accept");
     ws.run({"fsck"});
@@ -56,6 +57,21 @@ TEST_CASE("an accepted result is not registered, until --exact has run it again"
   CHECK(ws.build({"--exact"})["//:a"].reasons == "--exact ignores accepted edits");
   CHECK(ws.build()["//:a"].reasons == "");
   ws.run({"model", "register", ":a", "m"});
+}
+
+TEST_CASE("an accepted result does not come back once a real run holds for its text") {
+  const TestWorkspace ws;
+  ws.need_program("python3");
+  ws.write("BUILD.toml", step("a", "python3 t.py > $OUT", "may_read = ['.']"));
+  ws.write("t.py", "print(2)\n");
+  ws.build();
+  ws.write("t.py", "print(3)\n");
+  ws.run({"accept", ":a"});
+  for (const char* text : {"print(3)  # Three.\n", "print(4)\n", "print(3)\n"}) {
+    ws.write("t.py", text);
+    ws.build();
+  }
+  CHECK(ws.output("a/out") == "3\n");
 }
 
 TEST_CASE("accept takes only edits to sources, and runs nothing") {

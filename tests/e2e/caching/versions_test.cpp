@@ -54,6 +54,46 @@ TEST_CASE("an old version is a hit after many others, here and in a clone, and a
   }
 }
 
+TEST_CASE("a run that is forced after a harmless edit is served for the earlier text too") {
+  TestWorkspace ws;
+  TestWorkspace same_store;
+  TestWorkspace clone;
+  ws.need_program("python3");
+  ws.launch.env["MLBUILD_CACHE_DIR"] = same_store.launch.env["MLBUILD_CACHE_DIR"] = ws.path("../store");
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = clone.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../shared");
+  const std::string text = "import os\nprint(os.urandom(8).hex())\n";
+  for (const TestWorkspace* each : {&ws, &same_store, &clone}) {
+    each->write("BUILD.toml", step("a", "python3 t.py > $OUT", kAll));
+    each->write("t.py", text);
+  }
+  ws.build();
+  ws.write("t.py", "# A comment.\n" + text);
+  ws.build({"--force"});
+  for (const TestWorkspace* each : {&same_store, &clone}) {
+    CHECK(each->ran() == "");
+    CHECK(each->output("a/out") == ws.output("a/out"));
+  }
+}
+
+TEST_CASE("a shared result that has lost its files hides no other version's") {
+  TestWorkspace ws;
+  TestWorkspace teammate;
+  for (TestWorkspace* each : {&ws, &teammate}) {
+    each->launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../shared");
+    each->write("BUILD.toml", step("a", "cat config; cp config $OUT", kAll));
+  }
+  ws.write("config", "evicted");
+  ws.build();
+  teammate.write("config", "unknown");
+  teammate.build({"-n"});
+  ws.shell("grep -rl evicted ../shared/cas " + shell_word(teammate.path(".mlbuild/store/blobs")) +
+           " | xargs rm");
+  ws.write("config", "sound");
+  ws.build();
+  teammate.write("config", "sound");
+  CHECK(teammate.ran() == "");
+}
+
 TEST_CASE("gc removes the results of old versions one by one, and at last their index") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", step("a", "(cat config; head -c 1M /dev/urandom) > $OUT", kAll));
