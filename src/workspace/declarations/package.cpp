@@ -208,7 +208,7 @@ Strings Package::declared_names() const {
 RecordedRead Package::surroundings(const std::vector<Override>& overrides) const {
   Strings folders;
   for (const FolderEntry& entry : listing) {
-    if (entry.type != FolderEntry::Type::File) {
+    if (entry.type != FolderEntry::Type::File && !is_never_a_source(entry.name)) {
       folders.push_back(entry.name);
     }
   }

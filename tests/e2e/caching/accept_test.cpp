@@ -67,10 +67,12 @@ TEST_CASE("an accepted result does not come back once a real run holds for its t
   ws.build();
   ws.write("t.py", "print(3)\n");
   ws.run({"accept", ":a"});
-  for (const char* text : {"print(3)  # Three.\n", "print(4)\n", "print(3)\n"}) {
-    ws.write("t.py", text);
-    ws.build();
-  }
+  ws.write("t.py", "print(3)  # Three.\n");
+  ws.build({"--force"});
+  ws.write("t.py", "print(4)\n");
+  ws.build();
+  ws.write("t.py", "print(3)\n");
+  CHECK(ws.ran() == "");
   CHECK(ws.output("a/out") == "3\n");
 }
 

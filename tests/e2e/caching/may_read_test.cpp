@@ -179,6 +179,17 @@ TEST_CASE("may_read is followed by --watch") {
   CHECK(watch.wait().status == 130);
 }
 
+TEST_CASE("what a build itself writes in the workspace does not make --watch build again") {
+  const TestWorkspace ws;
+  ws.write("BUILD.toml", step("a", "false", kAll));
+  Process watch = ws.start({"//:a", "--watch", "--summary", "summary.md", "--profile", "profile.json"});
+  watch.wait_for("watching for changes");
+  watch.signal(SIGINT);
+  const std::string err = watch.wait().err;
+  CHECK_MENTIONS(err, "never built");
+  CHECK_OMITS(err, "its last run did not succeed");
+}
+
 TEST_CASE("after random edits under may_read, a build gives what the command gives by hand") {
   const Strings paths{"a", "b", "d/a", "d/b", "d/e/a", "f/a"};
   const Strings uses{"cat @",
