@@ -26,8 +26,10 @@ void watch_places(const RecordedReads& reads, const Workspace& workspace, Folder
       const size_t star = pattern.find('*');
       const std::string path(star == std::string::npos ? pattern : parent_path(pattern.substr(0, star + 1)));
       for (const std::string& place : {path, real_path(path)}) {
-        watcher.add_folder(std::string(parent_path(place)));
-        watcher.add_tree(place);
+        if (normal_path(place) != workspace.top) {
+          watcher.add_folder(std::string(parent_path(place)));
+          watcher.add_tree(place);
+        }
       }
     }
   }
