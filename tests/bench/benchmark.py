@@ -88,7 +88,7 @@ class Benchmark:
 
     def _from_nothing(self, top: Path, pattern: str, runs: int) -> Command:
         forget = functools.partial(workloads.remove, top, ".mlbuild", "mlbuild-out")
-        return replace(self._program(top, pattern, runs), prepare=forget)
+        return replace(self._mlbuild(top, pattern, runs), prepare=forget)
 
     def _ninja(self, top: Path, must_print: str = "") -> Command:
         return Command([self._tool("ninja")], top, must_print=must_print)
@@ -97,14 +97,14 @@ class Benchmark:
         if steps not in self._built:
             top = self._area / f"chains-{steps}"
             workloads.write_chains(top, steps)
-            self._built[steps] = Chains(top, steps, self._program(top, "//...", steps).run())
+            self._built[steps] = Chains(top, steps, self._mlbuild(top, "//...", steps).run())
         return self._built[steps]
 
     def _usual_chains(self) -> Chains:
         return self._chains(self._scaled(10_000, workloads.CHAIN_LENGTH))
 
     def _no_op(self, chains: Chains, pattern: str = "//...") -> Command:
-        command = self._program(chains.top, pattern, 0)
+        command = self._mlbuild(chains.top, pattern, 0)
         warm_up(command)
         return command
 
@@ -128,10 +128,10 @@ class Benchmark:
         top = self._area / "scripts"
         steps = self._scaled(10_000, workloads.CHAIN_LENGTH)
         workloads.write_scripts(top, steps)
-        self._program(top, "//...", steps).run()
+        self._mlbuild(top, "//...", steps).run()
         self._ninja(top).run()
         ours = Command([self._program, "//...", "--json"], top, must_print='"cached"')
-        warm_up(self._program(top, "//...", 0), ours)
+        warm_up(self._mlbuild(top, "//...", 0), ours)
         result = compare(ours, self._ninja(top, "no work to do"), self._repeats)
         yield against(f"No-op, {steps:,} steps with globs and --json", "ninja", result, 1.5, 0.7)
 
@@ -144,7 +144,7 @@ class Benchmark:
         def edit_first_source() -> None:
             (chains.top / "p0/s0.txt").write_text(f"edit {next(versions)}\n")
 
-        ours = replace(self._program(chains.top, "//...", 10), prepare=edit_first_source)
+        ours = replace(self._mlbuild(chains.top, "//...", 10), prepare=edit_first_source)
         result = compare(ours, self._ninja(chains.top, "[10/10]"), self._repeats)
         yield against(f"One edit, 10 of {chains.steps:,} steps rerun", "ninja", result, 1.5, 1.0)
 
@@ -169,7 +169,7 @@ class Benchmark:
         for words in (["init"], ["add", "."], ["commit", "--quiet", "--message", "Add the files"]):
             Command(git + words, top / "data").run()
         self._from_nothing(top, "//:note", 1).run()
-        ours = self._program(top, "//:note", 0)
+        ours = self._mlbuild(top, "//:note", 0)
         peer = Command([*git, "status"], top / "data")
         warm_up(ours, peer)
         work = f"No-op, a folder of {self._scaled(100_000):,} files"
@@ -278,7 +278,7 @@ class Benchmark:
         top, count = self._area / "metrics", self._scaled(5_000_000)
         workloads.write_python_step(top, self._python(), "log_metrics", count)
         yield within_memory(
-            f"Memory, {count:,} metric values", self._program(top, "//:log_metrics", 1).run(), 200
+            f"Memory, {count:,} metric values", self._mlbuild(top, "//:log_metrics", 1).run(), 200
         )
 
     def _forced(self, top: Path, label: str) -> Command:
@@ -336,8 +336,8 @@ class Benchmark:
         self._python()
         versions = itertools.count()
         workloads.write_module(top, next(versions))
-        self._program(top, "//:a", 1).run()
-        no_op = self._program(top, "//:a", 0)
+        self._mlbuild(top, "//:a", 1).run()
+        no_op = self._mlbuild(top, "//:a", 0)
         warm_up(no_op)
         ours = replace(no_op, prepare=lambda: workloads.write_module(top, next(versions)))
         yield added_by(
@@ -390,16 +390,16 @@ class Benchmark:
         workloads.write_many_files(top, self._scaled(100_000))
         (top / "BUILD.toml").write_text(workloads.COPY_EACH)
         yield within_memory(
-            f"First build of each, {self._scaled(100_000):,} files", self._program(top, "//:a", 1).run(), 200
+            f"First build of each, {self._scaled(100_000):,} files", self._mlbuild(top, "//:a", 1).run(), 200
         )
-        warm_up(self._program(top, "//:a", 0))
+        warm_up(self._mlbuild(top, "//:a", 0))
         names = itertools.count()
 
         def add_files() -> None:
             for name in itertools.islice(names, 10):
                 (top / "data" / f"new-{name}.bin").write_text(f"{name}\n")
 
-        build = replace(self._program(top, "//:a", 1), prepare=add_files)
+        build = replace(self._mlbuild(top, "//:a", 1), prepare=add_files)
         result = summary([build.run() for _ in range(self._slow_repeats)])
         why = subprocess.run(
             [self._program, "why", "//:a", "--json"], cwd=top, capture_output=True, check=True
