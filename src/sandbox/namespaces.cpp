@@ -211,6 +211,7 @@ void enter_step_namespaces(const SandboxSpec& spec) {
 
 void enter_root(const SandboxSpec& spec) {
   add_devices(spec);
+  make_folders("tmp");
   make_folders("var");
   make_link("../tmp", "var/tmp");
 
