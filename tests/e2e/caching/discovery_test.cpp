@@ -1,3 +1,4 @@
+#include "os/fs/scratch_folder.h"
 #include "support/locations.h"
 #include "support/pause.h"
 #include "support/workspace.h"
@@ -272,6 +273,14 @@ TEST_CASE("a tool that is replaced while the step runs never has its old result 
   ws.shell("mv ../tools/bin/new ../tools/bin/tool");
   build.wait();
   ws.expect_run("two");
+}
+
+TEST_CASE("steps are observed although a folder on PATH lies in /var/tmp") {
+  Host ws("");
+  const RemovalGuard tools("/var/tmp/mlbuild-test-" + random_name());
+  make_folders(tools.path() + "/bin");
+  ws.launch.env["PATH"].insert(0, tools.path() + "/bin:");
+  CHECK(json_at(ws.run({"doctor", "--json"}).out, "/discovery") == "true");
 }
 
 TEST_CASE("where steps cannot be observed, the command's programs and the tools list stand in") {
