@@ -1,3 +1,4 @@
+#include "os/fs/files.h"
 #include "os/fs/scratch_folder.h"
 #include "support/locations.h"
 #include "support/pause.h"
