@@ -328,7 +328,8 @@ void Store::put_result(const RunRecord& record, bool sync) {
   records.insert(records.begin(), record);
   write_results(result.storage_key(), records, sync);
   // Earlier releases kept the results of all versions of the code under the key itself.
-  if (result.strong_key.digest && std::erase_if(records = results(result.key), is_replaced) > 0) {
+  records = result.strong_key.digest ? results(result.key) : std::vector<RunRecord>();
+  if (std::erase_if(records, is_replaced) > 0) {
     write_results(result.key, records, false);
   }
 }

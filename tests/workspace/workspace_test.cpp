@@ -32,6 +32,7 @@ struct Project : TemporaryFolder {
     const Graph graph =
         load_graph(workspace, packages, {workspace.parse_pattern(pattern)}, LoadPurpose::Build);
     std::vector<Target> targets;
+    targets.reserve(graph.targets.size());
     for (const Target* target : graph.targets) {
       targets.push_back(*target);
     }

@@ -91,16 +91,16 @@ Journal::Journal(std::string path) : path_(std::move(path)) {
 
   std::string_view rest = mapped_;
   while (rest.size() >= sizeof(FrameHeader)) {
-    const auto header = read_as<FrameHeader>(rest.data());
+    const auto header = read_as<FrameHeader>(&rest.front());
     std::string_view rows = rest.substr(sizeof(FrameHeader), header.size);
     if (rows.size() != header.size || header.rows > rows.size() || Digest::of(rows) != header.digest) {
       break;
     }
     rest.remove_prefix(sizeof(FrameHeader) + rows.size());
     saved_.reserve(saved_.size() + header.rows);
-    while (rows.size() >= kRowHeader && whole_row(rows.data()).size() <= rows.size()) {
-      saved_.insert(rows.data());
-      rows.remove_prefix(whole_row(rows.data()).size());
+    while (rows.size() >= kRowHeader && whole_row(&rows.front()).size() <= rows.size()) {
+      saved_.insert(&rows.front());
+      rows.remove_prefix(whole_row(&rows.front()).size());
       ++rows_in_file_;
     }
   }

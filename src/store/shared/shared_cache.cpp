@@ -334,6 +334,7 @@ std::vector<ActionKey> SharedCache::list_result(const Manifest& manifest, const 
 void SharedCache::list_path_sets(const Upload& next) {
   constexpr int kMostTries = 5;
   std::vector<SharedBlob> own;
+  own.reserve(next.index.size());
   for (const IndexEntry& entry : next.index) {
     own.push_back(describe_blob(store_.put_bytes(entry.path_set), store_.layout()));
   }
