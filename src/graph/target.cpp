@@ -7,8 +7,7 @@ std::vector<TargetId> Target::dependencies() const {
   for (const Input& input : inputs) {
     all.insert(all.end(), input.producers.begin(), input.producers.end());
   }
-  std::ranges::sort(all);
-  all.erase(std::unique(all.begin(), all.end()), all.end());
+  sort_unique(all);
   return all;
 }
 

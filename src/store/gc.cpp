@@ -162,8 +162,7 @@ class Collector {
         item.description = record.label + " of " + time_text(record.started_ms);
         std::ranges::copy(blobs_of(record, layout_), std::back_inserter(item.blobs));
       }
-      std::ranges::sort(item.blobs);
-      item.blobs.erase(std::unique(item.blobs.begin(), item.blobs.end()), item.blobs.end());
+      sort_unique(item.blobs);
       std::erase_if(item.blobs, [&](const Digest& digest) { return !blobs_.contains(digest); });
       for (const Digest& digest : item.blobs) {
         blobs_[digest].named = true;

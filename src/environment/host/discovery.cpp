@@ -189,13 +189,11 @@ class Discovery {
         inputs_.push_back(Installations::record({role, top}));
       }
     }
-    std::ranges::sort(unread_);
-    unread_.erase(std::unique(unread_.begin(), unread_.end()), unread_.end());
+    sort_unique(unread_);
     state_.for_each(unread_.size(),
                     [&](HostState& own, size_t i) { unread_[i].state = own.state_of(unread_[i]); });
     std::ranges::move(unread_, std::back_inserter(inputs_));
-    std::ranges::sort(inputs_);
-    inputs_.erase(std::unique(inputs_.begin(), inputs_.end()), inputs_.end());
+    sort_unique(inputs_);
     return std::move(inputs_);
   }
 

@@ -73,8 +73,7 @@ std::string CacheMessages::through_cipher(std::string_view bytes, const Digest& 
 std::vector<SharedBlob> CacheMessages::upload(std::vector<Digest> digests,
                                               const std::function<bool(const Digest&)>& is_open,
                                               const std::function<void(const Digest&)>& provide, bool all) {
-  std::ranges::sort(digests);
-  digests.erase(std::unique(digests.begin(), digests.end()), digests.end());
+  sort_unique(digests);
   std::erase(digests, Digest());
   std::vector<SharedBlob> blobs(digests.size());
   parallel_for(digests.size(), 16, [&](size_t i) {

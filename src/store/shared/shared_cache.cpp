@@ -274,8 +274,7 @@ void SharedCache::publish(Upload next) {
         blobs_of({.result = {.outputs = record.result.outputs, .log = record.result.log}}, store_.layout()),
         std::back_inserter(digests));
   }
-  std::ranges::sort(digests);
-  digests.erase(std::unique(digests.begin(), digests.end()), digests.end());
+  sort_unique(digests);
   SharedResult result{std::move(record), {}, std::move(next.outlines)};
   for (const Digest& digest : digests) {
     if (!store_.has_blob(digest)) {
