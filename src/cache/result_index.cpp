@@ -40,17 +40,9 @@ IndexEntry entry_by_bytes(const Job& job, const ObservedInputs& inputs) {
   return {encode(paths), key_with(job, with_states(paths, *job.action.readable))};
 }
 
-void add_alias(const ActionKey& key, const ActionKey& target, Store& store) {
-  if (std::vector<ActionKey> targets = store.aliases(key);
-      key != target && std::ranges::count(targets, target) == 0) {
-    targets.push_back(target);
-    store.put_aliases(key, targets);
-  }
-}
-
 void add_entry(const IndexEntry& entry, const Result& result, Store& store, bool sync) {
   store.put_path_set(result.key, entry.path_set, sync);
-  add_alias(entry.strong_key, result.storage_key(), store);
+  store.add_alias(entry.strong_key, result.storage_key());
 }
 
 }  // namespace
@@ -90,7 +82,7 @@ void ResultIndex::add_by_function(const Job& job, const Result& result) {
     const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
     // After a harmless edit and --force, the new result takes precedence for the earlier text too.
     for (const ActionKey& earlier : store_.aliases(entry->strong_key)) {
-      add_alias(earlier, result.storage_key(), store_);
+      store_.add_alias(earlier, result.storage_key());
     }
     add_entry(*entry, result, store_, false);
   }

@@ -357,6 +357,15 @@ void Store::put_aliases(const ActionKey& key, const std::vector<ActionKey>& targ
   put_whole(layout_.aliases(key), seal(targets), false);
 }
 
+void Store::add_alias(const ActionKey& key, const ActionKey& target) {
+  const FileLock lock = lock_results(key);
+  if (std::vector<ActionKey> targets = aliases(key);
+      key != target && std::ranges::count(targets, target) == 0) {
+    targets.push_back(target);
+    put_aliases(key, targets);
+  }
+}
+
 void Store::remove_folder(const std::string& path) {
   const RemovalGuard doomed(scratch_);
   if (rename(path.c_str(), doomed.path().c_str()) != 0) {

@@ -101,6 +101,7 @@ class Store {
   void put_path_set(const ActionKey& key, const std::string& bytes, bool sync);
   std::vector<ActionKey> aliases(const ActionKey& key) const;
   void put_aliases(const ActionKey& key, const std::vector<ActionKey>& targets);
+  void add_alias(const ActionKey& key, const ActionKey& target);
 
   /// Whether a later run took that one's place before this build began, as with --force in another checkout.
   bool was_replaced(const std::string& run) const { return replaced_.contains(run); }

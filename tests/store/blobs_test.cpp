@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include "base/encoding.h"
+#include "base/parallel.h"
 #include "base/units.h"
 #include "store/outputs/output_folder.h"
 #include "store/store.h"
@@ -197,6 +198,13 @@ TEST_CASE("updating a placed folder touches only the files that differ") {
   REQUIRE(folder.update(label, {{"all", "all", top.take("next")}}));
   CHECK(files_below(folder.path_of(label, "all")) == Strings{"added", "same"});
   CHECK(status_of(folder.path_of(label, "all/same")) == same);
+}
+
+TEST_CASE("aliases that are added at once are all kept") {
+  TestStore own;
+  const ActionKey key{Digest::of("key")};
+  parallel_for(200, 1, [&](size_t i) { own.store.add_alias(key, {Digest::of(std::to_string(i))}); });
+  CHECK(own.store.aliases(key).size() == 200);
 }
 
 }  // namespace
