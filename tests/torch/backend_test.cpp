@@ -30,7 +30,7 @@ Samples random_samples(bool regression) {
 
 std::unique_ptr<Network> perceptron(const Shape& hidden, int64_t outputs, double dropout = 0,
                                     const Compute& compute = {}) {
-  return load_backend().create({"mlp", {kInputs}, outputs, hidden, {}, dropout, ""}, compute, 0);
+  return create_network({"mlp", {kInputs}, outputs, hidden, {}, dropout, ""}, compute, 0);
 }
 
 EpochTotals five_steps(Network& network, const Samples& samples, const TrainingOptions& options) {
@@ -43,7 +43,7 @@ void check_logits(const std::string& peer) {
   test::run_peer({peer, folder.path()});
   for (const std::string model : {"resnet18", "resnet50"}) {
     INFO(model);
-    const auto network = load_backend().create({model, {3, 224, 224}, 1000, {}, {}, 0, ""}, {}, 0);
+    const auto network = create_network({model, {3, 224, 224}, 1000, {}, {}, 0, ""}, {}, 0);
     load_pretrained(*network, folder.path(model + "/weights.safetensors"));
     const NamedArrays expected = read_safetensors(folder.path(model + "/expected.safetensors")).arrays;
     CHECK(largest_difference(network->outputs(expected.at("images"), all_rows(2)), expected.at("logits")) <

@@ -87,16 +87,9 @@ class Network {
                                                    const TrainingOptions& options) = 0;
 };
 
-class Backend {
- public:
-  virtual ~Backend() = default;
-
-  /// A network whose first weights come from `seed`.
-  virtual std::unique_ptr<Network> create(const Architecture& architecture, const Compute& compute,
-                                          uint64_t seed) const = 0;
-};
-
-/// The shared library's only entry point.
-extern "C" [[gnu::visibility("default")]] const Backend* mlbuild_torch_backend();
+/// The shared library's only entry point. It makes a network whose first weights come from `seed`.
+extern "C" [[gnu::visibility("default")]] void mlbuild_create_network(const Architecture& architecture,
+                                                                      const Compute& compute, uint64_t seed,
+                                                                      std::unique_ptr<Network>& result);
 
 }  // namespace mlbuild::trainer

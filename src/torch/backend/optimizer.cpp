@@ -65,15 +65,9 @@ void Optimizer::step(double learning_rate) {
   } else if (options_.weight_decay > 0) {
     gradients_.add_(values_, options_.weight_decay);
   }
-  if (options_.optimizer == "sgd") {
-    step_sgd(learning_rate);
-  } else {
+  if (options_.optimizer != "sgd") {
     step_adam(learning_rate);
-  }
-}
-
-void Optimizer::step_sgd(double learning_rate) {
-  if (options_.momentum > 0) {
+  } else if (options_.momentum > 0) {
     values_.add_(moments_.at("velocity").mul_(options_.momentum).add_(gradients_), -learning_rate);
   } else {
     values_.add_(gradients_, -learning_rate);

@@ -25,7 +25,6 @@ class Optimizer {
   void restore(const NamedArrays& state);
 
  private:
-  void step_sgd(double learning_rate);
   void step_adam(double learning_rate);
 
   TrainingOptions options_;

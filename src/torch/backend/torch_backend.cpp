@@ -344,25 +344,17 @@ at::Device prepare_device(const Compute& compute) {
   return {at::kCUDA, 0};
 }
 
-class TorchBackend : public Backend {
- public:
-  std::unique_ptr<Network> create(const Architecture& architecture, const Compute& compute,
-                                  uint64_t seed) const override {
-    return without_backtrace([&] {
-      const at::Device device = prepare_device(compute);
-      at::manual_seed(seed);
-      PlacedLayers network{make_layers(architecture, device), device, compute.bf16, architecture.outputs,
-                           architecture.model != "module"};
-      return std::make_unique<TorchNetwork>(std::move(network));
-    });
-  }
-};
-
 }  // namespace
 
-const Backend* mlbuild_torch_backend() {
-  static const TorchBackend backend;
-  return &backend;
+void mlbuild_create_network(const Architecture& architecture, const Compute& compute, uint64_t seed,
+                            std::unique_ptr<Network>& result) {
+  result = without_backtrace([&] {
+    const at::Device device = prepare_device(compute);
+    at::manual_seed(seed);
+    PlacedLayers network{make_layers(architecture, device), device, compute.bf16, architecture.outputs,
+                         architecture.model != "module"};
+    return std::make_unique<TorchNetwork>(std::move(network));
+  });
 }
 
 }  // namespace mlbuild::trainer

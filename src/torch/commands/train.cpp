@@ -219,7 +219,7 @@ void train(const Paths& paths, const Params& params) {
   const TrainingOptions options = choose_options(params, dataset);
   const LearningRate learning_rate(params);
 
-  const auto network = load_backend().create(architecture, step_compute(params), params.get<int64_t>("seed"));
+  const auto network = create_network(architecture, step_compute(params), params.get<int64_t>("seed"));
   if (!paths.weights.empty()) {
     load_pretrained(*network, paths.weights);
   }

@@ -33,19 +33,22 @@ void load_libtorch_of_pytorch() {
 
 }  // namespace
 
-const Backend& load_backend(const fs::path& folder) {
+std::unique_ptr<Network> create_network(const Architecture& architecture, const Compute& compute,
+                                        uint64_t seed) {
 #ifdef __GLIBC__
   // Each batch frees large blocks and asks for them again. Keeping them spares the page faults.
   ::mallopt(M_MMAP_MAX, 0);
   ::mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
 #endif
   load_libtorch_of_pytorch();
-  void* library = ::dlopen((folder / "libmlbuild-torch.so").c_str(), RTLD_LAZY);
-  void* entry = library == nullptr ? nullptr : ::dlsym(library, "mlbuild_torch_backend");
+  void* library = ::dlopen((runtime_folder() / "libmlbuild-torch.so").c_str(), RTLD_LAZY);
+  void* entry = library == nullptr ? nullptr : ::dlsym(library, "mlbuild_create_network");
   if (entry == nullptr) {
     throw Error("cannot load libtorch: {}", ::dlerror());
   }
-  return *reinterpret_cast<decltype(&mlbuild_torch_backend)>(entry)();
+  std::unique_ptr<Network> network;
+  reinterpret_cast<decltype(&mlbuild_create_network)>(entry)(architecture, compute, seed, network);
+  return network;
 }
 
 Compute step_compute(const Params& params) {
@@ -60,11 +63,11 @@ std::unique_ptr<Network> create_backbone(const std::string& model, const Shape& 
   Architecture architecture;
   architecture.model = model;
   architecture.input_shape = image_shape;
-  return load_backend().create(architecture, compute, 0);
+  return create_network(architecture, compute);
 }
 
 Predictor::Predictor(const Model& model, const Compute& compute)
-    : network_(load_backend().create(model.architecture, compute, 0)) {
+    : network_(create_network(model.architecture, compute)) {
   assign_all(*network_, model.weights, "input model");
   if (!model.schema.backbone.empty()) {
     backbone_ = create_backbone(model.schema.backbone, model.schema.preprocessing.shape, compute);

@@ -9,8 +9,9 @@
 // Making networks that can run. The first call of any of these loads libtorch.
 namespace mlbuild::trainer {
 
-/// Loads the backend from `folder`, once, for the life of the process.
-const Backend& load_backend(const fs::path& folder = runtime_folder());
+/// A network whose first weights come from `seed`.
+std::unique_ptr<Network> create_network(const Architecture& architecture, const Compute& compute,
+                                        uint64_t seed = 0);
 
 /// The threads and the device that the step was given, and its params `precision` and `deterministic`.
 Compute step_compute(const Params& params);
