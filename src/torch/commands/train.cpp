@@ -4,8 +4,8 @@
 
 #include "commands/commands.h"
 #include "data/dataset.h"
+#include "data/safetensors.h"
 #include "data/split.h"
-#include "model/checkpoint.h"
 #include "model/runtime.h"
 #include "model/scores.h"
 #include "model/weights.h"
@@ -16,6 +16,10 @@ namespace {
 
 /// The same for every `seed`, so that runs which differ in it are scored on the same samples.
 constexpr uint64_t kValidationSeed = 1;
+
+constexpr const char* kCheckpointFile = "checkpoint.safetensors";
+constexpr const char* kWeightsPrefix = "weights.";
+constexpr const char* kOptimizerPrefix = "optimizer.";
 
 class LearningRate {
  public:
@@ -128,13 +132,14 @@ class Run {
   void finish() {
     log_line(
         fmt::format("training on {} samples, validating on {}", split_.kept.size(), split_.held_out.size()));
-    resume();
+    if (checkpoint_folder_ && fs::exists(*checkpoint_folder_ / kCheckpointFile)) {
+      resume(*checkpoint_folder_);
+    }
     while (finished() < epochs_) {
       history_.push_back(run_epoch(finished() + 1));
       // Saved first, so that an epoch which has been reported is never trained again.
       if (checkpoint_folder_) {
-        write_checkpoint(*checkpoint_folder_,
-                         {recipe_, history_, network_.weights(), training_->optimizer_state()});
+        save_checkpoint(*checkpoint_folder_);
       }
       report_metrics(history_.back(), finished());
       log_line(fmt::format("epoch {}/{}  {}", finished(), epochs_, describe(history_.back())));
@@ -144,14 +149,36 @@ class Run {
  private:
   int finished() const { return static_cast<int>(history_.size()); }
 
-  void resume() {
-    const auto checkpoint = checkpoint_folder_ ? read_checkpoint(*checkpoint_folder_) : std::nullopt;
-    if (!checkpoint || checkpoint->recipe != recipe_ || std::ssize(checkpoint->history) > epochs_) {
+  /// A kill leaves the old checkpoint or the new. There is no generator to save: each epoch seeds its own.
+  void save_checkpoint(const fs::path& folder) const {
+    TensorFile contents;
+    contents.arrays = with_prefix(network_.weights(), kWeightsPrefix);
+    contents.arrays.merge(with_prefix(training_->optimizer_state(), kOptimizerPrefix));
+    contents.metadata = {{"recipe", recipe_}, {"history", nlohmann::json(history_).dump()}};
+
+    fs::create_directories(folder);
+    OutputFile file(folder / kCheckpointFile);
+    write_safetensors(file, contents);
+    file.sync();
+    file.commit();
+  }
+
+  void resume(const fs::path& folder) {
+    TensorFile saved;
+    std::vector<Metrics> history;
+    try {
+      saved = read_safetensors(folder / kCheckpointFile);
+      nlohmann::json::parse(saved.metadata.at("history")).get_to(history);
+      if (saved.metadata.at("recipe") != recipe_ || std::ssize(history) > epochs_) {
+        return;
+      }
+    } catch (const std::exception& error) {
+      log_line(fmt::format("starting over, because the checkpoint is damaged: {}", error.what()));
       return;
     }
-    assign_all(network_, checkpoint->weights, "the checkpoint");
-    training_->restore_optimizer(checkpoint->optimizer);
-    for (const Metrics& metrics : checkpoint->history) {
+    assign_all(network_, under_prefix(saved.arrays, kWeightsPrefix), "the checkpoint");
+    training_->restore_optimizer(under_prefix(saved.arrays, kOptimizerPrefix));
+    for (const Metrics& metrics : history) {
       history_.push_back(metrics);
       report_metrics(metrics, finished());
     }
@@ -206,7 +233,8 @@ class Run {
   size_t batch_size_;
   uint64_t seed_;
   int epochs_;
-  std::optional<std::string> checkpoint_folder_;
+  std::optional<fs::path> checkpoint_folder_;
+  /// All that shapes the run except its length, so that a checkpoint never continues a different run.
   std::string recipe_;
   std::vector<Metrics> history_;
 };
