@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "commands/commands.h"
+#include "step/context.h"
 
 namespace mlbuild::trainer {
 namespace {
@@ -75,7 +76,8 @@ int run(int argc, char** argv) {
       if (command.writes_folder) {
         fs::create_directories(paths.out);
       }
-      command.run(paths, Params::from_environment());
+      const auto params_file = variable("MLBUILD_PARAMS");
+      command.run(paths, Params(params_file ? read_json(*params_file) : nlohmann::json::object()));
     });
   }
   try {

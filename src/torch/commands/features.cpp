@@ -14,15 +14,15 @@ constexpr size_t kImagesPerChunk = 256;
 
 void write_features(Network& backbone, const Samples& images, int64_t width, const fs::path& folder,
                     Part part) {
-  SampleWriter writer(folder, part, images.labels, ElementType::kF32, {width});
   const Rows rows = all_rows(images.count());
-  for (size_t start = 0; start < rows.size(); start += kImagesPerChunk) {
-    const size_t size = std::min(kImagesPerChunk, rows.size() - start);
-    writer.append(backbone.outputs(images.inputs, std::span(rows).subspan(start, size)).bytes);
-    log_line(fmt::format("{}/{} {} images", start + size, rows.size(),
-                         part == Part::kTrain ? "training" : "test"));
-  }
-  writer.commit();
+  write_samples(folder, part, images.labels, ElementType::kF32, {width}, [&](OutputFile& file) {
+    for (size_t start = 0; start < rows.size(); start += kImagesPerChunk) {
+      const size_t size = std::min(kImagesPerChunk, rows.size() - start);
+      file.write(backbone.outputs(images.inputs, std::span(rows).subspan(start, size)).bytes);
+      log_line(fmt::format("{}/{} {} images", start + size, rows.size(),
+                           part == Part::kTrain ? "training" : "test"));
+    }
+  });
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ void idx_dataset(const Paths& paths, const Params& params) {
 
   const int64_t largest = std::max(largest_label(train), largest_label(test));
   std::vector<std::string>& classes = schema.target.classes;
-  classes = params.find<std::vector<std::string>>("classes").value_or(classes);
+  classes = params.strings("classes");
   if (classes.empty()) {
     for (int64_t label = 0; label <= largest; ++label) {
       classes.push_back(std::to_string(label));

@@ -11,45 +11,37 @@
 namespace mlbuild::trainer {
 namespace {
 
-struct Photo {
-  std::string name;
-  /// Its place in the order of decoding.
-  size_t slot = 0;
-  std::string label;
+/// In the order of their names, so that a folder and its archive agree.
+struct Photos {
+  /// The place of each in the order of decoding.
+  Rows slots;
+  std::vector<std::string> labels;
 };
 
-/// Decodes every image into `path`, and lists them by name, so that a folder and its archive agree.
-std::vector<Photo> decode_all(const fs::path& source, const Params& params, const Shape& shape,
-                              const fs::path& path) {
+/// Decodes every image into `path`.
+Photos decode_all(const fs::path& source, const Params& params, const Shape& shape, const fs::path& path) {
   const ImageLabeller labeller(params);
-  std::vector<Photo> photos;
+  std::vector<std::string> names;
   OutputFile file(path);
-  const auto options = PipelineOptions::from(params, shape);
   const auto broken =
-      prepare_images(source, options, [&](const std::vector<std::string>& names, const Array& images) {
-        for (const std::string& name : names) {
-          photos.push_back({name, photos.size(), ""});
-        }
+      prepare_images(source, shape, params, [&](const std::vector<std::string>& chunk, const Array& images) {
+        names.insert(names.end(), chunk.begin(), chunk.end());
         file.write(images.bytes);
       });
   file.commit();
-  std::ranges::stable_sort(photos, {}, &Photo::name);
-  std::vector<std::string> names(photos.size());
-  std::ranges::transform(photos, names.begin(), &Photo::name);
-  std::vector<std::string> labels = labeller.labels(names, broken);
-  for (size_t index = 0; index < photos.size(); ++index) {
-    photos[index].label = std::move(labels[index]);
-  }
-  return photos;
+  Rows slots = all_rows(std::ssize(names));
+  std::ranges::stable_sort(slots, {}, [&](int64_t slot) { return std::string_view(names[slot]); });
+  std::ranges::sort(names);
+  return {std::move(slots), labeller.labels(names, broken)};
 }
 
-std::vector<std::string> find_classes(const std::vector<Photo>& photos) {
+std::vector<std::string> find_classes(const std::vector<std::string>& labels) {
   std::map<std::string, int> counts;
-  for (const Photo& photo : photos) {
-    ++counts[photo.label];
+  for (const std::string& label : labels) {
+    ++counts[label];
   }
   if (counts.size() < 2) {
-    throw Error("every image has the label \"{}\", so there is nothing to learn", photos.front().label);
+    throw Error("every image has the label \"{}\", so there is nothing to learn", labels.front());
   }
   std::vector<std::string> classes;
   for (const auto& [label, count] : counts) {
@@ -69,26 +61,27 @@ void image_dataset(const Paths& paths, const Params& params) {
 
   // Beside the output, since the temporary folder may be in memory.
   const fs::path scratch_path = paths.out / "decoded";
-  const std::vector<Photo> photos = decode_all(paths.images, params, shape, scratch_path);
+  const Photos photos = decode_all(paths.images, params, shape, scratch_path);
   const MappedFile decoded(scratch_path);
   fs::remove(scratch_path);
 
-  const std::vector<std::string>& classes = schema.target.classes = find_classes(photos);
+  const std::vector<std::string>& classes = schema.target.classes = find_classes(photos.labels);
   std::vector<int64_t> indices;
-  indices.reserve(photos.size());
-  for (const Photo& photo : photos) {
-    indices.push_back(std::ranges::lower_bound(classes, photo.label) - classes.begin());
+  indices.reserve(photos.labels.size());
+  for (const std::string& label : photos.labels) {
+    indices.push_back(std::ranges::lower_bound(classes, label) - classes.begin());
   }
 
   const auto write_part = [&](Part part, const Rows& rows) {
     std::vector<int64_t> labels(rows.size());
     std::ranges::transform(rows, labels.begin(), [&](int64_t row) { return indices[row]; });
-    SampleWriter writer(paths.out, part, class_labels(std::move(labels)), ElementType::kU8, shape);
     const size_t bytes = element_count(shape);
-    for (const int64_t row : rows) {
-      writer.append(decoded.bytes().substr(photos[row].slot * bytes, bytes));
-    }
-    writer.commit();
+    write_samples(paths.out, part, class_labels(std::move(labels)), ElementType::kU8, shape,
+                  [&](OutputFile& file) {
+                    for (const int64_t row : rows) {
+                      file.write(decoded.bytes().substr(photos.slots[row] * bytes, bytes));
+                    }
+                  });
   };
   const Split split = stratified_split(indices, test_fraction, params.get<int64_t>("seed"));
   write_part(Part::kTrain, split.kept);

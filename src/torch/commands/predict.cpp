@@ -91,10 +91,11 @@ void predict_idx(const Model& model, const Paths& paths, const Params& params) {
 void predict_photos(const Model& model, const Paths& paths, const Params& params) {
   Predictor predictor(model, step_compute(params));
   PredictionFile file(paths.out, model.schema.target, "file");
-  const auto options = PipelineOptions::from(params, model.schema.preprocessing.shape);
-  prepare_images(paths.samples, options, [&](const std::vector<std::string>& names, const Array& images) {
-    file.add(names, predictor.outputs(images));
-  });
+  const Shape& shape = model.schema.preprocessing.shape;
+  prepare_images(paths.samples, shape, params,
+                 [&](const std::vector<std::string>& names, const Array& images) {
+                   file.add(names, predictor.outputs(images));
+                 });
   file.commit();
 }
 

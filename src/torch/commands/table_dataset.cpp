@@ -16,8 +16,7 @@ Table read_labelled(const fs::path& path, const Params& params) {
 
 std::vector<size_t> named_columns(const Table& table, const Params& params, const std::string& param) {
   std::vector<size_t> columns;
-  for (const std::string& name :
-       params.find<std::vector<std::string>>(param).value_or(std::vector<std::string>())) {
+  for (const std::string& name : params.strings(param)) {
     columns.push_back(table.column(name, "param " + param));
   }
   return columns;

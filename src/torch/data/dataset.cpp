@@ -80,18 +80,19 @@ void write_backbone(const fs::path& folder, const NamedArrays& weights) {
 }
 
 void write_samples(const fs::path& folder, Part part, const Samples& samples) {
-  SampleWriter writer(folder, part, samples.labels, samples.inputs.type, samples.inputs.row_shape());
-  writer.append(samples.inputs.bytes);
-  writer.commit();
+  write_samples(folder, part, samples.labels, samples.inputs.type, samples.inputs.row_shape(),
+                [&](OutputFile& file) { file.write(samples.inputs.bytes); });
 }
 
-SampleWriter::SampleWriter(const fs::path& folder, Part part, const Array& labels, ElementType input_type,
-                           Shape input_shape)
-    : file_(folder / file_name(part)) {
+void write_samples(const fs::path& folder, Part part, const Array& labels, ElementType input_type,
+                   Shape input_shape, const std::function<void(OutputFile&)>& write_inputs) {
+  OutputFile file(folder / file_name(part));
   input_shape.insert(input_shape.begin(), labels.rows());
-  write_safetensors_header(file_,
+  write_safetensors_header(file,
                            {{"labels", labels.type, labels.shape}, {"inputs", input_type, input_shape}});
-  file_.write(labels.bytes);
+  file.write(labels.bytes);
+  write_inputs(file);
+  file.commit();
 }
 
 Array class_labels(std::vector<int64_t> indices) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "data/array.h"
@@ -36,18 +37,8 @@ void write_backbone(const fs::path& folder, const NamedArrays& weights);
 void write_samples(const fs::path& folder, Part part, const Samples& samples);
 
 /// Writes one part without holding its inputs in memory.
-class SampleWriter {
- public:
-  SampleWriter(const fs::path& folder, Part part, const Array& labels, ElementType input_type,
-               Shape input_shape);
-
-  /// Takes the next samples' inputs.
-  void append(std::string_view inputs) { file_.write(inputs); }
-  void commit() { file_.commit(); }
-
- private:
-  OutputFile file_;
-};
+void write_samples(const fs::path& folder, Part part, const Array& labels, ElementType input_type,
+                   Shape input_shape, const std::function<void(OutputFile&)>& write_inputs);
 
 Array class_labels(std::vector<int64_t> indices);
 

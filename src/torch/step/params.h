@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "step/error.h"
 
@@ -13,9 +14,6 @@ namespace mlbuild::trainer {
 class Params {
  public:
   explicit Params(nlohmann::json values) : values_(std::move(values)) {}
-
-  /// Reads the file that $MLBUILD_PARAMS names.
-  static Params from_environment();
 
   template <typename T>
   std::optional<T> find(const std::string& name) const {
@@ -39,7 +37,18 @@ class Params {
   }
 
   /// A share of the samples to hold out: at least 0, and less than 1.
-  double fraction(const std::string& name) const;
+  double fraction(const std::string& name) const {
+    const auto value = get<double>(name);
+    if (value < 0 || value >= 1) {
+      throw Error("param {}: {} must be at least 0 and less than 1", name, value);
+    }
+    return value;
+  }
+
+  /// Empty if it is not set.
+  std::vector<std::string> strings(const std::string& name) const {
+    return find<std::vector<std::string>>(name).value_or(std::vector<std::string>());
+  }
 
   const nlohmann::json& values() const { return values_; }
 

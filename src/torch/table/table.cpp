@@ -252,8 +252,7 @@ void take_rows_without_header(CsvRecords parsed, Table& table) {
 }
 
 std::vector<std::string> texts_of(const Params& params, const std::string& name) {
-  std::vector<std::string> texts =
-      params.find<std::vector<std::string>>(name).value_or(std::vector<std::string>());
+  std::vector<std::string> texts = params.strings(name);
   for (std::string& text : texts) {
     text = std::string(trim(text));
     if (text.empty()) {
@@ -289,7 +288,7 @@ Dialect Dialect::from(const Params& params) {
     dialect.day_first = order == "day_first";
   }
   dialect.header_row = params.find<int64_t>("header_row");
-  dialect.missing = params.find<std::vector<std::string>>("missing").value_or(dialect.missing);
+  dialect.missing = params.strings("missing");
   dialect.not_missing = texts_of(params, "not_missing");
   const auto both = std::ranges::find_first_of(dialect.not_missing, dialect.missing);
   if (both != dialect.not_missing.end()) {
