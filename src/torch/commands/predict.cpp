@@ -45,8 +45,9 @@ class PredictionFile {
     }
     std::vector<std::string> line = {name,
                                      target_.classes[std::ranges::max_element(outputs) - outputs.begin()]};
-    for (const double probability : softmax(outputs)) {
-      line.push_back(fmt::format("{:.6g}", probability));
+    const double total = log_sum_exp(outputs);
+    for (const float logit : outputs) {
+      line.push_back(fmt::format("{:.6g}", std::exp(logit - total)));
     }
     return line;
   }

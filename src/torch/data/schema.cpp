@@ -6,49 +6,45 @@
 #include "step/error.h"
 
 namespace mlbuild::trainer {
-namespace {
 
 using nlohmann::json;
 
-constexpr int kFormatVersion = 1;
-
-json column_to_json(const Column& column) {
+static void to_json(json& entry, const Column& column) {
   if (column.type == ColumnType::kCategory) {
-    return {{"name", column.name}, {"type", "category"}, {"categories", column.categories}};
+    entry = {{"name", column.name}, {"type", "category"}, {"categories", column.categories}};
+    return;
   }
-  return {{"name", column.name},
-          {"type", column.type == ColumnType::kDate ? "date" : "number"},
-          {"mean", column.mean},
-          {"scale", column.scale},
-          {"marks_missing", column.marks_missing}};
+  entry = {{"name", column.name},
+           {"type", column.type == ColumnType::kDate ? "date" : "number"},
+           {"mean", column.mean},
+           {"scale", column.scale},
+           {"marks_missing", column.marks_missing}};
 }
 
-Column column_from_json(const json& entry) {
-  Column column;
+static void from_json(const json& entry, Column& column) {
   entry.at("name").get_to(column.name);
   if (entry.at("type") == "category") {
     column.type = ColumnType::kCategory;
     entry.at("categories").get_to(column.categories);
-    return column;
+    return;
   }
   column.type = entry.at("type") == "date" ? ColumnType::kDate : ColumnType::kNumber;
   entry.at("mean").get_to(column.mean);
   entry.at("scale").get_to(column.scale);
   entry.at("marks_missing").get_to(column.marks_missing);
-  return column;
 }
+
+namespace {
+
+constexpr int kFormatVersion = 1;
 
 json preprocessing_to_json(const Preprocessing& preprocessing) {
   if (preprocessing.kind == Preprocessing::Kind::kImage) {
     return {{"kind", "image"}, {"shape", preprocessing.shape}, {"resize", "center_crop"}, {"divide_by", 255}};
   }
-  json columns = json::array();
-  for (const Column& column : preprocessing.columns) {
-    columns.push_back(column_to_json(column));
-  }
   json entry = {{"kind", "table"},
                 {"shape", preprocessing.shape},
-                {"columns", columns},
+                {"columns", preprocessing.columns},
                 {"ignored_columns", preprocessing.ignored_columns},
                 {"missing", preprocessing.missing}};
   if (!preprocessing.not_missing.empty()) {
@@ -74,9 +70,7 @@ Preprocessing preprocessing_from_json(const json& entry) {
     return preprocessing;
   }
   preprocessing.kind = Preprocessing::Kind::kTable;
-  for (const json& column : entry.at("columns")) {
-    preprocessing.columns.push_back(column_from_json(column));
-  }
+  entry.at("columns").get_to(preprocessing.columns);
   entry.at("ignored_columns").get_to(preprocessing.ignored_columns);
   entry.at("missing").get_to(preprocessing.missing);
   preprocessing.not_missing = entry.value("not_missing", preprocessing.not_missing);

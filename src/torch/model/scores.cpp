@@ -9,15 +9,6 @@
 namespace mlbuild::trainer {
 namespace {
 
-double log_sum_exp(std::span<const float> logits) {
-  const float largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) {
-    sum += std::exp(logit - largest);
-  }
-  return largest + std::log(sum);
-}
-
 /// The chance that a sample of the second class outscores one of the first; a tie counts half.
 std::optional<double> area_under_roc(const Array& outputs, const int64_t* labels,
                                      std::span<const int64_t> rows) {
@@ -108,14 +99,13 @@ std::span<const float> output_row(const Array& outputs, int64_t row) {
   return {outputs.data<float>() + row * width, static_cast<size_t>(width)};
 }
 
-std::vector<double> softmax(std::span<const float> logits) {
-  const double total = log_sum_exp(logits);
-  std::vector<double> probabilities;
-  probabilities.reserve(logits.size());
+double log_sum_exp(std::span<const float> logits) {
+  const float largest = std::ranges::max(logits);
+  double sum = 0;
   for (const float logit : logits) {
-    probabilities.push_back(std::exp(logit - total));
+    sum += std::exp(logit - largest);
   }
-  return probabilities;
+  return largest + std::log(sum);
 }
 
 }  // namespace mlbuild::trainer

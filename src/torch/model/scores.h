@@ -21,6 +21,7 @@ Scores score(const Array& outputs, const Array& labels, std::span<const int64_t>
 
 std::span<const float> output_row(const Array& outputs, int64_t row);
 
-std::vector<double> softmax(std::span<const float> logits);
+/// A class has the probability exp(its logit - this).
+double log_sum_exp(std::span<const float> logits);
 
 }  // namespace mlbuild::trainer

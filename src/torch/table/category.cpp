@@ -13,10 +13,6 @@
 namespace mlbuild::trainer {
 namespace {
 
-bool lists(const std::vector<std::string>& texts, std::string_view cell) {
-  return std::ranges::find(texts, cell) != texts.end();
-}
-
 std::string_view without_full_stops(std::string_view text) {
   while (text.size() > 2 && text.ends_with('.')) {
     text.remove_suffix(1);
@@ -107,13 +103,13 @@ void check_merged(const Table& table, size_t column, Cells cells, const std::str
 }  // namespace
 
 bool is_missing_category(const Table& table, std::string_view cell) {
-  return is_missing(table, cell) && !lists(table.dialect.not_missing, cell);
+  return is_missing(table, cell) && !contains(table.dialect.not_missing, cell);
 }
 
 bool is_presumed_missing(const Table& table, std::string_view cell) {
   // Programs write #N/A, <NA> and \N, and nobody names a class so.
   return !cell.empty() && cell.find_first_of("#<\\") != 0 && is_missing_category(table, cell) &&
-         !lists(table.dialect.missing, cell);
+         !contains(table.dialect.missing, cell);
 }
 
 std::string missing_remedy(std::string_view cell) {

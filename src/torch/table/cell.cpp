@@ -135,8 +135,7 @@ bool spells_missing(std::string_view cell) {
                                                            "\\n",  "?",   "-",    "--",   "—"};
   constexpr size_t kLongest = 4;
   const bool starts_with_digit = !cell.empty() && cell.front() >= '0' && cell.front() <= '9';
-  return cell.size() <= kLongest && !starts_with_digit &&
-         std::ranges::find(kSpellings, fold(cell)) != kSpellings.end();
+  return cell.size() <= kLongest && !starts_with_digit && contains(kSpellings, fold(cell));
 }
 
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {

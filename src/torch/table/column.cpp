@@ -163,8 +163,7 @@ void check_not_quantities(const Table& table, size_t column) {
 }  // namespace
 
 bool is_missing(const Table& table, std::string_view cell) {
-  return spells_missing(cell) ||
-         std::ranges::find(table.dialect.missing, cell) != table.dialect.missing.end();
+  return spells_missing(cell) || contains(table.dialect.missing, cell);
 }
 
 ColumnType infer_type(const Table& table, size_t column) {

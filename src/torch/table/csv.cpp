@@ -1,6 +1,10 @@
 #include "table/csv.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <iomanip>
+#include <sstream>
 
 #include "formats/csv.h"
 
@@ -25,23 +29,13 @@ CsvRecords parse_csv(std::string_view text, char delimiter, size_t most_records,
   return parsed;
 }
 
-std::string csv_line(const std::vector<std::string>& cells) {
-  std::string line;
-  for (const std::string& cell : cells) {
-    if (&cell != &cells.front()) {
-      line += ',';
+std::string csv_line(std::vector<std::string> cells) {
+  for (std::string& cell : cells) {
+    if (cell.find_first_of(",\"\r\n") != std::string::npos) {
+      cell = (std::ostringstream() << std::quoted(cell, '"', '"')).str();
     }
-    if (cell.find_first_of(",\"\r\n") == std::string::npos) {
-      line += cell;
-      continue;
-    }
-    line += '"';
-    for (const char character : cell) {
-      line.append(character == '"' ? 2 : 1, character);
-    }
-    line += '"';
   }
-  return line + '\n';
+  return fmt::format("{}\n", fmt::join(cells, ","));
 }
 
 }  // namespace mlbuild::trainer

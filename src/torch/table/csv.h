@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,10 +26,9 @@ struct CsvRecords {
 };
 
 /// Reads the text as formats::CsvReader does.
-CsvRecords parse_csv(std::string_view text, char delimiter,
-                     size_t most_records = std::numeric_limits<size_t>::max(), bool multiline = true);
+CsvRecords parse_csv(std::string_view text, char delimiter, size_t most_records, bool multiline);
 
 /// One comma-separated line, quoted where it has to be, with its line end.
-std::string csv_line(const std::vector<std::string>& cells);
+std::string csv_line(std::vector<std::string> cells);
 
 }  // namespace mlbuild::trainer

@@ -17,10 +17,6 @@ namespace {
 /// With fewer rows than this, values that all differ may be chance.
 constexpr size_t kFewestRowsOfIdentifiers = 20;
 
-bool contains(const std::vector<size_t>& indices, size_t index) {
-  return std::ranges::find(indices, index) != indices.end();
-}
-
 /// Returns why the column is of no use, if so.
 std::optional<std::string> fit_numbers(Column& column, const Table& table, size_t index, const Rows& rows) {
   const Scaling scaling = measure(read_numbers(table, index, column.type), rows);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,11 @@
 namespace mlbuild::trainer {
 
 using formats::trim;
+
+template <typename List, typename Item>
+bool contains(const List& list, const Item& item) {
+  return std::ranges::find(list, item) != list.end();
+}
 
 bool is_utf8(std::string_view bytes);
 bool is_one_character(std::string_view text);
