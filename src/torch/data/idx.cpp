@@ -20,7 +20,8 @@ int64_t big_endian(std::string_view field) {
 }
 
 Array read_idx(const fs::path& path, size_t rank, std::string_view role) {
-  const auto [bytes, owner] = read_input_file(path);
+  Array array = read_input_file(path);
+  const std::string_view bytes = array.bytes;
   const std::string name = display_name(path);
   if (bytes.size() < kFieldSize || !bytes.starts_with(kMagic)) {
     throw Error("{} is not an IDX file of unsigned bytes", name);
@@ -34,7 +35,7 @@ Array read_idx(const fs::path& path, size_t rank, std::string_view role) {
   if (bytes.size() < header_size) {
     throw Error("{} ends inside its header", name);
   }
-  Array array{ElementType::kU8, {}, bytes.substr(header_size), owner};
+  array.bytes.remove_prefix(header_size);
   double promised = 1;
   for (size_t axis = 1; axis <= rank; ++axis) {
     array.shape.push_back(big_endian(bytes.substr(axis * kFieldSize, kFieldSize)));

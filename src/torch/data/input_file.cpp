@@ -33,13 +33,13 @@ std::string gunzip(const fs::path& path) {
 
 }  // namespace
 
-FileContents read_input_file(const fs::path& path) {
+Array read_input_file(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   if (!file->bytes().starts_with("\x1f\x8b")) {
-    return {file->bytes(), file};
+    return {ElementType::kU8, {}, file->bytes(), file};
   }
   const auto unpacked = std::make_shared<const std::string>(gunzip(path));
-  return {*unpacked, unpacked};
+  return {ElementType::kU8, {}, *unpacked, unpacked};
 }
 
 std::string read_input_start(const fs::path& path, unsigned size) {

@@ -1,19 +1,14 @@
 #pragma once
 
-#include <memory>
-#include <string_view>
+#include <string>
 
+#include "data/array.h"
 #include "step/files.h"
 
 namespace mlbuild::trainer {
 
-struct FileContents {
-  std::string_view bytes;
-  std::shared_ptr<const void> owner;
-};
-
-/// A file's bytes, unpacked first if it is gzipped.
-FileContents read_input_file(const fs::path& path);
+/// A file's bytes, unpacked first if it is gzipped. The shape is left empty.
+Array read_input_file(const fs::path& path);
 
 /// At most the first `size` of those bytes.
 std::string read_input_start(const fs::path& path, unsigned size);

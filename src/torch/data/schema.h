@@ -24,8 +24,6 @@ struct MatchRule {
   CaseRule case_rule = CaseRule::kIgnoreInLatin1;
   /// Whether a final full stop, and the zeros that end a fraction, make another category.
   bool match_spelling = false;
-
-  bool operator==(const MatchRule&) const = default;
 };
 
 /// How one column of a table becomes inputs of a network.
@@ -59,8 +57,6 @@ struct Preprocessing {
   /// Usual spellings of a missing value that are categories here.
   std::vector<std::string> not_missing;
   MatchRule match_rule;
-
-  bool operator==(const Preprocessing&) const = default;
 };
 
 /// What a network predicts: one of `classes` or, with none, a number.

@@ -91,8 +91,11 @@ bool is_made_of_signs(std::string_view cell, char sign) {
 
 /// `is_class` tells which of the usual spellings of a missing value are classes. It is empty for regression.
 void drop_rows(Table& table, size_t column, const std::function<bool(const std::string&)>& is_class) {
-  // Among numbers, NA is no value.
-  const bool has_words = is_class && infer_type(table, column) != ColumnType::kNumber;
+  const ColumnType type = is_class ? infer_type(table, column) : ColumnType::kNumber;
+  // Beside "mild" and "severe", "none" is an answer and not the lack of one.
+  const bool keeps_none =
+      type == ColumnType::kCategory &&
+      std::ranges::find(table.dialect.missing, "none", fold) == table.dialect.missing.end();
   std::vector<int64_t> dropped;
   std::erase_if(table.rows, [&](const Record& row) {
     const std::string& cell = row.cells[column];
@@ -100,10 +103,11 @@ void drop_rows(Table& table, size_t column, const std::function<bool(const std::
       return false;
     }
     if (is_class && is_presumed_missing(table, cell)) {
-      if (is_class(cell)) {
+      if ((keeps_none && fold(cell) == "none") || is_class(cell)) {
         return false;
       }
-      if (has_words) {
+      // Among numbers, NA is no value.
+      if (type != ColumnType::kNumber) {
         throw Error("{}: row {}, column \"{}\": \"{}\" could be a class or no label; {}", table.file_name,
                     row.number, table.columns[column], cell, missing_remedy(cell));
       }
@@ -118,12 +122,6 @@ void drop_rows(Table& table, size_t column, const std::function<bool(const std::
     log_line(fmt::format("{}: left out {} rows without a label, the first being row {}", table.file_name,
                          dropped.size(), dropped.front()));
   }
-}
-
-/// Beside "mild" and "severe", "none" is an answer and not the lack of one.
-bool none_is_class(const Table& table, size_t column) {
-  return infer_type(table, column) == ColumnType::kCategory &&
-         std::ranges::find(table.dialect.missing, "none", fold) == table.dialect.missing.end();
 }
 
 /// Each class under its most common spelling: numbers in order of value, then text.
@@ -153,12 +151,10 @@ void drop_unlabelled(Table& table, size_t column, const std::optional<std::strin
     drop_rows(table, column, nullptr);
     return;
   }
-  const bool keeps_none = none_is_class(table, column);
   const bool keeps_minus = std::ranges::any_of(
       table.rows, [&](const Record& row) { return is_made_of_signs(row.cells[column], '+'); });
-  drop_rows(table, column, [&](const std::string& cell) {
-    return (keeps_none && fold(cell) == "none") || (keeps_minus && is_made_of_signs(cell, '-'));
-  });
+  drop_rows(table, column,
+            [&](const std::string& cell) { return keeps_minus && is_made_of_signs(cell, '-'); });
 }
 
 void drop_unlabelled(Table& table, size_t column, const Target& target) {
@@ -166,10 +162,9 @@ void drop_unlabelled(Table& table, size_t column, const Target& target) {
     drop_rows(table, column, nullptr);
     return;
   }
-  const bool keeps_none = none_is_class(table, column);
   drop_rows(table, column, [&](const std::string& cell) {
     const auto is_same = [&](const std::string& name) { return plain_form(name) == plain_form(cell); };
-    return (keeps_none && fold(cell) == "none") || std::ranges::any_of(target.classes, is_same);
+    return std::ranges::any_of(target.classes, is_same);
   });
 }
 
