@@ -82,12 +82,14 @@ int run_command(const std::string& name, const CommandSpec& command, const Argum
   }
   const Strings& operands = arguments.operands;
   const std::string example = "for example: " + command.examples.at(0);
-  if (std::ssize(operands) < command.fewest_operands) {
+  std::vector<std::string_view> usage = split(command.operands, ' ');
+  std::erase(usage, "--");
+  const auto is_required = [](std::string_view operand) { return !operand.starts_with('['); };
+  if (std::ssize(operands) < std::ranges::count_if(usage, is_required)) {
     throw usage_error(fmt::format("{} needs {}", name, command.operands), example);
   }
-  if (command.most_operands != CommandSpec::kAny && std::ssize(operands) > command.most_operands) {
-    throw usage_error(fmt::format("{} does not take {}", name, quote(operands.at(command.most_operands))),
-                      example);
+  if (operands.size() > usage.size() && !contains(command.operands, "...")) {
+    throw usage_error(fmt::format("{} does not take {}", name, quote(operands[usage.size()])), example);
   }
   return command.run(arguments);
 }

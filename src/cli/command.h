@@ -37,13 +37,9 @@ struct Arguments {
 
 /// Each command is one file that defines a function returning this. Every command takes --json.
 struct CommandSpec {
-  static constexpr int kAny = -1;
-
   std::string name;
   std::string summary;
-  std::string operands;  ///< For the help, such as "LABEL"; empty if it takes none.
-  int fewest_operands = 0;
-  int most_operands = 0;
+  std::string operands;  ///< Such as "[BEFORE] AFTER" or "LABEL...", which also says how many it takes.
   std::vector<Option> options;
   Strings examples;
 

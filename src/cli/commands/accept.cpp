@@ -50,8 +50,6 @@ CommandSpec accept_command() {
   return {"accept",
           "Keep a target's last result across edits that do not matter",
           "LABEL...",
-          1,
-          CommandSpec::kAny,
           {kSetOption, {"--executor", "NAME", "Where it ran"}},
           {"mlbuild accept //models:train"},
           accept,

@@ -239,8 +239,6 @@ CommandSpec add_command() {
       "add",
       "Run a command once, watched, and write a target for it",
       "NAME -- COMMAND...",
-      2,
-      CommandSpec::kAny,
       {{"--cpus", "N", "CPUs for the step; the default is 1"},
        {"--gpus", "N", "GPUs for the step; the default is one, if there is one and it uses it"},
        {"--pass-env", "NAME", "Give the step this variable of yours"},

@@ -177,8 +177,6 @@ CommandSpec build_command() {
       "build",
       "Bring targets up to date",
       "PATTERN...",
-      1,
-      CommandSpec::kAny,
       {
           kSetOption,
           {"-j,--jobs", "N", "How many CPUs the steps may use; by default, all"},

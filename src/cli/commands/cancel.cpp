@@ -56,8 +56,6 @@ CommandSpec cancel_command() {
   return {"cancel",
           "Stop a build and its jobs; by default, the latest that is running",
           "[BUILD]",
-          0,
-          1,
           {},
           {"mlbuild cancel 12"},
           cancel};

@@ -36,7 +36,7 @@ int clean(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec clean_command() {
-  return {"clean", "Remove mlbuild-out", "", 0, 0, {}, {"mlbuild clean"}, clean};
+  return {"clean", "Remove mlbuild-out", "", {}, {"mlbuild clean"}, clean};
 }
 
 }  // namespace mlbuild::cli

@@ -141,8 +141,6 @@ CommandSpec compare_command() {
       .name = "compare",
       .summary = "Show how two runs differ",
       .operands = "[BEFORE] AFTER",
-      .fewest_operands = 1,
-      .most_operands = 2,
       .examples = {"mlbuild compare 12 15", "mlbuild compare //models:fashion_test",
                    "mlbuild compare old/model.safetensors //models:fashion_train"},
       .run = run_compare,

@@ -105,8 +105,6 @@ CommandSpec completion_command() {
   return {"completion",
           "Print a script that completes commands, options and labels",
           "bash|zsh",
-          1,
-          1,
           {},
           {"source <(mlbuild completion bash)"},
           completion};

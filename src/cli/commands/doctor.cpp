@@ -133,14 +133,9 @@ int doctor(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec doctor_command() {
-  return {"doctor",
-          "Show what this machine offers, and which sandbox is in force",
-          "",
-          0,
-          0,
-          {},
-          {"mlbuild doctor"},
-          doctor};
+  return {
+      "doctor", "Show what this machine offers, and which sandbox is in force", "", {}, {"mlbuild doctor"},
+      doctor};
 }
 
 }  // namespace mlbuild::cli

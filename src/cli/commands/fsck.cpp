@@ -94,8 +94,6 @@ CommandSpec fsck_command() {
   return {"fsck",
           "Verify the store and the lineage",
           "",
-          0,
-          0,
           {{"--repair", "", "Restore or remove what is damaged"}},
           {"mlbuild fsck", "mlbuild fsck --repair"},
           fsck};

@@ -80,8 +80,6 @@ CommandSpec gc_command() {
   return {"gc",
           "Trim the store, least recently used first",
           "",
-          0,
-          0,
           {{"--max-size", "SIZE", "Keep at most this much, such as 20G or 0"},
            {"--older-than", "AGE", "Remove what was last used longer ago, such as 30d"},
            {"-n,--dry-run", "", "Say what would go; remove nothing"}},

@@ -179,8 +179,6 @@ CommandSpec get_command() {
       .name = "get",
       .summary = "Copy a run's outputs, and all else that it wrote, into a folder",
       .operands = "RUN|LABEL",
-      .fewest_operands = 1,
-      .most_operands = 1,
       .options = {{"--to", "DIR", "The folder; by default, run-NUMBER"}},
       .examples = {"mlbuild get 12 --to old-model", "mlbuild get //models:train --to rescued"},
       .run = get,

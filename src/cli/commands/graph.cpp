@@ -84,8 +84,6 @@ CommandSpec graph_command() {
   return {"graph",
           "Draw what depends on what",
           "[PATTERN...]",
-          0,
-          CommandSpec::kAny,
           {{"--format", "FORMAT", "text, dot or mermaid"}, kSetOption},
           {"mlbuild graph //models:fashion_test", "mlbuild graph --format dot | dot -Tsvg > graph.svg"},
           graph};

@@ -205,8 +205,6 @@ CommandSpec import_command() {
   return {"import",
           "Convert a DVC, Azure ML or AI Platform pipeline, or .dvc files",
           "FILE...",
-          1,
-          CommandSpec::kAny,
           {{"--print", "", "Print the BUILD.toml, and write nothing"}},
           {"mlbuild import dvc.yaml", "mlbuild import data/photos.dvc",
            "mlbuild import jobs/pipeline.yml --print"},

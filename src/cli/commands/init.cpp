@@ -101,8 +101,6 @@ CommandSpec init_command() {
   return {"init",
           "Start a workspace, with a small example",
           "[FOLDER]",
-          0,
-          1,
           {{"--example", "NAME",
             "Write this example instead: first, a Python script to add; or fashion, whose first build "
             "downloads Fashion-MNIST (30 MB) and "

@@ -368,8 +368,6 @@ CommandSpec lineage_command() {
       .name = "lineage",
       .summary = "Show what made a file or a target's outputs",
       .operands = "FILE|LABEL|RUN|NAME@VERSION",
-      .fewest_operands = 1,
-      .most_operands = 1,
       .options = {{"--full", "", "Show all that is recorded of each run, as a tree"},
                   {"--downstream", "", "Show what was made from it instead"},
                   {"--format", "text|slsa", "slsa gives an in-toto Statement with SLSA provenance"}},

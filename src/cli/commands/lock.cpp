@@ -95,8 +95,6 @@ CommandSpec lock_command() {
   return {"lock",
           "Pin environments, modules and remote inputs in mlbuild.lock",
           "[PATTERN...]",
-          0,
-          CommandSpec::kAny,
           {{"--update", "", "Move the pins to the newest versions that suit"}, kLockedOption},
           {"mlbuild lock", "mlbuild lock --update", "mlbuild lock --locked"},
           lock};

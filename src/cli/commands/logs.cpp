@@ -131,7 +131,6 @@ CommandSpec logs_command() {
       .name = "logs",
       .summary = "Show what a run printed; by default, the latest run",
       .operands = "[LABEL|RUN]",
-      .most_operands = 1,
       .options = {{"-f,--follow", "", "Keep showing its output until it ends"},
                   {"--build", "N", "Show all that a detached build printed instead"}},
       .examples = {"mlbuild logs //models:fashion_train", "mlbuild logs -f", "mlbuild logs 12"},

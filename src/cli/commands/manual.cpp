@@ -55,7 +55,7 @@ int manual(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec manual_command() {
-  return {"manual", "Print the man page", "", 0, 0, {}, {"mlbuild manual | man -l -"}, manual};
+  return {"manual", "Print the man page", "", {}, {"mlbuild manual | man -l -"}, manual};
 }
 
 }  // namespace cli

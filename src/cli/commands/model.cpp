@@ -107,60 +107,6 @@ int push(const Arguments& arguments, RegistryAccess& access, const Registry::Fou
   return answer(arguments, found, found.reference() + " is in the shared cache");
 }
 
-CommandSpec list_command() {
-  return {.name = "list",
-          .summary = "List the registered versions and their aliases",
-          .operands = "[NAME]",
-          .most_operands = 1,
-          .examples = {"mlbuild model list", "mlbuild model list fashion"},
-          .run = list};
-}
-
-CommandSpec alias_command() {
-  return {.name = "alias",
-          .summary = "Give a version a name, such as production",
-          .operands = "NAME@VERSION ALIAS",
-          .fewest_operands = 2,
-          .most_operands = 2,
-          .options = {{"--remove", "", "Remove the alias"}},
-          .examples = {"mlbuild model alias fashion@3 production",
-                       "mlbuild model alias --remove fashion@3 production"},
-          .run = on_version(alias)};
-}
-
-CommandSpec get_version_command() {
-  return {.name = "get",
-          .summary = "Copy a version's files into a folder",
-          .operands = "NAME@VERSION",
-          .fewest_operands = 1,
-          .most_operands = 1,
-          .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION"}},
-          .examples = {"mlbuild model get fashion@production --to model"},
-          .run = on_version(get)};
-}
-
-CommandSpec export_command() {
-  return {.name = "export",
-          .summary = "Write a version as an MLflow model",
-          .operands = "NAME@VERSION",
-          .fewest_operands = 1,
-          .most_operands = 1,
-          .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION-mlflow"},
-                      {"--format", "FORMAT", "mlflow is the default, and the only one"}},
-          .examples = {"mlbuild model export fashion@production --format mlflow"},
-          .run = on_version(export_model)};
-}
-
-CommandSpec push_command() {
-  return {.name = "push",
-          .summary = "Upload a version's files to the shared cache",
-          .operands = "NAME@VERSION",
-          .fewest_operands = 1,
-          .most_operands = 1,
-          .examples = {"mlbuild model push fashion@3"},
-          .run = on_version(push)};
-}
-
 }  // namespace
 
 CommandSpec model_command() {
@@ -171,8 +117,37 @@ CommandSpec model_command() {
                    "mlbuild model alias fashion@1 production",
                    "mlbuild model get fashion@production --to model"},
       .details = "A version is written NAME@3, NAME@latest or NAME@ALIAS.",
-      .subcommands = {register_command(), list_command(), alias_command(), get_version_command(),
-                      export_command(), push_command()},
+      .subcommands = {register_command(),
+                      {.name = "list",
+                       .summary = "List the registered versions and their aliases",
+                       .operands = "[NAME]",
+                       .examples = {"mlbuild model list", "mlbuild model list fashion"},
+                       .run = list},
+                      {.name = "alias",
+                       .summary = "Give a version a name, such as production",
+                       .operands = "NAME@VERSION ALIAS",
+                       .options = {{"--remove", "", "Remove the alias"}},
+                       .examples = {"mlbuild model alias fashion@3 production",
+                                    "mlbuild model alias --remove fashion@3 production"},
+                       .run = on_version(alias)},
+                      {.name = "get",
+                       .summary = "Copy a version's files into a folder",
+                       .operands = "NAME@VERSION",
+                       .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION"}},
+                       .examples = {"mlbuild model get fashion@production --to model"},
+                       .run = on_version(get)},
+                      {.name = "export",
+                       .summary = "Write a version as an MLflow model",
+                       .operands = "NAME@VERSION",
+                       .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION-mlflow"},
+                                   {"--format", "FORMAT", "mlflow is the default, and the only one"}},
+                       .examples = {"mlbuild model export fashion@production --format mlflow"},
+                       .run = on_version(export_model)},
+                      {.name = "push",
+                       .summary = "Upload a version's files to the shared cache",
+                       .operands = "NAME@VERSION",
+                       .examples = {"mlbuild model push fashion@3"},
+                       .run = on_version(push)}},
       .ignores_stray_options = true,
   };
 }

@@ -213,8 +213,6 @@ CommandSpec register_command() {
       .name = "register",
       .summary = "Make a target's or a run's outputs the next version of NAME",
       .operands = "LABEL|RUN NAME",
-      .fewest_operands = 2,
-      .most_operands = 2,
       .options = {kSetOption,
                   kExactOption,
                   {"--executor", "NAME", "Where to build: local, or an executor of workspace.toml"},

@@ -73,7 +73,6 @@ CommandSpec report_command() {
       .name = "report",
       .summary = "Write one HTML page of the pipeline, its runs and their curves",
       .operands = "[PATTERN...]",
-      .most_operands = CommandSpec::kAny,
       .options =
           {
               {"-o,--output", "FILE", "Where to write it (default: mlbuild-report.html)"},

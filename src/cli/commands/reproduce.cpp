@@ -140,8 +140,6 @@ CommandSpec reproduce_command() {
   return {"reproduce",
           "Build something again from its record, and compare the bytes",
           "FILE|LABEL|NAME@VERSION",
-          1,
-          1,
           {{"--to", "DIR", "Keep what was made, in this folder"},
            {"--set", "LABEL.PARAM=VALUE", "Set a param that a built-in rule now asks for"}},
           {"mlbuild reproduce fashion@3", "mlbuild reproduce ~/Downloads/model.safetensors"},

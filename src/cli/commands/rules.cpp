@@ -114,7 +114,7 @@ int rules(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec rules_command() {
-  return {"rules", "Show the built-in rules and the workspace's own", "[RULE]", 0, 1,
+  return {"rules", "Show the built-in rules and the workspace's own", "[RULE]",
           {},      {"mlbuild rules", "mlbuild rules torch_train"},    rules};
 }
 

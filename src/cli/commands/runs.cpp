@@ -170,7 +170,6 @@ CommandSpec runs_command() {
       .name = "runs",
       .summary = "List past runs with their params and metrics, newest first",
       .operands = "[PATTERN...]",
-      .most_operands = CommandSpec::kAny,
       .options =
           {
               {"--experiment", "NAME", "Only the runs of this experiment"},

@@ -46,8 +46,6 @@ CommandSpec shell_command() {
   return {"shell",
           "Build what a target needs, and open a terminal in its sandbox",
           "LABEL",
-          1,
-          1,
           {kSetOption},
           {"mlbuild shell //models:train"},
           shell};

@@ -63,13 +63,7 @@ int targets(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec targets_command() {
-  return {"targets",
-          "List targets",
-          "[PATTERN...]",
-          0,
-          CommandSpec::kAny,
-          {},
-          {"mlbuild targets", "mlbuild targets //models:all"},
+  return {"targets", "List targets", "[PATTERN...]", {}, {"mlbuild targets", "mlbuild targets //models:all"},
           targets};
 }
 

@@ -98,8 +98,6 @@ CommandSpec why_command() {
       .name = "why",
       .summary = "Say why a target last ran, with old and new values",
       .operands = "LABEL|RUN",
-      .fewest_operands = 1,
-      .most_operands = 1,
       .examples = {"mlbuild why //models:fashion_train", "mlbuild why 12"},
       .run = run_why,
   };
