@@ -25,6 +25,17 @@ void sort_unique(std::vector<T>& list) {
   list.erase(std::unique(list.begin(), list.end()), list.end());
 }
 
+/// What `make` gives for each item, in order.
+template <class List, class Make>
+auto transformed(const List& items, const Make& make) {
+  std::vector<std::decay_t<std::invoke_result_t<Make, std::ranges::range_reference_t<const List>>>> made;
+  made.reserve(std::size(items));
+  for (const auto& item : items) {
+    made.push_back(std::invoke(make, item));
+  }
+  return made;
+}
+
 /// The list as exec takes it, ending in null. The pointers are into `list`.
 std::vector<char*> pointers_to(const Strings& list);
 

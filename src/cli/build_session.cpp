@@ -63,11 +63,9 @@ BuildSummary BuildSession::build(const Graph& graph) {
     terminal_.only_count_cached();
   }
   if (!dry_run_) {
-    Strings words{"mlbuild"};
-    std::ranges::transform(
-        Masker(credential_variables(Variables::of_process().all())).words(arguments_.words),
-        std::back_inserter(words), shell_word);
-    history_.begin({join(words, " "), arguments_.value("--experiment").value_or(""), unix_milliseconds()});
+    const Strings words = Masker(credential_variables(Variables::of_process().all())).words(arguments_.words);
+    history_.begin({"mlbuild " + join(transformed(words, shell_word), " "),
+                    arguments_.value("--experiment").value_or(""), unix_milliseconds()});
     if (on_numbered) {
       on_numbered(history_.number());
     }

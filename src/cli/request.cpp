@@ -3,19 +3,13 @@
 namespace mlbuild::cli {
 
 std::vector<Pattern> patterns_of(const Arguments& arguments, const Workspace& workspace) {
-  std::vector<Pattern> patterns;
-  for (const std::string& text : arguments.operands.empty() ? Strings{"//..."} : arguments.operands) {
-    patterns.push_back(workspace.parse_pattern(text));
-  }
-  return patterns;
+  return transformed(arguments.operands.empty() ? Strings{"//..."} : arguments.operands,
+                     std::bind_front(&Workspace::parse_pattern, &workspace));
 }
 
 std::vector<Override> overrides_of(const Arguments& arguments, const Workspace& workspace) {
-  std::vector<Override> overrides;
-  for (const std::string& text : arguments.values("--set")) {
-    overrides.push_back(Override::parse(text, workspace));
-  }
-  return overrides;
+  return transformed(arguments.values("--set"),
+                     [&](const std::string& text) { return Override::parse(text, workspace); });
 }
 
 Lockfile::Mode pin_mode_of(const Arguments& arguments) {

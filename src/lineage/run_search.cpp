@@ -92,12 +92,8 @@ class SearchQuery {
 
   template <class List, class Term>
   void require_any(const List& choices, const Term& term) {
-    Strings terms;
-    for (const auto& choice : choices) {
-      terms.push_back(term(choice));
-    }
-    if (!terms.empty()) {
-      terms_.push_back("(" + join(terms, " OR ") + ")");
+    if (!choices.empty()) {
+      terms_.push_back("(" + join(transformed(choices, term), " OR ") + ")");
     }
   }
 

@@ -19,9 +19,8 @@ std::string cell(const std::string& text) {
                                                             : '"' + replace_all(safe, "\"", "\"\"") + '"';
 }
 
-void append_row(std::string& csv, Strings row) {
-  std::ranges::transform(row, row.begin(), cell);
-  csv.append(join(row, ",")).append("\r\n");
+std::string line_of(const Strings& row) {
+  return join(transformed(row, cell), ",") + "\r\n";
 }
 
 /// A string without its quotes, and other JSON as it is.
@@ -51,8 +50,7 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
   for (const std::string& name : metrics) {
     header.push_back("metrics." + name);
   }
-  std::string csv;
-  append_row(csv, header);
+  std::string csv = line_of(header);
   for (const StoredRun& run : runs) {
     const RunRecord& record = run.record;
     const Result& result = record.result;
@@ -77,7 +75,7 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
       const auto metric = std::ranges::find(result.metrics, name, &Metric::name);
       row.push_back(metric == result.metrics.end() ? "" : fmt::format("{}", metric->value));
     }
-    append_row(csv, std::move(row));
+    csv += line_of(row);
   }
   return csv;
 }

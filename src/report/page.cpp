@@ -137,16 +137,11 @@ Json run_json(const TracedRun& traced) {
             {"dirty", record.git.state == "dirty"},
             {"reasons", record.reasons},
             {"continues", traced.continues}};
-  json["params"] = json["metrics"] = json["facts"] = Json::array();
-  for (const auto& [name, value] : run.params) {
-    json["params"].push_back(Json::array({name, value}));
-  }
-  for (const Metric& metric : record.result.metrics) {
-    json["metrics"].push_back(Json::array({metric.name, metric.value}));
-  }
-  for (const Fact& fact : record.facts) {
-    json["facts"].push_back(Json::array({fact.name, fact.value}));
-  }
+  const auto as_pair = [](const auto& item) { return Json::array({item.name, item.value}); };
+  json["params"] =
+      transformed(run.params, [](const auto& param) { return Json::array({param.first, param.second}); });
+  json["metrics"] = transformed(record.result.metrics, as_pair);
+  json["facts"] = transformed(record.facts, as_pair);
   add_files(json, traced);
   return json;
 }

@@ -47,19 +47,19 @@ Json value_json(const Difference& difference, const std::optional<std::string>& 
   return difference.kind == "param" ? param_json(*value) : Json(*value);
 }
 
+Json difference_json(const Difference& difference) {
+  return {{"kind", difference.kind},
+          {"name", difference.name},
+          {"before", value_json(difference, difference.before)},
+          {"after", value_json(difference, difference.after)},
+          {"files", difference.files},
+          {"diff", difference.diff}};
+}
+
 Json comparison_json(const Comparison& comparison) {
-  Json differences = Json::array();
-  for (const Difference& difference : comparison.differences) {
-    differences.push_back({{"kind", difference.kind},
-                           {"name", difference.name},
-                           {"before", value_json(difference, difference.before)},
-                           {"after", value_json(difference, difference.after)},
-                           {"files", difference.files},
-                           {"diff", difference.diff}});
-  }
   return {{"before", run_summary_json(comparison.before)},
           {"after", run_summary_json(comparison.after)},
-          {"differences", std::move(differences)}};
+          {"differences", transformed(comparison.differences, difference_json)}};
 }
 
 std::string value_text(const Difference& difference, const std::optional<std::string>& value) {
@@ -120,11 +120,7 @@ void print_comparison(const Comparison& comparison) {
 int run_compare(const Arguments& arguments) {
   const std::vector<Comparison> comparisons = compare(Workspace::find(), arguments.operands);
   if (arguments.json()) {
-    Json list = Json::array();
-    for (const Comparison& comparison : comparisons) {
-      list.push_back(comparison_json(comparison));
-    }
-    print_json({{"ok", true}, {"comparisons", std::move(list)}});
+    print_json({{"ok", true}, {"comparisons", transformed(comparisons, comparison_json)}});
     return 0;
   }
   for (const Comparison& comparison : comparisons) {

@@ -26,8 +26,7 @@ std::string kind_of(std::string_view usage) {
 Strings verbs_of(const CommandSpec& command) {
   std::string usage = command.operands;
   std::ranges::replace_if(usage, [](char letter) { return contains("|[](),.", {&letter, 1}); }, ' ');
-  Strings verbs;
-  std::ranges::transform(command.subcommands, std::back_inserter(verbs), &CommandSpec::name);
+  Strings verbs = transformed(command.subcommands, &CommandSpec::name);
   for (const std::string_view word : split(usage, ' ')) {
     if (word[0] >= 'a' && word[0] <= 'z') {
       verbs.emplace_back(word);

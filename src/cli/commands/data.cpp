@@ -53,8 +53,7 @@ std::vector<TrackedPath> chosen_paths(const DataAccess& access, const Strings& o
     if (found.empty() && verb == Verb::Push && contains(operand, "@")) {
       chosen.push_back(kept_version(access, operand));
     } else if (found.empty()) {
-      Strings known;
-      std::ranges::transform(access.workspace.tracked(), std::back_inserter(known), &TrackedPath::path);
+      const Strings known = transformed(access.workspace.tracked(), &TrackedPath::path);
       throw usage_error(quote(operand) + " is not tracked",
                         known.empty() ? "`mlbuild data add` tracks a path" : choice_hint(path, known));
     }
@@ -85,11 +84,7 @@ int answer(const Arguments& arguments, const Json& paths, const Strings& untrack
 int add(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   catch_interrupts();
-  Strings paths;
-  paths.reserve(arguments.operands.size());
-  for (const std::string& operand : arguments.operands) {
-    paths.push_back(workspace.path_from_root(operand));
-  }
+  Strings paths = transformed(arguments.operands, std::bind_front(&Workspace::path_from_root, &workspace));
   sort_unique(paths);
   return answer(arguments, track_paths(workspace, paths, arguments.json()));
 }

@@ -105,9 +105,7 @@ Strings get_outputs(const StoredRun& run, const std::string& folder, RegistryAcc
                   fmt::format("`mlbuild reproduce {} --to DIR` makes them again", run.number));
   }
   lay_out(result.outputs, access.store, folder);
-  Strings paths;
-  std::ranges::transform(result.outputs, std::back_inserter(paths), &MadeOutput::path);
-  return paths;
+  return transformed(result.outputs, &MadeOutput::path);
 }
 
 /// A run that no lineage here has, such as that of a failed `add`, is known by its folder alone.

@@ -49,10 +49,8 @@ void print_mermaid(const Graph& graph) {
 void print_graph_json(const Graph& graph) {
   Json targets = Json::object();
   for (const Target* target : graph.targets) {
-    Strings needs;
-    for (const TargetId dependency : target->dependencies()) {
-      needs.push_back(graph.targets[dependency]->label.text());
-    }
+    const Strings needs =
+        transformed(target->dependencies(), [&](TargetId id) { return graph.targets[id]->label.text(); });
     targets[target->label.text()] = {{"dependencies", needs}};
   }
   print_json({{"targets", targets}});

@@ -41,26 +41,17 @@ Strings create_files(const std::string& folder, const Files& files) {
   return created;
 }
 
-Json answer(const import::Draft& draft, const Files& files, const Strings& created) {
-  Json json{{"ok", true},     {"format", draft.format},   {"created", created},
-            {"files", files}, {"targets", Json::array()}, {"notes", Json::array()}};
-  for (const import::DraftTarget& target : draft.targets) {
-    json["targets"].push_back(target.name);
-  }
-  for (const import::Note& note : draft.notes) {
-    json["notes"].push_back({{"place", note.place()}, {"text", note.text}});
-  }
-  return json;
+Json note_json(const import::Note& note) {
+  return {{"place", note.place()}, {"text", note.text}};
 }
 
-bool is_in_workspace(std::string folder) {
-  while (!status_of(folder + "/workspace.toml").exists()) {
-    if (folder.size() <= 1) {
-      return false;
-    }
-    folder = std::string(parent_path(folder));
-  }
-  return true;
+Json answer(const import::Draft& draft, const Files& files, const Strings& created) {
+  return {{"ok", true},
+          {"format", draft.format},
+          {"created", created},
+          {"files", files},
+          {"targets", names_of(draft.targets)},
+          {"notes", transformed(draft.notes, note_json)}};
 }
 
 void print_summary(const import::Draft& draft, const std::string& folder, const Strings& created) {
@@ -72,10 +63,11 @@ void print_summary(const import::Draft& draft, const std::string& folder, const 
   for (const import::Note& note : draft.notes) {
     print_wrapped(fmt::format("  {}: {}", printable(note.place()), printable(note.text)));
   }
-  print_wrapped(fmt::format(
-      "next: {}{}mlbuild :all",
-      is_in_workspace(absolute_path(folder)) ? "" : "mlbuild init at the top of the project, then ",
-      folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && "));
+  print_wrapped(fmt::format("next: {}{}mlbuild :all",
+                            Workspace::find_top(absolute_path(folder)).empty()
+                                ? "mlbuild init at the top of the project, then "
+                                : "",
+                            folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && "));
 }
 
 struct DvcData {
@@ -190,10 +182,8 @@ int import_command_line(const Arguments& arguments) {
   } else {
     print_summary(draft, folder, created);
     if (!workspace && !dvc_files.empty()) {
-      Strings words;
-      std::ranges::transform(dvc_files, std::back_inserter(words), shell_word);
       print_wrapped(fmt::format("after mlbuild init, also track its data: mlbuild import {}",
-                                printable(join(words, " "))));
+                                printable(join(transformed(dvc_files, shell_word), " "))));
     }
   }
   return 0;

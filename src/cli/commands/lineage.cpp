@@ -151,9 +151,7 @@ std::vector<Sighting> take_shares(Lineage& lineage, std::vector<Sighting>& sight
 void start_from_readers(std::vector<Sighting> readers, Answer& answer) {
   answer.sightings = std::move(readers);
   take_shares(answer.lineage, answer.sightings);
-  for (const Sighting& reader : answer.sightings) {
-    answer.starts.push_back(reader.run);
-  }
+  answer.starts = transformed(answer.sightings, &Sighting::run);
   answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
 }
 
@@ -208,10 +206,9 @@ Json answer_json(const Answer& answer, const Workspace& workspace) {
   if (answer.share) {
     json["share"] = {{"run", answer.share->number}, {"label", answer.share->record.label}};
   }
-  json["matches"] = Json::array();
-  for (const Sighting& sighting : answer.sightings) {
-    json["matches"].push_back({{"run", sighting.run}, {"name", sighting.name}, {"inner", sighting.inner}});
-  }
+  json["matches"] = transformed(answer.sightings, [](const Sighting& sighting) {
+    return Json{{"run", sighting.run}, {"name", sighting.name}, {"inner", sighting.inner}};
+  });
   for (const TracedRun& traced : answer.runs) {
     json["runs"].push_back(run_json(traced));
     json["runs"].back()["edited_since"] = edited_sources(traced.run.record, workspace);

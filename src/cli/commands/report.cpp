@@ -37,9 +37,7 @@ int run_report(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const int64_t limit = arguments.count("--limit").value_or(kDefaultLimit);
   RunSearch search{.experiments = arguments.values("--experiment"), .limit = limit + 1};
-  for (const std::string& operand : arguments.operands) {
-    search.patterns.push_back(workspace.parse_pattern(operand));
-  }
+  search.patterns = transformed(arguments.operands, std::bind_front(&Workspace::parse_pattern, &workspace));
   Lineage lineage = open_lineage(workspace);
   PageRequest request{arguments.value("--title").value_or(std::string(file_name(workspace.top))),
                       search_runs(lineage, search)};

@@ -55,8 +55,7 @@ Strings possible_credentials(const Workspace& workspace, const std::vector<RunRe
       continue;  // The target is gone, and the reproduction will ask for the value.
     }
   }
-  Strings values;
-  std::ranges::transform(masker.found, std::back_inserter(values), &Named<std::string>::value);
+  Strings values = transformed(masker.found, &Named<std::string>::value);
   std::ranges::copy(std::views::values(workspace.variables.all()), std::back_inserter(values));
   return values;
 }
@@ -77,15 +76,11 @@ void set_param(std::vector<RunRecord>& records, const Override& set) {
   }
 }
 
-Json steps_json(const std::vector<ReproducedStep>& steps) {
-  Json list = Json::array();
-  for (const ReproducedStep& step : steps) {
-    list.push_back({{"label", step.label},
-                    {"verdict", name_of(step.verdict)},
-                    {"differences", step.differences},
-                    {"notes", step.notes}});
-  }
-  return list;
+Json step_json(const ReproducedStep& step) {
+  return {{"label", step.label},
+          {"verdict", name_of(step.verdict)},
+          {"differences", step.differences},
+          {"notes", step.notes}};
 }
 
 void print_steps(const std::vector<ReproducedStep>& steps) {
@@ -125,7 +120,7 @@ int reproduce(const Arguments& arguments) {
   const bool same =
       std::ranges::count(steps, ReproducedStep::Verdict::Differs, &ReproducedStep::verdict) == 0;
   if (arguments.json()) {
-    print_json({{"ok", same}, {"run", last}, {"steps", steps_json(steps)}});
+    print_json({{"ok", same}, {"run", last}, {"steps", transformed(steps, step_json)}});
   } else {
     print_steps(steps);
     print_wrapped(fmt::format("{} {}", printable(arguments.operands[0]),

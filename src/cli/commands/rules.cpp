@@ -90,10 +90,9 @@ int rules(const Arguments& arguments) {
   if (!arguments.operands.empty()) {
     const std::string& text = arguments.operands[0];
     const std::string name = looks_like_label(text) ? Workspace::find().parse_label(text).label.text() : text;
-    Strings names;
-    std::ranges::transform(chosen, std::back_inserter(names), &Rules::value_type::first);
     if (!chosen.contains(name)) {
-      throw usage_error("there is no rule " + quote(text), choice_hint(name, names));
+      throw usage_error("there is no rule " + quote(text),
+                        choice_hint(name, transformed(chosen, &Rules::value_type::first)));
     }
     std::erase_if(chosen, [&](const auto& entry) { return entry.first != name; });
   }

@@ -29,9 +29,7 @@ RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
                    .with_shares = arguments.has("--shares"),
                    .ascending = arguments.has("--ascending"),
                    .limit = arguments.count("--limit")};
-  for (const std::string& operand : arguments.operands) {
-    search.patterns.push_back(workspace.parse_pattern(operand));
-  }
+  search.patterns = transformed(arguments.operands, std::bind_front(&Workspace::parse_pattern, &workspace));
   for (const std::string& name : arguments.values("--status")) {
     const std::optional<RunStatus> status = value_named<RunStatus>(name);
     if (!status) {
@@ -76,10 +74,8 @@ std::vector<StoredRun> find_runs(Lineage& lineage, const Arguments& arguments, R
     search.conditions.push_back(parse_run_condition(lineage, condition));
   }
   search.order = parse_run_key(lineage, arguments.value("--sort").value_or("run"));
-  std::vector<StoredRun> runs;
-  for (const RunNumber number : search_runs(lineage, search)) {
-    runs.push_back(lineage.summary(number));
-  }
+  std::vector<StoredRun> runs =
+      transformed(search_runs(lineage, search), std::bind_front(&Lineage::summary, &lineage));
   if (wants_table(arguments)) {
     keep_telling_params(lineage, search, runs);
   }
@@ -144,11 +140,7 @@ int run_runs(const Arguments& arguments) {
   std::vector<StoredRun> runs =
       lineage ? find_runs(*lineage, arguments, std::move(search)) : std::vector<StoredRun>();
   if (arguments.json()) {
-    Json list = Json::array();
-    for (const StoredRun& run : runs) {
-      list.push_back(run_summary_json(run));
-    }
-    print_json({{"ok", !runs.empty()}, {"runs", std::move(list)}});
+    print_json({{"ok", !runs.empty()}, {"runs", transformed(runs, run_summary_json)}});
   } else if (arguments.has("--csv")) {
     fmt::print("{}", runs_csv(runs));
   } else if (runs.empty()) {

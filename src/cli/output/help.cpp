@@ -13,12 +13,8 @@ std::string paragraph(const std::string& text) {
 }
 
 std::string command_list(const std::vector<CommandSpec>& commands) {
-  std::vector<Strings> rows;
-  rows.reserve(commands.size());
-  for (const CommandSpec& command : commands) {
-    rows.push_back({command.name, command.summary});
-  }
-  return "Commands:\n" + table_text(rows, kStandardWidth, 2);
+  const auto row = [](const CommandSpec& command) { return Strings{command.name, command.summary}; };
+  return "Commands:\n" + table_text(transformed(commands, row), kStandardWidth, 2);
 }
 
 std::string option_list(const CommandSpec& command) {

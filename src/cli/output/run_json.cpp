@@ -82,22 +82,19 @@ Json run_json(const TracedRun& traced) {
     json["outputs"][output.name] = content_json(output.content);
     json["outputs"][output.name]["path"] = output.path;
   }
-  json["manifest"] = Json::array();
-  for (const Manifest::Field& field : Manifest(record.manifest).parse()) {
-    json["manifest"].push_back({{"kind", field.kind}, {"name", field.name}, {"value", field.value}});
-  }
+  json["manifest"] = transformed(Manifest(record.manifest).parse(), [](const Manifest::Field& field) {
+    return Json{{"kind", field.kind}, {"name", field.name}, {"value", field.value}};
+  });
   return json;
 }
 
 Json host_inputs_json(const ObservedInputs& inputs) {
-  Json list = Json::array();
-  for (const ObservedInput& input : inputs) {
-    list.push_back({{"kind", kind_name(input.kind)},
-                    {"name", input.name},
-                    {"detail", or_null(input.detail)},
-                    {"state", or_null(input.state)}});
-  }
-  return list;
+  return transformed(inputs, [](const ObservedInput& input) {
+    return Json{{"kind", kind_name(input.kind)},
+                {"name", input.name},
+                {"detail", or_null(input.detail)},
+                {"state", or_null(input.state)}};
+  });
 }
 
 }  // namespace mlbuild::cli

@@ -132,19 +132,14 @@ std::string run_duration_text(const StoredRun& run) {
 }
 
 Strings param_texts(const StoredRun& run) {
-  Strings texts;
-  for (const auto& [name, json] : run.params) {
-    texts.push_back(printable(name + "=" + json));
-  }
-  return texts;
+  return transformed(run.params,
+                     [](const auto& param) { return printable(param.first + "=" + param.second); });
 }
 
 Strings metric_texts(const StoredRun& run) {
-  Strings texts;
-  for (const Metric& metric : run.record.result.metrics) {
-    texts.push_back(printable(metric.name) + "=" + metric_text(metric.value));
-  }
-  return texts;
+  return transformed(run.record.result.metrics, [](const Metric& metric) {
+    return printable(metric.name) + "=" + metric_text(metric.value);
+  });
 }
 
 std::string git_text(const GitState& git) {
