@@ -40,10 +40,8 @@ std::string Baselines::placed_run(const std::string& label) {
       return database.value<std::string>("SELECT run FROM placement WHERE label = ?", {label}).value_or("");
     }
     if (questions_ == kMostSingleQueries + 1) {
-      sqlite::Rows rows = database.query("SELECT label, run FROM placement ORDER BY label");
-      for (std::string placed, run; rows.next(placed, run);) {
-        placed_.emplace_back(std::move(placed), std::move(run));
-      }
+      placed_ = database.query("SELECT label, run FROM placement ORDER BY label")
+                    .all(&Placement::first, &Placement::second);
     }
     const auto found = std::ranges::lower_bound(placed_, label, {}, &Placement::first);
     return found != placed_.end() && found->first == label ? found->second : "";

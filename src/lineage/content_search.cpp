@@ -185,11 +185,7 @@ std::vector<Sighting> find_version_readers(Lineage& lineage, const std::string& 
       "WHERE origin = '' OR instr(origin || '/', path) = 1 OR instr(path, origin || '/') = 1 "
       "UNION SELECT run, name FROM input WHERE digest = ?4 ORDER BY 1",
       {kDataFact, path, version, content.digest});
-  std::vector<Sighting> readers;
-  for (Sighting sighting; rows.next(sighting.run, sighting.name);) {
-    readers.push_back(sighting);
-  }
-  return readers;
+  return rows.all(&Sighting::run, &Sighting::name);
 }
 
 }  // namespace mlbuild

@@ -12,12 +12,7 @@ namespace mlbuild {
 namespace {
 
 Metrics read_metrics(sqlite::Database& database, std::string_view sql, RunNumber number) {
-  Metrics metrics;
-  sqlite::Rows rows = database.query(sql, {Metric::kNoStep, number});
-  for (Metric metric; rows.next(metric.name, metric.value, metric.step);) {
-    metrics.push_back(metric);
-  }
-  return metrics;
+  return database.query(sql, {Metric::kNoStep, number}).all(&Metric::name, &Metric::value, &Metric::step);
 }
 
 std::vector<UsedInput> read_inputs(sqlite::Database& database, RunNumber number) {
@@ -47,16 +42,6 @@ std::vector<MadeOutput> read_outputs(sqlite::Database& database, RunNumber numbe
     outputs.push_back(output);
   }
   return outputs;
-}
-
-std::vector<Fact> read_facts(sqlite::Database& database, RunNumber number) {
-  std::vector<Fact> facts;
-  sqlite::Rows rows =
-      database.query("SELECT name, value FROM fact WHERE run = ? ORDER BY position", {number});
-  for (Fact fact; rows.next(fact.name, fact.value);) {
-    facts.push_back(fact);
-  }
-  return facts;
 }
 
 }  // namespace
@@ -159,7 +144,8 @@ StoredRun Lineage::run(RunNumber number) {
       database_.column<std::string>("SELECT reason FROM reason WHERE run = ? ORDER BY position", {number});
   record.continues =
       database_.column<std::string>("SELECT earlier FROM continuation WHERE run = ?", {number});
-  record.facts = read_facts(database_, number);
+  record.facts = database_.query("SELECT name, value FROM fact WHERE run = ? ORDER BY position", {number})
+                     .all(&Fact::name, &Fact::value);
   record.inputs = read_inputs(database_, number);
   record.result.outputs = read_outputs(database_, number);
   const auto action = database_.value<std::string>("SELECT action FROM run_action WHERE run = ?", {number});

@@ -18,15 +18,6 @@ Parameter step_or_null(const Metric& metric) {
   return metric.step == Metric::kNoStep ? Parameter(nullptr) : Parameter(metric.step);
 }
 
-/// Calls `write(position, item)` for each item.
-template <class List, class Write>
-void write_each(const List& items, const Write& write) {
-  int64_t position = 0;
-  for (const auto& item : items) {
-    write(position++, item);
-  }
-}
-
 std::optional<int64_t> number_of(Database& database, const RunRecord& record) {
   return database.value<int64_t>("SELECT number FROM run WHERE id = ?", {record.result.run});
 }
@@ -67,18 +58,18 @@ void write_description(Database& database, int64_t run, const RunRecord& record)
     database.run(sql, {run, param.name, param.value});
   }
   write_params(database, run, record.manifest);
-  write_each(record.reasons, [&](int64_t position, const std::string& reason) {
-    database.run("REPLACE INTO reason VALUES (?, ?, ?)", {run, position, reason});
-  });
-  write_each(record.facts, [&](int64_t position, const Fact& fact) {
-    database.run("REPLACE INTO fact VALUES (?, ?, ?, ?)", {run, position, fact.name, fact.value});
-  });
-  write_each(record.inputs, [&](int64_t position, const UsedInput& input) {
+  for (int64_t position = 0; const std::string& reason : record.reasons) {
+    database.run("REPLACE INTO reason VALUES (?, ?, ?)", {run, position++, reason});
+  }
+  for (int64_t position = 0; const Fact& fact : record.facts) {
+    database.run("REPLACE INTO fact VALUES (?, ?, ?, ?)", {run, position++, fact.name, fact.value});
+  }
+  for (int64_t position = 0; const UsedInput& input : record.inputs) {
     database.run(
         "REPLACE INTO input VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        {run, position, input.role, input.name, input.origin, kind_name(input.content.kind),
+        {run, position++, input.role, input.name, input.origin, kind_name(input.content.kind),
          input.content.digest, static_cast<int64_t>(input.content.size), text_or_null(input.producer)});
-  });
+  }
   for (const std::string& earlier : record.continues) {
     database.run("REPLACE INTO continuation VALUES (?, ?)", {run, earlier});
   }
@@ -90,10 +81,10 @@ void write_observed_inputs(Database& database, const Digest& digest, const Obser
   }
   database.run("INSERT INTO host_set (digest) VALUES (?)", {digest});
   const int64_t number = database.last_inserted_row();
-  write_each(inputs, [&](int64_t position, const ObservedInput& input) {
+  for (int64_t position = 0; const ObservedInput& input : inputs) {
     database.run("INSERT INTO host_input VALUES (?, ?, ?, ?, ?, ?)",
-                 {number, position, kind_name(input.kind), input.name, input.detail, input.state});
-  });
+                 {number, position++, kind_name(input.kind), input.name, input.detail, input.state});
+  }
 }
 
 /// Returns the run's number.
@@ -107,19 +98,19 @@ int64_t write_whole_run(Database& database, const RunDetails& details) {
   if (record.action) {
     database.run("REPLACE INTO run_action VALUES (?, ?)", {run, sqlite::Blob{encode(record.action)}});
   }
-  write_each(record.result.outputs, [&](int64_t position, const MadeOutput& output) {
+  for (int64_t position = 0; const MadeOutput& output : record.result.outputs) {
     database.run("REPLACE INTO output VALUES (?, ?, ?, ?, ?, ?, ?)",
-                 {run, position, output.name, output.path, kind_name(output.content.kind),
+                 {run, position++, output.name, output.path, kind_name(output.content.kind),
                   output.content.digest, static_cast<int64_t>(output.content.size)});
-  });
+  }
   for (const Metric& metric : record.result.metrics) {
     database.run("REPLACE INTO metric VALUES (?, ?, ?, ?)",
                  {run, metric.name, metric.value, step_or_null(metric)});
   }
-  write_each(details.history, [&](int64_t position, const Metric& metric) {
+  for (int64_t position = 0; const Metric& metric : details.history) {
     database.run("REPLACE INTO metric_point VALUES (?, ?, ?, ?, ?)",
-                 {run, position, metric.name, metric.value, step_or_null(metric)});
-  });
+                 {run, position++, metric.name, metric.value, step_or_null(metric)});
+  }
   for (const auto& [digest, tree] : details.trees) {
     if (tree) {
       write_tree(database, digest, *tree);

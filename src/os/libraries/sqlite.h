@@ -48,6 +48,16 @@ class Rows {
     return true;
   }
 
+  /// Every row, with its columns in these members.
+  template <class Row, class... Columns>
+  std::vector<Row> all(Columns Row::*... members) {
+    std::vector<Row> rows;
+    for (Row row{}; next(row.*members...);) {
+      rows.push_back(row);
+    }
+    return rows;
+  }
+
  private:
   bool step();
   void read(int index, int64_t& value) const;
