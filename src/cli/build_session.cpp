@@ -67,7 +67,7 @@ BuildSummary BuildSession::build(const Graph& graph) {
     history_.begin({"mlbuild " + join(transformed(words, shell_word), " "),
                     arguments_.value("--experiment").value_or(""), unix_milliseconds()});
     if (on_numbered) {
-      on_numbered(history_.number());
+      on_numbered(history_.recorder().number());
     }
   }
 
@@ -81,7 +81,9 @@ BuildSummary BuildSession::build(const Graph& graph) {
   if (interrupt_count() > 0) {
     summary.counts.status = RunStatus::Cancelled;
   }
-  summary.number = history_.finish(summary.counts);
+  if (!dry_run_) {
+    summary.number = history_.recorder().finish(summary.counts);
+  }
   return summary;
 }
 

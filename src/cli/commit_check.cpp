@@ -93,7 +93,7 @@ class Comparison {
 
 }  // namespace
 
-GitState CommitCheck::state_for(const Target& target, const Job& job) {
+GitState CommitCheck::git_state(const Target& target, const Job& job) {
   const std::lock_guard lock(mutex_);
   if (const double began = steady_seconds(); began > latest_expires_) {
     latest_ = std::make_shared<GitSnapshot>(workspace_.top);

@@ -4,20 +4,19 @@
 #include <memory>
 #include <mutex>
 
-#include "execution/job.h"
+#include "engine/events.h"
 #include "workspace/git/git.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {
 
-/// Decides whether a run's code is in a git commit. Thread-safe.
-class CommitCheck {
+/// The part of a build's history that decides whether a run's code is in a git commit. Thread-safe.
+class CommitCheck : public BuildHistory {
  public:
   explicit CommitCheck(const Workspace& workspace) : workspace_(workspace) {}
 
-  /// As BuildHistory's `git_state` and `commit_has`.
-  GitState state_for(const Target& target, const Job& job);
-  bool commit_has(const std::string& commit, const std::vector<UsedInput>& sources);
+  GitState git_state(const Target& target, const Job& job) override;
+  bool commit_has(const std::string& commit, const std::vector<UsedInput>& sources) override;
 
  private:
   const Workspace& workspace_;
