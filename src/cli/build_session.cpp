@@ -52,7 +52,7 @@ BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const B
                            const Arguments& arguments)
     : arguments_(arguments),
       dry_run_(options.is_dry_run()),
-      terminal_({arguments.has("--quiet")}),
+      terminal_(arguments.has("--quiet")),
       history_(workspace),
       engine_(workspace, options, spawner, {terminal_, history_}, registered_results(workspace, engine_)) {}
 

@@ -55,11 +55,11 @@ class BuildDisplay {
  public:
   virtual ~BuildDisplay() = default;
 
-  virtual void step_started(const Action& action) = 0;
-  virtual void step_staged(const std::string& label, const std::string& output_folder) = 0;
-  virtual void step_output(const std::string& label, std::string_view bytes) = 0;
-  virtual void step_progress(const std::string& label, const Progress& progress) = 0;
-  virtual void target_finished(const TargetReport& report) = 0;
+  virtual void step_started(const Action& /*action*/) {}
+  virtual void step_staged(const std::string& /*label*/, const std::string& /*output_folder*/) {}
+  virtual void step_output(const std::string& /*label*/, std::string_view /*bytes*/) {}
+  virtual void step_progress(const std::string& /*label*/, const Progress& /*progress*/) {}
+  virtual void target_finished(const TargetReport& /*report*/) {}
   virtual void notice(const std::string& text) = 0;
 };
 

@@ -19,16 +19,11 @@ namespace {
 /// Shows the discovery run, and nothing of the dry run before it.
 class DiscoveryDisplay : public BuildDisplay, public JobListener {
  public:
-  explicit DiscoveryDisplay(bool quiet) : terminal({quiet}) {}
+  explicit DiscoveryDisplay(bool quiet) : terminal(quiet) {}
 
   Terminal terminal;
   Action action;
 
-  void step_started(const Action& /*action*/) override {}
-  void step_staged(const std::string& /*label*/, const std::string& /*output_folder*/) override {}
-  void step_output(const std::string& /*label*/, std::string_view /*bytes*/) override {}
-  void step_progress(const std::string& /*label*/, const Progress& /*progress*/) override {}
-  void target_finished(const TargetReport& /*report*/) override {}
   void notice(const std::string& text) override { terminal.notice(text); }
 
   void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) override {

@@ -186,7 +186,7 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
   require_gates(workspace, lineage, run, labels, missed_gates_of);
   if (const std::string note = note_of_other_gates(workspace, lineage, run, labels, missed_gates_of);
       !note.empty()) {
-    Terminal({}).notice(note);
+    Terminal().notice(note);
   }
   restore_outputs(lineage, run.number, workspace, access.store, access.shared);
   return add_version(arguments, access.registry, name,

@@ -109,7 +109,7 @@ int reproduce(const Arguments& arguments) {
   }
 
   catch_interrupts();
-  Terminal terminal({});
+  Terminal terminal;
   BuildHistory unrecorded;
   Engine engine(workspace, {}, spawner, {terminal, unrecorded});
   const std::vector<ReproducedStep> steps = engine.reproduction(std::bind_front(&Lineage::tree, &lineage))

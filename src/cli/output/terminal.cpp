@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <condition_variable>
 #include <cstdio>
 
 #include "base/clock.h"
@@ -107,16 +108,9 @@ std::string_view last_drawing(std::string_view line) {
 }  // namespace
 
 Terminal::~Terminal() {
-  {
-    const std::lock_guard lock(mutex_);
-    closed_ = true;
-    running_.clear();
-    draw();
-  }
-  closing_.notify_all();
-  if (ticker_.joinable()) {
-    ticker_.join();
-  }
+  const std::lock_guard lock(mutex_);
+  running_.clear();
+  draw();
 }
 
 Terminal::Running* Terminal::find(const std::string& label) {
@@ -131,8 +125,8 @@ void Terminal::step_started(const Action& action) {
   const std::lock_guard lock(mutex_);
   running_.remove_if([&](const Running& step) { return step.label == action.label; });
   running_.push_back({action.label, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
-  if (!ticker_.joinable() && !options_.quiet) {
-    ticker_ = std::thread([this] { tick(); });
+  if (!ticker_.joinable() && !quiet_) {
+    ticker_ = std::jthread(std::bind_front(&Terminal::tick, this));
   }
 }
 
@@ -165,7 +159,7 @@ void Terminal::add_output_line(const std::string& label, std::string_view line) 
 void Terminal::step_output(const std::string& label, std::string_view bytes) {
   const std::lock_guard lock(mutex_);
   Running* step = find(label);
-  if (options_.quiet || step == nullptr) {
+  if (quiet_ || step == nullptr) {
     return;
   }
   std::string& text = step->unfinished_line.append(bytes);
@@ -208,7 +202,7 @@ void Terminal::add_log_end(const TargetReport& report) {
 }
 
 void Terminal::add_failure_details(const TargetReport& report) {
-  if ((options_.quiet || names_share(report.label)) && !report.log_path.empty()) {
+  if ((quiet_ || names_share(report.label)) && !report.log_path.empty()) {
     add_log_end(report);
   }
   add_line(report_line(report), kStatusWidth);
@@ -221,7 +215,7 @@ void Terminal::add_failure_details(const TargetReport& report) {
 void Terminal::target_finished(const TargetReport& report) {
   const bool says_nothing =
       report.reasons.empty() && (report.status == Status::Cached || report.status == Status::Skipped);
-  if ((says_nothing && !options_.list_cached && report.started_at == 0) ||
+  if ((says_nothing && !lists_cached_ && report.started_at == 0) ||
       (names_share(report.label) && report.status != Status::Failed)) {
     return;
   }
@@ -232,13 +226,13 @@ void Terminal::target_finished(const TargetReport& report) {
   running_.remove_if([&](const Running& step) { return step.label == report.label; });
   if (report.status == Status::Failed) {
     add_failure_details(report);
-  } else if (!options_.quiet || report.status == Status::Stale || !report.warnings.empty()) {
+  } else if (!quiet_ || report.status == Status::Stale || !report.warnings.empty()) {
     add_line(report_line(report), kStatusWidth);
   }
   for (const std::string& warning : report.warnings) {
     add_line(fmt::format("        {} {}", paint("warning:", Colour::Yellow), warning), 2);
   }
-  if (!is_live_terminal() || running_.empty() || options_.quiet) {
+  if (!is_live_terminal() || running_.empty() || quiet_) {
     draw();
   }
 }
@@ -262,10 +256,11 @@ void Terminal::say(const std::string& line) {
   draw();
 }
 
-void Terminal::tick() {
+void Terminal::tick(const std::stop_token& stop) {
   constexpr std::chrono::milliseconds kInterval(100);
   std::unique_lock lock(mutex_);
-  while (!closing_.wait_for(lock, kInterval, [this] { return closed_; })) {
+  std::condition_variable_any pause;
+  while (!pause.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
     for (Running& step : running_) {
       if (!step.output_folder.empty() && steady_seconds() > step.started + kSecondsBeforeOutputPath) {
         add_line(paint(fmt::format("{:<8}{}  its outputs can be watched in {}", "running",
@@ -282,7 +277,7 @@ void Terminal::draw() {
   std::string text = live_lines_ > 0 ? fmt::format("\x1b[{}F\x1b[J", std::exchange(live_lines_, 0)) : "";
   text += std::exchange(waiting_, {});
   winsize size{};
-  if (is_live_terminal() && !options_.quiet && ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
+  if (is_live_terminal() && !quiet_ && ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
     width_ = width_of(stderr);
     const size_t width = size.ws_col > 0 ? size.ws_col : kStandardWidth;
     const size_t height = size.ws_row > 0 ? size.ws_row : 24;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <list>
 #include <mutex>
 #include <string>
@@ -12,18 +11,12 @@
 
 namespace mlbuild::cli {
 
-struct TerminalOptions {
-  bool quiet = false;       ///< Only warnings, failures and stale targets are shown.
-  bool list_cached = true;  ///< Whether a cached target with nothing to say gets a line.
-};
-
 /// Shows a build on standard error: lines that stay and, on a terminal, a live line for each running step.
 /// A share is shown only if it fails.
 class Terminal : public BuildDisplay {
  public:
-  explicit Terminal(TerminalOptions options) : options_(options) {}
-  Terminal(const Terminal&) = delete;
-  Terminal& operator=(const Terminal&) = delete;
+  /// A quiet one shows only warnings, failures and stale targets.
+  explicit Terminal(bool quiet = false) : quiet_(quiet) {}
   ~Terminal() override;
 
   void step_started(const Action& action) override;
@@ -37,7 +30,7 @@ class Terminal : public BuildDisplay {
   void step_dropped(const std::string& label);
 
   /// Call it before the build.
-  void only_count_cached() { options_.list_cached = false; }
+  void only_count_cached() { lists_cached_ = false; }
 
   /// Prints a line, even in a quiet build.
   void say(const std::string& line);
@@ -58,24 +51,23 @@ class Terminal : public BuildDisplay {
   void add_output_line(const std::string& label, std::string_view line);
   void add_log_end(const TargetReport& report);
   void add_failure_details(const TargetReport& report);
-  void tick();
+  void tick(const std::stop_token& stop);
 
   /// Writes the lines that wait, and the live ones below them.
   void draw();
 
-  TerminalOptions options_;
+  const bool quiet_;
+  bool lists_cached_ = true;  ///< Whether a cached target with nothing to say gets a line.
   std::mutex mutex_;
-  std::condition_variable closing_;
-  bool closed_ = false;
   std::list<Running> running_;
   std::string waiting_;
   size_t live_lines_ = 0;
   size_t width_ = width_of(stderr);
   std::string last_speaker_;  ///< The step whose output the last line was; empty after any other line.
   bool omits_label_ = false;  ///< Whether that line was shown without its label.
-  std::thread ticker_;
+  std::jthread ticker_;
   WaitListener waits_{[this](const std::string& text) {
-    if (!options_.quiet) {
+    if (!quiet_) {
       notice(text);
     }
   }};
