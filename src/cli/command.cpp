@@ -1,10 +1,6 @@
 #include "cli/command.h"
 
-#include <fmt/format.h>
-
 #include <charconv>
-
-#include "base/error.h"
 
 namespace mlbuild::cli {
 
@@ -19,16 +15,13 @@ std::optional<std::string> Arguments::value(const std::string& option) const {
 }
 
 std::optional<int> Arguments::count(const std::string& option) const {
-  const std::optional<std::string> text = value(option);
-  if (!text) {
-    return std::nullopt;
-  }
-  int number = 0;
-  const char* end = text->data() + text->size();
-  if (std::from_chars(text->data(), end, number).ptr != end || number < 1) {
-    throw usage_error(fmt::format("{} takes a whole number from 1, not {}", option, quote(*text)));
-  }
-  return number;
+  const auto parse = [](std::string_view text) {
+    int number = 0;
+    const char* end = text.data() + text.size();
+    return std::from_chars(text.data(), end, number).ptr == end && number >= 1 ? std::optional(number)
+                                                                               : std::nullopt;
+  };
+  return parsed<int>(option, parse, "a whole number from 1");
 }
 
 }  // namespace mlbuild::cli

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace mlbuild::cli {
@@ -33,6 +34,19 @@ struct Arguments {
 
   /// The option's last value, which must be a whole number above zero.
   std::optional<int> count(const std::string& option) const;
+
+  /// The option's last value, as `parse` reads it. If that gives nothing, throws an error that asks for
+  /// `wanted`.
+  template <class T>
+  std::optional<T> parsed(const std::string& option, std::optional<T> (*parse)(std::string_view),
+                          const std::string& wanted) const {
+    const std::optional<std::string> text = value(option);
+    const std::optional<T> result = text ? parse(*text) : std::nullopt;
+    if (text && !result) {
+      throw usage_error(option + " takes " + wanted + ", not " + quote(*text));
+    }
+    return result;
+  }
 };
 
 /// Each command is one file that defines a function returning this. Every command takes --json.

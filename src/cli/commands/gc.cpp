@@ -15,19 +15,10 @@ namespace mlbuild::cli {
 namespace {
 
 GcPolicy policy_of(const Arguments& arguments, const Workspace& workspace) {
-  GcPolicy policy{workspace.cache.max_size, std::nullopt, arguments.has("--dry-run")};
-  if (const std::optional<std::string> size = arguments.value("--max-size")) {
-    policy.max_size = parse_size(*size);
-    if (!policy.max_size) {
-      throw usage_error("--max-size takes a size such as 20G or 0, not " + quote(*size));
-    }
-  }
-  if (const std::optional<std::string> age = arguments.value("--older-than")) {
-    policy.max_age = parse_duration(*age);
-    if (!policy.max_age) {
-      throw usage_error("--older-than takes a duration such as 30d or 12h, not " + quote(*age));
-    }
-  }
+  const std::optional<uint64_t> size = arguments.parsed("--max-size", parse_size, "a size such as 20G or 0");
+  GcPolicy policy{size ? size : workspace.cache.max_size,
+                  arguments.parsed("--older-than", parse_duration, "a duration such as 30d or 12h"),
+                  arguments.has("--dry-run")};
   if (!policy.max_size && !policy.max_age) {
     throw usage_error("gc needs --max-size or --older-than",
                       "or set max_size under [cache] in workspace.toml");

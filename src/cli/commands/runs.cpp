@@ -39,11 +39,7 @@ RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
     }
     search.statuses.push_back(*status);
   }
-  if (const std::optional<std::string> since = arguments.value("--since")) {
-    const std::optional<double> seconds = parse_duration(*since);
-    if (!seconds) {
-      throw usage_error("--since takes a duration such as 90m or 7d, not " + quote(*since));
-    }
+  if (const auto seconds = arguments.parsed("--since", parse_duration, "a duration such as 90m or 7d")) {
     search.since_ms =
         static_cast<int64_t>(std::max(0.0, static_cast<double>(unix_milliseconds()) - *seconds * 1000));
   }
