@@ -7,9 +7,6 @@
 
 namespace mlbuild::cli {
 
-DataAccess::DataAccess(const Workspace& workspace)
-    : RegistryAccess(workspace), versions(store, shared), tracked(workspace, store, versions) {}
-
 Json tracked_json(const TrackedPath& tracked) {
   return {{"path", tracked.path},
           {"version", tracked.version},

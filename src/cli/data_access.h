@@ -8,10 +8,10 @@ namespace mlbuild::cli {
 
 /// Tracked paths and their versions, for a command that builds nothing.
 struct DataAccess : RegistryAccess {
-  explicit DataAccess(const Workspace& workspace);
+  using RegistryAccess::RegistryAccess;
 
-  DataVersions versions;
-  TrackedData tracked;
+  DataVersions versions{store, shared};
+  TrackedData tracked{workspace, store, versions};
 };
 
 Json tracked_json(const TrackedPath& tracked);

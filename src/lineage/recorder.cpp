@@ -111,7 +111,7 @@ void Recorder::write(const std::vector<Change>& batch, const std::optional<Build
   sqlite::Transaction transaction(*database_, sqlite::Transaction::Mode::Write);
   const RunOwner owner{build_ != 0 ? build_ : begin_build(), start_.experiment};
   for (const Change& change : batch) {
-    wrote_runs_ = change(owner) || wrote_runs_;
+    change(owner);
   }
   if (end) {
     end_build(*database_, owner.build, *end);
@@ -156,20 +156,20 @@ Recorder::~Recorder() {
 void Recorder::run_started(RunRecord record) {
   add([this, record = std::move(record)](const RunOwner& owner) {
     write_started_run(*database_, owner, record);
-    return true;
+    wrote_runs_ = true;
   });
 }
 
 void Recorder::run_ended(RunDetails details) {
   add([this, details = std::move(details)](const RunOwner& owner) {
     write_ended_run(*database_, owner, details);
-    return true;
+    wrote_runs_ = true;
   });
 }
 
 void Recorder::run_found(RunDetails details) {
   add([this, details = std::move(details)](const RunOwner& /*owner*/) {
-    return write_found_run(*database_, details);
+    wrote_runs_ = write_found_run(*database_, details) || wrote_runs_;
   });
 }
 
@@ -180,7 +180,6 @@ void Recorder::outputs_placed(std::string label, std::string run) {
     database_->run(
         "DELETE FROM placement WHERE label > ?1 || '[' AND label < ?1 || '\\' AND label GLOB '*[[]*=*'",
         {label});
-    return false;
   });
 }
 
@@ -194,7 +193,6 @@ void Recorder::members_placed(std::string label, Strings members) {
         database_->run("DELETE FROM placement WHERE label = ?", {placed});
       }
     }
-    return false;
   });
 }
 

@@ -61,8 +61,8 @@ class Recorder {
   int64_t finish(const BuildEnd& end);
 
  private:
-  /// One thing to write. Says whether it added to the runs.
-  using Change = std::function<bool(const RunOwner&)>;
+  /// One thing to write.
+  using Change = std::function<void(const RunOwner&)>;
 
   void add(Change change);
   /// Only the first call's `end` counts.

@@ -33,15 +33,6 @@ void write_owner(Database& database, int64_t run, const RunOwner& owner) {
                {owner.build, text_or_null(owner.experiment), run});
 }
 
-void write_params(Database& database, int64_t run, const std::string& manifest) {
-  static const std::string sql = "REPLACE INTO param VALUES (?1, ?2, ?3, " + param_value_sql("?3") + ")";
-  for (const Manifest::Field& field : Manifest(manifest).parse()) {
-    if (field.kind == "param") {
-      database.run(sql, {run, field.name, field.value});
-    }
-  }
-}
-
 /// What is known when a run starts. Its end writes this again, as it may have learnt more.
 void write_description(Database& database, int64_t run, const RunRecord& record) {
   const Result& result = record.result;
@@ -57,7 +48,12 @@ void write_description(Database& database, int64_t run, const RunRecord& record)
         param_value_sql("?3") + ")";
     database.run(sql, {run, param.name, param.value});
   }
-  write_params(database, run, record.manifest);
+  for (const Manifest::Field& field : Manifest(record.manifest).parse()) {
+    static const std::string sql = "REPLACE INTO param VALUES (?1, ?2, ?3, " + param_value_sql("?3") + ")";
+    if (field.kind == "param") {
+      database.run(sql, {run, field.name, field.value});
+    }
+  }
   for (int64_t position = 0; const std::string& reason : record.reasons) {
     database.run("REPLACE INTO reason VALUES (?, ?, ?)", {run, position++, reason});
   }

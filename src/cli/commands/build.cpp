@@ -109,65 +109,60 @@ int build(const Arguments& arguments) {
   // Never freed: taking a large graph apart would add a tenth to a build with nothing to do.
   static PackageSet* packages = nullptr;
   packages = new PackageSet(workspace, overrides_of(arguments, workspace));
-  BuildEnd counts;
-  bool found_stale = false;
-  {
-    // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing
-    // behind.
-    const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
-    const bool needs_declarations =
-        arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
-    std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-    if (!needs_declarations && !reads_file && status_of(workspace.state_folder()).exists()) {
-      patterns = session->engine().narrow(patterns, *packages);
-    }
-    const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);
-    const double loaded = steady_seconds();
-
-    catch_interrupts();
-    if (arguments.has("--detach")) {
-      session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
-    }
-    const BuildSummary summary = session->build(graph);
-    if (reads_file) {
-      write_reads(*reads_file, *packages, summary.reports);
-    }
-    counts = summary.counts;
-    found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
-    if (workspace.cache.max_size && !options.is_dry_run() && counts.status != RunStatus::Cancelled &&
-        counts.ran + counts.failed > 0) {
-      for (const std::string& notice :
-           apply_size_cap(session->engine().store().layout(), *workspace.cache.max_size)) {
-        session->terminal().notice(notice);
-      }
-    }
-    const std::string line = summary_line(summary, steady_seconds() - started, options.is_dry_run());
-    if (!arguments.has("--quiet") || !summary.ok() || found_stale) {
-      session->terminal().say(line);
-    }
-    if (arguments.json()) {
-      print_build_json(summary, summary.ok() && !found_stale);
-    }
-    std::deque<TargetReport> copies;
-    Privacy privacy(workspace, session->engine().store());
-    const bool publishes =
-        needs_declarations || !workspace.notify.webhook.empty() || !workspace.notify.command.empty();
-    const BuildSummary shown = publishes ? public_summary(summary, copies, privacy) : BuildSummary();
-    if (const std::optional<std::string> path = arguments.value("--junit")) {
-      write_report_file(*path, junit_xml(shown, found_stale));
-    }
-    if (const std::optional<std::string> path = arguments.value("--summary")) {
-      write_report_file(*path, summary_markdown(shown, line, found_stale));
-    }
-    if (const std::optional<std::string> path = arguments.value("--profile")) {
-      write_profile(*path, summary, started, loaded);
-    }
-    notify(workspace, shown, line, steady_seconds() - started, session->terminal());
+  // It makes folders and files, so it comes no sooner than it must: faulty declarations leave nothing behind.
+  const Lazy<BuildSession> session([&] { return BuildSession(workspace, spawner, options, arguments); });
+  const bool needs_declarations =
+      arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
+  std::vector<Pattern> patterns = patterns_of(arguments, workspace);
+  if (!needs_declarations && !reads_file && status_of(workspace.state_folder()).exists()) {
+    patterns = session->engine().narrow(patterns, *packages);
   }
+  const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);
+  const double loaded = steady_seconds();
+
+  catch_interrupts();
+  if (arguments.has("--detach")) {
+    session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
+  }
+  const BuildSummary summary = session->build(graph);
+  if (reads_file) {
+    write_reads(*reads_file, *packages, summary.reports);
+  }
+  const BuildEnd& counts = summary.counts;
+  const bool found_stale = arguments.has("--fail-if-stale") && summary.stale > 0;
+  if (workspace.cache.max_size && !options.is_dry_run() && counts.status != RunStatus::Cancelled &&
+      counts.ran + counts.failed > 0) {
+    for (const std::string& notice :
+         apply_size_cap(session->engine().store().layout(), *workspace.cache.max_size)) {
+      session->terminal().notice(notice);
+    }
+  }
+  const std::string line = summary_line(summary, steady_seconds() - started, options.is_dry_run());
+  if (!arguments.has("--quiet") || !summary.ok() || found_stale) {
+    session->terminal().say(line);
+  }
+  if (arguments.json()) {
+    print_build_json(summary, summary.ok() && !found_stale);
+  }
+  std::deque<TargetReport> copies;
+  Privacy privacy(workspace, session->engine().store());
+  const bool publishes =
+      needs_declarations || !workspace.notify.webhook.empty() || !workspace.notify.command.empty();
+  const BuildSummary shown = publishes ? public_summary(summary, copies, privacy) : BuildSummary();
+  if (const std::optional<std::string> path = arguments.value("--junit")) {
+    write_report_file(*path, junit_xml(shown, found_stale));
+  }
+  if (const std::optional<std::string> path = arguments.value("--summary")) {
+    write_report_file(*path, summary_markdown(shown, line, found_stale));
+  }
+  if (const std::optional<std::string> path = arguments.value("--profile")) {
+    write_profile(*path, summary, started, loaded);
+  }
+  notify(workspace, shown, line, steady_seconds() - started, session->terminal());
   if (counts.status == RunStatus::Cancelled) {
     return 130;
   }
-  return counts.status == RunStatus::Done && !found_stale ? 0 : 1;
+  return summary.ok() && !found_stale ? 0 : 1;
 }
 
 }  // namespace

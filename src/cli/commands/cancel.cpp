@@ -42,11 +42,9 @@ int cancel(const Arguments& arguments) {
   } else if (before != RunStatus::Lost || cancel_lost_jobs(workspace, lineage, build, arguments) == 0) {
     throw failure(fmt::format("build {} is {}, so there is nothing to stop", build, name_of(before)));
   }
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"build", build}, {"status", name_of(lineage.build_status(build).value())}});
-  } else {
-    fmt::print("build {} is stopped\n", build);
-  }
+  print_answer(arguments.json(),
+               {{"ok", true}, {"build", build}, {"status", name_of(lineage.build_status(build).value())}},
+               fmt::format("build {} is stopped", build));
   return 0;
 }
 

@@ -64,11 +64,9 @@ Json rule_json(const Rule& rule) {
 }
 
 void print_rule(const Rule& rule) {
-  std::vector<Strings> rows;
-  rows.reserve(rule.inputs.size() + rule.params.size());
-  for (const InputSpec& spec : rule.inputs) {
-    rows.push_back({"input", spec.name, spec.optional ? "optional" : "required", printable(spec.doc)});
-  }
+  std::vector<Strings> rows = transformed(rule.inputs, [](const InputSpec& spec) {
+    return Strings{"input", spec.name, spec.optional ? "optional" : "required", printable(spec.doc)};
+  });
   for (const ParamSpec& spec : rule.params) {
     const std::string need = spec.default_value ? " = " + spec.default_value->json()
                              : spec.optional    ? ", optional"
