@@ -34,8 +34,8 @@ Error malformed(std::string_view what, const std::string& text) {
 
 }  // namespace
 
-std::string Workspace::find_top(std::string folder) {
-  for (;; folder = std::string(parent_path(folder))) {
+std::string Workspace::find_top(const std::string& start) {
+  for (std::string folder = absolute_path(start);; folder = std::string(parent_path(folder))) {
     if (status_of(join_path(folder, kFile)).exists()) {
       return folder;
     }

@@ -9,7 +9,6 @@
 
 #include "base/lazy.h"
 #include "graph/label.h"
-#include "os/fs/files.h"
 #include "os/process/variables.h"
 #include "workspace/settings/lockfile.h"
 #include "workspace/settings/settings.h"
@@ -39,8 +38,8 @@ struct Workspace {
   /// The workspace around the current folder. Throws a usage error if there is none.
   static Workspace find();
 
-  /// The top of the workspace around an absolute path, without reading its settings; empty if there is none.
-  static std::string find_top(std::string folder = current_folder());
+  /// The top of the workspace around `start`, without reading its settings; empty if there is none.
+  static std::string find_top(const std::string& start = ".");
 
   /// Where a path from the root is, in the workspace or in a module. An absolute path stays as it is.
   std::string on_disk(const std::string& path) const;

@@ -133,9 +133,10 @@ int doctor(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec doctor_command() {
-  return {
-      "doctor", "Show what this machine offers, and which sandbox is in force", "", {}, {"mlbuild doctor"},
-      doctor};
+  return {.name = "doctor",
+          .summary = "Show what this machine offers, and which sandbox is in force",
+          .examples = {"mlbuild doctor"},
+          .run = doctor};
 }
 
 }  // namespace mlbuild::cli

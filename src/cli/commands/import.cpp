@@ -63,11 +63,10 @@ void print_summary(const import::Draft& draft, const std::string& folder, const 
   for (const import::Note& note : draft.notes) {
     print_wrapped(fmt::format("  {}: {}", printable(note.place()), printable(note.text)));
   }
-  print_wrapped(fmt::format("next: {}{}mlbuild :all",
-                            Workspace::find_top(absolute_path(folder)).empty()
-                                ? "mlbuild init at the top of the project, then "
-                                : "",
-                            folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && "));
+  print_wrapped(
+      fmt::format("next: {}{}mlbuild :all",
+                  Workspace::find_top(folder).empty() ? "mlbuild init at the top of the project, then " : "",
+                  folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && "));
 }
 
 struct DvcData {

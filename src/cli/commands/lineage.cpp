@@ -227,9 +227,6 @@ std::string sighting_text(const Sighting& sighting, std::string_view side) {
 
 void print_origin(const Answer& answer) {
   constexpr size_t kMostListed = 10;
-  if (answer.file.empty()) {
-    return;
-  }
   Strings outputs;
   Strings others;
   for (const Sighting& sighting : answer.sightings) {
@@ -249,7 +246,6 @@ void print_origin(const Answer& answer) {
   if (!others.empty()) {
     print_wrapped(fmt::format("the same bytes also came from run {}", join(others, ", ")));
   }
-  fmt::print("\n");
 }
 
 size_t indent_of(const TracedRun& traced) {
@@ -292,6 +288,18 @@ void print_outline(Answer& answer, const Workspace& workspace) {
     fmt::print("\n");
   }
   print_wrapped("--full adds outputs, digests, environments, machines and downloads");
+}
+
+void print_upstream(Answer& answer, const Workspace& workspace, bool in_full) {
+  if (!answer.file.empty()) {
+    print_origin(answer);
+    fmt::print("\n");
+  }
+  if (in_full) {
+    print_in_full(answer, workspace);
+  } else {
+    print_outline(answer, workspace);
+  }
 }
 
 void print_downstream(const Answer& answer) {
@@ -342,14 +350,10 @@ int run_lineage(const Arguments& arguments) {
   Answer answer = find_answer(workspace, arguments.operands[0], direction);
   if (arguments.json()) {
     print_json(answer_json(answer, workspace));
-  } else if (direction == Direction::Downstream) {
-    print_downstream(answer);
-  } else if (arguments.has("--full")) {
-    print_origin(answer);
-    print_in_full(answer, workspace);
+  } else if (direction == Direction::Upstream) {
+    print_upstream(answer, workspace, arguments.has("--full"));
   } else {
-    print_origin(answer);
-    print_outline(answer, workspace);
+    print_downstream(answer);
   }
   return 0;
 }

@@ -63,8 +63,11 @@ int targets(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec targets_command() {
-  return {"targets", "List targets", "[PATTERN...]", {}, {"mlbuild targets", "mlbuild targets //models:all"},
-          targets};
+  return {.name = "targets",
+          .summary = "List targets",
+          .operands = "[PATTERN...]",
+          .examples = {"mlbuild targets", "mlbuild targets //models:all"},
+          .run = targets};
 }
 
 }  // namespace mlbuild::cli
