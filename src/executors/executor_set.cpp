@@ -30,7 +30,7 @@ ExecutorSet::ExecutorSet(const Workspace& workspace, const ExecutorOptions& opti
                                 workspace.top, workspace.state_folder() + "/executors/" + settings.name,
                                 notice,        workspace.variables,
                                 store,         options.dry_run};
-      add(std::make_unique<RemoteExecutor>(site, worker, make_cluster(site)));
+      add(std::make_unique<RemoteExecutor>(make_cluster(site), worker));
     }
   }
 }

@@ -92,11 +92,10 @@ class Silence : public JobListener {
 /// Has a finished job of an earlier build, and notes whether another is submitted.
 class ClusterWithJob : public Cluster {
  public:
-  ClusterWithJob(const Outcome& left, HostProbe& host, bool& was_submitted)
-      : job_(std::make_shared<Ended>(left, was_submitted)), host_(host) {}
+  ClusterWithJob(const ClusterContext& site, const Outcome& left, HostProbe& host, bool& was_submitted)
+      : Cluster(site), job_(std::make_shared<Ended>(left, was_submitted)), host_(host) {}
 
   size_t slots() const override { return 1; }
-  bool shares_files() const override { return false; }
   RemoteCapacity capacity() override { return {}; }
   std::shared_ptr<ClusterJob> open_job(const std::string& /*name*/) override { return job_; }
 
@@ -216,9 +215,9 @@ TEST_CASE("a job that is picked up is used unless a change matters") {
                                  .store = fake.store()};
     bool was_submitted = false;
     RemoteExecutor executor(
-        context, fake.engine().worker(),
-        std::make_unique<ClusterWithJob>(fake.outcome, fake.engine().executors().named("fake").platform(),
-                                         was_submitted));
+        std::make_unique<ClusterWithJob>(context, fake.outcome,
+                                         fake.engine().executors().named("fake").platform(), was_submitted),
+        fake.engine().worker());
     Silence listener;
     CHECK(executor.run(job, listener).succeeded() == !matters(edit.part));
     CHECK(was_submitted == matters(edit.part));

@@ -181,11 +181,7 @@ class StepJob : public ClusterJob {
 
 class Kubernetes : public Cluster {
  public:
-  explicit Kubernetes(ClusterContext site)
-      : cluster_(std::move(site)), site_(cluster_.site), image_(cluster_) {}
-
-  size_t slots() const override { return site_.settings.max_jobs; }
-  bool shares_files() const override { return false; }
+  using Cluster::Cluster;
 
   void check(const Target& target) const override {
     const std::string& name = site_.settings.name;
@@ -234,9 +230,8 @@ class Kubernetes : public Cluster {
   }
 
  private:
-  KubernetesContext cluster_;
-  const ClusterContext& site_;
-  KubernetesImage image_;
+  KubernetesContext cluster_{site_};
+  KubernetesImage image_{cluster_};
 };
 
 }  // namespace

@@ -48,8 +48,8 @@ std::string read_or_make(const std::string& folder, const std::string& name, con
 
 }  // namespace
 
-KubernetesContext::KubernetesContext(ClusterContext given)
-    : site(std::move(given)),
+KubernetesContext::KubernetesContext(const ClusterContext& given)
+    : site(given),
       kubectl(site.settings),
       cache(FolderBackend::folder_of(site.cache.remote, site.top).value_or(site.cache.remote)),
       volumes(volumes_of(site.settings, cache)),

@@ -11,9 +11,9 @@ namespace mlbuild {
 
 /// What the jobs of one Kubernetes executor share.
 struct KubernetesContext {
-  explicit KubernetesContext(ClusterContext given);
+  explicit KubernetesContext(const ClusterContext& given);
 
-  ClusterContext site;
+  const ClusterContext& site;
   Kubectl kubectl;
   std::string cache;  ///< The shared cache's URL, as a pod can use it.
   Strings volumes;    ///< The volumes that a step without an image of its own sees.

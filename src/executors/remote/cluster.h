@@ -86,12 +86,15 @@ class ServedJob : public ClusterJob {
 /// What differs between kinds of executor: how a job gets a machine. Thread-safe.
 class Cluster {
  public:
+  explicit Cluster(ClusterContext site) : site_(std::move(site)) {}
   virtual ~Cluster() = default;
 
+  const ClusterContext& site() const { return site_; }
+
   /// How many jobs it takes at once.
-  virtual size_t slots() const = 0;
+  virtual size_t slots() const { return site_.settings.max_jobs; }
   /// Whether its machines see this one's files.
-  virtual bool shares_files() const = 0;
+  virtual bool shares_files() const { return false; }
   /// Throws if it could never run the target.
   virtual void check(const Target& /*target*/) const {}
 
@@ -106,6 +109,9 @@ class Cluster {
 
   /// Waits for a slot on the machine that has the job of that name, or that is to have it.
   virtual std::shared_ptr<ClusterJob> open_job(const std::string& name) = 0;
+
+ protected:
+  const ClusterContext site_;
 };
 
 std::unique_ptr<Cluster> make_slurm_cluster(ClusterContext site);

@@ -7,7 +7,6 @@
 #include "execution/executor.h"
 #include "executors/remote/cluster.h"
 #include "executors/remote/job_names.h"
-#include "executors/remote/remote_job.h"
 #include "worker/worker.h"
 
 namespace mlbuild {
@@ -15,10 +14,11 @@ namespace mlbuild {
 /// Slurm, SSH or Kubernetes. It submits, polls, streams and cancels; the remote worker is this same program.
 class RemoteExecutor : public Executor, public Platform {
  public:
-  RemoteExecutor(const ClusterContext& site, Worker& worker, std::unique_ptr<Cluster> cluster);
+  RemoteExecutor(std::unique_ptr<Cluster> cluster, Worker& worker)
+      : cluster_(std::move(cluster)), worker_(worker) {}
 
   Platform& platform() override { return *this; }
-  const ExecutorSettings& settings() const override { return settings_; }
+  const ExecutorSettings& settings() const override { return site_.settings; }
   ResourcePool& resources() override { return pool_; }
   void check(const Target& target) override { cluster_->check(target); }
   int all_cpus() override { return capacity_->cpus; }
@@ -36,21 +36,17 @@ class RemoteExecutor : public Executor, public Platform {
   bool cancel(const std::string& run) override;
 
  private:
-  std::string unwatched_file() const { return folder_ + "/unwatched"; }
+  std::string unwatched_file() const { return site_.folder + "/unwatched"; }
   Outcome follow_to_its_end(const Job& job, const Submission& submission, JobListener& listener);
-  void require_valid(const Job& job, bool picked_up, RemoteJob& remote, Outcome& outcome);
   void note_success(const Outcome& outcome);
 
-  ExecutorSettings settings_;
-  std::string folder_;  ///< The executor's own in this checkout.
-  Store& store_;
-  Environments& environments_;
-  const Validator& validator_;
-  JobNames names_;
   std::unique_ptr<Cluster> cluster_;
-  ResourcePool pool_;
-  Lazy<RemoteCapacity> capacity_;
-  Lazy<std::optional<Trainer>> trainer_;
+  Worker& worker_;
+  const ClusterContext& site_ = cluster_->site();
+  JobNames names_{site_.folder};
+  ResourcePool pool_{static_cast<int>(cluster_->slots())};
+  Lazy<RemoteCapacity> capacity_{[this] { return cluster_->capacity(); }};
+  Lazy<std::optional<Trainer>> trainer_{[this] { return cluster_->trainer(); }};
   std::mutex mutex_;
   std::unordered_map<Digest, Strings> differences_;
 };

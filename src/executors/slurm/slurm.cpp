@@ -89,9 +89,8 @@ class SlurmJob : public ServedJob {
 
 class Slurm : public Cluster {
  public:
-  explicit Slurm(ClusterContext site) : site_(std::move(site)) {}
+  using Cluster::Cluster;
 
-  size_t slots() const override { return site_.settings.max_jobs; }
   bool shares_files() const override { return true; }
 
   RemoteCapacity capacity() override {
@@ -115,7 +114,6 @@ class Slurm : public Cluster {
   }
 
  private:
-  ClusterContext site_;
   SlurmQueue queue_{site_};
   Lazy<RemoteServer> server_{[this] { return RemoteServer(queue_.folder(), site_.top); }};
   KnownHostInputs known_{site_.folder, digest_of_choice(site_.settings)};

@@ -110,7 +110,7 @@ Digest digest_of_choice(const ExecutorSettings& settings) {
 /// While rented machines are off, a build goes by what they were like when they were last up.
 class Ssh : public Cluster {
  public:
-  explicit Ssh(ClusterContext site) : site_(std::move(site)) {
+  explicit Ssh(ClusterContext site) : Cluster(std::move(site)) {
     for (const SshHost& host : site_.settings.hosts) {
       hosts_.emplace_back(site_, host);
     }
@@ -123,8 +123,6 @@ class Ssh : public Cluster {
     }
     return count;
   }
-
-  bool shares_files() const override { return false; }
 
   void check(const Target& target) const override {
     if (target.resources.nodes > 1) {
@@ -253,7 +251,6 @@ class Ssh : public Cluster {
     least.gpus = std::min(least.gpus, capacity.gpus);
   }
 
-  ClusterContext site_;
   std::optional<Stopper> stopper_;
   std::deque<Host> hosts_;
   std::mutex mutex_;
