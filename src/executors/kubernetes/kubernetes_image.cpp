@@ -51,7 +51,8 @@ std::string unwatched_volume(std::string_view place) {
 }  // namespace
 
 KubernetesImage::KubernetesImage(KubernetesContext& cluster)
-    : cluster_(cluster),
+    : HostCheck(cluster.site, digest_of_choice(cluster.site.settings)),
+      cluster_(cluster),
       is_sealed_(has_sealed_image(cluster)),
       settings_(digest_of_choice(cluster.site.settings)) {}
 
@@ -61,12 +62,12 @@ KubernetesImage::~KubernetesImage() {
       job_->remove(true);
     }
   } catch (const Error& error) {
-    cluster_.site.notice(error.what());
+    site_.notice(error.what());
   }
 }
 
 ObservedInput KubernetesImage::whole_image(const std::string& id) const {
-  return {ObservedInput::Kind::File, std::string(kImageInput) + cluster_.site.settings.image, "",
+  return {ObservedInput::Kind::File, std::string(kImageInput) + site_.settings.image, "",
           Digest::of(encode(settings_) + id)};
 }
 
@@ -93,13 +94,13 @@ void KubernetesImage::mark_host_inputs_valid(PodEnd& ending, KubernetesJob& job)
 std::optional<Trainer> KubernetesImage::trainer() {
   const std::lock_guard lock(mutex_);
   const std::string note =
-      fmt::format("{}/capacity-{}", cluster_.site.folder,
+      fmt::format("{}/capacity-{}", site_.folder,
                   Digest::of(encode(settings_) + encode(ProgramCopy::get().digest())).hex());
-  if (!capacity_ && (is_sealed_ || cluster_.site.dry_run)) {
+  if (!capacity_ && (is_sealed_ || site_.dry_run)) {
     capacity_ = unseal<RemoteCapacity>(try_read_file(note).value_or(""));
   }
   if (!capacity_) {
-    check_.answer(encode(ObservedInputs()));  // Every pod tells its capacity too.
+    answer(encode(ObservedInputs()));  // Every pod tells its capacity too.
   }
   replace_file(note, seal(capacity_.value()));
   return capacity_.value().trainer;
@@ -123,7 +124,7 @@ Strings KubernetesImage::host_differences(const std::string& set) {
     return {};
   }
   const std::lock_guard lock(mutex_);
-  return check_.differences(set);
+  return differences(set);
 }
 
 bool KubernetesImage::can_ask_together(const std::string& set, const std::string& other) {
@@ -138,7 +139,7 @@ void KubernetesImage::ask(const Strings& sets) {
                {.only_asks = true});
 }
 
-CheckJob::Status KubernetesImage::poll() {
+HostCheck::Status KubernetesImage::poll() {
   const QueueState queue_state = job_->queue_state();
   const std::optional<CacheMessage>& message = job_->answer();
   if (!message) {

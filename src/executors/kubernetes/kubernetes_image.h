@@ -7,7 +7,7 @@ namespace mlbuild {
 
 /// What the pods of an executor's own image have installed. It takes a pod to tell, unless the image is
 /// sealed: named by its digest, and with no volumes. Thread-safe.
-class KubernetesImage : private CheckJob {
+class KubernetesImage : public HostCheck {
  public:
   explicit KubernetesImage(KubernetesContext& cluster);
   KubernetesImage(const KubernetesImage&) = delete;
@@ -17,7 +17,6 @@ class KubernetesImage : private CheckJob {
   bool is_sealed() const { return is_sealed_; }
   std::optional<Trainer> trainer();
   Strings host_differences(const std::string& set);
-  void note_holding(const std::string& set) { known_.note(set, true); }
 
   /// A step that could not be watched has used the image of its job as a whole. Beside a volume, it may have
   /// used anything.
@@ -34,8 +33,6 @@ class KubernetesImage : private CheckJob {
   KubernetesContext& cluster_;
   bool is_sealed_;
   Digest settings_;
-  KnownHostInputs known_{cluster_.site.folder, settings_};
-  HostCheck check_{cluster_.site, known_, *this};
   std::string name_ = "check-" + random_name();
   std::optional<KubernetesJob> job_;  ///< Each `ask` takes a new one.
   Strings asked_;

@@ -80,12 +80,12 @@ void HostCheck::ask_job(const std::string& set) {
   }
   Strings sets{set};
   for (const std::string& other : known_.all()) {
-    if (other != set && !answers_.contains(Digest::of(other)) && job_.can_ask_together(set, other)) {
+    if (other != set && !answers_.contains(Digest::of(other)) && can_ask_together(set, other)) {
       sets.push_back(other);
     }
   }
   try {
-    job_.ask(sets);
+    ask(sets);
     const Strings answers = await_answers();
     for (size_t i = 0; i < sets.size(); ++i) {
       answers_[Digest::of(sets[i])] =
@@ -104,7 +104,7 @@ Strings HostCheck::await_answers() {
   const std::string what = "the job that checks what is installed on " + settings.name;
   std::string told;
   for (const double began = steady_seconds();; interruptible_sleep(0.05)) {
-    const auto [queue_state, answers, hint] = job_.poll();
+    const auto [queue_state, answers, hint] = poll();
     if (answers) {
       return *answers;
     }

@@ -28,16 +28,30 @@ class KnownHostInputs {
   std::string held_;
 };
 
-/// A job that answers questions about the machine that it gets. The destructor cancels the job.
-class CheckJob {
+/// Checks host inputs on a cluster where only a job can see them. Each kind of cluster supplies that job, and
+/// cancels it in its destructor. Thread-safe.
+class HostCheck {
  public:
+  /// `settings` is as for KnownHostInputs.
+  HostCheck(const ClusterContext& site, const Digest& settings)
+      : site_(site), known_(site.folder, settings) {}
+  virtual ~HostCheck() = default;
+
+  void note_holding(const std::string& set) const { known_.note(set, true); }
+
+  /// How the cluster's machines differ from the encoded set. A dry run goes by the last answer, and throws
+  /// UnknownInDryRun unless the set held.
+  Strings differences(const std::string& set);
+
+ protected:
   struct Status {
     QueueState queue_state;
     std::optional<Strings> answers;  ///< Once all are there, an encoded RemoteAnswer for each set.
     std::string hint;                ///< For the user, if the job has ended without answers.
   };
 
-  virtual ~CheckJob() = default;
+  /// What the job says of the set, which is not noted for later builds. A dry run throws UnknownInDryRun.
+  Strings answer(const std::string& set);
 
   /// Whether one machine can answer for both sets.
   virtual bool can_ask_together(const std::string& /*set*/, const std::string& /*other*/) { return true; }
@@ -45,28 +59,14 @@ class CheckJob {
   virtual void ask(const Strings& sets) = 0;
   /// Of the last `ask`.
   virtual Status poll() = 0;
-};
 
-/// Checks host inputs on a cluster where only a job can see them. Thread-safe.
-class HostCheck {
- public:
-  HostCheck(const ClusterContext& site, const KnownHostInputs& known, CheckJob& job)
-      : site_(site), known_(known), job_(job) {}
-
-  /// How the cluster's machines differ from the encoded set. A dry run goes by the last answer, and throws
-  /// UnknownInDryRun unless the set held.
-  Strings differences(const std::string& set);
-
-  /// What the job says of the set, which is not noted for later builds. A dry run throws UnknownInDryRun.
-  Strings answer(const std::string& set);
+  const ClusterContext& site_;
+  const KnownHostInputs known_;
 
  private:
   void ask_job(const std::string& set);
   Strings await_answers();
 
-  const ClusterContext& site_;
-  const KnownHostInputs& known_;
-  CheckJob& job_;
   std::mutex mutex_;
   std::map<Digest, RemoteAnswer> answers_;  ///< By the digests of the sets.
   std::optional<Error> trouble_;            ///< A job that has failed is not waited for again.

@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "base/encoding.h"
+#include "executors/remote/host_check.h"
 #include "executors/remote/remote_server.h"
-#include "executors/slurm/slurm_check_job.h"
+#include "executors/slurm/slurm_queue.h"
 #include "os/process/interrupt.h"
+#include "os/process/program.h"
 
 namespace mlbuild {
 namespace {
@@ -87,6 +89,84 @@ class SlurmJob : public ServedJob {
   SlurmQueue& queue_;
 };
 
+/// The one job of a build that checks host inputs on a node. Questions and answers are appended to two files
+/// that are there from the start, as NFS shows a file's new bytes at once, and a new file only late.
+class SlurmCheckJob : public HostCheck {
+ public:
+  SlurmCheckJob(const ClusterContext& site, SlurmQueue& queue)
+      : HostCheck(site, digest_of_choice(site.settings)), queue_(queue) {}
+  SlurmCheckJob(const SlurmCheckJob&) = delete;
+  SlurmCheckJob& operator=(const SlurmCheckJob&) = delete;
+
+  ~SlurmCheckJob() override {
+    try {
+      if (is_submitted_) {
+        queue_.cancel(name_);
+      }
+    } catch (const Error& error) {
+      site_.notice(error.what());
+    }
+  }
+
+ private:
+  /// A partition may refuse a job that has no GPU, and does not say so beforehand.
+  void submit() {
+    files_.emplace(JobFolder(prepare_remote_folder(queue_.folder()), name_).path);
+    make_folders(files_->path());
+    for (const char* file : {"/questions", "/answers", "/said"}) {
+      write_file(files_->path() + file, "");
+    }
+    SlurmRequest request{.minutes = queue_.partition().allowed_minutes(10)};
+    for (; !is_submitted_; request.gpus = std::max(1, 2 * request.gpus)) {
+      try {
+        queue_.submit(name_, request.flags(site_.settings), "check");
+        is_submitted_ = true;
+      } catch (const GpusRefused&) {
+        if (request.gpus >= queue_.partition().most_gpus) {
+          throw;
+        }
+      }
+    }
+  }
+
+  void ask(const Strings& sets) override {
+    if (!is_submitted_) {
+      submit();
+    }
+    const Descriptor questions = open_file(files_->path() + "/questions", O_WRONLY | O_APPEND);
+    for (const std::string& set : sets) {
+      write_all(questions, framed(set), "a question for a node");
+    }
+    asked_before_ = std::exchange(asked_, asked_ + sets.size());
+  }
+
+  Status poll() override {
+    Status status{queue_.queue_state(name_)};
+    const bool is_gone = status.queue_state.state == QueueState::State::Gone;
+    Strings answers = whole_frames(read_file(files_->path() + "/answers"));
+    // A build submits no second job, so what this one has left unanswered counts as changed.
+    if (is_gone && !answers.empty()) {
+      const Strings too_late{"its result came up too late for this build's check of what is installed"};
+      answers.resize(asked_, encode(RemoteAnswer{encode(too_late)}));
+    }
+    if (answers.size() == asked_) {
+      status.answers.emplace(answers.begin() + static_cast<ptrdiff_t>(asked_before_), answers.end());
+    } else if (is_gone) {
+      const std::string said = last_lines(trim(read_file(files_->path() + "/said")));
+      status.queue_state.reason += said.empty() ? "" : "\n        " + said;
+      status.hint = "the nodes must see this workspace, and mlbuild, at the same paths";
+    }
+    return status;
+  }
+
+  SlurmQueue& queue_;
+  std::string name_ = "check-" + random_name();
+  std::optional<RemovalGuard> files_;
+  bool is_submitted_ = false;
+  size_t asked_before_ = 0;  ///< The number of questions before the last `ask`.
+  size_t asked_ = 0;
+};
+
 class Slurm : public Cluster {
  public:
   using Cluster::Cluster;
@@ -107,7 +187,7 @@ class Slurm : public Cluster {
     return check_.differences(host_inputs);
   }
 
-  void note_holding(const std::string& host_inputs) override { known_.note(host_inputs, true); }
+  void note_holding(const std::string& host_inputs) override { check_.note_holding(host_inputs); }
 
   std::shared_ptr<ClusterJob> open_job(const std::string& name) override {
     return std::make_shared<SlurmJob>(server_.get(), name, site_, queue_);
@@ -116,9 +196,7 @@ class Slurm : public Cluster {
  private:
   SlurmQueue queue_{site_};
   Lazy<RemoteServer> server_{[this] { return RemoteServer(queue_.folder(), site_.top); }};
-  KnownHostInputs known_{site_.folder, digest_of_choice(site_.settings)};
-  SlurmCheckJob check_job_{site_, queue_};
-  HostCheck check_{site_, known_, check_job_};
+  SlurmCheckJob check_{site_, queue_};
 };
 
 }  // namespace
