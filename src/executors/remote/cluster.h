@@ -62,27 +62,6 @@ class ClusterJob {
   virtual void forget() = 0;
 };
 
-/// A job in the folder of a RemoteServer, as Slurm's and SSH's are.
-class ServedJob : public ClusterJob {
- public:
-  ServedJob(RpcChannel& server, std::string name, Store& store)
-      : server_(server), name_(std::move(name)), store_(store) {}
-
-  void send(const Submission& submission) override;
-  JobState poll(bool reads_log) override;
-  void fetch(const Content& content, bool sync) override;
-  void cancel() override { server_.ask({RemoteRequest::Verb::Cancel, name_, ""}); }
-  void forget() override { server_.ask({RemoteRequest::Verb::Forget, name_, ""}); }
-
- protected:
-  RpcChannel& server_;
-  const std::string name_;
-
- private:
-  Store& store_;
-  uint64_t log_size_ = 0;
-};
-
 /// What differs between kinds of executor: how a job gets a machine. Thread-safe.
 class Cluster {
  public:

@@ -125,32 +125,41 @@ std::map<Digest, BlobSource> files_to_send(const Job& job, Store& store) {
   return sources;
 }
 
-void send_files(const Job& job, Store& store, RpcChannel& channel, const std::string& name) {
-  const std::map<Digest, BlobSource> sources = files_to_send(job, store);
+void ServedJob::send(const Submission& submission) {
+  const std::map<Digest, BlobSource> sources = files_to_send(submission.job, store_);
   std::vector<Digest> digests;
   std::ranges::transform(sources, std::back_inserter(digests),
                          [](const auto& source) { return source.first; });
   const auto path_of = [&](const Digest& digest) {
     const BlobSource& source = sources.at(digest);
-    return source.stored && store.put_copy(source.path, digest) ? store.layout().blob(digest) : source.path;
+    return source.stored && store_.put_copy(source.path, digest) ? store_.layout().blob(digest) : source.path;
   };
-  move_all(decode<std::vector<Digest>>(channel.ask({Verb::Missing, "", encode(digests)})).value(),
+  move_all(decode<std::vector<Digest>>(server_.ask({Verb::Missing, "", encode(digests)})).value(),
            [&](std::span<const Piece> wanted) {
              std::vector<Piece> pieces = read_pieces(wanted, path_of);
              const std::vector<Digest> wrong =
-                 decode<std::vector<Digest>>(channel.ask({Verb::Put, name, encode(pieces)})).value();
+                 decode<std::vector<Digest>>(server_.ask({Verb::Put, name_, encode(pieces)})).value();
              if (!wrong.empty()) {
                throw SourceChanged(sources.at(wrong[0]).path);
              }
              return pieces;
            });
+  server_.ask({Verb::Submit, name_, encode(submission)});
 }
 
-void fetch_content(const Content& content, Store& store, RpcChannel& channel, bool sync) {
-  fetch_blobs({content.digest}, store, channel, sync);
+JobState ServedJob::poll(bool reads_log) {
+  constexpr uint64_t kPastTheEnd = uint64_t{1} << 62;
+  const RemoteRequest request{Verb::Poll, name_, encode(reads_log ? log_size_ : kPastTheEnd)};
+  JobState state = decode<JobState>(server_.ask(request)).value();
+  log_size_ += state.log.size();
+  return state;
+}
+
+void ServedJob::fetch(const Content& content, bool sync) {
+  fetch_blobs({content.digest}, store_, server_, sync);
   if (content.is_folder()) {
-    const std::vector<Digest> files = blobs_of({.checkpoint = content}, store.layout());
-    fetch_blobs({files.begin(), files.end()}, store, channel, sync);
+    const std::vector<Digest> files = blobs_of({.checkpoint = content}, store_.layout());
+    fetch_blobs({files.begin(), files.end()}, store_, server_, sync);
   }
 }
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "executors/remote/protocol.h"
+#include "executors/remote/cluster.h"
 #include "store/store.h"
 
-// Blobs between two stores, in batches, and only those that are missing.
+// What travels to and from a remote folder. Blobs go in batches, and only those that are missing.
 namespace mlbuild {
 
 /// Puts pieces together into a store.
@@ -37,10 +37,25 @@ struct BlobSource {
 /// All the blobs that the action reads.
 std::map<Digest, BlobSource> files_to_send(const Job& job, Store& store);
 
-/// Sends those that the remote side lacks. Throws SourceChanged.
-void send_files(const Job& job, Store& store, RpcChannel& channel, const std::string& name);
+/// A job in the folder of a RemoteServer, as Slurm's and SSH's are.
+class ServedJob : public ClusterJob {
+ public:
+  ServedJob(RpcChannel& server, std::string name, Store& store)
+      : server_(server), name_(std::move(name)), store_(store) {}
 
-/// With `sync`, it is on the disk when this returns.
-void fetch_content(const Content& content, Store& store, RpcChannel& channel, bool sync);
+  void send(const Submission& submission) override;
+  JobState poll(bool reads_log) override;
+  void fetch(const Content& content, bool sync) override;
+  void cancel() override { server_.ask({RemoteRequest::Verb::Cancel, name_, ""}); }
+  void forget() override { server_.ask({RemoteRequest::Verb::Forget, name_, ""}); }
+
+ protected:
+  RpcChannel& server_;
+  const std::string name_;
+
+ private:
+  Store& store_;
+  uint64_t log_size_ = 0;
+};
 
 }  // namespace mlbuild

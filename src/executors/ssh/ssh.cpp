@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "executors/remote/host_check.h"
+#include "executors/remote/transfer.h"
 #include "executors/ssh/ssh_channel.h"
 #include "os/machine.h"
 #include "os/net/sockets.h"
