@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/path.h"
-#include "os/net/sockets.h"
 #include "os/process/program.h"
 #include "sandbox/path_lookup.h"
 #include "sandbox/processes.h"
@@ -187,11 +186,10 @@ TEST_CASE("each watched call is listed once, and only a watch of the workspace r
 
 TEST_CASE("a descendant is found with its command line and the files that it writes") {
   const TemporaryFolder top;
-  const auto [ours, theirs] = make_socket_pair();
-  const Program program({{"sh", "-c", "exec 3> " + shell_word(top.path("log")) + "; echo; read line"}},
-                        theirs.get());
+  Program program({.words = {"sh", "-c", "exec 3> " + shell_word(top.path("log")) + "; echo; read line"},
+                   .has_stream = true});
   char ready = 0;
-  REQUIRE(read(ours.get(), &ready, 1) == 1);
+  REQUIRE(read(program.stream().get(), &ready, 1) == 1);
 
   const std::vector<ProcessStatus> found = descendants();
   REQUIRE(found.size() == 1);

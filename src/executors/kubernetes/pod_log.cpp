@@ -26,20 +26,17 @@ void PodLog::follow(const std::string& pod) {
   }
   // A connection that stays open for hours is often cut. The offsets tell what has been seen.
   if (!program_ && !pod.empty() && !has_ended_ && steady_seconds() > restart_at_) {
-    Descriptor theirs;
-    std::tie(stream_, theirs) = make_socket_pair();
     unended_.clear();
-    program_.emplace(
-        Invocation{kubectl_.words({"logs", "--follow", fmt::format("--container={}", kStepContainer), pod})},
-        theirs.get());
+    const Strings arguments{"logs", "--follow", fmt::format("--container={}", kStepContainer), pod};
+    program_.emplace(Invocation{.words = kubectl_.words(arguments), .has_stream = true});
     restart_at_ = steady_seconds() + kPauseSeconds;
   }
 }
 
 void PodLog::read() {
   std::array<char, 64 * kKiB> buffer;
-  while (program_ && printed_.size() < 16 * kMiB && is_readable(stream_, 0)) {
-    const ssize_t size = ::read(stream_.get(), buffer.data(), buffer.size());
+  while (program_ && printed_.size() < 16 * kMiB && is_readable(program_->stream(), 0)) {
+    const ssize_t size = ::read(program_->stream().get(), buffer.data(), buffer.size());
     if (size <= 0) {
       program_.reset();
       return;

@@ -33,7 +33,6 @@ class PodLog {
   std::function<void(const std::string&)> notice_;
   std::string pod_;
   std::optional<Program> program_;
-  Descriptor stream_;
   double restart_at_ = 0;
   std::string unended_;
   uint64_t offset_ = 0;

@@ -40,20 +40,18 @@ Outcome run_on_slurm_nodes(const Job& job, const Strings& command, JobListener& 
                 "--kill-on-bad-exit=1",
                 "--wait=0"};
   words.insert(words.end(), command.begin(), command.end());
-  auto [ours, theirs] = make_socket_pair();
   Program srun({.words = words,
                 .variables = {fmt::format("{}={} {} {}", kLeaderVariable, address_of_node(here),
                                           gathering.port(), token)},
-                .interruptible = false},
-               theirs.get());
-  theirs.close();
-  Outcome outcome = gathering.run(job, listener, worker, [&, &stream = ours] {
-    if (is_readable(stream, 0)) {
+                .interruptible = false,
+                .has_stream = true});
+  Outcome outcome = gathering.run(job, listener, worker, [&] {
+    if (is_readable(srun.stream(), 0)) {
       throw failure("its other nodes did not start: " + srun.wait().error_output(5));
     }
   });
   gathering.dismiss();
-  is_readable(ours, 10);  // They have their scratch folders to remove.
+  is_readable(srun.stream(), 10);  // They have their scratch folders to remove.
   return outcome;
 }
 

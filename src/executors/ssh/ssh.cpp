@@ -15,7 +15,6 @@
 #include "executors/remote/transfer.h"
 #include "executors/ssh/ssh_channel.h"
 #include "os/machine.h"
-#include "os/net/sockets.h"
 #include "os/process/interrupt.h"
 #include "os/process/wait_notice.h"
 
@@ -27,19 +26,18 @@ using Verb = RemoteRequest::Verb;
 /// Runs the executor's `stop` when this ends, or when this process does, however it dies.
 class Stopper {
  public:
-  explicit Stopper(const ClusterContext& site) : site_(site) {
-    Descriptor theirs;
-    std::tie(lifeline_, theirs) = make_socket_pair();
-    const std::string script = "read -r _; exec >&2 </dev/null; cd \"$0\"\n" + site.settings.stop;
-    program_.emplace(Invocation{.words = {"bash", "-c", script, site.top}, .interruptible = false},
-                     theirs.get());
-  }
+  explicit Stopper(const ClusterContext& site)
+      : site_(site),
+        program_({.words = {"bash", "-c", "read -r _; exec >&2 </dev/null; cd \"$0\"\n" + site.settings.stop,
+                            site.top},
+                  .interruptible = false,
+                  .has_stream = true}) {}
   Stopper(const Stopper&) = delete;
   Stopper& operator=(const Stopper&) = delete;
 
   ~Stopper() {
-    lifeline_.close();
-    if (const Completion completion = program_->wait(); completion.status != 0) {
+    program_.stream().close();
+    if (const Completion completion = program_.wait(); completion.status != 0) {
       site_.notice(fmt::format("the `stop` of {} failed, so its machines may still be running: {}",
                                site_.settings.name, completion.error_output()));
     }
@@ -47,8 +45,7 @@ class Stopper {
 
  private:
   const ClusterContext& site_;
-  Descriptor lifeline_;
-  std::optional<Program> program_;
+  Program program_;
 };
 
 struct Host {

@@ -29,7 +29,7 @@ std::string remote_path(const std::string& path) {
 }  // namespace
 
 Completion SshChannel::hang_up() {
-  stream_.close();
+  ssh_->stream().close();
   Completion completion{255, "", "the connection does not answer"};
   try {
     completion = ssh_->wait();
@@ -60,16 +60,14 @@ void SshChannel::throw_if_unreached(const Completion& completion) const {
 }
 
 std::string SshChannel::start_server(const std::string& program) {
-  Descriptor theirs;
-  std::tie(stream_, theirs) = make_socket_pair();
   const std::string script = fmt::format("{{ {}\n}} >&2 </dev/null; exec {} {} serve {}",
                                          setup_script(settings_), program, kRemoteCommand, remote_folder());
-  ssh_.emplace(Invocation{.words = ssh_words(script), .timeout = 2, .interruptible = false}, theirs.get());
-  theirs.close();
+  ssh_.emplace(
+      Invocation{.words = ssh_words(script), .timeout = 2, .interruptible = false, .has_stream = true});
 
   // A login script may print something first.
   std::string line;
-  for (char letter = 0; await(stream_) && read(stream_.get(), &letter, 1) == 1;) {
+  for (char letter = 0; await(ssh_->stream()) && read(ssh_->stream().get(), &letter, 1) == 1;) {
     line += letter;
     if (line == remote_greeting()) {
       return {};
@@ -143,9 +141,10 @@ std::string SshChannel::ask(const RemoteRequest& request) {
   if (!ssh_) {
     connect();
   }
-  const bool answered = send_all(stream_, framed(encode(request))) && await(stream_);
+  const Descriptor& stream = ssh_->stream();
+  const bool answered = send_all(stream, framed(encode(request))) && await(stream);
   const std::optional<RemoteAnswer> answer =
-      decode<RemoteAnswer>(answered ? read_framed(stream_.get()).value_or("") : "");
+      decode<RemoteAnswer>(answered ? read_framed(stream.get()).value_or("") : "");
   if (!answer) {
     throw ConnectionLost(fmt::format("the connection to {} was lost: {}", host_, hang_up().error_output(3)));
   }

@@ -34,7 +34,6 @@ class SshChannel : public RpcChannel {
   std::string host_;
   std::mutex mutex_;
   std::optional<Program> ssh_;
-  Descriptor stream_;
 };
 
 }  // namespace mlbuild

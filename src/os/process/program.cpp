@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "os/net/sockets.h"
 #include "os/process/descriptor_limit.h"
 #include "os/process/interrupt.h"
 #include "os/process/variables.h"
@@ -65,13 +66,16 @@ std::string Completion::error_output(size_t lines) const {
   return last.empty() ? fmt::format("exit status {}", status) : last;
 }
 
-Program::Program(Invocation invocation, int stream)
+Program::Program(Invocation invocation)
     : invocation_(std::move(invocation)), out_(memory_file()), err_(memory_file()) {
-  const Descriptor input = memory_file(invocation_.input);
+  Descriptor input = memory_file(invocation_.input);
+  if (invocation_.has_stream) {
+    std::tie(stream_, input) = make_socket_pair();
+  }
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, stream >= 0 ? stream : input.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, stream >= 0 ? stream : out_.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, stream_ ? input.get() : out_.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, err_.get(), STDERR_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -17,6 +17,7 @@ struct Invocation {
   std::string input;
   double timeout = 0;  ///< Seconds; 0 for none.
   bool interruptible = true;
+  bool has_stream = false;  ///< It uses `Program::stream`, in place of `input` and a captured output.
 };
 
 /// The end of what a program printed, laid out for an error message.
@@ -34,17 +35,20 @@ struct Completion {
 /// A child in a session of its own, which is ended with its process group unless it was waited for.
 class Program {
  public:
-  /// `stream` is its standard input and output, in place of the invocation's input and a captured output.
-  explicit Program(Invocation invocation, int stream = -1);
+  explicit Program(Invocation invocation);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();
+
+  /// A socket to its standard input and output, if it has one.
+  Descriptor& stream() { return stream_; }
 
   /// Throws at an interrupt or the timeout.
   Completion wait();
 
  private:
   Invocation invocation_;
+  Descriptor stream_;
   Descriptor out_;
   Descriptor err_;
   pid_t process_ = 0;
