@@ -71,16 +71,8 @@ bool Rows::step() {
   return code == SQLITE_ROW;
 }
 
-void Rows::read(int index, int64_t& value) const {
-  value = sqlite3_column_int64(statement_, index);
-}
-
-void Rows::read(int index, uint64_t& value) const {
-  value = static_cast<uint64_t>(sqlite3_column_int64(statement_, index));
-}
-
-void Rows::read(int index, bool& value) const {
-  value = sqlite3_column_int64(statement_, index) != 0;
+int64_t Rows::integer(int index) const {
+  return sqlite3_column_int64(statement_, index);
 }
 
 void Rows::read(int index, double& value) const {
@@ -99,15 +91,7 @@ void Rows::read(int index, Digest& value) const {
   value = Digest::parse(hex).value_or(Digest{});
 }
 
-void Database::Release::operator()(sqlite3* handle) const {
-  sqlite3_close(handle);
-}
-
-void Database::Release::operator()(sqlite3_stmt* statement) const {
-  sqlite3_finalize(statement);
-}
-
-Database::Database(std::string path, Mode mode) : path_(std::move(path)) {
+Database::Database(std::string path, Mode mode) : path_(std::move(path)), handle_(nullptr, sqlite3_close) {
   // Readers ask for write access too, to undo what a killed writer left. They get by without it.
   const int flags =
       SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (mode == Mode::Create ? SQLITE_OPEN_CREATE : 0);
@@ -143,7 +127,7 @@ sqlite3_stmt* Database::prepare(std::string_view sql) {
       SQLITE_OK) {
     throw last_error();
   }
-  statements_[std::string(sql)].reset(statement);
+  statements_.try_emplace(std::string(sql), statement, sqlite3_finalize);
   return statement;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -60,12 +61,15 @@ class Rows {
 
  private:
   bool step();
-  void read(int index, int64_t& value) const;
-  void read(int index, uint64_t& value) const;
-  void read(int index, bool& value) const;
+  int64_t integer(int index) const;
   void read(int index, double& value) const;
   void read(int index, std::string& value) const;
   void read(int index, Digest& value) const;
+
+  template <std::integral T>
+  void read(int index, T& value) const {
+    value = static_cast<T>(integer(index));
+  }
 
   template <NamedEnum T>
   void read(int index, T& value) const {
@@ -121,17 +125,15 @@ class Database {
   friend class Rows;
   friend class Transaction;
 
-  struct Release {
-    void operator()(sqlite3* handle) const;
-    void operator()(sqlite3_stmt* statement) const;
-  };
+  template <class T>
+  using Owner = std::unique_ptr<T, int (*)(T*)>;
 
   sqlite3_stmt* prepare(std::string_view sql);
   Error last_error() const;
 
   std::string path_;
-  std::unique_ptr<sqlite3, Release> handle_;
-  std::map<std::string, std::unique_ptr<sqlite3_stmt, Release>, std::less<>> statements_;
+  Owner<sqlite3> handle_;
+  std::map<std::string, Owner<sqlite3_stmt>, std::less<>> statements_;
 };
 
 /// Rolls back unless it is committed. Inside another transaction it does nothing.
