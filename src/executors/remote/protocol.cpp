@@ -1,7 +1,5 @@
 #include "executors/remote/protocol.h"
 
-#include <unistd.h>
-
 #include <cstring>
 
 #include "base/clock.h"
@@ -9,21 +7,6 @@
 #include "os/process/interrupt.h"
 
 namespace mlbuild {
-namespace {
-
-bool read_exactly(int stream, char* into, size_t size) {
-  while (size > 0) {
-    const ssize_t got = read(stream, into, size);
-    if (got <= 0 && (got == 0 || errno != EINTR)) {
-      return false;
-    }
-    into += std::max<ssize_t>(got, 0);
-    size -= std::max<ssize_t>(got, 0);
-  }
-  return true;
-}
-
-}  // namespace
 
 std::string remote_greeting() {
   return "mlbuild " MLBUILD_VERSION ", protocol 5\n";

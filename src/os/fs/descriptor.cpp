@@ -96,4 +96,15 @@ std::string read_all(const Descriptor& file, std::string_view name) {
   return bytes;
 }
 
+bool read_exactly(int stream, char* into, size_t size) {
+  for (size_t done = 0; done < size;) {
+    const ssize_t got = TEMP_FAILURE_RETRY(::read(stream, into + done, size - done));
+    if (got <= 0) {
+      return false;
+    }
+    done += got;
+  }
+  return true;
+}
+
 }  // namespace mlbuild

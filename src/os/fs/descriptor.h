@@ -48,5 +48,7 @@ void write_all(const Descriptor& file, std::string_view bytes, std::string_view 
 void write_sparse(const Descriptor& file, std::string_view bytes, std::string_view name);
 void read_chunks(const Descriptor& file, std::string_view name, const ByteSink& sink);
 std::string read_all(const Descriptor& file, std::string_view name);
+/// Says whether that many bytes came.
+bool read_exactly(int stream, char* into, size_t size);
 
 }  // namespace mlbuild

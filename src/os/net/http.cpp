@@ -276,30 +276,26 @@ std::string url_escaped(std::string_view text) {
   return escaped;
 }
 
-std::string url_unescaped(std::string_view text) {
-  int size = 0;
-  const std::unique_ptr<char, void (*)(void*)> bytes(
-      CURL_CALL(curl_easy_unescape)(nullptr, std::string(text).c_str(), static_cast<int>(text.size()), &size),
-      CURL_CALL(curl_free));
-  return {bytes.get(), static_cast<size_t>(size)};
-}
-
-std::string url_file_name(const std::string& url) {
-  const std::string_view name = file_name(std::string_view(url).substr(0, url.find_first_of("?#")));
+std::string url_unescaped(std::string_view text, std::string_view kept) {
   std::string decoded;
-  for (size_t at = 0; at < name.size(); ++at) {
+  for (size_t at = 0; at < text.size(); ++at) {
     unsigned byte = 0;
-    const char* digits = name.begin() + at + 1;
-    const bool escape = name[at] == '%' && at + 2 < name.size() &&
+    const char* digits = text.begin() + at + 1;
+    const bool escape = text[at] == '%' && at + 2 < text.size() &&
                         std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    if (escape && byte != '/' && byte != 0) {
+    if (escape && kept.find(static_cast<char>(byte)) == std::string_view::npos) {
       decoded += static_cast<char>(byte);
       at += 2;
     } else {
-      decoded += name[at];
+      decoded += text[at];
     }
   }
   return decoded;
+}
+
+std::string url_file_name(const std::string& url) {
+  constexpr std::string_view kInNoName("/\0", 2);
+  return url_unescaped(file_name(std::string_view(url).substr(0, url.find_first_of("?#"))), kInNoName);
 }
 
 std::string url_for_display(const std::string& url) {

@@ -59,6 +59,7 @@ std::string url_for_display(const std::string& url);
 
 /// With all but letters, digits, `-._~` and `/` escaped.
 std::string url_escaped(std::string_view text);
-std::string url_unescaped(std::string_view text);
+/// The bytes in `kept` stay escaped.
+std::string url_unescaped(std::string_view text, std::string_view kept = {});
 
 }  // namespace mlbuild

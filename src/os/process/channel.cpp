@@ -71,13 +71,8 @@ std::optional<Channel::Message> Channel::receive() const {
     }
   }
   message.bytes.resize(envelope.size);
-  for (size_t done = 0; done < envelope.size;) {
-    const ssize_t size =
-        TEMP_FAILURE_RETRY(recv(socket_.get(), &message.bytes[done], envelope.size - done, 0));
-    if (size <= 0) {
-      return std::nullopt;
-    }
-    done += size;
+  if (!read_exactly(socket_.get(), message.bytes.data(), envelope.size)) {
+    return std::nullopt;
   }
   return message;
 }
