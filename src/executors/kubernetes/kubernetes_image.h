@@ -7,7 +7,7 @@ namespace mlbuild {
 
 /// What the pods of an executor's own image have installed. It takes a pod to tell, unless the image is
 /// sealed: named by its digest, and with no volumes. Thread-safe.
-class KubernetesImage : public HostCheck {
+class KubernetesImage : private HostCheck {
  public:
   explicit KubernetesImage(KubernetesContext& cluster);
   KubernetesImage(const KubernetesImage&) = delete;
@@ -17,6 +17,7 @@ class KubernetesImage : public HostCheck {
   bool is_sealed() const { return is_sealed_; }
   std::optional<Trainer> trainer();
   Strings host_differences(const std::string& set);
+  using HostCheck::note_holding;
 
   /// A step that could not be watched has used the image of its job as a whole. Beside a volume, it may have
   /// used anything.
