@@ -11,7 +11,7 @@
 #include "os/libraries/sha256.h"
 #include "os/net/download.h"
 #include "os/process/interrupt.h"
-#include "workspace/git/git_blob.h"
+#include "workspace/git/git.h"
 
 namespace mlbuild {
 namespace {

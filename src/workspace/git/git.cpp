@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
-#include <optional>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -15,14 +13,6 @@ namespace mlbuild {
 namespace {
 
 using libgit2::make;
-
-struct Checkout {
-  GitState state;
-  std::string work_tree;
-  Strings tracked;
-  bool is_certain = false;  ///< If not, a state with a commit is "dirty".
-  Strings unwatched;
-};
 
 /// libgit2 refuses a repository with an extension that it does not know. Sparse and partial clones set these,
 /// and neither changes how HEAD and the index are read.
@@ -58,7 +48,7 @@ std::optional<bool> has_changes(git_repository* repository, const Strings& left_
   return false;
 }
 
-void read_status(git_repository* repository, Checkout& checkout) {
+void read_status(git_repository* repository, GitCheckout& checkout) {
   const auto index = make(GIT(repository_index), GIT(index_free), repository);
   if (!index) {
     return;
@@ -94,13 +84,13 @@ libgit2::Handle<git_repository> open_repository(const std::string& folder) {
               static_cast<unsigned>(GIT_REPOSITORY_OPEN_CROSS_FS), nullptr);
 }
 
-Checkout read_with_libgit2(const std::string& folder) {
+GitCheckout read_with_libgit2(const std::string& folder) {
   const auto repository = open_repository(folder);
   const char* work_tree = repository ? GIT(repository_workdir)(repository.get()) : nullptr;
   if (work_tree == nullptr) {
     return {};
   }
-  Checkout checkout{.work_tree = real_path(work_tree)};
+  GitCheckout checkout{.work_tree = real_path(work_tree)};
   checkout.state.branch = branch_of(repository.get());
   git_oid commit;
   if (GIT(reference_name_to_id)(&commit, repository.get(), "HEAD") != 0) {
@@ -125,7 +115,7 @@ Strings ask_git(const std::string& work_tree, const Strings& command) {
   return {records.begin(), records.end()};
 }
 
-Checkout read_with_git(const std::string& work_tree) {
+GitCheckout read_with_git(const std::string& work_tree) {
   constexpr std::string_view kCommit = "# branch.oid ";
   constexpr std::string_view kBranch = "# branch.head ";
   GitState state{.state = "clean"};
@@ -142,7 +132,7 @@ Checkout read_with_git(const std::string& work_tree) {
   if (state.commit == "(initial)") {
     state = {"", state.branch, "unborn"};
   }
-  Checkout checkout{state, real_path(work_tree), {}, true};
+  GitCheckout checkout{state, real_path(work_tree), {}, true};
   // A record is a letter, a space and a path. The letter is H unless the file is assumed unchanged or
   // skipped.
   for (const std::string& record : ask_git(work_tree, {"ls-files", "--sparse", "-v"})) {
@@ -200,12 +190,13 @@ std::optional<std::string> find_work_tree(std::string folder) {
   return folder;
 }
 
-struct GitIgnore::Repository {
-  libgit2::Handle<git_repository> handle;
-  std::string prefix;  ///< From its work tree to the folder.
-  Strings tracked;     ///< Sorted.
-  std::mutex mutex;
-};
+std::string git_blob_id(const std::string& path) {
+  git_oid id{};
+  if (GIT(odb_hashfile)(&id, path.c_str(), GIT_OBJECT_BLOB) != 0) {
+    throw system_failure("read", path);
+  }
+  return GIT(oid_tostr_s)(&id);
+}
 
 GitIgnore::GitIgnore(const std::string& folder) {
   const std::optional<std::string> work_tree = find_work_tree(folder);
@@ -213,52 +204,45 @@ GitIgnore::GitIgnore(const std::string& folder) {
     return;
   }
   allow_extensions();
-  auto handle = make(GIT(repository_open_ext), GIT(repository_free), work_tree->c_str(), 0U, nullptr);
-  if (!handle) {
+  repository_ = make(GIT(repository_open_ext), GIT(repository_free), work_tree->c_str(), 0U, nullptr);
+  if (!repository_) {
     throw failure("cannot tell what git ignores, as the repository at " + printable(*work_tree) +
                   " cannot be opened");
   }
-  Strings tracked;
-  if (const auto index = make(GIT(repository_index), GIT(index_free), handle.get())) {
+  prefix_ = path_below(folder, *work_tree);
+  if (const auto index = make(GIT(repository_index), GIT(index_free), repository_.get())) {
     const auto entry_at = GIT(index_get_byindex);
-    while (const git_index_entry* entry = entry_at(index.get(), tracked.size())) {
-      tracked.emplace_back(entry->path);
+    while (const git_index_entry* entry = entry_at(index.get(), tracked_.size())) {
+      tracked_.emplace_back(entry->path);
     }
   } else {
-    tracked = ask_git(*work_tree, {"ls-files", "--sparse"});
+    tracked_ = ask_git(*work_tree, {"ls-files", "--sparse"});
   }
-  std::ranges::sort(tracked);
-  repository_.reset(
-      new Repository{std::move(handle), std::string(path_below(folder, *work_tree)), std::move(tracked)});
+  std::ranges::sort(tracked_);
 }
 
-GitIgnore::~GitIgnore() = default;
-
 bool GitIgnore::tracks(const std::string& path, bool is_folder) const {
-  if (!repository_) {
-    return false;
-  }
-  const std::string full = join_path(repository_->prefix, path) + (is_folder ? "/" : "");
-  const auto next = std::ranges::lower_bound(repository_->tracked, full);
-  return next != repository_->tracked.end() && (is_folder ? next->starts_with(full) : *next == full);
+  const std::string full = join_path(prefix_, path) + (is_folder ? "/" : "");
+  const auto next = std::ranges::lower_bound(tracked_, full);
+  return next != tracked_.end() && (is_folder ? next->starts_with(full) : *next == full);
 }
 
 bool GitIgnore::commit_has(const std::string& commit, const std::string& path) const {
   if (!repository_ || commit.empty()) {
     return false;
   }
-  const std::lock_guard lock(repository_->mutex);
-  return entry_of(repository_->handle.get(), commit, join_path(repository_->prefix, path)) != nullptr;
+  const std::lock_guard lock(mutex_);
+  return entry_of(repository_.get(), commit, join_path(prefix_, path)) != nullptr;
 }
 
 bool GitIgnore::ignores(const std::string& path, bool is_folder) const {
   if (!repository_ || tracks(path, is_folder)) {
     return false;
   }
-  const std::string full = join_path(repository_->prefix, path) + (is_folder ? "/" : "");
+  const std::string full = join_path(prefix_, path) + (is_folder ? "/" : "");
   int ignored = 0;
-  const std::lock_guard lock(repository_->mutex);
-  GIT(ignore_path_is_ignored)(&ignored, repository_->handle.get(), full.c_str());
+  const std::lock_guard lock(mutex_);
+  GIT(ignore_path_is_ignored)(&ignored, repository_.get(), full.c_str());
   return ignored != 0;
 }
 
@@ -267,28 +251,23 @@ GitSnapshot::GitSnapshot(const std::string& folder) {
   if (!work_tree) {
     return;
   }
-  Checkout checkout;
   try {
-    checkout = read_with_libgit2(folder);
+    checkout_ = read_with_libgit2(folder);
     // libgit2 needs no git installed, but cannot read all that git writes, such as a sparse or split index.
-    if (!checkout.is_certain) {
-      checkout = read_with_git(*work_tree);
+    if (!checkout_.is_certain) {
+      checkout_ = read_with_git(*work_tree);
     }
   } catch (const Error&) {
-    checkout.tracked.clear();
+    checkout_.tracked.clear();
   }
-  state_ = std::move(checkout.state);
-  work_tree_ = std::move(checkout.work_tree);
-  tracked_ = std::move(checkout.tracked);
-  unwatched_ = std::move(checkout.unwatched);
-  std::ranges::sort(tracked_);
-  std::ranges::sort(unwatched_);
+  std::ranges::sort(checkout_.tracked);
+  std::ranges::sort(checkout_.unwatched);
 }
 
 Strings GitSnapshot::absent_files(const std::string& folder, std::string_view name) const {
   Strings absent;
-  std::ranges::copy_if(tracked_, std::back_inserter(absent), [&](const std::string& path) {
-    const std::string full = join_path(work_tree_, path);
+  std::ranges::copy_if(checkout_.tracked, std::back_inserter(absent), [&](const std::string& path) {
+    const std::string full = join_path(checkout_.work_tree, path);
     return (file_name(path) == name || path.ends_with('/')) && is_within(full, folder) &&
            !status_of(full).exists();
   });
@@ -296,42 +275,42 @@ Strings GitSnapshot::absent_files(const std::string& folder, std::string_view na
 }
 
 bool GitSnapshot::tracks(const std::string& full) const {
-  if (!is_within(full, work_tree_)) {
+  if (!is_within(full, checkout_.work_tree)) {
     return false;
   }
   // A submodule, or a link to a folder, is tracked as one entry.
-  const std::string_view path = path_below(full, work_tree_);
+  const std::string_view path = path_below(full, checkout_.work_tree);
   for (std::string_view above = path; !above.empty(); above = parent_path(above)) {
-    if (std::ranges::binary_search(tracked_, above)) {
+    if (std::ranges::binary_search(checkout_.tracked, above)) {
       return true;
     }
   }
-  const auto next = std::ranges::lower_bound(tracked_, path.empty() ? "" : std::string(path) + "/");
-  return next != tracked_.end() && is_within(*next, path);
+  const auto next = std::ranges::lower_bound(checkout_.tracked, path.empty() ? "" : std::string(path) + "/");
+  return next != checkout_.tracked.end() && is_within(*next, path);
 }
 
 bool GitSnapshot::has_committed(const std::string& full, const Digest& bytes, bool is_untouched) {
   if (!tracks(full)) {
     return false;
   }
-  const std::string path(path_below(full, work_tree_));
-  const bool is_in_index = std::ranges::binary_search(tracked_, path);
+  const std::string path(path_below(full, checkout_.work_tree));
+  const bool is_in_index = std::ranges::binary_search(checkout_.tracked, path);
   if (!is_in_index || link_status_of(full).is_link()) {
     if (const std::string real = real_path(full); real != full) {
       return !real.empty() && has_committed(real, bytes, is_untouched);
     }
   }
-  if (is_in_index && is_untouched && state_.state == "clean" &&
-      !std::ranges::binary_search(unwatched_, path)) {
+  if (is_in_index && is_untouched && checkout_.state.state == "clean" &&
+      !std::ranges::binary_search(checkout_.unwatched, path)) {
     return true;
   }
   if (is_in_index) {
-    const auto repository = open_repository(work_tree_);
-    return repository && checks_out_as(repository.get(), state_.commit, path, bytes);
+    const auto repository = open_repository(checkout_.work_tree);
+    return repository && checks_out_as(repository.get(), checkout_.state.commit, path, bytes);
   }
 
   std::string_view folder = path;
-  while (!folder.empty() && !std::ranges::binary_search(tracked_, folder)) {
+  while (!folder.empty() && !std::ranges::binary_search(checkout_.tracked, folder)) {
     folder = parent_path(folder);
   }
   const auto [submodule, is_new] = submodules_.try_emplace(std::string(folder));
@@ -342,14 +321,14 @@ bool GitSnapshot::has_committed(const std::string& full, const Digest& bytes, bo
 }
 
 std::unique_ptr<GitSnapshot> GitSnapshot::open_submodule(const std::string& path) const {
-  const auto repository = open_repository(work_tree_);
+  const auto repository = open_repository(checkout_.work_tree);
   if (!repository) {
     return nullptr;
   }
-  auto submodule = std::make_unique<GitSnapshot>(join_path(work_tree_, path));
-  const auto entry = entry_of(repository.get(), state_.commit, path);
+  auto submodule = std::make_unique<GitSnapshot>(join_path(checkout_.work_tree, path));
+  const auto entry = entry_of(repository.get(), checkout_.state.commit, path);
   const bool is_at_named_commit =
-      entry && submodule->state_.commit == GIT(oid_tostr_s)(GIT(tree_entry_id)(entry.get()));
+      entry && submodule->checkout_.state.commit == GIT(oid_tostr_s)(GIT(tree_entry_id)(entry.get()));
   return is_at_named_commit ? std::move(submodule) : nullptr;
 }
 

@@ -2,13 +2,24 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
 #include "action/run_record.h"
 #include "base/text.h"
 
+struct git_repository;
+
 namespace mlbuild {
+
+struct GitCheckout {
+  GitState state;
+  std::string work_tree;
+  Strings tracked;
+  bool is_certain = false;  ///< If not, a state with a commit is "dirty".
+  Strings unwatched;        ///< The files whose edits git's status does not show.
+};
 
 /// The repository around a folder, as it was when this was made. Never fails: what cannot be read is empty.
 class GitSnapshot {
@@ -16,7 +27,7 @@ class GitSnapshot {
   explicit GitSnapshot(const std::string& folder);
 
   /// The state is dirty if any tracked file of the repository had changed.
-  const GitState& state() const { return state_; }
+  const GitState& state() const { return checkout_.state; }
 
   /// Whether the commit has the file at the absolute path `full`, with the bytes of that digest. Links and
   /// submodules are followed. With `is_untouched`, the caller knows that the file had those bytes when the
@@ -33,23 +44,20 @@ class GitSnapshot {
   /// Null unless it is at the commit that this repository's commit names.
   std::unique_ptr<GitSnapshot> open_submodule(const std::string& path) const;
 
-  GitState state_;
-  std::string work_tree_;
-  Strings tracked_;    ///< Sorted.
-  Strings unwatched_;  ///< The files whose edits git's status does not show. Sorted.
+  GitCheckout checkout_;  ///< Its lists are sorted.
   std::map<std::string, std::unique_ptr<GitSnapshot>> submodules_;
 };
 
 /// The nearest folder at or above this one that has a .git.
 std::optional<std::string> find_work_tree(std::string folder);
 
+/// The id that git gives to a file's bytes, in hexadecimal.
+std::string git_blob_id(const std::string& path);
+
 /// Tells what git ignores below a folder. Outside a repository that is nothing. Thread-safe.
 class GitIgnore {
  public:
   explicit GitIgnore(const std::string& folder);
-  GitIgnore(const GitIgnore&) = delete;
-  GitIgnore& operator=(const GitIgnore&) = delete;
-  ~GitIgnore();
 
   /// `path` is from that folder. A tracked file is not ignored, nor is a folder that holds one.
   bool ignores(const std::string& path, bool is_folder) const;
@@ -61,8 +69,10 @@ class GitIgnore {
   bool commit_has(const std::string& commit, const std::string& path) const;
 
  private:
-  struct Repository;
-  std::unique_ptr<Repository> repository_;
+  std::shared_ptr<git_repository> repository_;
+  std::string prefix_;  ///< From its work tree to the folder.
+  Strings tracked_;     ///< Sorted.
+  mutable std::mutex mutex_;
 };
 
 }  // namespace mlbuild
