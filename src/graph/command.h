@@ -16,4 +16,15 @@ Strings command_line(const Command& command, const PlaceholderValues& values);
 /// `text` with its placeholders filled, and a list's items separated by spaces.
 std::string fill_placeholders(std::string_view text, const PlaceholderValues& values);
 
+/// A script that only starts one program, which can be done without a shell.
+struct PlainCommand {
+  Strings words;
+  std::string output;  ///< The file after a last `>`, if there is one.
+
+  static auto fields(auto& self) { return std::tie(self.words, self.output); }
+};
+
+/// Without words if the command is anything more, or is no script.
+PlainCommand plain_command(const Command& command, const PlaceholderValues& values);
+
 }  // namespace mlbuild

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "environment/host/host_view.h"
-#include "graph/plain_command.h"
+#include "graph/command.h"
 
 namespace mlbuild {
 
