@@ -7,6 +7,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -16,7 +17,6 @@
 
 #include "base/saved_text.h"
 #include "base/units.h"
-#include "base/yaml_spaces.h"
 
 namespace mlbuild {
 namespace {
@@ -26,15 +26,77 @@ constexpr size_t kDeepest = 100;
 /// Aliases of aliases can make a small file stand for a huge tree.
 constexpr size_t kLargestTree = 256 * kMiB;
 
+/// A character that looks like a space in an editor, but that YAML does not take for one.
+struct FalseSpace {
+  size_t column = 0;  ///< In bytes, from 0.
+  std::string_view name;
+};
+
+struct UnicodeSpace {
+  std::string_view bytes;
+  std::string_view name;
+};
+
+constexpr std::array<UnicodeSpace, 8> kSpaces = {{{"\u00A0", "a no-break space (U+00A0)"},
+                                                  {"\u2002", "an en space (U+2002)"},
+                                                  {"\u2003", "an em space (U+2003)"},
+                                                  {"\u2007", "a no-break space (U+2007)"},
+                                                  {"\u2009", "a thin space (U+2009)"},
+                                                  {"\u200B", "a zero-width space (U+200B)"},
+                                                  {"\u202F", "a no-break space (U+202F)"},
+                                                  {"\u3000", "an ideographic space (U+3000)"}}};
+
+/// The first Unicode space that starts or ends `text`, or is next to one of the given marks.
+std::optional<FalseSpace> find_beside(std::string_view text, std::string_view marks_before,
+                                      std::string_view marks_after) {
+  if (std::ranges::none_of(text, [](unsigned char byte) { return byte > 0x7F; })) {
+    return std::nullopt;
+  }
+  const size_t first_word = text.find_first_not_of(" \t-");
+  for (size_t at = first_word; at < text.size(); ++at) {
+    for (const auto& [bytes, name] : kSpaces) {
+      if (!text.substr(at).starts_with(bytes)) {
+        continue;
+      }
+      const std::string_view before = trim(text.substr(0, at));
+      const std::string_view after = trim(text.substr(at + bytes.size()));
+      if (at == first_word || after.empty() || contains(marks_before, before.substr(before.size() - 1)) ||
+          contains(marks_after, after.substr(0, 1))) {
+        return FalseSpace{at, name};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// A tab among a line's indentation and list dashes.
+std::optional<FalseSpace> find_indenting_tab(std::string_view line) {
+  const size_t at = line.find_first_not_of(" -");
+  return at < line.size() && line[at] == '\t' ? std::optional(FalseSpace{at, "a tab"}) : std::nullopt;
+}
+
+/// A no-break or other Unicode space that stands where a line's syntax has spaces, and not between words.
+std::optional<FalseSpace> find_separating_space(std::string_view line) {
+  return find_beside(line, ":,[{", "#:,]}");
+}
+
+/// Such a space, if the text of an unquoted scalar has taken one in.
+std::optional<FalseSpace> find_swallowed_space(std::string_view scalar) {
+  return find_beside(scalar, ":", "#");
+}
+
+std::string with_ordinary_spaces(std::string_view text) {
+  std::string replaced(text);
+  for (const UnicodeSpace& space : kSpaces) {
+    replaced = replace_all(replaced, space.bytes, " ");
+  }
+  return replaced;
+}
+
 bool is_utf8(std::string_view text) {
   // With the control characters gone, all that printable can still object to is the encoding.
   std::string rest(text);
-  for (size_t i = 0; i < rest.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(rest[i]);
-    if (byte < 0x20 || byte == 0x7F) {
-      rest[i] = ' ';
-    }
-  }
+  std::ranges::replace_if(rest, [](unsigned char byte) { return byte < 0x20 || byte == 0x7F; }, ' ');
   return printable(rest) == rest;
 }
 
@@ -118,7 +180,7 @@ class TreeBuilder : public YAML::EventHandler {
     }
     const bool is_plain = tag != "!" && !tag.ends_with(":str");
     if (const auto space = is_plain ? find_swallowed_space(text) : std::nullopt) {
-      throw swallowed_space_error(mark, *space);
+      throw swallowed_space_error(mark, space->name);
     }
     add({.kind = Yaml::Kind::Scalar,
          .text = text,
