@@ -34,10 +34,6 @@ bool is_lower(char letter) {
   return letter >= 'a' && letter <= 'z';
 }
 
-bool is_alphanumeric(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0;
-}
-
 /// `db.apiKey_2` has the words db, api and key.
 Strings words_of(std::string_view name) {
   Strings words{""};
@@ -173,7 +169,7 @@ Assignment assignment_at(std::string_view name, std::string_view rest, Syntax sy
 
 std::vector<Assignment> assignments_in(std::string_view text, Syntax syntax) {
   const auto is_of_name = [](char letter) {
-    return is_alphanumeric(letter) || contains("_-.", {&letter, 1});
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || contains("_-.", {&letter, 1});
   };
   std::vector<Assignment> found;
   for (const auto* at = text.begin(); (at = std::find_if(at, text.end(), is_of_name)) != text.end();) {

@@ -3,23 +3,17 @@
 #include <chrono>
 
 namespace mlbuild {
-namespace {
 
-class SystemClock : public Clock {
- public:
-  double steady_seconds() const override {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-  }
+double Clock::steady_seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
-  int64_t unix_nanoseconds() const override {
-    return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-  }
-};
-
-}  // namespace
+int64_t Clock::unix_nanoseconds() const {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 const Clock& Clock::system() {
-  static const SystemClock clock;
+  static const Clock clock;
   return clock;
 }
 

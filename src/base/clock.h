@@ -12,8 +12,8 @@ class Clock {
   static const Clock& system();
 
   /// Never jumps.
-  virtual double steady_seconds() const = 0;
-  virtual int64_t unix_nanoseconds() const = 0;
+  virtual double steady_seconds() const;
+  virtual int64_t unix_nanoseconds() const;
   int64_t unix_milliseconds() const { return unix_nanoseconds() / 1'000'000; }
 };
 

@@ -23,12 +23,8 @@ std::string_view take(std::string_view& text, std::string_view set) {
 std::optional<double> seconds_in(std::string_view unit) {
   constexpr std::array<std::pair<std::string_view, double>, 7> kUnits{
       {{"ms", 0.001}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}}};
-  for (const auto& [name, seconds] : kUnits) {
-    if (unit == name) {
-      return seconds;
-    }
-  }
-  return std::nullopt;
+  const auto* found = std::ranges::find(kUnits, unit, &std::pair<std::string_view, double>::first);
+  return found != kUnits.end() ? std::optional(found->second) : std::nullopt;
 }
 
 }  // namespace

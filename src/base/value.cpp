@@ -96,12 +96,8 @@ double Value::number() const {
 }
 
 const Value* Value::find(std::string_view key) const {
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (keys[i] == key) {
-      return &items[i];
-    }
-  }
-  return nullptr;
+  const auto found = std::ranges::find(keys, key);
+  return found != keys.end() ? &items[found - keys.begin()] : nullptr;
 }
 
 std::string Value::json() const {
