@@ -48,10 +48,8 @@ Subject subject_of(std::string_view placeholder, const Target& target) {
 
 void check(const Placeholder& placeholder, const Target& target, const Location& location) {
   const auto refuse = [&](std::string_view problem, std::string hint) {
-    return declaration_error(
-        location,
-        fmt::format("{}: ${{{{{}}}}} {}", target.label.text(), printable(placeholder.name), problem),
-        std::move(hint));
+    return target.error(location, fmt::format("${{{{{}}}}} {}", printable(placeholder.name), problem),
+                        std::move(hint));
   };
   const Subject subject = subject_of(placeholder.name, target);
   if (placeholder.name.empty()) {
@@ -172,10 +170,9 @@ void check_near_misses(const Target& target) {
   visit_texts(target, [&](std::string_view text, const Location& location) {
     for (const NearMiss& miss : find_near_misses(text)) {
       if (subject_of(miss.name, target).exists() && !reaches_step(miss.name, target)) {
-        throw declaration_error(
+        throw target.error(
             location,
-            fmt::format("{}: `{}` is not a placeholder, so it would not be filled in", target.label.text(),
-                        printable(miss.text)),
+            fmt::format("`{}` is not a placeholder, so it would not be filled in", printable(miss.text)),
             fmt::format(
                 "did you mean `${{{{{}}}}}`? If another tool is meant to read this text, pass it as a param",
                 miss.name));
@@ -209,10 +206,8 @@ void check_placeholders(const Target& target) {
       check(placeholder, target, command.location);
       const std::string_view problem = command.is_script ? script_problem(placeholder, word, target) : "";
       if (!problem.empty()) {
-        throw declaration_error(
-            command.location,
-            fmt::format("{}: the value of {} {}", target.label.text(), placeholder.name, problem),
-            "pass the value to a script of its own, as an argument");
+        throw target.error(command.location, fmt::format("the value of {} {}", placeholder.name, problem),
+                           "pass the value to a script of its own, as an argument");
       }
     }
   }

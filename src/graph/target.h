@@ -176,6 +176,11 @@ struct Target {
 
   /// The targets whose outputs it reads, each once.
   std::vector<TargetId> dependencies() const;
+
+  /// The declaration error "LABEL: PROBLEM".
+  Error error(const Location& place, const std::string& problem, std::string hint = {}) const {
+    return declaration_error(place, label.text() + ": " + problem, std::move(hint));
+  }
 };
 
 /// The targets that a request needs. Each comes after those it depends on.

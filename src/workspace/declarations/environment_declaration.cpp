@@ -14,9 +14,7 @@ using Kind = EnvironmentPart::Kind;
 void add_part(Target& target, std::string_view key, const std::string& text, std::string_view package,
               const Location& location) {
   const auto refuse = [&](std::string_view problem, std::string hint = {}) {
-    return declaration_error(location,
-                             fmt::format("{}: {} is {}, {}", target.label.text(), key, quote(text), problem),
-                             std::move(hint));
+    return target.error(location, fmt::format("{} is {}, {}", key, quote(text), problem), std::move(hint));
   };
   EnvironmentPart part{Kind::Image, text, location};
   if (key == "base") {
@@ -43,8 +41,8 @@ void add_part(Target& target, std::string_view key, const std::string& text, std
 }
 
 void require_sound_parts(const Target& target, const Location& location) {
-  const auto is_image = [](const EnvironmentPart& part) { return part.is_image(); };
-  if (target.environment_parts.empty() || std::ranges::count_if(target.environment_parts, is_image) > 1) {
+  if (target.environment_parts.empty() ||
+      std::ranges::count_if(target.environment_parts, &EnvironmentPart::is_image) > 1) {
     throw declaration_error(location, target.label.text() +
                                           " needs an environment with conda, requirements, pyproject, pixi, "
                                           "base, or one of image and dockerfile");

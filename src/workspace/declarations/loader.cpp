@@ -145,8 +145,7 @@ class Loader {
       const bool is_path =
           part.kind != EnvironmentPart::Kind::Image && part.kind != EnvironmentPart::Kind::Curated;
       if (is_path && !status_of(workspace_.on_disk(part.text)).exists()) {
-        throw declaration_error(
-            part.location, fmt::format("{}: {} does not exist", entry.target.label.text(), quote(part.text)));
+        throw entry.target.error(part.location, quote(part.text) + " does not exist");
       }
     }
     resolve_sources(entry.target, packages_.at(entry.target.label.package), workspace_);

@@ -6,8 +6,8 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "graph/placeholder_check.h"
+#include "os/libraries/sha256.h"
 #include "workspace/declarations/environment_declaration.h"
-#include "workspace/declarations/fetch_declaration.h"
 #include "workspace/declarations/notebook.h"
 #include "workspace/params/params_declaration.h"
 #include "workspace/toml_file.h"
@@ -90,8 +90,7 @@ std::vector<Target> expand_matrix(const Declaration& declaration, size_t count) 
       const Value& value = axis.value.items[index / stride % axis.value.items.size()];
       if (const std::string problem = lost_spelling(value, find_named(base.params, axis.name));
           !problem.empty()) {
-        throw declaration_error(axis.location,
-                                fmt::format("{}: matrix.{} {}", base.label.text(), axis.name, problem));
+        throw base.error(axis.location, fmt::format("matrix.{} {}", axis.name, problem));
       }
       put_named(members[index].params, {axis.name, value, axis.location});
       settings.push_back(axis.name + "=" + member_text(value));
@@ -144,6 +143,51 @@ void check_each(const Target& target) {
   }
 }
 
+/// Checks the params of a `fetch` target, and gives its output the name and shape that they imply.
+void interpret_fetch(Target& target) {
+  Named<Value>* packed = find_named(target.params, "sha256");
+  Named<Value>* unpacked = find_named(target.params, "unpacked_sha256");
+  if (packed == nullptr && unpacked == nullptr) {
+    throw target.error(target.location, "fetch needs the param sha256, or unpacked_sha256",
+                       "if you do not know it, give 64 zeros: the error will show the right one");
+  }
+  for (Named<Value>* checksum : {packed, unpacked}) {
+    if (checksum == nullptr) {
+      continue;
+    }
+    std::string& hex = checksum->value.text;
+    hex = lowercase(trim(hex));
+    if (!is_sha256(hex)) {
+      throw target.error(checksum->location, checksum->name + " must be 64 hexadecimal digits");
+    }
+  }
+
+  if (const Named<Value>* urls = find_named(target.params, "urls")) {
+    if (urls->value.items.empty()) {
+      throw target.error(urls->location, "urls is empty");
+    }
+    for (const Value& url : urls->value.items) {
+      if (!contains(Strings{"https://", "http://", "file://", "s3://", "gs://"},
+                    url.text.substr(0, url.text.find(':') + 3))) {
+        throw target.error(urls->location, quote(url.text) + " is not an https, http, file, s3 or gs URL");
+      }
+    }
+  }
+
+  const Named<Value>& name = *find_named(target.params, "name");
+  const std::string& path = name.value.text;
+  if (path.empty() || path != file_name(normal_path(path)) || path == ".." ||
+      path.find('\0') != std::string::npos) {
+    throw target.error(name.location, "name must be a file's name, without a folder");
+  }
+  Value& unpack = find_named(target.params, "unpack")->value;
+  if (unpacked != nullptr) {
+    unpack = Value::of_boolean(true);
+  }
+  target.outputs.at(0).path = path;
+  target.outputs.at(0).shape = unpack.text == "true" ? Output::Shape::Either : Output::Shape::File;
+}
+
 void check_target(Target& target, const Rule* rule, const Workspace& workspace) {
   propagate_overrides(target);
   if (rule != nullptr) {
@@ -160,10 +204,10 @@ void check_target(Target& target, const Rule* rule, const Workspace& workspace) 
   }
   const Named<Value>* grown = find_named(target.params, target.grows);
   if (!target.grows.empty() && (grown == nullptr || !grown->value.is_number())) {
-    throw declaration_error(target.grows_location,
-                            fmt::format("{}: checkpoint.grows is {}, which is not a param with a number",
-                                        target.label.text(), quote(target.grows)),
-                            spelling_hint(target.grows, names_of(target.params)));
+    throw target.error(
+        target.grows_location,
+        fmt::format("checkpoint.grows is {}, which is not a param with a number", quote(target.grows)),
+        spelling_hint(target.grows, names_of(target.params)));
   }
   if (target.each) {
     check_each(target);
@@ -172,10 +216,8 @@ void check_target(Target& target, const Rule* rule, const Workspace& workspace) 
   check_placeholders(target);
   if (!target.executor.empty() && target.executor != "local" &&
       find_named(workspace.executors, target.executor) == nullptr) {
-    throw declaration_error(
-        target.location,
-        fmt::format("{}: workspace.toml has no executor {}", target.label.text(), quote(target.executor)),
-        choice_hint(target.executor, names_of(workspace.executors)));
+    throw target.error(target.location, "workspace.toml has no executor " + quote(target.executor),
+                       choice_hint(target.executor, names_of(workspace.executors)));
   }
 }
 

@@ -39,14 +39,8 @@ class Resolver {
   }
 
  private:
-  std::string on_disk(const std::string& path) const { return workspace_.on_disk(path); }
-
   std::string as_declared(const std::string& path) const {
     return quote(path.starts_with('/') ? path : relative_path(path, target_.label.package));
-  }
-
-  Error error(const Location& location, std::string_view problem, std::string hint = {}) const {
-    return declaration_error(location, fmt::format("{}: {}", target_.label.text(), problem), std::move(hint));
   }
 
   /// The absent tracked path that is, holds or lies below this one; null for none.
@@ -68,9 +62,10 @@ class Resolver {
   /// ones.
   void require_pulled(const std::string& path, const Location& location) const {
     if (const TrackedPath* tracked = absent_data_at(path)) {
-      throw error(location,
-                  fmt::format("it needs the files of {}, which is tracked and absent", quote(tracked->path)),
-                  "run `mlbuild data pull`; a path that is named whole in inputs needs none");
+      throw target_.error(
+          location,
+          fmt::format("it needs the files of {}, which is tracked and absent", quote(tracked->path)),
+          "run `mlbuild data pull`; a path that is named whole in inputs needs none");
     }
   }
 
@@ -82,30 +77,31 @@ class Resolver {
         return;
       }
     }
-    const std::string full = on_disk(path);
+    const std::string full = workspace_.on_disk(path);
     if (is_within(full, workspace_.output_folder()) ||
         (is_within(full, workspace_.state_folder()) && module_of(path).empty())) {
-      throw error(location, as_declared(path) + " is something that mlbuild writes",
-                  "name the target that makes it instead");
+      throw target_.error(location, as_declared(path) + " is something that mlbuild writes",
+                          "name the target that makes it instead");
     }
     const FileStatus status = status_of(full);
     const int code = errno;
     if (status.exists() && !status.is_file() && !status.is_folder()) {
-      throw error(location, as_declared(path) + " is neither a file nor a folder");
+      throw target_.error(location, as_declared(path) + " is neither a file nor a folder");
     }
     if (status.exists()) {
       return;
     }
     if (link_status_of(full).is_link()) {
-      throw error(location, fmt::format("{} is a link to {}, which does not exist", as_declared(path),
-                                        quote(read_link(full))));
+      throw target_.error(location, fmt::format("{} is a link to {}, which does not exist", as_declared(path),
+                                                quote(read_link(full))));
     }
     if (code != ENOENT && code != ENOTDIR) {
-      throw error(location, system_failure("read", full, code).what());
+      throw target_.error(location, system_failure("read", full, code).what());
     }
     require_pulled(path, location);
-    throw error(location, as_declared(path) + " does not exist",
-                spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(full))))));
+    throw target_.error(
+        location, as_declared(path) + " does not exist",
+        spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(full))))));
   }
 
   /// Else `may_read` would show all of the folder to a script that knows where it lies.
@@ -131,7 +127,8 @@ class Resolver {
     }
     const Strings matches = reader_.glob(pattern.path);
     if (matches.empty()) {
-      throw error(pattern.location, fmt::format("the glob {} matches nothing", as_declared(pattern.path)));
+      throw target_.error(pattern.location,
+                          fmt::format("the glob {} matches nothing", as_declared(pattern.path)));
     }
     for (const std::string& path : matches) {
       add(path);
@@ -190,8 +187,9 @@ class Resolver {
     const auto refuse_overlap = [&](const std::string& other, std::string_view what) {
       if (!leaves_folder(input.at) == !leaves_folder(other) &&
           (is_within(input.at, other) || is_within(other, input.at))) {
-        throw error(input.location, fmt::format("input {} would appear at {}, which overlaps {} {}",
-                                                input.name, as_declared(input.at), what, as_declared(other)));
+        throw target_.error(input.location,
+                            fmt::format("input {} would appear at {}, which overlaps {} {}", input.name,
+                                        as_declared(input.at), what, as_declared(other)));
       }
     };
     for (const std::string& source : target_.sources) {

@@ -124,8 +124,8 @@ class DimensionReader {
 
 Error param_error(const Target& sweep, std::string_view name, std::string_view problem,
                   std::string hint = {}) {
-  return declaration_error(find_named(sweep.params, name)->location,
-                           fmt::format("{}: {} {}", sweep.label.text(), name, problem), std::move(hint));
+  return sweep.error(find_named(sweep.params, name)->location, fmt::format("{} {}", name, problem),
+                     std::move(hint));
 }
 
 /// Whether a lower value of the metric is better, if its name says so. The last word that is not a qualifier

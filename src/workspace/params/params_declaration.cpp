@@ -18,10 +18,10 @@ void check_axes(const Declaration& declaration) {
   const Target& target = declaration.target;
   for (const Named<Value>& axis : declaration.matrix) {
     if (!is_name(axis.name) && find_named(target.params, axis.name) == nullptr) {
-      throw declaration_error(axis.location,
-                              fmt::format("{}: the matrix varies {}, which no file of params_from gives it",
-                                          target.label.text(), quote(axis.name)),
-                              spelling_hint(axis.name, names_of(target.params)));
+      throw target.error(
+          axis.location,
+          fmt::format("the matrix varies {}, which no file of params_from gives it", quote(axis.name)),
+          spelling_hint(axis.name, names_of(target.params)));
     }
   }
 }

@@ -319,11 +319,10 @@ void propagate_overrides(Target& target) {
     for (const Input& input : target.inputs) {
       if (!overrides.changed().empty() && input.is_path() && !leaves_folder(input.path) &&
           is_within(file->path, input.path)) {
-        throw declaration_error(
-            input.location,
-            fmt::format("{}: the input {} would give the step {} without the override of {}",
-                        target.label.text(), input.name, printable(file->path), quote(overrides.changed())),
-            "list it in srcs instead, and give the command its path");
+        throw target.error(input.location,
+                           fmt::format("the input {} would give the step {} without the override of {}",
+                                       input.name, printable(file->path), quote(overrides.changed())),
+                           "list it in srcs instead, and give the command its path");
       }
     }
     visit_params(file->document.root, "", [&](const std::string& name, const Yaml& node) {
