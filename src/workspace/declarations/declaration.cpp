@@ -352,29 +352,23 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
       throw refuse("which is not a registered version",
                    "one looks like registry:NAME@3, or registry:NAME@production");
     }
-    return;
-  }
-  if (text.starts_with("s3://")) {
+  } else if (text.starts_with("s3://")) {
     if (!text.ends_with('/') || text.starts_with("s3:///") || text == "s3://") {
       throw refuse("which is not a folder of a bucket",
                    "one looks like s3://bucket/prefix/; for one object, use the rule fetch");
     }
-    return;
-  }
-  if (!input.address.empty()) {
+  } else if (text.starts_with("hf://")) {
     if (!HubAddress::parse(text)) {
       throw refuse("which is not a Hugging Face repository",
                    "one looks like hf://org/name, or hf://org/name@revision/file");
     }
-    return;
-  }
-  if (!looks_like_label(text)) {
+  } else if (looks_like_label(text)) {
+    input.label = parse_label(text, package);
+    if (!input.label) {
+      throw refuse("which is not a label", "a label looks like //package:name, :name or :name#output");
+    }
+  } else {
     input.path = resolve_path(text, package);
-    return;
-  }
-  input.label = parse_label(text, package);
-  if (!input.label) {
-    throw refuse("which is not a label", "a label looks like //package:name, :name or :name#output");
   }
 }
 

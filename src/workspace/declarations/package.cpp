@@ -44,16 +44,6 @@ void read_target(const toml::table& table, const Rule* rule, Declaration& declar
   }
 }
 
-Strings own_param_names(const toml::table& target) {
-  Strings names;
-  if (const toml::table* params = target["params"].as_table()) {
-    for (const auto& [key, node] : *params) {
-      names.emplace_back(key.str());
-    }
-  }
-  return names;
-}
-
 /// A value as part of a label and of a folder's name.
 std::string member_text(const Value& value) {
   std::string text;
@@ -238,15 +228,6 @@ std::span<DeclaredTarget> Package::find(const Label& label) {
   return {member, member == all.end() ? member : member + 1};
 }
 
-Strings Package::declared_names() const {
-  Strings names;
-  for (const DeclaredTarget& entry : targets) {
-    names.emplace_back(entry.target.label.declared_name());
-  }
-  sort_unique(names);
-  return names;
-}
-
 RecordedRead Package::surroundings(const std::vector<Override>& overrides) const {
   Strings folders;
   for (const FolderEntry& entry : listing) {
@@ -291,7 +272,7 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
     declaration.target.location = location_of(key);
     declaration.target.add_reads(reads);
     read_target(*node.as_table(), rule, declaration);
-    params_reader.add_params(declaration, own_param_names(*node.as_table()));
+    params_reader.add_params(declaration, node.as_table()->get_as<toml::table>("params"));
     for (const Override& given : overrides) {
       if (given.label == label) {
         given.apply(declaration, rule, workspace);

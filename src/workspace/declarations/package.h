@@ -41,7 +41,6 @@ struct Package {
 
   /// The target of that name, or all the members if it is the plain name of a matrix.
   std::span<DeclaredTarget> find(const Label& label);
-  Strings declared_names() const;
 
   /// The folders beside its BUILD.toml, and the overrides of its targets.
   RecordedRead surroundings(const std::vector<Override>& overrides) const;

@@ -73,10 +73,6 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
   return found;
 }
 
-std::vector<Package*> PackageSet::below(const std::string& folder) {
-  return read_listed(list_below(folder));
-}
-
 Strings PackageSet::list_below(const std::string& folder) {
   Strings paths;
   for (std::unique_ptr<Package>& package : search(folder, reads_)) {
@@ -183,7 +179,11 @@ std::span<DeclaredTarget> PackageSet::find(const Label& label, const Location& l
   Package& package = require(label.package, location);
   const std::span<DeclaredTarget> found = package.find(label);
   if (found.empty()) {
-    Strings known = package.declared_names();
+    Strings known;
+    for (const DeclaredTarget& entry : package.targets) {
+      known.emplace_back(entry.target.label.declared_name());
+    }
+    sort_unique(known);
     for (const DeclaredTarget& member : package.find({label.package, std::string(label.declared_name())})) {
       known.push_back(member.target.label.name);
     }

@@ -17,7 +17,7 @@ class PackageSet {
   PackageSet(const Workspace& workspace, std::vector<Override> overrides);
 
   /// The packages at or below a folder, sorted. Hidden folders and nested workspaces are left out.
-  std::vector<Package*> below(const std::string& folder);
+  std::vector<Package*> below(const std::string& folder) { return read_listed(list_below(folder)); }
 
   /// One target, or a matrix's members. Throws, naming `location`, if there is none.
   std::span<DeclaredTarget> find(const Label& label, const Location& location);

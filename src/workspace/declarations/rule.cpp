@@ -130,12 +130,17 @@ Rule read_rule(std::string_view name, const toml::node& node, const std::optiona
   return rule;
 }
 
-Strings rule_names(const Rules& rules, std::string_view prefix) {
-  Strings names;
-  for (const auto& [name, rule] : rules) {
-    names.push_back(std::string(prefix) + name);
+/// Reads the value of a file's `rules` key. Without a package, they are built-in rules.
+Rules read_rules(const Setting& setting, const std::optional<std::string>& package) {
+  Rules rules;
+  for (const auto& [key, node] : setting.table()) {
+    if (!node.is_table()) {
+      throw setting.error("is not a target's name", "it holds rules, each a [rules.NAME] table");
+    }
+    check_name(key.str(), location_of(key), "a rule");
+    rules.emplace(key.str(), read_rule(key.str(), node, package));
   }
-  return names;
+  return rules;
 }
 
 }  // namespace
@@ -216,18 +221,6 @@ void Rule::require_complete(const Target& target) const {
   }
 }
 
-Rules read_rules(const Setting& setting, const std::optional<std::string>& package) {
-  Rules rules;
-  for (const auto& [key, node] : setting.table()) {
-    if (!node.is_table()) {
-      throw setting.error("is not a target's name", "it holds rules, each a [rules.NAME] table");
-    }
-    check_name(key.str(), location_of(key), "a rule");
-    rules.emplace(key.str(), read_rule(key.str(), node, package));
-  }
-  return rules;
-}
-
 const Rules& builtin_rules() {
   static const Rules all = [] {
     Rules rules;
@@ -273,7 +266,10 @@ const Rule& RuleBook::find(const Setting& setting, std::string_view package) {
   if (const auto found = rules.find(label ? label->label.name : text); found != rules.end()) {
     return found->second;
   }
-  Strings candidates = rule_names(rules, label ? text.substr(0, text.find(':') + 1) : "");
+  Strings candidates;
+  for (const auto& [name, rule] : rules) {
+    candidates.push_back((label ? text.substr(0, text.find(':') + 1) : "") + name);
+  }
   if (!label && of_package(std::string(package)).contains(text)) {
     candidates = {":" + text};
   }

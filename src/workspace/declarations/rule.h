@@ -53,9 +53,6 @@ struct Rule {
 
 using Rules = std::map<std::string, Rule, std::less<>>;
 
-/// Reads the value of a file's `rules` key. Without a package, they are built-in rules.
-Rules read_rules(const Setting& setting, const std::optional<std::string>& package);
-
 const Rules& builtin_rules();
 
 /// Finds rules by name or label, reading each package's once. Thread-safe.

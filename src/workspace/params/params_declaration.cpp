@@ -71,7 +71,7 @@ const ParamsReader::Parsed& ParamsReader::document_for(const ParamsEntry& entry,
   return documents_.emplace(entry.path, std::move(parsed)).first->second;
 }
 
-void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
+void ParamsReader::add_params(Declaration& declaration, const toml::table* own) {
   Target& target = declaration.target;
   std::map<std::string, std::vector<ParamsEntry>> by_file;
   for (const ParamsEntry& entry : declaration.params_from) {
@@ -86,7 +86,7 @@ void ParamsReader::add_params(Declaration& declaration, const Strings& own) {
     drop_unused_spellings(*file, target);
     for (const Named<Value>& param : file->params) {
       const ParamsFile* other = file_of_param(target, param.name);
-      if (other != nullptr || contains(own, param.name)) {
+      if (other != nullptr || (own != nullptr && own->contains(param.name))) {
         throw declaration_error(
             find_named(target.params, param.name)->location,
             fmt::format("{} has the param {} both from {} and from {}", owner, quote(param.name),

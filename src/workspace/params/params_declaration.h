@@ -5,6 +5,7 @@
 
 #include "workspace/declarations/declaration.h"
 #include "workspace/params/optional_keys.h"
+#include "workspace/toml_file.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild {
@@ -14,9 +15,9 @@ class ParamsReader {
  public:
   explicit ParamsReader(const Workspace& workspace) : workspace_(workspace), optional_keys_(workspace) {}
 
-  /// `own` has the names in the target's own `params`, which no file may give too. A file's value replaces a
+  /// `own` is the target's own `params`, or null; no file may give those too. A file's value replaces a
   /// rule's default. Throws a declaration error.
-  void add_params(Declaration& declaration, const Strings& own);
+  void add_params(Declaration& declaration, const toml::table* own);
 
  private:
   struct Parsed {
