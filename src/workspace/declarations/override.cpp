@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/fs/files.h"
-#include "workspace/params/spelling.h"
 #include "workspace/toml_file.h"
 #include "workspace/workspace_reader.h"
 

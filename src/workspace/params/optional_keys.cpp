@@ -137,11 +137,10 @@ void add_keys(std::string_view code, std::set<std::string>& keys) {
   });
 }
 
-}  // namespace
-
-class OptionalKeys::Search {
+class Search {
  public:
-  Search(OptionalKeys& owner, Target& target) : owner_(owner), target_(target) {}
+  Search(Target& target, const Workspace& workspace, ScriptTexts& texts)
+      : target_(target), workspace_(workspace), texts_(texts) {}
 
   std::set<std::string> run() {
     const std::string& package = target_.package();
@@ -172,17 +171,17 @@ class OptionalKeys::Search {
   bool exists(const std::string& path) {
     const auto [entry, is_new] = exists_.try_emplace(path);
     if (is_new && !leaves_folder(normal_path(path))) {
-      entry->second = reader_.exists(owner_.workspace_.on_disk(path));
+      entry->second = reader_.exists(workspace_.on_disk(path));
     }
     return entry->second;
   }
 
   /// Also takes the file's keys.
   std::string read(const std::string& path) {
-    const auto [entry, is_new] = owner_.texts_.try_emplace(path);
-    Text& text = entry->second;
+    const auto [entry, is_new] = texts_.try_emplace(path);
+    ScriptText& text = entry->second;
     if (is_new) {
-      text.bytes = WorkspaceReader(owner_.workspace_, text.reads).text(path).value_or("");
+      text.bytes = WorkspaceReader(workspace_, text.reads).text(path).value_or("");
     }
     target_.add_reads(text.reads);
     add_keys(text.bytes, keys_);
@@ -219,9 +218,10 @@ class OptionalKeys::Search {
     }
   }
 
-  OptionalKeys& owner_;
   Target& target_;
-  WorkspaceReader reader_{owner_.workspace_, target_.reads};
+  const Workspace& workspace_;
+  ScriptTexts& texts_;
+  WorkspaceReader reader_{workspace_, target_.reads};
   PythonImports imports_{[this](const std::string& path) { return exists(path); },
                          [this](const std::string& path) { return read(path); }};
   Strings roots_;  ///< The folders in which scripts and modules are looked for.
@@ -231,8 +231,10 @@ class OptionalKeys::Search {
   std::set<std::string> keys_;
 };
 
-std::set<std::string> OptionalKeys::of(Target& target) {
-  return Search(*this, target).run();
+}  // namespace
+
+std::set<std::string> optional_keys_of(Target& target, const Workspace& workspace, ScriptTexts& texts) {
+  return Search(target, workspace, texts).run();
 }
 
 }  // namespace mlbuild

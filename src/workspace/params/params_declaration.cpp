@@ -5,7 +5,6 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "os/fs/files.h"
-#include "workspace/params/spelling.h"
 #include "workspace/workspace_reader.h"
 
 namespace mlbuild {
@@ -81,8 +80,9 @@ void ParamsReader::add_params(Declaration& declaration, const toml::table* own) 
     const std::string owner = target.label.text();
     const Parsed& parsed = document_for(entries[0], owner);
     target.add_reads(parsed.reads);
-    auto file = std::make_shared<ParamsFile>(
-        ParamsFile::select(parsed.document, entries, owner, [&] { return optional_keys_.of(target); }));
+    const auto optional_keys = [&] { return optional_keys_of(target, workspace_, scripts_); };
+    auto file =
+        std::make_shared<ParamsFile>(ParamsFile::select(parsed.document, entries, owner, optional_keys));
     drop_unused_spellings(*file, target);
     for (const Named<Value>& param : file->params) {
       const ParamsFile* other = file_of_param(target, param.name);

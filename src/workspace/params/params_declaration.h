@@ -13,7 +13,7 @@ namespace mlbuild {
 /// Gives the targets of one package the params that their `params_from` names. It reads each file once.
 class ParamsReader {
  public:
-  explicit ParamsReader(const Workspace& workspace) : workspace_(workspace), optional_keys_(workspace) {}
+  explicit ParamsReader(const Workspace& workspace) : workspace_(workspace) {}
 
   /// `own` is the target's own `params`, or null; no file may give those too. A file's value replaces a
   /// rule's default. Throws a declaration error.
@@ -28,7 +28,7 @@ class ParamsReader {
   const Parsed& document_for(const ParamsEntry& entry, const std::string& owner);
 
   const Workspace& workspace_;
-  OptionalKeys optional_keys_;
+  ScriptTexts scripts_;
   std::map<std::string, Parsed> documents_;
 };
 
