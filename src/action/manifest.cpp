@@ -63,11 +63,14 @@ std::vector<Manifest::Field> Manifest::parse() const {
 }
 
 Content Manifest::content_in(std::string_view value) {
-  const size_t start = value.find(' ') + 1;
-  const auto* kind = std::ranges::find(kKindNames, value.substr(0, start));
-  const std::optional<Digest> digest =
-      kind != kKindNames.end() ? Digest::parse(value.substr(start)) : std::nullopt;
-  return digest ? Content{static_cast<Content::Kind>(kind - kKindNames.begin()), *digest, 0} : Content();
+  for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
+    if (value.starts_with(kKindNames.at(kind))) {
+      if (const std::optional<Digest> digest = Digest::parse(value.substr(kKindNames.at(kind).size()))) {
+        return {static_cast<Content::Kind>(kind), *digest, 0};
+      }
+    }
+  }
+  return {};
 }
 
 }  // namespace mlbuild
