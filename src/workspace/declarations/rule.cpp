@@ -192,7 +192,7 @@ void Rule::conform(Target& target) const {
                               choice_hint(param.name, names_of(params)));
     }
     if (const std::string problem = spec->conform(param.value); !problem.empty()) {
-      throw declaration_error(param.location, fmt::format("{}: param {} {}", label, param.name, problem));
+      throw target.error(param.location, fmt::format("param {} {}", param.name, problem));
     }
   }
   target.unset_params.clear();

@@ -49,10 +49,8 @@ class DimensionReader {
 
  private:
   Error error(std::string_view problem, std::string hint = {}) const {
-    return declaration_error(
-        find_named(sweep_.params, "space")->location,
-        fmt::format("{}: space.{} {}", sweep_.label.text(), printable(dimension_.name), problem),
-        std::move(hint));
+    return sweep_.error(find_named(sweep_.params, "space")->location,
+                        fmt::format("space.{} {}", printable(dimension_.name), problem), std::move(hint));
   }
 
   Value conformed(Value value) const {
