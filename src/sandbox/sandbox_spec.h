@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "base/named_enum.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "environment/host/host_view.h"
 #include "graph/command.h"
@@ -17,7 +20,9 @@ enum class Isolation : uint8_t {
   None,      ///< Copies alone, on a kernel with neither.
 };
 
-std::string_view isolation_name(Isolation isolation);
+constexpr std::array<std::string_view, 3> value_names(Isolation /*isolation*/) {
+  return {"namespaces", "landlock", "none"};
+}
 
 /// Where the other nodes of a step are.
 enum class Peers : uint8_t { None, Here, Elsewhere };
@@ -69,8 +74,17 @@ struct SandboxSpec {
   Peers peers = Peers::None;
   bool notes_all_missing = false;  ///< The trace has every failed lookup, and not just enough for hints.
 
+  /// The step's folder, as the step sees it.
+  std::string_view top() const { return parent_path(output_tree); }
+
   /// Whether a path is among the step's files, and in none of its scratch places.
-  bool holds_work(const std::string& path) const;
+  bool holds_work(const std::string& path) const {
+    const bool is_own = is_within(path, top()) ||
+                        (isolation == Isolation::Namespaces && is_within(path, "/tmp")) ||
+                        (!checkpoint.empty() && is_within(path, checkpoint));
+    return is_own &&
+           std::ranges::none_of(scratch, [&](const std::string& start) { return path.starts_with(start); });
+  }
 
   bool has_own_network() const {
     return isolation == Isolation::Namespaces && !network && peers == Peers::None;

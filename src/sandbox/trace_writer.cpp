@@ -142,7 +142,7 @@ void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process)
   auto [exists, reached] = look_up_path(path);
   if (exists) {
     // This process is not confined, and the step cannot open the rest of /tmp.
-    if (spec_.isolation == Isolation::Landlock && !is_within(reached, parent_path(spec_.output_tree))) {
+    if (spec_.isolation == Isolation::Landlock && !is_within(reached, spec_.top())) {
       note_missing(reached);
     }
   } else {

@@ -213,7 +213,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   if (node != nullptr) {
     node->exited(error.has_value());
   }
-  outcome.facts = {{"sandbox", std::string(isolation_name(isolation))},
+  outcome.facts = {{"sandbox", std::string(name_of(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
   monitor.report(step->staged, outcome);
@@ -251,8 +251,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     } else if (!monitor.stopped() && !of_other_node) {
       outcome.hints = failure_hints(scene);
     }
-    note_missed_lookups(action, step->trace, folder_seen_by_step(folder, isolation),
-                        error && !monitor.stopped(), outcome);
+    note_missed_lookups(action, step->trace, spec.top(), error && !monitor.stopped(), outcome);
     if (const std::string& changed = inputs.finish(); !changed.empty()) {
       attempt.on_tainted(changed);
       throw failure(printable(changed) + " changed while the step ran, so its result is not cached",
@@ -321,7 +320,7 @@ int StepRunner::open_shell(const Attempt& attempt) {
     script += " " + shell_word(word);
   }
   write_file(join_path(folder.path(), "step"), script + "\n", 0755);
-  const std::string step = join_path(folder_seen_by_step(folder.path(), isolation), "step");
+  const std::string step = join_path(spec.top(), "step");
   attempt.listener.notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is cached",
                                       attempt.job.action.label, step));
 

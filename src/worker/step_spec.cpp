@@ -4,8 +4,9 @@
 
 #include "base/path.h"
 #include "graph/command.h"
+#include "os/gpu/gpu_driver.h"
+#include "os/gpu/gpus.h"
 #include "worker/environment_spec.h"
-#include "worker/gpu_spec.h"
 #include "worker/node.h"
 #include "worker/outputs/client_reports.h"
 
@@ -31,7 +32,7 @@ class SpecBuilder {
         folder_(folder),
         site_(site),
         mounts_(site.isolation == Isolation::Namespaces),
-        inside_(folder_seen_by_step(folder, site.isolation)),
+        inside_(mounts_ ? "/mlbuild" : folder),
         values_([this](std::string_view name) { return value_of(name); }) {}
 
   SandboxSpec build(const Staged& staged) {
@@ -75,7 +76,7 @@ class SpecBuilder {
     add_trainer();
     add_python_hook();
     if (!job_.gpus.empty()) {
-      pass_gpus(GpuDriver::find(attempt_.variables), site_.view, folder_, spec_, variables_);
+      add_gpus(GpuDriver::find(attempt_.variables));
     }
     add_plain_command();
     for (const auto& [name, value] : variables_) {
@@ -241,6 +242,37 @@ class SpecBuilder {
         mount_unwatched(site_.python_hook, "/run/mlbuild/python", false) + (path.empty() ? "" : ":" + path);
   }
 
+  /// Gives the step the GPUs' devices, and the driver's files if its programs would not find them. Those go
+  /// behind the step's own search paths, which must be complete. Other libraries in their folder would make a
+  /// result depend on the caller's LD_LIBRARY_PATH, which is not in the key.
+  void add_gpus(const GpuDriver& driver) {
+    spec_.devices = gpu_devices();
+    if (driver.files.empty() || (driver.loader_finds_it && spec_.image.empty())) {
+      return;
+    }
+    const std::string place = spec_.image.empty() ? join_path(inside_, "gpu") : "/run/mlbuild/gpu";
+    if (spec_.image.empty()) {
+      // A link is watched to its end, so a file that the step loads through one is a host input as any other.
+      make_folders(join_path(folder_, "gpu"));
+      for (const auto& [name, path] : driver.files) {
+        const std::string real = real_path(path);
+        make_link(real, join_path(folder_, "gpu/" + name));
+        if (!site_.view.shows(real)) {
+          share(real, real, false);
+        }
+      }
+    } else {
+      for (const auto& [name, path] : driver.files) {
+        share(path, join_path(place, name), false);
+      }
+      if (!driver.wsl_folder.empty()) {
+        share(driver.wsl_folder, driver.wsl_folder, false);
+      }
+    }
+    extend_search_path("LD_LIBRARY_PATH", place, spec_, variables_);
+    extend_search_path("PATH", place, spec_, variables_);
+  }
+
   /// bash takes longer to start than many programs take to run.
   void add_plain_command() {
     const auto concerns_bash = [](const auto& variable) {
@@ -272,10 +304,6 @@ class SpecBuilder {
 SandboxSpec describe_sandbox(const Attempt& attempt, const std::string& folder, const Staged& staged,
                              const SandboxSite& site) {
   return SpecBuilder(attempt, folder, site).build(staged);
-}
-
-std::string folder_seen_by_step(const std::string& folder, Isolation isolation) {
-  return isolation == Isolation::Namespaces ? "/mlbuild" : folder;
 }
 
 std::string metrics_file(const Attempt& attempt, const std::string& folder) {

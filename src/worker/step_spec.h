@@ -30,9 +30,6 @@ constexpr std::string_view kParamsFile = "params.json";
 constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kWarningsFile = "warnings";
 
-/// The step's folder, as the step sees it.
-std::string folder_seen_by_step(const std::string& folder, Isolation isolation);
-
 /// The step's metrics file, as the build sees it.
 std::string metrics_file(const Attempt& attempt, const std::string& folder);
 

@@ -106,7 +106,7 @@ int doctor(const Arguments& arguments) {
     print_findings(found);
     return 0;
   }
-  Json json{{"sandbox", isolation_name(found.abilities.isolation)},
+  Json json{{"sandbox", name_of(found.abilities.isolation)},
             {"discovery", found.abilities.observes},
             {"visible_folders", found.visible},
             {"cpus", processor_count()},

@@ -71,13 +71,11 @@ class Collector {
   std::string placeholder(const Output& output) const { return join_path(spec_.output_tree, output.path); }
 
   /// On the host, without the mounts that covered a part of the step's folder.
-  std::string own(const std::string& path) const {
-    return join_path(folder_, path_below(path, parent_path(spec_.output_tree)));
-  }
+  std::string own(const std::string& path) const { return join_path(folder_, path_below(path, spec_.top())); }
 
   /// Opens the folders on the way too.
   bool is_behind_link(const std::string& path) const {
-    return path != parent_path(spec_.output_tree) &&
+    return path != spec_.top() &&
            (is_behind_link(std::string(parent_path(path))) || open_up(own(path)).is_link());
   }
 
@@ -100,7 +98,7 @@ class Collector {
   }
 
   std::string only_match(const Output& output) const {
-    const std::string root = join_path(parent_path(spec_.output_tree), kWorkTree);
+    const std::string root = join_path(spec_.top(), kWorkTree);
     Strings matches = expand_glob(own(root), normal_path(join_path(action_.package, output.from)));
     // A link such as `latest` leads to a folder that is matched under its own name too.
     std::erase_if(matches, [&](const std::string& path) {
@@ -143,14 +141,13 @@ class Collector {
 
   /// Whether it is something that the step was given or wrote, and that ends with the step.
   bool is_worth_copying(const std::string& path) const {
-    const std::string_view top = parent_path(spec_.output_tree);
     const auto holds_it = [&](const Mount& mount) {
       const std::string& seen = spec_.isolation == Isolation::Namespaces ? mount.target : mount.source;
       return mount.writable && is_within(path, seen) && path != "/tmp";
     };
     // W&B links to a log in ~/.cache, which would bring this machine's paths into the output.
     const bool is_scratch_log = path.ends_with(".log") && !spec_.holds_work(path);
-    return !path.empty() && path != top && !is_scratch_log && view_.is_private(path) &&
+    return !path.empty() && path != spec_.top() && !is_scratch_log && view_.is_private(path) &&
            std::ranges::any_of(spec_.mounts, holds_it);
   }
 

@@ -17,7 +17,7 @@ std::string fact_name(const std::string& input) {
 
 }  // namespace
 
-void note_missed_lookups(const Action& action, const Trace& trace, const std::string& folder, bool has_failed,
+void note_missed_lookups(const Action& action, const Trace& trace, std::string_view folder, bool has_failed,
                          Outcome& outcome) {
   if (!names_share(action.label)) {
     return;

@@ -8,7 +8,7 @@
 namespace mlbuild {
 
 /// Does nothing unless the action is a share's. `folder` is the step's, as the step saw it.
-void note_missed_lookups(const Action& action, const Trace& trace, const std::string& folder, bool has_failed,
+void note_missed_lookups(const Action& action, const Trace& trace, std::string_view folder, bool has_failed,
                          Outcome& outcome);
 
 /// The paths inside that input for which a share looked in vain.
