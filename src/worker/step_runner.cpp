@@ -163,10 +163,8 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   const Action& action = attempt.job.action;
   auto step = std::make_unique<StepFolder>(store_, attempt.job.run);
   const std::string& folder = step->path();
-  Staged staged =
+  const Staged& staged = step->staged =
       stage(attempt.job, folder, store_, on_copies ? Staging::OverlaysAndCopies : staging_for(isolation));
-  step->staged = std::move(staged.files);
-  step->snapshot = std::move(staged.snapshot);
   if (action.readable && attempt.checkpoint) {
     keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
   }
@@ -216,7 +214,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   outcome.facts = {{"sandbox", std::string(name_of(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
-  monitor.report(step->staged, outcome);
+  monitor.report(staged.files, outcome);
   try {
     lseek(trace_file.get(), 0, SEEK_SET);
     const std::string trace = read_all(trace_file, "the step's trace");
@@ -244,8 +242,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     if (!error) {
       std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
-        std::ranges::move(collect_outputs(action, folder, spec, step->staged),
-                          std::back_inserter(outcome.warnings));
+        std::ranges::move(collect_outputs(action, *step), std::back_inserter(outcome.warnings));
         collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
       }
     } else if (!monitor.stopped() && !of_other_node) {
@@ -310,10 +307,8 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
 int StepRunner::open_shell(const Attempt& attempt) {
   const Isolation isolation = abilities().isolation;
   StepFolder folder(store_, random_name(32));
-  Staged staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
-  folder.staged = std::move(staged.files);
-  folder.snapshot = std::move(staged.snapshot);
-  SandboxSpec spec = describe_sandbox(attempt, folder.path(), staged, site(isolation));
+  folder.staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
+  SandboxSpec spec = describe_sandbox(attempt, folder.path(), folder.staged, site(isolation));
 
   std::string script = "#!/bin/sh\nexec";
   for (const std::string& word : spec.command) {

@@ -10,6 +10,7 @@
 #include "os/process/interrupt.h"
 #include "store/run_folders.h"
 #include "worker/checkpoint.h"
+#include "worker/outputs/leftovers.h"
 #include "worker/outputs/output_collection.h"
 #include "worker/outputs/output_storage.h"
 
@@ -141,7 +142,8 @@ DiscoveryRun Worker::discover(Job job, JobListener& listener) {
   const double began = steady_seconds();
   discovery.step = runner_.run(prepare(discovery.job, listener), discovery.outcome);
   discovery.outcome.times.run = steady_seconds() - began;
-  discovery.written = written_files(discovery.step->path(), discovery.step->staged);
+  discovery.written =
+      written_files(join_path(discovery.step->path(), kWorkTree), discovery.step->staged.files);
   return discovery;
 }
 
@@ -157,8 +159,7 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
         workspace_inputs_of(step.trace, outcome.observed, *job.action.readable));
     keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
     keep_small_inputs(job, store_);
-    std::ranges::move(collect_outputs(job.action, step.path(), step.spec, step.staged),
-                      std::back_inserter(outcome.warnings));
+    std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
     store_outputs(job.action, step.path(), store_, outcome, host_.view().installations());
   } catch (const Error& error) {
     outcome.fail(error);

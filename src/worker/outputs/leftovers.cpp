@@ -87,6 +87,15 @@ bool visit_written(const std::string& path, const StagedTest& is_staged,
   return !(status.is_file() || status.is_link()) || is_staged(path, status) || visit(path, status);
 }
 
+Strings written_files(const std::string& folder, const StagedFiles& staged) {
+  Strings files;
+  visit_written(folder, staged.test(), [&](const std::string& file, const FileStatus& /*status*/) {
+    files.emplace_back(path_below(file, folder));
+    return true;
+  });
+  return files;
+}
+
 std::vector<Leftover> find_leftovers(const std::string& folder, const std::string& package,
                                      const std::vector<MadeOutput>& outputs, const StagedTest& is_staged) {
   Strings parts{std::string(kOutputTree), std::string(parent_path(kWorkTree))};
@@ -137,12 +146,9 @@ std::vector<Leftover> kept_leftovers(const std::string& folder, const std::strin
     return find_leftovers(folder, package, outputs, is_staged);
   }
   std::vector<Leftover> leftovers;
-  visit_written(
-      sorted, [](const std::string& /*path*/, const FileStatus& /*status*/) { return false; },
-      [&](const std::string& file, const FileStatus& /*status*/) {
-        leftovers.push_back({file, std::string(path_below(file, sorted))});
-        return true;
-      });
+  for (const std::string& place : written_files(sorted, {})) {
+    leftovers.push_back({join_path(sorted, place), place});
+  }
   return leftovers;
 }
 

@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "worker/staging/staged_files.h"
 #include "worker/staging/staging.h"
 
 // What a step wrote in its folder, outside its scratch places, and is not stored as an output.
@@ -14,6 +13,9 @@ FileStatus open_up(const std::string& path);
 /// Calls `visit` for each file and link that the step wrote at or below `path`, until it says false.
 bool visit_written(const std::string& path, const StagedTest& is_staged,
                    const std::function<bool(const std::string& path, const FileStatus& status)>& visit);
+
+/// Those in a folder, from that folder.
+Strings written_files(const std::string& folder, const StagedFiles& staged);
 
 struct Leftover {
   std::string path;

@@ -8,7 +8,6 @@
 #include "base/first_few.h"
 #include "base/path.h"
 #include "worker/outputs/leftovers.h"
-#include "worker/staging/staging.h"
 #include "worker/step_view.h"
 #include "workspace/glob.h"
 
@@ -27,9 +26,12 @@ bool holds_written(const std::string& path, const StagedFiles& staged) {
 
 class Collector {
  public:
-  Collector(const Action& action, const std::string& folder, const SandboxSpec& spec,
-            const StagedFiles& staged)
-      : action_(action), folder_(folder), spec_(spec), staged_(staged), view_(spec) {}
+  Collector(const Action& action, const StepFolder& step)
+      : action_(action),
+        folder_(step.path()),
+        spec_(step.spec),
+        staged_(step.staged.files),
+        view_(step.spec) {}
 
   Strings run() {
     open_up(join_path(folder_, kOutputTree));
@@ -108,7 +110,7 @@ class Collector {
     if (matches.size() == 1) {
       return join_path(root, matches[0]);
     }
-    Strings named = matches.empty() ? written_files(folder_, staged_) : matches;
+    Strings named = matches.empty() ? written_files(own(root), staged_) : matches;
     for (std::string& path : named) {
       path = printable(relative_path(path, action_.package));
     }
@@ -301,19 +303,8 @@ class Collector {
 
 }  // namespace
 
-Strings collect_outputs(const Action& action, const std::string& folder, const SandboxSpec& spec,
-                        const StagedFiles& staged) {
-  return Collector(action, folder, spec, staged).run();
-}
-
-Strings written_files(const std::string& folder, const StagedFiles& staged) {
-  const std::string root = join_path(folder, kWorkTree);
-  Strings files;
-  visit_written(root, staged.test(), [&](const std::string& file, const FileStatus& /*status*/) {
-    files.emplace_back(path_below(file, root));
-    return true;
-  });
-  return files;
+Strings collect_outputs(const Action& action, const StepFolder& step) {
+  return Collector(action, step).run();
 }
 
 }  // namespace mlbuild

@@ -57,7 +57,7 @@ StepFolder::StepFolder(Store& store, const std::string& run)
 
 bool StepFolder::keep_leftovers(const Job& job, const std::vector<MadeOutput>& outputs) {
   open_up(path_);
-  std::vector<Leftover> leftovers = find_leftovers(path_, job.action.package, outputs, staged.test());
+  std::vector<Leftover> leftovers = find_leftovers(path_, job.action.package, outputs, staged.files.test());
   if (!leftovers.empty()) {
     drop_copies(leftovers, job, outputs, store_);
   }
@@ -80,12 +80,12 @@ bool StepFolder::keep_leftovers(const Job& job, const std::vector<MadeOutput>& o
 
 StepFolder::~StepFolder() {
   if (holds_unsorted_work || stays_whole) {
-    if (snapshot) {
-      snapshot->abandon();
+    if (staged.snapshot) {
+      staged.snapshot->abandon();
     }
     return;
   }
-  snapshot.reset();
+  staged.snapshot.reset();
   try {
     if (!has_leftovers_) {
       store_.remove_folder(path_);

@@ -22,8 +22,7 @@ class StepFolder {
 
   bool holds_unsorted_work = false;
   bool stays_whole = false;
-  std::unique_ptr<Snapshot> snapshot;
-  StagedFiles staged;
+  Staged staged;
   SandboxSpec spec;
   Trace trace;
 
