@@ -6,7 +6,6 @@
 
 #include "base/path.h"
 #include "base/units.h"
-#include "worker/staging/staging.h"
 #include "worker/step_view.h"
 #include "workspace/glob.h"
 
@@ -31,21 +30,24 @@ bool is_about_the_session(std::string_view name) {
 
 class HintBuilder {
  public:
-  HintBuilder(const FailureContext& scene, bool failed)
-      : scene_(scene),
-        action_(scene.attempt.job.action),
-        failed_(failed),
-        top_(parent_path(scene.spec.output_tree)),
-        work_tree_(join_path(top_, kWorkTree)),
-        files_(scene.spec) {}
+  explicit HintBuilder(const EndedStep& scene) : scene_(scene) {}
 
-  Strings hints;
+  Strings run() {
+    name_unseen_files();
+    if (scene_.failed) {
+      explain_failure();
+    } else if (job_.is_discovery) {
+      add(dropped_variables());
+    }
+    return std::move(hints_);
+  }
 
+ private:
   void name_unseen_files() {
     for (const std::string& path : wanted_paths()) {
       add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
                                       : hidden_file(path));
-      if (hints.size() == kMostFilesNamed) {
+      if (hints_.size() == kMostFilesNamed) {
         return;
       }
     }
@@ -54,7 +56,7 @@ class HintBuilder {
   /// Names what the caller has set, and the step asked for in vain.
   std::string dropped_variables() const {
     Strings names;
-    for (const Access& access : scene_.trace) {
+    for (const Access& access : trace_) {
       if (access.kind == Access::Kind::Variable) {
         names.push_back(access.detail);
       }
@@ -71,11 +73,10 @@ class HintBuilder {
       return {};
     }
     sort_unique(names);
-    if (scene_.attempt.job.is_remote) {
+    if (job_.is_remote) {
       return fmt::format(
           "it asked for {}, which a step does not get; in {}, pass_env or secrets passes on your shell's "
-          "value, and env "
-          "gives any other",
+          "value, and env gives any other",
           printable(join(names, " and ")), label());
     }
     Strings options;
@@ -89,16 +90,15 @@ class HintBuilder {
     for (const auto& [key, quoted] : by_key) {
       lines.push_back(fmt::format("{} = [{}]", key, join(quoted, ", ")));
     }
-    return fmt::format(
-        "it asked for {}, which your shell sets and a step does not get; {}", printable(join(names, " and ")),
-        scene_.attempt.job.is_discovery ? "give add " + join(options, " ")
-                                        : fmt::format("add to {}: {}", label(), join(lines, " and ")));
+    return fmt::format("it asked for {}, which your shell sets and a step does not get; {}",
+                       printable(join(names, " and ")),
+                       job_.is_discovery ? "give add " + join(options, " ")
+                                         : fmt::format("add to {}: {}", label(), join(lines, " and ")));
   }
 
   void explain_failure() {
-    name_unseen_files();
     add(inactive_venv());
-    if (hints.empty() && said("No module named")) {
+    if (hints_.empty() && said("No module named")) {
       add(missing_module());
     }
     add(dropped_variables());
@@ -117,16 +117,15 @@ class HintBuilder {
         contains(join(action_.command.words, " "), "uv run ") &&
         status_of(join_path(scene_.root, "pyproject.toml")).exists()) {
       add("`uv run` in a step uses the project's .venv, and there is none; run `uv sync`");
-    } else if (!scene_.spec.network && tried_network()) {
+    } else if (!spec_.network && tried_network()) {
       add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",
                       label()));
     }
   }
 
- private:
   void add(std::string hint) {
-    if (!hint.empty() && !contains(hints, hint)) {
-      hints.push_back(std::move(hint));
+    if (!hint.empty() && !contains(hints_, hint)) {
+      hints_.push_back(std::move(hint));
     }
   }
 
@@ -143,7 +142,7 @@ class HintBuilder {
   bool tried_network() const {
     // Jupyter calls its kernel's ports before they are open.
     const auto is_call = [](const Access& access) { return access.kind == Access::Kind::Network; };
-    return (action_.rule != "notebook" && std::ranges::any_of(scene_.trace, is_call)) ||
+    return (action_.rule != "notebook" && std::ranges::any_of(trace_, is_call)) ||
            said("Network is unreachable") || said("Could not resolve host") ||
            said("failure in name resolution");
   }
@@ -158,16 +157,15 @@ class HintBuilder {
   /// The paths that the step asked for, latest first. Without a trace, the words of its log stand in.
   Strings wanted_paths() const {
     Strings paths;
-    for (const Access& access : scene_.trace) {
+    for (const Access& access : trace_) {
       const bool is_wanted = access.kind == Access::Kind::Lookup && !access.in_workspace &&
-                             (failed_ || is_within(access.path, scene_.root));
+                             (scene_.failed || is_within(access.path, scene_.root));
       if (access.kind == Access::Kind::Missing || is_wanted) {
         paths.push_back(normal_path(access.path));
       }
     }
-    for (const std::string& word : scene_.trace.empty() && failed_ ? log_words() : Strings()) {
-      paths.push_back(
-          normal_path(word.starts_with('/') ? word : join_path(scene_.spec.working_folder, word)));
+    for (const std::string& word : trace_.empty() && scene_.failed ? log_words() : Strings()) {
+      paths.push_back(normal_path(word.starts_with('/') ? word : join_path(spec_.working_folder, word)));
       paths.push_back(paths.back() + ".py");
     }
     std::ranges::reverse(paths);
@@ -197,37 +195,29 @@ class HintBuilder {
       return {};
     }
     if (contains("/" + path + "/", "/mlbuild-out/")) {
-      return made_file(path);
+      return fmt::format(
+          "the step looked for {}, which is a target's output; name that target in {}: inputs = {{ name = "
+          "\"//PACKAGE:TARGET\" }}, and use ${{{{inputs.name}}}}",
+          quote(entry_for(path)), label());
     }
     const std::vector<std::string_view> names = split(path, '/');
     const auto holds_it = [&](const UsedInput& file) {
       return file.is_source() && is_within(path, file.name);
     };
-    if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it)) {
-      return {};
-    }
-    if (scene_.attempt.job.is_discovery ||
-        (action_.readable && find_entry(*action_.readable, path) != nullptr)) {
+    if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it) ||
+        job_.is_discovery || (action_.readable && find_entry(*action_.readable, path) != nullptr)) {
       return {};
     }
     return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]",
                        quote(entry_for(path)), label());
   }
 
-  /// For a path from the root that is in mlbuild-out.
-  std::string made_file(const std::string& path) const {
-    return fmt::format(
-        "the step looked for {}, which is a target's output; name that target in {}: inputs = {{ name = "
-        "\"//PACKAGE:TARGET\" }}, and use ${{{{inputs.name}}}}",
-        quote(entry_for(path)), label());
-  }
-
   /// For an absolute path outside the working tree.
   std::string hidden_file(const std::string& path) const {
     const bool is_in_workspace = is_within(path, scene_.root);
-    const bool matters = is_in_workspace || (failed_ && said(file_name(path)));
-    if (!matters || scene_.spec.isolation == Isolation::None || scene_.view.shows(path) ||
-        is_within(path, top_) || is_within(path, "/proc") || is_within(path, "/dev") ||
+    const bool matters = is_in_workspace || (scene_.failed && said(file_name(path)));
+    if (!matters || spec_.isolation == Isolation::None || scene_.view.shows(path) ||
+        is_within(path, spec_.top()) || is_within(path, "/proc") || is_within(path, "/dev") ||
         !status_of(path).is_file() || std::ranges::any_of(split(path, '/'), is_never_a_source)) {
       return {};
     }
@@ -236,7 +226,7 @@ class HintBuilder {
       return fmt::format("the step looked for {}, which is hidden from it; put {} on your PATH",
                          printable(path), printable(parent_path(path)));
     }
-    if (scene_.attempt.job.is_discovery) {
+    if (job_.is_discovery) {
       return fmt::format("it looked for {}, which a step cannot reach by that path; {}", printable(path),
                          is_in_workspace ? "use a relative one"
                                          : "give it or its folder on the command line, or link to it from "
@@ -348,29 +338,25 @@ class HintBuilder {
   }
 
   std::string dropped_library_path() const {
-    const Strings folders = scene_.spec.image.empty() ? dropped_folders("LD_LIBRARY_PATH") : Strings();
+    const Strings folders = spec_.image.empty() ? dropped_folders("LD_LIBRARY_PATH") : Strings();
     for (const std::string& word : folders.empty() ? Strings() : log_words()) {
       for (const std::string& folder : folders) {
         const std::string library = join_path(folder, file_name(word));
         if (!contains(file_name(word), ".so") || !status_of(library).is_file()) {
           continue;
         }
-        if (!scene_.view.shows(library)) {
-          return fmt::format(
-              "{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
-              "inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = \"${{{{inputs.libraries}}}}\" }}",
-              printable(library), label(), quote(folder));
+        const bool is_shown = scene_.view.shows(library);
+        const bool is_executors = is_shown && job_.is_remote;
+        std::string remedy = R"(pass_env = ["LD_LIBRARY_PATH"])";
+        if (!is_shown) {
+          remedy = fmt::format(
+              R"(inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = "${{{{inputs.libraries}}}}" }})",
+              quote(folder));
+        } else if (is_executors) {
+          remedy = fmt::format("env = {{ LD_LIBRARY_PATH = {} }}", quote(folder));
         }
-        if (scene_.attempt.job.is_remote) {
-          return fmt::format(
-              "{} is in the executor's LD_LIBRARY_PATH, which a step does not get; add to {}: "
-              "env = {{ LD_LIBRARY_PATH = {} }}",
-              printable(library), label(), quote(folder));
-        }
-        return fmt::format(
-            "{} is in your LD_LIBRARY_PATH, which a step does not get; add to {}: "
-            "pass_env = [\"LD_LIBRARY_PATH\"]",
-            printable(library), label());
+        return fmt::format("{} is in {} LD_LIBRARY_PATH, which a step does not get; add to {}: {}",
+                           printable(library), is_executors ? "the executor's" : "your", label(), remedy);
       }
     }
     return {};
@@ -386,18 +372,18 @@ class HintBuilder {
     };
     for (size_t i = 0; i < action_.files.size(); ++i) {
       const UsedInput& file = action_.files[i];
-      const std::string place = join_path(top_, file_place(action_, file));
+      const std::string place = join_path(spec_.top(), file_place(action_, file));
       if (passes(file.content, place)) {
         return file.origin;
       }
-      const std::shared_ptr<const Tree>& tree = scene_.attempt.job.local[i].scan.tree;
+      const std::shared_ptr<const Tree>& tree = job_.local[i].scan.tree;
       for (size_t inner = 0; tree && inner < tree->size(); ++inner) {
         if (const TreeEntry& entry = (*tree)[inner]; passes(entry.content, join_path(place, entry.path))) {
           return join_path(file.origin, entry.path);
         }
       }
     }
-    for (const Access& access : scene_.trace) {
+    for (const Access& access : trace_) {
       const TreeEntry* entry = access.in_workspace ? find_entry(*action_.readable, access.path) : nullptr;
       if (entry != nullptr && passes(entry->content, join_path(work_tree_, entry->path))) {
         return entry->path;
@@ -432,7 +418,7 @@ class HintBuilder {
     if (!said("Read-only file system") && !said("Device or resource busy")) {
       return {};
     }
-    if (scene_.attempt.job.is_discovery && said("Device or resource busy")) {
+    if (job_.is_discovery && said("Device or resource busy")) {
       return "a large folder that git ignores cannot be removed under add; if it holds old outputs, move it "
              "away";
     }
@@ -457,8 +443,7 @@ class HintBuilder {
       }
     }
     return "sources, inputs and all outside the workspace are read-only; have the command write in its "
-           "working "
-           "folder, and edit a copy of a source";
+           "working folder, and edit a copy of a source";
   }
 
   /// The workspace may have the folder that an output is written to, and the working folder starts without
@@ -468,8 +453,8 @@ class HintBuilder {
       const std::string folder(output.shape == Output::Shape::Folder ? output.path
                                                                      : parent_path(output.path));
       if (!folder.empty() &&
-          !link_status_of(files_.locate(join_path(scene_.spec.working_folder, folder))).exists() &&
-          said(folder) && (said("No such file") || said("does not exist"))) {
+          !link_status_of(files_.locate(join_path(spec_.working_folder, folder))).exists() && said(folder) &&
+          (said("No such file") || said("does not exist"))) {
         return fmt::format("the working folder starts without {}; start the command with `mkdir -p {};`",
                            printable(folder + "/"), printable(shell_word(folder)));
       }
@@ -477,29 +462,20 @@ class HintBuilder {
     return {};
   }
 
-  const FailureContext& scene_;
-  const Action& action_;
-  bool failed_;
-  std::string top_;  ///< The step's folder and its working tree, as it saw them.
-  std::string work_tree_;
-  StepView files_;
+  const EndedStep& scene_;
+  const Job& job_ = scene_.attempt.job;
+  const Action& action_ = job_.action;
+  const SandboxSpec& spec_ = scene_.folder.spec;
+  const Trace& trace_ = scene_.folder.trace;
+  std::string work_tree_ = join_path(spec_.top(), kWorkTree);  ///< As the step saw it.
+  StepView files_{spec_};
+  Strings hints_;
 };
 
 }  // namespace
 
-Strings unseen_files(const FailureContext& scene) {
-  HintBuilder advisor(scene, false);
-  advisor.name_unseen_files();
-  if (std::string hint = scene.attempt.job.is_discovery ? advisor.dropped_variables() : ""; !hint.empty()) {
-    advisor.hints.push_back(std::move(hint));
-  }
-  return std::move(advisor.hints);
-}
-
-Strings failure_hints(const FailureContext& scene) {
-  HintBuilder advisor(scene, true);
-  advisor.explain_failure();
-  return std::move(advisor.hints);
+Strings hints_for(const EndedStep& scene) {
+  return HintBuilder(scene).run();
 }
 
 }  // namespace mlbuild

@@ -1,27 +1,23 @@
 #pragma once
 
-#include "environment/host/access.h"
-#include "environment/host/host_view.h"
-#include "sandbox/sandbox_spec.h"
 #include "worker/attempt.h"
+#include "worker/staging/step_folder.h"
 
 namespace mlbuild {
 
 /// What is known of a step that has just ended.
-struct FailureContext {
+struct EndedStep {
   const Attempt& attempt;
-  const Trace& trace;
+  const StepFolder& folder;
+  bool failed;
   std::string_view log_tail;
-  const SandboxSpec& spec;
   std::string root;  ///< The workspace's.
   const HostView& view;
 };
 
 /// The workspace's files that the step looked for and could not see, each with what to declare. For a
-/// discovery run, the caller's variables too.
-Strings unseen_files(const FailureContext& scene);
-
-/// Why a step that works by hand may have failed here, each with what mends it.
-Strings failure_hints(const FailureContext& scene);
+/// discovery run, the caller's variables too. After a failure, all that may have made a step that works by
+/// hand fail here, each with what mends it.
+Strings hints_for(const EndedStep& scene);
 
 }  // namespace mlbuild

@@ -238,15 +238,15 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_);
     }
 
-    const FailureContext scene{attempt, step->trace, monitor.log_tail(), spec, root_, host_.view()};
+    const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view()};
     if (!error) {
-      std::ranges::move(unseen_files(scene), std::back_inserter(outcome.warnings));
+      std::ranges::move(hints_for(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
         std::ranges::move(collect_outputs(action, *step), std::back_inserter(outcome.warnings));
         collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
       }
     } else if (!monitor.stopped() && !of_other_node) {
-      outcome.hints = failure_hints(scene);
+      outcome.hints = hints_for(scene);
     }
     note_missed_lookups(action, step->trace, spec.top(), error && !monitor.stopped(), outcome);
     if (const std::string& changed = inputs.finish(); !changed.empty()) {
