@@ -117,7 +117,7 @@ std::string DiscoveryExecutor::mismatch(const Job& job) const {
       return printable(file.origin) + " changed meanwhile";
     }
   }
-  const Views views(discovery_, job, store_);
+  const Views views(discovery_, job, worker_.store());
   const Job shown{.action = {.readable = std::make_shared<const Tree>(tree_of(views.now))}};
   const auto used = std::make_shared<const ObservedInputs>(with_states(views.inputs, tree_of(views.before)));
   const Validity validity = worker_.validator().validate({.workspace = InputSet::of(used)}, {&shown});
@@ -125,7 +125,7 @@ std::string DiscoveryExecutor::mismatch(const Job& job) const {
 }
 
 Outcome DiscoveryExecutor::run(const Job& job, JobListener& listener) {
-  if (job.action.label != discovery_.job.action.label || was_taken_) {
+  if (job.action.label != discovery_.job.action.label || !discovery_.step) {
     return local_.run(job, listener);
   }
   if (const std::string cause = mismatch(job); !cause.empty()) {
@@ -133,7 +133,6 @@ Outcome DiscoveryExecutor::run(const Job& job, JobListener& listener) {
     return local_.run(job, listener);
   }
   listener.started({}, "");
-  was_taken_ = true;
   return worker_.conclude(discovery_, job);
 }
 

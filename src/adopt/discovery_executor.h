@@ -8,10 +8,9 @@ namespace mlbuild::adopt {
 /// This machine, except that the new target takes the discovery run for its run if it can.
 class DiscoveryExecutor : public Executor {
  public:
-  /// `worker` is the one that made the discovery run. `was_taken` is set when the discovery run's files are
-  /// stored.
-  DiscoveryExecutor(Executor& local, Worker& worker, Store& store, DiscoveryRun& discovery, bool& was_taken)
-      : local_(local), worker_(worker), store_(store), discovery_(discovery), was_taken_(was_taken) {}
+  /// `worker` is the one that made the discovery run.
+  DiscoveryExecutor(Executor& local, Worker& worker, DiscoveryRun& discovery)
+      : local_(local), worker_(worker), discovery_(discovery) {}
 
   Platform& platform() override { return local_.platform(); }
   Outcome run(const Job& job, JobListener& listener) override;
@@ -22,9 +21,7 @@ class DiscoveryExecutor : public Executor {
  private:
   Executor& local_;
   Worker& worker_;
-  Store& store_;
   DiscoveryRun& discovery_;
-  bool& was_taken_;
 };
 
 }  // namespace mlbuild::adopt

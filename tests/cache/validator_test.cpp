@@ -241,9 +241,8 @@ TEST_CASE("add takes its discovery run unless what that used has changed") {
                                        .path = use.name,
                                        .in_workspace = true});
     }
-    bool was_taken = false;
     const adopt::DiscoveryExecutor executor(fake.engine().executors().local(), fake.engine().worker(),
-                                            fake.store(), discovery, was_taken);
+                                            discovery);
     CHECK(executor.mismatch(job).empty() == !matters(edit.part));
   }
 }

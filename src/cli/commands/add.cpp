@@ -52,19 +52,17 @@ class Adder {
     DiscoveryRun discovery =
         engine_.discover(adopt::probe_for(request, places, workspace_.variables),
                          adopt::ignored_paths(workspace_, engine_.store().digests()), display_);
-    bool was_taken = false;
     try {
       if (!discovery.outcome.succeeded()) {
         report_failure(discovery, places);
       }
       display_.terminal.step_dropped(request.label.text());
-      declare(request, adopt::propose(request, discovery, places, others_, engine_.store()), discovery,
-              was_taken);
+      declare(request, adopt::propose(request, discovery, places, others_, engine_.store()), discovery);
     } catch (const Error&) {
-      set_aside(discovery, was_taken);
+      set_aside(discovery);
       throw;
     }
-    set_aside(discovery, was_taken);
+    set_aside(discovery);
   }
 
  private:
@@ -158,8 +156,7 @@ class Adder {
     throw failure(fmt::format("the command failed ({}), so no target was added", report.error));
   }
 
-  void declare(const adopt::Request& request, const adopt::Proposal& proposal, DiscoveryRun& discovery,
-               bool& was_taken) {
+  void declare(const adopt::Request& request, const adopt::Proposal& proposal, DiscoveryRun& discovery) {
     adopt::AppendedTarget appended(workspace_, request.label, proposal.toml);
     PackageSet packages(workspace_, {});
     const Graph graph =
@@ -167,8 +164,8 @@ class Adder {
     adopting_.keep();
     BuildSession session(workspace_, spawner_, {.jobs = static_cast<int>(processor_count())}, arguments_);
     ExecutorSet& executors = session.engine().executors();
-    executors.add_default(std::make_unique<adopt::DiscoveryExecutor>(executors.local(), engine_.worker(),
-                                                                     engine_.store(), discovery, was_taken));
+    executors.add_default(
+        std::make_unique<adopt::DiscoveryExecutor>(executors.local(), engine_.worker(), discovery));
     session.terminal().only_count_cached();
     const BuildSummary summary = session.build(graph);
     if (!summary.ok()) {
@@ -190,8 +187,8 @@ class Adder {
     }
   }
 
-  void set_aside(DiscoveryRun& discovery, bool was_taken) {
-    if (!was_taken && engine_.worker().set_aside(discovery)) {
+  void set_aside(DiscoveryRun& discovery) {
+    if (discovery.step && engine_.worker().set_aside(discovery)) {
       adopting_.keep();
       display_.terminal.notice("what the watched run wrote is kept until gc: " +
                                get_command_for(discovery.job.run));
