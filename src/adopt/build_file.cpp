@@ -85,15 +85,14 @@ AppendedTarget::AppendedTarget(const Workspace& workspace, const Label& label, c
   const std::optional<std::string> before = read_if_present(path_);
   const std::string text = before.value_or("");
   const std::string gap = text.empty() ? "" : text.ends_with('\n') ? "\n" : "\n\n";
-  const std::string added = replace_all(gap + toml, "\n", contains(text, "\r\n") ? "\r\n" : "\n");
+  added_ = replace_all(gap + toml, "\n", contains(text, "\r\n") ? "\r\n" : "\n");
   const Descriptor file = open_file(path_, O_WRONLY | O_CREAT | O_APPEND);
   try {
-    write_all(file, added, path_);
+    write_all(file, added_, path_);
   } catch (const Error&) {
     std::ignore = ftruncate(file.get(), static_cast<off_t>(text.size()));
     throw;
   }
-  added_ = added;
   made_file_ = !before;
 }
 

@@ -28,45 +28,34 @@ void refuse_outside_output(const std::string& path) {
   }
 }
 
-class WordWriter {
- public:
-  WordWriter(const Workspace& workspace, Request& request,
-             const std::function<bool(const std::string&)>& is_shown)
-      : workspace_(workspace), request_(request), is_shown_(is_shown) {}
-
-  /// A path is the whole word, or follows `=`, as in `--data=/mnt/x`.
-  std::string write(const std::string& word) {
-    const size_t equals = word.find("=/");
-    const size_t start = word.starts_with('/') ? 0 : equals == std::string::npos ? equals : equals + 1;
-    if (start == std::string::npos) {
-      return shell_word(word);
-    }
-    const std::string lead = word.substr(0, start);
-    const std::string path = normal_path(word.substr(start));
-    if (is_within(path, workspace_.root)) {
-      return shell_word(lead + from_package(path, workspace_, request_.label.package) +
-                        (word.ends_with('/') ? "/" : ""));
-    }
-    if (path == "/" || path == "/tmp" || is_within(path, "/dev") || is_within(path, "/proc") ||
-        is_within(workspace_.root, path) || is_shown_(path)) {
-      return shell_word(word);
-    }
-    refuse_outside_output(path);
-    if (!status_of(path).exists()) {
-      return shell_word(word);
-    }
-    const std::string name = inputs_.add(std::string(file_name(path)), Value::of_string(path));
-    put_named(request_.outside, {name, path, {}});
-    return fmt::format("{}${{{{inputs.{}}}}}{}", lead.empty() ? "" : shell_word(lead), name,
-                       word.ends_with('/') ? "/" : "");
+/// A path is the whole word, or follows `=`, as in `--data=/mnt/x`. One outside the workspace joins `inputs`.
+std::string script_word(const std::string& word, const Workspace& workspace,
+                        const std::function<bool(const std::string&)>& is_shown, import::NamedValues& inputs,
+                        Request& request) {
+  const size_t equals = word.find("=/");
+  const size_t start = word.starts_with('/') ? 0 : equals == std::string::npos ? equals : equals + 1;
+  if (start == std::string::npos) {
+    return shell_word(word);
   }
-
- private:
-  const Workspace& workspace_;
-  Request& request_;
-  const std::function<bool(const std::string&)>& is_shown_;
-  import::NamedValues inputs_;
-};
+  const std::string lead = word.substr(0, start);
+  const std::string path = normal_path(word.substr(start));
+  if (is_within(path, workspace.root)) {
+    return shell_word(lead + from_package(path, workspace, request.label.package) +
+                      (word.ends_with('/') ? "/" : ""));
+  }
+  if (path == "/" || path == "/tmp" || is_within(path, "/dev") || is_within(path, "/proc") ||
+      is_within(workspace.root, path) || is_shown(path)) {
+    return shell_word(word);
+  }
+  refuse_outside_output(path);
+  if (!status_of(path).exists()) {
+    return shell_word(word);
+  }
+  const std::string name = inputs.add(std::string(file_name(path)), Value::of_string(path));
+  put_named(request.outside, {name, path, {}});
+  return fmt::format("{}${{{{inputs.{}}}}}{}", lead.empty() ? "" : shell_word(lead), name,
+                     word.ends_with('/') ? "/" : "");
+}
 
 /// The workspace's folders on the caller's PYTHONPATH.
 std::string python_path(const Workspace& workspace, const std::string& package) {
@@ -112,9 +101,11 @@ Request make_request(const Workspace& workspace, const std::string& name, const 
   if (words.size() == 1 && !words[0].starts_with('/')) {
     request.script = replace_all(words[0], current_folder() + "/", "./");
   } else {
-    WordWriter writer(workspace, request, is_shown);
+    import::NamedValues inputs;
     Strings written;
-    std::ranges::transform(words, std::back_inserter(written), std::bind_front(&WordWriter::write, &writer));
+    std::ranges::transform(words, std::back_inserter(written), [&](const std::string& word) {
+      return script_word(word, workspace, is_shown, inputs, request);
+    });
     // The shell would look for a bare name on PATH.
     if (words[0].starts_with('/') && !contains(written[0], "/") && !written[0].starts_with('$')) {
       written[0].insert(0, "./");

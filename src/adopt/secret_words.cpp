@@ -1,8 +1,7 @@
-#include "adopt/secret_words.h"
-
 #include <fmt/format.h>
 
 #include "action/credentials.h"
+#include "adopt/request.h"
 
 namespace mlbuild::adopt {
 namespace {

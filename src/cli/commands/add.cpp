@@ -3,7 +3,6 @@
 #include "adopt/build_file.h"
 #include "adopt/discovery_executor.h"
 #include "adopt/proposal.h"
-#include "adopt/secret_words.h"
 #include "base/parallel.h"
 #include "base/path.h"
 #include "cli/commands.h"
