@@ -96,14 +96,6 @@ void mount_overlay(const Mount& entry, const std::string& path) {
   }
 }
 
-void raise_loopback() {
-  const Descriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request{};
-  std::memcpy(request.ifr_name, "lo", 3);
-  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  require(ioctl(control.get(), SIOCSIFFLAGS, &request), "start", "the loopback interface");
-}
-
 // The paths below are relative, from the new root.
 
 void add_devices(const SandboxSpec& spec) {
@@ -175,10 +167,17 @@ void map_identity(const Identity& identity) {
 
 void enter_own_network() {
   require(unshare(CLONE_NEWNET), "create", "namespaces");
-  raise_loopback();
+  const Descriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq request{};
+  std::memcpy(request.ifr_name, "lo", 3);
+  request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  require(ioctl(control.get(), SIOCSIFFLAGS, &request), "start", "the loopback interface");
 }
 
-Descriptor enter_lasting_namespaces(const SandboxSpec& spec) {
+Descriptor enter_lasting_namespaces(const SandboxSpec& spec, const std::optional<Identity>& identity) {
+  if (identity) {
+    map_identity(*identity);
+  }
   require(unshare(CLONE_NEWNS | CLONE_NEWUTS), "create", "namespaces");
   if (spec.has_own_network()) {
     enter_own_network();

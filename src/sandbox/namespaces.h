@@ -24,8 +24,8 @@ void enter_own_network();
 // namespace.
 
 /// Enters the namespaces that may serve one step after another. Returns that of the mounts, which has the
-/// host's.
-Descriptor enter_lasting_namespaces(const SandboxSpec& spec);
+/// host's. `identity` is set in a new user namespace.
+Descriptor enter_lasting_namespaces(const SandboxSpec& spec, const std::optional<Identity>& identity);
 /// Enters new mount and IPC namespaces, and makes an empty root with its own /proc.
 void enter_step_namespaces(const SandboxSpec& spec);
 

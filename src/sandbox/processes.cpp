@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "os/fs/files.h"
 
 namespace mlbuild {
@@ -65,16 +65,13 @@ uint64_t ProcessStatus::bytes_written() const {
 Strings ProcessStatus::files_being_written() const {
   const std::string folder = fmt::format("/proc/{}/fd", id);
   Strings paths;
-  try {
-    for (const FolderEntry& entry : list_folder(folder)) {
-      // The mode of such a link tells how the file was opened.
-      if (const std::string link = join_path(folder, entry.name);
-          (link_status_of(link).mode & S_IWUSR) != 0) {
-        paths.push_back(read_link(link));
-      }
+  // The process may have ended, or hide its files.
+  const auto entries = unless_failed([&] { return list_folder(folder); });
+  for (const FolderEntry& entry : entries.value_or(std::vector<FolderEntry>())) {
+    // The mode of such a link tells how the file was opened.
+    if (const std::string link = join_path(folder, entry.name); (link_status_of(link).mode & S_IWUSR) != 0) {
+      paths.push_back(read_link(link));
     }
-  } catch (const Error&) {
-    return paths;  // The process has ended, or hides its files.
   }
   return paths;
 }

@@ -29,16 +29,18 @@ class Supervisor {
   Supervisor(const SandboxSpec& spec, std::vector<Descriptor> files, const Channel& control)
       : spec_(spec), files_(std::move(files)), control_(control) {}
 
-  /// Says whether the supervisor is fit for another step.
-  bool run(const std::function<void()>& enter_lasting_parts) {
+  /// Says whether the supervisor is fit for another step. The first step sets `host_mounts`.
+  bool run(const std::optional<Identity>& identity, Descriptor& host_mounts) {
     try {
       // The journal is out of reach from inside the step's root.
       if (!spec_.durable_digests.empty()) {
         digests_.emplace(spec_.durable_digests);
       }
       exit_.denied = spec_.isolation == Isolation::Namespaces;
-      enter_lasting_parts();
       if (exit_.denied) {
+        if (!host_mounts) {
+          host_mounts = enter_lasting_namespaces(spec_, identity);
+        }
         enter_step_namespaces(spec_);
         exit_.denied = false;
         enter_root(spec_);
@@ -208,15 +210,7 @@ void supervise_steps(SandboxSpec spec, std::vector<Descriptor> files,
     setsid();
   }
   Descriptor host_mounts;
-  const auto enter_lasting_parts = [&] {
-    if (spec.isolation == Isolation::Namespaces && !host_mounts) {
-      if (identity) {
-        map_identity(*identity);
-      }
-      host_mounts = enter_lasting_namespaces(spec);
-    }
-  };
-  while (Supervisor(spec, std::move(files), control).run(enter_lasting_parts) && leave_root(host_mounts)) {
+  while (Supervisor(spec, std::move(files), control).run(identity, host_mounts) && leave_root(host_mounts)) {
     std::optional<Channel::Message> request = control.receive();
     while (request && request->files.empty()) {
       request = control.receive();  // That was an order for the step that has ended.

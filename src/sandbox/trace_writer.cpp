@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "environment/host/host_state.h"
 #include "sandbox/path_lookup.h"
 
@@ -192,11 +193,7 @@ Digest TraceWriter::file_digest(const std::string& path, const FileStatus& statu
     return {};
   }
   ++digested_;
-  try {
-    return Digest::of(read_file(path));
-  } catch (const Error&) {
-    return {};
-  }
+  return unless_failed([&] { return Digest::of(read_file(path)); }).value_or(Digest());
 }
 
 uint32_t TraceWriter::program_number(uint32_t process) const {
@@ -224,7 +221,9 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   if (event == "variable") {
     write_once({Access::Kind::Variable, {}, name, {}, 0});
   } else if (event == "code" || event == "whole" || event.starts_with("overlook")) {
-    code_report(event, name, spelled, process);
+    if (workspace_) {
+      workspace_->code_report(event, name, spelled, process);
+    }
   } else if (event == "lists") {
     excused_listings_.emplace(process, spelled);
   } else if (event == "listed") {
@@ -242,21 +241,6 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
     python_search(spelled, name);
   } else {
     python_search_own(spelled, name);
-  }
-}
-
-/// See _mlbuild_code.py.
-void TraceWriter::code_report(std::string_view event, const std::string& word, const std::string& path,
-                              uint32_t process) {
-  if (!workspace_) {
-    return;
-  }
-  if (event == "code") {
-    workspace_->use(path, Access::Kind::Code, 0, word);
-  } else if (event == "whole") {
-    workspace_->use(path, Access::Kind::Lookup);
-  } else {
-    workspace_->overlook(path, process, event == "overlook");
   }
 }
 

@@ -50,9 +50,18 @@ void WorkspaceTrace::use(const std::string& path, Kind kind, uint32_t program, c
   }
 }
 
-void WorkspaceTrace::overlook(const std::string& path, uint32_t thread, bool begins) {
+void WorkspaceTrace::code_report(std::string_view event, const std::string& word, const std::string& path,
+                                 uint32_t thread) {
+  if (event == "code") {
+    use(path, Kind::Code, 0, word);
+    return;
+  }
+  if (event == "whole") {
+    use(path, Kind::Lookup);
+    return;
+  }
   Strings& paths = overlooked_[thread];
-  if (const std::string reached = resolve(path, 0); begins) {
+  if (const std::string reached = resolve(path, 0); event == "overlook") {
     paths.push_back(reached);
   } else if (const auto found = std::ranges::find(paths, reached); found != paths.end()) {
     paths.erase(found);
