@@ -1,7 +1,6 @@
 #include "worker/step_view.h"
 
 #include <algorithm>
-#include <deque>
 #include <ranges>
 
 #include "base/path.h"
@@ -32,18 +31,12 @@ std::string StepView::locate(const std::string& path) const {
 
 std::string StepView::resolve(const std::string& path) const {
   constexpr int kMostLinks = 40;
-  std::deque<std::string> names;
-  const auto push = [&](const std::string& text) {
-    const std::vector<std::string_view> parts = split(text, '/');
-    for (const std::string_view name : std::views::reverse(parts)) {
-      names.emplace_front(name);
-    }
-  };
-  push(path);
   std::string reached = "/";
-  for (int links = 0; !names.empty();) {
-    const std::string next = normal_path(join_path(reached, names.front()));
-    names.pop_front();
+  std::string rest = path;
+  for (int links = 0; !rest.empty();) {
+    const std::string name = rest.substr(0, rest.find('/'));
+    rest.erase(0, name.size() + 1);
+    const std::string next = normal_path(join_path(reached, name));
     const std::string link = read_link(locate(next));
     if (link.empty()) {
       reached = next;
@@ -51,7 +44,7 @@ std::string StepView::resolve(const std::string& path) const {
       return {};
     } else {
       reached = link.starts_with('/') ? "/" : reached;
-      push(link);
+      rest.insert(0, link + "/");
     }
   }
   return link_status_of(locate(reached)).exists() ? reached : "";

@@ -30,6 +30,15 @@ constexpr size_t kMostProtectedFiles = 1000;
 struct GivenFile {
   const UsedInput& file;
   const LocalFile& local;
+
+  Store::Shelf shelf() const { return file.is_source() ? Store::Shelf::Sources : Store::Shelf::Blobs; }
+
+  Error lost() const {
+    return failure(
+        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build",
+                    printable(file.origin_for_display())),
+        "build again, which makes it anew");
+  }
 };
 
 bool is_large(const UsedInput& file, std::span<const TreeEntry> entries) {
@@ -41,10 +50,6 @@ bool is_large(const UsedInput& file, std::span<const TreeEntry> entries) {
     size += entry.content.size;
   }
   return size > kCopiedBytesForStep;
-}
-
-bool is_large_folder(const GivenFile& given) {
-  return given.local.scan.tree && is_large(given.file, *given.local.scan.tree);
 }
 
 /// Those of `paths` that are below `part` of a scanned folder, with no link on the way from there.
@@ -88,13 +93,7 @@ bool is_quick_to_copy(const std::string& top) {
 class Stager {
  public:
   Stager(const Job& job, const std::string& folder, Store& store, Staging staging)
-      : job_(job),
-        action_(job.action),
-        folder_(folder),
-        store_(store),
-        can_mount_(staging != Staging::Copies),
-        can_overlay_(staging >= Staging::Overlays),
-        can_mount_stored_(staging == Staging::Overlays) {}
+      : job_(job), action_(job.action), folder_(folder), store_(store), staging_(staging) {}
 
   Staged run() {
     if (action_.readable) {
@@ -136,13 +135,6 @@ class Stager {
       }
       make_folders(full(place));
       made_.insert(place);
-    }
-  }
-
-  /// Mounting a thing on itself makes it read-only, even to its owner.
-  void protect(const std::string& place) {
-    if (can_mount_ && !job_.is_discovery) {
-      staged_.mounts.push_back({full(place), place, false});
     }
   }
 
@@ -224,7 +216,7 @@ class Stager {
     const std::shared_ptr<const Tree> tree =
         given.local.is_stored ? store_.get_tree(content, given.local.path) : given.local.scan.tree;
     if (!tree) {
-      throw lost(given);
+      throw given.lost();
     }
     ensure_folder(place);
     const auto covers_it = [&](const Mount& mount) { return is_within(place, mount.target); };
@@ -233,7 +225,7 @@ class Stager {
       staged_.mounts.push_back({full(place), place, true});
     }
     if (!given.local.is_stored) {
-      store_.put_bytes(encode(*tree), shelf_for(given));
+      store_.put_bytes(encode(*tree), given.shelf());
     }
     const std::vector<int64_t> times = action_.readable && given.local.is_stored
                                            ? times_of_writing(*tree)
@@ -291,7 +283,7 @@ class Stager {
 
   /// Copies have the better times, so they are kept for as long as they are cheap.
   bool mount_stored(const GivenFolder& folder) {
-    if (!can_mount_stored_ || job_.is_discovery ||
+    if (staging_ != Staging::Overlays || job_.is_discovery ||
         folder.tree.size() <= (action_.readable ? kLargestCopiedSourceFolder : kLargestUnmountedFolder)) {
       return false;
     }
@@ -355,21 +347,22 @@ class Stager {
       } else if (const std::string blob = mountable_file(store_, content.digest, origin); !blob.empty()) {
         mount_content(blob, place, content, origin);
       } else {
-        throw lost(given);
+        throw given.lost();
       }
       return;
     }
     if (!stored) {
       copy_source(given, content, origin, full(place));
     } else if (!store_.get_copy(content, full(place), origin)) {
-      throw lost(given);
+      throw given.lost();
     }
     set_time(full(place), !action_.readable ? time_from_content(content.digest)
                           : stored          ? written_at
                                             : status_of(origin).modified_ns);
     note_staged(place);
-    if (++protected_ <= kMostProtectedFiles) {
-      protect(place);
+    // Mounting a thing on itself makes it read-only, even to its owner.
+    if (can_mount_ && !job_.is_discovery && ++protected_ <= kMostProtectedFiles) {
+      staged_.mounts.push_back({full(place), place, false});
     }
   }
 
@@ -383,8 +376,8 @@ class Stager {
         kept_bytes_ + content.size <= kCopiedBytesForStep) {
       kept_bytes_ += content.size;
       // The original gives the stored copy its mode, unless it has been edited since.
-      if (!store_.put_copy(origin, content.digest, shelf_for(given))) {
-        store_.put_copy(copy, content.digest, shelf_for(given));
+      if (!store_.put_copy(origin, content.digest, given.shelf())) {
+        store_.put_copy(copy, content.digest, given.shelf());
       }
     }
   }
@@ -396,24 +389,13 @@ class Stager {
     }
   }
 
-  static Store::Shelf shelf_for(const GivenFile& given) {
-    return given.file.is_source() ? Store::Shelf::Sources : Store::Shelf::Blobs;
-  }
-
-  static Error lost(const GivenFile& given) {
-    return failure(
-        fmt::format("an output of {} was lost from both the store and mlbuild-out during this build",
-                    printable(given.file.origin_for_display())),
-        "build again, which makes it anew");
-  }
-
   const Job& job_;
   const Action& action_;
   const std::string& folder_;
   Store& store_;
-  bool can_mount_;
-  bool can_overlay_;
-  bool can_mount_stored_;
+  Staging staging_;
+  bool can_mount_ = staging_ != Staging::Copies;
+  bool can_overlay_ = staging_ >= Staging::Overlays;
   Staged staged_;
   std::unordered_set<std::string> made_;
   std::unordered_set<const LocalFile*> mounted_;
@@ -476,7 +458,7 @@ void keep_small_inputs(const Job& job, Store& store) {
       continue;
     }
     store.put_bytes(encode(*local.scan.tree));
-    if (!is_large_folder({job.action.files[i], local})) {
+    if (!is_large(job.action.files[i], *local.scan.tree)) {
       for (const TreeEntry& entry : *local.scan.tree) {
         keep(entry.content, join_path(local.path, entry.path));
       }
@@ -486,8 +468,8 @@ void keep_small_inputs(const Job& job, Store& store) {
 
 bool may_be_mounted(const Job& job) {
   for (size_t i = 0; i < job.local.size(); ++i) {
-    if (job.local[i].scan.content.size > kLargestCopiedFile ||
-        is_large_folder({job.action.files[i], job.local[i]})) {
+    const Scan& scan = job.local[i].scan;
+    if (scan.content.size > kLargestCopiedFile || (scan.tree && is_large(job.action.files[i], *scan.tree))) {
       return true;
     }
   }
