@@ -67,8 +67,7 @@ class Checkpoint {
 
   std::optional<Origin> take_over(const std::string& folder);
   bool resume_unfinished();
-  /// Says why the checkpoint in `folder` cannot be used here and now; empty if it can.
-  std::string mismatch(const std::string& folder, Origin& origin) const;
+  /// These two say why a checkpoint cannot be used here and now; empty if it can.
   std::string close_killed_attempt(const std::string& folder, Origin& origin) const;
   std::string first_change(const Evidence& evidence) const;
   bool seed_from_finished();

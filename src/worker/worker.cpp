@@ -90,7 +90,13 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       store_outputs(job.action, step->path(), store_, outcome, host_.view().installations());
     }
     if (checkpoint && outcome.is_reusable(job)) {
-      store_checkpoint(*checkpoint, outcome);
+      // A failure here fails no step: the result is worth more than the longer training that it could start.
+      try {
+        outcome.checkpoint = checkpoint->store(outcome);
+      } catch (const Error& error) {
+        outcome.warnings.push_back(
+            fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));
+      }
     }
     if (checkpoint && outcome.succeeded()) {
       outcome.release = [checkpoint, is_stored = outcome.checkpoint.is_folder(), run = job.run] {
@@ -110,17 +116,6 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
     keep_what_it_wrote(job, *step, outcome);
   }
   return outcome;
-}
-
-/// A failure here fails no step: the result is worth more than the longer training that it could start.
-void Worker::store_checkpoint(Checkpoint& checkpoint, Outcome& outcome) {
-  try {
-    const FileLock contents = store_.layout().lock_contents(FileLock::Mode::Shared);
-    outcome.checkpoint = checkpoint.store(outcome);
-  } catch (const Error& error) {
-    outcome.warnings.push_back(
-        fmt::format("its checkpoint is not kept for a longer training: {}", error.what()));
-  }
 }
 
 void Worker::keep_what_it_wrote(const Job& job, StepFolder& step, Outcome& outcome) {

@@ -7,8 +7,6 @@
 
 namespace mlbuild {
 
-class Checkpoint;
-
 /// The discovery run of `mlbuild add`. What it wrote is still in its folder.
 struct DiscoveryRun {
   Job job;
@@ -61,7 +59,6 @@ class Worker : public HostProbe {
  private:
   Attempt prepare(const Job& job, JobListener& listener);
   Strings python_folders(const Job& job);
-  void store_checkpoint(Checkpoint& checkpoint, Outcome& outcome);
   void keep_what_it_wrote(const Job& job, StepFolder& step, Outcome& outcome);
 
   Store& store_;
