@@ -103,8 +103,7 @@ SandboxSite StepRunner::site(Isolation isolation) const {
   const bool shortens = isolation != Isolation::Namespaces && short_paths_.get();
   return {isolation,
           host_.view(),
-          store_.layout(),
-          store_.digests().path(),
+          store_,
           join_path(shared_folder_.get(), "anchor"),
           join_path(shared_folder_.get(), "python"),
           shortens ? short_paths_.get()->new_path() : ""};
@@ -120,12 +119,11 @@ Staging StepRunner::staging_for(Isolation isolation) const {
 SandboxAbilities StepRunner::probe() const {
   SandboxAbilities found;
   const auto attempt = [&] {
-    SandboxSpec spec;
-    spec.isolation = found.isolation;
-    spec.anchor = site(found.isolation).anchor;
-    spec.host = host_.view().folders();
-    spec.command = {"true"};
-    spec.working_folder = "/";
+    const SandboxSpec spec{.isolation = found.isolation,
+                           .anchor = site(found.isolation).anchor,
+                           .host = host_.view().folders(),
+                           .command = {"true"},
+                           .working_folder = "/"};
     const Descriptor null = open_file("/dev/null", O_RDWR);
     return spawner_.start(spec, {null.get(), null.get(), null.get(), null.get()}).wait();
   };

@@ -48,7 +48,7 @@ class SpecBuilder {
     spec_.own_folders = {inside_, "/tmp", "/var/tmp", "/run"};
     spec_.unwatched = {"/proc", "/sys", "/dev"};
     spec_.notes_all_missing = names_share(action_.label);
-    spec_.durable_digests = attempt_.checkpoint ? site_.digest_journal : "";
+    spec_.durable_digests = attempt_.checkpoint ? site_.store.digests().path() : "";
 
     share(folder_, inside_, true);
     for (const Mount& mount : staged.mounts) {
@@ -197,7 +197,7 @@ class SpecBuilder {
   /// Each is where tools look for it by themselves: in ~/.cache.
   void add_named_caches() {
     for (const std::string& name : action_.caches) {
-      const std::string cache = site_.layout.named_cache(name);
+      const std::string cache = site_.store.layout().named_cache(name);
       make_folders(cache);
       touch_file(cache);
       mount_unwatched(cache, join_path(inside_, "home/.cache/" + name), true);

@@ -12,8 +12,7 @@ namespace mlbuild {
 struct SandboxSite {
   Isolation isolation;
   const HostView& view;
-  const StoreLayout& layout;
-  std::string digest_journal;
+  Store& store;
   std::string anchor;
   std::string python_hook;  ///< The folder with sitecustomize.py.
 
