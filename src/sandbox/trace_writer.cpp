@@ -221,9 +221,7 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   if (event == "variable") {
     write_once({Access::Kind::Variable, {}, name, {}, 0});
   } else if (event == "code" || event == "whole" || event.starts_with("overlook")) {
-    if (workspace_) {
-      workspace_->code_report(event, name, spelled, process);
-    }
+    code_report(event, name, spelled, process);
   } else if (event == "lists") {
     excused_listings_.emplace(process, spelled);
   } else if (event == "listed") {
@@ -241,6 +239,21 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
     python_search(spelled, name);
   } else {
     python_search_own(spelled, name);
+  }
+}
+
+/// See _mlbuild_code.py.
+void TraceWriter::code_report(std::string_view event, const std::string& word, const std::string& path,
+                              uint32_t process) {
+  if (!workspace_) {
+    return;
+  }
+  if (event == "code") {
+    workspace_->use(path, Access::Kind::Code, 0, word);
+  } else if (event == "whole") {
+    workspace_->use(path, Access::Kind::Lookup);
+  } else {
+    workspace_->overlook(path, process, event == "overlook");
   }
 }
 

@@ -52,6 +52,8 @@ class TraceWriter {
   Digest file_digest(const std::string& path, const FileStatus& status);
   uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);
+  void code_report(std::string_view event, const std::string& word, const std::string& path,
+                   uint32_t process);
   void python_search(const std::string& folder, const std::string& name);
   void python_search_own(const std::string& spelled, const std::string& name);
   void note_missing(const std::string& path);

@@ -50,18 +50,9 @@ void WorkspaceTrace::use(const std::string& path, Kind kind, uint32_t program, c
   }
 }
 
-void WorkspaceTrace::code_report(std::string_view event, const std::string& word, const std::string& path,
-                                 uint32_t thread) {
-  if (event == "code") {
-    use(path, Kind::Code, 0, word);
-    return;
-  }
-  if (event == "whole") {
-    use(path, Kind::Lookup);
-    return;
-  }
+void WorkspaceTrace::overlook(const std::string& path, uint32_t thread, bool begins) {
   Strings& paths = overlooked_[thread];
-  if (const std::string reached = resolve(path, 0); event == "overlook") {
+  if (const std::string reached = resolve(path, 0); begins) {
     paths.push_back(reached);
   } else if (const auto found = std::ranges::find(paths, reached); found != paths.end()) {
     paths.erase(found);

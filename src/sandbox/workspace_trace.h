@@ -25,8 +25,8 @@ class WorkspaceTrace {
   /// The step writes the file anew, so what it reads there later is its own.
   void overwrite(const std::string& path);
 
-  /// See _mlbuild_code.py. While a thread overlooks a file, its uses of it are the hook's to report.
-  void code_report(std::string_view event, const std::string& word, const std::string& path, uint32_t thread);
+  /// While a thread overlooks a file, its uses of it are the hook's to report.
+  void overlook(const std::string& path, uint32_t thread, bool begins);
   bool overlooks(const std::string& path, uint32_t thread);
   void forget(uint32_t thread) { overlooked_.erase(thread); }
 

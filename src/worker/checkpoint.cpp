@@ -134,6 +134,15 @@ std::string Checkpoint::first_change(const Evidence& evidence) const {
   return validity.holds() ? "" : validity.changes[0].text;
 }
 
+std::string Checkpoint::mismatch(const std::string& folder, Origin& origin) const {
+  const std::string cause = origin.open ? close_killed_attempt(folder, origin) : "";
+  return !cause.empty()
+             ? cause
+             : first_change({.workspace = InputSet::of(
+                                 std::make_shared<const ObservedInputs>(origin.used_of_workspace)),
+                             .host = InputSet::of(std::make_shared<const ObservedInputs>(origin.used))});
+}
+
 /// Makes the checkpoint in that folder this attempt's, if it holds. One that does not may have days of work
 /// for another version of the code, or for the venv that was not activated. So it is set aside, under a
 /// suffix, and tried again by later attempts. Another checkout's stays as it is, and is copied.
@@ -144,12 +153,7 @@ std::optional<Checkpoint::Origin> Checkpoint::take_over(const std::string& folde
       folder != folder_ && origin && !origin->checkout.empty() && origin->checkout != job_.checkout;
   const bool is_set_aside = contains(file_name(folder), "-");
   const bool is_current = !is_foreign && !is_set_aside;
-  std::string cause = is_sound && origin->open ? close_killed_attempt(folder, *origin) : "";
-  if (is_sound && cause.empty()) {
-    cause = first_change(
-        {.workspace = InputSet::of(std::make_shared<const ObservedInputs>(origin->used_of_workspace)),
-         .host = InputSet::of(std::make_shared<const ObservedInputs>(origin->used))});
-  }
+  const std::string cause = is_sound ? mismatch(folder, *origin) : "";
   if (is_sound && cause.empty()) {
     if (folder != folder_) {
       const std::string taken = is_foreign ? store_.scratch_path() : folder;

@@ -67,7 +67,8 @@ class Checkpoint {
 
   std::optional<Origin> take_over(const std::string& folder);
   bool resume_unfinished();
-  /// These two say why a checkpoint cannot be used here and now; empty if it can.
+  /// Says why the checkpoint in `folder` cannot be used here and now; empty if it can.
+  std::string mismatch(const std::string& folder, Origin& origin) const;
   std::string close_killed_attempt(const std::string& folder, Origin& origin) const;
   std::string first_change(const Evidence& evidence) const;
   bool seed_from_finished();

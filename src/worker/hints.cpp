@@ -350,7 +350,7 @@ class HintBuilder {
         std::string remedy = R"(pass_env = ["LD_LIBRARY_PATH"])";
         if (!is_shown) {
           remedy = fmt::format(
-              R"(inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = "${{{{inputs.libraries}}}}" }})",
+              "inputs = {{ libraries = {} }} and env = {{ LD_LIBRARY_PATH = \"${{{{inputs.libraries}}}}\" }}",
               quote(folder));
         } else if (is_executors) {
           remedy = fmt::format("env = {{ LD_LIBRARY_PATH = {} }}", quote(folder));

@@ -14,7 +14,7 @@ FileStatus open_up(const std::string& path);
 bool visit_written(const std::string& path, const StagedTest& is_staged,
                    const std::function<bool(const std::string& path, const FileStatus& status)>& visit);
 
-/// Those in a folder, from that folder.
+/// The files and links that the step wrote in a folder, from that folder.
 Strings written_files(const std::string& folder, const StagedFiles& staged);
 
 struct Leftover {
