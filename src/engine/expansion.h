@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "engine/target_builder.h"
@@ -19,16 +18,21 @@ class Expansion {
  public:
   virtual ~Expansion() = default;
 
-  /// Takes the reports of the last batch, in its order, and gives the next batch; none when it is done.
+  /// Takes the reports of the last batch, in its order, and gives the next batch. When it gives none, it has
+  /// filled the target's report.
   virtual std::vector<Child> next(const std::vector<const TargetReport*>& finished) = 0;
 
   /// Told of each child as it ends, on that child's thread, with its place in the batch. It may fail the
   /// child.
   virtual void child_finished(size_t /*index*/, TargetReport& /*report*/) {}
-
-  /// Then this sets the report's status and reasons, and gives a child's result for the target to adopt. It
-  /// gives nothing if the build stopped first, a dry run met a stale child, or the report has a result.
-  virtual std::optional<Result> conclude() = 0;
 };
+
+/// The trials of a sweep. Its result is the best one's.
+std::unique_ptr<Expansion> expand_sweep(TargetBuilder& builder, const Task& task);
+
+/// The shares of a target with `each`, whose whole job has no result. Its own result is their union, and is
+/// cached too, so that a build with nothing to do looks at no share.
+std::unique_ptr<Expansion> expand_each(TargetBuilder& builder, const Task& task,
+                                       std::unique_ptr<PendingJob> whole);
 
 }  // namespace mlbuild

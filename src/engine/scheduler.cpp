@@ -5,8 +5,6 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/units.h"
-#include "engine/each/each.h"
-#include "engine/sweep/sweep.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {
@@ -127,7 +125,7 @@ void Scheduler::wake_another_thread() {
 void Scheduler::check(Node& node, Lock& lock) {
   if (!node.expansion && node.report->target->sweep && node.blocker == nullptr && !stopping()) {
     node.report->checked_at = context_.clock.steady_seconds();
-    node.expansion = expand_sweep(*node.report);
+    node.expansion = expand_sweep(builder_, task_of(node));
   }
   if (node.expansion) {
     expand(node, lock);
@@ -219,9 +217,6 @@ void Scheduler::expand(Node& node, Lock& lock) {
   std::vector<Child> children;
   try {
     children = node.expansion->next(std::exchange(node.batch, {}));
-    if (std::optional<Result> result = children.empty() ? node.expansion->conclude() : std::nullopt) {
-      builder_.adopt(task_of(node), std::move(*result));
-    }
   } catch (const std::exception&) {
     report_exception(*node.report);
   }

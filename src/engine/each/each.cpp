@@ -1,5 +1,3 @@
-#include "engine/each/each.h"
-
 #include <fmt/format.h>
 
 #include <set>
@@ -8,6 +6,7 @@
 #include "base/parallel.h"
 #include "cache/recording.h"
 #include "engine/each/shares.h"
+#include "engine/expansion.h"
 #include "os/process/interrupt.h"
 #include "worker/staging/staging.h"
 
@@ -22,12 +21,7 @@ constexpr size_t kMostWarnings = 3;
 class EachShare : public Expansion {
  public:
   EachShare(TargetBuilder& builder, const Task& task, std::unique_ptr<PendingJob> whole)
-      : builder_(builder),
-        stages_(builder.stages()),
-        context_(builder.context()),
-        task_(task),
-        report_(task.report),
-        whole_(std::move(whole)) {}
+      : builder_(builder), task_(task), whole_(std::move(whole)) {}
 
   std::vector<Child> next(const std::vector<const TargetReport*>& finished) override {
     const size_t ran_before = ran_;
@@ -45,12 +39,11 @@ class EachShare : public Expansion {
       shares_.reset();
     }
     if (!shares_ && !start()) {
-      stopped_ = true;
       return {};
     }
     std::vector<Child> children = next_batch();
-    if (children.empty() && failed_ > 0) {
-      fail();
+    if (children.empty()) {
+      conclude();
     }
     return children;
   }
@@ -70,9 +63,10 @@ class EachShare : public Expansion {
     }
   }
 
-  std::optional<Result> conclude() override {
-    if (stopped_) {
-      return std::nullopt;
+ private:
+  void conclude() {
+    if (failed_ > 0) {
+      fail();
     }
     report_.status = ran_ == 0 ? Status::Cached : Status::Ran;
     report_.reasons.insert(report_.reasons.begin(),
@@ -81,10 +75,8 @@ class EachShare : public Expansion {
       record_merged_shares();
     }
     report_.usable = true;
-    return std::nullopt;
   }
 
- private:
   /// Says whether the target needs its shares.
   bool start() {
     {
@@ -156,6 +148,7 @@ class EachShare : public Expansion {
 
   /// Says whether the build goes on.
   bool take_reports(const std::vector<const TargetReport*>& reports) {
+    bool stopped = false;
     for (size_t i = 0; i < reports.size(); ++i) {
       const TargetReport& share = *reports[i];
       report_.spent += share.spent;
@@ -166,7 +159,7 @@ class EachShare : public Expansion {
             fmt::format("{} failed:\n{}", printable(share.label), try_read_file(share.log_path).value_or(""));
         first_failure_ = fmt::format("{}: {}", shares_->files_text(batch_[i]), share.error);
       }
-      stopped_ = stopped_ || (share.status == Status::Skipped && !share.source_changed);
+      stopped = stopped || (share.status == Status::Skipped && !share.source_changed);
       if (share.usable) {
         results_[batch_[i]] = share.result.value();
       }
@@ -181,11 +174,11 @@ class EachShare : public Expansion {
         }
       }
     }
-    if (failed_ > 0 && (stopped_ || !context_.options.keep_going)) {
+    if (failed_ > 0 && (stopped || !context_.options.keep_going)) {
       fail();
     }
     report_.status = Status::Skipped;
-    return !stopped_;
+    return !stopped;
   }
 
   [[noreturn]] void fail() const {
@@ -265,10 +258,10 @@ class EachShare : public Expansion {
   }
 
   TargetBuilder& builder_;
-  const TargetBuilder::Stages& stages_;
-  const BuildContext& context_;
+  const TargetBuilder::Stages& stages_ = builder_.stages();
+  const BuildContext& context_ = builder_.context();
   Task task_;
-  TargetReport& report_;
+  TargetReport& report_ = task_.report;
   std::unique_ptr<PendingJob> whole_;
 
   std::optional<Shares> shares_;
@@ -285,7 +278,6 @@ class EachShare : public Expansion {
   std::string first_failure_;
   int false_starts_ = 0;
   bool is_reusable_ = true;
-  bool stopped_ = false;
 };
 
 }  // namespace

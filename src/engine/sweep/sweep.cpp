@@ -1,11 +1,10 @@
-#include "engine/sweep/sweep.h"
-
 #include <fmt/format.h>
 
 #include <cmath>
 #include <numeric>
 
 #include "base/units.h"
+#include "engine/expansion.h"
 #include "engine/gates.h"
 #include "engine/sweep/search.h"
 #include "os/process/interrupt.h"
@@ -26,8 +25,7 @@ struct Trial {
 
 class Sweep : public Expansion {
  public:
-  explicit Sweep(TargetReport& report)
-      : report_(report), sweep_(*report.target), plan_(*sweep_.sweep), search_(plan_) {
+  Sweep(TargetBuilder& builder, const Task& task) : builder_(builder), task_(task) {
     if (plan_.early_stopping) {
       auto budget = static_cast<int64_t>(find_named(plan_.trial.params, plan_.trial.grows)->value.number());
       while (budget > 1 && early_budgets_.size() + 1 < kMostRungs) {
@@ -39,8 +37,7 @@ class Sweep : public Expansion {
 
   std::vector<Child> next(const std::vector<const TargetReport*>& finished) override {
     throw_if_interrupted();
-    stopped_ = !take_reports(finished);
-    if (stopped_) {
+    if (!take_reports(finished)) {
       return {};
     }
     std::erase_if(batch_, [&](size_t index) {
@@ -58,6 +55,9 @@ class Sweep : public Expansion {
       rung_ = trials_[best].losses.size();
       batch_.assign(rung_ == 0 || rung_ > early_budgets_.size() ? 0 : 1, best);
     }
+    if (batch_.empty()) {
+      builder_.adopt(task_, best_result());
+    }
     std::vector<Child> children;
     children.reserve(batch_.size());
     for (const size_t index : batch_) {
@@ -65,8 +65,6 @@ class Sweep : public Expansion {
     }
     return children;
   }
-
-  std::optional<Result> conclude() override { return stopped_ ? std::nullopt : std::optional(best_result()); }
 
  private:
   /// Indexes of the trials, best first: those that went furthest, then by loss, then the earlier.
@@ -171,23 +169,24 @@ class Sweep : public Expansion {
     return *best.last->result;
   }
 
-  TargetReport& report_;
-  const Target& sweep_;
-  const SweepPlan& plan_;
-  Search search_;
+  TargetBuilder& builder_;
+  Task task_;
+  TargetReport& report_ = task_.report;
+  const Target& sweep_ = *report_.target;
+  const SweepPlan& plan_ = *sweep_.sweep;
+  Search search_{plan_};
   std::vector<int64_t> early_budgets_;  ///< The rungs before the last, which has the target's own value.
   std::vector<Trial> trials_;
   std::vector<size_t> batch_;  ///< The trials that are being built, for the rung below.
   size_t rung_ = 0;
   bool all_proposed_ = false;
-  bool stopped_ = false;
   size_t ran_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Expansion> expand_sweep(TargetReport& report) {
-  return std::make_unique<Sweep>(report);
+std::unique_ptr<Expansion> expand_sweep(TargetBuilder& builder, const Task& task) {
+  return std::make_unique<Sweep>(builder, task);
 }
 
 }  // namespace mlbuild
