@@ -89,16 +89,8 @@ class EachShare : public Expansion {
       report_.started_at = report_.checked_at;
     }
     const Job& job = whole_->job;
-    const size_t divided = Shares::divided_file(job);
-    const LocalFile& local = job.local[divided];
-    std::shared_ptr<const Tree> listing =
-        local.is_stored ? context_.data.listing(job.action, job.action.files[divided], local.path)
-                        : local.scan.tree;
-    if (!listing) {
-      throw failure("the store lost the listing of its input during this build", "build again");
-    }
+    shares_.emplace(job, context_.data);
     keep_small_inputs(job, context_.store);
-    shares_.emplace(job, std::move(listing));
     share_target_ = *report_.target;
     share_target_.each.reset();
     share_target_.reads.clear();

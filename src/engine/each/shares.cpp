@@ -94,9 +94,8 @@ std::vector<uint64_t> group_hashes(const std::vector<const TreeEntry*>& files) {
   return hashes;
 }
 
-}  // namespace
-
-size_t Shares::divided_file(const Job& whole) {
+/// Which of the job's files `each` divides.
+size_t divided_file(const Job& whole) {
   const std::string& name = whole.action.each.value().input;
   const std::vector<UsedInput>& files = whole.action.files;
   const auto found = std::ranges::find_if(
@@ -111,11 +110,18 @@ size_t Shares::divided_file(const Job& whole) {
   return found - files.begin();
 }
 
-Shares::Shares(Job whole, std::shared_ptr<const Tree> listing)
+}  // namespace
+
+Shares::Shares(Job whole, DataSources& data)
     : whole_(std::move(whole)),
       label_(parse_label(whole_.action.label, "").value().label),
-      divided_(divided_file(whole_)),
-      listing_(std::move(listing)) {
+      divided_(divided_file(whole_)) {
+  const LocalFile& local = whole_.local[divided_];
+  listing_ = local.is_stored ? data.listing(whole_.action, whole_.action.files[divided_], local.path)
+                             : local.scan.tree;
+  if (!listing_) {
+    throw failure("the store lost the listing of its input during this build", "build again");
+  }
   std::vector<const TreeEntry*> entries;
   for (const TreeEntry& entry : *listing_) {
     if (!entry.content.is_folder()) {

@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "data/data_sources.h"
 #include "execution/job.h"
-#include "store/store.h"
 
 namespace mlbuild {
 
@@ -12,11 +12,8 @@ namespace mlbuild {
 /// share or splits it in two.
 class Shares {
  public:
-  /// Which of the job's files `each` divides. Throws unless that is one folder.
-  static size_t divided_file(const Job& whole);
-
-  /// `listing` is that folder's.
-  Shares(Job whole, std::shared_ptr<const Tree> listing);
+  /// Throws unless that input is one folder.
+  Shares(Job whole, DataSources& data);
 
   size_t size() const { return starts_.size() - 1; }
 

@@ -131,14 +131,7 @@ std::optional<RunRecord> Reproduction::run_once(Job& job, Executor& executor, Ta
 }
 
 std::optional<RunRecord> Reproduction::run_shares(const Job& job, TargetReport& report) {
-  const size_t divided = Shares::divided_file(job);
-  const LocalFile& local = job.local[divided];
-  const std::shared_ptr<const Tree> listing =
-      local.is_stored ? context_.store.get_tree(job.action.files[divided].content.digest) : local.scan.tree;
-  if (!listing) {
-    throw failure("the store lost the listing of an input of " + printable(report.label));
-  }
-  const Shares shares(job, listing);
+  const Shares shares(job, context_.data);
   std::vector<Result> results;
   RunRecord whole = begin_record(job);
   context_.display.step_started(job.action);
