@@ -2,10 +2,30 @@
 
 #include "base/clock.h"
 #include "data/data_sources.h"
-#include "engine/build_options.h"
 #include "engine/events.h"
 
 namespace mlbuild {
+
+enum class BuildMode : uint8_t {
+  Build,
+  Force,         ///< The requested targets run again, and their results are replaced.
+  Check,         ///< Every target runs again, and is compared with its result.
+  Accept,        ///< Nothing runs: a requested target keeps its last result, across edits to its sources.
+  DryRun,        ///< Says what Build would run.
+  ForcedDryRun,  ///< Says what Force would run.
+};
+
+struct BuildOptions {
+  int jobs = 1;
+  BuildMode mode = BuildMode::Build;
+  bool keep_going = false;
+  bool exact = false;
+  bool keep_failed = false;
+  std::string executor;  ///< For the targets that name none; "local" also overrides those that do.
+
+  bool is_dry_run() const { return mode == BuildMode::DryRun || mode == BuildMode::ForcedDryRun; }
+  bool forces() const { return mode == BuildMode::Force || mode == BuildMode::ForcedDryRun; }
+};
 
 /// What all the parts of one Engine work on.
 struct BuildContext : CacheContext {

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "action/unknown_in_dry_run.h"
-#include "engine/acceptance.h"
+#include "cache/recording.h"
+#include "cache/workspace_inputs.h"
 #include "engine/gates.h"
 #include "engine/repeat/differences.h"
 #include "os/process/interrupt.h"
@@ -15,6 +16,22 @@ namespace {
 /// After a longer wait, for resources or for another build, the sources are read again.
 constexpr double kFreshSeconds = 1;
 constexpr int kMostFalseStarts = 5;
+
+/// Warns in the report of edits that may break the step.
+void require_only_edits(const Changes& changes, TargetReport& report) {
+  Strings others;
+  for (const Change& change : changes) {
+    const bool is_observed = change.subject == Change::Subject::Observed;
+    if ((change.subject != Change::Subject::Source && !is_observed) || change.kind == Change::Kind::Lost) {
+      others.push_back(change.text);
+    } else if (is_observed && (change.kind == Change::Kind::Broken || change.kind == Change::Kind::Removed)) {
+      report.warnings.push_back(change.text + ", so the step may fail when it next runs");
+    }
+  }
+  if (!others.empty()) {
+    throw failure("only edits to sources can be accepted, and more has changed: " + join(others, "; "));
+  }
+}
 
 }  // namespace
 
@@ -276,6 +293,7 @@ void TargetBuilder::report_result(Result result, TargetReport& report) {
   }
 }
 
+/// Gives a job the result of the target's last run. Throws unless its sources are all that differs.
 void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
   TargetReport& report = task.report;
   if (!task.requested) {
@@ -283,12 +301,44 @@ void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
                   "build it first, or name it too to accept its edits");
   }
   Platform& platform = pending.executor.platform();
-  RunDetails details = accepted_run(report, pending.job, platform, stages_.cache, context_);
-  stages_.runner.record_acceptance(*report.target, pending.job, platform, details);
-  commit(task, details.record.result, true);
+  const Job& job = pending.job;
+  Store& store = context_.store;
+  const std::optional<RunRecord> last =
+      store.record_of(context_.last_results.find(report.target->label).value_or(Result()));
+  const auto is_stored = [&](const MadeOutput& output) { return store.has_content(output.content, ""); };
+  if (!last || !job.action.cache || !std::ranges::all_of(last->result.outputs, is_stored)) {
+    throw failure("the store has no earlier result of it to accept", "build it");
+  }
+  const Manifest manifest(last->manifest);
+  Evidence evidence = stages_.cache.evidence_of(last->result);
+  evidence.manifest = &manifest;
+  require_only_edits(stages_.cache.validator().validate(evidence, {&job, &platform}).changes, report);
+
+  RunDetails details{.record = begin_record(job), .host_inputs = evidence.host.inputs};
+  RunRecord& record = details.record;
+  record.status = RunStatus::Done;
+  record.reasons = report.reasons;
+  record.history = last->history;
+  record.result = last->result;
+  record.result.key = job.key;
+  record.result.accepted_from = last->result.run;
+  keep_sources(job, store);
+  if (job.action.readable) {
+    // The edited code has not run, so it may read anything that it is shown.
+    const Tree& tree = *job.action.readable;
+    const ObservedInputs inputs = everything_in(tree, *evidence.workspace.inputs);
+    if (const auto edited = keep_files_read(inputs, tree, job.readable_folder, store); !edited.empty()) {
+      throw SourceChanged(edited[0].name);
+    }
+    note_files_read(job, inputs, record);
+    store.put_bytes(encode(inputs));
+    details.workspace_inputs = std::make_shared<const ObservedInputs>(inputs);
+  }
+  stages_.runner.record_acceptance(*report.target, job, platform, details);
+  commit(task, record.result, true);
   report.status = Status::Cached;
   report.was_accepted = true;
-  report_result(std::move(details.record.result), report);
+  report_result(std::move(record.result), report);
 }
 
 void TargetBuilder::build_environment(TargetReport& report) {
