@@ -18,7 +18,12 @@ namespace mlbuild {
 namespace {
 
 /// What the lineage shows of an action besides its key.
-void add_facts(const Action& action, std::vector<Fact>& facts) {
+void add_facts(const Action& action, const Platform& platform, std::vector<Fact>& facts) {
+  static const std::string processor = processor_model();
+  facts.insert(facts.end(), {{"cpus", std::to_string(action.cpus)},
+                             {"gpus", std::to_string(action.gpus)},
+                             {"processor", processor},
+                             {"executor", platform.settings().name}});
   for (size_t i = 0; i < action.urls.size(); ++i) {
     facts.push_back({i == 0 ? "url" : fmt::format("url{}", i + 1), action.urls[i]});
   }
@@ -65,30 +70,26 @@ void add_cost(const StepTimes& times, const ExecutorSettings& executor, int node
   }
 }
 
-}  // namespace
-
 /// Passes on what an executor says of one run. Until its first word, the run leaves no trace, so a source
 /// that changes before then costs nothing.
-class Runner::Listener : public JobListener {
+class RunListener : public JobListener {
  public:
-  Listener(Runner& runner, const Action& action, RunRecord& record)
-      : runner_(runner), action_(action), record_(record), reasons_(record.reasons) {}
+  RunListener(const BuildContext& context, const Action& action, RunRecord& record)
+      : context_(context), action_(action), record_(record), reasons_(record.reasons) {}
 
   void queued() override { announce(RunStatus::Queued); }
 
   void started(const Resumption& resumption, const std::string& output_folder) override {
     resumed(resumption);
     announce(RunStatus::Running);
-    runner_.context_.display.step_staged(action_.label, action_.outputs.empty() ? "" : output_folder);
+    context_.display.step_staged(action_.label, action_.outputs.empty() ? "" : output_folder);
   }
 
-  void printed(std::string_view bytes) override {
-    runner_.context_.display.step_output(action_.label, bytes);
-  }
+  void printed(std::string_view bytes) override { context_.display.step_output(action_.label, bytes); }
   void progressed(const Progress& progress) override {
-    runner_.context_.display.step_progress(action_.label, progress);
+    context_.display.step_progress(action_.label, progress);
   }
-  void notice(const std::string& text) override { runner_.context_.display.notice(text); }
+  void notice(const std::string& text) override { context_.display.notice(text); }
 
   void resumed(const Resumption& resumption) {
     record_.reasons = reasons_;
@@ -99,13 +100,13 @@ class Runner::Listener : public JobListener {
  private:
   void announce(RunStatus status) {
     record_.status = status;
-    runner_.context_.history.run_started(record_);
+    context_.history.run_started(record_);
     if (std::exchange(announced_, true)) {
       return;
     }
-    runner_.context_.display.step_started(action_);
+    context_.display.step_started(action_);
     for (const std::string& name : action_.secrets) {
-      if (!runner_.context_.workspace.variables.find(name)) {
+      if (!context_.workspace.variables.find(name)) {
         notice(fmt::format("{} has the secret {}, which is not set", action_.label, name));
       }
     }
@@ -115,31 +116,23 @@ class Runner::Listener : public JobListener {
     }
   }
 
-  Runner& runner_;
+  const BuildContext& context_;
   const Action& action_;
   RunRecord& record_;
   Strings reasons_;
   bool announced_ = false;
 };
 
-Runner::Runner(const BuildContext& context, Publisher& publisher, ResultIndex& index)
-    : context_(context),
-      publisher_(publisher),
-      index_(index),
-      machine_([] { return Machine{user_name(), host_name(), processor_model()}; }) {}
+}  // namespace
 
-RunRecord Runner::describe_run(const Target* target, const Job& job, const Platform& platform) {
-  RunRecord record = begin_record(job);
+void Runner::sign(const Target* target, const Job& job, RunRecord& record) {
+  static const std::string user = user_name();
+  static const std::string host = host_name();
+  record.result.run = random_name(32);
   record.started_ms = context_.clock.unix_milliseconds();
   record.git = target != nullptr ? context_.history.git_state(*target, job) : GitState();
-  record.user = machine_->user;
-  record.host = machine_->host;
-  record.facts = {{"cpus", std::to_string(job.action.cpus)},
-                  {"gpus", std::to_string(job.action.gpus)},
-                  {"processor", machine_->processor},
-                  {"executor", platform.settings().name}};
-  add_facts(job.action, record.facts);
-  return record;
+  record.user = user;
+  record.host = host;
 }
 
 void Runner::note_unused_gpu(const Job& job, Platform& platform, const Target* target) {
@@ -154,12 +147,14 @@ void Runner::note_unused_gpu(const Job& job, Platform& platform, const Target* t
 
 Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
   Platform& platform = executor.platform();
-  job.run = random_name(32);
+  RunRecord record = begin_record(job);
+  sign(report.target, job, record);
+  add_facts(job.action, platform, record.facts);
+  job.run = record.result.run;
   job.log_path = join_path(context_.workspace.log_folder(), job.run);
-  RunRecord record = describe_run(report.target, job, platform);
   record.reasons = report.reasons;
   note_unused_gpu(job, platform, report.target);
-  Listener listener(*this, job.action, record);
+  RunListener listener(context_, job.action, record);
   Outcome outcome = executor.run(job, listener);
 
   auto deferral = std::make_unique<InterruptDeferral>();
@@ -231,17 +226,6 @@ bool Runner::finish(Run run, TargetReport& report) {
   return details.record.status == RunStatus::Done;
 }
 
-std::vector<Fact> Runner::sign(const Target& target, const Job& job, const Platform& platform,
-                               RunRecord& record) {
-  RunRecord described = describe_run(&target, job, platform);
-  record.result.run = random_name(32);
-  record.started_ms = described.started_ms;
-  record.git = std::move(described.git);
-  record.user = std::move(described.user);
-  record.host = std::move(described.host);
-  return std::move(described.facts);
-}
-
 void Runner::store_derived(const Job& job, RunDetails& details, bool reusable) {
   add_trees(details, context_.store);
   if (reusable) {
@@ -254,10 +238,9 @@ void Runner::store_derived(const Job& job, RunDetails& details, bool reusable) {
   context_.history.run_ended(details);
 }
 
-void Runner::record_acceptance(const Target& target, const Job& job, const Platform& platform,
-                               RunDetails& details) {
+void Runner::record_acceptance(const Target& target, const Job& job, RunDetails& details) {
   RunRecord& record = details.record;
-  sign(target, job, platform, record);
+  sign(&target, job, record);
   record.facts = {{std::string(kAcceptedFact), record.result.accepted_from}};
   details.history = context_.store.get_history(record);
   store_derived(job, details, true);
@@ -266,7 +249,8 @@ void Runner::record_acceptance(const Target& target, const Job& job, const Platf
 Strings Runner::record_union(const Target& target, const Job& job, const Platform& platform,
                              RunDetails& details, bool reusable) {
   RunRecord& record = details.record;
-  std::ranges::move(sign(target, job, platform, record), std::back_inserter(record.facts));
+  sign(&target, job, record);
+  add_facts(job.action, platform, record.facts);
   if (details.workspace_inputs && record.git.state == "clean" &&
       !context_.history.commit_has(record.git.commit,
                                    files_read(*details.workspace_inputs, *job.action.readable))) {

@@ -23,7 +23,8 @@ struct Run {
 /// Gives jobs to executors, stores their results, and tells the display and the lineage. Thread-safe.
 class Runner {
  public:
-  Runner(const BuildContext& context, Publisher& publisher, ResultIndex& index);
+  Runner(const BuildContext& context, Publisher& publisher, ResultIndex& index)
+      : context_(context), publisher_(publisher), index_(index) {}
 
   /// Runs a job once, under a new id and with its lock held, and stores a reusable result. The report brings
   /// the reasons. Throws only SourceChanged.
@@ -34,26 +35,16 @@ class Runner {
   bool finish(Run run, TargetReport& report);
 
   /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
-  void record_acceptance(const Target& target, const Job& job, const Platform& platform, RunDetails& details);
+  void record_acceptance(const Target& target, const Job& job, RunDetails& details);
 
   /// Stores and records the union of a target's shares. Returns warnings.
   Strings record_union(const Target& target, const Job& job, const Platform& platform, RunDetails& details,
                        bool reusable);
 
  private:
-  class Listener;
-
-  /// Who runs the steps, and on what.
-  struct Machine {
-    std::string user;
-    std::string host;
-    std::string processor;
-  };
-
-  /// A step that is reproduced has no target. It does not come from the work tree, so it gets no commit.
-  RunRecord describe_run(const Target* target, const Job& job, const Platform& platform);
-  /// Gives a record that no step made an id, a start and an author. Returns the facts of its job.
-  std::vector<Fact> sign(const Target& target, const Job& job, const Platform& platform, RunRecord& record);
+  /// Gives a record an id, a start and an author. A step that is reproduced has no target. It does not come
+  /// from the work tree, so it gets no commit.
+  void sign(const Target* target, const Job& job, RunRecord& record);
   void note_unused_gpu(const Job& job, Platform& platform, const Target* target);
   void store_derived(const Job& job, RunDetails& details, bool reusable);
   void store_result(const Job& job, Outcome& outcome, RunRecord& record);
@@ -62,7 +53,6 @@ class Runner {
   const BuildContext& context_;
   Publisher& publisher_;
   ResultIndex& index_;
-  Lazy<Machine> machine_;
   std::atomic<bool> said_unused_gpu_ = false;
 };
 

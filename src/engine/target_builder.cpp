@@ -334,7 +334,7 @@ void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
     store.put_bytes(encode(inputs));
     details.workspace_inputs = std::make_shared<const ObservedInputs>(inputs);
   }
-  stages_.runner.record_acceptance(*report.target, job, platform, details);
+  stages_.runner.record_acceptance(*report.target, job, details);
   commit(task, record.result, true);
   report.status = Status::Cached;
   report.was_accepted = true;
