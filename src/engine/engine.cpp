@@ -31,12 +31,8 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       options_(std::move(options)),
       notice_(std::bind_front(&BuildDisplay::notice, &observers.display)),
       digests_(prepared_state_folder(workspace) + "/file-digests"),
-      store_(workspace.store_folder(), digests_),
-      shared_(workspace.cache, workspace.top, store_, notice_),
-      data_(workspace, store_, shared_, notice_),
       outputs_(workspace.output_folder(), store_, workspace.outputs.link_above,
                std::bind_front(&LastResultIndex::outputs_of, &last_results_), notice_),
-      last_results_(LastResultIndex::file_in(workspace.state_folder())),
       context_{{workspace, store_, shared_, outputs_, last_results_, observers.history},
                options_,
                data_,
@@ -47,15 +43,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
               {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top}),
       executors_(workspace, {options_.jobs, options_.executor, options_.is_dry_run()}, store_, worker_,
                  notice_),
-      inputs_(context_, worker_.environments(), std::move(registered)),
-      actions_(context_, inputs_),
-      index_(store_, worker_.analyzer()),
-      cache_(context_, worker_.validator(), index_),
-      publisher_(context_, worker_.analyzer(), index_),
-      runner_(context_, publisher_, index_),
-      materializer_(context_, cache_),
-      builder_(context_, {actions_, cache_, runner_, materializer_, publisher_}, executors_,
-               worker_.environments()) {}
+      inputs_(context_, worker_.environments(), std::move(registered)) {}
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
   if (options_.forces() || options_.mode == BuildMode::Check) {

@@ -63,22 +63,23 @@ class Engine {
   const Notice notice_;
 
   FileDigests digests_;
-  Store store_;
-  SharedCache shared_;
-  DataSources data_;
+  Store store_{workspace_.store_folder(), digests_};
+  SharedCache shared_{workspace_.cache, workspace_.top, store_, notice_};
+  DataSources data_{workspace_, store_, shared_, notice_};
   OutputFolder outputs_;
-  LastResultIndex last_results_;
+  LastResultIndex last_results_{LastResultIndex::file_in(workspace_.state_folder())};
   const BuildContext context_;
   Worker worker_;
   ExecutorSet executors_;
   InputSources inputs_;
-  ActionFactory actions_;
-  ResultIndex index_;
-  Cache cache_;
-  Publisher publisher_;
-  Runner runner_;
-  Materializer materializer_;
-  TargetBuilder builder_;
+  ActionFactory actions_{context_, inputs_};
+  ResultIndex index_{store_, worker_.analyzer()};
+  Cache cache_{context_, worker_.validator(), index_};
+  Publisher publisher_{context_, worker_.analyzer(), index_};
+  Runner runner_{context_, publisher_, index_};
+  Materializer materializer_{context_, cache_};
+  TargetBuilder builder_{
+      context_, {actions_, cache_, runner_, materializer_, publisher_}, executors_, worker_.environments()};
   std::optional<UnchangedPackages> unchanged_;
   std::list<Scheduler> passes_;
 };

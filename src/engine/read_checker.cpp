@@ -1,6 +1,7 @@
 #include "engine/read_checker.h"
 
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "engine/materializer.h"
 #include "store/outputs/output_content.h"
 #include "workspace/workspace_reader.h"
@@ -9,28 +10,12 @@ namespace mlbuild {
 
 using Kind = RecordedRead::Kind;
 
-ReadChecker::ReadChecker(const BuildContext& context, const PackageSet& packages, InputSources& inputs,
-                         Cache& cache, ExecutorSet& executors)
-    : context_(context),
-      packages_(packages),
-      inputs_(inputs),
-      cache_(cache),
-      executors_(executors),
-      root_(try_open(context.workspace.root, O_PATH)),
-      outputs_(try_open(context.workspace.output_folder(), O_PATH)),
-      read_again_(std::bind_front(&ReadChecker::read_again, this)) {}
-
 bool ReadChecker::hold(std::span<const RecordedRead> reads) const {
-  try {
-    return cache_.validator()
-        .validate({.reads = reads}, {.read_again = &read_again_}, Detail::AnyChange)
-        .holds();
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-    return false;
-  }
+  const std::function again = [this](const RecordedRead& read) { return read_again(read); };
+  const std::optional<Validity> validity = unless_failed([&] {
+    return cache_.validator().validate({.reads = reads}, {.read_again = &again}, Detail::AnyChange);
+  });
+  return validity && validity->holds();
 }
 
 Digest ReadChecker::read_again(const RecordedRead& read) const {

@@ -10,9 +10,8 @@ namespace mlbuild {
 class ReadChecker {
  public:
   ReadChecker(const BuildContext& context, const PackageSet& packages, InputSources& inputs, Cache& cache,
-              ExecutorSet& executors);
-  ReadChecker(const ReadChecker&) = delete;
-  ReadChecker& operator=(const ReadChecker&) = delete;
+              ExecutorSet& executors)
+      : context_(context), packages_(packages), inputs_(inputs), cache_(cache), executors_(executors) {}
 
   /// Says no if a read fails, which leaves the error to an ordinary build.
   bool hold(std::span<const RecordedRead> reads) const;
@@ -26,9 +25,8 @@ class ReadChecker {
   InputSources& inputs_;
   Cache& cache_;
   ExecutorSet& executors_;
-  Descriptor root_;
-  Descriptor outputs_;
-  std::function<Digest(const RecordedRead&)> read_again_;
+  Descriptor root_ = try_open(context_.workspace.root, O_PATH);
+  Descriptor outputs_ = try_open(context_.workspace.output_folder(), O_PATH);
 };
 
 /// For `--watch`: the absolute paths and globs that a read names. Nothing for a read that no edit of the
