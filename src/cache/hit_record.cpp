@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <span>
 #include <utility>
 
 #include "base/encoding.h"
@@ -34,14 +35,26 @@ void renumber(std::vector<uint32_t>& indexes, const std::vector<uint32_t>& place
   }
 }
 
-std::vector<uint32_t> indexes_set(const std::vector<bool>& flags) {
+template <class Items, class Test = std::identity>
+std::vector<uint32_t> indexes_where(const Items& items, const Test& passes = {}) {
   std::vector<uint32_t> indexes;
-  for (uint32_t i = 0; i < flags.size(); ++i) {
-    if (flags[i]) {
+  for (uint32_t i = 0; i < items.size(); ++i) {
+    if (passes(items[i])) {
       indexes.push_back(i);
     }
   }
   return indexes;
+}
+
+/// Marks these indexes, and all that `next_of` leads to from one that was not yet marked.
+template <class Next>
+void mark_reachable(std::vector<uint32_t> pending, const Next& next_of, std::vector<bool>& marked) {
+  for (size_t i = 0; i < pending.size(); ++i) {
+    if (const uint32_t index = pending[i]; !marked[index]) {
+      marked[index] = true;
+      std::ranges::copy(next_of(index), std::back_inserter(pending));
+    }
+  }
 }
 
 void set_all(std::vector<bool>& flags, const std::vector<uint32_t>& indexes) {
@@ -73,7 +86,7 @@ void HitRecord::write(const std::string& file) && {
   for (const RememberedHit& hit : hits_) {
     set_all(used, hit.reads);
   }
-  const std::vector<uint32_t> read_places = keep_only(reads_, indexes_set(used));
+  const std::vector<uint32_t> read_places = keep_only(reads_, indexes_where(used));
   const auto renumber_both = [&](auto& item) {
     renumber(item.reads, read_places);
     renumber(item.needs, hit_places);
@@ -88,15 +101,8 @@ void HitRecord::verify(const Check& holds, const std::function<bool(const Rememb
   if (patterns_.empty()) {
     return;
   }
-  std::future<std::vector<uint32_t>> outdated = std::async(std::launch::async, [&] {
-    std::vector<uint32_t> found;
-    for (uint32_t i = 0; i < hits_.size(); ++i) {
-      if (!is_current(hits_[i])) {
-        found.push_back(i);
-      }
-    }
-    return found;
-  });
+  std::future<std::vector<uint32_t>> outdated =
+      std::async(std::launch::async, [&] { return indexes_where(hits_, std::not_fn(is_current)); });
   verify_kinds(Kind::Settings, Kind::Listing, holds);
   verify_kinds(Kind::Source, Kind::Members, holds);
   drop(outdated.get());
@@ -113,7 +119,7 @@ void HitRecord::verify_kinds(Kind first, Kind last, const Check& holds) {
   for (const RememberedPattern& pattern : patterns_) {
     set_all(wanted, pattern.reads);
   }
-  std::vector<uint32_t> asked = indexes_set(wanted);
+  std::vector<uint32_t> asked = indexes_where(wanted);
   std::erase_if(asked, [&](uint32_t i) { return reads_[i].kind < first || reads_[i].kind > last; });
 
   constexpr size_t kBatch = 64;
@@ -125,13 +131,7 @@ void HitRecord::verify_kinds(Kind first, Kind last, const Check& holds) {
     return std::ranges::any_of(item.reads, [&](uint32_t read) { return failed[read] != 0; });
   };
   std::erase_if(patterns_, rests_on_failed);
-  std::vector<uint32_t> stale;
-  for (uint32_t i = 0; i < hits_.size(); ++i) {
-    if (rests_on_failed(hits_[i])) {
-      stale.push_back(i);
-    }
-  }
-  drop(stale);
+  drop(indexes_where(hits_, rests_on_failed));
 }
 
 void HitRecord::drop(const std::vector<uint32_t>& hits) {
@@ -144,13 +144,7 @@ void HitRecord::drop(const std::vector<uint32_t>& hits) {
       dependents[needed].push_back(i);
     }
   }
-  std::vector<uint32_t> pending = hits;
-  for (size_t i = 0; i < pending.size(); ++i) {
-    if (const uint32_t next = pending[i]; !dropped_[next]) {
-      dropped_[next] = true;
-      pending.insert(pending.end(), dependents[next].begin(), dependents[next].end());
-    }
-  }
+  mark_reachable(hits, [&](uint32_t hit) { return std::span(dependents[hit]); }, dropped_);
   std::erase_if(patterns_, [&](const RememberedPattern& pattern) {
     return std::ranges::any_of(pattern.needs, [&](uint32_t needed) -> bool { return dropped_[needed]; });
   });
@@ -163,14 +157,8 @@ const RememberedPattern* HitRecord::find(const Pattern& pattern) const {
 
 std::vector<uint32_t> HitRecord::closure(const std::vector<uint32_t>& hits) const {
   std::vector<bool> reached(hits_.size());
-  std::vector<uint32_t> pending = hits;
-  for (size_t i = 0; i < pending.size(); ++i) {
-    if (const uint32_t next = pending[i]; !reached[next]) {
-      reached[next] = true;
-      pending.insert(pending.end(), hits_[next].needs.begin(), hits_[next].needs.end());
-    }
-  }
-  return indexes_set(reached);
+  mark_reachable(hits, [&](uint32_t hit) { return std::span(hits_[hit].needs); }, reached);
+  return indexes_where(reached);
 }
 
 std::vector<uint32_t> HitRecord::add(const RecordedReads& reads) {

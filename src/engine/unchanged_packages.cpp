@@ -254,9 +254,6 @@ std::vector<const RememberedHit*> UnchangedPackages::left_out(const Graph& graph
 }
 
 void UnchangedPackages::remember(const Graph& graph, const std::vector<const TargetReport*>& reports) const {
-  const auto is_new = [&](const Pattern& part) {
-    return part.scope != Pattern::Scope::Tree && record_.find(part) == nullptr;
-  };
   // So that a build after an edit does not pay for a record that would gain nothing.
   std::unordered_set<std::string_view> unfinished;
   for (const TargetId id : graph.requested) {
@@ -265,7 +262,8 @@ void UnchangedPackages::remember(const Graph& graph, const std::vector<const Tar
     }
   }
   const auto may_be_added = [&](const Pattern& part) {
-    return is_new(part) && !unfinished.contains(part.label.package);
+    return part.scope != Pattern::Scope::Tree && record_.find(part) == nullptr &&
+           !unfinished.contains(part.label.package);
   };
   if (record_.size() + reports.size() <= kFewestTargets || std::ranges::none_of(changed_, may_be_added)) {
     return;
