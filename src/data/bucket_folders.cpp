@@ -2,14 +2,23 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "base/encoding.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "os/net/download.h"
 #include "os/process/wait_notice.h"
+#include "store/shared/bucket.h"
+#include "store/shared/transfers.h"
 
 namespace mlbuild {
 namespace {
+
+struct PinnedObject {
+  BucketObject object;
+  Digest digest;
+};
 
 std::string identity_of(const std::string& address, const BucketObject& object) {
   return fmt::format("{}{} {} {}", address, object.path, object.size, object.etag);
@@ -24,11 +33,8 @@ void about(const std::string& address, const std::function<void()>& work) {
   }
 }
 
-}  // namespace
-
-std::optional<std::vector<BucketFolders::PinnedObject>> BucketFolders::read_pin(
-    const std::string& address) const {
-  std::optional<Pin> pin = workspace_.pins->find(kBucketsSection, address);
+std::optional<std::vector<PinnedObject>> read_pin(const std::string& address, const Lockfile& pins) {
+  std::optional<Pin> pin = pins.find(kBucketsSection, address);
   if (!pin) {
     return std::nullopt;
   }
@@ -53,14 +59,13 @@ std::optional<std::vector<BucketFolders::PinnedObject>> BucketFolders::read_pin(
   return objects;
 }
 
-Digest BucketFolders::download(const std::string& address, const BucketObject& object,
-                               const TransferProgress& progress) {
-  const RemovalGuard draft(store_.scratch_path());
+Digest store_object(const std::string& address, const BucketObject& object, const TransferProgress& progress,
+                    Store& store) {
+  const RemovalGuard draft(store.scratch_path());
   HttpRequest request = s3_request(address + object.path);
   request.save_to = draft.path();
   request.progress = progress;
-  const HttpResponse response =
-      mlbuild::download(request, [](const HttpResponse& /*trouble*/, double /*pause*/) {});
+  const HttpResponse response = download(request, [](const HttpResponse& /*trouble*/, double /*pause*/) {});
   if (response.status == 404) {
     return {};
   }
@@ -71,13 +76,13 @@ Digest BucketFolders::download(const std::string& address, const BucketObject& o
       (!object.etag.empty() && !contains(response.etag, object.etag))) {
     return {};
   }
-  const Scan scan = scan_output(draft.path(), store_.digests());
-  store_.put_moved(draft.path(), scan);
+  const Scan scan = scan_output(draft.path(), store.digests());
+  store.put_moved(draft.path(), scan);
   return scan.content.digest;
 }
 
 /// Notes tie each object's ETag to its stored file, so that a second try gets only the rest.
-void BucketFolders::download(const std::string& address, const std::vector<PinnedObject*>& objects) {
+void store_objects(const std::string& address, const std::vector<PinnedObject*>& objects, Store& store) {
   constexpr size_t kBetweenSaves = 256;
   uint64_t size = 0;
   for (const PinnedObject* pinned : objects) {
@@ -86,15 +91,15 @@ void BucketFolders::download(const std::string& address, const std::vector<Pinne
   announce_activity(
       fmt::format("downloading {} of {}", counted(objects.size(), "object"), printable(address)));
   TransferMeter meter("downloading " + printable(address), size);
-  Journal notes(store_.layout().area("bucket-objects"));
+  Journal notes(store.layout().area("bucket-objects"));
   for (size_t first = 0; first < objects.size(); first += kBetweenSaves) {
     transfer_each(std::min(kBetweenSaves, objects.size() - first), [&](size_t i) {
       PinnedObject& pinned = *objects[first + i];
       const Digest key = Digest::of(identity_of(address, pinned.object));
       meter.measure(pinned.object.size, [&](const TransferProgress& progress) {
         pinned.digest = decode<Digest>(notes.find(key).value_or("")).value_or(Digest());
-        if (pinned.object.etag.empty() || !pinned.digest || !store_.has_blob(pinned.digest)) {
-          pinned.digest = download(address, pinned.object, progress);
+        if (pinned.object.etag.empty() || !pinned.digest || !store.has_blob(pinned.digest)) {
+          pinned.digest = store_object(address, pinned.object, progress, store);
           notes.put(key, encode(pinned.digest));
         }
       });
@@ -106,9 +111,9 @@ void BucketFolders::download(const std::string& address, const std::vector<Pinne
   }
 }
 
-std::vector<BucketFolders::PinnedObject> BucketFolders::renew_pin(const std::string& address) {
+std::vector<PinnedObject> renew_pin(const std::string& address, const Lockfile& pins, Store& store) {
   std::map<std::string, Digest> known;
-  for (const PinnedObject& pinned : read_pin(address).value_or(std::vector<PinnedObject>())) {
+  for (const PinnedObject& pinned : read_pin(address, pins).value_or(std::vector<PinnedObject>())) {
     known[identity_of(address, pinned.object)] = pinned.object.etag.empty() ? Digest() : pinned.digest;
   }
   std::vector<PinnedObject> objects;
@@ -134,23 +139,20 @@ std::vector<BucketFolders::PinnedObject> BucketFolders::renew_pin(const std::str
     throw failure("it holds no objects", "check the spelling of the folder's path, and its capitals");
   }
   if (!added.empty()) {
-    download(address, added);
+    store_objects(address, added, store);
   }
   return objects;
 }
 
-Content BucketFolders::pin(const std::string& address) {
-  const std::lock_guard lock(mutex_);
-  if (pinned_.contains(address)) {
-    return pinned_.at(address);
-  }
-  const Lockfile& pins = *workspace_.pins;
+}  // namespace
+
+Content pin_from_bucket(const std::string& address, const Lockfile& pins, Store& store) {
   std::optional<std::vector<PinnedObject>> objects =
-      pins.mode == Lockfile::Mode::Update ? std::nullopt : read_pin(address);
+      pins.mode == Lockfile::Mode::Update ? std::nullopt : read_pin(address, pins);
   const bool is_new = !objects;
   if (is_new) {
     pins.require_open(address);
-    about(address, [&] { objects = renew_pin(address); });
+    about(address, [&] { objects = renew_pin(address, pins, store); });
   }
   Tree entries;
   Strings lines;
@@ -168,18 +170,18 @@ Content BucketFolders::pin(const std::string& address) {
   if (is_new) {
     pins.put(kBucketsSection, address, {{"count", {std::to_string(lines.size())}}, {"objects", lines}});
   }
-  if (!store_.get_tree(store_.put_bytes(encode(tree)))) {
+  if (!store.get_tree(store.put_bytes(encode(tree)))) {
     throw usage_error(
         fmt::format("mlbuild.lock has a path for {} that leaves its folder", printable(address)));
   }
-  return pinned_[address] = content_of(tree);
+  return content_of(tree);
 }
 
-void BucketFolders::supply(const std::string& address, const Tree& files) {
+void supply_from_bucket(const std::string& address, const Tree& files, Store& store) {
   std::vector<const TreeEntry*> absent;
   uint64_t size = 0;
   for (const TreeEntry& entry : files) {
-    if (entry.content.is_file() && !store_.has_blob(entry.content.digest)) {
+    if (entry.content.is_file() && !store.has_blob(entry.content.digest)) {
       absent.push_back(&entry);
       size += entry.content.size;
     }
@@ -188,7 +190,7 @@ void BucketFolders::supply(const std::string& address, const Tree& files) {
   const auto get = [&](size_t i) {
     const Content& content = absent[i]->content;
     meter.measure(content.size, [&](const TransferProgress& progress) {
-      if (download(address, {absent[i]->path, content.size, ""}, progress) != content.digest) {
+      if (store_object(address, {absent[i]->path, content.size, ""}, progress, store) != content.digest) {
         throw failure(printable(absent[i]->path) + " was changed or removed after it was pinned",
                       "`mlbuild lock --update` pins what the bucket holds now");
       }

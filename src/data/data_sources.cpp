@@ -30,11 +30,16 @@ Content content_at(const Tree& tree, std::string_view path) {
 
 }  // namespace
 
-Hub::Pinned DataSources::pin(const std::string& address) {
+PinnedAddress DataSources::pin(const std::string& address) {
   if (!address.starts_with("s3://")) {
-    return hub.pin(address);
+    return pin_from_hub(address, workspace_, store_);
   }
-  return {address, std::string(file_name(normal_path(address))), buckets.pin(address)};
+  const std::lock_guard lock(buckets_mutex_);
+  Content& content = pinned_buckets_[address];
+  if (!content.is_folder()) {
+    content = pin_from_bucket(address, *workspace_.pins, store_);
+  }
+  return {address, std::string(file_name(normal_path(address))), content};
 }
 
 /// Stores the listing of a folder inside it.
@@ -42,7 +47,7 @@ Content DataSources::part_of(const TrackedPath& tracked, const std::string& path
   if (path == tracked.path) {
     return tracked.content;
   }
-  const std::shared_ptr<const DataVersion> data = versions.get(tracked);
+  const std::shared_ptr<const DataVersion> data = versions_.get(tracked);
   const std::string_view inner = path_below(path, tracked.path);
   const Content content = content_at(data->tree, inner);
   if (content.is_folder()) {
@@ -78,7 +83,7 @@ DataSources::Resolved DataSources::resolve(const std::string& path, const Scan& 
         grafts.push_back(
             {std::string(place),
              tracked->content.is_folder() ? Content{Content::Kind::Folder, {}, 0} : tracked->content, ""});
-        for (const TreeEntry& entry : tracked->content.is_folder() ? versions.get(*tracked)->tree : Tree()) {
+        for (const TreeEntry& entry : tracked->content.is_folder() ? versions_.get(*tracked)->tree : Tree()) {
           grafts.push_back({join_path(place, entry.path), entry.content, ""});
         }
       }
@@ -111,17 +116,17 @@ std::shared_ptr<const Tree> DataSources::listing(const Action& action, const Use
     return tree;
   }
   if (file.is_from_hub()) {
-    hub.supply(file.origin, file.content);
+    supply_from_hub(file.origin, file.content, workspace_, store_);
   }
   for (const TrackedPath& tracked : versions_behind(action, file)) {
-    store_.put_bytes(encode(versions.get(tracked)->tree));
+    store_.put_bytes(encode(versions_.get(tracked)->tree));
   }
   return store_.get_tree(file.content, spare);
 }
 
 void DataSources::supply(const Action& action, const UsedInput& file) {
   if (file.is_from_hub()) {
-    hub.supply(file.origin, file.content);
+    supply_from_hub(file.origin, file.content, workspace_, store_);
     return;
   }
   const std::vector<TrackedPath> behind = versions_behind(action, file);
@@ -130,7 +135,7 @@ void DataSources::supply(const Action& action, const UsedInput& file) {
   }
   const std::shared_ptr<const Tree> tree = file.content.is_folder() ? listing(action, file, "") : nullptr;
   if (tree && file.is_from_bucket()) {
-    buckets.supply(file.origin, *tree);
+    supply_from_bucket(file.origin, *tree, store_);
   }
   // What the workspace has is not downloaded, and may never have been pushed.
   std::vector<Digest> digests;
@@ -143,7 +148,7 @@ void DataSources::supply(const Action& action, const UsedInput& file) {
     for_each_file(workspace_.on_disk(file.origin), file.content, tree ? *tree : Tree(), look_for);
   }
   for (const TrackedPath& tracked : digests.empty() ? std::vector<TrackedPath>() : behind) {
-    versions.fetch(tracked, digests);
+    versions_.fetch(tracked, digests);
   }
 }
 

@@ -13,19 +13,10 @@ namespace mlbuild {
 class DataSources {
  public:
   DataSources(const Workspace& workspace, Store& store, SharedCache& shared, const Notice& notice)
-      : hub(workspace, store),
-        buckets(workspace, store),
-        versions(store, shared),
-        workspace_(workspace),
-        store_(store),
-        notice_(notice) {}
-
-  Hub hub;
-  BucketFolders buckets;
-  DataVersions versions;
+      : workspace_(workspace), store_(store), notice_(notice), versions_(store, shared) {}
 
   /// Of an hf:// or s3:// address.
-  Hub::Pinned pin(const std::string& address);
+  PinnedAddress pin(const std::string& address);
 
   /// What a path of the workspace holds, once its absent tracked parts stand for their versions.
   struct Resolved {
@@ -51,8 +42,11 @@ class DataSources {
   const Workspace& workspace_;
   Store& store_;
   Notice notice_;
+  DataVersions versions_;
   std::mutex mutex_;
   std::set<std::string> reported_;
+  std::mutex buckets_mutex_;
+  std::map<std::string, Content> pinned_buckets_;
 };
 
 }  // namespace mlbuild

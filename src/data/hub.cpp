@@ -111,8 +111,8 @@ Content store_files(const HubClient& client, const HubAddress& address, Store& s
 
 }  // namespace
 
-Hub::Pinned Hub::pin(const std::string& address) {
-  const Lockfile& pins = *workspace_.pins;
+PinnedAddress pin_from_hub(const std::string& address, const Workspace& workspace, Store& store) {
+  const Lockfile& pins = *workspace.pins;
   const HubAddress wanted = address_of(address);
   const std::string name(file_name(wanted.path.empty() ? wanted.repository : wanted.path));
   const bool renews = pins.mode == Lockfile::Mode::Update;
@@ -126,28 +126,29 @@ Hub::Pinned Hub::pin(const std::string& address) {
   }
 
   pins.require_open(wanted.text());
-  const FileLock lock = lock_repository(wanted, store_);
+  const FileLock lock = lock_repository(wanted, store);
   std::optional<Content> content = look_up();
   if (!content) {
-    const HubClient client(workspace_.variables, store_.scratch());
+    const HubClient client(workspace.variables, store.scratch());
     if (exact.revision.empty()) {
       exact.revision = client.commit_of(wanted);
     }
-    content = store_files(client, exact, store_);
+    content = store_files(client, exact, store);
     pins.put(kHubContentsSection, exact.text(), pin_of(*content));
     pins.put(kHubCommitsSection, wanted.repository_text(), {{"commit", {exact.revision}}});
   }
   return {exact.text(), name, *content};
 }
 
-void Hub::supply(const std::string& origin, const Content& content) {
-  if (store_.has_content(content, "")) {
+void supply_from_hub(const std::string& origin, const Content& content, const Workspace& workspace,
+                     Store& store) {
+  if (store.has_content(content, "")) {
     return;
   }
   const HubAddress address = address_of(origin);
-  const FileLock lock = lock_repository(address, store_);
-  const HubClient client(workspace_.variables, store_.scratch());
-  if (!store_.has_content(content, "") && store_files(client, address, store_) != content) {
+  const FileLock lock = lock_repository(address, store);
+  const HubClient client(workspace.variables, store.scratch());
+  if (!store.has_content(content, "") && store_files(client, address, store) != content) {
     throw failure(origin + " has other files on this hub than those that were pinned",
                   "check HF_ENDPOINT; `mlbuild lock --update` pins it anew");
   }

@@ -206,7 +206,7 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
       job.local.emplace_back();
     }
   } else if (!input.absent && !input.address.empty()) {
-    const Hub::Pinned pinned = reader.address(input.address);
+    const PinnedAddress pinned = reader.address(input.address);
     name = pinned.name;
     job.action.files.push_back({"input", input.name, pinned.origin, pinned.content, ""});
     job.local.emplace_back();

@@ -121,7 +121,7 @@ Result InputReader::registered(const std::string& reference) {
   return record(Kind::Registered, reference, [&] { return sources_.registered_(reference); });
 }
 
-Hub::Pinned InputReader::address(const std::string& address) {
+PinnedAddress InputReader::address(const std::string& address) {
   return record(Kind::Address, address, [&] { return context_.data.pin(address); });
 }
 

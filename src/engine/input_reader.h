@@ -54,7 +54,7 @@ class InputReader {
   std::vector<Named<std::string>> variables(const std::string& pattern);
   std::shared_ptr<const PinnedEnvironment> environment(const std::vector<EnvironmentPart>& parts);
   Result registered(const std::string& reference);
-  Hub::Pinned address(const std::string& address);
+  PinnedAddress address(const std::string& address);
 
   int all_cpus(Platform& platform);
   int most_cpus(Platform& platform);
