@@ -35,64 +35,53 @@ std::string bodies_at(const CodeUnit& unit, const std::string& place,
   return bodies;
 }
 
-class Comparer {
- public:
-  explicit Comparer(const CodeUse& use) : use_(use) {}
+bool is_same(const CodeUnit& before, const CodeUnit& now) {
+  return before.body == now.body && std::ranges::equal(before.inner, now.inner, is_same);
+}
 
-  CodeChanges changes;
-
-  /// Two units with equal bodies have the same functions, in the same order.
-  void compare(const CodeUnit& before, const CodeUnit& now, bool all_counts) {
-    all_counts = all_counts || use_.whole.contains(before.line);
-    if (!all_counts && !counts(before, use_)) {
-      if (!is_same(before, now)) {
-        changes.unused.push_back(before.name);
-      }
-    } else if (before.body != now.body || before.inner.size() != now.inner.size()) {
-      explain(before, now, all_counts);
-    } else {
-      for (size_t i = 0; i < before.inner.size(); ++i) {
-        compare(before.inner[i], now.inner[i], all_counts);
-      }
+/// Two units with equal bodies have the same functions, in the same order. Any others count as changed
+/// whatever is found, so pairing their functions by name risks only a poor reason.
+void compare(const CodeUnit& before, const CodeUnit& now, const CodeUse& use, bool all_counts,
+             CodeChanges& changes) {
+  all_counts = all_counts || use.whole.contains(before.line);
+  if (!all_counts && !counts(before, use)) {
+    if (!is_same(before, now)) {
+      changes.unused.push_back(before.name);
     }
+    return;
+  }
+  if (before.body == now.body && before.inner.size() == now.inner.size()) {
+    for (size_t i = 0; i < before.inner.size(); ++i) {
+      compare(before.inner[i], now.inner[i], use, all_counts, changes);
+    }
+    return;
   }
 
- private:
-  static bool is_same(const CodeUnit& before, const CodeUnit& now) {
-    return before.body == now.body && std::ranges::equal(before.inner, now.inner, is_same);
+  Strings causes;
+  std::vector<const CodeUnit*> unpaired;
+  std::ranges::transform(now.inner, std::back_inserter(unpaired), [](const CodeUnit& unit) { return &unit; });
+  const size_t first = changes.counted.size();
+  for (const CodeUnit& old : before.inner) {
+    const auto found = std::ranges::find(unpaired, old.name, &CodeUnit::name);
+    if (found == unpaired.end()) {
+      causes.push_back(old.name + " was removed");
+      continue;
+    }
+    if ((*found)->header != old.header) {
+      causes.push_back("the signature, decorators or docstring of " + old.name + " changed");
+    }
+    compare(old, **found, use, all_counts, changes);
+    unpaired.erase(found);
   }
-
-  /// It counts as changed whatever is found here, so pairing functions by name risks only a poor reason.
-  void explain(const CodeUnit& before, const CodeUnit& now, bool all_counts) {
-    Strings causes;
-    std::vector<const CodeUnit*> unpaired;
-    std::ranges::transform(now.inner, std::back_inserter(unpaired),
-                           [](const CodeUnit& unit) { return &unit; });
-    const size_t first = changes.counted.size();
-    for (const CodeUnit& old : before.inner) {
-      const auto found = std::ranges::find(unpaired, old.name, &CodeUnit::name);
-      if (found == unpaired.end()) {
-        causes.push_back(old.name + " was removed");
-        continue;
-      }
-      if ((*found)->header != old.header) {
-        causes.push_back("the signature, decorators or docstring of " + old.name + " changed");
-      }
-      compare(old, **found, all_counts);
-      unpaired.erase(found);
-    }
-    for (const CodeUnit* added : unpaired) {
-      causes.push_back(added->name + " was added");
-    }
-    if (!before.name.empty() || causes.empty()) {
-      causes = {before.name.empty() ? "code outside its functions changed" : before.name + " changed"};
-    }
-    changes.counted.insert(changes.counted.begin() + static_cast<ptrdiff_t>(first), causes.begin(),
-                           causes.end());
+  for (const CodeUnit* added : unpaired) {
+    causes.push_back(added->name + " was added");
   }
-
-  const CodeUse& use_;
-};
+  if (!before.name.empty() || causes.empty()) {
+    causes = {before.name.empty() ? "code outside its functions changed" : before.name + " changed"};
+  }
+  changes.counted.insert(changes.counted.begin() + static_cast<ptrdiff_t>(first), causes.begin(),
+                         causes.end());
+}
 
 }  // namespace
 
@@ -129,9 +118,9 @@ Digest digest_of_bodies(const CodeUnit& module, const std::set<std::string_view>
 }
 
 CodeChanges compare_code(const CodeUnit& before, const CodeUnit& now, const CodeUse& use) {
-  Comparer comparer(use);
-  comparer.compare(before, now, false);
-  return std::move(comparer.changes);
+  CodeChanges changes;
+  compare(before, now, use, false, changes);
+  return changes;
 }
 
 }  // namespace mlbuild

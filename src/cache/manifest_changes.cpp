@@ -5,6 +5,7 @@
 #include <map>
 
 #include "action/recipe.h"
+#include "base/first_few.h"
 #include "base/path.h"
 
 namespace mlbuild {
@@ -119,12 +120,7 @@ class Differ {
       return fmt::format(" changed: {} -> {}", before.digest.hex().substr(0, kShortDigest),
                          now.digest.hex().substr(0, kShortDigest));
     }
-    Strings files = tree_differences(*old_tree, *tree);
-    if (files.size() > kMostFilesNamed) {
-      files[kMostFilesNamed - 1] = fmt::format("and {} more", files.size() - kMostFilesNamed + 1);
-      files.resize(kMostFilesNamed);
-    }
-    return ": " + join(files, ", ");
+    return ": " + join(shortened(tree_differences(*old_tree, *tree), kMostFilesNamed), ", ");
   }
 
   const Job& job_;

@@ -6,6 +6,7 @@
 
 #include "base/embedded_file.h"
 #include "base/encoding.h"
+#include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "cache/workspace_inputs.h"
@@ -47,10 +48,7 @@ std::string harmless_edit(const std::string& file, Strings names) {
   if (names.empty()) {
     return file + " changed only in comments and layout";
   }
-  if (names.size() > kMostNamed) {
-    names[kMostNamed - 1] = fmt::format("{} more", names.size() - kMostNamed + 1);
-    names.resize(kMostNamed);
-  }
+  names = shortened(names, kMostNamed, "");
   const std::string last = names.back();
   names.pop_back();
   return fmt::format("{} changed only in {}, which it did not run", file,

@@ -1,7 +1,5 @@
 #include "cache/workspace_inputs.h"
 
-#include <fmt/format.h>
-
 #include <map>
 #include <set>
 

@@ -16,15 +16,15 @@ using Kind = RecordedRead::Kind;
 /// Throws if a module's file, or one in its folder, only points to its content in Git LFS. `origin` is its
 /// path as the user knows it.
 void refuse_lfs_pointers(const LocalFile& local, const std::string& origin) {
-  const auto check = [&](const std::string& path, const Content& content) {
-    const std::string text = content.size < kKiB ? read_file(path) : "";
+  const auto check = [&](const std::string& below, const Content& content) {
+    const std::string text = content.size < kKiB ? read_file(join_path(local.path, below)) : "";
     if (text.starts_with("version https://git-lfs.github.com/spec/") && contains(text, "\noid sha256:")) {
-      throw failure(printable(origin + path.substr(local.path.size())) +
+      throw failure(printable(join_path(origin, below)) +
                         " is a Git LFS pointer, and a module's LFS files are not downloaded",
                     "get the file with the rule `fetch`; the pointer has its sha256");
     }
   };
-  for_each_file(local.path, local.scan.content, local.scan.tree ? *local.scan.tree : Tree(), check);
+  for_each_file("", local.scan.content, local.scan.tree ? *local.scan.tree : Tree(), check);
 }
 
 }  // namespace

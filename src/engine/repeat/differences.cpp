@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 
+#include "base/first_few.h"
 #include "base/path.h"
 #include "formats/mapped_file.h"
 #include "formats/safetensors.h"
@@ -16,14 +17,9 @@
 namespace mlbuild {
 namespace {
 
-constexpr size_t kMostNamed = 20;
-
-std::string listed(Strings items) {
-  if (items.size() > kMostNamed) {
-    items[kMostNamed - 1] = fmt::format("and {} more", items.size() - kMostNamed + 1);
-    items.resize(kMostNamed);
-  }
-  return join(items, ", ");
+std::string listed(const Strings& items) {
+  constexpr size_t kMostNamed = 20;
+  return join(shortened(items, kMostNamed), ", ");
 }
 
 template <class T>
