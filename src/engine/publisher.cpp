@@ -4,21 +4,18 @@
 
 namespace mlbuild {
 
-Strings Publisher::publish_run(const Job& job, const RunRecord& record, bool reusable) {
-  return publish(job, record, reusable && context_.shared.is_writable(), false);
-}
-
 Strings Publisher::publish_hit(const Job& job, const Result& result) {
   const std::optional<RunRecord> record = context_.shared.record_to_offer(result);
   // An older release did not search its outputs, and the secret may have had another value then.
   const bool may_hold_secret = record && job.action.kind == Action::Kind::Command &&
                                !job.action.secrets.empty() &&
                                find_named(record->facts, kSearchedFact) == nullptr;
-  return record && !may_hold_secret ? publish(job, *record, true, true) : Strings();
+  return record && !may_hold_secret ? publish_run(job, *record, true, true) : Strings();
 }
 
 /// The search does not wait for an upload, as a secret's variable may then be unset or have another value.
-Strings Publisher::publish(const Job& job, const RunRecord& record, bool uploads, bool only_if_new) {
+Strings Publisher::publish_run(const Job& job, const RunRecord& record, bool reusable, bool only_if_new) {
+  const bool uploads = reusable && context_.shared.is_writable();
   const std::vector<PrivateFile> files =
       uploads ? privacy_.private_settings(record) : std::vector<PrivateFile>();
   Secrets secrets = uploads ? privacy_.secrets_of(record, files) : Secrets();

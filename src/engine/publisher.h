@@ -18,14 +18,12 @@ class Publisher {
       : context_(context), analyzer_(analyzer), index_(index), privacy_(context.workspace, context.store) {}
 
   /// For a run that has just succeeded. Both return a warning if the result is held back, and else nothing.
-  Strings publish_run(const Job& job, const RunRecord& record, bool reusable);
+  Strings publish_run(const Job& job, const RunRecord& record, bool reusable, bool only_if_new = false);
 
   /// For a hit, which the shared cache may lack.
   Strings publish_hit(const Job& job, const Result& result);
 
  private:
-  Strings publish(const Job& job, const RunRecord& record, bool uploads, bool only_if_new);
-
   const BuildContext& context_;
   PythonEditAnalyzer& analyzer_;
   ResultIndex& index_;

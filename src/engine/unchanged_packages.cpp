@@ -181,11 +181,6 @@ Digest UnchangedPackages::circumstances() const {
   return Digest::of(encode(parts));
 }
 
-bool UnchangedPackages::is_current(const RememberedHit& hit, int64_t now_ns) const {
-  return now_ns < hit.expires_ns && !context_.store.was_replaced(hit.result.run) &&
-         context_.past.placed_run(hit.label.text()) == hit.result.run;
-}
-
 std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& request,
                                                const ReadChecker& checker) {
   file_ = join_path(context_.workspace.state_folder() + "/hits", Digest::of(encode(request)).hex());
@@ -205,8 +200,11 @@ std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& reque
     }
   }
   record_ = reading.get();
-  record_.verify([&](const RecordedRead& read) { return checker.hold({&read, 1}); },
-                 [this, now = unix_nanoseconds()](const RememberedHit& hit) { return is_current(hit, now); });
+  const auto is_current = [this, now_ns = unix_nanoseconds()](const RememberedHit& hit) {
+    return now_ns < hit.expires_ns && !context_.store.was_replaced(hit.result.run) &&
+           context_.past.placed_run(hit.label.text()) == hit.result.run;
+  };
+  record_.verify([&](const RecordedRead& read) { return checker.hold({&read, 1}); }, is_current);
 
   // Only its sweep's declaration keeps a template from being built, so the two are read together.
   std::set<std::string> to_read;

@@ -32,7 +32,6 @@ class UnchangedPackages {
 
  private:
   Digest circumstances() const;
-  bool is_current(const RememberedHit& hit, int64_t now_ns) const;
 
   const BuildContext& context_;
   PackageSet& packages_;
