@@ -1,13 +1,17 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "base/lazy.h"
 #include "graph/label.h"
-#include "store/outputs/foreign_files.h"
+#include "store/store.h"
 
 namespace mlbuild {
+
+/// The outputs that a target last had in mlbuild-out, as far as that is remembered.
+using PlacedOutputs = std::function<std::vector<MadeOutput>(const Label&)>;
 
 /// mlbuild-out: copies of stored outputs, for people and other tools to read. What a user added or edited
 /// there is moved to `.set-aside` before its folder is replaced or removed. Thread-safe.
@@ -37,6 +41,7 @@ class OutputFolder {
   bool remove();
 
  private:
+  /// `coming` are the outputs that are about to be placed at `path`.
   void set_aside(const std::string& path, const std::vector<MadeOutput>& coming = {});
   void make_real_folders(std::string_view below);
 
