@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/unless_failed.h"
 #include "engine/materializer.h"
-#include "store/outputs/output_content.h"
+#include "store/scan.h"
 #include "workspace/workspace_reader.h"
 
 namespace mlbuild {

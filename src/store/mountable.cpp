@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/unless_failed.h"
-#include "store/outputs/output_content.h"
 #include "store/tree_files.h"
 
 namespace mlbuild {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -20,6 +21,10 @@ using Type = FolderEntry::Type;
 
 Error special_file(const std::string& path) {
   return failure(fmt::format("{} is a socket, pipe or device, which cannot be stored", printable(path)));
+}
+
+Digest stamp_of(const FileStatus& status) {
+  return Digest::of({reinterpret_cast<const char*>(&status), sizeof(status)});
 }
 
 Digest write_stamp_of(FileStatus status) {
@@ -246,11 +251,39 @@ Scan scan(const std::string& path, bool is_source, FileDigests& digests) {
   return {{status.is_link() ? Content::Kind::Link : Content::Kind::None}};
 }
 
-}  // namespace
-
-Digest stamp_of(const FileStatus& status) {
-  return Digest::of({reinterpret_cast<const char*>(&status), sizeof(status)});
+/// The sum of the stamps of a folder and of all its folders and files, as a scan takes it. A folder's status
+/// stands for its names and links.
+Digest stamp_of_folder(const std::string& top) {
+  std::mutex mutex;
+  Digest total;
+  Strings next;
+  const auto add_folder = [&](const std::string& path) {
+    constexpr size_t kBatch = 4096;
+    const Descriptor folder = open_file(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    const std::vector<FolderEntry> entries = list_folder(folder, path, FolderOrder::Any);
+    parallel_for(entries.size() / kBatch + 1, 1, [&](size_t batch) {
+      Digest sum = batch == 0 ? stamp_of(status_of(folder)) : Digest();
+      Strings folders;
+      for (size_t i = batch * kBatch; i < std::min(entries.size(), (batch + 1) * kBatch); ++i) {
+        if (entries[i].type == FolderEntry::Type::Folder) {
+          folders.push_back(join_path(path, entries[i].name));
+        } else if (entries[i].type != FolderEntry::Type::Link) {
+          sum += stamp_of(link_status_of(entries[i].name, folder.get()));
+        }
+      }
+      const std::lock_guard lock(mutex);
+      total += sum;
+      std::ranges::move(folders, std::back_inserter(next));
+    });
+  };
+  for (Strings level{top}; !level.empty(); level = std::exchange(next, {})) {
+    parallel_for(level.size(), std::clamp<size_t>(level.size() / 32, 1, 64),
+                 [&](size_t i) { add_folder(level[i]); });
+  }
+  return total;
 }
+
+}  // namespace
 
 Scan scan_source(const std::string& path, FileDigests& digests) {
   return scan(path, true, digests);
@@ -262,6 +295,23 @@ Scan scan_part(const std::string& folder, const ScanFilter& filter, FileDigests&
 
 Scan scan_output(const std::string& path, FileDigests& digests) {
   return scan(path, false, digests);
+}
+
+Content output_content(const std::string& path, FileDigests& digests) {
+  constexpr size_t kSmallestRemembered = 256;
+  FileStatus status = link_status_of(path);
+  if (status.is_file()) {
+    return digests.of(path, status);
+  }
+  if (const std::optional<FileDigests::FolderMemo> known = digests.find_folder(status);
+      known && known->stamp == stamp_of_folder(path)) {
+    return known->content;
+  }
+  const Scan scan = scan_output(path, digests);
+  if (scan.tree && scan.tree->size() >= kSmallestRemembered && scan.is_stable) {
+    digests.put_folder(status, {scan.stamp, scan.content});
+  }
+  return scan.content;
 }
 
 }  // namespace mlbuild

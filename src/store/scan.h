@@ -30,9 +30,6 @@ struct Scan {
   bool is_stable = false;  ///< For a folder: whether any later write in it is sure to change `stamp`.
 };
 
-/// A file's stamp.
-Digest stamp_of(const FileStatus& status);
-
 /// A link counts as what it points to. What `is_never_a_source` is left out, as are sockets and pipes.
 Scan scan_source(const std::string& path, FileDigests& digests);
 
@@ -44,5 +41,9 @@ Scan scan_part(const std::string& folder, const ScanFilter& filter, FileDigests&
 
 /// Links are kept as links. Throws for a socket, pipe or device.
 Scan scan_output(const std::string& path, FileDigests& digests);
+
+/// What `scan_output` would find. For a large folder that is as it was, that takes only a look at each
+/// status.
+Content output_content(const std::string& path, FileDigests& digests);
 
 }  // namespace mlbuild

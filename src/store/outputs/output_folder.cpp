@@ -15,7 +15,6 @@
 #include "base/units.h"
 #include "base/unless_failed.h"
 #include "store/outputs/folder_update.h"
-#include "store/outputs/output_content.h"
 
 namespace mlbuild {
 namespace {

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "base/unless_failed.h"
 #include "os/machine.h"
-#include "store/outputs/output_content.h"
+#include "store/scan.h"
 
 namespace mlbuild {
 namespace {
