@@ -117,9 +117,17 @@ class Discovery {
     }
   }
 
-  bool names_program(const std::string& word) {
-    return word.starts_with('/') ? status_of(word).is_executable()
-                                 : !contains(word, "/") && !state_.resolve(word).path.empty();
+  void add_programs_in(const Command& command) {
+    std::string text = join(command.words, " ") + (command.is_script ? " bash" : "");
+    std::ranges::replace_if(
+        text, [](char letter) { return contains("\t\n;&|()<>`'\"=", {&letter, 1}); }, ' ');
+    for (const std::string_view piece : split(text, ' ')) {
+      const std::string word(piece);
+      if (word.starts_with('/') ? status_of(word).is_executable()
+                                : !contains(word, "/") && !state_.resolve(word).path.empty()) {
+        add_tool(word);
+      }
+    }
   }
 
   void add_access(const Access& access) {
@@ -309,14 +317,8 @@ ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Act
   for (const Access* access : host_accesses(trace, view)) {
     discovery.add_access(*access);
   }
-  std::string text = complete || action.environment
-                         ? ""
-                         : join(action.command.words, " ") + (action.command.is_script ? " bash" : "");
-  std::ranges::replace_if(text, [](char letter) { return contains("\t\n;&|()<>`'\"=", {&letter, 1}); }, ' ');
-  for (const std::string_view word : split(text, ' ')) {
-    if (discovery.names_program(std::string(word))) {
-      discovery.add_tool(std::string(word));
-    }
+  if (!complete && !action.environment) {
+    discovery.add_programs_in(action.command);
   }
   return discovery.finish();
 }

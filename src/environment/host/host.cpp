@@ -1,12 +1,142 @@
 #include "environment/host/host.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <set>
 
 #include "base/clock.h"
-#include "environment/host/host_differences.h"
+#include "base/path.h"
 #include "environment/host/installed_file.h"
 
 namespace mlbuild {
+namespace {
+
+using Kind = ObservedInput::Kind;
+
+/// An entry of a folder of packages.
+struct Package {
+  std::string folder;
+  std::string name;  ///< Empty if the input is not part of one.
+};
+
+Package package_of(const ObservedInput& input) {
+  constexpr std::string_view kPackages = "/site-packages/";
+  const std::string path = input.name + "/" + (input.kind == Kind::Module ? input.detail : "");
+  const size_t at = path.rfind(kPackages);
+  if (at == path.npos) {
+    return {};
+  }
+  const std::string entry = path.substr(at + kPackages.size());
+  if (entry.find_first_of("*[{") == 0 || entry.ends_with(".pth/")) {
+    return {};
+  }
+  return {path.substr(0, at + kPackages.size() - 1), entry.substr(0, entry.find_first_of("/.-"))};
+}
+
+/// `1.2` for `numpy-1.2.dist-info`; empty for any other entry.
+std::string version_of(std::string_view entry) {
+  const size_t dash = entry.find('-');
+  const size_t end = entry.rfind(".dist-info");
+  return end != entry.npos && dash < end ? std::string(entry.substr(dash + 1, end - dash - 1)) : "";
+}
+
+/// Says which version stands in place of which, if the inputs and the host tell.
+std::string describe(const Package& package, const std::string& difference, const ObservedInputs& inputs,
+                     HostState& state) {
+  const std::string start = lowercase(fmt::format("{}/{}-", package.folder, package.name));
+  std::string before;
+  for (const ObservedInput& input : inputs) {
+    if (before.empty() && input.state && lowercase(input.name).starts_with(start)) {
+      before = version_of(file_name(input.name));
+    }
+  }
+  std::string now;
+  for (const std::string& entry : state.module_entries(state.local(package.folder), package.name)) {
+    now = now.empty() ? version_of(entry) : now;
+  }
+  if (!before.empty() && before != now) {
+    return printable(fmt::format("Python package {}: {} -> {}", package.name, before,
+                                 now.empty() ? "not installed" : now));
+  }
+  return fmt::format("Python package {}: {}", printable(package.name), difference);
+}
+
+Strings differences_in(HostState& state, const ObservedInputs& inputs) {
+  Strings found(inputs.size());
+  state.for_each(inputs.size(), [&](HostState& own, size_t i) { found[i] = own.difference(inputs[i]); });
+  Strings differences;
+  std::set<std::string> packages;
+  std::set<std::string> seen;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ObservedInput& input = inputs[i];
+    std::string& difference = found[i];
+    if (difference.empty()) {
+      continue;
+    }
+    // Without its whole installation, there is nothing to say of each package.
+    const Package package = state.lacks_installation(input) ? Package() : package_of(input);
+    if (packages.contains(lowercase(package.name))) {
+      continue;
+    }
+    if (!package.name.empty()) {
+      packages.insert(lowercase(package.name));
+      difference = describe(package, difference, inputs, state);
+    }
+    if (seen.insert(difference).second) {
+      // With another interpreter much else differs too, and only the first few lines are shown.
+      const bool leads = input.kind == Kind::Program && input.name.starts_with("python");
+      differences.insert(leads ? differences.begin() : differences.end(), std::move(difference));
+    }
+  }
+  return differences;
+}
+
+/// How the host differs from a set of host inputs, in words; nothing if they hold. A Python package has one
+/// line, however many of its files differ.
+Strings host_differences(const ObservedInputs& inputs, const HostView& view, FileDigests& digests,
+                         Journal* portable_digests) {
+  HostState here(view, digests, portable_digests);
+  Strings differences = differences_in(here, inputs);
+
+  std::vector<Installation> former = Installations::recorded_in(inputs);
+  const auto is_elsewhere = [&](const Installation& each) {
+    return each.top != view.installations().top_of(each.role) && view.shows(each.top);
+  };
+  // After a resume a role has two places, and the first stands for it below.
+  std::ranges::stable_partition(former, is_elsewhere);
+  Strings left_behind;
+  for (const Installation& installation : former) {
+    if (installation.role != kWorkspaceRole && is_elsewhere(installation) &&
+        status_of(installation.top).exists()) {
+      left_behind.push_back(installation.role);
+    }
+  }
+  if (left_behind.empty()) {
+    return differences;
+  }
+  // The step may have reached an installation by its full path, and would reach it so again.
+  for (const Installation& installation : view.installations().spellings()) {
+    if (std::ranges::count(former, installation.role, &Installation::role) == 0) {
+      former.push_back(installation);
+    }
+  }
+  const Installations as_recorded(former);
+  HostState there(view, digests, portable_digests, &as_recorded);
+  if (differences_in(there, inputs).empty()) {
+    return {};
+  }
+  for (auto input = inputs.begin(); differences.empty() && input != inputs.end(); ++input) {
+    if (input->kind != Kind::Anchor && contains(left_behind, role_of(input->name)) &&
+        !there.difference(*input).empty()) {
+      differences.push_back(fmt::format("host file {} changed, and steps can still reach it",
+                                        printable(as_recorded.path(input->name))));
+    }
+  }
+  return differences;
+}
+
+}  // namespace
 
 Host::Host(const std::string& workspace_top, Store& store, const Variables& variables)
     : store_(store),
