@@ -83,21 +83,15 @@ class UvLock {
       const Package package = &table_in(TomlView(node), "package");
       packages_.emplace(field(package, "name"), package);
     }
+    if (const auto root = packages_.find(project_.name); root != packages_.end()) {
+      root_ = TomlView(root->second);
+    } else if (!project_.name.empty()) {
+      throw stale("it lacks the project " + project_.name, location_of(document_));
+    }
   }
 
   void add_to(Recipe& recipe, bool is_alone) {
-    const auto root = packages_.find(project_.name);
-    if (root == packages_.end() && !project_.name.empty()) {
-      throw stale("it lacks the project " + project_.name, location_of(document_));
-    }
-    std::vector<TomlView> lists;
-    if (root != packages_.end()) {
-      lists.push_back((*root->second)["dependencies"]);
-      for (const std::string& group : project_.groups) {
-        lists.push_back((*root->second)["dev-dependencies"][package_name(group)]);
-      }
-    }
-    for (const TomlView list : lists) {
+    for (const TomlView list : with_groups(root_["dependencies"], root_["dev-dependencies"])) {
       follow(list);
       require_still_declared(list);
     }
@@ -120,6 +114,15 @@ class UvLock {
  private:
   Error stale(const std::string& problem, const Location& location) const {
     return stale_lock_error(file_, problem, location, "uv lock");
+  }
+
+  /// The list, and those of the project's groups.
+  std::vector<TomlView> with_groups(TomlView list, TomlView by_group) const {
+    std::vector<TomlView> lists{list};
+    for (const std::string& group : project_.groups) {
+      lists.push_back(by_group[package_name(group)]);
+    }
+    return lists;
   }
 
   bool is_own(Package package) const {
@@ -177,15 +180,8 @@ class UvLock {
 
   /// uv records each request, also one whose marker made it lock nothing.
   bool was_asked(const Requirement& requirement) const {
-    const auto root = packages_.find(project_.name);
-    if (root == packages_.end()) {
-      return false;
-    }
-    const TomlView metadata = (*root->second)["metadata"];
-    std::vector<TomlView> lists{metadata["requires-dist"]};
-    for (const std::string& group : project_.groups) {
-      lists.push_back(metadata["requires-dev"][package_name(group)]);
-    }
+    const TomlView metadata = root_["metadata"];
+    const std::vector<TomlView> lists = with_groups(metadata["requires-dist"], metadata["requires-dev"]);
     return std::ranges::any_of(lists, [&](TomlView list) {
       return std::ranges::any_of(array_in(list, "requires-dist"), [&](const toml::node& node) {
         const Strings extras = strings_in(TomlView(node)["extras"], "extras");
@@ -244,6 +240,7 @@ class UvLock {
   const UvProject& project_;
   const toml::table document_;
   std::multimap<std::string, Package> packages_;
+  TomlView root_;  ///< The project's own package, if it has one.
   std::map<const toml::node*, std::set<Chain>> followed_;
   std::map<Package, std::set<Chain>> needed_;
   std::set<std::string> wheel_folders_;
