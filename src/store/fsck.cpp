@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "os/fs/optional_file.h"
 #include "os/libraries/sha256.h"
 #include "os/process/interrupt.h"
@@ -30,20 +31,6 @@ bool is_damaged(const StoredFile& stored) {
   }
   const Descriptor file = open_if_present(stored.path);
   return file && hash_file(file, stored.path) != stored.digest;
-}
-
-/// The error that `read` ends in, if any.
-std::optional<std::string> read_error_of(const std::function<void()>& read) {
-  throw_if_interrupted();
-  try {
-    read();
-    return std::nullopt;
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-    return error.what();
-  }
 }
 
 bool is_unsound(const std::string& blob, const std::unordered_set<std::string>& damaged) {
@@ -115,13 +102,21 @@ FsckReport check_store(const StoreLayout& layout, bool repair) {
                     [&](const Digest& digest, const std::string& path) { files.push_back({digest, path}); });
   }
   report.blobs = files.size();
-  parallel_for(files.size(), 4,
-               [&](size_t i) { read_error_of([&] { files[i].suspect = is_damaged(files[i]); }); });
+  parallel_for(files.size(), 4, [&](size_t i) {
+    throw_if_interrupted();
+    files[i].suspect = unless_failed([&] { return is_damaged(files[i]); }).value_or(true);
+  });
 
   const FileLock lock = layout.lock_contents(repair ? FileLock::Mode::Exclusive : FileLock::Mode::Shared);
   const auto noting_read_error = [&](const std::function<void()>& read) {
-    if (const std::optional<std::string> error = read_error_of(read)) {
-      report.read_errors.push_back(*error);
+    throw_if_interrupted();
+    try {
+      read();
+    } catch (const Error& error) {
+      if (error.kind() == Error::Kind::Interrupted) {
+        throw;
+      }
+      report.read_errors.emplace_back(error.what());
     }
   };
   std::unordered_set<std::string> damaged;

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "os/fs/optional_file.h"
 #include "os/fs/sync.h"
 #include "store/tree_files.h"
@@ -26,14 +27,7 @@ mode_t mode_for(const Content& content) {
 
 /// Whether `is_sound` says yes. If it cannot read the file, it is safe to write the right bytes in its place.
 bool is_known_sound(const std::function<bool()>& is_sound) {
-  try {
-    return is_sound();
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::Interrupted) {
-      throw;
-    }
-    return false;
-  }
+  return unless_failed(is_sound).value_or(false);
 }
 
 }  // namespace

@@ -352,10 +352,6 @@ void SharedCache::list_path_sets(const Upload& next) {
   }
 }
 
-bool SharedCache::is_shared_already(const Upload& upload) {
-  return supersedes(ask_results(upload.manifest, upload.record.result.storage_key()), upload.record);
-}
-
 void SharedCache::upload_result(Upload upload) {
   if (!is_writable()) {
     return;
@@ -378,7 +374,8 @@ void SharedCache::upload_result(Upload upload) {
       waiting.unlock();
       attempt(true, [&] {
         list_path_sets(next);
-        if (!next.only_if_new || !is_shared_already(next)) {
+        if (!next.only_if_new ||
+            !supersedes(ask_results(next.manifest, next.record.result.storage_key()), next.record)) {
           publish(next);
           list_path_sets(next);
         }

@@ -100,7 +100,6 @@ class SharedCache {
   Strings ask_path_sets(const Manifest& manifest);
   void list_path_sets(const Upload& upload);
   std::vector<SharedResult> ask_results(const Manifest& manifest, const ActionKey& storage_key);
-  bool is_shared_already(const Upload& upload);
   std::shared_ptr<const SharedResult> offered(const std::string& run);
   std::vector<SharedResult> read_memo(const ActionKey& key) const;
   std::string memo_path(const ActionKey& key) const;
