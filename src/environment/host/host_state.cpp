@@ -100,11 +100,16 @@ std::string HostState::reached_by(const std::string& path) const {
 }
 
 std::string HostState::name_of(const std::string& path) const {
-  return view_.portable(exact_ ? path : installations_.name(path));
+  const std::string name = exact_ ? path : installations_.name(path);
+  const std::string& top = view_.workspace_top();
+  return is_within(name, top) ? "//" + std::string(path_below(name, top)) : name;
 }
 
 std::string HostState::local(const std::string& name) const {
-  return role_of(name).empty() ? view_.local(name) : installations_.path(name);
+  if (name.starts_with("//")) {
+    return join_path(view_.workspace_top(), name.substr(2));
+  }
+  return role_of(name).empty() ? name : installations_.path(name);
 }
 
 Digest HostState::portable_digest(const std::string& name, const Digest& of_bytes) {

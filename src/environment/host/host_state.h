@@ -29,7 +29,7 @@ class HostState {
   /// Makes names and states those of exact paths and bytes, as if there were no Python installations.
   void use_exact_paths() { exact_ = true; }
 
-  /// What a path is called in an input; and back.
+  /// What a path is called in an input; and back. One inside the workspace is `//rest`, in every checkout.
   std::string name_of(const std::string& path) const;
   std::string local(const std::string& name) const;
 

@@ -226,12 +226,4 @@ Variables::Map HostView::step_variables() const {
   return variables;
 }
 
-std::string HostView::portable(const std::string& path) const {
-  return is_within(path, workspace_top_) ? "//" + std::string(path_below(path, workspace_top_)) : path;
-}
-
-std::string HostView::local(const std::string& path) const {
-  return path.starts_with("//") ? join_path(workspace_top_, path.substr(2)) : path;
-}
-
 }  // namespace mlbuild

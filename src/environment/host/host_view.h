@@ -28,6 +28,8 @@ class HostView {
   /// are.
   HostView(std::string workspace_top, const std::string& store, const Variables& variables);
 
+  const std::string& workspace_top() const { return workspace_top_; }
+
   /// Sorted, so a folder comes before those inside it.
   const std::vector<HostFolder>& folders() const { return folders_; }
 
@@ -47,10 +49,6 @@ class HostView {
 
   /// What steps need in their environment to use this view.
   Variables::Map step_variables() const;
-
-  /// A path inside the workspace as `//rest`, so that it means the same in every checkout; and back.
-  std::string portable(const std::string& path) const;
-  std::string local(const std::string& path) const;
 
  private:
   bool may_show(const std::string& folder) const;
