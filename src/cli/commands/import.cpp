@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/data_access.h"
 #include "cli/output/layout.h"
-#include "import/dvc_outputs.h"
 #include "import/formats.h"
 #include "os/process/interrupt.h"
 #include "workspace/glob.h"
@@ -78,7 +78,11 @@ DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
   DataAccess access(workspace);
   DvcData data;
   for (const std::string& file : files) {
-    for (const auto& [path, size] : import::read_dvc_outputs(file)) {
+    const Yaml document = parse_yaml(read_file(file), file);
+    const std::string folder = join_path(parent_path(file), document["wdir"].string_or(""));
+    for (const Yaml& output : document.required("outs").list()) {
+      const std::string path = import::path_from(folder, output.required("path").string());
+      const std::optional<uint64_t> size = parse_size(output["size"].string_or(""));
       Strings paths = data.present;
       paths.push_back(workspace.path_from_root(path));
       try {
