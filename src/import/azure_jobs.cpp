@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
-#include "import/azure_components.h"
+#include "action/content.h"
+#include "base/path.h"
 
 namespace mlbuild::import {
 namespace {
@@ -34,7 +36,7 @@ class JobReader {
     }
     const Yaml& component = use["component"];
     const bool is_registered = component.is_scalar() && is_azure_asset(component.text);
-    const std::optional<AzurePart> found = is_registered ? components_.find(component) : std::nullopt;
+    const std::optional<AzurePart> found = is_registered ? find_component(component) : std::nullopt;
     if (is_registered && !found) {
       draft_.note(component.location, fmt::format("the job {} is left out, as its component is in the cloud; "
                                                   "download it, and name its file",
@@ -84,6 +86,86 @@ class JobReader {
   }
 
  private:
+  struct ComponentFile {
+    std::string path;
+    Yaml node;
+  };
+
+  void read_component(const std::string& path) {
+    try {
+      const Yaml node = project_.load(path);
+      if (node.is_map() && node["name"].is_scalar() && !node["$schema"].text.ends_with("Job.schema.json") &&
+          (node.find("command") != nullptr || node.find("jobs") != nullptr || node.find("task") != nullptr)) {
+        components_[node["name"].text].push_back({path, node});
+      }
+    } catch (const Error& error) {
+      draft_.note(error.location(), fmt::format("not searched for components: {}", error.what()));
+    }
+  }
+
+  void read_components(const std::string& folder) {
+    for (const FolderEntry& entry : list_folder(project_.on_disk(folder))) {
+      const std::string path = join_path(folder, entry.name);
+      if (entry.name.starts_with('.') || is_never_a_source(entry.name)) {
+        continue;
+      }
+      if (entry.type != FolderEntry::Type::Folder) {
+        if (path.ends_with(".yml") || path.ends_with(".yaml")) {
+          read_component(path);
+        }
+      } else if (!project_.status(path + "/pyvenv.cfg").exists() &&
+                 !project_.status(path + "/conda-meta").exists()) {
+        read_components(path);
+      }
+    }
+  }
+
+  /// Finds the file that a registered component was made from, in the pipeline's folder or below it.
+  /// `reference` is such as azureml:NAME@latest or azureml:NAME:VERSION. A note says what was found.
+  std::optional<AzurePart> find_component(const Yaml& reference) {
+    constexpr std::string_view kScheme = "azureml:";
+    if (!reference.text.starts_with(kScheme) || is_url(reference.text)) {
+      return std::nullopt;
+    }
+    if (!has_read_components_) {
+      has_read_components_ = true;
+      read_components("");
+    }
+    const std::string rest = reference.text.substr(kScheme.size());
+    const size_t end = std::min(rest.find_first_of(":@"), rest.size());
+    const std::vector<ComponentFile>& named = components_[rest.substr(0, end)];
+    const auto version_of = [](const ComponentFile& file) { return file.node["version"].text; };
+
+    std::string version;
+    if (rest[end] == ':') {
+      version = rest.substr(end + 1);
+    } else {
+      for (const ComponentFile& file : named) {
+        version = strverscmp(version_of(file).c_str(), version.c_str()) > 0 ? version_of(file) : version;
+      }
+    }
+    // A file without a version gets one when it is registered.
+    version = std::ranges::count(named, version, version_of) > 0 ? version : "";
+    std::vector<ComponentFile> found = named;
+    std::erase_if(found, [&](const ComponentFile& file) { return version_of(file) != version; });
+    if (found.size() == 1) {
+      draft_.note(reference.location,
+                  fmt::format("{} is taken to be {}", quote(reference.text), quote(found[0].path)));
+      return AzurePart{found[0].node, std::string(parent_path(found[0].path))};
+    }
+    Strings others;
+    for (const ComponentFile& file : found.empty() ? named : found) {
+      others.push_back(quote(file.path) +
+                       (found.empty() ? " has version " + printable(version_of(file)) : ""));
+    }
+    if (!others.empty()) {
+      draft_.note(reference.location,
+                  fmt::format("{} matches {}: {}", quote(reference.text),
+                              found.empty() ? "no file" : "several files", join(others, ", ")));
+    }
+    return std::nullopt;
+  }
+
   void note_unused(const Yaml& node) {
     draft_.note_other_keys(node, {"$schema", "type", "name", "display_name", "description", "command", "code",
                                   "component", "jobs", "inputs", "outputs", "environment",
@@ -109,7 +191,8 @@ class JobReader {
 
   const Project& project_;
   Draft& draft_;
-  AzureComponents components_{project_, draft_};
+  bool has_read_components_ = false;
+  std::map<std::string, std::vector<ComponentFile>> components_;  ///< By the component's name.
   size_t count_ = 0;
 };
 
