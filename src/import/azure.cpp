@@ -77,7 +77,7 @@ class CommandConverter {
     if (input.kind == AzureInput::Kind::Data) {
       input.value = Value::of_string(target_.inputs.add(name, input.value));
     }
-    inputs_[name] = input;
+    inputs_["inputs." + name] = input;
   }
 
   /// Gives the user a place to fill in, and keeps the target out of patterns until then.
@@ -194,10 +194,7 @@ class CommandConverter {
   }
 
   const AzureInput* input_named(std::string_view expression) const {
-    constexpr std::string_view kPrefix = "inputs.";
-    const auto found = expression.starts_with(kPrefix)
-                           ? inputs_.find(std::string(expression.substr(kPrefix.size())))
-                           : inputs_.end();
+    const auto found = inputs_.find(std::string(expression));
     return found == inputs_.end() ? nullptr : &found->second;
   }
 
@@ -250,7 +247,8 @@ class CommandConverter {
   DraftTarget& target_;
   const Project& project_;
   Draft& draft_;
-  std::map<std::string, AzureInput> inputs_;  ///< For data, the value is the name of the target's input.
+  /// By expression, such as inputs.x. For data, the value is the name of the target's input.
+  std::map<std::string, AzureInput> inputs_;
 };
 
 void convert(const AzureJob& job, const Project& project, AzureEnvironments& environments, Draft& draft) {

@@ -42,19 +42,17 @@ std::string toml_script(const std::string& script) {
 }
 
 /// Writes a table's keys, and then as tables of their own those that are too long for a line.
-std::string toml_table(const std::string& name, const Entries& entries, const std::string& command = {}) {
+std::string toml_table(const std::string& name, const Value& table, const std::string& command = {}) {
   std::string text = fmt::format("[{}]\n", name);
   std::string tables;
-  for (const auto& [key, value] : entries) {
-    const std::string line = fmt::format("{} = {}\n", toml_key(key), toml_value(value));
+  for (size_t i = 0; i < table.keys.size(); ++i) {
+    const std::string key = toml_key(table.keys[i]);
+    const Value& value = table.items[i];
+    const std::string line = fmt::format("{} = {}\n", key, toml_value(value));
     if (line.size() > kWidestLine && value.type == Value::Type::Table && !contains(name, ".")) {
-      Entries inner;
-      for (size_t i = 0; i < value.keys.size(); ++i) {
-        inner.emplace_back(value.keys[i], value.items[i]);
-      }
-      tables += toml_table(name + "." + toml_key(key), inner);
+      tables += toml_table(name + "." + key, value);
     } else if (line.size() > kWidestLine && value.type == Value::Type::List) {
-      text += toml_key(key) + " = [\n";
+      text += key + " = [\n";
       for (const Value& item : value.items) {
         text += "  " + toml_value(item) + ",\n";
       }
@@ -96,7 +94,7 @@ std::string toml_target(const DraftTarget& target) {
     // The message may quote an expression, which must not become a placeholder.
     command += fmt::format("echo {} >&2; exit 1\n", shell_word(replace_all(message, "${{", "$ {{")));
   }
-  return toml_table(target.name, entries, command + target.command);
+  return toml_table(target.name, table_of(entries), command + target.command);
 }
 
 Value list_of(std::vector<Value> items) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/path.h"
 #include "import/dvc_stages.h"
@@ -346,13 +347,9 @@ class Converter {
 
   void note_copied_values() {
     for (size_t i = 0; i < pipeline_.stages.size(); ++i) {
-      Strings names;
-      for (const auto& param : draft_.targets[i].params.entries()) {
-        names.push_back(param.first);
-      }
-      if (!names.empty()) {
-        draft_.note(pipeline_.stages[i].location,
-                    "from now on, these have their values in BUILD.toml: " + join(names, ", "));
+      if (const auto names = std::views::keys(draft_.targets[i].params.entries()); !names.empty()) {
+        draft_.note(pipeline_.stages[i].location, "from now on, these have their values in BUILD.toml: " +
+                                                      join({names.begin(), names.end()}, ", "));
       }
     }
   }

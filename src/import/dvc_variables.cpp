@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "base/path.h"
 
@@ -224,11 +225,8 @@ const Yaml& DvcVariables::select(const std::string& name, const Yaml& user) cons
   const std::vector<std::string_view> path = split(name, '.');
   const auto root = values_.find(path.empty() ? "" : std::string(path[0]));
   if (root == values_.end()) {
-    Strings known;
-    for (const auto& [key, value] : values_) {
-      known.push_back(key);
-    }
-    throw missing(path.empty() ? "" : path[0], known);
+    const auto known = std::views::keys(values_);
+    throw missing(path.empty() ? "" : path[0], {known.begin(), known.end()});
   }
   const Yaml* node = root->second.get();
   for (size_t i = 1; i < path.size(); ++i) {

@@ -55,7 +55,7 @@ void Script::add_code(std::string_view code) {
 }
 
 void Script::add_placeholder(const std::string& name) {
-  pieces_.push_back({Piece::Kind::Placeholder, name, {}, {}});
+  pieces_.push_back({Piece::Kind::Placeholder, placeholder(name), {}, {}});
 }
 
 void Script::add_value(const std::string& name, const Value& value, const Location& location,
@@ -142,10 +142,8 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
     const auto stands = [&](Placeholder::Context where) {
       return context != contexts.end() && context->second == where;
     };
-    if (piece.kind == Piece::Kind::Code) {
+    if (piece.kind == Piece::Kind::Code || piece.kind == Piece::Kind::Placeholder) {
       text += piece.text;
-    } else if (piece.kind == Piece::Kind::Placeholder) {
-      text += placeholder(piece.text);
     } else if ((piece.kind == Piece::Kind::Braces && context == contexts.end()) ||
                (stands(Placeholder::Context::Unsafe) && piece.value.is_number())) {
       // In a comment or after a backslash, braces are text already. Arithmetic takes no placeholder.
@@ -161,13 +159,12 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
       const Value value =
           is_bare ? as_bare(piece.value, piece.text, piece.location, target, draft) : piece.value;
       const auto file = target.file_params.find(piece.text);
-      const bool stays_in_file = file != target.file_params.end() && file->second == piece.file &&
-                                 value.json() == piece.value.json();
-      text +=
-          stays_in_file ? placeholder("params." + piece.text) : param_placeholder(target, piece.text, value);
-      if (stays_in_file) {
+      if (file != target.file_params.end() && file->second == piece.file &&
+          value.json() == piece.value.json()) {
+        text += placeholder("params." + piece.text);
         live.insert(piece.text);
       } else {
+        text += param_placeholder(target, piece.text, value);
         copied.push_back(piece.text);
       }
     }
@@ -179,10 +176,8 @@ std::string Script::command_for(DraftTarget& target, Draft& draft) const {
 std::string Script::variable_for(DraftTarget& target) const {
   std::string text;
   for (const Piece& piece : separated()) {
-    if (piece.kind == Piece::Kind::Code) {
+    if (piece.kind == Piece::Kind::Code || piece.kind == Piece::Kind::Placeholder) {
       text += piece.text;
-    } else if (piece.kind == Piece::Kind::Placeholder) {
-      text += placeholder(piece.text);
     } else {
       text += param_placeholder(target, piece.text, piece.value);
     }

@@ -50,7 +50,7 @@ class Script {
   struct Piece {
     enum class Kind { Code, Placeholder, Value, Braces };
     Kind kind = Kind::Code;
-    std::string text;  ///< The code, or a name.
+    std::string text;  ///< The code, the placeholder, or a value's name.
     Value value;
     Location location;
     std::string file;
