@@ -9,6 +9,8 @@
 #include <iterator>
 #include <map>
 #include <optional>
+#include <ranges>
+#include <span>
 #include <utility>
 
 #include "base/path.h"
@@ -168,12 +170,8 @@ void drop_copies(std::vector<FoundLog>& logs) {
 }
 
 /// Puts before each name the folders that tell its run from the others.
-void name_by_folder(std::vector<Series>& namesakes) {
-  std::vector<Strings> paths;
-  paths.reserve(namesakes.size());
-  for (const Series& series : namesakes) {
-    paths.push_back(series.folders);
-  }
+void name_by_folder(std::span<Series> namesakes) {
+  const auto paths = std::views::transform(namesakes, &Series::folders);
   for (int end = 0; end < 2; ++end) {
     const auto ends_alike = [&](const Strings& path) {
       return !path.empty() && path.back() == paths[0].back();
@@ -187,8 +185,8 @@ void name_by_folder(std::vector<Series>& namesakes) {
       std::ranges::reverse(path);
     }
   }
-  for (size_t i = 0; i < paths.size(); ++i) {
-    namesakes[i].name = join_path(join(paths[i], "/"), namesakes[i].name);
+  for (Series& series : namesakes) {
+    series.name = join_path(join(series.folders, "/"), series.name);
   }
 }
 
@@ -223,14 +221,10 @@ std::vector<Series> series_of(Logger logger, std::vector<FoundLog>& logs) {
   }
   std::vector<Series> all;
   for (auto& [name, by_folders] : by_name_and_folders) {
-    std::vector<Series> namesakes;
-    for (auto& [folders, series] : by_folders) {
-      namesakes.push_back(std::move(series));
+    std::ranges::move(std::views::values(by_folders), std::back_inserter(all));
+    if (by_folders.size() > 1) {
+      name_by_folder(std::span(all).last(by_folders.size()));
     }
-    if (namesakes.size() > 1) {
-      name_by_folder(namesakes);
-    }
-    std::ranges::move(namesakes, std::back_inserter(all));
   }
   return all;
 }

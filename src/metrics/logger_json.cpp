@@ -23,8 +23,8 @@ LoggerFile parse_metrics_json(std::string_view bytes) {
 
 LoggerFile parse_trainer_state(std::string_view bytes) {
   LoggerFile file;
-  const nlohmann::json state = parse_python_json(bytes);
-  if (!state.is_object() || !state.contains("log_history") || !state["log_history"].is_array()) {
+  nlohmann::json state = parse_python_json(bytes);
+  if (!state.is_object() || !state["log_history"].is_array()) {
     file.problem = state.is_discarded() ? "it is not whole JSON" : "it has no list `log_history`";
     return file;
   }
@@ -39,10 +39,8 @@ LoggerFile parse_trainer_state(std::string_view bytes) {
       }
     }
   }
-  if (state.contains("best_metric")) {
-    if (const std::optional<double> best = json_number(state["best_metric"])) {
-      file.summary.push_back({"best_metric", *best});
-    }
+  if (const std::optional<double> best = json_number(state["best_metric"])) {
+    file.summary.push_back({"best_metric", *best});
   }
   return file;
 }

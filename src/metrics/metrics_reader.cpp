@@ -51,9 +51,8 @@ std::string_view last_key_of(std::string_view name) {
 void MetricsReader::feed(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t end = bytes.find('\n');
-    pending_is_too_long_ =
-        pending_is_too_long_ || pending_.size() + std::min(end, bytes.size()) > kLongestLine;
-    pending_.append(bytes.substr(0, pending_is_too_long_ ? 0 : end));
+    // One byte past the limit shows that the line is too long.
+    pending_.append(bytes.substr(0, std::min(end, kLongestLine + 1 - pending_.size())));
     if (end == std::string_view::npos) {
       return;
     }
@@ -75,7 +74,7 @@ void MetricsReader::finish() {
 
 void MetricsReader::end_line() {
   ++lines_;
-  if (std::exchange(pending_is_too_long_, false)) {
+  if (pending_.size() > kLongestLine) {
     abandon_open_value();
     ignore_line(lines_, "is longer than the limit of " + size_text(kLongestLine));
   } else if (!trim(pending_).empty()) {

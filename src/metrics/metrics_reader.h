@@ -88,7 +88,6 @@ class MetricsReader {
   OpenValue open_;
   size_t dropped_ = 0;
   std::string pending_;
-  bool pending_is_too_long_ = false;
   size_t lines_ = 0;
   MetricHistory history_;
   std::map<std::string, Series> series_;

@@ -161,12 +161,10 @@ void name_by_params(const std::vector<FoundLog*>& namesakes, const Runs& runs) {
     }
   }
   std::erase_if(values, [](const auto& entry) { return entry.second.size() < 2; });
-  std::vector<std::pair<size_t, std::string>> by_length;
-  by_length.reserve(values.size());
+  std::set<std::pair<size_t, std::string>> by_length;
   for (const auto& [name, texts] : values) {
-    by_length.emplace_back(std::ranges::max(texts, {}, &std::string::size).size(), name);
+    by_length.emplace(std::ranges::max(texts, {}, &std::string::size).size(), name);
   }
-  std::ranges::sort(by_length);
   const auto distinct = [](const Strings& names) { return std::set(names.begin(), names.end()).size(); };
   Strings names(namesakes.size(), namesakes[0]->content.run_name);
   for (const auto& [length, name] : by_length) {

@@ -14,6 +14,7 @@ namespace mlbuild {
 namespace {
 
 using Fields = std::vector<ProtobufField>;
+using Tags = std::set<std::string_view>;
 
 // Field numbers, from TensorBoard's event.proto, summary.proto and tensor.proto.
 constexpr uint64_t kEventStep = 2;
@@ -83,73 +84,67 @@ bool has_checksum(std::string_view bytes, std::string_view stored) {
   return std::rotr(crc32_castagnoli(bytes), 15) + kMask == little_endian(stored);
 }
 
-class EventReader {
- public:
-  /// Takes one record from the front: its length, that length's checksum, an event, and the event's checksum.
-  Metrics take_record(std::string_view& bytes) {
-    constexpr size_t kLength = 8;
-    constexpr size_t kChecksum = 4;
-    constexpr size_t kFrame = kLength + 2 * kChecksum;
-    if (bytes.size() >= kFrame && !has_checksum(bytes.substr(0, kLength), bytes.substr(kLength, kChecksum))) {
-      throw failure("a record is damaged");
-    }
-    const uint64_t size = little_endian(bytes.substr(0, kLength));
-    if (bytes.size() < kFrame || size > bytes.size() - kFrame) {
-      throw failure("a record is cut short");
-    }
-    const std::string_view event = bytes.substr(kLength + kChecksum, size);
-    Metrics scalars = scalars_in(protobuf_fields(event));
-    // Images and histograms are most of a large file, and are never read.
-    if (!scalars.empty() && !has_checksum(event, bytes.substr(kLength + kChecksum + size, kChecksum))) {
-      throw failure("a record is damaged");
-    }
-    bytes.remove_prefix(kFrame + size);
-    return scalars;
+std::optional<double> number_in(std::string_view tag, const Fields& value, Tags& scalar_tags) {
+  if (const ProtobufField simple = last_field(value, kValueSimple); simple.number != 0) {
+    return float_in(simple.bytes);
   }
-
- private:
-  Metrics scalars_in(const Fields& event) {
-    const auto step = static_cast<int64_t>(last_field(event, kEventStep).integer);
-    Metrics scalars;
-    for (const ProtobufField& entry : protobuf_fields(last_field(event, kEventSummary).bytes)) {
-      if (entry.number != kSummaryValue) {
-        continue;
-      }
-      const Fields value = protobuf_fields(entry.bytes);
-      const std::string_view tag = last_field(value, kValueTag).bytes;
-      if (const std::optional<double> number = number_in(tag, value)) {
-        scalars.push_back({std::string(tag), *number, step < 0 ? Metric::kNoStep : step});
-      }
-    }
-    return scalars;
+  // A writer may name the plugin only with a tag's first value.
+  const Fields metadata = protobuf_fields(last_field(value, kValueMetadata).bytes);
+  const Fields plugin = protobuf_fields(last_field(metadata, kMetadataPlugin).bytes);
+  if (last_field(plugin, kPluginName).bytes == "scalars") {
+    scalar_tags.insert(tag);
   }
+  return scalar_tags.contains(tag) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
+                                   : std::nullopt;
+}
 
-  std::optional<double> number_in(std::string_view tag, const Fields& value) {
-    if (const ProtobufField simple = last_field(value, kValueSimple); simple.number != 0) {
-      return float_in(simple.bytes);
+Metrics scalars_in(const Fields& event, Tags& scalar_tags) {
+  const auto step = static_cast<int64_t>(last_field(event, kEventStep).integer);
+  Metrics scalars;
+  for (const ProtobufField& entry : protobuf_fields(last_field(event, kEventSummary).bytes)) {
+    if (entry.number != kSummaryValue) {
+      continue;
     }
-    // A writer may name the plugin only with a tag's first value.
-    const Fields metadata = protobuf_fields(last_field(value, kValueMetadata).bytes);
-    const Fields plugin = protobuf_fields(last_field(metadata, kMetadataPlugin).bytes);
-    if (last_field(plugin, kPluginName).bytes == "scalars") {
-      scalar_tags_.insert(tag);
+    const Fields value = protobuf_fields(entry.bytes);
+    const std::string_view tag = last_field(value, kValueTag).bytes;
+    if (const std::optional<double> number = number_in(tag, value, scalar_tags)) {
+      scalars.push_back({std::string(tag), *number, step < 0 ? Metric::kNoStep : step});
     }
-    return scalar_tags_.contains(tag) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
-                                      : std::nullopt;
   }
+  return scalars;
+}
 
-  std::set<std::string_view> scalar_tags_;
-};
+/// Takes one record from the front: its length, that length's checksum, an event, and the event's checksum.
+Metrics take_record(std::string_view& bytes, Tags& scalar_tags) {
+  constexpr size_t kLength = 8;
+  constexpr size_t kChecksum = 4;
+  constexpr size_t kFrame = kLength + 2 * kChecksum;
+  if (bytes.size() >= kFrame && !has_checksum(bytes.substr(0, kLength), bytes.substr(kLength, kChecksum))) {
+    throw failure("a record is damaged");
+  }
+  const uint64_t size = little_endian(bytes.substr(0, kLength));
+  if (bytes.size() < kFrame || size > bytes.size() - kFrame) {
+    throw failure("a record is cut short");
+  }
+  const std::string_view event = bytes.substr(kLength + kChecksum, size);
+  Metrics scalars = scalars_in(protobuf_fields(event), scalar_tags);
+  // Images and histograms are most of a large file, and are never read.
+  if (!scalars.empty() && !has_checksum(event, bytes.substr(kLength + kChecksum + size, kChecksum))) {
+    throw failure("a record is damaged");
+  }
+  bytes.remove_prefix(kFrame + size);
+  return scalars;
+}
 
 }  // namespace
 
 LoggerFile parse_tensorboard_events(std::string_view bytes) {
   LoggerFile file;
-  EventReader reader;
+  Tags scalar_tags;
   std::string_view rest = bytes;
   try {
     while (!rest.empty()) {
-      std::ranges::move(reader.take_record(rest), std::back_inserter(file.points));
+      std::ranges::move(take_record(rest, scalar_tags), std::back_inserter(file.points));
     }
   } catch (const Error& error) {
     file.stop_at(fmt::format("{} at byte {}", error.what(), bytes.size() - rest.size()));
