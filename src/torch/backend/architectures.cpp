@@ -38,15 +38,6 @@ class Mlp : public nn::Module {
     return layers_.back()(values);
   }
 
-  std::vector<LinearLayer> linear_layers() const {
-    std::vector<LinearLayer> layers;
-    layers.reserve(layers_.size());
-    for (const nn::Linear& layer : layers_) {
-      layers.push_back({layer->weight, layer->bias});
-    }
-    return layers;
-  }
-
  protected:
   Mlp(const Architecture& architecture, int64_t inputs) : dropout_(architecture.dropout) {
     std::vector<int64_t> widths = architecture.hidden;
@@ -259,11 +250,7 @@ class ModuleLayers : public Layers {
  public:
   ModuleLayers(const Architecture& architecture, at::Device device) {
     if (architecture.model == "mlp") {
-      const auto mlp = std::make_shared<Mlp>(architecture);
-      module_ = nn::AnyModule(mlp);
-      if (architecture.dropout == 0) {
-        perceptron_ = mlp->linear_layers();
-      }
+      module_ = nn::AnyModule(std::make_shared<Mlp>(architecture));
     } else if (architecture.model == "cnn") {
       module_ = nn::AnyModule(std::make_shared<Cnn>(architecture));
     } else if (architecture.model == "resnet18" || architecture.model == "resnet50") {
@@ -312,11 +299,8 @@ class ModuleLayers : public Layers {
     return tensors;
   }
 
-  std::vector<LinearLayer> as_perceptron() const override { return perceptron_; }
-
  private:
   nn::AnyModule module_;
-  std::vector<LinearLayer> perceptron_;
 };
 
 }  // namespace

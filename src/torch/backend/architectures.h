@@ -11,11 +11,6 @@
 
 namespace mlbuild::trainer {
 
-struct LinearLayer {
-  at::Tensor weight;
-  at::Tensor bias;
-};
-
 /// A torch::nn module, behind an interface that spares other files torch::nn's headers.
 class Layers {
  public:
@@ -23,12 +18,10 @@ class Layers {
 
   virtual at::Tensor forward(const at::Tensor& batch) = 0;
   virtual void set_training(bool training) = 0;
-  /// The parameters that training changes.
+  /// The parameters that training changes, in the order in which they were registered.
   virtual std::vector<at::Tensor> parameters() const = 0;
   /// Parameters and buffers, by PyTorch's names.
   virtual std::map<std::string, at::Tensor> state() const = 0;
-  /// The layers, if the network is nothing but linear layers with ReLU between; otherwise none.
-  virtual std::vector<LinearLayer> as_perceptron() const = 0;
 };
 
 /// Draws the first weights from libtorch's CPU generator, so they are the same for every device.

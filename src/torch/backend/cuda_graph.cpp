@@ -8,35 +8,27 @@
 
 namespace mlbuild::trainer {
 
-#ifdef MLBUILD_CUDA_GRAPHS
-
 // Only functions of the CUDA libraries may be used here, and no variables: on a CPU those libraries are not
 // loaded, and only a function's symbol can stay unbound.
 
 void use_capturable_stream() {
+#ifdef MLBUILD_CUDA_GRAPHS
   at::globalContext().lazyInitDevice(at::kCUDA);
   c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromPool());
+#endif
 }
 
-std::function<void()> capture_graph(const std::function<void()>& work) {
-  if (const auto [free, total] = at::accelerator::getMemoryInfo(0); free < total / 2) {
-    return {};
+std::function<void()> capture_graph([[maybe_unused]] const std::function<void()>& work) {
+#ifdef MLBUILD_CUDA_GRAPHS
+  if (const auto [free, total] = at::accelerator::getMemoryInfo(0); free >= total / 2) {
+    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    graph->capture_begin();
+    work();
+    graph->capture_end();
+    return [graph] { graph->replay(); };
   }
-  const auto graph = std::make_shared<at::cuda::CUDAGraph>();
-  graph->capture_begin();
-  work();
-  graph->capture_end();
-  return [graph] { graph->replay(); };
-}
-
-#else
-
-void use_capturable_stream() {}
-
-std::function<void()> capture_graph(const std::function<void()>& /*work*/) {
+#endif
   return {};
 }
-
-#endif
 
 }  // namespace mlbuild::trainer

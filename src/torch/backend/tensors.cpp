@@ -56,6 +56,26 @@ void prefetch(const uint8_t* row, size_t size) {
   }
 }
 
+void scale_rows(const Array& array, std::span<const int64_t> rows, float* floats) {
+  constexpr size_t kRowsAhead = 2;
+  const size_t size = array.bytes.size() / array.rows();
+  const auto* bytes = array.data<uint8_t>();
+  for (size_t index = 0; index < rows.size(); ++index) {
+    if (index + kRowsAhead < rows.size()) {
+      prefetch(bytes + rows[index + kRowsAhead] * size, size);
+    }
+    scale_bytes(bytes + rows[index] * size, floats + index * size, size);
+  }
+}
+
+void copy_rows(const Array& array, std::span<const int64_t> rows, void* destination) {
+  const size_t size = array.bytes.size() / array.rows();
+  for (size_t index = 0; index < rows.size(); ++index) {
+    std::memcpy(static_cast<char*>(destination) + index * size, array.bytes.data() + rows[index] * size,
+                size);
+  }
+}
+
 /// The tensor on the device, if it takes at most half of the memory that is free there.
 std::optional<at::Tensor> copy_if_room(const at::Tensor& tensor, at::Device device) {
   try {
@@ -109,54 +129,28 @@ BatchSource::BatchSource(Array array, at::Device device, bool reused)
 }
 
 at::Tensor BatchSource::take(std::span<const int64_t> rows) {
-  if (device_.is_cpu()) {
-    return take_on_cpu(rows);
+  Shape shape = array_.shape;
+  shape.front() = std::ssize(rows);
+  if (!device_.is_cpu()) {
+    // libtorch reuses pinned memory only once the copy from it has finished.
+    const at::Tensor staged = at::empty(shape, at::dtype(type_).pinned_memory(true));
+    copy_rows(array_, rows, staged.data_ptr());
+    return scaled_if_bytes(staged.to(device_, type_, /*non_blocking=*/true));
   }
-  // libtorch reuses pinned memory only once the copy from it has finished.
-  const at::Tensor staged = at::empty(batch_shape(rows.size()), at::dtype(type_).pinned_memory(true));
-  copy_rows(rows, staged.data_ptr());
-  return scaled_if_bytes(staged.to(device_, type_, /*non_blocking=*/true));
-}
-
-at::Tensor BatchSource::take(const at::Tensor& rows) const {
-  return scaled_if_bytes(resident_.value().index_select(0, rows));
-}
-
-at::Tensor BatchSource::take_on_cpu(std::span<const int64_t> rows) {
-  const Shape shape = batch_shape(rows.size());
   // A user's network may have reshaped the last batch, or kept it.
   if (!buffer_.defined() || buffer_.sizes() != at::IntArrayRef(shape) || buffer_.use_count() > 1) {
     buffer_ = at::empty(shape, type_ == at::kByte ? at::kFloat : type_);
   }
   if (type_ != at::kByte) {
-    copy_rows(rows, buffer_.data_ptr());
-    return buffer_;
-  }
-  constexpr size_t kRowsAhead = 2;
-  const size_t size = array_.bytes.size() / array_.rows();
-  const auto* bytes = array_.data<uint8_t>();
-  auto* floats = buffer_.data_ptr<float>();
-  for (size_t index = 0; index < rows.size(); ++index) {
-    if (index + kRowsAhead < rows.size()) {
-      prefetch(bytes + rows[index + kRowsAhead] * size, size);
-    }
-    scale_bytes(bytes + rows[index] * size, floats + index * size, size);
+    copy_rows(array_, rows, buffer_.data_ptr());
+  } else {
+    scale_rows(array_, rows, buffer_.data_ptr<float>());
   }
   return buffer_;
 }
 
-void BatchSource::copy_rows(std::span<const int64_t> rows, void* destination) const {
-  const size_t size = array_.bytes.size() / array_.rows();
-  for (size_t index = 0; index < rows.size(); ++index) {
-    std::memcpy(static_cast<char*>(destination) + index * size, array_.bytes.data() + rows[index] * size,
-                size);
-  }
-}
-
-Shape BatchSource::batch_shape(size_t rows) const {
-  Shape shape = array_.shape;
-  shape.front() = static_cast<int64_t>(rows);
-  return shape;
+at::Tensor BatchSource::take(const at::Tensor& rows) const {
+  return scaled_if_bytes(resident_.value().index_select(0, rows));
 }
 
 std::vector<at::Tensor> rows_on(at::Device device, std::span<const Batch> batches) {

@@ -30,10 +30,6 @@ class BatchSource {
   at::Tensor take(const at::Tensor& rows) const;
 
  private:
-  at::Tensor take_on_cpu(std::span<const int64_t> rows);
-  void copy_rows(std::span<const int64_t> rows, void* destination) const;
-  Shape batch_shape(size_t rows) const;
-
   Array array_;
   at::Device device_;
   at::ScalarType type_;

@@ -65,11 +65,9 @@ class Autocast {
 /// Layers, with the device and the precision in which they run.
 struct PlacedLayers {
   std::unique_ptr<Layers> layers;
+  Architecture architecture;
   at::Device device;
   bool bf16;
-  int64_t outputs;
-  /// A user's network may decide things on the CPU for each batch, which a CUDA graph would not repeat.
-  bool is_built_in;
 
   at::Tensor forward(const at::Tensor& batch) const {
     std::optional<Autocast> autocast;
@@ -77,6 +75,7 @@ struct PlacedLayers {
       autocast.emplace(device);
     }
     const at::Tensor result = layers->forward(batch);
+    const int64_t outputs = architecture.outputs;
     if (outputs > 0 && result.sizes() != at::IntArrayRef{batch.size(0), outputs}) {
       throw Error("the network turns a batch of shape {} into {}, but the data needs {}x{}",
                   fmt::join(batch.sizes().vec(), "x"), fmt::join(result.sizes().vec(), "x"), batch.size(0),
@@ -125,8 +124,11 @@ void replace_by_loss_gradient(const at::Tensor& outputs, const at::Tensor& label
 /// autograd's graph costs more than the arithmetic does.
 class PerceptronGradients {
  public:
-  explicit PerceptronGradients(const std::vector<LinearLayer>& layers) {
-    for (const auto& [weight, bias] : layers) {
+  /// `parameters` has each layer's weight, and then its bias.
+  explicit PerceptronGradients(const std::vector<at::Tensor>& parameters) {
+    for (size_t index = 0; index < parameters.size(); index += 2) {
+      const at::Tensor& weight = parameters[index];
+      const at::Tensor& bias = parameters[index + 1];
       stages_.push_back(
           {weight.detach(), weight.detach().t(), bias.detach(), weight.grad(), bias.grad(), {}});
     }
@@ -177,9 +179,9 @@ class TorchTraining : public Training {
     return without_backtrace([&] {
       at::manual_seed(seed);
       network_.layers->set_training(true);
-      const std::vector<LinearLayer> perceptron = network_.layers->as_perceptron();
-      if (!perceptron.empty() && network_.device.is_cpu() && !network_.bf16) {
-        return run_perceptron(PerceptronGradients(perceptron), batches);
+      const bool is_perceptron = network_.architecture.model == "mlp" && network_.architecture.dropout == 0;
+      if (is_perceptron && network_.device.is_cpu() && !network_.bf16) {
+        return run_perceptron(PerceptronGradients(network_.layers->parameters()), batches);
       }
       return run_autograd(batches);
     });
@@ -225,7 +227,8 @@ class TorchTraining : public Training {
       return;
     }
     backpropagate(inputs_.take(rows), labels_.take(rows));
-    if (network_.is_built_in && !captured_rows_.defined()) {
+    // A user's network may decide things on the CPU for each batch, which a CUDA graph would not repeat.
+    if (network_.architecture.model != "module" && !captured_rows_.defined()) {
       captured_rows_ = rows.clone();
       replay_ =
           capture_graph([&] { backpropagate(inputs_.take(captured_rows_), labels_.take(captured_rows_)); });
@@ -292,7 +295,8 @@ class TorchNetwork : public Network {
         // The result could be a view of the batch, whose memory is used again.
         results.push_back(network_.forward(batch).clone());
       }
-      return copy_to_array(results.empty() ? at::empty({0, network_.outputs}) : at::cat(results));
+      return copy_to_array(results.empty() ? at::empty({0, network_.architecture.outputs})
+                                           : at::cat(results));
     });
   }
 
@@ -351,8 +355,7 @@ void mlbuild_create_network(const Architecture& architecture, const Compute& com
   result = without_backtrace([&] {
     const at::Device device = prepare_device(compute);
     at::manual_seed(seed);
-    PlacedLayers network{make_layers(architecture, device), device, compute.bf16, architecture.outputs,
-                         architecture.model != "module"};
+    PlacedLayers network{make_layers(architecture, device), architecture, device, compute.bf16};
     return std::make_unique<TorchNetwork>(std::move(network));
   });
 }
