@@ -90,11 +90,6 @@ void check_class_folders(const std::vector<std::string>& names, const std::vecto
   }
 }
 
-/// As in a table, a single letter keeps its case.
-std::string caseless_key(const std::string& label) {
-  return is_one_character(label) ? label : fold(label);
-}
-
 }  // namespace
 
 ImageLabeller::ImageLabeller(const Params& params) : match_case_(params.find<bool>("match_case")) {
@@ -147,7 +142,8 @@ std::vector<std::string> ImageLabeller::labels(const std::vector<std::string>& n
   }
 
   const auto key_of = [&](const std::string& label) {
-    return match_case_.value_or(false) ? label : caseless_key(label);
+    // As in a table, a single letter keeps its case.
+    return match_case_.value_or(false) || is_one_character(label) ? label : fold(label);
   };
   std::map<std::string, std::string> classes;
   for (std::string& label : labels) {

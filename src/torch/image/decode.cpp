@@ -120,8 +120,7 @@ class PngReader {
   ~PngReader() { png_destroy_read_struct(&state_, &info_, nullptr); }
 
   Image read(std::string_view bytes) {
-    unread_ = bytes;
-    png_set_read_fn(state_, &unread_, supply);
+    png_set_read_fn(state_, &bytes, supply);
     png_read_info(state_, info_);
     Image image(png_get_image_width(state_, info_), png_get_image_height(state_, info_));
     const std::vector<uint8_t> rgba = read_rgba(image.width, image.height);
@@ -175,7 +174,6 @@ class PngReader {
 
   png_structp state_;
   png_infop info_;
-  std::string_view unread_;
 };
 
 }  // namespace

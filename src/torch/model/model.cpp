@@ -41,26 +41,6 @@ Architecture architecture_from_json(const json& entry) {
   return architecture;
 }
 
-Model parse_model(const fs::path& folder) {
-  const json card = read_json(folder / kCardFile);
-  Model model;
-  model.schema = schema_from_json(card);
-  model.architecture = architecture_from_json(card.at("architecture"));
-  if (model.architecture.outputs != model.schema.target.outputs()) {
-    throw Error("{} has {} outputs for {} classes", kCardFile, model.architecture.outputs,
-                model.schema.target.classes.size());
-  }
-  if (model.architecture.model == "module") {
-    model.architecture.module_path = fs::absolute(folder / kModuleFile);
-  }
-  model.weights = read_safetensors(folder / kWeightsFile).arrays;
-  if (!model.schema.backbone.empty()) {
-    model.backbone_weights = under_prefix(model.weights, kBackbonePrefix);
-    model.weights = under_prefix(model.weights, kHeadPrefix);
-  }
-  return model;
-}
-
 }  // namespace
 
 Model read_model(const fs::path& folder) {
@@ -69,7 +49,23 @@ Model read_model(const fs::path& folder) {
                 kCardFile);
   }
   try {
-    return parse_model(folder);
+    const json card = read_json(folder / kCardFile);
+    Model model;
+    model.schema = schema_from_json(card);
+    model.architecture = architecture_from_json(card.at("architecture"));
+    if (model.architecture.outputs != model.schema.target.outputs()) {
+      throw Error("{} has {} outputs for {} classes", kCardFile, model.architecture.outputs,
+                  model.schema.target.classes.size());
+    }
+    if (model.architecture.model == "module") {
+      model.architecture.module_path = fs::absolute(folder / kModuleFile);
+    }
+    model.weights = read_safetensors(folder / kWeightsFile).arrays;
+    if (!model.schema.backbone.empty()) {
+      model.backbone_weights = under_prefix(model.weights, kBackbonePrefix);
+      model.weights = under_prefix(model.weights, kHeadPrefix);
+    }
+    return model;
   } catch (const std::exception& error) {
     throw Error("cannot read the model in {}: {}", display_name(folder), error.what());
   }

@@ -54,18 +54,19 @@ Cells distinct_cells(const Table& table, size_t column) {
   return cells;
 }
 
-/// Two of `cells` that are one category under the table's rule, and two under `stricter`.
-std::optional<std::pair<std::string_view, std::string_view>> find_merged(const Table& table,
-                                                                         const Cells& cells,
-                                                                         MatchRule stricter) {
+/// Throws at two of `cells` that are one category under the table's rule, and two under `stricter`.
+void check_distinct(const Table& table, const Cells& cells, const std::string& place, std::string_view param,
+                    MatchRule stricter) {
   std::unordered_map<std::string, std::string_view> first_by_key;
   for (const std::string_view cell : cells) {
     const auto [first, is_new] = first_by_key.emplace(category_key(cell, table.dialect.match_rule()), cell);
     if (!is_new && category_key(first->second, stricter) != category_key(cell, stricter)) {
-      return std::pair{first->second, cell};
+      throw Error(
+          "{}: \"{}\" and \"{}\" could be one value or two; set the param {} to true to keep them apart, or "
+          "to false to merge them",
+          place, first->second, cell, param);
     }
   }
-  return std::nullopt;
 }
 
 void check_merged(const Table& table, size_t column, Cells cells, const std::string& place) {
@@ -77,19 +78,12 @@ void check_merged(const Table& table, size_t column, Cells cells, const std::str
                          [&](std::string_view cell) { return is_missing_category(table, cell); });
     std::erase_if(cells, [&](std::string_view cell) { return gaps.contains(cell); });
   }
-  const auto check = [&](std::string_view param, MatchRule stricter) {
-    if (const auto merged = find_merged(table, cells, stricter)) {
-      throw Error(
-          "{}: \"{}\" and \"{}\" could be one value or two; set the param {} to true to keep them apart, or "
-          "to false to merge them",
-          place, merged->first, merged->second, param);
-    }
-  };
   if (!dialect.match_case) {
-    check("match_case", {CaseRule::kMatch, dialect.match_rule().match_spelling});
+    check_distinct(table, cells, place, "match_case",
+                   {CaseRule::kMatch, dialect.match_rule().match_spelling});
   }
   if (!dialect.match_spelling) {
-    check("match_spelling", {dialect.match_rule().case_rule, true});
+    check_distinct(table, cells, place, "match_spelling", {dialect.match_rule().case_rule, true});
   }
   // One spelling alone is a category of its own, whatever it means.
   const auto presumed =

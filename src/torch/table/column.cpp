@@ -38,20 +38,6 @@ struct Evidence {
   }
 };
 
-/// The convention that the rest of the file shows, for a column that leaves it open.
-std::optional<bool> file_convention(const Table& table, ColumnType type) {
-  Evidence evidence;
-  for (const Record& row : table.rows) {
-    for (const std::string& cell : row.cells) {
-      evidence.add(Readings(cell, type));
-    }
-  }
-  if ((evidence.usual > 0) == (evidence.other > 0)) {
-    return std::nullopt;
-  }
-  return evidence.other > 0;
-}
-
 /// Whether the column follows the other convention.
 bool choose_convention(const Table& table, size_t column, ColumnType type,
                        const std::vector<Readings>& cells) {
@@ -67,8 +53,14 @@ bool choose_convention(const Table& table, size_t column, ColumnType type,
   if (evidence.usual + evidence.other > 0 || open == cells.end()) {
     return evidence.other > evidence.usual;
   }
-  if (const auto shown = file_convention(table, type)) {
-    return *shown;
+  // The column leaves it open, but the rest of the file may show it.
+  for (const Record& row : table.rows) {
+    for (const std::string& cell : row.cells) {
+      evidence.add(Readings(cell, type));
+    }
+  }
+  if ((evidence.usual > 0) != (evidence.other > 0)) {
+    return evidence.other > 0;
   }
   const size_t row = open - cells.begin();
   const std::string& cell = table.rows[row].cells[column];

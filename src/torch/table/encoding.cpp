@@ -63,10 +63,7 @@ std::optional<std::string> fit_categories(Column& column, const Table& table, si
 /// The table's index for each of the model's columns.
 std::vector<size_t> match_columns(const Table& table, const Preprocessing& preprocessing) {
   std::vector<std::string> used;
-  used.reserve(preprocessing.columns.size());
-  for (const Column& column : preprocessing.columns) {
-    used.push_back(column.name);
-  }
+  std::ranges::transform(preprocessing.columns, std::back_inserter(used), &Column::name);
   std::vector<std::string> known = used;
   known.insert(known.end(), preprocessing.ignored_columns.begin(), preprocessing.ignored_columns.end());
   std::map<size_t, size_t> index_of_known;

@@ -43,7 +43,10 @@ const std::string* find_version(const Table& table, size_t column) {
       table.file_name, table.columns[column], labels);
 }
 
-bool looks_like_classes(const Table& table, size_t column) {
+bool has_classes(const Table& table, size_t column, const std::optional<std::string>& task) {
+  if (task) {
+    return task != "regression";
+  }
   if (infer_type(table, column) != ColumnType::kNumber) {
     return true;
   }
@@ -77,10 +80,6 @@ bool looks_like_classes(const Table& table, size_t column) {
     ask_for_task(table, column, fmt::format("the {} labels from {} to {}", distinct.size(), first, last));
   }
   return false;
-}
-
-bool has_classes(const Table& table, size_t column, const std::optional<std::string>& task) {
-  return task ? task != "regression" : looks_like_classes(table, column);
 }
 
 /// Whether the cell is made of signs alone, such as "+", "--" or "+/-", and has this one.
@@ -235,10 +234,8 @@ Array encode_labels(const Table& table, size_t column, const Rows& rows, const T
     return Array::of(ElementType::kF32, {std::ssize(rows)}, std::move(labels));
   }
   const std::vector<int64_t> indices = class_indices(table, column, target);
-  std::vector<int64_t> labels;
-  for (const int64_t row : rows) {
-    labels.push_back(indices[row]);
-  }
+  std::vector<int64_t> labels(rows.size());
+  std::ranges::transform(rows, labels.begin(), [&](int64_t row) { return indices[row]; });
   return class_labels(std::move(labels));
 }
 

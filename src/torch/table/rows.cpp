@@ -174,10 +174,9 @@ std::vector<size_t> find_subtotals(std::span<const Record> records) {
     const size_t row = named[index];
     const size_t start = index > 0 ? named[index - 1] + 1 : 0;
     const size_t end = index + 1 < named.size() ? named[index + 1] : records.size();
-    totals += summarises(records[row], records.subspan(start, row - start), 2) ||
-                      summarises(records[row], records.subspan(row + 1, end - row - 1), 2)
-                  ? 1
-                  : 0;
+    const bool sums_up = summarises(records[row], records.subspan(start, row - start), 2) ||
+                         summarises(records[row], records.subspan(row + 1, end - row - 1), 2);
+    totals += sums_up ? 1 : 0;
   }
   return 2 * totals >= named.size() ? named : std::vector<size_t>();
 }

@@ -270,31 +270,20 @@ void take_rows(CsvRecords parsed, const Record& header, Table& table) {
   }
 }
 
-void take_rows_under_header(CsvRecords parsed, size_t header, Table& table) {
-  std::vector<Record>& records = parsed.records;
+/// Removes the header and the rows above it, and returns the columns' names.
+Record take_header(std::vector<Record>& records, const Table& table, std::string_view expected_column) {
+  const size_t header = find_header(records, table, expected_column);
+  if (!table.dialect.header_row && !expected_column.empty()) {
+    check_is_header(std::span(records).subspan(header), table, expected_column);
+    check_titles(records, header, table);
+  }
   const int64_t number = records[header].number;
-  const Record names{number, table.dialect.columns.empty() ? records[header].cells : table.dialect.columns};
+  Record names{number, table.dialect.columns.empty() ? records[header].cells : table.dialect.columns};
   if (header > 0) {
     log_line(fmt::format("{}: the header is in row {}", table.file_name, number));
   }
   std::erase_if(records, [&](const Record& record) { return record.number <= number; });
-  take_rows(std::move(parsed), names, table);
-  if (table.rows.empty()) {
-    throw Error("{} has a header in row {}, but no rows under it", table.file_name, number);
-  }
-}
-
-/// For a file whose names are in the param columns. A first row with those very names is a header all the
-/// same.
-void take_rows_without_header(CsvRecords parsed, Table& table) {
-  const Record names{0, table.dialect.columns};
-  if (std::ranges::equal(parsed.records.front().cells, names.cells, {}, name_key, name_key)) {
-    parsed.records.erase(parsed.records.begin());
-  }
-  take_rows(std::move(parsed), names, table);
-  if (table.rows.empty()) {
-    throw Error("{} has no rows", table.file_name);
-  }
+  return names;
 }
 
 std::vector<std::string> texts_of(const Params& params, const std::string& name) {
@@ -387,16 +376,19 @@ Table read_table(const fs::path& path, const Dialect& dialect, std::string_view 
   if (records.empty()) {
     throw Error("{} is empty", table.file_name);
   }
-  if (!has_header) {
-    take_rows_without_header(std::move(parsed), table);
-    return table;
+  const Record header =
+      has_header ? take_header(records, table, expected_column) : Record{0, dialect.columns};
+  // A first row with the very names of the param columns is a header all the same.
+  if (!has_header && std::ranges::equal(records.front().cells, header.cells, {}, name_key, name_key)) {
+    records.erase(records.begin());
   }
-  const size_t header = find_header(records, table, expected_column);
-  if (!dialect.header_row && !expected_column.empty()) {
-    check_is_header(std::span(records).subspan(header), table, expected_column);
-    check_titles(records, header, table);
+  take_rows(std::move(parsed), header, table);
+  if (table.rows.empty() && has_header) {
+    throw Error("{} has a header in row {}, but no rows under it", table.file_name, header.number);
   }
-  take_rows_under_header(std::move(parsed), header, table);
+  if (table.rows.empty()) {
+    throw Error("{} has no rows", table.file_name);
+  }
   return table;
 }
 
