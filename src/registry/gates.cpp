@@ -235,7 +235,9 @@ GatedTargets gated_below(const Declarations& declared, const Strings& labels) {
   return gated;
 }
 
-void require_whole_checkout(const Workspace& workspace) {
+}  // namespace
+
+std::vector<Label> gated_tests_of(const Workspace& workspace, const Strings& labels) {
   const Strings absent = GitSnapshot(workspace.top).absent_files(workspace.root, "BUILD.toml");
   if (!absent.empty()) {
     throw failure(
@@ -244,16 +246,8 @@ void require_whole_checkout(const Workspace& workspace) {
         "in a sparse checkout, run `git sparse-checkout add FOLDER`; for a deleted file, `git restore "
         "FILE` or `git rm FILE`");
   }
-}
-
-}  // namespace
-
-std::vector<Label> gated_tests_of(const Workspace& workspace, const Strings& labels) {
-  require_whole_checkout(workspace);
   const Declarations declared(workspace);
-  std::vector<Label> tests;
-  std::ranges::transform(gated_below(declared, labels).tests, std::back_inserter(tests), &Target::label);
-  return tests;
+  return transformed(gated_below(declared, labels).tests, &Target::label);
 }
 
 void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const Strings& labels,

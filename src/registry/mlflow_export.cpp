@@ -203,12 +203,10 @@ Strings folders_with(const Files& files, const std::vector<std::string_view>& na
     }
   }
   const Strings all = folders;
-  std::erase_if(folders, [&](const std::string& folder) {
-    const auto holds_it = [&](const std::string& other) {
-      return other != folder && is_within(folder, other);
-    };
-    return std::ranges::any_of(all, holds_it);
-  });
+  for (const std::string& outer : all) {
+    std::erase_if(folders,
+                  [&](const std::string& folder) { return folder != outer && is_within(folder, outer); });
+  }
   return folders;
 }
 

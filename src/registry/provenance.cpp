@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 #include <set>
+#include <span>
 
 #include "base/units.h"
 #include "graph/target.h"
@@ -22,9 +23,9 @@ void add_files(Json& list, const ProvenanceBundle& bundle, const std::string& na
   });
 }
 
-Json step_json(const RunRecord& record) {
-  Json step{{"label", record.label}, {"run", record.result.run}, {"params", Json::object()}};
-  for (const auto& [kind, name, value] : Manifest(record.manifest).parse()) {
+Json step_json(const ProvenanceBundle::Run& run) {
+  Json step{{"label", run.record.label}, {"run", run.record.result.run}, {"params", Json::object()}};
+  for (const auto& [kind, name, value] : Manifest(run.record.manifest).parse()) {
     if (kind == "param") {
       const Json parsed = Json::parse(value, nullptr, false);
       step["params"][name] = parsed.is_discarded() ? Json(value) : parsed;
@@ -69,10 +70,7 @@ std::string slsa_statement(const ProvenanceBundle& bundle) {
   if (subjects.empty()) {
     throw failure(printable(made.label) + " made no file, so there is nothing to attest");
   }
-  Json upstream = Json::array();
-  for (size_t i = 1; i < bundle.runs.size(); ++i) {
-    upstream.push_back(step_json(bundle.runs[i].record));
-  }
+  const Json upstream = transformed(std::span(bundle.runs).subspan(1), step_json);
   Json facts{{"user", made.user}, {"host", made.host}};
   for (const Fact& fact : made.facts) {
     facts[fact.name] = fact.value;
@@ -83,7 +81,7 @@ std::string slsa_statement(const ProvenanceBundle& bundle) {
                  {"predicateType", "https://slsa.dev/provenance/v1"}};
   Json& definition = statement["predicate"]["buildDefinition"];
   definition["buildType"] = "urn:mlbuild:build-type:v1";
-  definition["externalParameters"] = step_json(made);
+  definition["externalParameters"] = step_json(bundle.runs[0]);
   definition["internalParameters"] = {{"facts", facts}, {"upstream", upstream}};
   definition["resolvedDependencies"] = dependencies_of(bundle);
   Json& details = statement["predicate"]["runDetails"];

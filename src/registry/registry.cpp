@@ -25,14 +25,6 @@ constexpr uint64_t kKeptInputBytes = 64 * kMiB;
 /// registry.toml is read by people, so it names no more files than this. The provenance bundle has them all.
 constexpr size_t kMostNamedFiles = 50;
 
-template <class Map>
-Strings keys_of(const Map& map) {
-  Strings keys;
-  std::ranges::transform(map, std::back_inserter(keys),
-                         [](const auto& entry) { return fmt::format("{}", entry.first); });
-  return keys;
-}
-
 /// The logs and the code, which `logs` and `compare` show.
 std::vector<SharedBlob> readable_parts(const ProvenanceBundle& bundle) {
   std::set<Digest> digests;
@@ -89,32 +81,27 @@ std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const std::set<Di
       digests.insert(run.record.result.log);
     }
     uint64_t size = 0;
-    for (const UsedInput& input : run.record.inputs) {
-      if (!input.producer.empty() || (input.role != "source" && input.content.size > kKeptInputBytes)) {
-        continue;
+    const auto add_input_file = [&](const std::string& path, const Content& file) {
+      const Store::Shelf shelf = withheld.contains(file.digest) ? Store::Shelf::Sources : Store::Shelf::Blobs;
+      const auto copy_from = [&](const std::string& place) {
+        return store.put_copy(place, file.digest, shelf);
+      };
+      const Strings places{store.layout().source(file.digest), path, store.layout().blob(file.digest)};
+      const bool fits = file.size <= kLargestKeptInput && size + file.size <= kKeptInputBytes;
+      if (fits && std::ranges::any_of(places, copy_from)) {
+        size += file.size;
+        if (shelf == Store::Shelf::Blobs) {
+          digests.insert(file.digest);
+        }
       }
-      bundle.for_each_file(usual_place(input, workspace), input.content,
-                           [&](const std::string& path, const Content& file) {
-                             if (file.size > kLargestKeptInput || size + file.size > kKeptInputBytes) {
-                               return;
-                             }
-                             const Store::Shelf shelf =
-                                 withheld.contains(file.digest) ? Store::Shelf::Sources : Store::Shelf::Blobs;
-                             if (store.put_copy(store.layout().source(file.digest), file.digest, shelf) ||
-                                 store.put_copy(path, file.digest, shelf) ||
-                                 store.put_copy(store.layout().blob(file.digest), file.digest, shelf)) {
-                               size += file.size;
-                               if (shelf == Store::Shelf::Blobs) {
-                                 digests.insert(file.digest);
-                               }
-                             }
-                           });
+    };
+    for (const UsedInput& input : run.record.inputs) {
+      if (input.producer.empty() && (input.role == "source" || input.content.size <= kKeptInputBytes)) {
+        bundle.for_each_file(usual_place(input, workspace), input.content, add_input_file);
+      }
     }
   }
-  std::vector<SharedBlob> blobs;
-  std::ranges::transform(digests, std::back_inserter(blobs),
-                         [&](const Digest& digest) { return describe_blob(digest, store.layout()); });
-  return blobs;
+  return transformed(digests, [&](const Digest& digest) { return describe_blob(digest, store.layout()); });
 }
 
 std::vector<PrivateFile> private_files_of(const ProvenanceBundle& bundle, Privacy& privacy) {
@@ -162,7 +149,8 @@ Registry::Found Registry::find(const std::string& reference) const {
   const std::string name = reference.substr(0, at);
   const std::string wanted = at == std::string::npos ? "latest" : reference.substr(at + 1);
   if (!registry.contains(name) || registry.at(name).versions.empty()) {
-    throw failure("nothing is registered as " + quote(name), choice_hint(name, keys_of(registry)));
+    throw failure("nothing is registered as " + quote(name),
+                  choice_hint(name, transformed(registry, &RegistryFile::value_type::first)));
   }
   const RegisteredName& entry = registry.at(name);
   for (const auto& [number, version] : entry.versions) {
@@ -173,7 +161,7 @@ Registry::Found Registry::find(const std::string& reference) const {
       return {name, number, version};
     }
   }
-  Strings known = keys_of(entry.aliases);
+  Strings known = transformed(entry.aliases, [](const auto& alias) { return alias.first; });
   known.insert(known.end(), {"latest", std::to_string(entry.versions.rbegin()->first)});
   throw failure(fmt::format("{} has no version {}", name, quote(wanted)), choice_hint(wanted, known));
 }

@@ -78,15 +78,6 @@ bool restore_from_copy(const Digest& digest, const VersionFiles& files, Store& s
   });
 }
 
-/// The same content gives the same version.
-void restore_listing(const TrackedPath& tracked, const Workspace& workspace, Store& store,
-                     DataVersions& versions) {
-  const std::string path = workspace.on_disk(tracked.path);
-  if (const Scan scan = scan_source(path, store.digests()); scan.content == tracked.content) {
-    versions.add(path, scan, nullptr);
-  }
-}
-
 /// Throws unless each file that is unsound in the store can be had elsewhere. Returns what `repair` restored.
 Strings require_whole(const KeptVersion& kept, const VersionFiles& files, Store& store, CacheBackend* remote,
                       bool repair) {
@@ -122,7 +113,11 @@ Strings require_whole_data(KeptVersion kept, const TrackedPath& tracked, const W
                            Store& store, CacheBackend* remote, DataVersions& versions, bool repair) {
   const bool lacks_listing = !versions.find(tracked.version);
   if (repair && lacks_listing && tracked.content.digest) {
-    restore_listing(tracked, workspace, store, versions);
+    // The same content gives the same version.
+    const std::string path = workspace.on_disk(tracked.path);
+    if (const Scan scan = scan_source(path, store.digests()); scan.content == tracked.content) {
+      versions.add(path, scan, nullptr);
+    }
   }
   const VersionFiles files = files_of_data(tracked, workspace, versions);
   if (repair) {
