@@ -1,23 +1,30 @@
 #pragma once
 
+#include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 
-#include "cli/commit_check.h"
+#include "engine/events.h"
 #include "lineage/recorder.h"
+#include "workspace/git/git.h"
+#include "workspace/workspace.h"
 
 namespace mlbuild::cli {
 
-/// Connects the engine to the lineage database and, through its base, to git.
-class LineageHistory : public CommitCheck {
+/// Connects the engine to the lineage database, and tells it whether a run's code is in a git commit.
+class LineageHistory : public BuildHistory {
  public:
-  explicit LineageHistory(const Workspace& workspace)
-      : CommitCheck(workspace), database_(workspace.lineage_file()) {}
+  explicit LineageHistory(const Workspace& workspace) : workspace_(workspace) {}
 
   /// Starts the build's record. Until then it only reads, as a dry run must.
-  void begin(BuildStart start) { recorder_.emplace(database_, std::move(start)); }
+  void begin(BuildStart start) { recorder_.emplace(workspace_.lineage_file(), std::move(start)); }
 
   /// After `begin`.
   Recorder& recorder() { return recorder_.value(); }
+
+  GitState git_state(const Target& target, const Job& job) override;
+  bool commit_has(const std::string& commit, const std::vector<UsedInput>& sources) override;
 
   std::optional<Previous> previous(const std::string& label) override {
     std::optional<Baseline> baseline = baselines_.of(label);
@@ -40,8 +47,12 @@ class LineageHistory : public CommitCheck {
   }
 
  private:
-  const std::string database_;
-  Baselines baselines_{database_};
+  const Workspace& workspace_;
+  std::mutex git_mutex_;  ///< For the next three.
+  std::shared_ptr<GitSnapshot> latest_;
+  double latest_expires_ = 0;
+  std::map<std::string, std::shared_ptr<GitSnapshot>> clean_;  ///< By commit.
+  Baselines baselines_{workspace_.lineage_file()};
   std::optional<Recorder> recorder_;
 };
 

@@ -1,4 +1,4 @@
-#include "cli/commit_check.h"
+#include "cli/lineage_history.h"
 
 #include <array>
 
@@ -93,8 +93,8 @@ class Comparison {
 
 }  // namespace
 
-GitState CommitCheck::git_state(const Target& target, const Job& job) {
-  const std::lock_guard lock(mutex_);
+GitState LineageHistory::git_state(const Target& target, const Job& job) {
+  const std::lock_guard lock(git_mutex_);
   if (const double began = steady_seconds(); began > latest_expires_) {
     latest_ = std::make_shared<GitSnapshot>(workspace_.top);
     // People commit during long builds, so it is read again, though never for more than a twentieth of the
@@ -118,8 +118,8 @@ GitState CommitCheck::git_state(const Target& target, const Job& job) {
   return state;
 }
 
-bool CommitCheck::commit_has(const std::string& commit, const std::vector<UsedInput>& sources) {
-  const std::lock_guard lock(mutex_);
+bool LineageHistory::commit_has(const std::string& commit, const std::vector<UsedInput>& sources) {
+  const std::lock_guard lock(git_mutex_);
   Comparison comparison(workspace_, *clean_.at(commit));
   return std::ranges::all_of(sources,
                              [&](const UsedInput& file) { return comparison.has_code(file, nullptr); });
