@@ -4,7 +4,6 @@
 
 #include "lineage/content_search.h"
 #include "lineage/lineage.h"
-#include "report/blob_reader.h"
 #include "workspace/workspace.h"
 
 // From what the user typed to recorded runs. No declarations are read, so this works after a target is gone.

@@ -25,7 +25,7 @@ std::vector<UsedInput> read_inputs(sqlite::Database& database, RunNumber number)
   std::string kind;
   while (
       rows.next(input.role, input.name, input.origin, kind, content.digest, content.size, input.producer)) {
-    content.kind = content_kind_named(kind);
+    content.kind = kind_named<Content::Kind>(kind);
     inputs.push_back(input);
   }
   return inputs;
@@ -38,7 +38,7 @@ std::vector<MadeOutput> read_outputs(sqlite::Database& database, RunNumber numbe
   MadeOutput output;
   std::string kind;
   while (rows.next(output.name, output.path, kind, output.content.digest, output.content.size)) {
-    output.content.kind = content_kind_named(kind);
+    output.content.kind = kind_named<Content::Kind>(kind);
     outputs.push_back(output);
   }
   return outputs;
@@ -183,7 +183,7 @@ ObservedInputs Lineage::host_inputs(const Digest& set) {
   ObservedInputs inputs;
   ObservedInput input;
   for (std::string kind; rows.next(kind, input.name, input.detail, input.state);) {
-    input.kind = host_kind_named(kind);
+    input.kind = kind_named<ObservedInput::Kind>(kind);
     inputs.push_back(input);
   }
   return inputs;

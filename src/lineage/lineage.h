@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -23,6 +24,9 @@ struct StoredRun {
   std::map<std::string, std::string> params;  ///< Name to JSON text.
   RunRecord record;
 };
+
+/// Gives the bytes of a small file that a run names; nothing if it is large, or no longer kept.
+using BlobReader = std::function<std::optional<std::string>(const Digest&)>;
 
 /// Reads the lineage database. Not thread-safe.
 class Lineage {

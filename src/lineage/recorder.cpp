@@ -22,8 +22,8 @@ namespace {
 void end_build(sqlite::Database& database, int64_t build, const BuildEnd& end) {
   const auto count = [](size_t number) { return static_cast<int64_t>(number); };
   database.run(
-      "UPDATE build SET status = ?, ended_ms = ?, ran = ?, cached = ?, failed = ?, skipped = ? WHERE number "
-      "= ?",
+      "UPDATE build SET status = ?, ended_ms = ?, ran = ?, cached = ?, failed = ?, skipped = ? "
+      "WHERE number = ?",
       {name_of(end.status), unix_milliseconds(), count(end.ran), count(end.cached), count(end.failed),
        count(end.skipped), build});
 }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 
 #include "lineage/locks.h"
@@ -120,16 +119,6 @@ CREATE TABLE stand_in.tree_part (whole, position, part);
 constexpr std::array kMigrations{kFormat1, kFormat2};
 constexpr auto kFormat = static_cast<int64_t>(kMigrations.size());
 
-constexpr std::array<std::string_view, 5> kContentKinds{"none", "file", "executable", "folder", "link"};
-constexpr std::array<std::string_view, 9> kHostKinds{"file",     "listing", "program",  "anchor", "module",
-                                                     "variable", "tree",    "presence", "code"};
-
-template <class Kind, size_t Size>
-Kind kind_named(const std::array<std::string_view, Size>& names, std::string_view name) {
-  const auto found = std::ranges::find(names, name);
-  return static_cast<Kind>(found == names.end() ? 0 : found - names.begin());
-}
-
 int64_t read_format(sqlite::Database& database) {
   const int64_t format = database.value<int64_t>("PRAGMA user_version").value_or(0);
   if (format < 0 || format > kFormat) {
@@ -198,22 +187,6 @@ void flush_lineage(sqlite::Database& database) {
     // The first write to an empty log syncs its header, so make that write now.
     migrate(database);
   }
-}
-
-std::string_view kind_name(Content::Kind kind) {
-  return kContentKinds.at(static_cast<size_t>(kind));
-}
-
-std::string_view kind_name(ObservedInput::Kind kind) {
-  return kHostKinds.at(static_cast<size_t>(kind));
-}
-
-Content::Kind content_kind_named(std::string_view name) {
-  return kind_named<Content::Kind>(kContentKinds, name);
-}
-
-ObservedInput::Kind host_kind_named(std::string_view name) {
-  return kind_named<ObservedInput::Kind>(kHostKinds, name);
 }
 
 std::string param_value_sql(std::string_view parameter) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,11 +22,26 @@ std::optional<sqlite::Database> open_lineage_to_read(const std::string& path);
 /// Makes all that was committed durable, and leaves the next commit nothing to sync.
 void flush_lineage(sqlite::Database& database);
 
-/// How the database spells a kind.
-std::string_view kind_name(Content::Kind kind);
-std::string_view kind_name(ObservedInput::Kind kind);
-Content::Kind content_kind_named(std::string_view name);
-ObservedInput::Kind host_kind_named(std::string_view name);
+/// How the database spells the kinds. They are no NamedEnums, as the store's records keep them by number.
+constexpr std::array<std::string_view, 5> kind_names(Content::Kind /*kind*/) {
+  return {"none", "file", "executable", "folder", "link"};
+}
+
+constexpr std::array<std::string_view, 9> kind_names(ObservedInput::Kind /*kind*/) {
+  return {"file", "listing", "program", "anchor", "module", "variable", "tree", "presence", "code"};
+}
+
+template <class Kind>
+std::string_view kind_name(Kind kind) {
+  return kind_names(kind).at(static_cast<size_t>(kind));
+}
+
+template <class Kind>
+Kind kind_named(std::string_view name) {
+  const auto names = kind_names(Kind());
+  const auto found = std::ranges::find(names, name);
+  return static_cast<Kind>(found == names.end() ? 0 : found - names.begin());
+}
 
 /// SQL for what the table `param` keeps of the JSON text in `parameter`: a number, or bare text.
 std::string param_value_sql(std::string_view parameter);

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "lineage/lineage.h"
-#include "report/blob_reader.h"
 
 namespace mlbuild {
 

@@ -3,7 +3,6 @@
 #include <string>
 
 #include "lineage/lineage.h"
-#include "report/blob_reader.h"
 
 namespace mlbuild {
 
