@@ -90,11 +90,7 @@ int completion(const Arguments& arguments) {
   names.emplace_back(is_bash ? "help" : "'help:Show the options of a command'");
   std::string script = replace_all(file->text, "#COMMANDS#", join(names, is_bash ? " " : "\n    "));
   script = replace_all(script, "#CASES#", join(cases, "\n    "));
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"text", script}});
-  } else {
-    fmt::print("{}", script);
-  }
+  print_verbatim(arguments.json(), {{"ok", true}, {"text", script}}, script);
   return 0;
 }
 

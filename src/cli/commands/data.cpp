@@ -167,12 +167,8 @@ int list(const Arguments& arguments) {
                     is_current(workspace, version) ? "current" : "other"});
   }
   std::ranges::sort(rows);
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"versions", versions}});
-  } else {
-    fmt::print("{}",
-               rows.empty() ? "the store keeps no version of data\n" : table_text(rows, width_of(stdout)));
-  }
+  print_verbatim(arguments.json(), {{"ok", true}, {"versions", versions}},
+                 rows.empty() ? "the store keeps no version of data\n" : table_text(rows, width_of(stdout)));
   return 0;
 }
 

@@ -57,21 +57,20 @@ void print_graph_json(const Graph& graph) {
 }
 
 int graph(const Arguments& arguments) {
-  const std::string format = arguments.value("--format").value_or("text");
-  if (const Strings formats{"text", "dot", "mermaid"}; !contains(formats, format)) {
-    throw usage_error("there is no format " + quote(format), choice_hint(format, formats));
+  const std::vector<Named<void (*)(const Graph&)>> formats{
+      {"text", print_text}, {"dot", print_dot}, {"mermaid", print_mermaid}};
+  const std::string name = arguments.value("--format").value_or("text");
+  const auto* format = find_named(formats, name);
+  if (format == nullptr) {
+    throw usage_error("there is no format " + quote(name), choice_hint(name, names_of(formats)));
   }
   const Workspace workspace = Workspace::find();
   PackageSet packages(workspace, overrides_of(arguments, workspace));
   const Graph loaded = load_graph(workspace, packages, patterns_of(arguments, workspace), LoadPurpose::Draw);
   if (arguments.json()) {
     print_graph_json(loaded);
-  } else if (format == "dot") {
-    print_dot(loaded);
-  } else if (format == "mermaid") {
-    print_mermaid(loaded);
   } else {
-    print_text(loaded);
+    format->value(loaded);
   }
   return 0;
 }

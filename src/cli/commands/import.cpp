@@ -69,51 +69,48 @@ void print_summary(const import::Draft& draft, const std::string& folder, const 
                   folder.empty() ? "" : "cd " + printable(shell_word(folder)) + " && "));
 }
 
-struct DvcData {
-  Strings present;  ///< From the root.
-  Strings notes;    ///< On the rest.
-};
-
-DvcData read_dvc_files(const Workspace& workspace, const Strings& files) {
+/// The paths from the root that these files name and that can be tracked. `notes` gets a line on each other.
+Strings read_dvc_files(const Workspace& workspace, const Strings& files, Strings& notes) {
   DataAccess access(workspace);
-  DvcData data;
+  Strings present;
   for (const std::string& file : files) {
     const Yaml document = parse_yaml(read_file(file), file);
     const std::string folder = join_path(parent_path(file), document["wdir"].string_or(""));
     for (const Yaml& output : document.required("outs").list()) {
       const std::string path = import::path_from(folder, output.required("path").string());
       const std::optional<uint64_t> size = parse_size(output["size"].string_or(""));
-      Strings paths = data.present;
+      Strings paths = present;
       paths.push_back(workspace.path_from_root(path));
       try {
         if (!status_of(path).exists()) {
           throw failure(quote(path) + " is not checked out", "run `dvc pull`, and import this file again");
         }
         access.tracked.require_trackable(paths);
-        data.present = std::move(paths);
+        present = std::move(paths);
         if (size && scan_source(path, access.digests).content.size != *size) {
           print_notice(fmt::format("note: {} is not of the size that {} records, and is tracked as it is",
                                    printable(path), printable(file)));
         }
       } catch (const Error& error) {
         throw_if_interrupted();
-        data.notes.push_back(fmt::format("{}: {}{}{}", printable(file), error.what(),
-                                         error.hint().empty() ? "" : "; ", error.hint()));
+        notes.push_back(fmt::format("{}: {}{}{}", printable(file), error.what(),
+                                    error.hint().empty() ? "" : "; ", error.hint()));
       }
     }
   }
-  sort_unique(data.present);
-  return data;
+  sort_unique(present);
+  return present;
 }
 
 /// Adds "tracked" and "not_tracked" to the answer. Says whether all could be tracked.
-bool track_dvc_data(const Workspace& workspace, const DvcData& data, bool quiet, Json& json) {
-  json["tracked"] = track_paths(workspace, data.present, quiet);
-  json["not_tracked"] = data.notes;
-  for (const std::string& note : quiet ? Strings() : data.notes) {
+bool track_dvc_data(const Workspace& workspace, const Strings& files, bool quiet, Json& json) {
+  Strings notes;
+  json["tracked"] = track_paths(workspace, read_dvc_files(workspace, files, notes), quiet);
+  json["not_tracked"] = notes;
+  for (const std::string& note : quiet ? Strings() : notes) {
     print_wrapped(fmt::format("not tracked: {}", note));
   }
-  return data.notes.empty();
+  return notes.empty();
 }
 
 int import_dvc_files(const Arguments& arguments) {
@@ -123,8 +120,7 @@ int import_dvc_files(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   catch_interrupts();
   Json json = Json::object();
-  const bool ok =
-      track_dvc_data(workspace, read_dvc_files(workspace, arguments.operands), arguments.json(), json);
+  const bool ok = track_dvc_data(workspace, arguments.operands, arguments.json(), json);
   if (arguments.json()) {
     json["ok"] = ok;
     print_json(json);
@@ -171,7 +167,7 @@ int import_command_line(const Arguments& arguments) {
   // The data takes long, and goes first: after an interrupt, no BUILD.toml is in the way of another import.
   Json json = Json::object();
   if (workspace) {
-    track_dvc_data(*workspace, read_dvc_files(*workspace, dvc_files), arguments.json(), json);
+    track_dvc_data(*workspace, dvc_files, arguments.json(), json);
   }
   const Strings created = only_print ? Strings() : create_files(folder, files);
   json.update(answer(draft, files, created));

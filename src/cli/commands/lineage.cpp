@@ -148,13 +148,6 @@ std::vector<Sighting> take_shares(Lineage& lineage, std::vector<Sighting>& sight
   return taken;
 }
 
-void start_from_readers(std::vector<Sighting> readers, Answer& answer) {
-  answer.sightings = std::move(readers);
-  take_shares(answer.lineage, answer.sightings);
-  answer.starts = transformed(answer.sightings, &Sighting::run);
-  answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
-}
-
 /// The share whose output became a part of the first run's: the last before it, of its target.
 std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
   const std::vector<Sighting> shares = take_shares(lineage, answer.sightings);
@@ -175,14 +168,14 @@ Answer find_answer(const Workspace& workspace, const std::string& given, Directi
   const std::string subject = readers ? given : resolve_registered(workspace, given);
   Answer answer{.lineage = open_lineage(workspace), .direction = direction};
   Lineage& lineage = answer.lineage;
-  if (readers) {
-    answer.file = subject;
-    start_from_readers(*readers, answer);
-  } else if (!names_file(lineage, subject)) {
+  if (!readers && !names_file(lineage, subject)) {
     answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
   } else if (direction == Direction::Downstream) {
     answer.file = subject;
-    start_from_readers(file_readers(lineage, subject), answer);
+    answer.sightings = readers ? *readers : file_readers(lineage, subject);
+    take_shares(lineage, answer.sightings);
+    answer.starts = transformed(answer.sightings, &Sighting::run);
+    answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
   } else {
     answer.file = subject;
     answer.sightings = look_up_makers(workspace, lineage, subject);
@@ -227,6 +220,9 @@ std::string sighting_text(const Sighting& sighting, std::string_view side) {
 
 void print_origin(const Answer& answer) {
   constexpr size_t kMostListed = 10;
+  if (answer.file.empty()) {
+    return;
+  }
   Strings outputs;
   Strings others;
   for (const Sighting& sighting : answer.sightings) {
@@ -246,6 +242,7 @@ void print_origin(const Answer& answer) {
   if (!others.empty()) {
     print_wrapped(fmt::format("the same bytes also came from run {}", join(others, ", ")));
   }
+  fmt::print("\n");
 }
 
 size_t indent_of(const TracedRun& traced) {
@@ -264,6 +261,7 @@ void print_run(const StoredRun& run, Details details, const Workspace& workspace
 }
 
 void print_in_full(Answer& answer, const Workspace& workspace) {
+  print_origin(answer);
   for (const TracedRun& traced : answer.runs) {
     fmt::print("{}", &traced == answer.runs.data() ? "" : "\n");
     Details details;
@@ -276,6 +274,7 @@ void print_in_full(Answer& answer, const Workspace& workspace) {
 /// The outline is for reading, so it is wrapped in a pager or a file too.
 void print_outline(Answer& answer, const Workspace& workspace) {
   const size_t width = width_of(stdout) == kUnlimitedWidth ? kStandardWidth : width_of(stdout);
+  print_origin(answer);
   const RunOutline outline(answer.runs, answer.starts);
   for (const TracedRun* traced : outline.runs()) {
     Details details;
@@ -288,18 +287,6 @@ void print_outline(Answer& answer, const Workspace& workspace) {
     fmt::print("\n");
   }
   print_wrapped("--full adds outputs, digests, environments, machines and downloads");
-}
-
-void print_upstream(Answer& answer, const Workspace& workspace, bool in_full) {
-  if (!answer.file.empty()) {
-    print_origin(answer);
-    fmt::print("\n");
-  }
-  if (in_full) {
-    print_in_full(answer, workspace);
-  } else {
-    print_outline(answer, workspace);
-  }
 }
 
 void print_downstream(const Answer& answer) {
@@ -350,10 +337,12 @@ int run_lineage(const Arguments& arguments) {
   Answer answer = find_answer(workspace, arguments.operands[0], direction);
   if (arguments.json()) {
     print_json(answer_json(answer, workspace));
-  } else if (direction == Direction::Upstream) {
-    print_upstream(answer, workspace, arguments.has("--full"));
-  } else {
+  } else if (direction == Direction::Downstream) {
     print_downstream(answer);
+  } else if (arguments.has("--full")) {
+    print_in_full(answer, workspace);
+  } else {
+    print_outline(answer, workspace);
   }
   return 0;
 }

@@ -44,11 +44,7 @@ int manual(const Arguments& arguments) {
     }
   }
   const std::string page = replace_all(manual_files[0].text, ".\\\" COMMANDS\n", sections);
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"text", page}});
-  } else {
-    fmt::print("{}", page);
-  }
+  print_verbatim(arguments.json(), {{"ok", true}, {"text", page}}, page);
   return 0;
 }
 

@@ -39,11 +39,8 @@ int list(const Arguments& arguments) {
       }
     }
   }
-  if (arguments.json()) {
-    print_json({{"ok", true}, {"versions", versions}});
-  } else {
-    fmt::print("{}", versions.empty() ? "nothing is registered\n" : table_text(rows, width_of(stdout)));
-  }
+  print_verbatim(arguments.json(), {{"ok", true}, {"versions", versions}},
+                 versions.empty() ? "nothing is registered\n" : table_text(rows, width_of(stdout)));
   return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "cli/output/json_output.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <cstdio>
 
@@ -22,10 +24,14 @@ void print_json(const Json& document) {
 }
 
 void print_answer(bool as_json, const Json& document, std::string_view text) {
+  print_verbatim(as_json, document, wrapped(text, width_of(stdout)) + "\n");
+}
+
+void print_verbatim(bool as_json, const Json& document, std::string_view text) {
   if (as_json) {
     print_json(document);
   } else {
-    print_wrapped(text);
+    fmt::print("{}", text);
   }
 }
 

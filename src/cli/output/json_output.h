@@ -18,6 +18,9 @@ void print_json_text(std::string_view text);
 /// Prints the document, or else the text, wrapped for the terminal.
 void print_answer(bool as_json, const Json& document, std::string_view text);
 
+/// Prints the document, or else text that is laid out already.
+void print_verbatim(bool as_json, const Json& document, std::string_view text);
+
 /// So that an error after the answer does not add a second document.
 bool has_printed_json();
 

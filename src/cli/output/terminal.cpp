@@ -6,6 +6,7 @@
 
 #include <condition_variable>
 #include <cstdio>
+#include <map>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -68,16 +69,9 @@ std::string progress_text(const Progress& progress) {
 }
 
 Colour colour_of(Status status) {
-  switch (status) {
-    case Status::Ran:
-      return Colour::Green;
-    case Status::Failed:
-      return Colour::Red;
-    case Status::Stale:
-      return Colour::Yellow;
-    default:
-      return Colour::Faint;
-  }
+  static const std::map<Status, Colour> colours{
+      {Status::Ran, Colour::Green}, {Status::Failed, Colour::Red}, {Status::Stale, Colour::Yellow}};
+  return colours.contains(status) ? colours.at(status) : Colour::Faint;
 }
 
 std::string report_line(const TargetReport& report) {
