@@ -19,25 +19,19 @@ bool has_own_table(const RunKey& key) {
   return key.kind == RunKey::Kind::Metric || key.kind == RunKey::Kind::Param;
 }
 
-std::string_view table_of(RunKey::Kind kind) {
-  return kind == RunKey::Kind::Metric ? "metric" : "param";
+/// The table that a kind has to itself, or else its column of `run`.
+std::string_view sql_name(RunKey::Kind kind) {
+  return std::array{"number", "started_ms", "seconds", "metric", "param"}.at(static_cast<size_t>(kind));
 }
 
 /// Where the key's values are, with the columns run, name and value.
 std::string_view source_of(const RunKey& key) {
   if (!key.or_param) {
-    return table_of(key.kind);
+    return sql_name(key.kind);
   }
   return "(SELECT run, name, value FROM metric UNION ALL SELECT run, name, value FROM param "
          "WHERE typeof(value) IN ('integer', 'real') AND NOT EXISTS "
          "(SELECT 1 FROM metric WHERE metric.run = param.run AND metric.name = param.name))";
-}
-
-std::string_view column_of(RunKey::Kind kind) {
-  if (kind == RunKey::Kind::Number) {
-    return "number";
-  }
-  return kind == RunKey::Kind::Started ? "started_ms" : "seconds";
 }
 
 /// Hops through the index from name to name, so that the number of runs does not matter.
@@ -46,7 +40,7 @@ Strings names_in(Lineage& lineage, RunKey::Kind kind) {
       fmt::format("WITH RECURSIVE names (hop) AS (SELECT min(name) FROM {0} UNION ALL "
                   "SELECT (SELECT min(name) FROM {0} WHERE name > hop) FROM names WHERE hop IS NOT NULL) "
                   "SELECT hop FROM names WHERE hop IS NOT NULL",
-                  table_of(kind)));
+                  sql_name(kind)));
 }
 
 /// Two ways to search, each quick where the other is slow.
@@ -141,7 +135,7 @@ class SearchQuery {
     const RunKey& key = condition.key;
     std::string test = key.kind == RunKey::Kind::Param
                            ? compares_param(condition)
-                           : fmt::format("{} {} {}", has_own_table(key) ? "value" : column_of(key.kind),
+                           : fmt::format("{} {} {}", has_own_table(key) ? "value" : sql_name(key.kind),
                                          condition.comparison, parameter(*parse_number(condition.value)));
     if (!has_own_table(key)) {
       return test;
@@ -157,10 +151,9 @@ class SearchQuery {
     constexpr int64_t kRunsTested = 2000;
     const RunKey& key = search.order;
     const std::string ranking =
-        has_own_table(key)
-            ? fmt::format("SELECT run AS ranked, value AS score FROM {} WHERE name = {}", source_of(key),
-                          text(key.name))
-            : fmt::format("SELECT number AS ranked, {} AS score FROM run", column_of(key.kind));
+        has_own_table(key) ? fmt::format("SELECT run AS ranked, value AS score FROM {} WHERE name = {}",
+                                         source_of(key), text(key.name))
+                           : fmt::format("SELECT number AS ranked, {} AS score FROM run", sql_name(key.kind));
     const std::string_view direction = search.ascending ? "ASC" : "DESC";
     const std::string order = key.kind == RunKey::Kind::Number
                                   ? fmt::format("ORDER BY ranked {}", direction)
@@ -197,7 +190,7 @@ RunKey parse_run_key(Lineage& lineage, const std::string& text) {
     choices.emplace_back(name);
   }
   for (const Kind kind : {Kind::Metric, Kind::Param}) {
-    const std::string prefix = fmt::format("{}s.", table_of(kind));
+    const std::string prefix = fmt::format("{}s.", sql_name(kind));
     for (const std::string& name : names_in(lineage, kind)) {
       if (text == name || text == prefix + name) {
         return {kind, name,

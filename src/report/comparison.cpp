@@ -19,25 +19,12 @@ using Traits = std::map<std::pair<std::string, std::string>, std::string>;
 
 using RunPair = std::pair<RunNumber, RunNumber>;
 
-void add_manifest(Traits& traits, const std::string& manifest) {
-  for (const Manifest::Field& field : Manifest(manifest).parse()) {
+Traits traits_of(Lineage& lineage, const RunRecord& record) {
+  Traits traits;
+  for (const Manifest::Field& field : Manifest(record.manifest).parse()) {
     // A script and a list of words are named differently, but compare as one.
     traits[{field.kind, field.kind == "command" ? "" : field.name}] = field.value;
   }
-}
-
-void add_host_inputs(Traits& traits, const ObservedInputs& inputs) {
-  for (const ObservedInput& input : inputs) {
-    const std::string name = fmt::format("{} {} {}", kind_name(input.kind), input.name, input.detail);
-    if (input.state) {
-      traits[{"host", std::string(trim(name))}] = input.state.hex();
-    }
-  }
-}
-
-Traits traits_of(Lineage& lineage, const RunRecord& record) {
-  Traits traits;
-  add_manifest(traits, record.manifest);
   for (const UsedInput& input : record.inputs) {
     // Those under may_read are not in the manifest.
     if (input.is_source()) {
@@ -46,7 +33,12 @@ Traits traits_of(Lineage& lineage, const RunRecord& record) {
       traits.try_emplace({input.role, input.name}, one.parse().at(0).value);
     }
   }
-  add_host_inputs(traits, lineage.host_inputs(record.result.host_inputs));
+  for (const ObservedInput& input : lineage.host_inputs(record.result.host_inputs)) {
+    const std::string name = fmt::format("{} {} {}", kind_name(input.kind), input.name, input.detail);
+    if (input.state) {
+      traits[{"host", std::string(trim(name))}] = input.state.hex();
+    }
+  }
   for (const auto& [name, value] :
        {std::pair("commit", record.git.commit), {"branch", record.git.branch}, {"state", record.git.state}}) {
     if (!value.empty()) {
@@ -112,13 +104,10 @@ std::string diff_of_files(const std::string& path, const Content& before, const 
 }
 
 std::string diff_of_folders(const Tree& before, const Tree& after, const BlobReader& read_blob) {
-  std::map<std::string_view, Content> old_files;
-  for (const TreeEntry& entry : before) {
-    old_files[entry.path] = entry.content;
-  }
   std::string diff;
   for (const TreeEntry& entry : after) {
-    const std::string part = diff_of_files(entry.path, old_files[entry.path], entry.content, read_blob);
+    const TreeEntry* old = find_entry(before, entry.path);
+    const std::string part = old ? diff_of_files(entry.path, old->content, entry.content, read_blob) : "";
     if (!part.empty()) {
       diff += fmt::format("--- {0}\n+++ {0}\n{1}", printable(entry.path), part);
     }

@@ -22,19 +22,6 @@ Json content_json(const Content& content) {
   return {{"kind", kind_name(content.kind)}, {"digest", or_null(content.digest)}, {"size", content.size}};
 }
 
-Json inputs_json(const TracedRun& traced) {
-  Json inputs = Json::array();
-  for (const UsedInput& input : traced.run.record.inputs) {
-    Json item = content_json(input.content);
-    item["role"] = input.role;
-    item["name"] = input.name;
-    item["origin"] = input.origin;
-    item["producer"] = or_null(traced.producers.at(inputs.size()));
-    inputs.push_back(std::move(item));
-  }
-  return inputs;
-}
-
 }  // namespace
 
 Json run_summary_json(const StoredRun& run) {
@@ -70,7 +57,15 @@ Json run_json(const TracedRun& traced) {
   const RunRecord& record = traced.run.record;
   Json json = run_summary_json(traced.run);
   json["reasons"] = record.reasons;
-  json["inputs"] = inputs_json(traced);
+  json["inputs"] = Json::array();
+  for (size_t i = 0; i < record.inputs.size(); ++i) {
+    const UsedInput& input = record.inputs[i];
+    Json& item = json["inputs"].emplace_back(content_json(input.content));
+    item["role"] = input.role;
+    item["name"] = input.name;
+    item["origin"] = input.origin;
+    item["producer"] = or_null(traced.producers.at(i));
+  }
   json["continues"] = traced.continues;
   json["host_inputs"] = or_null(record.result.host_inputs);
   json["facts"] = Json::object();

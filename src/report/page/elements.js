@@ -24,13 +24,10 @@ function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-function replaceContent(node, ...children) {
-  node.replaceChildren();
-  filled(node, {}, children);
-}
-
 function fillSection(id, ...children) {
-  replaceContent(document.getElementById(id), children);
+  const section = document.getElementById(id);
+  section.replaceChildren();
+  filled(section, {}, children);
 }
 
 function faint(...children) {

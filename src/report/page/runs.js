@@ -70,7 +70,7 @@ function drawRunTable() {
   const shown = sortedRuns(runs, order.value, view.ascending).slice(first, first + TABLE.rows);
   const turn = (text, page, disabled) => html("button", {disabled, onclick: () => changeTable({page})}, text);
   const range = `${first + 1}–${first + shown.length} of ${counted(runs.length, "run")}`;
-  replaceContent(document.getElementById("run-table"),
+  fillSection("run-table",
     listTable([{title: "", cell: plotBox}, ...columns.map(withSortButton)], shown,
       run => ({class: run === view.focused && "focused", onclick: () => focusRun(run)})),
     html("div", {class: "controls pager"},
