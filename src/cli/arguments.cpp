@@ -1,5 +1,3 @@
-#include "cli/arguments.h"
-
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 

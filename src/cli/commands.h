@@ -36,6 +36,9 @@ CommandSpec model_command();
 CommandSpec register_command();  ///< A subcommand of `model`.
 CommandSpec reproduce_command();
 
+/// Reads the command line, without the program's name, and does what it says. Returns the exit status.
+int run_command_line(const Strings& words);
+
 /// The hidden command that executors run on their machines.
 int run_remote_side(const Strings& words);
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/output/style.h"

@@ -148,8 +148,8 @@ RunNumber look_up_maker(const Workspace& workspace, Lineage& lineage, const std:
     throw failure(fmt::format("run {} was a --check, so it made nothing", run),
                   "it checked run " + printable(checked->value));
   }
-  if (const RunStatus status = lineage.status(run); status != RunStatus::Done) {
-    throw failure(fmt::format("run {} is {}, so it made nothing", run, name_of(status)));
+  if (record.status != RunStatus::Done) {
+    throw failure(fmt::format("run {} is {}, so it made nothing", run, name_of(record.status)));
   }
   return run;
 }

@@ -177,13 +177,10 @@ class Adder {
     for (const std::string& note : proposal.notes) {
       session.terminal().notice(note);
     }
-    if (arguments_.json()) {
-      Json document = build_json(summary);
-      document.update({{"added", request.label.text()}, {"file", appended.path()}, {"toml", proposal.toml}});
-      print_json(document);
-    } else {
-      print_wrapped(fmt::format("added {}: {}", printable(request.label.text()), proposal.summary));
-    }
+    Json document = build_json(summary);
+    document.update({{"added", request.label.text()}, {"file", appended.path()}, {"toml", proposal.toml}});
+    print_answer(arguments_.json(), document,
+                 fmt::format("added {}: {}", printable(request.label.text()), proposal.summary));
   }
 
   void set_aside(DiscoveryRun& discovery) {

@@ -121,9 +121,7 @@ std::optional<StoredRun> unrecorded_run(const Workspace& workspace, const std::s
 
 StoredRun recorded_run(const Workspace& workspace, const Strings& operands) {
   Lineage lineage = open_lineage(workspace, operands);
-  StoredRun run = lineage.run(choose_run(workspace, lineage, operands[0]));
-  run.record.status = lineage.status(run.number);
-  return run;
+  return lineage.run(choose_run(workspace, lineage, operands[0]));
 }
 
 int get(const Arguments& arguments) {
