@@ -53,9 +53,8 @@ CommandSpec accept_command() {
           {kSetOption, {"--executor", "NAME", "Where it ran"}},
           {"mlbuild accept //models:train"},
           accept,
-          "Nothing runs: mlbuild takes your word that the edits to the sources do not change the result, and "
-          "records "
-          "them in the lineage. It refuses if a param, an input or the host has changed too."};
+          "Nothing runs: mlbuild takes your word that the edits to the sources do not change the result, "
+          "and records them in the lineage. It refuses if a param, an input or the host has changed too."};
 }
 
 }  // namespace mlbuild::cli

@@ -199,10 +199,8 @@ CommandSpec build_command() {
       },
       build,
       "The word build may be left out. A pattern is a label such as //models:train, or :train for a target "
-      "in this "
-      "folder; //models:all for a package; or //models/... and //... for all packages below a folder. "
-      "Outputs appear in "
-      "mlbuild-out/.",
+      "in this folder; //models:all for a package; or //models/... and //... for all packages below a "
+      "folder. Outputs appear in mlbuild-out/.",
   };
 }
 

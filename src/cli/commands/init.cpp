@@ -103,8 +103,7 @@ CommandSpec init_command() {
           "[FOLDER]",
           {{"--example", "NAME",
             "Write this example instead: first, a Python script to add; or fashion, whose first build "
-            "downloads Fashion-MNIST (30 MB) and "
-            "trains on it"}},
+            "downloads Fashion-MNIST (30 MB) and trains on it"}},
           {"mlbuild init", "mlbuild init --example fashion"},
           init};
 }

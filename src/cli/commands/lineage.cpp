@@ -362,9 +362,8 @@ CommandSpec lineage_command() {
                    "mlbuild lineage --downstream data/labels.csv"},
       .run = run_lineage,
       .details =
-          "It shows the run that made it and the runs before that, each with its metrics, commit, params and "
-          "inputs. "
-          "A file is found by its content, so it may have been copied or renamed.",
+          "It shows the run that made it and the runs before that, each with its metrics, commit, params "
+          "and inputs. A file is found by its content, so it may have been copied or renamed.",
   };
 }
 

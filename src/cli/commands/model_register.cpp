@@ -77,8 +77,7 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
   if (!found.private_paths.empty()) {
     print_notice(
         fmt::format("note: these are private, so a clone will lack them: {}. To publish one, `git add` or "
-                    "`mlbuild data add` it, "
-                    "and register again",
+                    "`mlbuild data add` it, and register again",
                     first_few(found.private_paths)));
   }
   const bool is_shared = registry.push(found.reference());
@@ -222,9 +221,8 @@ CommandSpec register_command() {
       .run = register_model,
       .details =
           "A target is built first, with the tests that have gates on it. A run is a number from `mlbuild "
-          "runs`. "
-          "A model that misses a gate, or has not been tested, is refused. The version is written to "
-          "registry.toml, for you to commit.",
+          "runs`. A model that misses a gate, or has not been tested, is refused. The version is written "
+          "to registry.toml, for you to commit.",
   };
 }
 

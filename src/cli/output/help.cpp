@@ -35,8 +35,7 @@ std::string example_list(const Strings& examples) {
 std::string overview_text(const std::vector<CommandSpec>& commands) {
   return paragraph(
              "mlbuild builds machine learning pipelines: it reruns what is stale, and records what made "
-             "every "
-             "model.") +
+             "every model.") +
          "Usage: mlbuild [build] [OPTIONS] PATTERN...\n"
          "       mlbuild COMMAND [OPTIONS] ...\n"
          "       mlbuild help COMMAND\n"
