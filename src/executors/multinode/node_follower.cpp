@@ -1,10 +1,8 @@
-#include "executors/multinode/node_follower.h"
-
 #include <fcntl.h>
 #include <sys/socket.h>
 
 #include "base/path.h"
-#include "executors/multinode/node_messages.h"
+#include "executors/multinode/node_protocol.h"
 #include "os/process/interrupt.h"
 #include "store/run_folders.h"
 

@@ -1,5 +1,3 @@
-#include "executors/multinode/node_leader.h"
-
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
@@ -9,7 +7,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "cache/workspace_inputs.h"
-#include "executors/multinode/node_messages.h"
+#include "executors/multinode/node_protocol.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {

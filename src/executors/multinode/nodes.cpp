@@ -5,9 +5,7 @@
 
 #include <thread>
 
-#include "executors/multinode/node_follower.h"
-#include "executors/multinode/node_leader.h"
-#include "executors/multinode/node_messages.h"
+#include "executors/multinode/node_protocol.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {

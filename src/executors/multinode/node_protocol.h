@@ -4,8 +4,10 @@
 #include <string>
 
 #include "base/encoding.h"
+#include "executors/multinode/node_logs.h"
 #include "executors/remote/protocol.h"
 #include "os/net/sockets.h"
+#include "worker/worker.h"
 
 // What the workers of a step's nodes say to each other. Node 0's worker is the leader, and each of the others
 // is a follower, with a stream to it.
@@ -52,5 +54,19 @@ struct NodeStart {
 inline std::string node_greeting(const std::string& token, int rank) {
   return Digest::of(token + " " + std::to_string(rank)).hex();
 }
+
+struct LedAttempt {
+  Outcome outcome;
+  int lost = 0;  ///< A node that vanished without an outcome; 0 for none.
+};
+
+/// Runs node 0, and has the followers run the others. `followers` has the stream of node 1 first. The first
+/// failure stops them all, and is the step's. Throws only SourceChanged.
+LedAttempt lead_nodes(Job job, const NodePlace& place, const std::vector<Descriptor>& followers,
+                      NodeLogs& logs, JobListener& listener, Worker& worker);
+
+/// Runs a node other than 0, once the leader at the other end of `stream` says so. Says whether the leader
+/// then dismissed it. `place` needs no address or port.
+bool follow_leader(Job job, const NodePlace& place, const Descriptor& stream, Worker& worker);
 
 }  // namespace mlbuild
