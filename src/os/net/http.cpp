@@ -14,9 +14,8 @@
 #include "base/path.h"
 #include "os/fs/files.h"
 #include "os/libraries/shared_library.h"
-#include "os/machine.h"
-#include "os/net/certificates.h"
 #include "os/process/interrupt.h"
+#include "os/process/variables.h"
 #include "os/process/wait_notice.h"
 
 #define CURL_CALL(name) MLBUILD_IMPORT(library(), name)
@@ -264,6 +263,22 @@ HttpResponse send_request(const HttpRequest& request) {
   }
   HttpRequest moved = request;
   return request.follow_region(moved, response.bucket_region) ? send_once(moved) : response;
+}
+
+std::string certificate_bundle() {
+  for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (std::string bundle = environment_variable(variable).value_or(""); !bundle.empty()) {
+      return bundle;
+    }
+  }
+  // Debian and Arch, Red Hat, SUSE, and others.
+  for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (status_of(bundle).is_file()) {
+      return bundle;
+    }
+  }
+  return {};
 }
 
 std::string url_escaped(std::string_view text) {

@@ -51,6 +51,10 @@ struct HttpResponse {
 /// redirect that cannot be followed, is in the response; trouble here is thrown.
 HttpResponse send_request(const HttpRequest& request);
 
+/// The file of trusted certificates: the user's, or else the system's; empty if there is none. The libraries
+/// that a package carries know only where it was on the machine that built them.
+std::string certificate_bundle();
+
 /// The last part of the URL's path, with its escapes decoded.
 std::string url_file_name(const std::string& url);
 

@@ -7,7 +7,6 @@
 #include "graph/label.h"
 #include "os/fs/files.h"
 #include "os/fs/scratch_folder.h"
-#include "os/net/certificates.h"
 #include "os/net/http.h"
 #include "os/process/variables.h"
 #include "os/process/wait_notice.h"
