@@ -93,9 +93,8 @@ void KubernetesImage::mark_host_inputs_valid(PodEnd& ending, KubernetesJob& job)
 
 std::optional<Trainer> KubernetesImage::trainer() {
   const std::lock_guard lock(mutex_);
-  const std::string note =
-      fmt::format("{}/capacity-{}", site_.folder,
-                  Digest::of(encode(settings_) + encode(ProgramCopy::get().digest())).hex());
+  const std::string note = fmt::format("{}/capacity-{}", site_.folder,
+                                       Digest::of(encode(settings_) + encode(program_digest())).hex());
   if (!capacity_ && (is_sealed_ || site_.dry_run)) {
     capacity_ = unseal<RemoteCapacity>(try_read_file(note).value_or(""));
   }

@@ -74,16 +74,15 @@ void remove_old_uploads(const Kubectl& kubectl) {
 
 ClusterProgram ClusterProgram::provide(const Kubectl& kubectl, const ClusterContext& site) {
   constexpr size_t kPartSize = 1000 * kKiB;  // A ConfigMap holds 1 MiB.
-  const std::string digest = ProgramCopy::get().digest().hex();
+  const std::string digest = program_digest().hex();
   if (const auto found = uploads_of(kubectl, "configmaps", fmt::format("{}={}", kWholeLabel, digest));
       !found.empty()) {
     return named(found[0].first);
   }
   site.notice("sending mlbuild to the cluster of " + site.settings.name);
   remove_old_uploads(kubectl);
-  const std::string archive =
-      output_of({.words = {"gzip", "-3"}, .input = ProgramCopy::get().archive(site.folder + "/scratch")},
-                "packing mlbuild");
+  const std::string archive = output_of(
+      {.words = {"gzip", "-3"}, .input = program_archive(site.folder + "/scratch")}, "packing mlbuild");
   const size_t parts = (archive.size() + kPartSize - 1) / kPartSize;
   ClusterProgram program = named(fmt::format("{}-{}", random_name(8), parts));
   const auto config_map = [&](size_t part, const std::string& file, std::string_view bytes) {

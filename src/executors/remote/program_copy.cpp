@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
+#include "base/lazy.h"
 #include "base/path.h"
 #include "environment/trainer.h"
 #include "os/fs/files.h"
@@ -44,44 +46,47 @@ Strings load_all_libraries() {
   return paths;
 }
 
+/// By their paths in the copy.
+std::map<std::string, std::string> program_files() {
+  std::map<std::string, std::string> files;
+  files["bin/mlbuild"] = fmt::format("/proc/{}/exe", read_link("/proc/self"));
+  for (const std::string& path : load_all_libraries()) {
+    files[join_path("lib/mlbuild", file_name(path))] = path;
+  }
+  // Any other trainer states which libtorch it has, which would be untrue elsewhere.
+  if (Trainer::is_for_pytorch()) {
+    const std::string top = installation_folder();
+    Strings names{"bin/mlbuild-torch", "lib/mlbuild/libmlbuild-torch.so", "lib/mlbuild/trainer.json",
+                  "lib/mlbuild/include/mlbuild/network.h"};
+    for (const FolderEntry& library : list_folder(top + "/lib/mlbuild/torch")) {
+      names.push_back("lib/mlbuild/torch/" + library.name);
+    }
+    for (const std::string& name : names) {
+      files[name] = join_path(top, name);
+    }
+  }
+  return files;
+}
+
+const Lazy<std::map<std::string, std::string>> kFiles(program_files);
+
 }  // namespace
 
-const ProgramCopy& ProgramCopy::get() {
-  static const ProgramCopy copy;
-  return copy;
+const Digest& program_digest() {
+  static const Digest digest = [] {
+    Digest sum;
+    for (const auto& [name, path] : kFiles.get()) {
+      sum += Digest::of(name + Digest::of(read_file(path)).hex());
+    }
+    return sum;
+  }();
+  return digest;
 }
 
-ProgramCopy::ProgramCopy() {
-  files_["bin/mlbuild"] = fmt::format("/proc/{}/exe", read_link("/proc/self"));
-  for (const std::string& path : load_all_libraries()) {
-    files_[join_path("lib/mlbuild", file_name(path))] = path;
-  }
-  add_trainer();
-  for (const auto& [name, path] : files_) {
-    digest_ += Digest::of(name + Digest::of(read_file(path)).hex());
-  }
-}
-
-/// Any other trainer states which libtorch it has, which would be untrue elsewhere.
-void ProgramCopy::add_trainer() {
-  if (!Trainer::is_for_pytorch()) {
-    return;
-  }
-  const std::string top = installation_folder();
-  Strings names{"bin/mlbuild-torch", "lib/mlbuild/libmlbuild-torch.so", "lib/mlbuild/trainer.json",
-                "lib/mlbuild/include/mlbuild/network.h"};
-  for (const FolderEntry& library : list_folder(top + "/lib/mlbuild/torch")) {
-    names.push_back("lib/mlbuild/torch/" + library.name);
-  }
-  for (const std::string& name : names) {
-    files_[name] = join_path(top, name);
-  }
-}
-
-std::string ProgramCopy::archive(const std::string& scratch_area) const {
+std::string program_archive(const std::string& scratch_area) {
   ScratchFolder scratch(scratch_area);
   const std::string links = scratch.new_path();
-  for (const auto& [name, path] : files_) {
+  for (const auto& [name, path] : kFiles.get()) {
     make_folders(std::string(parent_path(join_path(links, name))));
     make_link(path, join_path(links, name));
   }

@@ -108,7 +108,7 @@ mv -T "$draft" "$place" || test -d "$place")~",
   Strings words = ssh_words(script);
   words.insert(words.end() - 2, "-C");
   const Completion completion =
-      run_program({.words = words, .input = ProgramCopy::get().archive(site_.folder + "/scratch")});
+      run_program({.words = words, .input = program_archive(site_.folder + "/scratch")});
   throw_if_unreached(completion);
   if (completion.status != 0) {
     throw failure(fmt::format("cannot send mlbuild to {}: {}", host_, completion.error_output(3)),
@@ -121,7 +121,7 @@ void SshChannel::connect() {
   if (!settings_.program.empty()) {
     trouble = start_server(remote_path(settings_.program));
   } else {
-    const std::string place = remote_folder() + "/programs/" + ProgramCopy::get().digest().hex();
+    const std::string place = remote_folder() + "/programs/" + program_digest().hex();
     const std::string sent = place + "/bin/mlbuild";
     const std::string sent_or_installed =
         fmt::format(R"~("$(test -x {0} && touch {1} && echo {0} || echo mlbuild)")~", sent, place);
