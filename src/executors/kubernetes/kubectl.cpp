@@ -9,17 +9,14 @@ namespace mlbuild {
 
 using Json = nlohmann::json;
 
-Kubectl::Kubectl(const ExecutorSettings& settings) : start_{"kubectl"} {
+Strings Kubectl::words(const Strings& arguments) const {
+  Strings words{"kubectl"};
   if (!settings.context.empty()) {
-    start_.push_back("--context=" + settings.context);
+    words.push_back("--context=" + settings.context);
   }
   if (!settings.kubernetes_namespace.empty()) {
-    start_.push_back("--namespace=" + settings.kubernetes_namespace);
+    words.push_back("--namespace=" + settings.kubernetes_namespace);
   }
-}
-
-Strings Kubectl::words(const Strings& arguments) const {
-  Strings words = start_;
   words.insert(words.end(), arguments.begin(), arguments.end());
   return words;
 }

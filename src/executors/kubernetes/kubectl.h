@@ -7,9 +7,8 @@
 namespace mlbuild {
 
 /// The user's kubectl, in an executor's context and namespace. Errors start with `doing`.
-class Kubectl {
- public:
-  explicit Kubectl(const ExecutorSettings& settings);
+struct Kubectl {
+  const ExecutorSettings& settings;
 
   Strings words(const Strings& arguments) const;
 
@@ -18,9 +17,6 @@ class Kubectl {
 
   /// The items that `kubectl get` lists.
   nlohmann::json list(Strings arguments, const std::string& doing) const;
-
- private:
-  Strings start_;
 };
 
 /// The string at a JSON pointer; empty if there is none.

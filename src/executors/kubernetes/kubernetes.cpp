@@ -61,9 +61,7 @@ class StepJob : public ClusterJob {
     Store& store = site_.store;
     image_of(submission.job.action);
     const std::map<Digest, BlobSource> sources = files_to_send(submission.job, store);
-    std::vector<Digest> digests;
-    std::ranges::transform(sources, std::back_inserter(digests),
-                           [](const auto& source) { return source.first; });
+    const std::vector<Digest> digests = transformed(sources, [](const auto& source) { return source.first; });
     const auto provide = [&](const Digest& digest) {
       if (!store.put_copy(sources.at(digest).path, digest)) {
         throw SourceChanged(sources.at(digest).path);

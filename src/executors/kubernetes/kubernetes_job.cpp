@@ -50,7 +50,7 @@ std::string read_or_make(const std::string& folder, const std::string& name, con
 
 KubernetesContext::KubernetesContext(const ClusterContext& given)
     : site(given),
-      kubectl(site.settings),
+      kubectl{site.settings},
       cache(FolderBackend::folder_of(site.cache.remote, site.top).value_or(site.cache.remote)),
       volumes(volumes_of(site.settings, cache)),
       // Two laptops may have the same user and path.

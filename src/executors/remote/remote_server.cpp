@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "os/fs/optional_file.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
@@ -24,7 +25,7 @@ JobState poll(const JobFolder& job, uint64_t log_offset) {
   // Opening a folder makes NFS forget which files it found missing there.
   try_open(job.path, O_RDONLY | O_DIRECTORY);
   // In this order, a job that is not alive has left all that it ever will.
-  state.is_alive = !job.try_own();
+  state.is_alive = !FileLock::try_acquire(job.locks, job.slot);
   state.is_submitted = status_of(job.file("job")).exists() && !status_of(job.file("cancel")).exists();
   state.is_afresh = status_of(job.file("afresh")).exists();
   const std::optional<JobEnd> outcome = unseal<JobEnd>(try_read_file(job.file("outcome")).value_or(""));
@@ -54,10 +55,6 @@ std::string JobFolder::file(std::string_view name) const {
   return join_path(path, name);
 }
 
-std::optional<FileLock> JobFolder::try_own() const {
-  return FileLock::try_acquire(locks, slot);
-}
-
 std::string prepare_remote_folder(const std::string& folder) {
   make_folders(folder);
   // Both hold what the user's own files do, which may be private.
@@ -84,16 +81,9 @@ std::vector<Digest> uncollected_blobs(const std::string& remote_folder, const St
 }
 
 RemoteCapacity local_capacity() {
-  RemoteCapacity capacity{static_cast<int>(processor_count()),
-                          0,
-                          static_cast<int>(find_gpus(Variables::of_process()).names.size()),
-                          {}};
-  try {
-    capacity.trainer = Trainer::find();
-  } catch (const Error&) {
-    capacity.trainer.reset();
-  }
-  return capacity;
+  return {.cpus = static_cast<int>(processor_count()),
+          .gpus = static_cast<int>(find_gpus(Variables::of_process()).names.size()),
+          .trainer = unless_failed(Trainer::find)};
 }
 
 RemoteFolder::RemoteFolder(const std::string& folder) : path(prepare_remote_folder(folder)) {}

@@ -16,12 +16,10 @@ struct JobFolder {
   JobFolder(const std::string& remote_folder, const std::string& job);
 
   std::string file(std::string_view name) const;
-  /// Held by the process that runs it.
-  std::optional<FileLock> try_own() const;
 
   std::string path;
   std::string locks;
-  uint64_t slot;
+  uint64_t slot;  ///< Locked by the process that runs it.
 };
 
 /// A remote worker's folder, with its store open.

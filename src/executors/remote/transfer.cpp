@@ -22,9 +22,7 @@ constexpr size_t kBatchPieces = 1000;
 /// Calls `move` with what is still to be moved, which returns the pieces that it moved.
 void move_all(const std::vector<Digest>& digests,
               const std::function<std::vector<Piece>(std::span<const Piece>)>& move) {
-  std::vector<Piece> all;
-  std::ranges::transform(digests, std::back_inserter(all),
-                         [](const Digest& digest) { return Piece{digest}; });
+  std::vector<Piece> all = transformed(digests, [](const Digest& digest) { return Piece{digest}; });
   for (std::span<Piece> rest = all; !rest.empty();) {
     throw_if_interrupted();
     const std::vector<Piece> moved = move(rest.first(std::min(rest.size(), kBatchPieces)));
@@ -127,9 +125,7 @@ std::map<Digest, BlobSource> files_to_send(const Job& job, Store& store) {
 
 void ServedJob::send(const Submission& submission) {
   const std::map<Digest, BlobSource> sources = files_to_send(submission.job, store_);
-  std::vector<Digest> digests;
-  std::ranges::transform(sources, std::back_inserter(digests),
-                         [](const auto& source) { return source.first; });
+  const std::vector<Digest> digests = transformed(sources, [](const auto& source) { return source.first; });
   const auto path_of = [&](const Digest& digest) {
     const BlobSource& source = sources.at(digest);
     return source.stored && store_.put_copy(source.path, digest) ? store_.layout().blob(digest) : source.path;

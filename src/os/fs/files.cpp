@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/text.h"
 
 namespace mlbuild {
 namespace {
@@ -60,12 +61,7 @@ void sort_by_name(std::vector<FolderEntry>& entries) {
   std::ranges::sort(keys, [](const Key& left, const Key& right) {
     return left.first != right.first ? left.first < right.first : left.second->name < right.second->name;
   });
-  std::vector<FolderEntry> sorted;
-  sorted.reserve(entries.size());
-  for (const Key& key : keys) {
-    sorted.push_back(std::move(*key.second));
-  }
-  entries = std::move(sorted);
+  entries = transformed(keys, [](const Key& key) { return std::move(*key.second); });
 }
 
 bool remove_folder(int parent, const std::string& name) {

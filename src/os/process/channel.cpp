@@ -16,19 +16,15 @@ constexpr size_t kMostFiles = 8;
 
 /// A message's size, which the descriptors travel with.
 struct Envelope {
-  Envelope() {
-    header.msg_iov = &part;
-    header.msg_iovlen = 1;
-    header.msg_control = control.data();
-    header.msg_controllen = control.size();
-  }
+  Envelope() = default;
   Envelope(const Envelope&) = delete;
   Envelope& operator=(const Envelope&) = delete;
 
   uint64_t size = 0;
   iovec part{&size, sizeof(size)};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostFiles * sizeof(int))> control{};
-  msghdr header{};
+  msghdr header{
+      .msg_iov = &part, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
 }  // namespace

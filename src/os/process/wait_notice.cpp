@@ -11,34 +11,26 @@
 namespace mlbuild {
 namespace {
 
-struct Announcements {
-  std::mutex mutex;
-  std::vector<const std::function<void(const std::string&)>*> listeners;
-  std::map<std::string, double> quiet_until;
-};
-
-Announcements& announcements() {
-  static Announcements all;
-  return all;
-}
+std::mutex announcing;
+std::vector<const std::function<void(const std::string&)>*> listeners;
+std::map<std::string, double> quiet_until;
 
 }  // namespace
 
 void announce_activity(const std::string& text) {
-  Announcements& all = announcements();
-  const std::lock_guard lock(all.mutex);
-  if (all.listeners.empty()) {
+  const std::lock_guard lock(announcing);
+  if (listeners.empty()) {
     fputs(("note: " + text + "\n").c_str(), stderr);
   } else {
-    (*all.listeners.back())(text);
+    (*listeners.back())(text);
   }
 }
 
 void announce_wait(const std::string& what) {
   constexpr double kSecondsBetweenRepeats = 60;
-  std::unique_lock lock(announcements().mutex);
-  if (double& quiet_until = announcements().quiet_until[what]; steady_seconds() >= quiet_until) {
-    quiet_until = steady_seconds() + kSecondsBetweenRepeats;
+  std::unique_lock lock(announcing);
+  if (steady_seconds() >= quiet_until[what]) {
+    quiet_until[what] = steady_seconds() + kSecondsBetweenRepeats;
     lock.unlock();
     announce_activity("waiting for " + what);
   }
@@ -56,13 +48,13 @@ WaitNotice::WaitNotice(std::string what)
       }) {}
 
 WaitListener::WaitListener(std::function<void(const std::string&)> show) : show_(std::move(show)) {
-  const std::lock_guard lock(announcements().mutex);
-  announcements().listeners.push_back(&show_);
+  const std::lock_guard lock(announcing);
+  listeners.push_back(&show_);
 }
 
 WaitListener::~WaitListener() {
-  const std::lock_guard lock(announcements().mutex);
-  std::erase(announcements().listeners, &show_);
+  const std::lock_guard lock(announcing);
+  std::erase(listeners, &show_);
 }
 
 }  // namespace mlbuild
