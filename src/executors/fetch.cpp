@@ -7,7 +7,6 @@
 #include "base/units.h"
 #include "os/libraries/archive.h"
 #include "os/libraries/sha256.h"
-#include "os/machine.h"
 #include "os/net/download.h"
 #include "os/net/http.h"
 #include "os/process/interrupt.h"

@@ -7,7 +7,6 @@
 #include "executors/kubernetes/kubernetes_image.h"
 #include "executors/remote/transfer.h"
 #include "os/fs/sync.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 #include "store/privacy.h"
 

@@ -11,7 +11,6 @@
 #include "base/unless_failed.h"
 #include "os/fs/optional_file.h"
 #include "os/gpu/gpus.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 #include "os/process/program.h"
 

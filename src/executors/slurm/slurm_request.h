@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "action/action.h"
 #include "workspace/settings/settings.h"
 
 namespace mlbuild {

@@ -10,11 +10,9 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
-#include "base/units.h"
 #include "executors/remote/host_check.h"
 #include "executors/remote/transfer.h"
 #include "executors/ssh/ssh_channel.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 #include "os/process/wait_notice.h"
 

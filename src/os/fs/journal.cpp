@@ -6,7 +6,6 @@
 #include <bit>
 #include <cstring>
 
-#include "base/error.h"
 #include "os/fs/files.h"
 
 namespace mlbuild {

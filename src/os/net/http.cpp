@@ -10,7 +10,6 @@
 #include <memory>
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/path.h"
 #include "os/fs/files.h"
 #include "os/libraries/shared_library.h"
