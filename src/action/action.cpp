@@ -14,9 +14,7 @@ void describe_command(const Action& action, Manifest& manifest) {
   if (action.command.is_script) {
     manifest.add("command", "script", action.command.words.at(0));
   } else {
-    Strings words;
-    std::ranges::transform(action.command.words, std::back_inserter(words), quote);
-    manifest.add("command", "words", "[" + join(words, ", ") + "]");
+    manifest.add("command", "words", "[" + join(transformed(action.command.words, quote), ", ") + "]");
   }
 }
 

@@ -37,11 +37,9 @@ std::span<const TreeEntry> entries_below(const Tree& tree, std::string_view fold
 }
 
 Tree subtree(const Tree& tree, std::string_view folder) {
-  Tree part;
-  for (const TreeEntry& entry : entries_below(tree, folder)) {
-    part.push_back({std::string(path_below(entry.path, folder)), entry.content, entry.link});
-  }
-  return part;
+  return transformed(entries_below(tree, folder), [&](const TreeEntry& entry) {
+    return TreeEntry{std::string(path_below(entry.path, folder)), entry.content, entry.link};
+  });
 }
 
 AssembledTree assemble_tree(Tree entries) {

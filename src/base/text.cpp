@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -65,11 +65,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string join(const Strings& pieces, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    text.append(i == 0 ? "" : separator).append(pieces[i]);
-  }
-  return text;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 std::string_view trim(std::string_view text) {
@@ -108,10 +104,7 @@ bool contains(const Strings& list, std::string_view item) {
 }
 
 std::vector<char*> pointers_to(const Strings& list) {
-  std::vector<char*> pointers;
-  for (const std::string& item : list) {
-    pointers.push_back(const_cast<char*>(item.c_str()));
-  }
+  auto pointers = transformed(list, [](const std::string& item) { return const_cast<char*>(item.c_str()); });
   pointers.push_back(nullptr);
   return pointers;
 }

@@ -107,7 +107,7 @@ std::string Value::json() const {
   if (type == Type::Float) {
     return text == "nan" ? "NaN" : replace_all(text, "inf", "Infinity");
   }
-  if (type != Type::List && type != Type::Table) {
+  if (is_scalar()) {
     return text;
   }
   Strings members;
@@ -118,17 +118,7 @@ std::string Value::json() const {
 }
 
 Strings Value::words() const {
-  const auto word = [](const Value& value) {
-    return value.type == Type::List || value.type == Type::Table ? value.json() : value.text;
-  };
-  if (type != Type::List) {
-    return {word(*this)};
-  }
-  Strings list;
-  for (const Value& item : items) {
-    list.push_back(word(item));
-  }
-  return list;
+  return type == Type::List ? transformed(items, &Value::word) : Strings{word()};
 }
 
 std::string_view type_name(Value::Type type) {

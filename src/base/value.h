@@ -28,6 +28,7 @@ struct Value {
   /// Reads what `json` wrote.
   static std::optional<Value> from_json(std::string_view json);
 
+  bool is_scalar() const { return type != Type::List && type != Type::Table; }
   bool is_number() const { return type == Type::Integer || type == Type::Float; }
   double number() const;
 
@@ -36,6 +37,9 @@ struct Value {
 
   /// Canonical: equal exactly for equal values. NaN and Infinity are spelled as Python's json reads them.
   std::string json() const;
+
+  /// A scalar's text, and JSON for anything else.
+  std::string word() const { return is_scalar() ? text : json(); }
 
   /// What a placeholder gives: one word for each item of a list, and JSON for a table.
   Strings words() const;

@@ -471,11 +471,7 @@ Value Yaml::count() const {
 }
 
 Strings Yaml::keys() const {
-  Strings names;
-  for (const Yaml& entry : map()) {
-    names.push_back(entry.key);
-  }
-  return names;
+  return transformed(map(), &Yaml::key);
 }
 
 Error Yaml::error(std::string_view problem, std::string hint) const {

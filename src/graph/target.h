@@ -213,11 +213,7 @@ void put_named(std::vector<T>& list, T item) {
 
 template <class List>
 Strings names_of(const List& list) {
-  Strings names;
-  for (const auto& item : list) {
-    names.push_back(item.name);
-  }
-  return names;
+  return transformed(list, [](const auto& item) { return std::string(item.name); });
 }
 
 }  // namespace mlbuild

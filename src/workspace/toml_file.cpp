@@ -94,9 +94,7 @@ Value value_of(const toml::node& node) {
   Value value;
   if (const toml::array* array = node.as_array()) {
     value.type = Value::Type::List;
-    for (const toml::node& item : *array) {
-      value.items.push_back(value_of(item));
-    }
+    value.items = transformed(*array, value_of);
   } else if (const toml::table* table = node.as_table()) {
     value.type = Value::Type::Table;
     for (const auto& [key, item] : *table) {
@@ -229,11 +227,7 @@ double Setting::number() const {
 }
 
 Strings Setting::strings() const {
-  Strings list;
-  for (const toml::node& item : array()) {
-    list.push_back(part(item).string());
-  }
-  return list;
+  return transformed(array(), [this](const toml::node& item) { return part(item).string(); });
 }
 
 const toml::array& Setting::array() const {

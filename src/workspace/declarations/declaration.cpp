@@ -311,13 +311,8 @@ std::string resolve_path(std::string_view text, std::string_view package) {
 }
 
 const Strings& declaration_keys() {
-  static const Strings keys = [] {
-    Strings names;
-    for (const KeyReader& reader : kReaders) {
-      names.emplace_back(reader.first);
-    }
-    return names;
-  }();
+  static const Strings keys =
+      transformed(kReaders, [](const KeyReader& key) { return std::string(key.first); });
   return keys;
 }
 

@@ -195,9 +195,7 @@ class Loader {
                                [&](const DeclaredTarget& member) { return ids[member.place]; });
       }
     }
-    for (const DeclaredTarget* root : roots) {
-      graph.requested.push_back(ids[root->place]);
-    }
+    graph.requested = transformed(roots, [&](const DeclaredTarget* root) { return ids[root->place]; });
     return graph;
   }
 

@@ -98,9 +98,7 @@ void conform(const Override& given, const std::string& name, ParamSpec spec, Val
 void set_param(const Override& given, const std::string& name, Declaration& declaration, const Rule* rule) {
   Target& target = declaration.target;
   Strings known = settable_params(target, rule);
-  for (const Named<Value>& axis : declaration.matrix) {
-    known.push_back(axis.name);
-  }
+  std::ranges::copy(names_of(declaration.matrix), std::back_inserter(known));
   if (!contains(known, name)) {
     throw unknown(given, "param", name, known);
   }

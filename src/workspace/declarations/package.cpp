@@ -47,8 +47,7 @@ void read_target(const toml::table& table, const Rule* rule, Declaration& declar
 /// A value as part of a label and of a folder's name.
 std::string member_text(const Value& value) {
   std::string text;
-  for (const char letter :
-       value.type == Value::Type::List || value.type == Value::Type::Table ? value.json() : value.text) {
+  for (const char letter : value.word()) {
     const bool plain = is_name({&letter, 1}) || letter == '.' || letter == '+';
     text += plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
   }

@@ -12,10 +12,6 @@ namespace {
 constexpr size_t kBatch = 8;
 constexpr size_t kMostTargets = 1'000'000;
 
-bool has_entry(const std::vector<FolderEntry>& listing, std::string_view name) {
-  return std::ranges::any_of(listing, [name](const FolderEntry& entry) { return entry.name == name; });
-}
-
 /// Gives nothing for a folder that the user may not read, such as another's data.
 std::vector<FolderEntry> list_if_allowed(const std::string& path) {
   const Descriptor folder = try_open(path, O_RDONLY | O_DIRECTORY);
@@ -40,7 +36,7 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
     parallel_for(level.size(), kBatch, [&](size_t i) {
       const std::string path = workspace_.on_disk(level[i]);
       listings[i] = path == store ? std::vector<FolderEntry>() : list_if_allowed(path);
-      if (!has_entry(listings[i], "BUILD.toml")) {
+      if (find_named(listings[i], "BUILD.toml") == nullptr) {
         std::erase_if(listings[i], [](const FolderEntry& entry) {
           return entry.type != FolderEntry::Type::Folder && entry.name != "workspace.toml";
         });
@@ -49,7 +45,7 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
     });
     Strings next;
     for (size_t i = 0; i < level.size(); ++i) {
-      if (level[i] != module_of(level[i]) && has_entry(listings[i], "workspace.toml")) {
+      if (level[i] != module_of(level[i]) && find_named(listings[i], "workspace.toml") != nullptr) {
         continue;
       }
       for (const FolderEntry& entry : listings[i]) {
@@ -58,7 +54,7 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
           next.push_back(join_path(level[i], entry.name));
         }
       }
-      if (has_entry(listings[i], "BUILD.toml")) {
+      if (find_named(listings[i], "BUILD.toml") != nullptr) {
         found.push_back(std::make_unique<Package>(Package{level[i], std::move(listings[i]), {}}));
       }
     }
@@ -160,11 +156,9 @@ Package& PackageSet::require(const std::string& path, const Location& location) 
                                         printable(module.substr(1))));
   }
   auto package = std::make_unique<Package>(Package{path, list_folder(workspace_.on_disk(path)), {}});
-  if (!has_entry(package->listing, "BUILD.toml")) {
-    Strings known;
-    for (const std::unique_ptr<Package>& other : search("", reads_)) {
-      known.push_back("//" + other->path);
-    }
+  if (find_named(package->listing, "BUILD.toml") == nullptr) {
+    const Strings known =
+        transformed(search("", reads_), [](const auto& other) { return "//" + other->path; });
     throw declaration_error(location,
                             fmt::format("there is no package //{}: {} does not exist", printable(path),
                                         build_file_name(workspace_, path)),
@@ -179,10 +173,9 @@ std::span<DeclaredTarget> PackageSet::find(const Label& label, const Location& l
   Package& package = require(label.package, location);
   const std::span<DeclaredTarget> found = package.find(label);
   if (found.empty()) {
-    Strings known;
-    for (const DeclaredTarget& entry : package.targets) {
-      known.emplace_back(entry.target.label.declared_name());
-    }
+    Strings known = transformed(package.targets, [](const DeclaredTarget& entry) {
+      return std::string(entry.target.label.declared_name());
+    });
     sort_unique(known);
     for (const DeclaredTarget& member : package.find({label.package, std::string(label.declared_name())})) {
       known.push_back(member.target.label.name);

@@ -161,10 +161,7 @@ std::string ParamSpec::conform(Value& value) const {
     if (item.is_number() && max && !(item.number() <= *max)) {
       return fmt::format("must be at most {}, not {}", *max, item.text);
     }
-    Strings allowed;
-    for (const Value& choice : choices) {
-      allowed.push_back(choice.json());
-    }
+    const Strings allowed = transformed(choices, &Value::json);
     if (!allowed.empty() && !contains(allowed, item.json())) {
       return fmt::format("must be one of {}, not {}", join(allowed, ", "), item.json());
     }

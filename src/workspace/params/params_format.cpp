@@ -73,9 +73,7 @@ Yaml tree_of(const toml::node& node) {
         tree.items, {}, [](const Yaml& item) { return std::pair(item.location.line, item.location.column); });
   } else if (const toml::array* array = node.as_array()) {
     tree.kind = Kind::List;
-    for (const toml::node& item : *array) {
-      tree.items.push_back(tree_of(item));
-    }
+    tree.items = transformed(*array, tree_of);
   } else {
     tree.text = Setting(node, "", "").value().text;
     tree.is_plain = !node.is_string();
@@ -129,11 +127,9 @@ std::string json_text(const Yaml& node, const std::string& indent) {
     return node.is_null() ? "null" : node.is_plain ? node.text : string_literal(node.text);
   }
   const std::string inner = indent + "  ";
-  Strings members;
-  for (const Yaml& item : node.items) {
-    members.push_back(inner + (node.is_map() ? string_literal(item.key) + ": " : "") +
-                      json_text(item, inner));
-  }
+  const Strings members = transformed(node.items, [&](const Yaml& item) {
+    return inner + (node.is_map() ? string_literal(item.key) + ": " : "") + json_text(item, inner);
+  });
   const std::string body = members.empty() ? "" : "\n" + join(members, ",\n") + "\n" + indent;
   return node.is_map() ? "{" + body + "}" : "[" + body + "]";
 }
@@ -181,7 +177,7 @@ std::string float_spelling(const Value& value, ParamsFormat format) {
 }
 
 Yaml node_of(const Value& value, ParamsFormat format) {
-  if (value.type == Value::Type::List || value.type == Value::Type::Table) {
+  if (!value.is_scalar()) {
     Yaml node{.kind = value.type == Value::Type::List ? Kind::List : Kind::Map};
     for (size_t i = 0; i < value.items.size(); ++i) {
       node.items.emplace_back(node_of(value.items[i], format)).key = node.is_map() ? value.keys[i] : "";
@@ -336,19 +332,13 @@ Value param_value(const Yaml& node, ParamsFormat format) {
     }
     return node.has_leading_zero() ? Value::of_string(node.text) : with_spelling(node.scalar(), node.text);
   }
-  std::vector<const Yaml*> items;
-  items.reserve(node.items.size());
-  for (const Yaml& item : node.items) {
-    items.push_back(&item);
-  }
+  std::vector<const Yaml*> items = transformed(node.items, [](const Yaml& item) { return &item; });
   Value value{node.is_map() ? Value::Type::Table : Value::Type::List, {}, {}, {}};
   if (node.is_map()) {
     std::ranges::sort(items, {}, &Yaml::key);
-    std::ranges::transform(items, std::back_inserter(value.keys), &Yaml::key);
+    value.keys = transformed(items, &Yaml::key);
   }
-  for (const Yaml* item : items) {
-    value.items.push_back(param_value(*item, format));
-  }
+  value.items = transformed(items, [&](const Yaml* item) { return param_value(*item, format); });
   return value;
 }
 
