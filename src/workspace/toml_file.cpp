@@ -7,6 +7,7 @@
 
 #include "base/saved_text.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "os/fs/files.h"
 
 namespace mlbuild {
@@ -129,10 +130,10 @@ toml::table parse_toml(std::string text, const std::string& name) {
 }
 
 toml::table read_toml(const std::string& path, const std::string& name) {
-  return read_toml_file(path, name).document;
+  return parse_toml(read_toml_text(path, name), name);
 }
 
-TomlFile read_toml_file(const std::string& path, const std::string& name) {
+std::string read_toml_text(const std::string& path, const std::string& name) {
   const Descriptor file = try_open(path, O_RDONLY | O_NONBLOCK);
   if (!file) {
     throw declaration_error(location_in(name, 1, 1), system_failure("read", name).what());
@@ -144,23 +145,15 @@ TomlFile read_toml_file(const std::string& path, const std::string& name) {
         status.is_file() ? fmt::format("the file is larger than the limit of {}", size_text(kLargestFile))
                          : "this is not a regular file");
   }
-  std::string text = read_all(file, path);
-  const Digest digest = Digest::of(text);
-  return {parse_toml(std::move(text), name), digest};
+  return read_all(file, path);
 }
 
 Value parse_value(const std::string& text) {
-  try {
-    // In an array, a comment or a second key after the value is malformed rather than ignored.
-    const toml::table document = parse_toml("value = [" + text + "]", "");
-    const toml::array& items = *document["value"].as_array();
-    if (document.size() == 1 && items.size() == 1 && !trim(text).ends_with(',')) {
-      return value_of(items[0]);
-    }
-  } catch (const Error&) {
-    return Value::of_string(text);
-  }
-  return Value::of_string(text);
+  // In an array, a comment or a second key after the value is malformed rather than ignored.
+  const auto document = unless_failed([&] { return parse_toml("value = [" + text + "]", ""); });
+  const toml::array* items = document && document->size() == 1 ? document->at("value").as_array() : nullptr;
+  const bool is_one_value = items != nullptr && items->size() == 1 && !trim(text).ends_with(',');
+  return is_one_value ? value_of(items->front()) : Value::of_string(text);
 }
 
 Location location_of(const toml::node& node) {
@@ -252,6 +245,14 @@ const toml::table& Setting::table_of(const Strings& known) const {
     }
   }
   return table();
+}
+
+std::vector<std::pair<const toml::key&, Setting>> Setting::entries(const Strings& known) const {
+  std::vector<std::pair<const toml::key&, Setting>> all;
+  for (const auto& [key, node] : known.empty() ? table() : table_of(known)) {
+    all.emplace_back(key, part(node, key.str()));
+  }
+  return all;
 }
 
 Value Setting::value() const {

@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/value.h"
@@ -19,12 +18,8 @@ namespace mlbuild {
 toml::table parse_toml(std::string text, const std::string& name);
 toml::table read_toml(const std::string& path, const std::string& name);
 
-struct TomlFile {
-  toml::table document;
-  Digest digest;  ///< Of the bytes that were parsed.
-};
-
-TomlFile read_toml_file(const std::string& path, const std::string& name);
+/// The bytes that `read_toml` parses.
+std::string read_toml_text(const std::string& path, const std::string& name);
 
 /// The TOML value that `text` spells, else `text` as a string.
 Value parse_value(const std::string& text);
@@ -56,6 +51,9 @@ class Setting {
 
   /// Like `table`, but refuses keys other than `known`.
   const toml::table& table_of(const Strings& known) const;
+
+  /// A table's keys, each with its `part`. If `known` has any keys, it refuses others.
+  std::vector<std::pair<const toml::key&, Setting>> entries(const Strings& known = {}) const;
 
   /// "OWNER: KEY " followed by `problem`.
   Error error(std::string_view problem, std::string hint = {}) const;

@@ -24,10 +24,10 @@ std::string WorkspaceReader::text(const std::string& path, const Descriptor& ope
   return bytes;
 }
 
-TomlFile WorkspaceReader::toml(const std::string& path, const std::string& name) {
-  TomlFile file = read_toml_file(workspace_.on_disk(path), name);
-  reads_.push_back({Kind::Text, path, file.digest});
-  return file;
+std::string WorkspaceReader::toml_text(const std::string& path, const std::string& name) {
+  std::string bytes = read_toml_text(workspace_.on_disk(path), name);
+  reads_.push_back({Kind::Text, path, Digest::of(bytes)});
+  return bytes;
 }
 
 FileStatus WorkspaceReader::status(const std::string& path) {

@@ -6,8 +6,6 @@
 
 namespace mlbuild {
 
-struct TomlFile;
-
 /// Reads the workspace for a declaration or a lookup, and records each read. Paths are from the root.
 class WorkspaceReader {
  public:
@@ -18,7 +16,7 @@ class WorkspaceReader {
   /// For a caller that has opened the file, to check it first.
   std::string text(const std::string& path, const Descriptor& opened);
   /// Throws a declaration error, in which the file is called `name`.
-  TomlFile toml(const std::string& path, const std::string& name);
+  std::string toml_text(const std::string& path, const std::string& name);
 
   /// Unlike the others, these two take an absolute path.
   bool exists(const std::string& path) { return status(path).exists(); }

@@ -65,13 +65,11 @@ void read_may_read(const Reading& in) {
 }
 
 void read_inputs(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table()) {
+  for (const auto& [key, entry] : in.setting.entries()) {
     check_name(key.str(), location_of(key), "an input");
-    const Setting entry = in.setting.part(node, key.str());
-    Input input;
-    input.name = key.str();
-    const toml::node* from = &node;
-    if (node.is_table()) {
+    Input input{.name = std::string(key.str())};
+    const toml::node* from = &entry.node();
+    if (from->is_table()) {
       const toml::table& table = entry.table_of({"from", "at"});
       from = table.get("from");
       if (from == nullptr) {
@@ -93,10 +91,9 @@ void read_inputs(const Reading& in) {
 }
 
 void read_outputs(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table()) {
+  for (const auto& [key, entry] : in.setting.entries()) {
     check_name(key.str(), location_of(key), "an output");
-    const Setting entry = in.setting.part(node, key.str());
-    const toml::table* table = node.is_table() ? &entry.table_of({"path", "from"}) : nullptr;
+    const toml::table* table = entry.node().is_table() ? &entry.table_of({"path", "from"}) : nullptr;
     if (table != nullptr && !table->contains("path")) {
       throw entry.error("needs `path`, its name in the target's output folder");
     }
@@ -171,10 +168,9 @@ void read_axes(const Reading& in, const toml::table& table, const std::string& p
 }
 
 void read_env(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table()) {
+  for (const auto& [key, entry] : in.setting.entries()) {
     check_variable_name(key.str(), location_of(key), in.target.label.text());
-    const Setting entry = in.setting.part(node, key.str());
-    const bool scalar = node.is_number() || node.is_boolean();
+    const bool scalar = entry.node().is_number() || entry.node().is_boolean();
     put_named(in.target.env,
               {std::string(key.str()), scalar ? entry.value().text : entry.string(), entry.location()});
   }
@@ -204,8 +200,7 @@ void read_tools(const Reading& in) {
 }
 
 void read_resources(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table_of(resource_names())) {
-    const Setting entry = in.setting.part(node, key.str());
+  for (const auto& [key, entry] : in.setting.entries(resource_names())) {
     if (const std::string problem = set_resource(in.target.resources, key.str(), entry.value());
         !problem.empty()) {
       throw entry.error(problem);
@@ -243,9 +238,8 @@ void read_each(const Reading& in) {
 }
 
 void read_expect(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table()) {
-    const Setting entry = in.setting.part(node, key.str());
-    const std::optional<Gate> gate = node.is_string() ? Gate::parse(entry.string()) : std::nullopt;
+  for (const auto& [key, entry] : in.setting.entries()) {
+    const std::optional<Gate> gate = entry.node().is_string() ? Gate::parse(entry.string()) : std::nullopt;
     if (!gate) {
       throw entry.error("must be a comparison such as \">= 0.84\"", "the signs are <, <=, >, >=, == and !=");
     }
@@ -254,8 +248,7 @@ void read_expect(const Reading& in) {
 }
 
 void read_scrape(const Reading& in) {
-  for (const auto& [key, node] : in.setting.table()) {
-    const Setting entry = in.setting.part(node, key.str());
+  for (const auto& [key, entry] : in.setting.entries()) {
     if (const std::string problem = scrape_pattern_problem(entry.string()); !problem.empty()) {
       throw entry.error(problem);
     }

@@ -247,7 +247,7 @@ RecordedRead Package::surroundings(const std::vector<Override>& overrides) const
 void Package::load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides) {
   const std::string name = build_file_name(workspace, path);
   const toml::table document =
-      WorkspaceReader(workspace, reads).toml(join_path(path, "BUILD.toml"), name).document;
+      parse_toml(WorkspaceReader(workspace, reads).toml_text(join_path(path, "BUILD.toml"), name), name);
   reads.push_back(surroundings(overrides));
   targets.reserve(document.size());
   ParamsReader params_reader(workspace);

@@ -35,8 +35,7 @@ std::string read_type(const Setting& setting) {
 }
 
 ParamSpec read_param_spec(std::string_view name, const Setting& setting) {
-  ParamSpec spec;
-  spec.name = name;
+  ParamSpec spec{.name = std::string(name)};
   for (const auto& [key, node] :
        setting.table_of({"type", "items", "default", "optional", "min", "max", "choices", "doc"})) {
     const Setting entry = setting.part(node);
@@ -66,15 +65,11 @@ ParamSpec read_param_spec(std::string_view name, const Setting& setting) {
 }
 
 void read_input_specs(const Setting& setting, std::string_view package, Rule& rule) {
-  for (const auto& [key, node] : setting.table()) {
+  for (const auto& [key, entry] : setting.entries()) {
     check_name(key.str(), location_of(key), "an input");
-    const Setting entry = setting.part(node, key.str());
     const toml::table& table = entry.table_of({"doc", "optional", "default"});
     InputSpec spec{std::string(key.str()), {}, false};
-    Input input;
-    input.name = spec.name;
-    input.absent = true;
-    input.location = entry.location();
+    Input input{.name = spec.name, .absent = true, .location = entry.location()};
     if (const toml::node* doc = table.get("doc")) {
       spec.doc = entry.part(*doc).string();
     }
@@ -114,11 +109,9 @@ Rule read_rule(std::string_view name, const toml::node& node, const std::optiona
     }
   }
   if (const toml::node* params = whole.table().get("params")) {
-    const Setting setting(*params, rule.name, "params");
-    for (const auto& [key, value] : setting.table()) {
+    for (const auto& [key, entry] : Setting(*params, rule.name, "params").entries()) {
       check_name(key.str(), location_of(key), "a param");
-      const ParamSpec& spec =
-          rule.params.emplace_back(read_param_spec(key.str(), setting.part(value, key.str())));
+      const ParamSpec& spec = rule.params.emplace_back(read_param_spec(key.str(), entry));
       if (spec.default_value) {
         put_named(target.params, {spec.name, *spec.default_value, location_of(key)});
       }
@@ -245,9 +238,10 @@ const Rules& RuleBook::of_package(const std::string& package) {
   const std::string name = build_file_name(workspace_, package);
   const std::string path = join_path(package, "BUILD.toml");
   RecordedReads reads;
-  const toml::table document = status_of(workspace_.on_disk(path)).exists()
-                                   ? WorkspaceReader(workspace_, reads).toml(path, name).document
-                                   : toml::table();
+  const toml::table document =
+      status_of(workspace_.on_disk(path)).exists()
+          ? parse_toml(WorkspaceReader(workspace_, reads).toml_text(path, name), name)
+          : toml::table();
   const toml::node* rules = document.get("rules");
   Rules found = rules != nullptr ? read_rules({*rules, name, "rules"}, package) : Rules();
   for (auto& [rule_name, rule] : found) {

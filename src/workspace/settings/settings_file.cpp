@@ -14,17 +14,6 @@ namespace {
 
 constexpr std::string_view kFile = "workspace.toml";
 
-using EntryReader = std::function<void(std::string_view, const Setting&)>;
-
-void for_each_entry(const Setting& table, const Strings& known, const EntryReader& read) {
-  for (const auto& [key, node] : known.empty() ? table.table() : table.table_of(known)) {
-    if (known.empty()) {
-      check_name(key.str(), location_of(key), "a module or an executor");
-    }
-    read(key.str(), table.part(node, key.str()));
-  }
-}
-
 uint64_t size_in(const Setting& setting) {
   const std::optional<uint64_t> size = parse_size(setting.string());
   if (!size) {
@@ -47,20 +36,19 @@ std::string read_root(const Setting& section, const std::string& top) {
 }
 
 void read_cache(const Setting& section, CacheSettings& cache) {
-  for_each_entry(section, {"max_size", "remote", "read_only"},
-                 [&](std::string_view key, const Setting& setting) {
-                   if (key == "max_size") {
-                     cache.max_size = size_in(setting);
-                   } else if (key == "remote") {
-                     cache.remote = setting.string();
-                   } else {
-                     cache.read_only = setting.boolean();
-                   }
-                 });
+  for (const auto& [key, setting] : section.entries({"max_size", "remote", "read_only"})) {
+    if (key == "max_size") {
+      cache.max_size = size_in(setting);
+    } else if (key == "remote") {
+      cache.remote = setting.string();
+    } else {
+      cache.read_only = setting.boolean();
+    }
+  }
 }
 
 void read_outputs(const Setting& section, OutputSettings& outputs) {
-  for_each_entry(section, {"place", "link_above"}, [&](std::string_view key, const Setting& setting) {
+  for (const auto& [key, setting] : section.entries({"place", "link_above"})) {
     if (key == "link_above") {
       outputs.link_above = size_in(setting);
     } else if (setting.string() == "all" || setting.string() == "requested") {
@@ -68,7 +56,7 @@ void read_outputs(const Setting& section, OutputSettings& outputs) {
     } else {
       throw setting.error(R"(must be "all" or "requested")");
     }
-  });
+  }
 }
 
 std::string root_of_module(const std::string& top) {
@@ -80,9 +68,9 @@ std::string root_of_module(const std::string& top) {
 
 void read_module(std::string_view name, const Setting& table, Workspace& workspace) {
   ModuleSource source{std::string(name), "", "HEAD", table.location()};
-  for_each_entry(table, {"git", "rev", "token"}, [&](std::string_view key, const Setting& setting) {
+  for (const auto& [key, setting] : table.entries({"git", "rev", "token"})) {
     (key == "git" ? source.url : key == "rev" ? source.revision : source.token_variable) = setting.string();
-  });
+  }
   if (!source.token_variable.empty() && !source.url.starts_with("https://")) {
     throw table.error("has a `token`, which is sent only to an https URL");
   }
@@ -101,13 +89,13 @@ std::vector<SshHost> read_hosts(const Setting& setting, int slots) {
   for (const toml::node& node : setting.array()) {
     SshHost& host = hosts.emplace_back(SshHost{node.is_table() ? "" : setting.part(node).string(), slots});
     if (node.is_table()) {
-      for_each_entry(setting.part(node), {"host", "slots"}, [&](std::string_view key, const Setting& entry) {
+      for (const auto& [key, entry] : setting.part(node).entries({"host", "slots"})) {
         if (key == "host") {
           host.name = entry.string();
         } else {
           host.slots = entry.integer(1);
         }
-      });
+      }
     }
     if (host.name.empty() || host.name.starts_with('-')) {
       throw setting.part(node).error("needs a host's name, as ssh takes it");
@@ -117,16 +105,15 @@ std::vector<SshHost> read_hosts(const Setting& setting, int slots) {
 }
 
 std::string read_pod(const Setting& setting) {
-  for (const auto& [key, node] : setting.table()) {
+  for (const auto& [key, entry] : setting.entries()) {
     if (key == "spec") {
       throw setting.error("is the pod's spec itself", "write pod.nodeSelector, not pod.spec.nodeSelector");
     }
     if (key == "metadata") {
-      setting.part(node, key.str()).table_of({"labels", "annotations"});
+      entry.table_of({"labels", "annotations"});
     } else if (key == "containers") {
-      const Setting containers = setting.part(node, key.str());
-      for (const toml::node& container : containers.array()) {
-        containers.part(container).table();
+      for (const toml::node& container : entry.array()) {
+        entry.part(container).table();
       }
     }
   }
@@ -203,9 +190,9 @@ ExecutorSettings read_executor(std::string_view name, const Setting& table) {
   }
   Strings known = kinds.at(kind).second;
   known.insert(known.begin(), {"kind", "price_per_hour"});
-  for_each_entry(table, known, [&](std::string_view key, const Setting& setting) {
-    read_executor_key(key, setting, executor);
-  });
+  for (const auto& [key, setting] : table.entries(known)) {
+    read_executor_key(key.str(), setting, executor);
+  }
   if (has("hosts")) {
     executor.hosts = read_hosts(entry("hosts"), has("slots") ? entry("slots").integer(1) : 1);
   }
@@ -216,27 +203,27 @@ ExecutorSettings read_executor(std::string_view name, const Setting& table) {
 }
 
 void read_notify(const Setting& section, NotifySettings& notify) {
-  for_each_entry(section, {"command", "webhook", "on", "after"},
-                 [&](std::string_view key, const Setting& setting) {
-                   const std::string text = setting.string();
-                   if (key == "command" || key == "webhook") {
-                     (key == "command" ? notify.command : notify.webhook) = text;
-                   } else if (key == "on" && (text == "always" || text == "failure")) {
-                     notify.only_failures = text == "failure";
-                   } else if (key == "after" && parse_duration(text)) {
-                     notify.after_seconds = parse_duration(text).value_or(0);
-                   } else {
-                     throw setting.error(key == "on" ? R"(must be "always" or "failure")"
-                                                     : "must be a duration such as \"10m\"");
-                   }
-                 });
+  for (const auto& [key, setting] : section.entries({"command", "webhook", "on", "after"})) {
+    const std::string text = setting.string();
+    if (key == "command" || key == "webhook") {
+      (key == "command" ? notify.command : notify.webhook) = text;
+    } else if (key == "on" && (text == "always" || text == "failure")) {
+      notify.only_failures = text == "failure";
+    } else if (key == "after" && parse_duration(text)) {
+      notify.after_seconds = parse_duration(text).value_or(0);
+    } else {
+      throw setting.error(key == "on" ? R"(must be "always" or "failure")"
+                                      : "must be a duration such as \"10m\"");
+    }
+  }
 }
 
 }  // namespace
 
 void read_settings(Workspace& workspace) {
-  const auto [document, digest] = read_toml_file(join_path(workspace.top, kFile), std::string(kFile));
-  workspace.settings_digest = digest;
+  const std::string bytes = read_toml_text(join_path(workspace.top, kFile), std::string(kFile));
+  workspace.settings_digest = Digest::of(bytes);
+  const toml::table document = parse_toml(bytes, std::string(kFile));
   for (const auto& [key, node] :
        Setting(document, kFile, "the file")
            .table_of({"workspace", "cache", "outputs", "modules", "executors", "notify"})) {
@@ -249,14 +236,15 @@ void read_settings(Workspace& workspace) {
       read_outputs(section, workspace.outputs);
     } else if (key == "notify") {
       read_notify(section, workspace.notify);
-    } else if (key == "modules") {
-      for_each_entry(section, {}, [&](std::string_view name, const Setting& table) {
-        read_module(name, table, workspace);
-      });
     } else {
-      for_each_entry(section, {}, [&](std::string_view name, const Setting& table) {
-        workspace.executors.push_back(read_executor(name, table));
-      });
+      for (const auto& [name, table] : section.entries()) {
+        check_name(name.str(), location_of(name), "a module or an executor");
+        if (key == "modules") {
+          read_module(name.str(), table, workspace);
+        } else {
+          workspace.executors.push_back(read_executor(name.str(), table));
+        }
+      }
     }
   }
   CacheSettings& cache = workspace.cache;
