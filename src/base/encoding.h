@@ -208,10 +208,7 @@ std::string seal(const T& value) {
 
 template <class T>
 std::optional<T> unseal(std::string_view bytes) {
-  if (bytes.size() < sizeof(Digest)) {
-    return std::nullopt;
-  }
-  const std::string_view body = bytes.substr(0, bytes.size() - sizeof(Digest));
+  const std::string_view body = bytes.substr(0, bytes.size() - std::min(bytes.size(), sizeof(Digest)));
   if (decode<Digest>(bytes.substr(body.size())) != Digest::of(body)) {
     return std::nullopt;
   }

@@ -32,10 +32,8 @@ struct FalseSpace {
   std::string_view name;
 };
 
-struct UnicodeSpace {
-  std::string_view bytes;
-  std::string_view name;
-};
+/// Its bytes, and its name.
+using UnicodeSpace = std::pair<std::string_view, std::string_view>;
 
 constexpr std::array<UnicodeSpace, 8> kSpaces = {{{"\u00A0", "a no-break space (U+00A0)"},
                                                   {"\u2002", "an en space (U+2002)"},
@@ -69,26 +67,15 @@ std::optional<FalseSpace> find_beside(std::string_view text, std::string_view ma
   return std::nullopt;
 }
 
-/// A tab among a line's indentation and list dashes.
-std::optional<FalseSpace> find_indenting_tab(std::string_view line) {
-  const size_t at = line.find_first_not_of(" -");
-  return at < line.size() && line[at] == '\t' ? std::optional(FalseSpace{at, "a tab"}) : std::nullopt;
-}
-
 /// A no-break or other Unicode space that stands where a line's syntax has spaces, and not between words.
 std::optional<FalseSpace> find_separating_space(std::string_view line) {
   return find_beside(line, ":,[{", "#:,]}");
 }
 
-/// Such a space, if the text of an unquoted scalar has taken one in.
-std::optional<FalseSpace> find_swallowed_space(std::string_view scalar) {
-  return find_beside(scalar, ":", "#");
-}
-
 std::string with_ordinary_spaces(std::string_view text) {
   std::string replaced(text);
-  for (const UnicodeSpace& space : kSpaces) {
-    replaced = replace_all(replaced, space.bytes, " ");
+  for (const auto& [bytes, name] : kSpaces) {
+    replaced = replace_all(replaced, bytes, " ");
   }
   return replaced;
 }
@@ -179,7 +166,8 @@ class TreeBuilder : public YAML::EventHandler {
       throw declaration_error(place(mark), "this text is not UTF-8", "save the file as UTF-8");
     }
     const bool is_plain = tag != "!" && !tag.ends_with(":str");
-    if (const auto space = is_plain ? find_swallowed_space(text) : std::nullopt) {
+    // An unquoted scalar may have taken in a Unicode space that was meant to end it.
+    if (const auto space = is_plain ? find_beside(text, ":", "#") : std::nullopt) {
       throw swallowed_space_error(mark, space->name);
     }
     add({.kind = Yaml::Kind::Scalar,
@@ -329,8 +317,9 @@ Error syntax_error(const TreeBuilder& builder, std::string_view source, const YA
   const bool is_about_indentation = contains(Strings{said::TAB_IN_INDENTATION, said::MAP_VALUE, said::MAP_KEY,
                                                      said::BLOCK_ENTRY, said::END_OF_MAP, said::END_OF_SEQ},
                                              error.msg);
-  if (const auto tab = is_about_indentation ? find_indenting_tab(lines[last]) : std::nullopt) {
-    return builder.false_space_error(last, *tab);
+  const size_t indented = lines[last].find_first_not_of(" -");
+  if (is_about_indentation && indented != std::string_view::npos && lines[last][indented] == '\t') {
+    return builder.false_space_error(last, {indented, "a tab"});
   }
   // The parser takes a Unicode space for text, and so may only fail some lines later.
   if (!fails_alike(with_ordinary_spaces(source), error)) {

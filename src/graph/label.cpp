@@ -17,13 +17,10 @@ bool is_package(std::string_view text) {
 }  // namespace
 
 std::string Label::text() const {
+  const std::string_view module = module_of(package);
   std::string label;
-  if (package.starts_with('@')) {
-    const std::string_view module = module_of(package);
-    return label.append(module).append("//").append(path_below(package, module)).append(":").append(name);
-  }
   label.reserve(package.size() + name.size() + 3);
-  label.append("//").append(package).append(":").append(name);
+  label.append(module).append("//").append(path_below(package, module)).append(":").append(name);
   return label;
 }
 

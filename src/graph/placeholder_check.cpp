@@ -65,11 +65,7 @@ void check(const Placeholder& placeholder, const Target& target, const Location&
     throw refuse("stands where bash would evaluate it, as in arithmetic",
                  "do the arithmetic in the program, or use `expr` or `[ ... ]`");
   }
-  if (subject.param == nullptr) {
-    return;
-  }
-  const std::string text = join(subject.param->value.words(), " ");
-  if (text.find('\0') != std::string::npos) {
+  if (subject.param != nullptr && join(subject.param->value.words(), " ").find('\0') != std::string::npos) {
     throw refuse("holds a NUL character, which no argument can", "read the value from $MLBUILD_PARAMS");
   }
 }

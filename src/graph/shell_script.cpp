@@ -11,14 +11,11 @@ namespace {
 using Context = Placeholder::Context;
 
 Placeholder placeholder_at(std::string_view text, size_t start) {
-  Placeholder placeholder;
-  placeholder.start = start;
   const size_t close = text.find("}}", start);
-  placeholder.end = close == std::string_view::npos ? text.size() : close + 2;
-  if (close != std::string_view::npos) {
-    placeholder.name = trim(text.substr(start + 3, close - start - 3));
+  if (close == std::string_view::npos) {
+    return {.start = start, .end = text.size()};
   }
-  return placeholder;
+  return {.start = start, .end = close + 2, .name = trim(text.substr(start + 3, close - start - 3))};
 }
 
 bool ends_word(char letter) {
@@ -168,11 +165,9 @@ class Scanner {
       word_part();
     }
     --unsafe_;
-    Document document{std::string(text_.substr(std::min(start, text_.size()), at_ - start))};
-    document.literal =
-        std::erase_if(document.delimiter, [](char c) { return c == '\'' || c == '"' || c == '\\'; }) > 0;
-    document.strips_tabs = strips_tabs;
-    documents_.push_back(std::move(document));
+    std::string delimiter(text_.substr(std::min(start, text_.size()), at_ - start));
+    const size_t quotes = std::erase_if(delimiter, [](char c) { return c == '\'' || c == '"' || c == '\\'; });
+    documents_.push_back({std::move(delimiter), quotes > 0, strips_tabs});
   }
 
   void read_document(const Document& document) {
@@ -234,7 +229,7 @@ class Scanner {
     state.first_in_command = found_.size();
     state.evaluates = false;
     state.declares = false;
-    state.at_command = true;
+    state.at_command = !state.in_test;
   }
 
   static void note_word(Commands& state, std::string_view text) {
@@ -256,8 +251,7 @@ class Scanner {
   }
 
   void commands(char close) {
-    Commands state;
-    state.first_in_command = found_.size();
+    Commands state{.first_in_command = found_.size()};
     while (!done()) {
       const char letter = peek();
       if (letter == close && (close == '`' || (state.parentheses == 0 && state.cases <= 0))) {
@@ -288,9 +282,7 @@ class Scanner {
     }
     state.parentheses =
         std::max(0, state.parentheses + static_cast<int>(letter == '(') - static_cast<int>(letter == ')'));
-    const bool in_test = state.in_test;
     end_command(state);
-    state.at_command = !in_test;
     if (letter == '\n') {
       for (const Document& document : std::exchange(documents_, {})) {
         read_document(document);

@@ -175,7 +175,14 @@ struct Target {
   const std::string& package() const { return template_package ? *template_package : label.package; }
 
   /// The targets whose outputs it reads, each once.
-  std::vector<TargetId> dependencies() const;
+  std::vector<TargetId> dependencies() const {
+    std::vector<TargetId> all;
+    for (const Input& input : inputs) {
+      all.insert(all.end(), input.producers.begin(), input.producers.end());
+    }
+    sort_unique(all);
+    return all;
+  }
 
   /// The declaration error "LABEL: PROBLEM".
   Error error(const Location& place, const std::string& problem, std::string hint = {}) const {

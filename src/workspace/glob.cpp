@@ -39,50 +39,36 @@ Positions advance(const Parts& parts, const Positions& positions, std::string_vi
   return with_skips(parts, std::move(next));
 }
 
-class Walker {
- public:
-  Walker(const std::string& root, std::string_view pattern) : root_(root), parts_(split(pattern, '/')) {}
+struct Walker {
+  const std::string& root;
+  Parts parts;
+  std::set<std::pair<uint64_t, uint64_t>> open;
+  Strings matches;
 
-  Strings run() {
-    std::string start;
-    size_t position = 0;
-    for (; position + 1 < parts_.size() && !contains(parts_[position], "*"); ++position) {
-      start = join_path(start, parts_[position]);
-    }
-    walk(start, with_skips(parts_, {position}));
-    return std::move(matches_);
-  }
-
- private:
   void walk(const std::string& folder, const Positions& positions) {
-    const FileStatus status = status_of(join_path(root_, folder));
+    const FileStatus status = status_of(join_path(root, folder));
     const std::pair identity(status.device, status.inode);
-    if (!open_.insert(identity).second) {
+    if (!open.insert(identity).second) {
       return;  // A link leads back to a folder above.
     }
-    for (const FolderEntry& entry : list_folder(join_path(root_, folder))) {
-      Positions next = advance(parts_, positions, entry.name, entry.name.starts_with('.'));
+    for (const FolderEntry& entry : list_folder(join_path(root, folder))) {
+      Positions next = advance(parts, positions, entry.name, entry.name.starts_with('.'));
       if (next.empty() || entry.name == "mlbuild-out" || entry.name == "__pycache__") {
         continue;
       }
       const std::string path = join_path(folder, entry.name);
       const bool is_folder =
           entry.type == FolderEntry::Type::Folder ||
-          (entry.type == FolderEntry::Type::Link && status_of(join_path(root_, path)).is_folder());
-      const bool matched = next.erase(parts_.size()) > 0;
-      if (matched && entry.type != FolderEntry::Type::Other && !(is_folder && parts_.back() == "**")) {
-        matches_.push_back(path);
+          (entry.type == FolderEntry::Type::Link && status_of(join_path(root, path)).is_folder());
+      const bool matched = next.erase(parts.size()) > 0;
+      if (matched && entry.type != FolderEntry::Type::Other && !(is_folder && parts.back() == "**")) {
+        matches.push_back(path);
       } else if (is_folder && !next.empty()) {
         walk(path, next);
       }
     }
-    open_.erase(identity);
+    open.erase(identity);
   }
-
-  const std::string& root_;
-  Parts parts_;
-  std::set<std::pair<uint64_t, uint64_t>> open_;
-  Strings matches_;
 };
 
 }  // namespace
@@ -125,7 +111,14 @@ GlobReach glob_reach(std::string_view pattern, std::string_view path) {
 }
 
 Strings expand_glob(const std::string& root, std::string_view pattern) {
-  return Walker(root, pattern).run();
+  Walker walker{root, split(pattern, '/')};
+  std::string start;
+  size_t position = 0;
+  for (; position + 1 < walker.parts.size() && !contains(walker.parts[position], "*"); ++position) {
+    start = join_path(start, walker.parts[position]);
+  }
+  walker.walk(start, with_skips(walker.parts, {position}));
+  return std::move(walker.matches);
 }
 
 }  // namespace mlbuild

@@ -69,20 +69,16 @@ class Loader {
     while (!path_.empty()) {
       DeclaredTarget& entry = *path_.back().entry;
       if (path_.back().input == entry.target.inputs.size()) {
-        leave(entry);
+        entry.visit = Visit::Done;
+        entry.place = static_cast<TargetId>(visited_.size());
+        visited_.push_back(&entry);
+        path_.pop_back();
       } else if (DeclaredTarget* producer = connect(entry, entry.target.inputs[path_.back().input])) {
         enter(*producer);
       } else {
         ++path_.back().input;
       }
     }
-  }
-
-  void leave(DeclaredTarget& entry) {
-    entry.visit = Visit::Done;
-    entry.place = static_cast<TargetId>(visited_.size());
-    visited_.push_back(&entry);
-    path_.pop_back();
   }
 
   /// Adds the input's finished producers, and returns the first that has yet to be visited.

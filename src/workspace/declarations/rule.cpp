@@ -97,7 +97,6 @@ Rule read_rule(std::string_view name, const toml::node& node, const std::optiona
                   : name == "sweep" ? Target::Kind::Sweep
                                     : Target::Kind::Environment;
   }
-  rule.takes_any_param = !package && (name == "python_function" || name == "notebook");
 
   const Setting whole(node, rule.name, "the rule");
   for (const auto& [key, value] : whole.table_of(declaration_keys())) {
@@ -174,7 +173,7 @@ void Rule::conform(Target& target) const {
     const ParamSpec* spec = find_named(params, param.name);
     // A built-in rule's program reads no such file, so there an unknown key is a slip.
     if (spec == nullptr &&
-        (takes_any_param || (target.rule_package && file_of_param(target, param.name) != nullptr))) {
+        (takes_any_param() || (target.rule_package && file_of_param(target, param.name) != nullptr))) {
       continue;
     }
     if (spec == nullptr) {
@@ -185,7 +184,6 @@ void Rule::conform(Target& target) const {
       throw target.error(param.location, fmt::format("param {} {}", param.name, problem));
     }
   }
-  target.unset_params.clear();
   for (const ParamSpec& spec : params) {
     if (find_named(target.params, spec.name) == nullptr) {
       target.unset_params.push_back("params." + spec.name);
@@ -271,7 +269,7 @@ const Rule& RuleBook::find(const Setting& setting, std::string_view package) {
 Strings settable_params(const Target& target, const Rule* rule) {
   Strings names = rule != nullptr ? names_of(rule->params) : Strings();
   for (const Named<Value>& param : target.params) {
-    if (rule == nullptr || rule->takes_any_param || file_of_param(target, param.name) != nullptr) {
+    if (rule == nullptr || rule->takes_any_param() || file_of_param(target, param.name) != nullptr) {
       names.push_back(param.name);
     }
   }

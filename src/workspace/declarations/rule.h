@@ -39,10 +39,10 @@ struct Rule {
   Declaration prototype;
   std::vector<InputSpec> inputs;
   std::vector<ParamSpec> params;
-  bool takes_any_param = false;
 
   /// That one takes any inputs, and further outputs.
   bool is_notebook() const { return name == "notebook"; }
+  bool takes_any_param() const { return name == "python_function" || is_notebook(); }
 
   /// Checks a target's inputs and params against the holes. Throws a declaration error.
   void conform(Target& target) const;

@@ -1,7 +1,6 @@
 #include "workspace/git/git.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -13,14 +12,6 @@ namespace mlbuild {
 namespace {
 
 using libgit2::make;
-
-/// libgit2 refuses a repository with an extension that it does not know. Sparse and partial clones set these,
-/// and neither changes how HEAD and the index are read.
-void allow_extensions() {
-  static std::array names{"partialclone", "worktreeconfig"};
-  [[maybe_unused]] static const int status =
-      GIT(libgit2_opts)(GIT_OPT_SET_EXTENSIONS, names.data(), names.size());
-}
 
 std::string branch_of(git_repository* repository) {
   constexpr std::string_view kBranches = "refs/heads/";
@@ -79,7 +70,6 @@ void read_status(git_repository* repository, GitCheckout& checkout) {
 }
 
 libgit2::Handle<git_repository> open_repository(const std::string& folder) {
-  allow_extensions();
   return make(GIT(repository_open_ext), GIT(repository_free), folder.c_str(),
               static_cast<unsigned>(GIT_REPOSITORY_OPEN_CROSS_FS), nullptr);
 }
@@ -136,11 +126,9 @@ GitCheckout read_with_git(const std::string& work_tree) {
   // A record is a letter, a space and a path. The letter is H unless the file is assumed unchanged or
   // skipped.
   for (const std::string& record : ask_git(work_tree, {"ls-files", "--sparse", "-v"})) {
-    if (!record.empty()) {
-      checkout.tracked.push_back(record.substr(2));
-      if (record[0] != 'H') {
-        checkout.unwatched.push_back(record.substr(2));
-      }
+    checkout.tracked.push_back(record.substr(2));
+    if (record[0] != 'H') {
+      checkout.unwatched.push_back(record.substr(2));
     }
   }
   return checkout;
@@ -203,7 +191,6 @@ GitIgnore::GitIgnore(const std::string& folder) {
   if (!work_tree) {
     return;
   }
-  allow_extensions();
   repository_ = make(GIT(repository_open_ext), GIT(repository_free), work_tree->c_str(), 0U, nullptr);
   if (!repository_) {
     throw failure("cannot tell what git ignores, as the repository at " + printable(*work_tree) +

@@ -2,6 +2,7 @@
 
 #include <git2.h>
 
+#include <array>
 #include <memory>
 
 #include "os/libraries/shared_library.h"
@@ -16,6 +17,10 @@ inline const SharedLibrary& library() {
     MLBUILD_IMPORT(git, git_libgit2_init)();
     // CI checkouts often belong to another user. They are only read, and no hook is run.
     MLBUILD_IMPORT(git, git_libgit2_opts)(GIT_OPT_SET_OWNER_VALIDATION, 0);
+    // libgit2 refuses a repository with an extension that it does not know. Sparse and partial clones set
+    // these, and neither changes how HEAD and the index are read.
+    static std::array extensions{"partialclone", "worktreeconfig"};
+    MLBUILD_IMPORT(git, git_libgit2_opts)(GIT_OPT_SET_EXTENSIONS, extensions.data(), extensions.size());
     return git;
   }();
   return loaded;

@@ -31,7 +31,7 @@ bool is_at_or_below(std::string_view name, std::string_view key) {
   return key.empty() || (name.starts_with(key) && (name.size() == key.size() || name[key.size()] == '.'));
 }
 
-const Named<Value>* find_sorted(const std::vector<Named<Value>>& params, std::string_view name) {
+auto* find_sorted(auto& params, std::string_view name) {
   const auto found = std::ranges::lower_bound(params, name, {}, &Named<Value>::name);
   return found != params.end() && found->name == name ? &*found : nullptr;
 }
@@ -327,8 +327,8 @@ void propagate_overrides(Target& target) {
     }
     visit_params(file->document.root, "", [&](const std::string& name, const Yaml& node) {
       const Named<Value>* original = find_sorted(file->params, name);
-      const auto param = std::ranges::lower_bound(target.params, name, {}, &Named<Value>::name);
-      if (original == nullptr || param == target.params.end() || param->name != name) {
+      Named<Value>* param = find_sorted(target.params, name);
+      if (original == nullptr || param == nullptr) {
         return;
       }
       if (std::optional<Value> value = overrides.through_aliases(name, node)) {
