@@ -1,6 +1,5 @@
 #include "adopt/build_file.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include "base/path.h"

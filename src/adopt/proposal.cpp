@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/first_few.h"
 #include "base/path.h"
 #include "import/script.h"
 #include "metrics/scrape.h"
@@ -14,10 +15,7 @@ using import::table_of;
 
 std::string in_words(Strings items) {
   constexpr size_t kMostNamed = 6;
-  if (items.size() > kMostNamed) {
-    items[kMostNamed - 1] = fmt::format("{} more", items.size() - kMostNamed + 1);
-    items.resize(kMostNamed);
-  }
+  items = items.empty() ? Strings{"nothing"} : shortened(items, kMostNamed, "");
   const std::string last = items.back();
   items.pop_back();
   return items.empty() ? last : join(items, ", ") + " and " + last;
@@ -52,9 +50,8 @@ class Proposer {
     declare_writes(writes);
     declare_surroundings();
     warn_of_earlier_readers(writes, others);
-    const std::string read = read_.empty() ? "nothing" : in_words(read_);
-    const std::string wrote = wrote_.empty() ? "nothing" : in_words(wrote_);
-    return {toml_target(target_), fmt::format("it read {}, and wrote {}", read, wrote), notes_};
+    return {toml_target(target_), fmt::format("it read {}, and wrote {}", in_words(read_), in_words(wrote_)),
+            notes_};
   }
 
  private:

@@ -14,10 +14,7 @@ constexpr size_t kAFew = 3;
 class ReadFinder {
  public:
   ReadFinder(const DiscoveryRun& discovery, const ShownFiles& shown, const std::vector<MadePlace>& places)
-      : discovery_(discovery),
-        shown_(shown),
-        places_(places),
-        written_(discovery.written.begin(), discovery.written.end()) {}
+      : discovery_(discovery), shown_(shown), places_(places) {}
 
   Reads run() {
     for (const Access* access : workspace_accesses(discovery_.step->trace)) {
@@ -28,7 +25,9 @@ class ReadFinder {
     for (const std::string& folder : listed_) {
       take_listed(folder);
     }
-    while (collapse_siblings()) {
+    // The second pass is for files that are spread thinly over many folders.
+    while (collapse_siblings(true) ||
+           (inputs_.size() > kMostSiblings * kMostSiblings && collapse_siblings(false))) {
     }
     sort_unique(reads_.files);
     sort_unique(reads_.globs);
@@ -116,33 +115,27 @@ class ReadFinder {
     }
   }
 
-  bool collapse_siblings() {
+  bool collapse_siblings(bool only_many) {
     std::map<std::string, size_t> counts;
     for (const std::string& path : inputs_) {
       ++counts[std::string(parent_path(path))];
     }
-    const auto are_many = [&](const std::string& folder) {
-      const size_t count = counts.at(folder);
-      return count > kMostSiblings || (count >= kAFew && 2 * count >= shown_.names_in(folder).size());
-    };
-    const auto collapse = [&](bool only_many) {
-      bool collapsed = false;
-      for (const auto& [folder, count] : counts) {
-        if ((!only_many || are_many(folder)) && !is_covered(folder) && may_be_input(folder)) {
-          take_whole(folder);
-          collapsed = true;
-        }
+    bool collapsed = false;
+    for (const auto& [folder, count] : counts) {
+      const bool are_enough = !only_many || count > kMostSiblings ||
+                              (count >= kAFew && 2 * count >= shown_.names_in(folder).size());
+      if (are_enough && !is_covered(folder) && may_be_input(folder)) {
+        take_whole(folder);
+        collapsed = true;
       }
-      return collapsed;
-    };
-    // The second pass is for files that are spread thinly over many folders.
-    return collapse(true) || (inputs_.size() > kMostSiblings * kMostSiblings && collapse(false));
+    }
+    return collapsed;
   }
 
   const DiscoveryRun& discovery_;
   const ShownFiles& shown_;
   const std::vector<MadePlace>& places_;
-  std::set<std::string> written_;
+  std::set<std::string> written_{discovery_.written.begin(), discovery_.written.end()};
   std::set<std::string> listed_;
   std::set<std::string> inputs_;
   Reads reads_;

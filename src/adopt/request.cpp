@@ -102,8 +102,7 @@ Request make_request(const Workspace& workspace, const std::string& name, const 
     request.script = replace_all(words[0], current_folder() + "/", "./");
   } else {
     import::NamedValues inputs;
-    Strings written;
-    std::ranges::transform(words, std::back_inserter(written), [&](const std::string& word) {
+    Strings written = transformed(words, [&](const std::string& word) {
       return script_word(word, workspace, is_shown, inputs, request);
     });
     // The shell would look for a bare name on PATH.
