@@ -3,7 +3,6 @@
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 
-#include <array>
 #include <cstdint>
 
 // Linux interfaces that are newer than the headers of some toolchains. Each is probed for at run time.

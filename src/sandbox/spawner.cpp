@@ -78,9 +78,7 @@ void send_loopback(const Channel& asker) {
     }
     enter_own_network();
     loopback.push_back(open_file("/proc/self/ns/net", O_RDONLY));
-    std::vector<int> files;
-    std::ranges::transform(loopback, std::back_inserter(files), &Descriptor::get);
-    asker.send("loopback", files);
+    asker.send("loopback", transformed(loopback, &Descriptor::get));
   } catch (const Error&) {
     _exit(1);
   }

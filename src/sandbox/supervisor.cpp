@@ -13,7 +13,6 @@
 
 #include "base/clock.h"
 #include "base/encoding.h"
-#include "base/error.h"
 #include "base/units.h"
 #include "sandbox/background_jobs.h"
 #include "sandbox/step_process.h"

@@ -173,12 +173,8 @@ void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process
   known_files_[path] = status;
   write_once({Access::Kind::Lookup, path, {}, status, 0});
   if (opens && excused_listings_.erase({process, path}) == 0 && !is_uv_starting_up(path, process)) {
-    write_once({Access::Kind::Listing,
-                path,
-                {},
-                status,
-                program_number(process),
-                digests_ != nullptr ? digest_of_folder(path) : Digest()});
+    const Digest names = digests_ != nullptr ? digest_of_folder(path) : Digest();
+    write_once({Access::Kind::Listing, path, {}, status, program_number(process), names});
   }
 }
 

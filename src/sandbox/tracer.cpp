@@ -90,22 +90,11 @@ void Tracer::answer_one() {
   if (ioctl(listener_.get(), kernel::kNotifyReceive, &notification) != 0) {
     return;  // The caller was killed or interrupted meanwhile.
   }
-  const auto call = std::ranges::find(watched_calls(), notification.call.nr, &WatchedCall::number);
-  const int error = inspect(notification, *call);
-  kernel::Response response{notification.id, 0, -error, error == 0 ? kernel::kResponseContinue : 0};
-  ioctl(listener_.get(), kernel::kNotifySend, &response);
-}
-
-bool Tracer::finish() {
-  writer_.flush();
-  return complete_;
-}
-
-int Tracer::inspect(const kernel::Notification& notification, const WatchedCall& call) {
+  const WatchedCall call = *std::ranges::find(watched_calls(), notification.call.nr, &WatchedCall::number);
+  int error = 0;
   if (call.kind == Kind::Connect) {
-    return inspect_connect(notification);
-  }
-  if (call.kind == Kind::ChildSignal) {
+    error = inspect_connect(notification);
+  } else if (call.kind == Kind::ChildSignal) {
     restart_calls_after_child_signal(notification);
   } else if (call.kind == Kind::Listen) {
     listening_sockets_.insert(descriptor_path(notification.pid, static_cast<int>(notification.call.args[0])));
@@ -114,7 +103,13 @@ int Tracer::inspect(const kernel::Notification& notification, const WatchedCall&
   } else {
     inspect_path(notification, call);
   }
-  return 0;
+  kernel::Response response{notification.id, 0, -error, error == 0 ? kernel::kResponseContinue : 0};
+  ioctl(listener_.get(), kernel::kNotifySend, &response);
+}
+
+bool Tracer::finish() {
+  writer_.flush();
+  return complete_;
 }
 
 std::string Tracer::path_of(const kernel::Notification& notification, int folder, int path) {

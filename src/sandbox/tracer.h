@@ -28,12 +28,11 @@ class Tracer {
   bool finish();
 
  private:
-  /// Returns the error to fail the call with, or 0 to let it go on.
-  int inspect(const kernel::Notification& notification, const WatchedCall& call);
   /// Absolute; empty if the call has no such path.
   std::string path_of(const kernel::Notification& notification, int folder, int path);
   void inspect_change(const kernel::Notification& notification, const WatchedCall& call);
   void inspect_path(const kernel::Notification& notification, const WatchedCall& call);
+  /// Returns the error to fail the call with, or 0 to let it go on.
   int inspect_connect(const kernel::Notification& notification);
   bool listens_on(uint16_t port) const;
 
