@@ -61,7 +61,6 @@ void add_seed(const Action& action, const Value& reached, const ActionKey& stora
 
 Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, const Validator& validator, HostProbe& probe)
     : job_(job),
-      action_(job.action),
       store_(store),
       host_(host),
       validator_(validator),

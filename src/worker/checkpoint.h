@@ -78,7 +78,7 @@ class Checkpoint {
   void give_up(const std::string& folder, const std::string& cause);
 
   const Job& job_;
-  const Action& action_;
+  const Action& action_ = job_.action;
   Store& store_;
   Host& host_;
   const Validator& validator_;

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <map>
 #include <string>
 
-#include "action/recipe.h"
 #include "environment/declared/installed_environment.h"
 #include "sandbox/sandbox_spec.h"
 

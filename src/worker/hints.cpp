@@ -33,7 +33,13 @@ class HintBuilder {
   explicit HintBuilder(const EndedStep& scene) : scene_(scene) {}
 
   Strings run() {
-    name_unseen_files();
+    for (const std::string& path : wanted_paths()) {
+      add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
+                                      : hidden_file(path));
+      if (hints_.size() == kMostFilesNamed) {
+        break;
+      }
+    }
     if (scene_.failed) {
       explain_failure();
     } else if (job_.is_discovery) {
@@ -43,16 +49,6 @@ class HintBuilder {
   }
 
  private:
-  void name_unseen_files() {
-    for (const std::string& path : wanted_paths()) {
-      add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
-                                      : hidden_file(path));
-      if (hints_.size() == kMostFilesNamed) {
-        return;
-      }
-    }
-  }
-
   /// Names what the caller has set, and the step asked for in vain.
   std::string dropped_variables() const {
     Strings names;
@@ -241,14 +237,12 @@ class HintBuilder {
 
   /// The folders of one of the caller's variables, unless the step has that variable.
   Strings dropped_folders(const std::string& variable) const {
-    Strings folders;
-    if (find_named(action_.pass_env, variable) == nullptr && find_named(action_.env, variable) == nullptr) {
-      const std::string value = scene_.attempt.variables.find(variable).value_or("");
-      for (const std::string_view folder : split(value, ':')) {
-        folders.push_back(absolute_path(std::string(folder)));
-      }
+    if (find_named(action_.pass_env, variable) != nullptr || find_named(action_.env, variable) != nullptr) {
+      return {};
     }
-    return folders;
+    const std::string value = scene_.attempt.variables.find(variable).value_or("");
+    return transformed(split(value, ':'),
+                       [](std::string_view folder) { return absolute_path(std::string(folder)); });
   }
 
   std::string missing_module() const {

@@ -6,7 +6,6 @@
 
 #include <array>
 
-#include "base/clock.h"
 #include "base/encoding.h"
 #include "base/first_few.h"
 #include "base/path.h"
@@ -55,17 +54,11 @@ Secrets secrets_in_log(const Attempt& attempt) {
 
 }  // namespace
 
-StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, InputWatch& inputs)
+StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder)
     : attempt_(attempt),
-      action_(attempt.job.action),
       folder_(folder),
-      inputs_(inputs),
-      metrics_path_(metrics_file(attempt, folder)),
-      hypertune_(folder),
-      redactor_(secrets_in_log(attempt)),
-      log_(attempt.job.log_path),
-      started_(steady_seconds()),
-      started_ms_(unix_milliseconds()) {
+      metrics_path_(join_path(attempt.checkpoint ? attempt.checkpoint->folder : folder, kMetricsFile)),
+      redactor_(secrets_in_log(attempt)) {
   if (attempt.checkpoint) {
     MetricsReader earlier;
     earlier.feed_file(metrics_path_);
@@ -73,12 +66,12 @@ StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, Inpu
   }
 }
 
-SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
+SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output, InputWatch& inputs) {
   fcntl(output.get(), F_SETFL, O_NONBLOCK);
   std::array<pollfd, 4> watched{{{sandbox.descriptor(), POLLIN, 0},
                                  {output.get(), POLLIN, 0},
                                  {interrupt_descriptor(), POLLIN, 0},
-                                 {inputs_.descriptor(), POLLIN, 0}}};
+                                 {inputs.descriptor(), POLLIN, 0}}};
   double next_look = started_ + kTickMs / 1000.0;
   SandboxExit exit;
   for (bool has_ended = false; !has_ended;) {
@@ -90,9 +83,9 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output) {
       watched[2].fd = -1;
     }
     const bool is_due = steady_seconds() > next_look;
-    if (watched[3].fd >= 0 && (is_due || watched[3].revents != 0) && !inputs_.look().empty()) {
+    if (watched[3].fd >= 0 && (is_due || watched[3].revents != 0) && !inputs.look().empty()) {
       watched[3].fd = -1;
-      attempt_.on_tainted(inputs_.look());
+      attempt_.on_tainted(inputs.look());
     }
     if (is_due) {
       log_.write("");

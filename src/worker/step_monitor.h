@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/clock.h"
 #include "execution/outcome.h"
 #include "metrics/logger_files.h"
 #include "metrics/metrics_reader.h"
@@ -19,10 +20,10 @@ namespace mlbuild {
 /// Follows one running step: keeps its log, reads its metrics, and stops it at a timeout or an interrupt.
 class StepMonitor {
  public:
-  StepMonitor(const Attempt& attempt, const std::string& folder, InputWatch& inputs);
+  StepMonitor(const Attempt& attempt, const std::string& folder);
 
   /// Returns when the step's processes are gone. `output` is the pipe that they write to.
-  SandboxExit follow(Sandbox& sandbox, const Descriptor& output);
+  SandboxExit follow(Sandbox& sandbox, const Descriptor& output, InputWatch& inputs);
 
   /// Why the step was stopped, if it was.
   const std::optional<Error>& stopped() const { return stopped_; }
@@ -51,19 +52,18 @@ class StepMonitor {
   void enforce_limits(Sandbox& sandbox);
 
   const Attempt& attempt_;
-  const Action& action_;
+  const Action& action_ = attempt_.job.action;
   const std::string& folder_;
-  InputWatch& inputs_;
   std::string metrics_path_;
-  HypertuneReader hypertune_;
+  HypertuneReader hypertune_{folder_};
   std::vector<MlflowArtifacts> mlflow_artifacts_;
   Redactor redactor_;
-  StepLog log_;
+  StepLog log_{attempt_.job.log_path};
   MetricsReader metrics_;
   Metrics carried_;  ///< The last values in the history that came with the checkpoint.
   uint64_t metrics_size_ = 0;
-  double started_;
-  int64_t started_ms_;
+  double started_ = steady_seconds();
+  int64_t started_ms_ = unix_milliseconds();
   double kill_at_ = 0;
   std::optional<Error> stopped_;
 };

@@ -1,7 +1,6 @@
 #include "worker/step_runner.h"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -174,14 +173,14 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       attempt.checkpoint ? open_file(attempt.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
   const int64_t started_ms = unix_milliseconds();
   auto [output, step_output] = make_pipe();
-  StepMonitor monitor(attempt, folder, inputs);
+  StepMonitor monitor(attempt, folder);
   StepNode* node = attempt.job.node;
   Sandbox sandbox = spawner_.start(
       spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()},
       node != nullptr ? node->place.loopback : nullptr);
   step_output.close();
   step->holds_unsorted_work = true;
-  const SandboxExit exit = monitor.follow(sandbox, output);
+  const SandboxExit exit = monitor.follow(sandbox, output, inputs);
   const auto start_over = [&] {
     step->holds_unsorted_work = false;
     step.reset();
@@ -271,13 +270,12 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
                                     const Recipe& recipe, const Strings& words) {
   const RemovalGuard scratch(store_.scratch());
   make_folders(scratch.path());
-  SandboxSpec spec;
-  spec.isolation = abilities().isolation;
-  spec.anchor = site(spec.isolation).anchor;
-  spec.mounts = {{scratch.path(), "/tmp", true}, {folder, folder, true}};
-  spec.network = true;
-  spec.command = words;
-  spec.working_folder = "/tmp";
+  SandboxSpec spec{.isolation = abilities().isolation,
+                   .anchor = site(abilities().isolation).anchor,
+                   .mounts = {{scratch.path(), "/tmp", true}, {folder, folder, true}},
+                   .network = true,
+                   .command = words,
+                   .working_folder = "/tmp"};
   StepVariables variables{{"HOME", "/tmp"}};
   pass_variables({"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"},
                  variables_, variables);
@@ -308,11 +306,8 @@ int StepRunner::open_shell(const Attempt& attempt) {
   folder.staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
   SandboxSpec spec = describe_sandbox(attempt, folder.path(), folder.staged, site(isolation));
 
-  std::string script = "#!/bin/sh\nexec";
-  for (const std::string& word : spec.command) {
-    script += " " + shell_word(word);
-  }
-  write_file(join_path(folder.path(), "step"), script + "\n", 0755);
+  const std::string command = join(transformed(spec.command, shell_word), " ");
+  write_file(join_path(folder.path(), "step"), "#!/bin/sh\nexec " + command + "\n", 0755);
   const std::string step = join_path(spec.top(), "step");
   attempt.listener.notice(fmt::format("this is the sandbox of {}; {} runs its command, and nothing is cached",
                                       attempt.job.action.label, step));

@@ -14,26 +14,16 @@ namespace mlbuild {
 namespace {
 
 std::string params_json(const Action& action) {
-  Value table;
-  table.type = Value::Type::Table;
-  for (const Named<Value>& param : action.params) {
-    table.keys.push_back(param.name);
-    table.items.push_back(param.value);
-  }
+  const Value table{.type = Value::Type::Table,
+                    .items = transformed(action.params, &Named<Value>::value),
+                    .keys = names_of(action.params)};
   return table.json() + "\n";
 }
 
 class SpecBuilder {
  public:
   SpecBuilder(const Attempt& attempt, const std::string& folder, const SandboxSite& site)
-      : attempt_(attempt),
-        job_(attempt.job),
-        action_(job_.action),
-        folder_(folder),
-        site_(site),
-        mounts_(site.isolation == Isolation::Namespaces),
-        inside_(mounts_ ? "/mlbuild" : folder),
-        values_([this](std::string_view name) { return value_of(name); }) {}
+      : attempt_(attempt), folder_(folder), site_(site) {}
 
   SandboxSpec build(const Staged& staged) {
     spec_.isolation = site_.isolation;
@@ -288,13 +278,13 @@ class SpecBuilder {
   }
 
   const Attempt& attempt_;
-  const Job& job_;
-  const Action& action_;
+  const Job& job_ = attempt_.job;
+  const Action& action_ = job_.action;
   const std::string& folder_;
   const SandboxSite& site_;
-  bool mounts_;
-  std::string inside_;
-  PlaceholderValues values_;
+  bool mounts_ = site_.isolation == Isolation::Namespaces;
+  std::string inside_ = mounts_ ? "/mlbuild" : folder_;
+  PlaceholderValues values_ = [this](std::string_view name) { return value_of(name); };
   SandboxSpec spec_;
   StepVariables variables_;
 };
@@ -304,10 +294,6 @@ class SpecBuilder {
 SandboxSpec describe_sandbox(const Attempt& attempt, const std::string& folder, const Staged& staged,
                              const SandboxSite& site) {
   return SpecBuilder(attempt, folder, site).build(staged);
-}
-
-std::string metrics_file(const Attempt& attempt, const std::string& folder) {
-  return join_path(attempt.checkpoint ? attempt.checkpoint->folder : folder, kMetricsFile);
 }
 
 }  // namespace mlbuild

@@ -29,7 +29,4 @@ constexpr std::string_view kParamsFile = "params.json";
 constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kWarningsFile = "warnings";
 
-/// The step's metrics file, as the build sees it.
-std::string metrics_file(const Attempt& attempt, const std::string& folder);
-
 }  // namespace mlbuild

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "action/action.h"
-#include "action/run_record.h"
 #include "os/fs/files.h"
 #include "worker/step_view.h"
 

@@ -145,11 +145,8 @@ std::vector<Leftover> kept_leftovers(const std::string& folder, const std::strin
     };
     return find_leftovers(folder, package, outputs, is_staged);
   }
-  std::vector<Leftover> leftovers;
-  for (const std::string& place : written_files(sorted, {})) {
-    leftovers.push_back({join_path(sorted, place), place});
-  }
-  return leftovers;
+  return transformed(written_files(sorted, {}),
+                     [&](const std::string& place) { return Leftover{join_path(sorted, place), place}; });
 }
 
 }  // namespace mlbuild

@@ -27,17 +27,11 @@ bool holds_written(const std::string& path, const StagedFiles& staged) {
 class Collector {
  public:
   Collector(const Action& action, const StepFolder& step)
-      : action_(action),
-        folder_(step.path()),
-        spec_(step.spec),
-        staged_(step.staged.files),
-        view_(step.spec) {}
+      : action_(action), folder_(step.path()), spec_(step.spec), staged_(step.staged.files) {}
 
   Strings run() {
     open_up(join_path(folder_, kOutputTree));
-    for (const Output& output : action_.outputs) {
-      places_.push_back(find(output));
-    }
+    places_ = transformed(action_.outputs, [&](const Output& output) { return find(output); });
     Strings passed_over;
     for (const Place& place : places_) {
       if (is_passed_over(place)) {
@@ -54,9 +48,8 @@ class Collector {
       move_in(place);
     }
     if (warnings_.size() > kMostWarnings) {
-      warnings_[kMostWarnings - 1] =
-          fmt::format("and {} more links and special files", warnings_.size() - kMostWarnings + 1);
-      warnings_.resize(kMostWarnings);
+      warnings_ = shortened(warnings_, kMostWarnings);
+      warnings_.back() += " links and special files";
     }
     warnings_.insert(warnings_.end(), passed_over.begin(), passed_over.end());
     return std::move(warnings_);
@@ -294,7 +287,7 @@ class Collector {
   const std::string& folder_;
   const SandboxSpec& spec_;
   const StagedFiles& staged_;
-  StepView view_;
+  StepView view_{spec_};
   std::vector<Place> places_;
   Strings copying_;  ///< The folders that are being copied, which a link may lead back to.
   size_t drafts_ = 0;

@@ -18,12 +18,11 @@ namespace {
 
 Scan scan_declared(const Output& output, const std::string& folder, FileDigests& digests) {
   const std::string subject = fmt::format("output {} ({})", output.name, printable(output.path));
-  for (std::string_view above = output.path; !above.empty();) {
+  for (std::string_view above = output.path; !above.empty(); above = parent_path(above)) {
     if (link_status_of(join_path(folder, above)).is_link()) {
       throw failure(fmt::format("{} is a link to nothing that the step was given or wrote", subject),
                     "copy the file there instead");
     }
-    above = parent_path(above);
   }
   const std::string path = join_path(folder, output.path);
   Scan scan = link_status_of(folder).is_folder() ? scan_output(path, digests) : Scan();
@@ -68,8 +67,7 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
     return;
   }
   const Installations installations(used);
-  Strings paths;
-  std::ranges::transform(installations.spellings(), std::back_inserter(paths), &Installation::top);
+  const Strings paths = transformed(installations.spellings(), &Installation::top);
   const Strings found = scan.tree ? find_paths(place, *scan.tree, paths) : find_texts(place, paths);
   for (const Installation& named : installations.spellings()) {
     // After a resume the path may be a former one, and the result must still hold where it was made.
@@ -97,10 +95,8 @@ void store_outputs(const Action& action, const std::string& folder, Store& store
                    const Installations& present) {
   const std::string tree = join_path(folder, kOutputTree);
   if (outcome.times.is_worth_syncing()) {
-    Strings paths;
-    for (const Output& output : action.outputs) {
-      paths.push_back(join_path(tree, output.path));
-    }
+    const Strings paths =
+        transformed(action.outputs, [&](const Output& output) { return join_path(tree, output.path); });
     outcome.syncing = std::async(std::launch::async, &Sync::run, Sync(paths));
   }
   std::vector<Scan> scans;
