@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "data/data_sources.h"
 #include "engine/events.h"
+#include "executors/executor_set.h"
 
 namespace mlbuild {
 
@@ -31,6 +32,8 @@ struct BuildOptions {
 struct BuildContext : CacheContext {
   const BuildOptions& options;
   DataSources& data;
+  ExecutorSet& executors;
+  Environments& environments;
   BuildDisplay& display;
   BuildHistory& history;
   const Clock& clock;

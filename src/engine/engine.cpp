@@ -33,28 +33,29 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       digests_(prepared_state_folder(workspace) + "/file-digests"),
       outputs_(workspace.output_folder(), store_, workspace.outputs.link_above,
                std::bind_front(&LastResultIndex::outputs_of, &last_results_), notice_),
-      context_{{workspace, store_, shared_, outputs_, last_results_, observers.history},
-               options_,
-               data_,
-               observers.display,
-               observers.history,
-               observers.clock},
       worker_(spawner, store_, workspace.variables, workspace.root,
               {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top}),
       executors_(workspace, {options_.jobs, options_.executor, options_.is_dry_run()}, store_, worker_,
                  notice_),
-      inputs_(context_, worker_.environments(), std::move(registered)) {}
+      context_{{workspace, store_, shared_, outputs_, last_results_, observers.history},
+               options_,
+               data_,
+               executors_,
+               worker_.environments(),
+               observers.display,
+               observers.history,
+               observers.clock},
+      inputs_(context_, std::move(registered)) {}
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
   if (options_.forces() || options_.mode == BuildMode::Check) {
     return patterns;
   }
-  return unchanged_.emplace(context_, packages)
-      .narrow(patterns, {context_, packages, inputs_, cache_, executors_});
+  return unchanged_.emplace(context_, packages).narrow(patterns, {context_, packages, inputs_, cache_});
 }
 
 bool Engine::hold(const RecordedReads& reads, const PackageSet& packages) {
-  return ReadChecker(context_, packages, inputs_, cache_, executors_).hold(reads);
+  return ReadChecker(context_, packages, inputs_, cache_).hold(reads);
 }
 
 std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
@@ -105,8 +106,7 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
 std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
   std::map<std::string, const TargetReport*> finished;
   while (true) {
-    std::vector<const TargetReport*> reports =
-        passes_.emplace_back(graph, builder_, executors_).build(finished);
+    std::vector<const TargetReport*> reports = passes_.emplace_back(graph, builder_).build(finished);
     if (std::ranges::none_of(reports, &TargetReport::lost_input) || interrupt_count() > 0) {
       return reports;
     }

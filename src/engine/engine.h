@@ -43,7 +43,7 @@ class Engine {
   DiscoveryRun discover(const Target& target, Strings ignored, JobListener& listener);
 
   Reproduction reproduction(Reproduction::Listings listings) {
-    return {context_, actions_, executors_, runner_, std::move(listings)};
+    return {context_, actions_, runner_, std::move(listings)};
   }
 
   Store& store() { return store_; }
@@ -68,9 +68,9 @@ class Engine {
   DataSources data_{workspace_, store_, shared_, notice_};
   OutputFolder outputs_;
   LastResultIndex last_results_{LastResultIndex::file_in(workspace_.state_folder())};
-  const BuildContext context_;
   Worker worker_;
   ExecutorSet executors_;
+  const BuildContext context_;
   InputSources inputs_;
   ActionFactory actions_{context_, inputs_};
   ResultIndex index_{store_, worker_.analyzer()};
@@ -78,8 +78,7 @@ class Engine {
   Publisher publisher_{context_, worker_.analyzer(), index_};
   Runner runner_{context_, publisher_, index_};
   Materializer materializer_{context_, cache_};
-  TargetBuilder builder_{
-      context_, {actions_, cache_, runner_, materializer_, publisher_}, executors_, worker_.environments()};
+  TargetBuilder builder_{context_, {actions_, cache_, runner_, materializer_, publisher_}};
   std::optional<UnchangedPackages> unchanged_;
   std::list<Scheduler> passes_;
 };

@@ -114,7 +114,7 @@ std::vector<Named<std::string>> InputReader::variables(const std::string& patter
 }
 
 std::shared_ptr<const PinnedEnvironment> InputReader::environment(const std::vector<EnvironmentPart>& parts) {
-  return record(Kind::Environment, encode(parts), [&] { return sources_.environments_.pin(parts); });
+  return record(Kind::Environment, encode(parts), [&] { return context_.environments.pin(parts); });
 }
 
 Result InputReader::registered(const std::string& reference) {

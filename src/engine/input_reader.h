@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "engine/build_context.h"
-#include "environment/declared/environments.h"
 #include "workspace/git/git.h"
 
 namespace mlbuild {
@@ -15,8 +14,8 @@ using RegisteredResults = std::function<Result(const std::string&)>;
 /// What the InputReaders of one build read from. Thread-safe.
 class InputSources {
  public:
-  InputSources(const BuildContext& context, Environments& environments, RegisteredResults registered)
-      : context_(context), environments_(environments), registered_(std::move(registered)) {}
+  InputSources(const BuildContext& context, RegisteredResults registered)
+      : context_(context), registered_(std::move(registered)) {}
 
  private:
   friend class InputReader;
@@ -25,7 +24,6 @@ class InputSources {
   Scan recent_scan(const std::string& name, bool afresh, const std::function<Scan()>& scan);
 
   const BuildContext& context_;
-  Environments& environments_;
   RegisteredResults registered_;
   Lazy<GitIgnore> git_{[this] { return GitIgnore(context_.workspace.root); }};
   std::atomic<bool> has_scans_ = false;

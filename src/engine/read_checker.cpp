@@ -21,7 +21,7 @@ bool ReadChecker::hold(std::span<const RecordedRead> reads) const {
 Digest ReadChecker::read_again(const RecordedRead& read) const {
   const std::string& subject = read.subject;
   const auto platform_named = [&](const std::string& name) -> Platform& {
-    return executors_.named(name).platform();
+    return context_.executors.named(name).platform();
   };
   RecordedReads again;
   WorkspaceReader workspace(context_.workspace, again);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/input_reader.h"
-#include "executors/executor_set.h"
 #include "workspace/declarations/package_set.h"
 
 namespace mlbuild {
@@ -9,9 +8,8 @@ namespace mlbuild {
 /// Repeats recorded reads through the readers that made them, for Validator. Thread-safe.
 class ReadChecker {
  public:
-  ReadChecker(const BuildContext& context, const PackageSet& packages, InputSources& inputs, Cache& cache,
-              ExecutorSet& executors)
-      : context_(context), packages_(packages), inputs_(inputs), cache_(cache), executors_(executors) {}
+  ReadChecker(const BuildContext& context, const PackageSet& packages, InputSources& inputs, Cache& cache)
+      : context_(context), packages_(packages), inputs_(inputs), cache_(cache) {}
 
   /// Says no if a read fails, which leaves the error to an ordinary build.
   bool hold(std::span<const RecordedRead> reads) const;
@@ -24,7 +22,6 @@ class ReadChecker {
   const PackageSet& packages_;
   InputSources& inputs_;
   Cache& cache_;
-  ExecutorSet& executors_;
   Descriptor root_ = try_open(context_.workspace.root, O_PATH);
   Descriptor outputs_ = try_open(context_.workspace.output_folder(), O_PATH);
 };

@@ -18,10 +18,9 @@ constexpr double kUnknownSeconds = 1;
 
 }  // namespace
 
-Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder, ExecutorSet& executors)
+Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder)
     : context_(builder.context()),
       builder_(builder),
-      executors_(executors),
       reports_(graph.targets.size()),
       nodes_(graph.targets.size()),
       unfinished_(graph.targets.size()) {
@@ -92,7 +91,7 @@ void Scheduler::work() {
 }
 
 Scheduler::Node* Scheduler::next_to_run() const {
-  if (runnable_.empty() || !executors_.has_room()) {
+  if (runnable_.empty() || !context_.executors.has_room()) {
     return nullptr;
   }
   if ((checking_ > 0 || !ready_.empty()) &&
@@ -112,7 +111,7 @@ bool Scheduler::can_check() const {
 
 /// Called by a thread that has just taken work, in case there is more.
 void Scheduler::wake_another_thread() {
-  if (!can_check() && (runnable_.empty() || !executors_.has_room())) {
+  if (!can_check() && (runnable_.empty() || !context_.executors.has_room())) {
     return;
   }
   if (idle_ > 0) {

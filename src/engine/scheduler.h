@@ -18,7 +18,7 @@ namespace mlbuild {
 /// needs them.
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, TargetBuilder& builder, ExecutorSet& executors);
+  Scheduler(const Graph& graph, TargetBuilder& builder);
 
   /// Returns a report for each of the graph's targets, in order, and then for each child of one.
   /// `finished` has the reports, by label, of the steps that an earlier pass of this build has run.
@@ -76,7 +76,6 @@ class Scheduler {
 
   const BuildContext& context_;
   TargetBuilder& builder_;
-  ExecutorSet& executors_;
   std::vector<TargetReport> reports_;
   std::map<std::string, const TargetReport*> finished_;
 

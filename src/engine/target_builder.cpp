@@ -65,7 +65,7 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
       build_environment(report);
       return nullptr;
     }
-    Executor& executor = executors_.for_target(*report.target);
+    Executor& executor = context_.executors.for_target(*report.target);
     PendingJob pending{describe(task, executor, false), executor, context_.clock.steady_seconds()};
     Lookup lookup = context_.options.mode == BuildMode::Check
                         ? Lookup()
@@ -345,11 +345,11 @@ void TargetBuilder::build_environment(TargetReport& report) {
   const std::shared_ptr<const PinnedEnvironment> pinned =
       stages_.actions.environment_of(*report.target, report.reads);
   if (!context_.options.is_dry_run()) {
-    environments_.provide(*pinned);
-  } else if (!environments_.is_installed(*pinned)) {
+    context_.environments.provide(*pinned);
+  } else if (!context_.environments.is_installed(*pinned)) {
     throw UnknownInDryRun("it is not installed");
   }
-  report.status = environments_.was_made(*pinned) ? Status::Ran : Status::Cached;
+  report.status = context_.environments.was_made(*pinned) ? Status::Ran : Status::Cached;
   report.result.emplace();
   report.usable = true;
 }

@@ -6,7 +6,6 @@
 #include "engine/action_factory.h"
 #include "engine/materializer.h"
 #include "engine/runner.h"
-#include "executors/executor_set.h"
 
 namespace mlbuild {
 
@@ -40,9 +39,7 @@ class TargetBuilder {
     Publisher& publisher;
   };
 
-  TargetBuilder(const BuildContext& context, const Stages& stages, ExecutorSet& executors,
-                Environments& environments)
-      : context_(context), stages_(stages), executors_(executors), environments_(environments) {}
+  TargetBuilder(const BuildContext& context, const Stages& stages) : context_(context), stages_(stages) {}
 
   // The scheduler calls these two. Trouble is a failed report, and not thrown.
 
@@ -93,8 +90,6 @@ class TargetBuilder {
 
   const BuildContext& context_;
   Stages stages_;
-  ExecutorSet& executors_;
-  Environments& environments_;
 };
 
 /// Makes the exception that is being handled the report's failure.

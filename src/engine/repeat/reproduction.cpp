@@ -92,8 +92,9 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
                       .notes = texts_of(manifest_changes(Manifest(record.manifest), job, context_.store))};
   TargetReport report{.label = record.label};
   const std::optional<RunRecord> again =
-      job.action.each ? run_shares(job, report)
-                      : run_once(job, fetches ? executors_.fetch() : executors_.local(), report);
+      job.action.each
+          ? run_shares(job, report)
+          : run_once(job, fetches ? context_.executors.fetch() : context_.executors.local(), report);
   if (!again) {
     if (job.action.trainer) {
       step.notes = {fmt::format("if it asks for a param, add --set {}.PARAM=VALUE", printable(record.label))};
@@ -139,7 +140,7 @@ std::optional<RunRecord> Reproduction::run_shares(const Job& job, TargetReport& 
     shares.prepare(i, context_.store);
     Job share = shares.job(i);
     TargetReport part{.label = share.action.label};
-    const std::optional<RunRecord> again = run_once(share, executors_.local(), part);
+    const std::optional<RunRecord> again = run_once(share, context_.executors.local(), part);
     if (!again) {
       report.error = fmt::format("in the share of {}: {}", shares.files_text(i), part.error);
       return std::nullopt;
@@ -172,7 +173,7 @@ Job Reproduction::job_for(const RunRecord& record) {
       restore(entry.content, context_.workspace.on_disk(entry.path));
     }
   }
-  Platform& platform = executors_.local().platform();
+  Platform& platform = context_.executors.local().platform();
   // This machine may be slower, or have fewer GPUs, than the one that ran it.
   job.action.timeout = 0;
   job.action.gpus = job.action.gpus > 0 ? std::min(job.action.gpus, platform.gpus() / job.action.nodes) : 0;

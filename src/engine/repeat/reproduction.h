@@ -4,7 +4,6 @@
 
 #include "engine/action_factory.h"
 #include "engine/runner.h"
-#include "executors/executor_set.h"
 
 namespace mlbuild {
 
@@ -32,13 +31,8 @@ class Reproduction {
   /// The listing of a folder that a run read or made, by its digest.
   using Listings = std::function<std::optional<Tree>(const Digest&)>;
 
-  Reproduction(const BuildContext& context, ActionFactory& actions, ExecutorSet& executors, Runner& runner,
-               Listings listings)
-      : context_(context),
-        actions_(actions),
-        executors_(executors),
-        runner_(runner),
-        listings_(std::move(listings)) {}
+  Reproduction(const BuildContext& context, ActionFactory& actions, Runner& runner, Listings listings)
+      : context_(context), actions_(actions), runner_(runner), listings_(std::move(listings)) {}
 
   /// Each record comes after those that made its inputs, and gets the inputs that it had then.
   /// Throws before anything runs if one of those is gone, and later if a step fails.
@@ -56,7 +50,6 @@ class Reproduction {
 
   const BuildContext& context_;
   ActionFactory& actions_;
-  ExecutorSet& executors_;
   Runner& runner_;
   Listings listings_;
   Strings credentials_;               ///< The values that the masks in the records may stand for.
