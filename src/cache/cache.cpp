@@ -86,7 +86,7 @@ Strings reasons_for(Changes changes, const Job& job) {
   const ptrdiff_t others = std::ranges::count_if(changes, [](const Change& change) {
     return change.subject == Change::Subject::Observed || change.subject == Change::Subject::Host;
   });
-  Strings reasons = texts_of(changes);
+  Strings reasons = transformed(changes, &Change::text);
   if (const ptrdiff_t more = others - kMostOthers + 1; more > 1) {
     reasons.resize(reasons.size() - more);
     reasons.push_back(fmt::format("and {} more changes", more));

@@ -58,8 +58,7 @@ void compare(const CodeUnit& before, const CodeUnit& now, const CodeUse& use, bo
   }
 
   Strings causes;
-  std::vector<const CodeUnit*> unpaired;
-  std::ranges::transform(now.inner, std::back_inserter(unpaired), [](const CodeUnit& unit) { return &unit; });
+  std::vector<const CodeUnit*> unpaired = transformed(now.inner, [](const CodeUnit& unit) { return &unit; });
   const size_t first = changes.counted.size();
   for (const CodeUnit& old : before.inner) {
     const auto found = std::ranges::find(unpaired, old.name, &CodeUnit::name);

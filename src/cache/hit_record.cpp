@@ -29,12 +29,6 @@ std::vector<uint32_t> keep_only(std::vector<T>& items, const std::vector<uint32_
   return places;
 }
 
-void renumber(std::vector<uint32_t>& indexes, const std::vector<uint32_t>& places) {
-  for (uint32_t& index : indexes) {
-    index = places[index];
-  }
-}
-
 template <class Items, class Test = std::identity>
 std::vector<uint32_t> indexes_where(const Items& items, const Test& passes = {}) {
   std::vector<uint32_t> indexes;
@@ -87,12 +81,12 @@ void HitRecord::write(const std::string& file) && {
     set_all(used, hit.reads);
   }
   const std::vector<uint32_t> read_places = keep_only(reads_, indexes_where(used));
-  const auto renumber_both = [&](auto& item) {
-    renumber(item.reads, read_places);
-    renumber(item.needs, hit_places);
+  const auto renumber = [&](auto& item) {
+    item.reads = transformed(item.reads, [&](uint32_t read) { return read_places[read]; });
+    item.needs = transformed(item.needs, [&](uint32_t hit) { return hit_places[hit]; });
   };
-  std::ranges::for_each(hits_, renumber_both);
-  std::ranges::for_each(patterns_, renumber_both);
+  std::ranges::for_each(hits_, renumber);
+  std::ranges::for_each(patterns_, renumber);
   make_folders(std::string(parent_path(file)));
   replace_file(file, seal(*this));
 }

@@ -46,11 +46,9 @@ class TreeReader {
 
   /// With `/` after a folder's.
   Strings names_for(const ObservedInput& input) {
-    Strings names;
-    for (const TreeEntry* entry : entries_for(input)) {
-      names.push_back(std::string(file_name(entry->path)) + (entry->content.is_folder() ? "/" : ""));
-    }
-    return names;
+    return transformed(entries_for(input), [](const TreeEntry* entry) {
+      return std::string(file_name(entry->path)) + (entry->content.is_folder() ? "/" : "");
+    });
   }
 
   Digest state_of(const ObservedInput& input) {

@@ -115,10 +115,8 @@ std::string DataVersions::add(const std::string& path, const Scan& scan, const D
 }
 
 void DataVersions::keep(const std::string& version, const DataVersion& data) const {
-  std::vector<Digest> digests;
-  std::ranges::transform(data.blobs, std::back_inserter(digests), &SharedBlob::digest);
   make_folders(store_.layout().area("registered"));
-  replace_file(kept_list(version), seal(digests));
+  replace_file(kept_list(version), seal(transformed(data.blobs, &SharedBlob::digest)));
 }
 
 Strings DataVersions::kept() const {

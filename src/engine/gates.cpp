@@ -12,16 +12,14 @@ namespace mlbuild {
 namespace {
 
 std::string absence(const std::string& name, const Result& result) {
-  Strings names;
   Strings in_folders;
   for (const Metric& metric : result.metrics) {
-    names.push_back(metric.name);
     if (metric.name.ends_with("/" + name)) {
       in_folders.push_back(quote(metric.name));
     }
   }
   const std::string hint = in_folders.empty()
-                               ? spelling_hint(name, names)
+                               ? spelling_hint(name, names_of(result.metrics))
                                : "in `expect`, name those that were: " + join(in_folders, ", ");
   return hint.empty() ? "was not reported" : fmt::format("was not reported ({})", printable(hint));
 }

@@ -117,12 +117,10 @@ std::optional<Strings> paths_of(const RecordedRead& read, const Workspace& works
       paths = {read.subject};
       break;
     case Kind::Readable:
-      std::ranges::transform(decode<std::vector<SourcePattern>>(read.subject).value(),
-                             std::back_inserter(paths), &SourcePattern::path);
+      paths = transformed(decode<std::vector<SourcePattern>>(read.subject).value(), &SourcePattern::path);
       break;
     case Kind::Environment:
-      std::ranges::transform(decode<std::vector<EnvironmentPart>>(read.subject).value(),
-                             std::back_inserter(paths), &EnvironmentPart::text);
+      paths = transformed(decode<std::vector<EnvironmentPart>>(read.subject).value(), &EnvironmentPart::text);
       break;
     case Kind::Settings:
     case Kind::Registered:
@@ -138,10 +136,7 @@ std::optional<Strings> paths_of(const RecordedRead& read, const Workspace& works
     case Kind::Host:
       return std::nullopt;
   }
-  for (std::string& path : paths) {
-    path = workspace.on_disk(path);
-  }
-  return paths;
+  return transformed(paths, [&](const std::string& path) { return workspace.on_disk(path); });
 }
 
 }  // namespace mlbuild

@@ -52,12 +52,7 @@ std::vector<const TargetReport*> Scheduler::build(std::map<std::string, const Ta
   for (std::thread& thread : threads_) {
     thread.join();
   }
-  std::vector<const TargetReport*> all;
-  all.reserve(nodes_.size());
-  for (const Node& node : nodes_) {
-    all.push_back(node.report);
-  }
-  return all;
+  return transformed(nodes_, [](const Node& node) -> const TargetReport* { return node.report; });
 }
 
 Task Scheduler::task_of(const Node& node) const {

@@ -117,9 +117,7 @@ class HitWriter {
       }
       hit.reads.push_back(members_.at(folder));
     }
-    for (const size_t other : needed) {
-      hit.needs.push_back(hits_[other].value());
-    }
+    hit.needs = transformed(needed, [&](size_t other) { return hits_[other].value(); });
     hits_[id] = record_.add(std::move(hit));
   }
 

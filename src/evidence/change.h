@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -46,11 +45,5 @@ struct Validity {
 
 /// To find every change may take a Python process or a cluster's job, which the first one can spare.
 enum class Detail : uint8_t { AnyChange, AllChanges };
-
-inline Strings texts_of(const Changes& changes) {
-  Strings texts;
-  std::ranges::transform(changes, std::back_inserter(texts), &Change::text);
-  return texts;
-}
 
 }  // namespace mlbuild

@@ -153,12 +153,12 @@ Label Shares::label(size_t share) const {
   return label_.share(fmt::format("{:016x}", files_[starts_[share]].hash).substr(0, 12));
 }
 
+std::span<const Shares::File> Shares::files_of(size_t share) const {
+  return std::span(files_).subspan(starts_[share], starts_[share + 1] - starts_[share]);
+}
+
 Tree Shares::tree_of(size_t share) const {
-  Tree entries;
-  for (size_t i = starts_[share]; i < starts_[share + 1]; ++i) {
-    entries.push_back(*files_[i].entry);
-  }
-  return assemble_tree(std::move(entries)).tree;
+  return assemble_tree(transformed(files_of(share), [](const File& file) { return *file.entry; })).tree;
 }
 
 Job Shares::job(size_t share) const {
@@ -180,8 +180,7 @@ void Shares::prepare(size_t share, Store& store) const {
 
 void Shares::require_own_files(size_t share, const std::vector<Fact>& facts) const {
   const UsedInput& input = whole_.action.files[divided_];
-  const std::span<const File> own =
-      std::span(files_).subspan(starts_[share], starts_[share + 1] - starts_[share]);
+  const std::span<const File> own = files_of(share);
   for (const std::string& path : missed_lookups({.facts = facts}, input.name)) {
     const TreeEntry* entry = find_entry(*listing_, path);
     if (entry == nullptr || entry->content.is_folder() || std::ranges::count(own, entry, &File::entry) > 0) {
@@ -202,10 +201,7 @@ void Shares::require_own_files(size_t share, const std::vector<Fact>& facts) con
 
 std::string Shares::files_text(size_t share) const {
   constexpr size_t kMostNamed = 10;
-  Strings paths;
-  for (size_t i = starts_[share]; i < starts_[share + 1]; ++i) {
-    paths.push_back(printable(files_[i].entry->path));
-  }
+  Strings paths = transformed(files_of(share), [](const File& file) { return printable(file.entry->path); });
   sort_unique(paths);
   return first_few(paths, kMostNamed);
 }

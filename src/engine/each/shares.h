@@ -41,6 +41,7 @@ class Shares {
   };
 
   void divide(size_t first, size_t end, uint64_t bit);
+  std::span<const File> files_of(size_t share) const;
   Tree tree_of(size_t share) const;
 
   Job whole_;

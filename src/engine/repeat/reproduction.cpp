@@ -43,12 +43,8 @@ void add_reader_params(Action& action) {
 std::vector<ReproducedStep> Reproduction::run(const std::vector<RunRecord>& records, Strings credentials) {
   credentials_ = std::move(credentials);
   require_inputs(records);
-  std::vector<ReproducedStep> steps;
-  steps.reserve(records.size());
-  for (const RunRecord& record : records) {
-    steps.push_back(repeat(record, &record == &records.back()));
-  }
-  return steps;
+  return transformed(records,
+                     [&](const RunRecord& record) { return repeat(record, &record == &records.back()); });
 }
 
 void Reproduction::require_inputs(const std::vector<RunRecord>& records) {
@@ -88,8 +84,8 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
     return {record.label, ReproducedStep::Verdict::Kept};
   }
 
-  ReproducedStep step{.label = record.label,
-                      .notes = texts_of(manifest_changes(Manifest(record.manifest), job, context_.store))};
+  const Changes changes = manifest_changes(Manifest(record.manifest), job, context_.store);
+  ReproducedStep step{.label = record.label, .notes = transformed(changes, &Change::text)};
   TargetReport report{.label = record.label};
   const std::optional<RunRecord> again =
       job.action.each

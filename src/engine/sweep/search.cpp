@@ -152,9 +152,7 @@ std::vector<Point> promising_points(const std::vector<Dimension>& space, std::sp
     scored.emplace_back(rest.at(point) / good.at(point), point);
   }
   std::ranges::sort(scored);
-  std::vector<Point> points;
-  std::ranges::transform(scored, std::back_inserter(points), &std::pair<double, Point>::second);
-  return points;
+  return transformed(scored, &std::pair<double, Point>::second);
 }
 
 std::vector<double> grid_line(const Dimension& dimension) {

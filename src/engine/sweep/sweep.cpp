@@ -58,12 +58,7 @@ class Sweep : public Expansion {
     if (batch_.empty()) {
       builder_.adopt(task_, best_result());
     }
-    std::vector<Child> children;
-    children.reserve(batch_.size());
-    for (const size_t index : batch_) {
-      children.push_back(request_for(index, rung_));
-    }
-    return children;
+    return transformed(batch_, [this](size_t index) { return request_for(index, rung_); });
   }
 
  private:
@@ -80,10 +75,7 @@ class Sweep : public Expansion {
 
   /// A batch is chosen from the finished batches alone, so neither timing nor `max_trials` changes it.
   std::vector<size_t> propose_batch() {
-    std::vector<Point> ranked;
-    for (const size_t index : ranking()) {
-      ranked.push_back(trials_[index].point);
-    }
+    const std::vector<Point> ranked = transformed(ranking(), [&](size_t i) { return trials_[i].point; });
     std::vector<size_t> batch;
     while (batch.size() < plan_.max_parallel && trials_.size() < plan_.max_trials) {
       std::optional<Point> point = search_.propose(ranked);

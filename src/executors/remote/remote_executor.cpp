@@ -98,7 +98,7 @@ class RemoteJob {
         .workspace = InputSet::of(outcome.workspace_inputs),
         .host = InputSet::of(picked_up && outcome.succeeded() ? outcome.host_inputs : nullptr)};
     if (const Validity validity = validator.validate(evidence, {&job_, &host}); !validity.holds()) {
-      throw failure(join(texts_of(validity.changes), "; "));
+      throw failure(join(transformed(validity.changes, &Change::text), "; "));
     }
   }
 
