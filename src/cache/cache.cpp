@@ -235,20 +235,19 @@ Cache::Verdict Cache::examine(const Result& result, const Query& query, Lookup& 
 
 /// Whether each file is in the store or in mlbuild-out. Their bytes are checked when they are copied.
 bool Cache::has_files(const Result& result, const Label& label) {
-  const auto is_there = [&](const Content& content, const std::string& spare) {
-    return status_if_present(context_.store.layout().blob(content.digest)).exists() ||
-           link_status_of(spare).exists();
+  const auto is_stored = [&](const Content& content) {
+    return status_if_present(context_.store.layout().blob(content.digest)).exists();
   };
   return std::ranges::all_of(result.outputs, [&](const MadeOutput& output) {
     const std::string spare = context_.outputs.path_of(label, output.path);
     const std::shared_ptr<const Tree> tree =
         output.content.is_folder() ? context_.store.get_tree(output.content.digest) : nullptr;
     if (!tree) {
-      return status_if_present(context_.store.layout().blob(output.content.digest)).exists() ||
-             context_.outputs.altered(label, {output}).empty();
+      return is_stored(output.content) || context_.outputs.altered(label, {output}).empty();
     }
     return std::ranges::all_of(*tree, [&](const TreeEntry& entry) {
-      return !entry.content.is_file() || is_there(entry.content, join_path(spare, entry.path));
+      return !entry.content.is_file() || is_stored(entry.content) ||
+             link_status_of(join_path(spare, entry.path)).exists();
     });
   });
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <ranges>
 
 #include "base/embedded_file.h"
 #include "base/encoding.h"
@@ -39,6 +40,10 @@ Strings pythons_in(const Strings& folders, int minor) {
   return pythons;
 }
 
+bool is_code(const ObservedInput& input) {
+  return input.kind == ObservedInput::Kind::Code;
+}
+
 std::string_view first_line(std::string_view text) {
   return text.substr(0, text.find('\n'));
 }
@@ -71,8 +76,7 @@ Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& jo
   const Tree& tree = *job.action.readable;
   for (ChangedInput& changed : changed_inputs(inputs, tree)) {
     const TreeEntry* entry = find_entry(tree, changed.input->name);
-    CodeUse use =
-        changed.input->kind == ObservedInput::Kind::Code ? CodeUse::parse(changed.input->detail) : CodeUse();
+    CodeUse use = is_code(*changed.input) ? CodeUse::parse(changed.input->detail) : CodeUse();
     if (!job.exact && !use.minor_versions.empty() && entry != nullptr && is_compared_by_function(*entry)) {
       edits.push_back({entry->path, std::move(use), entry->content.digest});
     } else {
@@ -92,7 +96,7 @@ Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& jo
 std::vector<PythonEditAnalyzer::Edit> PythonEditAnalyzer::texts_used(const ObservedInputs& inputs) {
   std::vector<Edit> texts;
   for (const ObservedInput& input : inputs) {
-    const CodeUse use = input.kind == ObservedInput::Kind::Code ? CodeUse::parse(input.detail) : CodeUse();
+    const CodeUse use = is_code(input) ? CodeUse::parse(input.detail) : CodeUse();
     if (!use.minor_versions.empty()) {
       texts.push_back({input.name, use, use.text});
     }
@@ -103,7 +107,7 @@ std::vector<PythonEditAnalyzer::Edit> PythonEditAnalyzer::texts_used(const Obser
 bool PythonEditAnalyzer::select_functions(ObservedInputs& inputs, const Job& job) {
   const std::vector<Edit> texts = texts_used(inputs);
   make_outlines(texts, job);
-  std::erase_if(inputs, [](const ObservedInput& input) { return input.kind == ObservedInput::Kind::Code; });
+  std::erase_if(inputs, is_code);
   for (const Edit& text : texts) {
     const int minor = common_version(text, text.minor());
     const std::optional<CodeUnit> module = CodeUnit::parse(read_outline(text.now, minor));
@@ -118,10 +122,7 @@ bool PythonEditAnalyzer::select_functions(ObservedInputs& inputs, const Job& job
 
 bool PythonEditAnalyzer::digest_functions(ObservedInputs& inputs, const Job& job) {
   std::vector<Edit> texts;
-  for (const ObservedInput& input : inputs) {
-    if (input.kind != ObservedInput::Kind::Code) {
-      continue;
-    }
+  for (const ObservedInput& input : std::views::filter(inputs, is_code)) {
     const TreeEntry* entry = find_entry(*job.action.readable, input.name);
     const double minor = parse_number(input.detail.substr(0, input.detail.find(' '))).value_or(0);
     if (entry == nullptr || !is_compared_by_function(*entry) || !(minor >= kOldestMinor && minor < 100)) {
@@ -131,10 +132,7 @@ bool PythonEditAnalyzer::digest_functions(ObservedInputs& inputs, const Job& job
   }
   make_outlines(texts, job);
   auto text = texts.begin();
-  for (ObservedInput& input : inputs) {
-    if (input.kind != ObservedInput::Kind::Code) {
-      continue;
-    }
+  for (ObservedInput& input : std::views::filter(inputs, is_code)) {
     const std::optional<CodeUnit> module = CodeUnit::parse(read_outline(text->now, text->minor()));
     if (!module) {
       return false;

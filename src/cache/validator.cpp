@@ -38,6 +38,24 @@ bool has_merged_folds(const Result& result, Store& store) {
                    [&](const TreeEntry& file) { return store.get_bytes(file.content.digest).value_or(""); });
 }
 
+Changes faults_of(const Result& result, const World& world, Store& store) {
+  Changes faults;
+  const auto add_if = [&](bool condition, const char* text) {
+    if (condition) {
+      faults.push_back({.subject = Subject::Result, .text = text});
+    }
+  };
+  add_if(world.job != nullptr && world.job->exact && !result.accepted_from.empty(),
+         "--exact ignores accepted edits");
+  add_if(may_lack_files(result),
+         "its result has an empty folder, from when outputs were not taken from the working folder");
+  add_if(has_merged_folds(result, store), "its result is from when the metrics of several folds were merged");
+  // A guess at what a step used is not good enough where it can be traced.
+  add_if(!result.observed && world.host->supports_tracing(),
+         "its result was made where what it used could not be watched");
+  return faults;
+}
+
 /// One file may have been both looked at and read, and a resumed run has the inputs of each attempt.
 template <class Item, class Text>
 void drop_repeats(std::vector<Item>& items, const Text& text_of) {
@@ -49,25 +67,6 @@ void drop_repeats(std::vector<Item>& items, const Text& text_of) {
 
 InputSet InputSet::of(std::shared_ptr<const ObservedInputs> inputs) {
   return inputs ? InputSet{Digest::of(encode(*inputs)), std::move(inputs)} : InputSet();
-}
-
-Changes Validator::faults_of(const Result& result, const World& world) const {
-  Changes faults;
-  const auto add_if = [&](bool condition, const char* text) {
-    if (condition) {
-      faults.push_back({.subject = Subject::Result, .text = text});
-    }
-  };
-  add_if(world.job != nullptr && world.job->exact && !result.accepted_from.empty(),
-         "--exact ignores accepted edits");
-  add_if(may_lack_files(result),
-         "its result has an empty folder, from when outputs were not taken from the working folder");
-  add_if(has_merged_folds(result, store_),
-         "its result is from when the metrics of several folds were merged");
-  // A guess at what a step used is not good enough where it can be traced.
-  add_if(!result.observed && world.host->supports_tracing(),
-         "its result was made where what it used could not be watched");
-  return faults;
 }
 
 Validity Validator::validate(const Evidence& evidence, const World& world, Detail detail) const {
@@ -86,7 +85,7 @@ Validity Validator::validate(const Evidence& evidence, const World& world, Detai
     add(manifest_changes(*evidence.manifest, *world.job, store_));
   }
   if (evidence.result != nullptr) {
-    add(faults_of(*evidence.result, world));
+    add(faults_of(*evidence.result, world, store_));
   }
   for (const RecordedRead& read : evidence.reads) {
     if (goes_on() && (read.answer == RecordedRead::kFailed || (*world.read_again)(read) != read.answer)) {

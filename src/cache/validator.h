@@ -42,8 +42,6 @@ class Validator {
   Validity validate(const Evidence& evidence, const World& world, Detail detail = Detail::AllChanges) const;
 
  private:
-  Changes faults_of(const Result& result, const World& world) const;
-
   Store& store_;
   PythonEditAnalyzer& analyzer_;
 };

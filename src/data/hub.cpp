@@ -20,11 +20,6 @@ HubAddress address_of(const std::string& text) {
   return *address;
 }
 
-std::string part_of(const Pin& pin, const std::string& name) {
-  const auto found = pin.find(name);
-  return found == pin.end() ? "" : join(found->second, "");
-}
-
 Error damaged_pin(const std::string& name) {
   return usage_error("mlbuild.lock has a damaged pin for " + name,
                      "restore it from git, or run `mlbuild lock --update`");
@@ -32,8 +27,8 @@ Error damaged_pin(const std::string& name) {
 
 /// Empty if it has no pin.
 std::string pinned_commit(const Lockfile& pins, const HubAddress& address) {
-  const std::optional<Pin> pin = pins.find(kHubCommitsSection, address.repository_text());
-  std::string commit = pin ? part_of(*pin, "commit") : "";
+  std::optional<Pin> pin = pins.find(kHubCommitsSection, address.repository_text());
+  std::string commit = pin ? join((*pin)["commit"], "") : "";
   if (pin && (!is_commit_id(commit) || (is_commit_id(address.revision) && commit != address.revision))) {
     throw damaged_pin(address.repository_text());
   }
@@ -46,14 +41,14 @@ Pin pin_of(const Content& content) {
 }
 
 std::optional<Content> pinned_content(const Lockfile& pins, const std::string& origin) {
-  const std::optional<Pin> pin = pins.find(kHubContentsSection, origin);
+  std::optional<Pin> pin = pins.find(kHubContentsSection, origin);
   if (!pin) {
     return std::nullopt;
   }
   const bool is_folder = pin->contains("folder");
   Content content{is_folder ? Content::Kind::Folder : Content::Kind::File,
-                  Digest::parse(part_of(*pin, is_folder ? "folder" : "file")).value_or(Digest()), 0};
-  const std::string size = part_of(*pin, "size");
+                  Digest::parse(join((*pin)[is_folder ? "folder" : "file"], "")).value_or(Digest()), 0};
+  const std::string size = join((*pin)["size"], "");
   std::from_chars(size.data(), size.data() + size.size(), content.size);
   if (pin_of(content) != *pin) {
     throw damaged_pin(origin);

@@ -66,9 +66,7 @@ HubClient::HubClient(const Variables& variables, ScratchFolder& scratch)
 }
 
 HttpResponse HubClient::get(const HubAddress& address, const std::string& url, const std::string& to) const {
-  HttpRequest request;
-  request.url = url;
-  request.save_to = to;
+  HttpRequest request{.url = url, .save_to = to};
   request.progress = [](uint64_t /*done*/, uint64_t /*total*/) { throw_if_interrupted(); };
   // curl drops this header when a redirect changes the scheme, host or port.
   if (!token_.empty() && url.starts_with(endpoint_ + "/")) {

@@ -54,14 +54,17 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
   const Result& result = hit.record.result;
   if (hit.place == Hit::Place::Outputs) {
     confirm_placed(query, result);
-  } else if (hit.place == Hit::Place::Store && names_share(query.target.label.name)) {
-    if (!confirm_share(query, hit.record)) {
-      return false;
-    }
-  } else if (hit.place == Hit::Place::Store && !query.needs_files &&
-             context_.workspace.outputs.only_requested) {
+    return true;
+  }
+  if (hit.place == Hit::Place::Store && names_share(query.target.label.name)) {
+    return confirm_share(query, hit.record);
+  }
+  if (hit.place == Hit::Place::Store) {
     const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
     context_.store.note_use(result);
+    if (query.needs_files || !context_.workspace.outputs.only_requested) {
+      return place(query.target, hit.record);
+    }
     const auto is_sound = [&](const MadeOutput& output) {
       return context_.store.has_content(output.content, "");
     };
@@ -72,13 +75,9 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
     if (context_.last_results.find(query.target.label).value_or(Result()).run != result.run) {
       context_.last_results.put(query.target.label, result);
     }
-  } else if (hit.place == Hit::Place::Store) {
-    const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
-    context_.store.note_use(result);
-    if (!place(query.target, hit.record)) {
-      return false;
-    }
-  } else if (query.needs_files) {
+    return true;
+  }
+  if (query.needs_files) {
     const auto supply = [&](const MadeOutput& output) {
       return context_.shared.supply(result.run, output.content);
     };
@@ -94,13 +93,11 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
   } else {
     record_found(query.target, hit.record);
   }
-  if (hit.place == Hit::Place::SharedCache) {
-    keep_sources(query.job, context_.store);
-    if (const auto read = cache_.input_set(result.workspace_inputs).inputs) {
-      keep_files_read(*read, *query.job.action.readable, query.job.readable_folder, context_.store);
-      for (const Digest& text : code_texts(*read)) {
-        context_.store.put_copy(context_.store.layout().blob(text), text, Store::Shelf::Sources);
-      }
+  keep_sources(query.job, context_.store);
+  if (const auto read = cache_.input_set(result.workspace_inputs).inputs) {
+    keep_files_read(*read, *query.job.action.readable, query.job.readable_folder, context_.store);
+    for (const Digest& text : code_texts(*read)) {
+      context_.store.put_copy(context_.store.layout().blob(text), text, Store::Shelf::Sources);
     }
   }
   return true;

@@ -20,15 +20,12 @@ std::string fixed_part(const SourcePattern& pattern) {
 class Selector {
  public:
   Selector(const Workspace& workspace, const std::vector<SourcePattern>& patterns, const GitIgnore& git)
-      : root_(workspace.root),
-        store_(workspace.store_folder()),
-        tracking_(join_path(workspace.top, kTrackingFolder)),
-        patterns_(patterns),
-        git_(git) {
+      : workspace_(workspace), patterns_(patterns), git_(git) {
     for (const SourcePattern& pattern : patterns) {
       const std::string fixed = fixed_part(pattern);
       if (!pattern.excludes && !fixed.empty()) {
-        named_.emplace_back(fixed, git_.ignores(fixed, status_of(join_path(root_, fixed)).is_folder()));
+        named_.emplace_back(fixed,
+                            git_.ignores(fixed, status_of(join_path(workspace_.root, fixed)).is_folder()));
       }
     }
   }
@@ -78,7 +75,7 @@ class Selector {
   }
 
   bool is_installation(const std::string& path) const {
-    const std::string folder = join_path(root_, path);
+    const std::string folder = join_path(workspace_.root, path);
     return folder == store_ || folder == tracking_ || status_of(folder + "/pyvenv.cfg").exists() ||
            status_of(folder + "/conda-meta").exists();
   }
@@ -88,9 +85,9 @@ class Selector {
            name == "registry.toml";
   }
 
-  std::string root_;
-  std::string store_;
-  std::string tracking_;
+  const Workspace& workspace_;
+  std::string store_ = workspace_.store_folder();
+  std::string tracking_ = join_path(workspace_.top, kTrackingFolder);
   const std::vector<SourcePattern>& patterns_;
   const GitIgnore& git_;
   std::vector<std::pair<std::string, bool>>

@@ -27,30 +27,24 @@ void add_facts(const Action& action, const Platform& platform, std::vector<Fact>
   for (size_t i = 0; i < action.urls.size(); ++i) {
     facts.push_back({i == 0 ? "url" : fmt::format("url{}", i + 1), action.urls[i]});
   }
-  if (!action.urls.empty() && !action.secrets.empty()) {
-    facts.push_back({"secret", action.secrets[0]});
+  if (!action.secrets.empty()) {
+    facts.push_back(action.urls.empty() ? Fact{std::string(kSearchedFact), join(action.secrets, ", ")}
+                                        : Fact{"secret", action.secrets[0]});
   }
-  if (action.urls.empty() && !action.secrets.empty()) {
-    facts.push_back({std::string(kSearchedFact), join(action.secrets, ", ")});
-  }
-  if (action.nodes > 1) {
-    facts.push_back({"nodes", std::to_string(action.nodes)});
-  }
-  if (!action.rule.empty()) {
-    facts.push_back({"rule", action.rule});
-  }
-  if (action.environment && !action.environment->recipe.image.empty()) {
-    facts.push_back({"image", action.environment->recipe.image});
-  }
-  if (action.checkpoint) {
-    facts.push_back({"checkpoint", action.grows.empty() ? "true" : "grows by " + action.grows});
-  }
+  const auto add_if = [&](bool condition, const char* name, const std::string& value) {
+    if (condition) {
+      facts.push_back({name, value});
+    }
+  };
+  const std::string image = action.environment ? action.environment->recipe.image : "";
+  add_if(action.nodes > 1, "nodes", std::to_string(action.nodes));
+  add_if(!action.rule.empty(), "rule", action.rule);
+  add_if(!image.empty(), "image", image);
+  add_if(action.checkpoint, "checkpoint", action.grows.empty() ? "true" : "grows by " + action.grows);
   for (const Named<std::string>& version : action.data_versions) {
     facts.push_back({std::string(kDataFact) + version.name, version.value});
   }
-  if (!action.caches.empty()) {
-    facts.push_back({"caches", join(action.caches, ", ")});
-  }
+  add_if(!action.caches.empty(), "caches", join(action.caches, ", "));
 }
 
 void add_cost(const StepTimes& times, const ExecutorSettings& executor, int nodes, RunRecord& record) {
