@@ -16,10 +16,6 @@ using Kind = ObservedInput::Kind;
 /// The names of a longer listing are not kept, so its reason cannot say which came or went.
 constexpr size_t kMostNamesKept = 200;
 
-bool is_about_one_path(const ObservedInput& input) {
-  return input.kind == Kind::File || input.kind == Kind::Presence || input.kind == Kind::Code;
-}
-
 /// Answers questions about one tree.
 class TreeReader {
  public:
@@ -52,7 +48,7 @@ class TreeReader {
   }
 
   Digest state_of(const ObservedInput& input) {
-    if (is_about_one_path(input)) {
+    if (input.kind == Kind::File || input.kind == Kind::Presence || input.kind == Kind::Code) {
       const TreeEntry* entry = find_entry(tree_, input.name);
       if (entry == nullptr) {
         return {};

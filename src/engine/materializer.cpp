@@ -77,6 +77,7 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
     }
     return true;
   }
+  // It is in the shared cache.
   if (query.needs_files) {
     const auto supply = [&](const MadeOutput& output) {
       return context_.shared.supply(result.run, output.content);

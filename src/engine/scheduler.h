@@ -22,7 +22,7 @@ class Scheduler {
 
   /// Returns a report for each of the graph's targets, in order, and then for each child of one.
   /// `finished` has the reports, by label, of the steps that an earlier pass of this build has run.
-  std::vector<const TargetReport*> build(std::map<std::string, const TargetReport*> finished = {});
+  std::vector<const TargetReport*> build(std::map<std::string, const TargetReport*> finished);
 
   /// The reports of the graph's own targets.
   std::span<const TargetReport> reports() const { return reports_; }

@@ -157,12 +157,10 @@ std::string likely_causes(const RunRecord& now, const RunRecord* earlier) {
                                    printable(fact(now, name))));
     }
   }
-  if (earlier != nullptr && earlier->continues.empty() &&
-      earlier->result.host_inputs != now.result.host_inputs) {
-    causes.emplace_back("it used other programs or libraries of the host");
-  }
   if (earlier != nullptr && !earlier->continues.empty()) {
     causes.emplace_back("the first run was resumed from a checkpoint");
+  } else if (earlier != nullptr && earlier->result.host_inputs != now.result.host_inputs) {
+    causes.emplace_back("it used other programs or libraries of the host");
   }
   if (fact(now, "gpus") != "0") {
     causes.emplace_back("some GPU kernels do not repeat");
