@@ -214,9 +214,7 @@ class PixiReader {
       return;
     }
     if (url.starts_with("git+")) {
-      const size_t commit = std::min(url.rfind('#'), url.size());
-      recipe_.pip.push_back(fmt::format("{} @ {}{}", name, url.substr(0, std::min(url.find('?'), commit)),
-                                        replace_all(url.substr(commit), "#", "@")));
+      recipe_.pip.push_back(fmt::format("{} @ {}", name, locked_git_url(url)));
     } else if (url.starts_with("direct+")) {
       recipe_.pip.push_back(fmt::format("{} @ {}", name, url.substr(url.find('+') + 1)));
     } else {

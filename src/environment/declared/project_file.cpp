@@ -104,6 +104,17 @@ std::string source_url(const toml::table& source) {
   return url.empty() || folder.empty() ? url : url + "#subdirectory=" + folder;
 }
 
+std::string locked_git_url(const std::string& source) {
+  const size_t commit = std::min(source.rfind('#'), source.size());
+  const size_t query = std::min(source.find('?'), commit);
+  std::string url = source.substr(0, query) + replace_all(source.substr(commit), "#", "@");
+  const std::string options = replace_all(source.substr(query, commit - query), "?", "");
+  for (const std::string_view option : split(options, '&')) {
+    url += option.starts_with("subdirectory=") ? "#" + replace_all(option, "%2F", "/") : "";
+  }
+  return url;
+}
+
 Error local_package_error(const std::string& name, const Location& location) {
   return declaration_error(
       location, quote(name) + " is editable or a local path, so its content cannot be pinned",

@@ -48,6 +48,9 @@ struct Requirement {
 /// The URL of a table with `url`, or with `git` and a revision; empty for any other.
 std::string source_url(const toml::table& source);
 
+/// pip's form of a lock file's `git+URL?rev=...&subdirectory=...#commit`.
+std::string locked_git_url(const std::string& source);
+
 /// The error for a package that lies in a folder.
 Error local_package_error(const std::string& name, const Location& location);
 

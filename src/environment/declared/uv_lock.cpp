@@ -45,18 +45,6 @@ bool widen(std::set<Chain>& known, const Chain& chain) {
   return true;
 }
 
-/// The lock has a git source as `URL?rev=...&subdirectory=...#commit`.
-std::string git_url(const std::string& source) {
-  const size_t commit = std::min(source.rfind('#'), source.size());
-  const size_t query = std::min(source.find('?'), commit);
-  std::string url = "git+" + source.substr(0, query) + replace_all(source.substr(commit), "#", "@");
-  const std::string options = replace_all(source.substr(query, commit - query), "?", "");
-  for (const std::string_view option : split(options, '&')) {
-    url += option.starts_with("subdirectory=") ? "#" + replace_all(option, "%2F", "/") : "";
-  }
-  return url;
-}
-
 /// As pip's options. Empty unless each of its files has one.
 std::string hashes_of(Package package) {
   Strings hashes;
@@ -222,7 +210,7 @@ class UvLock {
     const std::string registry = field(&source, "registry");
     const std::string path = field(&source, "path");
     if (source.contains("git")) {
-      request.url = git_url(field(&source, "git"));
+      request.url = locked_git_url("git+" + field(&source, "git"));
     } else if (source.contains("url")) {
       request.url = source_url(source);
     } else if (registry.empty() && !path.ends_with(".whl")) {
