@@ -20,7 +20,7 @@ size_t processor_count() {
   return count;
 }
 
-void parallel_for(size_t count, size_t batch, const std::function<void(size_t)>& work) {
+void parallel_for(size_t count, size_t batch, const std::function<void(size_t)>& work, size_t most_threads) {
   std::atomic<size_t> next = 0;
   std::mutex mutex;
   std::exception_ptr error;
@@ -45,8 +45,7 @@ void parallel_for(size_t count, size_t batch, const std::function<void(size_t)>&
   };
 
   {
-    constexpr size_t kMostThreads = 16;
-    const size_t threads = std::min({processor_count(), kMostThreads, (count + batch - 1) / batch});
+    const size_t threads = std::min(most_threads, (count + batch - 1) / batch);
     std::vector<std::jthread> others;
     for (size_t i = 1; i < threads; ++i) {
       others.emplace_back(drain);

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <future>
 #include <utility>
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "base/units.h"
 #include "os/process/interrupt.h"
 #include "os/process/wait_notice.h"
@@ -15,25 +15,7 @@ namespace mlbuild {
 
 void transfer_each(size_t count, const std::function<void(size_t)>& work) {
   constexpr size_t kParallelTransfers = 8;
-  std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    try {
-      for (size_t i = next++; i < count; i = next++) {
-        work(i);
-      }
-    } catch (...) {
-      next = count;
-      throw;
-    }
-  };
-  std::vector<std::future<void>> others;
-  for (size_t i = 1; i < std::min(count, kParallelTransfers); ++i) {
-    others.push_back(std::async(std::launch::async, drain));
-  }
-  drain();
-  for (std::future<void>& other : others) {
-    other.get();
-  }
+  parallel_for(count, 1, work, kParallelTransfers);
 }
 
 TransferMeter::TransferMeter(std::string what, uint64_t total_bytes)
