@@ -6,7 +6,6 @@
 
 #include "base/path.h"
 #include "os/fs/optional_file.h"
-#include "store/run_log.h"
 #include "workspace/glob.h"
 #include "workspace/workspace_reader.h"
 
@@ -229,7 +228,7 @@ Cache::Verdict Cache::examine(const Result& result, const Query& query, Lookup& 
   const HostQuestion question{query.platform.settings().name, result.host_inputs, result.observed};
   lookup.reads = {{RecordedRead::Kind::Host, encode(question), {}}};
   const bool lacks_log =
-      !query.target.scrape.empty() && !log_of(result, context_.store, context_.workspace.log_folder());
+      !query.target.scrape.empty() && !context_.store.get_log(result, context_.workspace.log_folder());
   return lacks_log || contains(query.rejected, result.run) ? Verdict::Damaged : Verdict::Holds;
 }
 

@@ -5,7 +5,6 @@
 #include "base/units.h"
 #include "metrics/metrics_reader.h"
 #include "metrics/scrape.h"
-#include "store/run_log.h"
 #include "worker/step_log.h"
 
 namespace mlbuild {
@@ -27,7 +26,7 @@ std::string absence(const std::string& name, const Result& result) {
 /// Only node 0's metrics are the step's.
 std::string log_to_scrape(const Target& target, const Result& result, Store& store,
                           const Workspace& workspace) {
-  std::string log = log_of(result, store, workspace.log_folder()).value_or("");
+  std::string log = store.get_log(result, workspace.log_folder()).value_or("");
   if (target.resources.nodes == 1) {
     return log;
   }

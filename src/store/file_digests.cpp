@@ -26,9 +26,10 @@ namespace {
 struct Memo {
   uint64_t size;
   uint64_t mode;
-  int64_t modified_ns;
-  int64_t changed_ns;
+  Digest stamp;  ///< For a file, its two times.
   Digest digest;
+
+  bool operator==(const Memo&) const = default;
 };
 
 std::optional<Memo> find_memo(Journal& journal, const FileStatus& status) {
@@ -46,7 +47,8 @@ void put_memo(Journal& journal, const FileStatus& status, const Memo& memo) {
 }
 
 Memo memo_of(const FileStatus& status, const Digest& digest) {
-  return {status.size, status.mode, status.modified_ns, status.changed_ns, digest};
+  const Digest times{static_cast<uint64_t>(status.modified_ns), static_cast<uint64_t>(status.changed_ns)};
+  return {status.size, status.mode, times, digest};
 }
 
 /// Whether every change to a folder's entries changes its times. A bucket that is mounted, for one, has none.
@@ -120,8 +122,7 @@ bool has_stable_status(const FileStatus& status, int64_t now_ns) {
 
 Content FileDigests::of(const std::string& path, FileStatus& status, int folder) {
   if (const std::optional<Memo> memo = find_memo(journal_, status);
-      memo && memo->size == status.size && memo->mode == status.mode &&
-      memo->modified_ns == status.modified_ns && memo->changed_ns == status.changed_ns) {
+      memo && *memo == memo_of(status, memo->digest)) {
     return file_content(memo->digest, status);
   }
 
@@ -174,20 +175,17 @@ std::vector<FolderEntry> FileDigests::entries_of(const Descriptor& folder, const
   return entries;
 }
 
-/// Its row has the stamp in place of the times. The mode keeps it from being taken for a file's.
+/// The mode keeps its row from being taken for a file's.
 std::optional<FileDigests::FolderMemo> FileDigests::find_folder(const FileStatus& status) {
   const std::optional<Memo> memo = find_memo(journal_, status);
   if (!memo || !status.is_folder() || memo->mode != status.mode) {
     return std::nullopt;
   }
-  return FolderMemo{{static_cast<uint64_t>(memo->modified_ns), static_cast<uint64_t>(memo->changed_ns)},
-                    {Content::Kind::Folder, memo->digest, memo->size}};
+  return FolderMemo{memo->stamp, {Content::Kind::Folder, memo->digest, memo->size}};
 }
 
 void FileDigests::put_folder(const FileStatus& status, const FolderMemo& folder) {
-  put_memo(journal_, status,
-           {folder.content.size, status.mode, static_cast<int64_t>(folder.stamp.high),
-            static_cast<int64_t>(folder.stamp.low), folder.content.digest});
+  put_memo(journal_, status, {folder.content.size, status.mode, folder.stamp, folder.content.digest});
 }
 
 bool FileDigests::copy_for_later(const std::string& from, const std::string& to, const Digest& digest,

@@ -17,7 +17,10 @@ constexpr std::string_view kHeldSecrets = "held-secrets";
 constexpr const char* kHidden = "***";
 
 /// A few letters turn up by chance in any large file.
-constexpr size_t kShortestInLargeFile = 8;
+bool is_long(const std::string& text) {
+  constexpr size_t kShortestInLargeFile = 8;
+  return text.size() >= kShortestInLargeFile;
+}
 
 bool is_small(const Content& file) {
   return file.size <= kMiB;
@@ -27,13 +30,6 @@ bool is_small(const Content& file) {
 bool is_todays(const Content& file, const std::string& path) {
   return status_of(path).size == file.size &&
          (!is_small(file) || Digest::of(try_read_file(path).value_or("")) == file.digest);
-}
-
-Strings texts_to_find(const Named<std::string>& secret, const Content& file) {
-  Strings texts = spellings_of(secret.value);
-  std::erase_if(
-      texts, [&](const std::string& text) { return text.size() < kShortestInLargeFile && !is_small(file); });
-  return texts;
 }
 
 }  // namespace
@@ -49,15 +45,12 @@ bool Privacy::git_publishes(const PrivateFile& file, const std::string& commit, 
     return false;
   }
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<GitIgnore>& index = indexes_[*work_tree];
-  if (!index) {
-    index = std::make_unique<GitIgnore>(*work_tree);
-  }
+  const GitIgnore& index = indexes_.try_emplace(*work_tree, *work_tree).first->second;
   const std::string below(path_below(path, *work_tree));
-  if (!index->tracks(below, false)) {
-    return real.empty() && index->commit_has(commit, below);
+  if (!index.tracks(below, false)) {
+    return real.empty() && index.commit_has(commit, below);
   }
-  return any_content || is_todays(file.content, path) || index->commit_has(commit, below);
+  return any_content || is_todays(file.content, path) || index.commit_has(commit, below);
 }
 
 bool Privacy::is_private(const PrivateFile& file, const std::string& commit, bool any_content) {
@@ -232,16 +225,13 @@ Strings find_held_secrets(const Result& result, const Secrets& secrets, const st
     std::optional<std::string> held = try_read_file(note);
     Strings texts;
     for (const Named<std::string>& secret : secrets) {
-      std::ranges::move(texts_to_find(secret, file), std::back_inserter(texts));
+      std::ranges::move(spellings_of(secret.value), std::back_inserter(texts));
     }
+    std::erase_if(texts, [&](const std::string& text) { return !is_long(text) && !is_small(file); });
+    const auto is_in_name = [&](const std::string& text) { return is_long(text) && contains(name, text); };
     if (held || !status_of(blob).exists()) {
       texts.clear();
-    } else if (const auto in_name = std::ranges::find_if(texts,
-                                                         [&](const std::string& text) {
-                                                           return text.size() >= kShortestInLargeFile &&
-                                                                  contains(name, text);
-                                                         });
-               in_name != texts.end()) {
+    } else if (const auto in_name = std::ranges::find_if(texts, is_in_name); in_name != texts.end()) {
       texts = {*in_name};
     } else if (!texts.empty()) {
       texts = find_texts(blob, texts);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <mutex>
 
 #include "action/credentials.h"
@@ -56,7 +55,7 @@ class Privacy {
   const Workspace& workspace_;
   Store& store_;
   std::mutex mutex_;
-  std::map<std::string, std::unique_ptr<GitIgnore>> indexes_;  ///< By work tree.
+  std::map<std::string, GitIgnore> indexes_;  ///< By work tree.
 };
 
 /// Searches a result's stored outputs and log for secrets, and for copies of private code and settings. Says

@@ -21,10 +21,6 @@ std::string opened(const std::string& folder) {
   return real_path(folder);
 }
 
-mode_t mode_for(const Content& content) {
-  return content.kind == Content::Kind::Executable ? 0777 : 0666;
-}
-
 /// Whether `is_sound` says yes. If it cannot read the file, it is safe to write the right bytes in its place.
 bool is_known_sound(const std::function<bool()>& is_sound) {
   return unless_failed(is_sound).value_or(false);
@@ -200,6 +196,14 @@ MetricHistory Store::get_history(const RunRecord& record) {
   return bytes ? decode<MetricHistory>(*bytes).value_or(MetricHistory()) : MetricHistory();
 }
 
+std::optional<std::string> Store::get_log(const Result& result, const std::string& log_folder) {
+  if (!result.log) {
+    return "";
+  }
+  std::optional<std::string> log = get_bytes(result.log);
+  return log ? log : read_checked(log_folder + "/" + result.run, result.log);
+}
+
 std::shared_ptr<const Tree> Store::get_tree(const Digest& digest) {
   constexpr size_t kLargestQuickTree = 1000;
   std::optional<std::string> bytes = get_bytes(digest);
@@ -230,25 +234,21 @@ std::shared_ptr<const Tree> Store::get_tree(const Content& folder, const std::st
   return scan.tree;
 }
 
-bool Store::get_link(const Digest& digest, const std::string& to, const std::string& spare) {
-  const std::string blob = layout_.blob(digest);
-  if (!status_of(layout_.area("linked")).exists()) {
-    write_file(layout_.area("linked"), "");
-  }
-  return put_copy(spare, digest) && chmod(blob.c_str(), kReadOnly) == 0 &&
-         link(blob.c_str(), to.c_str()) == 0;
-}
-
 bool Store::get_file(const Content& content, const std::string& to, const std::string& spare,
                      const Copying& how) {
+  const std::string blob = layout_.blob(content.digest);
   // Blobs have no executable bit.
-  if (content.size > how.link_above && content.kind == Content::Kind::File &&
-      get_link(content.digest, to, spare)) {
-    return true;
+  if (content.size > how.link_above && content.kind == Content::Kind::File) {
+    if (!status_of(layout_.area("linked")).exists()) {
+      write_file(layout_.area("linked"), "");
+    }
+    if (put_copy(spare, content.digest) && chmod(blob.c_str(), kReadOnly) == 0 &&
+        link(blob.c_str(), to.c_str()) == 0) {
+      return true;
+    }
   }
   const auto copy = [&] {
-    const std::string blob = layout_.blob(content.digest);
-    const mode_t mode = mode_for(content);
+    const mode_t mode = content.kind == Content::Kind::Executable ? 0777 : 0666;
     return how.for_later ? digests().copy_for_later(blob, to, content.digest, mode)
                          : copy_checked(blob, to, content.digest, mode);
   };
@@ -329,11 +329,9 @@ void Store::put_result(const RunRecord& record, bool sync) {
 }
 
 Strings Store::path_sets(const ActionKey& key) const {
-  Strings sets;
-  for (const FolderEntry& entry : list_folder(layout_.path_sets(key))) {
-    sets.push_back(read_if_present(join_path(layout_.path_sets(key), entry.name)).value_or(""));
-  }
-  return sets;
+  return transformed(list_folder(layout_.path_sets(key)), [&](const FolderEntry& entry) {
+    return read_if_present(join_path(layout_.path_sets(key), entry.name)).value_or("");
+  });
 }
 
 void Store::put_path_set(const ActionKey& key, const std::string& bytes, bool sync) {

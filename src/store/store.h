@@ -79,6 +79,9 @@ class Store {
   std::shared_ptr<const Tree> get_tree(const Digest& digest);
   MetricHistory get_history(const RunRecord& record);
 
+  /// What a successful run printed: from here or, if gc has taken it, from the workspace's folder of logs.
+  std::optional<std::string> get_log(const Result& result, const std::string& log_folder);
+
   /// Writes stored content to the new path `to`. `spare` is where another copy may be, to repair the
   /// store from. Says whether all of it could be had.
   bool get_copy(const Content& content, const std::string& to, const std::string& spare = "",
@@ -122,7 +125,6 @@ class Store {
   void put_whole(const std::string& path, std::string_view bytes, bool sync);
   FileLock lock_results(const ActionKey& key) const;
   void write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync);
-  bool get_link(const Digest& digest, const std::string& to, const std::string& spare);
   bool get_file(const Content& content, const std::string& to, const std::string& spare, const Copying& how);
 
   StoreLayout layout_;

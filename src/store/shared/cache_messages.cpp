@@ -138,7 +138,8 @@ void CacheMessages::download(const std::vector<SharedBlob>& blobs) {
 }
 
 void CacheMessages::download(const CacheMessage& message, const Content& content) {
-  const auto download_some = [&](std::set<Digest> wanted) {
+  const auto download_some = [&](const std::vector<Digest>& digests) {
+    std::set<Digest> wanted(digests.begin(), digests.end());
     wanted.erase(Digest());
     std::vector<SharedBlob> blobs;
     std::ranges::copy_if(message.blobs, std::back_inserter(blobs),
@@ -154,11 +155,7 @@ void CacheMessages::download(const CacheMessage& message, const Content& content
     if (!tree) {
       throw BlobLost();
     }
-    std::set<Digest> files;
-    for (const TreeEntry& entry : *tree) {
-      files.insert(entry.content.digest);
-    }
-    download_some(std::move(files));
+    download_some(transformed(*tree, [](const TreeEntry& entry) { return entry.content.digest; }));
   }
 }
 

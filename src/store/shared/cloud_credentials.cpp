@@ -21,17 +21,14 @@ namespace {
 using Json = nlohmann::json;
 using Profile = std::map<std::string, std::string>;
 
-std::string& borrowed_file() {
-  static std::string file;
-  return file;
-}
+std::string borrowed_file;
 
 std::string own(const std::string& name) {
   return environment_variable(name).value_or("");
 }
 
 std::string borrowed(const std::string& name) {
-  const std::string text = borrowed_file().empty() ? "" : try_read_file(borrowed_file()).value_or("");
+  const std::string text = borrowed_file.empty() ? "" : try_read_file(borrowed_file).value_or("");
   for (const std::string_view line : split(text, '\n')) {
     if (line.starts_with(name + "=")) {
       return std::string(line.substr(name.size() + 1));
@@ -218,7 +215,7 @@ Variables::Map credentials_to_lend(const std::string& url) {
 }
 
 void borrow_credentials(const std::string& file) {
-  borrowed_file() = file;
+  borrowed_file = file;
 }
 
 }  // namespace mlbuild

@@ -125,13 +125,10 @@ std::vector<SharedResult> SharedCache::ask_results(const Manifest& manifest, con
 
 /// The store keeps them, so each is downloaded once.
 Strings SharedCache::ask_path_sets(const Manifest& manifest) {
-  const Strings known = store_.path_sets(manifest.key());
-  std::set<std::string> known_names;
-  std::ranges::transform(known, std::inserter(known_names, known_names.end()),
-                         [](const std::string& bytes) { return sha256_of(bytes); });
+  const Strings known = transformed(store_.path_sets(manifest.key()), sha256_of);
   const std::vector<SharedBlob> listed = listed_records(*remote_, store_, path_sets_name(manifest));
   transfer_each(listed.size(), [&](size_t i) {
-    if (const auto bytes = known_names.contains(listed[i].sha256) ? std::nullopt : read_record(listed[i])) {
+    if (const auto bytes = contains(known, listed[i].sha256) ? std::nullopt : read_record(listed[i])) {
       store_.put_path_set(manifest.key(), *bytes, false);
     }
   });
@@ -332,11 +329,9 @@ std::vector<ActionKey> SharedCache::list_result(const Manifest& manifest, const 
 /// here, and checked again after the upload, and on the first hit of each later day.
 void SharedCache::list_path_sets(const Upload& next) {
   constexpr int kMostTries = 5;
-  std::vector<SharedBlob> own;
-  own.reserve(next.index.size());
-  for (const IndexEntry& entry : next.index) {
-    own.push_back(describe_blob(store_.put_bytes(entry.path_set), store_.layout()));
-  }
+  const std::vector<SharedBlob> own = transformed(next.index, [&](const IndexEntry& entry) {
+    return describe_blob(store_.put_bytes(entry.path_set), store_.layout());
+  });
   for (int tries = 0; !own.empty() && tries < kMostTries && (tries > 0 || upload(own)); ++tries) {
     std::vector<SharedBlob> listed = listed_records(*remote_, store_, path_sets_name(next.manifest));
     const size_t before = listed.size();
