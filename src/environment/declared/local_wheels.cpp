@@ -43,17 +43,14 @@ std::map<std::string, Strings> files_by_pin(const Recipe& recipe) {
 
 Strings with_local_digests(const Strings& pins, const Recipe& recipe, FileDigests& digests) {
   std::map<std::string, Strings> files = files_by_pin(recipe);
-  Strings marked;
-  for (const std::string& pin : pins) {
+  return transformed(pins, [&](const std::string& pin) {
     const std::string plain = without_digest(pin);
-    Strings contents;
-    for (const std::string& path : files[lowercase(plain)]) {
-      contents.push_back(scan_source(path, digests).content.digest.hex());
-    }
+    Strings contents = transformed(files[lowercase(plain)], [&](const std::string& path) {
+      return scan_source(path, digests).content.digest.hex();
+    });
     sort_unique(contents);
-    marked.push_back(contents.empty() ? plain : plain + " #" + Digest::of(join(contents, " ")).hex());
-  }
-  return marked;
+    return contents.empty() ? plain : plain + " #" + Digest::of(join(contents, " ")).hex();
+  });
 }
 
 bool has_local_sources(const Recipe& recipe) {

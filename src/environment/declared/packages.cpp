@@ -127,18 +127,16 @@ Strings pip_pins(const std::string& prefix) {
 
 /// The requests for conda and for pip take what a pin leaves out from what was `declared`.
 Strings conda_requests(const Strings& pins, const Strings& declared) {
-  Strings requests;
-  for (const std::string& pin : pins) {
+  return transformed(pins, [&](const std::string& pin) {
     const std::string name = channel_of(pin);
     const std::string package = without_digest(pin).substr(name.size() + 2);
     const auto channel = std::ranges::find(declared, name, channel_name);
     // A channel that comes earlier may have got a build of the same name since.
     const bool is_first = channel == declared.begin() && !declared.empty();
-    requests.push_back(is_first || name == "defaults"
-                           ? package
-                           : fmt::format("{}::{}", channel != declared.end() ? *channel : name, package));
-  }
-  return requests;
+    return is_first || name == "defaults"
+               ? package
+               : fmt::format("{}::{}", channel != declared.end() ? *channel : name, package);
+  });
 }
 
 Strings pip_requests(const Strings& pins, const Strings& declared) {
@@ -147,11 +145,8 @@ Strings pip_requests(const Strings& pins, const Strings& declared) {
                           [](const std::string& request) { return contains(request, " --hash"); })) {
     return declared;
   }
-  Strings requests;
-  for (const std::string& pin : pins) {
-    requests.push_back(with_credentials(without_digest(pin), declared));
-  }
-  return requests;
+  return transformed(pins,
+                     [&](const std::string& pin) { return with_credentials(without_digest(pin), declared); });
 }
 
 std::string conda_program() {
@@ -246,8 +241,7 @@ Strings PackageInstaller::install_conda(const Strings& requests, const Strings& 
   remove_tree(prefix_);
   Strings channels = recipe_.channels;
   for (const std::string& channel : more_channels) {
-    if (std::ranges::none_of(channels,
-                             [&](const std::string& known) { return channel_name(known) == channel; })) {
+    if (std::ranges::count(channels, channel, channel_name) == 0) {
       channels.push_back(channel);
     }
   }
@@ -280,8 +274,12 @@ std::string PackageInstaller::make_venv(const std::string& version) const {
     const std::string release(find_program(python) ? trim(run_program({probe}).out) : "");
     const std::string found = release.substr(0, release.rfind('.'));
     if (!found.empty() && (version.empty() ? !is_outside_range(release, range) : found == version)) {
+      // A venv has only what is pinned, whether pip or uv fills it. So pip is set aside.
       if (!uses_uv()) {
-        set_pip_aside(python, found);
+        run({python, "-m", "venv", prefix_}, "making a venv", false);
+        make_folders(folder_ + "/tools");
+        rename_file(fmt::format("{}/lib/python{}/site-packages/pip", prefix_, found), folder_ + "/tools/pip");
+        remove_tree(prefix_);
       }
       run({python, "-m", "venv", "--without-pip", prefix_}, "making a venv", false);
       return found;
@@ -291,14 +289,6 @@ std::string PackageInstaller::make_venv(const std::string& version) const {
   throw failure(
       fmt::format("{} needs Python {}on PATH", printable(recipe_.name), needed.empty() ? "" : needed + " "),
       version.empty() ? "" : "`mlbuild lock --update` pins it for the Python that is there");
-}
-
-/// A venv has only what is pinned, whether pip or uv fills it.
-void PackageInstaller::set_pip_aside(const std::string& python, const std::string& version) const {
-  run({python, "-m", "venv", prefix_}, "making a venv", false);
-  make_folders(folder_ + "/tools");
-  rename_file(fmt::format("{}/lib/python{}/site-packages/pip", prefix_, version), folder_ + "/tools/pip");
-  remove_tree(prefix_);
 }
 
 /// uv does not record the digest of what it takes from a URL.
@@ -376,11 +366,8 @@ Pins PackageInstaller::solve(const Pins& earlier) const {
 void PackageInstaller::restore(const Pins& pins) const {
   Pins got{.image = pins.image};
   if (!pins.conda.empty()) {
-    Strings channels;
-    for (const std::string& pin : pins.conda) {
-      channels.push_back(channel_of(pin));
-    }
-    got.conda = install_conda(conda_requests(pins.conda, recipe_.channels), channels);
+    got.conda =
+        install_conda(conda_requests(pins.conda, recipe_.channels), transformed(pins.conda, channel_of));
   } else {
     got.python = make_venv(pins.python);
   }

@@ -36,7 +36,6 @@ class PackageInstaller {
  private:
   Strings install_conda(const Strings& requests, const Strings& more_channels) const;
   std::string make_venv(const std::string& version) const;
-  void set_pip_aside(const std::string& python, const std::string& version) const;
   bool uses_uv() const;
   Strings install_pip(const Strings& requests, const Strings& constraints, bool with_dependencies,
                       bool in_conda) const;

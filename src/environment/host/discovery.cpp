@@ -96,10 +96,14 @@ bool has_own_path(const Action& action) {
 
 class Discovery {
  public:
-  Discovery(const Action& action, const HostView& view, FileDigests& digests, Journal* portable_digests,
-            bool uses_distutils)
-      : view_(view), state_(view, digests, portable_digests), uses_distutils_(uses_distutils) {
-    if (needs_exact_paths(action, view)) {
+  Discovery(const Trace& trace, const HostView& view, FileDigests& digests, Journal* portable_digests)
+      : trace_(trace),
+        view_(view),
+        state_(view, digests, portable_digests),
+        uses_distutils_(uses_distutils(trace)) {}
+
+  ObservedInputs run(const Action& action, bool complete) {
+    if (needs_exact_paths(action, view_)) {
       state_.use_exact_paths();
     }
     // With a PATH of its own, the step's searches say nothing about the caller's.
@@ -107,8 +111,22 @@ class Discovery {
     for (const std::string& tool : action.tools) {
       add_tool(tool);
     }
+    for (const Access* access : host_accesses(trace_, view_)) {
+      add_access(*access);
+    }
+    if (!complete) {
+      // The trace of a killed step is read later, by where the installations were when it started.
+      for (const Installation& installation : view_.installations().spellings()) {
+        roles_.insert(installation.role);
+      }
+      if (!action.environment) {
+        add_programs_in(action.command);
+      }
+    }
+    return finish();
   }
 
+ private:
   void add_tool(const std::string& word) {
     if (contains(word, "/")) {
       add(Kind::File, state_.name_of(word));
@@ -134,10 +152,7 @@ class Discovery {
     if (!own_path_ && file_name(access.path) == "uv" && access.status.is_executable()) {
       add(Kind::Variable, "UV_PROJECT_ENVIRONMENT", state_.name_of(view_.uv_venv()));
     }
-    if (is_incidental(access)) {
-      return;
-    }
-    if (access.kind == Access::Kind::Lookup && add_as_search(access)) {
+    if (is_incidental(access) || (access.kind == Access::Kind::Lookup && add_as_search(access))) {
       return;
     }
     used_.insert(normal_path(access.path));
@@ -160,13 +175,6 @@ class Discovery {
     }
     if (kind == Kind::File && access.status.is_executable()) {
       called_by_path_.insert(access.path);
-    }
-  }
-
-  /// The trace of a killed step is read later, by where the installations were when it started.
-  void record_all_installations() {
-    for (const Installation& installation : view_.installations().spellings()) {
-      roles_.insert(installation.role);
     }
   }
 
@@ -205,7 +213,6 @@ class Discovery {
     return std::move(inputs_);
   }
 
- private:
   void add(Kind kind, std::string name, std::string detail = {}) {
     roles_.emplace(role_of(name));
     unread_.push_back({kind, std::move(name), std::move(detail), {}});
@@ -226,10 +233,7 @@ class Discovery {
     if (contains(path, "/_distutils_hack")) {
       return !uses_distutils_;
     }
-    if (path.ends_with("/_virtualenv") || path.ends_with("/_virtualenv.py")) {
-      return true;
-    }
-    return is_installers_note(path) ||
+    return path.ends_with("/_virtualenv") || path.ends_with("/_virtualenv.py") || is_installers_note(path) ||
            (is_distutils_shim(path) && (path.ends_with("/_virtualenv.pth") || !uses_distutils_));
   }
 
@@ -280,6 +284,7 @@ class Discovery {
     return false;
   }
 
+  const Trace& trace_;
   const HostView& view_;
   HostState state_;
   bool uses_distutils_;
@@ -310,17 +315,7 @@ bool needs_exact_paths(const Action& action, const HostView& view) {
 
 ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Action& action,
                                     const HostView& view, FileDigests& digests, Journal* portable_digests) {
-  Discovery discovery(action, view, digests, portable_digests, uses_distutils(trace));
-  if (!complete) {
-    discovery.record_all_installations();
-  }
-  for (const Access* access : host_accesses(trace, view)) {
-    discovery.add_access(*access);
-  }
-  if (!complete && !action.environment) {
-    discovery.add_programs_in(action.command);
-  }
-  return discovery.finish();
+  return Discovery(trace, view, digests, portable_digests).run(action, complete);
 }
 
 std::string changed_since_traced(const Trace& trace, int64_t started_ms, Sameness sameness,

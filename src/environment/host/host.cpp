@@ -76,11 +76,10 @@ Strings differences_in(HostState& state, const ObservedInputs& inputs) {
     }
     // Without its whole installation, there is nothing to say of each package.
     const Package package = state.lacks_installation(input) ? Package() : package_of(input);
-    if (packages.contains(lowercase(package.name))) {
-      continue;
-    }
     if (!package.name.empty()) {
-      packages.insert(lowercase(package.name));
+      if (!packages.insert(lowercase(package.name)).second) {
+        continue;
+      }
       difference = describe(package, difference, inputs, state);
     }
     if (seen.insert(difference).second) {

@@ -23,16 +23,9 @@ Digest digest_of_names(const Strings& names) {
 
 /// Programs such as find take an entry's type from the listing, and never ask about the entry itself.
 Digest digest_of_listing(const std::vector<FolderEntry>& entries) {
-  Strings typed;
-  for (const FolderEntry& entry : entries) {
-    typed.push_back(fmt::format("{}/{}", entry.name, static_cast<int>(entry.type)));
-  }
-  return digest_of_names(typed);
-}
-
-/// Stored results may have this form of a listing's state. It equals the other only for an empty folder.
-Digest digest_without_types(const std::vector<FolderEntry>& entries) {
-  return digest_of_names(names_of(entries));
+  return digest_of_names(transformed(entries, [](const FolderEntry& entry) {
+    return fmt::format("{}/{}", entry.name, static_cast<int>(entry.type));
+  }));
 }
 
 std::vector<FolderEntry> without_compiled_python(std::vector<FolderEntry> entries) {
@@ -154,10 +147,7 @@ Digest HostState::file_state(const std::string& path, bool exact) {
 
 std::vector<FolderEntry> HostState::listing(const std::string& folder) const {
   const Descriptor opened = can_reach(folder) ? try_open(folder, O_RDONLY | O_DIRECTORY) : Descriptor();
-  if (!opened) {
-    return {};
-  }
-  return without_compiled_python(list_folder(opened, folder));
+  return opened ? without_compiled_python(list_folder(opened, folder)) : std::vector<FolderEntry>();
 }
 
 Strings HostState::module_entries(const std::string& folder, const std::string& name) {
@@ -187,17 +177,7 @@ HostState::Resolution HostState::resolve(const std::string& program) {
 }
 
 std::string HostState::variable(const std::string& name) const {
-  if (name == "UV_PROJECT_ENVIRONMENT") {
-    return name_of(view_.uv_venv());
-  }
-  return view_.pyenv_version();
-}
-
-Digest HostState::exact_state_of(const ObservedInput& input) {
-  const bool was_exact = std::exchange(exact_, true);
-  const Digest state = state_of(input);
-  exact_ = was_exact;
-  return state;
+  return name == "UV_PROJECT_ENVIRONMENT" ? name_of(view_.uv_venv()) : view_.pyenv_version();
 }
 
 Digest HostState::state_of(const ObservedInput& input) {
@@ -242,7 +222,9 @@ std::string HostState::difference(const ObservedInput& input) {
                                                                 : "a Python other than the system's");
   }
   // Most files hold no path, and some inputs are by exact paths, so that form comes first.
-  const bool is_exact = exact_state_of(input) == input.state;
+  const bool was_exact = std::exchange(exact_, true);
+  const bool is_exact = state_of(input) == input.state;
+  exact_ = was_exact;
   const Digest now = is_exact ? input.state : state_of(input);
   if (now == input.state) {
     // The step may have run the program by its full path, which PATH no longer leads to.
@@ -255,7 +237,9 @@ std::string HostState::difference(const ObservedInput& input) {
   const std::string name = printable(input.name);
   switch (input.kind) {
     case Kind::Listing:
-      return digest_without_types(listing(local(input.name))) == input.state
+      // Stored results may have a listing's state by its names alone. It equals the other only for an empty
+      // folder.
+      return digest_of_names(names_of(listing(local(input.name)))) == input.state
                  ? ""
                  : fmt::format("host folder {} has other entries", name);
     case Kind::Module: {

@@ -62,7 +62,6 @@ class HostState {
   std::string reached_by(const std::string& path) const;
   Digest file_state(const std::string& path, bool exact);
   Digest portable_digest(const std::string& name, const Digest& of_bytes);
-  Digest exact_state_of(const ObservedInput& input);
   std::string variable(const std::string& name) const;
   std::vector<FolderEntry> listing(const std::string& folder) const;
 

@@ -89,10 +89,8 @@ std::string recorded_files(std::string_view text) {
 std::string sorted_members(std::string_view json) {
   std::string text = replace_all(json, "\": ", "\":");
   std::ranges::replace_if(text, [](char letter) { return letter == '{' || letter == '}'; }, ',');
-  Strings members;
-  for (const std::string_view member : split(text, ',')) {
-    members.emplace_back(trim(member));
-  }
+  Strings members =
+      transformed(split(text, ','), [](std::string_view member) { return std::string(trim(member)); });
   std::ranges::sort(members);
   return join(members, ",");
 }
