@@ -69,13 +69,9 @@ void read_database(const std::string& path, int64_t since_ms, Runs& runs) {
         "SELECT key, iif(is_nan, NULL, value), step FROM metrics WHERE run_uuid = ? "
         "ORDER BY step, timestamp, rowid",
         {id});
-    for (Metric metric; metrics.next(metric.name, metric.value, metric.step);) {
-      run.points.push_back(metric);
-    }
+    run.points = metrics.all(&Metric::name, &Metric::value, &Metric::step);
     sqlite::Rows params = database.query("SELECT key, value FROM params WHERE run_uuid = ?", {id});
-    for (Fact param; params.next(param.name, param.value);) {
-      run.params.push_back(param);
-    }
+    run.params = params.all(&Fact::name, &Fact::value);
     runs[id] = run;
   }
 }
@@ -191,15 +187,13 @@ void name_by_params(const std::vector<FoundLog*>& namesakes, const Runs& runs) {
 std::vector<Fact> merge_params(const std::vector<FoundLog>& logs, const Runs& runs) {
   std::map<std::string, std::set<std::string>> values;
   std::map<std::string, std::set<std::string>> run_names;
+  std::set<std::string> parents;
   for (const FoundLog& log : logs) {
+    parents.insert(runs.at(log.run).parent);
     for (const Fact& param : runs.at(log.run).params) {
       values[param.name].insert(param.value);
       run_names[param.name].insert(log.content.run_name);
     }
-  }
-  std::set<std::string> parents;
-  for (const auto& [id, run] : runs) {
-    parents.insert(run.parent);
   }
   std::vector<Fact> params;
   for (const FoundLog& log : logs) {
@@ -235,24 +229,20 @@ MlflowRuns read_mlflow_runs(const Strings& stores, int64_t since_ms) {
       found.problems.push_back(replace_all(error.what(), parent_path(store), "..."));
     }
   }
-  std::vector<Runs::iterator> in_order;
-  for (auto run = runs.begin(); run != runs.end(); ++run) {
-    in_order.push_back(run);
-  }
-  // A parent may end in the same millisecond as its child.
-  std::ranges::sort(in_order, {}, [](Runs::iterator entry) {
-    return std::tuple(entry->second.ended_ms, entry->second.parent.empty(), entry->second.started_ms);
-  });
-  for (const Runs::iterator entry : in_order) {
-    Run& run = entry->second;
+  for (auto& [id, run] : runs) {
     drop_default_steps(run.points);
     const auto parent = runs.find(run.parent);
     found.logs.push_back({.logger = Logger::Mlflow,
-                          .path = entry->first,
-                          .run = entry->first,
+                          .path = id,
+                          .run = id,
                           .content = {.points = std::move(run.points), .run_name = run.name},
                           .parent_name = parent != runs.end() ? parent->second.name : ""});
   }
+  // A parent may end in the same millisecond as its child.
+  std::ranges::sort(found.logs, {}, [&](const FoundLog& log) {
+    const Run& run = runs.at(log.run);
+    return std::tuple(run.ended_ms, run.parent.empty(), run.started_ms);
+  });
   drop_generated_names(found.logs);
   std::map<std::pair<std::string, std::string>, std::vector<FoundLog*>> by_name;
   for (FoundLog& log : found.logs) {
