@@ -184,10 +184,9 @@ class Converter {
       return read_range(param, type == "INTEGER");
     }
     const Yaml& list = param.required(type == "DISCRETE" ? "discreteValues" : "categoricalValues");
-    std::vector<Value> choices;
-    for (const Yaml& choice : list.list()) {
-      choices.push_back(type == "DISCRETE" ? choice.number() : Value::of_string(choice.string()));
-    }
+    const std::vector<Value> choices = transformed(list.list(), [&](const Yaml& choice) {
+      return type == "DISCRETE" ? choice.number() : Value::of_string(choice.string());
+    });
     if (choices.empty()) {
       throw list.error("is empty");
     }

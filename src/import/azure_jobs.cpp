@@ -35,15 +35,15 @@ class JobReader {
                       "does a component include itself?");
     }
     const Yaml& component = use["component"];
-    const bool is_registered = component.is_scalar() && is_azure_asset(component.text);
-    const std::optional<AzurePart> found = is_registered ? find_component(component) : std::nullopt;
-    if (is_registered && !found) {
-      draft_.note(component.location, fmt::format("the job {} is left out, as its component is in the cloud; "
-                                                  "download it, and name its file",
-                                                  quote(job.name)));
-      return;
-    }
-    if (found) {
+    if (component.is_scalar() && is_azure_asset(component.text)) {
+      const std::optional<AzurePart> found = find_component(component);
+      if (!found) {
+        draft_.note(component.location,
+                    fmt::format("the job {} is left out, as its component is in the cloud; "
+                                "download it, and name its file",
+                                quote(job.name)));
+        return;
+      }
       job.definition = *found;
       if (!component.text.ends_with("@latest") &&
           !component.text.ends_with(":" + found->node["version"].text) &&
@@ -153,11 +153,9 @@ class JobReader {
                   fmt::format("{} is taken to be {}", quote(reference.text), quote(found[0].path)));
       return AzurePart{found[0].node, std::string(parent_path(found[0].path))};
     }
-    Strings others;
-    for (const ComponentFile& file : found.empty() ? named : found) {
-      others.push_back(quote(file.path) +
-                       (found.empty() ? " has version " + printable(version_of(file)) : ""));
-    }
+    const Strings others = transformed(found.empty() ? named : found, [&](const ComponentFile& file) {
+      return quote(file.path) + (found.empty() ? " has version " + printable(version_of(file)) : "");
+    });
     if (!others.empty()) {
       draft_.note(reference.location,
                   fmt::format("{} matches {}: {}", quote(reference.text),
@@ -180,7 +178,7 @@ class JobReader {
 
   void declare(AzureJob& job, const std::string& target_name) {
     job.target = &draft_.add_target(target_name);
-    Names places({"outputs"});
+    Names places{.taken = {"outputs"}};
     for (const std::string& name : job.ports("outputs")) {
       const Yaml& port = job.definition.node["outputs"][name];
       const bool is_file = port.is_map() && port["type"].text == "uri_file";

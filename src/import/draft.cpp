@@ -102,9 +102,7 @@ Value list_of(std::vector<Value> items) {
 }
 
 Value list_of_strings(const Strings& texts) {
-  std::vector<Value> items;
-  std::ranges::transform(texts, std::back_inserter(items), Value::of_string);
-  return list_of(std::move(items));
+  return list_of(transformed(texts, Value::of_string));
 }
 
 Value table_of(const Entries& entries) {
@@ -135,7 +133,7 @@ std::string Names::take(std::string_view wanted) {
   }
   stem = stem.empty() ? "unnamed" : stem;
   std::string name = stem;
-  for (int number = 2; !taken_.insert(name).second; ++number) {
+  for (int number = 2; !taken.insert(name).second; ++number) {
     name = fmt::format("{}_{}", stem, number);
   }
   return name;

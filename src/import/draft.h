@@ -18,14 +18,10 @@ Value list_of_strings(const Strings& texts);
 Value table_of(const Entries& entries);
 
 /// Hands out names that mlbuild accepts, each near to the one asked for, and each only once.
-class Names {
- public:
-  explicit Names(const Strings& reserved = {}) : taken_(reserved.begin(), reserved.end()) {}
-  std::string take(std::string_view wanted);
-  void reserve(std::string_view name) { taken_.emplace(name); }
+struct Names {
+  std::set<std::string> taken;
 
- private:
-  std::set<std::string> taken_;
+  std::string take(std::string_view wanted);
 };
 
 /// The inputs, outputs or params of a target.
@@ -35,7 +31,7 @@ class NamedValues {
   std::string add(const std::string& wanted, const Value& value);
 
   /// Keeps `add` from giving out this name.
-  void reserve(std::string_view name) { names_.reserve(name); }
+  void reserve(std::string_view name) { names_.taken.emplace(name); }
 
   const Entries& entries() const { return entries_; }
 
@@ -101,7 +97,7 @@ struct Draft {
   std::string toml(std::string_view source) const;
 
  private:
-  Names names_{{"all", "rules"}};
+  Names names_{.taken = {"all", "rules"}};
   std::set<std::string> noted_;
 };
 

@@ -11,10 +11,6 @@ namespace {
 
 constexpr size_t kMostStages = 10'000;
 
-bool is_composite(const Yaml& node) {
-  return node.is_list() || node.is_map();
-}
-
 Yaml text_node(const std::string& text) {
   return {.kind = Yaml::Kind::Scalar, .text = text};
 }
@@ -96,8 +92,7 @@ class PipelineReader {
     }
     draft_.note_other_keys(node, {"cmd", "wdir", "deps", "params", "outs", "metrics", "plots", "vars", "desc",
                                   "frozen", "always_changed", "matrix"});
-    DvcStage stage;
-    stage.name = name;
+    DvcStage stage{.name = name, .location = node.location};
     stage.folder = path_from("", variables.fill(node["wdir"].string_or(""), node["wdir"]));
     if (stage.folder.starts_with('/')) {
       throw node["wdir"].error("must be a relative path, as a step sees only its workspace");
@@ -108,7 +103,6 @@ class PipelineReader {
     read_commands(node.required("cmd"), variables, stage);
     stage.description = field("desc").string_or("");
     read_dependencies(field("deps"), stage);
-    stage.location = node.location;
     read_params(field("params"), stage);
     for (const char* key : {"outs", "metrics", "plots"}) {
       read_outputs(field(key), stage);

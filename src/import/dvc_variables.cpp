@@ -102,9 +102,7 @@ void DvcVariables::note_origins(const Yaml& group, const std::string& path, cons
       note_origins(entry, path, key + ".");
       continue;
     }
-    const bool is_flat =
-        std::ranges::none_of(entry.items, [](const Yaml& item) { return item.is_list() || item.is_map(); });
-    if (!is_flat || contains(key, "}") || trim(key) != key) {
+    if (std::ranges::any_of(entry.items, is_composite) || contains(key, "}") || trim(key) != key) {
       continue;
     }
     auto param = std::make_shared<ValueOrigin>(ValueOrigin{path, key, {}});
@@ -151,10 +149,8 @@ void DvcVariables::add_options(Script& options, const Yaml& map, const std::stri
     }
     options.add_code((options.pasted().ends_with(' ') ? "" : " ") + shell_word("--" + name));
     if (entry.is_list()) {
-      std::vector<Value> items;
-      std::ranges::transform(entry.items, std::back_inserter(items), dvc_value);
       options.add_code(" ");
-      options.add_value(name, list_of(items), entry.location);
+      options.add_value(name, list_of(transformed(entry.items, dvc_value)), entry.location);
     } else if (!is_flag) {
       options.add_code(" \"");
       add_value(options, name, entry, entry.location);
@@ -269,7 +265,7 @@ std::string DvcVariables::fill(std::string_view text, const Yaml& node) const {
       continue;
     }
     const Yaml& value = select(part.text, node);
-    if (value.is_list() || value.is_map()) {
+    if (is_composite(value)) {
       throw not_text(part.text, node);
     }
     filled += dvc_value(value).text;

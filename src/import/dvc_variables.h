@@ -55,6 +55,10 @@ class DvcVariables {
   std::set<std::string> loaded_;  ///< Files, and `file:key` for parts of files.
 };
 
+inline bool is_composite(const Yaml& node) {
+  return node.is_list() || node.is_map();
+}
+
 /// The text that DVC makes of a scalar or of null.
 Value dvc_value(const Yaml& node);
 
