@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,21 +31,18 @@ class Environments:
 
     def __init__(self, prefixes: list[Path]) -> None:
         self.prefixes = [prefix.resolve() for prefix in prefixes]
-        self._owners: dict[Path, Package] = {}
+        self.owners: dict[Path, Package] = {}
         for prefix in self.prefixes:
             for path in prefix.glob("conda-meta/*.json"):
                 record = json.loads(path.read_text())
                 package = Package(path.stem, record["license"], Path(record["extracted_package_dir"]))
-                self._owners.update((prefix / file, package) for file in record["files"])
+                self.owners.update((prefix / file, package) for file in record["files"])
 
     def find(self, path: str) -> Path:
         for prefix in self.prefixes:
             if (prefix / path).exists():
                 return (prefix / path).resolve()
         raise SystemExit(f"no conda environment has {path}")
-
-    def owner(self, file: Path) -> Package:
-        return self._owners[file]
 
 
 def output_of(*words: str | Path) -> str:
@@ -58,11 +55,20 @@ def programs_and_libraries(tree: Path) -> Iterator[Path]:
             yield path
 
 
-def copy_libraries(
-    tree: Path, folder: Path, loaded_on_demand: Iterable[str], external: Iterable[str], source: Environments
+def carry_libraries(
+    tree: Path,
+    folder: Path,
+    source: Environments,
+    headers: list[str],
+    loaded_on_demand: list[str],
+    external: list[str],
 ) -> set[Package]:
-    """Copies all that the tree's files need, and gives the packages that it came from."""
-    packages = set()
+    """Makes the tree's files load copies of all that they need, and gives the packages of those.
+
+    `headers` stand for the libraries that are compiled in.
+    """
+    shared = ["CLI/CLI.hpp", "nlohmann/json.hpp"]
+    packages = {source.owners[source.find(f"include/{header}")] for header in shared + headers}
     seen = set(external)
     wanted = list(loaded_on_demand)
     for file in programs_and_libraries(tree):
@@ -73,8 +79,10 @@ def copy_libraries(
             seen.add(name)
             library = source.find(f"lib/{name}")
             shutil.copyfile(library, folder / name)
-            packages.add(source.owner(library))
+            packages.add(source.owners[library])
             wanted += output_of("patchelf", "--print-needed", library).split()
+    for file in programs_and_libraries(tree):
+        relocate(file, folder, source)
     return packages
 
 

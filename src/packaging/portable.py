@@ -17,22 +17,6 @@ PLATFORM = "manylinux_2_28_x86_64"
 LARGEST_WHEEL = 30_000_000
 
 
-def carry_libraries(
-    tree: Path,
-    folder: str,
-    source: bundle.Environments,
-    headers: list[str],
-    loaded_on_demand: list[str],
-    external: list[str],
-) -> set[bundle.Package]:
-    """`headers` stand for the libraries that are compiled in."""
-    packages = bundle.copy_libraries(tree, tree / folder, loaded_on_demand, external, source)
-    for file in bundle.programs_and_libraries(tree):
-        bundle.relocate(file, tree / folder, source)
-    shared = ["CLI/CLI.hpp", "nlohmann/json.hpp"]
-    return packages | {source.owner(source.find(f"include/{header}")) for header in shared + headers}
-
-
 def write_wheel(tree: Path, project: Path, to: Path, pytorch: str = "") -> Path:
     """All of the tree goes below the installer's prefix, so the command is the program itself."""
     with tempfile.TemporaryDirectory() as draft, contextlib.chdir(project):
@@ -51,9 +35,8 @@ def write_wheel(tree: Path, project: Path, to: Path, pytorch: str = "") -> Path:
 
 def package_engine(tree: Path, build: Path, source: bundle.Environments, to: Path) -> None:
     on_demand = [Path(line).name for line in (build / "libraries-loaded-on-demand").read_text().splitlines()]
-    packages = carry_libraries(
-        tree, "lib/mlbuild", source, ["toml++/toml.h", "xxhash.h", "zlib.h"], on_demand, []
-    )
+    headers = ["toml++/toml.h", "xxhash.h", "zlib.h"]
+    packages = bundle.carry_libraries(tree, tree / "lib/mlbuild", source, headers, on_demand, [])
     for file in bundle.programs_and_libraries(tree):
         bundle.make_runtime_private(file)
     bundle.copy_licences(packages, tree / "share/doc/mlbuild/licenses")
@@ -68,7 +51,8 @@ def package_engine(tree: Path, build: Path, source: bundle.Environments, to: Pat
 
 def package_trainer(tree: Path, source: bundle.Environments, to: Path) -> None:
     """It shares its C++ runtime with libtorch, which knows it only by the usual name. So it has its own."""
-    packages = carry_libraries(tree, "lib/mlbuild/torch", source, [], [], ["libtorch_cpu.so", "libc10.so"])
+    external = ["libtorch_cpu.so", "libc10.so"]
+    packages = bundle.carry_libraries(tree, tree / "lib/mlbuild/torch", source, [], [], external)
     bundle.copy_licences(packages, tree / "share/doc/mlbuild-torch/licenses")
     identity = tree / "lib/mlbuild/trainer.json"
     description = json.loads(identity.read_text()) | {"folders": []}
