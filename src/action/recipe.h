@@ -1,10 +1,8 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <string>
 #include <tuple>
-#include <vector>
 
 #include "action/manifest.h"
 #include "base/digest.h"

@@ -32,6 +32,10 @@ std::string normal_path(std::string_view path) {
   return normal;
 }
 
+std::string path_from(std::string_view folder, std::string_view path) {
+  return normal_path(path.starts_with('/') ? std::string(path) : join_path(folder, path));
+}
+
 std::string_view parent_path(std::string_view path) {
   const size_t slash = path.rfind('/');
   if (slash == std::string_view::npos) {

@@ -11,6 +11,9 @@ std::string join_path(std::string_view folder, std::string_view name);
 /// Without `.`, doubled or trailing slashes, and with `..` only at the start of a relative path.
 std::string normal_path(std::string_view path);
 
+/// The normal form of `path`, which starts at `folder` unless it is absolute.
+std::string path_from(std::string_view folder, std::string_view path);
+
 std::string_view parent_path(std::string_view path);
 std::string_view file_name(std::string_view path);
 

@@ -6,7 +6,6 @@
 
 #include "action/recipe.h"
 #include "base/first_few.h"
-#include "base/path.h"
 
 namespace mlbuild {
 namespace {

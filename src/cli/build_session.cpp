@@ -1,8 +1,6 @@
 #include "cli/build_session.h"
 
-#include <map>
 #include "base/clock.h"
-#include "base/units.h"
 #include "os/process/interrupt.h"
 #include "registry/registry.h"
 

@@ -19,7 +19,7 @@ class Detachment {
   /// has begun or failed to; the process that is to build gets nothing.
   std::optional<int> split(bool as_json);
 
-  /// Lets the caller's process go. Does nothing without `split`.
+  /// Lets the caller's process go. Call it after `split`.
   void leave(const Workspace& workspace, int64_t build);
 
  private:

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
-#include "base/units.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {

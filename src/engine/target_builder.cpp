@@ -15,7 +15,6 @@ namespace {
 
 /// After a longer wait, for resources or for another build, the sources are read again.
 constexpr double kFreshSeconds = 1;
-constexpr int kMostFalseStarts = 5;
 
 /// Warns in the report of edits that may break the step.
 void require_only_edits(const Changes& changes, TargetReport& report) {
@@ -101,7 +100,7 @@ void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gp
         if (task.report.source_changed) {
           return;
         }
-        if (++false_starts == kMostFalseStarts) {
+        if (++false_starts == SourceChanged::kMostFalseStarts) {
           throw;
         }
       }

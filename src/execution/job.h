@@ -136,6 +136,8 @@ class JobListener {
 /// A source is no longer as the action describes it. Nothing has run, so it can be described again.
 class SourceChanged : public Error {
  public:
+  static constexpr int kMostFalseStarts = 5;
+
   explicit SourceChanged(const std::string& path)
       : Error(Kind::Failure, printable(path) + " kept changing as the step was about to start") {}
 };

@@ -2,7 +2,6 @@
 
 #include <iconv.h>
 
-#include <cstdint>
 #include <memory>
 
 namespace mlbuild::formats {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/path.h"
 #include "graph/label.h"
 
 namespace mlbuild::import {

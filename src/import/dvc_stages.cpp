@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/path.h"
 #include "import/dvc_variables.h"
 
 namespace mlbuild::import {

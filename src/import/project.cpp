@@ -42,8 +42,4 @@ bool is_url(std::string_view text) {
   return contains(text, "://");
 }
 
-std::string path_from(std::string_view folder, std::string_view path) {
-  return normal_path(path.starts_with('/') ? std::string(path) : join_path(folder, path));
-}
-
 }  // namespace mlbuild::import

@@ -28,7 +28,4 @@ struct Project {
 /// Whether `text` has a scheme, as in s3://bucket/key.
 bool is_url(std::string_view text);
 
-/// `path`, as written in a file of `folder`, as a normal path from the package or an absolute one.
-std::string path_from(std::string_view folder, std::string_view path);
-
 }  // namespace mlbuild::import

@@ -5,7 +5,6 @@
 
 #include "base/parallel.h"
 #include "base/path.h"
-#include "lineage/schema.h"
 #include "lineage/tree_rows.h"
 #include "os/fs/files.h"
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
 #include "base/units.h"
 #include "metrics/python_json.h"
 #include "os/fs/files.h"

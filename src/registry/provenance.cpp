@@ -1,13 +1,10 @@
 #include "registry/provenance.h"
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 #include <set>
 #include <span>
 
 #include "base/units.h"
-#include "graph/target.h"
 
 namespace mlbuild {
 namespace {

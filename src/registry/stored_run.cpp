@@ -6,7 +6,6 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
-#include "registry/provenance_bundle.h"
 #include "workspace/usual_place.h"
 
 namespace mlbuild {

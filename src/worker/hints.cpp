@@ -161,7 +161,7 @@ class HintBuilder {
       }
     }
     for (const std::string& word : trace_.empty() && scene_.failed ? log_words() : Strings()) {
-      paths.push_back(normal_path(word.starts_with('/') ? word : join_path(spec_.working_folder, word)));
+      paths.push_back(path_from(spec_.working_folder, word));
       paths.push_back(paths.back() + ".py");
     }
     std::ranges::reverse(paths);

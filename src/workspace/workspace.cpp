@@ -97,7 +97,7 @@ std::string Workspace::store_folder() const {
   if (chosen.empty()) {
     return state_folder() + "/store";
   }
-  const std::string folder = normal_path(chosen.starts_with('/') ? chosen : join_path(top, chosen));
+  const std::string folder = path_from(top, chosen);
   return holds_other_files(folder) ? join_path(folder, "mlbuild-store") : folder;
 }
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
 #include "base/lazy.h"
+#include "base/path.h"
 #include "graph/label.h"
 #include "os/process/variables.h"
 #include "workspace/settings/lockfile.h"

@@ -14,7 +14,6 @@
 #include "os/process/interrupt.h"
 #include "store/gc.h"
 #include "store/privacy.h"
-#include "workspace/params/params_file.h"
 
 namespace mlbuild::cli {
 namespace {

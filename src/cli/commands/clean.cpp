@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include "cache/last_result_index.h"
 #include "cli/commands.h"

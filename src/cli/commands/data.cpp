@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/first_few.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/data_access.h"

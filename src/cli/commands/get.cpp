@@ -8,7 +8,6 @@
 #include "cli/run_lookup.h"
 #include "os/fs/draft.h"
 #include "os/process/interrupt.h"
-#include "registry/provenance_bundle.h"
 #include "store/run_folders.h"
 #include "worker/outputs/leftovers.h"
 #include "workspace/usual_place.h"

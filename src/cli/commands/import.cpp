@@ -77,7 +77,7 @@ Strings read_dvc_files(const Workspace& workspace, const Strings& files, Strings
     const Yaml document = parse_yaml(read_file(file), file);
     const std::string folder = join_path(parent_path(file), document["wdir"].string_or(""));
     for (const Yaml& output : document.required("outs").list()) {
-      const std::string path = import::path_from(folder, output.required("path").string());
+      const std::string path = path_from(folder, output.required("path").string());
       const std::optional<uint64_t> size = parse_size(output["size"].string_or(""));
       Strings paths = present;
       paths.push_back(workspace.path_from_root(path));

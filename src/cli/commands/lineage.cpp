@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/path.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/output/layout.h"

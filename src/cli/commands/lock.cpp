@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "cli/build_session.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "cli/output/build_json.h"
-#include "os/machine.h"
 #include "os/net/http.h"
 #include "os/process/program.h"
 

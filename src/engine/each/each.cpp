@@ -15,7 +15,7 @@ namespace {
 
 /// Only so many jobs wait at once, for the sake of memory.
 constexpr size_t kLargestBatch = 1024;
-constexpr int kMostFalseStarts = 5;
+
 constexpr size_t kMostWarnings = 3;
 
 class EachShare : public Expansion {
@@ -32,7 +32,7 @@ class EachShare : public Expansion {
     }
     if (std::ranges::any_of(finished, &TargetReport::source_changed)) {
       false_starts_ = ran_ > ran_before ? 0 : false_starts_ + 1;
-      if (false_starts_ == kMostFalseStarts) {
+      if (false_starts_ == SourceChanged::kMostFalseStarts) {
         throw failure("its sources kept changing as its shares were about to start");
       }
       whole_->job = builder_.describe(task_, whole_->executor, true);

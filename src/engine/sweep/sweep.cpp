@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/units.h"
 #include "engine/expansion.h"
 #include "engine/gates.h"
 #include "engine/sweep/search.h"

@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "os/fs/files.h"
+#include "os/net/http.h"
 
 namespace mlbuild {
 namespace {
@@ -110,7 +111,7 @@ std::string locked_git_url(const std::string& source) {
   std::string url = source.substr(0, query) + replace_all(source.substr(commit), "#", "@");
   const std::string options = replace_all(source.substr(query, commit - query), "?", "");
   for (const std::string_view option : split(options, '&')) {
-    url += option.starts_with("subdirectory=") ? "#" + replace_all(option, "%2F", "/") : "";
+    url += option.starts_with("subdirectory=") ? "#" + url_unescaped(option) : "";
   }
   return url;
 }

@@ -33,9 +33,7 @@ struct Place {
     return declaration_error(location, problem, std::move(hint));
   }
 
-  std::string beside(const std::string& name) const {
-    return normal_path(name.starts_with('/') ? name : join_path(parent_path(path), name));
-  }
+  std::string beside(const std::string& name) const { return path_from(parent_path(path), name); }
 };
 
 /// With single spaces, and without a comment.

@@ -170,7 +170,7 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
     std::string next;
     if (entry.type == FolderEntry::Type::Link) {
       next = read_link(program);
-      next = normal_path(next.starts_with('/') ? next : join_path(bin, next));
+      next = path_from(bin, next);
     } else if (entry.type == FolderEntry::Type::File && read_scripts) {
       next = script_interpreter(program);
     }
@@ -182,7 +182,7 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
 
 void HostView::show_uv_venv(const Variables& variables) {
   const std::string place = variables.find("UV_PROJECT_ENVIRONMENT").value_or(".venv");
-  const std::string venv = normal_path(place.starts_with('/') ? place : join_path(workspace_top_, place));
+  const std::string venv = path_from(workspace_top_, place);
   if (has(workspace_top_, "pyproject.toml") && has(venv, "pyvenv.cfg") && may_show(venv) &&
       std::ranges::any_of(search_path_, [](const std::string& folder) { return has(folder, "uv"); })) {
     uv_venv_ = venv;

@@ -1,6 +1,5 @@
 #include "executors/kubernetes/kubernetes_events.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "executors/kubernetes/kubectl.h"

@@ -3,7 +3,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "environment/trainer.h"
 #include "execution/outcome.h"

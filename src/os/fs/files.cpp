@@ -258,7 +258,7 @@ std::string current_folder() {
 }
 
 std::string absolute_path(const std::string& path) {
-  return normal_path(path.starts_with('/') ? path : join_path(current_folder(), path));
+  return path_from(current_folder(), path);
 }
 
 std::string random_name(size_t digits) {

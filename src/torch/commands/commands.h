@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "step/files.h"
 #include "step/params.h"
 

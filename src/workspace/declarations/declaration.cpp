@@ -300,7 +300,7 @@ std::string resolve_path(std::string_view text, std::string_view package) {
   if (starts_at_a_root(text)) {
     return normal_path(from_root(text, package));
   }
-  return normal_path(text.starts_with('/') ? std::string(text) : join_path(package, text));
+  return path_from(package, text);
 }
 
 const Strings& declaration_keys() {
