@@ -31,6 +31,15 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 add_subdirectory(src)
+# The sanitized builds compile each layer in one piece. These files have a private name that another one has too.
+set(apart adopt/writes cache/hit_record cli/commands/data cli/commands/import cli/commands/model
+  environment/declared/environments environment/declared/images environment/declared/recipe_files
+  environment/declared/uv_lock executors/slurm/slurm executors/ssh/ssh import/dvc os/net/http sandbox/workspace_trace
+  workspace/declarations/environment_declaration workspace/params/params_format workspace/settings/lockfile
+  workspace/settings/settings_file workspace/toml_file workspace/toml_library)
+list(TRANSFORM apart REPLACE ".+" "src/\\0.cpp")
+set_source_files_properties(${apart} DIRECTORY src PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(MLBUILD_TRAINER)
   add_subdirectory(src/torch)
 endif()

@@ -18,7 +18,7 @@ target_include_directories(mlbuild_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DI
 target_link_libraries(mlbuild_test_support PUBLIC Catch2::Catch2WithMain mlbuild_os nlohmann_json::nlohmann_json)
 target_compile_definitions(mlbuild_test_support PUBLIC MLBUILD_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 target_precompile_headers(mlbuild_test_support PRIVATE ${MLBUILD_COMMON_HEADERS} <support/catch.h>)
-set_source_files_properties(support/catch.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(support/catch.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 # Only this file knows where the clone is, so that ccache serves all the others to a second clone.
 set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
   "MLBUILD_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";MLBUILD_COMPILER=\"${CMAKE_CXX_COMPILER}\"")

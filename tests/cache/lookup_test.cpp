@@ -19,7 +19,7 @@ struct Past : PastRuns {
   std::optional<Previous> last;
 };
 
-struct Silence : JobListener {
+struct QuietListener : JobListener {
   void notice(const std::string& /*text*/) override {}
 };
 
@@ -52,7 +52,7 @@ class Checkout {
   RunRecord run() {
     job.run = random_name(32);
     RunRecord record = begin_record(job);
-    Silence listener;
+    QuietListener listener;
     Outcome outcome = executor.run(job, listener);
     end_record(job, outcome, store, record);
     REQUIRE(outputs.place(target.label, record.result.outputs));

@@ -13,7 +13,7 @@ namespace mlbuild::test {
 namespace {
 
 constexpr size_t kTargets = 8;
-constexpr size_t kPackages = 3;
+constexpr size_t kPackageCount = 3;
 constexpr size_t kEdits = 30;
 
 struct Node {
@@ -28,7 +28,7 @@ std::string name_of(size_t node) {
 }
 
 std::string package_of(size_t node) {
-  return "p" + std::to_string(node % kPackages);
+  return "p" + std::to_string(node % kPackageCount);
 }
 
 std::string output_of(size_t node) {
@@ -137,9 +137,9 @@ class RandomProject {
   }
 
   void write_declarations() const {
-    for (size_t package = 0; package < kPackages; ++package) {
+    for (size_t package = 0; package < kPackageCount; ++package) {
       std::string text;
-      for (size_t node = package; node < kTargets; node += kPackages) {
+      for (size_t node = package; node < kTargets; node += kPackageCount) {
         text += declaration(node);
       }
       ws_.write(package_of(package) + "/BUILD.toml", text);

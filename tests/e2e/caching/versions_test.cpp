@@ -9,7 +9,7 @@
 namespace mlbuild::test {
 namespace {
 
-const std::string kAll = "may_read = ['.']\n";
+const std::string kReadsAll = "may_read = ['.']\n";
 
 std::string program(int rate) {
   return fmt::format("def rate():\n    return {}\nprint(rate())\n", rate);
@@ -18,7 +18,7 @@ std::string program(int rate) {
 TEST_CASE("a build of one version does not wait for that of another") {
   const TestWorkspace ws;
   const Pause pause;
-  ws.write("BUILD.toml", step("a", "sh t.sh > $OUT", kAll));
+  ws.write("BUILD.toml", step("a", "sh t.sh > $OUT", kReadsAll));
   ws.write("t.sh", pause.command() + "; echo slow");
   Process slow = ws.start({"//:a"});
   pause.wait_until_reached();
@@ -36,7 +36,7 @@ TEST_CASE("an old version is a hit after many others, here and in a clone, and a
   ws.need_program("python3");
   for (TestWorkspace* each : {&ws, &clone}) {
     each->launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../shared");
-    each->write("BUILD.toml", step("a", "python3 t.py > $OUT", kAll));
+    each->write("BUILD.toml", step("a", "python3 t.py > $OUT", kReadsAll));
   }
   for (int rate = 0; rate < 18; ++rate) {
     ws.write("t.py", program(rate));
@@ -63,7 +63,7 @@ TEST_CASE("a run that is forced after a harmless edit is served for the earlier 
   ws.launch.env["MLBUILD_REMOTE_CACHE"] = clone.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../shared");
   const std::string text = "import os\nprint(os.urandom(8).hex())\n";
   for (const TestWorkspace* each : {&ws, &same_store, &clone}) {
-    each->write("BUILD.toml", step("a", "python3 t.py > $OUT", kAll));
+    each->write("BUILD.toml", step("a", "python3 t.py > $OUT", kReadsAll));
     each->write("t.py", text);
   }
   ws.build();
@@ -80,7 +80,7 @@ TEST_CASE("a shared result that has lost its files hides no other version's") {
   TestWorkspace teammate;
   for (TestWorkspace* each : {&ws, &teammate}) {
     each->launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../shared");
-    each->write("BUILD.toml", step("a", "cat config; cp config $OUT", kAll));
+    each->write("BUILD.toml", step("a", "cat config; cp config $OUT", kReadsAll));
   }
   ws.write("config", "evicted");
   ws.build();
@@ -96,7 +96,7 @@ TEST_CASE("a shared result that has lost its files hides no other version's") {
 
 TEST_CASE("gc removes the results of old versions one by one, and at last their index") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", "(cat config; head -c 1M /dev/urandom) > $OUT", kAll));
+  ws.write("BUILD.toml", step("a", "(cat config; head -c 1M /dev/urandom) > $OUT", kReadsAll));
   for (const char* config : {"main", "1", "2", "3", "main"}) {
     ws.write("config", config);
     ws.build();
@@ -120,7 +120,7 @@ TEST_CASE("checkouts that share a store keep their own checkpoints") {
       "cat $MLBUILD_CHECKPOINT/state late > $OUT";
   for (TestWorkspace* each : {&first, &second}) {
     each->launch.env["MLBUILD_CACHE_DIR"] = first.path("../store");
-    each->write("BUILD.toml", step("a", command, kAll + "checkpoint = true"));
+    each->write("BUILD.toml", step("a", command, kReadsAll + "checkpoint = true"));
     each->write("early", "same\n");
     each->write("late", each == &first ? "first\n" : "second\n");
   }
@@ -141,7 +141,7 @@ TEST_CASE("checkouts that share a store keep their own checkpoints") {
 
 TEST_CASE("after accept, a file that only the edited code reads counts") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", "sh t.sh > $OUT", kAll));
+  ws.write("BUILD.toml", step("a", "sh t.sh > $OUT", kReadsAll));
   ws.write("t.sh", "echo 1");
   ws.write("rate", "1\n");
   ws.build();

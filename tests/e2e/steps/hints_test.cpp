@@ -18,14 +18,14 @@ std::string lines_in(const std::string& hints) {
   return replace_all(rest.substr(0, std::min(rest.find(", and "), rest.find('\n'))), " and ", "\n");
 }
 
-std::string output_of(const TestWorkspace& ws, const std::string& command, const std::string& more = "") {
+std::string said_by(const TestWorkspace& ws, const std::string& command, const std::string& more = "") {
   ws.write("BUILD.toml", step("a", command, more));
   CHECK(ws.build({"//:a"})["//:a"].warnings == "");
   return ws.output("a/out");
 }
 
 std::string output_after_hint(const TestWorkspace& ws, const std::string& command) {
-  return output_of(ws, command, lines_in(hints_for(ws, command)));
+  return said_by(ws, command, lines_in(hints_for(ws, command)));
 }
 
 TEST_IN_EVERY_SANDBOX(undeclared_source, "the hint for an undeclared file or package mends the step") {
@@ -43,12 +43,12 @@ TEST_IN_EVERY_SANDBOX(unseen_by_success, "a file that a successful step looked f
   ws.write("BUILD.toml", step("a", command));
   const std::string warnings = ws.build({"-q"})["//:a"].warnings;
   CHECK_OMITS(warnings, "absent.cfg");
-  CHECK(output_of(ws, command, lines_in(warnings)) == "tuned\n");
+  CHECK(said_by(ws, command, lines_in(warnings)) == "tuned\n");
 }
 
 TEST_IN_EVERY_SANDBOX(hidden_file, "the hint for a file at an absolute path mends the step") {
   for (const std::string& path : {ws.write("inside", "1\n"), ws.write("../home/outside", "1\n")}) {
-    CHECK(output_of(ws, "cat ${{inputs.name}} > $OUT", lines_in(hints_for(ws, "cat " + path))) == "1\n");
+    CHECK(said_by(ws, "cat ${{inputs.name}} > $OUT", lines_in(hints_for(ws, "cat " + path))) == "1\n");
   }
 }
 
@@ -92,7 +92,7 @@ TEST_CASE("a Git LFS pointer is named when a step fails") {
   const std::string command = "gzip -dc ${{inputs.x}}/table.gz > $OUT";
   CHECK_MENTIONS(hints_for(ws, command, "inputs.x = 'data'"), "data/table.gz is a Git LFS pointer");
   ws.shell("echo 1 | gzip > data/table.gz");
-  CHECK(output_of(ws, command, "inputs.x = 'data'") == "1\n");
+  CHECK(said_by(ws, command, "inputs.x = 'data'") == "1\n");
 }
 
 TEST_CASE("the hints for a write to a source or an input mend the step") {
@@ -101,11 +101,11 @@ TEST_CASE("the hints for a write to a source or an input mend the step") {
   ws.write("data/file", "1\n");
   CHECK_MENTIONS(hints_for(ws, "echo 2 >> ${{inputs.x}}/file", "inputs.x = 'data'"),
                  "`cp -r ${{inputs.x}} copy`");
-  CHECK(output_of(ws, "cp -r ${{inputs.x}} copy; echo 2 >> copy/file; mv copy/file $OUT",
-                  "inputs.x = 'data'") == "1\n2\n");
+  CHECK(said_by(ws, "cp -r ${{inputs.x}} copy; echo 2 >> copy/file; mv copy/file $OUT",
+                "inputs.x = 'data'") == "1\n2\n");
   ws.write("out", "from a run by hand\n");
   CHECK_MENTIONS(hints_for(ws, "echo 1 > out", "srcs = ['o*', 'data']"), "\"!out\"");
-  CHECK(output_of(ws, "echo 1 > out", "srcs = ['o*', 'data', '!out']") == "1\n");
+  CHECK(said_by(ws, "echo 1 > out", "srcs = ['o*', 'data', '!out']") == "1\n");
 }
 
 TEST_CASE("the hint for a folder that only the workspace has mends the step") {
@@ -124,11 +124,11 @@ TEST_CASE("the hints for Windows line ends and for $PATH in env mend the step") 
   ws.write("crlf.sh", "true\r\n\r\necho 1\r\n");
   CHECK_MENTIONS(hints_for(ws, "bash -e crlf.sh > $OUT", "srcs = ['crlf.sh']"), "Windows line ends");
   ws.shell("sed -i 's/\\r$//' crlf.sh");
-  CHECK(output_of(ws, "bash -e crlf.sh > $OUT", "srcs = ['crlf.sh']") == "1\n");
+  CHECK(said_by(ws, "bash -e crlf.sh > $OUT", "srcs = ['crlf.sh']") == "1\n");
   ws.write("crlf.sh", "#!/bin/sh\r\necho 1\r\n", 0755);
   CHECK_MENTIONS(hints_for(ws, "./crlf.sh", "srcs = ['crlf.sh']"), "crlf.sh has Windows line ends");
   CHECK_MENTIONS(hints_for(ws, "seq 1 > $OUT", "env.PATH = 'bin:$PATH'"), "in the command");
-  CHECK(output_of(ws, "PATH=bin:$PATH; seq 1 > $OUT") == "1\n");
+  CHECK(said_by(ws, "PATH=bin:$PATH; seq 1 > $OUT") == "1\n");
 }
 
 TEST_CASE("a secret that is not set is named") {

@@ -37,7 +37,7 @@ TEST_IN_EVERY_SANDBOX(working_folder,
   CHECK(ws.ran() == "");
 }
 
-TEST_IN_EVERY_SANDBOX(undeclared_files, "an undeclared file cannot be read, and the error says what to add") {
+TEST_IN_EVERY_SANDBOX(unreadable_files, "an undeclared file cannot be read, and the error says what to add") {
   ws.write("settings.yaml", "x\n");
   const std::string private_file = ws.write("../home/notes.txt", "x\n");
   ws.write("../home/bin/tool", "#!/bin/sh\n", 0755);
