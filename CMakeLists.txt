@@ -31,7 +31,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 add_subdirectory(src)
-# The sanitized builds compile each layer in one piece. These files have a private name that another one has too.
+# With CMAKE_UNITY_BUILD, each layer is compiled in one piece. These files have a private name that another one has too.
 set(apart adopt/writes cache/hit_record cli/commands/data cli/commands/import cli/commands/model
   environment/declared/environments environment/declared/images environment/declared/recipe_files
   environment/declared/uv_lock executors/slurm/slurm executors/ssh/ssh import/dvc os/net/http sandbox/workspace_trace
@@ -41,7 +41,10 @@ list(TRANSFORM apart REPLACE ".+" "src/\\0.cpp")
 set_source_files_properties(${apart} DIRECTORY src PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(MLBUILD_TRAINER)
-  add_subdirectory(src/torch)
+  block()
+    set(CMAKE_UNITY_BUILD OFF) # Only a few of its files may include libtorch.
+    add_subdirectory(src/torch)
+  endblock()
 endif()
 add_subdirectory(src/packaging)
 if(MLBUILD_TESTS)

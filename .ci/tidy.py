@@ -19,14 +19,14 @@ CLONE = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file, and its compile command without the output and GCC's precompiled header."""
+    """A source file or a unity build's file, and its compile command without the output and GCC's precompiled header."""
 
     file: Path
     folder: str
-    command: list[str]
+    command: tuple[str, ...]
 
     @property
-    def flags(self) -> list[str]:
+    def flags(self) -> tuple[str, ...]:
         return self.command[1 : self.command.index("-c")]
 
 
@@ -42,7 +42,9 @@ def read_units(build: Path) -> dict[Path, Unit]:
             del words[words.index(option) : words.index(option) + 2]
         words = [word for word in words if word != "-fpch-preprocess"]
         file = Path(entry["file"]).resolve()
-        units[file] = Unit(file, entry["directory"], words)
+        is_unity = file.parent.name == "Unity"
+        for source in re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [file]:
+            units[Path(source).resolve()] = Unit(file, entry["directory"], tuple(words))
     return units
 
 
@@ -107,7 +109,7 @@ def main() -> int:
     arguments.passes.mkdir(parents=True, exist_ok=True)
 
     units = read_units(build)
-    chosen = [units[file] for file in map(Path.resolve, arguments.files) if file in units]
+    chosen = list(dict.fromkeys(units[file] for file in map(Path.resolve, arguments.files) if file in units))
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
     with ThreadPoolExecutor(jobs) as pool:
         verdicts = list(pool.map(lambda unit: check(unit, build, arguments.passes), chosen))

@@ -81,6 +81,7 @@ foreach(target e2e_twice e2e_tests)
   target_precompile_headers(${target} REUSE_FROM mlbuild_test_support)
 endforeach()
 
+set(CMAKE_UNITY_BUILD OFF)
 mlbuild_add_test_folder(outside)
 mlbuild_add_test_folder(import)
 add_subdirectory(packaging)
