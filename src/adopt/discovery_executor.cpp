@@ -17,10 +17,6 @@ class Views {
  public:
   Views(const DiscoveryRun& discovery, const Job& job, Store& store)
       : discovery_(discovery), job_(job), saw_(discovery.job, store), would_see_(job, store) {
-    for (const Output& output : job.action.outputs) {
-      outputs_.push_back(
-          normal_path(join_path(job.action.package, output.from.empty() ? output.path : output.from)));
-    }
     // Python also asks about each entry that a search for a module finds, so those searches can be left out.
     for (const Access* access : workspace_accesses(discovery.step->trace)) {
       if (access->kind == Access::Kind::Listing || access->kind == Access::Kind::Tree) {
@@ -68,8 +64,8 @@ class Views {
     if (path.empty() || is_above_output(path) || (saw.content.is_folder() && is_in_output(path))) {
       return;
     }
-    // An ignored file was shown without a digest, so its time tells whether it is the same.
-    if (saw.origin == Origin::Ignored && shown.origin == Origin::Workspace &&
+    // A lazy file was shown without a digest, so its time tells whether it is the same.
+    if (saw.origin == Origin::Lazy && shown.origin == Origin::Workspace &&
         status_of(join_path(job_.readable_folder, path)).changed_ns <
             discovery_.started_ms * kNanosecondsInMillisecond) {
       saw.content = shown.content;
@@ -95,7 +91,7 @@ class Views {
   const Job& job_;
   ShownFiles saw_;
   ShownFiles would_see_;
-  Strings outputs_;
+  const Strings& outputs_ = job_.view.outputs;
 };
 
 Tree tree_of(Tree entries) {

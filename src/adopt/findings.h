@@ -7,15 +7,15 @@ namespace mlbuild::adopt {
 
 /// What a discovery run took from the workspace. Paths are from the root, and sorted.
 struct Reads {
-  Strings files;   ///< The files that `may_read` shows anyway.
-  Strings inputs;  ///< Files and folders that git ignores, or that hold such files.
-  Strings globs;   ///< For ignored files that it found by listing a folder that it also wrote in.
-  std::vector<MadePlace> made;  ///< Other targets' outputs.
+  Strings files;
+  Strings changed;               ///< Those among them that it changed in place.
+  Strings inputs;                ///< Folders of which it read very many files.
+  std::vector<BuiltPlace> made;  ///< Other targets' outputs.
   bool leaves_package = false;
 };
 
 Reads find_reads(const DiscoveryRun& discovery, const ShownFiles& shown,
-                 const std::vector<MadePlace>& places);
+                 const std::vector<BuiltPlace>& places);
 
 /// Whether the next run would choose another name: it holds a date or a time, or a run's number.
 bool is_passing_name(std::string_view name);

@@ -3,31 +3,33 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "engine/readable_files.h"
 
 namespace mlbuild::adopt {
 
-std::vector<MadePlace> made_places(const std::string& package,
-                                   const std::vector<const TargetReport*>& reports) {
+std::vector<BuiltPlace> made_places(const std::string& package,
+                                    const std::vector<const TargetReport*>& reports) {
   std::vector<TargetId> targets;
   for (TargetId id = 0; id < reports.size(); ++id) {
-    if (const Label& label = reports[id]->target->label; label.package == package && label.member().empty()) {
+    if (reports[id]->target->label.member().empty()) {
       targets.push_back(id);
     }
   }
-  std::ranges::sort(targets, std::greater(), [&](TargetId id) { return reports[id]->target->location.line; });
-  std::vector<MadePlace> places;
+  std::ranges::sort(targets, std::greater(), [&](TargetId id) {
+    return std::pair(reports[id]->target->label.package == package, reports[id]->target->location.line);
+  });
+  std::vector<BuiltPlace> places;
   for (const TargetId id : targets) {
     const Target& target = *reports[id]->target;
-    for (const Output& output : target.outputs) {
-      const bool has_fixed_place = !output.from.empty() && !contains(output.from, "*");
-      const std::string path = normal_path(join_path(package, has_fixed_place ? output.from : output.path));
+    // The outputs of this folder's targets can be named by their paths, wherever they were written.
+    for (const MadePlace& place :
+         target.label.package == package
+             ? transformed(target.outputs, std::bind_front(place_of, std::cref(target)))
+             : places_of(target)) {
       const auto overlaps = [&](const MadePlace& other) {
-        return is_within(path, other.path) || is_within(other.path, path);
+        return is_within(place.path, other.path) || is_within(other.path, place.path);
       };
-      if (std::ranges::none_of(places, overlaps)) {
-        places.push_back({path, target.label, id, output.name, target.outputs.size() == 1,
-                          reports[id]->status == Status::Cached});
+      if (std::ranges::none_of(places, overlaps) && !is_within(package, place.path)) {
+        places.push_back({place, id, reports[id]->status == Status::Cached});
       }
     }
   }
@@ -42,25 +44,14 @@ bool is_clutter(std::string_view path) {
   });
 }
 
-Strings ignored_paths(const Workspace& workspace, FileDigests& digests) {
-  ReadableFiles files = scan_readable(workspace, {SourcePattern()}, GitIgnore(workspace.root), digests);
-  for (const TreeEntry& entry : *files.tree) {
-    if (entry.content.is_folder() && list_folder(join_path(workspace.root, entry.path)).empty()) {
-      files.ignored.push_back(entry.path);
-    }
-  }
-  std::erase_if(files.ignored, is_clutter);
-  return std::move(files.ignored);
-}
-
-Target probe_for(const Request& request, const std::vector<MadePlace>& places, const Variables& variables) {
+Target probe_for(const Request& request, const std::vector<BuiltPlace>& places, const Variables& variables) {
   Target probe{.label = request.label, .command = {{request.script}}, .read_patterns = {SourcePattern()}};
   for (const Named<std::string>& path : request.outside) {
     put_named(probe.inputs, {.name = path.name, .path = path.value});
   }
-  for (const MadePlace& place : places) {
+  for (const BuiltPlace& place : places) {
     if (place.is_built) {
-      put_named(probe.inputs, {.name = fmt::format("{}--{}", place.label.name, place.output),
+      put_named(probe.inputs, {.name = fmt::format("{}--{}", place.producer, place.output),
                                .label = OutputLabel{place.label, place.output},
                                .producers = {place.producer},
                                .at = place.path});

@@ -41,7 +41,7 @@ class Proposer {
   Proposer(const Request& request, const DiscoveryRun& discovery, Store& store)
       : request_(request), discovery_(discovery), store_(store), package_(request.label.package) {}
 
-  Proposal run(const std::vector<MadePlace>& places, const Graph& others) {
+  Proposal run(const std::vector<BuiltPlace>& places) {
     const ShownFiles shown(discovery_.job, store_);
     const Reads reads = find_reads(discovery_, shown, places);
     const Writes writes = find_writes(discovery_, shown, reads);
@@ -49,7 +49,12 @@ class Proposer {
     declare_reads(reads, shown);
     declare_writes(writes);
     declare_surroundings();
-    warn_of_earlier_readers(writes, others);
+    for (const std::string& path : reads.changed) {
+      wrote_.push_back(printable(from_package(path)));
+      notes_.push_back(fmt::format(
+          "it changes {} in place; each run starts from your file, and mlbuild-out gets the changed one",
+          printable(from_package(path))));
+    }
     return {toml_target(target_), fmt::format("it read {}, and wrote {}", in_words(read_), in_words(wrote_)),
             notes_};
   }
@@ -59,9 +64,6 @@ class Proposer {
 
   void declare_reads(const Reads& reads, const ShownFiles& shown) {
     target_.may_read = {reads.leaves_package ? "//" : "."};
-    for (const std::string& glob : reads.globs) {
-      target_.may_read.push_back(path_value(from_package(glob)).text);
-    }
     if (!reads.files.empty()) {
       read_.push_back(counted(reads.files.size(), "file"));
     }
@@ -75,30 +77,44 @@ class Proposer {
                          table_of({{"from", path_value(spelled)}, {"at", path_value(from_package(path))}}));
       read_.push_back(printable(spelled));
     }
-    for (const MadePlace& made : reads.made) {
-      const std::string label = ":" + made.label.name + (made.is_only_output ? "" : "#" + made.output);
+    for (const BuiltPlace& made : reads.made) {
+      const std::string label = made.label_for(package_);
       target_.inputs.add(made.output, table_of({{"from", Value::of_string(label)},
                                                 {"at", path_value(from_package(made.path))}}));
-      warn_of_passing_names(made);
+      loosen_passing_names(made, shown);
       if (!contains(read_, made.label.text())) {
         read_.push_back(made.label.text());
       }
     }
   }
 
-  void warn_of_passing_names(const MadePlace& made) {
+  /// The next run of the other target will choose another date or number, so the command gets a glob for it.
+  void loosen_passing_names(const BuiltPlace& made, const ShownFiles& shown) {
     for (const Access& access : discovery_.step->trace) {
-      if (!access.in_workspace || !is_within(access.path, made.path)) {
+      const std::string spelled =
+          access.in_workspace && is_within(access.path, made.path) ? from_package(access.path) : "";
+      const size_t at = spelled.empty() ? std::string::npos : script_.find(spelled);
+      if (at == std::string::npos || shown.find(access.path).content.is_folder()) {
         continue;
       }
+      std::string glob = made.path;
+      std::string folder = made.path;
+      bool is_only_match = shell_word(spelled) == spelled && script_.find_first_of("'\"") > at;
       for (const std::string_view name : split(path_below(access.path, made.path), '/')) {
-        if (is_passing_name(name) && contains(request_.script, name)) {
-          notes_.push_back(fmt::format(
-              "the command names {}, which the next run of {} may call otherwise; give that target an output "
-              "with a fixed name, such as {{ path = \"last.ckpt\", from = \"logs/**/last.ckpt\" }}",
-              printable(name), made.label.text()));
-          return;
-        }
+        const bool passes =
+            is_passing_name(name) || name.find_first_not_of("0123456789-") == std::string_view::npos;
+        is_only_match = is_only_match && (!passes || shown.names_in(folder).size() == 1);
+        glob = join_path(glob, passes ? "*" : name);
+        folder = join_path(folder, name);
+      }
+      if (glob != folder && is_only_match) {
+        script_.replace(at, spelled.size(), fmt::format("$(ls -d {})", from_package(glob)));
+      } else if (glob != folder) {
+        notes_.push_back(fmt::format(
+            "the command names {}, which the next run of {} may call otherwise; give that target an output "
+            "with a fixed name, such as {{ path = \"last.ckpt\", from = \"logs/**/last.ckpt\" }}",
+            printable(spelled), made.label.text()));
+        return;
       }
     }
   }
@@ -129,7 +145,7 @@ class Proposer {
                           table_of({{"path", Value::of_string(path + (place.is_folder ? "/" : ""))},
                                     {"from", Value::of_string(from)}}));
     }
-    if (writes.places.empty()) {
+    if (discovery_.written.empty()) {
       notes_.emplace_back(
           "it wrote nothing in the workspace, so only its log and metrics are kept. If it skipped its "
           "work as its results were there already, remove those and the new table, and add it again");
@@ -143,23 +159,7 @@ class Proposer {
     for (const std::string& folder : writes.folders_to_make) {
       target_.command += fmt::format("mkdir -p {}; ", import::path_word(from_package(folder)));
     }
-    target_.command += request_.script;
-  }
-
-  void warn_of_earlier_readers(const Writes& writes, const Graph& others) {
-    for (const Target* other : others.targets) {
-      for (const Input& input : other->inputs) {
-        const auto meets = [&](const Writes::Place& place) {
-          return is_within(input.path, place.path) || is_within(place.path, input.path);
-        };
-        if (input.is_path() && std::ranges::any_of(writes.places, meets)) {
-          notes_.push_back(
-              fmt::format("{0} reads the workspace's own {1}, not what this target writes there; delete its "
-                          "table and add it again",
-                          other->label.text(), printable(input.path)));
-        }
-      }
-    }
+    target_.command += script_;
   }
 
   bool did(const std::function<bool(const Access&)>& test) const {
@@ -240,6 +240,7 @@ class Proposer {
   const DiscoveryRun& discovery_;
   Store& store_;
   const std::string& package_;
+  std::string script_ = request_.script;
   import::DraftTarget target_;
   Strings read_;
   Strings wrote_;
@@ -248,9 +249,9 @@ class Proposer {
 
 }  // namespace
 
-Proposal propose(const Request& request, const DiscoveryRun& discovery, const std::vector<MadePlace>& places,
-                 const Graph& others, Store& store) {
-  return Proposer(request, discovery, store).run(places, others);
+Proposal propose(const Request& request, const DiscoveryRun& discovery, const std::vector<BuiltPlace>& places,
+                 Store& store) {
+  return Proposer(request, discovery, store).run(places);
 }
 
 }  // namespace mlbuild::adopt

@@ -11,7 +11,7 @@ struct Proposal {
   Strings notes;
 };
 
-Proposal propose(const Request& request, const DiscoveryRun& discovery, const std::vector<MadePlace>& places,
-                 const Graph& others, Store& store);
+Proposal propose(const Request& request, const DiscoveryRun& discovery, const std::vector<BuiltPlace>& places,
+                 Store& store);
 
 }  // namespace mlbuild::adopt

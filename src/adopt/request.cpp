@@ -16,18 +16,6 @@ std::string from_package(const std::string& path, const Workspace& workspace, co
   return relative.empty() ? "." : relative;
 }
 
-/// What a step writes outside the workspace is thrown away, so a path that seems meant for that is refused.
-void refuse_outside_output(const std::string& path) {
-  const FileStatus status = status_of(path);
-  const bool is_new =
-      !status.exists() && parent_path(path) != "/" && status_of(std::string(parent_path(path))).is_folder();
-  if (is_new || (status.is_folder() && list_folder(path).empty())) {
-    throw usage_error(fmt::format("the command names {}, which {} and lies outside the workspace",
-                                  printable(path), is_new ? "does not exist" : "is empty"),
-                      "a step keeps only what it writes inside the workspace, so give it a relative path");
-  }
-}
-
 /// A path is the whole word, or follows `=`, as in `--data=/mnt/x`. One outside the workspace joins `inputs`.
 std::string script_word(const std::string& word, const Workspace& workspace,
                         const std::function<bool(const std::string&)>& is_shown, import::NamedValues& inputs,
@@ -47,8 +35,9 @@ std::string script_word(const std::string& word, const Workspace& workspace,
       is_within(workspace.root, path) || is_shown(path)) {
     return shell_word(word);
   }
-  refuse_outside_output(path);
-  if (!status_of(path).exists()) {
+  // What is not there, or is empty, is a place to write to.
+  if (const FileStatus status = status_of(path);
+      !status.exists() || (status.is_folder() && list_folder(path).empty())) {
     return shell_word(word);
   }
   const std::string name = inputs.add(std::string(file_name(path)), Value::of_string(path));
@@ -57,14 +46,16 @@ std::string script_word(const std::string& word, const Workspace& workspace,
                      word.ends_with('/') ? "/" : "");
 }
 
-/// The workspace's folders on the caller's PYTHONPATH.
+/// The caller's PYTHONPATH, if it means the same in every checkout.
 std::string python_path(const Workspace& workspace, const std::string& package) {
   const std::string given = workspace.variables.find("PYTHONPATH").value_or("");
   Strings folders;
   for (const std::string_view folder : split(given, ':')) {
-    if (const std::string path = absolute_path(std::string(folder)); is_within(path, workspace.root)) {
-      folders.push_back(from_package(path, workspace, package));
+    const std::string path = absolute_path(std::string(folder));
+    if (!is_within(path, workspace.root)) {
+      return {};
     }
+    folders.push_back(from_package(path, workspace, package));
   }
   return join(folders, ":");
 }

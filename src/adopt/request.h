@@ -1,5 +1,6 @@
 #pragma once
 
+#include "action/observed_input.h"
 #include "graph/target.h"
 #include "workspace/workspace.h"
 
@@ -27,5 +28,8 @@ Request make_request(const Workspace& workspace, const std::string& name, const 
 /// secret, and so does one whose value is in the command, which then names it. Throws a usage error for a
 /// credential in the command that no variable holds.
 void declare_secrets(Request& request, const Variables& variables);
+
+/// Makes a secret of each credential among the variables that the command used.
+void declare_secrets_used(Request& request, const ObservedInputs& used, const Variables& variables);
 
 }  // namespace mlbuild::adopt

@@ -75,4 +75,14 @@ void declare_secrets(Request& request, const Variables& variables) {
   sort_unique(request.pass_env);
 }
 
+void declare_secrets_used(Request& request, const ObservedInputs& used, const Variables& variables) {
+  for (const ObservedInput& input : used) {
+    if (input.kind == ObservedInput::Kind::Variable &&
+        is_credential(input.name, variables.find(input.name).value_or(""))) {
+      request.secrets.push_back(input.name);
+    }
+  }
+  sort_unique(request.secrets);
+}
+
 }  // namespace mlbuild::adopt

@@ -9,7 +9,7 @@ constexpr Content kFolder{Content::Kind::Folder, {}, 0};
 
 }  // namespace
 
-ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder) {
+ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder), view_(job.view) {
   const Action& action = job.action;
   add(action.package, {Origin::Workspace, kFolder});
   for (const TreeEntry& entry : *action.readable) {
@@ -23,7 +23,6 @@ ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder
     if (place.empty()) {
       continue;
     }
-    input_places_.push_back(place);
     const Origin origin = local.is_stored ? Origin::Target : Origin::Workspace;
     add(place, {origin, file.content.is_folder() ? kFolder : file.content});
     const bool is_stored_folder = local.is_stored && file.content.is_folder();
@@ -33,9 +32,8 @@ ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder
       }
     }
   }
-  for (const std::string& path : job.ignored) {
-    ignored_.insert(path);
-    add(std::string(parent_path(path)), {Origin::Ignored, kFolder});
+  for (const TreeEntry& entry : view_.lazy) {
+    add(std::string(parent_path(entry.path)), {Origin::Lazy, kFolder});
   }
 }
 
@@ -45,25 +43,16 @@ void ShownFiles::add(const std::string& path, Entry entry) {
   }
 }
 
-bool ShownFiles::is_ignored(std::string_view path) const {
-  if (std::ranges::any_of(input_places_, [&](const std::string& place) { return is_within(path, place); })) {
-    return false;
-  }
-  while (!path.empty() && !ignored_.contains(path)) {
-    path = parent_path(path);
-  }
-  return !path.empty();
-}
-
 ShownFiles::Entry ShownFiles::find(const std::string& path) const {
   if (const auto found = entries_.find(path); found != entries_.end()) {
     return found->second;
   }
-  const FileStatus status = is_ignored(path) ? status_of(join_path(root_, path)) : FileStatus();
+  const FileStatus status =
+      view_.lazy_top(path) != nullptr ? status_of(join_path(root_, path)) : FileStatus();
   if (!status.exists()) {
     return {};
   }
-  return {Origin::Ignored, status.is_folder() ? kFolder : Content{Content::Kind::File, {}, status.size}};
+  return {Origin::Lazy, status.is_folder() ? kFolder : Content{Content::Kind::File, {}, status.size}};
 }
 
 Strings ShownFiles::names_in(const std::string& folder) const {
@@ -78,17 +67,10 @@ Strings ShownFiles::names_in(const std::string& folder) const {
        ++entry) {
     take(entry->first);
   }
-  for (auto path = ignored_.lower_bound(prefix); path != ignored_.end() && path->starts_with(prefix);
-       ++path) {
-    if (is_ignored(*path)) {
-      take(*path);
-    }
-  }
-  if (is_ignored(folder)) {
-    for (const FolderEntry& entry : list_folder(join_path(root_, folder))) {
-      if (!is_never_a_source(entry.name)) {
-        names.push_back(entry.name);
-      }
+  for (const FolderEntry& entry : find(folder).content.is_folder() ? list_folder(join_path(root_, folder))
+                                                                   : std::vector<FolderEntry>()) {
+    if (view_.lazy_top(join_path(folder, entry.name)) != nullptr) {
+      names.push_back(entry.name);
     }
   }
   sort_unique(names);

@@ -14,7 +14,7 @@ class ShownFiles {
   enum class Origin : uint8_t {
     None,
     Workspace,
-    Ignored,  ///< Shown only to a discovery run, straight from the disk. Its content has no digest.
+    Lazy,  ///< Its content has no digest.
     Target,
   };
 
@@ -34,12 +34,10 @@ class ShownFiles {
 
  private:
   void add(const std::string& path, Entry entry);
-  bool is_ignored(std::string_view path) const;
 
   std::string root_;
   std::map<std::string, Entry, std::less<>> entries_;
-  std::set<std::string, std::less<>> ignored_;
-  Strings input_places_;
+  const WorkspaceView& view_;
 };
 
 }  // namespace mlbuild::adopt

@@ -27,10 +27,11 @@ std::string glob_for(const std::string& path, const Places& places) {
 }
 
 /// The topmost new file or folder on the way to each written file.
-Places new_places(const Strings& written, const ShownFiles& shown) {
+Places new_places(const Strings& written, const ShownFiles& shown, const Reads& reads) {
   Places places;
   for (const std::string& file : written) {
-    if (!is_clutter(file)) {
+    // As an output, a file that it changes in place would be hidden from it.
+    if (!is_clutter(file) && !contains(reads.changed, file)) {
       std::string top = file;
       while (!shown.find(std::string(parent_path(top))).exists()) {
         top = std::string(parent_path(top));
@@ -44,7 +45,7 @@ Places new_places(const Strings& written, const ShownFiles& shown) {
 /// An output hides what the workspace has at its place.
 bool may_be_output(const std::string& folder, const Action& action, const Reads& reads) {
   const auto holds = [&](const std::string& path) { return is_within(path, folder); };
-  const auto meets = [&](const MadePlace& made) { return holds(made.path) || is_within(folder, made.path); };
+  const auto meets = [&](const BuiltPlace& made) { return holds(made.path) || is_within(folder, made.path); };
   const auto is_code = [](const TreeEntry& entry) { return entry.path.ends_with(".py"); };
   return !is_within(action.package, folder) && std::ranges::none_of(reads.files, holds) &&
          std::ranges::none_of(reads.inputs, holds) && std::ranges::none_of(reads.made, meets) &&
@@ -78,7 +79,7 @@ bool is_passing_name(std::string_view name) {
 }
 
 Writes find_writes(const DiscoveryRun& discovery, const ShownFiles& shown, const Reads& reads) {
-  const Places found = new_places(discovery.written, shown);
+  const Places found = new_places(discovery.written, shown, reads);
   Places places = found;
   while (climb(places, discovery.job.action, reads)) {
   }

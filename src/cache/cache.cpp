@@ -5,9 +5,8 @@
 #include <unordered_set>
 
 #include "base/path.h"
+#include "cache/lazy_files.h"
 #include "os/fs/optional_file.h"
-#include "workspace/glob.h"
-#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -23,17 +22,6 @@ bool has_declared_outputs(const Result& result, const Target& target) {
       });
 }
 
-/// Where the step writes it, from the root. It may hold wildcards.
-std::string place_of(const Output& output, const Action& action) {
-  return normal_path(join_path(action.package, output.from.empty() ? output.path : output.from));
-}
-
-bool hides_on_purpose(const Target& target, const std::string& path) {
-  return std::ranges::any_of(target.read_patterns, [&](const SourcePattern& pattern) {
-    return pattern.excludes && glob_reach(pattern.path, path) == GlobReach::Whole;
-  });
-}
-
 /// A shared record lacks the params of private files. Its key is the job's, so they are the job's too.
 RunRecord with_own_params(RunRecord record, const Job& job) {
   if (const Manifest manifest = job.recorded_manifest();
@@ -44,30 +32,6 @@ RunRecord with_own_params(RunRecord record, const Job& job) {
     record.manifest = manifest.text();
   }
   return record;
-}
-
-/// The files that the step looked for in vain through `may_read`.
-Strings missed_files(const ObservedInputs& inputs, const Action& action) {
-  Strings paths;
-  for (const ObservedInput& input : inputs) {
-    const auto is_output = [&](const Output& output) {
-      return glob_reach(place_of(output, action), input.name) == GlobReach::Whole;
-    };
-    const auto is_input = [&](const ActionInput& given) {
-      return !given.at.empty() && is_within(input.name, given.at);
-    };
-    const auto is_source = [&](const UsedInput& file) {
-      return file.is_source() && is_within(input.name, file.name);
-    };
-    const bool missed = !input.state && (input.kind == ObservedInput::Kind::File ||
-                                         input.kind == ObservedInput::Kind::Presence);
-    if (missed && std::ranges::none_of(action.inputs, is_input) &&
-        std::ranges::none_of(action.files, is_source) && std::ranges::none_of(action.outputs, is_output) &&
-        std::ranges::none_of(split(input.name, '/'), is_never_a_source)) {
-      paths.push_back(input.name);
-    }
-  }
-  return paths;
 }
 
 /// Every change to the key, and the first few others.
@@ -115,73 +79,17 @@ Lookup Cache::look_up(const Query& query) {
     }
   }
   if (lookup.hit) {
-    warn_of_hidden_files(query, lookup);
+    std::ranges::move(reads_of_lazy_files(lookup.hit->record.result, query.job),
+                      std::back_inserter(lookup.reads));
   } else if (!is_quick) {
     lookup.reasons = explain_miss(query, !lookup.damaged.empty(), nearest_shared);
   }
   return lookup;
 }
 
-void Cache::warn_of_hidden_files(const Query& query, Lookup& lookup) {
-  const Result& result = lookup.hit->record.result;
-  const Job& job = query.job;
-  const std::shared_ptr<const ObservedInputs> inputs =
-      job.action.readable ? input_set(result.workspace_inputs).inputs : nullptr;
-  lookup.warnings = unseen_data(result, query.target, job);
-  WorkspaceReader reader(context_.workspace, lookup.reads);
-  for (const std::string& path : inputs ? missed_files(*inputs, job.action) : Strings()) {
-    if (lookup.warnings.empty() && !hides_on_purpose(query.target, path) &&
-        reader.is_file(join_path(job.readable_folder, path))) {
-      lookup.warnings.push_back(
-          fmt::format("it looked for {}, which it is not shown; if it should be, add {} to its may_read",
-                      printable(path), quote(relative_path(path, job.action.package))));
-    }
-  }
-}
-
-Strings Cache::unseen_data(const Result& result, const Target& target, const Job& job) {
-  const Action& action = job.action;
-  const std::shared_ptr<const ObservedInputs> inputs =
-      action.readable ? input_set(result.workspace_inputs).inputs : nullptr;
-  Strings warnings;
-  for (const TrackedPath& tracked : inputs ? context_.workspace.tracked() : std::span<const TrackedPath>()) {
-    const auto is_given = [&](const UsedInput& file) {
-      return is_within(file.origin, tracked.path) || is_within(tracked.path, file.origin);
-    };
-    const auto would_see_it = [&](const ObservedInput& input) {
-      return is_within(input.name, tracked.path) ||
-             (is_within(tracked.path, input.name) && input.kind != ObservedInput::Kind::Module &&
-              (!input.state || input.kind == ObservedInput::Kind::Listing ||
-               input.kind == ObservedInput::Kind::Tree));
-    };
-    const auto makes_it = [&](const Output& output) {
-      return is_within(place_of(output, action), tracked.path);
-    };
-    if (find_entry(*action.readable, tracked.path) != nullptr ||
-        std::ranges::any_of(action.files, is_given) || hides_on_purpose(target, tracked.path) ||
-        std::ranges::any_of(action.outputs, makes_it) || std::ranges::none_of(*inputs, would_see_it)) {
-      continue;
-    }
-    const std::string path = relative_path(tracked.path, action.package);
-    const std::string problem =
-        fmt::format("it looked where the tracked path {} lies, which it is not shown", quote(path));
-    const std::string hint = fmt::format(
-        "to show it, add inputs.data = {{ from = {0}, at = {0} }}; to hide it, add {1} to may_read",
-        quote(path), quote("!" + path));
-    // Many tools list the folder that they start in, and scripts look for the folder that they write to.
-    const auto seeks_it = [&](const ObservedInput& input) {
-      const auto is_below = [&](const Output& output) {
-        return is_within(place_of(output, action), input.name);
-      };
-      return would_see_it(input) && !is_within(action.package, input.name) &&
-             std::ranges::none_of(action.outputs, is_below);
-    };
-    if (std::ranges::any_of(*inputs, seeks_it)) {
-      throw failure(problem, hint);
-    }
-    warnings.push_back(problem + "; " + hint);
-  }
-  return warnings;
+RecordedReads Cache::reads_of_lazy_files(const Result& result, const Job& job) {
+  const InputSet used = job.view.lazy.empty() ? InputSet() : input_set(result.workspace_inputs);
+  return used.inputs ? lazy_reads(job, *used.inputs, context_.workspace) : RecordedReads();
 }
 
 InputSet Cache::input_set(const Digest& set) {

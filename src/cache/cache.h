@@ -62,8 +62,7 @@ struct Lookup {
   Strings reasons;                 ///< For a miss: every difference from what the target was before.
   std::vector<RunRecord> damaged;  ///< Stored results that would have been hits.
   Strings notes;                   ///< For a hit: the edits that it holds across.
-  Strings warnings;
-  RecordedReads reads;  ///< For a hit: what was read beyond the action and the result.
+  RecordedReads reads;             ///< For a hit: what was read beyond the action and the result.
 };
 
 /// The places where results are found.
@@ -86,9 +85,7 @@ class Cache {
 
   Lookup look_up(const Query& query);
 
-  /// Throws if a run looked for a tracked path through `may_read`, which does not show it. Warns if the run
-  /// may only have passed by.
-  Strings unseen_data(const Result& result, const Target& target, const Job& job);
+  RecordedReads reads_of_lazy_files(const Result& result, const Job& job);
 
   /// A set of observed inputs, from the store or else from the lineage.
   InputSet input_set(const Digest& set);
@@ -108,7 +105,6 @@ class Cache {
   bool has_files(const Result& result, const Label& label);
   void find_here(const Query& query, Lookup& lookup);
   void find_shared(const Query& query, Lookup& lookup, Changes& nearest);
-  void warn_of_hidden_files(const Query& query, Lookup& lookup);
   Strings explain_miss(const Query& query, bool damaged, const Changes& nearest_shared);
 
   CacheContext context_;

@@ -10,6 +10,8 @@
 #include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "cache/lazy_files.h"
+#include "cache/variable_inputs.h"
 #include "cache/workspace_inputs.h"
 #include "os/process/program.h"
 
@@ -71,9 +73,10 @@ struct PythonEditAnalyzer::Edit {
 };
 
 Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& job, Detail detail) {
-  Validity validity;
+  Validity validity{changed_variables(inputs, job)};
   std::vector<Edit> edits;
-  const Tree& tree = *job.action.readable;
+  const std::shared_ptr<const Tree> shown = tree_shown(job, inputs);
+  const Tree& tree = *shown;
   for (ChangedInput& changed : changed_inputs(inputs, tree)) {
     const TreeEntry* entry = find_entry(tree, changed.input->name);
     CodeUse use = is_code(*changed.input) ? CodeUse::parse(changed.input->detail) : CodeUse();
@@ -122,8 +125,9 @@ bool PythonEditAnalyzer::select_functions(ObservedInputs& inputs, const Job& job
 
 bool PythonEditAnalyzer::digest_functions(ObservedInputs& inputs, const Job& job) {
   std::vector<Edit> texts;
+  const std::shared_ptr<const Tree> shown = tree_shown(job, inputs);
   for (const ObservedInput& input : std::views::filter(inputs, is_code)) {
-    const TreeEntry* entry = find_entry(*job.action.readable, input.name);
+    const TreeEntry* entry = find_entry(*shown, input.name);
     const double minor = parse_number(input.detail.substr(0, input.detail.find(' '))).value_or(0);
     if (entry == nullptr || !is_compared_by_function(*entry) || !(minor >= kOldestMinor && minor < 100)) {
       return false;

@@ -2,6 +2,7 @@
 
 #include "action/code_use.h"
 #include "base/encoding.h"
+#include "cache/lazy_files.h"
 #include "cache/result_index.h"
 #include "cache/workspace_inputs.h"
 #include "os/fs/sync.h"
@@ -18,11 +19,18 @@ RunRecord begin_record(const Job& job) {
 }
 
 void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record, const Tree* shown) {
-  const Tree& tree = shown != nullptr ? *shown : *job.action.readable;
+  const std::shared_ptr<const Tree> present = shown != nullptr ? nullptr : tree_shown(job, inputs);
+  const Tree& tree = shown != nullptr ? *shown : *present;
   record.result.workspace_inputs = Digest::of(encode(inputs));
   record.result.strong_key = strong_key_of(job, inputs);
   Action used = job.recorded_action();
   used.readable = std::make_shared<const Tree>(used_part(inputs, tree));
+  // So that `reproduce` passes them on.
+  for (const ObservedInput& input : inputs) {
+    if (input.kind == ObservedInput::Kind::Variable && input.state) {
+      put_named(used.pass_env, {input.name, input.state.hex(), {}});
+    }
+  }
   record.action = std::make_shared<const Action>(std::move(used));
   record.inputs = job.action.files;
   std::ranges::move(files_read(inputs, tree), std::back_inserter(record.inputs));

@@ -1,7 +1,7 @@
 #include "cache/result_index.h"
 
 #include "base/encoding.h"
-#include "cache/workspace_inputs.h"
+#include "cache/workspace_use.h"
 
 namespace mlbuild {
 namespace {
@@ -37,7 +37,7 @@ ObservedInputs workspace_inputs_in(Store& store, const Result& result) {
 
 IndexEntry entry_by_bytes(const Job& job, const ObservedInputs& inputs) {
   const ObservedInputs paths = path_set_of(inputs, Granularity::Bytes);
-  return {encode(paths), key_with(job, with_states(paths, *job.action.readable))};
+  return {encode(paths), key_with(job, with_present_states(paths, job))};
 }
 
 void add_entry(const IndexEntry& entry, const Result& result, Store& store, bool sync) {
@@ -96,7 +96,7 @@ std::vector<ActionKey> ResultIndex::strong_keys(const Job& job, const Strings& p
     if (!paths || has_code(*paths) != (granularity == Granularity::Functions)) {
       continue;
     }
-    ObservedInputs inputs = with_states(*paths, *job.action.readable);
+    ObservedInputs inputs = with_present_states(*paths, job);
     if (granularity == Granularity::Bytes || analyzer_.digest_functions(inputs, job)) {
       keys.push_back(key_with(job, inputs));
     }

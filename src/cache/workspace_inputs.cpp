@@ -48,6 +48,9 @@ class TreeReader {
   }
 
   Digest state_of(const ObservedInput& input) {
+    if (input.kind == Kind::Variable) {
+      return input.state;  // No tree has a say in it.
+    }
     if (input.kind == Kind::File || input.kind == Kind::Presence || input.kind == Kind::Code) {
       const TreeEntry* entry = find_entry(tree_, input.name);
       if (entry == nullptr) {
@@ -213,7 +216,7 @@ std::vector<const Access*> workspace_accesses(const Trace& trace) {
         return earlier->kind == Access::Kind::Listing && earlier->process == access.process &&
                earlier->path == access.path;
       });
-    } else if (access.in_workspace) {
+    } else if (access.in_workspace && access.kind != Access::Kind::Variable) {
       kept.push_back(&access);
     }
   }
@@ -307,9 +310,13 @@ Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
 std::vector<UsedInput> keep_files_read(const ObservedInputs& inputs, const Tree& tree,
                                        const std::string& folder, Store& store) {
   std::vector<UsedInput> files = files_read(inputs, tree);
+  constexpr size_t kMostKept = 1000;
+  const bool has_data = files.size() > kMostKept;
   std::erase_if(files, [&](const UsedInput& file) {
-    const Store::Shelf shelf = file.content.size <= kMiB ? Store::Shelf::Sources : Store::Shelf::Blobs;
-    return store.put_copy(join_path(folder, file.name), file.content.digest, shelf);
+    const bool is_data =
+        file.content.size > kMiB || (has_data && !file.name.ends_with(".py") && !file.name.ends_with(".sh"));
+    return is_data ||
+           store.put_copy(join_path(folder, file.name), file.content.digest, Store::Shelf::Sources);
   });
   return files;
 }

@@ -42,7 +42,8 @@ std::vector<UsedInput> files_read(const ObservedInputs& inputs, const Tree& tree
 /// The least tree that gives the step the same. A file of which it saw only the name is empty.
 Tree used_part(const ObservedInputs& inputs, const Tree& tree);
 
-/// Stores those files from a folder that has them. Returns those that are no longer there as they were.
+/// Stores those files from a folder that has them, apart from large ones and from data among thousands.
+/// Returns those that are no longer there as they were.
 std::vector<UsedInput> keep_files_read(const ObservedInputs& inputs, const Tree& tree,
                                        const std::string& folder, Store& store);
 

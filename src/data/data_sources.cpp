@@ -69,6 +69,51 @@ void DataSources::report_difference(const TrackedPath& tracked) {
   }
 }
 
+Tree DataSources::absent_entries(const std::string& path) {
+  const auto tracked = std::ranges::find(workspace_.tracked(), path, &TrackedPath::path);
+  if (tracked == workspace_.tracked().end() || !workspace_.is_absent(*tracked)) {
+    return {};
+  }
+  if (!tracked->content.is_folder()) {
+    return {{path, tracked->content, ""}};
+  }
+  Tree entries{{path, {Content::Kind::Folder, {}, 0}, ""}};
+  const std::shared_ptr<const DataVersion> data = versions_.get(*tracked);
+  for (const TreeEntry& entry : data->tree) {
+    entries.push_back({join_path(path, entry.path), entry.content, ""});
+  }
+  return entries;
+}
+
+void DataSources::fetch_absent(const std::string& path) {
+  for (const TrackedPath* tracked : workspace_.tracked_at(path)) {
+    if (workspace_.is_absent(*tracked)) {
+      versions_.fetch(*tracked, transformed(versions_.get(*tracked)->blobs, &SharedBlob::digest));
+    }
+  }
+}
+
+std::vector<Named<std::string>> DataSources::versions_with(const std::vector<UsedInput>& sources) {
+  std::vector<Named<std::string>> found;
+  for (const TrackedPath& tracked : workspace_.tracked()) {
+    const auto is_inside = [&](const UsedInput& file) {
+      return file.is_source() && is_within(file.name, tracked.path);
+    };
+    const std::shared_ptr<const DataVersion> data =
+        std::ranges::any_of(sources, is_inside) ? versions_.find(tracked.version) : nullptr;
+    const auto differs = [&](const UsedInput& file) {
+      return is_inside(file) &&
+             file.content != (file.name == tracked.path
+                                  ? data->content
+                                  : content_at(data->tree, path_below(file.name, tracked.path)));
+    };
+    if (data && std::ranges::none_of(sources, differs)) {
+      found.push_back({tracked.path, tracked.version, {}});
+    }
+  }
+  return found;
+}
+
 DataSources::Resolved DataSources::resolve(const std::string& path, const Scan& on_disk) {
   Resolved resolved{on_disk.content, false, {}};
   Tree grafts;
@@ -80,11 +125,8 @@ DataSources::Resolved DataSources::resolve(const std::string& path, const Scan& 
       if (is_inside) {
         resolved.content = part_of(*tracked, path);
       } else {
-        grafts.push_back(
-            {std::string(place),
-             tracked->content.is_folder() ? Content{Content::Kind::Folder, {}, 0} : tracked->content, ""});
-        for (const TreeEntry& entry : tracked->content.is_folder() ? versions_.get(*tracked)->tree : Tree()) {
-          grafts.push_back({join_path(place, entry.path), entry.content, ""});
+        for (const TreeEntry& entry : absent_entries(tracked->path)) {
+          grafts.push_back({std::string(path_below(entry.path, path)), entry.content, ""});
         }
       }
     } else {

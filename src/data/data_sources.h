@@ -35,6 +35,15 @@ class DataSources {
   /// Brings one of an action's stored files into the store, if it is from one of these sources.
   void supply(const Action& action, const UsedInput& file);
 
+  /// The entries, by their paths from the root, of a tracked path that is not on the disk; else none.
+  Tree absent_entries(const std::string& path);
+
+  /// Brings into the store the files of the tracked paths at or below this one that are not on the disk.
+  void fetch_absent(const std::string& path);
+
+  /// By tracked path, the versions that have these sources as they are.
+  std::vector<Named<std::string>> versions_with(const std::vector<UsedInput>& sources);
+
  private:
   Content part_of(const TrackedPath& tracked, const std::string& path);
   void report_difference(const TrackedPath& tracked);

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "engine/readable_files.h"
+#include "engine/job_view.h"
 #include "os/net/http.h"
 #include "workspace/declarations/notebook.h"
 #include "workspace/params/params_file.h"
@@ -110,26 +110,6 @@ void add_own_file(Job& job, UsedInput file, InputReader& reader) {
   job.local.push_back(std::move(found.local));
 }
 
-void add_readable(Job& job, const Tree& all) {
-  // What the step is given in another way, or is to write, is not shown.
-  Strings taken;
-  for (const UsedInput& file : job.action.files) {
-    if (file.is_source()) {
-      taken.push_back(file.name);
-    }
-  }
-  for (const ActionInput& input : job.action.inputs) {
-    if (!input.at.empty()) {
-      taken.push_back(input.at);
-    }
-  }
-  for (const Output& output : job.action.outputs) {
-    taken.push_back(
-        normal_path(join_path(job.action.package, output.from.empty() ? output.path : output.from)));
-  }
-  job.action.readable = std::make_shared<const Tree>(without_paths(all, taken));
-}
-
 /// Only bytes with the right checksum are taken, so where they come from is not in the key.
 void set_urls_apart(Job& job) {
   job.credentials.urls = find_named(job.action.params, "urls")->value.words();
@@ -154,6 +134,11 @@ void ActionFactory::bind(Job& job, Platform& platform, RecordedReads& reads) {
     job.action.trainer = reader.trainer(platform).identity;
   }
   job.derive_key();
+}
+
+void ActionFactory::prepare_to_run(Job& job, const Target& target, Platform& platform) {
+  inputs_.keep_frozen();
+  prepare_view(job, target, platform, context_);
 }
 
 void ActionFactory::check(const Target& target, Platform& platform) {
@@ -272,8 +257,7 @@ Job ActionFactory::describe(const Target& target, Platform& platform, std::span<
     add_input(job, input, built, reader);
   }
   if (!target.read_patterns.empty()) {
-    add_readable(job, *reader.readable(target.read_patterns));
-    job.readable_folder = context_.workspace.root;
+    show_readable(job, reader.readable(target.read_patterns), context_);
   }
   bind(job, platform, reads);
   return job;

@@ -23,6 +23,9 @@ class ActionFactory {
   Job describe(const Target& target, Platform& platform, std::span<const TargetReport> built,
                RecordedReads& reads, bool afresh);
 
+  /// Adds what a job needs only if it runs.
+  void prepare_to_run(Job& job, const Target& target, Platform& platform);
+
   std::shared_ptr<const PinnedEnvironment> environment_of(const Target& target, RecordedReads& reads) {
     return InputReader(inputs_, reads).environment(target.environment_parts);
   }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/path.h"
+#include "engine/job_view.h"
 #include "graph/sweep_plan.h"
 #include "os/process/interrupt.h"
 
@@ -84,6 +85,7 @@ std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
 }
 
 std::vector<const TargetReport*> Engine::build(const Graph& graph) {
+  inputs_.freeze(graph);
   std::vector<const TargetReport*> reports = run_passes(graph);
   std::erase_if(reports, [](const TargetReport* report) { return names_share(report->label); });
   shared_.finish();
@@ -149,6 +151,7 @@ Job Engine::describe_for_this_machine(const Target& target) {
   Job job = actions_.describe(target, platform, passes_.back().reports(), unused, true);
   job.gpus = platform.resources().take(job.action).gpus;
   materializer_.supply_inputs(job);
+  actions_.prepare_to_run(job, target, platform);
   return job;
 }
 
@@ -158,15 +161,31 @@ int Engine::open_shell(const Target& target) {
   return worker_.open_shell(job, listener);
 }
 
-DiscoveryRun Engine::discover(const Target& target, Strings ignored, JobListener& listener) {
+DiscoveryRun Engine::discover(const Target& target, bool refuses_input, JobListener& listener) {
   Job job = describe_for_this_machine(target);
   job.is_discovery = true;
-  job.ignored = std::move(ignored);
-  job.run = random_name(32);
-  job.log_path = join_path(workspace_.log_folder(), job.run);
-  DiscoveryRun discovery = worker_.discover(std::move(job), listener);
-  digests_.save();
-  return discovery;
+  job.refuses_input = refuses_input;
+  job.view.made.clear();  // Which outputs it uses is what the run is to find out.
+  while (true) {
+    job.run = random_name(32);
+    job.log_path = join_path(workspace_.log_folder(), job.run);
+    DiscoveryRun discovery = worker_.discover(job, listener);
+    digests_.save();
+    if (!meet_needs(job, discovery.outcome.needs, context_)) {
+      return discovery;
+    }
+    listener.notice(job.action.label + " starts again: " + discovery.outcome.error);
+    worker_.set_aside(discovery);
+  }
+}
+
+Strings Engine::packages_in_view() {
+  RecordedReads unused;
+  return InputReader(inputs_, unused).readable({SourcePattern()}).packages;
+}
+
+std::shared_ptr<const ObservedInputs> Engine::last_workspace_inputs(const Label& label) {
+  return cache_.input_set(last_results_.find(label).value_or(Result()).workspace_inputs).inputs;
 }
 
 }  // namespace mlbuild

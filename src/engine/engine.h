@@ -39,8 +39,14 @@ class Engine {
   /// Runs bash in the sandbox of a target whose dependencies `build` has built. Returns its exit status.
   int open_shell(const Target& target);
 
-  /// Runs a target whose dependencies `build` has found, and shows it `ignored` too. It stores no result.
-  DiscoveryRun discover(const Target& target, Strings ignored, JobListener& listener);
+  /// Runs a target whose dependencies `build` has found. It stores no result.
+  DiscoveryRun discover(const Target& target, bool refuses_input, JobListener& listener);
+
+  /// The packages that a step would meet which may read the whole workspace.
+  Strings packages_in_view();
+
+  /// What a target's last result used under `may_read`; null if that is not known.
+  std::shared_ptr<const ObservedInputs> last_workspace_inputs(const Label& label);
 
   Reproduction reproduction(Reproduction::Listings listings) {
     return {context_, actions_, runner_, std::move(listings)};

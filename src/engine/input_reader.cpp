@@ -2,9 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "base/parallel.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "engine/readable_files.h"
+#include "base/unless_failed.h"
+#include "cache/variable_inputs.h"
+#include "engine/made_places.h"
+#include "graph/sweep_plan.h"
 #include "workspace/glob.h"
 #include "workspace/workspace_reader.h"
 
@@ -29,11 +33,6 @@ void refuse_lfs_pointers(const LocalFile& local, const std::string& origin) {
 
 }  // namespace
 
-Digest answer_for(const Content& content) {
-  Digest answer = content.digest;
-  return answer += {0, static_cast<uint64_t>(content.kind)};
-}
-
 Scan InputSources::recent_scan(const std::string& name, bool afresh, const std::function<Scan()>& scan) {
   constexpr double kFreshSeconds = 1;
   if (!afresh && has_scans_) {
@@ -50,6 +49,70 @@ Scan InputSources::recent_scan(const std::string& name, bool afresh, const std::
     has_scans_ = true;
   }
   return found;
+}
+
+/// A package that has a fault must fail only the builds that need it.
+std::vector<MadePlace> InputSources::places_in(const std::string& package) {
+  const std::lock_guard lock(packages_mutex_);
+  if (!packages_) {
+    packages_.emplace(context_.workspace, std::vector<Override>());
+  }
+  const auto targets =
+      unless_failed([&] { return packages_->match({Pattern::Scope::Package, {package, "all"}}); });
+  std::vector<MadePlace> places;
+  for (const DeclaredTarget* declared : targets.value_or(std::vector<DeclaredTarget*>())) {
+    std::ranges::move(places_of(declared->target), std::back_inserter(places));
+  }
+  return places;
+}
+
+const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern>& patterns) {
+  const std::string name = encode(patterns);
+  if (const std::lock_guard lock(mutex_); frozen_.contains(name)) {
+    return frozen_.at(name);
+  }
+  ReadableFiles files = scan_readable(context_.workspace, patterns, git_.get(), context_.store.digests());
+  WorkspaceView& view = files.view;
+  view.variables = countable_variables(portable_variables(context_.workspace));
+  for (const std::string& package : files.packages) {
+    std::ranges::move(places_in(package), std::back_inserter(files.made));
+  }
+  Digest digest = content_of(*files.tree).digest;
+  digest += Digest::of(encode(view.lazy) + encode(transformed(files.made, &MadePlace::path)) +
+                       encode(view.variables));
+  const std::lock_guard lock(mutex_);
+  return frozen_.try_emplace(name, Frozen{std::move(files), digest}).first->second;
+}
+
+void InputSources::freeze(const Graph& graph) {
+  has_later_steps_ = graph.targets.size() > 1;
+  std::map<std::string, const Target*> observed;
+  for (const Target* target : graph.targets) {
+    const Target& step = target->sweep ? target->sweep->trial : *target;
+    has_later_steps_ = has_later_steps_ || target->sweep || step.each || step.retries > 0;
+    if (!step.read_patterns.empty()) {
+      observed.try_emplace(encode(step.read_patterns), &step);
+    }
+  }
+  const std::vector<const Target*> steps =
+      transformed(observed, [](const auto& entry) { return entry.second; });
+  // Trouble is met again, and reported, when the target is described.
+  parallel_for(steps.size(), 8,
+               [&](size_t i) { unless_failed([&] { return &frozen(steps[i]->read_patterns); }); });
+}
+
+void InputSources::keep_frozen() {
+  std::call_once(kept_, [this] {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [patterns, frozen] : frozen_) {
+      const Tree& tree = *frozen.files.tree;
+      parallel_for(has_later_steps_ ? tree.size() : 0, 128, [&](size_t i) {
+        if (tree[i].content.size > 0) {
+          context_.store.put_copy(context_.workspace.on_disk(tree[i].path), tree[i].content.digest);
+        }
+      });
+    }
+  });
 }
 
 /// The answer is a digest of all that `read` returns.
@@ -90,15 +153,11 @@ std::string InputReader::text(const std::string& path) {
   return text ? std::move(*text) : throw failure("cannot read " + printable(path));
 }
 
-std::shared_ptr<const Tree> InputReader::readable(const std::vector<SourcePattern>& patterns) {
+const ReadableFiles& InputReader::readable(const std::vector<SourcePattern>& patterns) {
   RecordedRead& recorded = reads_.emplace_back(RecordedRead{Kind::Readable, encode(patterns)});
-  const Scan scan = sources_.recent_scan("may_read " + recorded.subject, afresh_, [&] {
-    const auto tree =
-        scan_readable(context_.workspace, patterns, sources_.git_.get(), context_.store.digests()).tree;
-    return Scan{content_of(*tree), tree};
-  });
-  recorded.answer = scan.content.digest;
-  return scan.tree;
+  const InputSources::Frozen& frozen = sources_.frozen(patterns);
+  recorded.answer = frozen.digest;
+  return frozen.files;
 }
 
 std::vector<Named<std::string>> InputReader::variables(const std::string& pattern) {

@@ -4,7 +4,8 @@
 #include <mutex>
 
 #include "engine/build_context.h"
-#include "workspace/git/git.h"
+#include "engine/readable_files.h"
+#include "workspace/declarations/package_set.h"
 
 namespace mlbuild {
 
@@ -17,8 +18,23 @@ class InputSources {
   InputSources(const BuildContext& context, RegisteredResults registered)
       : context_(context), registered_(std::move(registered)) {}
 
+  /// Takes the workspace as it is now for all the observed steps of a graph.
+  void freeze(const Graph& graph);
+
+  /// Stores those files, so that an edit cannot take them from a later step. Call it before a step runs.
+  void keep_frozen();
+
  private:
   friend class InputReader;
+
+  struct Frozen {
+    ReadableFiles files;
+    Digest digest;
+  };
+
+  /// The first scan stands for the whole build.
+  const Frozen& frozen(const std::vector<SourcePattern>& patterns);
+  std::vector<MadePlace> places_in(const std::string& package);
 
   /// A folder that many targets read is scanned once in a second, unless `afresh`.
   Scan recent_scan(const std::string& name, bool afresh, const std::function<Scan()>& scan);
@@ -29,6 +45,11 @@ class InputSources {
   std::atomic<bool> has_scans_ = false;
   std::mutex mutex_;
   std::map<std::string, std::pair<Scan, double>> scans_;  ///< With when each was made.
+  std::map<std::string, Frozen> frozen_;                  ///< By their encoded patterns.
+  std::mutex packages_mutex_;
+  std::optional<PackageSet> packages_;
+  bool has_later_steps_ = false;
+  std::once_flag kept_;
 };
 
 /// The only way in which an action learns of the world. Each method records its read, even one that throws,
@@ -47,7 +68,7 @@ class InputReader {
   /// A file or folder of the user's, by its path from the root. Throws if it is gone.
   OwnFile own_file(const std::string& path);
   std::string text(const std::string& path);
-  std::shared_ptr<const Tree> readable(const std::vector<SourcePattern>& patterns);
+  const ReadableFiles& readable(const std::vector<SourcePattern>& patterns);
   /// The caller's variables whose names match.
   std::vector<Named<std::string>> variables(const std::string& pattern);
   std::shared_ptr<const PinnedEnvironment> environment(const std::vector<EnvironmentPart>& parts);
@@ -68,8 +89,5 @@ class InputReader {
   RecordedReads& reads_;
   bool afresh_;
 };
-
-/// The answer of a read that found this content.
-Digest answer_for(const Content& content);
 
 }  // namespace mlbuild

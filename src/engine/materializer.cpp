@@ -2,12 +2,13 @@
 
 #include "action/code_use.h"
 #include "base/path.h"
+#include "cache/lazy_files.h"
 #include "cache/recording.h"
 #include "cache/workspace_inputs.h"
 #include "engine/gates.h"
-#include "engine/input_reader.h"
 #include "os/process/interrupt.h"
 #include "worker/staging/staging.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 
@@ -96,7 +97,7 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
   }
   keep_sources(query.job, context_.store);
   if (const auto read = cache_.input_set(result.workspace_inputs).inputs) {
-    keep_files_read(*read, *query.job.action.readable, query.job.readable_folder, context_.store);
+    keep_files_read(*read, *tree_shown(query.job, *read), query.job.readable_folder, context_.store);
     for (const Digest& text : code_texts(*read)) {
       context_.store.put_copy(context_.store.layout().blob(text), text, Store::Shelf::Sources);
     }

@@ -1,160 +1,195 @@
 #include "engine/readable_files.h"
 
-#include <mutex>
-#include <unordered_set>
-
+#include "base/clock.h"
+#include "base/parallel.h"
 #include "base/path.h"
-#include "store/scan.h"
+#include "base/units.h"
+#include "base/unless_failed.h"
+#include "os/fs/draft.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
 
-/// The file or folder that an entry spells out, before any wildcard.
-std::string fixed_part(const SourcePattern& pattern) {
-  const size_t star = pattern.path.find('*');
-  return std::string(star == std::string::npos ? pattern.path
-                                               : parent_path(pattern.path.substr(0, star + 1)));
-}
+constexpr Content kFolderEntry{Content::Kind::Folder, {}, 0};
 
-class Selector {
+/// Past these, a file or folder is taken for data. A folder's own size tells without listing it.
+constexpr uint64_t kLargestCopied = kMiB;
+constexpr uint64_t kLargestListing = 256 * kKiB;
+constexpr size_t kMostEntries = 5000;
+
+class ReadableScanner {
  public:
-  Selector(const Workspace& workspace, const std::vector<SourcePattern>& patterns, const GitIgnore& git)
-      : workspace_(workspace), patterns_(patterns), git_(git) {
+  ReadableScanner(const Workspace& workspace, const std::vector<SourcePattern>& patterns,
+                  const GitIgnore& git)
+      : workspace_(workspace), git_(git) {
+    view_.frozen_ns = unix_nanoseconds();
     for (const SourcePattern& pattern : patterns) {
-      const std::string fixed = fixed_part(pattern);
-      if (!pattern.excludes && !fixed.empty()) {
-        named_.emplace_back(fixed,
-                            git_.ignores(fixed, status_of(join_path(workspace_.root, fixed)).is_folder()));
+      (pattern.excludes ? view_.hidden : view_.covered).push_back(pattern.path);
+    }
+    for (const std::string& own : {workspace.store_folder(), join_path(workspace.top, kTrackingFolder)}) {
+      if (is_within(own, workspace.root)) {
+        view_.hidden.emplace_back(path_below(own, workspace.root));
       }
     }
   }
 
-  Strings ignored;
-
-  bool wants(const std::string& path, bool is_folder) {
-    GlobReach reach = GlobReach::None;
-    for (const SourcePattern& pattern : patterns_) {
-      const GlobReach one = pattern.path.empty() ? GlobReach::Whole : glob_reach(pattern.path, path);
-      if (pattern.excludes && one == GlobReach::Whole) {
-        return false;
+  ReadableFiles run(FileDigests& digests) {
+    // Scans start at what the entries name. From the root, each package would list all the others.
+    Strings starts = transformed(view_.covered, [](const std::string& glob) {
+      const size_t star = glob.find('*');
+      return std::string(star == std::string::npos ? glob : parent_path(glob.substr(0, star + 1)));
+    });
+    sort_unique(starts);
+    for (const std::string& start : starts) {
+      const auto is_above = [&](const std::string& other) {
+        return other != start && is_within(start, other);
+      };
+      for (std::string_view above = start; !above.empty() && !leaves_folder(start);) {
+        above = parent_path(above);
+        if (status_of(full(join_path(above, "BUILD.toml"))).exists()) {
+          packages_.emplace_back(above);
+        }
       }
-      reach = pattern.excludes ? reach : std::max(reach, one);
+      if (start.empty()) {
+        enter(start);
+      } else if (!leaves_folder(start) && std::ranges::none_of(starts, is_above) &&
+                 std::ranges::none_of(split(start, '/'), is_never_a_source)) {
+        visit(start, status_of(full(start)).is_file() ? FolderEntry::Type::File : FolderEntry::Type::Folder);
+      }
     }
-    if (reach < (is_folder ? GlobReach::Below : GlobReach::Whole)) {
-      return false;
+    for (const TrackedPath& tracked : workspace_.tracked()) {
+      if (view_.covers(tracked.path) && !view_.hides(tracked.path) && workspace_.is_absent(tracked)) {
+        add_lazy(tracked.path, tracked.content.kind, true);
+      }
     }
-    if (is_named(path, is_folder)) {
-      return true;
-    }
-    if (is_folder ? is_installation(path) : is_mlbuilds(file_name(path))) {
-      return false;
-    }
-    if (!git_.ignores(path, is_folder)) {
-      return true;
-    }
-    const std::lock_guard lock(mutex_);
-    ignored.push_back(path);
-    return false;
+    digest_files(digests);
+    std::ranges::sort(view_.lazy, {}, &TreeEntry::path);
+    std::ranges::sort(view_.ignored);
+    sort_unique(packages_);
+    return {std::make_shared<const Tree>(assemble_tree(std::move(entries_)).tree), std::move(view_),
+            std::move(packages_)};
   }
 
  private:
-  /// An entry leads through it, names an ignored folder that holds it, or spells a part of its name, as
-  /// `*.csv` does.
-  bool is_named(const std::string& path, bool is_folder) const {
-    const auto leads_to_it = [&](const std::pair<std::string, bool>& entry) {
-      return is_within(entry.first, path) || (entry.second && is_within(path, entry.first));
-    };
-    const auto spells_it = [&](const SourcePattern& pattern) {
-      const std::string_view last = file_name(pattern.path);
-      return last.find_first_not_of('*') != std::string_view::npos && name_matches(last, file_name(path)) &&
-             glob_reach(pattern.path, path) == GlobReach::Whole;
-    };
-    return std::ranges::any_of(named_, leads_to_it) ||
-           (!is_folder && std::ranges::any_of(patterns_, spells_it));
+  std::string full(const std::string& path) const { return join_path(workspace_.root, path); }
+
+  /// Whether an entry is the path or leads through it.
+  bool is_named(const std::string& path) const {
+    return std::ranges::any_of(view_.covered, [&](const std::string& glob) { return is_within(glob, path); });
   }
 
-  bool is_installation(const std::string& path) const {
-    const std::string folder = join_path(workspace_.root, path);
-    return folder == store_ || folder == tracking_ || status_of(folder + "/pyvenv.cfg").exists() ||
-           status_of(folder + "/conda-meta").exists();
+  bool leads_to_covered(const std::string& folder) const {
+    return std::ranges::any_of(
+        view_.covered, [&](const std::string& glob) { return glob_reach(glob, folder) == GlobReach::Below; });
   }
 
-  static bool is_mlbuilds(std::string_view name) {
-    return name == "BUILD.toml" || name == "workspace.toml" || name == "mlbuild.lock" ||
-           name == "registry.toml";
+  void add_lazy(const std::string& path, Content::Kind kind, bool is_ignored) {
+    view_.lazy.push_back({path, {kind, {}, 0}, ""});
+    if (is_ignored && !is_named(path)) {
+      view_.ignored.push_back(path);
+    }
+    if (const std::string folder(parent_path(path)); !folder.empty()) {
+      entries_.push_back({folder, kFolderEntry, ""});
+    }
+  }
+
+  void visit(const std::string& path, FolderEntry::Type type) {
+    using Type = FolderEntry::Type;
+    const FileStatus status = type == Type::File ? FileStatus{.mode = S_IFREG} : status_of(full(path));
+    const bool is_covered = view_.covers(path);
+    if (view_.hides(path) || (status.is_file() ? !is_covered : !status.is_folder())) {
+      return;
+    }
+    const bool holds_itself =
+        type == Type::Link && status.is_folder() &&
+        is_within(real_path(full(std::string(parent_path(path)))), real_path(full(path)));
+    if (holds_itself) {
+      return;
+    }
+    if (status.is_file()) {
+      const bool is_ignored = git_.ignores(path, false);
+      if (is_mlbuilds_own(file_name(path)) && !is_named(path)) {
+        return;
+      }
+      if (is_ignored || type == Type::Link) {
+        add_lazy(path, Content::Kind::File, is_ignored);
+      } else {
+        entries_.push_back({path, {}, ""});
+      }
+    } else if (!is_named(path) && (status_of(full(path) + "/pyvenv.cfg").exists() ||
+                                   status_of(full(path) + "/conda-meta").exists())) {
+      view_.installations.push_back(path);
+    } else if (is_covered) {
+      visit_covered_folder(path, status, type == Type::Link);
+    } else if (leads_to_covered(path)) {
+      enter(path);
+    }
+  }
+
+  void visit_covered_folder(const std::string& path, const FileStatus& status, bool is_link) {
+    const bool is_ignored =
+        git_.ignores(path, true) || std::ranges::count(workspace_.tracked(), path, &TrackedPath::path) > 0;
+    // After so many ignored files, the folders that git does not know are likely to hold more of them.
+    const bool is_data =
+        status.size > kLargestListing || (view_.ignored.size() > kMostEntries && !git_.tracks(path, true));
+    if (is_ignored || is_link || (is_data && !status_of(full(path) + "/BUILD.toml").exists()) ||
+        !enter(path)) {
+      add_lazy(path, Content::Kind::Folder, is_ignored || git_.ignores(path + "/any", false));
+    } else {
+      entries_.push_back({path, kFolderEntry, ""});
+    }
+  }
+
+  /// Says no if the folder cannot be listed.
+  bool enter(const std::string& folder) {
+    const auto listing = unless_failed([&] { return list_folder(full(folder)); });
+    for (const FolderEntry& entry : listing.value_or(std::vector<FolderEntry>())) {
+      if (entry.name == "BUILD.toml") {
+        packages_.push_back(folder);
+      }
+      if (!is_never_a_source(entry.name) && !is_draft(entry.name)) {
+        visit(join_path(folder, entry.name), entry.type);
+      }
+    }
+    return listing.has_value();
+  }
+
+  /// A file that cannot be read, or keeps changing, must fail only a step that uses it.
+  void digest_files(FileDigests& digests) {
+    const Descriptor root = open_file(workspace_.root, O_PATH);
+    parallel_for(entries_.size(), 128, [&](size_t i) {
+      TreeEntry& entry = entries_[i];
+      FileStatus status = entry.content.is_folder() ? FileStatus() : status_of(entry.path, root.get());
+      if (status.is_file() && status.size <= kLargestCopied) {
+        entry.content =
+            unless_failed([&] { return digests.of(entry.path, status, root.get()); }).value_or(Content());
+      }
+    });
+    Strings others;
+    std::erase_if(entries_, [&](const TreeEntry& entry) {
+      if (entry.content.kind == Content::Kind::None) {
+        others.push_back(entry.path);
+      }
+      return entry.content.kind == Content::Kind::None;
+    });
+    for (const std::string& path : others) {
+      add_lazy(path, Content::Kind::File, false);
+    }
   }
 
   const Workspace& workspace_;
-  std::string store_ = workspace_.store_folder();
-  std::string tracking_ = join_path(workspace_.top, kTrackingFolder);
-  const std::vector<SourcePattern>& patterns_;
   const GitIgnore& git_;
-  std::vector<std::pair<std::string, bool>>
-      named_;  ///< What each entry spells out, and whether git ignores that.
-  std::mutex mutex_;
+  WorkspaceView view_;
+  Tree entries_;
+  Strings packages_;
 };
 
 }  // namespace
 
 ReadableFiles scan_readable(const Workspace& workspace, const std::vector<SourcePattern>& patterns,
                             const GitIgnore& git, FileDigests& digests) {
-  Selector selector(workspace, patterns, git);
-  // Scans start at what the entries name. From the root, each package would list all the others.
-  Strings starts;
-  for (const SourcePattern& pattern : patterns) {
-    const std::string start = fixed_part(pattern);
-    const auto covers_it = [&](const std::string& other) { return is_within(start, other); };
-    if (!pattern.excludes && !leaves_folder(start) && std::ranges::none_of(starts, covers_it) &&
-        std::ranges::none_of(split(start, '/'), is_never_a_source)) {
-      std::erase_if(starts, [&](const std::string& other) { return is_within(other, start); });
-      starts.push_back(start);
-    }
-  }
-  std::shared_ptr<const Tree> whole;
-  Tree entries;
-  for (const std::string& start : starts) {
-    const std::string path = join_path(workspace.root, start);
-    const auto wants = [&](const std::string& below, bool is_folder) {
-      return selector.wants(join_path(start, below), is_folder);
-    };
-    if (const FileStatus status = status_of(path); start.empty()) {
-      whole = scan_part(workspace.root, wants, digests).tree;
-    } else if (status.is_file() && selector.wants(start, false)) {
-      entries.push_back({start, scan_source(path, digests).content});
-    } else if (status.is_folder() && selector.wants(start, true)) {
-      const Scan scan = scan_part(path, wants, digests);
-      for (const TreeEntry& entry : *scan.tree) {
-        entries.emplace_back(entry).path = join_path(start, entry.path);
-      }
-    }
-  }
-  std::ranges::sort(selector.ignored);
-  return {whole ? whole : std::make_shared<const Tree>(assemble_tree(std::move(entries)).tree),
-          std::move(selector.ignored)};
-}
-
-Tree without_paths(const Tree& tree, const Strings& paths) {
-  const std::unordered_set<std::string_view> hidden(paths.begin(), paths.end());
-  Tree kept;
-  kept.reserve(tree.size());
-  const auto drop_empty_folders_before = [&](std::string_view path) {
-    while (!kept.empty() && kept.back().content.is_folder() && !is_within(path, kept.back().path)) {
-      kept.pop_back();
-    }
-  };
-  std::optional<std::string_view> skipped = hidden.contains("") ? std::optional("") : std::nullopt;
-  for (const TreeEntry& entry : tree) {
-    if (hidden.contains(entry.path) && !(skipped && is_within(entry.path, *skipped))) {
-      skipped = entry.path;
-    }
-    if (!skipped || !is_within(entry.path, *skipped)) {
-      drop_empty_folders_before(entry.path);
-      kept.push_back(entry);
-    }
-  }
-  drop_empty_folders_before("");
-  return kept;
+  return ReadableScanner(workspace, patterns, git).run(digests);
 }
 
 }  // namespace mlbuild

@@ -4,7 +4,10 @@
 
 #include "base/first_few.h"
 #include "base/path.h"
+#include "base/units.h"
+#include "cache/lazy_files.h"
 #include "cache/recording.h"
+#include "cache/variable_inputs.h"
 #include "cache/workspace_inputs.h"
 #include "engine/action_factory.h"
 #include "engine/gates.h"
@@ -117,6 +120,16 @@ class RunListener : public JobListener {
   bool announced_ = false;
 };
 
+/// The files that a commit has to hold for a run to be clean. Data is not expected in one.
+std::vector<UsedInput> code_read(const ObservedInputs& inputs, const Job& job) {
+  std::vector<UsedInput> files = files_read(inputs, *tree_shown(job, inputs));
+  std::erase_if(files, [&](const UsedInput& file) {
+    const bool is_lazy = job.view.lazy_top(file.name) != nullptr;
+    return file.content.size > kMiB || (is_lazy && !is_code_or_configuration(file.name));
+  });
+  return files;
+}
+
 }  // namespace
 
 void Runner::sign(const Target* target, const Job& job, RunRecord& record) {
@@ -157,9 +170,16 @@ Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
   record.started_ms = std::min(
       record.started_ms, context_.clock.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
   if (outcome.workspace_inputs && record.git.state == "clean" &&
-      (outcome.shown || !context_.history.commit_has(record.git.commit, files_read(*outcome.workspace_inputs,
-                                                                                   *job.action.readable)))) {
+      (outcome.shown ||
+       !context_.history.commit_has(record.git.commit, code_read(*outcome.workspace_inputs, job)))) {
     record.git.state = "dirty";
+  }
+  if (outcome.workspace_inputs && !context_.workspace.tracked().empty()) {
+    const ObservedInputs& used = *outcome.workspace_inputs;
+    for (const Named<std::string>& version :
+         context_.data.versions_with(files_read(used, *tree_shown(job, used)))) {
+      outcome.facts.push_back({std::string(kDataFact) + version.name, version.value});
+    }
   }
   add_cost(outcome.times, platform.settings(), job.action.nodes, record);
   Run run{job, std::move(record), std::move(outcome), false, {}, std::move(deferral)};
@@ -246,8 +266,7 @@ Strings Runner::record_union(const Target& target, const Job& job, const Platfor
   sign(&target, job, record);
   add_facts(job.action, platform, record.facts);
   if (details.workspace_inputs && record.git.state == "clean" &&
-      !context_.history.commit_has(record.git.commit,
-                                   files_read(*details.workspace_inputs, *job.action.readable))) {
+      !context_.history.commit_has(record.git.commit, code_read(*details.workspace_inputs, job))) {
     record.git.state = "dirty";
   }
   if (record.result.log) {

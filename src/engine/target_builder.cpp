@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include "action/unknown_in_dry_run.h"
+#include "cache/lazy_files.h"
 #include "cache/recording.h"
 #include "cache/workspace_inputs.h"
+#include "cache/workspace_use.h"
 #include "engine/gates.h"
+#include "engine/job_view.h"
 #include "engine/repeat/differences.h"
 #include "os/process/interrupt.h"
 #include "worker/staging/staging.h"
@@ -174,7 +177,7 @@ Lookup TargetBuilder::look_up(const Task& task, const PendingJob& pending, Query
   report.is_placed = needs_files || (!is_shared && !only_requested);
   report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
   std::ranges::move(lookup.notes, std::back_inserter(report.reasons));
-  report.warnings = std::move(lookup.warnings);
+  report.warnings.clear();
   if (pending.is_from_expansion()) {
     report.facts = lookup.hit->record.facts;
   }
@@ -216,20 +219,27 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
   TargetReport& report = task.report;
   Job& job = pending.job;
   stages_.materializer.supply_inputs(job);
+  stages_.actions.prepare_to_run(job, *report.target, pending.executor.platform());
   job.purpose = plan.purpose;
   const Strings reasons = report.reasons;
   for (int retry = 1;; ++retry) {
     Run run = stages_.runner.execute(job, pending.executor, report);
     const Result result = run.record.result;
+    const Needs needs = run.outcome.needs;
     if (pending.is_from_expansion()) {
       report.facts = run.record.facts;
     }
     conclude(task, plan, run);
     const bool is_done = stages_.runner.finish(std::move(run), report);
     if (report.status == Status::Ran) {
-      std::ranges::move(stages_.cache.unseen_data(plan.expected.value_or(result), *report.target, job),
-                        std::back_inserter(report.warnings));
+      std::ranges::move(stages_.cache.reads_of_lazy_files(result, job), std::back_inserter(report.reads));
       report_result(plan.expected.value_or(result), report);
+    }
+    if (!needs.empty() && interrupt_count() == 0 && meet_needs(job, needs, context_)) {
+      context_.display.notice(fmt::format("{} starts again: {}", report.label, report.error));
+      report.reasons = reasons;
+      --retry;
+      continue;
     }
     if (is_done || report.usable || retry > report.target->retries || interrupt_count() > 0) {
       return;
@@ -324,9 +334,15 @@ void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
   keep_sources(job, store);
   if (job.action.readable) {
     // The edited code has not run, so it may read anything that it is shown.
-    const Tree& tree = *job.action.readable;
-    const ObservedInputs inputs = everything_in(tree, *evidence.workspace.inputs);
-    if (const auto edited = keep_files_read(inputs, tree, job.readable_folder, store); !edited.empty()) {
+    ObservedInputs inputs = everything_in(*job.action.readable, *evidence.workspace.inputs);
+    for (const ObservedInput& input : *evidence.workspace.inputs) {
+      if (input.kind == ObservedInput::Kind::Variable || job.view.lazy_top(input.name) != nullptr) {
+        inputs.push_back(input.kind == ObservedInput::Kind::Code ? ObservedInput{.name = input.name} : input);
+      }
+    }
+    inputs = with_present_states(std::move(inputs), job);
+    if (const auto edited = keep_files_read(inputs, *tree_shown(job, inputs), job.readable_folder, store);
+        !edited.empty()) {
       throw SourceChanged(edited[0].name);
     }
     note_files_read(job, inputs, record);

@@ -10,6 +10,7 @@
 #include "environment/declared/installed_environment.h"
 #include "os/process/variables.h"
 #include "store/scan.h"
+#include "workspace/workspace_view.h"
 
 namespace mlbuild {
 
@@ -27,7 +28,7 @@ struct LocalFile {
 
 /// What a step needs and a record must not hold.
 struct Credentials {
-  std::vector<Named<std::string>> passed;  ///< The values of `pass_env`.
+  std::vector<Named<std::string>> passed;  ///< The values of `pass_env`, and of what an observed step names.
   Strings urls;                            ///< Whole; empty to use the action's.
   std::optional<Recipe> recipe;            ///< Whole; absent to use the action's.
   Secrets masked;  ///< The credentials in the action's command, params and `env`, and among `passed`.
@@ -54,15 +55,21 @@ struct Job {
   bool exact = false;    ///< Every byte of what an earlier run read counts, and no accepted edit does.
   std::string checkout;  ///< Tells the checkouts apart that share a store or a cluster.
 
+  WorkspaceView view;
+
   // The rest means something on one machine only.
   Manifest manifest;
   ActionKey key;
-  std::vector<LocalFile> local;  ///< For each of the action's files.
-  std::string readable_folder;   ///< Where the action's readable files are; empty if they are stored.
+  std::vector<LocalFile> local;    ///< For each of the action's files.
+  std::string readable_folder;     ///< Where the action's readable files are; empty if they are stored.
+  FileDigests* digests = nullptr;  ///< For the lazy files there.
+
+  /// The entries, by their paths from the root, of the version of a tracked path that is not on the disk.
+  std::function<Tree(const std::string&)> absent_data;
 
   /// The discovery run of `mlbuild add`, whose step may write over its inputs.
   bool is_discovery = false;
-  Strings ignored;  ///< What git ignores in `readable_folder`, and a discovery run is shown too.
+  bool refuses_input = false;  ///< The step is stopped if it reads standard input.
 
   bool keeps_failed_folder = false;  ///< Whole, with its sources and inputs.
   Strings gpus;
@@ -96,7 +103,7 @@ struct Job {
 
   static auto fields(auto& self) {
     return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact,
-                    self.checkout);
+                    self.checkout, self.view);
   }
 };
 

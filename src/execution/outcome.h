@@ -28,6 +28,15 @@ struct StepTimes {
   }
 };
 
+/// What an observed step was stopped for, and may be started again with.
+struct Needs {
+  Strings files;  ///< Lazy entries.
+  Strings variables;
+
+  bool empty() const { return files.empty() && variables.empty(); }
+  static auto fields(auto& self) { return std::tie(self.files, self.variables); }
+};
+
 /// How a job went. The files that it names are in the store.
 struct Outcome {
   RunStatus status = RunStatus::Done;
@@ -49,6 +58,8 @@ struct Outcome {
   std::shared_ptr<const Tree> shown;
   bool observed = true;
   std::string changed_host_file;  ///< If set, the outputs are usable, but not reusable.
+
+  Needs needs;
 
   std::string host;  ///< Empty for this machine.
   std::vector<Fact> facts;
@@ -75,7 +86,7 @@ struct Outcome {
     return std::tie(self.status, self.error, self.hints, self.warnings, self.outputs, self.metrics,
                     self.history, self.logged_params, self.resumption, self.checkpoint, self.has_leftovers,
                     self.host_inputs, self.observed, self.changed_host_file, self.host, self.facts,
-                    self.times, self.workspace_inputs, self.shown);
+                    self.times, self.workspace_inputs, self.shown, self.needs);
   }
 };
 

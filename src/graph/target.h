@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/value.h"
 #include "evidence/recorded_read.h"
@@ -50,6 +51,11 @@ struct Output {
   Shape shape = Shape::File;
   Location location;
   std::string from;  ///< A glob from the working folder, whose one match it is; empty for its own path.
+
+  /// Where a step of that package may write it, from the root. It may hold wildcards.
+  std::string place_from(const std::string& package) const {
+    return path_from(package, from.empty() ? path : from);
+  }
 
   static auto fields(auto& self) { return std::tie(self.name, self.path, self.shape, self.from); }
 };

@@ -18,6 +18,7 @@ constexpr long kLandlockAddRule = 445;
 constexpr long kLandlockRestrictSelf = 446;
 
 constexpr uint64_t kResolveNoLinks = 0x04;
+constexpr uint64_t kResolveInRoot = 0x10;
 
 struct OpenHow {
   uint64_t flags = 0;
@@ -48,12 +49,21 @@ struct Response {
   uint32_t flags;
 };
 
+struct AddedDescriptor {
+  uint64_t id = 0;
+  uint32_t flags = 0;
+  uint32_t source = 0;
+  uint32_t number = 0;
+  uint32_t new_flags = 0;
+};
+
 constexpr unsigned kFilterNewListener = 1U << 3;
 constexpr unsigned kFilterSpeculationAllowed = 1U << 2;
 constexpr unsigned kFilterWaitKillable = 1U << 5;
 constexpr uint32_t kResponseContinue = 1;
 constexpr unsigned long kNotifyReceive = _IOWR('!', 0, Notification);
 constexpr unsigned long kNotifySend = _IOWR('!', 1, Response);
+constexpr unsigned long kNotifyAddDescriptor = _IOW('!', 3, AddedDescriptor);
 constexpr unsigned long kNotifySetFlags = _IOW('!', 4, uint64_t);
 constexpr unsigned long kNotifyWakeOnSameCpu = 1;
 

@@ -84,6 +84,10 @@ void apply_landlock(const SandboxSpec& spec) {
       ruleset.allow_around(folder.path, hidden);
     }
   }
+  // All that an observed step reads is noted.
+  if (!spec.mirrors.empty()) {
+    ruleset.allow("/", kRead);
+  }
   for (const Mount& mount : spec.mounts) {
     ruleset.allow(mount.source, mount.writable ? all : kRead);
   }

@@ -116,8 +116,13 @@ void add_devices(const SandboxSpec& spec) {
   make_link("/proc/self/fd/2", "dev/stderr");
 }
 
-void add_host_folder(const HostFolder& folder) {
+void add_host_folder(const SandboxSpec& spec, const HostFolder& folder) {
   const std::string path = folder.path.substr(1);
+  if (!folder.shown && !spec.outside.empty()) {
+    make_folders(spec.outside + folder.path);
+    mount_existing(spec.outside + folder.path, path, true);
+    return;
+  }
   if (!folder.shown) {
     mount_new("tmpfs", path, "mode=0755");
     return;
@@ -129,6 +134,20 @@ void add_host_folder(const HostFolder& folder) {
   } else if (status.exists()) {
     make_folders(path);
     mount_existing(folder.path, path, false);
+  }
+}
+
+/// Shows the step's tree at the workspace's path on the host too, and the installations in it at both.
+void bind_workspace(const SandboxSpec& spec) {
+  const std::string tree = spec.work_tree.substr(1);
+  for (const std::string& path : spec.view.installations) {
+    mount_existing(join_path(spec.workspace, path), join_path(tree, path), false);
+  }
+  mount_existing(tree, spec.workspace.substr(1), true);
+  for (const HostFolder& folder : spec.host) {
+    if (folder.shown && is_within(folder.path, spec.workspace)) {
+      add_host_folder(spec, folder);
+    }
   }
 }
 
@@ -221,7 +240,9 @@ void enter_root(const SandboxSpec& spec) {
       mount_existing(entry.source, "tmp", entry.writable);
     }
   }
-  std::ranges::for_each(spec.host, add_host_folder);
+  for (const HostFolder& folder : spec.host) {
+    add_host_folder(spec, folder);
+  }
   if (!spec.image.empty()) {
     add_image_folder(spec, "");
   }
@@ -232,9 +253,12 @@ void enter_root(const SandboxSpec& spec) {
       mount_existing(entry.source, entry.target.substr(1), entry.writable);
     }
   }
+  if (spec.binds_workspace()) {
+    bind_workspace(spec);
+  }
   write_preloaded_library(spec);
   for (const HostFolder& folder : spec.host) {
-    if (!folder.shown) {
+    if (!folder.shown && spec.outside.empty()) {
       make_read_only(folder.path.substr(1), false);
     }
   }

@@ -16,6 +16,9 @@ struct PathLookup {
 
 PathLookup look_up_path(const std::string& path);
 
+/// Says yes, too, if the kernel cannot tell.
+bool meets_link(const std::string& path);
+
 bool is_within_any(std::string_view path, const Strings& folders);
 
 }  // namespace mlbuild

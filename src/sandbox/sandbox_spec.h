@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "environment/host/host_view.h"
 #include "graph/command.h"
+#include "os/fs/files.h"
+#include "workspace/workspace_view.h"
 
 namespace mlbuild {
 
@@ -40,6 +42,53 @@ struct Mount {
   static auto fields(auto& self) {
     return std::tie(self.source, self.target, self.writable, self.overlay, self.overlay_work);
   }
+};
+
+/// A folder in which an observed step finds, on demand, what one of the host's has.
+struct Mirror {
+  enum class Kind : uint8_t {
+    None,  ///< A hole in another mirror.
+    Workspace,
+    Host,
+    WithoutDotFiles,  ///< Like Host, but for the entries at its top whose names start with a dot.
+  };
+
+  std::string place;
+  Kind kind = Kind::None;
+  std::string origin;        ///< Empty if the workspace is on another machine.
+  std::string name;          ///< What inputs call the origin.
+  bool is_in_place = false;  ///< The step can read the origin itself, and its uses only have to be noted.
+
+  static auto fields(auto& self) {
+    return std::tie(self.place, self.kind, self.origin, self.name, self.is_in_place);
+  }
+};
+
+/// Whether a file in a mirror only stands for its original, to which the calls that read it are redirected.
+inline bool is_placeholder(const FileStatus& status) {
+  return status.mode == S_IFREG && status.size == 0;
+}
+
+/// Why a step was stopped: it could not be given what it would get by hand.
+struct Refusal {
+  enum class Kind : uint8_t {
+    None,
+    Hidden,     ///< The workspace has `path`, and the target does not show it.
+    Made,       ///< `path` is in the place of an output that the input `detail` would bring.
+    Changed,    ///< `path` is no longer as it was when the build began.
+    Elsewhere,  ///< The lazy entry `path` is not on this machine.
+    Variable,   ///< The caller has the variable `path`, and the step was not given it.
+    OutOfReach,
+    WritesOutside,
+    ReadsInput,
+  };
+
+  Kind kind = Kind::None;
+  std::string path;
+  std::string detail;
+
+  explicit operator bool() const { return kind != Kind::None; }
+  static auto fields(auto& self) { return std::tie(self.kind, self.path, self.detail); }
 };
 
 /// All that the supervisor needs to run one step.
@@ -74,6 +123,18 @@ struct SandboxSpec {
   Peers peers = Peers::None;
   bool notes_all_missing = false;  ///< The trace has every failed lookup, and not just enough for hints.
 
+  std::string workspace;       ///< Its root on the host; empty if that is on another machine.
+  std::string work_tree;       ///< Where the step finds it.
+  std::string workspace_name;  ///< What inputs call it; empty if looking for a hidden file there is no fault.
+  WorkspaceView view;
+  std::vector<Mirror> mirrors;  ///< The innermost first.
+  std::string outside;  ///< If set, the folder that backs the holes in `host`, which can then be written to.
+  Strings withheld;     ///< The caller's variables that the step would get if it named them.
+  bool refuses_input = false;  ///< To read standard input stops the step.
+
+  /// Whether the step finds the workspace at its path on the host too.
+  bool binds_workspace() const { return !outside.empty() && !workspace.empty(); }
+
   /// The step's folder, as the step sees it.
   std::string_view top() const { return parent_path(output_tree); }
 
@@ -81,9 +142,13 @@ struct SandboxSpec {
   bool holds_work(const std::string& path) const {
     const bool is_own = is_within(path, top()) ||
                         (isolation == Isolation::Namespaces && is_within(path, "/tmp")) ||
+                        (!outside.empty() && !is_within(path, "/dev") && !is_within(path, "/proc")) ||
                         (!checkpoint.empty() && is_within(path, checkpoint));
-    return is_own &&
-           std::ranges::none_of(scratch, [&](const std::string& start) { return path.starts_with(start); });
+    return is_own && !scratch_holds(path);
+  }
+
+  bool scratch_holds(const std::string& path) const {
+    return std::ranges::any_of(scratch, [&](const std::string& start) { return path.starts_with(start); });
   }
 
   bool has_own_network() const {
@@ -95,7 +160,9 @@ struct SandboxSpec {
                     self.command, self.plain, self.environment, self.working_folder, self.interactive,
                     self.watch_filter, self.own_folders, self.unwatched, self.mounted_folders,
                     self.output_tree, self.watched_tree, self.checkpoint, self.durable_digests, self.image,
-                    self.peers, self.scratch, self.notes_all_missing);
+                    self.peers, self.scratch, self.notes_all_missing, self.workspace, self.work_tree,
+                    self.workspace_name, self.view, self.mirrors, self.outside, self.withheld,
+                    self.refuses_input);
   }
 };
 
@@ -117,10 +184,12 @@ struct SandboxExit {
   /// If set, the message only names the background jobs that the supervisor waits for, and another follows.
   Strings awaited_jobs;
 
+  Refusal refusal;
+
   static auto fields(auto& self) {
     return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
                     self.supervisor_waits, self.overlay_denied, self.idle_jobs, self.failed_jobs,
-                    self.ended_daemons, self.awaited_jobs);
+                    self.ended_daemons, self.awaited_jobs, self.refusal);
   }
 };
 

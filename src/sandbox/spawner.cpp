@@ -176,8 +176,13 @@ Loopback Spawner::make_loopback() {
 }
 
 Sandbox Spawner::start(SandboxSpec spec, const StepFiles& files, const Loopback* loopback) {
-  spec.watch_filter =
-      spec.interactive ? "" : (spec.watched_tree.empty() ? host_filter_ : workspace_filter_).get();
+  if (spec.refuses_input) {
+    spec.watch_filter = compile_watch_filter(true, true);
+  } else if (!spec.watched_tree.empty()) {
+    spec.watch_filter = workspace_filter_.get();
+  } else if (!spec.interactive) {
+    spec.watch_filter = host_filter_.get();
+  }
   const std::string request = encode(spec);
   const std::lock_guard lock(mutex_);
   while (spec.has_own_network() && !spec.interactive && !waiting_supervisors_.empty()) {

@@ -40,6 +40,7 @@ class Supervisor {
         if (!host_mounts) {
           host_mounts = enter_lasting_namespaces(spec_, identity);
         }
+        host_.emplace();
         enter_step_namespaces(spec_);
         exit_.denied = false;
         enter_root(spec_);
@@ -69,7 +70,8 @@ class Supervisor {
     sigprocmask(SIG_BLOCK, &child_signal, nullptr);
     children_ = Descriptor(signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK));
 
-    writer_.emplace(spec_, std::move(files_[kTraceFile]), digests_ ? &*digests_ : nullptr);
+    writer_.emplace(spec_, std::move(files_[kTraceFile]), digests_ ? &*digests_ : nullptr,
+                    host_ ? *host_ : host_.emplace());
     StepProcess step = start_step_process(
         spec_, {files_[kInputFile].get(), files_[kOutputFile].get(), files_[kErrorFile].get()}, *writer_);
     step_ = group_ = step.id;
@@ -86,7 +88,7 @@ class Supervisor {
                                    {tracer_ ? tracer_->descriptor() : -1, POLLIN, 0}}};
     bool terminating = false;
     // After a request to end, the step's children get their time to save too.
-    while (step_ != 0 || (has_children_ && (terminating || has_jobs()))) {
+    while (!writer_->refusal() && (step_ != 0 || (has_children_ && (terminating || has_jobs())))) {
       poll(watched.data(), watched.size(), step_ != 0 || terminating ? -1 : kJobTickMs);
       if ((watched[2].revents & POLLIN) != 0) {
         tracer_->answer_one();
@@ -113,6 +115,7 @@ class Supervisor {
       exit_.ended_daemons = has_children_ ? jobs_->daemons : Strings();
     }
     exit_.observed = tracer_ && tracer_->finish();
+    exit_.refusal = writer_->refusal();
   }
 
   /// Whether the command, which has ended, succeeded and left background jobs to wait for.
@@ -184,6 +187,7 @@ class Supervisor {
   const Channel& control_;
   Descriptor children_;
   std::optional<FileDigests> digests_;
+  std::optional<HostRoot> host_;
   std::optional<TraceWriter> writer_;
   std::optional<Tracer> tracer_;
   pid_t step_ = 0;  ///< 0 once it has ended.

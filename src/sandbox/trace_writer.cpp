@@ -14,6 +14,7 @@
 #include "base/unless_failed.h"
 #include "environment/host/host_state.h"
 #include "sandbox/path_lookup.h"
+#include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
@@ -62,6 +63,15 @@ std::string tidy(const std::string& path) {
                                : normal_path(path);
 }
 
+/// Whether a file or folder holds the state or the settings of a tool, which looks for it whatever the step
+/// does.
+bool is_a_tools_own(std::string_view name) {
+  static const Strings kNames{"wandb",           ".dvc",           ".venv",   "venv",    "pyvenv.cfg",
+                              ".python-version", "pyproject.toml", "uv.toml", "uv.lock", ".gitignore",
+                              ".gitattributes"};
+  return is_never_a_source(name) || is_mlbuilds_own(name) || contains(kNames, name);
+}
+
 /// Before it starts a command, `uv run` lists the installed packages, and so does the Python that it asks
 /// about itself. Neither acts on them, unless packages were asked for with --with.
 bool is_uv_starting_up(const std::string& folder, uint32_t process) {
@@ -79,9 +89,11 @@ bool is_uv_starting_up(const std::string& folder, uint32_t process) {
 
 }  // namespace
 
-TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests)
-    : spec_(spec), file_(std::move(file)), digests_(digests) {
+TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests, const HostRoot& host)
+    : spec_(spec), file_(std::move(file)), digests_(digests), host_(host) {
   if (!spec.watched_tree.empty()) {
+    mirrors_.emplace(spec, host, std::bind_front(&TraceWriter::write_once, this),
+                     std::bind_front(&TraceWriter::refuse, this));
     workspace_ = std::make_unique<WorkspaceTrace>(spec.watched_tree, [this](const Access& access) {
       if (!is_within_any(join_path(spec_.watched_tree, access.path), spec_.mounted_folders)) {
         write_once(access);
@@ -100,30 +112,175 @@ bool TraceWriter::is_own(const std::string& path) const {
          });
 }
 
-void TraceWriter::use(const std::string& path, Use how, uint32_t process) {
+/// The workspace's Python installations are the host's, by whichever path the step names them.
+std::string TraceWriter::host_spelling(const std::string& path) const {
+  const std::string normal = spec_.view.installations.empty() ? "" : normal_path(path);
+  const bool is_installed = is_within(normal, spec_.work_tree) && !spec_.workspace.empty() &&
+                            is_within_any(path_below(normal, spec_.work_tree), spec_.view.installations);
+  return is_installed ? join_path(spec_.workspace, path_below(normal, spec_.work_tree)) : path;
+}
+
+/// Most calls are about the host's folders, and meet no link that could lead to a mirror.
+Mirrors::Reached TraceWriter::reach(const std::string& path, const Mirrors::Call& call) {
+  if (!mirrors_ || (!contains(path, "/..") && !mirrors_->concerns(normal_path(path)) && !meets_link(path))) {
+    return {};
+  }
+  check_climb(path);
+  return mirrors_->reach(path, call);
+}
+
+/// Only two folders above the workspace have a place in the step.
+void TraceWriter::check_climb(const std::string& path) {
+  if (spec_.workspace.empty() || !path.starts_with(spec_.work_tree + "/") || !contains(path, "../../..") ||
+      is_within(normal_path(path), spec_.top())) {
+    return;
+  }
+  const std::string by_hand = normal_path(spec_.workspace + path.substr(spec_.work_tree.size()));
+  if (by_hand != normal_path(path) && !is_within(spec_.workspace, by_hand) && host_.find(by_hand)) {
+    refuse({Refusal::Kind::OutOfReach, by_hand});
+  }
+}
+
+Descriptor TraceWriter::use(const std::string& spelled, Use how, uint32_t process, bool follows) {
   const bool opens = how == Use::Open;
   // A file that is swapped for another and back shows only in the uses in between.
-  if (const auto known = known_files_.find(path); known != known_files_.end() &&
-                                                  !(opens && known->second.is_folder()) &&
-                                                  known->second == status_of(path)) {
-    return;
+  if (const auto known = known_files_.find(spelled); known != known_files_.end() &&
+                                                     !(opens && known->second.is_folder()) &&
+                                                     known->second == status_of(spelled)) {
+    return {};
   }
-  if (path.starts_with(kReportPrefix)) {
-    python_report(std::string_view(path).substr(kReportPrefix.size()), process);
-    return;
+  if (spelled.starts_with(kReportPrefix)) {
+    python_report(std::string_view(spelled).substr(kReportPrefix.size()), process);
+    return {};
   }
+  std::string path = host_spelling(spelled);
+  const Intent intent = how == Use::Execute ? Intent::Run : opens ? Intent::Read : Intent::Status;
+  Mirrors::Reached reached =
+      reach(path, {intent, follows, git_.use_of(process) == GitCalls::Use::Files,
+                   !opens || !mirrors_ || !excused_listings_.contains({process, tidy(path)})});
+  path = reached.is_by_real_path ? reached.path : path;
   const std::string normal = normal_path(path);
-  if (workspace_ && (is_own(normal) || is_within(normal, "/proc") || is_within(normal, "/dev"))) {
+  const bool is_in_tree = workspace_ && is_within(reached.path, spec_.watched_tree);
+  if (workspace_ &&
+      (is_in_tree || is_own(normal) || is_within(normal, "/proc") || is_within(normal, "/dev"))) {
     use_workspace(path, how, process);
   }
-  if (is_within_any(normal, spec_.unwatched)) {
-    return;
+  if (reached.is_outside || is_within_any(normal, spec_.unwatched)) {
+    return std::move(reached.original);
+  }
+  if (!mirrors_ && how != Use::Create) {
+    check_real_path(normal);
   }
   if (is_own(normal)) {
-    use_own(path, opens, process);
-  } else {
+    use_own(path, how, process);
+  } else if (!is_in_tree && (reached.path.empty() || !mirrors_->concerns(normal))) {
     use_host(tidy(path), opens, process);
   }
+  return std::move(reached.original);
+}
+
+void TraceWriter::change(const std::string& spelled, Access::Kind kind, Intent intent) {
+  const bool follows = intent == Intent::Overwrite || intent == Intent::Modify;
+  const Mirrors::Reached reached = reach(host_spelling(spelled), {intent, follows});
+  const std::string& path = reached.is_by_real_path ? reached.path : spelled;
+  if (intent == Intent::Overwrite) {
+    workspace_->overwrite(path);
+    return;
+  }
+  workspace_->change(path, kind);
+  if (intent == Intent::Modify) {
+    workspace_->use(path, Access::Kind::Lookup, 0, std::string(kBytesUsed));
+  }
+}
+
+std::optional<Descriptor> TraceWriter::original_for_git(const std::string& path, bool follows,
+                                                        uint32_t process) {
+  if (!mirrors_ || spec_.workspace.empty() || git_.use_of(process) != GitCalls::Use::State) {
+    return std::nullopt;
+  }
+  const std::string origin = mirrors_->origin_of(normal_path(path));
+  return origin.empty() ? std::nullopt : std::optional(host_.find(origin, follows));
+}
+
+void TraceWriter::follow_links_in(const std::string& path) {
+  const FileStatus status = link_status_of(path);
+  if (status.is_folder()) {
+    for (const FolderEntry& entry :
+         unless_failed([&] { return list_folder(path); }).value_or(std::vector<FolderEntry>())) {
+      if (entry.type != FolderEntry::Type::File) {
+        follow_links_in(join_path(path, entry.name));
+      }
+    }
+  } else if (const std::string target = status.is_link() ? reach(path, {}).path : "";
+             !target.empty() && !spec_.scratch_holds(target) &&
+             (is_within(target, spec_.top()) || is_within(target, "/tmp"))) {
+    const bool is_output =
+        is_within(target, spec_.watched_tree) && spec_.view.hides(path_below(target, spec_.watched_tree));
+    if (!is_output) {
+      reach(target, {Intent::Move});
+      workspace_->use(target, Access::Kind::Tree);
+    }
+  }
+}
+
+void TraceWriter::follow_links_in_outputs() {
+  follow_links_in(spec_.output_tree);
+  for (const std::string& place : spec_.view.outputs) {
+    for (const std::string& path :
+         contains(place, "*") ? expand_glob(spec_.watched_tree, place) : Strings{place}) {
+      follow_links_in(path_from(spec_.watched_tree, path));
+    }
+  }
+}
+
+/// The step has looked in vain for one of its own files, and the workspace may have it.
+void TraceWriter::check_missing(const std::string& path, bool is_listed) {
+  if (spec_.workspace_name.empty() || !is_within(path, spec_.work_tree)) {
+    return;
+  }
+  const std::string below(path_below(path, spec_.work_tree));
+  const std::vector<std::string_view> names = split(below, '/');
+  const bool is_in_outputs = std::ranges::count(names, "mlbuild-out") > 0;
+  if (!is_in_outputs &&
+      (spec_.view.covers(below) || spec_.view.hides(below) || std::ranges::any_of(names, is_a_tools_own))) {
+    return;
+  }
+  const std::string original = join_path(spec_.workspace, below);
+  const FileStatus status = host_.status(original);
+  if (status.is_file() || (status.is_folder() && is_listed && !spec_.view.leads_to_own_place(below))) {
+    refuse({Refusal::Kind::Hidden, below, status.is_folder() ? "/" : ""});
+  } else if (!status.exists() && !is_in_outputs) {
+    write_once({.path = original, .name = join_path(spec_.workspace_name, below)});
+  }
+}
+
+/// A declared step cannot reach the workspace's files by their paths on the host.
+void TraceWriter::check_real_path(const std::string& path) {
+  if (spec_.workspace_name.empty() || !is_within(path, spec_.workspace) || is_within(path, spec_.top()) ||
+      spec_.isolation == Isolation::None) {
+    return;
+  }
+  const auto shows_it = [&](const HostFolder& folder) {
+    return folder.shown && folder.path.size() > spec_.workspace.size() && is_within(path, folder.path);
+  };
+  const auto holds_it = [&](const Mount& mount) { return is_within(path, mount.source); };
+  const std::string_view below = path_below(path, spec_.workspace);
+  if (std::ranges::none_of(spec_.host, shows_it) && std::ranges::none_of(split(below, '/'), is_a_tools_own) &&
+      (spec_.isolation == Isolation::Namespaces || std::ranges::none_of(spec_.mounts, holds_it)) &&
+      !spec_.view.hides(below) && host_.status(path).is_file()) {
+    refuse({Refusal::Kind::Hidden, path});
+  }
+}
+
+/// See `_watch_variables` in sitecustomize.py.
+void TraceWriter::variable_report(std::string_view event, const std::string& name) {
+  if (event == "asks" && contains(spec_.withheld, name)) {
+    refuse({Refusal::Kind::Variable, name});
+  }
+  write_once({.kind = Access::Kind::Variable,
+              .path = std::string(event),
+              .detail = name,
+              .in_workspace = workspace_ && event != "variable"});
 }
 
 void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t process) {
@@ -133,13 +290,15 @@ void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t proce
     workspace_->use(path, Access::Kind::Presence);
   } else if (how == Use::Open && excused_listings_.erase({process, tidy(path)}) == 0) {
     workspace_->use(path, Access::Kind::Listing, program_number(process));
+    workspace_->use(path, Access::Kind::Lookup, 0, std::string(kBytesUsed));
   } else {
     workspace_->use(path, Access::Kind::Lookup);
   }
 }
 
 /// One of the step's own files may be a link to the host's.
-void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process) {
+void TraceWriter::use_own(const std::string& path, Use how, uint32_t process) {
+  const bool opens = how == Use::Open;
   auto [exists, reached] = look_up_path(path);
   if (exists) {
     // This process is not confined, and the step cannot open the rest of /tmp.
@@ -148,6 +307,9 @@ void TraceWriter::use_own(const std::string& path, bool opens, uint32_t process)
     }
   } else {
     note_missing(normal_path(path));
+    if (how != Use::Create) {
+      check_missing(normal_path(path), opens && !excused_listings_.contains({process, tidy(path)}));
+    }
     if (const std::string folder = reached.empty() ? real_path(std::string(parent_path(path))) : "";
         !folder.empty()) {
       reached = join_path(folder, file_name(path));
@@ -202,7 +364,7 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   const std::string_view event = report.substr(0, report.find('/'));
   report.remove_prefix(std::min(event.size() + 1, report.size()));
   std::string name(report.substr(0, report.find('/')));
-  const std::string spelled = tidy(std::string(report.substr(name.size())));
+  const std::string spelled = host_spelling(tidy(std::string(report.substr(name.size()))));
   const std::string folder = normal_path(spelled);
   if (event == "finds") {
     const std::string endings = replace_all(name, ":", "/");
@@ -214,8 +376,8 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
   if (!folder.starts_with('/') || is_within_any(folder, spec_.unwatched)) {
     return;
   }
-  if (event == "variable") {
-    write_once({Access::Kind::Variable, {}, name, {}, 0});
+  if (event == "variable" || event == "asks" || event == "gets") {
+    variable_report(event, name);
   } else if (event == "code" || event == "whole" || event.starts_with("overlook")) {
     code_report(event, name, spelled, process);
   } else if (event == "lists") {
@@ -231,10 +393,12 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
     }
   } else if (event == "ready") {
     program_numbers_.erase(process);
-  } else if (!is_own(folder)) {
+  } else if (const Mirrors::Reached reached =
+                 reach(spelled, {.intent = Intent::Read, .lists = false, .module = name});
+             reached.is_by_real_path || (!reached.is_outside && is_own(folder))) {
+    python_search_own(reached.is_by_real_path ? reached.path : spelled, name);
+  } else if (!reached.is_outside) {
     python_search(spelled, name);
-  } else {
-    python_search_own(spelled, name);
   }
 }
 
@@ -260,8 +424,12 @@ void TraceWriter::python_search_own(const std::string& spelled, const std::strin
   const std::string folder = normal_path(spelled);
   if (!status_of(join_path(folder, name + ".py")).exists() && !status_of(join_path(folder, name)).exists()) {
     // Hints name the later one first.
-    note_missing(join_path(folder, name + "/__init__.py"));
-    note_missing(join_path(folder, name + ".py"));
+    for (const std::string& file : {name + "/__init__.py", name + ".py"}) {
+      note_missing(join_path(folder, file));
+      if (name.find_first_of("*[{") == std::string::npos) {
+        check_missing(join_path(folder, file), false);
+      }
+    }
   }
 }
 
@@ -296,6 +464,7 @@ void TraceWriter::note_missing(const std::string& path) {
 void TraceWriter::execute(const std::string& path, uint32_t process) {
   begin_program(process);
   use_program(path);
+  git_.note_start(path, process);
 }
 
 void TraceWriter::begin_program(uint32_t process) {
@@ -307,6 +476,7 @@ void TraceWriter::begin_program(uint32_t process) {
 
 /// The kernel opens a program's loader and a script's interpreter itself, so they are added here.
 void TraceWriter::use_program(const std::string& path, int depth) {
+  git_.note_start(path, 0);
   use(path, Use::Execute, 0);
   // A venv's python is a link to the host's.
   if (const std::string real = is_within_any(path, spec_.unwatched) ? real_path(path) : ""; !real.empty()) {

@@ -8,6 +8,8 @@
 
 #include "environment/host/access.h"
 #include "environment/host/python_folder.h"
+#include "sandbox/git_calls.h"
+#include "sandbox/mirrors.h"
 #include "sandbox/sandbox_spec.h"
 #include "sandbox/workspace_trace.h"
 #include "store/file_digests.h"
@@ -19,15 +21,26 @@ namespace mlbuild {
 class TraceWriter {
  public:
   /// `digests` is null unless the trace is durable.
-  TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests);
+  TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests, const HostRoot& host);
 
-  /// Null unless the step has a snapshot of the workspace.
-  WorkspaceTrace* workspace() { return workspace_.get(); }
+  enum class Use : uint8_t { Presence, Status, Open, Create, Execute };
 
-  enum class Use : uint8_t { Presence, Status, Open, Execute };
+  /// `path` is absolute, as the step spelled it. Opening a folder counts as listing it. Gives the original if
+  /// the path leads to a placeholder.
+  Descriptor use(const std::string& path, Use how, uint32_t process, bool follows = true);
 
-  /// `path` is absolute, as the step spelled it. Opening a folder counts as listing it.
-  void use(const std::string& path, Use how, uint32_t process);
+  /// For an observed step that makes, removes or alters what is at a path.
+  void change(const std::string& path, Access::Kind kind, Intent intent);
+
+  /// git tells a repository's state from the host's own files. Nothing for another process or another path.
+  std::optional<Descriptor> original_for_git(const std::string& path, bool follows, uint32_t process);
+
+  /// Once the step has ended: what a link in an output leads to will be copied there, and so is used.
+  void follow_links_in_outputs();
+
+  /// The first refusal stops the step.
+  void refuse(Refusal refusal) { refusal_ = refusal_ ? refusal_ : std::move(refusal); }
+  const Refusal& refusal() const { return refusal_; }
 
   void execute(const std::string& path, uint32_t process);
 
@@ -46,8 +59,15 @@ class TraceWriter {
   };
 
   bool is_own(const std::string& path) const;
+  std::string host_spelling(const std::string& path) const;
+  Mirrors::Reached reach(const std::string& path, const Mirrors::Call& call);
+  void follow_links_in(const std::string& path);
+  void check_missing(const std::string& path, bool is_listed);
+  void check_real_path(const std::string& path);
+  void check_climb(const std::string& path);
+  void variable_report(std::string_view event, const std::string& name);
   void use_workspace(const std::string& path, Use how, uint32_t process);
-  void use_own(const std::string& path, bool opens, uint32_t process);
+  void use_own(const std::string& path, Use how, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
   Digest file_digest(const std::string& path, const FileStatus& status);
   uint32_t program_number(uint32_t process) const;
@@ -62,7 +82,11 @@ class TraceWriter {
   const SandboxSpec& spec_;
   Descriptor file_;
   FileDigests* digests_;
-  std::unique_ptr<WorkspaceTrace> workspace_;
+  const HostRoot& host_;
+  std::unique_ptr<WorkspaceTrace> workspace_;  ///< This and the mirrors are for an observed step.
+  std::optional<Mirrors> mirrors_;
+  GitCalls git_;
+  Refusal refusal_;
   std::string buffer_;
   std::unordered_set<Digest> written_;
   /// Host paths, as the trace last had them.

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/uio.h>
 
+#include <sys/syscall.h>
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -12,6 +13,7 @@
 
 #include "base/path.h"
 #include "sandbox/path_lookup.h"
+#include "sandbox/redirect.h"
 
 namespace mlbuild {
 namespace {
@@ -68,6 +70,17 @@ std::string descriptor_path(uint32_t process, int descriptor) {
                                           : fmt::format("/proc/{}/fd/{}", process, descriptor));
 }
 
+bool follows_links(const kernel::Notification& notification, const WatchedCall& call, uint64_t open_flags) {
+#if defined(SYS_lstat)
+  if (call.number == SYS_lstat) {
+    return false;
+  }
+#endif
+  const bool has_flags = (call.kind == Kind::Lookup || call.kind == Kind::Presence) && call.flags >= 0;
+  return call.kind != Kind::ReadLink && (open_flags & O_NOFOLLOW) == 0 &&
+         (!has_flags || (notification.call.args[call.flags] & AT_SYMLINK_NOFOLLOW) == 0);
+}
+
 bool is_loopback(const sockaddr_in6& address) {
   if (address.sin6_family == AF_INET) {
     const uint32_t host = ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr);
@@ -91,9 +104,14 @@ void Tracer::answer_one() {
     return;  // The caller was killed or interrupted meanwhile.
   }
   const WatchedCall call = *std::ranges::find(watched_calls(), notification.call.nr, &WatchedCall::number);
-  int error = 0;
+  std::optional<int64_t> answer;  // Without one, the call goes on.
   if (call.kind == Kind::Connect) {
-    error = inspect_connect(notification);
+    const int error = inspect_connect(notification);
+    answer = error != 0 ? std::optional(-error) : std::nullopt;
+  } else if (call.kind == Kind::ReadInput) {
+    if (descriptor_path(notification.pid, STDIN_FILENO).starts_with("/memfd:")) {
+      writer_.refuse({Refusal::Kind::ReadsInput});
+    }
   } else if (call.kind == Kind::ChildSignal) {
     restart_calls_after_child_signal(notification);
   } else if (call.kind == Kind::Listen) {
@@ -101,13 +119,21 @@ void Tracer::answer_one() {
   } else if (call.kind >= Kind::Change) {
     inspect_change(notification, call);
   } else {
-    inspect_path(notification, call);
+    answer = inspect_path(notification, call);
   }
-  kernel::Response response{notification.id, 0, -error, error == 0 ? kernel::kResponseContinue : 0};
+  if (writer_.refusal()) {
+    return;  // The call waits until the step is ended.
+  }
+  kernel::Response response{notification.id, std::max<int64_t>(answer.value_or(0), 0),
+                            static_cast<int32_t>(std::min<int64_t>(answer.value_or(0), 0)),
+                            answer ? 0 : kernel::kResponseContinue};
   ioctl(listener_.get(), kernel::kNotifySend, &response);
 }
 
 bool Tracer::finish() {
+  if (has_made_links_) {
+    writer_.follow_links_in_outputs();
+  }
   writer_.flush();
   return complete_;
 }
@@ -136,51 +162,77 @@ std::string Tracer::path_of(const kernel::Notification& notification, int folder
 }
 
 void Tracer::inspect_change(const kernel::Notification& notification, const WatchedCall& call) {
+  has_made_links_ = has_made_links_ || call.kind == Kind::Link;
   const Access::Kind kind = call.kind == Kind::Move           ? Access::Kind::Tree
                             : call.kind == Kind::RemoveFolder ? Access::Kind::Listing
                                                               : Access::Kind::Lookup;
-  for (const auto& [folder, argument] :
-       {std::pair(call.folder, call.path), {call.second_folder, call.second_path}}) {
-    if (const std::string path = argument < 0 ? "" : path_of(notification, folder, argument); !path.empty()) {
-      writer_.workspace()->change(path, kind);
-    }
+  const Intent intent = call.kind == Kind::Move           ? Intent::Move
+                        : call.kind == Kind::Alter        ? Intent::Modify
+                        : call.kind == Kind::RemoveFolder ? Intent::Remove
+                                                          : Intent::Create;
+  if (const std::string path = path_of(notification, call.folder, call.path); !path.empty()) {
+    writer_.change(path, kind, intent);
+  }
+  if (const std::string path =
+          call.second_path < 0 ? "" : path_of(notification, call.second_folder, call.second_path);
+      !path.empty()) {
+    writer_.change(path, kind, Intent::Remove);
   }
 }
 
-void Tracer::inspect_path(const kernel::Notification& notification, const WatchedCall& call) {
+std::optional<int64_t> Tracer::inspect_path(const kernel::Notification& notification,
+                                            const WatchedCall& call) {
   const auto& arguments = notification.call.args;
   const std::string path = path_of(notification, call.folder, call.path);
   if (path.empty()) {
-    return;
+    return {};
   }
   if (call.kind == Kind::Execute) {
     writer_.execute(path, notification.pid);
-    return;
+    return {};
   }
   uint64_t flags = call.kind == Kind::Open ? arguments[call.flags] : O_PATH;
   if (call.kind == Kind::OpenHow) {
     read_memory(static_cast<pid_t>(notification.pid), arguments[call.flags], &flags, sizeof(flags));
   }
+  const bool writes = (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != O_RDONLY;
+  const bool follows = follows_links(notification, call, flags);
+  if (const std::optional<Descriptor> original =
+          call.kind == Kind::Enter ? std::nullopt
+                                   : writer_.original_for_git(path, follows, notification.pid)) {
+    return writes      ? -EROFS
+           : *original ? redirect_call(listener_, notification, call, flags, *original)
+                       : -ENOENT;
+  }
   if (const std::string folder = (flags & O_DIRECTORY) != 0 ? normal_path(path) : "";
       is_within_any(folder, spec_.mounted_folders)) {
     (look_ahead_ ? *look_ahead_ : look_ahead_.emplace()).add(folder);
   }
-  const bool only_writes = (flags & O_ACCMODE) == O_WRONLY;
-  if (WorkspaceTrace* workspace = writer_.workspace()) {
-    if ((flags & (O_CREAT | O_TRUNC | O_EXCL)) == (O_CREAT | O_TRUNC)) {
-      workspace->overwrite(path);
-    } else if (only_writes || (flags & O_CREAT) != 0) {
-      workspace->change(path, Access::Kind::Lookup);
-    }
+  if (writes && !spec_.watched_tree.empty()) {
+    const bool starts_anew = (flags & (O_CREAT | O_TRUNC | O_EXCL)) == (O_CREAT | O_TRUNC);
+    const bool makes_new = (flags & O_EXCL) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
+    writer_.change(path, Access::Kind::Lookup,
+                   starts_anew ? Intent::Overwrite
+                   : makes_new ? Intent::Create
+                               : Intent::Modify);
   }
-  if (!only_writes) {
-    using Use = TraceWriter::Use;
-    writer_.use(path,
-                call.kind == Kind::Presence ? Use::Presence
-                : (flags & O_PATH) == 0     ? Use::Open
-                                            : Use::Status,
-                notification.pid);
+  if ((flags & O_ACCMODE) == O_WRONLY) {
+    return {};
   }
+  using Use = TraceWriter::Use;
+  const Use how = call.kind == Kind::Presence || call.kind == Kind::ReadLink ? Use::Presence
+                  : (flags & O_PATH) != 0                                    ? Use::Status
+                  : (flags & O_CREAT) != 0                                   ? Use::Create
+                                                                             : Use::Open;
+  const Descriptor original = writer_.use(path, how, notification.pid, follows);
+  if (!original || writes) {
+    return {};
+  }
+  const std::optional<int64_t> answer = redirect_call(listener_, notification, call, flags, original);
+  if (!answer && how == Use::Open) {
+    writer_.use(path, Use::Execute, notification.pid);  // Before Linux 5.9 it takes a copy.
+  }
+  return answer;
 }
 
 int Tracer::inspect_connect(const kernel::Notification& notification) {

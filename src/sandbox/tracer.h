@@ -31,7 +31,8 @@ class Tracer {
   /// Absolute; empty if the call has no such path.
   std::string path_of(const kernel::Notification& notification, int folder, int path);
   void inspect_change(const kernel::Notification& notification, const WatchedCall& call);
-  void inspect_path(const kernel::Notification& notification, const WatchedCall& call);
+  /// Gives what the call is to return, if it is not to go on.
+  std::optional<int64_t> inspect_path(const kernel::Notification& notification, const WatchedCall& call);
   /// Returns the error to fail the call with, or 0 to let it go on.
   int inspect_connect(const kernel::Notification& notification);
   bool listens_on(uint16_t port) const;
@@ -42,6 +43,7 @@ class Tracer {
   std::set<std::string> listening_sockets_;  ///< By inode number.
   std::optional<LookAhead> look_ahead_;
   bool complete_ = true;
+  bool has_made_links_ = false;
 };
 
 }  // namespace mlbuild

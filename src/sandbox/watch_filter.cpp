@@ -31,30 +31,32 @@ constexpr WatchedCall kCalls[] = {
     {SYS_statx, Kind::Lookup, 0, 1, 2},
     {SYS_faccessat, Kind::Presence, 0, 1},
     {kernel::kFaccessat2, Kind::Presence, 0, 1, 3},
-    {SYS_readlinkat, Kind::Presence, 0, 1},
-    {SYS_chdir, Kind::Lookup, -1, 0},
+    {SYS_readlinkat, Kind::ReadLink, 0, 1},
+    {SYS_chdir, Kind::Enter, -1, 0},
     {kernel::kOpenat2, Kind::OpenHow, 0, 1, 2},
     {SYS_execve, Kind::Execute, -1, 0},
     {SYS_execveat, Kind::Execute, 0, 1},
+    {SYS_read, Kind::ReadInput},
+    {SYS_readv, Kind::ReadInput},
     {SYS_connect, Kind::Connect},
     {SYS_listen, Kind::Listen},
     {SYS_rt_sigaction, Kind::ChildSignal},
     {SYS_mkdirat, Kind::Change, 0, 1},
     {SYS_mknodat, Kind::Change, 0, 1},
-    {SYS_symlinkat, Kind::Change, 1, 2},
-    {SYS_fchmodat, Kind::Change, 0, 1},
-    {SYS_fchownat, Kind::Change, 0, 1},
-    {SYS_utimensat, Kind::Change, 0, 1},
-    {SYS_truncate, Kind::Change, -1, 0},
+    {SYS_symlinkat, Kind::Link, 1, 2},
+    {SYS_fchmodat, Kind::Alter, 0, 1},
+    {SYS_fchownat, Kind::Alter, 0, 1},
+    {SYS_utimensat, Kind::Alter, 0, 1},
+    {SYS_truncate, Kind::Alter, -1, 0},
     {SYS_unlinkat, Kind::RemoveFolder, 0, 1},
     {SYS_linkat, Kind::Move, 0, 1, -1, 2, 3},
     {SYS_renameat, Kind::Move, 0, 1, -1, 2, 3},
     {SYS_renameat2, Kind::Move, 0, 1, -1, 2, 3},
 #if defined(__x86_64__)
-    {SYS_creat, Kind::Change, -1, 0},
+    {SYS_creat, Kind::Alter, -1, 0},
     {SYS_mkdir, Kind::Change, -1, 0},
-    {SYS_symlink, Kind::Change, -1, 1},
-    {SYS_chmod, Kind::Change, -1, 0},
+    {SYS_symlink, Kind::Link, -1, 1},
+    {SYS_chmod, Kind::Alter, -1, 0},
     {SYS_unlink, Kind::Change, -1, 0},
     {SYS_rmdir, Kind::RemoveFolder, -1, 0},
     {SYS_link, Kind::Move, -1, 0, -1, -1, 1},
@@ -63,7 +65,7 @@ constexpr WatchedCall kCalls[] = {
     {SYS_stat, Kind::Lookup, -1, 0},
     {SYS_lstat, Kind::Lookup, -1, 0},
     {SYS_access, Kind::Presence, -1, 0},
-    {SYS_readlink, Kind::Presence, -1, 0},
+    {SYS_readlink, Kind::ReadLink, -1, 0},
 #endif
 };
 
@@ -88,6 +90,9 @@ std::vector<scmp_arg_cmp> conditions_for(const WatchedCall& call, bool watches_w
   if (call.number == kernel::kOpenat2 || call.number == SYS_execveat) {
     return {not_excused};
   }
+  if (call.kind == Kind::ReadInput) {
+    return {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, STDIN_FILENO}};
+  }
   if (call.kind == Kind::ChildSignal) {
     return {{0, SCMP_CMP_MASKED_EQ, UINT32_MAX, SIGCHLD}};
   }
@@ -107,7 +112,7 @@ std::span<const WatchedCall> watched_calls() {
   return kCalls;
 }
 
-std::string compile_watch_filter(bool watches_workspace) {
+std::string compile_watch_filter(bool watches_workspace, bool watches_input) {
   if (!can_continue_calls()) {
     return {};
   }
@@ -125,7 +130,8 @@ std::string compile_watch_filter(bool watches_workspace) {
   // io_uring opens files without a call to watch. Its users fall back to plain calls when it is absent.
   require(SECCOMP(rule_add_array)(filter.get(), SCMP_ACT_ERRNO(ENOSYS), kernel::kIoUringSetup, 0, nullptr));
   for (const WatchedCall& call : kCalls) {
-    if (call.kind >= Kind::Change && !watches_workspace) {
+    if ((call.kind >= Kind::Change && !watches_workspace) ||
+        (call.kind == Kind::ReadInput && !watches_input)) {
       continue;
     }
     const std::vector<scmp_arg_cmp> conditions = conditions_for(call, watches_workspace);

@@ -13,13 +13,18 @@ struct WatchedCall {
     OpenHow,
     Lookup,
     Presence,  ///< The call learns less than stat would: nothing of a file's size or times.
+    Enter,
+    ReadLink,
+    ReadInput,
     Execute,
     Connect,
     Listen,
     ChildSignal,
 
     // The calls below matter only in the workspace's files.
-    Change,        ///< The call makes, removes or alters a file, which depends on what is there.
+    Change,        ///< The call makes or removes a file, which depends on what is there.
+    Alter,         ///< The call changes a file that is there.
+    Link,          ///< The call makes a symbolic link.
     RemoveFolder,  ///< Which depends on what is in it.
     Move,          ///< The call renames or links a file.
   };
@@ -36,7 +41,7 @@ struct WatchedCall {
 std::span<const WatchedCall> watched_calls();
 
 /// The BPF program that reports those calls; empty if the kernel is too old for it.
-std::string compile_watch_filter(bool watches_workspace);
+std::string compile_watch_filter(bool watches_workspace, bool watches_input = false);
 
 /// Makes those calls, by this process and its children, wait for the holder of the returned descriptor.
 /// The descriptor is empty if the kernel cannot do that, or if someone outside is watching already.

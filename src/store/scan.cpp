@@ -53,8 +53,8 @@ struct Stamps {
 
 class FolderScanner {
  public:
-  FolderScanner(const std::string& path, bool is_source, FileDigests& digests, ScanFilter filter = {})
-      : path_(path), is_source_(is_source), digests_(digests), filter_(std::move(filter)) {}
+  FolderScanner(const std::string& path, bool is_source, FileDigests& digests)
+      : path_(path), is_source_(is_source), digests_(digests) {}
 
   Scan run() {
     list_all();
@@ -103,15 +103,14 @@ class FolderScanner {
       const std::string path = full(join_path(folder.path, entry.name));
       const FileStatus status = status_of(path);
       // Editors leave hidden links to nowhere as their lock files.
-      if (!status.exists() && !filter_ && !entry.name.starts_with('.')) {
+      if (!status.exists() && !entry.name.starts_with('.')) {
         throw failure(fmt::format("{} is a link to {}, which does not exist", printable(path),
                                   printable(read_link(path))));
       }
       entry.type = status.is_folder() ? Type::Folder : status.is_file() ? Type::File : Type::Other;
     }
     const bool stays = entry.type != Type::Other && !is_never_a_source(entry.name) && !is_draft(entry.name) &&
-                       !is_filesystems_own(folder, entry) &&
-                       (!filter_ || filter_(join_path(folder.path, entry.name), entry.type == Type::Folder));
+                       !is_filesystems_own(folder, entry);
     if (!stays || is_link) {
       const std::lock_guard lock(mutex_);
       (stays ? links_ : left_out_).push_back(join_path(folder.path, entry.name));
@@ -227,7 +226,6 @@ class FolderScanner {
   const std::string& path_;
   bool is_source_;
   FileDigests& digests_;
-  ScanFilter filter_;
   int64_t began_ns_ = unix_nanoseconds();
   std::vector<Folder> folders_;
   std::mutex mutex_;
@@ -287,10 +285,6 @@ Digest stamp_of_folder(const std::string& top) {
 
 Scan scan_source(const std::string& path, FileDigests& digests) {
   return scan(path, true, digests);
-}
-
-Scan scan_part(const std::string& folder, const ScanFilter& filter, FileDigests& digests) {
-  return FolderScanner(folder, true, digests, filter).run();
 }
 
 Scan scan_output(const std::string& path, FileDigests& digests) {

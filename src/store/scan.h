@@ -33,12 +33,6 @@ struct Scan {
 /// A link counts as what it points to. What `is_never_a_source` is left out, as are sockets and pipes.
 Scan scan_source(const std::string& path, FileDigests& digests);
 
-/// Says whether a file or folder is wanted, by its path. It is called from several threads.
-using ScanFilter = std::function<bool(const std::string& path, bool is_folder)>;
-
-/// Scans a part of a folder. A link to nothing is left out.
-Scan scan_part(const std::string& folder, const ScanFilter& filter, FileDigests& digests);
-
 /// Links are kept as links. Throws for a socket, pipe or device.
 Scan scan_output(const std::string& path, FileDigests& digests);
 

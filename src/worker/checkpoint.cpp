@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "cache/result_index.h"
-#include "cache/workspace_inputs.h"
+#include "cache/workspace_use.h"
 #include "metrics/metrics_reader.h"
 #include "os/process/program.h"
 #include "store/run_folders.h"
@@ -84,6 +84,7 @@ Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, const Validator
   origin_.checkout = job.checkout;
   origin_.open = true;
   origin_.readable = action_.readable;
+  origin_.view = job_.view;
   origin_.started_ms = unix_milliseconds();
   origin_.search_path = host_.view().search_path();
   origin_.guessed = *host_.usage(action_, "", false, 0).inputs;
@@ -105,9 +106,16 @@ void Checkpoint::write_origin() const {
 std::string Checkpoint::close_killed_attempt(const std::string& folder, Origin& origin) const {
   const std::string trace = try_read_file(join_path(folder, "trace")).value_or("");
   if (origin.readable) {
+    Job killed = job_;
+    killed.action.readable = origin.readable;
+    killed.view = origin.view;
     // The trace is only node 0's.
-    merge(origin.used_of_workspace,
-          workspace_inputs_of(decode_trace(trace), !trace.empty() && action_.nodes == 1, *origin.readable));
+    const WorkspaceUse use = workspace_use(killed, decode_trace(trace), !trace.empty() && action_.nodes == 1,
+                                           origin.view.frozen_ns, job_.readable_folder, store_);
+    if (!use.changed.empty()) {
+      return printable(use.changed) + " changed";
+    }
+    merge(origin.used_of_workspace, use.inputs);
   }
   if (trace.empty()) {
     merge(origin.used, origin.guessed);
@@ -261,6 +269,7 @@ void Checkpoint::close(Outcome& outcome) {
   origin_.observed = origin_.observed && outcome.observed;
   origin_.open = false;
   origin_.readable.reset();
+  origin_.view = {};
   if (outcome.workspace_inputs) {
     merge(origin_.used_of_workspace, *outcome.workspace_inputs);
     outcome.workspace_inputs = std::make_shared<const ObservedInputs>(origin_.used_of_workspace);

@@ -57,11 +57,12 @@ class Checkpoint {
     ObservedInputs used_of_workspace;
     std::shared_ptr<const Tree> readable;  ///< What a killed attempt was shown.
     std::string checkout;                  ///< Empty in a record of an earlier release.
+    WorkspaceView view;
 
     static auto fields(auto& self) {
       return std::tie(self.runs, self.used, self.observed, self.open, self.started_ms, self.search_path,
                       self.unused, self.guessed, self.spoiled, self.used_of_workspace, self.readable,
-                      self.checkout);
+                      self.checkout, self.view);
     }
   };
 

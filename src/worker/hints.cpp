@@ -33,7 +33,11 @@ class HintBuilder {
   explicit HintBuilder(const EndedStep& scene) : scene_(scene) {}
 
   Strings run() {
-    for (const std::string& path : wanted_paths()) {
+    // Here, a step that is watched is stopped as soon as it looks for a hidden file.
+    if (!scene_.failed && !job_.is_remote) {
+      return {};
+    }
+    for (const std::string& path : action_.readable ? Strings() : wanted_paths()) {
       add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
                                       : hidden_file(path));
       if (hints_.size() == kMostFilesNamed) {
@@ -42,8 +46,6 @@ class HintBuilder {
     }
     if (scene_.failed) {
       explain_failure();
-    } else if (job_.is_discovery) {
-      add(dropped_variables());
     }
     return std::move(hints_);
   }
@@ -53,7 +55,7 @@ class HintBuilder {
   std::string dropped_variables() const {
     Strings names;
     for (const Access& access : trace_) {
-      if (access.kind == Access::Kind::Variable) {
+      if (access.kind == Access::Kind::Variable && !access.in_workspace) {
         names.push_back(access.detail);
       }
     }
@@ -75,21 +77,17 @@ class HintBuilder {
           "value, and env gives any other",
           printable(join(names, " and ")), label());
     }
-    Strings options;
     std::map<std::string, Strings> by_key;
     for (const std::string& name : names) {
       const bool is_secret = is_credential(name, *scene_.attempt.variables.find(name));
-      options.push_back((is_secret ? "--secret " : "--pass-env ") + shell_word(name));
       by_key[is_secret ? "secrets" : "pass_env"].push_back(quote(name));
     }
     Strings lines;
     for (const auto& [key, quoted] : by_key) {
       lines.push_back(fmt::format("{} = [{}]", key, join(quoted, ", ")));
     }
-    return fmt::format("it asked for {}, which your shell sets and a step does not get; {}",
-                       printable(join(names, " and ")),
-                       job_.is_discovery ? "give add " + join(options, " ")
-                                         : fmt::format("add to {}: {}", label(), join(lines, " and ")));
+    return fmt::format("it asked for {}, which your shell sets and a step does not get; add to {}: {}",
+                       printable(join(names, " and ")), label(), join(lines, " and "));
   }
 
   void explain_failure() {
@@ -190,18 +188,12 @@ class HintBuilder {
         file_name(path) == ".python-version") {
       return {};
     }
-    if (contains("/" + path + "/", "/mlbuild-out/")) {
-      return fmt::format(
-          "the step looked for {}, which is a target's output; name that target in {}: inputs = {{ name = "
-          "\"//PACKAGE:TARGET\" }}, and use ${{{{inputs.name}}}}",
-          quote(entry_for(path)), label());
-    }
     const std::vector<std::string_view> names = split(path, '/');
     const auto holds_it = [&](const UsedInput& file) {
       return file.is_source() && is_within(path, file.name);
     };
     if (std::ranges::any_of(names, is_never_a_source) || std::ranges::any_of(action_.files, holds_it) ||
-        job_.is_discovery || (action_.readable && find_entry(*action_.readable, path) != nullptr)) {
+        job_.view.hides(path)) {
       return {};
     }
     return fmt::format("the step looked for {0}, which it does not declare; add it to {1}: srcs = [{0}]",
@@ -222,12 +214,6 @@ class HintBuilder {
       return fmt::format("the step looked for {}, which is hidden from it; put {} on your PATH",
                          printable(path), printable(parent_path(path)));
     }
-    if (job_.is_discovery) {
-      return fmt::format("it looked for {}, which a step cannot reach by that path; {}", printable(path),
-                         is_in_workspace ? "use a relative one"
-                                         : "give it or its folder on the command line, or link to it from "
-                                           "the workspace and use the link");
-    }
     const std::string entry = is_in_workspace ? "//" + std::string(path_below(path, scene_.root)) : path;
     return fmt::format(
         "the step looked for {}, which is hidden from it; add to {}: inputs = {{ name = {} }}, and use "
@@ -237,7 +223,8 @@ class HintBuilder {
 
   /// The folders of one of the caller's variables, unless the step has that variable.
   Strings dropped_folders(const std::string& variable) const {
-    if (find_named(action_.pass_env, variable) != nullptr || find_named(action_.env, variable) != nullptr) {
+    if (find_named(job_.credentials.passed, variable) != nullptr ||
+        find_named(action_.pass_env, variable) != nullptr || find_named(action_.env, variable) != nullptr) {
       return {};
     }
     const std::string value = scene_.attempt.variables.find(variable).value_or("");
@@ -267,6 +254,9 @@ class HintBuilder {
         find_named(action_.env, "PYTHONPATH") == nullptr) {
       return fmt::format("{} is in src/; add to {}: may_read = [\".\"] and env = {{ PYTHONPATH = \"src\" }}",
                          printable(module), label());
+    }
+    if (action_.readable && !action_.environment) {
+      return {};
     }
     if (action_.environment) {
       return fmt::format(
@@ -411,10 +401,6 @@ class HintBuilder {
   std::string refused_write() const {
     if (!said("Read-only file system") && !said("Device or resource busy")) {
       return {};
-    }
-    if (job_.is_discovery && said("Device or resource busy")) {
-      return "a large folder that git ignores cannot be removed under add; if it holds old outputs, move it "
-             "away";
     }
     for (const Output& output : action_.outputs) {
       const std::string place = join_path(action_.package, output.path);

@@ -45,9 +45,9 @@ Secrets secrets_in_log(const Attempt& attempt) {
       add(join_path(job.readable_folder, path));
     }
   };
-  if (!job.readable_folder.empty()) {
+  if (job.action.readable && !job.readable_folder.empty()) {
     std::ranges::for_each(*job.action.readable, add_readable, &TreeEntry::path);
-    std::ranges::for_each(job.ignored, add_readable);
+    std::ranges::for_each(job.view.lazy, add_readable, &TreeEntry::path);
   }
   return secrets;
 }

@@ -14,7 +14,7 @@
 #include "base/embedded_file.h"
 #include "base/path.h"
 #include "cache/python_edit_analyzer.h"
-#include "cache/workspace_inputs.h"
+#include "cache/workspace_use.h"
 #include "os/process/interrupt.h"
 #include "sandbox/landlock.h"
 #include "store/run_folders.h"
@@ -23,6 +23,7 @@
 #include "worker/node.h"
 #include "worker/outputs/output_collection.h"
 #include "worker/outputs/share_lookups.h"
+#include "worker/refusals.h"
 #include "worker/step_monitor.h"
 
 namespace mlbuild {
@@ -105,7 +106,8 @@ SandboxSite StepRunner::site(Isolation isolation) const {
           store_,
           join_path(shared_folder_.get(), "anchor"),
           join_path(shared_folder_.get(), "python"),
-          shortens ? short_paths_.get()->new_path() : ""};
+          shortens ? short_paths_.get()->new_path() : "",
+          root_};
 }
 
 Staging StepRunner::staging_for(Isolation isolation) const {
@@ -134,6 +136,28 @@ SandboxAbilities StepRunner::probe() const {
   }
   found.observes = exit.observed;
   return found;
+}
+
+/// Puts in the outcome what an observed step used. Gives an error if it did not get that as it should have.
+std::optional<Error> StepRunner::note_use(const Attempt& attempt, const StepFolder& step,
+                                          const SandboxExit& exit, Outcome& outcome) {
+  const Job& job = attempt.job;
+  WorkspaceUse use = workspace_use(job, step.trace, exit.observed, job.view.frozen_ns,
+                                   join_path(step.path(), kWorkTree), store_);
+  // The step was stopped before it learnt anything of that, so its checkpoint still holds.
+  std::erase_if(use.inputs, [&](const ObservedInput& input) {
+    return exit.refusal && !exit.refusal.path.empty() && is_within(input.name, exit.refusal.path);
+  });
+  outcome.workspace_inputs = std::make_shared<const ObservedInputs>(std::move(use.inputs));
+  if (!use.changed.empty()) {
+    attempt.on_tainted(use.changed);
+    return explain({Refusal::Kind::Changed, use.changed}, job, root_, outcome);
+  }
+  std::optional<Error> error;
+  for (const std::string& name : use.withheld) {
+    error = explain({Refusal::Kind::Variable, name}, job, root_, outcome);
+  }
+  return error;
 }
 
 std::unique_ptr<StepFolder> StepRunner::run(const Attempt& attempt, Outcome& outcome) {
@@ -166,7 +190,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
   }
   InputWatch inputs(staged, store_.digests());
-  const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, site(isolation));
+  SandboxSite place = site(isolation);
+  place.observes = isolation == Isolation::Namespaces || abilities().observes;
+  const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, place);
   attempt.listener.started(attempt.resumption, join_path(folder, kOutputTree));
 
   const Descriptor trace_file =
@@ -175,9 +201,11 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   auto [output, step_output] = make_pipe();
   StepMonitor monitor(attempt, folder);
   StepNode* node = attempt.job.node;
-  Sandbox sandbox = spawner_.start(
-      spec, {open_file("/dev/null", O_RDONLY).get(), step_output.get(), step_output.get(), trace_file.get()},
-      node != nullptr ? node->place.loopback : nullptr);
+  Sandbox sandbox =
+      spawner_.start(spec,
+                     {(spec.refuses_input ? memory_file() : open_file("/dev/null", O_RDONLY)).get(),
+                      step_output.get(), step_output.get(), trace_file.get()},
+                     node != nullptr ? node->place.loopback : nullptr);
   step_output.close();
   step->holds_unsorted_work = true;
   const SandboxExit exit = monitor.follow(sandbox, output, inputs);
@@ -205,35 +233,31 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
 
   const InterruptDeferral deferral;
   std::optional<Error> error = monitor.stopped() ? monitor.stopped() : error_of(exit);
+  if (exit.refusal && !monitor.stopped()) {
+    error = explain(exit.refusal, attempt.job, root_, outcome);
+  }
   if (node != nullptr) {
     node->exited(error.has_value());
   }
   outcome.facts = {{"sandbox", std::string(name_of(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
-  monitor.report(staged.files, outcome);
   try {
     lseek(trace_file.get(), 0, SEEK_SET);
     const std::string trace = read_all(trace_file, "the step's trace");
+    step->take_trace(trace);
+    monitor.report(staged.files, outcome);
     Host::Usage usage = host_.usage(action, trace, exit.observed, started_ms);
     outcome.host_inputs = std::move(usage.inputs);
     outcome.changed_host_file = std::move(usage.changed);
     outcome.observed = exit.observed || action.is_in_image();
 
-    step->trace = decode_trace(trace);
     if (action.readable) {
-      outcome.workspace_inputs = std::make_shared<const ObservedInputs>(
-          workspace_inputs_of(step->trace, exit.observed, *action.readable));
+      const std::optional<Error> misuse = note_use(attempt, *step, exit, outcome);
+      error = error && (monitor.stopped() || exit.refusal || !misuse) ? error : misuse;
     }
     const std::optional<Error> of_other_node = node != nullptr ? node->gather(outcome) : std::nullopt;
     error = of_other_node ? of_other_node : error;
-    // The originals give the stored copies their modes, unless they have been edited since.
-    if (action.readable &&
-        (attempt.job.readable_folder.empty() ||
-         !keep_files_read(*outcome.workspace_inputs, *action.readable, attempt.job.readable_folder, store_)
-              .empty())) {
-      keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_);
-    }
 
     const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view()};
     if (!error) {
@@ -242,7 +266,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
         std::ranges::move(collect_outputs(action, *step), std::back_inserter(outcome.warnings));
         collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
       }
-    } else if (!monitor.stopped() && !of_other_node) {
+    } else if (!monitor.stopped() && !of_other_node && !exit.refusal) {
       outcome.hints = hints_for(scene);
     }
     note_missed_lookups(action, step->trace, spec.top(), error && !monitor.stopped(), outcome);
@@ -319,8 +343,15 @@ int StepRunner::open_shell(const Attempt& attempt) {
   spec.environment.push_back("TERM=" + variables_.find("TERM").value_or("dumb"));
   spec.environment.push_back("PS1=(mlbuild) \\W\\$ ");
   folder.holds_unsorted_work = true;
+  // Whoever opens a shell may well look around.
+  spec.workspace_name.clear();
+  spec.withheld.clear();
+  const Descriptor trace = memory_file();
   const SandboxExit exit =
-      spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, memory_file().get()}).wait();
+      spawner_.start(spec, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, trace.get()}).wait();
+  lseek(trace.get(), 0, SEEK_SET);
+  folder.spec = spec;
+  folder.take_trace(read_all(trace, "the shell's trace"));
   const bool has_leftovers = folder.keep_leftovers(attempt.job, {});
 
   if (exit.overlay_denied) {
@@ -334,6 +365,9 @@ int StepRunner::open_shell(const Attempt& attempt) {
   if (has_leftovers) {
     attempt.listener.notice("what you wrote there is kept until gc: " +
                             get_command_for(std::string(file_name(folder.path()))));
+  }
+  if (Outcome unused; exit.refusal) {
+    throw explain(exit.refusal, attempt.job, root_, unused);
   }
   if (!exit.error.empty()) {
     throw failure(exit.error);

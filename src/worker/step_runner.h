@@ -45,6 +45,8 @@ class StepRunner {
   SandboxSite site(Isolation isolation) const;
   Staging staging_for(Isolation isolation) const;
   SandboxAbilities probe() const;
+  std::optional<Error> note_use(const Attempt& attempt, const StepFolder& step, const SandboxExit& exit,
+                                Outcome& outcome);
 
   /// Null if the kernel denies the isolation.
   std::unique_ptr<StepFolder> run_isolated(const Attempt& attempt, Isolation isolation, Outcome& outcome,

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "cache/variable_inputs.h"
+#include "environment/host/access.h"
 #include "graph/command.h"
 #include "os/gpu/gpu_driver.h"
 #include "os/gpu/gpus.h"
 #include "worker/environment_spec.h"
+#include "worker/mirror_spec.h"
 #include "worker/node.h"
 #include "worker/outputs/client_reports.h"
 
@@ -68,6 +71,7 @@ class SpecBuilder {
     if (!job_.gpus.empty()) {
       add_gpus(GpuDriver::find(attempt_.variables));
     }
+    add_view(staged);
     add_plain_command();
     for (const auto& [name, value] : variables_) {
       spec_.environment.push_back(name + "=" + value);
@@ -161,6 +165,33 @@ class SpecBuilder {
     }
   }
 
+  void add_view(const Staged& staged) {
+    spec_.work_tree = join_path(inside_, kWorkTree);
+    spec_.view = job_.view;
+    spec_.workspace = job_.is_remote ? "" : site_.root;
+    // A step that is reproduced, or runs on another machine, has no workspace to compare with.
+    if (!job_.readable_folder.empty() && !job_.is_remote) {
+      spec_.workspace_name =
+          outside_name("//" + std::string(path_below(site_.root, site_.view.workspace_top())));
+    }
+    if (!action_.readable || !site_.observes) {
+      return;
+    }
+    spec_.refuses_input = job_.refuses_input;
+    for (const std::string& path : staged.snapshot->changed()) {
+      spec_.view.lazy.push_back({path, {Content::Kind::File}, ""});
+      spec_.view.made.push_back({path, "", {}});
+    }
+    std::ranges::sort(spec_.view.lazy, {}, &TreeEntry::path);
+    for (const Named<Digest>& variable : job_.view.variables) {
+      if (find_named(job_.credentials.passed, variable.name) == nullptr &&
+          !declares_variable(action_, variable.name)) {
+        spec_.withheld.push_back(variable.name);
+      }
+    }
+    add_mirrors(attempt_, folder_, site_, spec_, variables_);
+  }
+
   void add_checkpoint() {
     if (attempt_.checkpoint) {
       const std::string kept = mount_unwatched(attempt_.checkpoint->folder, join_path(inside_, "kept"), true);
@@ -201,6 +232,10 @@ class SpecBuilder {
   void set_declared_variables() {
     for (const Named<std::string>& variable : job_.credentials.passed) {
       variables_[variable.name] = variable.value;
+    }
+    if (const auto path = variables_.find("PYTHONPATH"); path != variables_.end() && action_.readable) {
+      path->second =
+          replace_all(":" + path->second, "://", ":" + join_path(inside_, kWorkTree) + "/").substr(1);
     }
     pass_variables(action_.secrets, attempt_.variables, variables_);
     for (const Named<std::string>& variable : action_.env) {

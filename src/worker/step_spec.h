@@ -18,6 +18,9 @@ struct SandboxSite {
 
   /// If set, a short path to make a link at and give as TMPDIR. A socket's path has room for 107 bytes.
   std::string temporary_link;
+
+  std::string root;      ///< The workspace's.
+  bool observes = true;  ///< As far as is known.
 };
 
 /// Describes the sandbox for a job that is staged in `folder`, and writes its params there.

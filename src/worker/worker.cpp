@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "cache/workspace_inputs.h"
+#include "cache/workspace_use.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
 #include "os/process/interrupt.h"
@@ -150,9 +150,11 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
     if (status_of(discovery.job.log_path).exists()) {
       rename_file(discovery.job.log_path, job.log_path);
     }
+    Job as_run = job;
+    as_run.credentials.passed = discovery.job.credentials.passed;
     outcome.workspace_inputs = std::make_shared<const ObservedInputs>(
-        workspace_inputs_of(step.trace, outcome.observed, *job.action.readable));
-    keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
+        workspace_use(as_run, step.trace, outcome.observed, job.view.frozen_ns, job.readable_folder, store_)
+            .inputs);
     keep_small_inputs(job, store_);
     std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
     store_outputs(job.action, step.path(), store_, outcome, host_.view().installations());

@@ -56,4 +56,9 @@ std::vector<FolderEntry> WorkspaceReader::list(const std::string& folder) {
   return entries;
 }
 
+Digest answer_for(const Content& content) {
+  Digest answer = content.digest;
+  return answer += {0, static_cast<uint64_t>(content.kind)};
+}
+
 }  // namespace mlbuild

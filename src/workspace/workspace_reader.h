@@ -1,5 +1,6 @@
 #pragma once
 
+#include "action/content.h"
 #include "evidence/recorded_read.h"
 #include "os/fs/files.h"
 #include "workspace/workspace.h"
@@ -31,5 +32,8 @@ class WorkspaceReader {
   const Workspace& workspace_;
   RecordedReads& reads_;
 };
+
+/// The answer of a read that found this content.
+Digest answer_for(const Content& content);
 
 }  // namespace mlbuild

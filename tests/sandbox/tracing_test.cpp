@@ -31,7 +31,8 @@ struct Tracing : TemporaryFolder {
                    .mounted_folders = {path("step/ws/mounted")},
                    .output_tree = path("step/out"),
                    .watched_tree = path("step/ws")};
-  TraceWriter writer{spec, open_file(path("trace"), O_WRONLY | O_CREAT), nullptr};
+  HostRoot host;
+  TraceWriter writer{spec, open_file(path("trace"), O_WRONLY | O_CREAT), nullptr, host};
 
   void use(std::string_view name, Use how = Use::Open) { writer.use(path(name), how, kProcess); }
 

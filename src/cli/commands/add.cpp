@@ -1,10 +1,14 @@
 #include <fmt/format.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include "adopt/build_file.h"
 #include "adopt/discovery_executor.h"
+#include "adopt/earlier_readers.h"
 #include "adopt/proposal.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "cli/commands.h"
 #include "cli/output/build_json.h"
 #include "cli/output/layout.h"
@@ -32,6 +36,16 @@ class DiscoveryDisplay : public BuildDisplay, public JobListener {
   void progressed(const Progress& progress) override { terminal.step_progress(action.label, progress); }
 };
 
+/// Whether the command would find something on standard input by hand.
+bool has_input() {
+  const FileStatus status = status_of("/proc/self/fd/0");
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  poll(&input, 1, 0);
+  return status.is_file()       ? status.size > 0
+         : S_ISCHR(status.mode) ? isatty(STDIN_FILENO) != 0
+                                : status.exists() && input.revents != POLLHUP;
+}
+
 class Adder {
  public:
   Adder(const Arguments& arguments, adopt::AdoptingWorkspace& adopting, Spawner& spawner)
@@ -45,18 +59,24 @@ class Adder {
                 {display_, history_}, registered_results(workspace_, engine_)) {}
 
   void run() {
-    const adopt::Request request = read_request();
-    const std::vector<adopt::MadePlace> places = find_places(request.label.package);
+    adopt::Request request = read_request();
+    const std::vector<adopt::BuiltPlace> places = find_places(request.label.package);
     display_.action = {.cpus = request.cpus, .label = request.label.text()};
     DiscoveryRun discovery =
-        engine_.discover(adopt::probe_for(request, places, workspace_.variables),
-                         adopt::ignored_paths(workspace_, engine_.store().digests()), display_);
+        engine_.discover(adopt::probe_for(request, places, workspace_.variables), has_input(), display_);
     try {
-      if (!discovery.outcome.succeeded()) {
+      const bool was_stopped =
+          discovery.outcome.status == RunStatus::Cancelled && discovery.outcome.workspace_inputs;
+      if (!discovery.outcome.succeeded() && !was_stopped) {
         report_failure(discovery, places);
       }
       display_.terminal.step_dropped(request.label.text());
-      declare(request, adopt::propose(request, discovery, places, others_, engine_.store()), discovery);
+      adopt::declare_secrets_used(request, *discovery.outcome.workspace_inputs, workspace_.variables);
+      const adopt::Proposal proposal = adopt::propose(request, discovery, places, engine_.store());
+      if (was_stopped) {
+        declare_stopped(request, proposal);
+      }
+      declare(request, proposal, discovery);
     } catch (const Error&) {
       set_aside(discovery);
       throw;
@@ -95,14 +115,14 @@ class Adder {
   }
 
   /// One that lacks its data, say, must not keep another from being added.
-  std::vector<Pattern> loadable_targets(const std::string& package) {
+  std::vector<Pattern> loadable_targets(const std::string& package, bool is_own) {
     const auto loads = [&](const Pattern& pattern) {
       try {
         PackageSet packages(workspace_, {});
         load_graph(workspace_, packages, {pattern}, LoadPurpose::Build);
         return true;
       } catch (const Error& error) {
-        if (pattern.scope == Pattern::Scope::Target) {
+        if (pattern.scope == Pattern::Scope::Target && is_own) {
           display_.notice(
               fmt::format("the outputs of {} are left out: {}", pattern.label.text(), error.what()));
         }
@@ -114,7 +134,8 @@ class Adder {
       return {all};
     }
     std::vector<Pattern> patterns;
-    for (const DeclaredTarget* declared : packages_.match(all)) {
+    const auto targets = unless_failed([&] { return packages_.match(all); });
+    for (const DeclaredTarget* declared : targets.value_or(std::vector<DeclaredTarget*>())) {
       if (const Pattern one{Pattern::Scope::Target, declared->target.label};
           one.label.member().empty() && loads(one)) {
         patterns.push_back(one);
@@ -123,9 +144,21 @@ class Adder {
     return patterns;
   }
 
-  std::vector<adopt::MadePlace> find_places(const std::string& package) {
-    if (status_of(join_path(join_path(workspace_.root, package), "BUILD.toml")).exists()) {
-      others_ = load_graph(workspace_, packages_, loadable_targets(package), LoadPurpose::Build);
+  std::vector<adopt::BuiltPlace> find_places(const std::string& package) {
+    std::vector<Pattern> patterns;
+    for (const std::string& other : engine_.packages_in_view()) {
+      // Elsewhere, only what a command writes in the workspace could be read by its path.
+      const auto targets =
+          unless_failed([&] { return packages_.match({Pattern::Scope::Package, {other, "all"}}); });
+      const auto matters = [](const DeclaredTarget* declared) {
+        return !declared->target.read_patterns.empty() || !places_of(declared->target).empty();
+      };
+      if (other == package || (targets && std::ranges::any_of(*targets, matters))) {
+        std::ranges::move(loadable_targets(other, other == package), std::back_inserter(patterns));
+      }
+    }
+    if (!patterns.empty()) {
+      others_ = load_graph(workspace_, packages_, patterns, LoadPurpose::Build);
     }
     engine_.prepare(others_);
     std::vector<const TargetReport*> reports = engine_.build(others_);
@@ -135,13 +168,13 @@ class Adder {
   }
 
   [[noreturn]] void report_failure(const DiscoveryRun& discovery,
-                                   const std::vector<adopt::MadePlace>& places) {
+                                   const std::vector<adopt::BuiltPlace>& places) {
     TargetReport report{.label = discovery.job.action.label,
                         .status = Status::Failed,
                         .error = discovery.outcome.error,
                         .hints = discovery.outcome.hints,
                         .log_path = discovery.job.log_path};
-    for (const adopt::MadePlace& place : places) {
+    for (const adopt::BuiltPlace& place : places) {
       const auto meets = [&](const Access& access) {
         return access.in_workspace && is_within(access.path, place.path);
       };
@@ -153,6 +186,16 @@ class Adder {
     display_.terminal.target_finished(report);
     throw_if_interrupted();
     throw failure(fmt::format("the command failed ({}), so no target was added", report.error));
+  }
+
+  /// What a long training has used so far is all that it is likely to use.
+  [[noreturn]] void declare_stopped(const adopt::Request& request, const adopt::Proposal& proposal) {
+    adopt::AppendedTarget(workspace_, request.label, proposal.toml).keep();
+    adopting_.keep();
+    display_.terminal.notice(
+        fmt::format("added {}, though it was stopped: so far {}", request.label.text(), proposal.summary));
+    throw_if_interrupted();
+    throw failure("it was cancelled");
   }
 
   void declare(const adopt::Request& request, const adopt::Proposal& proposal, DiscoveryRun& discovery) {
@@ -174,7 +217,9 @@ class Adder {
                     "mend it, and put it in " + printable(appended.path()));
     }
     appended.keep();
-    for (const std::string& note : proposal.notes) {
+    Strings notes = adopt::wire_earlier_readers(*graph.targets.back(), others_, workspace_, engine_);
+    notes.insert(notes.begin(), proposal.notes.begin(), proposal.notes.end());
+    for (const std::string& note : notes) {
       session.terminal().notice(note);
     }
     Json document = build_json(summary);

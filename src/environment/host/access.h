@@ -20,9 +20,12 @@ struct Access {
     Missing,        ///< The step looked in vain for a path among its own files.
     Network,        ///< The step tried to connect to an Internet address.
     Tree,           ///< The step moved a folder of the workspace, with all that is in it.
-    Variable,       ///< Python looked in vain for the environment variable `detail`.
-    Presence,       ///< The step learnt only what kind of thing, if any, is at a workspace path.
-    Code,           ///< The step used `detail` of a Python file of the workspace: see CodeUse.
+    Variable,  ///< Python asked for the variable `detail`: in vain or, `in_workspace`, so that it counts.
+    Presence,  ///< The step learnt only what kind of thing, if any, is at a workspace path.
+    Code,      ///< The step used `detail` of a Python file of the workspace: see CodeUse.
+    Provided,  ///< The step found a file or folder of the workspace that is shown lazily.
+    Copied,    ///< mlbuild put this copy or link in one of the step's mirrors.
+    WorkspacePath,  ///< The step reached one of the workspace's files by its path on the host.
   };
 
   Kind kind = Kind::Lookup;
@@ -34,12 +37,23 @@ struct Access {
   /// concerns. Zero if it was not taken.
   Digest content = Digest();
   bool in_workspace = false;  ///< `path` is then from the root of the step's sources, and there is no status.
+  std::string name;  ///< Set for a path outside the folders that every step sees: see `outside_name`.
 
   static auto fields(auto& self) {
     return std::tie(self.kind, self.path, self.detail, self.status, self.process, self.content,
-                    self.in_workspace);
+                    self.in_workspace, self.name);
   }
 };
+
+/// The `detail` of a Lookup in the workspace by which a step read a file, or wrote on top of it.
+constexpr std::string_view kBytesUsed = "bytes";
+
+/// How an input names a path outside the folders that every step sees. The path may start with `~/`, or with
+/// `//` for the workspace's top.
+constexpr std::string_view kOutside = "host:";
+inline std::string outside_name(std::string_view path) {
+  return std::string(kOutside).append(path);
+}
 
 using Trace = std::vector<Access>;
 

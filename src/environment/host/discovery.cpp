@@ -33,7 +33,7 @@ bool concerns_host(const Access& access, const HostView& view) {
     return false;
   }
   const std::string path = normal_path(access.path);
-  return !is_volatile(path) && (!access.status.exists() || view.shows(path));
+  return !is_volatile(path) && (!access.status.exists() || !access.name.empty() || view.shows(path));
 }
 
 /// Whether Python looked for a module that setuptools' shim acts on.
@@ -148,7 +148,18 @@ class Discovery {
     }
   }
 
+  void pin_workspace() {
+    inputs_.push_back(Installations::pin({std::string(kWorkspaceRole), view_.workspace_top()}));
+  }
+
   void add_access(const Access& access) {
+    const Kind kind = access.kind == Access::Kind::Lookup    ? Kind::File
+                      : access.kind == Access::Kind::Listing ? Kind::Listing
+                                                             : Kind::Module;
+    if (!access.name.empty()) {
+      add(kind, access.name, access.detail);
+      return;
+    }
     if (!own_path_ && file_name(access.path) == "uv" && access.status.is_executable()) {
       add(Kind::Variable, "UV_PROJECT_ENVIRONMENT", state_.name_of(view_.uv_venv()));
     }
@@ -156,9 +167,6 @@ class Discovery {
       return;
     }
     used_.insert(normal_path(access.path));
-    const Kind kind = access.kind == Access::Kind::Lookup    ? Kind::File
-                      : access.kind == Access::Kind::Listing ? Kind::Listing
-                                                             : Kind::Module;
     const std::string name = state_.name_of(access.path);
     const bool skips_shims = kind == Kind::Module && access.detail == "*.pth";
     add(kind, name, skips_shims ? std::string(kPathFiles) : access.detail);
@@ -323,9 +331,11 @@ std::string changed_since_traced(const Trace& trace, int64_t started_ms, Samenes
   HostState state(view, digests);
   for (const Access* access : host_accesses(trace, view)) {
     const FileStatus now = status_of(access->path);
-    if (now == access->status || !view.shows(normal_path(access->path))) {
+    const bool is_outside = !access->name.empty();
+    if (now == access->status || (!is_outside && !view.shows(normal_path(access->path)))) {
       continue;
     }
+    state.look_outside(is_outside);
     bool changed = false;
     if (access->kind == Access::Kind::Module && now.is_folder()) {
       changed = search_changed(*access, started_ms, state);
@@ -333,7 +343,7 @@ std::string changed_since_traced(const Trace& trace, int64_t started_ms, Samenes
       changed = !now.is_folder();
     } else if (!access->status.exists()) {
       // A link may lead to something that exists here and is hidden from the step.
-      changed = view.shows(real_path(access->path));
+      changed = is_outside || view.shows(real_path(access->path));
     } else {
       changed = !is_unedited(*access, now, sameness, digests);
     }

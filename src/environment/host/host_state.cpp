@@ -10,6 +10,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/unless_failed.h"
+#include "environment/host/access.h"
 #include "environment/host/installed_file.h"
 
 namespace mlbuild {
@@ -70,7 +71,7 @@ void HostState::for_each(size_t count, const std::function<void(HostState&, size
 }
 
 bool HostState::can_reach(const std::string& path) const {
-  return view_.shows(normal_path(path)) && view_.shows(reached_by(path));
+  return looks_outside_ || (view_.shows(normal_path(path)) && view_.shows(reached_by(path)));
 }
 
 /// The same as `real_path`. A step reads thousands of files in a few deep folders, each of which is followed
@@ -99,6 +100,10 @@ std::string HostState::name_of(const std::string& path) const {
 }
 
 std::string HostState::local(const std::string& name) const {
+  if (name.starts_with(kOutside)) {
+    const std::string path = name.substr(kOutside.size());
+    return path.starts_with('~') ? view_.home() + path.substr(1) : local(path);
+  }
   if (name.starts_with("//")) {
     return join_path(view_.workspace_top(), name.substr(2));
   }
@@ -181,9 +186,10 @@ std::string HostState::variable(const std::string& name) const {
 }
 
 Digest HostState::state_of(const ObservedInput& input) {
+  look_outside(input.name.starts_with(kOutside));
   switch (input.kind) {
     case Kind::File:
-      return file_state(local(input.name), exact_);
+      return file_state(local(input.name), exact_ || looks_outside_);
     case Kind::Listing:
       return digest_of_listing(listing(local(input.name)));
     case Kind::Module:
@@ -234,7 +240,7 @@ std::string HostState::difference(const ObservedInput& input) {
     return left_behind && left_behind != now ? fmt::format("host file {} changed", printable(input.detail))
                                              : "";
   }
-  const std::string name = printable(input.name);
+  const std::string name = printable(input.name.substr(looks_outside_ ? kOutside.size() : 0));
   switch (input.kind) {
     case Kind::Listing:
       // Stored results may have a listing's state by its names alone. It equals the other only for an empty

@@ -29,6 +29,9 @@ class HostState {
   /// Makes names and states those of exact paths and bytes, as if there were no Python installations.
   void use_exact_paths() { exact_ = true; }
 
+  /// Lets it see past the folders that every step sees. `state_of` sets that for each input.
+  void look_outside(bool looks) { looks_outside_ = looks; }
+
   /// What a path is called in an input; and back. One inside the workspace is `//rest`, in every checkout.
   std::string name_of(const std::string& path) const;
   std::string local(const std::string& name) const;
@@ -70,6 +73,7 @@ class HostState {
   Journal* portable_digests_;
   const Installations& installations_;
   bool exact_ = false;
+  bool looks_outside_ = false;
   std::map<std::string, PythonFolder> python_folders_;
   mutable std::map<std::string, std::string> real_folders_;
 };

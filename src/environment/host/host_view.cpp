@@ -58,14 +58,13 @@ std::string script_interpreter(const std::string& path) {
 }
 
 HostView::HostView(std::string workspace_top, const std::string& store, const Variables& variables)
-    : workspace_top_(std::move(workspace_top)) {
+    : workspace_top_(std::move(workspace_top)), home_(real_path(variables.find("HOME").value_or("/"))) {
   for (const char* folder : kSystemFolders) {
     if (link_status_of(folder).exists()) {
       folders_.push_back({folder, true});
     }
   }
-  for (const std::string& folder :
-       {real_path(variables.find("HOME").value_or("/")), workspace_top_, real_path(store)}) {
+  for (const std::string& folder : {home_, workspace_top_, real_path(store)}) {
     if (folder.size() > 1 && shows(folder) && parent_path(folder) != "/") {
       folders_.push_back({folder, false});
     }

@@ -42,6 +42,8 @@ class HostView {
   /// What pyenv would choose at the workspace's top, if that is not its global version.
   const std::string& pyenv_version() const { return pyenv_version_; }
 
+  const std::string& home() const { return home_; }
+
   const Installations& installations() const { return installations_; }
 
   /// The virtual environment that `uv run` uses in steps; empty if there is no uv or no synced project.
@@ -59,6 +61,7 @@ class HostView {
   void show_linked_metadata();
 
   std::string workspace_top_;
+  std::string home_;
   Strings guarded_;
   Strings followed_;
   std::vector<HostFolder> folders_;

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/path.h"
+#include "cache/lazy_files.h"
 #include "cache/workspace_inputs.h"
 #include "os/process/interrupt.h"
 #include "os/process/program.h"
@@ -90,7 +91,7 @@ class RemoteJob {
           !validator.validate({.workspace = InputSet::of(outcome.workspace_inputs)}, {&job_}).holds()) {
         outcome.workspace_inputs = as_shown;
       }
-      if (changed_inputs(*as_shown, *job_.action.readable).empty()) {
+      if (changed_inputs(*as_shown, *tree_shown(job_, *as_shown)).empty()) {
         outcome.shown.reset();
       }
     }
@@ -309,7 +310,9 @@ Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& subm
       }
     };
     try {
-      remote.require_valid(outcome, picked_up, worker_.validator(), *this);
+      if (outcome.needs.empty()) {
+        remote.require_valid(outcome, picked_up, worker_.validator(), *this);
+      }
       remote.fetch_files(outcome);
       note_success(outcome);
       return outcome;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "cache/lazy_files.h"
 #include "cache/recording.h"
 #include "cache/workspace_inputs.h"
 #include "os/gpu/gpus.h"
@@ -50,7 +51,8 @@ void store_result(const Job& job, Store& store, JobEnd& end) {
   outcome.host = host_name();
   outcome.facts.push_back({"processor", processor_model()});
   if (outcome.workspace_inputs) {
-    outcome.shown = std::make_shared<const Tree>(used_part(*outcome.workspace_inputs, *job.action.readable));
+    outcome.shown = std::make_shared<const Tree>(
+        used_part(*outcome.workspace_inputs, *tree_shown(job, *outcome.workspace_inputs)));
   }
   RunRecord record = begin_record(job);
   outcome.await_disk();

@@ -116,8 +116,11 @@ std::map<Digest, BlobSource> files_to_send(const Job& job, Store& store) {
   for (const TreeEntry& entry :
        job.action.readable ? std::span(*job.action.readable) : std::span<const TreeEntry>()) {
     if (entry.content.is_file()) {
-      sources.try_emplace(entry.content.digest,
-                          BlobSource{join_path(job.readable_folder, entry.path), false});
+      // The store's copy is as the file was when the build began.
+      const std::string kept = store.layout().blob(entry.content.digest);
+      sources.try_emplace(
+          entry.content.digest,
+          BlobSource{status_of(kept).exists() ? kept : join_path(job.readable_folder, entry.path), false});
     }
   }
   return sources;

@@ -69,7 +69,9 @@ class Places {
 
 FileStatus open_up(const std::string& path) {
   const FileStatus status = link_status_of(path);
-  const mode_t needed = status.is_folder() ? S_IRWXU : status.is_file() ? S_IRUSR : 0;
+  const mode_t needed = status.is_folder()                            ? S_IRWXU
+                        : status.is_file() && !is_placeholder(status) ? S_IRUSR
+                                                                      : 0;
   if ((status.mode & needed) != needed) {
     chmod(path.c_str(), status.mode | needed);
   }
@@ -140,7 +142,7 @@ std::vector<Leftover> kept_leftovers(const std::string& folder, const std::strin
     // That file is written once all else is staged. In the same tick, a staged file has a time that was set.
     const int64_t start = link_status_of(join_path(folder, kParamsFile)).changed_ns;
     const auto is_staged = [start](const std::string& /*path*/, const FileStatus& status) {
-      return start == 0 || status.changed_ns < start ||
+      return start == 0 || is_placeholder(status) || status.changed_ns < start ||
              (status.changed_ns == start && (status.modified_ns != start || status.size == 0));
     };
     return find_leftovers(folder, package, outputs, is_staged);

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _UNWATCHED_FOLDER = 0x6D6C6275  # See sandbox/preload/unwatched_open.h.
+_PLACEHOLDER = stat.S_IFREG  # The mode of a file that only a watched call can read.
 _MOST_REMEMBERED = 50_000
 _PACKAGE_ENDINGS = [f"/__init__{suffix}" for suffix in [*importers.EXTENSION_SUFFIXES, ".py"]]
 
@@ -50,7 +51,7 @@ def _sparing(ask: Callable[..., os.stat_result], root: str) -> Callable[[Any], o
         if path in _heard:
             try:
                 status = ask(path, dir_fd=_UNWATCHED_FOLDER)
-                if _marks(status) == _heard[path]:
+                if _marks(status) == _heard[path] and status.st_mode != _PLACEHOLDER:
                     return status
             except FileNotFoundError:
                 if not _heard[path]:
@@ -169,7 +170,7 @@ def _spare_for_compiled_modules(root: str) -> None:
         if _is_host_path(path, root) and path.endswith(".pyc") and "/__pycache__/" in path:
             try:
                 with file_type(open_at(path, os.O_RDONLY, dir_fd=_UNWATCHED_FOLDER)) as file:
-                    return file.read()
+                    return file.read() or get_data(self, path)
             except (OSError, NotImplementedError):
                 pass
         return get_data(self, path)

@@ -10,6 +10,7 @@ question about a path that does not exist, which mlbuild's tracer overhears:
     started         So did the listings of the folder that were made before this file ran.
     ready           Start-up is over.
     variable        An environment variable that the program asked for is not set. This serves only hints.
+    asks, gets      The workspace's own code asks for a variable; a library gets one that is set.
 
 Every other listing counts in full. That is the safe answer for whatever this file does not recognise.
 """
@@ -108,21 +109,42 @@ def _watch_imports() -> None:
     finder._fill_cache = reporting_fill_cache
 
 
-def _watch_variables() -> None:
+def _is_asked_by_workspace() -> bool:
+    frame: Any = sys._getframe(2)
+    while frame and frame.f_globals.get("__name__") in ("os", "collections.abc", "posixpath"):
+        frame = frame.f_back
+    file = frame.f_code.co_filename if frame else "<frozen"
+    is_library = file.startswith("<frozen") or "-packages/" in file
+    return not is_library and (file.startswith(f"{_ROOT}/") or not file.startswith("/"))
+
+
+def _watch_variables(is_observed: bool) -> None:
     environ: Any = type(os.environ)
-    get_item = environ.__getitem__
-    missed: set[str] = set()
+    get_item, iterate = environ.__getitem__, environ.__iter__
+    reported: set[tuple[str, str]] = set()
+    listed: set[Any] = set()
 
     def reporting_get_item(self: Any, key: Any) -> Any:
-        try:
-            return get_item(self, key)
-        except KeyError:
-            if isinstance(key, str) and key not in missed:
-                missed.add(key)
-                _report("variable", key)
-            raise
+        is_set = self.encodekey(key) in self._data
+        event = "" if is_set else "variable"
+        if key in listed:  # Copying the whole environment asks for nothing.
+            listed.discard(key)
+        elif is_observed:
+            event = "asks" if _is_asked_by_workspace() else event or "gets"
+        if event and isinstance(key, str) and (event, key) not in reported:
+            reported.add((event, key))
+            _report(event, key)
+        return get_item(self, key)
+
+    def noting_iterate(self: Any) -> Iterator[Any]:
+        for key in iterate(self):
+            listed.add(key)
+            yield key
 
     environ.__getitem__ = reporting_get_item
+    if is_observed:
+        environ.__iter__ = noting_iterate
+        _report("asks", "PYTHONPATH")
 
 
 def _is_metadata_module(name: object) -> bool:
@@ -519,9 +541,10 @@ def _hand_over() -> None:
 
 _WORKSPACE = _read(f"{_HERE}/workspace") if os.path.exists(f"{_HERE}/workspace") else ""
 _ROOT = os.environ.get("MLBUILD_ROOT", "")
+_OBSERVED = os.environ.get("MLBUILD_SNAPSHOT")
 
 _code: Any = None
-if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
+if _OBSERVED and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
     _code = _detach("_mlbuild_code")
 _hydra = _detach("_mlbuild_hydra") if os.environ.get("MLBUILD_OVERRIDDEN") else None
 _lookups = _detach("_mlbuild_lookups")
@@ -529,7 +552,7 @@ _lookups.install(_ROOT)
 
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 _watch_imports()
-_watch_variables()
+_watch_variables(bool(_OBSERVED))
 atexit.register(_report_mlflow_store, os.path.dirname(os.environ.get("MLBUILD_WARNINGS", "")))
 sys.meta_path.insert(0, _MetadataWatcher())
 if not sys.flags.no_site:  # Else the program itself has been running, and may have listed anything.

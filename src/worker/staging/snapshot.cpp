@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "worker/staging/file_times.h"
 
 namespace mlbuild {
@@ -23,19 +24,26 @@ struct CopiedFile {
   static auto fields(auto& self) { return std::tie(self.path, self.content, self.status); }
 };
 
-void copy_in(const Job& job, const TreeEntry& entry, const std::string& to, Store& store) {
+/// Says no if the file has changed, and the store lacks what it was.
+bool copy_in(const Job& job, const TreeEntry& entry, const std::string& to, Store& store) {
   const mode_t mode = entry.content.kind == Content::Kind::Executable ? 0755 : 0644;
   remove_tree(to);
   if (entry.content.size == 0) {
     write_file(to, "", mode);
-  } else if (job.readable_folder.empty()) {
-    if (!store.get_copy(entry.content, to)) {
-      throw failure("the store has lost " + printable(entry.path), "build again");
-    }
-  } else if (const std::string from = join_path(job.readable_folder, entry.path);
-             !copy_checked(from, to, entry.content.digest, mode)) {
-    throw SourceChanged(from);
+    return true;
   }
+  const auto copy_original = [&] {
+    return copy_checked(join_path(job.readable_folder, entry.path), to, entry.content.digest, mode);
+  };
+  if (!job.readable_folder.empty() && unless_failed(copy_original).value_or(false)) {
+    return true;
+  }
+  remove_tree(to);
+  const bool is_stored = store.get_copy(entry.content, to);
+  if (!is_stored && job.readable_folder.empty()) {
+    throw failure("the store has lost " + printable(entry.path), "build again");
+  }
+  return is_stored;
 }
 
 }  // namespace
@@ -82,8 +90,10 @@ Snapshot::Snapshot(const Job& job, Store& store, std::string place, StagedFiles&
     const int64_t time = originals ? status_of(file.path, originals.get()).modified_ns
                                    : time_from_content(file.content.digest);
     if (earlier == known.end() || earlier->second->content != file.content ||
-        earlier->second->status != file.status || file.status.modified_ns != time) {
-      copy_in(job, {file.path, file.content, ""}, join_path(place_, file.path), store);
+        earlier->second->status != file.status || !file.status.exists() || file.status.modified_ns != time) {
+      if (!copy_in(job, {file.path, file.content, ""}, join_path(place_, file.path), store)) {
+        remove_tree(join_path(place_, file.path));
+      }
       set_time(join_path(place_, file.path), time);
       file.status = link_status_of(file.path, top.get());
       copied = true;
@@ -91,6 +101,9 @@ Snapshot::Snapshot(const Job& job, Store& store, std::string place, StagedFiles&
   });
   for (const CopiedFile& file : files) {
     staged.add(join_path(place_, file.path), file.status);
+    if (!file.status.exists()) {
+      changed_.push_back(file.path);
+    }
   }
   if (copied) {
     make_folders(home_);

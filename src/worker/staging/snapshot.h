@@ -12,7 +12,7 @@ namespace mlbuild {
 /// is copied into it.
 class Snapshot {
  public:
-  /// Moves the copy to `place`, and adds its files to `staged`. Throws SourceChanged.
+  /// Moves the copy to `place`, and adds its files to `staged`.
   Snapshot(const Job& job, Store& store, std::string place, StagedFiles& staged);
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
@@ -23,12 +23,16 @@ class Snapshot {
   /// Leaves the copy where it is, with what the step added.
   void abandon() { place_.clear(); }
 
+  /// The files that it lacks, as they have changed since the build began.
+  const Strings& changed() const { return changed_; }
+
  private:
   void remove_others(const std::string& folder) const;
 
   std::shared_ptr<const Tree> tree_;
   std::string place_;
   std::string home_;
+  Strings changed_;
   std::optional<FileLock> lock_;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "os/fs/files.h"
+#include "sandbox/sandbox_spec.h"
 
 namespace mlbuild {
 
@@ -18,15 +18,13 @@ class StagedFiles {
   void add(const std::string& path, const FileStatus& status) { stamps_[path] = stamp_of(status); }
 
   /// Whether the file or link was staged, and has not been written since.
-  bool contains(const std::string& path) const {
-    return stamps_.contains(path) && test()(path, link_status_of(path));
-  }
+  bool contains(const std::string& path) const { return test()(path, link_status_of(path)); }
 
   /// `contains` as a function, for a caller that has the status.
   StagedTest test() const {
     return [this](const std::string& path, const FileStatus& status) {
       const auto found = stamps_.find(path);
-      return found != stamps_.end() && found->second == stamp_of(status);
+      return is_placeholder(status) || (found != stamps_.end() && found->second == stamp_of(status));
     };
   }
 

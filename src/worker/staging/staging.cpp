@@ -68,28 +68,6 @@ Strings reached_from(const std::string& part, const std::shared_ptr<const String
   return reached;
 }
 
-/// A script can remove a copy of a folder, as it may do with its old outputs, but not a mount.
-bool is_quick_to_copy(const std::string& top) {
-  size_t entries = 0;
-  uint64_t bytes = 0;
-  for (Strings pending{top}; !pending.empty();) {
-    const std::string folder = std::move(pending.back());
-    pending.pop_back();
-    for (const FolderEntry& entry : list_folder(folder)) {
-      const std::string path = join_path(folder, entry.name);
-      bytes += link_status_of(path).size;
-      if (++entries > kLargestCopiedSourceFolder || bytes > 4 * kCopiedBytesForStep ||
-          entry.type == FolderEntry::Type::Link || access(path.c_str(), R_OK) != 0) {
-        return false;
-      }
-      if (entry.type == FolderEntry::Type::Folder) {
-        pending.push_back(path);
-      }
-    }
-  }
-  return true;
-}
-
 class Stager {
  public:
   Stager(const Job& job, const std::string& folder, Store& store, Staging staging)
@@ -141,51 +119,19 @@ class Stager {
   void put_snapshot() {
     ensure_folder("work");
     staged_.snapshot = std::make_unique<Snapshot>(job_, store_, full(std::string(kWorkTree)), staged_.files);
-    // The snapshot has no empty folders, and scripts count on those that they write to.
+    // Scripts count on the folders that they write to.
     for (const Output& output : action_.outputs) {
-      if (const std::string& path = output.from.empty() ? output.path : output.from;
-          !contains(parent_path(path), "*")) {
-        ensure_folder(
-            std::string(parent_path(normal_path(join_path(join_path(kWorkTree, action_.package), path)))));
-      }
-    }
-    for (const std::string& path : job_.ignored) {
-      put_ignored(join_path(job_.readable_folder, path), join_path(kWorkTree, path));
+      const std::string place = output.place_from(action_.package);
+      ensure_folder(normal_path(join_path(kWorkTree, parent_path(place.substr(0, place.find('*')) + "x"))));
     }
   }
 
-  /// It may be huge, so it is neither read nor copied where that can be avoided.
-  void put_ignored(const std::string& origin, const std::string& place) {
-    constexpr uint64_t kLargestCopy = 1024 * kMiB;
-    const auto is_taken = [&](const ActionInput& input) {
-      return !input.at.empty() && is_within(place, join_path(kWorkTree, input.at));
+  /// Whether the step may write over a file that it is given, as it would by hand.
+  bool may_be_replaced(const std::string& place) const {
+    const auto holds_it = [&](const Output& output) {
+      return is_within(place, join_path(kWorkTree, output.place_from(action_.package)));
     };
-    if (std::ranges::any_of(action_.inputs, is_taken) || is_never_a_source(file_name(origin))) {
-      return;
-    }
-    const FileStatus status = status_of(origin);
-    ensure_folder(std::string(parent_path(place)));
-    if (status.is_folder() && can_overlay_ &&
-        (access(origin.c_str(), R_OK) != 0 || !is_quick_to_copy(origin))) {
-      ensure_folder(place);
-      staged_.mounts.push_back({origin, place, false});
-      add_overlay(place);
-    } else if (status.is_folder() &&
-               !is_within(real_path(std::string(parent_path(origin))), real_path(origin))) {
-      ensure_folder(place);
-      for (const FolderEntry& entry : list_folder(origin)) {
-        put_ignored(join_path(origin, entry.name), join_path(place, entry.name));
-      }
-    } else if (status.is_file()) {
-      if (can_mount_ && status.size > kLargestCopy) {
-        write_file(full(place), "");
-        staged_.mounts.push_back({origin, place, false});
-      } else {
-        copy_file(origin, full(place), status.is_executable() ? 0755 : 0644);
-      }
-      set_time(full(place), status.modified_ns);
-      note_staged(place);
-    }
+    return job_.is_discovery || (action_.readable && std::ranges::any_of(action_.outputs, holds_it));
   }
 
   void add_overlay(const std::string& place) {
@@ -219,11 +165,6 @@ class Stager {
       throw given.lost();
     }
     ensure_folder(place);
-    const auto covers_it = [&](const Mount& mount) { return is_within(place, mount.target); };
-    if (job_.is_discovery && std::ranges::any_of(staged_.mounts, covers_it)) {
-      // So that nothing shows through from an ignored folder around it.
-      staged_.mounts.push_back({full(place), place, true});
-    }
     if (!given.local.is_stored) {
       store_.put_bytes(encode(*tree), given.shelf());
     }
@@ -338,7 +279,7 @@ class Stager {
     const bool stored = given.local.is_stored;
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
-    if (can_mount_ && !job_.is_discovery && content.size > kLargestCopiedFile &&
+    if (can_mount_ && !may_be_replaced(place) && content.size > kLargestCopiedFile &&
         staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
       write_file(full(place), "", 0444);
       note_staged(place);
@@ -361,7 +302,8 @@ class Stager {
                                             : status_of(origin).modified_ns);
     note_staged(place);
     // Mounting a thing on itself makes it read-only, even to its owner.
-    if (can_mount_ && !job_.is_discovery && ++protected_ <= kMostProtectedFiles) {
+    if (can_mount_ && !(action_.readable && is_within(place, kWorkTree) && !given.file.is_source()) &&
+        !job_.is_discovery && ++protected_ <= kMostProtectedFiles) {
       staged_.mounts.push_back({full(place), place, false});
     }
   }

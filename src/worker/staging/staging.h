@@ -17,7 +17,9 @@ constexpr std::string_view kInputTree = "in";
 constexpr std::string_view kOutputTree = "out";
 constexpr std::string_view kHomeTree = "home";
 constexpr std::string_view kScratchTree = "tmp";     ///< $TMPDIR.
-constexpr std::string_view kTmpTree = "system-tmp";  ///< /tmp and /var/tmp.
+constexpr std::string_view kTmpTree = "system-tmp";  ///< /tmp and, for a declared step, /var/tmp.
+constexpr std::string_view kOutsideTree =
+    "outside";  ///< What an observed step writes elsewhere on the machine.
 
 /// Where an input is, below the step's folder.
 std::string input_place(const ActionInput& input);

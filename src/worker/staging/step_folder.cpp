@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "store/run_folders.h"
 #include "worker/outputs/leftovers.h"
+#include "worker/step_view.h"
 
 namespace mlbuild {
 namespace {
@@ -54,6 +55,16 @@ void drop_copies(std::vector<Leftover>& leftovers, const Job& job, const std::ve
 
 StepFolder::StepFolder(Store& store, const std::string& run)
     : store_(store), path_(make_run_folder(store.layout(), run)) {}
+
+void StepFolder::take_trace(std::string_view bytes) {
+  trace = decode_trace(bytes);
+  for (const Access& access : trace) {
+    if (access.kind == Access::Kind::Copied) {
+      const std::string place = StepView(spec).locate(access.path);
+      staged.files.add(place == access.path ? spec.outside + place : place, access.status);
+    }
+  }
+}
 
 bool StepFolder::keep_leftovers(const Job& job, const std::vector<MadeOutput>& outputs) {
   open_up(path_);

@@ -20,6 +20,9 @@ class StepFolder {
   /// `stays_whole`, all else goes with this object.
   bool keep_leftovers(const Job& job, const std::vector<MadeOutput>& outputs);
 
+  /// Keeps the trace, and learns from it which files were put in the step's mirrors.
+  void take_trace(std::string_view bytes);
+
   bool holds_unsorted_work = false;
   bool stays_whole = false;
   Staged staged;

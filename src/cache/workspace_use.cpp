@@ -1,0 +1,56 @@
+#include "cache/workspace_use.h"
+
+#include "base/path.h"
+#include "cache/lazy_files.h"
+#include "cache/variable_inputs.h"
+#include "cache/workspace_inputs.h"
+
+namespace mlbuild {
+
+WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, int64_t since_ns,
+                           const std::string& copy, Store& store) {
+  WorkspaceUse use{workspace_inputs_of(trace, complete, *job.action.readable)};
+  const std::shared_ptr<const Tree> tree = tree_shown(job, use.inputs);
+  if (tree != job.action.readable) {
+    use.inputs = workspace_inputs_of(trace, complete, *tree);
+  }
+  // The originals give the stored copies their modes, unless they have been edited since.
+  if (job.readable_folder.empty() ||
+      !keep_files_read(use.inputs, *tree, job.readable_folder, store).empty()) {
+    keep_files_read(use.inputs, *tree, copy, store);
+  }
+  use.changed = changed_lazy_file(job, use.inputs, trace, since_ns);
+
+  const auto is_given = [&](const std::string& name) {
+    return find_named(job.credentials.passed, name) != nullptr;
+  };
+  std::set<std::string> names = variables_of_command(job.action);
+  for (const UsedInput& file : files_read(use.inputs, *tree)) {
+    add_variable_names(file.name, store.layout().source(file.content.digest), names);
+  }
+  for (const Access& access : trace) {
+    if (access.kind == Access::Kind::Variable && access.in_workspace &&
+        (access.path == "asks" || is_given(access.detail))) {
+      names.insert(access.detail);
+    }
+  }
+  for (ObservedInput& input : variable_inputs(names, job)) {
+    if (!input.name.empty() && !is_given(input.name)) {
+      use.withheld.push_back(input.name);
+      input.state = {};
+    }
+    use.inputs.push_back(std::move(input));
+  }
+  sort_unique(use.inputs);
+  return use;
+}
+
+ObservedInputs with_present_states(ObservedInputs inputs, const Job& job) {
+  for (ObservedInput& input : inputs) {
+    input.state = input.kind == ObservedInput::Kind::Variable ? variable_state(input, job) : Digest();
+  }
+  const std::shared_ptr<const Tree> tree = tree_shown(job, inputs);
+  return with_states(std::move(inputs), *tree);
+}
+
+}  // namespace mlbuild

@@ -1,0 +1,169 @@
+#include "engine/job_view.h"
+
+#include "base/encoding.h"
+#include "base/path.h"
+#include "cache/lazy_files.h"
+#include "cache/variable_inputs.h"
+
+namespace mlbuild {
+namespace {
+
+/// What the step is given in another way, or is to write, is not shown.
+void hide_own_places(Job& job) {
+  for (const UsedInput& file : job.action.files) {
+    if (file.is_source()) {
+      job.view.given.push_back(file.name);
+    }
+  }
+  for (const ActionInput& input : job.action.inputs) {
+    if (!input.at.empty()) {
+      job.view.given.push_back(input.at);
+    }
+  }
+  for (const Output& output : job.action.outputs) {
+    job.view.outputs.push_back(output.place_from(job.action.package));
+  }
+}
+
+/// Moves the files in other targets' places among the lazy ones, where their use is noticed in time.
+void set_readable(Job& job, const Tree& files) {
+  WorkspaceView& view = job.view;
+  Tree kept;
+  kept.reserve(files.size());
+  // Staging makes these anyway, so they may or may not be on the disk.
+  const auto drop_empty_folders_before = [&](std::string_view path) {
+    while (!kept.empty() && kept.back().content.is_folder() && !is_within(path, kept.back().path) &&
+           view.leads_to_own_place(kept.back().path)) {
+      kept.pop_back();
+    }
+  };
+  for (const TreeEntry& entry : files) {
+    if (view.maker_of(entry.path) != nullptr) {
+      view.lazy.push_back({entry.path, {entry.content.kind, {}, 0}, ""});
+    } else if (!view.hides(entry.path)) {
+      drop_empty_folders_before(entry.path);
+      kept.push_back(entry);
+    }
+  }
+  drop_empty_folders_before("");
+  std::ranges::sort(view.lazy, {}, &TreeEntry::path);
+  job.action.readable = std::make_shared<const Tree>(std::move(kept));
+}
+
+/// Makes lazy entries part of the action, which can be sent to another machine.
+bool take_in(Job& job, Strings paths, const BuildContext& context) {
+  std::erase_if(paths, [&](const std::string& path) {
+    return job.view.lazy_top(path) == nullptr || job.view.maker_of(path) != nullptr;
+  });
+  if (paths.empty()) {
+    return false;
+  }
+  sort_unique(paths);
+  const std::shared_ptr<const Tree> tree = tree_shown(job, transformed(paths, [](const std::string& path) {
+                                                        return ObservedInput{ObservedInput::Kind::Tree, path};
+                                                      }));
+  std::erase_if(job.view.lazy, [&](const TreeEntry& entry) {
+    std::string_view above = entry.path;
+    while (!above.empty() && !std::ranges::binary_search(paths, above, std::less())) {
+      above = parent_path(above);
+    }
+    return !above.empty();
+  });
+  for (const std::string& path : paths) {
+    context.data.fetch_absent(path);
+  }
+  set_readable(job, *tree);
+  return true;
+}
+
+bool give(Job& job, const std::set<std::string>& names, const Workspace& workspace) {
+  const size_t before = job.credentials.passed.size();
+  Masker masker;
+  const Variables variables = portable_variables(workspace);
+  for (const auto& [name, value] : variables.all()) {
+    if (names.contains(name) && may_be_given(name) && !declares_variable(job.action, name) &&
+        find_named(job.credentials.passed, name) == nullptr) {
+      put_named(job.credentials.passed, {name, value, {}});
+      masker.text(name, value);
+    }
+  }
+  std::ranges::move(masker.found, std::back_inserter(job.credentials.masked));
+  return job.credentials.passed.size() > before;
+}
+
+}  // namespace
+
+void show_readable(Job& job, const ReadableFiles& files, const BuildContext& context) {
+  job.view = files.view;
+  job.readable_folder = context.workspace.root;
+  job.digests = &context.store.digests();
+  if (!context.workspace.tracked().empty()) {
+    job.absent_data = std::bind_front(&DataSources::absent_entries, &context.data);
+  }
+  hide_own_places(job);
+  for (const MadePlace& place : files.made) {
+    if (job.view.covers(place.path) && !job.view.hides(place.path) &&
+        !is_within(job.action.package, place.path)) {
+      job.view.made.push_back({place.path, place.input_for(job.action.package), {}});
+    }
+  }
+  set_readable(job, *files.tree);
+}
+
+void prepare_view(Job& job, const Target& target, Platform& platform, const BuildContext& context) {
+  if (!job.action.readable) {
+    job.view = {};
+    job.readable_folder = context.workspace.root;
+    for (const SourcePattern& pattern : target.source_patterns) {
+      if (pattern.excludes) {
+        job.view.hidden.push_back(pattern.path);
+      }
+    }
+    hide_own_places(job);
+    return;
+  }
+  // It is not yet known which files the step will read, so it gets the variables that any of them names.
+  constexpr size_t kMostLazySearched = 200;
+  std::set<std::string> names = variables_of_command(job.action);
+  names.insert("PYTHONPATH");
+  const auto search = [&](const TreeEntry& entry) {
+    if (!entry.content.is_folder() && is_code_or_configuration(entry.path)) {
+      add_variable_names(entry.path, join_path(job.readable_folder, entry.path), names);
+    }
+  };
+  std::ranges::for_each(*job.action.readable, search);
+  std::ranges::for_each(std::span(job.view.lazy).first(std::min(job.view.lazy.size(), kMostLazySearched)),
+                        search);
+
+  // What earlier runs used spares this one a second start.
+  Strings used;
+  for (const std::string& bytes : context.store.path_sets(job.key)) {
+    for (const ObservedInput& input : decode<ObservedInputs>(bytes).value_or(ObservedInputs())) {
+      const TreeEntry* top = job.view.lazy_top(input.name);
+      if (input.kind == ObservedInput::Kind::Variable) {
+        names.insert(input.name);
+      } else if (top != nullptr && (top->path != input.name || !top->content.is_folder())) {
+        used.push_back(top->path);
+      }
+    }
+  }
+  give(job, names, context.workspace);
+
+  Strings unignored;
+  for (const TreeEntry& entry : job.view.lazy) {
+    if (!std::ranges::binary_search(job.view.ignored, entry.path)) {
+      unignored.push_back(entry.path);
+    }
+  }
+  if (!platform.is_local() || (!unignored.empty() && !platform.supports_tracing())) {
+    take_in(job, platform.is_local() ? Strings() : used, context);
+    take_in(job, unignored, context);
+  }
+}
+
+bool meet_needs(Job& job, const Needs& needs, const BuildContext& context) {
+  const bool has_new_files = take_in(job, needs.files, context);
+  return give(job, {needs.variables.begin(), needs.variables.end()}, context.workspace) || has_new_files;
+}
+
+}  // namespace mlbuild

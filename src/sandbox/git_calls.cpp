@@ -1,0 +1,51 @@
+#include "sandbox/git_calls.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "os/fs/files.h"
+
+namespace mlbuild {
+namespace {
+
+GitCalls::Use use_in(const std::vector<std::string_view>& words) {
+  static const Strings kAboutState{"rev-parse",    "rev-list", "describe", "status",     "branch",
+                                   "symbolic-ref", "name-rev", "diff",     "diff-index", "diff-files",
+                                   "log",          "show",     "show-ref", "config",     "remote",
+                                   "cat-file",     "version"};
+  if (words.empty() || file_name(words[0]) != "git") {
+    return GitCalls::Use::None;
+  }
+  size_t at = 1;
+  while (at < words.size() && words[at].starts_with('-')) {
+    at += words[at] == "-C" || words[at] == "-c" ? 2 : 1;
+  }
+  const std::string_view verb = at < words.size() ? words[at] : "version";
+  const auto names_a_file = [](std::string_view word) {
+    return !word.starts_with('-') && contains(word, ":");
+  };
+  const bool prints_a_file =
+      (verb == "show" || verb == "cat-file") && std::ranges::any_of(words, names_a_file);
+  const bool is_about_state = contains(kAboutState, verb) && std::ranges::count(words, "--no-index") == 0;
+  return is_about_state && !prints_a_file ? GitCalls::Use::State : GitCalls::Use::Files;
+}
+
+}  // namespace
+
+void GitCalls::note_start(const std::string& program, uint32_t process) {
+  has_started_ = has_started_ || file_name(program) == "git";
+  uses_.erase(process);
+}
+
+GitCalls::Use GitCalls::use_of(uint32_t thread) {
+  if (!has_started_ || thread == 0) {
+    return Use::None;
+  }
+  const auto [known, is_new] = uses_.try_emplace(thread);
+  if (is_new) {
+    const std::string line = try_read_file("/proc/" + std::to_string(thread) + "/cmdline").value_or("");
+    known->second = use_in(split(line, '\0'));
+  }
+  return known->second;
+}
+
+}  // namespace mlbuild
