@@ -132,7 +132,7 @@ TEST_CASE("reads of the workspace are traced by where they lead, apart from thos
 
 TEST_CASE("a workspace file that the step has written anew is no longer its input") {
   Tracing step;
-  step.writer.workspace()->overwrite(step.write("step/ws/logs/last", ""));
+  step.writer.change(step.write("step/ws/logs/last", ""), Kind::Lookup, Intent::Overwrite);
   step.use("step/ws/logs/last");
   CHECK(step.paths(Kind::Lookup) == Strings{"//logs"});
 }

@@ -114,6 +114,9 @@ class Discovery {
     for (const Access* access : host_accesses(trace_, view_)) {
       add_access(*access);
     }
+    if (std::ranges::count(trace_, Access::Kind::WorkspacePath, &Access::kind) > 0) {
+      inputs_.push_back(Installations::pin({std::string(kWorkspaceRole), view_.workspace_top()}));
+    }
     if (!complete) {
       // The trace of a killed step is read later, by where the installations were when it started.
       for (const Installation& installation : view_.installations().spellings()) {
@@ -146,10 +149,6 @@ class Discovery {
         add_tool(word);
       }
     }
-  }
-
-  void pin_workspace() {
-    inputs_.push_back(Installations::pin({std::string(kWorkspaceRole), view_.workspace_top()}));
   }
 
   void add_access(const Access& access) {
