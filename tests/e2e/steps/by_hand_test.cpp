@@ -1,0 +1,219 @@
+#include "e2e/every_sandbox.h"
+
+// An observed step is shown what its user would see, and a declared one is stopped at a hidden file.
+namespace mlbuild::test {
+namespace {
+
+void observe(const TestWorkspace& ws, const std::string& command, const std::string& more = "") {
+  ws.write("BUILD.toml", step("a", command, "may_read = ['.']\n" + more));
+}
+
+void ignore_in_git(const TestWorkspace& ws, const std::string& patterns) {
+  ws.write(".gitignore", patterns);
+  ws.shell("git init -q .");
+}
+
+/// Builds //:a, which must run and then be a hit.
+std::string rebuilt(const TestWorkspace& ws) {
+  CHECK(ws.ran({"//:a"}) == "a");
+  CHECK(ws.ran({"//:a"}) == "");
+  return ws.output("a/out");
+}
+
+TEST_IN_EVERY_SANDBOX(ignored_files, "ignored files are shown, and those that a step used count") {
+  ignore_in_git(ws, "data/\nlocal.cfg\n");
+  ws.write("data/1.csv", "1\n");
+  ws.write("data/notes", "");
+  observe(ws, "{ cat data/*.csv; if [ -e local.cfg ]; then cat local.cfg; fi; } > $OUT");
+  CHECK(rebuilt(ws) == "1\n");
+  ws.write("data/2.csv", "2\n");
+  CHECK(rebuilt(ws) == "1\n2\n");
+  ws.write("local.cfg", "tuned\n");
+  CHECK(rebuilt(ws) == "1\n2\ntuned\n");
+  ws.write("data/1.csv", "3\n");
+  CHECK(rebuilt(ws) == "3\n2\ntuned\n");
+  ws.write("data/notes", "unread");
+  CHECK(ws.ran() == "");
+}
+
+TEST_IN_EVERY_SANDBOX(usual_tools, "the usual tools work on lazy files, and change no original") {
+  ignore_in_git(ws, "data/\n");
+  ws.shell(
+      "mkdir -p data/empty data/deep; seq 400000 > data/deep/large; echo a > data/log; echo b > data/old");
+  ws.write("data/tool", "#!/bin/sh\necho ran\n", 0755);
+  const std::string script =
+      "cp -r data $TMPDIR/copy; cksum < $TMPDIR/copy/deep/large; tar cf - data | tar tf - | sort; data/tool; "
+      "stat -c '%s %a' data/tool; echo c >> data/log; rm data/old; mv data/deep data/moved; cat data/log; "
+      "find data -type f | sort; cksum < data/moved/large; rm -r data; test ! -e data/log";
+  const std::string by_hand =
+      ws.shell("mkdir ../hand; cp -a data ../hand; cd ../hand; TMPDIR=$PWD/t; mkdir t; " + script);
+  observe(ws, "{ " + script + "; } > $OUT");
+  CHECK(rebuilt(ws) == by_hand);
+  CHECK(ws.shell("cat data/log data/old; ls data") == "a\nb\ndeep\nempty\nlog\nold\ntool\n");
+}
+
+TEST_IN_EVERY_SANDBOX(linked_output,
+                      "a link from an output to an ignored file gives its bytes, which count") {
+  ignore_in_git(ws, "weights\n");
+  ws.write("weights", "1\n");
+  observe(ws, "ln -s $PWD/weights $OUT");
+  CHECK(rebuilt(ws) == "1\n");
+  ws.write("weights", "2\n");
+  CHECK(rebuilt(ws) == "2\n");
+}
+
+TEST_IN_EVERY_SANDBOX(outside_files, "paths outside the workspace are shown, and count") {
+  const std::string far = ws.path("../far/weights");
+  observe(ws, "for f in ../beside ~/data " + far + " " + ws.path("inside") +
+                  "; do cat $f || echo none; done > $OUT");
+  CHECK(rebuilt(ws) == "none\nnone\nnone\nnone\n");
+  std::string wanted = "none\nnone\nnone\nnone\n";
+  for (const char* name : {"../beside", "../home/data", "../far/weights", "inside"}) {
+    ws.write(name, "here\n");
+    wanted.replace(wanted.find("none"), 4, "here");
+    CHECK(rebuilt(ws) == wanted);
+  }
+  ws.write("../far/weights", "new\n");
+  CHECK(rebuilt(ws) == "here\nhere\nnew\nhere\n");
+}
+
+TEST_IN_EVERY_SANDBOX(outside_writes,
+                      "a write outside the workspace is kept with the run, or stops the step") {
+  const std::string file = ws.write("../scratch/model", "older\n", 0666);
+  observe(ws, "echo new >> " + file + " || true; cat " + file + " > $OUT");
+  if (sandbox_of(ws) == "namespaces") {
+    CHECK_MENTIONS(ws.build()["//:a"].warnings, "is kept until gc");
+    CHECK(ws.output("a/out") == "older\nnew\n");
+  } else {
+    CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "the step writes to " + file);
+  }
+  CHECK(ws.read("../scratch/model") == "older\n");
+}
+
+TEST_IN_EVERY_SANDBOX(named_variables, "a variable counts for the step that names it") {
+  ws.write("run.sh", "echo ${SEED:-0} $USER\n");
+  ws.write("other.sh", "echo $EPOCHS\n");
+  ws.launch.env["USER"] = "first";
+  observe(ws, "sh run.sh > $OUT");
+  CHECK(rebuilt(ws) == "0 first\n");
+  ws.launch.env["SEED"] = "7";
+  CHECK(ws.build()["//:a"].reasons == "variable SEED is now set");
+  CHECK(ws.output("a/out") == "7 first\n");
+  ws.launch.env["EPOCHS"] = "3";
+  ws.launch.env["USER"] = "second";
+  CHECK(ws.ran() == "");
+  ws.launch.env.erase("SEED");
+  CHECK(ws.ran() == "");
+  CHECK(ws.output("a/out") == "0 first\n");
+}
+
+TEST_CASE("a variable whose name Python computes counts, and a copy of the environment asks for nothing") {
+  TestWorkspace ws;
+  ws.need_program("python3");
+  ws.write("t.py", "import os\ndict(os.environ)\nprint(os.getenv('app_'.upper() + 'lr'.upper()))\n");
+  ws.write("other.sh", "echo $EPOCHS\n");
+  ws.launch.env["EPOCHS"] = "1";
+  observe(ws, "python3 t.py > $OUT");
+  CHECK(rebuilt(ws) == "None\n");
+  ws.launch.env["APP_LR"] = "0.5";
+  CHECK(rebuilt(ws) == "0.5\n");
+  ws.launch.env["EPOCHS"] = "2";
+  CHECK(ws.ran() == "");
+}
+
+TEST_IN_EVERY_SANDBOX(python_folders, "PYTHONPATH, and a venv that is named by its path, work as by hand") {
+  ws.need_program("python3");
+  ws.shell("python3 -m venv --without-pip .venv; cd .venv/lib/*/site-packages; echo N = 1 > installed.py");
+  ws.write("../lib/far.py", "N = 2\n");
+  ws.write("src/own.py", "N = 3\n");
+  ws.launch.env["PYTHONPATH"] = ws.path("../lib") + ":" + ws.path("src");
+  observe(ws, ".venv/bin/python -c 'import installed, far, own; print(installed.N, far.N, own.N)' > $OUT");
+  CHECK(rebuilt(ws) == "1 2 3\n");
+  ws.write("../lib/far.py", "N = 20\n");
+  CHECK(rebuilt(ws) == "1 20 3\n");
+  ws.shell("cd .venv/lib/*/site-packages; echo N = 10 > installed.py");
+  CHECK(rebuilt(ws) == "10 20 3\n");
+}
+
+TEST_CASE("git tells a step the commit and whether the tree is dirty, and a commit reruns nothing") {
+  TestWorkspace ws;
+  ws.launch.without_namespaces = GENERATE(false, true);
+  ignore_in_git(ws, "mlbuild-out/\n");
+  ws.write("notes", "1");
+  observe(ws, "{ git rev-parse HEAD; git status --porcelain; } > $OUT");
+  const std::string commit =
+      "git add .; git -c user.name=t -c user.email=t@example.com commit -qm m; git rev-parse HEAD";
+  const std::string first = ws.shell(commit);
+  CHECK(rebuilt(ws) == first);
+  ws.write("notes", "2");
+  const std::string second = ws.shell(commit);
+  CHECK(ws.ran() == "");
+  ws.write("notes", "3");
+  ws.build({"--force"});
+  CHECK(ws.output("a/out") == second + " M notes\n");
+}
+
+TEST_CASE("a step that uses the place of another target's output is given the line that it lacks") {
+  const TestWorkspace ws;
+  ws.write("clean.csv", "by hand\n");
+  const std::string maker = "[make]\noutputs.clean = 'clean.csv'\ncommand = 'echo made > clean.csv'\n";
+  observe(ws, "cp clean.csv $OUT");
+  CHECK(rebuilt(ws) == "by hand\n");
+  ws.write("BUILD.toml", maker + ws.read("BUILD.toml"));
+  const std::string line = R"(make_clean = { from = ":make", at = "clean.csv" })";
+  CHECK_MENTIONS(ws.build({"//:a"}, 1)["//:a"].hints, line);
+  ws.write("BUILD.toml", ws.read("BUILD.toml") + "inputs." + line);
+  ws.build();
+  CHECK(ws.output("a/out") == "made\n");
+}
+
+TEST_CASE("tracked data is shown to a step, and is fetched only when it is used") {
+  const TestWorkspace ws;
+  ignore_in_git(ws, "");
+  ws.write("data/1.csv", "1\n");
+  ws.run({"data", "add", "data"});
+  observe(ws, "cat data/* > $OUT");
+  CHECK(rebuilt(ws) == "1\n");
+  ws.remove("data");
+  CHECK(ws.ran() == "");
+  observe(ws, "cat data/* data/* > $OUT");
+  CHECK(rebuilt(ws) == "1\n1\n");
+}
+
+TEST_CASE("an edit during a build reaches no later step, and fails one only if it uses an ignored file") {
+  TestWorkspace ws;
+  ignore_in_git(ws, "ignored\n");
+  ws.write("code", "old\n");
+  ws.write("ignored", "old\n");
+  const std::string gate = ws.path("../gate");
+  ws.write("../gate/keep", "");
+  const std::string after = "may_read = ['.']\ninputs.first = ':first'\n";
+  ws.write("BUILD.toml",
+           step("first", "echo waiting; until [ -e " + gate + "/open ]; do sleep 0.05; done; touch $OUT") +
+               step("a", "cp code $OUT", after) + step("b", "cp ignored $OUT", after));
+  ws.put_first_on_path("../gate");
+  Process build = ws.start({"//...", "-k"});
+  build.wait_for("waiting");
+  ws.write("code", "new\n");
+  ws.write("ignored", "new\n");
+  ws.write("../gate/open", "");
+  CHECK_MENTIONS(build.wait().err, "ignored has changed since the build began");
+  CHECK(ws.output("a/out") == "old\n");
+}
+
+TEST_IN_EVERY_SANDBOX(optional_source, "a declared step is stopped at a file that it is not shown") {
+  const std::string command = "{ cat local.cfg || echo default; } > $OUT";
+  ws.write("BUILD.toml", step("a", command));
+  CHECK(rebuilt(ws) == "default\n");
+  ws.write("local.cfg", "tuned\n");
+  const std::string hints = ws.build({}, 1)["//:a"].hints;
+  CHECK_MENTIONS(hints, "srcs = [\"local.cfg\"]");
+  CHECK_MENTIONS(hints, "\"!local.cfg\"");
+  ws.write("BUILD.toml", step("a", command, "srcs = ['!local.cfg']"));
+  CHECK(rebuilt(ws) == "default\n");
+  ws.write("BUILD.toml", step("a", command, "srcs = ['local.cfg']"));
+  CHECK(rebuilt(ws) == "tuned\n");
+}
+
+}  // namespace
+}  // namespace mlbuild::test
