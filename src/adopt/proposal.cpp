@@ -4,6 +4,7 @@
 
 #include "base/first_few.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "import/script.h"
 #include "metrics/scrape.h"
 
@@ -150,7 +151,8 @@ class Proposer {
           "it wrote nothing in the workspace, so only its log and metrics are kept. If it skipped its "
           "work as its results were there already, remove those and the new table, and add it again");
     } else if (discovery_.outcome.metrics.empty()) {
-      if (const std::string line = suggest_scrape(try_read_file(discovery_.job.log_path).value_or(""));
+      const std::string log = try_read_file(discovery_.job.log_path).value_or("");
+      if (const std::string line = unless_failed([&] { return suggest_scrape(log); }).value_or("");
           !line.empty()) {
         notes_.push_back("it logged no metrics; to take them from what it prints, add a line such as " +
                          line);
