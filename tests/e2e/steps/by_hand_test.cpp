@@ -52,7 +52,7 @@ TEST_IN_EVERY_SANDBOX(usual_tools, "the usual tools work on lazy files, and chan
   CHECK(ws.shell("cat data/log data/old; ls data") == "a\nb\ndeep\nempty\nlog\nold\ntool\n");
 }
 
-TEST_IN_EVERY_SANDBOX(linked_output,
+TEST_IN_EVERY_SANDBOX(link_to_ignored,
                       "a link from an output to an ignored file gives its bytes, which count") {
   ignore_in_git(ws, "weights\n");
   ws.write("weights", "1\n");
@@ -137,7 +137,10 @@ TEST_IN_EVERY_SANDBOX(python_folders, "PYTHONPATH, and a venv that is named by i
 
 TEST_CASE("git tells a step the commit and whether the tree is dirty, and a commit reruns nothing") {
   TestWorkspace ws;
-  ws.launch.without_namespaces = GENERATE(false, true);
+  SECTION("with namespaces") {}
+  SECTION("without them") {
+    ws.launch.without_namespaces = true;
+  }
   ignore_in_git(ws, "mlbuild-out/\n");
   ws.write("notes", "1");
   observe(ws, "{ git rev-parse HEAD; git status --porcelain; } > $OUT");
