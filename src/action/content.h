@@ -16,7 +16,7 @@ struct Content {
   enum class Kind : uint8_t { None, File, Executable, Folder, Link };
 
   Kind kind = Kind::None;
-  Digest digest;      ///< Of a file's bytes, or of a folder's encoded Tree.
+  Digest digest;      ///< Of a file's bytes, a link's text, or a folder's encoded Tree.
   uint64_t size = 0;  ///< For a folder, of all its files.
 
   bool is_file() const { return kind == Kind::File || kind == Kind::Executable; }

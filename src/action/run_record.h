@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -18,12 +20,29 @@
 namespace mlbuild {
 
 struct MadeOutput {
-  std::string name;
+  std::string name;  ///< Empty for what an observed step wrote besides its declared outputs.
   std::string path;
   Content content;
 
   static auto fields(auto& self) { return std::tie(self.name, self.path, self.content); }
 };
+
+/// Those that the target declares, and that other targets and models are made from. They come first.
+inline std::span<const MadeOutput> named_outputs(const std::vector<MadeOutput>& outputs) {
+  return {outputs.begin(), std::ranges::find(outputs, "", &MadeOutput::name)};
+}
+
+inline std::span<const MadeOutput> unnamed_outputs(const std::vector<MadeOutput>& outputs) {
+  return std::span(outputs).subspan(named_outputs(outputs).size());
+}
+
+/// Leaves only the named ones, and returns the others.
+inline std::vector<MadeOutput> take_unnamed_outputs(std::vector<MadeOutput>& outputs) {
+  const std::span<const MadeOutput> unnamed = unnamed_outputs(outputs);
+  std::vector<MadeOutput> taken(unnamed.begin(), unnamed.end());
+  outputs.resize(outputs.size() - taken.size());
+  return taken;
+}
 
 /// A detail of a run that is not part of its key, such as the processor's model.
 struct Fact {

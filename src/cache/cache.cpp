@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "os/fs/optional_file.h"
+#include "store/unnamed_outputs.h"
 #include "workspace/glob.h"
 #include "workspace/workspace_reader.h"
 
@@ -14,13 +15,17 @@ namespace {
 
 /// A record from elsewhere may put files only where the target does.
 bool has_declared_outputs(const Result& result, const Target& target) {
-  return std::ranges::equal(
-      result.outputs, target.outputs, [](const MadeOutput& made, const Output& declared) {
-        const bool suits = made.content.is_folder()
-                               ? declared.shape != Output::Shape::File
-                               : made.content.is_file() && declared.shape != Output::Shape::Folder;
-        return made.name == declared.name && made.path == declared.path && suits;
-      });
+  const bool rest_fits = unnamed_outputs(result.outputs).empty() ||
+                         (!target.read_patterns.empty() && unnamed_outputs_fit(result.outputs));
+  return rest_fits &&
+         std::ranges::equal(named_outputs(result.outputs), target.outputs,
+                            [](const MadeOutput& made, const Output& declared) {
+                              const bool suits =
+                                  made.content.is_folder()
+                                      ? declared.shape != Output::Shape::File
+                                      : made.content.is_file() && declared.shape != Output::Shape::Folder;
+                              return made.name == declared.name && made.path == declared.path && suits;
+                            });
 }
 
 /// Where the step writes it, from the root. It may hold wildcards.

@@ -220,8 +220,9 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
     const TargetReport& producer = built[id];
     const Label& label = producer.target->label;
     const std::string_view member = input.label->label.member().empty() ? label.member() : "";
-    const bool picks_one = !input.label->output.empty() || producer.result->outputs.size() == 1;
-    for (const MadeOutput& output : producer.result->outputs) {
+    const std::span<const MadeOutput> outputs = named_outputs(producer.result->outputs);
+    const bool picks_one = !input.label->output.empty() || outputs.size() == 1;
+    for (const MadeOutput& output : outputs) {
       if (input.label->output.empty() || output.name == input.label->output) {
         add_stored(output, picks_one && member.empty(), member, producer.label + "#" + output.name,
                    *producer.result);

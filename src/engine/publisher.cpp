@@ -14,7 +14,8 @@ Strings Publisher::publish_hit(const Job& job, const Result& result) {
 }
 
 /// The search does not wait for an upload, as a secret's variable may then be unset or have another value.
-Strings Publisher::publish_run(const Job& job, const RunRecord& record, bool reusable, bool only_if_new) {
+Strings Publisher::publish_run(const Job& job, RunRecord record, bool reusable, bool only_if_new) {
+  const Result rest{.outputs = take_unnamed_outputs(record.result.outputs)};
   const bool uploads = reusable && context_.shared.is_writable();
   const std::vector<PrivateFile> files =
       uploads ? privacy_.private_settings(record) : std::vector<PrivateFile>();
@@ -43,6 +44,11 @@ Strings Publisher::publish_run(const Job& job, const RunRecord& record, bool reu
   }
   if (!uploads) {
     return {};
+  }
+  if (!rest.outputs.empty() && own == 0 && job.action.secrets.empty() &&
+      !privacy_.used_private_file(record) &&
+      find_held_secrets(rest, secrets, files, context_.store).empty()) {
+    std::ranges::copy(rest.outputs, std::back_inserter(record.result.outputs));
   }
   Upload upload{privacy_.public_record(record), job.manifest, only_if_new};
   for (const PrivateFile& file : files) {

@@ -148,6 +148,7 @@ StoredRun Lineage::run(RunNumber number) {
                      .all(&Fact::name, &Fact::value);
   record.inputs = read_inputs(database_, number);
   record.result.outputs = read_outputs(database_, number);
+  run.unnamed_outputs = take_unnamed_outputs(record.result.outputs);
   const auto action = database_.value<std::string>("SELECT action FROM run_action WHERE run = ?", {number});
   record.action = decode<std::shared_ptr<const Action>>(action.value_or("")).value_or(nullptr);
   return run;

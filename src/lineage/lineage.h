@@ -22,7 +22,8 @@ struct StoredRun {
   int64_t build = 0;  ///< 0 for a run that came from elsewhere, with a cached result.
   std::string experiment;
   std::map<std::string, std::string> params;  ///< Name to JSON text.
-  RunRecord record;
+  RunRecord record;                           ///< With only its named outputs.
+  std::vector<MadeOutput> unnamed_outputs;
 };
 
 /// Gives the bytes of a small file that a run names; nothing if it is large, or no longer kept.

@@ -18,7 +18,7 @@ RunNumber find_producer(Lineage& lineage, const StoredRun& reader, const UsedInp
   return lineage.database()
       .value<RunNumber>(
           "SELECT number FROM output JOIN run ON number = output.run WHERE digest = ? AND number != ? "
-          "ORDER BY label = ? DESC, started_ms",
+          "AND name != '' ORDER BY label = ? DESC, started_ms",
           {input.content.digest, reader.number, label})
       .value_or(0);
 }

@@ -75,7 +75,8 @@ bool Privacy::is_private(const PrivateFile& file, const std::string& commit, boo
 
 std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
                                                 const std::function<bool(const std::string&)>& wanted,
-                                                const std::function<const Tree*(const Content&)>& listing) {
+                                                const std::function<const Tree*(const Content&)>& listing,
+                                                size_t most) {
   std::vector<PrivateFile> files;
   const bool has_credentials = holds_mask(Masker().manifest(Manifest(record.manifest)).text());
   const auto is_data = [&](const std::string& path) {
@@ -83,7 +84,8 @@ std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
     return record.action && std::ranges::any_of(record.action->data_versions, holds_it);
   };
   const auto add = [&](const PrivateFile& file, bool is_excerpt) {
-    if (file.content.is_file() && file.content.size > 0 && wanted(file.path) && !is_data(file.path) &&
+    if (files.size() < most && file.content.is_file() && file.content.size > 0 && wanted(file.path) &&
+        !is_data(file.path) &&
         ((is_excerpt && has_credentials) || is_private(file, record.git.commit, is_excerpt))) {
       files.push_back(file);
     }
@@ -110,6 +112,10 @@ std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
     }
   }
   return files;
+}
+
+bool Privacy::used_private_file(const RunRecord& record) {
+  return !private_files(record, [](const std::string& /*path*/) { return true; }, {}, 1).empty();
 }
 
 RunRecord Privacy::public_record(RunRecord record) {

@@ -27,10 +27,13 @@ class Privacy {
   bool is_private(const std::string& path) { return is_private({path}, "", true); }
 
   /// The private files that the run read, among the paths that are `wanted`. `listing` gives a folder's if
-  /// the store has lost it.
+  /// the store has lost it. The search ends with the `most`.
   std::vector<PrivateFile> private_files(const RunRecord& record,
                                          const std::function<bool(const std::string&)>& wanted,
-                                         const std::function<const Tree*(const Content&)>& listing = {});
+                                         const std::function<const Tree*(const Content&)>& listing = {},
+                                         size_t most = SIZE_MAX);
+
+  bool used_private_file(const RunRecord& record);
 
   /// The run's private files that are code or settings. No other file of the user's is uploaded with a
   /// result.

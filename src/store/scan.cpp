@@ -248,7 +248,7 @@ Scan scan(const std::string& path, bool is_source, FileDigests& digests) {
   if (status.exists() && !status.is_link()) {
     throw special_file(path);
   }
-  return {{status.is_link() ? Content::Kind::Link : Content::Kind::None}};
+  return {status.is_link() ? Content{Content::Kind::Link, Digest::of(read_link(path))} : Content()};
 }
 
 /// The sum of the stamps of a folder and of all its folders and files, as a scan takes it. A folder's status

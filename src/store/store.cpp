@@ -255,8 +255,22 @@ bool Store::get_file(const Content& content, const std::string& to, const std::s
   return copy() || (put_copy(spare, content.digest) && copy());
 }
 
+std::optional<std::string> Store::get_link(const Content& link, const std::string& spare) {
+  if (const std::string text = read_link(spare); Digest::of(text) == link.digest) {
+    put_bytes(text);
+  }
+  return get_bytes(link.digest);
+}
+
 bool Store::get_copy(const Content& content, const std::string& to, const std::string& spare,
                      const Copying& how) {
+  if (content.kind == Content::Kind::Link) {
+    const std::optional<std::string> text = get_link(content, spare);
+    if (text) {
+      make_link(*text, to);
+    }
+    return text.has_value();
+  }
   if (!content.is_folder()) {
     return get_file(content, to, spare, how);
   }
@@ -395,6 +409,9 @@ void Store::note_uses(const std::vector<ActionKey>& keys) noexcept {
 }
 
 bool Store::has_content(const Content& content, const std::string& spare) {
+  if (content.kind == Content::Kind::Link) {
+    return get_link(content, spare).has_value();
+  }
   if (!content.is_folder()) {
     return put_copy(spare, content.digest);
   }

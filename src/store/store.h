@@ -125,6 +125,7 @@ class Store {
   void put_whole(const std::string& path, std::string_view bytes, bool sync);
   FileLock lock_results(const ActionKey& key) const;
   void write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync);
+  std::optional<std::string> get_link(const Content& link, const std::string& spare);
   bool get_file(const Content& content, const std::string& to, const std::string& spare, const Copying& how);
 
   StoreLayout layout_;

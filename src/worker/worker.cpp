@@ -87,7 +87,8 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       checkpoint->close(outcome);
     }
     if (outcome.succeeded() && !follows) {
-      store_outputs(job.action, step->path(), store_, outcome, host_.view().installations());
+      store_outputs(job.action, step->path(), store_, outcome, host_.view().installations(),
+                    step->staged.files.test());
     }
     if (checkpoint && outcome.is_reusable(job)) {
       // A failure here fails no step: the result is worth more than the longer training that it could start.
@@ -155,7 +156,8 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
     keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
     keep_small_inputs(job, store_);
     std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
-    store_outputs(job.action, step.path(), store_, outcome, host_.view().installations());
+    store_outputs(job.action, step.path(), store_, outcome, host_.view().installations(),
+                  step.staged.files.test());
   } catch (const Error& error) {
     outcome.fail(error);
   }

@@ -166,6 +166,14 @@ TEST_CASE("what a failed step wrote comes back from every executor, with its war
   CHECK(ws.read("got/out") + ws.read("got/beside") == "1\n2\n");
 }
 
+TEST_CASE("the unnamed outputs of an observed step come back from every executor") {
+  Executing ws(GENERATE(from_range(kCommandExecutors)));
+  ws.write("BUILD.toml",
+           step("a", "mkdir d; echo 1 | tee $OUT d/x > beside; ln -s d/x last", "may_read = ['.']"));
+  ws.build_there();
+  CHECK(ws.shell("cd mlbuild-out/a; cat beside d/x; readlink last") == "1\n1\nd/x\n");
+}
+
 TEST_CASE("an interrupt or a cancellation stops a step on every executor, and its checkpoint lasts") {
   const Executing ws(GENERATE(from_range(kCommandExecutors)));
   INFO(ws.read("workspace.toml"));

@@ -86,25 +86,37 @@ void copy_out(const Leftover& leftover, const std::string& folder, Store& store)
   move_without_replacing(draft.path(), path);
 }
 
-Strings get_outputs(const StoredRun& run, const std::string& folder, RegistryAccess& access) {
-  const Result& result = run.record.result;
+/// Brings them into the store, and says whether it could.
+bool obtain_outputs(const RunRecord& record, const std::vector<MadeOutput>& outputs, RegistryAccess& access) {
   const auto is_stored = [&](const MadeOutput& output) {
-    return access.store.has_content(output.content, usual_place(run.record, output, access.workspace));
+    return access.store.has_content(output.content, usual_place(record, output, access.workspace));
   };
   const auto is_supplied = [&](const RunRecord& shared) {
-    return std::ranges::all_of(result.outputs, [&](const MadeOutput& output) {
+    return std::ranges::all_of(outputs, [&](const MadeOutput& output) {
       return std::ranges::count(shared.result.outputs, output.content, &MadeOutput::content) > 0 &&
              access.shared.supply(shared.result.run, output.content);
     });
   };
-  if (!std::ranges::all_of(result.outputs, is_stored) &&
-      !access.shared.find(Manifest(run.record.manifest), is_supplied)) {
-    throw_if_interrupted();
+  const bool is_whole =
+      std::ranges::all_of(outputs, is_stored) || access.shared.find(Manifest(record.manifest), is_supplied);
+  throw_if_interrupted();
+  return is_whole;
+}
+
+Strings get_outputs(const StoredRun& run, const std::string& folder, RegistryAccess& access) {
+  std::vector<MadeOutput> outputs = run.record.result.outputs;
+  const bool has_rest = obtain_outputs(run.record, run.unnamed_outputs, access);
+  if (!obtain_outputs(run.record, outputs, access) || (outputs.empty() && !has_rest)) {
     throw failure(fmt::format("the outputs of run {} are no longer stored", run.number),
                   fmt::format("`mlbuild reproduce {} --to DIR` makes them again", run.number));
   }
-  lay_out(result.outputs, access.store, folder);
-  return transformed(result.outputs, &MadeOutput::path);
+  if (has_rest) {
+    std::ranges::copy(run.unnamed_outputs, std::back_inserter(outputs));
+  } else {
+    print_notice(fmt::format("note: only the named outputs of run {} are still stored", run.number));
+  }
+  lay_out(outputs, access.store, folder);
+  return transformed(outputs, &MadeOutput::path);
 }
 
 /// A run that no lineage here has, such as that of a failed `add`, is known by its folder alone.
@@ -137,7 +149,7 @@ int get(const Arguments& arguments) {
     throw failure(fmt::format("{} is {}, and nothing of it is kept", name, name_of(status)),
                   is_under_way(status) ? "wait for its end" : "it wrote nothing, or gc has removed that");
   }
-  if (leftovers.empty() && run.record.result.outputs.empty()) {
+  if (leftovers.empty() && run.record.result.outputs.empty() && run.unnamed_outputs.empty()) {
     throw failure(name + " has no outputs");
   }
   catch_interrupts();

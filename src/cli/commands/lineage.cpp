@@ -215,7 +215,8 @@ Json answer_json(const Answer& answer, const Workspace& workspace) {
 }
 
 std::string sighting_text(const Sighting& sighting, std::string_view side) {
-  const std::string whole = fmt::format("{} {}", side, quote(sighting.name));
+  const std::string whole =
+      sighting.name.empty() ? "an unnamed output" : fmt::format("{} {}", side, quote(sighting.name));
   return printable(sighting.inner.empty() ? whole : sighting.inner + " in " + whole);
 }
 

@@ -148,7 +148,7 @@ int register_target(const Arguments& arguments, const Workspace& workspace, cons
   }
 
   for (const TargetReport* upstream : made_from) {
-    for (const MadeOutput& output : upstream->result.value().outputs) {
+    for (const MadeOutput& output : named_outputs(upstream->result.value().outputs)) {
       session.engine().shared().supply(upstream->result->run, output.content);
     }
   }

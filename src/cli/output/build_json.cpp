@@ -16,7 +16,7 @@ Json target_json(const TargetReport& report, const Label& label) {
   json["metrics"] = Json::object();
   if (report.result) {
     const std::string folder = join_path("mlbuild-out", label.output_folder());
-    for (const MadeOutput& output : report.result->outputs) {
+    for (const MadeOutput& output : named_outputs(report.result->outputs)) {
       if (report.is_placed) {
         json["outputs"][output.name] = join_path(folder, output.path);
       }

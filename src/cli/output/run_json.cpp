@@ -77,6 +77,9 @@ Json run_json(const TracedRun& traced) {
     json["outputs"][output.name] = content_json(output.content);
     json["outputs"][output.name]["path"] = output.path;
   }
+  for (const MadeOutput& output : traced.run.unnamed_outputs) {
+    json["unnamed_outputs"][output.path] = content_json(output.content);
+  }
   json["manifest"] = transformed(Manifest(record.manifest).parse(), [](const Manifest::Field& field) {
     return Json{{"kind", field.kind}, {"name", field.name}, {"value", field.value}};
   });

@@ -178,6 +178,9 @@ void add_all_details(Details& details, const TracedRun& traced, const ObservedIn
     details.add("outputs",
                 fmt::format("{} = {}  {}", output.name, output.path, content_text(output.content)));
   }
+  for (const MadeOutput& output : traced.run.unnamed_outputs) {
+    details.add("outputs", fmt::format("{}  {}", printable(output.path), content_text(output.content)));
+  }
   details.add_list("metrics", metric_texts(traced.run));
 }
 

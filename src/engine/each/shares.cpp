@@ -10,6 +10,7 @@
 #include "base/first_few.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "store/unnamed_outputs.h"
 #include "worker/outputs/share_lookups.h"
 
 namespace mlbuild {
@@ -235,6 +236,7 @@ std::vector<MadeOutput> Shares::unite(std::span<const Result> results, Store& st
     store.put_bytes(encode(whole.tree));
     outputs.push_back({output.name, output.path, content_of(whole.tree)});
   }
+  unite_unnamed_outputs(results, outputs, store);
   return outputs;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "base/first_few.h"
 #include "base/path.h"
@@ -129,7 +130,7 @@ Strings output_differences(const Result& now, const Result& earlier, Store& stor
     return content.is_folder() ? store.get_tree(content.digest) : nullptr;
   };
   Strings differences;
-  for (size_t i = 0; i < now.outputs.size(); ++i) {
+  for (size_t i = 0; i < named_outputs(now.outputs).size(); ++i) {
     const MadeOutput& output = earlier.outputs.at(i);
     const Content& content = now.outputs[i].content;
     if (content == output.content) {
@@ -174,16 +175,23 @@ std::string likely_causes(const RunRecord& now, const RunRecord* earlier) {
 
 void require_same(RunRecord& record, const Result& expected, Store& store) {
   const Strings differences = output_differences(record.result, expected, store);
-  const std::vector<MadeOutput> outputs = std::exchange(record.result.outputs, {});
+  std::vector<MadeOutput> outputs = std::exchange(record.result.outputs, {});
   record.facts.push_back({"check_of", expected.run});
   if (differences.empty()) {
-    return;
+    std::set<Digest> known;
+    for (const MadeOutput& output : expected.outputs) {
+      known.insert(output.content.digest);
+    }
+    std::erase_if(outputs, [&](const MadeOutput& output) { return known.contains(output.content.digest); });
   }
   const std::string left = join_path(run_folder(store.layout(), record.result.run), kLeftovers);
   for (const MadeOutput& output : outputs) {
     remove_tree(join_path(left, output.path));
     make_folders(std::string(parent_path(join_path(left, output.path))));
     store.get_copy(output.content, join_path(left, output.path));
+  }
+  if (differences.empty()) {
+    return;
   }
   const std::optional<RunRecord> earlier = store.record_of(expected);
   throw failure("--check: " + join(differences, "; "), likely_causes(record, earlier ? &*earlier : nullptr));

@@ -104,7 +104,7 @@ ReproducedStep Reproduction::repeat(const RunRecord& record, bool is_last) {
     step.verdict = ReproducedStep::Verdict::Differs;
     step.notes.push_back(likely_causes(*again, &record));
   }
-  for (size_t i = 0; i < step.outputs.size(); ++i) {
+  for (size_t i = 0; i < named_outputs(step.outputs).size(); ++i) {
     remade_[record.result.outputs[i].content.digest] = step.outputs[i].content;
   }
   return step;

@@ -202,9 +202,11 @@ class PodTransport : public Transport {
     const Outcome& outcome = ending_.end.outcome;
     std::vector<Digest> blobs = blobs_of(
         {.result = {.outputs = outcome.outputs}, .checkpoint = ending_.end.leftovers}, store_.layout());
-    std::vector<Digest> open = is_given_credentials(job)
-                                   ? std::vector<Digest>()
-                                   : blobs_of({.result = {.outputs = outcome.outputs}}, store_.layout());
+    // Only the build can tell whether the unnamed outputs may be published.
+    RunRecord named{.result = {.outputs = outcome.outputs}};
+    take_unnamed_outputs(named.result.outputs);
+    std::vector<Digest> open =
+        is_given_credentials(job) ? std::vector<Digest>() : blobs_of(named, store_.layout());
     std::ranges::sort(open);
     const auto is_open = [&](const Digest& digest) { return std::ranges::binary_search(open, digest); };
     const std::string log = read_file(folder_.path + "/log");

@@ -273,6 +273,9 @@ bool OutputFolder::update(const Label& label, const std::vector<MadeOutput>& out
   }
   const auto update_one = [&](const MadeOutput& output) {
     const std::string path = path_of(label, output.path);
+    if (!output.content.is_folder()) {
+      return output_content(path, store_.digests()) == output.content;
+    }
     if (real_path(path) != join_path(real_path(folder_), path_below(path, folder_))) {
       return false;
     }
@@ -282,10 +285,13 @@ bool OutputFolder::update(const Label& label, const std::vector<MadeOutput>& out
            update_folder(path, *have.tree, *want, store_, RemovalGuard(scratch_->new_path()).path(),
                          link_above_);
   };
+  const auto had_other_paths = [&] {
+    return placed_ && !std::ranges::equal(placed_(label), outputs, {}, &MadeOutput::path, &MadeOutput::path);
+  };
   const auto update_all = [&] {
     // Two builds that changed one folder at once could leave a mixture.
     const FileLock lock = store_.layout().lock_key({Digest::of(path_of(label, ""))}, {});
-    return !outputs.empty() && list_folder(path_of(label, "")).size() == names.size() &&
+    return !outputs.empty() && !had_other_paths() && list_folder(path_of(label, "")).size() == names.size() &&
            std::ranges::all_of(outputs, update_one);
   };
   return unless_failed(update_all).value_or(false);

@@ -96,6 +96,12 @@ Strings written_files(const std::string& folder, const StagedFiles& staged) {
   return files;
 }
 
+Strings places_beside_outputs(const Strings& paths, const Action& action) {
+  const auto as_made = [](const Output& output) { return MadeOutput{output.name, output.path}; };
+  Places places(action.package, transformed(action.outputs, as_made));
+  return transformed(paths, [&](const std::string& path) { return places.take(path); });
+}
+
 std::vector<Leftover> find_leftovers(const std::string& folder, const std::string& package,
                                      const std::vector<MadeOutput>& outputs, const StagedTest& is_staged) {
   Strings parts{std::string(kOutputTree), std::string(parent_path(kWorkTree))};
@@ -121,7 +127,8 @@ std::vector<Leftover> find_leftovers(const std::string& folder, const std::strin
       return is_within(path_below(path, kOutputTree), output.path);
     };
     // The shell makes a command's output file before the command has done anything.
-    if (!is_within(path, kOutputTree) || (status.size > 0 && std::ranges::none_of(outputs, holds_it))) {
+    if (!is_within(path, kOutputTree) ||
+        (status.size > 0 && std::ranges::none_of(named_outputs(outputs), holds_it))) {
       leftovers.push_back({file, places.take(path)});
       holds_something = holds_something || (status.is_file() && status.size > 0);
     }

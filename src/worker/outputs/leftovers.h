@@ -17,6 +17,9 @@ bool visit_written(const std::string& path, const StagedTest& is_staged,
 /// The files and links that the step wrote in a folder, from that folder.
 Strings written_files(const std::string& folder, const StagedFiles& staged);
 
+/// A place in the target's folder for each of these paths from the step's folder, laid out as leftovers are.
+Strings places_beside_outputs(const Strings& paths, const Action& action);
+
 struct Leftover {
   std::string path;
   std::string place;  ///< Where `get` puts it, which is in none of the `outputs`.

@@ -11,6 +11,8 @@
 #include "store/mountable.h"
 #include "store/text_search.h"
 #include "store/tree_files.h"
+#include "store/unnamed_outputs.h"
+#include "worker/outputs/workspace_writes.h"
 #include "worker/staging/staging.h"
 
 namespace mlbuild {
@@ -92,7 +94,7 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
 }  // namespace
 
 void store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
-                   const Installations& present) {
+                   const Installations& present, const StagedTest& is_staged) {
   const std::string tree = join_path(folder, kOutputTree);
   if (outcome.times.is_worth_syncing()) {
     const Strings paths =
@@ -105,6 +107,9 @@ void store_outputs(const Action& action, const std::string& folder, Store& store
     scans.push_back(scan_declared(output, tree, store.digests()));
     pin_to_named_paths(output, join_path(tree, output.path), scans.back(), present, outcome);
   }
+  const Tree rest = action.readable ? store_workspace_writes(action, folder, is_staged, store,
+                                                             outcome.times.is_worth_syncing())
+                                    : Tree();
   const auto is_folder = [](const TreeEntry& entry) { return entry.content.is_folder(); };
   const FileLock contents = store.layout().lock_contents(FileLock::Mode::Shared);
   for (size_t i = 0; i < scans.size(); ++i) {
@@ -118,6 +123,7 @@ void store_outputs(const Action& action, const std::string& folder, Store& store
     put_mountable(store, join_path(tree, output.path), scans[i]);
     outcome.outputs.push_back({output.name, output.path, scans[i].content});
   }
+  add_unnamed_outputs(rest, outcome.outputs, store);
 }
 
 }  // namespace mlbuild
