@@ -7,19 +7,24 @@
 #include "base/path.h"
 #include "cache/lazy_files.h"
 #include "os/fs/optional_file.h"
+#include "store/unnamed_outputs.h"
 
 namespace mlbuild {
 namespace {
 
 /// A record from elsewhere may put files only where the target does.
 bool has_declared_outputs(const Result& result, const Target& target) {
-  return std::ranges::equal(
-      result.outputs, target.outputs, [](const MadeOutput& made, const Output& declared) {
-        const bool suits = made.content.is_folder()
-                               ? declared.shape != Output::Shape::File
-                               : made.content.is_file() && declared.shape != Output::Shape::Folder;
-        return made.name == declared.name && made.path == declared.path && suits;
-      });
+  const bool rest_fits = unnamed_outputs(result.outputs).empty() ||
+                         (!target.read_patterns.empty() && unnamed_outputs_fit(result.outputs));
+  return rest_fits &&
+         std::ranges::equal(named_outputs(result.outputs), target.outputs,
+                            [](const MadeOutput& made, const Output& declared) {
+                              const bool suits =
+                                  made.content.is_folder()
+                                      ? declared.shape != Output::Shape::File
+                                      : made.content.is_file() && declared.shape != Output::Shape::Folder;
+                              return made.name == declared.name && made.path == declared.path && suits;
+                            });
 }
 
 /// A shared record lacks the params of private files. Its key is the job's, so they are the job's too.
