@@ -60,7 +60,7 @@ void describe_surroundings(const Action& action, Manifest& manifest) {
   for (const std::string& name : action.tools) {
     manifest.add("tool", name, "");
   }
-  manifest.add("resource", "cpus", std::to_string(action.cpus));
+  manifest.add("resource", "cpus", action.has_auto_cpus() ? "auto" : std::to_string(action.cpus));
   manifest.add("resource", "gpus", std::to_string(action.gpus));
   if (action.nodes > 1) {
     manifest.add("resource", "nodes", std::to_string(action.nodes));

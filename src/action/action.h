@@ -73,7 +73,7 @@ struct Action {
   std::vector<Named<std::string>> pass_env;  ///< With the digest of each value, or kUnset.
   Strings secrets;
   Strings tools;
-  int cpus = 1;
+  int cpus = 1;  ///< A count, or Resources::kAutoCpus.
   int gpus = 0;
   bool network = false;
   std::optional<PinnedEnvironment> environment;
@@ -108,6 +108,9 @@ struct Action {
 
   /// The keys of params files that are overridden, each as FILE#key. Not in the key.
   Strings overridden_keys;
+
+  bool has_auto_cpus() const { return cpus == Resources::kAutoCpus; }
+  int reserved_cpus() const { return has_auto_cpus() ? 1 : cpus; }
 
   /// In an image, the key covers all of the machine that the step can see, so the step need not be watched.
   bool is_in_image() const { return environment && !environment->pins.image.empty(); }

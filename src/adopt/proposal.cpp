@@ -218,7 +218,9 @@ class Proposer {
                             return file_name(access.path).starts_with("libcuda.so");
                           });
     import::Entries resources;
-    if (request_.cpus != 1) {
+    if (request_.cpus == Resources::kAutoCpus) {
+      resources.emplace_back("cpus", Value::of_string("auto"));
+    } else if (request_.cpus != 1) {
       resources.emplace_back("cpus", Value::of_integer(request_.cpus));
     }
     if (request_.gpus.value_or(0) > 0 || used_gpu) {

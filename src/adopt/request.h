@@ -14,7 +14,7 @@ struct Request {
   std::vector<Named<std::string>> env;
   Strings pass_env;
   Strings secrets;
-  int cpus = 1;
+  int cpus = Resources::kAutoCpus;
   std::optional<int> gpus;  ///< Unset for one, if there is one and the command uses it.
 };
 

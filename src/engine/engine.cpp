@@ -148,6 +148,7 @@ Job Engine::describe_for_this_machine(const Target& target) {
   RecordedReads unused;
   Job job = actions_.describe(target, platform, passes_.back().reports(), unused, true);
   job.gpus = platform.resources().take(job.action).gpus;
+  job.cpu_share = platform.resources().cpu_share();
   materializer_.supply_inputs(job);
   return job;
 }

@@ -20,7 +20,7 @@ namespace {
 /// What the lineage shows of an action besides its key.
 void add_facts(const Action& action, const Platform& platform, std::vector<Fact>& facts) {
   static const std::string processor = processor_model();
-  facts.insert(facts.end(), {{"cpus", std::to_string(action.cpus)},
+  facts.insert(facts.end(), {{"cpus", std::to_string(action.reserved_cpus())},
                              {"gpus", std::to_string(action.gpus)},
                              {"processor", processor},
                              {"executor", platform.settings().name}});

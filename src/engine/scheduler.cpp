@@ -12,6 +12,9 @@ namespace {
 /// A stale step waits this long for the checks around it, in case one finds a longer chain to start first.
 constexpr double kPatienceSeconds = 0.005;
 
+/// With `cpus = "auto"` it waits longer, as it would take the threads of the steps that they find.
+constexpr double kAutoPatienceSeconds = 2;
+
 /// What a step that never ran is taken to cost.
 constexpr double kUnknownSeconds = 1;
 
@@ -88,8 +91,9 @@ Scheduler::Node* Scheduler::next_to_run() const {
   if (runnable_.empty() || !context_.executors.has_room()) {
     return nullptr;
   }
-  if ((checking_ > 0 || !ready_.empty()) &&
-      context_.clock.steady_seconds() < runnable_since_ + kPatienceSeconds) {
+  const double patience =
+      (*runnable_.begin())->pending->job.action.has_auto_cpus() ? kAutoPatienceSeconds : kPatienceSeconds;
+  if ((checking_ > 0 || !ready_.empty()) && context_.clock.steady_seconds() < runnable_since_ + patience) {
     return nullptr;
   }
   const auto found = std::ranges::find_if(runnable_, [](const Node* node) {
@@ -187,16 +191,33 @@ void Scheduler::weigh_chains() {
   runnable_.insert(queued.begin(), queued.end());
 }
 
+/// Counts the waiting steps that are about to start too.
+CpuShare Scheduler::cpu_share_in(ResourcePool& pool) const {
+  std::vector<Grant> next;
+  for (auto node = runnable_.begin(); node != runnable_.end() && pool.has_room(); ++node) {
+    const PendingJob& pending = *(*node)->pending;
+    if (&pending.executor.platform().resources() == &pool && pool.fits(pending.job.action)) {
+      next.push_back(pool.take(pending.job.action));
+    }
+  }
+  const CpuShare share = pool.cpu_share();
+  for (const Grant& grant : next) {
+    pool.give_back(grant);
+  }
+  return share;
+}
+
 void Scheduler::run(Node& node, Lock& lock) {
   runnable_.erase(&node);
   const std::unique_ptr<PendingJob> pending = std::move(node.pending);
   ResourcePool& pool = pending->executor.platform().resources();
   const Grant grant = pool.take(pending->job.action);
+  const CpuShare cpu_share = pending->job.action.has_auto_cpus() ? cpu_share_in(pool) : CpuShare();
   wake_another_thread();
   lock.unlock();
   if (!stopping()) {
     node.report->started_at = context_.clock.steady_seconds();
-    builder_.run(task_of(node), *pending, grant.gpus);
+    builder_.run(task_of(node), *pending, grant.gpus, cpu_share);
   }
   announce(node);
   lock.lock();

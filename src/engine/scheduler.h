@@ -64,6 +64,7 @@ class Scheduler {
   void wake_another_thread();
   void check(Node& node, Lock& lock);
   void examine(Node& node);
+  CpuShare cpu_share_in(ResourcePool& pool) const;
   void run(Node& node, Lock& lock);
   void expand(Node& node, Lock& lock);
   void add_children(Node& parent, std::vector<Child> children);

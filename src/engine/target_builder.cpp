@@ -87,11 +87,12 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
   return nullptr;
 }
 
-void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gpus) {
+void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gpus, CpuShare cpu_share) {
   try {
     for (int false_starts = 0;;) {
       try {
         pending.job.gpus = gpus;
+        pending.job.cpu_share = cpu_share;
         if (run_if_current(task, pending)) {
           return;
         }
@@ -195,7 +196,9 @@ std::optional<TargetBuilder::Plan> TargetBuilder::decide(const Task& task, const
   Lookup lookup = look_up(task, pending, Query::Depth::Full);
   if (lookup.hit && mode == BuildMode::Check) {
     report.reasons = {"--check"};
-    return Plan{Job::Purpose::Repeat, std::move(lookup.hit->record.result)};
+    // A hit in mlbuild-out has only the result of its record.
+    const RunRecord record = context_.store.record_of(lookup.hit->record.result).value_or(lookup.hit->record);
+    return Plan{Job::Purpose::Repeat, std::move(lookup.hit->record.result), CpuShare::of(record)};
   }
   if (lookup.hit) {
     report_result(std::move(lookup.hit->record.result), report);
@@ -217,6 +220,7 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
   Job& job = pending.job;
   stages_.materializer.supply_inputs(job);
   job.purpose = plan.purpose;
+  job.cpu_share = plan.cpu_share.value_or(job.cpu_share);
   const Strings reasons = report.reasons;
   for (int retry = 1;; ++retry) {
     Run run = stages_.runner.execute(job, pending.executor, report);

@@ -48,7 +48,7 @@ class TargetBuilder {
   std::unique_ptr<PendingJob> check(const Task& task);
 
   /// Locks, decides, and if need be executes and commits.
-  void run(const Task& task, PendingJob& pending, const Strings& gpus);
+  void run(const Task& task, PendingJob& pending, const Strings& gpus, CpuShare cpu_share);
 
   // The single steps, which expansions use too. They do throw.
 
@@ -63,7 +63,8 @@ class TargetBuilder {
   /// What a job is to be run for.
   struct Plan {
     Job::Purpose purpose = Job::Purpose::Build;
-    std::optional<Result> expected;  ///< For --check.
+    std::optional<Result> expected;     ///< For --check.
+    std::optional<CpuShare> cpu_share;  ///< That the expected result had.
   };
 
   /// With the lock held. Gives nothing if a hit or an acceptance has filled the report.

@@ -8,6 +8,7 @@
 #include "action/run_record.h"
 #include "base/error.h"
 #include "environment/declared/installed_environment.h"
+#include "execution/cpu_share.h"
 #include "os/process/variables.h"
 #include "store/scan.h"
 
@@ -53,6 +54,7 @@ struct Job {
   std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
   bool exact = false;    ///< Every byte of what an earlier run read counts, and no accepted edit does.
   std::string checkout;  ///< Tells the checkouts apart that share a store or a cluster.
+  CpuShare cpu_share;
 
   // The rest means something on one machine only.
   Manifest manifest;
@@ -71,6 +73,8 @@ struct Job {
   bool is_remote = false;    ///< The variables here are the executor's, not those of the user's shell.
   bool is_in_pod = false;    ///< If it cannot be watched, the build tracks the pod's whole image.
   StepNode* node = nullptr;  ///< Set if the step has several.
+
+  int threads() const { return action.has_auto_cpus() ? std::max(cpu_share.threads, 1) : action.cpus; }
 
   /// Call it when the action is complete. Files that have no place on this machine are taken to be stored.
   void derive_key() {
@@ -96,7 +100,7 @@ struct Job {
 
   static auto fields(auto& self) {
     return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact,
-                    self.checkout);
+                    self.checkout, self.cpu_share);
   }
 };
 

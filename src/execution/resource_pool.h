@@ -2,6 +2,7 @@
 
 #include "action/action.h"
 #include "base/lazy.h"
+#include "execution/cpu_share.h"
 
 namespace mlbuild {
 
@@ -10,6 +11,7 @@ struct Grant {
   int cpus = 0;
   uint64_t memory = 0;
   Strings gpus;
+  int auto_cpus = 0;  ///< Those of `cpus` that are reserved by `cpus = "auto"`.
 };
 
 /// Hands out what steps need to run. Not thread-safe.
@@ -28,6 +30,9 @@ class ResourcePool {
   /// The action must fit.
   Grant take(const Action& action);
   void give_back(const Grant& grant);
+
+  /// For each step with `cpus = "auto"` that holds a grant: an equal part of what the other steps leave.
+  CpuShare cpu_share() const;
 
  private:
   /// With an empty name for each GPU.

@@ -74,6 +74,7 @@ struct Each {
 
 struct Resources {
   static constexpr int kAllCpus = -1;
+  static constexpr int kAutoCpus = -2;
   static constexpr int kGpuIfAny = -1;
   int cpus = 1;
   int gpus = 0;

@@ -211,6 +211,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   outcome.facts = {{"sandbox", std::string(name_of(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
+  if (action.has_auto_cpus()) {
+    outcome.facts.push_back({"cpus", std::to_string(attempt.job.threads())});
+  }
   monitor.report(staged.files, outcome);
   try {
     lseek(trace_file.get(), 0, SEEK_SET);

@@ -132,7 +132,7 @@ class SpecBuilder {
     };
     for (const char* name : {"MLBUILD_CPUS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                              "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS"}) {
-      variables_[name] = std::to_string(action_.cpus);
+      variables_[name] = std::to_string(job_.threads());
     }
     spec_.scratch = {variables_["HOME"] + "/.", scratch + "/"};
     if (!site_.temporary_link.empty()) {

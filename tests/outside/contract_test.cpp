@@ -8,6 +8,7 @@
 #include <csignal>
 #include <string>
 
+#include "base/parallel.h"
 #include "outside/executing.h"
 
 namespace mlbuild::test {
@@ -44,6 +45,16 @@ class OneFile : public Executing {
     install("tool", "echo bytes");
   }
 };
+
+TEST_CASE("every executor gives a step with auto cpus its threads, and the result is a hit") {
+  const std::string kind = GENERATE(from_range(kCommandExecutors));
+  INFO(kind);
+  const Executing ws(kind);
+  ws.write("BUILD.toml", step("a", "echo $OMP_NUM_THREADS > $OUT", "resources.cpus = 'auto'"));
+  CHECK(ws.build_there().ran() == "a");
+  CHECK(ws.output("a/out") == (kind == "slurm" ? "1" : std::to_string(processor_count())) + "\n");
+  CHECK(ws.build_there().ran() == "");
+}
 
 TEST_CASE("every executor runs the shares of a folder, and only the new ones") {
   const std::string kind = GENERATE(from_range(kCommandExecutors));

@@ -85,7 +85,7 @@ class Adder {
     request.pass_env = variable_names("--pass-env");
     request.secrets = variable_names("--secret");
     adopt::declare_secrets(request, workspace_.variables);
-    request.cpus = arguments_.count("--cpus").value_or(1);
+    request.cpus = arguments_.count("--cpus").value_or(Resources::kAutoCpus);
     request.gpus = arguments_.count("--gpus");
     if (!engine_.worker().supports_tracing()) {
       throw failure("this kernel does not let mlbuild watch what a command reads",
@@ -227,7 +227,7 @@ CommandSpec add_command() {
       "add",
       "Run a command once, watched, and write a target for it",
       "NAME -- COMMAND...",
-      {{"--cpus", "N", "CPUs for the step; the default is 1"},
+      {{"--cpus", "N", "CPUs for the step; the default is its share of the free ones"},
        {"--gpus", "N", "GPUs for the step; the default is one, if there is one and it uses it"},
        {"--pass-env", "NAME", "Give the step this variable of yours"},
        {"--secret", "NAME", "Like --pass-env, but never store its value"},

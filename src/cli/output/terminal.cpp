@@ -277,11 +277,12 @@ void Terminal::draw() {
     const size_t height = size.ws_row > 0 ? size.ws_row : 24;
     for (auto step = running_.begin(); step != running_.end() && live_lines_ + 2 < height;
          ++step, ++live_lines_) {
+      const std::string cpus = step->cpus == Resources::kAutoCpus ? "auto cpus" : counted(step->cpus, "cpu");
       const std::string gpus = step->gpus > 0 ? ", " + counted(step->gpus, "gpu") : "";
       const std::string_view drawing = trim(last_drawing(step->unfinished_line));
-      const std::string line = fmt::format(
-          "{}  {}{}  {}{}  {}", printable(step->label), counted(step->cpus, "cpu"), gpus,
-          duration_text(steady_seconds() - step->started), progress_text(step->progress), printable(drawing));
+      const std::string line = fmt::format("{}  {}{}  {}{}  {}", printable(step->label), cpus, gpus,
+                                           duration_text(steady_seconds() - step->started),
+                                           progress_text(step->progress), printable(drawing));
       text += paint("running ", Colour::Cyan) +
               shortened(std::string(trim(line)), std::max<size_t>(width, 13) - 9) + "\n";
     }

@@ -155,7 +155,7 @@ std::optional<RunRecord> Reproduction::run_shares(const Job& job, TargetReport& 
 }
 
 Job Reproduction::job_for(const RunRecord& record) {
-  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat};
+  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat, .cpu_share = CpuShare::of(record)};
   for (UsedInput& file : job.action.files) {
     const std::optional<LocalFile> local = locate(file, record);
     job.local.push_back(local.value_or(LocalFile()));

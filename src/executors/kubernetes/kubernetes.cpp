@@ -102,7 +102,7 @@ class StepJob : public ClusterJob {
     job_.create({.target = action.label,
                  .own_image = image_of(action),
                  .nodes = action.nodes,
-                 .cpus = action.cpus,
+                 .cpus = action.reserved_cpus(),
                  .gpus = action.gpus,
                  .memory = action.memory},
                 {.checkpoint = action.checkpoint ? fmt::format("checkpoint {} {}", name_, image) : "",

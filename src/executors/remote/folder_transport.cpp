@@ -97,7 +97,7 @@ class FolderTransport : public Transport {
     Strings words{"srun",
                   fmt::format("--nodes={}", job.action.nodes - 1),
                   fmt::format("--ntasks={}", job.action.nodes - 1),
-                  fmt::format("--cpus-per-task={}", job.action.cpus),
+                  fmt::format("--cpus-per-task={}", job.action.reserved_cpus()),
                   "--exclude=" + here,
                   "--export=ALL",
                   "--input=none",

@@ -75,6 +75,7 @@ int run_remote_worker(RemoteFolder& folder, Transport& transport, Spawner& spawn
   Job& job = *received;
   job.derive_key();
   job.is_remote = true;
+  job.cpu_share.decide_here(place.variables);
   job.log_path = folder.store.scratch_path();
   if (job.action.checkpoint) {
     job.grace_seconds = std::max(job.grace_seconds, place.grace_seconds);

@@ -30,7 +30,7 @@ class SlurmJob : public ServedJob {
       throw failure(fmt::format("it asks for {} nodes, and {} has {}", action.nodes, site_.settings.name,
                                 queue_.partition().nodes));
     }
-    SlurmRequest request{action.nodes, action.cpus, action.gpus, action.memory, 0, action.secrets};
+    SlurmRequest request{action.nodes, action.reserved_cpus(), action.gpus, action.memory, 0, action.secrets};
     if (action.timeout > 0) {
       // The step is stopped on time by mlbuild, which needs a while of its own around it.
       request.minutes =

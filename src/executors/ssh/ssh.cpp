@@ -69,6 +69,12 @@ class SshJob : public ServedJob {
   SshJob& operator=(const SshJob&) = delete;
   ~SshJob() override { --host_.busy; }
 
+  void send(const Submission& submission) override {
+    Submission own = submission;
+    own.job.cpu_share.steps = std::min(own.job.cpu_share.steps, static_cast<int>(host_.settings.slots));
+    ServedJob::send(own);
+  }
+
   void start(const Job& job) override {
     server_.ask({Verb::Start, name_, encode(site_.secrets_of(job.action))});
   }

@@ -370,8 +370,10 @@ std::string set_resource(Resources& resources, std::string_view name, const Valu
   const bool is_count = value.type == Value::Type::Integer && value.number() >= 0 && value.number() <= kMost;
   const int count = is_count ? static_cast<int>(value.number()) : 0;
   if (name == "cpus") {
-    resources.cpus = value.text == "all" ? Resources::kAllCpus : count;
-    return resources.cpus != 0 ? "" : "must be a count from 1, or \"all\"";
+    resources.cpus = value.text == "all"    ? Resources::kAllCpus
+                     : value.text == "auto" ? Resources::kAutoCpus
+                                            : count;
+    return resources.cpus != 0 ? "" : "must be a count from 1, \"auto\" or \"all\"";
   }
   if (name == "nodes") {
     constexpr int kMostNodes = 1000;
