@@ -60,6 +60,9 @@ bool Engine::hold(const RecordedReads& reads, const PackageSet& packages) {
 
 std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   for (const Target* target : graph.targets) {
+    if (target->fault) {
+      continue;
+    }
     const Target& step = target->sweep ? target->sweep->trial : *target;
     if (!step.environment_parts.empty()) {
       worker_.environments().check(step.environment_parts);

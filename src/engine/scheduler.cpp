@@ -18,6 +18,20 @@ constexpr double kAutoPatienceSeconds = 2;
 /// What a step that never ran is taken to cost.
 constexpr double kUnknownSeconds = 1;
 
+void report_fault(const Error& fault, TargetReport& report) {
+  report.status = Status::Failed;
+  report.error = fault.what();
+  if (const std::string label = report.label + ": "; report.error.starts_with(label)) {
+    report.error.erase(0, label.size());
+  }
+  if (const Location& place = fault.location(); place.file) {
+    report.error = printable(*place.file) + ":" + std::to_string(place.line) + ": " + report.error;
+  }
+  if (!fault.hint().empty()) {
+    report.hints.push_back(fault.hint());
+  }
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder)
@@ -120,7 +134,8 @@ void Scheduler::wake_another_thread() {
 }
 
 void Scheduler::check(Node& node, Lock& lock) {
-  if (!node.expansion && node.report->target->sweep && node.blocker == nullptr && !stopping()) {
+  const Target& target = *node.report->target;
+  if (!node.expansion && target.sweep && !target.fault && node.blocker == nullptr && !stopping()) {
     node.report->checked_at = context_.clock.steady_seconds();
     node.expansion = expand_sweep(builder_, task_of(node));
   }
@@ -150,7 +165,9 @@ void Scheduler::check(Node& node, Lock& lock) {
 void Scheduler::examine(Node& node) {
   TargetReport& report = *node.report;
   report.checked_at = context_.clock.steady_seconds();
-  if (node.blocker != nullptr) {
+  if (report.target->fault) {
+    report_fault(*report.target->fault, report);
+  } else if (node.blocker != nullptr) {
     const bool stale = node.blocker->status == Status::Stale;
     report.status = stale ? Status::Stale : Status::Skipped;
     report.reasons.push_back("needs " + node.blocker->label +

@@ -167,6 +167,9 @@ struct Target {
 
   std::shared_ptr<const SweepPlan> sweep;
 
+  /// Why it cannot be built: a file that it names is missing or unusable. Only `-k` loads such a target.
+  std::shared_ptr<const Error> fault;
+
   /// All that was read to make this target.
   RecordedReads reads;
 

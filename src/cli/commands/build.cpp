@@ -116,7 +116,8 @@ int build(const Arguments& arguments) {
   if (!needs_declarations && !reads_file && status_of(workspace.state_folder()).exists()) {
     patterns = session->engine().narrow(patterns, *packages);
   }
-  const Graph graph = load_graph(workspace, *packages, patterns, LoadPurpose::Build);
+  const Graph graph = load_graph(workspace, *packages, patterns,
+                                 options.keep_going ? LoadPurpose::KeepGoing : LoadPurpose::Build);
   const double loaded = steady_seconds();
 
   catch_interrupts();
@@ -124,7 +125,9 @@ int build(const Arguments& arguments) {
     session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
   }
   const BuildSummary summary = session->build(graph);
-  if (reads_file) {
+  // Any file may mend a fault, which is what --watch assumes when it gets no reads.
+  if (reads_file &&
+      std::ranges::none_of(graph.targets, [](const Target* target) { return target->fault != nullptr; })) {
     write_reads(*reads_file, *packages, summary.reports);
   }
   const BuildEnd& counts = summary.counts;

@@ -137,15 +137,26 @@ class Loader {
     if (entry.rule != nullptr) {
       entry.rule->require_complete(entry.target);
     }
-    for (const EnvironmentPart& part : entry.target.environment_parts) {
+    try {
+      check_files(entry.target);
+    } catch (const Error& error) {
+      if (purpose_ != LoadPurpose::KeepGoing) {
+        throw;
+      }
+      entry.target.fault = std::make_shared<const Error>(error);
+    }
+    packages_.require_own_output_folder(entry.target);
+  }
+
+  void check_files(Target& target) const {
+    for (const EnvironmentPart& part : target.environment_parts) {
       const bool is_path =
           part.kind != EnvironmentPart::Kind::Image && part.kind != EnvironmentPart::Kind::Curated;
       if (is_path && !status_of(workspace_.on_disk(part.text)).exists()) {
-        throw entry.target.error(part.location, quote(part.text) + " does not exist");
+        throw target.error(part.location, quote(part.text) + " does not exist");
       }
     }
-    resolve_sources(entry.target, packages_.at(entry.target.label.package), workspace_);
-    packages_.require_own_output_folder(entry.target);
+    resolve_sources(target, packages_.at(target.label.package), workspace_);
   }
 
   Graph collect(const std::vector<DeclaredTarget*>& roots) {

@@ -8,8 +8,9 @@
 namespace mlbuild {
 
 enum class LoadPurpose {
-  Build,  ///< Patterns leave out manual targets, and every file must exist.
-  Draw,   ///< Patterns cover all, and files are not looked at.
+  Build,      ///< Patterns leave out manual targets, and every file must exist.
+  KeepGoing,  ///< As Build, but a target whose files are at fault is loaded with its `fault`.
+  Draw,       ///< Patterns cover all, and files are not looked at.
 };
 
 /// The targets that the patterns name and all that they need. They last as long as `packages`.
