@@ -130,7 +130,7 @@ class JobListener {
 
   /// The job waits for a machine.
   virtual void queued() {}
-  /// `output_folder` is where its outputs can be watched; empty if that is not on this machine.
+  /// `output_folder` says where its outputs can be watched; empty if that is not on this machine.
   virtual void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) {}
   virtual void printed(std::string_view /*bytes*/) {}
   virtual void progressed(const Progress& /*progress*/) {}

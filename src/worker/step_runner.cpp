@@ -22,6 +22,7 @@
 #include "worker/hints.h"
 #include "worker/node.h"
 #include "worker/outputs/output_collection.h"
+#include "worker/outputs/output_places.h"
 #include "worker/outputs/share_lookups.h"
 #include "worker/step_monitor.h"
 
@@ -167,7 +168,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   }
   InputWatch inputs(staged, store_.digests());
   const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, site(isolation));
-  attempt.listener.started(attempt.resumption, join_path(folder, kOutputTree));
+  attempt.listener.started(attempt.resumption, join(folders_written_by(action, folder), " and "));
 
   const Descriptor trace_file =
       attempt.checkpoint ? open_file(attempt.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
