@@ -33,6 +33,7 @@ class HintBuilder {
   explicit HintBuilder(const EndedStep& scene) : scene_(scene) {}
 
   Strings run() {
+    add(debugger());
     for (const std::string& path : wanted_paths()) {
       add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
                                       : hidden_file(path));
@@ -49,6 +50,16 @@ class HintBuilder {
   }
 
  private:
+  std::string debugger() const {
+    if (!said("(Pdb) ") && !said("ipdb> ") && !said("BdbQuit")) {
+      return {};
+    }
+    const std::string target = names_share(label()) ? "LABEL" : shell_word(label());
+    return "it reached a breakpoint, and a build has no terminal; " +
+           (job_.is_discovery ? "remove that, add the target, and debug it in `mlbuild shell LABEL`"
+                              : "debug it in `mlbuild shell " + target + "`");
+  }
+
   /// Names what the caller has set, and the step asked for in vain.
   std::string dropped_variables() const {
     Strings names;

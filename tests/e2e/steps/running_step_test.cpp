@@ -22,5 +22,26 @@ TEST_IN_EVERY_SANDBOX(offers_working_folder,
   CHECK(pause.finish(build).status == 0);
 }
 
+TEST_CASE("a breakpoint in a build names mlbuild shell, where it works") {
+  TestWorkspace ws;
+  ws.need_program("python3");
+  ws.write("train.py", "x = 41\nbreakpoint()\nprint(x)\n");
+  ws.write("BUILD.toml", "[a]\nmay_read = ['.']\ncommand = 'python3 train.py'\n" +
+                             step("redirected", "python3 train.py > $OUT", "srcs = ['train.py']"));
+  const Report report = ws.build({"-k"}, 1);
+  CHECK_MENTIONS(report["//:a"].hints, "`mlbuild shell //:a`");
+  CHECK_MENTIONS(report["//:redirected"].hints, "`mlbuild shell //:redirected`");
+
+  ws.launch.on_terminal = true;
+  Process shell = ws.start({"shell", "//:a"});
+  shell.wait_for("(mlbuild)");
+  shell.type("python3 train.py; exit\n");
+  shell.wait_for("(Pdb)");
+  shell.type("p x * 1001\n");
+  shell.wait_for("41041");
+  shell.type("c\n");
+  CHECK(shell.wait().status == 0);
+}
+
 }  // namespace
 }  // namespace mlbuild::test
