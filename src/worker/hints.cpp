@@ -122,7 +122,7 @@ class HintBuilder {
     add(cut_params_file());
     if (!action_.environment && scene_.view.uv_venv().empty() &&
         contains(join(action_.command.words, " "), "uv run ") &&
-        status_of(join_path(scene_.root, "pyproject.toml")).exists()) {
+        status_of(join_path(scene_.view.uv_project(), "pyproject.toml")).exists()) {
       add("`uv run` in a step uses the project's .venv, and there is none; run `uv sync`");
     } else if (!spec_.network && tried_network()) {
       add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",

@@ -99,10 +99,10 @@ StepRunner::StepRunner(Spawner& spawner, Store& store, Host& host, const Variabl
       short_paths_(make_short_paths),
       abilities_([this] { return probe(); }) {}
 
-SandboxSite StepRunner::site(Isolation isolation) const {
+SandboxSite StepRunner::site(Isolation isolation, const Action& action) const {
   const bool shortens = isolation != Isolation::Namespaces && short_paths_.get();
   return {isolation,
-          host_.view(),
+          host_.view(action),
           store_,
           join_path(shared_folder_.get(), "anchor"),
           join_path(shared_folder_.get(), "python"),
@@ -167,7 +167,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
   }
   InputWatch inputs(staged, store_.digests());
-  const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, site(isolation));
+  const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, site(isolation, action));
   attempt.listener.started(attempt.resumption, join(folders_written_by(action, folder), " and "));
 
   const Descriptor trace_file =
@@ -239,7 +239,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       keep_files_read(*outcome.workspace_inputs, *action.readable, join_path(folder, kWorkTree), store_);
     }
 
-    const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view()};
+    const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view(action)};
     if (!error) {
       std::ranges::move(hints_for(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
@@ -308,7 +308,8 @@ int StepRunner::open_shell(const Attempt& attempt) {
   const Isolation isolation = abilities().isolation;
   StepFolder folder(store_, random_name(32));
   folder.staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
-  SandboxSpec spec = describe_sandbox(attempt, folder.path(), folder.staged, site(isolation));
+  SandboxSpec spec =
+      describe_sandbox(attempt, folder.path(), folder.staged, site(isolation, attempt.job.action));
 
   const std::string command = join(transformed(spec.command, shell_word), " ");
   write_file(join_path(folder.path(), "step"), "#!/bin/sh\nexec " + command + "\n", 0755);

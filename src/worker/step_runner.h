@@ -42,7 +42,7 @@ class StepRunner {
   const SandboxAbilities& abilities() const { return abilities_.get(); }
 
  private:
-  SandboxSite site(Isolation isolation) const;
+  SandboxSite site(Isolation isolation, const Action& action = {}) const;
   Staging staging_for(Isolation isolation) const;
   SandboxAbilities probe() const;
 

@@ -20,7 +20,7 @@ Worker::Worker(Spawner& spawner, Store& store, const Variables& variables, const
                Environments::Site site)
     : store_(store),
       variables_(variables),
-      host_(site.top, store, variables),
+      host_(site.top, store, variables, root),
       runner_(spawner, store, host_, variables, root),
       environments_(store, std::move(site), std::bind_front(&StepRunner::run_in_image, &runner_)),
       analyzer_(store, std::bind_front(&Worker::python_folders, this)),
@@ -30,7 +30,7 @@ Strings Worker::python_folders(const Job& job) {
   const std::string environment = job.environment ? job.environment->prefix
                                   : job.action.environment
                                       ? environments_.find_packages(job.action.environment->pins)
-                                      : host_.view().uv_venv();
+                                      : host_.view(job.action).uv_venv();
   Strings folders = host_.view().search_path();
   if (!environment.empty()) {
     folders.insert(folders.begin(), join_path(environment, "bin"));
@@ -87,7 +87,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       checkpoint->close(outcome);
     }
     if (outcome.succeeded() && !follows) {
-      store_outputs(job.action, step->path(), store_, outcome, host_.view().installations());
+      store_outputs(job.action, step->path(), store_, outcome, host_.view(job.action).installations());
     }
     if (checkpoint && outcome.is_reusable(job)) {
       // A failure here fails no step: the result is worth more than the longer training that it could start.
@@ -155,7 +155,7 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
     keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
     keep_small_inputs(job, store_);
     std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
-    store_outputs(job.action, step.path(), store_, outcome, host_.view().installations());
+    store_outputs(job.action, step.path(), store_, outcome, host_.view(job.action).installations());
   } catch (const Error& error) {
     outcome.fail(error);
   }

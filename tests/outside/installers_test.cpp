@@ -80,6 +80,45 @@ TEST_CASE("uv run uses the project's synced venv, which is not on PATH") {
   CHECK(ws.output("a/out") == "2\n");
 }
 
+TEST_CASE("uv run in a subfolder's project uses that project's venv, wherever the checkout is") {
+  Installers ws;
+  SECTION("with namespaces") {}
+  SECTION("without them") {
+    ws.launch.without_namespaces = true;
+  }
+  const std::string project = "[project]\nname = 'proj'\nversion = '1'\ndependencies = ['numerics']\n";
+  const auto sync = [&](const std::string& folder, const std::string& value) {
+    ws.shell("cd " + folder + "; uv sync -q --no-index --link-mode copy --find-links " +
+             ws.path("../wheels") + " -p " + ws.python +
+             "; cd .venv/lib/*/site-packages; echo 'def main(): print(" + value + ")' > numerics.py");
+  };
+  ws.write("pyproject.toml", project);
+  sync(".", "1");
+  ws.write("sub/deep/BUILD.toml", step("in", "uv run numerics > $OUT"));
+  ws.write("BUILD.toml", step("top", "uv run numerics > $OUT"));
+  CHECK(ws.ran() == "in top");
+  CHECK(ws.output("sub/deep/in/out") == "1\n");
+
+  ws.write("sub/pyproject.toml", project);
+  CHECK_MENTIONS(ws.build({}, 1)["//sub/deep:in"].hints, "uv sync");
+  sync("sub", "2");
+  ws.write("BUILD.toml", ws.read("BUILD.toml") +
+                             step("cd", "cd sub && uv run numerics > $OUT", "may_read = ['.']") +
+                             step("named", "uv run --project sub numerics > $OUT", "may_read = ['.']"));
+  CHECK(ws.ran() == "cd in named");
+  CHECK(ws.output("top/out") + ws.output("sub/deep/in/out") + ws.output("cd/out") + ws.output("named/out") ==
+        "1\n2\n2\n2\n");
+  CHECK(ws.ran() == "");
+  sync("sub", "33");
+  CHECK(ws.ran() == "cd in named");
+
+  ws.shell("cp -a . ../moved; rm -r ../moved/.venv ../moved/sub/.venv sub/.venv .venv");
+  sync("../moved", "1");
+  sync("../moved/sub", "33");
+  ws.launch.folder = "../moved";
+  CHECK(ws.ran() == "");
+}
+
 TEST_CASE("setuptools' editable install of a flat project leads to the step's own sources") {
   Installers ws;
   ws.write("pyproject.toml",

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "environment/host/installed_file.h"
+#include "environment/host/uv_project.h"
 
 namespace mlbuild {
 namespace {
@@ -137,10 +138,13 @@ Strings host_differences(const ObservedInputs& inputs, const HostView& view, Fil
 
 }  // namespace
 
-Host::Host(const std::string& workspace_top, Store& store, const Variables& variables)
-    : store_(store),
-      view_([workspace_top, &store, &variables] {
-        return HostView(workspace_top, store.layout().folder(), variables);
+Host::Host(const std::string& workspace_top, Store& store, const Variables& variables,
+           const std::string& root)
+    : root_(root.empty() ? workspace_top : root),
+      variables_(variables),
+      store_(store),
+      view_([this, workspace_top] {
+        return HostView(workspace_top, store_.layout().folder(), variables_, workspace_top);
       }),
       portable_digests_([&store] { return Journal(store.digests().path() + "-portable"); }) {}
 
@@ -150,12 +154,34 @@ Host::~Host() {
   }
 }
 
+std::string Host::uv_start_of(const Action& action) const {
+  const std::string& top = view().workspace_top();
+  const std::string start = uv_search_start(action.command, path_from(root_, action.package));
+  const bool is_below = start != top && is_within(start, top);
+  return is_below && !action.environment && view().has_uv() ? std::string(path_below(start, top)) : "";
+}
+
+const HostView& Host::view_from(const std::string& uv_start) {
+  const std::string& top = view().workspace_top();
+  const std::string project = uv_start.empty() ? top : find_uv_project(path_from(top, uv_start), top);
+  if (project == top) {
+    return view();
+  }
+  const std::lock_guard lock(views_mutex_);
+  return views_by_uv_project_.try_emplace(project, top, store_.layout().folder(), variables_, project)
+      .first->second;
+}
+
 Strings Host::differences(const Digest& set, const ObservedInputs& inputs) {
   constexpr double kFreshSeconds = 1;
   const std::lock_guard lock(verdict_mutex_);
   Answer& answer = verdicts_[set];
   if (answer.when <= steady_seconds() - kFreshSeconds) {
-    answer = {host_differences(inputs, view(), store_.digests(), &portable_digests_.get()), steady_seconds()};
+    const auto start = std::ranges::find_if(inputs, [](const ObservedInput& input) {
+      return input.kind == Kind::Variable && input.name == kUvStart;
+    });
+    const HostView& seen = view_from(start == inputs.end() ? "" : start->detail);
+    answer = {host_differences(inputs, seen, store_.digests(), &portable_digests_.get()), steady_seconds()};
   }
   return answer.differences;
 }
@@ -164,22 +190,30 @@ Host::Usage Host::usage(const Action& action, const std::string& trace, bool com
                         Sameness sameness) {
   // A trace holds each file's status, so an equal trace of files with a stable status has equal states.
   const Trace accesses = decode_trace(trace);
+  const std::string uv_start = uv_start_of(action);
+  const HostView& seen = view_from(uv_start);
   complete = complete || action.is_in_image();
   const bool reusable =
-      complete && !action.checkpoint && action.tools.empty() && !needs_exact_paths(action, view()) &&
+      complete && !action.checkpoint && action.tools.empty() && !needs_exact_paths(action, seen) &&
       std::ranges::all_of(accesses, [&](const Access& access) {
         return !access.status.is_file() || has_stable_status(access.status, started_ms * 1'000'000);
       });
-  const Digest identity = Digest::of(trace);
+  const Digest identity = Digest::of(uv_start + trace);
   Usage usage;
   if (const std::lock_guard lock(mutex_); reusable && by_trace_.contains(identity)) {
     usage.inputs = by_trace_.at(identity);
   }
   if (!usage.inputs) {
-    usage.inputs = std::make_shared<const ObservedInputs>(
-        discover_host_inputs(accesses, complete, action, view(), store_.digests(), &portable_digests_.get()));
+    ObservedInputs inputs =
+        discover_host_inputs(accesses, complete, action, seen, store_.digests(), &portable_digests_.get());
+    const bool used_uv = find_named(inputs, "UV_PROJECT_ENVIRONMENT") != nullptr;
+    if (!uv_start.empty() && (used_uv || seen.uv_venv() != view().uv_venv())) {
+      inputs.push_back({Kind::Variable, std::string(kUvStart), uv_start, {}});
+      std::ranges::sort(inputs);
+    }
+    usage.inputs = std::make_shared<const ObservedInputs>(std::move(inputs));
   }
-  usage.changed = changed_since_traced(accesses, started_ms, sameness, view(), store_.digests());
+  usage.changed = changed_since_traced(accesses, started_ms, sameness, seen, store_.digests());
   if (reusable && usage.changed.empty()) {
     const std::lock_guard lock(mutex_);
     by_trace_[identity] = usage.inputs;
@@ -194,12 +228,12 @@ std::optional<Host::Usage> Host::usage_of_killed(const Action& action, const std
     return usage(action, trace, true, started_ms, Sameness::Content);
   }
   const Installations former(Installations::recorded_in(guessed));
-  const Installations& present = view().installations();
+  const Installations& present = view(action).installations();
   const auto moved = [&](const std::string& path) {
     const std::string name = former.name(path);
     return name == path ? path : present.path(name);
   };
-  if (needs_exact_paths(action, view()) ||
+  if (needs_exact_paths(action, view(action)) ||
       !std::ranges::equal(search_path, view().search_path(), {}, moved)) {
     return std::nullopt;
   }

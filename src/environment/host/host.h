@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -14,12 +15,17 @@ namespace mlbuild {
 /// This machine as an environment: what steps see of it, and whether a result still holds on it. Thread-safe.
 class Host {
  public:
-  Host(const std::string& workspace_top, Store& store, const Variables& variables);
+  /// `root` is the workspace's, if that is not its top.
+  Host(const std::string& workspace_top, Store& store, const Variables& variables,
+       const std::string& root = "");
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host();
 
   const HostView& view() const { return view_.get(); }
+
+  /// The view of one step, which differs if the step is in a uv project below the workspace's top.
+  const HostView& view(const Action& action) { return view_from(uv_start_of(action)); }
 
   /// How the host now differs from a set of host inputs, in words. An answer is reused for a second, as
   /// thousands of results may share a set.
@@ -46,11 +52,19 @@ class Host {
     double when = 0;
   };
 
+  /// Where uv would begin its search for a project, from the top. Empty also if there is no uv.
+  std::string uv_start_of(const Action& action) const;
+  const HostView& view_from(const std::string& uv_start);
+
+  std::string root_;
+  Variables variables_;
   Store& store_;
   Lazy<HostView> view_;
   Lazy<Journal> portable_digests_;
   std::mutex verdict_mutex_;
   std::unordered_map<Digest, Answer> verdicts_;
+  std::mutex views_mutex_;
+  std::map<std::string, HostView> views_by_uv_project_;
   std::mutex mutex_;
   std::unordered_map<Digest, std::shared_ptr<const ObservedInputs>> by_trace_;
 };

@@ -200,7 +200,8 @@ Digest HostState::state_of(const ObservedInput& input) {
       return Digest::of(encode(homes));
     }
     case Kind::Variable:
-      return role_of(input.name).empty() ? Digest::of(variable(input.name)) : Digest();
+      return role_of(input.name).empty() && input.name != kUvStart ? Digest::of(variable(input.name))
+                                                                   : Digest();
     case Kind::Tree:
     case Kind::Presence:
     case Kind::Code:

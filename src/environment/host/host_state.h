@@ -11,6 +11,9 @@
 
 namespace mlbuild {
 
+/// The name of an input that always holds. Its detail is the folder from which uv's project is to be found.
+constexpr std::string_view kUvStart = "uv project";
+
 /// `Access::content` for a file and for a listing; zero if it cannot be read.
 Digest digest_of_file(const std::string& path, FileDigests& digests);
 Digest digest_of_folder(const std::string& path);

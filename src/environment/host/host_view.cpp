@@ -57,8 +57,9 @@ std::string script_interpreter(const std::string& path) {
   return std::string(line.substr(0, line.find_first_of(" \t")));
 }
 
-HostView::HostView(std::string workspace_top, const std::string& store, const Variables& variables)
-    : workspace_top_(std::move(workspace_top)) {
+HostView::HostView(std::string workspace_top, const std::string& store, const Variables& variables,
+                   std::string uv_project)
+    : workspace_top_(std::move(workspace_top)), uv_project_(std::move(uv_project)) {
   for (const char* folder : kSystemFolders) {
     if (link_status_of(folder).exists()) {
       folders_.push_back({folder, true});
@@ -180,11 +181,14 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
   }
 }
 
+bool HostView::has_uv() const {
+  return std::ranges::any_of(search_path_, [](const std::string& folder) { return has(folder, "uv"); });
+}
+
 void HostView::show_uv_venv(const Variables& variables) {
   const std::string place = variables.find("UV_PROJECT_ENVIRONMENT").value_or(".venv");
-  const std::string venv = path_from(workspace_top_, place);
-  if (has(workspace_top_, "pyproject.toml") && has(venv, "pyvenv.cfg") && may_show(venv) &&
-      std::ranges::any_of(search_path_, [](const std::string& folder) { return has(folder, "uv"); })) {
+  const std::string venv = path_from(uv_project_, place);
+  if (has(uv_project_, "pyproject.toml") && has(venv, "pyvenv.cfg") && may_show(venv) && has_uv()) {
     uv_venv_ = venv;
     show_installation(join_path(venv, "bin"), 0);
   }

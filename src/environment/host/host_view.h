@@ -25,8 +25,9 @@ constexpr const char* kVolumesVariable = "MLBUILD_VOLUMES";
 class HostView {
  public:
   /// By the caller's PATH and HOME. The workspace, the store and the home folder are hidden wherever they
-  /// are.
-  HostView(std::string workspace_top, const std::string& store, const Variables& variables);
+  /// are. `uv_project` is the folder of the project that `uv run` is to use.
+  HostView(std::string workspace_top, const std::string& store, const Variables& variables,
+           std::string uv_project);
 
   const std::string& workspace_top() const { return workspace_top_; }
 
@@ -47,6 +48,9 @@ class HostView {
   /// The virtual environment that `uv run` uses in steps; empty if there is no uv or no synced project.
   const std::string& uv_venv() const { return uv_venv_; }
 
+  const std::string& uv_project() const { return uv_project_; }
+  bool has_uv() const;
+
   /// What steps need in their environment to use this view.
   Variables::Map step_variables() const;
 
@@ -64,6 +68,7 @@ class HostView {
   std::vector<HostFolder> folders_;
   Strings search_path_;
   std::string pyenv_version_;
+  std::string uv_project_;
   std::string uv_venv_;
   Installations installations_;
 };
