@@ -14,8 +14,8 @@ namespace {
 struct Project : TemporaryFolder {
   Project() { write("workspace.toml", ""); }
 
-  Workspace open(Variables::Map variables = {}) const {
-    Workspace workspace{.variables = Variables(std::move(variables)), .top = path(), .root = path()};
+  Workspace open(mlbuild::Variables::Map variables = {}) const {
+    Workspace workspace{.variables = mlbuild::Variables(std::move(variables)), .top = path(), .root = path()};
     workspace.pins = std::make_shared<Lockfile>(workspace.lock_file(), path("pins.lock"));
     read_settings(workspace);
     return workspace;

@@ -186,7 +186,7 @@ std::string git_blob_id(const std::string& path) {
   return GIT(oid_tostr_s)(&id);
 }
 
-GitIgnore::GitIgnore(const std::string& folder) {
+GitIgnore::GitIgnore(const std::string& folder) : folder_(folder) {
   const std::optional<std::string> work_tree = find_work_tree(folder);
   if (!work_tree) {
     return;
@@ -222,8 +222,40 @@ bool GitIgnore::commit_has(const std::string& commit, const std::string& path) c
   return entry_of(repository_.get(), commit, join_path(prefix_, path)) != nullptr;
 }
 
+const GitIgnore* GitIgnore::nested_at(std::string_view path) const {
+  if (path.empty() || leaves_folder(path)) {
+    return nullptr;
+  }
+  if (const GitIgnore* outer = nested_at(parent_path(path))) {
+    return outer;
+  }
+  auto known = nested_.find(path);
+  if (known == nested_.end()) {
+    const std::string top = join_path(folder_, path);
+    const bool has_own_rules = link_status_of(top + "/.git").exists() &&
+                               !ignores_by_own_rules(std::string(path), true) &&
+                               make(GIT(repository_open_ext), GIT(repository_free), top.c_str(),
+                                    static_cast<unsigned>(GIT_REPOSITORY_OPEN_NO_SEARCH), nullptr);
+    known = nested_.emplace(path, has_own_rules ? std::make_shared<const GitIgnore>(top) : nullptr).first;
+  }
+  return known->second.get();
+}
+
 bool GitIgnore::ignores(const std::string& path, bool is_folder) const {
-  if (!repository_ || tracks(path, is_folder)) {
+  if (tracks(path, is_folder)) {
+    return false;
+  }
+  std::unique_lock lock(nested_mutex_);
+  const GitIgnore* nested = nested_at(parent_path(path));
+  lock.unlock();
+  return nested != nullptr
+             ? nested->ignores(std::string(path_below(join_path(folder_, path), nested->folder_)), is_folder)
+             : ignores_by_own_rules(path, is_folder);
+}
+
+bool GitIgnore::ignores_by_own_rules(const std::string& path, bool is_folder) const {
+  // The index has a submodule as it has a file.
+  if (!repository_ || tracks(path, is_folder) || (is_folder && tracks(path, false))) {
     return false;
   }
   const std::string full = join_path(prefix_, path) + (is_folder ? "/" : "");

@@ -60,6 +60,7 @@ class GitIgnore {
   explicit GitIgnore(const std::string& folder);
 
   /// `path` is from that folder. A tracked file is not ignored, nor is a folder that holds one.
+  /// Inside a submodule or nested repository that is not itself ignored, that repository decides.
   bool ignores(const std::string& path, bool is_folder) const;
 
   /// Whether git's index has that file, or a file in that folder.
@@ -69,10 +70,18 @@ class GitIgnore {
   bool commit_has(const std::string& commit, const std::string& path) const;
 
  private:
+  /// The outermost repository at or above `path` that lies below the folder; null for none. Needs
+  /// `nested_mutex_`.
+  const GitIgnore* nested_at(std::string_view path) const;
+  bool ignores_by_own_rules(const std::string& path, bool is_folder) const;
+
+  std::string folder_;
   std::shared_ptr<git_repository> repository_;
   std::string prefix_;  ///< From its work tree to the folder.
   Strings tracked_;     ///< Sorted.
   mutable std::mutex mutex_;
+  mutable std::mutex nested_mutex_;
+  mutable std::map<std::string, std::shared_ptr<const GitIgnore>, std::less<>> nested_;  ///< By folder.
 };
 
 }  // namespace mlbuild
