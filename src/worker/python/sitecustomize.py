@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _HERE = os.path.dirname(__file__)
 _ALL_DISTRIBUTIONS = "*-info"
+_UNCOUNTED = "uncounted"  # A selection of all distributions that makes none of them an input.
 # At start-up these look for nothing in vain. The last two name setuptools, which most steps never use.
 _QUIET_MODULES = (
     __name__,
@@ -139,6 +140,8 @@ def _watch_metadata(fast_path: Any) -> None:
 
     def reporting_search(self: Any, prepared: Any) -> Iterator[Any]:
         folder = str(self.root)
+        if folder.startswith(f"{_UNWATCHED}/") and getattr(_thread_state, "is_uncounted", False):
+            return iter(search(self, prepared))
         if folder.lower().endswith(".egg"):
             _report("search", "EGG-INFO", folder)
         selection = getattr(_thread_state, "selection", None)
@@ -272,6 +275,46 @@ for _name in "iter len reversed repr str eq ne hash add mul or ror setitem delit
     _forward(f"__{_name}__")
 
 
+def _caller(depth: int = 1) -> str:
+    """The module that called the function which asks; or, at depth 2, the one that called that."""
+    try:
+        return str(sys._getframe(depth + 1).f_globals.get("__name__"))
+    except ValueError:
+        return ""
+
+
+def _uncounted(distributions: Callable[..., Any], path: list[str]) -> Iterator[Any]:
+    """All distributions. Neither the list nor what is read of them becomes an input."""
+    if not os.path.isdir(_UNWATCHED):
+        return iter(distributions(path=path))
+    unwatched = [_UNWATCHED + os.path.join(_KERNEL[1](), folder) for folder in path]
+    _thread_state.is_uncounted = True
+    try:
+        return iter(list(distributions(path=unwatched)))
+    finally:
+        _thread_state.is_uncounted = False
+
+
+class _Providers(dict):  # type: ignore[type-arg]
+    """The distributions that provide each module. Only the modules that are looked up count."""
+
+    def _count(self, module: object) -> None:
+        for folder in sys.path:
+            _report("search", f"{{{module}}}" if _is_plain_name(module) else _ALL_DISTRIBUTIONS, str(folder))
+
+    def __getitem__(self, module: Any) -> Any:
+        self._count(module)
+        return super().__getitem__(module)
+
+    def __contains__(self, module: object) -> bool:
+        self._count(module)
+        return super().__contains__(module)
+
+    def get(self, module: Any, default: Any = None) -> Any:
+        self._count(module)
+        return super().get(module, default)
+
+
 def _narrow(module: Any) -> None:
     """Makes the questions that go through all distributions depend on what is taken from the answer."""
     if not hasattr(module, "distributions") or not hasattr(module, "entry_points"):
@@ -285,8 +328,18 @@ def _narrow(module: Any) -> None:
     @wraps(distributions)
     def selected_distributions(**params: Any) -> Any:
         selection = getattr(_thread_state, "selection", None)
-        if selection is None or params:
+        if params:
             return distributions(**params)
+        if selection is None:
+            # pydantic goes through them all for its one group of entry points.
+            if _caller() == "pydantic.plugin._loader":
+                return _Selection("[pydantic]", list(sys.path)).apply(selected_distributions)
+            # W&B notes what is installed beside its run, which decides nothing.
+            if _caller() == "wandb.util" and _caller(2).startswith("wandb."):
+                return _uncounted(distributions, sys.path)
+            return distributions()
+        if selection.search == _UNCOUNTED:
+            return _uncounted(distributions, selection.path)
         if not selection.search:
             return iter(())
         found = list(distributions(path=selection.path))
@@ -308,8 +361,11 @@ def _narrow(module: Any) -> None:
     @wraps(packages_distributions)
     def selected_packages_distributions() -> Any:
         # Other callers may hand the answer to C code, such as json's, which needs a real dict.
-        if str(sys._getframe(1).f_globals.get("__name__")).startswith("transformers."):
+        if _caller().startswith("transformers."):
             return _Deferred(packages_distributions, "{}", {})
+        # MLflow changes the answer, and looks up the modules that a logged model imports.
+        if _caller() == "mlflow.utils.requirements_utils":
+            return _Providers(_Selection(_UNCOUNTED, list(sys.path)).apply(packages_distributions))
         return packages_distributions()
 
     module.packages_distributions = selected_packages_distributions

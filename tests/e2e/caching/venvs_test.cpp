@@ -174,6 +174,53 @@ TEST_CASE("transformers' look-up of a module's distribution depends on those tha
   ws.expect_run("['pillow']");
 }
 
+TEST_CASE("pydantic's search for plugins depends on their group alone") {
+  Venvs ws;
+  ws.declare("import pydantic.plugin._loader");
+  const std::string packages = ws.activate_new("../venv");
+  ws.write(packages + "/pydantic/plugin/_loader.py",
+           "import importlib.metadata as m\n"
+           "print([e.name for d in m.distributions() for e in d.entry_points if e.group == 'pydantic'])\n");
+  ws.expect_run("[]");
+  ws.write(packages + "/other-1.dist-info/entry_points.txt", "[console_scripts]\na = b\n");
+  ws.expect_hit();
+  ws.write(packages + "/logfire-1.dist-info/entry_points.txt", "[pydantic]\nlogfire = b\n");
+  ws.expect_run("['logfire']", "[pydantic]");
+}
+
+TEST_CASE("the list of packages that W&B keeps is true, and counts only if the script asks for it") {
+  Venvs ws;
+  const std::string packages = ws.activate_new("../venv");
+  ws.write(packages + "/wandb/util.py",
+           "import importlib.metadata as m\n"
+           "def working_set():\n    for d in m.distributions(): yield d.metadata['Name']\n");
+  ws.write(packages + "/wandb/run.py", "from .util import working_set\nprint(*sorted(working_set()))\n");
+  ws.declare("import wandb.run");
+  ws.expect_run("numerics");
+  ws.write(packages + "/other-1.dist-info/METADATA", "Name: other\n");
+  ws.expect_hit();
+  ws.declare("import wandb.util as u; print(*sorted(u.working_set()))");
+  ws.expect_run("numerics other");
+  ws.remove(packages + "/other-1.dist-info");
+  ws.expect_run("numerics");
+}
+
+TEST_CASE("MLflow's look-up of a model's requirements depends on those that provide its modules") {
+  Venvs ws;
+  ws.declare("import mlflow.utils.requirements_utils");
+  const std::string packages = ws.activate_new("../venv");
+  ws.write(packages + "/mlflow/utils/requirements_utils.py",
+           "import importlib.metadata as m\n"
+           "found = m.packages_distributions()\nfound.update(own=['own'])\nprint(found.get('PIL'))\n");
+  ws.expect_run("None");
+  ws.write(packages + "/other-1.dist-info/METADATA", "Name: other\n");
+  ws.write(packages + "/other-1.dist-info/top_level.txt", "other\n");
+  ws.expect_hit();
+  ws.write(packages + "/pillow-1.dist-info/METADATA", "Name: pillow\n");
+  ws.write(packages + "/pillow-1.dist-info/top_level.txt", "PIL\n");
+  ws.expect_run("['pillow']");
+}
+
 TEST_CASE("an editable install and its console script lead to the step's own sources") {
   for (const bool without_namespaces : {false, true}) {
     for (const std::string kind : {"path", "setuptools", "editables", "egg-link"}) {
