@@ -61,6 +61,9 @@ bool Engine::hold(const RecordedReads& reads, const PackageSet& packages) {
 
 std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   for (const Target* target : graph.targets) {
+    if (target->fault) {
+      continue;
+    }
     const Target& step = target->sweep ? target->sweep->trial : *target;
     if (!step.environment_parts.empty()) {
       worker_.environments().check(step.environment_parts);
@@ -150,6 +153,7 @@ Job Engine::describe_for_this_machine(const Target& target) {
   RecordedReads unused;
   Job job = actions_.describe(target, platform, passes_.back().reports(), unused, true);
   job.gpus = platform.resources().take(job.action).gpus;
+  job.cpu_share = platform.resources().cpu_share();
   materializer_.supply_inputs(job);
   actions_.prepare_to_run(job, target, platform);
   return job;

@@ -8,6 +8,7 @@
 #include "action/run_record.h"
 #include "base/error.h"
 #include "environment/declared/installed_environment.h"
+#include "execution/cpu_share.h"
 #include "os/process/variables.h"
 #include "store/scan.h"
 #include "workspace/workspace_view.h"
@@ -54,6 +55,7 @@ struct Job {
   std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
   bool exact = false;    ///< Every byte of what an earlier run read counts, and no accepted edit does.
   std::string checkout;  ///< Tells the checkouts apart that share a store or a cluster.
+  CpuShare cpu_share;
 
   WorkspaceView view;
 
@@ -79,6 +81,8 @@ struct Job {
   bool is_in_pod = false;    ///< If it cannot be watched, the build tracks the pod's whole image.
   StepNode* node = nullptr;  ///< Set if the step has several.
 
+  int threads() const { return action.has_auto_cpus() ? std::max(cpu_share.threads, 1) : action.cpus; }
+
   /// Call it when the action is complete. Files that have no place on this machine are taken to be stored.
   void derive_key() {
     manifest = manifest_of(action);
@@ -103,7 +107,7 @@ struct Job {
 
   static auto fields(auto& self) {
     return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact,
-                    self.checkout, self.view);
+self.checkout, self.cpu_share, self.view);
   }
 };
 
@@ -133,7 +137,7 @@ class JobListener {
 
   /// The job waits for a machine.
   virtual void queued() {}
-  /// `output_folder` is where its outputs can be watched; empty if that is not on this machine.
+  /// `output_folder` says where its outputs can be watched; empty if that is not on this machine.
   virtual void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) {}
   virtual void printed(std::string_view /*bytes*/) {}
   virtual void progressed(const Progress& /*progress*/) {}

@@ -80,6 +80,7 @@ struct Each {
 
 struct Resources {
   static constexpr int kAllCpus = -1;
+  static constexpr int kAutoCpus = -2;
   static constexpr int kGpuIfAny = -1;
   int cpus = 1;
   int gpus = 0;
@@ -171,6 +172,9 @@ struct Target {
   bool manual = false;
 
   std::shared_ptr<const SweepPlan> sweep;
+
+  /// Why it cannot be built: a file that it names is missing or unusable. Only `-k` loads such a target.
+  std::shared_ptr<const Error> fault;
 
   /// All that was read to make this target.
   RecordedReads reads;

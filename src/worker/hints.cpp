@@ -33,9 +33,10 @@ class HintBuilder {
   explicit HintBuilder(const EndedStep& scene) : scene_(scene) {}
 
   Strings run() {
+    add(debugger());
     // Here, a step that is watched is stopped as soon as it looks for a hidden file.
     if (!scene_.failed && !job_.is_remote) {
-      return {};
+      return std::move(hints_);
     }
     for (const std::string& path : action_.readable ? Strings() : wanted_paths()) {
       add(is_within(path, work_tree_) ? undeclared_file(std::string(path_below(path, work_tree_)))
@@ -51,6 +52,16 @@ class HintBuilder {
   }
 
  private:
+  std::string debugger() const {
+    if (!said("(Pdb) ") && !said("ipdb> ") && !said("BdbQuit")) {
+      return {};
+    }
+    const std::string target = names_share(label()) ? "LABEL" : shell_word(label());
+    return "it reached a breakpoint, and a build has no terminal; " +
+           (job_.is_discovery ? "remove that, add the target, and debug it in `mlbuild shell LABEL`"
+                              : "debug it in `mlbuild shell " + target + "`");
+  }
+
   /// Names what the caller has set, and the step asked for in vain.
   std::string dropped_variables() const {
     Strings names;
@@ -109,7 +120,7 @@ class HintBuilder {
     add(cut_params_file());
     if (!action_.environment && scene_.view.uv_venv().empty() &&
         contains(join(action_.command.words, " "), "uv run ") &&
-        status_of(join_path(scene_.root, "pyproject.toml")).exists()) {
+        status_of(join_path(scene_.view.uv_project(), "pyproject.toml")).exists()) {
       add("`uv run` in a step uses the project's .venv, and there is none; run `uv sync`");
     } else if (!spec_.network && tried_network()) {
       add(fmt::format("the step tried to reach the network; to allow that, add to {}: network = true",

@@ -22,6 +22,7 @@
 #include "worker/hints.h"
 #include "worker/node.h"
 #include "worker/outputs/output_collection.h"
+#include "worker/outputs/output_places.h"
 #include "worker/outputs/share_lookups.h"
 #include "worker/refusals.h"
 #include "worker/step_monitor.h"
@@ -99,10 +100,10 @@ StepRunner::StepRunner(Spawner& spawner, Store& store, Host& host, const Variabl
       short_paths_(make_short_paths),
       abilities_([this] { return probe(); }) {}
 
-SandboxSite StepRunner::site(Isolation isolation) const {
+SandboxSite StepRunner::site(Isolation isolation, const Action& action) const {
   const bool shortens = isolation != Isolation::Namespaces && short_paths_.get();
   return {isolation,
-          host_.view(),
+          host_.view(action),
           store_,
           join_path(shared_folder_.get(), "anchor"),
           join_path(shared_folder_.get(), "python"),
@@ -190,10 +191,10 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     keep_python_files(attempt.job, join_path(folder, kWorkTree), store_);
   }
   InputWatch inputs(staged, store_.digests());
-  SandboxSite place = site(isolation);
+  SandboxSite place = site(isolation, action);
   place.observes = isolation == Isolation::Namespaces || abilities().observes;
   const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, place);
-  attempt.listener.started(attempt.resumption, join_path(folder, kOutputTree));
+  attempt.listener.started(attempt.resumption, join(folders_written_by(action, folder), " and "));
 
   const Descriptor trace_file =
       attempt.checkpoint ? open_file(attempt.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
@@ -242,6 +243,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   outcome.facts = {{"sandbox", std::string(name_of(isolation))},
                    {"exit_code", std::to_string(exit_code(exit))},
                    {"peak_memory", std::to_string(exit.peak_memory)}};
+  if (action.has_auto_cpus()) {
+    outcome.facts.push_back({"cpus", std::to_string(attempt.job.threads())});
+  }
   try {
     lseek(trace_file.get(), 0, SEEK_SET);
     const std::string trace = read_all(trace_file, "the step's trace");
@@ -259,7 +263,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     const std::optional<Error> of_other_node = node != nullptr ? node->gather(outcome) : std::nullopt;
     error = of_other_node ? of_other_node : error;
 
-    const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view()};
+    const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view(action)};
     if (!error) {
       std::ranges::move(hints_for(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
@@ -328,7 +332,8 @@ int StepRunner::open_shell(const Attempt& attempt) {
   const Isolation isolation = abilities().isolation;
   StepFolder folder(store_, random_name(32));
   folder.staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
-  SandboxSpec spec = describe_sandbox(attempt, folder.path(), folder.staged, site(isolation));
+  SandboxSpec spec =
+      describe_sandbox(attempt, folder.path(), folder.staged, site(isolation, attempt.job.action));
 
   const std::string command = join(transformed(spec.command, shell_word), " ");
   write_file(join_path(folder.path(), "step"), "#!/bin/sh\nexec " + command + "\n", 0755);
