@@ -66,6 +66,9 @@ void describe_surroundings(const Action& action, Manifest& manifest) {
     manifest.add("resource", "nodes", std::to_string(action.nodes));
   }
   manifest.add("network", "", action.network ? "true" : "false");
+  if (action.is_offline) {
+    manifest.add("network", "declared", "false");
+  }
   if (action.environment) {
     action.environment->describe(manifest);
   }

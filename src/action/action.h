@@ -109,6 +109,9 @@ struct Action {
   /// The keys of params files that are overridden, each as FILE#key. Not in the key.
   Strings overridden_keys;
 
+  /// An observed step declares `network = false`, so it may try to connect and go on. In the key.
+  bool is_offline = false;
+
   /// In an image, the key covers all of the machine that the step can see, so the step need not be watched.
   bool is_in_image() const { return environment && !environment->pins.image.empty(); }
 
@@ -118,7 +121,7 @@ struct Action {
                     self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
                     self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache,
                     self.readable, self.each, self.data_versions, self.nodes, self.param_files,
-                    self.overridden_keys);
+                    self.overridden_keys, self.is_offline);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "adopt/network.h"
 #include "adopt/shown_files.h"
 #include "base/path.h"
 #include "cache/workspace_inputs.h"
@@ -109,6 +110,9 @@ Tree tree_of(Tree entries) {
 std::string DiscoveryExecutor::mismatch(const Job& job) const {
   if (!discovery_.outcome.observed) {
     return "not all that it did could be watched";
+  }
+  if (const std::string repository = moved_repository(discovery_, job); !repository.empty()) {
+    return repository + " is pinned at another commit";
   }
   // An input's files may be opened without the tracer seeing it.
   for (const UsedInput& file : discovery_.job.action.files) {

@@ -68,6 +68,10 @@ Target probe_for(const Request& request, const std::vector<MadePlace>& places, c
   }
   probe.env = request.env;
   put_named(probe.env, {"WANDB_MODE", "offline", {}});
+  put_named(probe.env, {"WANDB_ERROR_REPORTING", "false", {}});
+  // These download outside Python, where the purpose of a connection is not known.
+  put_named(probe.env, {"HF_HUB_DISABLE_XET", "1", {}});
+  put_named(probe.env, {"HF_HUB_ENABLE_HF_TRANSFER", "0", {}});
   probe.pass_env = request.pass_env;
   probe.pass_env.insert(probe.pass_env.end(), {"HF_ENDPOINT", "HF_HUB_*"});
   sort_unique(probe.pass_env);
@@ -76,7 +80,6 @@ Target probe_for(const Request& request, const std::vector<MadePlace>& places, c
     probe.secrets.emplace_back("HF_TOKEN");
   }
   sort_unique(probe.secrets);
-  probe.caches = {"huggingface", "torch"};
   probe.resources = {request.cpus, request.gpus.value_or(Resources::kGpuIfAny)};
   probe.network = true;
   return probe;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "adopt/network.h"
 #include "base/first_few.h"
 #include "base/path.h"
 #include "import/script.h"
@@ -50,8 +51,8 @@ class Proposer {
     declare_writes(writes);
     declare_surroundings();
     warn_of_earlier_readers(writes, others);
-    return {toml_target(target_), fmt::format("it read {}, and wrote {}", in_words(read_), in_words(wrote_)),
-            notes_};
+    return {fetches_ + toml_target(target_),
+            fmt::format("it read {}, and wrote {}", in_words(read_), in_words(wrote_)), notes_};
   }
 
  private:
@@ -166,51 +167,15 @@ class Proposer {
     return std::ranges::any_of(discovery_.step->trace, test);
   }
 
-  bool imported(std::string_view module) const {
-    const std::string ending = fmt::format("/{}/__init__.py", module);
-    return did([&](const Access& access) { return access.status.exists() && access.path.ends_with(ending); });
-  }
-
-  bool filled_cache(const std::string& name) const {
-    return tree_size(store_.layout().named_cache(name)) > 0;
-  }
-
   void declare_surroundings() {
-    const Action& action = discovery_.job.action;
     for (const Named<std::string>& variable : request_.env) {
       target_.env.emplace_back(variable.name, Value::of_string(variable.value));
     }
-    const bool used_network = did([](const Access& access) { return access.kind == Access::Kind::Network; });
-    const bool used_hub = imported("huggingface_hub") && filled_cache("huggingface") &&
-                          (used_network || find_named(action.pass_env, "HF_HUB_OFFLINE") != nullptr);
-    if (used_network) {
-      target_.settings.emplace_back("network", Value::of_boolean(true));
-      notes_.emplace_back(
-          used_hub ? "it used the network, and what it fetched is not tracked; an hf:// input pins a model"
-                   : "it used the network, and what it fetched is not tracked");
-      if (imported("wandb")) {
-        target_.env.emplace_back("WANDB_MODE", Value::of_string("offline"));
-      }
-    }
-    Strings caches = used_hub ? Strings{"huggingface"} : Strings();
-    if (used_network && imported("torch") && filled_cache("torch")) {
-      caches.emplace_back("torch");
-    }
-    add_list("caches", caches);
-    add_list("pass_env", passed_variables(used_hub));
-    add_list("secrets", used_hub ? action.secrets : request_.secrets);
+    const NetworkNeeds network = declare_network(request_, discovery_, store_, target_);
+    fetches_ = network.fetches;
+    read_.insert(read_.end(), network.pinned.begin(), network.pinned.end());
+    notes_.insert(notes_.end(), network.notes.begin(), network.notes.end());
     declare_resources();
-  }
-
-  Strings passed_variables(bool used_hub) const {
-    Strings names = request_.pass_env;
-    for (const Named<std::string>& variable : discovery_.job.credentials.passed) {
-      if (used_hub && variable.name.starts_with("HF_")) {
-        names.push_back(variable.name.starts_with("HF_HUB_") ? "HF_HUB_*" : variable.name);
-      }
-    }
-    sort_unique(names);
-    return names;
   }
 
   void declare_resources() {
@@ -230,17 +195,12 @@ class Proposer {
     }
   }
 
-  void add_list(const char* key, const Strings& texts) {
-    if (!texts.empty()) {
-      target_.settings.emplace_back(key, import::list_of_strings(texts));
-    }
-  }
-
   const Request& request_;
   const DiscoveryRun& discovery_;
   Store& store_;
   const std::string& package_;
   import::DraftTarget target_;
+  std::string fetches_;
   Strings read_;
   Strings wrote_;
   Strings notes_;

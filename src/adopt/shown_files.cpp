@@ -20,7 +20,7 @@ ShownFiles::ShownFiles(const Job& job, Store& store) : root_(job.readable_folder
     const LocalFile& local = job.local[i];
     const std::string& place =
         file.is_source() ? file.name : find_named(action.inputs, file.input_name())->at;
-    if (place.empty()) {
+    if (place.empty() || is_in_home(place)) {
       continue;
     }
     input_places_.push_back(place);

@@ -64,20 +64,28 @@ FileLock lock_repository(const HubAddress& address, const Store& store) {
 }
 
 /// A note ties the hub's hash to the stored file, so that a new commit or a second try gets only what is new.
+std::string note_of_hash(const std::string& hash, const Store& store) {
+  return join_path(store.layout().area("hub-files"), Digest::of(hash).hex());
+}
+
+Content move_to_store(const std::string& path, const std::string& hash, Store& store) {
+  const Scan scan = scan_output(path, store.digests());
+  store.put_moved(path, scan);
+  const std::string note = note_of_hash(hash, store);
+  make_folders(std::string(parent_path(note)));
+  replace_file(note, seal(scan.content));
+  return scan.content;
+}
+
 Content store_file(const HubClient& client, const HubAddress& address, const HubClient::File& file,
                    Store& store) {
-  const std::string note = join_path(store.layout().area("hub-files"), Digest::of(file.hash).hex());
-  const std::optional<Content> known = unseal<Content>(try_read_file(note).value_or(""));
+  const auto known = unseal<Content>(try_read_file(note_of_hash(file.hash, store)).value_or(""));
   if (known && store.has_content(*known, "")) {
     return *known;
   }
   const RemovalGuard draft(store.scratch());
   client.save(address, file, draft.path());
-  const Scan scan = scan_output(draft.path(), store.digests());
-  store.put_moved(draft.path(), scan);
-  make_folders(std::string(parent_path(note)));
-  replace_file(note, seal(scan.content));
-  return scan.content;
+  return move_to_store(draft.path(), file.hash, store);
 }
 
 /// The address has a commit for its revision.
@@ -109,7 +117,10 @@ Content store_files(const HubClient& client, const HubAddress& address, Store& s
 PinnedAddress pin_from_hub(const std::string& address, const Workspace& workspace, Store& store) {
   const Lockfile& pins = *workspace.pins;
   const HubAddress wanted = address_of(address);
-  const std::string name(file_name(wanted.path.empty() ? wanted.repository : wanted.path));
+  std::string name(file_name(wanted.path.empty() ? wanted.repository : wanted.path));
+  if (!wanted.list.empty()) {
+    name += "@" + (wanted.revision.empty() ? "main" : replace_all(wanted.revision, "/", "%2F"));
+  }
   const bool renews = pins.mode == Lockfile::Mode::Update;
   HubAddress exact = wanted;
   const auto look_up = [&]() -> std::optional<Content> {
@@ -133,6 +144,14 @@ PinnedAddress pin_from_hub(const std::string& address, const Workspace& workspac
     pins.put(kHubCommitsSection, wanted.repository_text(), {{"commit", {exact.revision}}});
   }
   return {exact.text(), name, *content};
+}
+
+void keep_hub_file(const std::string& path, const std::string& hash, Store& store) {
+  if (link_status_of(path).is_file() && has_hub_hash(path, hash)) {
+    const RemovalGuard draft(store.scratch());
+    copy_file(path, draft.path(), 0666);
+    move_to_store(draft.path(), hash, store);
+  }
 }
 
 void supply_from_hub(const std::string& origin, const Content& content, const Workspace& workspace,

@@ -58,6 +58,10 @@ bool is_commit_id(std::string_view text) {
   return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+bool has_hub_hash(const std::string& path, const std::string& hash) {
+  return (is_sha256(hash) ? sha256_of_file(path) : git_blob_id(path)) == hash;
+}
+
 HubClient::HubClient(const Variables& variables, ScratchFolder& scratch)
     : endpoint_(setting(variables, "HF_ENDPOINT", "https://huggingface.co")),
       token_(token_in(variables)),
@@ -120,7 +124,7 @@ std::vector<HubClient::File> HubClient::files_of(const HubAddress& address) cons
     try {
       for (const Json& entry : Json::parse(read_file(answer.path())).get<std::vector<Json>>()) {
         const std::string path = entry.at("path").get<std::string>();
-        if (!is_within(path, address.path)) {
+        if (!is_within(path, address.path) || (!address.list.empty() && !address.selects(path))) {
           others.push_back(path);
         } else if (entry.at("type") == "file") {
           const Json large = entry.value("lfs", Json());
@@ -142,7 +146,7 @@ void HubClient::save(const HubAddress& address, const File& file, const std::str
       fmt::format("{}/{}/resolve/{}/{}", endpoint_, address.repository, address.revision,
                   url_escaped(file.path)),
       to);
-  if ((is_sha256(file.hash) ? sha256_of_file(to) : git_blob_id(to)) != file.hash) {
+  if (!has_hub_hash(to, file.hash)) {
     throw failure(fmt::format("{}: the bytes of {} do not have the hash that the hub lists, {}",
                               address.text(), printable(file.path), printable(file.hash)));
   }

@@ -40,4 +40,7 @@ class HubClient {
 /// Whether it is a commit's full id.
 bool is_commit_id(std::string_view text);
 
+/// Whether a file has this `HubClient::File::hash`.
+bool has_hub_hash(const std::string& path, const std::string& hash);
+
 }  // namespace mlbuild

@@ -63,7 +63,7 @@ Action declared_part(const Target& target) {
                 .env = target.env,
                 .secrets = target.secrets,
                 .tools = target.tools,
-                .network = target.network,
+                .network = target.network.value_or(false),
                 .label = target.label.text(),
                 .rule = target.rule,
                 .memory = target.resources.memory,
@@ -74,6 +74,7 @@ Action declared_part(const Target& target) {
                 .cache = target.cache,
                 .each = target.each,
                 .nodes = target.kind == Target::Kind::Command ? target.resources.nodes : 1};
+  action.is_offline = !target.network.value_or(true) && !target.read_patterns.empty();
   for (const std::string& name : target.pass_env) {
     action.pass_env.push_back({name, "", {}});
   }

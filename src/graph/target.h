@@ -29,6 +29,11 @@ struct SourcePattern {
   static auto fields(auto& self) { return std::tie(self.path, self.excludes); }
 };
 
+/// Whether an input's `at` is in a dot-folder of the step's home, where libraries keep their downloads.
+inline bool is_in_home(std::string_view at) {
+  return at.starts_with("~/.");
+}
+
 struct Input {
   std::string name;
   std::string path;                  ///< From the root, or absolute. Unused if there is a label.
@@ -36,8 +41,8 @@ struct Input {
   std::string registered;            ///< NAME@VERSION, for a version in the registry.
   std::string address;               ///< An hf:// repository, or an s3:// folder.
   std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
-  std::string at;                    ///< Where else it appears, from the root; may start with one `..`.
-  bool absent = false;               ///< An optional input of a rule, not given.
+  std::string at;       ///< Where else it appears, from the root; may start with one `..`, or `~/.`.
+  bool absent = false;  ///< An optional input of a rule, not given.
   Location location;
 
   bool is_path() const { return !absent && !label && registered.empty() && address.empty(); }
@@ -152,7 +157,7 @@ struct Target {
   std::vector<EnvironmentPart> environment_parts;  ///< What is extended comes first.
   std::string executor;                            ///< Empty for the build's.
   Resources resources;
-  bool network = false;
+  std::optional<bool> network;
 
   bool checkpoint = false;
   std::string grows;  ///< The param by which a finished checkpoint may be continued.

@@ -218,6 +218,12 @@ void TraceWriter::python_report(std::string_view report, uint32_t process) {
     write_once({Access::Kind::Variable, {}, name, {}, 0});
   } else if (event == "code" || event == "whole" || event.starts_with("overlook")) {
     code_report(event, name, spelled, process);
+  } else if (event == "network") {
+    network(replace_all(name, "\n", "/"));
+  } else if (event == "purpose" && name == "-") {
+    purposes_.erase(process);
+  } else if (event == "purpose") {
+    purposes_[process] = replace_all(name, "\n", "/");
   } else if (event == "lists") {
     excused_listings_.emplace(process, spelled);
   } else if (event == "listed") {
@@ -322,8 +328,13 @@ void TraceWriter::use_program(const std::string& path, int depth) {
   }
 }
 
-void TraceWriter::network() {
-  write_once({Access::Kind::Network, {}, {}, {}, 0});
+void TraceWriter::network(const std::string& words) {
+  write_once({Access::Kind::Network, {}, words, {}, 0});
+}
+
+void TraceWriter::connection(const std::string& words, uint32_t process) {
+  const auto purpose = purposes_.find(process);
+  network(purpose != purposes_.end() ? purpose->second : words);
 }
 
 void TraceWriter::write_once(const Access& access) {

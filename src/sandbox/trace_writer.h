@@ -35,7 +35,10 @@ class TraceWriter {
   void use_program(const std::string& path, int depth = 0);
   void begin_program(uint32_t process);
 
-  void network();
+  /// The words are for network_use_of. A connection has them only if Python did not give its purpose.
+  void network(const std::string& words);
+  void connection(const std::string& words, uint32_t process);
+
   void flush();
 
  private:
@@ -71,6 +74,7 @@ class TraceWriter {
   std::unordered_map<uint32_t, uint32_t> program_numbers_;  ///< By process, until its Python is ready.
   std::unordered_set<std::string> executed_;
   std::set<std::pair<uint32_t, std::string>> excused_listings_;
+  std::unordered_map<uint32_t, std::string> purposes_;  ///< Of the connections of each thread.
   uint32_t programs_ = 0;
   size_t digested_ = 0;
   size_t missing_ = 0;

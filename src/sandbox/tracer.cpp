@@ -1,8 +1,10 @@
 #include "sandbox/tracer.h"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/uio.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
@@ -78,6 +80,42 @@ bool is_loopback(const sockaddr_in6& address) {
          (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[12] == IN_LOOPBACKNET);
 }
 
+/// The address that `connect` or `bind` was given, if it is one of the Internet.
+std::optional<sockaddr_in6> internet_address(const kernel::Notification& notification) {
+  sockaddr_in6 address{};
+  const size_t size = std::min<size_t>(sizeof(address), static_cast<socklen_t>(notification.call.args[2]));
+  if (!read_memory(static_cast<pid_t>(notification.pid), notification.call.args[1], &address, size) ||
+      (address.sin6_family != AF_INET && address.sin6_family != AF_INET6)) {
+    return std::nullopt;
+  }
+  return address;
+}
+
+bool is_of_this_machine(sockaddr_in6 address) {
+  address.sin6_port = 0;
+  const Descriptor probe(socket(address.sin6_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+}
+
+/// To connect such a socket sends nothing. Programs do it to learn their own address, or to sort others.
+bool is_for_datagrams(const kernel::Notification& notification) {
+  const std::string socket =
+      fmt::format("/proc/{}/fd/{}", notification.pid, static_cast<int>(notification.call.args[0]));
+  std::array<char, 32> protocol{};
+  getxattr(socket.c_str(), "system.sockprotoname", protocol.data(), protocol.size() - 1);
+  return std::string_view(protocol.data()).starts_with("UDP");
+}
+
+std::string address_text(const sockaddr_in6& address) {
+  std::array<char, INET6_ADDRSTRLEN> host{};
+  const void* bytes = &address.sin6_addr;
+  if (address.sin6_family == AF_INET) {
+    bytes = &reinterpret_cast<const sockaddr_in&>(address).sin_addr;
+  }
+  inet_ntop(address.sin6_family, bytes, host.data(), host.size());
+  return fmt::format("{}:{}", host.data(), ntohs(address.sin6_port));
+}
+
 }  // namespace
 
 Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, TraceWriter& writer)
@@ -96,8 +134,13 @@ void Tracer::answer_one() {
     error = inspect_connect(notification);
   } else if (call.kind == Kind::ChildSignal) {
     restart_calls_after_child_signal(notification);
+  } else if (call.kind == Kind::Bind) {
+    if (const std::optional<sockaddr_in6> address = internet_address(notification)) {
+      writer_.network(fmt::format("binds\t{}", ntohs(address->sin6_port)));
+    }
   } else if (call.kind == Kind::Listen) {
     listening_sockets_.insert(descriptor_path(notification.pid, static_cast<int>(notification.call.args[0])));
+    writer_.network("listens");
   } else if (call.kind >= Kind::Change) {
     inspect_change(notification, call);
   } else {
@@ -184,17 +227,25 @@ void Tracer::inspect_path(const kernel::Notification& notification, const Watche
 }
 
 int Tracer::inspect_connect(const kernel::Notification& notification) {
-  sockaddr_in6 address{};
-  const size_t size = std::min<size_t>(sizeof(address), static_cast<socklen_t>(notification.call.args[2]));
-  if (!read_memory(static_cast<pid_t>(notification.pid), notification.call.args[1], &address, size) ||
-      (address.sin6_family != AF_INET && address.sin6_family != AF_INET6)) {
+  constexpr uint16_t kNameServerPort = 53;
+  const std::optional<sockaddr_in6> found = internet_address(notification);
+  if (!found) {
     return 0;
   }
-  if (is_loopback(address) &&
-      (address.sin6_port == 0 || spec_.peers != Peers::None || listens_on(ntohs(address.sin6_port)))) {
+  const sockaddr_in6& address = *found;
+  const uint16_t port = ntohs(address.sin6_port);
+  const bool is_local = is_loopback(address) || is_of_this_machine(address);
+  if ((is_loopback(address) && (port == 0 || spec_.peers != Peers::None)) || (is_local && listens_on(port))) {
     return 0;
   }
-  writer_.network();
+  if (file_name(read_link(fmt::format("/proc/{}/exe", notification.pid))) == "wandb-core") {
+    writer_.network("tracker");
+  } else if (port == kNameServerPort) {
+    writer_.connection("lookup", notification.pid);
+  } else if (!is_for_datagrams(notification)) {
+    writer_.connection(is_local ? fmt::format("local\t{}", port) : "other\t" + address_text(address),
+                       notification.pid);
+  }
   if (spec_.network || spec_.isolation == Isolation::Namespaces) {
     return 0;
   }

@@ -37,6 +37,7 @@ constexpr WatchedCall kCalls[] = {
     {SYS_execve, Kind::Execute, -1, 0},
     {SYS_execveat, Kind::Execute, 0, 1},
     {SYS_connect, Kind::Connect},
+    {SYS_bind, Kind::Bind},
     {SYS_listen, Kind::Listen},
     {SYS_rt_sigaction, Kind::ChildSignal},
     {SYS_mkdirat, Kind::Change, 0, 1},

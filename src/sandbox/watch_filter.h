@@ -15,6 +15,7 @@ struct WatchedCall {
     Presence,  ///< The call learns less than stat would: nothing of a file's size or times.
     Execute,
     Connect,
+    Bind,
     Listen,
     ChildSignal,
 

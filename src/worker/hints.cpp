@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "worker/network_use.h"
 #include "worker/step_view.h"
 #include "workspace/glob.h"
 
@@ -109,6 +110,9 @@ class HintBuilder {
       add("env.PATH is taken as it is written; to add to PATH, do so in the command");
     }
     add(cut_params_file());
+    if (const std::string wanted = unpinned_hub_request(action_, network_use_of(trace_)); !wanted.empty()) {
+      add(fmt::format("it asked for {}, which is not pinned; add that to the inputs of {}", wanted, label()));
+    }
     if (!action_.environment && scene_.view.uv_venv().empty() &&
         contains(join(action_.command.words, " "), "uv run ") &&
         status_of(join_path(scene_.root, "pyproject.toml")).exists()) {
@@ -136,10 +140,8 @@ class HintBuilder {
   }
 
   bool tried_network() const {
-    // Jupyter calls its kernel's ports before they are open.
-    const auto is_call = [](const Access& access) { return access.kind == Access::Kind::Network; };
-    return (action_.rule != "notebook" && std::ranges::any_of(trace_, is_call)) ||
-           said("Network is unreachable") || said("Could not resolve host") ||
+    const NetworkUse use = network_use_of(trace_);
+    return use.matters() || use.tracker || said("Network is unreachable") || said("Could not resolve host") ||
            said("failure in name resolution");
   }
 

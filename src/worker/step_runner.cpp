@@ -20,6 +20,7 @@
 #include "store/run_folders.h"
 #include "worker/environment_spec.h"
 #include "worker/hints.h"
+#include "worker/network_use.h"
 #include "worker/node.h"
 #include "worker/outputs/output_collection.h"
 #include "worker/outputs/share_lookups.h"
@@ -237,6 +238,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
 
     const EndedStep scene{attempt, *step, error.has_value(), monitor.log_tail(), root_, host_.view()};
     if (!error) {
+      refuse_network_fallback(action, step->trace, spec.network);
       std::ranges::move(hints_for(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
         std::ranges::move(collect_outputs(action, *step), std::back_inserter(outcome.warnings));

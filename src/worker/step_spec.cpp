@@ -9,6 +9,7 @@
 #include "worker/environment_spec.h"
 #include "worker/node.h"
 #include "worker/outputs/client_reports.h"
+#include "worker/staging/hub_cache.h"
 
 namespace mlbuild {
 namespace {
@@ -158,6 +159,10 @@ class SpecBuilder {
     }
     if (!action_.network) {
       variables_["WANDB_MODE"] = "offline";
+      variables_["WANDB_ERROR_REPORTING"] = "false";
+    }
+    if (!cached_repositories(action_).empty()) {
+      variables_["HF_HUB_OFFLINE"] = "1";
     }
   }
 

@@ -99,6 +99,7 @@ const std::vector<FieldClass> kFields{
     {true, [](Action& a) { ++a.nodes; }},
     {false, [](Action& a) { a.param_files = {{"lr", "other", {}}}; }},
     {false, [](Action& a) { a.overridden_keys = {"other"}; }},
+    {true, [](Action& a) { a.is_offline = true; }},
 };
 
 /// Converts to any member's type.

@@ -23,6 +23,7 @@ import sys
 import time
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, unquote
 
 HUB = Path("hub")
@@ -37,7 +38,7 @@ def hub_entry(path: Path, top: Path) -> dict[str, object]:
         body = path.read_bytes()
         entry |= {"type": "file", "size": len(body)}
         if path.suffix == ".bin":
-            entry["lfs"] = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body)}
+            entry["lfs"] = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body), "pointerSize": 0}
         else:
             entry["oid"] = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
     return entry
@@ -90,7 +91,8 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in ({"Content-Length": str(len(body))} | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def send_file(self, body: bytes, offset: int, fault: str, is_first: bool) -> None:
         rest = body[offset:]
@@ -112,6 +114,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer_as_hub(self, token: str) -> None:
         path, _, query = self.path.partition("?")
+        path += "/revision/main" if path.endswith("/org/name") else ""
         call, revision, *names = (path.partition("/org/name/")[2] + "/").split("/")
         place = HUB / unquote(revision)
         commit = place.read_text() if place.is_file() else revision
@@ -119,10 +122,12 @@ class Handler(BaseHTTPRequestHandler):
         file = top.joinpath(*map(unquote, names))
         if (HUB / "token").exists() and token != (HUB / "token").read_text():
             self.send_error(401)
+        elif revision and top.is_dir() and not file.exists():
+            self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         elif not revision or not file.exists():
             self.send_error(404)
         elif call == "revision":
-            self.answer(200, {}, json.dumps({"sha": commit}).encode())
+            self.answer(200, {}, json.dumps({"id": "org/name", "sha": commit}).encode())
         elif call == "tree":
             entries = [hub_entry(entry, top) for entry in sorted(top.rglob("*"), reverse=True)]
             start = int(parse_qs(query).get("cursor", ["0"])[0])
@@ -134,10 +139,16 @@ class Handler(BaseHTTPRequestHandler):
         elif file.suffix == ".bin" and (HUB / "cdn").exists():
             self.answer(302, {"Location": f"{(HUB / 'cdn').read_text()}/{file.name}"})
         else:
-            self.answer(200, {}, file.read_bytes())
+            entry: Any = hub_entry(file, top)
+            self.answer(
+                200, {"ETag": entry.get("lfs", entry)["oid"], "X-Repo-Commit": commit}, file.read_bytes()
+            )
 
     def do_HEAD(self) -> None:
         if self.answer_as_false_cache():
+            return
+        if self.path.startswith("/org/name/"):
+            self.answer_as_hub(self.headers.get("Authorization", "").removeprefix("Bearer "))
             return
         self.send_response(200 if Path(Path(self.path).name).is_file() else 404)
         self.end_headers()

@@ -18,7 +18,7 @@ struct Access {
     Module,         ///< Python searched the folder `path` for `detail`.
     PythonStarted,  ///< The listings so far of `process` were Python's, which reports its searches instead.
     Missing,        ///< The step looked in vain for a path among its own files.
-    Network,        ///< The step tried to connect to an Internet address.
+    Network,        ///< The step used the network, as `detail` says: see network_use_of.
     Tree,           ///< The step moved a folder of the workspace, with all that is in it.
     Variable,       ///< Python looked in vain for the environment variable `detail`.
     Presence,       ///< The step learnt only what kind of thing, if any, is at a workspace path.

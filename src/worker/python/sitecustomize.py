@@ -38,6 +38,7 @@ _QUIET_MODULES = (
     "_mlbuild_code",
     "_mlbuild_hydra",
     "_mlbuild_lookups",
+    "_mlbuild_network",
     "_distutils_hack",
     "_virtualenv",
 )
@@ -91,6 +92,8 @@ def _watch_imports() -> None:
             _once_loaded(spec.loader, _code.WHEN_LOADED[fullname], is_standard=True)
         elif _hydra and fullname == "hydra._internal.config_loader_impl" and spec and spec.loader:
             _once_loaded(spec.loader, _hydra.watch)
+        elif _network and fullname in _network.WHEN_LOADED and spec and spec.loader:
+            _once_loaded(spec.loader, _network.WHEN_LOADED[fullname], is_standard=fullname == "socket")
         return spec
 
     def reporting_fill_cache(self: Any) -> None:
@@ -524,6 +527,9 @@ _code: Any = None
 if os.environ.get("MLBUILD_SNAPSHOT") and sys.version_info >= (3, 8) and sys.implementation.name == "cpython":
     _code = _detach("_mlbuild_code")
 _hydra = _detach("_mlbuild_hydra") if os.environ.get("MLBUILD_OVERRIDDEN") else None
+_network = _detach("_mlbuild_network") if os.environ.get("MLBUILD_SNAPSHOT") else None
+if _network:
+    _network.install(_report)
 _lookups = _detach("_mlbuild_lookups")
 _lookups.install(_ROOT)
 

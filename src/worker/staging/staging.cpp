@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "store/mountable.h"
 #include "worker/staging/file_times.h"
+#include "worker/staging/hub_cache.h"
 
 namespace mlbuild {
 namespace {
@@ -119,8 +120,13 @@ class Stager {
         put_input(input, input_place(input));
       }
       if (!input.file_name.empty() && !input.at.empty()) {
-        put_input(input, normal_path(join_path(kWorkTree, input.at)));
+        put_input(input, is_in_home(input.at) ? join_path(kHomeTree, path_below(input.at, "~"))
+                                              : normal_path(join_path(kWorkTree, input.at)));
       }
+    }
+    for (const CachedRepository& cached : cached_repositories(action_)) {
+      put_input(*find_named(action_.inputs, cached.file.input_name()), cached.snapshot());
+      write_hub_notes(cached, *store_.get_tree(cached.file.content, ""), folder_);
     }
     return std::move(staged_);
   }

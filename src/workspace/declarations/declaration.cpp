@@ -76,7 +76,8 @@ void read_inputs(const Reading& in) {
         throw entry.error("needs `from`, a path or label");
       }
       if (const toml::node* at = table.get("at")) {
-        input.at = resolve_path(entry.part(*at).string(), in.package);
+        const std::string place = entry.part(*at).string();
+        input.at = is_in_home(normal_path(place)) ? normal_path(place) : resolve_path(place, in.package);
         if (input.at.starts_with('/') || is_within(input.at, "../..") || is_within(in.package, input.at) ||
             input.at == "..") {
           throw entry.part(*at).error("has an `at` that is not a free place in the step's folders",

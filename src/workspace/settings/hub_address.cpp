@@ -1,9 +1,11 @@
 #include "workspace/settings/hub_address.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cctype>
 
-#include "base/text.h"
+#include "base/path.h"
 
 namespace mlbuild {
 namespace {
@@ -24,14 +26,25 @@ std::optional<HubAddress> HubAddress::parse(std::string_view text) {
     return std::nullopt;
   }
   text.remove_prefix(kScheme.size());
+  HubAddress address;
+  if (const size_t start = text.find("/{"); start != std::string_view::npos && text.ends_with('}')) {
+    const std::vector<std::string_view> entries = split(text.substr(start + 2, text.size() - start - 3), ',');
+    address.list.assign(entries.begin(), entries.end());
+    text = text.substr(0, start);
+    const auto is_inner = [](std::string_view entry) { return !leaves_folder(normal_path(entry)); };
+    if (entries.empty() || !std::ranges::all_of(entries, is_inner)) {
+      return std::nullopt;
+    }
+  }
   const std::vector<std::string_view> pieces = split(text, '/');
   const auto is_dots = [](std::string_view piece) { return piece == "." || piece == ".."; };
-  const std::ptrdiff_t named = text.starts_with("datasets/") ? 3 : 2;
+  // Scripts still name the oldest models, such as gpt2, without their owner.
+  const bool lacks_owner = !address.list.empty() && pieces.size() == 1;
+  const std::ptrdiff_t named = lacks_owner ? 1 : text.starts_with("datasets/") ? 3 : 2;
   if (std::ssize(pieces) < named || text.starts_with('/') || contains(text, "//") ||
       std::ranges::any_of(pieces, is_dots)) {
     return std::nullopt;
   }
-  HubAddress address;
   auto rest = pieces.begin() + named;
   Strings names(pieces.begin(), rest);
   if (const size_t at = names.back().find('@'); at != std::string::npos) {
@@ -48,12 +61,27 @@ std::optional<HubAddress> HubAddress::parse(std::string_view text) {
   }
   address.repository = join(names, "/");
   address.path = join(Strings(rest, pieces.end()), "/");
+  if (!address.list.empty() && !address.path.empty()) {
+    return std::nullopt;
+  }
   return std::ranges::all_of(names, is_plain_name) ? std::optional(address) : std::nullopt;
+}
+
+bool HubAddress::selects(const std::string& file) const {
+  const auto matches = [&](std::string_view pattern) {
+    return fnmatch(std::string(pattern).c_str(), file.c_str(), FNM_NOESCAPE) == 0;
+  };
+  return std::ranges::any_of(list, [&](const std::string& entry) {
+    const std::vector<std::string_view> patterns = split(entry, '!');
+    return entry == file || (!patterns.empty() && matches(patterns[0]) &&
+                             std::none_of(patterns.begin() + 1, patterns.end(), matches));
+  });
 }
 
 std::string HubAddress::text() const {
   return std::string(kScheme) + repository +
-         (revision.empty() ? "" : "@" + replace_all(revision, "/", "%2F")) + (path.empty() ? "" : "/" + path);
+         (revision.empty() ? "" : "@" + replace_all(revision, "/", "%2F")) +
+         (path.empty() ? "" : "/" + path) + (list.empty() ? "" : "/{" + join(list, ",") + "}");
 }
 
 }  // namespace mlbuild

@@ -4,13 +4,22 @@
 #include <string>
 #include <string_view>
 
+#include "base/text.h"
+
 namespace mlbuild {
 
-/// `hf://org/name[@revision][/file]`.
+/// `hf://org/name[@revision][/file]`, or `hf://org/name[@revision]/{file,pattern}`.
 struct HubAddress {
   std::string repository;  ///< org/name, or datasets/org/name.
   std::string revision;    ///< Empty for the default branch.
   std::string path;        ///< A file or folder in it; empty for all.
+
+  /// In place of a path: files, which the repository need not have, and patterns as `fnmatch` takes them. An
+  /// entry such as `*!*.h5!*.ot` leaves out what matches the patterns after its first.
+  Strings list;
+
+  /// Whether an entry of the list stands for the file.
+  bool selects(const std::string& file) const;
 
   static std::optional<HubAddress> parse(std::string_view text);
 
