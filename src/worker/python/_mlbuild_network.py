@@ -129,6 +129,8 @@ def _of_hub_snapshot(repo_id: str, **params: Any) -> list[str]:
         given = params.get(name) or []
         return [each + "*" * each.endswith("/") for each in ([given] if isinstance(given, str) else given)]
 
+    if params.get("local_files_only") and not params.get("allow_patterns"):
+        return []  # transformers finds its folder in the cache this way.
     ignored = patterns("ignore_patterns")
     return _ask_hub(
         repo_id, ["!".join([each, *ignored]) for each in patterns("allow_patterns") or "*"], params
