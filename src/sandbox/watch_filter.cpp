@@ -39,6 +39,7 @@ constexpr WatchedCall kCalls[] = {
     {SYS_read, Kind::ReadInput},
     {SYS_readv, Kind::ReadInput},
     {SYS_connect, Kind::Connect},
+    {SYS_bind, Kind::Bind},
     {SYS_listen, Kind::Listen},
     {SYS_rt_sigaction, Kind::ChildSignal},
     {SYS_mkdirat, Kind::Change, 0, 1},

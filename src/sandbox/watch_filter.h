@@ -18,6 +18,7 @@ struct WatchedCall {
     ReadInput,
     Execute,
     Connect,
+    Bind,
     Listen,
     ChildSignal,
 
