@@ -17,12 +17,22 @@
 
 namespace mlbuild {
 
+/// When a step wrote an output, in nanoseconds. No key covers that.
+struct OutputTimes {
+  int64_t own = 0;               ///< Zero if it is not known.
+  std::vector<int64_t> entries;  ///< For a small folder, one for each entry of its tree.
+  Content blob;  ///< For a large folder, which would slow down no-op builds: that list, encoded.
+
+  static auto fields(auto& self) { return std::tie(self.own, self.entries, self.blob); }
+};
+
 struct MadeOutput {
   std::string name;
   std::string path;
   Content content;
+  OutputTimes times;
 
-  static auto fields(auto& self) { return std::tie(self.name, self.path, self.content); }
+  static auto fields(auto& self) { return std::tie(self.name, self.path, self.content, self.times); }
 };
 
 /// A detail of a run that is not part of its key, such as the processor's model.
@@ -75,18 +85,22 @@ struct Result {
   /// and in a result of a version that kept all of a key's results together.
   ActionKey strong_key;
 
+  Digest file_order;  ///< Of its FileOrder, if its code asks for files' times.
+
   /// What the result is stored under.
   ActionKey storage_key() const { return strong_key.digest ? strong_key : key; }
 
   /// Whether two results of one key hold in the same circumstances.
   bool has_same_inputs(const Result& other) const {
-    return host_inputs == other.host_inputs && workspace_inputs == other.workspace_inputs;
+    return host_inputs == other.host_inputs && workspace_inputs == other.workspace_inputs &&
+           file_order == other.file_order;
   }
 
   static auto fields(auto& self) {
     return std::tie(self.run, self.key, self.outputs, self.metrics, self.host_inputs, self.observed, self.log,
                     self.seconds, self.logged_params, self.cost, self.searched_working_folder,
-                    self.workspace_inputs, self.accepted_from, self.keeps_folds_apart, self.strong_key);
+                    self.workspace_inputs, self.accepted_from, self.keeps_folds_apart, self.strong_key,
+                    self.file_order);
   }
 };
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/path.h"
+#include "cache/file_order.h"
 #include "os/fs/optional_file.h"
 #include "workspace/glob.h"
 #include "workspace/workspace_reader.h"
@@ -204,7 +205,8 @@ InputSet Cache::input_set(const Digest& set) {
 Evidence Cache::evidence_of(const Result& result) {
   return {.workspace = input_set(result.workspace_inputs),
           .host = input_set(result.host_inputs),
-          .result = &result};
+          .result = &result,
+          .file_order = result.file_order};
 }
 
 Digest Cache::read_host_again(const RecordedRead& read, const PlatformNamed& platform_named) {
@@ -216,6 +218,11 @@ Digest Cache::read_host_again(const RecordedRead& read, const PlatformNamed& pla
 
 /// If the result holds, the lookup gets its notes and reads.
 Cache::Verdict Cache::examine(const Result& result, const Query& query, Lookup& lookup) {
+  // First, so that a later change of a time contradicts the read.
+  RecordedReads reads;
+  if (result.file_order) {
+    reads.push_back(read_own_times(query.job, input_set(result.workspace_inputs).inputs.get()));
+  }
   Validity validity =
       validator_.validate(evidence_of(result), {&query.job, &query.platform}, Detail::AnyChange);
   if (!validity.holds()) {
@@ -226,7 +233,8 @@ Cache::Verdict Cache::examine(const Result& result, const Query& query, Lookup& 
     lookup.notes.emplace(lookup.notes.begin(), "with edits that were accepted");
   }
   const HostQuestion question{query.platform.settings().name, result.host_inputs, result.observed};
-  lookup.reads = {{RecordedRead::Kind::Host, encode(question), {}}};
+  reads.push_back({RecordedRead::Kind::Host, encode(question), {}});
+  lookup.reads = std::move(reads);
   const bool lacks_log =
       !query.target.scrape.empty() && !context_.store.get_log(result, context_.workspace.log_folder());
   return lacks_log || contains(query.rejected, result.run) ? Verdict::Damaged : Verdict::Holds;

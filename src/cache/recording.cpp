@@ -2,6 +2,7 @@
 
 #include "action/code_use.h"
 #include "base/encoding.h"
+#include "cache/file_order.h"
 #include "cache/result_index.h"
 #include "cache/workspace_inputs.h"
 #include "os/fs/sync.h"
@@ -68,6 +69,9 @@ void end_record(const Job& job, Outcome& outcome, Store& store, RunRecord& recor
     for (const Digest& text : code_texts(*outcome.workspace_inputs)) {
       store.put_copy(store.layout().source(text), text);
     }
+  }
+  if (outcome.file_order) {
+    record_order(*outcome.file_order, store, record);
   }
   if (outcome.is_reusable(job)) {
     // A sync now would wait for the outputs too.

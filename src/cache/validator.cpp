@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
+#include "cache/file_order.h"
 #include "cache/manifest_changes.h"
 #include "metrics/logger_files.h"
 
@@ -104,6 +105,12 @@ Validity Validator::validate(const Evidence& evidence, const World& world, Detai
     for (std::string& text : world.host->host_differences(evidence.host.digest, *evidence.host.inputs)) {
       changes.push_back({.subject = Subject::Host, .text = std::move(text)});
     }
+  }
+  if (changes.empty() && evidence.file_order &&
+      evidence.file_order !=
+          Digest::of(encode(order_now(*world.job, evidence.workspace.inputs.get(), store_)))) {
+    changes.push_back(
+        {.subject = Subject::Source, .text = "it asks for files' times, and their order changed"});
   }
   return validity;
 }

@@ -24,6 +24,7 @@ struct Evidence {
   InputSet host;
   const Result* result = nullptr;  ///< For a finished step.
   std::span<const RecordedRead> reads;
+  Digest file_order;  ///< It is checked only if all else holds.
 };
 
 /// How things are now. Only the parts that the evidence speaks of are needed.

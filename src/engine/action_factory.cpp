@@ -225,7 +225,7 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
       if (input.label->output.empty() || output.name == input.label->output) {
         add_stored(output, picks_one && member.empty(), member, producer.label + "#" + output.name,
                    *producer.result);
-        job.local.push_back({context_.outputs.path_of(label, output.path)});
+        job.local.push_back({.path = context_.outputs.path_of(label, output.path), .times = output.times});
       }
     }
   }

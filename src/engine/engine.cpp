@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/path.h"
+#include "cache/file_order.h"
 #include "graph/sweep_plan.h"
 #include "os/process/interrupt.h"
 
@@ -149,6 +150,7 @@ Job Engine::describe_for_this_machine(const Target& target) {
   Job job = actions_.describe(target, platform, passes_.back().reports(), unused, true);
   job.gpus = platform.resources().take(job.action).gpus;
   materializer_.supply_inputs(job);
+  job.times = times_to_show(job, store_);
   return job;
 }
 

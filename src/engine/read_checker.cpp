@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/unless_failed.h"
+#include "cache/file_order.h"
 #include "engine/materializer.h"
 #include "store/scan.h"
 #include "workspace/workspace_reader.h"
@@ -35,6 +36,8 @@ Digest ReadChecker::read_again(const RecordedRead& read) const {
       return packages_.settings().answer;
     case Kind::Surroundings:
       return packages_.surroundings(subject).answer;
+    case Kind::Times:
+      return read_own_times(subject).answer;
     case Kind::Members:
       return read_members(context_.workspace, subject).answer;
     case Kind::Host:
@@ -126,6 +129,7 @@ std::optional<Strings> paths_of(const RecordedRead& read, const Workspace& works
     case Kind::Registered:
     case Kind::Address:
       break;  // Their files are at the top of the workspace.
+    case Kind::Times:
     case Kind::Output:
     case Kind::Members:
     case Kind::Variables:

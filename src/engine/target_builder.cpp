@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "action/unknown_in_dry_run.h"
+#include "cache/file_order.h"
 #include "cache/recording.h"
 #include "cache/workspace_inputs.h"
 #include "engine/gates.h"
@@ -216,6 +217,7 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
   TargetReport& report = task.report;
   Job& job = pending.job;
   stages_.materializer.supply_inputs(job);
+  job.times = times_to_show(job, context_.store);
   job.purpose = plan.purpose;
   const Strings reasons = report.reasons;
   for (int retry = 1;; ++retry) {
@@ -332,6 +334,9 @@ void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
     note_files_read(job, inputs, record);
     store.put_bytes(encode(inputs));
     details.workspace_inputs = std::make_shared<const ObservedInputs>(inputs);
+  }
+  if (record.result.file_order) {
+    record_order(order_now(job, details.workspace_inputs.get(), store), store, record);
   }
   stages_.runner.record_acceptance(*report.target, job, details);
   commit(task, record.result, true);

@@ -26,6 +26,7 @@ struct RecordedRead {
 
     // For the files of an action or a result.
     Source,
+    Times,    ///< The modification times at an encoded list of absolute paths.
     Output,   ///< A path from mlbuild-out.
     Members,  ///< The entries of a matrix's or sweep's folder in mlbuild-out.
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "action/credentials.h"
+#include "action/file_time.h"
 #include "action/run_record.h"
 #include "base/error.h"
 #include "environment/declared/installed_environment.h"
@@ -22,7 +23,8 @@ struct LocalFile {
   Scan scan;  ///< Of the user's own file.
   bool is_stored = true;
   bool is_share =
-      false;  ///< `scan` has only some of the folder's files, so they are copied and never mounted.
+      false;          ///< `scan` has only some of the folder's files, so they are copied and never mounted.
+  OutputTimes times;  ///< Of another step's output.
 };
 
 /// What a step needs and a record must not hold.
@@ -53,6 +55,7 @@ struct Job {
   std::optional<InstalledEnvironment> environment;  ///< If another process has installed it.
   bool exact = false;    ///< Every byte of what an earlier run read counts, and no accepted edit does.
   std::string checkout;  ///< Tells the checkouts apart that share a store or a cluster.
+  std::shared_ptr<const ShownTimes> times;  ///< Null unless it is shown code that asks for files' times.
 
   // The rest means something on one machine only.
   Manifest manifest;
@@ -96,7 +99,7 @@ struct Job {
 
   static auto fields(auto& self) {
     return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact,
-                    self.checkout);
+                    self.checkout, self.times);
   }
 };
 

@@ -47,6 +47,7 @@ struct Outcome {
   std::shared_ptr<const ObservedInputs> workspace_inputs;  ///< Null without `may_read`.
   /// What it used of the tree that it was shown, if that is not the tree of this build's job.
   std::shared_ptr<const Tree> shown;
+  std::optional<FileOrder> file_order;  ///< If its code asks for files' times.
   bool observed = true;
   std::string changed_host_file;  ///< If set, the outputs are usable, but not reusable.
 
@@ -75,7 +76,7 @@ struct Outcome {
     return std::tie(self.status, self.error, self.hints, self.warnings, self.outputs, self.metrics,
                     self.history, self.logged_params, self.resumption, self.checkpoint, self.has_leftovers,
                     self.host_inputs, self.observed, self.changed_host_file, self.host, self.facts,
-                    self.times, self.workspace_inputs, self.shown);
+                    self.times, self.workspace_inputs, self.shown, self.file_order);
   }
 };
 

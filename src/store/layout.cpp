@@ -97,7 +97,7 @@ std::optional<std::string> read_checked(const std::string& path, const Digest& d
 
 std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout) {
   std::vector<Digest> blobs{record.result.host_inputs, record.result.workspace_inputs, record.result.log,
-                            record.history};
+                            record.history, record.result.file_order};
   const auto add = [&](const Content& content) {
     blobs.push_back(content.digest);
     if (!content.is_folder()) {
@@ -110,6 +110,7 @@ std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout)
   };
   for (const MadeOutput& output : record.result.outputs) {
     add(output.content);
+    add(output.times.blob);
   }
   add(record.checkpoint);
   if (const Digest& set = record.result.workspace_inputs) {

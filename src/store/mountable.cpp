@@ -104,9 +104,9 @@ bool link_as_blob(const std::string& file, const std::string& blob) {
 
 }  // namespace
 
-void put_mountable(Store& store, const std::string& path, const Scan& scan) {
+void put_mountable(Store& store, const std::string& path, const Scan& scan, int64_t fresh_since_ns) {
   if (!scan.tree || scan.tree->size() <= kLargestUnmountedFolder) {
-    store.put_moved(path, scan);
+    store.put_moved(path, scan, fresh_since_ns);
     return;
   }
   constexpr uint64_t kBlock = 4096;

@@ -13,7 +13,7 @@ namespace mlbuild {
 constexpr size_t kLargestUnmountedFolder = 1000;
 
 /// Like `Store::put_moved`. A large folder of new files is kept as it is, ready to be mounted.
-void put_mountable(Store& store, const std::string& path, const Scan& scan);
+void put_mountable(Store& store, const std::string& path, const Scan& scan, int64_t fresh_since_ns);
 
 /// Whether some blobs may have a name in a checkout's mlbuild-out, where they can be written to at any time.
 bool has_exposed_blobs(const Store& store);

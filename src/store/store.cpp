@@ -158,12 +158,14 @@ bool Store::put_draft(const std::string& draft, const Digest& digest, bool sync)
   return true;
 }
 
-void Store::put_moved(const std::string& path, const Scan& scan) {
+void Store::put_moved(const std::string& path, const Scan& scan, int64_t fresh_since_ns) {
   const auto move_file = [&](const std::string& file, const Digest& digest) {
     // A file with other names could be changed through them, from a named cache for example.
     struct stat status{};
     const bool alone = lstat(file.c_str(), &status) == 0 && status.st_nlink == 1;
-    if (alone && chmod(file.c_str(), kReadOnly) == 0 && touch_file(file)) {
+    const int64_t written_ns = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+    const bool is_fresh = written_ns > fresh_since_ns && status.st_mtim.tv_sec <= status.st_ctim.tv_sec;
+    if (alone && chmod(file.c_str(), kReadOnly) == 0 && (is_fresh || touch_file(file))) {
       install(file, layout_.blob(digest), false);
     } else if (!put_copy(file, digest) || (!touch_file(layout_.blob(digest)) && errno == ENOENT)) {
       throw failure(printable(file) + " changed after its step ended");

@@ -58,8 +58,9 @@ class Store {
 
   /// Moves a file of the scratch folder in, if it has that digest.
   bool put_draft(const std::string& draft, const Digest& digest, bool sync = false);
-  /// Moves a scanned file or folder into the store.
-  void put_moved(const std::string& path, const Scan& scan);
+  /// Moves a scanned file or folder into the store. gc spares only blobs that are newer than a running build,
+  /// so a file keeps its time only if it was written after `fresh_since_ns`.
+  void put_moved(const std::string& path, const Scan& scan, int64_t fresh_since_ns = INT64_MAX);
 
   /// Stores a scanned folder and leaves it as it is, by hard links where it can. Nothing may write to it
   /// later.

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "cache/file_order.h"
 #include "cache/workspace_inputs.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
@@ -87,6 +88,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       checkpoint->close(outcome);
     }
     if (outcome.succeeded() && !follows) {
+      outcome.file_order = order_seen(job, outcome.workspace_inputs.get());
       store_outputs(job.action, step->path(), store_, outcome, host_.view().installations());
     }
     if (checkpoint && outcome.is_reusable(job)) {
@@ -154,6 +156,7 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
         workspace_inputs_of(step.trace, outcome.observed, *job.action.readable));
     keep_files_read(*outcome.workspace_inputs, *job.action.readable, job.readable_folder, store_);
     keep_small_inputs(job, store_);
+    outcome.file_order = order_seen(job, outcome.workspace_inputs.get());
     std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
     store_outputs(job.action, step.path(), store_, outcome, host_.view().installations());
   } catch (const Error& error) {

@@ -45,6 +45,21 @@ class OneFile : public Executing {
   }
 };
 
+TEST_CASE("every executor keeps the order of files' times") {
+  const std::string kind = GENERATE(from_range(kCommandExecutors));
+  INFO(kind);
+  const Executing ws(kind);
+  ws.shell("mkdir own; touch own/b; touch -d yesterday own/a own/c");
+  ws.write("BUILD.toml",
+           "[train]\noutputs.c = 'c/'\ncommand = 'mkdir c; touch c/{1..200}; touch -d 2001-01-01 c/*; touch "
+           "c/7'\n" +
+               step("a", "{ ls -t c | sed -n 1p; ls -t own | sed -n 1p; } > $OUT",
+                    "may_read = ['own']\ninputs.c = { from = ':train', at = 'c' }"));
+  ws.build_there();
+  CHECK(ws.output("a/out") == "7\nb\n");
+  CHECK(ws.build_there().ran() == "");
+}
+
 TEST_CASE("every executor runs the shares of a folder, and only the new ones") {
   const std::string kind = GENERATE(from_range(kCommandExecutors));
   INFO(kind);

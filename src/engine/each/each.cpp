@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "base/parallel.h"
+#include "cache/file_order.h"
 #include "cache/recording.h"
 #include "engine/each/shares.h"
 #include "engine/expansion.h"
@@ -245,6 +246,9 @@ class EachShare : public Expansion {
     if (details.workspace_inputs) {
       note_files_read(job, *details.workspace_inputs, record);
       context_.store.put_bytes(encode(*details.workspace_inputs));
+    }
+    if (std::ranges::any_of(results_, [](const Result& share) { return share.file_order != Digest(); })) {
+      record_order(order_now(job, details.workspace_inputs.get(), context_.store), context_.store, record);
     }
     return details;
   }

@@ -170,6 +170,7 @@ Job Shares::job(size_t share) const {
   if (LocalFile& local = job.local[divided_]; !local.is_stored) {
     local = {local.path, {job.action.files[divided_].content, tree}, false, true};
   }
+  job.local[divided_].times = {};
   job.derive_key();
   return job;
 }

@@ -7,6 +7,7 @@
 #include "action/recorded_action.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "cache/file_order.h"
 #include "cache/manifest_changes.h"
 #include "cache/recording.h"
 #include "engine/each/shares.h"
@@ -155,7 +156,9 @@ std::optional<RunRecord> Reproduction::run_shares(const Job& job, TargetReport& 
 }
 
 Job Reproduction::job_for(const RunRecord& record) {
-  Job job{.action = action_of(record), .purpose = Job::Purpose::Repeat};
+  Job job{.action = action_of(record),
+          .purpose = Job::Purpose::Repeat,
+          .times = times_to_repeat(record, context_.store)};
   for (UsedInput& file : job.action.files) {
     const std::optional<LocalFile> local = locate(file, record);
     job.local.push_back(local.value_or(LocalFile()));

@@ -96,7 +96,8 @@ class RemoteJob {
     }
     const Evidence evidence{
         .workspace = InputSet::of(outcome.workspace_inputs),
-        .host = InputSet::of(picked_up && outcome.succeeded() ? outcome.host_inputs : nullptr)};
+        .host = InputSet::of(picked_up && outcome.succeeded() ? outcome.host_inputs : nullptr),
+        .file_order = picked_up && outcome.file_order ? Digest::of(encode(*outcome.file_order)) : Digest()};
     if (const Validity validity = validator.validate(evidence, {&job_, &host}); !validity.holds()) {
       throw failure(join(transformed(validity.changes, &Change::text), "; "));
     }
@@ -108,6 +109,9 @@ class RemoteJob {
     retry_while_disconnected([&] {
       for (const MadeOutput& output : outcome.outputs) {
         remote_->fetch(output.content, outcome.times.is_worth_syncing());
+        if (output.times.blob.is_file()) {
+          remote_->fetch(output.times.blob, outcome.times.is_worth_syncing());
+        }
       }
       remote_->fetch(leftovers_, false);
     });

@@ -158,9 +158,10 @@ bool SharedCache::download_of(const SharedResult& result, const std::vector<Dige
 bool SharedCache::offer(const SharedResult& result, const Take& take) {
   const RunRecord& record = result.record;
   std::vector<Digest> details{record.result.host_inputs, record.result.workspace_inputs, record.result.log,
-                              record.history};
+                              record.history, record.result.file_order};
   for (const MadeOutput& output : record.result.outputs) {
     details.push_back(output.content.is_folder() ? output.content.digest : Digest());
+    details.push_back(output.times.blob.digest);
   }
   if (is_distrusted(record.result.storage_key()) || !download_of(result, details)) {
     return false;

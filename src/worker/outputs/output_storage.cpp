@@ -6,6 +6,9 @@
 #include <future>
 #include <mutex>
 
+#include "base/clock.h"
+#include "base/encoding.h"
+#include "base/parallel.h"
 #include "base/path.h"
 #include "os/fs/sync.h"
 #include "store/mountable.h"
@@ -89,11 +92,26 @@ void pin_to_named_paths(const Output& output, const std::string& place, const Sc
   }
 }
 
+OutputTimes store_times(const std::string& path, const Scan& scan, Store& store) {
+  constexpr size_t kMostInResult = 128;
+  OutputTimes times{link_status_of(path).modified_ns,
+                    std::vector<int64_t>(scan.tree ? scan.tree->size() : 0)};
+  parallel_for(times.entries.size(), 256, [&](size_t i) {
+    times.entries[i] = link_status_of(join_path(path, (*scan.tree)[i].path)).modified_ns;
+  });
+  if (times.entries.size() > kMostInResult) {
+    const std::string bytes = encode(std::exchange(times.entries, {}));
+    times.blob = {Content::Kind::File, store.put_bytes(bytes), bytes.size()};
+  }
+  return times;
+}
+
 }  // namespace
 
 void store_outputs(const Action& action, const std::string& folder, Store& store, Outcome& outcome,
                    const Installations& present) {
   const std::string tree = join_path(folder, kOutputTree);
+  const int64_t began_ns = unix_nanoseconds() - static_cast<int64_t>(outcome.times.run * 1e9);
   if (outcome.times.is_worth_syncing()) {
     const Strings paths =
         transformed(action.outputs, [&](const Output& output) { return join_path(tree, output.path); });
@@ -115,8 +133,9 @@ void store_outputs(const Action& action, const std::string& folder, Store& store
                       "its working folder",
                       output.name, printable(output.path)));
     }
-    put_mountable(store, join_path(tree, output.path), scans[i]);
-    outcome.outputs.push_back({output.name, output.path, scans[i].content});
+    const OutputTimes times = store_times(join_path(tree, output.path), scans[i], store);
+    put_mountable(store, join_path(tree, output.path), scans[i], began_ns);
+    outcome.outputs.push_back({output.name, output.path, scans[i].content, times});
   }
 }
 

@@ -43,7 +43,7 @@ std::vector<int64_t> times_of_writing(const Tree& tree) {
 void set_time(const std::string& path, int64_t time) {
   const timespec value{time / kSecond, time % kSecond};
   const std::array times{value, value};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+  utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
 }  // namespace mlbuild

@@ -6,6 +6,7 @@
 #include "action/content.h"
 
 // The modification times of the copies that a step is given, in nanoseconds. No key covers them.
+// RealTimes replaces them for code that asks for times.
 namespace mlbuild {
 
 /// One time for all files would mislead tools that recognise a file by its path and time, in a named cache.

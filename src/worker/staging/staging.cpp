@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "store/mountable.h"
 #include "worker/staging/file_times.h"
+#include "worker/staging/real_times.h"
 
 namespace mlbuild {
 namespace {
@@ -122,6 +123,7 @@ class Stager {
         put_input(input, normal_path(join_path(kWorkTree, input.at)));
       }
     }
+    real_times_.apply(folder_, staged_.files);
     return std::move(staged_);
   }
 
@@ -176,6 +178,7 @@ class Stager {
       for (const FolderEntry& entry : list_folder(origin)) {
         put_ignored(join_path(origin, entry.name), join_path(place, entry.name));
       }
+      set_time(full(place), status.modified_ns);
     } else if (status.is_file()) {
       if (can_mount_ && status.size > kLargestCopy) {
         write_file(full(place), "");
@@ -289,12 +292,13 @@ class Stager {
     }
     const std::string source =
         mountable_folder(store_, folder.given.file.content, folder.tree, folder.given.local.path);
-    if (!source.empty()) {
-      mount_content(source, folder.place, folder.given.file.content, folder.given.local.path);
-      add_overlay(folder.place);
-      staged_.has_stored_folder = true;
+    if (source.empty() || !real_times_.allows_mount(source, folder.place, folder.tree)) {
+      return false;
     }
-    return !source.empty();
+    mount_content(source, folder.place, folder.given.file.content, folder.given.local.path);
+    add_overlay(folder.place);
+    staged_.has_stored_folder = true;
+    return true;
   }
 
   void mount_content(const std::string& source, const std::string& place, const Content& content,
@@ -339,7 +343,8 @@ class Stager {
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
     if (can_mount_ && !job_.is_discovery && content.size > kLargestCopiedFile &&
-        staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
+        staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share &&
+        real_times_.allows_mount(stored ? store_.layout().blob(content.digest) : origin, place)) {
       write_file(full(place), "", 0444);
       note_staged(place);
       if (!stored) {
@@ -396,6 +401,7 @@ class Stager {
   Staging staging_;
   bool can_mount_ = staging_ != Staging::Copies;
   bool can_overlay_ = staging_ >= Staging::Overlays;
+  RealTimes real_times_{job_};
   Staged staged_;
   std::unordered_set<std::string> made_;
   std::unordered_set<const LocalFile*> mounted_;

@@ -58,11 +58,11 @@ TEST_IN_EVERY_SANDBOX(own_copy,
   CHECK(ws.read("kept") == "1\n");
 }
 
-TEST_CASE(
-    "under may_read, files have their real times, and another step's are in the order of their numbers") {
+TEST_CASE("under may_read, files have their real times, and so have another step's") {
   const TestWorkspace ws;
   ws.write("BUILD.toml",
-           "[train]\noutputs.c = 'c/'\ncommand = 'mkdir c; for n in {1..12}; do echo $n > c/e$n; done'\n" +
+           "[train]\noutputs.c = 'c/'\ncommand = 'mkdir c; for n in {1..12}; do sleep .02; echo $n > c/e$n; "
+           "done'\n" +
                step("a", "{ ls -t c | sed 1q; ls -t x y; cat n; } > $OUT",
                     "may_read = ['.']\ninputs.c = { from = ':train', at = 'c' }"));
   ws.shell("echo 1 > x; echo 2 > y; touch n -d yesterday x");
