@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "cache/file_order.h"
 #include "engine/job_view.h"
 #include "os/net/http.h"
 #include "workspace/declarations/notebook.h"
@@ -140,6 +141,7 @@ void ActionFactory::bind(Job& job, Platform& platform, RecordedReads& reads) {
 void ActionFactory::prepare_to_run(Job& job, const Target& target, Platform& platform) {
   inputs_.keep_frozen();
   prepare_view(job, target, platform, context_);
+  job.times = times_to_show(job, context_.store);
 }
 
 void ActionFactory::check(const Target& target, Platform& platform) {
@@ -212,7 +214,7 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
       if (input.label->output.empty() || output.name == input.label->output) {
         add_stored(output, picks_one && member.empty(), member, producer.label + "#" + output.name,
                    *producer.result);
-        job.local.push_back({context_.outputs.path_of(label, output.path)});
+        job.local.push_back({.path = context_.outputs.path_of(label, output.path), .times = output.times});
       }
     }
   }

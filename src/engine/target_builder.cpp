@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "action/unknown_in_dry_run.h"
+#include "cache/file_order.h"
 #include "cache/lazy_files.h"
 #include "cache/recording.h"
 #include "cache/workspace_inputs.h"
@@ -352,6 +353,9 @@ void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
     note_files_read(job, inputs, record);
     store.put_bytes(encode(inputs));
     details.workspace_inputs = std::make_shared<const ObservedInputs>(inputs);
+  }
+  if (record.result.file_order) {
+    record_order(order_now(job, details.workspace_inputs.get(), store), store, record);
   }
   stages_.runner.record_acceptance(*report.target, job, details);
   commit(task, record.result, true);

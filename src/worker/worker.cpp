@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "cache/file_order.h"
 #include "cache/workspace_use.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
@@ -87,6 +88,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       checkpoint->close(outcome);
     }
     if (outcome.succeeded() && !follows) {
+      outcome.file_order = order_seen(job, outcome.workspace_inputs.get());
       store_outputs(job.action, step->path(), store_, outcome, host_.view(job.action).installations(),
                     step->staged.files.test());
     }
@@ -157,6 +159,7 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
         workspace_use(as_run, step.trace, outcome.observed, job.view.frozen_ns, job.readable_folder, store_)
             .inputs);
     keep_small_inputs(job, store_);
+    outcome.file_order = order_seen(job, outcome.workspace_inputs.get());
     std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
     store_outputs(job.action, step.path(), store_, outcome, host_.view(job.action).installations(),
                   step.staged.files.test());

@@ -13,6 +13,7 @@
 #include "store/mountable.h"
 #include "worker/staging/file_times.h"
 #include "worker/staging/hub_cache.h"
+#include "worker/staging/real_times.h"
 
 namespace mlbuild {
 namespace {
@@ -106,6 +107,7 @@ class Stager {
       put_input(*find_named(action_.inputs, cached.file.input_name()), cached.snapshot());
       write_hub_notes(cached, *store_.get_tree(cached.file.content, ""), folder_);
     }
+    real_times_.apply(folder_, staged_.files);
     return std::move(staged_);
   }
 
@@ -236,12 +238,13 @@ class Stager {
     }
     const std::string source =
         mountable_folder(store_, folder.given.file.content, folder.tree, folder.given.local.path);
-    if (!source.empty()) {
-      mount_content(source, folder.place, folder.given.file.content, folder.given.local.path);
-      add_overlay(folder.place);
-      staged_.has_stored_folder = true;
+    if (source.empty() || !real_times_.allows_mount(source, folder.place, folder.tree)) {
+      return false;
     }
-    return !source.empty();
+    mount_content(source, folder.place, folder.given.file.content, folder.given.local.path);
+    add_overlay(folder.place);
+    staged_.has_stored_folder = true;
+    return true;
   }
 
   void mount_content(const std::string& source, const std::string& place, const Content& content,
@@ -286,7 +289,8 @@ class Stager {
     const bool executable = content.kind == Content::Kind::Executable;
     // Blobs have no executable bit, so a stored program is copied whatever its size.
     if (can_mount_ && !may_be_replaced(place) && content.size > kLargestCopiedFile &&
-        staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share) {
+        staged_.mounts.size() < kMostMountedFiles && !(stored && executable) && !given.local.is_share &&
+        real_times_.allows_mount(stored ? store_.layout().blob(content.digest) : origin, place)) {
       write_file(full(place), "", 0444);
       note_staged(place);
       if (!stored) {
@@ -344,6 +348,7 @@ class Stager {
   Staging staging_;
   bool can_mount_ = staging_ != Staging::Copies;
   bool can_overlay_ = staging_ >= Staging::Overlays;
+  RealTimes real_times_{job_};
   Staged staged_;
   std::unordered_set<std::string> made_;
   std::unordered_set<const LocalFile*> mounted_;
