@@ -11,8 +11,8 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "cache/lazy_files.h"
-#include "cache/variable_inputs.h"
 #include "cache/workspace_inputs.h"
+#include "cache/workspace_use.h"
 #include "os/process/program.h"
 
 namespace mlbuild {
@@ -73,10 +73,10 @@ struct PythonEditAnalyzer::Edit {
 };
 
 Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& job, Detail detail) {
-  Validity validity{changed_variables(inputs, job)};
   std::vector<Edit> edits;
   const std::shared_ptr<const Tree> shown = tree_shown(job, inputs);
   const Tree& tree = *shown;
+  Validity validity{changed_variables_of(inputs, tree, job, store_)};
   for (ChangedInput& changed : changed_inputs(inputs, tree)) {
     const TreeEntry* entry = find_entry(tree, changed.input->name);
     CodeUse use = is_code(*changed.input) ? CodeUse::parse(changed.input->detail) : CodeUse();

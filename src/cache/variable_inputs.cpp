@@ -134,9 +134,7 @@ ObservedInputs variable_inputs(const std::set<std::string>& names, const Job& jo
       unset.push_back(name);
     }
   }
-  if (!unset.empty()) {
-    inputs.push_back({ObservedInput::Kind::Variable, "", join(unset, " "), {}});
-  }
+  inputs.push_back({ObservedInput::Kind::Variable, "", join(unset, " "), {}});
   return inputs;
 }
 

@@ -6,6 +6,18 @@
 #include "cache/workspace_inputs.h"
 
 namespace mlbuild {
+namespace {
+
+std::set<std::string> variables_named(const ObservedInputs& inputs, const Tree& tree, const Job& job,
+                                      const Store& store) {
+  std::set<std::string> names = variables_of_command(job.action);
+  for (const UsedInput& file : files_read(inputs, tree)) {
+    add_variable_names(file.name, store.layout().source(file.content.digest), names);
+  }
+  return names;
+}
+
+}  // namespace
 
 WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, int64_t since_ns,
                            const std::string& copy, Store& store) {
@@ -24,10 +36,7 @@ WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, in
   const auto is_given = [&](const std::string& name) {
     return find_named(job.credentials.passed, name) != nullptr;
   };
-  std::set<std::string> names = variables_of_command(job.action);
-  for (const UsedInput& file : files_read(use.inputs, *tree)) {
-    add_variable_names(file.name, store.layout().source(file.content.digest), names);
-  }
+  std::set<std::string> names = variables_named(use.inputs, *tree, job, store);
   for (const Access& access : trace) {
     if (access.kind == Access::Kind::Variable && access.in_workspace &&
         (access.path == "asks" || is_given(access.detail))) {
@@ -43,6 +52,17 @@ WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, in
   }
   sort_unique(use.inputs);
   return use;
+}
+
+Changes changed_variables_of(const ObservedInputs& inputs, const Tree& tree, const Job& job,
+                             const Store& store) {
+  if (job.view.variables.empty() ||
+      std::ranges::count(inputs, ObservedInput::Kind::Variable, &ObservedInput::kind) > 0) {
+    return changed_variables(inputs, job);
+  }
+  // A stored result that names none is from when steps were given none.
+  const Job given_none{.action = job.action};
+  return changed_variables(variable_inputs(variables_named(inputs, tree, job, store), given_none), job);
 }
 
 ObservedInputs with_present_states(ObservedInputs inputs, const Job& job) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "environment/host/access.h"
+#include "evidence/change.h"
 #include "execution/outcome.h"
 
 namespace mlbuild {
@@ -17,6 +18,10 @@ struct WorkspaceUse {
 /// the workspace's files, if that is still there.
 WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, int64_t since_ns,
                            const std::string& copy, Store& store);
+
+/// How the variables among the inputs differ in a job, which shows `tree`.
+Changes changed_variables_of(const ObservedInputs& inputs, const Tree& tree, const Job& job,
+                             const Store& store);
 
 /// The inputs with the states that they have in the job. Sorted.
 ObservedInputs with_present_states(ObservedInputs inputs, const Job& job);

@@ -119,7 +119,9 @@ class ReadableScanner {
       }
     } else if (!is_named(path) && (status_of(full(path) + "/pyvenv.cfg").exists() ||
                                    status_of(full(path) + "/conda-meta").exists())) {
-      view_.installations.push_back(path);
+      if (is_covered) {
+        view_.installations.push_back(path);
+      }
     } else if (is_covered) {
       visit_covered_folder(path, status, type == Type::Link);
     } else if (leads_to_covered(path)) {

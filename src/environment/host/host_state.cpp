@@ -185,6 +185,10 @@ std::string HostState::variable(const std::string& name) const {
   return name == "UV_PROJECT_ENVIRONMENT" ? name_of(view_.uv_venv()) : view_.pyenv_version();
 }
 
+std::string HostState::top_of(std::string_view role) const {
+  return role == kWorkspaceRole ? view_.workspace_top() : view_.installations().top_of(role);
+}
+
 Digest HostState::state_of(const ObservedInput& input) {
   look_outside(input.name.starts_with(kOutside));
   switch (input.kind) {
@@ -198,7 +202,7 @@ Digest HostState::state_of(const ObservedInput& input) {
       return resolve(input.name).state;
     case Kind::Anchor: {
       if (input.name == role_of(input.name)) {
-        return Digest::of(view_.installations().top_of(input.name));
+        return Digest::of(top_of(input.name));
       }
       const std::string path = contains(input.name, "/") ? local(input.name) : resolve(input.name).path;
       const Strings homes{name_of(real_path(std::string(parent_path(path)))),
@@ -218,7 +222,8 @@ Digest HostState::state_of(const ObservedInput& input) {
 
 bool HostState::lacks_installation(const ObservedInput& input) const {
   const std::string_view role = role_of(input.name);
-  return input.kind != Kind::Variable && !role.empty() && installations_.top_of(role).empty();
+  return input.kind != Kind::Variable && !role.empty() && role != kWorkspaceRole &&
+         installations_.top_of(role).empty();
 }
 
 std::string HostState::difference(const ObservedInput& input) {
@@ -267,8 +272,9 @@ std::string HostState::difference(const ObservedInput& input) {
     case Kind::Program:
     case Kind::Anchor: {
       if (input.name == role) {
-        return fmt::format("its outputs hold the path {}, which is {} here", printable(input.detail),
-                           printable(view_.installations().top_of(role)));
+        return fmt::format("{}its outputs hold the path {}, which is {} here",
+                           role == kWorkspaceRole ? "it used or " : "", printable(input.detail),
+                           printable(top_of(role)));
       }
       const std::string path = contains(input.name, "/") ? input.name : name_of(resolve(input.name).path);
       if (input.kind == Kind::Anchor && path == input.detail) {

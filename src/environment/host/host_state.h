@@ -68,6 +68,7 @@ class HostState {
   std::string reached_by(const std::string& path) const;
   Digest file_state(const std::string& path, bool exact);
   Digest portable_digest(const std::string& name, const Digest& of_bytes);
+  std::string top_of(std::string_view role) const;
   std::string variable(const std::string& name) const;
   std::vector<FolderEntry> listing(const std::string& folder) const;
 

@@ -32,17 +32,17 @@ TEST_IN_EVERY_SANDBOX(only_what_it_used, "under may_read, only what a step read,
   CHECK(ws.output("a/out") == "1\none\n");
 }
 
-TEST_CASE("may_read leaves out what git ignores unless it is named, venvs, and the places of outputs") {
+TEST_CASE("may_read shows what it covers, ignored or not, but for its ! entries and the places of outputs") {
   const TestWorkspace ws;
-  ws.shell("git init -q .; mkdir data env; touch a.py b.log data/x env/pyvenv.cfg; echo old > out");
+  ws.shell("git init -q .; mkdir data; touch a.py b.log data/x data/y; echo old > out");
   ws.write(".gitignore", "*.log\ndata/\n");
   const auto shown = [&](const std::string& entries) {
     ws.write("BUILD.toml", step("a", "find . -type f | sort | xargs > $OUT", "may_read = " + entries));
     ws.build();
     return ws.output("a/out");
   };
-  CHECK(shown("['.']") == "./.gitignore ./a.py\n");
-  CHECK(shown("['.', 'data/', '!.gitignore']") == "./a.py ./data/x\n");
+  CHECK(shown("['.']") == "./.gitignore ./a.py ./b.log ./data/x ./data/y\n");
+  CHECK(shown("['.', '!data/y', '!.gitignore']") == "./a.py ./b.log ./data/x\n");
   CHECK(shown("['*.log']") == "./b.log\n");
 }
 
@@ -73,14 +73,12 @@ TEST_CASE("under may_read, files have their real times, and so have another step
   CHECK(ws.output("a/out") == "e12\nx\ny\n\n");
 }
 
-TEST_CASE("a hit names an ignored file that the step looked for, and cannot see") {
+TEST_CASE("a step is stopped at a file of the workspace that may_read does not cover") {
   const TestWorkspace ws;
-  ws.shell("git init -q .; echo local.json > .gitignore");
-  ws.write("BUILD.toml", step("a", "cat local.json > $OUT || true", kAll));
+  ws.write("p/BUILD.toml", step("a", "cat ../local.json > $OUT || true", kAll));
   ws.build();
-  CHECK(ws.build()["//:a"].reasons == "");
   ws.write("local.json", "1");
-  CHECK_MENTIONS(ws.build()["//:a"].warnings, "it looked for local.json");
+  CHECK_MENTIONS(ws.build({}, 1)["//p:a"].hints, "may_read = [\"../local.json\"]");
 }
 
 TEST_CASE("an edit while a step runs does not reach it, and makes it stale") {

@@ -1,3 +1,4 @@
+#include <csignal>
 #include "support/file_server.h"
 #include "support/locations.h"
 #include "support/workspace.h"
@@ -36,7 +37,6 @@ TEST_CASE("add writes a pipeline from two commands, and runs each once") {
   CHECK(second.out == "added //:train: it read 1 file and //:prepare, and wrote runs/\n");
   CHECK(ws.read("BUILD.toml") == R"([prepare]
 may_read = ["."]
-inputs = { raw = { from = "data/raw.txt", at = "data/raw.txt" } }
 outputs = { words = "data/words.txt" }
 command = "sh prepare.sh"
 
@@ -88,7 +88,6 @@ TEST_CASE("add refuses bad input, and a command that fails, and changes no file"
   CHECK_MENTIONS(ws.add("a", " ", 2).err, "the command is empty");
   CHECK_MENTIONS(ws.add("a", "echo '${{x}}'", 2).err, "placeholder");
   CHECK_MENTIONS(ws.run({"add", "a", "true"}, 2).err, "needs `--`");
-  CHECK_MENTIONS(ws.run({"add", "a", "--", "touch", ws.path("../new")}, 2).err, "outside the workspace");
   CHECK_MENTIONS(ws.add("a", "echo oops; exit 3", 1).err, "the command failed (exit status 3)");
   if (was_workspace) {
     ws.remove(".mlbuild");  // Other commands may be using it, so it stays.
@@ -149,25 +148,85 @@ TEST_CASE("a file that is put later in a folder that the command listed reaches 
 
 TEST_CASE("many ignored files become their folder") {
   const Project ws("data/\n");
-  ws.shell("mkdir -p data/images; touch data/images/{1..20}.png data/other");
-  ws.add("a", "cat data/images/{1..20}.png > all");
+  ws.shell("mkdir -p data/images; touch data/images/{1..1200}.png data/other");
+  ws.add("a", "cat data/images/*.png > all");
   CHECK_MENTIONS(ws.read("BUILD.toml"),
                  R"(inputs = { images = { from = "data/images/", at = "data/images" } })");
   CHECK(ws.ran() == "");
 }
 
 TEST_CASE("a watched run that used what the target cannot see is not taken for its result") {
+  const Project ws("model\n");
+  ws.write("model", "old\n");
+  const Outcome added =
+      ws.add("a", "if [ -e model ]; then echo again; else echo first; fi > log; echo new > model");
+  CHECK_MENTIONS(added.err, "runs once more, as it is declared: it found model");
+  CHECK(ws.output("a/log") == "first\n");
+  CHECK(ws.read("model") == "old\n");
+}
+
+TEST_CASE("a command that changes a file in place starts from the user's, which stays as it is") {
   const Project ws("count\n");
   ws.write("count", "old\n");
-  CHECK_MENTIONS(ws.add("a", "echo new >> count").err, "runs once more, as it is declared: it found count");
-  CHECK(ws.output("a/count") == "new\n");
-  CHECK(ws.read("count") == "old\n");
+  ws.write("list", "2\n1\n");
+  ws.add("a", "echo new >> count; sort list -o list");
+  CHECK(ws.ran({"--force"}) == "a");
+  CHECK(ws.output("a/count") + ws.output("a/list") == "old\nnew\n1\n2\n");
+  CHECK(ws.read("count") + ws.read("list") == "old\n2\n1\n");
+}
 
-  const std::string before = ws.read("BUILD.toml");
-  ws.write("list", "1\n");
-  CHECK_MENTIONS(ws.add("b", "sort list -o list", 1).err, "so it was not added");
-  CHECK(ws.read("BUILD.toml") == before);
-  CHECK(ws.read("list") == "1\n");
+TEST_CASE("add adopts a command that resumes from another target's output and writes over it") {
+  const Project ws;
+  ws.write("first", "1\n");
+  ws.add("train", "mkdir -p ckpt; cp first ckpt/last");
+  ws.add("resume", "n=$(cat ckpt/last); echo $n 2 > ckpt/last");
+  ws.write("first", "3\n");
+  CHECK(ws.ran() == "resume train");
+  CHECK(ws.output("resume/ckpt/last") == "3 2\n");
+  CHECK(ws.output("train/ckpt/last") == "3\n");
+}
+
+TEST_CASE("add takes a checkpoint's path that holds a date") {
+  const Project ws;
+  ws.write("seed", "1\n");
+  ws.add("train", "d=logs/$(date +%s%N); mkdir -p $d; cp seed $d/last.ckpt");
+  const std::string run(trim(ws.shell("ls mlbuild-out/train/logs")));
+  ws.add("test", "cp logs/" + run + "/last.ckpt score");
+  ws.write("seed", "2\n");
+  CHECK(ws.ran() == "test train");
+  CHECK(ws.output("test/score") == "2\n");
+}
+
+TEST_CASE("add wires a reader to a producer in another folder, in either order") {
+  Project ws;
+  ws.write("data/raw", "1\n");
+  ws.write("data/clean", "by hand\n");
+  ws.write("models/keep", "");
+  const auto add_in = [&](const std::string& folder, const std::string& script) {
+    ws.launch.folder = folder;
+    ws.add("a", script);
+    ws.launch.folder = "";
+  };
+  SECTION("the producer first") {
+    add_in("data", "cp raw clean");
+    add_in("models", "cp ../data/clean model");
+  }
+  SECTION("the reader first") {
+    add_in("models", "cp ../data/clean model");
+    add_in("data", "cp raw clean");
+  }
+  ws.write("data/raw", "2\n");
+  ws.build();
+  CHECK(ws.output("models/a/model") == "2\n");
+}
+
+TEST_CASE("add declares a command that is stopped by Ctrl-C") {
+  const Project ws;
+  Process adding = ws.start({"add", "a", "--", "echo 1 > model; echo began; sleep 100"});
+  adding.wait_for("| began");
+  adding.signal(SIGINT);
+  CHECK_MENTIONS(adding.wait().err, "is kept until gc");
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "outputs = { model = \"model\" }");
 }
 
 TEST_CASE("add in a folder below the top, beside a file as Windows saves it") {
@@ -197,7 +256,7 @@ TEST_CASE("add names a stale target whose output the command needs") {
   CHECK(ws.ran() == "");
 }
 
-TEST_CASE("add copies the settings of libraries, and names another variable that the command asks for") {
+TEST_CASE("add copies the settings of libraries, and gives the command the variables that it asks for") {
   Project ws;
   ws.need_program("python3");
   ws.launch.env["TORCH_FLAG"] = "1";
@@ -207,15 +266,14 @@ TEST_CASE("add copies the settings of libraries, and names another variable that
   ws.write("a.py",
            "import os\nos.getenv('TERM')\nopen('o', 'w').write(os.environ['TORCH_FLAG'] + "
            "os.environ['DATA_KIND'])\n");
-  CHECK_MENTIONS(ws.add("a", "python3 a.py", 1).err, "give add --pass-env DATA_KIND\n");
-  CHECK_MENTIONS(ws.add("a", "echo $DATA_KIND", 1).err, "give add --pass-env DATA_KIND\n");
-  ws.run({"add", "--pass-env", "DATA_KIND", "a", "--", "python3 a.py"});
-  CHECK_MENTIONS(ws.read("BUILD.toml"), "env = { TORCH_FLAG = \"1\" }\npass_env = [\"DATA_KIND\"]\n");
-  CHECK(ws.ran() == "");
+  ws.add("a", "python3 a.py");
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "env = { TORCH_FLAG = \"1\" }\n");
   CHECK(ws.output("a/o") == "1tiny");
-
-  ws.write("BUILD.toml", replace_all(ws.read("BUILD.toml"), "pass_env", "# pass_env"));
-  CHECK_MENTIONS(ws.build({}, 1)["//:a"].hints, "add to //:a: pass_env = [\"DATA_KIND\"]");
+  ws.launch.env["TERM"] = "dumb";
+  CHECK(ws.ran() == "");
+  ws.launch.env["DATA_KIND"] = "full";
+  CHECK(ws.ran() == "a");
+  CHECK(ws.output("a/o") == "1full");
 }
 
 TEST_CASE("a command may remove its old outputs under add") {
@@ -226,14 +284,11 @@ TEST_CASE("a command may remove its old outputs under add") {
   CHECK(ws.read("out/model") == "old\n");
 }
 
-TEST_CASE(
-    "add says when an earlier target reads by hand what it writes, and passes over one that lacks its data") {
-  const Project ws("made\n");
-  ws.write("made", "by hand\n");
-  ws.add("use", "cp made copy");
-  CHECK_MENTIONS(ws.add("make", "echo 1 > made").err, "//:use reads the workspace's own made");
-  ws.remove("made");
-  CHECK_MENTIONS(ws.add("other", "cp made again").err, "the outputs of //:use are left out");
+TEST_CASE("add passes over a target that lacks its data") {
+  const Project ws;
+  ws.write("workspace.toml", "");
+  ws.write("BUILD.toml", "[use]\ninputs.x = 'absent'\ncommand = 'true'\n");
+  CHECK_MENTIONS(ws.add("other", "echo 1 > made").err, "the outputs of //:use are left out");
 }
 
 TEST_CASE("add declares the network only for a command that used it") {

@@ -168,21 +168,15 @@ TEST_CASE("pull changes nothing that a link leads to") {
   CHECK(ws.read("table") + ws.read("../object") == "oldnew\n");
 }
 
-TEST_CASE("a step that looks for tracked data through may_read fails, on a hit too") {
+TEST_CASE("a step that reads tracked data through may_read has its version in the lineage") {
   const Tracking ws;
-  for (const char* command : {"cat raw/a > $OUT || true", "ls raw > $OUT || true"}) {
-    ws.write("BUILD.toml", step("a", command, "may_read = ['.']"));
-    CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "tracked path \"raw\"");
-    CHECK_MENTIONS(ws.build({}, 1)["//:a"].hints, "inputs.data = { from = \"raw\", at = \"raw\" }");
-    ws.write("BUILD.toml", step("a", command, "may_read = ['.', '!raw']"));
-    CHECK(ws.build()["//:a"].warnings == "");
-  }
-  ws.write("BUILD.toml", step("a", "ls > $OUT", "may_read = ['.']"));
-  CHECK_MENTIONS(ws.build()["//:a"].warnings, "tracked path \"raw\"");
-  CHECK_MENTIONS(ws.build()["//:a"].warnings, "tracked path \"raw\"");
-  ws.write("BUILD.toml",
-           step("a", "find . > $OUT", "may_read = ['.']\ninputs.d = { from = 'raw/', at = 'raw' }"));
-  CHECK(ws.build()["//:a"].warnings == "");
+  ws.write("BUILD.toml", step("a", "cat raw/a > $OUT || true", "may_read = ['.']"));
+  ws.build();
+  CHECK(ws.output("a/out") == ws.read("raw/a"));
+  CHECK_MENTIONS(ws.run({"lineage", "//:a", "--json"}).out, "data:raw");
+  ws.write("BUILD.toml", step("a", "cat raw/a > $OUT || true", "may_read = ['.', '!raw']"));
+  ws.build();
+  CHECK(ws.output("a/out") == "");
 }
 
 TEST_CASE("a run from before its data was tracked is named and reproduced by today's version") {

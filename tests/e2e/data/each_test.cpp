@@ -145,7 +145,7 @@ TEST_CASE("finished shares survive a kill, and a terminal shows one bar") {
   CHECK_MENTIONS(pause.finish(again).err, "3 of 4 shares ran");
 }
 
-TEST_CASE("an edit between two shares starts the target over, so that no result mixes two texts") {
+TEST_CASE("an edit between two shares reaches neither, so that no result mixes two texts") {
   const Divided ws(3);
   const Pause pause;
   ws.write("one.sh", pause.command() + "; echo old\n");
@@ -153,8 +153,9 @@ TEST_CASE("an edit between two shares starts the target over, so that no result 
   pause.wait_until_reached();
   ws.write("one.sh", "echo new\n");
   CHECK(pause.finish(build).status == 0);
+  CHECK(ws.output("gather/out") == "old\nold\nold\n");
+  CHECK(ws.ran() == "a gather");
   CHECK(ws.output("gather/out") == "new\nnew\nnew\n");
-  CHECK(ws.ran() == "");
 }
 
 TEST_CASE("each takes an empty folder, large files, another target's output and a matrix") {

@@ -281,13 +281,16 @@ TEST_CASE("add declares a credential as a secret, and writes its variable's name
   CHECK(ws.ran() == "");
 }
 
-TEST_CASE("add refuses a credential that no variable holds, and advises --secret for one that it asks for") {
+TEST_CASE("add refuses a credential that no variable holds, and declares a secret for one that it asks for") {
   Team ws;
   const Outcome refused = ws.run({"add", "a", "--", "echo", "--password", "hunter2"}, 2);
   CHECK_MENTIONS(refused.err, "--password");
   CHECK_OMITS(refused.err, "hunter2");
   ws.launch.env["API_TOKEN"] = kToken;
-  CHECK_MENTIONS(ws.run({"add", "a", "--", "echo $API_TOKEN"}, 1).err, "--secret API_TOKEN");
+  CHECK_OMITS(ws.run({"add", "a", "--", "echo $API_TOKEN"}).err, kToken);
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "secrets = [\"API_TOKEN\"]");
+  ws.launch.env["API_TOKEN"] += "-renewed";
+  CHECK(ws.ran() == "");
 }
 
 }  // namespace

@@ -37,13 +37,10 @@ TEST_IN_EVERY_SANDBOX(undeclared_source, "the hint for an undeclared file or pac
   CHECK(output_after_hint(ws, "python3 -c 'import layers; print(layers.N)' > $OUT") == "3\n");
 }
 
-TEST_IN_EVERY_SANDBOX(unseen_by_success, "a file that a successful step looked for in vain is named") {
+TEST_IN_EVERY_SANDBOX(unseen_by_success,
+                      "a step that would go on without a hidden file fails, and names it") {
   ws.write("local.cfg", "tuned\n");
-  const std::string command = "{ cat local.cfg absent.cfg 2>/dev/null || true; } > $OUT";
-  ws.write("BUILD.toml", step("a", command));
-  const std::string warnings = ws.build({"-q"})["//:a"].warnings;
-  CHECK_OMITS(warnings, "absent.cfg");
-  CHECK(said_by(ws, command, lines_in(warnings)) == "tuned\n");
+  CHECK(output_after_hint(ws, "{ cat absent.cfg local.cfg 2>/dev/null || true; } > $OUT") == "tuned\n");
 }
 
 TEST_IN_EVERY_SANDBOX(hidden_file, "the hint for a file at an absolute path mends the step") {
