@@ -19,7 +19,7 @@ CLONE = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file or a unity build's file, and its compile command without the output and GCC's precompiled header."""
+    """What one compile command takes, and that command without the output and GCC's precompiled header."""
 
     file: Path
     folder: str

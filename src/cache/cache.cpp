@@ -85,7 +85,7 @@ Lookup Cache::look_up(const Query& query) {
     }
   }
   if (lookup.hit) {
-    std::ranges::move(reads_of_lazy_files(lookup.hit->record.result, query.job),
+    std::ranges::move(reads_beyond_action(lookup.hit->record.result, query.job),
                       std::back_inserter(lookup.reads));
   } else if (!is_quick) {
     lookup.reasons = explain_miss(query, !lookup.damaged.empty(), nearest_shared);
@@ -93,9 +93,21 @@ Lookup Cache::look_up(const Query& query) {
   return lookup;
 }
 
-RecordedReads Cache::reads_of_lazy_files(const Result& result, const Job& job) {
-  const InputSet used = job.view.lazy.empty() ? InputSet() : input_set(result.workspace_inputs);
-  return used.inputs ? lazy_reads(job, *used.inputs, context_.workspace) : RecordedReads();
+RecordedReads Cache::reads_beyond_action(const Result& result, const Job& job) {
+  const InputSet used = input_set(result.workspace_inputs);
+  if (!used.inputs) {
+    return {};
+  }
+  RecordedReads reads = lazy_reads(job, *used.inputs, context_.workspace);
+  std::string names;
+  for (const ObservedInput& input : *used.inputs) {
+    if (input.kind == ObservedInput::Kind::Variable) {
+      names += input.name + input.detail + " ";
+    }
+  }
+  // A stored result that names no variable may be changed by any.
+  WorkspaceReader(context_.workspace, reads).variables(names.empty() ? "*" : names);
+  return reads;
 }
 
 InputSet Cache::input_set(const Digest& set) {

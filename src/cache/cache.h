@@ -85,7 +85,8 @@ class Cache {
 
   Lookup look_up(const Query& query);
 
-  RecordedReads reads_of_lazy_files(const Result& result, const Job& job);
+  /// Of the lazy files and the variables that an observed step used.
+  RecordedReads reads_beyond_action(const Result& result, const Job& job);
 
   /// A set of observed inputs, from the store or else from the lineage.
   InputSet input_set(const Digest& set);

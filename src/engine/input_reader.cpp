@@ -9,7 +9,6 @@
 #include "cache/variable_inputs.h"
 #include "engine/made_places.h"
 #include "graph/sweep_plan.h"
-#include "workspace/glob.h"
 #include "workspace/workspace_reader.h"
 
 namespace mlbuild {
@@ -78,8 +77,7 @@ const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern
     std::ranges::move(places_in(package), std::back_inserter(files.made));
   }
   Digest digest = content_of(*files.tree).digest;
-  digest += Digest::of(encode(view.lazy) + encode(transformed(files.made, &MadePlace::path)) +
-                       encode(view.variables));
+  digest += Digest::of(encode(view.lazy) + encode(transformed(files.made, &MadePlace::path)));
   const std::lock_guard lock(mutex_);
   return frozen_.try_emplace(name, Frozen{std::move(files), digest}).first->second;
 }
@@ -161,15 +159,7 @@ const ReadableFiles& InputReader::readable(const std::vector<SourcePattern>& pat
 }
 
 std::vector<Named<std::string>> InputReader::variables(const std::string& pattern) {
-  return record(Kind::Variables, pattern, [&] {
-    std::vector<Named<std::string>> matches;
-    for (const auto& [name, value] : context_.workspace.variables.all()) {
-      if (name_matches(pattern, name)) {
-        matches.push_back({name, value, {}});
-      }
-    }
-    return matches;
-  });
+  return WorkspaceReader(context_.workspace, reads_).variables(pattern);
 }
 
 std::shared_ptr<const PinnedEnvironment> InputReader::environment(const std::vector<EnvironmentPart>& parts) {

@@ -237,7 +237,7 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
     conclude(task, plan, run);
     const bool is_done = stages_.runner.finish(std::move(run), report);
     if (report.status == Status::Ran) {
-      std::ranges::move(stages_.cache.reads_of_lazy_files(result, job), std::back_inserter(report.reads));
+      std::ranges::move(stages_.cache.reads_beyond_action(result, job), std::back_inserter(report.reads));
       report_result(plan.expected.value_or(result), report);
     }
     if (!needs.empty() && interrupt_count() == 0 && meet_needs(job, needs, context_)) {

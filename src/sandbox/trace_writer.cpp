@@ -289,8 +289,7 @@ void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t proce
   } else if (how == Use::Presence || workspace_->overlooks(path, process)) {
     workspace_->use(path, Access::Kind::Presence);
   } else if (how == Use::Open && excused_listings_.erase({process, tidy(path)}) == 0) {
-    workspace_->use(path, Access::Kind::Listing, program_number(process));
-    workspace_->use(path, Access::Kind::Lookup, 0, std::string(kBytesUsed));
+    workspace_->use(path, Access::Kind::Listing, program_number(process), std::string(kBytesUsed));
   } else {
     workspace_->use(path, Access::Kind::Lookup);
   }

@@ -252,12 +252,15 @@ std::optional<int64_t> Tracer::inspect_path(const kernel::Notification& notifica
     (look_ahead_ ? *look_ahead_ : look_ahead_.emplace()).add(folder);
   }
   if (writes && !spec_.watched_tree.empty()) {
-    const bool starts_anew = (flags & (O_CREAT | O_TRUNC | O_EXCL)) == (O_CREAT | O_TRUNC);
     const bool makes_new = (flags & O_EXCL) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
-    writer_.change(path, Access::Kind::Lookup,
-                   starts_anew ? Intent::Overwrite
-                   : makes_new ? Intent::Create
-                               : Intent::Modify);
+    const bool empties = (flags & O_TRUNC) != 0 && !makes_new;
+    // Unless the call works whatever is there, that matters.
+    if (!empties || (flags & O_CREAT) == 0) {
+      writer_.change(path, Access::Kind::Lookup, empties || makes_new ? Intent::Create : Intent::Modify);
+    }
+    if (empties) {
+      writer_.change(path, Access::Kind::Lookup, Intent::Overwrite);
+    }
   }
   if ((flags & O_ACCMODE) == O_WRONLY) {
     return {};

@@ -43,10 +43,10 @@ void WorkspaceTrace::use(const std::string& path, Kind kind, uint32_t program, c
   const std::string reached = resolve(path, 0);
   const bool takes_entries = kind == Kind::Listing || kind == Kind::Tree;
   if (takes_entries) {
-    note(reached, Kind::Lookup);
+    note(reached, Kind::Lookup, 0, detail);
   }
   if (!takes_entries || (is_within(reached, root_) && status_of(reached).is_folder())) {
-    note(reached, kind, program, detail);
+    note(reached, kind, program, takes_entries ? "" : detail);
   }
 }
 

@@ -36,6 +36,23 @@ FileStatus WorkspaceReader::status(const std::string& path) {
   return found;
 }
 
+std::vector<Named<std::string>> WorkspaceReader::variables(const std::string& patterns) {
+  std::vector<Named<std::string>> matches;
+  for (const std::string_view pattern : split(patterns, ' ')) {
+    if (contains(pattern, "*")) {
+      for (const auto& [name, value] : workspace_.variables.all()) {
+        if (name_matches(pattern, name)) {
+          matches.push_back({name, value, {}});
+        }
+      }
+    } else if (const std::optional<std::string> value = workspace_.variables.find(pattern)) {
+      matches.push_back({std::string(pattern), *value, {}});
+    }
+  }
+  reads_.push_back({Kind::Variables, patterns, Digest::of(encode(matches))});
+  return matches;
+}
+
 Strings WorkspaceReader::glob(const std::string& pattern) {
   const std::string module(module_of(pattern));
   Strings matches = expand_glob(workspace_.on_disk(module), path_below(pattern, module));

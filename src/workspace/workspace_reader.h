@@ -2,6 +2,7 @@
 
 #include "action/content.h"
 #include "evidence/recorded_read.h"
+#include "graph/target.h"
 #include "os/fs/files.h"
 #include "workspace/workspace.h"
 
@@ -22,6 +23,9 @@ class WorkspaceReader {
   /// Unlike the others, these two take an absolute path.
   bool exists(const std::string& path) { return status(path).exists(); }
   bool is_file(const std::string& path) { return status(path).is_file(); }
+
+  /// The caller's variables whose names match one of these patterns, between spaces.
+  std::vector<Named<std::string>> variables(const std::string& patterns);
 
   Strings glob(const std::string& pattern);
   std::vector<FolderEntry> list(const std::string& folder);

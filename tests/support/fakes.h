@@ -85,7 +85,9 @@ class FakeExecutor : public Executor, public Platform {
     }
     if (job.action.readable) {
       const Tree& tree = *job.action.readable;
-      outcome.workspace_inputs = std::make_shared<const ObservedInputs>(with_states(machine_.uses, tree));
+      ObservedInputs used = machine_.uses;
+      used.push_back({ObservedInput::Kind::Variable, "", "NAMED"});
+      outcome.workspace_inputs = std::make_shared<const ObservedInputs>(with_states(used, tree));
       keep_files_read(*outcome.workspace_inputs, tree, job.readable_folder, store_);
     }
     if (machine_.on_run) {

@@ -46,6 +46,18 @@ bool has_input() {
                                 : status.exists() && input.revents != POLLHUP;
 }
 
+/// Whether the command has read or written any of the workspace, so that there is something to declare.
+bool has_begun(const DiscoveryRun& discovery) {
+  const auto is_read = [](const Access& access) {
+    return access.in_workspace && access.detail == kBytesUsed;
+  };
+  const auto is_run = [](const Access& access) { return access.kind == Access::Kind::Code; };
+  const Trace& trace = discovery.step->trace;
+  return discovery.outcome.workspace_inputs &&
+         (!discovery.written.empty() || std::ranges::any_of(trace, is_read) ||
+          std::ranges::any_of(trace, is_run));
+}
+
 class Adder {
  public:
   Adder(const Arguments& arguments, adopt::AdoptingWorkspace& adopting, Spawner& spawner)
@@ -65,8 +77,7 @@ class Adder {
     DiscoveryRun discovery =
         engine_.discover(adopt::probe_for(request, places, workspace_.variables), has_input(), display_);
     try {
-      const bool was_stopped =
-          discovery.outcome.status == RunStatus::Cancelled && discovery.outcome.workspace_inputs;
+      const bool was_stopped = discovery.outcome.status == RunStatus::Cancelled && has_begun(discovery);
       if (!discovery.outcome.succeeded() && !was_stopped) {
         report_failure(discovery, places);
       }

@@ -27,7 +27,7 @@ class HostView {
   /// By the caller's PATH and HOME. The workspace, the store and the home folder are hidden wherever they
   /// are. `uv_project` is the folder of the project that `uv run` is to use.
   HostView(std::string workspace_top, const std::string& store, const Variables& variables,
-           std::string uv_project);
+           std::string uv_project = {});
 
   const std::string& workspace_top() const { return workspace_top_; }
 

@@ -38,12 +38,14 @@ TEST_CASE("add writes a pipeline from two commands, and runs each once") {
   CHECK(ws.read("BUILD.toml") == R"([prepare]
 may_read = ["."]
 outputs = { words = "data/words.txt" }
+resources = { cpus = "auto" }
 command = "sh prepare.sh"
 
 [train]
 may_read = ["."]
 inputs = { words = { from = ":prepare", at = "data/words.txt" } }
 outputs = { runs = "runs/" }
+resources = { cpus = "auto" }
 command = "sh train.sh"
 )");
   CHECK(ws.shell("git status --porcelain --ignored | grep -v mlbuild; ls data") ==

@@ -314,7 +314,7 @@ TEST_CASE("a secret reaches the step and is in no log, manifest, database or rep
 
 TEST_CASE("a source's time follows its bytes, so that a tool's own cache notices an edit") {
   const TestWorkspace ws;
-  ws.write("BUILD.toml", step("a", "stat -c %y in > $OUT", "srcs = ['in']"));
+  ws.write("BUILD.toml", step("a", "date +%s%N -r in > $OUT", "srcs = ['in']"));
   const auto time_of = [&](const std::string& bytes) {
     ws.write("in", bytes);
     ws.build({"--force"});
