@@ -85,7 +85,7 @@ void apply_landlock(const SandboxSpec& spec) {
     }
   }
   // All that an observed step reads is noted.
-  if (!spec.mirrors.empty()) {
+  if (std::ranges::count(spec.mirrors, "/", &Mirror::place) > 0) {
     ruleset.allow("/", kRead);
   }
   for (const Mount& mount : spec.mounts) {

@@ -39,9 +39,12 @@ bool is_in_git_folder(const std::string& path) {
 }  // namespace
 
 bool Mirrors::is_installed(const std::string& path) const {
-  return std::ranges::any_of(spec_.host, [&](const HostFolder& folder) {
-    return folder.shown && is_within(folder.path, spec_.workspace) && is_within(path, folder.path);
-  });
+  const auto holds_it = [&](const std::string& folder) {
+    return is_within(folder, spec_.workspace) && is_within(path, folder);
+  };
+  return std::ranges::any_of(spec_.mounts, holds_it, &Mount::target) ||
+         std::ranges::any_of(spec_.host,
+                             [&](const HostFolder& folder) { return folder.shown && holds_it(folder.path); });
 }
 
 /// The innermost. A folder that the host shows lies in none, unless it is one itself.
@@ -121,8 +124,9 @@ FileStatus Mirrors::make(const std::string& path, const Mirror& mirror) {
     states_[path] = State::Absent;
     return {};
   }
+  // A file at the top of the step's root cannot be made, and few machines have one.
   const FileStatus made = link_status_of(path);
-  if (!made.exists()) {
+  if (!made.exists() && parent_path(path) != "/") {
     refuse_({Refusal::Kind::OutOfReach, origin_of(path)});
   }
   return made;
@@ -179,6 +183,11 @@ void Mirrors::copy_up(const std::string& path, bool is_emptied) {
   }
 }
 
+/// A step may make a file of its own that looks like a placeholder.
+bool Mirrors::stands_for_original(const std::string& path, const FileStatus& status) const {
+  return is_placeholder(status) && host_.status(origin_of(path)).is_file();
+}
+
 void Mirrors::prepare(const std::string& path, const FileStatus& status, Intent intent) {
   if (status.is_folder() && (intent == Intent::Read || intent == Intent::Remove || intent == Intent::Move)) {
     fill(path);
@@ -188,7 +197,7 @@ void Mirrors::prepare(const std::string& path, const FileStatus& status, Intent 
       reach(join_path(path, entry.name), {Intent::Move, false});
     }
   }
-  if (is_placeholder(status) && (intent == Intent::Run || intent >= Intent::Overwrite)) {
+  if ((intent == Intent::Run || intent >= Intent::Overwrite) && stands_for_original(path, status)) {
     copy_up(path, intent == Intent::Overwrite);
   }
 }

@@ -59,6 +59,7 @@ class Mirrors {
   FileStatus make(const std::string& path, const Mirror& mirror);
   void fill(const std::string& folder);
   void copy_up(const std::string& path, bool is_emptied);
+  bool stands_for_original(const std::string& path, const FileStatus& status) const;
   void prepare(const std::string& path, const FileStatus& status, Intent intent);
   void check_workspace(const std::string& path, const FileStatus& status, const Call& call);
   void note_outside(const std::string& path, const Mirror& mirror, const Call& call);

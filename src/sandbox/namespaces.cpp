@@ -149,6 +149,11 @@ void bind_workspace(const SandboxSpec& spec) {
       add_host_folder(spec, folder);
     }
   }
+  for (const Mount& entry : spec.mounts) {
+    if (is_within(entry.target, spec.workspace)) {
+      mount_existing(entry.source, entry.target.substr(1), entry.writable);
+    }
+  }
 }
 
 /// An image is read-only. So where something is to be mounted inside one of its folders, that folder is made

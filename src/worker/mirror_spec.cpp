@@ -108,7 +108,7 @@ void add_mirrors(const Attempt& attempt, const std::string& folder, const Sandbo
     add_workspace_surroundings(folder, site.view, spec);
   }
   leave_out(top, spec);
-  if (spec.image.empty()) {
+  if (!attempt.job.action.is_in_image()) {
     add_machine(folder, site.view, spec);
     for (const std::string& path : spec.unwatched) {
       leave_out(path, spec);

@@ -56,6 +56,25 @@ TEST_CASE("every executor gives a step with auto cpus its threads, and the resul
   CHECK(ws.build_there().ran() == "");
 }
 
+TEST_CASE("every executor is sent the ignored files and the variables that a step uses, and no others") {
+  const std::string kind = GENERATE(from_range(kCommandExecutors));
+  INFO(kind);
+  Executing ws(kind);
+  ws.shell("git init -q .; printf 'data/\\nunused\\n' > .gitignore");
+  ws.write("data/1.csv", "1\n");
+  ws.write("unused", "never sent");
+  ws.launch.env["SEED"] = "7";
+  ws.write("BUILD.toml",
+           step("a", "{ cat data/*; ls | grep unused; echo $SEED; } > $OUT", "may_read = ['.']"));
+  ws.build_there();
+  CHECK(ws.output("a/out") == "1\nunused\n7\n");
+  ws.write("unused", "edited");
+  CHECK(ws.build_there().ran() == "");
+  ws.write("data/2.csv", "2\n");
+  CHECK(ws.build_there().starts() == 1);
+  CHECK(ws.output("a/out") == "1\n2\nunused\n7\n");
+}
+
 TEST_CASE("every executor keeps the order of files' times") {
   const std::string kind = GENERATE(from_range(kCommandExecutors));
   INFO(kind);

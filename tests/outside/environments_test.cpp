@@ -37,6 +37,14 @@ class WithConda : public Packaged {
   }
 };
 
+TEST_CASE("an observed step finds its environment, which lies in the workspace's store") {
+  const WithConda ws;
+  ws.write("BUILD.toml", ws.read("BUILD.toml") + "may_read = ['.']\n");
+  CHECK(ws.ran() == "a");
+  CHECK(ws.output("a/out") == "tool 1.0 activated\n");
+  CHECK(ws.ran() == "");
+}
+
 TEST_CASE("a conda environment is pinned at first use, and only an update of the lock moves it") {
   const WithConda ws;
   CHECK(ws.build({"-n"}).with_status("stale") == "a");
