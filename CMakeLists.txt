@@ -37,6 +37,7 @@ set(apart adopt/writes cache/hit_record cli/commands/data cli/commands/import cl
   environment/declared/uv_lock executors/slurm/slurm executors/ssh/ssh import/dvc os/net/http sandbox/workspace_trace
   workspace/declarations/environment_declaration workspace/params/params_format workspace/settings/lockfile
   workspace/settings/settings_file workspace/toml_file workspace/toml_library)
+list(APPEND apart formats/csv formats/mapped_file formats/safetensors) # The trainer has these too, and its tests link both.
 list(TRANSFORM apart REPLACE ".+" "src/\\0.cpp")
 set_source_files_properties(${apart} DIRECTORY src PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -71,7 +71,7 @@ TEST_CASE("every executor is sent the ignored files and the variables that a ste
   ws.write("unused", "edited");
   CHECK(ws.build_there().ran() == "");
   ws.write("data/2.csv", "2\n");
-  CHECK(ws.build_there().starts() == 1);
+  CHECK(ws.build_there().starts("a") == 1);
   CHECK(ws.output("a/out") == "1\n2\nunused\n7\n");
 }
 
