@@ -57,8 +57,8 @@ class Proposer {
           "it changes {} in place; each run starts from your file, and mlbuild-out gets the changed one",
           printable(from_package(path))));
     }
-    return {fetches_ + toml_target(target_), fmt::format("it read {}, and wrote {}", in_words(read_), in_words(wrote_)),
-            notes_};
+    return {fetches_ + toml_target(target_),
+            fmt::format("it read {}, and wrote {}", in_words(read_), in_words(wrote_)), notes_};
   }
 
  private:

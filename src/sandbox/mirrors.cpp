@@ -89,7 +89,7 @@ FileStatus Mirrors::provide(const std::string& path) {
   }
   if (mirror->is_in_place) {
     states_[path] = State::Provided;
-  } else if (status.exists() || filled_.contains(std::string(parent_path(path)))) {
+  } else if (status.exists() || (!below.empty() && filled_.contains(std::string(parent_path(path))))) {
     states_[path] = status.exists() ? State::Own : State::Absent;
   } else {
     const KeptTime kept(parent_path(path));

@@ -265,9 +265,12 @@ std::optional<int64_t> Tracer::inspect_path(const kernel::Notification& notifica
   if ((flags & O_ACCMODE) == O_WRONLY) {
     return {};
   }
+  // SQLite opens a database's folder only to sync it, and the step's own may stand for a busy one of the
+  // host's.
+  const bool only_syncs = (flags & O_DIRECTORY) == 0 && (path == spec_.top() || path == "/tmp");
   using Use = TraceWriter::Use;
   const Use how = call.kind == Kind::Presence || call.kind == Kind::ReadLink ? Use::Presence
-                  : (flags & O_PATH) != 0                                    ? Use::Status
+                  : (flags & O_PATH) != 0 || only_syncs                      ? Use::Status
                   : (flags & O_CREAT) != 0                                   ? Use::Create
                                                                              : Use::Open;
   const Descriptor original = writer_.use(path, how, notification.pid, follows);

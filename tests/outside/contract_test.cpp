@@ -83,7 +83,7 @@ TEST_CASE("every executor keeps the order of files' times") {
   ws.write("BUILD.toml",
            "[train]\noutputs.c = 'c/'\ncommand = 'mkdir c; touch c/{1..200}; touch -d 2001-01-01 c/*; touch "
            "c/7'\n" +
-               step("a", "{ ls -t c | sed -n 1p; ls -t own | sed -n 1p; } > $OUT",
+               step("a", "for d in c own; do set -- $(ls -t $d); echo $1; done > $OUT",
                     "may_read = ['own']\ninputs.c = { from = ':train', at = 'c' }"));
   ws.build_there();
   CHECK(ws.output("a/out") == "7\nb\n");
@@ -160,7 +160,7 @@ TEST_CASE("every executor runs a step the same way") {
   ws.write("undeclared", "");
   ws.shell("mkdir -p data/empty; head -c 9M /dev/urandom > data/large; echo small > data/small");
   ws.write("BUILD.toml", R"([make]
-srcs = ["lib/"]
+srcs = ["lib/", "!undeclared"]
 inputs.data = { from = "data/", at = "../data" }
 params = { words = ["it's", "a\tb"], table = { x = nan } }
 pass_env = ["PASSED"]
@@ -213,8 +213,8 @@ TEST_CASE("what a failed step wrote comes back from every executor, with its war
 
 TEST_CASE("the unnamed outputs of an observed step come back from every executor") {
   Executing ws(GENERATE(from_range(kCommandExecutors)));
-  ws.write("BUILD.toml",
-           step("a", "mkdir d; echo 1 | tee $OUT d/x > beside; ln -s d/x last", "may_read = ['.']"));
+  ws.write("BUILD.toml", step("a", "mkdir d; for f in $OUT d/x beside; do echo 1 > $f; done; ln -s d/x last",
+                              "may_read = ['.']"));
   ws.build_there();
   CHECK(ws.shell("cd mlbuild-out/a; cat beside d/x; readlink last") == "1\n1\nd/x\n");
 }

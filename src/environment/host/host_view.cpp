@@ -59,7 +59,9 @@ std::string script_interpreter(const std::string& path) {
 
 HostView::HostView(std::string workspace_top, const std::string& store, const Variables& variables,
                    std::string uv_project)
-    : workspace_top_(std::move(workspace_top)), home_(real_path(variables.find("HOME").value_or("/"))), uv_project_(std::move(uv_project)) {
+    : workspace_top_(std::move(workspace_top)),
+      home_(real_path(variables.find("HOME").value_or("/"))),
+      uv_project_(std::move(uv_project)) {
   for (const char* folder : kSystemFolders) {
     if (link_status_of(folder).exists()) {
       folders_.push_back({folder, true});

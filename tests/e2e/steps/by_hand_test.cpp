@@ -156,6 +156,21 @@ TEST_CASE("git tells a step the commit and whether the tree is dirty, and a comm
   CHECK(ws.output("a/out") == second + " M notes\n");
 }
 
+TEST_CASE("a step finds .git after it has listed the workspace, and a database makes no folder an input") {
+  const TestWorkspace ws;
+  ws.need_program("python3");
+  ignore_in_git(ws, "");
+  ws.write("t.py", R"(import os, sqlite3
+os.listdir(".")
+sqlite3.connect(os.environ["MLFLOW_TRACKING_URI"].removeprefix("sqlite:///")).execute("create table t (x)")
+print(os.path.isfile(".git/HEAD"))
+)");
+  observe(ws, "python3 t.py > $OUT");
+  CHECK(rebuilt(ws) == "True\n");
+  const TemporaryFolder beside_the_test;
+  CHECK(ws.ran() == "");
+}
+
 TEST_CASE("a step that uses the place of another target's output is given the line that it lacks") {
   const TestWorkspace ws;
   ws.write("clean.csv", "by hand\n");
