@@ -24,6 +24,7 @@ class Unit:
     file: Path
     folder: str
     command: tuple[str, ...]
+    config: Path
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -44,7 +45,9 @@ def read_units(build: Path) -> dict[Path, Unit]:
         file = Path(entry["file"]).resolve()
         is_unity = file.parent.name == "Unity"
         for source in re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [file]:
-            units[Path(source).resolve()] = Unit(file, entry["directory"], tuple(words))
+            path = Path(source).resolve()
+            config = CLONE / ("tests" if path.is_relative_to(CLONE / "tests") else ".") / ".clang-tidy"
+            units[path] = Unit(file, entry["directory"], tuple(words), config)
     return units
 
 
@@ -76,8 +79,7 @@ def key_of(unit: Unit, build: Path) -> str | None:
         return None
     words = re.findall(r"(?:\\ |[^\s\\])+", listing.stdout.partition(": ")[2])
     included = [Path(unit.folder, word.replace("\\ ", " ")) for word in words]
-    configs = [folder / ".clang-tidy" for folder in unit.file.parents if folder.is_relative_to(CLONE)]
-    files = [Path(__file__).resolve(), *filter(Path.exists, configs), *included]
+    files = [Path(__file__).resolve(), CLONE / ".clang-tidy", unit.config, *included]
     text = "\n".join([tool_version(), *unit.command, *(f"{file} {file_digest(file)}" for file in files)])
     portable = text.replace(str(build), "BUILD").replace(str(CLONE), "CLONE")
     return hashlib.sha256(portable.encode()).hexdigest()
@@ -90,6 +92,7 @@ def check(unit: Unit, build: Path, passes: Path) -> str:
         return "remembered"
     # clang's own warnings are not the ones that the build turns into errors.
     options = ["--quiet", "--extra-arg=-w", *library_arguments(unit.command[0])]
+    options.append(f"--config-file={unit.config}")  # A unity file is not where its sources are.
     result = output_of(["clang-tidy", *options, str(unit.file), "--", *unit.flags], unit.folder)
     if result.returncode != 0:
         print(f"{unit.file.relative_to(CLONE)}:\n{result.stdout}{result.stderr}", flush=True)

@@ -17,9 +17,8 @@ std::optional<std::string> Arguments::value(const std::string& option) const {
 std::optional<int> Arguments::count(const std::string& option) const {
   const auto parse = [](std::string_view text) {
     int number = 0;
-    const char* end = text.data() + text.size();
-    return std::from_chars(text.data(), end, number).ptr == end && number >= 1 ? std::optional(number)
-                                                                               : std::nullopt;
+    const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+    return end == text.data() + text.size() && number >= 1 ? std::optional(number) : std::nullopt;
   };
   return parsed<int>(option, parse, "a whole number from 1");
 }

@@ -160,11 +160,11 @@ TEST_CASE("a step finds .git after it has listed the workspace, and a database m
   const TestWorkspace ws;
   ws.need_program("python3");
   ignore_in_git(ws, "");
-  ws.write("t.py", R"(import os, sqlite3
+  ws.write("t.py", R"py(import os, sqlite3
 os.listdir(".")
 sqlite3.connect(os.environ["MLFLOW_TRACKING_URI"].removeprefix("sqlite:///")).execute("create table t (x)")
 print(os.path.isfile(".git/HEAD"))
-)");
+)py");
   observe(ws, "python3 t.py > $OUT");
   CHECK(rebuilt(ws) == "True\n");
   const TemporaryFolder beside_the_test;
