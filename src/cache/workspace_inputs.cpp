@@ -1,5 +1,8 @@
 #include "cache/workspace_inputs.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <map>
 #include <set>
 
@@ -315,8 +318,10 @@ std::vector<UsedInput> keep_files_read(const ObservedInputs& inputs, const Tree&
   std::erase_if(files, [&](const UsedInput& file) {
     const bool is_data =
         file.content.size > kMiB || (has_data && !file.name.ends_with(".py") && !file.name.ends_with(".sh"));
-    return is_data ||
-           store.put_copy(join_path(folder, file.name), file.content.digest, Store::Shelf::Sources);
+    const std::string path = join_path(folder, file.name);
+    // A step that tried to read a placeholder, or a file closed to its user, got no bytes.
+    const bool is_closed = access(path.c_str(), R_OK) != 0 && errno == EACCES;
+    return is_data || is_closed || store.put_copy(path, file.content.digest, Store::Shelf::Sources);
   });
   return files;
 }

@@ -419,6 +419,9 @@ class RandomAdoption {
   }
 
   void run_and_compare(const Strings& arguments) {
+    ws_.shell(
+        "find . -name '.?*' -prune -o -name mlbuild-out -prune -o -xtype l -exec rm {} +");  // Not shown to a
+                                                                                             // step.
     history_ += "mlbuild " + join(arguments, " ") + "\n";
     INFO(description());
     const Written wanted = run_by_hand();

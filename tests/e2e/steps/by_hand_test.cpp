@@ -179,7 +179,8 @@ TEST_CASE("a step that uses the place of another target's output is given the li
   CHECK(rebuilt(ws) == "by hand\n");
   ws.write("BUILD.toml", maker + ws.read("BUILD.toml"));
   const std::string line = R"(make_clean = { from = ":make", at = "clean.csv" })";
-  CHECK_MENTIONS(ws.build({"//:a"}, 1)["//:a"].hints, line);
+  const Outcome refused = ws.run({"//:a"}, 1);
+  CHECK_MENTIONS(refused.out + refused.err, line);
   ws.write("BUILD.toml", ws.read("BUILD.toml") + "inputs." + line);
   ws.build();
   CHECK(ws.output("a/out") == "made\n");
