@@ -17,7 +17,7 @@ void package(const TestWorkspace& ws) {
     SKIP("the wheel is made from the launcher's build with conda");
   }
   std::string builder = "env";
-  for (const char* name : {"HOME", "PATH"}) {
+  for (const char* name : {"HOME", "PATH", "MLBUILD_UNITY"}) {
     builder += " " + shell_word(fmt::format("{}={}", name, environment_variable(name).value_or("")));
   }
   ws.shell(fmt::format("flock {} {} {}/src/packaging/package --torch none ../packages",
