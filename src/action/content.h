@@ -29,7 +29,8 @@ struct Content {
 struct TreeEntry {
   std::string path;
   Content content;  ///< For a folder or link, only the kind.
-  std::string link;
+  std::string
+      link;  ///< Among the files of `may_read`, a link's `content` is that of what it leads to, if any.
 
   bool operator==(const TreeEntry&) const = default;
   static auto fields(auto& self) { return std::tie(self.path, self.content, self.link); }

@@ -33,6 +33,13 @@ struct ObservedInput {
   static auto fields(auto& self) { return std::tie(self.kind, self.name, self.detail, self.state); }
 };
 
+/// The `detail` of a Presence that is only about whether the path is a symbolic link, and its text.
+constexpr std::string_view kAsLink = "link";
+
+inline bool is_about_link(const ObservedInput& input) {
+  return input.kind == ObservedInput::Kind::Presence && input.detail == kAsLink;
+}
+
 /// Sorted. Many results share one set, so records name it by its digest.
 using ObservedInputs = std::vector<ObservedInput>;
 

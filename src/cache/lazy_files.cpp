@@ -47,8 +47,14 @@ class LazyReader {
 
   Tree entries() {
     Tree found = transformed(wanted_, [](const auto& wanted) { return TreeEntry{wanted.first, {}, ""}; });
-    parallel_for(found.size(), 128,
-                 [&](size_t i) { found[i].content = content_at(found[i].path, wanted_.at(found[i].path)); });
+    parallel_for(found.size(), 128, [&](size_t i) {
+      TreeEntry& entry = found[i];
+      entry.link = job_.readable_folder.empty() ? "" : read_link(full(entry.path));
+      entry.content = content_at(entry.path, wanted_.at(entry.path));
+      if (!entry.link.empty() && entry.content.kind == Content::Kind::None) {
+        entry.content.kind = Content::Kind::Link;
+      }
+    });
     // Staging makes the folders above the step's own places anyway, so they may or may not be on the disk.
     std::erase_if(found, [&](const TreeEntry& entry) {
       return entry.content.kind == Content::Kind::None ||
@@ -79,7 +85,7 @@ class LazyReader {
     });
     for (const std::string& path : view_.lazy_top(folder) != nullptr ? paths_in(folder) : below) {
       add_path(path, true);
-      if (content_at(path, false).is_folder()) {
+      if (content_at(path, false).is_folder() && !leads_above_itself(full(path))) {
         add_below(path);
       }
     }
@@ -175,10 +181,16 @@ std::string changed_lazy_file(const Job& job, const ObservedInputs& inputs, cons
     }
   }
   for (const ObservedInput& input : inputs) {
-    if (input.kind == Kind::Variable || job.view.lazy_top(input.name) == nullptr) {
+    const TreeEntry* top = input.kind == Kind::Variable ? nullptr : job.view.lazy_top(input.name);
+    if (top == nullptr) {
       continue;
     }
-    const FileStatus now = status_of(join_path(job.readable_folder, input.name));
+    if (!top->link.empty() && read_link(join_path(job.readable_folder, top->path)) != top->link) {
+      return top->path;
+    }
+    const std::string path = join_path(job.readable_folder, input.name);
+    FileStatus now = is_about_link(input) ? FileStatus() : status_of(path);
+    now = now.exists() ? now : link_status_of(path);
     const bool is_listed = input.kind == Kind::Listing || input.kind == Kind::Tree;
     const bool came_or_went = found.contains(input.name) ? !now.exists() : now.changed_ns >= since_ns;
     if (now.is_folder() ? is_listed && now.modified_ns >= since_ns && now.changed_ns >= since_ns
@@ -198,7 +210,9 @@ RecordedReads lazy_reads(const Job& job, const ObservedInputs& inputs, const Wor
       continue;
     }
     const std::string path = workspace.on_disk(input.name);
-    if (input.kind == Kind::Listing || input.kind == Kind::Module) {
+    if (is_about_link(input)) {
+      reader.link(input.name);
+    } else if (input.kind == Kind::Listing || input.kind == Kind::Module) {
       if (listed.insert(input.name).second && reader.exists(path) && !reader.is_file(path)) {
         unless_failed([&] { return reader.list(input.name); });
       }

@@ -43,10 +43,11 @@ class TreeReader {
     return entries;
   }
 
-  /// With `/` after a folder's.
+  /// With `@` after a link's, and `/` after a folder's.
   Strings names_for(const ObservedInput& input) {
     return transformed(entries_for(input), [](const TreeEntry* entry) {
-      return std::string(file_name(entry->path)) + (entry->content.is_folder() ? "/" : "");
+      const char* mark = !entry->link.empty() ? "@" : entry->content.is_folder() ? "/" : "";
+      return std::string(file_name(entry->path)) + mark;
     });
   }
 
@@ -58,6 +59,9 @@ class TreeReader {
       const TreeEntry* entry = find_entry(tree_, input.name);
       if (entry == nullptr) {
         return {};
+      }
+      if (is_about_link(input)) {
+        return entry->link.empty() ? Digest() : Digest::of(entry->link);
       }
       return Digest::of(input.kind == Kind::Presence ? encode(entry->content.kind) : encode(entry->content));
     }
@@ -119,7 +123,10 @@ Change change_of(const ObservedInput& input, const Digest& now, TreeReader& read
   }
   const bool is_module = input.kind == Kind::Module;
   const std::string name = is_module ? join_path(input.name, input.detail) : input.name;
-  const std::string subject = (is_module ? "Python module " : "") + printable(name);
+  const std::string subject = (is_module              ? "Python module "
+                               : is_about_link(input) ? "the link "
+                                                      : "") +
+                              printable(name);
   return !input.state ? observed_change(Change::Kind::Added, name, subject + " appeared")
          : now        ? observed_change(Change::Kind::Edited, name, subject + " changed")
                       : observed_change(Change::Kind::Removed, name, subject + " is gone");
@@ -184,7 +191,7 @@ ObservedInputs inputs_in(const Trace& trace, const Tree& tree) {
     }
   }
   std::erase_if(inputs, [&](const ObservedInput& input) {
-    return input.kind == Kind::Presence && read.contains(input.name);
+    return input.kind == Kind::Presence && !is_about_link(input) && read.contains(input.name);
   });
   for (const std::string& path : read) {
     inputs.push_back({Kind::File, path});
@@ -287,6 +294,7 @@ std::vector<UsedInput> files_read(const ObservedInputs& inputs, const Tree& tree
 Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
   const std::vector<bool> read = read_entries(inputs, tree);
   std::vector<bool> seen = read;
+  std::vector<bool> followed = read;
   TreeReader reader(tree);
   for (const ObservedInput& input : inputs) {
     if (input.kind == Kind::Listing || input.kind == Kind::Module) {
@@ -295,15 +303,22 @@ Tree used_part(const ObservedInputs& inputs, const Tree& tree) {
     } else if (const TreeEntry* entry =
                    input.kind == Kind::Presence ? find_entry(tree, input.name) : nullptr) {
       seen[entry - tree.data()] = true;
+      followed[entry - tree.data()] = followed[entry - tree.data()] || !is_about_link(input);
     }
   }
   Tree part;
   for (size_t i = tree.size(); i-- > 0;) {
     const bool holds_some = !part.empty() && is_within(part.back().path, tree[i].path);
-    if (seen[i] || holds_some) {
-      part.push_back(read[i] || tree[i].content.is_folder()
-                         ? tree[i]
-                         : TreeEntry{tree[i].path, {tree[i].content.kind, Digest::of(""), 0}, ""});
+    if (!seen[i] && !holds_some) {
+      continue;
+    }
+    const TreeEntry& entry = tree[i];
+    if (entry.content.kind == Content::Kind::Link || (!entry.link.empty() && !followed[i] && !holds_some)) {
+      part.push_back({entry.path, {Content::Kind::Link}, entry.link});
+    } else if (read[i] || entry.content.is_folder()) {
+      part.push_back({entry.path, entry.content, ""});
+    } else {
+      part.push_back({entry.path, {entry.content.kind, Digest::of(""), 0}, ""});
     }
   }
   std::ranges::reverse(part);

@@ -54,6 +54,9 @@ Digest ReadChecker::read_again(const RecordedRead& read) const {
     case Kind::Listing:
       workspace.list(subject);
       break;
+    case Kind::Link:
+      workspace.link(subject);
+      break;
     case Kind::Variables:
       inputs.variables(subject);
       break;
@@ -115,6 +118,7 @@ std::optional<Strings> paths_of(const RecordedRead& read, const Workspace& works
     case Kind::Status:
     case Kind::Glob:
     case Kind::Listing:
+    case Kind::Link:
     case Kind::Source:
     case Kind::Tracked:
       paths = {read.subject};

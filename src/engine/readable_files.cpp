@@ -84,8 +84,8 @@ class ReadableScanner {
         view_.covered, [&](const std::string& glob) { return glob_reach(glob, folder) == GlobReach::Below; });
   }
 
-  void add_lazy(const std::string& path, Content::Kind kind, bool is_ignored) {
-    view_.lazy.push_back({path, {kind, {}, 0}, ""});
+  void add_lazy(const std::string& path, Content::Kind kind, bool is_ignored, bool is_link = false) {
+    view_.lazy.push_back({path, {kind, {}, 0}, is_link ? read_link(full(path)) : ""});
     if (is_ignored && !is_named(path)) {
       view_.ignored.push_back(path);
     }
@@ -98,22 +98,17 @@ class ReadableScanner {
     using Type = FolderEntry::Type;
     const FileStatus status = type == Type::File ? FileStatus{.mode = S_IFREG} : status_of(full(path));
     const bool is_covered = view_.covers(path);
-    if (view_.hides(path) || (status.is_file() ? !is_covered : !status.is_folder())) {
+    const bool is_link = type == Type::Link;
+    if (view_.hides(path) || (!status.is_folder() && (!is_covered || (!status.is_file() && !is_link)))) {
       return;
     }
-    const bool holds_itself =
-        type == Type::Link && status.is_folder() &&
-        is_within(real_path(full(std::string(parent_path(path)))), real_path(full(path)));
-    if (holds_itself) {
-      return;
-    }
-    if (status.is_file()) {
+    if (!status.is_folder()) {
       const bool is_ignored = git_.ignores(path, false);
       if (is_mlbuilds_own(file_name(path)) && !is_named(path)) {
         return;
       }
-      if (is_ignored || type == Type::Link) {
-        add_lazy(path, Content::Kind::File, is_ignored);
+      if (is_ignored || is_link) {
+        add_lazy(path, status.is_file() ? Content::Kind::File : Content::Kind::Link, is_ignored, is_link);
       } else {
         entries_.push_back({path, {}, ""});
       }
@@ -123,8 +118,8 @@ class ReadableScanner {
         view_.installations.push_back(path);
       }
     } else if (is_covered) {
-      visit_covered_folder(path, status, type == Type::Link);
-    } else if (leads_to_covered(path)) {
+      visit_covered_folder(path, status, is_link);
+    } else if (leads_to_covered(path) && !leads_above_itself(full(path))) {
       enter(path);
     }
   }
@@ -137,7 +132,7 @@ class ReadableScanner {
         status.size > kLargestListing || (view_.ignored.size() > kMostEntries && !git_.tracks(path, true));
     if (is_ignored || is_link || (is_data && !status_of(full(path) + "/BUILD.toml").exists()) ||
         !enter(path)) {
-      add_lazy(path, Content::Kind::Folder, is_ignored || git_.ignores(path + "/any", false));
+      add_lazy(path, Content::Kind::Folder, is_ignored || git_.ignores(path + "/any", false), is_link);
     } else {
       entries_.push_back({path, kFolderEntry, ""});
     }

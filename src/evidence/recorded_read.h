@@ -23,6 +23,7 @@ struct RecordedRead {
     Status,         ///< Whether an absolute path is a file, something else, or nothing.
     Glob,
     Listing,
+    Link,
 
     // For the files of an action or a result.
     Source,

@@ -3,6 +3,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+#include <climits>
+
 #include "os/fs/files.h"
 #include "sandbox/kernel.h"
 
@@ -25,6 +28,13 @@ class HostRoot {
   FileStatus status(const std::string& path, bool follows = true) const {
     const Descriptor file = find(path, follows);
     return file ? status_of(file) : FileStatus();
+  }
+
+  /// The text of a link; empty if something else is there.
+  std::string link(const std::string& path) const {
+    std::array<char, PATH_MAX> text{};
+    std::ignore = readlinkat(find(path, false).get(), "", text.data(), text.size() - 1);
+    return text.data();
   }
 
   /// A path by which this process can open what it has found.

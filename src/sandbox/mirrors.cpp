@@ -1,7 +1,6 @@
 #include "sandbox/mirrors.h"
 
 #include <array>
-#include <climits>
 #include <deque>
 
 #include "base/unless_failed.h"
@@ -93,15 +92,40 @@ FileStatus Mirrors::provide(const std::string& path) {
     states_[path] = status.exists() ? State::Own : State::Absent;
   } else {
     const KeptTime kept(parent_path(path));
-    status = make(path, *mirror);
+    status = copy_workspace_link(path) ? link_status_of(path) : make(path, *mirror);
   }
   return status;
+}
+
+/// Says no unless the workspace has a link there that leads to the same file in the step. One into `.git` or
+/// `~/.cache` does not, and is shown as what it points to.
+bool Mirrors::copy_workspace_link(const std::string& path) {
+  const std::string origin = is_within(path, spec_.watched_tree) ? origin_of(path) : "";
+  const std::string text = origin.empty() ? "" : host_.link(origin);
+  if (text.empty() || symlink(text.c_str(), path.c_str()) != 0) {
+    return false;
+  }
+  states_[path] = State::Provided;
+  if (const FileStatus wanted = host_.status(origin); wanted.is_file() || wanted.is_folder()) {
+    const Walk way = walk(path, {});
+    const bool is_inside = is_within(way.end, spec_.watched_tree);
+    const bool is_hidden = is_inside && spec_.view.hides(path_below(way.end, spec_.watched_tree));
+    const std::string found = mirror_of(way.end) != nullptr ? origin_of(way.end) : way.end;
+    if (!is_hidden && (!way.status.exists() || host_.status(found) != wanted)) {
+      unlink(path.c_str());
+      return false;
+    }
+    if (!is_inside) {
+      leading_out_[path] = text;
+    }
+  }
+  write_({.kind = Access::Kind::Copied, .path = path, .status = link_status_of(path)});
+  return true;
 }
 
 FileStatus Mirrors::make(const std::string& path, const Mirror& mirror) {
   const std::string below(path_below(path, mirror.place));
   const bool is_workspace = mirror.kind == MirrorKind::Workspace;
-  // Among the workspace's files, a link counts as what it points to.
   const Descriptor found = mirror.origin.empty() ? Descriptor() : host_.find(origin_of(path), is_workspace);
   FileStatus original = found ? status_of(found) : FileStatus();
   if (const TreeEntry* top = is_workspace && !found ? spec_.view.lazy_top(below) : nullptr;
@@ -114,10 +138,10 @@ FileStatus Mirrors::make(const std::string& path, const Mirror& mirror) {
     set_modified(path, original.modified_ns);
   } else if (original.is_file()) {
     mknod(path.c_str(), S_IFREG, 0);
-  } else if (std::array<char, PATH_MAX> text{};
-             original.is_link() && readlinkat(found.get(), "", text.data(), text.size() - 1) > 0) {
-    const bool leaves = mirror.place != mirror.origin && std::string_view(text.data()).starts_with("..");
-    const std::string target = leaves ? path_from(parent_path(origin_of(path)), text.data()) : text.data();
+  } else if (original.is_link()) {
+    const std::string text = host_.link(origin_of(path));
+    const bool leaves = mirror.place != mirror.origin && text.starts_with("..");
+    const std::string target = leaves ? path_from(parent_path(origin_of(path)), text) : text;
     std::ignore = symlink(target.c_str(), path.c_str());
     write_({.kind = Access::Kind::Copied, .path = path, .status = link_status_of(path)});
   } else {
@@ -157,7 +181,7 @@ void Mirrors::fill(const std::string& folder) {
   for (const std::string& name : names) {
     const std::string path = join_path(folder, name);
     if (mirror_of(path) == mirror && !states_.contains(path) && shows(*mirror, join_path(below, name)) &&
-        !link_status_of(path).exists()) {
+        !link_status_of(path).exists() && !copy_workspace_link(path)) {
       make(path, *mirror);
     }
   }
@@ -203,13 +227,15 @@ void Mirrors::prepare(const std::string& path, const FileStatus& status, Intent 
 }
 
 /// Refuses the use of another target's output, and of what is not on this machine.
-void Mirrors::check_workspace(const std::string& path, const FileStatus& status, const Call& call) {
+void Mirrors::check_workspace(const Reached& reached, const FileStatus& status, const Call& call) {
+  const std::string& path = reached.path;
   const std::string below(path_below(path, spec_.watched_tree));
   const bool is_read = call.intent <= Intent::Run || call.intent >= Intent::Modify;
   const bool is_listed = status.is_folder() && call.intent == Intent::Read && call.lists;
   const auto state = states_.find(path);
   const bool is_own = state != states_.end() && state->second == State::Own && !status.is_folder();
-  const bool is_original = state != states_.end() && state->second == State::Provided;
+  const bool is_original =
+      reached.is_linked ? status.exists() : state != states_.end() && state->second == State::Provided;
   if (call.intent >= Intent::Create && (!status.exists() || call.intent == Intent::Overwrite)) {
     states_[path] = State::Own;
   }
@@ -217,7 +243,7 @@ void Mirrors::check_workspace(const std::string& path, const FileStatus& status,
   const bool needs_it = top != nullptr && (below != top->path || call.intent != Intent::Create) &&
                         (below != top->path || !top->content.is_folder() || call.intent != Intent::Status);
   if (needs_it && !is_own && call.intent != Intent::Overwrite && spec_.view.maker_of(below) == nullptr &&
-      (spec_.workspace.empty() || !host_.find(join_path(spec_.workspace, top->path)))) {
+      (spec_.workspace.empty() || !host_.find(join_path(spec_.workspace, top->path), false))) {
     refuse_({Refusal::Kind::Elsewhere, top->path});
   }
   if (is_original) {
@@ -231,8 +257,9 @@ void Mirrors::check_workspace(const std::string& path, const FileStatus& status,
   const bool seeks_file = !status.exists() && call.intent <= Intent::Run &&
                           (above == states_.end() || above->second != State::Own) &&
                           (call.intent != Intent::Status || contains(file_name(path), "."));
+  const bool is_hosts_file = reached.is_linked ? status.is_file() : is_placeholder(status);
   if (const Named<std::string>* maker = spec_.view.maker_of(below);
-      maker != nullptr && (is_placeholder(status) || (is_listed && is_original) || seeks_file)) {
+      maker != nullptr && (is_hosts_file || (is_listed && is_original) || seeks_file)) {
     refuse_({maker->value.empty() ? Refusal::Kind::Changed : Refusal::Kind::Made, below, maker->value});
   }
 }
@@ -272,7 +299,7 @@ void Mirrors::note_outside(const std::string& path, const Mirror& mirror, const 
   }
 }
 
-Mirrors::Reached Mirrors::reach(const std::string& path, const Call& call) {
+Mirrors::Walk Mirrors::walk(const std::string& path, const Call& call) {
   constexpr int kMostLinks = 40;
   std::deque<std::string> names;
   const auto push = [&](std::string_view text) {
@@ -280,52 +307,72 @@ Mirrors::Reached Mirrors::reach(const std::string& path, const Call& call) {
     names.insert(names.begin(), parts.begin(), parts.end());
   };
   const bool is_own = path.starts_with(spec_.watched_tree + "/");
-  Reached reached{is_own ? spec_.watched_tree : "/"};
-  std::string& at = reached.path;
-  push(is_own ? std::string_view(path).substr(at.size()) : path);
-  FileStatus status{.mode = S_IFDIR};
-  Strings through_links;
-  bool is_by_real_path = false;
+  Walk way{is_own ? spec_.watched_tree : "/"};
+  push(is_own ? std::string_view(path).substr(way.end.size()) : path);
   for (int links = 0; !names.empty();) {
-    const std::string next = normal_path(join_path(at, names.front()));
+    const std::string next = normal_path(join_path(way.end, names.front()));
     names.pop_front();
-    if (!status.is_folder()) {
-      at = next;
-      status = {};
+    if (!way.status.is_folder()) {
+      way.end = next;
+      way.status = {};
       continue;
     }
     const auto whole = [&] { return path_from(next, join({names.begin(), names.end()}, "/")); };
     if (next == spec_.workspace && spec_.binds_workspace() && !is_installed(whole())) {
-      is_by_real_path = true;
-      at = spec_.watched_tree;
+      way.is_by_real_path = true;
+      way.end = spec_.watched_tree;
       continue;
     }
-    status = provide(next);
-    if (status.is_link() && (call.follows || !names.empty()) && ++links < kMostLinks) {
-      through_links.push_back(whole());
-      const std::string target = read_link(next);
-      push(target);
-      at = target.starts_with('/') ? "/" : at;
-      status = {.mode = S_IFDIR};
-    } else {
-      at = next;
+    way.status = provide(next);
+    if (!way.status.is_link() || (!call.follows && names.empty()) || ++links >= kMostLinks) {
+      way.end = next;
+      continue;
     }
+    const std::string target = read_link(next);
+    const auto known = leading_out_.find(next);
+    const bool leads_out = known != leading_out_.end() && known->second == target &&
+                           way.linked_path.empty() && std::ranges::count(names, "..") == 0;
+    if (leads_out && call.intent >= Intent::Create) {
+      const KeptTime kept(way.end);
+      leading_out_.erase(known);
+      unlink(next.c_str());
+      way.status = make(next, *mirror_of(next));
+      way.end = next;
+      continue;
+    }
+    if (leads_out) {
+      way.linked_path = whole();
+    } else if (way.linked_path.empty()) {
+      way.links.emplace_back(next, whole());
+    }
+    push(target);
+    way.end = target.starts_with('/') ? "/" : way.end;
+    way.status = {.mode = S_IFDIR};
   }
+  return way;
+}
 
-  const Mirror* mirror = mirror_of(at);
-  reached.is_outside = mirror != nullptr && mirror->kind != MirrorKind::Workspace;
-  reached.is_by_real_path = is_by_real_path;
+Mirrors::Reached Mirrors::reach(const std::string& path, const Call& call) {
+  const Walk way = walk(path, call);
+  const Mirror* mirror = mirror_of(way.end);
+  Reached reached{.is_by_real_path = way.is_by_real_path, .is_linked = !way.linked_path.empty()};
+  reached.path = reached.is_linked ? way.linked_path : way.end;
+  reached.is_outside = !reached.is_linked && mirror != nullptr && mirror->kind != MirrorKind::Workspace;
   if (reached.is_outside) {
-    note_outside(at, *mirror, call);
-  } else if (mirror != nullptr) {
-    check_workspace(at, status, call);
+    note_outside(way.end, *mirror, call);
+  } else if (mirror != nullptr || reached.is_linked) {
+    check_workspace(reached, way.status, call);
   }
-  if (is_by_real_path && status.is_file()) {
+  if (way.is_by_real_path && way.status.is_file()) {
     write_({.kind = Access::Kind::WorkspacePath});
   }
+  if (!call.follows && call.intent <= Intent::Read) {
+    reached.links.push_back(reached.path);
+  }
   // A link that comes to lead elsewhere changes what the step gets.
-  for (const std::string& spelled : through_links) {
+  for (const auto& [link, spelled] : way.links) {
     const Mirror* holder = mirror_of(spelled);
+    reached.links.push_back(link);
     if (holder != nullptr && holder->kind != MirrorKind::Workspace) {
       note_outside(spelled, *holder, {.intent = std::min(call.intent, Intent::Read), .lists = call.lists});
     } else if (reached.is_outside && !is_within(spelled, spec_.top()) && !is_within(spelled, "/proc")) {
@@ -333,9 +380,9 @@ Mirrors::Reached Mirrors::reach(const std::string& path, const Call& call) {
     }
   }
   if (mirror != nullptr && !mirror->is_in_place) {
-    prepare(at, status, call.intent);
-    if (is_placeholder(status) && call.intent <= Intent::Read) {
-      reached.original = host_.find(origin_of(at));
+    prepare(way.end, way.status, call.intent);
+    if (is_placeholder(way.status) && call.intent <= Intent::Read) {
+      reached.original = host_.find(origin_of(way.end));
     }
   }
   return reached;

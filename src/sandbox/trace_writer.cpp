@@ -94,7 +94,7 @@ TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* 
   if (!spec.watched_tree.empty()) {
     mirrors_.emplace(spec, host, std::bind_front(&TraceWriter::write_once, this),
                      std::bind_front(&TraceWriter::refuse, this));
-    workspace_ = std::make_unique<WorkspaceTrace>(spec.watched_tree, [this](const Access& access) {
+    workspace_ = std::make_unique<WorkspaceTrace>(spec.watched_tree, *mirrors_, [this](const Access& access) {
       if (!is_within_any(join_path(spec_.watched_tree, access.path), spec_.mounted_folders)) {
         write_once(access);
       }
@@ -126,7 +126,11 @@ Mirrors::Reached TraceWriter::reach(const std::string& path, const Mirrors::Call
     return {};
   }
   check_climb(path);
-  return mirrors_->reach(path, call);
+  Mirrors::Reached reached = mirrors_->reach(path, call);
+  for (const std::string& link : reached.links) {
+    workspace_->use_link(link);
+  }
+  return reached;
 }
 
 /// Only two folders above the workspace have a place in the step.
@@ -165,7 +169,7 @@ Descriptor TraceWriter::use(const std::string& spelled, Use how, uint32_t proces
       (is_in_tree || is_own(normal) || is_within(normal, "/proc") || is_within(normal, "/dev"))) {
     use_workspace(path, how, process);
   }
-  if (reached.is_outside || is_within_any(normal, spec_.unwatched)) {
+  if (reached.is_outside || reached.is_linked || is_within_any(normal, spec_.unwatched)) {
     return std::move(reached.original);
   }
   if (!mirrors_ && how != Use::Create) {

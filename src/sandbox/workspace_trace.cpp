@@ -14,6 +14,9 @@ std::string WorkspaceTrace::resolve(const std::string& path, int links) {
   if (const size_t back = path.rfind("/.."); back != std::string::npos && back > 0) {
     note(resolve(path.substr(0, back), links), Kind::Lookup);
   }
+  if (std::string linked = mirrors_.linked_path(path); !linked.empty()) {
+    return linked;
+  }
   if (PathLookup found = look_up_path(path); found.exists || !found.reached.empty()) {
     return std::move(found.reached);
   }

@@ -4,8 +4,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "action/observed_input.h"
 #include "base/text.h"
 #include "environment/host/access.h"
+#include "sandbox/mirrors.h"
 
 namespace mlbuild {
 
@@ -13,8 +15,11 @@ namespace mlbuild {
 /// they were is known from the snapshot's listing. Paths are absolute, as the step spelled them.
 class WorkspaceTrace {
  public:
-  WorkspaceTrace(std::string root, std::function<void(const Access&)> write)
-      : root_(std::move(root)), write_(std::move(write)) {}
+  WorkspaceTrace(std::string root, Mirrors& mirrors, std::function<void(const Access&)> write)
+      : root_(std::move(root)), mirrors_(mirrors), write_(std::move(write)) {}
+
+  /// It matters whether a path, which has no link before its end, is a link, and to where.
+  void use_link(const std::string& path) { note(path, Access::Kind::Presence, 0, std::string(kAsLink)); }
 
   /// With a Listing or a Tree, the path is looked up too.
   void use(const std::string& path, Access::Kind kind, uint32_t program = 0, const std::string& detail = {});
@@ -37,6 +42,7 @@ class WorkspaceTrace {
             const std::string& detail = {});
 
   std::string root_;
+  Mirrors& mirrors_;
   std::function<void(const Access&)> write_;
   std::unordered_set<std::string> overwritten_;
   std::unordered_map<uint32_t, Strings> overlooked_;

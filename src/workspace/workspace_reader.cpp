@@ -67,10 +67,18 @@ std::vector<FolderEntry> WorkspaceReader::list(const std::string& folder) {
   std::vector<FolderEntry> entries = list_folder(workspace_.on_disk(folder));
   std::string names;
   for (const FolderEntry& entry : entries) {
-    names += entry.name + (entry.type == FolderEntry::Type::Other ? "//" : "/");
+    names += entry.name + (entry.type == FolderEntry::Type::Other  ? "//"
+                           : entry.type == FolderEntry::Type::Link ? "///"
+                                                                   : "/");
   }
   reads_.push_back({Kind::Listing, folder, Digest::of(names)});
   return entries;
+}
+
+std::string WorkspaceReader::link(const std::string& path) {
+  std::string text = read_link(workspace_.on_disk(path));
+  reads_.push_back({Kind::Link, path, Digest::of(text)});
+  return text;
 }
 
 Digest answer_for(const Content& content) {

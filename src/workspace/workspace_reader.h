@@ -29,6 +29,7 @@ class WorkspaceReader {
 
   Strings glob(const std::string& pattern);
   std::vector<FolderEntry> list(const std::string& folder);
+  std::string link(const std::string& path);  ///< Its text; empty if the path is no link.
 
  private:
   FileStatus status(const std::string& path);

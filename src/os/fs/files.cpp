@@ -249,6 +249,11 @@ std::string real_path(const std::string& path) {
   return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : "";
 }
 
+bool leads_above_itself(const std::string& path) {
+  return link_status_of(path).is_link() &&
+         is_within(real_path(std::string(parent_path(path))), real_path(path));
+}
+
 std::string current_folder() {
   std::array<char, PATH_MAX> path;
   if (getcwd(path.data(), path.size()) == nullptr) {

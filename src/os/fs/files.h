@@ -81,6 +81,9 @@ bool touch_file(const std::string& path);
 std::string read_link(const std::string& path);
 std::string real_path(const std::string& path);
 
+/// Whether a path is a link to a folder that holds it, so that a walk through it would not end.
+bool leads_above_itself(const std::string& path);
+
 std::string current_folder();
 
 /// `path` from the current folder, made absolute and normal.

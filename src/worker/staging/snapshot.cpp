@@ -28,6 +28,10 @@ struct CopiedFile {
 bool copy_in(const Job& job, const TreeEntry& entry, const std::string& to, Store& store) {
   const mode_t mode = entry.content.kind == Content::Kind::Executable ? 0755 : 0644;
   remove_tree(to);
+  if (entry.content.kind == Content::Kind::Link) {
+    make_link(find_entry(*job.action.readable, entry.path)->link, to);
+    return true;
+  }
   if (entry.content.size == 0) {
     write_file(to, "", mode);
     return true;

@@ -35,7 +35,8 @@ const std::vector<ScriptStatement> kReadingStatements = {
      "for path in @folder/*.csv; do tail -n 1 $path || echo absent; done",
      "@folder @folder/a.csv @folder/b.csv"},
     {"print(sorted(sorted(folders + files) for _, folders, files in os.walk(expanduser('@folder'))))",
-     "find @folder/ -printf '%P\\n' | sort", "@folder @folder/sub"},
+     "find @folder/ -printf '%P %y\\n' | sort", "@folder @folder/sub"},
+    {"print(os.path.islink(expanduser('@file')))", "[ ! -L @file ] || echo link", "@file"},
     {"try:\n    from local import value\n    print(value)\nexcept ImportError:\n    print('absent')",
      "[ ! -f local.py ] || (. ./local.py; echo $value)", "local.py"},
     {"print(os.environ.get('@VARIABLE'))", "echo \"${@VARIABLE-unset}\"", ""},
@@ -419,9 +420,6 @@ class RandomAdoption {
   }
 
   void run_and_compare(const Strings& arguments) {
-    ws_.shell(
-        "find . -name '.?*' -prune -o -name mlbuild-out -prune -o -xtype l -exec rm {} +");  // Not shown to a
-                                                                                             // step.
     history_ += "mlbuild " + join(arguments, " ") + "\n";
     INFO(description());
     const Written wanted = run_by_hand();

@@ -52,6 +52,39 @@ TEST_IN_EVERY_SANDBOX(usual_tools, "the usual tools work on lazy files, and chan
   CHECK(ws.shell("cat data/log data/old; ls data") == "a\nb\ndeep\nempty\nlog\nold\ntool\n");
 }
 
+TEST_IN_EVERY_SANDBOX(links_stay_links,
+                      "the workspace's links are links in the step, and where they lead counts") {
+  ws.shell(
+      "mkdir -p data/run1 data/run2 ../far; echo 1 | tee data/run1/x data/run2/x ../far/y; ln -s run1 "
+      "data/latest; "
+      "ln -s gone data/dead; ln -s .. data/up; ln -s ../../far data/near; ln -s $(realpath ../far/y) data/y");
+  const std::string script =
+      "find data -printf '%p %y\\n' | sort; readlink data/latest; cat data/latest/x data/near/y data/y; "
+      "cat data/dead || echo dead";
+  observe(ws, "{ " + script + "; } > $OUT");
+  CHECK(rebuilt(ws) == ws.shell(script));
+  for (const char* edit : {"ln -sfn run2 data/latest", "echo 2 > ../far/y", "echo here > data/gone",
+                           "rm data/y; cp ../far/y data/y", "rm data/dead"}) {
+    INFO(edit);
+    ws.shell(edit);
+    CHECK(rebuilt(ws) == ws.shell(script));
+  }
+}
+
+TEST_IN_EVERY_SANDBOX(linked_data,
+                      "linked data counts by its bytes, and what is written there is in the result") {
+  ws.shell(
+      "mkdir -p ../one ../home/.cache/two; echo 1 | tee ../one/x ../home/.cache/two/x; ln -s ../one data");
+  observe(ws, "cat data/x > $OUT; echo new > data/made; cat data/made data/x >> $OUT");
+  CHECK(rebuilt(ws) == "1\nnew\n1\n");
+  CHECK(ws.output("a/data/made") == "new\n");
+  CHECK(ws.shell("ls ../one") == "x\n");
+  ws.shell("ln -sfn ../home/.cache/two data");
+  CHECK(ws.ran() == "");
+  ws.write("../home/.cache/two/x", "2\n");
+  CHECK(rebuilt(ws) == "2\nnew\n2\n");
+}
+
 TEST_IN_EVERY_SANDBOX(link_to_ignored,
                       "a link from an output to an ignored file gives its bytes, which count") {
   ignore_in_git(ws, "weights\n");
