@@ -8,6 +8,7 @@
 #include "base/unless_failed.h"
 #include "import/script.h"
 #include "metrics/scrape.h"
+#include "workspace/glob.h"
 
 namespace mlbuild::adopt {
 namespace {
@@ -50,6 +51,7 @@ class Proposer {
     target_.name = request_.label.name;
     declare_reads(reads, shown);
     declare_writes(writes);
+    keep_named_files(reads, writes);
     declare_surroundings();
     for (const std::string& path : reads.changed) {
       wrote_.push_back(printable(from_package(path)));
@@ -163,6 +165,21 @@ class Proposer {
       target_.command += fmt::format("mkdir -p {}; ", import::path_word(from_package(folder)));
     }
     target_.command += script_;
+  }
+
+  /// An output's glob hides the folders of earlier runs, but the command may name a checkpoint in one.
+  void keep_named_files(const Reads& reads, const Writes& writes) {
+    for (const Writes::Place& place : writes.places) {
+      Strings hidden;
+      for (const std::string& path : reads.files) {
+        if (glob_reach(place.path, path) == GlobReach::Whole) {
+          hidden.push_back(from_package(path));
+        }
+      }
+      if (std::ranges::any_of(hidden, [&](const std::string& path) { return contains(script_, path); })) {
+        std::ranges::move(hidden, std::back_inserter(target_.srcs));
+      }
+    }
   }
 
   bool did(const std::function<bool(const Access&)>& test) const {

@@ -63,9 +63,8 @@ std::string python_path(const Workspace& workspace, const std::string& package) 
 /// The caller's settings for the common libraries, which C code reads unseen. Paths and credentials are not
 /// for a file that goes into git.
 void copy_library_settings(const Variables& variables, std::vector<Named<std::string>>& env) {
-  static const Strings libraries{"TORCH_*",        "PYTORCH_*",    "CUBLAS_*",      "HYDRA_*",
-                                 "TF_*",           "JAX_*",        "XLA_*",         "KERAS_*",
-                                 "TRANSFORMERS_*", "TOKENIZERS_*", "PYTHONHASHSEED"};
+  static const Strings libraries{"TORCH_*", "PYTORCH_*", "CUBLAS_*", "HYDRA_*",        "TF_*",
+                                 "JAX_*",   "XLA_*",     "KERAS_*",  "TRANSFORMERS_*", "TOKENIZERS_*"};
   static const Strings others{"*TOKEN",  "*_TOKEN_*", "*KEY*",    "*SECRET*",
                               "*PASSW*", "TF_VAR_*",  "*VERSION", "*_ARCH_LIST"};
   for (const auto& [name, value] : variables.all()) {

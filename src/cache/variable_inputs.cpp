@@ -108,7 +108,10 @@ void add_variable_names(const std::string& name, const std::string& path, std::s
 }
 
 std::set<std::string> variables_of_command(const Action& action) {
-  std::set<std::string> names;
+  // Only C code asks for these, unseen, and they change the numbers.
+  std::set<std::string> names{"PYTHONHASHSEED",          "PYTHONOPTIMIZE",      "MKL_CBWR",
+                              "MKL_ENABLE_INSTRUCTIONS", "ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA",
+                              "OPENBLAS_CORETYPE",       "NVIDIA_TF32_OVERRIDE"};
   add_names_in(join(action.command.words, " "), true, names);
   for (const Named<Value>& param : action.params) {
     add_names_in(param.value.json(), false, names);

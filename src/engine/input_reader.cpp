@@ -77,7 +77,8 @@ const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern
     std::ranges::move(places_in(package), std::back_inserter(files.made));
   }
   Digest digest = content_of(*files.tree).digest;
-  digest += Digest::of(encode(view.lazy) + encode(transformed(files.made, &MadePlace::path)));
+  digest += Digest::of(encode(view.lazy) + encode(files.tracked) +
+                       encode(transformed(files.made, &MadePlace::path)));
   const std::lock_guard lock(mutex_);
   return frozen_.try_emplace(name, Frozen{std::move(files), digest}).first->second;
 }

@@ -25,6 +25,33 @@ void hide_own_places(Job& job) {
   }
 }
 
+/// Whether the step is given the file, or something on the way to it, by a source or an input.
+bool is_given(const std::string& path, const Job& job, Store& store) {
+  for (size_t i = 0; i < job.action.files.size(); ++i) {
+    const UsedInput& file = job.action.files[i];
+    const std::string at = file.is_source() ? "" : find_named(job.action.inputs, file.input_name())->at;
+    const std::string place =
+        file.is_source() ? file.name : join_path(at, path_below(file.name, file.input_name()));
+    if ((file.is_source() || !at.empty()) && is_within(path, place)) {
+      const bool is_output_folder = job.local[i].is_stored && file.content.is_folder();
+      const auto tree = is_output_folder ? store.get_tree(file.content, job.local[i].path) : nullptr;
+      return !tree || find_entry(*tree, path_below(path, place)) != nullptr;
+    }
+  }
+  return false;
+}
+
+/// What git tracks in a folder of outputs is the user's, such as weights to start from.
+void show_committed(Job& job, const Strings& tracked, Store& store) {
+  Strings committed;
+  for (const std::string& path : tracked) {
+    if (job.view.hides(parent_path(path)) && !is_given(path, job, store)) {
+      committed.push_back(path);
+    }
+  }
+  job.view.committed = std::move(committed);
+}
+
 /// Moves the files in other targets' places among the lazy ones, where their use is noticed in time.
 void set_readable(Job& job, const Tree& files) {
   WorkspaceView& view = job.view;
@@ -47,7 +74,11 @@ void set_readable(Job& job, const Tree& files) {
   }
   drop_empty_folders_before("");
   std::ranges::sort(view.lazy, {}, &TreeEntry::path);
-  job.action.readable = std::make_shared<const Tree>(std::move(kept));
+  for (const std::string& path : view.committed) {
+    kept.push_back({std::string(parent_path(path)), {Content::Kind::Folder}, ""});
+  }
+  job.action.readable = std::make_shared<const Tree>(
+      view.committed.empty() ? std::move(kept) : assemble_tree(std::move(kept)).tree);
 }
 
 /// Makes lazy entries part of the action, which can be sent to another machine.
@@ -101,6 +132,7 @@ void show_readable(Job& job, const ReadableFiles& files, const BuildContext& con
     job.absent_data = std::bind_front(&DataSources::absent_entries, &context.data);
   }
   hide_own_places(job);
+  show_committed(job, files.tracked, context.store);
   for (const MadePlace& place : files.made) {
     if (job.view.covers(place.path) && !job.view.hides(place.path) &&
         !is_within(job.action.package, place.path)) {

@@ -67,8 +67,17 @@ class ReadableScanner {
     std::ranges::sort(view_.lazy, {}, &TreeEntry::path);
     std::ranges::sort(view_.ignored);
     sort_unique(packages_);
+    Strings tracked;
+    for (const Tree* entries : {&entries_, &view_.lazy}) {
+      for (const TreeEntry& entry : *entries) {
+        if (entry.content.is_file() && git_.tracks(entry.path, false)) {
+          tracked.push_back(entry.path);
+        }
+      }
+    }
+    std::ranges::sort(tracked);
     return {std::make_shared<const Tree>(assemble_tree(std::move(entries_)).tree), std::move(view_),
-            std::move(packages_)};
+            std::move(packages_), std::move(tracked)};
   }
 
  private:

@@ -15,6 +15,7 @@ struct ReadableFiles {
   std::shared_ptr<const Tree> tree;  ///< What a step gets a copy of.
   WorkspaceView view;                ///< The rest.
   Strings packages;                  ///< The folders with a BUILD.toml that it met, or that lie above.
+  Strings tracked;                   ///< The files that git tracks. Sorted.
   std::vector<MadePlace> made;       ///< Those of these packages' targets, which the caller adds.
 };
 

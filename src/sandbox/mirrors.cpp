@@ -306,6 +306,7 @@ Mirrors::Walk Mirrors::walk(const std::string& path, const Call& call) {
     const std::vector<std::string_view> parts = split(text, '/');
     names.insert(names.begin(), parts.begin(), parts.end());
   };
+  const bool follows = call.follows || path.ends_with('/');
   const bool is_own = path.starts_with(spec_.watched_tree + "/");
   Walk way{is_own ? spec_.watched_tree : "/"};
   push(is_own ? std::string_view(path).substr(way.end.size()) : path);
@@ -324,7 +325,7 @@ Mirrors::Walk Mirrors::walk(const std::string& path, const Call& call) {
       continue;
     }
     way.status = provide(next);
-    if (!way.status.is_link() || (!call.follows && names.empty()) || ++links >= kMostLinks) {
+    if (!way.status.is_link() || (!follows && names.empty()) || ++links >= kMostLinks) {
       way.end = next;
       continue;
     }

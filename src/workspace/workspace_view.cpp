@@ -18,8 +18,11 @@ bool WorkspaceView::covers(std::string_view path) const {
 
 bool WorkspaceView::hides(std::string_view path) const {
   const auto takes_it = [path](const std::string& glob) { return takes_whole(glob, path); };
-  return std::ranges::any_of(hidden, takes_it) || std::ranges::any_of(outputs, takes_it) ||
-         std::ranges::any_of(given, [path](const std::string& place) { return is_within(path, place); });
+  const bool is_own =
+      std::ranges::any_of(outputs, takes_it) ||
+      std::ranges::any_of(given, [path](const std::string& place) { return is_within(path, place); });
+  return std::ranges::any_of(hidden, takes_it) ||
+         (is_own && !std::ranges::binary_search(committed, path, std::less()));
 }
 
 bool WorkspaceView::leads_to_own_place(std::string_view folder) const {

@@ -28,6 +28,9 @@ struct WorkspaceView {
   std::vector<Named<Digest>> variables;  ///< The caller's, of those that can count. Sorted.
   int64_t frozen_ns = 0;                 ///< When all this was taken.
 
+  Strings committed;  ///< Files in the step's own folders that are shown all the same, as git tracks them.
+                      ///< Sorted.
+
   bool covers(std::string_view path) const;
   bool hides(std::string_view path) const;
   bool leads_to_own_place(std::string_view folder) const;
@@ -43,7 +46,7 @@ struct WorkspaceView {
 
   static auto fields(auto& self) {
     return std::tie(self.covered, self.hidden, self.outputs, self.given, self.lazy, self.ignored,
-                    self.installations, self.made, self.variables, self.frozen_ns);
+                    self.installations, self.made, self.variables, self.frozen_ns, self.committed);
   }
 };
 

@@ -85,6 +85,50 @@ TEST_IN_EVERY_SANDBOX(linked_data,
   CHECK(rebuilt(ws) == "2\nnew\n2\n");
 }
 
+TEST_IN_EVERY_SANDBOX(committed_in_outputs,
+                      "files that git tracks in a folder of outputs are shown, and are not outputs") {
+  ignore_in_git(ws, "models/\n");
+  ws.write("BUILD.toml",
+           "[a]\nmay_read = ['.']\noutputs = { models = 'models/' }\n"
+           "command = 'mkdir -p models; (cat models/init || echo scratch) > models/new'\n" +
+               step("b", "(ls models; cat models/new; wc -c < models/large) > $OUT || true",
+                    "may_read = ['.']\ninputs = { models = { from = ':a', at = 'models' } }"));
+  ws.write("models/older", "from a run by hand\n");
+  ws.build();
+  CHECK(ws.output("b/out") == "new\nscratch\n");
+
+  ws.write("models/init", "warm\n");
+  ws.write("models/new", "committed\n");
+  ws.write("models/large", std::string(2'000'000, 'x'));
+  ws.shell("git -c safe.directory='*' add -f models/init models/new models/large");
+  CHECK(ws.ran() == "a b");
+  CHECK(ws.shell("ls mlbuild-out/a/models") == "new\n");
+  CHECK(ws.output("b/out") == "init\nlarge\nnew\nwarm\n2000000\n");
+  CHECK(ws.ran() == "");
+}
+
+TEST_CASE("add keeps a checkpoint that the command names among the folders of earlier runs") {
+  const TestWorkspace ws;
+  ws.write("saved/20240101/model", "weights\n");
+  ws.write("saved/20240101/config", "settings\n");
+  ws.write("test.sh", "run=saved/$(date +%s%N); mkdir $run; cat $1 $(dirname $1)/config > $run/log\n");
+  ws.run({"add", "a", "--", "sh", "test.sh", "saved/20240101/model"});
+  CHECK(ws.ran({"//:a", "--force"}) == "a");
+  CHECK(ws.shell("cat mlbuild-out/a/*/log") == "weights\nsettings\n");
+}
+
+TEST_CASE("a variable that only Python itself reads reaches the step, and counts") {
+  TestWorkspace ws;
+  ws.need_program("python3");
+  const std::string script = "python3 -c 'print(hash(str(1)))'";
+  ws.write("t.sh", script);
+  observe(ws, "sh t.sh > $OUT");
+  for (const std::string seed : {"1", "2"}) {
+    ws.launch.env["PYTHONHASHSEED"] = seed;
+    CHECK(rebuilt(ws) == ws.shell("PYTHONHASHSEED=" + seed + " " + script));
+  }
+}
+
 TEST_IN_EVERY_SANDBOX(link_to_ignored,
                       "a link from an output to an ignored file gives its bytes, which count") {
   ignore_in_git(ws, "weights\n");
