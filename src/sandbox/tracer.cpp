@@ -83,6 +83,10 @@ bool follows_links(const kernel::Notification& notification, const WatchedCall& 
          (!has_flags || (notification.call.args[call.flags] & AT_SYMLINK_NOFOLLOW) == 0);
 }
 
+std::string program_name(const kernel::Notification& notification) {
+  return std::string(file_name(read_link(fmt::format("/proc/{}/exe", notification.pid))));
+}
+
 bool is_loopback(const sockaddr_in6& address) {
   if (address.sin6_family == AF_INET) {
     const uint32_t host = ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr);
@@ -266,11 +270,13 @@ std::optional<int64_t> Tracer::inspect_path(const kernel::Notification& notifica
     return {};
   }
   // SQLite opens a database's folder only to sync it, and the step's own may stand for a busy one of the
-  // host's.
-  const bool only_syncs = (flags & O_DIRECTORY) == 0 && (path == spec_.top() || path == "/tmp");
+  // host's. `find` opens the working folder only to come back to it.
+  const bool never_lists =
+      (flags & O_DIRECTORY) == 0 && (path == spec_.top() || path == "/tmp" ||
+                                     (path.ends_with("/.") && program_name(notification) == "find"));
   using Use = TraceWriter::Use;
   const Use how = call.kind == Kind::Presence || call.kind == Kind::ReadLink ? Use::Presence
-                  : (flags & O_PATH) != 0 || only_syncs                      ? Use::Status
+                  : (flags & O_PATH) != 0 || never_lists                     ? Use::Status
                   : (flags & O_CREAT) != 0                                   ? Use::Create
                                                                              : Use::Open;
   const Descriptor original = writer_.use(path, how, notification.pid, follows);
@@ -296,7 +302,7 @@ int Tracer::inspect_connect(const kernel::Notification& notification) {
   if ((is_loopback(address) && (port == 0 || spec_.peers != Peers::None)) || (is_local && listens_on(port))) {
     return 0;
   }
-  if (file_name(read_link(fmt::format("/proc/{}/exe", notification.pid))) == "wandb-core") {
+  if (program_name(notification) == "wandb-core") {
     writer_.network("tracker");
   } else if (port == kNameServerPort) {
     writer_.connection("lookup", notification.pid);
