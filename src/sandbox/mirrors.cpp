@@ -3,6 +3,7 @@
 #include <array>
 #include <deque>
 
+#include "action/observed_input.h"
 #include "base/unless_failed.h"
 #include "sandbox/path_lookup.h"
 
@@ -280,6 +281,11 @@ void Mirrors::note_outside(const std::string& path, const Mirror& mirror, const 
   if ((state == states_.end() || state->second != State::Own) && !leads_on &&
       call.intent != Intent::Overwrite) {
     write_(access);
+    if (!call.follows && call.intent <= Intent::Read && !below.empty()) {
+      Access link = access;
+      link.detail = kAsLink;
+      write_(link);
+    }
   }
   if (status.is_folder() && (!call.module.empty() || (call.intent == Intent::Read && call.lists))) {
     access.kind = call.module.empty() ? Access::Kind::Listing : Access::Kind::Module;

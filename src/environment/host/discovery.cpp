@@ -156,7 +156,7 @@ class Discovery {
                       : access.kind == Access::Kind::Listing ? Kind::Listing
                                                              : Kind::Module;
     if (!access.name.empty()) {
-      add(kind, access.name, access.detail);
+      add(kind == Kind::File && access.detail == kAsLink ? Kind::Presence : kind, access.name, access.detail);
       return;
     }
     if (!own_path_ && file_name(access.path) == "uv" && access.status.is_executable()) {

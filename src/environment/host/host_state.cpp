@@ -212,8 +212,11 @@ Digest HostState::state_of(const ObservedInput& input) {
     case Kind::Variable:
       return role_of(input.name).empty() && input.name != kUvStart ? Digest::of(variable(input.name))
                                                                    : Digest();
+    case Kind::Presence: {
+      const std::string text = read_link(local(input.name));
+      return text.empty() ? Digest() : Digest::of(text);
+    }
     case Kind::Tree:
-    case Kind::Presence:
     case Kind::Code:
       break;
   }
@@ -288,6 +291,8 @@ std::string HostState::difference(const ObservedInput& input) {
     }
     case Kind::Variable:
       return fmt::format("{}: {} -> {}", name, quote(input.detail), quote(variable(input.name)));
+    case Kind::Presence:
+      return fmt::format("host link {} {}", name, verb(input.state, now));
     default:
       return fmt::format("host file {} {}", name, verb(input.state, now));
   }

@@ -71,6 +71,16 @@ TEST_IN_EVERY_SANDBOX(links_stay_links,
   }
 }
 
+TEST_IN_EVERY_SANDBOX(outside_links,
+                      "whether a path outside the workspace is a link counts if the step asks") {
+  observe(ws, "readlink ../latest > $OUT || true");
+  CHECK(rebuilt(ws) == "");
+  for (const std::string run : {"run1", "run2"}) {
+    ws.shell("ln -sfn " + run + " ../latest");
+    CHECK(rebuilt(ws) == run + "\n");
+  }
+}
+
 TEST_IN_EVERY_SANDBOX(linked_data,
                       "linked data counts by its bytes, and what is written there is in the result") {
   ws.shell(
