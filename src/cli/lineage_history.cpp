@@ -95,22 +95,20 @@ class Comparison {
 
 GitState LineageHistory::git_state(const Target& target, const Job& job) {
   const std::lock_guard lock(git_mutex_);
-  if (const double began = steady_seconds(); began > latest_expires_) {
-    latest_ = std::make_shared<GitSnapshot>(workspace_.top);
-    // People commit during long builds, so it is read again, though never for more than a twentieth of the
-    // time.
-    latest_expires_ = began + std::max(1.0, 20 * (steady_seconds() - began));
-  }
-  GitState state = latest_->state();
+  GitState state = repository_state();
   if (state.state != "clean") {
     return state;
   }
-  clean_[state.commit] = latest_;
-  Comparison comparison(workspace_, *latest_);
+  Comparison comparison(workspace_, git_.get());
   bool is_committed = comparison.has_declaration(target);
   for (size_t i = 0; is_committed && i < job.action.files.size(); ++i) {
     const UsedInput& file = job.action.files[i];
-    if (file.producer.empty() && !file.is_from_hub() && !file.is_from_bucket()) {
+    const auto is_its_text = [&](const RecordedRead& read) {
+      return read.kind == RecordedRead::Kind::Text && read.subject == file.origin;
+    };
+    // The file behind an excerpt may have been edited since, but the declaration has its digest.
+    const bool is_compared = file.is_excerpt && std::ranges::any_of(target.reads, is_its_text);
+    if (!is_compared && file.producer.empty() && !file.is_from_hub() && !file.is_from_bucket()) {
       is_committed = comparison.has_code(file, job.local.at(i).scan.tree.get());
     }
   }
@@ -118,9 +116,9 @@ GitState LineageHistory::git_state(const Target& target, const Job& job) {
   return state;
 }
 
-bool LineageHistory::commit_has(const std::string& commit, const std::vector<UsedInput>& sources) {
+bool LineageHistory::commit_has(const std::vector<UsedInput>& sources) {
   const std::lock_guard lock(git_mutex_);
-  Comparison comparison(workspace_, *clean_.at(commit));
+  Comparison comparison(workspace_, git_.get());
   return std::ranges::all_of(sources,
                              [&](const UsedInput& file) { return comparison.has_code(file, nullptr); });
 }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 
+#include "base/lazy.h"
 #include "engine/events.h"
 #include "lineage/recorder.h"
 #include "workspace/git/git.h"
@@ -23,8 +22,9 @@ class LineageHistory : public BuildHistory {
   /// After `begin`.
   Recorder& recorder() { return recorder_.value(); }
 
+  GitState repository_state() override { return git_->state(); }
   GitState git_state(const Target& target, const Job& job) override;
-  bool commit_has(const std::string& commit, const std::vector<UsedInput>& sources) override;
+  bool commit_has(const std::vector<UsedInput>& sources) override;
 
   std::optional<Previous> previous(const std::string& label) override {
     std::optional<Baseline> baseline = baselines_.of(label);
@@ -48,10 +48,8 @@ class LineageHistory : public BuildHistory {
 
  private:
   const Workspace& workspace_;
-  std::mutex git_mutex_;  ///< For the next three.
-  std::shared_ptr<GitSnapshot> latest_;
-  double latest_expires_ = 0;
-  std::map<std::string, std::shared_ptr<GitSnapshot>> clean_;  ///< By commit.
+  Lazy<GitSnapshot> git_{[this] { return GitSnapshot(workspace_.top); }};
+  std::mutex git_mutex_;  ///< For comparisons with it.
   Baselines baselines_{workspace_.lineage_file()};
   std::optional<Recorder> recorder_;
 };

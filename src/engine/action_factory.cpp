@@ -103,13 +103,13 @@ void pass_variables(Job& job, InputReader& reader) {
 }
 
 void add_own_file(Job& job, UsedInput file, InputReader& reader) {
-  InputReader::OwnFile found = reader.own_file(file.origin);
+  const OwnFile& found = reader.own_file(file.origin);
   for (const Named<std::string>& version : found.data_versions) {
     put_named(job.action.data_versions, version);
   }
   file.content = found.content;
   job.action.files.push_back(std::move(file));
-  job.local.push_back(std::move(found.local));
+  job.local.push_back(found.local);
 }
 
 /// Only bytes with the right checksum are taken, so where they come from is not in the key.
@@ -139,7 +139,7 @@ void ActionFactory::bind(Job& job, Platform& platform, RecordedReads& reads) {
 }
 
 void ActionFactory::prepare_to_run(Job& job, const Target& target, Platform& platform) {
-  inputs_.keep_frozen();
+  inputs_.restore(job, false);
   prepare_view(job, target, platform, context_);
   job.times = times_to_show(job, context_.store);
 }
@@ -221,8 +221,8 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
 }
 
 Job ActionFactory::describe(const Target& target, Platform& platform, std::span<const TargetReport> built,
-                            RecordedReads& reads, bool afresh) {
-  InputReader reader(inputs_, reads, afresh);
+                            RecordedReads& reads) {
+  InputReader reader(inputs_, reads);
   Job job{.action = declared_part(target),
           .exact = context_.options.exact,
           .checkout = context_.workspace.top,
@@ -241,7 +241,7 @@ Job ActionFactory::describe(const Target& target, Platform& platform, std::span<
   job.local.reserve(job.action.files.capacity());
   for (const std::string& path : target.sources) {
     if (path == target.notebook) {
-      add_excerpt(job, path, code_cells_of(reader.text(path), path));
+      add_excerpt(job, path, code_cells_of(reader.notebook(path), path));
     } else {
       add_own_file(job, {"source", path, path}, reader);
     }

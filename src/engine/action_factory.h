@@ -18,13 +18,14 @@ class ActionFactory {
   void check(const Target& target, Platform& platform);
 
   /// `built` has a report for each of the graph's targets, and those of its dependencies are usable. What is
-  /// read is added to `reads`. A folder that was scanned in the last second is not scanned again, unless
-  /// `afresh`.
+  /// read is added to `reads`.
   Job describe(const Target& target, Platform& platform, std::span<const TargetReport> built,
-               RecordedReads& reads, bool afresh);
+               RecordedReads& reads);
 
   /// Adds what a job needs only if it runs.
   void prepare_to_run(Job& job, const Target& target, Platform& platform);
+
+  InputSources& inputs() { return inputs_; }
 
   std::shared_ptr<const PinnedEnvironment> environment_of(const Target& target, RecordedReads& reads) {
     return InputReader(inputs_, reads).environment(target.environment_parts);

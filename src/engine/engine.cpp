@@ -89,7 +89,10 @@ std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
 
 std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   inputs_.freeze(graph);
+  // Work on an environment holds up the checks that would find which targets may run.
+  environments().before_work = [this, targets = graph.targets] { inputs_.keep(targets); };
   std::vector<const TargetReport*> reports = run_passes(graph);
+  environments().before_work = nullptr;
   std::erase_if(reports, [](const TargetReport* report) { return names_share(report->label); });
   shared_.finish();
   if (!options_.is_dry_run() && options_.mode != BuildMode::Check) {
@@ -151,7 +154,7 @@ void Engine::drop_old_members(const Graph& graph, const std::vector<const Target
 Job Engine::describe_for_this_machine(const Target& target) {
   Platform& platform = executors_.local().platform();
   RecordedReads unused;
-  Job job = actions_.describe(target, platform, passes_.back().reports(), unused, true);
+  Job job = actions_.describe(target, platform, passes_.back().reports(), unused);
   job.gpus = platform.resources().take(job.action).gpus;
   job.cpu_share = platform.resources().cpu_share();
   materializer_.supply_inputs(job);

@@ -35,8 +35,7 @@ struct TargetReport {
   bool is_placed = true;  ///< False if its files were left in the store or the shared cache.
   bool lost_input =
       false;  ///< The shared cache could not supply what it needs, which must be built after all.
-  bool is_reusable = true;      ///< False for a run whose result is not in the cache.
-  bool source_changed = false;  ///< A share did not start, as its job is out of date.
+  bool is_reusable = true;  ///< False for a run whose result is not in the cache.
   StepTimes times;
   double spent = 0;  ///< Money, in this build.
 
@@ -66,14 +65,15 @@ class BuildDisplay {
 /// The lasting record of runs. This class itself records nothing. Calls come from many threads.
 class BuildHistory : public PastRuns {
  public:
-  /// The state of the repository, for a step that is about to run. It is clean only if the commit has the
-  /// target's declaration and the job's code.
+  /// The state of the repository. The first answer stands for the whole build.
+  virtual GitState repository_state() { return {}; }
+
+  /// That state, for a step that is about to run. It is clean only if the commit has the target's declaration
+  /// and the job's code.
   virtual GitState git_state(const Target& /*target*/, const Job& /*job*/) { return {}; }
 
-  /// Whether a commit that `git_state` found clean also has these sources.
-  virtual bool commit_has(const std::string& /*commit*/, const std::vector<UsedInput>& /*sources*/) {
-    return true;
-  }
+  /// Whether the commit also has these sources.
+  virtual bool commit_has(const std::vector<UsedInput>& /*sources*/) { return true; }
 
   virtual void run_started(const RunRecord& /*record*/) {}
   virtual void run_ended(const RunDetails& /*details*/) {}

@@ -1,10 +1,9 @@
 #include "engine/input_reader.h"
 
-#include <fmt/format.h>
+#include <unordered_set>
 
 #include "base/parallel.h"
 #include "base/path.h"
-#include "base/units.h"
 #include "base/unless_failed.h"
 #include "cache/variable_inputs.h"
 #include "engine/made_places.h"
@@ -16,39 +15,40 @@ namespace {
 
 using Kind = RecordedRead::Kind;
 
-/// Throws if a module's file, or one in its folder, only points to its content in Git LFS. `origin` is its
-/// path as the user knows it.
-void refuse_lfs_pointers(const LocalFile& local, const std::string& origin) {
-  const auto check = [&](const std::string& below, const Content& content) {
-    const std::string text = content.size < kKiB ? read_file(join_path(local.path, below)) : "";
-    if (text.starts_with("version https://git-lfs.github.com/spec/") && contains(text, "\noid sha256:")) {
-      throw failure(printable(join_path(origin, below)) +
-                        " is a Git LFS pointer, and a module's LFS files are not downloaded",
-                    "get the file with the rule `fetch`; the pointer has its sha256");
+const Target& step_of(const Target& target) {
+  return target.sweep ? target.sweep->trial : target;
+}
+
+/// The files and folders of the user's that targets declare, each once, with the shelf for their copies.
+std::vector<std::pair<const std::string*, Store::Shelf>> declared_paths(
+    std::span<const Target* const> targets) {
+  std::vector<std::pair<const std::string*, Store::Shelf>> paths;
+  std::unordered_set<std::string_view> seen;
+  for (const Target* target : targets) {
+    for (const std::string& path : target->sources) {
+      if (!target->fault && path != step_of(*target).notebook && seen.insert(path).second) {
+        paths.emplace_back(&path, Store::Shelf::Sources);
+      }
     }
-  };
-  for_each_file("", local.scan.content, local.scan.tree ? *local.scan.tree : Tree(), check);
+    for (const Input& input : target->inputs) {
+      if (!target->fault && input.is_path() && seen.insert(input.path).second) {
+        paths.emplace_back(&input.path, Store::Shelf::Blobs);
+      }
+    }
+  }
+  return paths;
+}
+
+/// Trouble is met again, and reported, when a step needs the file.
+void try_ahead(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception&) {
+    return;
+  }
 }
 
 }  // namespace
-
-Scan InputSources::recent_scan(const std::string& name, bool afresh, const std::function<Scan()>& scan) {
-  constexpr double kFreshSeconds = 1;
-  if (!afresh && has_scans_) {
-    const std::lock_guard lock(mutex_);
-    const auto known = scans_.find(name);
-    if (known != scans_.end() && known->second.second > context_.clock.steady_seconds() - kFreshSeconds) {
-      return known->second.first;
-    }
-  }
-  Scan found = scan();
-  if (found.tree) {
-    const std::lock_guard lock(mutex_);
-    scans_[name] = {found, context_.clock.steady_seconds()};
-    has_scans_ = true;
-  }
-  return found;
-}
 
 /// A package that has a fault must fail only the builds that need it.
 std::vector<MadePlace> InputSources::places_in(const std::string& package) {
@@ -83,35 +83,73 @@ const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern
   return frozen_.try_emplace(name, Frozen{std::move(files), digest}).first->second;
 }
 
+const std::string& InputSources::notebook(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  if (!notebooks_.contains(path)) {
+    RecordedReads unused;
+    std::optional<std::string> text = WorkspaceReader(context_.workspace, unused).text(path);
+    notebooks_.emplace(path, text ? std::move(*text) : throw failure("cannot read " + printable(path)));
+  }
+  return notebooks_.at(path);
+}
+
 void InputSources::freeze(const Graph& graph) {
   has_later_steps_ = graph.targets.size() > 1;
   std::map<std::string, const Target*> observed;
   for (const Target* target : graph.targets) {
-    const Target& step = target->sweep ? target->sweep->trial : *target;
+    const Target& step = step_of(*target);
     has_later_steps_ = has_later_steps_ || target->sweep || step.each || step.retries > 0;
     if (!step.read_patterns.empty()) {
       observed.try_emplace(encode(step.read_patterns), &step);
     }
+    if (!step.notebook.empty()) {
+      try_ahead([&] { notebook(step.notebook); });
+    }
   }
   const std::vector<const Target*> steps =
       transformed(observed, [](const auto& entry) { return entry.second; });
-  // Trouble is met again, and reported, when the target is described.
-  parallel_for(steps.size(), 8,
-               [&](size_t i) { unless_failed([&] { return &frozen(steps[i]->read_patterns); }); });
+  parallel_for(steps.size(), 8, [&](size_t i) { try_ahead([&] { frozen(steps[i]->read_patterns); }); });
+  // A dry run reads nothing for the targets that come after a stale one.
+  if (!context_.options.is_dry_run()) {
+    const auto paths = declared_paths(graph.targets);
+    parallel_for(paths.size(), std::clamp<size_t>(paths.size() / 16, 2, 128),
+                 [&](size_t i) { try_ahead([&] { sources_.read(*paths[i].first); }); });
+  }
 }
 
-void InputSources::keep_frozen() {
-  std::call_once(kept_, [this] {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [patterns, frozen] : frozen_) {
-      const Tree& tree = *frozen.files.tree;
-      parallel_for(has_later_steps_ ? tree.size() : 0, 128, [&](size_t i) {
-        if (tree[i].content.size > 0) {
-          context_.store.put_copy(context_.workspace.on_disk(tree[i].path), tree[i].content.digest);
-        }
-      });
+void InputSources::keep_readable(const std::vector<SourcePattern>& patterns) {
+  git_files_.get();
+  const Frozen& readable = frozen(patterns);
+  const std::lock_guard lock(keeping_mutex_);
+  if (!has_later_steps_ || std::exchange(readable.is_kept, true)) {
+    return;
+  }
+  const Tree& tree = *readable.files.tree;
+  parallel_for(tree.size(), 128, [&](size_t i) {
+    if (tree[i].content.size > 0) {
+      try_ahead(
+          [&] { context_.store.put_copy(context_.workspace.on_disk(tree[i].path), tree[i].content.digest); });
     }
   });
+}
+
+void InputSources::keep(std::span<const Target* const> targets) {
+  const auto paths = declared_paths(targets);
+  parallel_for(paths.size(), 64,
+               [&](size_t i) { try_ahead([&] { sources_.keep(*paths[i].first, paths[i].second); }); });
+  for (const Target* target : targets) {
+    if (const Target& step = step_of(*target); !step.read_patterns.empty()) {
+      try_ahead([&] { keep_readable(step.read_patterns); });
+    }
+  }
+  context_.history.repository_state();
+}
+
+void InputSources::restore(Job& job, bool has_changed) {
+  sources_.restore(job, has_changed);
+  if (job.action.readable) {
+    job.git_files = git_files_.get();
+  }
 }
 
 /// The answer is a digest of all that `read` returns.
@@ -123,33 +161,22 @@ auto InputReader::record(Kind kind, const std::string& subject, const Read& read
   return found;
 }
 
-InputReader::OwnFile InputReader::own_file(const std::string& path) {
-  const Workspace& workspace = context_.workspace;
-  const bool is_plain = workspace.tracked_at(path).empty();
+const OwnFile& InputReader::own_file(const std::string& path) {
+  const bool is_plain = context_.workspace.tracked_at(path).empty();
   RecordedRead& recorded = reads_.emplace_back(RecordedRead{is_plain ? Kind::Source : Kind::Tracked, path});
-  LocalFile local{workspace.on_disk(path), {}, false};
-  local.scan = sources_.recent_scan(local.path, afresh_,
-                                    [&] { return scan_source(local.path, context_.store.digests()); });
-  if (is_within(local.path, workspace.state_folder() + "/modules")) {
-    refuse_lfs_pointers(local, path);
-  }
-  DataSources::Resolved resolved = context_.data.resolve(path, local.scan);
-  if (resolved.content.kind == Content::Kind::None) {
-    throw failure(resolved.has_absent_part
-                      ? fmt::format("{} has no {}", workspace.tracked_at(path).at(0)->text(), printable(path))
-                      : printable(local.path) + " is gone, or is a link to nothing");
-  }
-  recorded.answer = answer_for(resolved.content);
+  const OwnFile& file = sources_.sources_.read(path);
+  recorded.answer = answer_for(file.content);
   if (!is_plain) {
-    recorded.answer += Digest::of(encode(resolved.versions));
+    recorded.answer += Digest::of(encode(file.data_versions));
   }
-  return {resolved.content, resolved.has_absent_part ? LocalFile{local.path} : std::move(local),
-          std::move(resolved.versions)};
+  return file;
 }
 
-std::string InputReader::text(const std::string& path) {
-  std::optional<std::string> text = WorkspaceReader(context_.workspace, reads_).text(path);
-  return text ? std::move(*text) : throw failure("cannot read " + printable(path));
+const std::string& InputReader::notebook(const std::string& path) {
+  RecordedRead& recorded = reads_.emplace_back(RecordedRead{Kind::Text, path});
+  const std::string& text = sources_.notebook(path);
+  recorded.answer = Digest::of(text);
+  return text;
 }
 
 const ReadableFiles& InputReader::readable(const std::vector<SourcePattern>& patterns) {

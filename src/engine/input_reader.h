@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "engine/build_context.h"
+#include "engine/frozen_git.h"
+#include "engine/frozen_sources.h"
 #include "engine/readable_files.h"
 #include "workspace/declarations/package_set.h"
 
@@ -18,11 +20,15 @@ class InputSources {
   InputSources(const BuildContext& context, RegisteredResults registered)
       : context_(context), registered_(std::move(registered)) {}
 
-  /// Takes the workspace as it is now for all the observed steps of a graph.
+  /// Reads the files of a graph's targets as they are now. It copies nothing.
   void freeze(const Graph& graph);
 
-  /// Stores those files, so that an edit cannot take them from a later step. Call it before a step runs.
-  void keep_frozen();
+  /// Stores the files of targets that may run, so that an edit cannot take them away. A file that cannot be
+  /// kept fails only the step that needs it.
+  void keep(std::span<const Target* const> targets);
+
+  /// Gives a job that is about to run its files, and git's, as they were. See FrozenSources::restore.
+  void restore(Job& job, bool has_changed);
 
  private:
   friend class InputReader;
@@ -30,44 +36,42 @@ class InputSources {
   struct Frozen {
     ReadableFiles files;
     Digest digest;
+    mutable bool is_kept = false;
   };
 
   /// The first scan stands for the whole build.
   const Frozen& frozen(const std::vector<SourcePattern>& patterns);
   std::vector<MadePlace> places_in(const std::string& package);
-
-  /// A folder that many targets read is scanned once in a second, unless `afresh`.
-  Scan recent_scan(const std::string& name, bool afresh, const std::function<Scan()>& scan);
+  const std::string& notebook(const std::string& path);
+  void keep_readable(const std::vector<SourcePattern>& patterns);
 
   const BuildContext& context_;
   RegisteredResults registered_;
   Lazy<GitIgnore> git_{[this] { return GitIgnore(context_.workspace.root); }};
-  std::atomic<bool> has_scans_ = false;
+  FrozenSources sources_{context_, git_};
+  Lazy<std::vector<Named<std::string>>> git_files_{[this] {
+    return freeze_git_files(context_.workspace.root, context_.history.repository_state(),
+                            context_.store.scratch_path());
+  }};
   std::mutex mutex_;
-  std::map<std::string, std::pair<Scan, double>> scans_;  ///< With when each was made.
-  std::map<std::string, Frozen> frozen_;                  ///< By their encoded patterns.
+  std::map<std::string, Frozen> frozen_;  ///< By their encoded patterns.
+  std::map<std::string, std::string> notebooks_;
   std::mutex packages_mutex_;
   std::optional<PackageSet> packages_;
   bool has_later_steps_ = false;
-  std::once_flag kept_;
+  std::mutex keeping_mutex_;  ///< For `is_kept`.
 };
 
 /// The only way in which an action learns of the world. Each method records its read, even one that throws,
 /// so a new kind of input reaches unchanged packages and `--watch` by being read here.
 class InputReader {
  public:
-  InputReader(InputSources& sources, RecordedReads& reads, bool afresh = false)
-      : sources_(sources), context_(sources.context_), reads_(reads), afresh_(afresh) {}
-
-  struct OwnFile {
-    Content content;
-    LocalFile local;
-    std::vector<Named<std::string>> data_versions;
-  };
+  InputReader(InputSources& sources, RecordedReads& reads)
+      : sources_(sources), context_(sources.context_), reads_(reads) {}
 
   /// A file or folder of the user's, by its path from the root. Throws if it is gone.
-  OwnFile own_file(const std::string& path);
-  std::string text(const std::string& path);
+  const OwnFile& own_file(const std::string& path);
+  const std::string& notebook(const std::string& path);
   const ReadableFiles& readable(const std::vector<SourcePattern>& patterns);
   /// The caller's variables whose names match.
   std::vector<Named<std::string>> variables(const std::string& pattern);
@@ -87,7 +91,6 @@ class InputReader {
   InputSources& sources_;
   const BuildContext& context_;
   RecordedReads& reads_;
-  bool afresh_;
 };
 
 }  // namespace mlbuild

@@ -170,8 +170,7 @@ Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
   record.started_ms = std::min(
       record.started_ms, context_.clock.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
   if (outcome.workspace_inputs && record.git.state == "clean" &&
-      (outcome.shown ||
-       !context_.history.commit_has(record.git.commit, code_read(*outcome.workspace_inputs, job)))) {
+      (outcome.shown || !context_.history.commit_has(code_read(*outcome.workspace_inputs, job)))) {
     record.git.state = "dirty";
   }
   if (outcome.workspace_inputs && !context_.workspace.tracked().empty()) {
@@ -266,7 +265,7 @@ Strings Runner::record_union(const Target& target, const Job& job, const Platfor
   sign(&target, job, record);
   add_facts(job.action, platform, record.facts);
   if (details.workspace_inputs && record.git.state == "clean" &&
-      !context_.history.commit_has(record.git.commit, code_read(*details.workspace_inputs, job))) {
+      !context_.history.commit_has(code_read(*details.workspace_inputs, job))) {
     record.git.state = "dirty";
   }
   if (record.result.log) {

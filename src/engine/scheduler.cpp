@@ -147,7 +147,9 @@ void Scheduler::check(Node& node, Lock& lock) {
   wake_another_thread();
   lock.unlock();
   examine(node);
-  if (!node.pending) {
+  if (node.pending) {
+    keep_sources_from(node);
+  } else {
     announce(node);
   }
   lock.lock();
@@ -179,6 +181,22 @@ void Scheduler::examine(Node& node) {
   } else if (!stopping()) {
     node.pending = builder_.check(task_of(node));
   }
+}
+
+/// Keeps the sources of a stale target and of all that follows it. A build with nothing to do copies nothing.
+void Scheduler::keep_sources_from(Node& stale) {
+  std::vector<const Target*> targets;
+  Lock lock(mutex_);
+  for (std::vector<Node*> next{&stale}; !next.empty();) {
+    Node& node = *next.back();
+    next.pop_back();
+    if (!std::exchange(node.may_run, true)) {
+      targets.push_back(node.report->target);
+      next.insert(next.end(), node.dependents.begin(), node.dependents.end());
+    }
+  }
+  lock.unlock();
+  builder_.stages().actions.inputs().keep(targets);
 }
 
 void Scheduler::queue_to_run(Node& node) {

@@ -35,6 +35,7 @@ class Scheduler {
     bool forced = false;
     bool requested = false;
     bool done = false;
+    bool may_run = false;                   ///< It, or something before it, is stale.
     const TargetReport* blocker = nullptr;  ///< A dependency that cannot be used.
     size_t order = 0;
     double chain_seconds = 0;  ///< How long it and what must follow it took last time.
@@ -64,6 +65,7 @@ class Scheduler {
   void wake_another_thread();
   void check(Node& node, Lock& lock);
   void examine(Node& node);
+  void keep_sources_from(Node& stale);
   CpuShare cpu_share_in(ResourcePool& pool) const;
   void run(Node& node, Lock& lock);
   void expand(Node& node, Lock& lock);

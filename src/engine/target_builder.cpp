@@ -17,9 +17,6 @@
 namespace mlbuild {
 namespace {
 
-/// After a longer wait, for resources or for another build, the sources are read again.
-constexpr double kFreshSeconds = 1;
-
 /// Warns in the report of edits that may break the step.
 void require_only_edits(const Changes& changes, TargetReport& report) {
   Strings others;
@@ -69,7 +66,8 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
       return nullptr;
     }
     Executor& executor = context_.executors.for_target(*report.target);
-    PendingJob pending{describe(task, executor, false), executor, context_.clock.steady_seconds()};
+    PendingJob pending{
+        stages_.actions.describe(*report.target, executor.platform(), task.built, report.reads), executor};
     Lookup lookup = context_.options.mode == BuildMode::Check
                         ? Lookup()
                         : look_up(task, pending, is_dry_run ? Query::Depth::DryRun : Query::Depth::Quick);
@@ -92,56 +90,26 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
 }
 
 void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gpus, CpuShare cpu_share) {
+  pending.job.gpus = gpus;
+  pending.job.cpu_share = cpu_share;
   try {
-    for (int false_starts = 0;;) {
+    const FileLock held = lock(task, pending.job);
+    for (int false_starts = 1;; ++false_starts) {
       try {
-        pending.job.gpus = gpus;
-        pending.job.cpu_share = cpu_share;
-        if (run_if_current(task, pending)) {
-          return;
+        if (const std::optional<Plan> plan = decide(task, pending)) {
+          execute(task, pending, *plan);
         }
+        return;
       } catch (const SourceChanged&) {
-        task.report.source_changed = pending.is_from_expansion();
-        if (task.report.source_changed) {
-          return;
-        }
-        if (++false_starts == SourceChanged::kMostFalseStarts) {
+        if (false_starts == SourceChanged::kMostFalseStarts) {
           throw;
         }
+        stages_.actions.inputs().restore(pending.job, true);
       }
-      pending.job = describe(task, pending.executor, true);
-      pending.described_at = context_.clock.steady_seconds();
     }
   } catch (const std::exception&) {
     report_exception(task.report);
   }
-}
-
-/// Says no, and runs nothing, if the job was described too long ago.
-bool TargetBuilder::run_if_current(const Task& task, PendingJob& pending) {
-  const auto is_older_than = [&](double seconds) {
-    return pending.described_at && context_.clock.steady_seconds() > *pending.described_at + seconds;
-  };
-  if (is_older_than(kFreshSeconds)) {
-    return false;
-  }
-  const FileLock held = lock(task, pending.job);
-  const bool waited_long = is_older_than(2 * kFreshSeconds);
-  const std::optional<Plan> plan = decide(task, pending);
-  // Staging notices an edit to a file that it copies, but not to one that it mounts.
-  if (plan && !plan->expected && waited_long && may_be_mounted(pending.job)) {
-    return false;
-  }
-  if (plan) {
-    execute(task, pending, *plan);
-  }
-  return true;
-}
-
-Job TargetBuilder::describe(const Task& task, Executor& executor, bool afresh) {
-  task.report.reads.clear();
-  return stages_.actions.describe(*task.report.target, executor.platform(), task.built, task.report.reads,
-                                  afresh);
 }
 
 FileLock TargetBuilder::lock(const Task& task, const Job& job) {
@@ -180,7 +148,7 @@ Lookup TargetBuilder::look_up(const Task& task, const PendingJob& pending, Query
   report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
   std::ranges::move(lookup.notes, std::back_inserter(report.reasons));
   report.warnings.clear();
-  if (pending.is_from_expansion()) {
+  if (pending.is_from_expansion) {
     report.facts = lookup.hit->record.facts;
   }
   if (!is_dry_run) {
@@ -231,7 +199,7 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
     Run run = stages_.runner.execute(job, pending.executor, report);
     const Result result = run.record.result;
     const Needs needs = run.outcome.needs;
-    if (pending.is_from_expansion()) {
+    if (pending.is_from_expansion) {
       report.facts = run.record.facts;
     }
     conclude(task, plan, run);

@@ -21,11 +21,7 @@ struct Task {
 struct PendingJob {
   Job job;
   Executor& executor;
-
-  /// On the steady clock. Nothing for a job that an expansion made, which only that can describe again.
-  std::optional<double> described_at;
-
-  bool is_from_expansion() const { return !described_at; }
+  bool is_from_expansion = false;
 };
 
 /// Brings one target up to date in three steps: decide, execute, commit. Thread-safe.
@@ -51,8 +47,6 @@ class TargetBuilder {
   void run(const Task& task, PendingJob& pending, const Strings& gpus, CpuShare cpu_share);
 
   // The single steps, which expansions use too. They do throw.
-
-  Job describe(const Task& task, Executor& executor, bool afresh);
 
   /// Keeps other builds of the same snapshot from running the job meanwhile.
   FileLock lock(const Task& task, const Job& job);
@@ -83,7 +77,6 @@ class TargetBuilder {
   const Stages& stages() const { return stages_; }
 
  private:
-  bool run_if_current(const Task& task, PendingJob& pending);
   void execute(const Task& task, PendingJob& pending, const Plan& plan);
   void conclude(const Task& task, const Plan& plan, Run& run);
   void accept_edits(const Task& task, const PendingJob& pending);

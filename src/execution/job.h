@@ -71,6 +71,9 @@ struct Job {
   /// The entries, by their paths from the root, of the version of a tracked path that is not on the disk.
   std::function<Tree(const std::string&)> absent_data;
 
+  /// By their paths, the files that stand for those of git which a commit or a checkout changes.
+  std::vector<Named<std::string>> git_files;
+
   /// The discovery run of `mlbuild add`, whose step may write over its inputs.
   bool is_discovery = false;
   bool refuses_input = false;  ///< The step is stopped if it reads standard input.
@@ -146,7 +149,7 @@ class JobListener {
   virtual void notice(const std::string& text) = 0;
 };
 
-/// A source is no longer as the action describes it. Nothing has run, so it can be described again.
+/// A source is no longer as the action describes it. Nothing has run, so it can start again on a copy.
 class SourceChanged : public Error {
  public:
   static constexpr int kMostFalseStarts = 5;

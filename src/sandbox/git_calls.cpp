@@ -48,4 +48,26 @@ GitCalls::Use GitCalls::use_of(uint32_t thread) {
   return known->second;
 }
 
+std::optional<Descriptor> file_for_git(const std::string& origin, bool follows, GitCalls::Use use,
+                                       const SandboxSpec& spec, const HostRoot& host) {
+  // Libraries such as GitPython read these without running git.
+  if (const Named<std::string>* frozen = find_named(spec.git_files, origin);
+      frozen != nullptr && use != GitCalls::Use::Files) {
+    return host.find(frozen->value);
+  }
+  if (origin.empty() || use != GitCalls::Use::State) {
+    return std::nullopt;
+  }
+  Descriptor original = host.find(origin, follows);
+  const bool is_edited = !original || status_of(original).changed_ns > spec.view.frozen_ns;
+  if (is_edited && is_within(origin, spec.workspace) && !contains(origin + "/", "/.git/")) {
+    const std::string below(path_below(origin, spec.workspace));
+    Descriptor copy = try_open(join_path(spec.work_tree, below), O_PATH | O_NOFOLLOW);
+    if (copy && status_of(copy).is_file() && spec.view.lazy_top(below) == nullptr) {
+      return copy;
+    }
+  }
+  return original;
+}
+
 }  // namespace mlbuild

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_map>
+
+#include "sandbox/host_root.h"
+#include "sandbox/sandbox_spec.h"
 
 namespace mlbuild {
 
@@ -22,5 +26,10 @@ class GitCalls {
   bool has_started_ = false;
   std::unordered_map<uint32_t, Use> uses_;
 };
+
+/// What is given for the host's path `origin` to a process that asks for the repository's state: the file as
+/// it was when the build began. Nothing if the call is an ordinary use of the path.
+std::optional<Descriptor> file_for_git(const std::string& origin, bool follows, GitCalls::Use use,
+                                       const SandboxSpec& spec, const HostRoot& host);
 
 }  // namespace mlbuild

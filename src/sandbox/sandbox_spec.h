@@ -130,7 +130,8 @@ struct SandboxSpec {
   std::vector<Mirror> mirrors;  ///< The innermost first.
   std::string outside;  ///< If set, the folder that backs the holes in `host`, which can then be written to.
   Strings withheld;     ///< The caller's variables that the step would get if it named them.
-  bool refuses_input = false;  ///< To read standard input stops the step.
+  bool refuses_input = false;                 ///< To read standard input stops the step.
+  std::vector<Named<std::string>> git_files;  ///< As the job has them.
 
   /// Whether the step finds the workspace at its path on the host too.
   bool binds_workspace() const { return !outside.empty() && !workspace.empty(); }
@@ -162,7 +163,7 @@ struct SandboxSpec {
                     self.output_tree, self.watched_tree, self.checkpoint, self.durable_digests, self.image,
                     self.peers, self.scratch, self.notes_all_missing, self.workspace, self.work_tree,
                     self.workspace_name, self.view, self.mirrors, self.outside, self.withheld,
-                    self.refuses_input);
+                    self.refuses_input, self.git_files);
   }
 };
 

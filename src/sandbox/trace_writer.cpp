@@ -199,11 +199,11 @@ void TraceWriter::change(const std::string& spelled, Access::Kind kind, Intent i
 
 std::optional<Descriptor> TraceWriter::original_for_git(const std::string& path, bool follows,
                                                         uint32_t process) {
-  if (!mirrors_ || spec_.workspace.empty() || git_.use_of(process) != GitCalls::Use::State) {
+  const GitCalls::Use use = git_.use_of(process);
+  if (!mirrors_ || spec_.workspace.empty() || (use != GitCalls::Use::State && !contains(path, "/.git/"))) {
     return std::nullopt;
   }
-  const std::string origin = mirrors_->origin_of(normal_path(path));
-  return origin.empty() ? std::nullopt : std::optional(host_.find(origin, follows));
+  return file_for_git(mirrors_->origin_of(normal_path(path)), follows, use, spec_, host_);
 }
 
 void TraceWriter::follow_links_in(const std::string& path) {

@@ -32,6 +32,10 @@ Error hidden_file(const Refusal& refusal, const Action& action, const std::strin
 
 }  // namespace
 
+Error changed_since_build_began(const std::string& path) {
+  return failure(printable(path) + " has changed since the build began, and the step uses it", "build again");
+}
+
 Error explain(const Refusal& refusal, const Job& job, const std::string& root, Outcome& outcome) {
   const std::string path = printable(refusal.path);
   switch (refusal.kind) {
@@ -44,7 +48,7 @@ Error explain(const Refusal& refusal, const Job& job, const std::string& root, O
                       job.action.label, refusal.detail,
                       quote("!" + relative_path(refusal.path, job.action.package))));
     case Refusal::Kind::Changed:
-      return failure(path + " has changed since the build began, and the step uses it", "build again");
+      return changed_since_build_began(refusal.path);
     case Refusal::Kind::Elsewhere:
       outcome.needs.files.push_back(refusal.path);
       return failure(fmt::format("it needs {}, which is not on its machine", path));

@@ -9,4 +9,7 @@ namespace mlbuild {
 /// needs.
 Error explain(const Refusal& refusal, const Job& job, const std::string& root, Outcome& outcome);
 
+/// For a file of which the build has no copy.
+Error changed_since_build_began(const std::string& path);
+
 }  // namespace mlbuild

@@ -183,6 +183,7 @@ class SpecBuilder {
       return;
     }
     spec_.refuses_input = job_.refuses_input;
+    spec_.git_files = job_.git_files;
     for (const std::string& path : staged.snapshot->changed()) {
       spec_.view.lazy.push_back({path, {Content::Kind::File}, ""});
       spec_.view.made.push_back({path, "", {}});

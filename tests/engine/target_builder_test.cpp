@@ -58,36 +58,22 @@ TEST_CASE("a step that is done is not retried because of what goes wrong afterwa
   CHECK_MENTIONS(join(fake.report("a").hints, "\n"), "its outputs are stored");
 }
 
-TEST_CASE("a step is described again after a long wait, and not after a short one") {
-  for (const double wait : {0.5, 60.0}) {
-    INFO(wait);
-    FakeBuild fake;
-    fake.write("in", "old");
-    fake.declare(fake_step("a") + fake_step("b", "srcs = ['in']"));
-    fake.machine.on_run = [&](const Job& /*job*/, Outcome& /*outcome*/) {
-      fake.write("in", "newer");
-      fake.clock.advance(wait);
-    };
-    REQUIRE(fake.build() == "a b");
-    CHECK(fake.machine.jobs[1].action.files.at(0).content.digest == Digest::of(wait > 1 ? "newer" : "old"));
-  }
-}
-
-TEST_CASE("a source that changes as its step starts is read again, and the false start leaves no run") {
+TEST_CASE("a source that changes as its step starts is given as a copy, and the false start leaves no run") {
   FakeBuild fake;
   fake.write("in", "old");
   fake.declare(fake_step("a", "srcs = ['in']"));
-  fake.machine.on_run = [&](const Job& /*job*/, Outcome& /*outcome*/) {
+  std::string given;
+  fake.machine.on_run = [&](const Job& job, Outcome& /*outcome*/) {
     if (fake.machine.jobs.size() == 1) {
       fake.write("in", "newer");
       throw SourceChanged("in");
     }
+    given = read_file(job.local.at(0).path);
   };
   REQUIRE(fake.build() == "a a");
+  CHECK(given == "old");
   REQUIRE(fake.runs.size() == 1);
-  CHECK(fake.runs[0].inputs.at(0).content.digest == Digest::of("newer"));
-  CHECK(fake.store().results(fake.machine.jobs[0].key).empty());
-  CHECK(fake.build() == "");
+  CHECK(fake.runs[0].inputs.at(0).content.digest == Digest::of("old"));
 }
 
 TEST_CASE("a source that never stops changing fails its step") {

@@ -25,19 +25,10 @@ class EachShare : public Expansion {
       : builder_(builder), task_(task), whole_(std::move(whole)) {}
 
   std::vector<Child> next(const std::vector<const TargetReport*>& finished) override {
-    const size_t ran_before = ran_;
     const bool goes_on = take_reports(finished);
     throw_if_interrupted();
     if (!goes_on) {
       return {};
-    }
-    if (std::ranges::any_of(finished, &TargetReport::source_changed)) {
-      false_starts_ = ran_ > ran_before ? 0 : false_starts_ + 1;
-      if (false_starts_ == SourceChanged::kMostFalseStarts) {
-        throw failure("its sources kept changing as its shares were about to start");
-      }
-      whole_->job = builder_.describe(task_, whole_->executor, true);
-      shares_.reset();
     }
     if (!shares_ && !start()) {
       return {};
@@ -121,7 +112,7 @@ class EachShare : public Expansion {
     done_ = shares_->size() - stale_.size();
   }
 
-  PendingJob job_of(size_t share) const { return {shares_->job(share), whole_->executor}; }
+  PendingJob job_of(size_t share) const { return {shares_->job(share), whole_->executor, true}; }
 
   Target target_of(size_t share) const {
     Target target = share_target_;
@@ -152,7 +143,7 @@ class EachShare : public Expansion {
             fmt::format("{} failed:\n{}", printable(share.label), try_read_file(share.log_path).value_or(""));
         first_failure_ = fmt::format("{}: {}", shares_->files_text(batch_[i]), share.error);
       }
-      stopped = stopped || (share.status == Status::Skipped && !share.source_changed);
+      stopped = stopped || share.status == Status::Skipped;
       if (share.usable) {
         results_[batch_[i]] = share.result.value();
       }
@@ -272,7 +263,6 @@ class EachShare : public Expansion {
   size_t failed_ = 0;
   std::string failure_log_;
   std::string first_failure_;
-  int false_starts_ = 0;
   bool is_reusable_ = true;
 };
 

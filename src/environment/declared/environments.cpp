@@ -78,16 +78,28 @@ std::string name_in_lock(const std::vector<EnvironmentPart>& parts) {
   return recipe_name(parts) + (machine == "x86_64" ? "" : " on " + machine);
 }
 
+Content build_context_of(const Recipe& recipe, Store& store) {
+  return recipe.image_kind == Kind::Dockerfile
+             ? scan_source(std::string(parent_path(recipe.image)), store.digests()).content
+             : Content();
+}
+
 }  // namespace
 
-void Environments::check(const std::vector<EnvironmentPart>& parts) {
+const Environments::Frozen& Environments::frozen(const std::vector<EnvironmentPart>& parts) {
   const std::lock_guard lock(mutex_);
-  if (checked_.insert(recipe_name(parts)).second) {
-    read_recipe(parts, site_.on_disk, site_.top);
+  const std::string name = recipe_name(parts);
+  if (!frozen_.contains(name)) {
+    const Recipe recipe = read_recipe(parts, site_.on_disk, site_.top);
+    frozen_[name] = {recipe, build_context_of(recipe, store_)};
   }
+  return frozen_.at(name);
 }
 
 void Environments::announce(const Recipe& recipe, std::string_view doing) {
+  if (before_work) {
+    before_work();
+  }
   announce_activity(fmt::format("{} the environment {}", doing, printable(recipe.name)));
   const std::lock_guard lock(mutex_);
   made_.push_back(recipe.name);
@@ -120,6 +132,11 @@ std::string Environments::pin_built_image(const Recipe& recipe, const Content& c
     if (site_.pins->mode == Lockfile::Mode::Look) {
       throw UnknownInDryRun(printable(recipe.name) + " has to be built");
     }
+    if (build_context_of(recipe, store_) != context) {
+      throw failure(printable(parent_path(recipe.image)) + " has changed since the build began, and " +
+                        printable(recipe.name) + " is built from it",
+                    "build again");
+    }
     announce(recipe, "building");
     digest = pin_image(recipe, false, store_);
     unpack_image(recipe, digest, store_);
@@ -132,7 +149,8 @@ std::string Environments::pin_built_image(const Recipe& recipe, const Content& c
 PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& parts) {
   const Lockfile& file = *site_.pins;
   const std::string name = name_in_lock(parts);
-  const Recipe recipe = read_recipe(parts, site_.on_disk, site_.top);
+  const Recipe& recipe = frozen(parts).recipe;
+  const Content& context = frozen(parts).context;
   const bool is_built = recipe.image_kind == Kind::Dockerfile;
   const bool wants_packages = !recipe.conda.empty() || !recipe.pip.empty() || recipe.image.empty();
   // Another build may be solving the same, and its pins are then there.
@@ -144,9 +162,7 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
   if (recipe.image_kind == Kind::ImageFile) {
     asks.push_back("image file " + scan_source(recipe.image, store_.digests()).content.digest.hex());
   }
-  Content context;
   if (is_built) {
-    context = scan_source(std::string(parent_path(recipe.image)), store_.digests()).content;
     // What pip must add depends on what the image has.
     asks.push_back("build context " + context.digest.hex());
   }

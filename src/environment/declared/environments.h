@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 
 #include "environment/declared/packages.h"
 #include "environment/declared/recipe_files.h"
@@ -26,8 +25,11 @@ class Environments {
   Environments(Store& store, Site site, ImageRunner run_in_image)
       : store_(store), site_(std::move(site)), run_in_image_(std::move(run_in_image)) {}
 
-  /// Throws the faults of its files.
-  void check(const std::vector<EnvironmentPart>& parts);
+  /// Called before an environment is solved, built or installed, which may take minutes.
+  std::function<void()> before_work;
+
+  /// Throws the faults of its files. What they say now stands for the whole build.
+  void check(const std::vector<EnvironmentPart>& parts) { frozen(parts); }
 
   /// From the lock file. What it lacks is solved, which installs it, and is added to it.
   std::shared_ptr<const PinnedEnvironment> pin(const std::vector<EnvironmentPart>& parts);
@@ -42,6 +44,12 @@ class Environments {
   bool was_made(const PinnedEnvironment& environment);
 
  private:
+  struct Frozen {
+    Recipe recipe;
+    Content context;  ///< Of a Dockerfile.
+  };
+
+  const Frozen& frozen(const std::vector<EnvironmentPart>& parts);
   PinnedEnvironment resolve(const std::vector<EnvironmentPart>& parts);
   std::string pin_built_image(const Recipe& recipe, const Content& context);
   std::string install_packages(const Recipe& recipe, const InstalledEnvironment& image,
@@ -53,7 +61,7 @@ class Environments {
   ImageRunner run_in_image_;
   std::mutex mutex_;
   std::map<std::string, std::shared_future<std::shared_ptr<const PinnedEnvironment>>> pinned_;
-  std::set<std::string> checked_;
+  std::map<std::string, Frozen> frozen_;
   Strings made_;
 };
 

@@ -18,11 +18,6 @@
 namespace mlbuild {
 namespace {
 
-constexpr uint64_t kLargestCopiedFile = kMiB;
-constexpr uint64_t kCopiedBytesForStep = 64 * kMiB;
-constexpr size_t kLargestCopiedSourceFolder = 4096;
-constexpr size_t kLargestCopiedInputFolder = 256;
-
 /// Each mount costs time, and the kernel allows 100,000. Past these, files are copied, and a step can
 /// edit its copies.
 constexpr size_t kMostMountedFiles = 20'000;
@@ -417,16 +412,6 @@ void keep_small_inputs(const Job& job, Store& store) {
       }
     }
   }
-}
-
-bool may_be_mounted(const Job& job) {
-  for (size_t i = 0; i < job.local.size(); ++i) {
-    const Scan& scan = job.local[i].scan;
-    if (scan.content.size > kLargestCopiedFile || (scan.tree && is_large(job.action.files[i], *scan.tree))) {
-      return true;
-    }
-  }
-  return false;
 }
 
 }  // namespace mlbuild

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/units.h"
 #include "execution/job.h"
 #include "sandbox/sandbox_spec.h"
 #include "store/store.h"
@@ -10,6 +11,12 @@
 #include "worker/staging/staged_files.h"
 
 namespace mlbuild {
+
+// Past these, the user's files are large: they are mounted where that can be done, and are not stored.
+constexpr uint64_t kLargestCopiedFile = kMiB;
+constexpr uint64_t kCopiedBytesForStep = 64 * kMiB;
+constexpr size_t kLargestCopiedSourceFolder = 4096;
+constexpr size_t kLargestCopiedInputFolder = 256;
 
 // The parts of a step's folder. The tree of sources is one level down, for an input `at = "../data"`.
 constexpr std::string_view kWorkTree = "work/ws";
@@ -64,8 +71,5 @@ void keep_sources(const Job& job, Store& store);
 
 /// Stores the small ones among the user's own inputs, as `stage` does.
 void keep_small_inputs(const Job& job, Store& store);
-
-/// Whether `stage` might leave some of the user's files in place.
-bool may_be_mounted(const Job& job);
 
 }  // namespace mlbuild

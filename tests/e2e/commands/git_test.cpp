@@ -236,7 +236,7 @@ TEST_CASE("a run is judged by the code that it got, whatever is edited during th
     ws.shell("sed -i s/committed/edited/ BUILD.toml");
     Process build = ws.start({"//:a"});
     pause.wait_until_reached();
-    ws.shell("git checkout -q BUILD.toml; sleep 1.1");
+    ws.shell("git checkout -q BUILD.toml");
     CHECK(pause.finish(build).status == 0);
     CHECK(ws.output("a/out") == "edited\n");
     CHECK(state_of_last_run(ws) == "dirty");
