@@ -29,7 +29,7 @@ class Views {
     }
   }
 
-  ObservedInputs inputs;
+  ObservedInputs inputs{{ObservedInput::Kind::Variable}};  ///< The variables are the same in both.
   Tree before;
   Tree now;
 

@@ -14,6 +14,7 @@
 #include "cache/workspace_inputs.h"
 #include "cache/workspace_use.h"
 #include "os/process/program.h"
+#include "cache/variable_inputs.h"
 
 namespace mlbuild {
 
@@ -76,7 +77,11 @@ Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& jo
   std::vector<Edit> edits;
   const std::shared_ptr<const Tree> shown = tree_shown(job, inputs);
   const Tree& tree = *shown;
-  Validity validity{changed_variables_of(inputs, tree, job, store_)};
+  Validity validity{changed_variables(inputs, job)};
+  if (predates_outside_files(inputs)) {
+    validity.changes.push_back({.subject = Change::Subject::Observed,
+                                .text = "it last ran when steps saw no variables or outside files"});
+  }
   for (ChangedInput& changed : changed_inputs(inputs, tree)) {
     const TreeEntry* entry = find_entry(tree, changed.input->name);
     CodeUse use = is_code(*changed.input) ? CodeUse::parse(changed.input->detail) : CodeUse();

@@ -54,15 +54,12 @@ WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, in
   return use;
 }
 
-Changes changed_variables_of(const ObservedInputs& inputs, const Tree& tree, const Job& job,
-                             const Store& store) {
-  if (job.view.variables.empty() ||
-      std::ranges::count(inputs, ObservedInput::Kind::Variable, &ObservedInput::kind) > 0) {
-    return changed_variables(inputs, job);
-  }
-  // A stored result that names none is from when steps were given none.
-  const Job given_none{.action = job.action};
-  return changed_variables(variable_inputs(variables_named(inputs, tree, job, store), given_none), job);
+ObservedInputs named_variable_inputs(const ObservedInputs& inputs, const Job& job, const Store& store) {
+  return variable_inputs(variables_named(inputs, *tree_shown(job, inputs), job, store), job);
+}
+
+bool predates_outside_files(const ObservedInputs& inputs) {
+  return std::ranges::count(inputs, ObservedInput::Kind::Variable, &ObservedInput::kind) == 0;
 }
 
 ObservedInputs with_present_states(ObservedInputs inputs, const Job& job) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "environment/host/access.h"
-#include "evidence/change.h"
 #include "execution/outcome.h"
 
 namespace mlbuild {
@@ -19,9 +18,12 @@ struct WorkspaceUse {
 WorkspaceUse workspace_use(const Job& job, const Trace& trace, bool complete, int64_t since_ns,
                            const std::string& copy, Store& store);
 
-/// How the variables among the inputs differ in a job, which shows `tree`.
-Changes changed_variables_of(const ObservedInputs& inputs, const Tree& tree, const Job& job,
-                             const Store& store);
+/// The variables that the command and the stored files among the inputs name, as the job has them.
+ObservedInputs named_variable_inputs(const ObservedInputs& inputs, const Job& job, const Store& store);
+
+/// Whether the inputs are from a release that showed a step no variables and nothing outside the workspace,
+/// and did not record what it sought there. Later ones always have an input for the unset variables.
+bool predates_outside_files(const ObservedInputs& inputs);
 
 /// The inputs with the states that they have in the job. Sorted.
 ObservedInputs with_present_states(ObservedInputs inputs, const Job& job);

@@ -46,6 +46,12 @@ RegisteredResults registered_results(const Workspace& workspace, Engine& engine)
   };
 }
 
+BuildStart build_start(const Arguments& arguments) {
+  const Strings words = Masker(credential_variables(Variables::of_process().all())).words(arguments.words);
+  return {"mlbuild " + join(transformed(words, shell_word), " "), arguments.value("--experiment").value_or(""),
+          unix_milliseconds()};
+}
+
 BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
                            const Arguments& arguments)
     : arguments_(arguments),
@@ -61,9 +67,7 @@ BuildSummary BuildSession::build(const Graph& graph) {
     terminal_.only_count_cached();
   }
   if (!dry_run_) {
-    const Strings words = Masker(credential_variables(Variables::of_process().all())).words(arguments_.words);
-    history_.begin({"mlbuild " + join(transformed(words, shell_word), " "),
-                    arguments_.value("--experiment").value_or(""), unix_milliseconds()});
+    history_.begin(build_start(arguments_));
     if (on_numbered) {
       on_numbered(history_.recorder().number());
     }

@@ -30,6 +30,9 @@ struct BuildSummary {
 /// Gets registered versions through the engine, which may still be under construction.
 RegisteredResults registered_results(const Workspace& workspace, Engine& engine);
 
+/// What the lineage records of a build that this command line starts now.
+BuildStart build_start(const Arguments& arguments);
+
 /// One build, wired to the terminal and the lineage.
 class BuildSession {
  public:

@@ -186,6 +186,22 @@ DiscoveryRun Engine::discover(const Target& target, bool refuses_input, JobListe
   }
 }
 
+void Engine::record_stopped(const Target& target, const DiscoveryRun& discovery) {
+  // It was offered the outputs of all other targets, and its record names those that it used.
+  Job job = discovery.job;
+  std::erase_if(job.action.inputs, [&](const ActionInput& input) {
+    const auto uses_it = [&](const Access& access) {
+      return access.in_workspace && is_within(access.path, input.at);
+    };
+    return std::ranges::none_of(discovery.step->trace, uses_it);
+  });
+  std::erase_if(job.action.files, [&](const UsedInput& file) {
+    return !file.is_source() && find_named(job.action.inputs, file.input_name()) == nullptr;
+  });
+  job.derive_key();
+  runner_.record_stopped(target, job, discovery.outcome);
+}
+
 Strings Engine::packages_in_view() {
   RecordedReads unused;
   return InputReader(inputs_, unused).readable({SourcePattern()}).packages;

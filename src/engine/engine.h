@@ -42,6 +42,9 @@ class Engine {
   /// Runs a target whose dependencies `build` has found. It stores no result.
   DiscoveryRun discover(const Target& target, bool refuses_input, JobListener& listener);
 
+  /// Tells the lineage of such a run that was stopped.
+  void record_stopped(const Target& target, const DiscoveryRun& discovery);
+
   /// The packages that a step would meet which may read the whole workspace.
   Strings packages_in_view();
 

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "cache/lazy_files.h"
 #include "cache/variable_inputs.h"
+#include "workspace/git/git.h"
 
 namespace mlbuild {
 namespace {
@@ -122,6 +123,16 @@ bool give(Job& job, const std::set<std::string>& names, const Workspace& workspa
   return job.credentials.passed.size() > before;
 }
 
+/// A step has places for two folders above the workspace. git meets the last of them as it climbs further.
+std::string unshown_git(const std::string& root, bool is_local) {
+  const std::optional<std::string> work_tree = find_work_tree(root);
+  const std::string path = work_tree ? relative_path(join_path(*work_tree, ".git"), root) : "";
+  if (path.starts_with("../../../")) {
+    return "../../.git";
+  }
+  return is_local ? "" : path;
+}
+
 }  // namespace
 
 void show_readable(Job& job, const ReadableFiles& files, const BuildContext& context) {
@@ -153,6 +164,9 @@ void prepare_view(Job& job, const Target& target, Platform& platform, const Buil
     }
     hide_own_places(job);
     return;
+  }
+  if (!job.view.hides(".git")) {
+    job.view.unshown_git = unshown_git(context.workspace.root, platform.is_local());
   }
   // It is not yet known which files the step will read, so it gets the variables that any of them names.
   constexpr size_t kMostLazySearched = 200;

@@ -1,6 +1,8 @@
 #include "engine/publisher.h"
 
 #include "base/first_few.h"
+#include "base/encoding.h"
+#include "environment/host/access.h"
 
 namespace mlbuild {
 
@@ -11,6 +13,24 @@ Strings Publisher::publish_hit(const Job& job, const Result& result) {
                                !job.action.secrets.empty() &&
                                find_named(record->facts, kSearchedFact) == nullptr;
   return record && !may_hold_secret ? publish_run(job, *record, true, true) : Strings();
+}
+
+/// Installed packages are no one's own, though some have files with names such as secrets.py.
+bool Publisher::used_private_host_file(const Result& result) {
+  const Workspace& workspace = context_.workspace;
+  const std::string home = workspace.variables.find("HOME").value_or("");
+  const auto is_private = [&](const ObservedInput& input) {
+    if (input.kind != ObservedInput::Kind::File || !input.state || contains(input.name, "/site-packages")) {
+      return false;
+    }
+    if (!input.name.starts_with(kOutside)) {
+      return input.name.starts_with('/') && is_owners_alone(input.name);
+    }
+    const std::string path = normal_path(outside_path(input.name, workspace.top, home));
+    return !is_within(path, workspace.root) && privacy_.is_private_outside(path);
+  };
+  const auto inputs = decode<ObservedInputs>(context_.store.get_bytes(result.host_inputs).value_or(""));
+  return result.host_inputs && (!inputs || std::ranges::any_of(*inputs, is_private));
 }
 
 /// The search does not wait for an upload, as a secret's variable may then be unset or have another value.
@@ -46,7 +66,7 @@ Strings Publisher::publish_run(const Job& job, RunRecord record, bool reusable, 
     return {};
   }
   if (!rest.outputs.empty() && own == 0 && job.action.secrets.empty() &&
-      !privacy_.used_private_file(record) &&
+      !privacy_.used_private_file(record) && !used_private_host_file(record.result) &&
       find_held_secrets(rest, secrets, files, context_.store).empty()) {
     std::ranges::copy(rest.outputs, std::back_inserter(record.result.outputs));
   }

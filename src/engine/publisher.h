@@ -24,6 +24,8 @@ class Publisher {
   Strings publish_hit(const Job& job, const Result& result);
 
  private:
+  bool used_private_host_file(const Result& result);
+
   const BuildContext& context_;
   PythonEditAnalyzer& analyzer_;
   ResultIndex& index_;

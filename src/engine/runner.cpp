@@ -130,6 +130,14 @@ std::vector<UsedInput> code_read(const ObservedInputs& inputs, const Job& job) {
   return files;
 }
 
+/// Which files an observed run used is known only afterwards.
+void check_commit(const Job& job, const Outcome& outcome, BuildHistory& history, GitState& git) {
+  if (outcome.workspace_inputs && git.state == "clean" &&
+      (outcome.shown || !history.commit_has(code_read(*outcome.workspace_inputs, job)))) {
+    git.state = "dirty";
+  }
+}
+
 }  // namespace
 
 void Runner::sign(const Target* target, const Job& job, RunRecord& record) {
@@ -169,10 +177,7 @@ Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
   // A job that was picked up began before this build.
   record.started_ms = std::min(
       record.started_ms, context_.clock.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
-  if (outcome.workspace_inputs && record.git.state == "clean" &&
-      (outcome.shown || !context_.history.commit_has(code_read(*outcome.workspace_inputs, job)))) {
-    record.git.state = "dirty";
-  }
+  check_commit(job, outcome, context_.history, record.git);
   if (outcome.workspace_inputs && !context_.workspace.tracked().empty()) {
     const ObservedInputs& used = *outcome.workspace_inputs;
     for (const Named<std::string>& version :
@@ -237,6 +242,18 @@ bool Runner::finish(Run run, TargetReport& report) {
   add_trees(details, context_.store);
   context_.history.run_ended(details);
   return details.record.status == RunStatus::Done;
+}
+
+void Runner::record_stopped(const Target& target, const Job& job, Outcome outcome) {
+  RunDetails details{begin_record(job), outcome.history, outcome.host_inputs, {}, outcome.workspace_inputs};
+  RunRecord& record = details.record;
+  sign(&target, job, record);
+  record.result.run = job.run;
+  record.started_ms -= static_cast<int64_t>(1000 * outcome.times.run);
+  add_facts(job.action, context_.executors.local().platform(), record.facts);
+  check_commit(job, outcome, context_.history, record.git);
+  end_record(job, outcome, context_.store, record);
+  store_derived(job, details, false);
 }
 
 void Runner::store_derived(const Job& job, RunDetails& details, bool reusable) {

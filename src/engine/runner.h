@@ -34,6 +34,9 @@ class Runner {
   /// outputs could not be placed.
   bool finish(Run run, TargetReport& report);
 
+  /// Tells the lineage of a run that no executor made, and that gave no result.
+  void record_stopped(const Target& target, const Job& job, Outcome outcome);
+
   /// Stores an accepted result as a run of its own, by this user, and tells the lineage.
   void record_acceptance(const Target& target, const Job& job, RunDetails& details);
 

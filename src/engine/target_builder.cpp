@@ -318,6 +318,10 @@ void TargetBuilder::accept_edits(const Task& task, const PendingJob& pending) {
         !edited.empty()) {
       throw SourceChanged(edited[0].name);
     }
+    if (predates_outside_files(inputs)) {
+      std::ranges::move(named_variable_inputs(inputs, job, store), std::back_inserter(inputs));
+      sort_unique(inputs);
+    }
     note_files_read(job, inputs, record);
     store.put_bytes(encode(inputs));
     details.workspace_inputs = std::make_shared<const ObservedInputs>(inputs);

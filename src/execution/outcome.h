@@ -61,6 +61,7 @@ struct Outcome {
   std::string changed_host_file;  ///< If set, the outputs are usable, but not reusable.
 
   Needs needs;
+  Strings sought;  ///< What it looked for in vain on a cluster, from the root; `/` follows what it would list.
 
   std::string host;  ///< Empty for this machine.
   std::vector<Fact> facts;
@@ -87,7 +88,7 @@ struct Outcome {
     return std::tie(self.status, self.error, self.hints, self.warnings, self.outputs, self.metrics,
                     self.history, self.logged_params, self.resumption, self.checkpoint, self.has_leftovers,
                     self.host_inputs, self.observed, self.changed_host_file, self.host, self.facts,
-                    self.times, self.workspace_inputs, self.shown, self.file_order, self.needs);
+                    self.times, self.workspace_inputs, self.shown, self.file_order, self.needs, self.sought);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <string_view>
 
 #include "sandbox/host_root.h"
 #include "sandbox/sandbox_spec.h"
@@ -22,7 +23,14 @@ class GitCalls {
   void note_start(const std::string& program, uint32_t process);
   Use use_of(uint32_t thread);
 
+  void note_import(std::string_view module) { has_gitpython_ = has_gitpython_ || module == "git"; }
+
+  /// Whether a thread that finds no repository may go on to another answer. GitPython raises an error
+  /// instead, which trackers such as MLflow expect.
+  bool needs_repository(uint32_t thread) { return !has_gitpython_ || use_of(thread) != Use::None; }
+
  private:
+  bool has_gitpython_ = false;
   bool has_started_ = false;
   std::unordered_map<uint32_t, Use> uses_;
 };

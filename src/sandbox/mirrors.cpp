@@ -278,6 +278,7 @@ void Mirrors::note_outside(const std::string& path, const Mirror& mirror, const 
   };
   const bool leads_on = is_within(spec_.top(), path) || std::ranges::any_of(spec_.host, is_below);
   Access access{.path = origin, .status = status, .name = join_path(mirror.name, below)};
+  access.detail = call.intent == Intent::Create && !status.exists() ? kMade : "";
   if ((state == states_.end() || state->second != State::Own) && !leads_on &&
       call.intent != Intent::Overwrite) {
     write_(access);

@@ -81,6 +81,7 @@ struct Refusal {
     OutOfReach,
     WritesOutside,
     ReadsInput,
+    Git,  ///< See `unshown_git` in WorkspaceView.
   };
 
   Kind kind = Kind::None;

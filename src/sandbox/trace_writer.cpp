@@ -135,8 +135,12 @@ Mirrors::Reached TraceWriter::reach(const std::string& path, const Mirrors::Call
 
 /// Only two folders above the workspace have a place in the step.
 void TraceWriter::check_climb(const std::string& path) {
-  if (spec_.workspace.empty() || !path.starts_with(spec_.work_tree + "/") || !contains(path, "../../..") ||
+  if (!path.starts_with(spec_.work_tree + "/") || !contains(path, "../../..") ||
       is_within(normal_path(path), spec_.top())) {
+    return;
+  }
+  if (spec_.workspace.empty()) {
+    write_once({Access::Kind::Sought, normal_path(path.substr(spec_.work_tree.size() + 1))});
     return;
   }
   const std::string by_hand = normal_path(spec_.workspace + path.substr(spec_.work_tree.size()));
@@ -147,6 +151,9 @@ void TraceWriter::check_climb(const std::string& path) {
 
 Descriptor TraceWriter::use(const std::string& spelled, Use how, uint32_t process, bool follows) {
   const bool opens = how == Use::Open;
+  if (spelled.ends_with("/bin/python")) {
+    note_uv_run(process);
+  }
   // A file that is swapped for another and back shows only in the uses in between.
   if (const auto known = known_files_.find(spelled); known != known_files_.end() &&
                                                      !(opens && known->second.is_folder()) &&
@@ -197,8 +204,30 @@ void TraceWriter::change(const std::string& spelled, Access::Kind kind, Intent i
   }
 }
 
+void TraceWriter::note_uv_run(uint32_t process) {
+  const std::string about = "/proc/" + std::to_string(process);
+  const std::string line = try_read_file(about + "/cmdline").value_or("");
+  const std::vector<std::string_view> words = split(line, '\0');
+  if (words.empty() || file_name(words[0]) != "uv" || std::ranges::count(words, "run") == 0) {
+    return;
+  }
+  if (const std::string folder = read_link(about + "/cwd"); is_within(folder, spec_.work_tree)) {
+    write_once({Access::Kind::UvRun, std::string(path_below(folder, spec_.work_tree)),
+                join({words.begin(), words.end()}, " ")});
+  }
+}
+
+void TraceWriter::check_git(const std::string& path, uint32_t process) {
+  if (!spec_.view.unshown_git.empty() && contains(path, ".git") &&
+      is_within(normal_path(path), path_from(spec_.work_tree, spec_.view.unshown_git)) &&
+      git_.needs_repository(process)) {
+    refuse({Refusal::Kind::Git});
+  }
+}
+
 std::optional<Descriptor> TraceWriter::original_for_git(const std::string& path, bool follows,
                                                         uint32_t process) {
+  check_git(path, process);
   const GitCalls::Use use = git_.use_of(process);
   if (!mirrors_ || spec_.workspace.empty() || (use != GitCalls::Use::State && !contains(path, "/.git/"))) {
     return std::nullopt;
@@ -239,14 +268,23 @@ void TraceWriter::follow_links_in_outputs() {
 
 /// The step has looked in vain for one of its own files, and the workspace may have it.
 void TraceWriter::check_missing(const std::string& path, bool is_listed) {
-  if (spec_.workspace_name.empty() || !is_within(path, spec_.work_tree)) {
+  const bool is_remote = spec_.workspace.empty() && !spec_.work_tree.empty();
+  const auto mirror =
+      std::ranges::find_if(spec_.mirrors, [&](const Mirror& each) { return is_within(path, each.place); });
+  const bool is_above = is_remote && mirror != spec_.mirrors.end() && mirror->place == spec_.top();
+  if ((spec_.workspace_name.empty() && !is_remote) || (!is_within(path, spec_.work_tree) && !is_above)) {
     return;
   }
-  const std::string below(path_below(path, spec_.work_tree));
+  const std::string below = relative_path(path, spec_.work_tree);
   const std::vector<std::string_view> names = split(below, '/');
   const bool is_in_outputs = std::ranges::count(names, "mlbuild-out") > 0;
-  if (!is_in_outputs &&
-      (spec_.view.covers(below) || spec_.view.hides(below) || std::ranges::any_of(names, is_a_tools_own))) {
+  if (!is_in_outputs && ((!is_above && spec_.view.covers(below)) || spec_.view.hides(below) ||
+                         std::ranges::any_of(names, is_a_tools_own))) {
+    return;
+  }
+  if (is_remote) {
+    write_once(
+        {Access::Kind::Sought, below + (is_listed && !spec_.view.leads_to_own_place(below) ? "/" : "")});
     return;
   }
   const std::string original = join_path(spec_.workspace, below);
@@ -443,6 +481,7 @@ void TraceWriter::python_search_own(const std::string& spelled, const std::strin
 }
 
 void TraceWriter::python_search(const std::string& folder, const std::string& name) {
+  git_.note_import(name);
   const FileStatus status = status_of(folder);
   Digest entries;
   try {

@@ -68,6 +68,8 @@ class TraceWriter {
   void check_missing(const std::string& path, bool is_listed);
   void check_real_path(const std::string& path);
   void check_climb(const std::string& path);
+  void note_uv_run(uint32_t process);
+  void check_git(const std::string& path, uint32_t process);
   void variable_report(std::string_view event, const std::string& name);
   void use_workspace(const std::string& path, Use how, uint32_t process);
   void use_own(const std::string& path, Use how, uint32_t process);

@@ -34,6 +34,15 @@ bool is_todays(const Content& file, const std::string& path) {
 
 }  // namespace
 
+bool is_owners_alone(const std::string& path) {
+  const FileStatus status = status_of(path);
+  return status.is_file() && (status.mode & (S_IRGRP | S_IROTH)) == 0;
+}
+
+const GitIgnore& Privacy::index_of(const std::string& work_tree) {
+  return indexes_.try_emplace(work_tree, work_tree).first->second;
+}
+
 /// A file that was private when the run read it may have had a secret taken out before it was added. So its
 /// bytes of then are published only if the run's commit has the path, or if they are today's.
 bool Privacy::git_publishes(const PrivateFile& file, const std::string& commit, bool any_content) {
@@ -45,7 +54,7 @@ bool Privacy::git_publishes(const PrivateFile& file, const std::string& commit, 
     return false;
   }
   const std::lock_guard lock(mutex_);
-  const GitIgnore& index = indexes_.try_emplace(*work_tree, *work_tree).first->second;
+  const GitIgnore& index = index_of(*work_tree);
   const std::string below(path_below(path, *work_tree));
   if (!index.tracks(below, false)) {
     return real.empty() && index.commit_has(commit, below);
@@ -64,10 +73,6 @@ bool Privacy::is_private(const PrivateFile& file, const std::string& commit, boo
     return !git_publishes(file, commit, any_content);
   }
   // A copy in the store is no more readable than its original was.
-  const auto is_owners_alone = [](const std::string& path) {
-    const FileStatus status = status_of(path);
-    return status.exists() && (status.mode & (S_IRGRP | S_IROTH)) == 0;
-  };
   const std::string place = workspace_.on_disk(file.path);
   return names_credentials_file(file.path) ||
          is_owners_alone(status_of(place).exists() ? place : store_.layout().source(file.content.digest));
@@ -112,6 +117,18 @@ std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
     }
   }
   return files;
+}
+
+bool Privacy::is_private_outside(const std::string& path) {
+  const std::string real = real_path(path);
+  if (real.empty() || !status_of(real).is_file()) {
+    return real.empty();
+  }
+  if (const std::optional<std::string> work_tree = find_work_tree(std::string(parent_path(real)))) {
+    const std::lock_guard lock(mutex_);
+    return !index_of(*work_tree).tracks(std::string(path_below(real, *work_tree)), false);
+  }
+  return names_credentials_file(path) || names_credentials_file(real) || is_owners_alone(real);
 }
 
 bool Privacy::used_private_file(const RunRecord& record) {

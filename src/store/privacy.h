@@ -33,6 +33,10 @@ class Privacy {
                                          const std::function<const Tree*(const Content&)>& listing = {},
                                          size_t most = SIZE_MAX);
 
+  /// Whether the file at an absolute path outside the workspace is private now. One that is not on this
+  /// machine is taken to be.
+  bool is_private_outside(const std::string& path);
+
   bool used_private_file(const RunRecord& record);
 
   /// The run's private files that are code or settings. No other file of the user's is uploaded with a
@@ -53,6 +57,7 @@ class Privacy {
 
   /// With `any_content`, the path alone decides.
   bool is_private(const PrivateFile& file, const std::string& commit, bool any_content);
+  const GitIgnore& index_of(const std::string& work_tree);  ///< With the mutex held.
   bool git_publishes(const PrivateFile& file, const std::string& commit, bool any_content);
 
   const Workspace& workspace_;
@@ -60,6 +65,9 @@ class Privacy {
   std::mutex mutex_;
   std::map<std::string, GitIgnore> indexes_;  ///< By work tree.
 };
+
+/// Whether it is a file that only its owner can read.
+bool is_owners_alone(const std::string& path);
 
 /// Searches a result's stored outputs and log for secrets, and for copies of private code and settings. Says
 /// in words what holds which. The store remembers each file with a secret, so it is named again when the

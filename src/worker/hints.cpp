@@ -35,8 +35,7 @@ class HintBuilder {
 
   Strings run() {
     add(debugger());
-    // Here, a step that is watched is stopped as soon as it looks for a hidden file.
-    if (!scene_.failed && !job_.is_remote) {
+    if (!scene_.failed) {
       return std::move(hints_);
     }
     for (const std::string& path : action_.readable ? Strings() : wanted_paths()) {
@@ -46,9 +45,7 @@ class HintBuilder {
         break;
       }
     }
-    if (scene_.failed) {
-      explain_failure();
-    }
+    explain_failure();
     return std::move(hints_);
   }
 
@@ -165,13 +162,12 @@ class HintBuilder {
   Strings wanted_paths() const {
     Strings paths;
     for (const Access& access : trace_) {
-      const bool is_wanted = access.kind == Access::Kind::Lookup && !access.in_workspace &&
-                             (scene_.failed || is_within(access.path, scene_.root));
+      const bool is_wanted = access.kind == Access::Kind::Lookup && !access.in_workspace;
       if (access.kind == Access::Kind::Missing || is_wanted) {
         paths.push_back(normal_path(access.path));
       }
     }
-    for (const std::string& word : trace_.empty() && scene_.failed ? log_words() : Strings()) {
+    for (const std::string& word : trace_.empty() ? log_words() : Strings()) {
       paths.push_back(path_from(spec_.working_folder, word));
       paths.push_back(paths.back() + ".py");
     }
@@ -216,7 +212,7 @@ class HintBuilder {
   /// For an absolute path outside the working tree.
   std::string hidden_file(const std::string& path) const {
     const bool is_in_workspace = is_within(path, scene_.root);
-    const bool matters = is_in_workspace || (scene_.failed && said(file_name(path)));
+    const bool matters = is_in_workspace || said(file_name(path));
     if (!matters || spec_.isolation == Isolation::None || scene_.view.shows(path) ||
         is_within(path, spec_.top()) || is_within(path, "/proc") || is_within(path, "/dev") ||
         !status_of(path).is_file() || std::ranges::any_of(split(path, '/'), is_never_a_source)) {

@@ -26,6 +26,11 @@ void add_workspace_surroundings(const std::string& folder, const HostView& view,
   const auto name_of_path = [&](const std::string& path) {
     return outside_name("//" + normal_path(join_path(root, path)));
   };
+  if (spec.view.hides(".git")) {
+    for (const char* path : {".git", "../.git", "../../.git"}) {
+      leave_out(path_from(spec.work_tree, path), spec);
+    }
+  }
   for (const std::string path : {".git", "..", "../.."}) {
     spec.mirrors.push_back({path_from(spec.work_tree, path), Mirror::Kind::Host,
                             path_from(spec.workspace, path), name_of_path(path)});

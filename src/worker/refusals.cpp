@@ -62,6 +62,12 @@ Error explain(const Refusal& refusal, const Job& job, const std::string& root, O
     case Refusal::Kind::ReadsInput:
       return failure("the command reads standard input, which a step does not have",
                      "put the redirection in the command, in quotes, as in 'python train.py < rows.txt'");
+    case Refusal::Kind::Git:
+      return failure(
+          job.is_remote ? "the step looked for .git, which is not sent to a cluster"
+                        : "the step looked for .git, which is more than two folders above the workspace",
+          fmt::format("the lineage has the commit; to go on without git, add \"!//.git\" to the may_read of {}",
+                      job.action.label));
     case Refusal::Kind::OutOfReach:
     case Refusal::Kind::None:
       break;

@@ -15,6 +15,7 @@
 #include "base/path.h"
 #include "cache/python_edit_analyzer.h"
 #include "cache/workspace_use.h"
+#include "environment/host/uv_project.h"
 #include "os/process/interrupt.h"
 #include "sandbox/landlock.h"
 #include "store/run_folders.h"
@@ -57,6 +58,41 @@ std::optional<Error> error_of(const SandboxExit& exit) {
 /// An overlay cannot rename a folder, and gzip and xz refuse a file with several names.
 bool minds_a_mount(std::string_view log) {
   return contains(log, "cross-device link") || contains(log, " other link") || contains(log, "one hard link");
+}
+
+/// A script looks for a folder before it makes it.
+Strings sought_paths(const StepFolder& step) {
+  Strings paths;
+  for (const Access& access : step.trace) {
+    if (access.kind == Access::Kind::Sought &&
+        (access.path.starts_with("../../../") ||
+         !status_of(join_path(join_path(step.path(), kWorkTree), access.path)).is_folder())) {
+      paths.push_back(access.path);
+    }
+  }
+  return paths;
+}
+
+/// For a step that was given one venv for every `uv run`.
+std::optional<Error> wrong_uv_project(const Attempt& attempt, const StepFolder& step, const HostView& view,
+                                      const std::string& root) {
+  if (attempt.job.is_remote || attempt.variables.find("UV_PROJECT_ENVIRONMENT") ||
+      !contains(step.spec.environment, "UV_PROJECT_ENVIRONMENT=" + view.uv_venv())) {
+    return std::nullopt;
+  }
+  for (const Access& access : step.trace) {
+    if (access.kind != Access::Kind::UvRun) {
+      continue;
+    }
+    const std::string start = uv_search_start({{access.detail}}, path_from(root, access.path));
+    if (const std::string project = find_uv_project(start, view.workspace_top());
+        project != view.uv_project() && is_within(start, view.workspace_top())) {
+      return failure(fmt::format("a `uv run` in the project {} was given the venv {}", printable(project),
+                                 printable(view.uv_venv())),
+                     fmt::format("give {} a may_read that covers both projects", attempt.job.action.label));
+    }
+  }
+  return std::nullopt;
 }
 
 std::string fallback_notice(const SandboxAbilities& abilities) {
@@ -256,10 +292,15 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     outcome.host_inputs = std::move(usage.inputs);
     outcome.changed_host_file = std::move(usage.changed);
     outcome.observed = exit.observed || action.is_in_image();
+    outcome.sought = sought_paths(*step);
 
     if (action.readable) {
       const std::optional<Error> misuse = note_use(attempt, *step, exit, outcome);
       error = error && (monitor.stopped() || exit.refusal || !misuse) ? error : misuse;
+    }
+    if (const std::optional<Error> wrong = wrong_uv_project(attempt, *step, host_.view(action), root_);
+        wrong && !monitor.stopped() && !exit.refusal) {
+      error = wrong;
     }
     const std::optional<Error> of_other_node = node != nullptr ? node->gather(outcome) : std::nullopt;
     error = of_other_node ? of_other_node : error;

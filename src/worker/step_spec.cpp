@@ -149,14 +149,13 @@ class SpecBuilder {
     }
     if (!action_.environment) {
       variables_.merge(site_.view.step_variables());
-    }
-    if (!mounts_ && variables_.contains("UV_NO_SYNC")) {
-      // The step's folder lies in the workspace, so uv would walk up to a pyproject.toml that it may not
-      // read.
-      variables_["UV_NO_PROJECT"] = variables_["UV_NO_CONFIG"] = "1";
+      set_up_uv();
     }
     if (action_.readable) {
       variables_["MLBUILD_SNAPSHOT"] = "1";
+    }
+    if (!job_.view.unshown_git.empty()) {
+      variables_["WANDB_DISABLE_GIT"] = "true";
     }
     if (!action_.overridden_keys.empty()) {
       variables_["MLBUILD_OVERRIDDEN"] = join(action_.overridden_keys, "\n");
@@ -167,6 +166,39 @@ class SpecBuilder {
     }
     if (!cached_repositories(action_).empty()) {
       variables_["HF_HUB_OFFLINE"] = "1";
+    }
+  }
+
+  /// Whether the step is shown the project of its own venv, if it has one, and another besides.
+  bool sees_several_uv_projects() const {
+    const HostView& host = site_.view;
+    const Strings& venvs = job_.view.installations;
+    const auto is_another = [&](const TreeEntry& entry) {
+      return file_name(entry.path) == "pyproject.toml" &&
+             path_from(site_.root, parent_path(entry.path)) != host.uv_project();
+    };
+    return action_.readable && !job_.is_remote && site_.observes && !venvs.empty() && host.has_uv() &&
+           !attempt_.variables.find("UV_PROJECT_ENVIRONMENT") &&
+           (host.uv_venv().empty() || contains(venvs, relative_path(host.uv_venv(), site_.root))) &&
+           std::ranges::any_of(*action_.readable, is_another);
+  }
+
+  /// Without namespaces the step's folder lies in the workspace, so uv walks up to the originals of its files.
+  void set_up_uv() {
+    if (sees_several_uv_projects()) {
+      // Each `uv run` then finds its project and venv as it does by hand.
+      variables_.erase("UV_PROJECT_ENVIRONMENT");
+      variables_.erase("UV_PYTHON");
+      variables_["UV_NO_SYNC"] = "1";
+      if (const std::string top = join_path(site_.view.workspace_top(), "pyproject.toml");
+          !mounts_ && status_of(top).exists()) {
+        mount_unwatched(top, top, false);
+      }
+    } else if (!mounts_ && variables_.contains("UV_NO_SYNC")) {
+      variables_["UV_NO_PROJECT"] = "1";
+    }
+    if (!mounts_ && variables_.contains("UV_NO_SYNC")) {
+      variables_["UV_NO_CONFIG"] = "1";
     }
   }
 

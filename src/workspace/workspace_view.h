@@ -31,6 +31,9 @@ struct WorkspaceView {
   Strings committed;  ///< Files in the step's own folders that are shown all the same, as git tracks them.
                       ///< Sorted.
 
+  /// Where the step would meet the user's `.git`, if that cannot be shown to it.
+  std::string unshown_git;
+
   bool covers(std::string_view path) const;
   bool hides(std::string_view path) const;
   bool leads_to_own_place(std::string_view folder) const;
@@ -46,7 +49,7 @@ struct WorkspaceView {
 
   static auto fields(auto& self) {
     return std::tie(self.covered, self.hidden, self.outputs, self.given, self.lazy, self.ignored,
-                    self.installations, self.made, self.variables, self.frozen_ns, self.committed);
+                    self.installations, self.made, self.variables, self.frozen_ns, self.committed, self.unshown_git);
   }
 };
 

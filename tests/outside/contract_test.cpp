@@ -75,6 +75,37 @@ TEST_CASE("every executor is sent the ignored files and the variables that a ste
   CHECK(ws.output("a/out") == "1\n2\nunused\n7\n");
 }
 
+TEST_CASE("no executor lets a step go on without a file that this machine has") {
+  const std::string kind = GENERATE(from_range(kCommandExecutors));
+  INFO(kind);
+  const Executing ws(kind);
+  const std::string observed = "may_read = ['.']";
+  const auto reads = [](const std::string& path) { return "{ cat " + path + " || echo none; } > $OUT"; };
+  ws.write("BUILD.toml", step("declared", reads("local.cfg")) +
+                             step("hides", reads("local.cfg"), "srcs = ['!local.cfg']") +
+                             step("above", reads("../above.cfg"), observed) +
+                             step("home", reads("~/home.cfg"), observed) +
+                             step("makes", "test -e ~/made || mkdir ~/made; mkdir -p ../made; touch $OUT", observed));
+  ws.shell("mkdir -p ~/made ../made");
+  ws.build_there();
+  CHECK(ws.build_there().ran() == "");
+
+  ws.shell("git init -q .; echo here | tee local.cfg ../above.cfg ~/home.cfg");
+  ws.write("BUILD.toml", ws.read("BUILD.toml") + step("git", reads(".git/HEAD"), observed) +
+                             step("no_git", reads(".git/HEAD"), "may_read = ['.', '!//.git']"));
+  const Report report = ws.build_there({"-k"}, 1);
+  CHECK_MENTIONS(report["//:declared"].hints, "srcs = [\"local.cfg\"]");
+  CHECK_MENTIONS(report["//:declared"].hints, "\"!local.cfg\"");
+  CHECK(ws.output("hides/out") + ws.output("no_git/out") == "none\nnone\n");
+  for (const auto& [name, path] : {std::pair("above", "above.cfg"), {"home", "home.cfg"}, {"git", ".git"}}) {
+    if (const std::string error = report[std::string("//:") + name].error; error.empty()) {
+      CHECK(ws.output(std::string(name) + "/out") != "none\n");
+    } else {
+      CHECK_MENTIONS(error, path);
+    }
+  }
+}
+
 TEST_CASE("every executor keeps the order of files' times") {
   const std::string kind = GENERATE(from_range(kCommandExecutors));
   INFO(kind);

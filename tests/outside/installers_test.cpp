@@ -105,18 +105,25 @@ TEST_CASE("uv run in a subfolder's project uses that project's venv, wherever th
   ws.write("BUILD.toml", ws.read("BUILD.toml") +
                              step("cd", "cd sub && uv run numerics > $OUT", "may_read = ['.']") +
                              step("named", "uv run --project sub numerics > $OUT", "may_read = ['.']"));
-  CHECK(ws.ran() == "cd in named");
+  ws.write("both.sh", "uv run numerics; uv run --project sub numerics; cd sub && uv run numerics");
+  ws.write("BUILD.toml", ws.read("BUILD.toml") + step("script", "sh both.sh > $OUT", "may_read = ['.']"));
+  CHECK(ws.ran() == "cd in named script");
+  CHECK(ws.output("script/out") == "1\n2\n2\n");
   CHECK(ws.output("top/out") + ws.output("sub/deep/in/out") + ws.output("cd/out") + ws.output("named/out") ==
         "1\n2\n2\n2\n");
   CHECK(ws.ran() == "");
   sync("sub", "33");
-  CHECK(ws.ran() == "cd in named");
+  CHECK(ws.ran() == "cd in named script");
+
+  ws.write("BUILD.toml", ws.read("BUILD.toml") +
+                             step("declared", "sh both.sh > $OUT", "srcs = ['both.sh', 'sub/uv.lock']"));
+  CHECK_MENTIONS(ws.build({"//:declared"}, 1)["//:declared"].hints, "covers both projects");
 
   ws.shell("cp -a . ../moved; rm -r ../moved/.venv ../moved/sub/.venv sub/.venv .venv");
   sync("../moved", "1");
   sync("../moved/sub", "33");
   ws.launch.folder = "../moved";
-  CHECK(ws.ran() == "");
+  CHECK(ws.ran({"//:top", "//:cd", "//:named", "//sub/..."}) == "");
 }
 
 TEST_CASE("setuptools' editable install of a flat project leads to the step's own sources") {

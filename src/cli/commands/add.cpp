@@ -74,8 +74,8 @@ class Adder {
     adopt::Request request = read_request();
     const std::vector<adopt::BuiltPlace> places = find_places(request.label.package);
     display_.action = {.cpus = request.cpus, .label = request.label.text()};
-    DiscoveryRun discovery =
-        engine_.discover(adopt::probe_for(request, places, workspace_.variables), has_input(), display_);
+    const Target probe = adopt::probe_for(request, places, workspace_.variables);
+    DiscoveryRun discovery = engine_.discover(probe, has_input(), display_);
     try {
       const bool was_stopped = discovery.outcome.status == RunStatus::Cancelled && has_begun(discovery);
       if (!discovery.outcome.succeeded() && !was_stopped) {
@@ -85,7 +85,7 @@ class Adder {
       adopt::declare_secrets_used(request, *discovery.outcome.workspace_inputs, workspace_.variables);
       const adopt::Proposal proposal = adopt::propose(request, discovery, places, engine_.store());
       if (was_stopped) {
-        declare_stopped(request, proposal);
+        declare_stopped(probe, proposal, discovery);
       }
       declare(request, proposal, discovery);
     } catch (const Error&) {
@@ -200,11 +200,17 @@ class Adder {
   }
 
   /// What a long training has used so far is all that it is likely to use.
-  [[noreturn]] void declare_stopped(const adopt::Request& request, const adopt::Proposal& proposal) {
-    adopt::AppendedTarget(workspace_, request.label, proposal.toml).keep();
+  [[noreturn]] void declare_stopped(const Target& probe, const adopt::Proposal& proposal,
+                                    const DiscoveryRun& discovery) {
+    adopt::AppendedTarget(workspace_, probe.label, proposal.toml).keep();
     adopting_.keep();
+    BuildStart start = build_start(arguments_);
+    start.started_ms = discovery.started_ms;
+    history_.begin(std::move(start));
+    engine_.record_stopped(probe, discovery);
+    history_.recorder().finish({.status = RunStatus::Cancelled, .failed = 1});
     display_.terminal.notice(
-        fmt::format("added {}, though it was stopped: so far {}", request.label.text(), proposal.summary));
+        fmt::format("added {}, though it was stopped: so far {}", probe.label.text(), proposal.summary));
     throw_if_interrupted();
     throw failure("it was cancelled");
   }

@@ -226,8 +226,14 @@ std::optional<LocalFile> Reproduction::locate(const UsedInput& input, const RunR
   if (input.content.is_folder() && restore(input.content, path)) {
     return LocalFile();
   }
-  // A run from before its data was tracked names no version, and today's may have its bytes.
+  // Which versions an observed step used is known only after its run, so those are among the facts.
   Action action = reader.action ? *reader.action : Action();
+  for (const Fact& fact : reader.facts) {
+    if (fact.name.starts_with(kDataFact)) {
+      put_named(action.data_versions, {fact.name.substr(kDataFact.size()), fact.value, {}});
+    }
+  }
+  // A run from before its data was tracked names no version, and today's may have its bytes.
   for (const TrackedPath* tracked : context_.workspace.tracked_at(input.origin)) {
     if (find_named(action.data_versions, tracked->path) == nullptr) {
       action.data_versions.push_back({tracked->path, tracked->version, {}});

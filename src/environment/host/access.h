@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/encoding.h"
+#include "base/path.h"
 #include "os/fs/files.h"
 
 namespace mlbuild {
@@ -26,6 +27,9 @@ struct Access {
     Provided,  ///< The step found a file or folder of the workspace that is shown lazily.
     Copied,    ///< mlbuild put this copy or link in one of the step's mirrors.
     WorkspacePath,  ///< The step reached one of the workspace's files by its path on the host.
+    Sought,  ///< On a cluster, the step looked in vain for `path` from the root; to list it, if it ends in
+             ///< `/`.
+    UvRun,   ///< The command line `detail`, a `uv run`, took its venv in the folder `path` from the root.
   };
 
   Kind kind = Kind::Lookup;
@@ -48,11 +52,22 @@ struct Access {
 /// The `detail` of a Lookup in the workspace by which a step read a file, or wrote on top of it.
 constexpr std::string_view kBytesUsed = "bytes";
 
+/// The `detail` of a Lookup outside by which a step made a file or folder there.
+constexpr std::string_view kMade = "made";
+
 /// How an input names a path outside the folders that every step sees. The path may start with `~/`, or with
 /// `//` for the workspace's top.
 constexpr std::string_view kOutside = "host:";
 inline std::string outside_name(std::string_view path) {
   return std::string(kOutside).append(path);
+}
+
+/// Where this machine has a path that an input names so. `top` is the workspace's.
+inline std::string outside_path(std::string_view name, const std::string& top, const std::string& home) {
+  const std::string_view path = name.substr(kOutside.size());
+  return path.starts_with('~')    ? home + std::string(path.substr(1))
+         : path.starts_with("//") ? join_path(top, path.substr(2))
+                                  : std::string(path);
 }
 
 using Trace = std::vector<Access>;

@@ -101,8 +101,7 @@ std::string HostState::name_of(const std::string& path) const {
 
 std::string HostState::local(const std::string& name) const {
   if (name.starts_with(kOutside)) {
-    const std::string path = name.substr(kOutside.size());
-    return path.starts_with('~') ? view_.home() + path.substr(1) : local(path);
+    return outside_path(name, view_.workspace_top(), view_.home());
   }
   if (name.starts_with("//")) {
     return join_path(view_.workspace_top(), name.substr(2));

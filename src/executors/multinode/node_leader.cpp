@@ -182,6 +182,7 @@ class Leader : public StepNode, public JobListener {
     }
     merge(outcome.host_inputs, other->host_inputs);
     merge(outcome.workspace_inputs, other->workspace_inputs);
+    std::ranges::copy(other->sought, std::back_inserter(outcome.sought));
     outcome.observed = outcome.observed && other->observed;
     if (outcome.changed_host_file.empty()) {
       outcome.changed_host_file = other->changed_host_file;

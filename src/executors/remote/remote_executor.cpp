@@ -13,6 +13,7 @@
 #include "os/process/program.h"
 #include "store/run_folders.h"
 #include "worker/step_log.h"
+#include "executors/remote/missed_files.h"
 
 namespace mlbuild {
 namespace {
@@ -269,10 +270,14 @@ const Trainer& RemoteExecutor::trainer() {
 Strings RemoteExecutor::host_differences(const Digest& set, const ObservedInputs& inputs) {
   const std::lock_guard lock(mutex_);
   if (!inputs.empty() && !differences_.contains(set)) {
-    Strings differences;
-    retry_while_disconnected([&] { differences = cluster_->host_differences(encode(inputs)); });
-    for (std::string& difference : differences) {
-      difference += " on " + site_.settings.name;
+    Strings differences = transformed(missed_outside(inputs, worker_.host().view()), [](const std::string& path) {
+      return fmt::format("host file {} appeared", printable(path));
+    });
+    if (differences.empty()) {
+      retry_while_disconnected([&] { differences = cluster_->host_differences(encode(clusters_part(inputs))); });
+      for (std::string& difference : differences) {
+        difference += " on " + site_.settings.name;
+      }
     }
     differences_[set] = std::move(differences);
   }
@@ -318,6 +323,12 @@ Outcome RemoteExecutor::follow_to_its_end(const Job& job, const Submission& subm
         remote.require_valid(outcome, picked_up, worker_.validator(), *this);
       }
       remote.fetch_files(outcome);
+      const std::optional<Error> missed = check_missed(job, worker_.host().view(), outcome);
+      if (missed && outcome.succeeded()) {
+        outcome.fail(*missed);
+      } else if (missed && outcome.status == RunStatus::Failed) {
+        outcome.hints.push_back(fmt::format("{}; {}", missed->what(), missed->hint()));
+      }
       note_success(outcome);
       return outcome;
     } catch (const ConnectionLost&) {
@@ -346,10 +357,9 @@ void RemoteExecutor::note_success(const Outcome& outcome) {
     make_folders(site_.folder);
     write_file(unwatched_file(), "");
   }
-  const std::string host_inputs = encode(*outcome.host_inputs);
-  cluster_->note_holding(host_inputs);
+  cluster_->note_holding(encode(clusters_part(*outcome.host_inputs)));
   const std::lock_guard lock(mutex_);
-  differences_[Digest::of(host_inputs)].clear();
+  differences_[Digest::of(encode(*outcome.host_inputs))].clear();
 }
 
 bool RemoteExecutor::cancel(const std::string& run) {

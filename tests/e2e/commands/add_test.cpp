@@ -229,6 +229,10 @@ TEST_CASE("add declares a command that is stopped by Ctrl-C") {
   adding.signal(SIGINT);
   CHECK_MENTIONS(adding.wait().err, "is kept until gc");
   CHECK_MENTIONS(ws.read("BUILD.toml"), "outputs = { model = \"model\" }");
+  CHECK_MENTIONS(ws.run({"runs"}).out, "cancelled");
+  CHECK_MENTIONS(ws.run({"logs", "//:a"}).out, "began");
+  ws.run({"get", "//:a", "--to", "../got"});
+  CHECK(ws.read("../got/model") == "1\n");
 }
 
 TEST_CASE("add in a folder below the top, beside a file as Windows saves it") {

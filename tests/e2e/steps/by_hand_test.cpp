@@ -243,6 +243,17 @@ TEST_CASE("git tells a step the commit and whether the tree is dirty, and a comm
   CHECK(ws.output("a/out") == second + " M notes\n");
 }
 
+TEST_IN_EVERY_SANDBOX(deep_root, "a step that asks git far below the repository's top is told the cause") {
+  ignore_in_git(ws, "");
+  ws.write("x/y/z/workspace.toml", "");
+  ws.launch.folder = "x/y/z";
+  const std::string command = "git rev-parse HEAD > $OUT || true";
+  ws.write("x/y/z/BUILD.toml", step("a", command, "may_read = ['.']"));
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "more than two folders above");
+  ws.write("x/y/z/BUILD.toml", step("a", command, "may_read = ['.', '!//.git']"));
+  CHECK(ws.ran() == "a");
+}
+
 TEST_CASE("a step finds .git after it has listed the workspace, and a database makes no folder an input") {
   const TestWorkspace ws;
   ws.need_program("python3");
@@ -284,6 +295,26 @@ TEST_CASE("tracked data is shown to a step, and is fetched only when it is used"
   CHECK(ws.ran() == "");
   observe(ws, "cat data/* data/* > $OUT");
   CHECK(rebuilt(ws) == "1\n1\n");
+}
+
+TEST_CASE("reproduce fetches the version of the data that an observed run used, and names a lost file") {
+  TestWorkspace ws;
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  const auto publish = [&](const std::string& rows) {
+    ws.shell("mkdir -p data; seq " + rows + " > data/rows");
+    ws.run({"data", "add", "data"});
+    ws.run({"data", "push"});
+  };
+  publish("400000");
+  ws.shell("seq 500000 > large");
+  observe(ws, "cat data/* large | cksum > $OUT");
+  ws.build();
+  publish("1");
+  const std::string empty_the_store = "find .mlbuild -type f -size +2M -delete";
+  ws.shell(empty_the_store);
+  ws.run({"reproduce", "//:a"});
+  ws.shell(empty_the_store + "; rm large");
+  CHECK_MENTIONS(ws.run({"reproduce", "//:a"}, 1).err, "have changed: large (");
 }
 
 TEST_CASE("an edit during a build reaches no later step, and fails one only if it uses an ignored file") {

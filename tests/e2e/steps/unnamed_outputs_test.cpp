@@ -85,6 +85,23 @@ TEST_CASE("unnamed outputs are uploaded unless the run used a private file or a 
         "appends/out links/out moves/out open/last open/log open/out reads/out secret/out");
 }
 
+TEST_CASE("unnamed outputs are not uploaded if the run read a private file outside the workspace") {
+  TestWorkspace ws;
+  ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../cache");
+  ws.write("../open", "made-up-published");
+  ws.write("../closed", "made-up-withheld", 0600);
+  ws.write("../home/credentials.txt", "made-up-withheld");
+  ws.write("../repository/untracked", "made-up-withheld");
+  ws.shell("git init -q ../repository");
+  const auto copies = [](const std::string& name, const std::string& path) {
+    return step(name, "echo 1 > $OUT; cat " + path + " > log", kObserved);
+  };
+  ws.write("BUILD.toml", copies("a", "../open") + copies("b", "../closed") + copies("c", "~/credentials.txt") +
+                             copies("d", "../repository/untracked"));
+  ws.build();
+  CHECK(ws.shell("grep -rhao 'made-up-[a-z]*' ../cache") == "made-up-published\n");
+}
+
 TEST_CASE("unnamed outputs need no named one, and follow the code") {
   const TestWorkspace ws;
   ws.write("BUILD.toml", "[a]\ncommand = 'echo 1 > $(cat name)'\n" + kObserved);
