@@ -29,11 +29,29 @@ GitCalls::Use use_in(const std::vector<std::string_view>& words) {
   return is_about_state && !prints_a_file ? GitCalls::Use::State : GitCalls::Use::Files;
 }
 
+std::string command_line_of(uint32_t thread) {
+  return try_read_file("/proc/" + std::to_string(thread) + "/cmdline").value_or("");
+}
+
 }  // namespace
 
 void GitCalls::note_start(const std::string& program, uint32_t process) {
   has_started_ = has_started_ || file_name(program) == "git";
   uses_.erase(process);
+}
+
+void GitCalls::note_import(std::string_view module) {
+  has_gitpython_ = has_gitpython_ || module == "git";
+  has_wandb_ = has_wandb_ || module == "wandb";
+}
+
+/// GitPython raises an error, which trackers such as MLflow expect. W&B asks git for the repository's top
+/// even when it is told to leave git alone.
+bool GitCalls::needs_repository(uint32_t thread) {
+  if (use_of(thread) == Use::None) {
+    return !has_gitpython_;
+  }
+  return !has_wandb_ || !contains(command_line_of(thread), "--show-toplevel");
 }
 
 GitCalls::Use GitCalls::use_of(uint32_t thread) {
@@ -42,7 +60,7 @@ GitCalls::Use GitCalls::use_of(uint32_t thread) {
   }
   const auto [known, is_new] = uses_.try_emplace(thread);
   if (is_new) {
-    const std::string line = try_read_file("/proc/" + std::to_string(thread) + "/cmdline").value_or("");
+    const std::string line = command_line_of(thread);
     known->second = use_in(split(line, '\0'));
   }
   return known->second;

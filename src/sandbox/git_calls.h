@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <string_view>
+#include <unordered_map>
 
 #include "sandbox/host_root.h"
 #include "sandbox/sandbox_spec.h"
@@ -23,14 +23,14 @@ class GitCalls {
   void note_start(const std::string& program, uint32_t process);
   Use use_of(uint32_t thread);
 
-  void note_import(std::string_view module) { has_gitpython_ = has_gitpython_ || module == "git"; }
+  void note_import(std::string_view module);
 
-  /// Whether a thread that finds no repository may go on to another answer. GitPython raises an error
-  /// instead, which trackers such as MLflow expect.
-  bool needs_repository(uint32_t thread) { return !has_gitpython_ || use_of(thread) != Use::None; }
+  /// Whether a thread that finds no repository may go on to another answer.
+  bool needs_repository(uint32_t thread);
 
  private:
   bool has_gitpython_ = false;
+  bool has_wandb_ = false;
   bool has_started_ = false;
   std::unordered_map<uint32_t, Use> uses_;
 };
