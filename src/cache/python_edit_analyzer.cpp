@@ -11,10 +11,10 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "cache/lazy_files.h"
+#include "cache/variable_inputs.h"
 #include "cache/workspace_inputs.h"
 #include "cache/workspace_use.h"
 #include "os/process/program.h"
-#include "cache/variable_inputs.h"
 
 namespace mlbuild {
 
@@ -78,7 +78,7 @@ Validity PythonEditAnalyzer::analyze(const ObservedInputs& inputs, const Job& jo
   const std::shared_ptr<const Tree> shown = tree_shown(job, inputs);
   const Tree& tree = *shown;
   Validity validity{changed_variables(inputs, job)};
-  if (predates_outside_files(inputs)) {
+  if (predates_outside_files(inputs) && may_have_missed_something(inputs, job, store_)) {
     validity.changes.push_back({.subject = Change::Subject::Observed,
                                 .text = "it last ran when steps saw no variables or outside files"});
   }

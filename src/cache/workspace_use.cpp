@@ -1,5 +1,7 @@
 #include "cache/workspace_use.h"
 
+#include <array>
+
 #include "base/path.h"
 #include "cache/lazy_files.h"
 #include "cache/variable_inputs.h"
@@ -15,6 +17,13 @@ std::set<std::string> variables_named(const ObservedInputs& inputs, const Tree& 
     add_variable_names(file.name, store.layout().source(file.content.digest), names);
   }
   return names;
+}
+
+bool names_outside_path(std::string_view text) {
+  constexpr std::array kSigns{
+      "../", "'..'", "\"..\"",     "pardir", ".parents[", ".parent.parent", "dirname(os.path.dirname",
+      "~/",  "HOME", "expanduser", ".home()"};
+  return std::ranges::any_of(kSigns, [text](std::string_view sign) { return contains(text, sign); });
 }
 
 }  // namespace
@@ -60,6 +69,18 @@ ObservedInputs named_variable_inputs(const ObservedInputs& inputs, const Job& jo
 
 bool predates_outside_files(const ObservedInputs& inputs) {
   return std::ranges::count(inputs, ObservedInput::Kind::Variable, &ObservedInput::kind) == 0;
+}
+
+bool may_have_missed_something(const ObservedInputs& inputs, const Job& job, const Store& store) {
+  const Tree& tree = *job.action.readable;
+  const auto is_set = [](const ObservedInput& variable) { return static_cast<bool>(variable.state); };
+  const auto names_outside = [&](const UsedInput& file) {
+    return is_code_or_configuration(file.name) &&
+           names_outside_path(try_read_file(store.layout().source(file.content.digest)).value_or(""));
+  };
+  return names_outside_path(join(job.action.command.words, " ")) ||
+         std::ranges::any_of(files_read(inputs, tree), names_outside) ||
+         std::ranges::any_of(named_variable_inputs(inputs, job, store), is_set);
 }
 
 ObservedInputs with_present_states(ObservedInputs inputs, const Job& job) {

@@ -25,6 +25,10 @@ ObservedInputs named_variable_inputs(const ObservedInputs& inputs, const Job& jo
 /// and did not record what it sought there. Later ones always have an input for the unset variables.
 bool predates_outside_files(const ObservedInputs& inputs);
 
+/// For such inputs: whether the command or its code names a path above the workspace or in the home folder,
+/// or a variable that is set.
+bool may_have_missed_something(const ObservedInputs& inputs, const Job& job, const Store& store);
+
 /// The inputs with the states that they have in the job. Sorted.
 ObservedInputs with_present_states(ObservedInputs inputs, const Job& job);
 

@@ -135,11 +135,15 @@ TEST_CASE("a hit is in mlbuild-out until an output there changes, and then in th
   CHECK(lookup.hit->altered == Strings{"out"});
 }
 
-TEST_CASE("what an observed step used does not hold if it is from when outside files were hidden") {
+TEST_CASE(
+    "what an observed step used does not hold if it names an outside path, and is from when those were "
+    "hidden") {
   Checkout here;
   here.job.action.readable = std::make_shared<const Tree>();
   PythonEditAnalyzer analyzer(here.store, [](const Job& /*job*/) { return Strings(); });
   ObservedInputs inputs{{ObservedInput::Kind::File, "absent"}};
+  CHECK(analyzer.analyze(inputs, here.job, Detail::AllChanges).holds());
+  here.job.action.command.words = {"cat", "../weights"};
   CHECK_FALSE(analyzer.analyze(inputs, here.job, Detail::AllChanges).holds());
   inputs.push_back({ObservedInput::Kind::Variable});
   CHECK(analyzer.analyze(inputs, here.job, Detail::AllChanges).holds());
