@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "cache/file_searches.h"
 #include "cache/lazy_files.h"
 #include "cache/time_queries.h"
 #include "cache/workspace_inputs.h"
@@ -26,6 +27,7 @@ struct OwnEntry {
   Role role;
   std::string path;
   std::string on_disk;
+  Digest digest;
 };
 
 /// Is given a path that ends in the entry's name.
@@ -47,7 +49,8 @@ std::vector<OwnEntry> own_entries(const Job& job, std::span<const TreeEntry> rea
   std::vector<OwnEntry> entries;
   const auto add = [&](Role role, std::string_view name, std::string_view on_disk, const TreeEntry& below) {
     if (!filter || filter(below.path.empty() ? on_disk : below.path, below.content)) {
-      entries.push_back({role, join_path(name, below.path), join_path(on_disk, below.path)});
+      entries.push_back(
+          {role, join_path(name, below.path), join_path(on_disk, below.path), below.content.digest});
     }
   };
   for (const TreeEntry& entry : readable) {
@@ -187,9 +190,11 @@ std::shared_ptr<const ShownTimes> times_to_show(const Job& job, Store& store) {
   const std::vector<OwnEntry> code =
       own_entries(job, entries_of(job.action.readable),
                   std::bind_front(may_be_code, join(job.action.command.words, " ")));
-  std::vector<TimeQuery> queries(code.size());
-  parallel_for(code.size(), 256,
-               [&](size_t i) { queries[i] = time_query_in(try_read_file(code[i].on_disk).value_or("")); });
+  const Strings answers = search_files(
+      transformed(code, [](const OwnEntry& file) { return SearchedFile{file.on_disk, file.digest}; }),
+      "times", [](std::string_view text) { return encode(time_query_in(text)); }, store);
+  const std::vector<TimeQuery> queries =
+      transformed(answers, [](const std::string& answer) { return decode<TimeQuery>(answer).value(); });
   TimeQuery most = query_in_declaration(job.action, store);
   ShownTimes shown{.is_asked = most != TimeQuery::None};
   for (size_t i = 0; i < code.size(); ++i) {

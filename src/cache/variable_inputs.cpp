@@ -4,10 +4,13 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "cache/file_searches.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
 namespace {
+
+constexpr uint64_t kLargestSearched = 256 * kKiB;
 
 bool matches_any(std::string_view name, std::string_view patterns) {
   return std::ranges::any_of(split(patterns, ' '),
@@ -39,8 +42,16 @@ bool can_count(std::string_view name) {
              "SLURM_JOBID SLURM_SUBMIT_* SLURM_NODELIST PBS_JOB* LSB_JOB* JOB_ID JOB_NAME");
 }
 
+/// Whether a word of the file may name a variable without a `$`.
+bool has_plain_names(const std::string& path) {
+  return is_code_or_configuration(path) && !contains(path, "LICENSE");
+}
+
 void add_names_in(std::string_view text, bool is_code, std::set<std::string>& names) {
   constexpr size_t kLongestName = 100;
+  if (text.find('\0') != std::string_view::npos) {
+    return;
+  }
   const auto is_in_name = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
   const auto is_lower = [](unsigned char letter) { return std::islower(letter) != 0; };
   for (auto at = text.begin(); (at = std::find_if(at, text.end(), is_in_name)) != text.end();) {
@@ -99,10 +110,33 @@ bool is_code_or_configuration(std::string_view path) {
 }
 
 void add_variable_names(const std::string& name, const std::string& path, std::set<std::string>& names) {
-  constexpr uint64_t kLargestSearched = 256 * kKiB;
   if (const FileStatus status = status_of(path); status.is_file() && status.size <= kLargestSearched) {
-    if (const std::string text = try_read_file(path).value_or(""); text.find('\0') == std::string::npos) {
-      add_names_in(text, is_code_or_configuration(name) && !contains(name, "LICENSE"), names);
+    add_names_in(try_read_file(path).value_or(""), has_plain_names(name), names);
+  }
+}
+
+void add_variables_named_in_code(const Job& job, const Variables& variables, Store& store,
+                                 std::set<std::string>& names) {
+  std::vector<SearchedFile> files;
+  for (const TreeEntry& entry : *job.action.readable) {
+    if (entry.content.is_file() && entry.content.size <= kLargestSearched && has_plain_names(entry.path)) {
+      files.push_back({join_path(job.readable_folder, entry.path), entry.content.digest});
+    }
+  }
+  // Only these are remembered, as another word of a file may be a secret.
+  Strings wanted = transformed(variables.all(), [](const auto& variable) { return variable.first; });
+  std::erase_if(wanted, std::not_fn(may_be_given));
+  const auto search = [&](std::string_view text) {
+    std::set<std::string> words;
+    add_names_in(text, true, words);
+    Strings found;
+    std::ranges::copy_if(wanted, std::back_inserter(found),
+                         [&](const std::string& name) { return words.contains(name); });
+    return join(found, " ");
+  };
+  for (const std::string& found : search_files(files, "variables " + join(wanted, " "), search, store)) {
+    for (const std::string_view name : split(found, ' ')) {
+      names.emplace(name);
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include "evidence/change.h"
 #include "execution/job.h"
+#include "store/store.h"
 #include "workspace/workspace.h"
 
 // The caller's variables that an observed step uses: those that its command or its files name, and those that
@@ -22,6 +23,10 @@ std::vector<Named<Digest>> countable_variables(const Variables& variables);
 /// Adds the words that could be variables' names in the file `name`, whose bytes are at `path`. In one that
 /// is no code or configuration, they have to be written as in `$NAME`.
 void add_variable_names(const std::string& name, const std::string& path, std::set<std::string>& names);
+
+/// Adds those of the `variables` that the code and configuration among the job's readable files name.
+void add_variables_named_in_code(const Job& job, const Variables& variables, Store& store,
+                                 std::set<std::string>& names);
 
 /// Whether a file is taken for code or configuration.
 bool is_code_or_configuration(std::string_view path);

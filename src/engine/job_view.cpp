@@ -1,5 +1,7 @@
 #include "engine/job_view.h"
 
+#include <ranges>
+
 #include "base/encoding.h"
 #include "base/path.h"
 #include "cache/lazy_files.h"
@@ -172,14 +174,12 @@ void prepare_view(Job& job, const Target& target, Platform& platform, const Buil
   constexpr size_t kMostLazySearched = 200;
   std::set<std::string> names = variables_of_command(job.action);
   names.insert("PYTHONPATH");
-  const auto search = [&](const TreeEntry& entry) {
+  add_variables_named_in_code(job, context.workspace.variables, context.store, names);
+  for (const TreeEntry& entry : job.view.lazy | std::views::take(kMostLazySearched)) {
     if (!entry.content.is_folder() && is_code_or_configuration(entry.path)) {
       add_variable_names(entry.path, join_path(job.readable_folder, entry.path), names);
     }
-  };
-  std::ranges::for_each(*job.action.readable, search);
-  std::ranges::for_each(std::span(job.view.lazy).first(std::min(job.view.lazy.size(), kMostLazySearched)),
-                        search);
+  }
 
   // What earlier runs used spares this one a second start.
   Strings used;
