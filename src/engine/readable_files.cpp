@@ -5,6 +5,8 @@
 #include "base/path.h"
 #include "base/units.h"
 #include "base/unless_failed.h"
+#include "cache/time_queries.h"
+#include "cache/variable_inputs.h"
 #include "os/fs/draft.h"
 #include "workspace/glob.h"
 
@@ -16,7 +18,7 @@ constexpr Content kFolderEntry{Content::Kind::Folder, {}, 0};
 /// Past these, a file or folder is taken for data. A folder's own size tells without listing it.
 constexpr uint64_t kLargestCopied = kMiB;
 constexpr uint64_t kLargestListing = 256 * kKiB;
-constexpr size_t kMostEntries = 5000;
+constexpr size_t kMostIgnored = 2000;
 
 class ReadableScanner {
  public:
@@ -75,12 +77,19 @@ class ReadableScanner {
         }
       }
     }
+    for (const TreeEntry& entry : view_.lazy) {
+      if (entry.content.is_folder()) {
+        std::ranges::move(git_.tracked_in(entry.path), std::back_inserter(tracked));
+      }
+    }
     std::ranges::sort(tracked);
     return {std::make_shared<const Tree>(assemble_tree(std::move(entries_)).tree), std::move(view_),
             std::move(packages_), std::move(tracked)};
   }
 
  private:
+  enum class Entered : uint8_t { Yes, No, FoundIgnoredData };
+
   std::string full(const std::string& path) const { return join_path(workspace_.root, path); }
 
   /// Whether an entry is the path or leads through it.
@@ -95,6 +104,7 @@ class ReadableScanner {
 
   void add_lazy(const std::string& path, Content::Kind kind, bool is_ignored, bool is_link = false) {
     view_.lazy.push_back({path, {kind, {}, 0}, is_link ? read_link(full(path)) : ""});
+    ignored_met_ += is_ignored ? 1 : 0;
     if (is_ignored && !is_named(path)) {
       view_.ignored.push_back(path);
     }
@@ -138,27 +148,51 @@ class ReadableScanner {
         git_.ignores(path, true) || std::ranges::count(workspace_.tracked(), path, &TrackedPath::path) > 0;
     // After so many ignored files, the folders that git does not know are likely to hold more of them.
     const bool is_data =
-        status.size > kLargestListing || (view_.ignored.size() > kMostEntries && !git_.tracks(path, true));
-    if (is_ignored || is_link || (is_data && !status_of(full(path) + "/BUILD.toml").exists()) ||
-        !enter(path)) {
-      add_lazy(path, Content::Kind::Folder, is_ignored || git_.ignores(path + "/any", false), is_link);
-    } else {
+        status.size > kLargestListing || (ignored_met_ > kMostIgnored && !git_.tracks(path, true));
+    const bool is_lazy =
+        is_ignored || is_link || (is_data && !status_of(full(path) + "/BUILD.toml").exists());
+    const Entered entered = is_lazy ? Entered::No : enter(path, true);
+    if (entered == Entered::Yes) {
       entries_.push_back({path, kFolderEntry, ""});
+    } else {
+      add_lazy(path, Content::Kind::Folder,
+               is_ignored || entered == Entered::FoundIgnoredData || git_.ignores(path + "/any", false),
+               is_link);
     }
   }
 
-  /// Says no if the folder cannot be listed.
-  bool enter(const std::string& folder) {
+  bool holds_code(const std::string& folder, const std::vector<FolderEntry>& listing) const {
+    const auto is_of_a_project = [](const FolderEntry& entry) {
+      return entry.name == "BUILD.toml" || entry.name == ".git" || is_named_as_code(entry.name);
+    };
+    return std::ranges::any_of(listing, is_of_a_project) ||
+           std::ranges::any_of(git_.tracked_in(folder), is_code_or_configuration);
+  }
+
+  /// Adds what the folder holds, unless it cannot be listed, or has many ignored files and no code.
+  Entered enter(const std::string& folder, bool may_be_data = false) {
     const auto listing = unless_failed([&] { return list_folder(full(folder)); });
-    for (const FolderEntry& entry : listing.value_or(std::vector<FolderEntry>())) {
+    if (!listing) {
+      return Entered::No;
+    }
+    const size_t most_ignored = ignored_met_ + kMostIgnored;
+    const auto [entries, lazy, ignored] =
+        std::tuple(entries_.size(), view_.lazy.size(), view_.ignored.size());
+    for (const FolderEntry& entry : *listing) {
       if (entry.name == "BUILD.toml") {
         packages_.push_back(folder);
       }
       if (!is_never_a_source(entry.name) && !is_draft(entry.name)) {
         visit(join_path(folder, entry.name), entry.type);
       }
+      if (ignored_met_ > most_ignored && std::exchange(may_be_data, false) && !holds_code(folder, *listing)) {
+        entries_.resize(entries);
+        view_.lazy.resize(lazy);
+        view_.ignored.resize(ignored);
+        return Entered::FoundIgnoredData;
+      }
     }
-    return listing.has_value();
+    return Entered::Yes;
   }
 
   /// A file that cannot be read, or keeps changing, must fail only a step that uses it.
@@ -189,6 +223,7 @@ class ReadableScanner {
   WorkspaceView view_;
   Tree entries_;
   Strings packages_;
+  size_t ignored_met_ = 0;
 };
 
 }  // namespace

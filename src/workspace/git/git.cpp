@@ -214,6 +214,16 @@ bool GitIgnore::tracks(const std::string& path, bool is_folder) const {
   return next != tracked_.end() && (is_folder ? next->starts_with(full) : *next == full);
 }
 
+Strings GitIgnore::tracked_in(const std::string& folder) const {
+  const std::string full = join_path(prefix_, folder) + "/";
+  Strings paths;
+  for (auto next = std::ranges::lower_bound(tracked_, full);
+       next != tracked_.end() && next->starts_with(full); ++next) {
+    paths.emplace_back(path_below(*next, prefix_));
+  }
+  return paths;
+}
+
 bool GitIgnore::commit_has(const std::string& commit, const std::string& path) const {
   if (!repository_ || commit.empty()) {
     return false;

@@ -66,6 +66,9 @@ class GitIgnore {
   /// Whether git's index has that file, or a file in that folder.
   bool tracks(const std::string& path, bool is_folder) const;
 
+  /// The files of git's index in that folder, at any depth.
+  Strings tracked_in(const std::string& folder) const;
+
   /// Whether that commit has something at the path. It says no if the commit cannot be read.
   bool commit_has(const std::string& commit, const std::string& path) const;
 

@@ -36,6 +36,22 @@ TEST_IN_EVERY_SANDBOX(ignored_files, "ignored files are shown, and those that a 
   CHECK(ws.ran() == "");
 }
 
+TEST_CASE("a folder of thousands of ignored files is shown whole, with the others that it holds") {
+  TestWorkspace ws;
+  ignore_in_git(ws, "*.jpg\n");
+  ws.shell("for n in a b c d; do mkdir -p data/$n; (cd data/$n; seq -f %g.jpg 800 | xargs touch); done");
+  ws.write("data/a/labels.txt", "cat\n");
+  ws.shell("git add .");
+  observe(ws, "{ cat data/a/labels.txt; ls data/d | wc -l; } > $OUT");
+  CHECK(rebuilt(ws) == "cat\n800\n");
+  ws.write("data/a/labels.txt", "dog\n");
+  CHECK(rebuilt(ws) == "dog\n800\n");
+  ws.write("data/d/new.jpg", "");
+  CHECK(rebuilt(ws) == "dog\n801\n");
+  ws.write("data/b/new.jpg", "");
+  CHECK(ws.ran() == "");
+}
+
 TEST_IN_EVERY_SANDBOX(usual_tools, "the usual tools work on lazy files, and change no original") {
   ignore_in_git(ws, "data/\n");
   ws.shell(
@@ -192,6 +208,19 @@ TEST_IN_EVERY_SANDBOX(named_variables, "a variable counts for the step that name
   ws.launch.env.erase("SEED");
   CHECK(ws.ran() == "");
   CHECK(ws.output("a/out") == "0 first\n");
+}
+
+TEST_CASE("among hundreds of scripts, a newly named or newly set variable is given from the start") {
+  TestWorkspace ws;
+  ws.shell("for n in $(seq 300); do echo echo $n > $n.sh; done");
+  ws.launch.env["SEED"] = "7";
+  observe(ws, "sh 1.sh > $OUT");
+  CHECK(rebuilt(ws) == "1\n");
+  ws.write("1.sh", "echo $SEED $EPOCHS\n");
+  CHECK(ws.build().starts("a") == 1);
+  ws.launch.env["EPOCHS"] = "3";
+  CHECK(ws.build().starts("a") == 1);
+  CHECK(ws.output("a/out") == "7 3\n");
 }
 
 TEST_CASE("a variable whose name Python computes counts, and a copy of the environment asks for nothing") {
