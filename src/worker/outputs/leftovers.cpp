@@ -65,10 +65,8 @@ class Places {
   std::set<std::string, std::less<>> taken_;
 };
 
-}  // namespace
-
-FileStatus open_up(const std::string& path) {
-  const FileStatus status = link_status_of(path);
+/// `status` is that of `path`.
+FileStatus with_rights(const std::string& path, const FileStatus& status) {
   const mode_t needed = status.is_folder()                            ? S_IRWXU
                         : status.is_file() && !is_placeholder(status) ? S_IRUSR
                                                                       : 0;
@@ -78,15 +76,30 @@ FileStatus open_up(const std::string& path) {
   return status;
 }
 
+bool visit_written_at(const std::string& path, const FileStatus& status, const StagedTest& is_staged,
+                      const std::function<bool(const std::string&, const FileStatus&)>& visit) {
+  if (!status.is_folder()) {
+    return !(status.is_file() || status.is_link()) || is_staged(path, status) || visit(path, status);
+  }
+  // A step's paths are long, so each entry is looked up from its folder.
+  const Descriptor folder = open_file(path, O_RDONLY | O_DIRECTORY);
+  return std::ranges::all_of(list_folder(folder, path), [&](const FolderEntry& entry) {
+    const std::string inner = join_path(path, entry.name);
+    return entry.name == "__pycache__" ||
+           visit_written_at(inner, with_rights(inner, link_status_of(entry.name, folder.get())), is_staged,
+                            visit);
+  });
+}
+
+}  // namespace
+
+FileStatus open_up(const std::string& path) {
+  return with_rights(path, link_status_of(path));
+}
+
 bool visit_written(const std::string& path, const StagedTest& is_staged,
                    const std::function<bool(const std::string&, const FileStatus&)>& visit) {
-  const FileStatus status = open_up(path);
-  if (status.is_folder()) {
-    return std::ranges::all_of(list_folder(path), [&](const FolderEntry& entry) {
-      return entry.name == "__pycache__" || visit_written(join_path(path, entry.name), is_staged, visit);
-    });
-  }
-  return !(status.is_file() || status.is_link()) || is_staged(path, status) || visit(path, status);
+  return visit_written_at(path, open_up(path), is_staged, visit);
 }
 
 Strings written_files(const std::string& folder, const StagedFiles& staged) {
