@@ -18,6 +18,7 @@ namespace mlbuild {
 namespace {
 
 constexpr std::string_view kLibrary = "run/mlbuild/unwatched-open.so";
+constexpr size_t kMostLookedUpUnasked = 100'000;
 
 /// An image's programs may be for another loader, and a library of the step's own may want to see each open.
 bool preloads(const SandboxSpec& spec) {
@@ -48,30 +49,39 @@ Strings environment_with_preload(const SandboxSpec& spec) {
   return environment;
 }
 
-void LookAhead::add(const std::string& folder) {
-  if (added_.insert(folder).second) {
-    const std::lock_guard lock(mutex_);
-    pending_.push_back(folder);
-    has_work_.notify_one();
-  }
+void LookAhead::add_listed(const std::string& folder) {
+  const std::lock_guard lock(mutex_);
+  listed_.push_back(folder);
+  has_work_.notify_one();
 }
 
 void LookAhead::run(const std::stop_token& stop) {
-  for (std::unique_lock lock(mutex_);
-       has_work_.wait(lock, stop, [&] { return !pending_.empty(); }) && !stop.stop_requested(); lock.lock()) {
-    const std::string path = std::move(pending_.front());
-    pending_.pop_front();
+  const auto has_work = [&] {
+    return !listed_.empty() || (!unlisted_.empty() && entries_done_ < kMostLookedUpUnasked);
+  };
+  for (std::unique_lock lock(mutex_); has_work_.wait(lock, stop, has_work) && !stop.stop_requested();
+       lock.lock()) {
+    std::deque<std::string>& queue = listed_.empty() ? unlisted_ : listed_;
+    const std::string path = std::move(queue.front());
+    queue.pop_front();
     lock.unlock();
-    try {
-      const Descriptor folder = open_file(path, O_RDONLY | O_DIRECTORY);
-      for (const FolderEntry& entry : list_folder(folder, path, FolderOrder::Any)) {
-        if (!stop.stop_requested()) {
-          link_status_of(entry.name, folder.get());
-        }
-      }
-    } catch (const Error&) {
-      continue;  // The step will hear of it from the kernel.
+    if (done_.insert(path).second) {
+      look_up_entries(path, stop);
     }
+  }
+}
+
+void LookAhead::look_up_entries(const std::string& path, const std::stop_token& stop) {
+  try {
+    const Descriptor folder = open_file(path, O_RDONLY | O_DIRECTORY);
+    for (const FolderEntry& entry : list_folder(folder, path, FolderOrder::Any)) {
+      if (!stop.stop_requested() && link_status_of(entry.name, folder.get()).is_folder()) {
+        unlisted_.push_back(join_path(path, entry.name));
+      }
+      ++entries_done_;
+    }
+  } catch (const Error&) {
+    return;  // The step will hear of it from the kernel.
   }
 }
 

@@ -17,19 +17,26 @@ void write_preloaded_library(const SandboxSpec& spec);
 /// The step's variables, with those that preload that library.
 Strings environment_with_preload(const SandboxSpec& spec);
 
-/// An overlay is slow to find a file for the first time. So when the step lists a folder, another thread
-/// looks its entries up meanwhile.
+/// An overlay is slow to find a file for the first time, so another thread looks files up before the step
+/// reads them: those of each folder that the step lists, and meanwhile a limited number of the others.
 class LookAhead {
  public:
-  void add(const std::string& folder);
+  explicit LookAhead(const Strings& mounted) : unlisted_(mounted.begin(), mounted.end()) {}
+
+  void add_listed(const std::string& folder);
 
  private:
   void run(const std::stop_token& stop);
+  void look_up_entries(const std::string& path, const std::stop_token& stop);
 
-  std::unordered_set<std::string> added_;
+  // Only the thread uses these.
+  std::deque<std::string> unlisted_;
+  std::unordered_set<std::string> done_;
+  size_t entries_done_ = 0;
+
   std::mutex mutex_;
   std::condition_variable_any has_work_;
-  std::deque<std::string> pending_;
+  std::deque<std::string> listed_;
   std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
 };
 

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "sandbox/path_lookup.h"
 #include "sandbox/redirect.h"
@@ -136,7 +137,7 @@ std::string address_text(const sockaddr_in6& address) {
 }  // namespace
 
 Tracer::Tracer(const SandboxSpec& spec, Descriptor listener, TraceWriter& writer)
-    : spec_(spec), listener_(std::move(listener)), writer_(writer) {
+    : spec_(spec), listener_(std::move(listener)), writer_(writer), started_at_(steady_seconds()) {
   ioctl(listener_.get(), kernel::kNotifySetFlags, kernel::kNotifyWakeOnSameCpu);
 }
 
@@ -251,9 +252,8 @@ std::optional<int64_t> Tracer::inspect_path(const kernel::Notification& notifica
            : *original ? redirect_call(listener_, notification, call, flags, *original)
                        : -ENOENT;
   }
-  if (const std::string folder = (flags & O_DIRECTORY) != 0 ? normal_path(path) : "";
-      is_within_any(folder, spec_.mounted_folders)) {
-    (look_ahead_ ? *look_ahead_ : look_ahead_.emplace()).add(folder);
+  if (!spec_.mounted_folders.empty()) {
+    look_ahead((flags & O_DIRECTORY) != 0 ? normal_path(path) : "");
   }
   if (writes && !spec_.watched_tree.empty()) {
     const bool makes_new = (flags & O_EXCL) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
@@ -288,6 +288,18 @@ std::optional<int64_t> Tracer::inspect_path(const kernel::Notification& notifica
     writer_.use(path, Use::Execute, notification.pid);  // Before Linux 5.9 it takes a copy.
   }
   return answer;
+}
+
+/// A step that takes long to start, as with `import torch`, leaves a processor free meanwhile.
+void Tracer::look_ahead(const std::string& listed) {
+  constexpr double kSlowStartSeconds = 0.1;
+  const bool is_mounted = is_within_any(listed, spec_.mounted_folders);
+  if (!look_ahead_ && (is_mounted || steady_seconds() > started_at_ + kSlowStartSeconds)) {
+    look_ahead_.emplace(spec_.mounted_folders);
+  }
+  if (is_mounted) {
+    look_ahead_->add_listed(listed);
+  }
 }
 
 int Tracer::inspect_connect(const kernel::Notification& notification) {

@@ -33,6 +33,8 @@ class Tracer {
   void inspect_change(const kernel::Notification& notification, const WatchedCall& call);
   /// Gives what the call is to return, if it is not to go on.
   std::optional<int64_t> inspect_path(const kernel::Notification& notification, const WatchedCall& call);
+  /// `listed` is the folder that the call lists; empty for none.
+  void look_ahead(const std::string& listed);
   /// Returns the error to fail the call with, or 0 to let it go on.
   int inspect_connect(const kernel::Notification& notification);
   bool listens_on(uint16_t port) const;
@@ -42,6 +44,7 @@ class Tracer {
   TraceWriter& writer_;
   std::set<std::string> listening_sockets_;  ///< By inode number.
   std::optional<LookAhead> look_ahead_;
+  double started_at_;
   bool complete_ = true;
   bool has_made_links_ = false;
 };

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "base/parallel.h"
 #include "base/path.h"
 #include "environment/host/installed_file.h"
 
@@ -328,8 +329,12 @@ ObservedInputs discover_host_inputs(const Trace& trace, bool complete, const Act
 std::string changed_since_traced(const Trace& trace, int64_t started_ms, Sameness sameness,
                                  const HostView& view, FileDigests& digests) {
   HostState state(view, digests);
-  for (const Access* access : host_accesses(trace, view)) {
-    const FileStatus now = status_of(access->path);
+  const std::vector<const Access*> accesses = host_accesses(trace, view);
+  std::vector<FileStatus> statuses(accesses.size());
+  parallel_for(accesses.size(), 256, [&](size_t i) { statuses[i] = status_of(accesses[i]->path); });
+  for (size_t i = 0; i < accesses.size(); ++i) {
+    const Access* access = accesses[i];
+    const FileStatus& now = statuses[i];
     const bool is_outside = !access->name.empty();
     if (now == access->status || (!is_outside && !view.shows(normal_path(access->path)))) {
       continue;

@@ -25,10 +25,11 @@ if TYPE_CHECKING:
 _UNWATCHED_FOLDER = 0x6D6C6275  # See sandbox/preload/unwatched_open.h.
 _PLACEHOLDER = stat.S_IFREG  # The mode of a file that only a watched call can read.
 _MOST_REMEMBERED = 50_000
+_INSTALLATION = (f"{sys.prefix}/", f"{sys.base_prefix}/")
 _PACKAGE_ENDINGS = [f"/__init__{suffix}" for suffix in [*importers.EXTENSION_SUFFIXES, ".py"]]
 
 # A step's tests may replace these, and pyfakefs does so in the globals of every module too.
-_KERNEL = (os.stat, os.open, os.listdir, os.close)
+_KERNEL = (os.stat, os.open, os.listdir, os.close, io.FileIO)
 
 _heard: dict[str, tuple[int, ...]] = {}  # Empty for a path that is missing.
 
@@ -42,6 +43,11 @@ def _marks(status: os.stat_result) -> tuple[int, ...]:
 def _is_host_path(path: Any, root: str) -> bool:
     """In the workspace it also matters who asks."""
     return type(path) is str and path.startswith("/") and not path.startswith(root)
+
+
+def is_installed(path: str, root: str) -> bool:
+    """Whether it is in Python's own installation, and that is the host's."""
+    return path.startswith(_INSTALLATION) and not path.startswith(root)
 
 
 def _sparing(ask: Callable[..., os.stat_result], root: str) -> Callable[[Any], os.stat_result]:
@@ -66,13 +72,20 @@ def _sparing(ask: Callable[..., os.stat_result], root: str) -> Callable[[Any], o
     return status_of
 
 
+def _is_folder(path: str) -> bool:
+    try:
+        return stat.S_ISDIR(_KERNEL[0](path, dir_fd=_UNWATCHED_FOLDER).st_mode)
+    except (OSError, NotImplementedError):
+        return False
+
+
 def report_search(finder: Any, name: str, root: str, report: Callable[[str, str, str], None]) -> None:
     """Reports a search for a module, and with it the files whose status the finder is about to ask for."""
     folder = finder.path
     answers: dict[str, tuple[int, ...]] = {}
     if _is_host_path(folder, root) and name.isidentifier() and len(_heard) < _MOST_REMEMBERED:
         entries = finder._path_cache  # Empty before the first search.
-        is_package = name in entries
+        is_package = name in entries if entries else _is_folder(f"{folder}/{name}")
         if is_package or not entries or f"{name}.py" in entries:
             for ending in _PACKAGE_ENDINGS if is_package else [".py"]:
                 try:
@@ -93,7 +106,7 @@ def report_search(finder: Any, name: str, root: str, report: Callable[[str, str,
 
 def list_unwatched(folder: Any, root: str) -> set[str] | None:
     """For a finder whose searches are reported. None unless it is a folder of the host's."""
-    _, open_at, list_folder, close = _KERNEL
+    _, open_at, list_folder, close, _ = _KERNEL
     if not _is_host_path(folder, root):
         return None
     try:
@@ -104,6 +117,16 @@ def list_unwatched(folder: Any, root: str) -> set[str] | None:
             close(descriptor)
     except (OSError, ValueError, NotImplementedError):
         return None
+
+
+def read_unwatched(path: str) -> bytes:
+    """Empty if the file cannot be read so."""
+    _, open_at, _, _, file_type = _KERNEL
+    try:
+        with file_type(open_at(path, os.O_RDONLY, dir_fd=_UNWATCHED_FOLDER)) as file:
+            return file.read()
+    except (OSError, NotImplementedError):
+        return b""
 
 
 def update_wrapper(wrapper: Any, function: Any) -> None:
@@ -124,18 +147,19 @@ def _spare_in_realpath(root: str) -> None:
     realpath, lstat = os.path.realpath, os.lstat
     link_status_of = _sparing(lstat, root)
 
+    # The folders of Python's installation do not turn into links, so each is looked at once.
+    real_folders = {""}
+
     def is_real(path: str) -> bool:
-        top, *names = path.split("/")
-        if top or not names or not {"", ".", ".."}.isdisjoint(names):
+        folder, slash, name = path.rpartition("/")
+        if not slash or name in ("", ".", "..") or not (folder in real_folders or is_real(folder)):
             return False
+        if is_installed(path, root):
+            real_folders.add(folder)
         try:
-            for name in names:
-                top += "/" + name
-                if stat.S_ISLNK(link_status_of(top).st_mode):
-                    return False
+            return not stat.S_ISLNK(link_status_of(path).st_mode)
         except (OSError, ValueError):
             return False
-        return True
 
     def sparing_realpath(filename: Any, *args: Any, **kwargs: Any) -> Any:
         # A step's tests may have replaced lstat.
@@ -164,18 +188,35 @@ def _spare_in_test(name: str, holds: Callable[[int], bool], root: str) -> None:
 def _spare_for_compiled_modules(root: str) -> None:
     """A .pyc file of the host's is no input, as Python checks it against its source, which is one."""
     loader: Any = importers.FileLoader
-    get_data, open_at, file_type = loader.get_data, os.open, io.FileIO
+    get_data = loader.get_data
 
     def sparing_get_data(self: Any, path: Any) -> Any:
-        if _is_host_path(path, root) and path.endswith(".pyc") and "/__pycache__/" in path:
-            try:
-                with file_type(open_at(path, os.O_RDONLY, dir_fd=_UNWATCHED_FOLDER)) as file:
-                    return file.read() or get_data(self, path)
-            except (OSError, NotImplementedError):
-                pass
-        return get_data(self, path)
+        is_compiled = _is_host_path(path, root) and path.endswith(".pyc") and "/__pycache__/" in path
+        return (is_compiled and read_unwatched(path)) or get_data(self, path)
 
     loader.get_data = sparing_get_data
+
+
+def spare_in_linecache(linecache: Any, root: str) -> None:
+    """`inspect` and `traceback` check the file of each frame of a stack."""
+    checkcache, real_stat = linecache.checkcache, os.stat
+    status_of = _sparing(real_stat, root)
+
+    def is_current(entry: tuple[Any, ...]) -> bool:
+        if len(entry) != 4 or os.stat is not real_stat or not _is_host_path(entry[3], root):
+            return False
+        try:
+            status = status_of(entry[3])
+        except (OSError, ValueError):
+            return False
+        return (status.st_size, status.st_mtime) == entry[:2]
+
+    def sparing_checkcache(filename: Any = None) -> None:
+        if not is_current(linecache.cache.get(filename, ())):
+            checkcache(filename)
+
+    update_wrapper(sparing_checkcache, checkcache)
+    linecache.checkcache = sparing_checkcache
 
 
 def install(root: str) -> None:

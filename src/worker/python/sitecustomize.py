@@ -76,6 +76,12 @@ def _with_listing_excused(folder: str, action: Callable[[], Any]) -> Any:
         _report("listed", folder=folder)
 
 
+def _watch_linecache(module: Any) -> None:
+    _lookups.spare_in_linecache(module, _ROOT)
+    if _code:
+        _code.WHEN_LOADED["linecache"](module)
+
+
 def _watch_imports() -> None:
     finder: Any = FileFinder
     find_spec = finder.find_spec
@@ -90,6 +96,8 @@ def _watch_imports() -> None:
         spec = find_spec(self, fullname, target)
         if fullname.endswith(("importlib.metadata", "importlib_metadata")) and spec and spec.loader:
             _once_loaded(spec.loader, _narrow)
+        elif fullname == "linecache" and spec and spec.loader:
+            _once_loaded(spec.loader, _watch_linecache, is_standard=True)
         elif _code and fullname in _code.WHEN_LOADED and spec and spec.loader:
             _once_loaded(spec.loader, _code.WHEN_LOADED[fullname], is_standard=True)
         elif _hydra and fullname == "hydra._internal.config_loader_impl" and spec and spec.loader:
@@ -183,6 +191,8 @@ def _peek(info: str, name: str) -> str:
     """A file of a distribution's metadata, which does not become an input by this read."""
     try:
         path = os.path.join(info if os.path.isabs(info) else os.path.join(_KERNEL[1](), info), name)
+        if _lookups.is_installed(path, _ROOT):
+            return str(_lookups.read_unwatched(path).decode(errors="replace"))
         return _read(_UNWATCHED + path if os.path.isdir(_UNWATCHED) else path)
     except OSError:
         return ""
