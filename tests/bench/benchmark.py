@@ -268,11 +268,11 @@ class Benchmark:
         top, count = self._area / "loading", self._scaled(60_000)
         workloads.write_many_files(top, count)
         result = self._reading(top, "load_files", "data/", "data")
-        yield against(f"A DataLoader, 2 workers, {count:,} files", "bare", result, 1.4, 1.05)
+        yield against(f"A DataLoader, 2 workers, {count:,} files", "bare", result, 1.1, 1.05)
 
     def import_torch(self) -> Iterator[str]:
         result = self._reading(self._area / "importing", "import_torch", "workspace.toml", "")
-        yield against("import torch", "bare", result, 1.15, 1.05)
+        yield against("import torch", "bare", result, 1.1, 1.05)
 
     def metrics(self) -> Iterator[str]:
         top, count = self._area / "metrics", self._scaled(5_000_000)
@@ -300,6 +300,21 @@ class Benchmark:
         yield added_by(
             f"A step that may read {self._scaled(5000):,} files", "srcs", compare(ours, peer, self._repeats)
         )
+
+    def ignored(self) -> Iterator[str]:
+        top, count = self._area / "ignoring", self._scaled(1_000_000)
+        workloads.write_repository(top, 1)
+        workloads.write_repository(self._area / "plain", 1)
+        ours, peer = self._forced(top, "//:all_files"), self._forced(self._area / "plain", "//:all_files")
+        for layout, folder, per_folder in (
+            ("an ignored folder", "data", 1000),
+            ("folders of 200", "logs", 200),
+            ("one flat folder", "logs", count),
+        ):
+            workloads.write_empty_logs(top / folder, count, per_folder)
+            warm_up(ours, peer)
+            yield added_by(f"{count:,} ignored files, {layout}", "none", compare(ours, peer, self._repeats))
+            workloads.remove(top, folder)
 
     def versions(self) -> Iterator[str]:
         def hit_among(count: int) -> Command:

@@ -102,6 +102,15 @@ def write_repository(top: Path, files: int) -> None:
     subprocess.run(["git", "add", "."], cwd=top, check=True)
 
 
+def write_empty_logs(top: Path, count: int, per_folder: int) -> None:
+    """Files that such a repository ignores by their names."""
+    for first in range(0, count, per_folder):
+        folder = top / str(first)
+        folder.mkdir(parents=True)
+        for number in range(first, min(count, first + per_folder)):
+            (folder / f"{number}.log").touch()
+
+
 SMALL_BATCHES = """import sys, torch
 class Net(torch.nn.Module):
     def __init__(self):
