@@ -70,17 +70,17 @@ void HostState::for_each(size_t count, const std::function<void(HostState&, size
   });
 }
 
-bool HostState::can_reach(const std::string& path) const {
-  return looks_outside_ || (view_.shows(normal_path(path)) && view_.shows(reached_by(path)));
+bool HostState::can_reach(const std::string& path, const FileStatus* own) const {
+  return looks_outside_ || (view_.shows(normal_path(path)) && view_.shows(reached_by(path, own)));
 }
 
 /// The same as `real_path`. A step reads thousands of files in a few deep folders, each of which is followed
 /// once.
-std::string HostState::reached_by(const std::string& path) const {
+std::string HostState::reached_by(const std::string& path, const FileStatus* own) const {
   if (const auto known = real_folders_.find(path); known != real_folders_.end()) {
     return known->second;
   }
-  const FileStatus status = link_status_of(path);
+  const FileStatus status = own != nullptr ? *own : link_status_of(path);
   const std::string_view name = file_name(path);
   if (!status.exists()) {
     return {};
@@ -128,8 +128,9 @@ Digest HostState::portable_digest(const std::string& name, const Digest& of_byte
 }
 
 Digest HostState::file_state(const std::string& path, bool exact) {
-  FileStatus status = status_of(path);
-  if (!status.exists() || !can_reach(path)) {
+  const FileStatus own = link_status_of(path);
+  FileStatus status = own.is_link() ? status_of(path) : own;
+  if (!status.exists() || !can_reach(path, &own)) {
     return {};
   }
   if (!status.is_file()) {

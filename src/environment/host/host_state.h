@@ -64,8 +64,9 @@ class HostState {
   Strings module_entries(const std::string& folder, const std::string& name);
 
  private:
-  bool can_reach(const std::string& path) const;
-  std::string reached_by(const std::string& path) const;
+  /// `own` is the status of the path itself, not of what it links to, if the caller has just seen that.
+  bool can_reach(const std::string& path, const FileStatus* own = nullptr) const;
+  std::string reached_by(const std::string& path, const FileStatus* own = nullptr) const;
   Digest file_state(const std::string& path, bool exact);
   Digest portable_digest(const std::string& name, const Digest& of_bytes);
   std::string top_of(std::string_view role) const;
