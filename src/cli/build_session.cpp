@@ -48,8 +48,8 @@ RegisteredResults registered_results(const Workspace& workspace, Engine& engine)
 
 BuildStart build_start(const Arguments& arguments) {
   const Strings words = Masker(credential_variables(Variables::of_process().all())).words(arguments.words);
-  return {"mlbuild " + join(transformed(words, shell_word), " "), arguments.value("--experiment").value_or(""),
-          unix_milliseconds()};
+  return {"mlbuild " + join(transformed(words, shell_word), " "),
+          arguments.value("--experiment").value_or(""), unix_milliseconds()};
 }
 
 BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,

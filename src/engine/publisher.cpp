@@ -1,7 +1,7 @@
 #include "engine/publisher.h"
 
-#include "base/first_few.h"
 #include "base/encoding.h"
+#include "base/first_few.h"
 #include "environment/host/access.h"
 
 namespace mlbuild {

@@ -61,7 +61,8 @@ struct Outcome {
   std::string changed_host_file;  ///< If set, the outputs are usable, but not reusable.
 
   Needs needs;
-  Strings sought;  ///< What it looked for in vain on a cluster, from the root; `/` follows what it would list.
+  Strings
+      sought;  ///< What it looked for in vain on a cluster, from the root; `/` follows what it would list.
 
   std::string host;  ///< Empty for this machine.
   std::vector<Fact> facts;

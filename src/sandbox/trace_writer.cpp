@@ -57,21 +57,6 @@ std::string interpreter_of(const std::string& program) {
   return {};
 }
 
-/// Without the `.` parts and doubled slashes. `..` has to stay, as it may follow a link.
-std::string tidy(const std::string& path) {
-  return contains(path, "/..") ? "/" + path.substr(std::min(path.find_first_not_of('/'), path.size()))
-                               : normal_path(path);
-}
-
-/// Whether a file or folder holds the state or the settings of a tool, which looks for it whatever the step
-/// does.
-bool is_a_tools_own(std::string_view name) {
-  static const Strings kNames{"wandb",           ".dvc",           ".venv",   "venv",    "pyvenv.cfg",
-                              ".python-version", "pyproject.toml", "uv.toml", "uv.lock", ".gitignore",
-                              ".gitattributes"};
-  return is_never_a_source(name) || is_mlbuilds_own(name) || contains(kNames, name);
-}
-
 /// Before it starts a command, `uv run` lists the installed packages, and so does the Python that it asks
 /// about itself. Neither acts on them, unless packages were asked for with --with.
 bool is_uv_starting_up(const std::string& folder, uint32_t process) {
@@ -90,7 +75,12 @@ bool is_uv_starting_up(const std::string& folder, uint32_t process) {
 }  // namespace
 
 TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* digests, const HostRoot& host)
-    : spec_(spec), file_(std::move(file)), digests_(digests), host_(host) {
+    : spec_(spec),
+      file_(std::move(file)),
+      digests_(digests),
+      host_(host),
+      hidden_(spec, host, std::bind_front(&TraceWriter::write_once, this),
+              std::bind_front(&TraceWriter::refuse, this)) {
   if (!spec.watched_tree.empty()) {
     mirrors_.emplace(spec, host, std::bind_front(&TraceWriter::write_once, this),
                      std::bind_front(&TraceWriter::refuse, this));
@@ -100,6 +90,11 @@ TraceWriter::TraceWriter(const SandboxSpec& spec, Descriptor file, FileDigests* 
       }
     });
   }
+}
+
+std::string TraceWriter::tidy(const std::string& path) {
+  return contains(path, "/..") ? "/" + path.substr(std::min(path.find_first_not_of('/'), path.size()))
+                               : normal_path(path);
 }
 
 bool TraceWriter::is_own(const std::string& path) const {
@@ -125,28 +120,12 @@ Mirrors::Reached TraceWriter::reach(const std::string& path, const Mirrors::Call
   if (!mirrors_ || (!contains(path, "/..") && !mirrors_->concerns(normal_path(path)) && !meets_link(path))) {
     return {};
   }
-  check_climb(path);
+  hidden_.check_climb(path);
   Mirrors::Reached reached = mirrors_->reach(path, call);
   for (const std::string& link : reached.links) {
     workspace_->use_link(link);
   }
   return reached;
-}
-
-/// Only two folders above the workspace have a place in the step.
-void TraceWriter::check_climb(const std::string& path) {
-  if (!path.starts_with(spec_.work_tree + "/") || !contains(path, "../../..") ||
-      is_within(normal_path(path), spec_.top())) {
-    return;
-  }
-  if (spec_.workspace.empty()) {
-    write_once({Access::Kind::Sought, normal_path(path.substr(spec_.work_tree.size() + 1))});
-    return;
-  }
-  const std::string by_hand = normal_path(spec_.workspace + path.substr(spec_.work_tree.size()));
-  if (by_hand != normal_path(path) && !is_within(spec_.workspace, by_hand) && host_.find(by_hand)) {
-    refuse({Refusal::Kind::OutOfReach, by_hand});
-  }
 }
 
 Descriptor TraceWriter::use(const std::string& spelled, Use how, uint32_t process, bool follows) {
@@ -180,7 +159,7 @@ Descriptor TraceWriter::use(const std::string& spelled, Use how, uint32_t proces
     return std::move(reached.original);
   }
   if (!mirrors_ && how != Use::Create) {
-    check_real_path(normal);
+    hidden_.check_real_path(normal);
   }
   if (is_own(normal)) {
     use_own(path, how, process);
@@ -266,65 +245,6 @@ void TraceWriter::follow_links_in_outputs() {
   }
 }
 
-/// The step has looked in vain for one of its own files, and the workspace may have it.
-void TraceWriter::check_missing(const std::string& path, bool is_listed) {
-  const bool is_remote = spec_.workspace.empty() && !spec_.work_tree.empty();
-  const auto mirror =
-      std::ranges::find_if(spec_.mirrors, [&](const Mirror& each) { return is_within(path, each.place); });
-  const bool is_above = is_remote && mirror != spec_.mirrors.end() && mirror->place == spec_.top();
-  if ((spec_.workspace_name.empty() && !is_remote) || (!is_within(path, spec_.work_tree) && !is_above)) {
-    return;
-  }
-  const std::string below = relative_path(path, spec_.work_tree);
-  const std::vector<std::string_view> names = split(below, '/');
-  const bool is_in_outputs = std::ranges::count(names, "mlbuild-out") > 0;
-  if (!is_in_outputs && ((!is_above && spec_.view.covers(below)) || spec_.view.hides(below) ||
-                         std::ranges::any_of(names, is_a_tools_own))) {
-    return;
-  }
-  if (is_remote) {
-    write_once(
-        {Access::Kind::Sought, below + (is_listed && !spec_.view.leads_to_own_place(below) ? "/" : "")});
-    return;
-  }
-  const std::string original = join_path(spec_.workspace, below);
-  const FileStatus status = host_.status(original);
-  if (status.is_file() || (status.is_folder() && is_listed && !spec_.view.leads_to_own_place(below))) {
-    refuse({Refusal::Kind::Hidden, below, status.is_folder() ? "/" : ""});
-  } else if (!status.exists() && !is_in_outputs) {
-    write_once({.path = original, .name = join_path(spec_.workspace_name, below)});
-  }
-}
-
-/// A declared step cannot reach the workspace's files by their paths on the host.
-void TraceWriter::check_real_path(const std::string& path) {
-  if (spec_.workspace_name.empty() || !is_within(path, spec_.workspace) || is_within(path, spec_.top()) ||
-      spec_.isolation == Isolation::None) {
-    return;
-  }
-  const auto shows_it = [&](const HostFolder& folder) {
-    return folder.shown && folder.path.size() > spec_.workspace.size() && is_within(path, folder.path);
-  };
-  const auto holds_it = [&](const Mount& mount) { return is_within(path, mount.source); };
-  const std::string_view below = path_below(path, spec_.workspace);
-  if (std::ranges::none_of(spec_.host, shows_it) && std::ranges::none_of(split(below, '/'), is_a_tools_own) &&
-      (spec_.isolation == Isolation::Namespaces || std::ranges::none_of(spec_.mounts, holds_it)) &&
-      !spec_.view.hides(below) && host_.status(path).is_file()) {
-    refuse({Refusal::Kind::Hidden, path});
-  }
-}
-
-/// See `_watch_variables` in sitecustomize.py.
-void TraceWriter::variable_report(std::string_view event, const std::string& name) {
-  if (event == "asks" && contains(spec_.withheld, name)) {
-    refuse({Refusal::Kind::Variable, name});
-  }
-  write_once({.kind = Access::Kind::Variable,
-              .path = std::string(event),
-              .detail = name,
-              .in_workspace = workspace_ && event != "variable"});
-}
-
 void TraceWriter::use_workspace(const std::string& path, Use how, uint32_t process) {
   if (how == Use::Execute && path.ends_with(".py") && script_interpreter(path).starts_with('/')) {
     workspace_->use(path, Access::Kind::Code, 0, "#!");
@@ -349,7 +269,7 @@ void TraceWriter::use_own(const std::string& path, Use how, uint32_t process) {
   } else {
     note_missing(normal_path(path));
     if (how != Use::Create) {
-      check_missing(normal_path(path), opens && !excused_listings_.contains({process, tidy(path)}));
+      hidden_.check_missing(normal_path(path), opens && !excused_listings_.contains({process, tidy(path)}));
     }
     if (const std::string folder = reached.empty() ? real_path(std::string(parent_path(path))) : "";
         !folder.empty()) {
@@ -398,106 +318,6 @@ Digest TraceWriter::file_digest(const std::string& path, const FileStatus& statu
 uint32_t TraceWriter::program_number(uint32_t process) const {
   const auto found = program_numbers_.find(process);
   return found == program_numbers_.end() ? 0 : found->second;
-}
-
-/// A report reads EVENT/NAME/FOLDER; see sitecustomize.py.
-void TraceWriter::python_report(std::string_view report, uint32_t process) {
-  const std::string_view event = report.substr(0, report.find('/'));
-  report.remove_prefix(std::min(event.size() + 1, report.size()));
-  std::string name(report.substr(0, report.find('/')));
-  const std::string spelled = host_spelling(tidy(std::string(report.substr(name.size()))));
-  const std::string folder = normal_path(spelled);
-  if (event == "finds") {
-    const std::string endings = replace_all(name, ":", "/");
-    name.resize(std::min(name.find(','), name.size()));
-    for (const std::string_view ending : split(std::string_view(endings).substr(name.size()), ',')) {
-      use(join_path(spelled, name).append(ending), Use::Status, process);
-    }
-  }
-  if (!folder.starts_with('/') || is_within_any(folder, spec_.unwatched)) {
-    return;
-  }
-  if (event == "variable" || event == "asks" || event == "gets") {
-    variable_report(event, name);
-  } else if (event == "code" || event == "whole" || event.starts_with("overlook")) {
-    code_report(event, name, spelled, process);
-  } else if (event == "network") {
-    network(replace_all(name, "\n", "/"));
-  } else if (event == "purpose" && name == "-") {
-    purposes_.erase(process);
-  } else if (event == "purpose") {
-    purposes_[process] = replace_all(name, "\n", "/");
-  } else if (event == "lists") {
-    excused_listings_.emplace(process, spelled);
-  } else if (event == "listed") {
-    excused_listings_.erase({process, spelled});
-  } else if (event == "started") {
-    if (const uint32_t number = program_number(process); number != 0) {
-      write_once({Access::Kind::PythonStarted, spelled, {}, {}, number});
-      if (workspace_) {
-        workspace_->use(spelled, Access::Kind::PythonStarted, number);
-      }
-    }
-  } else if (event == "ready") {
-    program_numbers_.erase(process);
-  } else if (const Mirrors::Reached reached =
-                 reach(spelled, {.intent = Intent::Read, .lists = false, .module = name});
-             reached.is_by_real_path || (!reached.is_outside && is_own(folder))) {
-    python_search_own(reached.is_by_real_path ? reached.path : spelled, name);
-  } else if (!reached.is_outside) {
-    python_search(spelled, name);
-  }
-}
-
-/// See _mlbuild_code.py.
-void TraceWriter::code_report(std::string_view event, const std::string& word, const std::string& path,
-                              uint32_t process) {
-  if (!workspace_) {
-    return;
-  }
-  if (event == "code") {
-    workspace_->use(path, Access::Kind::Code, 0, word);
-  } else if (event == "whole") {
-    workspace_->use(path, Access::Kind::Lookup);
-  } else {
-    workspace_->overlook(path, process, event == "overlook");
-  }
-}
-
-void TraceWriter::python_search_own(const std::string& spelled, const std::string& name) {
-  if (workspace_) {
-    workspace_->use(spelled, Access::Kind::Module, 0, name);
-  }
-  const std::string folder = normal_path(spelled);
-  if (!status_of(join_path(folder, name + ".py")).exists() && !status_of(join_path(folder, name)).exists()) {
-    // Hints name the later one first.
-    for (const std::string& file : {name + "/__init__.py", name + ".py"}) {
-      note_missing(join_path(folder, file));
-      if (name.find_first_of("*[{") == std::string::npos) {
-        check_missing(join_path(folder, file), false);
-      }
-    }
-  }
-}
-
-void TraceWriter::python_search(const std::string& folder, const std::string& name) {
-  git_.note_import(name);
-  const FileStatus status = status_of(folder);
-  Digest entries;
-  try {
-    auto known = searched_.find(folder);
-    if (known == searched_.end() || known->second.status != status) {
-      SearchedFolder listed{status, PythonFolder(folder, list_folder(folder)), {}};
-      known = searched_.insert_or_assign(folder, std::move(listed)).first;
-    }
-    if (!known->second.searches.insert(name).second) {
-      return;
-    }
-    entries = Digest::of(encode(known->second.listing.entries_for(name)));
-  } catch (const Error&) {
-    entries = {};  // The search counts though the folder cannot be read.
-  }
-  write_once({Access::Kind::Module, folder, name, status, 0, entries});
 }
 
 void TraceWriter::note_missing(const std::string& path) {

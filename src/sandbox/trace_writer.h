@@ -9,6 +9,7 @@
 #include "environment/host/access.h"
 #include "environment/host/python_folder.h"
 #include "sandbox/git_calls.h"
+#include "sandbox/hidden_files.h"
 #include "sandbox/mirrors.h"
 #include "sandbox/sandbox_spec.h"
 #include "sandbox/workspace_trace.h"
@@ -61,13 +62,12 @@ class TraceWriter {
     std::unordered_set<std::string> searches;
   };
 
+  /// Without the `.` parts and doubled slashes. `..` has to stay, as it may follow a link.
+  static std::string tidy(const std::string& path);
   bool is_own(const std::string& path) const;
   std::string host_spelling(const std::string& path) const;
   Mirrors::Reached reach(const std::string& path, const Mirrors::Call& call);
   void follow_links_in(const std::string& path);
-  void check_missing(const std::string& path, bool is_listed);
-  void check_real_path(const std::string& path);
-  void check_climb(const std::string& path);
   void note_uv_run(uint32_t process);
   void check_git(const std::string& path, uint32_t process);
   void variable_report(std::string_view event, const std::string& name);
@@ -90,6 +90,7 @@ class TraceWriter {
   const HostRoot& host_;
   std::unique_ptr<WorkspaceTrace> workspace_;  ///< This and the mirrors are for an observed step.
   std::optional<Mirrors> mirrors_;
+  HiddenFiles hidden_;
   GitCalls git_;
   Refusal refusal_;
   std::string buffer_;

@@ -66,8 +66,9 @@ Error explain(const Refusal& refusal, const Job& job, const std::string& root, O
       return failure(
           job.is_remote ? "the step looked for .git, which is not sent to a cluster"
                         : "the step looked for .git, which is more than two folders above the workspace",
-          fmt::format("the lineage has the commit; to go on without git, add \"!//.git\" to the may_read of {}",
-                      job.action.label));
+          fmt::format(
+              "the lineage has the commit; to go on without git, add \"!//.git\" to the may_read of {}",
+              job.action.label));
     case Refusal::Kind::OutOfReach:
     case Refusal::Kind::None:
       break;

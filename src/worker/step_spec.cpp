@@ -183,7 +183,8 @@ class SpecBuilder {
            std::ranges::any_of(*action_.readable, is_another);
   }
 
-  /// Without namespaces the step's folder lies in the workspace, so uv walks up to the originals of its files.
+  /// Without namespaces the step's folder lies in the workspace, so uv walks up to the originals of its
+  /// files.
   void set_up_uv() {
     if (sees_several_uv_projects()) {
       // Each `uv run` then finds its project and venv as it does by hand.

@@ -49,7 +49,8 @@ struct WorkspaceView {
 
   static auto fields(auto& self) {
     return std::tie(self.covered, self.hidden, self.outputs, self.given, self.lazy, self.ignored,
-                    self.installations, self.made, self.variables, self.frozen_ns, self.committed, self.unshown_git);
+                    self.installations, self.made, self.variables, self.frozen_ns, self.committed,
+                    self.unshown_git);
   }
 };
 

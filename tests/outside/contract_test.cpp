@@ -81,11 +81,10 @@ TEST_CASE("no executor lets a step go on without a file that this machine has") 
   const Executing ws(kind);
   const std::string observed = "may_read = ['.']";
   const auto reads = [](const std::string& path) { return "{ cat " + path + " || echo none; } > $OUT"; };
-  ws.write("BUILD.toml", step("declared", reads("local.cfg")) +
-                             step("hides", reads("local.cfg"), "srcs = ['!local.cfg']") +
-                             step("above", reads("../above.cfg"), observed) +
-                             step("home", reads("~/home.cfg"), observed) +
-                             step("makes", "test -e ~/made || mkdir ~/made; mkdir -p ../made; touch $OUT", observed));
+  ws.write("BUILD.toml",
+           step("declared", reads("local.cfg")) + step("hides", reads("local.cfg"), "srcs = ['!local.cfg']") +
+               step("above", reads("../above.cfg"), observed) + step("home", reads("~/home.cfg"), observed) +
+               step("makes", "test -e ~/made || mkdir ~/made; mkdir -p ../made; touch $OUT", observed));
   ws.shell("mkdir -p ~/made ../made");
   ws.build_there();
   CHECK(ws.build_there().ran() == "");

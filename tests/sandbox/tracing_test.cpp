@@ -127,7 +127,7 @@ TEST_CASE("reads of the workspace are traced by where they lead, apart from thos
   step.use("step/ws/mounted/b");
   step.use("step/ws/absent", Use::Presence);
   CHECK(step.paths(Kind::Lookup) == Strings{"//data/a"});
-  CHECK(step.paths(Kind::Presence) == Strings{"//absent"});
+  CHECK(step.paths(Kind::Presence) == Strings{"//link", "//absent"});
 }
 
 TEST_CASE("a workspace file that the step has written anew is no longer its input") {

@@ -16,16 +16,16 @@ bool is_absent_file(const ObservedInput& input) {
 
 /// Installed software and the system's own state are the cluster's.
 bool is_users_own(const std::string& path, const HostView& view) {
-  return !view.shows(path) && !is_within(path, view.home() + "/.local/lib") &&
-         !is_within(path, "/var/lib") && !is_within(path, "/var/db") &&
-         std::ranges::none_of(split(path, '/'), is_never_a_source);
+  return !view.shows(path) && !is_within(path, view.home() + "/.local/lib") && !is_within(path, "/var/lib") &&
+         !is_within(path, "/var/db") && std::ranges::none_of(split(path, '/'), is_never_a_source);
 }
 
 Error not_sent(const std::string& path, const Job& job) {
-  return failure(fmt::format("the step looked for {}, which this machine has and its cluster does not show it",
-                             printable(path)),
-                 fmt::format("to send it, add to {}: inputs = {{ name = {} }}, and use ${{{{inputs.name}}}}",
-                             job.action.label, quote(path)));
+  return failure(
+      fmt::format("the step looked for {}, which this machine has and its cluster does not show it",
+                  printable(path)),
+      fmt::format("to send it, add to {}: inputs = {{ name = {} }}, and use ${{{{inputs.name}}}}",
+                  job.action.label, quote(path)));
 }
 
 /// A declared step cannot reach the workspace's files by their paths on the host.

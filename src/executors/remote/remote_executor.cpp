@@ -9,11 +9,11 @@
 #include "base/path.h"
 #include "cache/lazy_files.h"
 #include "cache/workspace_inputs.h"
+#include "executors/remote/missed_files.h"
 #include "os/process/interrupt.h"
 #include "os/process/program.h"
 #include "store/run_folders.h"
 #include "worker/step_log.h"
-#include "executors/remote/missed_files.h"
 
 namespace mlbuild {
 namespace {
@@ -270,11 +270,12 @@ const Trainer& RemoteExecutor::trainer() {
 Strings RemoteExecutor::host_differences(const Digest& set, const ObservedInputs& inputs) {
   const std::lock_guard lock(mutex_);
   if (!inputs.empty() && !differences_.contains(set)) {
-    Strings differences = transformed(missed_outside(inputs, worker_.host().view()), [](const std::string& path) {
-      return fmt::format("host file {} appeared", printable(path));
-    });
+    Strings differences = transformed(
+        missed_outside(inputs, worker_.host().view()),
+        [](const std::string& path) { return fmt::format("host file {} appeared", printable(path)); });
     if (differences.empty()) {
-      retry_while_disconnected([&] { differences = cluster_->host_differences(encode(clusters_part(inputs))); });
+      retry_while_disconnected(
+          [&] { differences = cluster_->host_differences(encode(clusters_part(inputs))); });
       for (std::string& difference : differences) {
         difference += " on " + site_.settings.name;
       }

@@ -96,8 +96,8 @@ TEST_CASE("unnamed outputs are not uploaded if the run read a private file outsi
   const auto copies = [](const std::string& name, const std::string& path) {
     return step(name, "echo 1 > $OUT; cat " + path + " > log", kObserved);
   };
-  ws.write("BUILD.toml", copies("a", "../open") + copies("b", "../closed") + copies("c", "~/credentials.txt") +
-                             copies("d", "../repository/untracked"));
+  ws.write("BUILD.toml", copies("a", "../open") + copies("b", "../closed") +
+                             copies("c", "~/credentials.txt") + copies("d", "../repository/untracked"));
   ws.build();
   CHECK(ws.shell("grep -rhao 'made-up-[a-z]*' ../cache") == "made-up-published\n");
 }
