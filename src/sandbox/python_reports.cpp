@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/path.h"
 #include "environment/host/host_state.h"
 #include "sandbox/trace_writer.h"
@@ -91,22 +90,10 @@ void TraceWriter::python_search_own(const std::string& spelled, const std::strin
 
 void TraceWriter::python_search(const std::string& folder, const std::string& name) {
   git_.note_import(name);
-  const FileStatus status = status_of(folder);
-  Digest entries;
-  try {
-    auto known = searched_.find(folder);
-    if (known == searched_.end() || known->second.status != status) {
-      SearchedFolder listed{status, PythonFolder(folder, list_folder(folder)), {}};
-      known = searched_.insert_or_assign(folder, std::move(listed)).first;
-    }
-    if (!known->second.searches.insert(name).second) {
-      return;
-    }
-    entries = Digest::of(encode(known->second.listing.entries_for(name)));
-  } catch (const Error&) {
-    entries = {};  // The search counts though the folder cannot be read.
+  Access search{Access::Kind::Module, folder, name, status_of(folder)};
+  if (searches_.insert(Digest::of(encode(search))).second) {
+    write_with_content(std::move(search));
   }
-  write_once({Access::Kind::Module, folder, name, status, 0, entries});
 }
 
 /// See `_watch_variables` in sitecustomize.py.

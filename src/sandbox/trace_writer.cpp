@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "base/unless_failed.h"
 #include "environment/host/host_state.h"
 #include "sandbox/path_lookup.h"
 #include "workspace/glob.h"
@@ -23,7 +22,6 @@ constexpr std::string_view kReportPrefix = "/run/mlbuild/report/";
 constexpr size_t kMostMissing = 5000;
 constexpr int kDeepestInterpreter = 4;
 
-// The step waits while a file is digested.
 constexpr size_t kMostDigested = 2000;
 constexpr uint64_t kLargestDigested = 128 * kKiB;
 
@@ -289,7 +287,7 @@ void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process
   if (!status.is_folder()) {
     const auto [known, is_new] = known_files_.try_emplace(path, status);
     if (is_new || std::exchange(known->second, status) != status) {
-      write_once({Access::Kind::Lookup, path, {}, status, 0, file_digest(path, status)});
+      write_lookup({Access::Kind::Lookup, path, {}, status});
     }
     return;
   }
@@ -301,18 +299,27 @@ void TraceWriter::use_host(const std::string& path, bool opens, uint32_t process
   }
 }
 
-Digest TraceWriter::file_digest(const std::string& path, const FileStatus& status) {
-  if (!status.is_file() || contains(path, "/__pycache__/")) {
-    return {};
+void TraceWriter::write_lookup(Access lookup) {
+  const bool has_content = lookup.status.is_file() && !contains(lookup.path, "/__pycache__/");
+  if (has_content && digests_ != nullptr) {
+    lookup.content = digest_of_file(lookup.path, *digests_);
+  } else if (has_content && lookup.status.size <= kLargestDigested && ++digested_ <= kMostDigested) {
+    write_with_content(std::move(lookup));
+    return;
   }
-  if (digests_ != nullptr) {
-    return digest_of_file(path, *digests_);
+  write_once(lookup);
+}
+
+/// A small step is spared a thread, and a durable trace must be complete at any moment.
+void TraceWriter::write_with_content(Access access) {
+  constexpr size_t kMostWaitedFor = 500;
+  has_thread_ = digests_ == nullptr && ++contents_taken_ > kMostWaitedFor;
+  if (has_thread_) {
+    contents_.add_later(std::move(access));
+    return;
   }
-  if (status.size > kLargestDigested || digested_ == kMostDigested) {
-    return {};
-  }
-  ++digested_;
-  return unless_failed([&] { return Digest::of(read_file(path)); }).value_or(Digest());
+  access.content = contents_.of(access);
+  write_once(access);
 }
 
 uint32_t TraceWriter::program_number(uint32_t process) const {
@@ -380,6 +387,7 @@ void TraceWriter::write_once(const Access& access) {
 }
 
 void TraceWriter::flush() {
+  std::ranges::for_each(contents_.finish(), std::bind_front(&TraceWriter::write_once, this));
   write_all(file_, std::exchange(buffer_, {}), "the step's trace");
 }
 

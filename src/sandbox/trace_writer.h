@@ -7,9 +7,9 @@
 #include <unordered_set>
 
 #include "environment/host/access.h"
-#include "environment/host/python_folder.h"
 #include "sandbox/git_calls.h"
 #include "sandbox/hidden_files.h"
+#include "sandbox/host_contents.h"
 #include "sandbox/mirrors.h"
 #include "sandbox/sandbox_spec.h"
 #include "sandbox/workspace_trace.h"
@@ -54,14 +54,9 @@ class TraceWriter {
   void connection(const std::string& words, uint32_t process);
 
   void flush();
+  bool has_thread() const { return has_thread_; }
 
  private:
-  struct SearchedFolder {
-    FileStatus status;
-    PythonFolder listing;
-    std::unordered_set<std::string> searches;
-  };
-
   /// Without the `.` parts and doubled slashes. `..` has to stay, as it may follow a link.
   static std::string tidy(const std::string& path);
   bool is_own(const std::string& path) const;
@@ -74,7 +69,8 @@ class TraceWriter {
   void use_workspace(const std::string& path, Use how, uint32_t process);
   void use_own(const std::string& path, Use how, uint32_t process);
   void use_host(const std::string& path, bool opens, uint32_t process);
-  Digest file_digest(const std::string& path, const FileStatus& status);
+  void write_lookup(Access lookup);
+  void write_with_content(Access access);
   uint32_t program_number(uint32_t process) const;
   void python_report(std::string_view report, uint32_t process);
   void code_report(std::string_view event, const std::string& word, const std::string& path,
@@ -97,12 +93,15 @@ class TraceWriter {
   std::unordered_set<Digest> written_;
   /// Host paths, as the trace last had them.
   std::unordered_map<std::string, FileStatus> known_files_;
-  std::unordered_map<std::string, SearchedFolder> searched_;
+  std::unordered_set<Digest> searches_;
   std::unordered_map<uint32_t, uint32_t> program_numbers_;  ///< By process, until its Python is ready.
   std::unordered_set<std::string> executed_;
   std::set<std::pair<uint32_t, std::string>> excused_listings_;
   std::unordered_map<uint32_t, std::string> purposes_;  ///< Of the connections of each thread.
   uint32_t programs_ = 0;
+  HostContents contents_;
+  size_t contents_taken_ = 0;
+  bool has_thread_ = false;
   size_t digested_ = 0;
   size_t missing_ = 0;
 };

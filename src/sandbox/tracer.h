@@ -22,7 +22,7 @@ class Tracer {
   void answer_one();
 
   bool saw_listening() const { return !listening_sockets_.empty(); }
-  bool has_thread() const { return look_ahead_.has_value(); }
+  bool has_thread() const { return look_ahead_ || writer_.has_thread(); }
 
   /// Writes the rest of the trace. Says whether it is complete.
   bool finish();
