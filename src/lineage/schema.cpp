@@ -107,16 +107,36 @@ CREATE TABLE IF NOT EXISTS tree_part (
 CREATE INDEX IF NOT EXISTS tree_part_by_part ON tree_part (part);
 )sql";
 
-// Lets a reader use format 1 without changing the file, which may be read-only. SQLite looks in an attached
-// database last, so these empty tables stand in only for the ones that the file lacks.
-constexpr const char* kFormat2StandIns = R"sql(
+constexpr const char* kFormat3 = R"sql(
+-- The results that a build with an experiment found in the cache.
+CREATE TABLE experiment_hit (experiment TEXT, run TEXT, PRIMARY KEY (experiment, run)) WITHOUT ROWID;
+
+CREATE TABLE tag (name TEXT PRIMARY KEY, run TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX tag_by_run ON tag (run);
+CREATE TABLE note (run TEXT PRIMARY KEY, text TEXT NOT NULL) WITHOUT ROWID;
+
+-- What a run used of its machine over time. `ms` counts from its start.
+CREATE TABLE usage_point (
+  run INTEGER, ms INTEGER, name TEXT, value REAL NOT NULL, PRIMARY KEY (run, ms, name)) WITHOUT ROWID;
+)sql";
+
+// Lets a reader use an older format without changing the file, which may be read-only. SQLite looks in an
+// attached database last, so these empty tables stand in only for the ones that the file lacks.
+constexpr const char* kStandIns = R"sql(
 ATTACH ':memory:' AS stand_in;
 CREATE TABLE stand_in.run_action (run, action);
 CREATE TABLE stand_in.tree_part (whole, position, part);
+
+CREATE TABLE stand_in.experiment_hit (experiment, run);
+
+CREATE TABLE stand_in.tag (name, run);
+CREATE TABLE stand_in.note (run, text);
+
+CREATE TABLE stand_in.usage_point (run, ms, name, value);
 )sql";
 
 /// Script N takes format N to N + 1. Released scripts never change: a new format appends one.
-constexpr std::array kMigrations{kFormat1, kFormat2};
+constexpr std::array kMigrations{kFormat1, kFormat2, kFormat3};
 constexpr auto kFormat = static_cast<int64_t>(kMigrations.size());
 
 int64_t read_format(sqlite::Database& database) {
@@ -175,8 +195,8 @@ std::optional<sqlite::Database> open_lineage_to_read(const std::string& path) {
   if (format == 0) {
     return std::nullopt;
   }
-  if (format == 1) {
-    database.run_script(kFormat2StandIns);
+  if (format < kFormat) {
+    database.run_script(kStandIns);
   }
   return database;
 }
