@@ -329,7 +329,7 @@ TEST_CASE("a reader leaves format 1 as it is, and a build migrates it") {
   RunDetails run = made_run("new", "//:new");
   run.record.action = std::make_shared<const Action>();
   record_build(db.path, {run});
-  CHECK(ask(db.path, "PRAGMA user_version") == "2");
+  CHECK(ask(db.path, "PRAGMA user_version") == "3");
   Lineage lineage = db.open();
   CHECK(lineage.run(lineage.run_with_id("new").value()).record.action);
   CHECK(lineage.last_run("//:train"));
@@ -346,6 +346,9 @@ TEST_CASE("format 1 that has the tables of format 2 keeps their rows") {
   run.record.action = std::make_shared<const Action>();
   run.trees.emplace_back(digest, std::make_shared<const Tree>(large));
   record_build(db.path, {run});
+  for (const std::string table : {"experiment_hit", "tag", "note", "usage_point"}) {
+    ask(db.path, "DROP TABLE " + table);
+  }
   ask(db.path, "PRAGMA user_version = 1");
 
   const auto is_whole = [&] {
@@ -356,7 +359,7 @@ TEST_CASE("format 1 that has the tables of format 2 keeps their rows") {
   CHECK(ask(db.path, "PRAGMA user_version") == "1");
   record_build(db.path, {});
   CHECK(is_whole());
-  CHECK(ask(db.path, "PRAGMA user_version") == "2");
+  CHECK(ask(db.path, "PRAGMA user_version") == "3");
 }
 
 TEST_CASE("a newer format is refused and left alone") {
