@@ -112,6 +112,9 @@ struct Action {
   /// An observed step declares `network = false`, so it may try to connect and go on. In the key.
   bool is_offline = false;
 
+  /// Not in the key.
+  ScriptCheckpoint script_checkpoint;
+
   bool has_auto_cpus() const { return cpus == Resources::kAutoCpus; }
   int reserved_cpus() const { return has_auto_cpus() ? 1 : cpus; }
 
@@ -124,7 +127,7 @@ struct Action {
                     self.gpus, self.network, self.environment, self.trainer, self.label, self.rule, self.urls,
                     self.memory, self.caches, self.checkpoint, self.grows, self.timeout, self.cache,
                     self.readable, self.each, self.data_versions, self.nodes, self.param_files,
-                    self.overridden_keys, self.is_offline);
+                    self.overridden_keys, self.is_offline, self.script_checkpoint);
   }
 };
 

@@ -11,15 +11,12 @@
 #include "base/text.h"
 
 namespace mlbuild {
-namespace {
 
 /// Depth first is the order of the paths if `/` comes before every other letter.
 bool comes_before(std::string_view first, std::string_view second) {
   const auto rank = [](char letter) { return letter == '/' ? 0 : static_cast<unsigned char>(letter); };
   return std::ranges::lexicographical_compare(first, second, {}, rank, rank);
 }
-
-}  // namespace
 
 const TreeEntry* find_entry(const Tree& tree, std::string_view path) {
   const auto found = std::ranges::lower_bound(tree, path, comes_before, &TreeEntry::path);

@@ -45,6 +45,9 @@ inline bool is_never_a_source(std::string_view name) {
          name == ".ipynb_checkpoints";
 }
 
+/// The order of a tree's paths.
+bool comes_before(std::string_view first, std::string_view second);
+
 /// The entry with this path, or null.
 const TreeEntry* find_entry(const Tree& tree, std::string_view path);
 

@@ -68,6 +68,9 @@ constexpr std::string_view kAcceptedFact = "accepted_from";
 /// With a tracked path after it, the name of the fact that holds the version which the run read.
 constexpr std::string_view kDataFact = "data:";
 
+/// With an output's name after it, the name of the fact that holds the path which its glob matched.
+constexpr std::string_view kWroteFact = "wrote:";
+
 struct GitState {
   std::string commit;  ///< Empty outside a repository and on an unborn branch.
   std::string branch;

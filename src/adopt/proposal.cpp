@@ -195,6 +195,9 @@ class Proposer {
     read_.insert(read_.end(), network.pinned.begin(), network.pinned.end());
     notes_.insert(notes_.end(), network.notes.begin(), network.notes.end());
     declare_resources();
+    if (request_.copy_back) {
+      target_.settings.emplace_back("copy_back", Value::of_boolean(true));
+    }
   }
 
   void declare_resources() {

@@ -17,6 +17,7 @@ struct Request {
   Strings secrets;
   int cpus = Resources::kAutoCpus;
   std::optional<int> gpus;  ///< Unset for one, if there is one and the command uses it.
+  bool copy_back = false;
 };
 
 /// One word is a script for bash, and several are a program and its arguments. Absolute paths into the

@@ -76,6 +76,7 @@ Action declared_part(const Target& target) {
                 .each = target.each,
                 .nodes = target.kind == Target::Kind::Command ? target.resources.nodes : 1};
   action.is_offline = !target.network.value_or(true) && !target.read_patterns.empty();
+  action.script_checkpoint = target.script_checkpoint;
   for (const std::string& name : target.pass_env) {
     action.pass_env.push_back({name, "", {}});
   }

@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "base/first_few.h"
 #include "base/path.h"
+#include "engine/copy_back.h"
 #include "engine/job_view.h"
 #include "graph/sweep_plan.h"
 #include "os/process/interrupt.h"
@@ -97,6 +99,7 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   shared_.finish();
   if (!options_.is_dry_run() && options_.mode != BuildMode::Check) {
     drop_old_members(graph, reports);
+    copy_outputs_back(reports);
   }
   if (unchanged_ && !options_.is_dry_run()) {
     unchanged_->remember(graph, reports);
@@ -123,6 +126,21 @@ std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
           (report->status == Status::Ran || report->status == Status::Failed)) {
         finished[report->label] = report;
       }
+    }
+  }
+}
+
+/// It comes last, since the workspace must not change under the build's steps.
+void Engine::copy_outputs_back(const std::vector<const TargetReport*>& reports) {
+  for (const TargetReport* report : reports) {
+    if (!report->target->copy_back || !report->result || !report->is_placed || report->is_trial ||
+        interrupt_count() > 0) {
+      continue;
+    }
+    const Strings left = copy_back(*report->target, *report->result, context_);
+    if (!left.empty()) {
+      notice_(fmt::format("{} did not copy back over your own {}; move that away to get the result there",
+                          report->label, first_few(transformed(left, printable))));
     }
   }
 }

@@ -65,6 +65,7 @@ class Engine {
  private:
   std::vector<const TargetReport*> run_passes(const Graph& graph);
   Job describe_for_this_machine(const Target& target);
+  void copy_outputs_back(const std::vector<const TargetReport*>& reports);
   void drop_old_members(const Graph& graph, const std::vector<const TargetReport*>& reports);
 
   const Workspace& workspace_;

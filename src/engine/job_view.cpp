@@ -26,6 +26,9 @@ void hide_own_places(Job& job) {
   for (const Output& output : job.action.outputs) {
     job.view.outputs.push_back(output.place_from(job.action.package));
   }
+  if (job.action.script_checkpoint) {
+    job.view.outputs.push_back(job.action.script_checkpoint.path);
+  }
 }
 
 /// Whether the step is given the file, or something on the way to it, by a source or an input.

@@ -40,7 +40,7 @@ RecordedRead read_members(const Workspace& workspace, const std::string& folder)
 }
 
 bool Materializer::is_wanted(const Target& target, bool requested) const {
-  return requested || names_share(target.label.name) || has_folder(target);
+  return requested || target.copy_back || names_share(target.label.name) || has_folder(target);
 }
 
 bool Materializer::is_to_be_placed(const Target& target, bool requested) const {

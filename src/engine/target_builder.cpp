@@ -74,8 +74,8 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
     if (lookup.hit) {
       report_result(std::move(lookup.hit->record.result), report);
       // A remembered hit would not repeat a warning.
-      report.is_repeatable =
-          report.warnings.empty() && (lookup.hit->place == Hit::Place::Outputs || !report.is_placed);
+      report.is_repeatable = report.warnings.empty() && !report.target->copy_back &&
+                             (lookup.hit->place == Hit::Place::Outputs || !report.is_placed);
       std::ranges::move(lookup.reads, std::back_inserter(report.reads));
     } else if (is_dry_run) {
       report.status = Status::Stale;

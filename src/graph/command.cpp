@@ -108,15 +108,26 @@ std::optional<std::string> with_tight_placeholders(std::string_view script) {
 
 }  // namespace
 
-Strings command_line(const Command& command, const PlaceholderValues& values) {
-  if (command.is_script) {
-    return {"bash", "-euo", "pipefail", "-c", fill_script(command.words.at(0), values)};
-  }
+bool takes_arguments(const Command& command) {
+  const std::string script = replace_all(replace_all(trim(command.words.at(0)), "\\\n", " "), ">&", ">");
+  return !command.is_script || contains(script, "$@") ||
+         script.find_first_of(";&|#(`\n") == std::string::npos;
+}
+
+Strings command_line(const Command& command, const PlaceholderValues& values, const Strings& more) {
   Strings line;
-  for (const std::string& word : command.words) {
-    const Strings filled = fill_word(word, values);
-    line.insert(line.end(), filled.begin(), filled.end());
+  const auto add = [&](const std::string& word) {
+    std::ranges::move(fill_word(word, values), std::back_inserter(line));
+  };
+  if (!command.is_script) {
+    std::ranges::for_each(command.words, add);
+  } else if (const std::string& script = command.words.at(0); more.empty()) {
+    line = {"bash", "-euo", "pipefail", "-c", fill_script(script, values)};
+  } else {
+    line = command_line({{contains(script, "$@") ? script : std::string(trim(script)) + " \"$@\""}}, values);
+    line.emplace_back("bash");
   }
+  std::ranges::for_each(more, add);
   return line;
 }
 

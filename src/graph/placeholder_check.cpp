@@ -212,6 +212,11 @@ void check_placeholders(const Target& target) {
       check(placeholder, target, variable.location);
     }
   }
+  for (const std::string& word : target.script_checkpoint.args) {
+    for (const Placeholder& placeholder : find_placeholders(word)) {
+      check(placeholder, target, target.script_checkpoint.location);
+    }
+  }
   check_near_misses(target);
 }
 

@@ -103,6 +103,16 @@ struct Command {
   static auto fields(auto& self) { return std::tie(self.words, self.is_script); }
 };
 
+/// The file or folder in which a script keeps its own checkpoint.
+struct ScriptCheckpoint {
+  std::string path;  ///< From the root; empty if there is none.
+  Strings args;      ///< Added to the command when it resumes.
+  Location location;
+
+  explicit operator bool() const { return !path.empty(); }
+  static auto fields(auto& self) { return std::tie(self.path, self.args); }
+};
+
 /// One thing that a declared environment is made from.
 struct EnvironmentPart {
   enum class Kind : uint8_t {
@@ -169,12 +179,14 @@ struct Target {
   bool checkpoint = false;
   std::string grows;  ///< The param by which a finished checkpoint may be continued.
   Location grows_location;
+  ScriptCheckpoint script_checkpoint;
   std::vector<Named<Gate>> expect;
   std::vector<Named<std::string>> scrape;
   double timeout = 0;  ///< Seconds; 0 for none.
   int retries = 0;
   bool cache = true;
   bool manual = false;
+  bool copy_back = false;
 
   std::shared_ptr<const SweepPlan> sweep;
 

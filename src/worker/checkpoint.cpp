@@ -12,6 +12,8 @@
 #include "metrics/metrics_reader.h"
 #include "os/process/program.h"
 #include "store/run_folders.h"
+#include "worker/script_checkpoint.h"
+#include "worker/staging/file_times.h"
 
 namespace mlbuild {
 namespace {
@@ -88,6 +90,7 @@ Checkpoint::Checkpoint(const Job& job, Store& store, Host& host, const Validator
   origin_.started_ms = unix_milliseconds();
   origin_.search_path = host_.view().search_path();
   origin_.guessed = *host_.usage(action_, "", false, 0).inputs;
+  set_time(data_in(folder_), 0);  // To tell later whether the step has written there.
   write_origin();
 }
 
@@ -181,9 +184,16 @@ std::optional<Checkpoint::Origin> Checkpoint::take_over(const std::string& folde
   return std::nullopt;
 }
 
+bool Checkpoint::can_resume_from(const std::string& folder) const {
+  if (!action_.script_checkpoint) {
+    return !list_folder(data_in(folder)).empty();
+  }
+  save_script_checkpoint(action_, join_path(folder, "kept"), nullptr);
+  return resume_arguments(action_, join_path(folder, "kept")).has_value();
+}
+
 bool Checkpoint::resume_unfinished() {
-  const auto has_data = [](const std::string& folder) { return !list_folder(data_in(folder)).empty(); };
-  std::optional<Origin> origin = has_data(folder_) ? take_over(folder_) : std::nullopt;
+  std::optional<Origin> origin = can_resume_from(folder_) ? take_over(folder_) : std::nullopt;
   const std::string area(parent_path(folder_));
   // The retry of a forced run must not go back to before that.
   for (const FolderEntry& entry :
@@ -192,7 +202,7 @@ bool Checkpoint::resume_unfinished() {
     if (!origin && folder != folder_ && entry.name.starts_with(job_.key.digest.hex())) {
       const std::optional<FileLock> unused =
           FileLock::try_acquire(store_.layout().area(kLocks), lock_slot(folder));
-      origin = unused && has_data(folder) ? take_over(folder) : std::nullopt;
+      origin = unused && can_resume_from(folder) ? take_over(folder) : std::nullopt;
     }
   }
   if (!origin) {
@@ -232,6 +242,8 @@ bool Checkpoint::seed_from_finished() {
       std::string cause = first_change(evidence);
       if (cause.empty() && !store_.get_copy(record.checkpoint, data_in(folder_))) {
         cause = "its checkpoint is damaged";
+      } else if (cause.empty() && !can_resume_from(folder_)) {
+        cause = "its checkpoint lacks what the target names";
       }
       if (!cause.empty()) {
         passed_over =
@@ -261,7 +273,28 @@ void Checkpoint::spoil(const std::string& cause) {
   write_origin();
 }
 
+void Checkpoint::comment_on(Outcome& outcome) const {
+  const ScriptCheckpoint& own = action_.script_checkpoint;
+  const bool is_resumable = can_resume_from(folder_);
+  if (outcome.status == RunStatus::Failed) {
+    if (origin_.runs.size() > 1) {
+      outcome.hints.emplace_back("it resumed from a checkpoint; if that is damaged, --force starts anew");
+    }
+  } else if (own && !is_resumable) {
+    const std::string lack = list_folder(data_in(folder_)).empty() || own.args.empty()
+                                 ? "left nothing at " + printable(relative_path(own.path, action_.package))
+                                 : "left no file that suits " + printable(join(own.args, " "));
+    outcome.warnings.push_back("it has a checkpoint but " + lack + ", so it cannot be resumed");
+  } else if (!is_resumable && status_of(data_in(folder_)).modified_ns == 0) {
+    outcome.warnings.emplace_back(
+        "it has a checkpoint but never wrote to $MLBUILD_CHECKPOINT, so it cannot be resumed; for a folder "
+        "of "
+        "the script's own, write checkpoint = { path = \"run/\", args = [\"--resume\"] }");
+  }
+}
+
 void Checkpoint::close(Outcome& outcome) {
+  comment_on(outcome);
   if (!outcome.host_inputs) {
     return;  // The next attempt reads the trace, as after a kill.
   }

@@ -67,6 +67,7 @@ class Checkpoint {
   };
 
   std::optional<Origin> take_over(const std::string& folder);
+  bool can_resume_from(const std::string& folder) const;
   bool resume_unfinished();
   /// Says why the checkpoint in `folder` cannot be used here and now; empty if it can.
   std::string mismatch(const std::string& folder, Origin& origin) const;
@@ -75,6 +76,7 @@ class Checkpoint {
   bool seed_from_finished();
   InputSet load(const Digest& set) const;
   void write_origin() const;
+  void comment_on(Outcome& outcome) const;
   void keep_as_leftovers(const std::string& folder, const std::string& run);
   void give_up(const std::string& folder, const std::string& cause);
 

@@ -93,8 +93,10 @@ void enter_environment(const InstalledEnvironment& environment, SandboxSpec& spe
       set_up += prefix.empty() ? "" : R"(PATH=${_path%%:*}:$PATH; )";
     }
   }
-  if (lacks_bash && spec.command.size() == 5 && spec.command[0] == "bash" && spec.command[2] == "pipefail") {
-    spec.command = {"sh", "-euc", "(set -o pipefail) 2>/dev/null && set -o pipefail; " + spec.command[4]};
+  if (lacks_bash && spec.command.size() >= 5 && spec.command[0] == "bash" && spec.command[2] == "pipefail") {
+    spec.command[4].insert(0, "(set -o pipefail) 2>/dev/null && set -o pipefail; ");
+    spec.command.erase(spec.command.begin(), spec.command.begin() + 4);
+    spec.command.insert(spec.command.begin(), {"sh", "-euc"});
     variables["SHELL"] = "/bin/sh";
   }
   if (!prefix.empty()) {

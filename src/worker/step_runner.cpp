@@ -27,6 +27,7 @@
 #include "worker/outputs/output_places.h"
 #include "worker/outputs/share_lookups.h"
 #include "worker/refusals.h"
+#include "worker/script_checkpoint.h"
 #include "worker/step_monitor.h"
 
 namespace mlbuild {
@@ -231,6 +232,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   SandboxSite place = site(isolation, action);
   place.observes = isolation == Isolation::Namespaces || abilities().observes;
   const SandboxSpec& spec = step->spec = describe_sandbox(attempt, folder, staged, place);
+  if (attempt.checkpoint && action.script_checkpoint) {
+    restore_script_checkpoint(action, attempt.checkpoint->folder, folder);
+  }
   attempt.listener.started(attempt.resumption, join(folders_written_by(action, folder), " and "));
 
   const Descriptor trace_file =
@@ -287,6 +291,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     lseek(trace_file.get(), 0, SEEK_SET);
     const std::string trace = read_all(trace_file, "the step's trace");
     step->take_trace(trace);
+    if (attempt.checkpoint) {
+      save_script_checkpoint(action, attempt.checkpoint->folder, &staged.files);
+    }
     monitor.report(staged.files, outcome);
     Host::Usage usage = host_.usage(action, trace, exit.observed, started_ms);
     outcome.host_inputs = std::move(usage.inputs);
@@ -310,7 +317,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       refuse_network_fallback(action, step->trace, spec.network);
       std::ranges::move(hints_for(scene), std::back_inserter(outcome.warnings));
       if (!attempt.job.is_discovery && (node == nullptr || node->place.rank == 0)) {
-        std::ranges::move(collect_outputs(action, *step), std::back_inserter(outcome.warnings));
+        collect_outputs(action, *step, outcome);
         collect_mlflow_artifacts(monitor.mlflow_artifacts(), folder, StepView(spec), action);
       }
     } else if (!monitor.stopped() && !of_other_node && !exit.refusal) {

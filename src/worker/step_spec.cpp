@@ -12,6 +12,7 @@
 #include "worker/mirror_spec.h"
 #include "worker/node.h"
 #include "worker/outputs/client_reports.h"
+#include "worker/script_checkpoint.h"
 #include "worker/staging/hub_cache.h"
 
 namespace mlbuild {
@@ -35,7 +36,9 @@ class SpecBuilder {
     spec_.host = site_.view.folders();
     spec_.peers = job_.node != nullptr ? job_.node->place.peers : Peers::None;
     spec_.network = action_.network || spec_.peers == Peers::Elsewhere;
-    spec_.command = command_line(action_.command, values_);
+    const bool may_resume = attempt_.checkpoint && action_.script_checkpoint;
+    const auto resume = may_resume ? resume_arguments(action_, attempt_.checkpoint->folder) : std::nullopt;
+    spec_.command = command_line(action_.command, values_, resume.value_or(Strings()));
     spec_.working_folder = join_path(join_path(inside_, kWorkTree), action_.package);
     spec_.output_tree = join_path(inside_, kOutputTree);
     spec_.watched_tree = action_.readable ? join_path(inside_, kWorkTree) : "";

@@ -102,7 +102,9 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       }
     }
     if (checkpoint && outcome.succeeded()) {
-      outcome.release = [checkpoint, is_stored = outcome.checkpoint.is_folder(), run = job.run] {
+      // A script's own checkpoint is among its outputs or leftovers.
+      const bool is_stored = outcome.checkpoint.is_folder() || job.action.script_checkpoint;
+      outcome.release = [checkpoint, is_stored, run = job.run] {
         if (!is_stored) {
           checkpoint->keep_as_leftovers(run + "-checkpoint");
         }
@@ -160,7 +162,7 @@ Outcome Worker::conclude(DiscoveryRun& discovery, const Job& job) {
             .inputs);
     keep_small_inputs(job, store_);
     outcome.file_order = order_seen(job, outcome.workspace_inputs.get());
-    std::ranges::move(collect_outputs(job.action, step), std::back_inserter(outcome.warnings));
+    collect_outputs(job.action, step, outcome);
     store_outputs(job.action, step.path(), store_, outcome, host_.view(job.action).installations(),
                   step.staged.files.test());
   } catch (const Error& error) {

@@ -100,6 +100,7 @@ const std::vector<FieldClass> kFields{
     {false, [](Action& a) { a.param_files = {{"lr", "other", {}}}; }},
     {false, [](Action& a) { a.overridden_keys = {"other"}; }},
     {true, [](Action& a) { a.is_offline = true; }},
+    {false, [](Action& a) { a.script_checkpoint = {"run", {"--resume"}}; }},
 };
 
 /// Converts to any member's type.

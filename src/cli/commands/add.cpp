@@ -118,6 +118,7 @@ class Adder {
     adopt::declare_secrets(request, workspace_.variables);
     request.cpus = arguments_.count("--cpus").value_or(Resources::kAutoCpus);
     request.gpus = arguments_.count("--gpus");
+    request.copy_back = arguments_.has("--copy-back");
     if (!engine_.worker().supports_tracing()) {
       throw failure("this kernel does not let mlbuild watch what a command reads",
                     "write the target by hand, with may_read = [\".\"]; see `mlbuild doctor`");
@@ -293,6 +294,7 @@ CommandSpec add_command() {
        {"--gpus", "N", "GPUs for the step; the default is one, if there is one and it uses it"},
        {"--pass-env", "NAME", "Give the step this variable of yours"},
        {"--secret", "NAME", "Like --pass-env, but never store its value"},
+       {"--copy-back", "", "Also put its outputs where the command writes them, at every build"},
        {"-q,--quiet", "", "Show the command's output only if it fails"}},
       {"mlbuild add prepare -- python prepare.py", "mlbuild add --cpus 8 train -- python train.py seed=1",
        "mlbuild add count -- 'wc -w data/*.txt > counts.txt'"},

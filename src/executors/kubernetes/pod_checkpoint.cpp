@@ -9,6 +9,7 @@
 #include "cache/result_index.h"
 #include "os/process/interrupt.h"
 #include "worker/checkpoint.h"
+#include "worker/script_checkpoint.h"
 
 namespace mlbuild {
 namespace {
@@ -118,28 +119,25 @@ void PodCheckpoint::restore_seed() {
 
 /// What is uploaded is the folder as it was at one moment, which is what a kill would have left.
 void PodCheckpoint::upload_if_changed() {
-  const std::string data = folder_ + kData;
   const std::string origin = try_read_file(folder_ + "/origin").value_or("");
-  if (origin.empty() || list_folder(data).empty()) {
-    return;
-  }
   const RemovalGuard copies(store_.scratch());
   Store store(copies.path(), store_.digests());
-  Scan scan;
+  Content content;
   std::vector<Digest> blobs;
   try {
-    scan = scan_output(data, store_.digests());
-    if (Digest::of(origin + encode(scan.content)) == uploaded_) {
+    const CheckpointState state(job_.action, folder_ + "/kept", store_.digests());
+    content = content_of(state.tree);
+    if (origin.empty() || state.tree.empty() || Digest::of(origin + encode(content)) == uploaded_) {
       return;
     }
-    blobs.push_back(store.put_bytes(encode(*scan.tree)));
-    for (const TreeEntry& entry : *scan.tree) {
-      if (entry.content.is_file() && !store.put_copy(join_path(data, entry.path), entry.content.digest)) {
+    blobs.push_back(store.put_bytes(encode(state.tree)));
+    for (const TreeEntry& entry : state.tree) {
+      if (entry.content.is_file() && !store.put_copy(state.path_of(entry), entry.content.digest)) {
         return;
       }
       blobs.push_back(entry.content.digest);
     }
-    if (scan_output(data, store_.digests()).stamp != scan.stamp) {
+    if (CheckpointState(job_.action, folder_ + "/kept", store_.digests()).stamp != state.stamp) {
       return;
     }
   } catch (const Error& error) {
@@ -148,7 +146,7 @@ void PodCheckpoint::upload_if_changed() {
     }
     return;  // The step is writing.
   }
-  SavedCheckpoint saved{config_.job_name, writers_, scan.content};
+  SavedCheckpoint saved{config_.job_name, writers_, content};
   for (const std::string& name : kNotes) {
     saved.notes.push_back(try_read_file(join_path(folder_, name)).value_or(""));
   }
@@ -157,7 +155,7 @@ void PodCheckpoint::upload_if_changed() {
   messages.send(config_.checkpoint,
                 {encode(saved), messages.upload(blobs, [&](const Digest& /*blob*/) { return is_open; })},
                 is_open);
-  uploaded_ = Digest::of(origin + encode(scan.content));
+  uploaded_ = Digest::of(origin + encode(content));
 }
 
 /// Other checkouts may start from it too, so it has no more of the record than that takes.

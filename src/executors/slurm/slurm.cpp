@@ -9,6 +9,7 @@
 #include "executors/slurm/slurm_queue.h"
 #include "os/process/interrupt.h"
 #include "os/process/program.h"
+#include "worker/script_checkpoint.h"
 
 namespace mlbuild {
 namespace {
@@ -81,8 +82,9 @@ class SlurmJob : public ServedJob {
       return {};
     }
     const std::string folder =
-        StoreLayout(queue_.folder() + "/store").checkpoint(job.key, job.snapshot_key()) + "/kept/checkpoint";
-    return list_folder(folder).empty() ? "" : scan_output(folder, site_.store.digests()).content.digest.hex();
+        StoreLayout(queue_.folder() + "/store").checkpoint(job.key, job.snapshot_key());
+    const Tree tree = CheckpointState(job.action, folder + "/kept", site_.store.digests()).tree;
+    return tree.empty() ? "" : content_of(tree).digest.hex();
   }
 
   const ClusterContext& site_;

@@ -155,17 +155,20 @@ std::vector<Leftover> find_leftovers(const std::string& folder, const std::strin
   return holds_something ? leftovers : std::vector<Leftover>();
 }
 
+StagedTest staged_by_time(const std::string& folder) {
+  // That file is written once all else is staged. In the same tick, a staged file has a time that was set.
+  const int64_t start = link_status_of(join_path(folder, kParamsFile)).changed_ns;
+  return [start](const std::string& /*path*/, const FileStatus& status) {
+    return start == 0 || is_placeholder(status) || status.changed_ns < start ||
+           (status.changed_ns == start && (status.modified_ns != start || status.size == 0));
+  };
+}
+
 std::vector<Leftover> kept_leftovers(const std::string& folder, const std::string& package,
                                      const std::vector<MadeOutput>& outputs) {
   const std::string sorted = join_path(folder, kLeftovers);
   if (!link_status_of(sorted).is_folder()) {
-    // That file is written once all else is staged. In the same tick, a staged file has a time that was set.
-    const int64_t start = link_status_of(join_path(folder, kParamsFile)).changed_ns;
-    const auto is_staged = [start](const std::string& /*path*/, const FileStatus& status) {
-      return start == 0 || is_placeholder(status) || status.changed_ns < start ||
-             (status.changed_ns == start && (status.modified_ns != start || status.size == 0));
-    };
-    return find_leftovers(folder, package, outputs, is_staged);
+    return find_leftovers(folder, package, outputs, staged_by_time(folder));
   }
   return transformed(written_files(sorted, {}),
                      [&](const std::string& place) { return Leftover{join_path(sorted, place), place}; });

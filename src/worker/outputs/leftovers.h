@@ -29,6 +29,9 @@ struct Leftover {
 std::vector<Leftover> find_leftovers(const std::string& folder, const std::string& package,
                                      const std::vector<MadeOutput>& outputs, const StagedTest& is_staged);
 
+/// Tells staged files by their times, in the folder of a step whose build was killed.
+StagedTest staged_by_time(const std::string& folder);
+
 /// The leftovers in a run's folder in the store, whether they were sorted out or its build was killed first.
 std::vector<Leftover> kept_leftovers(const std::string& folder, const std::string& package,
                                      const std::vector<MadeOutput>& outputs);

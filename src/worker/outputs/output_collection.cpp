@@ -29,11 +29,15 @@ class Collector {
   Collector(const Action& action, const StepFolder& step)
       : action_(action), folder_(step.path()), spec_(step.spec), staged_(step.staged.files) {}
 
-  Strings run() {
+  void run(Outcome& outcome) {
     open_up(join_path(folder_, kOutputTree));
     places_ = transformed(action_.outputs, [&](const Output& output) { return find(output); });
     Strings passed_over;
     for (const Place& place : places_) {
+      if (contains(place.output->from, "*") && is_within(place.path, spec_.work_tree)) {
+        outcome.facts.push_back({std::string(kWroteFact) + place.output->name,
+                                 std::string(path_below(place.path, spec_.work_tree))});
+      }
       if (is_passed_over(place)) {
         passed_over.push_back(fmt::format(
             "output {} is taken from its placeholder, though {} in the working folder holds something else",
@@ -52,7 +56,7 @@ class Collector {
       warnings_.back() += " links and special files";
     }
     warnings_.insert(warnings_.end(), passed_over.begin(), passed_over.end());
-    return std::move(warnings_);
+    std::ranges::move(warnings_, std::back_inserter(outcome.warnings));
   }
 
  private:
@@ -296,8 +300,8 @@ class Collector {
 
 }  // namespace
 
-Strings collect_outputs(const Action& action, const StepFolder& step) {
-  return Collector(action, step).run();
+void collect_outputs(const Action& action, const StepFolder& step, Outcome& outcome) {
+  Collector(action, step).run(outcome);
 }
 
 }  // namespace mlbuild

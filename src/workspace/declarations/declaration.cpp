@@ -211,14 +211,32 @@ void read_resources(const Reading& in) {
 
 void read_checkpoint(const Reading& in) {
   in.target.grows.clear();
+  ScriptCheckpoint& own = in.target.script_checkpoint = {.location = in.setting.location()};
   if (!in.setting.node().is_table()) {
     in.target.checkpoint = in.setting.boolean();
     return;
   }
   in.target.checkpoint = true;
-  if (const toml::node* grows = in.setting.table_of({"grows"}).get("grows")) {
+  const toml::table& table = in.setting.table_of({"grows", "path", "args"});
+  if (const toml::node* grows = table.get("grows")) {
     in.target.grows = in.setting.part(*grows, "grows").string();
     in.target.grows_location = location_of(*grows);
+  }
+  if (const toml::node* node = table.get("path")) {
+    const Setting path = in.setting.part(*node, "path");
+    own.path = resolve_path(path.string(), in.package);
+    if (leaves_folder(own.path) || own.path.starts_with('/') || is_within(in.package, own.path)) {
+      throw path.error("must be a file or folder of its own inside the workspace, such as \"run/\"");
+    }
+    if (contains(own.path, "*") || contains(own.path, "${{")) {
+      throw path.error("cannot hold a wildcard or a placeholder", "name the folder above that part");
+    }
+  }
+  if (const toml::node* args = table.get("args")) {
+    own.args = in.setting.part(*args, "args").strings();
+    if (!own) {
+      throw in.setting.error("has `args`, so it needs `path`, where the script saves its checkpoint");
+    }
   }
 }
 
@@ -291,6 +309,7 @@ constexpr std::array kReaders{
     KeyReader{"retries", [](const Reading& in) { in.target.retries = in.setting.integer(0); }},
     KeyReader{"cache", [](const Reading& in) { in.target.cache = in.setting.boolean(); }},
     KeyReader{"manual", [](const Reading& in) { in.target.manual = in.setting.boolean(); }},
+    KeyReader{"copy_back", [](const Reading& in) { in.target.copy_back = in.setting.boolean(); }},
     KeyReader{"executor", [](const Reading& in) { in.target.executor = in.setting.string(); }},
     KeyReader{"description", [](const Reading& in) { in.target.description = in.setting.string(); }},
 };

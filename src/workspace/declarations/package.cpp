@@ -5,10 +5,12 @@
 #include "base/digest.h"
 #include "base/encoding.h"
 #include "base/path.h"
+#include "graph/command.h"
 #include "graph/placeholder_check.h"
 #include "os/libraries/sha256.h"
 #include "workspace/declarations/environment_declaration.h"
 #include "workspace/declarations/notebook.h"
+#include "workspace/glob.h"
 #include "workspace/params/params_declaration.h"
 #include "workspace/toml_file.h"
 #include "workspace/workspace_reader.h"
@@ -177,6 +179,33 @@ void interpret_fetch(Target& target) {
   target.outputs.at(0).shape = unpack.text == "true" ? Output::Shape::Either : Output::Shape::File;
 }
 
+void check_script_checkpoint(const Target& target) {
+  const ScriptCheckpoint& own = target.script_checkpoint;
+  if (!own.args.empty() && !takes_arguments(target.command)) {
+    throw target.error(own.location, "its command has several parts, and checkpoint.args could go to any",
+                       "write \"$@\" in the command where they belong");
+  }
+}
+
+void check_copy_back(const Target& target) {
+  if (!target.label.member().empty()) {
+    throw target.error(target.location, "the members of a matrix would copy back to the same place",
+                       "remove copy_back, and try other values with --grid");
+  }
+  for (const Output& output : target.outputs) {
+    const auto takes_it = [&](const SourcePattern& pattern) {
+      return glob_reach(pattern.path, output.place_from(target.package())) == GlobReach::Whole;
+    };
+    const auto last = std::find_if(target.source_patterns.rbegin(), target.source_patterns.rend(), takes_it);
+    if (last != target.source_patterns.rend() && !last->excludes) {
+      throw target.error(
+          last->location,
+          fmt::format("with copy_back, output {} would become one of its own sources", output.name),
+          "add " + quote("!" + (output.from.empty() ? output.path : output.from)) + " to srcs");
+    }
+  }
+}
+
 void check_target(Target& target, const Rule* rule, const Workspace& workspace) {
   propagate_overrides(target);
   if (rule != nullptr) {
@@ -200,6 +229,10 @@ void check_target(Target& target, const Rule* rule, const Workspace& workspace) 
   }
   if (target.each) {
     check_each(target);
+  }
+  check_script_checkpoint(target);
+  if (target.copy_back) {
+    check_copy_back(target);
   }
   check_variables(target);
   check_placeholders(target);
