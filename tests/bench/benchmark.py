@@ -1,8 +1,10 @@
 """Times mlbuild and each peer in turn, and prints median times, their ratios and peak memory."""
 
 import argparse
+import contextlib
 import functools
 import itertools
+import json
 import os
 import re
 import shlex
@@ -359,13 +361,67 @@ class Benchmark:
             "Judging an edit to a file of 1,000 lines", "no-op", compare(ours, no_op, self._repeats)
         )
 
-    def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
-        """Only the first add or push has work to do. A folder is emptied, so that push is repeated."""
+    def _start_dvc(self, top: Path, *options: str) -> str:
         dvc = self._tool("dvc")
         os.environ.update(DVC_NO_ANALYTICS="1", DVC_SITE_CACHE_DIR=str(top / ".dvc-site"))
-        workloads.remove(top, ".mlbuild", "mlbuild-out")
-        Command([dvc, "init", "--no-scm"], top).run()
+        Command([dvc, "init", *options], top).run()
         Command([dvc, "config", "core.check_update", "false"], top).run()
+        return dvc
+
+    def _experiment_project(self, name: str, files: int) -> tuple[Path, str]:
+        top = self._area / name
+        workloads.write_experiment(top, files)
+        dvc = self._start_dvc(top)
+        workloads.commit(top)
+        return top, dvc
+
+    @contextlib.contextmanager
+    def _busy_queue(self, top: Path) -> Iterator[None]:
+        """Detached builds wait meanwhile, as DVC's experiments do until their workers are started."""
+        Command([self._program, "//:hold", "--detach"], top).run()
+        try:
+            yield
+        finally:
+            listed = subprocess.check_output([self._program, "builds", "--json"], cwd=top)
+            for build in reversed(json.loads(listed)["builds"]):
+                Command([self._program, "cancel", str(build["build"])], top).run()
+
+    def queue_experiments(self) -> Iterator[str]:
+        def queue(top: Path, dvc: str, rates: str) -> Command:
+            return Command([dvc, "exp", "run", "--queue", "-S", f"lr={rates}"], top, must_print="Queued")
+
+        files = self._scaled(5000)
+        top, dvc = self._experiment_project("queue", files)
+        ours = Command([self._program, "//:train", "--set", "lr=0.3", "--detach"], top)
+        with self._busy_queue(top):
+            warm_up(ours, queue(top, dvc, "0.3"))
+            result = compare(ours, queue(top, dvc, "0.3"), self._repeats)
+        yield against(f"Queue an experiment, {files:,} files", "DVC", result, 0.1)
+
+        count = self._scaled(200)
+        top, dvc = self._experiment_project("list", 10)
+        queue(top, dvc, ",".join(map(str, range(count)))).run()
+        with self._busy_queue(top):
+            for rate in range(count):
+                Command([self._program, "//:train", "--set", f"lr={rate}", "--detach"], top).run()
+            ours = Command([self._program, "builds"], top, must_print="wait")
+            result = compare(ours, Command([dvc, "queue", "status"], top, must_print="Queued"), 3)
+        line = against(f"List {count} queued experiments", "DVC", result, 0.1)
+        yield f"{line}; {verdict(result.ours.seconds, 0.05, '50 ms')}"
+
+    def grid_experiments(self) -> Iterator[str]:
+        count = self._scaled(20) + 1
+        rates = "lr=" + ",".join(f"0.{rate}5" for rate in range(1, count))
+        top, dvc = self._experiment_project("grid", 10)
+        ours = Command([self._program, "//:train", "--grid", rates], top, must_print=f"\n{count - 1} ran")
+        script = f"{dvc} exp run --queue -S {rates} && {dvc} exp run --run-all -j $(nproc) && {dvc} exp list"
+        theirs = Command(["bash", "-c", script], top, must_print="Ran experiment")
+        yield against(f"A grid of {count - 1} small runs", "DVC", compare(ours, theirs, 1), 0.5)
+
+    def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
+        """Only the first add or push has work to do. A folder is emptied, so that push is repeated."""
+        workloads.remove(top, ".mlbuild", "mlbuild-out")
+        dvc = self._start_dvc(top, "--no-scm")
 
         def pair(work: str, ours: Command, theirs: Command, repeats: int = 1) -> str:
             result = compare(ours, theirs, repeats)

@@ -1,4 +1,4 @@
-# DVC and an S3 server, for the rows on versions of data.
+# DVC and an S3 server, for the rows on versions of data and on experiments.
 channels:
   - conda-forge
   - nodefaults

@@ -227,3 +227,36 @@ def write_python_step(top: Path, python: str, name: str, size: int = 0, data: st
             f'\n[{name}]\nsrcs = ["{name}.py"]\n{key} = "{value}"\nresources.cpus = "all"\n'
             f'command = ["{python}", "{name}.py", "${{{{{key}}}}}", "{size}"]\n'
         )
+
+
+def write_experiment(top: Path, files: int) -> None:
+    """A git repository with one small training, for mlbuild and DVC, and other files that it does not read."""
+    start_workspace(top)
+    for number in range(files):
+        path = top / f"src/p{number // 50}/m{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"VALUE = {number}\n" * 100)
+    (top / "train.py").write_text(
+        "import json, sys\n"
+        "open('model', 'w').write(sys.argv[2])\n"
+        "json.dump({'loss': abs(float(sys.argv[2]) - 0.3)}, open('metrics.json', 'w'))\n"
+    )
+    (top / "BUILD.toml").write_text(
+        '[train]\nmay_read = ["."]\nparams = { lr = 0.1 }\n'
+        'outputs = { model = "model", metrics = "metrics.json" }\n'
+        'command = "python3 train.py --lr ${{params.lr}}"\n\n'
+        '[hold]\nresources = { cpus = "all" }\ncommand = "sleep 3600"\n'
+    )
+    (top / "params.yaml").write_text("lr: 0.1\n")
+    (top / "dvc.yaml").write_text(
+        "stages:\n  train:\n    cmd: python3 train.py --lr ${lr}\n    deps: [train.py]\n"
+        "    outs: [model]\n    metrics: [{metrics.json: {cache: false}}]\n"
+    )
+    (top / ".gitignore").write_text("/.dvc-site\n")
+    for words in (["init"], ["config", "user.name", "bench"], ["config", "user.email", "bench@example.com"]):
+        subprocess.run(["git", *words], cwd=top, check=True, capture_output=True)
+
+
+def commit(top: Path) -> None:
+    for words in (["add", "."], ["commit", "-m", "Start"]):
+        subprocess.run(["git", *words], cwd=top, check=True, capture_output=True)
