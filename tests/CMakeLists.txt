@@ -75,7 +75,8 @@ target_link_libraries(e2e_twice PUBLIC mlbuild_test_support)
 mlbuild_add_tests(e2e ${once_sources} LIBRARIES e2e_twice)
 add_executable(e2e_as_user_tests $<TARGET_OBJECTS:e2e_twice>)
 target_link_libraries(e2e_as_user_tests PRIVATE mlbuild_test_support)
-catch_discover_tests(e2e_as_user_tests TEST_PREFIX "e2e, not as root: " TEST_SPEC "~*ordinary user*~*random*~*200 moments*"
+catch_discover_tests(e2e_as_user_tests TEST_PREFIX "e2e, not as root: "
+  TEST_SPEC "~*ordinary user*" "~*random*" "~*200 moments*"
   PROPERTIES LABELS e2e ${properties} ENVIRONMENT MLBUILD_TEST_AS_USER=1)
 foreach(target e2e_twice e2e_tests)
   target_precompile_headers(${target} REUSE_FROM mlbuild_test_support)
