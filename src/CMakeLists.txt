@@ -124,9 +124,12 @@ mlbuild_layer(import mlbuild_action mlbuild_os)
 
 mlbuild_layer(adopt mlbuild_engine mlbuild_import)
 
+mlbuild_layer(apply mlbuild_engine mlbuild_lineage)
+target_include_directories(mlbuild_apply SYSTEM PRIVATE ${TOML_INCLUDE} ${YAML_INCLUDE})
+
 mlbuild_layer(registry mlbuild_data mlbuild_lineage)
 target_include_directories(mlbuild_registry SYSTEM PRIVATE ${TOML_INCLUDE})
-mlbuild_layer(cli mlbuild_registry mlbuild_engine mlbuild_report mlbuild_adopt)
+mlbuild_layer(cli mlbuild_registry mlbuild_engine mlbuild_report mlbuild_adopt mlbuild_apply)
 target_include_directories(mlbuild_cli SYSTEM PRIVATE ${CLI11_INCLUDE})
 set_source_files_properties(cli/arguments.cpp executors/remote/protocol.cpp registry/provenance.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
 

@@ -57,7 +57,7 @@ endforeach()
 mlbuild_add_test_folder(action mlbuild_engine)
 # The cache's tests go through all its callers.
 mlbuild_add_test_folder(cache mlbuild_adopt)
-foreach(layer lineage report cli)
+foreach(layer lineage report apply cli)
   mlbuild_add_test_folder(${layer} mlbuild_cli)
 endforeach()
 

@@ -69,8 +69,11 @@ RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std:
       return {*run};
     }
     if (text.empty() || text.find_first_not_of("0123456789abcdef") != std::string::npos) {
-      throw usage_error(quote(text) + " is neither a label nor a run's number",
-                        "a label looks like //package:name, or :name for this folder's");
+      const std::string hint =
+          spelling_hint(text, lineage.database().column<std::string>("SELECT name FROM tag"));
+      throw usage_error(
+          quote(text) + " is neither a label nor a run's number or tag",
+          hint.empty() ? "a label looks like //package:name, or :name for this folder's" : hint);
     }
     throw failure("there is no run " + text, "`mlbuild runs` lists them");
   }
@@ -121,7 +124,7 @@ int64_t look_up_build(Lineage& lineage, const std::string& text) {
 
 bool names_file(Lineage& lineage, const std::string& text) {
   const bool is_number = !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
-  return !looks_like_label(text) &&
+  return !looks_like_label(text) && !lineage.tagged_run(text) &&
          (status_of(text).exists() || !(is_number || Registry::is_reference(text) || lineage.find_run(text)));
 }
 

@@ -19,7 +19,7 @@ Strings recorded_labels(const Workspace& workspace, Lineage& lineage, const std:
 /// Which of a label's runs is meant, where it has both.
 enum class Prefer { LastRun, PresentOutputs };
 
-/// `text` is a run's number, a run's id, or a label, which gives one run for each of its `recorded_labels`.
+/// `text` is a run's number, id or tag, or a label, which gives one run for each of its `recorded_labels`.
 RunNumbers look_up_runs(const Workspace& workspace, Lineage& lineage, const std::string& text, Prefer prefer);
 
 /// The one run that the user's text names. Several are a usage error.

@@ -69,6 +69,9 @@ std::optional<RunNumber> Lineage::find_run(const std::string& name) {
   if (const std::optional<RunNumber> run = run_with_id(name)) {
     return run;
   }
+  if (const std::optional<RunNumber> run = tagged_run(name)) {
+    return run;
+  }
   constexpr size_t kShortestId = 12;
   if (name.size() >= kShortestId) {
     return database_.value<RunNumber>("SELECT number FROM run WHERE id > ?1 AND id < ?1 || 'z'", {name});
@@ -79,6 +82,10 @@ std::optional<RunNumber> Lineage::find_run(const std::string& name) {
     return std::nullopt;
   }
   return database_.value<RunNumber>("SELECT number FROM run WHERE number = ?", {number});
+}
+
+std::optional<RunNumber> Lineage::tagged_run(const std::string& tag) {
+  return database_.value<RunNumber>("SELECT number FROM tag JOIN run ON id = tag.run WHERE name = ?", {tag});
 }
 
 std::optional<RunNumber> Lineage::run_with_id(const std::string& id) {
@@ -128,6 +135,8 @@ StoredRun Lineage::summary(RunNumber number) {
             result.key.digest, result.log, result.host_inputs, result.observed);
   result.metrics = read_metrics(
       database_, "SELECT name, value, ifnull(step, ?) FROM metric WHERE run = ? ORDER BY name", number);
+  run.tags = database_.column<std::string>("SELECT name FROM tag WHERE run = ? ORDER BY name", {result.run});
+  run.note = database_.value<std::string>("SELECT text FROM note WHERE run = ?", {result.run}).value_or("");
   sqlite::Rows params = database_.query("SELECT name, json FROM param WHERE run = ?", {number});
   for (std::string name, json; params.next(name, json);) {
     run.params[name] = json;

@@ -24,6 +24,8 @@ struct StoredRun {
   std::map<std::string, std::string> params;  ///< Name to JSON text.
   RunRecord record;                           ///< With only its named outputs.
   std::vector<MadeOutput> unnamed_outputs;
+  Strings tags;
+  std::string note;
 };
 
 /// Gives the bytes of a small file that a run names; nothing if it is large, or no longer kept.
@@ -39,8 +41,9 @@ class Lineage {
   /// the recording of builds, so end it before printing.
   sqlite::Transaction snapshot() { return {database_, sqlite::Transaction::Mode::Read}; }
 
-  /// By its number, its id, or the first 12 or more digits of that.
+  /// By a tag, its number, its id, or the first 12 or more digits of that.
   std::optional<RunNumber> find_run(const std::string& name);
+  std::optional<RunNumber> tagged_run(const std::string& tag);
   std::optional<RunNumber> run_with_id(const std::string& id);
 
   /// The latest run under that label.

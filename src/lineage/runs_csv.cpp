@@ -50,6 +50,11 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
   for (const std::string& name : metrics) {
     header.push_back("metrics." + name);
   }
+  const bool is_annotated =
+      std::ranges::any_of(runs, [](const StoredRun& run) { return !run.tags.empty() || !run.note.empty(); });
+  if (is_annotated) {
+    header.insert(header.end(), {"tags", "note"});
+  }
   std::string csv = line_of(header);
   for (const StoredRun& run : runs) {
     const RunRecord& record = run.record;
@@ -74,6 +79,9 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
     for (const std::string& name : metrics) {
       const auto metric = std::ranges::find(result.metrics, name, &Metric::name);
       row.push_back(metric == result.metrics.end() ? "" : fmt::format("{}", metric->value));
+    }
+    if (is_annotated) {
+      row.insert(row.end(), {join(run.tags, " "), run.note});
     }
     csv += line_of(row);
   }

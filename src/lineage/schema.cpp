@@ -114,6 +114,8 @@ CREATE TABLE experiment_hit (experiment TEXT, run TEXT, PRIMARY KEY (experiment,
 CREATE TABLE tag (name TEXT PRIMARY KEY, run TEXT NOT NULL) WITHOUT ROWID;
 CREATE INDEX tag_by_run ON tag (run);
 CREATE TABLE note (run TEXT PRIMARY KEY, text TEXT NOT NULL) WITHOUT ROWID;
+CREATE VIEW tags AS SELECT number AS run, name FROM tag JOIN run ON id = tag.run;
+CREATE VIEW notes AS SELECT number AS run, text FROM note JOIN run ON id = note.run;
 
 -- What a run used of its machine over time. `ms` counts from its start.
 CREATE TABLE usage_point (

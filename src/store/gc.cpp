@@ -20,6 +20,7 @@
 #include "os/fs/scratch_folder.h"
 #include "os/process/interrupt.h"
 #include "store/run_folders.h"
+#include "store/tagged_runs.h"
 
 namespace mlbuild {
 namespace {
@@ -33,6 +34,7 @@ struct Item {
   std::vector<Digest> blobs;
   int64_t moved_ns = 0;  ///< For a folder, which a build may put in place without writing in it.
   Digest key;            ///< For results, the key of their action.
+  bool is_tagged = false;
 };
 
 struct Blob {
@@ -73,6 +75,8 @@ class Collector {
     list_blobs();
     keep_registered();
     keep(policy_.needed);
+    tagged_ = read_tagged(layout_);
+    keep(tagged_.blobs);
     const std::vector<FolderEntry> use_lists = list_folder(layout_.area("uses"));
     list_results(read_uses(use_lists));
     list_folders("checkpoints", "unfinished checkpoint ");
@@ -84,6 +88,7 @@ class Collector {
     list_folders("environments", "environment ");
     list_folders("shared", "notes on the shared cache ");
     std::ranges::stable_sort(items_, std::greater(), &Item::used_ns);
+    std::ranges::stable_partition(items_, &Item::is_tagged);
     list_lone_blobs();
     remove_all(keep_what_fits());
     if (!policy_.preview) {
@@ -120,6 +125,8 @@ class Collector {
       keep(digests.value_or(std::vector<Digest>()));
     }
   }
+
+  bool is_tagged(const std::string& run) const { return std::ranges::binary_search(tagged_.runs, run); }
 
   void keep(const std::vector<Digest>& digests) {
     for (const Digest& digest : digests) {
@@ -158,6 +165,7 @@ class Collector {
         }
       }
       for (const RunRecord& record : read_results(path).value_or(std::vector<RunRecord>())) {
+        item.is_tagged = item.is_tagged || is_tagged(record.result.run);
         item.key = record.result.key.digest;
         item.description = record.label + " of " + time_text(record.started_ms);
         std::ranges::copy(blobs_of(record, layout_), std::back_inserter(item.blobs));
@@ -177,6 +185,7 @@ class Collector {
       const FileStatus status = link_status_if_present(path);
       items_.push_back(
           {path, description + entry.name, status.modified_ns, visible_size(path), {}, status.changed_ns});
+      items_.back().is_tagged = is_tagged(entry.name.substr(0, entry.name.find('-')));
     }
   }
 
@@ -204,12 +213,12 @@ class Collector {
       }
       const bool in_use = std::max(item.used_ns, item.moved_ns) >= in_use_since_;
       const bool fits = !policy_.max_size || (*policy_.max_size > 0 && counted_ + size <= *policy_.max_size);
-      if (!in_use && (!fits || static_cast<double>(item.used_ns) < oldest)) {
+      if (!in_use && !item.is_tagged && (!fits || static_cast<double>(item.used_ns) < oldest)) {
         unwanted.push_back(&item);
         continue;
       }
       kept_keys_.insert(item.key);
-      counted_ += fits ? size : 0;
+      counted_ += fits || item.is_tagged ? size : 0;
       report_.kept += size;
       report_.in_use += in_use ? size : 0;
       for (const Digest& digest : item.blobs) {
@@ -295,6 +304,7 @@ class Collector {
   uint64_t counted_ = 0;  ///< The part of what is kept that counts towards the size.
   std::unordered_map<Digest, Blob> blobs_;
   std::unordered_set<Digest> kept_keys_;
+  TaggedRuns tagged_;
   std::vector<Item> items_;
   GcReport report_;
 };
@@ -326,7 +336,7 @@ Strings apply_size_cap(const StoreLayout& layout, uint64_t max_size,
   }
   if (report.kept > max_size) {
     notices.push_back(fmt::format(
-        "the store holds {}, over its max_size of {}, as what is registered or was just used stays",
+        "the store holds {}, over its max_size of {}, as what is registered, tagged or just used stays",
         size_text(report.kept), size_text(max_size)));
   }
   return notices;

@@ -2,11 +2,14 @@
 
 #include <cmath>
 
+#include "apply/git_export.h"
+#include "base/first_few.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/output/layout.h"
 #include "cli/output/run_json.h"
 #include "cli/output/run_text.h"
+#include "cli/registry_access.h"
 #include "cli/run_lookup.h"
 #include "report/comparison.h"
 
@@ -22,8 +25,8 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::st
                                    : look_up_run(workspace, lineage, text, prefer);
 }
 
-std::vector<Comparison> compare(const Workspace& workspace, const Strings& operands) {
-  Lineage lineage = open_lineage(workspace, operands);
+std::pair<RunNumber, RunNumber> runs_to_compare(const Workspace& workspace, Lineage& lineage,
+                                                const Strings& operands) {
   const bool with_previous = operands.size() == 1;
   const Prefer prefer = with_previous ? Prefer::LastRun : Prefer::PresentOutputs;
   const RunNumber after = choose_run(workspace, lineage, operands.back(), prefer);
@@ -34,7 +37,7 @@ std::vector<Comparison> compare(const Workspace& workspace, const Strings& opera
         fmt::format("run {} is the first of {}", after, printable(lineage.summary(after).record.label)),
         "name a second run to compare it with");
   }
-  return compare_runs(lineage, *before, after, small_blob_reader(workspace));
+  return {*before, after};
 }
 
 Json value_json(const Difference& difference, const std::optional<std::string>& value) {
@@ -117,8 +120,27 @@ void print_comparison(const Comparison& comparison) {
   }
 }
 
+int print_patch(const Workspace& workspace, Lineage& lineage, RunNumber before, RunNumber after,
+                bool as_json) {
+  RegistryAccess access(workspace);
+  apply::FileVersions versions(access.store);
+  const apply::GitExport patch = apply::patch_between(before, after, lineage, workspace, versions);
+  for (const std::string& line : shortened(patch.left_out, kMostOfOneKind)) {
+    print_notice("note: " + line);
+  }
+  print_verbatim(as_json, {{"ok", true}, {"patch", patch.text}, {"left_out", patch.left_out}}, patch.text);
+  return 0;
+}
+
 int run_compare(const Arguments& arguments) {
-  const std::vector<Comparison> comparisons = compare(Workspace::find(), arguments.operands);
+  const Workspace workspace = Workspace::find();
+  Lineage lineage = open_lineage(workspace, arguments.operands);
+  const auto [before, after] = runs_to_compare(workspace, lineage, arguments.operands);
+  if (arguments.has("--patch")) {
+    return print_patch(workspace, lineage, before, after, arguments.json());
+  }
+  const std::vector<Comparison> comparisons =
+      compare_runs(lineage, before, after, small_blob_reader(workspace));
   if (arguments.json()) {
     print_json({{"ok", true}, {"comparisons", transformed(comparisons, comparison_json)}});
     return 0;
@@ -137,11 +159,14 @@ CommandSpec compare_command() {
       .name = "compare",
       .summary = "Show how two runs differ",
       .operands = "[BEFORE] AFTER",
-      .examples = {"mlbuild compare 12 15", "mlbuild compare //models:fashion_test",
+      .options = {{"--patch", "", "Print the changes to code and params as a patch for `git apply`"}},
+      .examples = {"mlbuild compare 12 15", "mlbuild compare 12 best --patch | git apply",
+                   "mlbuild compare //models:fashion_test",
                    "mlbuild compare old/model.safetensors //models:fashion_train"},
       .run = run_compare,
       .details =
-          "Name a run by its number, its target's label, or a file that it made. Given only one, mlbuild "
+          "Name a run by its number, a tag, its target's label, or a file that it made. Given only one, "
+          "mlbuild "
           "compares it with the previous run of the same target.",
   };
 }

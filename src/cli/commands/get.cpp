@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "cli/commands.h"
+#include "cli/copied_files.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/registry_access.h"
@@ -58,32 +59,15 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const std::st
   return chosen;
 }
 
-/// Leaves out those that the folder has already. Throws if it has something else in the place of one.
-std::vector<Leftover> absent_from(const std::string& folder, std::vector<Leftover> leftovers,
-                                  FileDigests& digests) {
-  std::erase_if(leftovers, [&](const Leftover& leftover) {
-    const std::string path = join_path(folder, leftover.place);
-    const bool is_there = link_status_of(path).exists();
-    if (is_there && (read_link(path) != read_link(leftover.path) ||
-                     scan_output(path, digests).content != scan_output(leftover.path, digests).content)) {
-      throw failure(printable(path) + " is there already, with other content",
-                    "remove it, or choose another folder");
-    }
-    return is_there;
-  });
-  return leftovers;
-}
-
-void copy_out(const Leftover& leftover, const std::string& folder, Store& store) {
+void copy_out(const Leftover& leftover, const std::string& draft) {
   throw_if_interrupted();
-  const std::string path = join_path(folder, leftover.place);
-  const Draft draft(store.scratch(), path);
+  const std::string path = join_path(draft, leftover.place);
+  make_folders(std::string(parent_path(path)));
   if (const FileStatus status = link_status_of(leftover.path); status.is_link()) {
-    make_link(read_link(leftover.path), draft.path());
+    make_link(read_link(leftover.path), path);
   } else {
-    copy_file(leftover.path, draft.path(), (status.mode & ACCESSPERMS) | S_IWUSR);
+    copy_file(leftover.path, path, (status.mode & ACCESSPERMS) | S_IWUSR);
   }
-  move_without_replacing(draft.path(), path);
 }
 
 /// Brings them into the store, and says whether it could.
@@ -154,11 +138,13 @@ int get(const Arguments& arguments) {
   }
   catch_interrupts();
   RegistryAccess access(workspace);
-  const std::vector<Leftover> absent = absent_from(absolute_path(folder), leftovers, access.digests);
-  Strings paths = status == RunStatus::Done ? get_outputs(run, absolute_path(folder), access) : Strings();
-  for (const Leftover& leftover : absent) {
-    copy_out(leftover, absolute_path(folder), access.store);
+  const Draft draft(access.store.scratch(), join_path(absolute_path(folder), "any"));
+  make_folders(draft.path());
+  Strings paths = status == RunStatus::Done ? get_outputs(run, draft.path(), access) : Strings();
+  for (const Leftover& leftover : leftovers) {
+    copy_out(leftover, draft.path());
   }
+  CopiedFiles(workspace, access.store, absolute_path(folder)).take(draft.path(), run.record);
   for (const Leftover& leftover : leftovers) {
     if (const std::string top = leftover.place.substr(0, leftover.place.find('/')); !contains(paths, top)) {
       paths.push_back(top);
@@ -189,6 +175,9 @@ CommandSpec get_command() {
       .options = {{"--to", "DIR", "The folder; by default, run-NUMBER"}},
       .examples = {"mlbuild get 12 --to old-model", "mlbuild get //models:train --to rescued"},
       .run = get,
+      .details =
+          "Files that an earlier get wrote there are refreshed, unless you have edited them. Nothing else is "
+          "overwritten.",
   };
 }
 

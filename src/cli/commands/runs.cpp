@@ -81,14 +81,14 @@ std::vector<StoredRun> find_runs(Lineage& lineage, const Arguments& arguments, R
 /// With `joins_values`, the experiment, the params and the metrics are one column.
 std::vector<Strings> table_rows(const std::vector<StoredRun>& runs, bool joins_values) {
   std::vector<Strings> rows{
-      {"RUN", "TARGET", "STATUS", "STARTED", "TIME", "EXPERIMENT", "PARAMS", "METRICS"}};
+      {"RUN", "TARGET", "STATUS", "STARTED", "TIME", "EXPERIMENT", "PARAMS", "METRICS", "TAGS", "NOTE"}};
   for (const StoredRun& run : runs) {
     rows.push_back({std::to_string(run.number), printable(run.record.label),
                     std::string(name_of(run.record.status)), time_text(run.record.started_ms),
                     run_duration_text(run), printable(run.experiment), join(param_texts(run), " "),
-                    join(metric_texts(run), " ")});
+                    join(metric_texts(run), " "), join(run.tags, " "), printable(run.note)});
   }
-  size_t value_columns = 3;
+  size_t value_columns = rows[0].size() - kFirstValueColumn;
   for (size_t column = rows[0].size(); column-- > 0;) {
     if (std::all_of(rows.begin() + 1, rows.end(),
                     [column](const Strings& row) { return row[column].empty(); })) {

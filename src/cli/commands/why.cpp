@@ -36,6 +36,9 @@ std::vector<Explanation> explain(const Workspace& workspace, const std::string& 
 
 void print_run(const StoredRun& run) {
   print_wrapped(run_headline(run));
+  if (!run.note.empty()) {
+    print_wrapped("  note: " + printable(run.note));
+  }
   if (run.build == 0) {
     print_wrapped("  its result came from the cache; where it ran, it did so because:");
   } else {

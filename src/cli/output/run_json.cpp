@@ -34,6 +34,8 @@ Json run_summary_json(const StoredRun& run) {
   json["error"] = or_null(record.error);
   json["build"] = or_null(run.build);
   json["experiment"] = or_null(run.experiment);
+  json["tags"] = run.tags;
+  json["note"] = or_null(run.note);
   json["started"] = time_text(record.started_ms);
   json["seconds"] = record.result.seconds;
   json["user"] = or_null(record.user);

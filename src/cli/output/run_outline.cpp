@@ -90,6 +90,7 @@ void RunOutline::add_details(Details& details, const TracedRun& traced) const {
   details.add("error", record.error);
   details.add_list("metrics", metric_texts(traced.run));
   details.add("experiment", traced.run.experiment);
+  details.add("note", traced.run.note);
   details.add("commit", git_text(record.git));
   details.add("rule", fact_of(record, "rule"));
   details.add("url", fact_of(record, "url"));

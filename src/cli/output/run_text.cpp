@@ -113,10 +113,14 @@ void add_versions_and_checkpoints(Details& details, const TracedRun& traced) {
   }
 }
 
+std::string run_number_text(const StoredRun& run) {
+  return std::to_string(run.number) + (run.tags.empty() ? "" : " (" + join(run.tags, ", ") + ")");
+}
+
 std::string run_headline(const StoredRun& run) {
   const RunRecord& record = run.record;
   Strings pieces{record.label,
-                 fmt::format("run {}", run.number),
+                 "run " + run_number_text(run),
                  std::string(name_of(record.status)),
                  time_text(record.started_ms),
                  run_duration_text(run),
@@ -161,6 +165,7 @@ void add_all_details(Details& details, const TracedRun& traced, const ObservedIn
   const RunRecord& record = traced.run.record;
   details.add("error", record.error);
   details.add("experiment", traced.run.experiment);
+  details.add("note", traced.run.note);
   details.add("commit", git_text(record.git));
   add_manifest(details, record.manifest);
   details.add_list("params", param_texts(traced.run));

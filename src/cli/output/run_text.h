@@ -58,4 +58,7 @@ std::string content_text(const Content& content);
 /// Lines for all that is known of a run, below its headline.
 void add_all_details(Details& details, const TracedRun& traced, const ObservedInputs& host_inputs);
 
+/// With its tags, if it has any.
+std::string run_number_text(const StoredRun& run);
+
 }  // namespace mlbuild::cli

@@ -312,6 +312,26 @@ std::string params_text(const ParamsDocument& document) {
   return text;
 }
 
+std::string inline_text(const Yaml& node, ParamsFormat format) {
+  if (node.is_null() || node.is_scalar()) {
+    return format == ParamsFormat::Yaml && node.is_scalar() ? yaml_word(node.text, node.is_plain)
+                                                            : json_text(node, "");
+  }
+  const auto text_of = [&](const Yaml& item) {
+    return node.is_map() ? entry_text(item, format) : inline_text(item, format);
+  };
+  const std::string items = join(transformed(node.items, text_of), ", ");
+  return node.is_list()                 ? "[" + items + "]"
+         : format == ParamsFormat::Toml ? "{ " + items + " }"
+                                        : "{" + items + "}";
+}
+
+std::string entry_text(const Yaml& node, ParamsFormat format) {
+  const std::string key = format == ParamsFormat::Toml ? toml_key(node.key) + " = "
+                                                       : yaml_word(node.key, node.key_is_plain) + ": ";
+  return key + inline_text(node, format);
+}
+
 Value with_spelling(Value value, std::string_view text) {
   std::string spaced(text);
   std::ranges::replace_if(spaced, [](char letter) { return contains(",[]{}=", {&letter, 1}); }, ' ');

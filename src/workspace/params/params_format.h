@@ -27,6 +27,10 @@ ParamsDocument parse_params(const std::string& bytes, ParamsFormat format, const
 /// Has no comments but the header, and one layout.
 std::string params_text(const ParamsDocument& document);
 
+/// A node on one line; and an entry of a table, which is its key and that.
+std::string inline_text(const Yaml& node, ParamsFormat format);
+std::string entry_text(const Yaml& node, ParamsFormat format);
+
 /// Gives each float in `value` the last zeros that it has in `text`, from which it was read, as the version
 /// 3.10 is not 3.1. Without a text, each float gets its shortest spelling.
 Value with_spelling(Value value, std::string_view text = {});

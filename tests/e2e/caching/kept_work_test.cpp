@@ -83,8 +83,9 @@ TEST_CASE("get lays out an earlier run, and replaces no file of the user's") {
   }
   ws.run({"get", "1", "--to", "got"});
   ws.run({"get", "1", "--to", "got"});
-  CHECK_MENTIONS(ws.run({"get", "//:a", "--to", "got"}, 1).err, "is there already");
   CHECK(ws.read("got/out") + ws.output("a/out") == "old\nnew\n");
+  ws.write("got/out", "mine");
+  CHECK_MENTIONS(ws.run({"get", "//:a", "--to", "got"}, 1).err, "is there already");
   ws.run({"get", "9"}, 1);
   ws.run({"gc", "--max-size", "0"});
   CHECK_MENTIONS(ws.run({"get", "1"}, 1).err, "mlbuild reproduce 1");
