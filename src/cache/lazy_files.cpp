@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "base/unless_failed.h"
+#include "workspace/git/revision.h"
 
 namespace mlbuild {
 namespace {
@@ -49,7 +50,7 @@ class LazyReader {
     Tree found = transformed(wanted_, [](const auto& wanted) { return TreeEntry{wanted.first, {}, ""}; });
     parallel_for(found.size(), 128, [&](size_t i) {
       TreeEntry& entry = found[i];
-      entry.link = job_.readable_folder.empty() ? "" : read_link(full(entry.path));
+      entry.link = job_.readable_folder.empty() ? "" : link_text(full(entry.path));
       entry.content = content_at(entry.path, wanted_.at(entry.path));
       if (!entry.link.empty() && entry.content.kind == Content::Kind::None) {
         entry.content.kind = Content::Kind::Link;

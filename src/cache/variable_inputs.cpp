@@ -79,14 +79,14 @@ bool may_be_given(std::string_view name) {
 Variables portable_variables(const Workspace& workspace) {
   Variables::Map values = workspace.variables.all();
   if (const auto path = values.find("PYTHONPATH"); path != values.end()) {
-    path->second = join(transformed(split(path->second, ':'),
-                                    [&](std::string_view folder) {
-                                      const std::string normal = normal_path(folder);
-                                      return is_within(normal, workspace.root)
-                                                 ? "//" + std::string(path_below(normal, workspace.root))
-                                                 : normal;
-                                    }),
-                        ":");
+    const std::string& root = workspace.root_on_host();
+    path->second = join(
+        transformed(split(path->second, ':'),
+                    [&](std::string_view folder) {
+                      const std::string normal = normal_path(folder);
+                      return is_within(normal, root) ? "//" + std::string(path_below(normal, root)) : normal;
+                    }),
+        ":");
   }
   return Variables(std::move(values));
 }

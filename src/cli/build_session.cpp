@@ -61,7 +61,7 @@ BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const B
       engine_(workspace, options, spawner, {terminal_, history_}, registered_results(workspace, engine_)) {}
 
 BuildSummary BuildSession::build(const Graph& graph) {
-  BuildSummary summary;
+  BuildSummary summary{.baseline = baseline_};
   summary.unchanged = engine_.prepare(graph);
   if (graph.targets.size() > kMostListed || !summary.unchanged.empty()) {
     terminal_.only_count_cached();

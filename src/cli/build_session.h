@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "cli/baseline.h"
 #include "cli/command.h"
 #include "cli/lineage_history.h"
 #include "cli/output/terminal.h"
@@ -23,6 +24,7 @@ struct BuildSummary {
   double spent_seconds = 0;
   double spent_money = 0;
   std::optional<int64_t> number;  ///< In the lineage; nothing for a dry run.
+  const RevisionMetrics* baseline = nullptr;
 
   bool ok() const { return counts.status == RunStatus::Done; }
 };
@@ -45,12 +47,19 @@ class BuildSession {
   /// If set, it is told the build's number before anything runs.
   std::function<void(int64_t)> on_numbered;
 
+  /// Call it before `build`. The baseline must last as long as the summary.
+  void compare_with(const RevisionMetrics& baseline) {
+    baseline_ = &baseline;
+    terminal_.compare_with(baseline);
+  }
+
   Terminal& terminal() { return terminal_; }
   Engine& engine() { return engine_; }
 
  private:
   const Arguments& arguments_;
   bool dry_run_;
+  const RevisionMetrics* baseline_ = nullptr;
   Terminal terminal_;
   LineageHistory history_;
   Engine engine_;

@@ -36,7 +36,7 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       digests_(prepared_state_folder(workspace) + "/file-digests"),
       outputs_(workspace.output_folder(), store_, workspace.outputs.link_above,
                std::bind_front(&LastResultIndex::outputs_of, &last_results_), notice_),
-      worker_(spawner, store_, workspace.variables, workspace.root,
+      worker_(spawner, store_, workspace.variables, workspace.root_on_host(),
               {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top}),
       executors_(workspace, {options_.jobs, options_.executor, options_.is_dry_run()}, store_, worker_,
                  notice_),
@@ -48,7 +48,9 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
                observers.display,
                observers.history,
                observers.clock},
-      inputs_(context_, std::move(registered)) {}
+      inputs_(context_, std::move(registered)) {
+  worker_.redirect_host_path = workspace.path_in_revision;
+}
 
 std::vector<Pattern> Engine::narrow(const std::vector<Pattern>& patterns, PackageSet& packages) {
   if (options_.forces() || options_.mode == BuildMode::Check) {

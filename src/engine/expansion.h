@@ -30,6 +30,10 @@ class Expansion {
 /// The trials of a sweep. Its result is the best one's.
 std::unique_ptr<Expansion> expand_sweep(TargetBuilder& builder, const Task& task);
 
+/// If the sweep's template is a matrix, builds all its members for each trial of `search`, which is then
+/// told of one report with their means. Otherwise it returns `search`.
+std::unique_ptr<Expansion> repeat_trials(std::unique_ptr<Expansion> search, const Target& sweep);
+
 /// The shares of a target with `each`, whose whole job has no result. Its own result is their union, and is
 /// cached too, so that a build with nothing to do looks at no share.
 std::unique_ptr<Expansion> expand_each(TargetBuilder& builder, const Task& task,

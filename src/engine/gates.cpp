@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/units.h"
+#include "graph/metric_names.h"
 #include "metrics/metrics_reader.h"
 #include "metrics/scrape.h"
 #include "worker/step_log.h"
@@ -11,6 +12,10 @@ namespace mlbuild {
 namespace {
 
 std::string absence(const std::string& name, const Result& result) {
+  if (const std::optional<std::string> metric = averaged_metric(name);
+      metric && reported_value(result, *metric)) {
+    return "is known only while a matrix is built, and if all its members report " + quote(*metric);
+  }
   Strings in_folders;
   for (const Metric& metric : result.metrics) {
     if (metric.name.ends_with("/" + name)) {
@@ -99,19 +104,22 @@ std::vector<GateResult> evaluate_gates(const Target& target, const Result* resul
   std::vector<GateResult> gates;
   for (const Named<Gate>& gate : target.expect) {
     const Metric* metric = result != nullptr ? find_named(result->metrics, gate.name) : nullptr;
+    // A mean is not judged until all the members have a result.
+    const bool is_judged = result != nullptr && !(has_gate_on_mean(target) && averaged_metric(gate.name));
     gates.push_back({gate.name, gate.name + " " + gate.value.text(),
-                     metric != nullptr   ? fmt::format("{}", metric->value)
-                     : result != nullptr ? "not reported"
-                                         : "",
+                     metric != nullptr ? fmt::format("{}", metric->value)
+                     : is_judged       ? "not reported"
+                                       : "",
                      metric != nullptr && gate.value.passes(metric->value)});
   }
   return gates;
 }
 
-Strings missed_gates(const Target& target, const Result& result) {
+Strings missed_gates(const Target& target, const Result& result, GateScope scope) {
   Strings misses;
   for (const GateResult& gate : evaluate_gates(target, &result)) {
-    if (!gate.passes) {
+    const GateScope own_scope = averaged_metric(gate.name) ? GateScope::Means : GateScope::Own;
+    if (!gate.passes && (scope == GateScope::All || scope == own_scope)) {
       const bool is_reported = find_named(result.metrics, gate.name) != nullptr;
       misses.push_back(fmt::format("expected {}, but it {}", printable(gate.text),
                                    is_reported ? "is " + gate.value : absence(gate.name, result)));

@@ -29,7 +29,10 @@ struct GateResult {
 /// `result` is null if the step has none.
 std::vector<GateResult> evaluate_gates(const Target& target, const Result* result);
 
+/// `Means` are gates such as `mean(accuracy)`, and `Own` the others.
+enum class GateScope { All, Own, Means };
+
 /// The gates that a result misses, in words.
-Strings missed_gates(const Target& target, const Result& result);
+Strings missed_gates(const Target& target, const Result& result, GateScope scope = GateScope::All);
 
 }  // namespace mlbuild

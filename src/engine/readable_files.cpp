@@ -8,6 +8,7 @@
 #include "cache/time_queries.h"
 #include "cache/variable_inputs.h"
 #include "os/fs/draft.h"
+#include "workspace/git/revision.h"
 #include "workspace/glob.h"
 
 namespace mlbuild {
@@ -30,8 +31,8 @@ class ReadableScanner {
       (pattern.excludes ? view_.hidden : view_.covered).push_back(pattern.path);
     }
     for (const std::string& own : {workspace.store_folder(), join_path(workspace.top, kTrackingFolder)}) {
-      if (is_within(own, workspace.root)) {
-        view_.hidden.emplace_back(path_below(own, workspace.root));
+      if (is_within(own, workspace.root_on_host())) {
+        view_.hidden.emplace_back(path_below(own, workspace.root_on_host()));
       }
     }
   }
@@ -117,7 +118,7 @@ class ReadableScanner {
     using Type = FolderEntry::Type;
     const FileStatus status = type == Type::File ? FileStatus{.mode = S_IFREG} : status_of(full(path));
     const bool is_covered = view_.covers(path);
-    const bool is_link = type == Type::Link;
+    const bool is_link = type == Type::Link && !link_text(full(path)).empty();
     if (view_.hides(path) || (!status.is_folder() && (!is_covered || (!status.is_file() && !is_link)))) {
       return;
     }

@@ -38,6 +38,7 @@ Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder)
     : context_(builder.context()),
       builder_(builder),
       reports_(graph.targets.size()),
+      matrix_gates_(graph, reports_, context_.options.is_dry_run()),
       nodes_(graph.targets.size()),
       unfinished_(graph.targets.size()) {
   for (size_t id = 0; id < graph.targets.size(); ++id) {
@@ -47,7 +48,7 @@ Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder)
     node.report->target = &target;
     node.report->label = target.label.text();
     node.order = id;
-    for (const TargetId dependency : target.dependencies()) {
+    for (const TargetId dependency : matrix_gates_.prerequisites(target)) {
       nodes_[dependency].dependents.push_back(&node);
       ++node.waiting_for;
     }
@@ -68,6 +69,7 @@ std::vector<const TargetReport*> Scheduler::build(std::map<std::string, const Ta
   for (std::thread& thread : threads_) {
     thread.join();
   }
+  matrix_gates_.judge_other_members();
   return transformed(nodes_, [](const Node& node) -> const TargetReport* { return node.report; });
 }
 
@@ -313,6 +315,8 @@ void Scheduler::announce(Node& node) {
   report.finished_at = context_.clock.steady_seconds();
   if (node.parent != nullptr) {
     node.parent->child_finished(node.place_in_batch, report);
+  } else {
+    matrix_gates_.target_ended(static_cast<TargetId>(node.order));
   }
   if (report.status == Status::Failed && !report.usable && !report.is_trial && !context_.options.keep_going) {
     failed_ = true;

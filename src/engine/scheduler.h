@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/expansion.h"
+#include "engine/matrix_means.h"
 #include "engine/target_builder.h"
 
 namespace mlbuild {
@@ -80,6 +81,7 @@ class Scheduler {
   const BuildContext& context_;
   TargetBuilder& builder_;
   std::vector<TargetReport> reports_;
+  MatrixGates matrix_gates_;
   std::map<std::string, const TargetReport*> finished_;
 
   std::mutex mutex_;

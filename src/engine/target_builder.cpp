@@ -11,6 +11,7 @@
 #include "engine/gates.h"
 #include "engine/job_view.h"
 #include "engine/repeat/differences.h"
+#include "graph/metric_names.h"
 #include "os/process/interrupt.h"
 #include "worker/staging/staging.h"
 
@@ -264,7 +265,9 @@ void TargetBuilder::adopt(const Task& task, Result result) {
 void TargetBuilder::report_result(Result result, TargetReport& report) {
   std::ranges::move(add_scraped_metrics(*report.target, result, context_.store, context_.workspace),
                     std::back_inserter(report.warnings));
-  const Strings misses = missed_gates(*report.target, result);
+  const bool awaits_matrix = !report.is_trial && has_gate_on_mean(*report.target);
+  const Strings misses =
+      missed_gates(*report.target, result, awaits_matrix ? GateScope::Own : GateScope::All);
   report.result = std::move(result);
   report.usable = misses.empty() || (context_.options.is_dry_run() && !report.is_trial);
   if (!report.usable) {

@@ -21,11 +21,18 @@ struct Dimension {
   std::vector<Value> choices;
 };
 
+/// A member of a template that is a matrix.
+struct Repeat {
+  std::string name;                  ///< Such as "seed=1".
+  std::vector<Named<Value>> params;  ///< Those in which the members differ.
+};
+
 struct SweepPlan {
   enum class Method { Tpe, Random, Grid };
 
   /// The template. Its sources and inputs are resolved on the sweep's own Target.
   Target trial;
+  std::vector<Repeat> repeats;  ///< If there are any, each trial runs them all, and `metric` names a mean.
   std::vector<Dimension> space;
   Method method = Method::Tpe;
   std::string metric;

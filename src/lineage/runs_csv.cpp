@@ -19,19 +19,18 @@ std::string cell(const std::string& text) {
                                                             : '"' + replace_all(safe, "\"", "\"\"") + '"';
 }
 
-std::string line_of(const Strings& row) {
+}  // namespace
+
+std::string csv_line(const Strings& row) {
   return join(transformed(row, cell), ",") + "\r\n";
 }
 
-/// A string without its quotes, and other JSON as it is.
-std::string param_text(const std::string& json) {
+std::string csv_param(const std::string& json) {
   const std::optional<Value> value = Value::from_json(json);
   return value && value->type == Value::Type::String ? value->text : json;
 }
 
-}  // namespace
-
-std::string runs_csv(const std::vector<StoredRun>& runs) {
+std::string runs_csv(const std::vector<StoredRun>& runs, const std::map<RunNumber, int>& versions) {
   std::set<std::string> params;
   std::set<std::string> metrics;
   for (const StoredRun& run : runs) {
@@ -55,7 +54,10 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
   if (is_annotated) {
     header.insert(header.end(), {"tags", "note"});
   }
-  std::string csv = line_of(header);
+  if (!versions.empty()) {
+    header.emplace_back("code_data");
+  }
+  std::string csv = csv_line(header);
   for (const StoredRun& run : runs) {
     const RunRecord& record = run.record;
     const Result& result = record.result;
@@ -74,7 +76,7 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
                 record.git.state};
     for (const std::string& name : params) {
       const auto param = run.params.find(name);
-      row.push_back(param == run.params.end() ? "" : param_text(param->second));
+      row.push_back(param == run.params.end() ? "" : csv_param(param->second));
     }
     for (const std::string& name : metrics) {
       const auto metric = std::ranges::find(result.metrics, name, &Metric::name);
@@ -83,7 +85,10 @@ std::string runs_csv(const std::vector<StoredRun>& runs) {
     if (is_annotated) {
       row.insert(row.end(), {join(run.tags, " "), run.note});
     }
-    csv += line_of(row);
+    if (!versions.empty()) {
+      row.push_back(versions.contains(run.number) ? std::to_string(versions.at(run.number)) : "");
+    }
+    csv += csv_line(row);
   }
   return csv;
 }

@@ -165,21 +165,45 @@ void make_public(StoredRun& run, const PageRequest& request) {
   }
 }
 
+using ParamSet = std::set<std::pair<std::string, std::string>>;
+
+/// An upstream param is added only if the page shows it anyway, as it may be private.
+void add_contrasts(Json& run, const RunContrasts& contrasts, const ParamSet& public_params) {
+  const RunNumber number = run["number"];
+  if (const auto version = contrasts.versions.find(number); version != contrasts.versions.end()) {
+    run["version"] = version->second;
+  }
+  if (const auto params = contrasts.upstream_params.find(number); params != contrasts.upstream_params.end()) {
+    for (const auto& param : params->second) {
+      if (public_params.contains(param)) {
+        run["params"].push_back(Json::array({param.first, param.second}));
+      }
+    }
+  }
+}
+
 Json page_data(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob) {
   const sqlite::Transaction snapshot = lineage.snapshot();
   const std::unordered_set<RunNumber> listed(request.runs.begin(), request.runs.end());
   Json data{{"title", request.title}, {"made", unix_milliseconds()}, {"abridged", request.abridged}};
   data["runs"] = data["present"] = Json::array();
   std::set<std::string> labels;
+  ParamSet public_params;
   for (TracedRun& traced : trace(lineage, request.runs, Direction::Upstream)) {
     make_public(traced.run, request);
     const RunRecord& record = traced.run.record;
     Json& run = data["runs"].emplace_back(run_json(traced));
     run["listed"] = listed.contains(traced.run.number);
+    for (const auto& [name, json] : traced.run.params) {
+      public_params.emplace(target_of(record.label) + "." + name, json);
+    }
     run["curves"] = curves_json(lineage.history(traced.run.number));
     run["confusion"] = confusion_json(lineage, record.result, read_blob);
     // A sweep's own label has the outputs of its best trial.
-    labels.insert({record.label, record.label.substr(0, record.label.find('['))});
+    labels.insert({record.label, target_of(record.label)});
+  }
+  for (Json& run : data["runs"]) {
+    add_contrasts(run, request.contrasts, public_params);
   }
   for (const std::string& label : labels) {
     if (const std::optional<RunNumber> run = lineage.present_run(label)) {

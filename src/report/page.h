@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "lineage/lineage.h"
+#include "lineage/run_versions.h"
 
 namespace mlbuild {
 
@@ -13,6 +13,8 @@ struct PageRequest {
 
   /// Takes out of a record what must not be published.
   std::function<RunRecord(RunRecord)> make_public = std::identity();
+
+  RunContrasts contrasts;  ///< Of the listed runs.
 };
 
 /// One HTML document that loads nothing else. The files in page/ draw it from the data within it.

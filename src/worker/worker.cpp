@@ -27,6 +27,24 @@ Worker::Worker(Spawner& spawner, Store& store, const Variables& variables, const
       analyzer_(store, std::bind_front(&Worker::python_folders, this)),
       trainer_(Trainer::find) {}
 
+Strings Worker::host_differences(const Digest& set, const ObservedInputs& inputs) {
+  if (!redirect_host_path) {
+    return host_.differences(set, inputs);
+  }
+  ObservedInputs redirected = inputs;
+  const HostView& view = host_.view();
+  for (ObservedInput& input : redirected) {
+    const std::string path = input.name.starts_with(kOutside)
+                                 ? normal_path(outside_path(input.name, view.workspace_top(), view.home()))
+                                 : input.name;
+    const bool is_path = path.starts_with('/') && !path.starts_with("//");
+    if (const std::string other = is_path ? redirect_host_path(path) : path; other != path) {
+      input.name = outside_name(other);
+    }
+  }
+  return host_.differences(set, redirected);
+}
+
 Strings Worker::python_folders(const Job& job) {
   const std::string environment = job.environment ? job.environment->prefix
                                   : job.action.environment

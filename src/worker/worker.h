@@ -49,9 +49,10 @@ class Worker : public HostProbe {
   const SandboxAbilities& abilities() const { return runner_.abilities(); }
 
   bool supports_tracing() override { return abilities().observes; }
-  Strings host_differences(const Digest& set, const ObservedInputs& inputs) override {
-    return host_.differences(set, inputs);
-  }
+  Strings host_differences(const Digest& set, const ObservedInputs& inputs) override;
+
+  /// If set, it gives the path at which `host_differences` looks at a file or folder of the host.
+  std::function<std::string(const std::string&)> redirect_host_path;
 
   /// Throws if none is installed.
   const Trainer& trainer() const { return trainer_.get(); }

@@ -46,12 +46,17 @@ std::string Workspace::find_top(const std::string& start) {
 }
 
 Workspace Workspace::find() {
-  Workspace workspace;
-  workspace.top = find_top();
-  if (workspace.top.empty()) {
+  std::string top = find_top();
+  if (top.empty()) {
     throw usage_error("there is no workspace.toml in this folder or above it",
                       "start a workspace with `mlbuild init`");
   }
+  return at(std::move(top));
+}
+
+Workspace Workspace::at(std::string top) {
+  Workspace workspace;
+  workspace.top = std::move(top);
   unlink(workspace.provisional_mark().c_str());
   workspace.root = workspace.top;
   workspace.pins = std::make_shared<Lockfile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -34,8 +35,19 @@ struct Workspace {
   std::map<std::string, std::shared_ptr<const Lazy<std::string>>, std::less<>> modules;
   std::shared_ptr<const Lazy<std::vector<TrackedPath>>> tracked_paths;  ///< Null for none.
 
+  /// These two are set if `root` is a copy of another revision: the folder that it stands for, and where the
+  /// copy has what an absolute path of today names. The repository may have files above the root.
+  std::string real_root;
+  std::function<std::string(const std::string&)> path_in_revision;
+
   /// The workspace around the current folder. Throws a usage error if there is none.
   static Workspace find();
+
+  /// The workspace with this top.
+  static Workspace at(std::string top);
+
+  /// The root as the host knows it, in variables and in the search for a virtual environment.
+  const std::string& root_on_host() const { return real_root.empty() ? root : real_root; }
 
   /// The top of the workspace around `start`, without reading its settings; empty if there is none.
   static std::string find_top(const std::string& start = ".");

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/units.h"
+#include "cli/baseline.h"
 #include "cli/commands.h"
 #include "cli/detach.h"
 #include "cli/output/build_json.h"
@@ -94,6 +95,10 @@ int build(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const BuildOptions options = options_of(arguments, workspace);
   workspace.pins->mode = pin_mode_of(arguments);
+  std::optional<RevisionMetrics> baseline;
+  if (const std::optional<std::string> revision = arguments.value("--baseline")) {
+    baseline = RevisionMetrics::of(workspace, *revision);
+  }
   if (arguments.has("--watch")) {
     return watch(arguments, workspace);
   }
@@ -113,7 +118,7 @@ int build(const Arguments& arguments) {
   const bool needs_declarations =
       arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
   std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-  if (!needs_declarations && !reads_file && status_of(workspace.state_folder()).exists()) {
+  if (!needs_declarations && !baseline && !reads_file && status_of(workspace.state_folder()).exists()) {
     patterns = session->engine().narrow(patterns, *packages);
   }
   const Graph graph = load_graph(workspace, *packages, patterns,
@@ -121,6 +126,11 @@ int build(const Arguments& arguments) {
   const double loaded = steady_seconds();
 
   catch_interrupts();
+  if (baseline) {
+    Terminal notices;
+    baseline->look_up(workspace, graph, options, spawner, notices);
+    session->compare_with(*baseline);
+  }
   if (arguments.has("--detach")) {
     session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
   }
@@ -192,6 +202,7 @@ CommandSpec build_command() {
           {"--fail-if-stale", "", "With -n, exit 1 if anything would run"},
           {"--junit", "FILE", "Write the steps and gates as JUnit XML"},
           {"--summary", "FILE", "Write the steps and gates as Markdown"},
+          {"--baseline", "REVISION", "Show each metric's cached value at that git revision"},
           {"--profile", "FILE", "Write a Chrome trace of the build, with its critical path"},
       },
       {

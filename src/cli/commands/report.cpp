@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "cli/command.h"
 #include "cli/output/json_output.h"
+#include "cli/params_remover.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
 #include "lineage/run_search.h"
@@ -53,6 +54,7 @@ int run_report(const Arguments& arguments) {
   RegistryAccess access(workspace);
   Privacy privacy(workspace, access.store);
   request.make_public = std::bind_front(&Privacy::public_record, &privacy);
+  request.contrasts = contrast_runs(lineage, params_remover(workspace), request.runs);
   const std::string page = report_page(lineage, request, small_blob_reader(workspace));
   if (!status_of(path).exists() || status_of(path).is_file()) {
     catch_interrupts();  // So that the page is written whole. Ctrl-C must still end a write to a pipe.

@@ -8,6 +8,8 @@
 #include "cli/output/layout.h"
 #include "cli/output/run_json.h"
 #include "cli/output/run_text.h"
+#include "cli/params_remover.h"
+#include "cli/runs_over.h"
 #include "lineage/run_search.h"
 #include "lineage/runs_csv.h"
 #include "workspace/workspace.h"
@@ -15,8 +17,10 @@
 namespace mlbuild::cli {
 namespace {
 
+using VersionNumbers = std::map<RunNumber, int>;
+
 constexpr int kRowsOfTable = 20;
-constexpr size_t kFirstValueColumn = 5;
+constexpr std::string_view kLastFixedHeading = "TIME";
 
 bool wants_table(const Arguments& arguments) {
   return !arguments.json() && !arguments.has("--csv");
@@ -54,7 +58,7 @@ void keep_telling_params(Lineage& lineage, const RunSearch& search, std::vector<
   }
   std::map<std::string, Strings> varying;
   for (StoredRun& run : runs) {
-    const std::string target = run.record.label.substr(0, run.record.label.find('['));
+    const std::string target = target_of(run.record.label);
     if (!run.params.empty() && !varying.contains(target)) {
       varying[target] = varying_params(lineage, target);
     }
@@ -79,25 +83,21 @@ std::vector<StoredRun> find_runs(Lineage& lineage, const Arguments& arguments, R
 }
 
 /// With `joins_values`, the experiment, the params and the metrics are one column.
-std::vector<Strings> table_rows(const std::vector<StoredRun>& runs, bool joins_values) {
-  std::vector<Strings> rows{
-      {"RUN", "TARGET", "STATUS", "STARTED", "TIME", "EXPERIMENT", "PARAMS", "METRICS", "TAGS", "NOTE"}};
+std::vector<Strings> table_rows(const std::vector<StoredRun>& runs, const VersionNumbers& versions,
+                                bool joins_values) {
+  std::vector<Strings> rows{{"RUN", "TARGET", "STATUS", "STARTED", "TIME", std::string(kVersionHeading),
+                             "EXPERIMENT", "PARAMS", "METRICS", "TAGS", "NOTE"}};
   for (const StoredRun& run : runs) {
     rows.push_back({std::to_string(run.number), printable(run.record.label),
                     std::string(name_of(run.record.status)), time_text(run.record.started_ms),
-                    run_duration_text(run), printable(run.experiment), join(param_texts(run), " "),
-                    join(metric_texts(run), " "), join(run.tags, " "), printable(run.note)});
+                    run_duration_text(run),
+                    versions.contains(run.number) ? version_text(versions.at(run.number)) : "",
+                    printable(run.experiment), join(param_texts(run), " "), join(metric_texts(run), " "), join(run.tags, " "), printable(run.note)});
   }
-  size_t value_columns = rows[0].size() - kFirstValueColumn;
-  for (size_t column = rows[0].size(); column-- > 0;) {
-    if (std::all_of(rows.begin() + 1, rows.end(),
-                    [column](const Strings& row) { return row[column].empty(); })) {
-      value_columns -= static_cast<size_t>(column >= kFirstValueColumn);
-      for (Strings& row : rows) {
-        row.erase(row.begin() + static_cast<ptrdiff_t>(column));
-      }
-    }
-  }
+  const Strings value_headings(std::ranges::find(rows[0], kLastFixedHeading) + 1, rows[0].end());
+  drop_empty_columns(rows);
+  const size_t value_columns = std::ranges::count_if(
+      rows[0], [&](const std::string& heading) { return contains(value_headings, heading); });
   for (Strings& row : rows) {
     if (joins_values) {
       Strings values(row.end() - static_cast<ptrdiff_t>(value_columns), row.end());
@@ -109,11 +109,20 @@ std::vector<Strings> table_rows(const std::vector<StoredRun>& runs, bool joins_v
   return rows;
 }
 
-void print_table(const std::vector<StoredRun>& runs) {
+void print_table(const std::vector<StoredRun>& runs, const VersionNumbers& versions) {
   const size_t width = width_of(stdout);
-  const std::string whole = table_text(table_rows(runs, false), kUnlimitedWidth);
+  const std::string whole = table_text(table_rows(runs, versions, false), kUnlimitedWidth);
   const bool fits = columns_in(std::ranges::max(split(whole, '\n'), {}, columns_in)) <= width;
-  fmt::print("{}", fits ? whole : table_text(table_rows(runs, true), width));
+  fmt::print("{}", fits ? whole : table_text(table_rows(runs, versions, true), width));
+  const auto with_version = [&](int version, const std::string& target) {
+    return std::ranges::find_if(runs, [&](const StoredRun& run) {
+      return versions.contains(run.number) && versions.at(run.number) == version &&
+             (target.empty() || target_of(run.record.label) == target);
+    });
+  };
+  if (const auto later = with_version(2, ""); later != runs.end()) {
+    print_wrapped(versions_note(with_version(1, target_of(later->record.label))->number, later->number));
+  }
 }
 
 /// A build that has just begun has no runs yet.
@@ -128,6 +137,9 @@ int run_runs(const Arguments& arguments) {
   }
   const Workspace workspace = Workspace::find();
   RunSearch search = read_filters(workspace, arguments);
+  if (arguments.has("--over")) {
+    return list_run_groups(workspace, arguments, std::move(search));
+  }
   const bool abridged = !search.limit && wants_table(arguments);
   if (abridged) {
     search.limit = kRowsOfTable + 1;
@@ -135,18 +147,28 @@ int run_runs(const Arguments& arguments) {
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
   std::vector<StoredRun> runs =
       lineage ? find_runs(*lineage, arguments, std::move(search)) : std::vector<StoredRun>();
+  const bool has_more = abridged && runs.size() > kRowsOfTable;
+  if (has_more) {
+    runs.pop_back();
+  }
+  auto [versions, upstream_params] =
+      lineage && !arguments.json()
+          ? contrast_runs(*lineage, params_remover(workspace), transformed(runs, &StoredRun::number))
+          : RunContrasts();
+  for (StoredRun& run : runs) {
+    run.params.merge(upstream_params[run.number]);
+  }
   if (arguments.json()) {
     print_json({{"ok", !runs.empty()}, {"runs", transformed(runs, run_summary_json)}});
   } else if (arguments.has("--csv")) {
-    fmt::print("{}", runs_csv(runs));
+    fmt::print("{}", runs_csv(runs, versions));
   } else if (runs.empty()) {
     fmt::print(stderr, "no runs found{}\n", build_note(lineage, arguments.count("--build")));
-  } else if (abridged && runs.size() > kRowsOfTable) {
-    runs.pop_back();
-    print_table(runs);
+  } else if (has_more) {
+    print_table(runs, versions);
     fmt::print("there are more; --limit shows them\n");
   } else {
-    print_table(runs);
+    print_table(runs, versions);
   }
   return runs.empty() ? 1 : 0;
 }
@@ -166,12 +188,14 @@ CommandSpec runs_command() {
               {"--since", "DURATION", "Only runs that started in the last 90m, 7d and so on"},
               {"--where", "CONDITION", "Only runs whose metric or param compares so: 'accuracy>=0.9'"},
               {"--sort", "NAME", "Highest first, by a metric, a param, run, started or seconds"},
+              {"--over", "PARAM", "Average the runs that differ only in this param, such as seed"},
               {"--shares", "", "List the shares of targets with `each` too"},
               {"--ascending", "", "Lowest first"},
               {"--limit", "COUNT", "At most so many (default: 20 in a table, else all)"},
               {"--csv", "", "Write CSV, with a column for each param and metric"},
           },
       .examples = {"mlbuild runs //models:all --sort accuracy --limit 5",
+                   "mlbuild runs //models:test --over seed",
                    "mlbuild runs --where 'lr<0.1' --where 'loss<0.5' --csv > runs.csv"},
       .run = run_runs,
   };

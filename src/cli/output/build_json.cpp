@@ -7,6 +7,14 @@
 namespace mlbuild::cli {
 namespace {
 
+Json metrics_object(const Metrics& metrics) {
+  Json json = Json::object();
+  for (const Metric& metric : metrics) {
+    json[metric.name] = metric_json(metric.value);
+  }
+  return json;
+}
+
 Json target_json(const TargetReport& report, const Label& label) {
   // A list of pairs would make each member twice, which shows in a build of many targets.
   Json json;
@@ -21,9 +29,7 @@ Json target_json(const TargetReport& report, const Label& label) {
         json["outputs"][output.name] = join_path(folder, output.path);
       }
     }
-    for (const Metric& metric : report.result->metrics) {
-      json["metrics"][metric.name] = metric_json(metric.value);
-    }
+    json["metrics"] = metrics_object(report.result->metrics);
   }
   if (!report.error.empty()) {
     json["error"] = report.error;
@@ -71,7 +77,12 @@ size_t target_count(const BuildSummary& summary) {
 std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index) {
   if (index < summary.reports.size()) {
     const TargetReport& report = *summary.reports[index];
-    return {report.target->label.text(), target_json(report, report.target->label)};
+    Json json = target_json(report, report.target->label);
+    if (summary.baseline != nullptr && !report.is_trial) {
+      const Metrics* metrics = summary.baseline->find(report.label);
+      json["baseline"] = metrics != nullptr ? metrics_object(*metrics) : Json();
+    }
+    return {report.target->label.text(), std::move(json)};
   }
   const RememberedHit& hit = *summary.unchanged[index - summary.reports.size()];
   return {hit.label.text(), target_json(report_of(hit), hit.label)};

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "cli/output/run_text.h"
 #include "engine/gates.h"
 
 namespace mlbuild::cli {
@@ -55,6 +56,23 @@ std::string markdown(std::string_view text) {
 std::string log_tail(const TargetReport& report) {
   const std::string log = report.log_path.empty() ? "" : try_read_file(report.log_path).value_or("");
   return log.substr(log.size() - std::min<size_t>(log.size(), 16 * kKiB));
+}
+
+std::string baseline_markdown(const BuildSummary& summary, const RevisionMetrics& baseline) {
+  std::string rows;
+  for (const TargetReport* report : summary.reports) {
+    const Metrics* earlier = baseline.find(report->label);
+    for (const Metric& metric : report->result && !report->is_trial ? report->result->metrics : Metrics()) {
+      const Metric* before = earlier != nullptr ? find_named(*earlier, metric.name) : nullptr;
+      rows += fmt::format("| {} | {} | {} | {} | {} |\n", markdown(report->label), markdown(metric.name),
+                          metric_text(metric.value), baseline.value_text(report->label, metric.name),
+                          before != nullptr ? fmt::format("{:+.4g}", metric.value - before->value) : "");
+    }
+  }
+  return rows.empty()
+             ? ""
+             : fmt::format("\n| Target | Metric | Value | At {} ({}) | Change |\n|---|---|---|---|---|\n{}",
+                           markdown(baseline.revision), baseline.commit.substr(0, kShortDigest), rows);
 }
 
 }  // namespace
@@ -122,6 +140,9 @@ std::string summary_markdown(const BuildSummary& summary, const std::string& lin
                            : gate.value.empty() ? "not judged"
                                                 : "**missed**");
     }
+  }
+  if (summary.baseline != nullptr) {
+    steps += baseline_markdown(summary, *summary.baseline);
   }
   return fmt::format(
       "## mlbuild: {}\n\n{}\n\n{}{}", stale_fails ? "failed" : name_of(summary.counts.status), line, steps,

@@ -188,6 +188,17 @@ std::string table_text(const std::vector<Strings>& rows, size_t width, size_t in
   return text;
 }
 
+void drop_empty_columns(std::vector<Strings>& rows) {
+  for (size_t column = rows[0].size(); column-- > 0;) {
+    if (std::all_of(rows.begin() + 1, rows.end(),
+                    [column](const Strings& row) { return row[column].empty(); })) {
+      for (Strings& row : rows) {
+        row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+      }
+    }
+  }
+}
+
 void print_wrapped(std::string_view text, size_t hang, FILE* stream) {
   fmt::print(stream, "{}\n", wrapped(text, width_of(stream), hang));
 }

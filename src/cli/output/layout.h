@@ -32,6 +32,9 @@ std::string wrapped(std::string_view text, size_t width, size_t hang = 2);
 /// that does not fit is wrapped, or, if there is little room for that, goes below the rest of its row.
 std::string table_text(const std::vector<Strings>& rows, size_t width, size_t indent = 0);
 
+/// Removes the columns that have nothing below their heading, which is the first row.
+void drop_empty_columns(std::vector<Strings>& rows);
+
 /// Prints `text` and a newline, wrapped if the stream is a terminal.
 void print_wrapped(std::string_view text, size_t hang = 2, FILE* stream = stdout);
 

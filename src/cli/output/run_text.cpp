@@ -145,6 +145,15 @@ Strings metric_texts(const StoredRun& run) {
   });
 }
 
+std::string version_text(int version) {
+  return fmt::format("v{}", version);
+}
+
+std::string versions_note(RunNumber one, RunNumber other) {
+  return fmt::format("these ran on different code or data; see `mlbuild compare {} {}`", std::min(one, other),
+                     std::max(one, other));
+}
+
 std::string git_text(const GitState& git) {
   if (git.state.empty()) {
     return {};

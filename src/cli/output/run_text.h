@@ -49,6 +49,13 @@ std::string run_duration_text(const StoredRun& run);
 Strings param_texts(const StoredRun& run);
 Strings metric_texts(const StoredRun& run);
 
+/// The heading and the cells of the column that tells versions of the code and data apart.
+constexpr std::string_view kVersionHeading = "CODE+DATA";
+std::string version_text(int version);
+
+/// The line below a table with that column. The two runs have different versions.
+std::string versions_note(RunNumber one, RunNumber other);
+
 /// "4f1c2ab90d3e on main, with uncommitted changes"; empty outside a repository.
 std::string git_text(const GitState& git);
 

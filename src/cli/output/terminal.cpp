@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "cli/baseline.h"
 #include "cli/output/style.h"
 
 namespace mlbuild::cli {
@@ -38,6 +39,21 @@ std::string metrics_text(const Metrics& metrics) {
   std::string text;
   for (size_t i = 0; i < std::min(metrics.size(), kMostMetrics); ++i) {
     text += fmt::format("  {} {}", printable(metrics[i].name), metric_text(metrics[i].value));
+  }
+  return text;
+}
+
+std::string compared_metrics_text(const TargetReport& report, const RevisionMetrics& baseline) {
+  const Metrics& metrics = report.result.value().metrics;
+  const bool is_stored = baseline.find(report.label) != nullptr;
+  std::string text;
+  for (size_t i = 0; i < std::min(metrics.size(), kMostMetrics); ++i) {
+    text += metrics_text({metrics[i]});
+    // That there is no result is said once, at the end.
+    if (is_stored || i + 1 == std::min(metrics.size(), kMostMetrics)) {
+      text += fmt::format(" ({} at {})", baseline.value_text(report.label, metrics[i].name),
+                          printable(baseline.revision));
+    }
   }
   return text;
 }
@@ -74,7 +90,7 @@ Colour colour_of(Status status) {
   return colours.contains(status) ? colours.at(status) : Colour::Faint;
 }
 
-std::string report_line(const TargetReport& report) {
+std::string report_line(const TargetReport& report, const RevisionMetrics* baseline) {
   std::string line = paint(fmt::format("{:<8}", name_of(report.status)), colour_of(report.status));
   line += printable(report.label);
   if (report.started_at > 0 && report.status != Status::Cached) {
@@ -86,7 +102,8 @@ std::string report_line(const TargetReport& report) {
     line += fmt::format("  {}={}", param.name, printable(param.value.json()));
   }
   if (report.result) {
-    line += metrics_text(report.result->metrics);
+    line += baseline != nullptr && !report.is_trial ? compared_metrics_text(report, *baseline)
+                                                    : metrics_text(report.result->metrics);
   }
   return line + reasons_text(report.reasons);
 }
@@ -199,7 +216,7 @@ void Terminal::add_failure_details(const TargetReport& report) {
   if ((quiet_ || names_share(report.label)) && !report.log_path.empty()) {
     add_log_end(report);
   }
-  add_line(report_line(report), kStatusWidth);
+  add_line(report_line(report, baseline_), kStatusWidth);
   add_line(fmt::format("        {} {}", paint("error:", Colour::Red), report.error), 2);
   for (const std::string& hint : report.hints) {
     add_line("        " + hint, 2);
@@ -221,7 +238,7 @@ void Terminal::target_finished(const TargetReport& report) {
   if (report.status == Status::Failed) {
     add_failure_details(report);
   } else if (!quiet_ || report.status == Status::Stale || !report.warnings.empty()) {
-    add_line(report_line(report), kStatusWidth);
+    add_line(report_line(report, baseline_), kStatusWidth);
   }
   for (const std::string& warning : report.warnings) {
     add_line(fmt::format("        {} {}", paint("warning:", Colour::Yellow), warning), 2);

@@ -11,6 +11,8 @@
 
 namespace mlbuild::cli {
 
+struct RevisionMetrics;
+
 /// Shows a build on standard error: lines that stay and, on a terminal, a live line for each running step.
 /// A share is shown only if it fails.
 class Terminal : public BuildDisplay {
@@ -31,6 +33,9 @@ class Terminal : public BuildDisplay {
 
   /// Call it before the build.
   void only_count_cached() { lists_cached_ = false; }
+
+  /// Call it before the build. Each metric then has the baseline's value beside it.
+  void compare_with(const RevisionMetrics& baseline) { baseline_ = &baseline; }
 
   /// Prints a line, even in a quiet build.
   void say(const std::string& line);
@@ -57,6 +62,7 @@ class Terminal : public BuildDisplay {
   void draw();
 
   const bool quiet_;
+  const RevisionMetrics* baseline_ = nullptr;
   bool lists_cached_ = true;  ///< Whether a cached target with nothing to say gets a line.
   std::mutex mutex_;
   std::list<Running> running_;

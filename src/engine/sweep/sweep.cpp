@@ -177,7 +177,7 @@ class Sweep : public Expansion {
 }  // namespace
 
 std::unique_ptr<Expansion> expand_sweep(TargetBuilder& builder, const Task& task) {
-  return std::make_unique<Sweep>(builder, task);
+  return repeat_trials(std::make_unique<Sweep>(builder, task), *task.report.target);
 }
 
 }  // namespace mlbuild

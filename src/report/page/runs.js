@@ -25,12 +25,21 @@ function metricColumn(name) {
   return {key: `metrics.${name}`, title: name, style: "number metric", value, cell};
 }
 
+/** A list that is empty unless runs of one target ran on different code or data. */
+function versionColumns(runs) {
+  const differ = [...groupBy(runs.filter(run => run.version), run => run.target).values()]
+    .some(group => group.some(run => run.version !== group[0].version));
+  const cell = run => run.version ? `v${run.version}` : "";
+  return differ ? [{key: "version", title: "Code + data", value: run => run.version, cell}] : [];
+}
+
 function runColumns(runs) {
   const column = (title, value, cell = value, style = undefined) => ({key: title, title, value, cell, style});
   return [
     column("Run", run => run.number, run => runLink(run, String(run.number))),
     column("Target", run => run.label),
     column("Status", run => run.status, run => statusBadge(run.status)),
+    ...versionColumns(runs),
     ...namesIn(runs, "metrics").slice(0, TABLE.metrics).map(metricColumn),
     ...varyingParams(runs).slice(0, TABLE.params).map(paramColumn),
     runs.some(run => run.experiment) && column("Experiment", run => run.experiment),

@@ -44,7 +44,8 @@ function drawTrials() {
     title: "Member",
     cell: run => [runLink(run, run.label.slice(target.length + 1, -1)), run === kept && faint(" · kept")],
   };
-  const columns = [memberColumn, metricColumn(metric), ...params.slice(0, 6).map(paramColumn)];
+  const columns =
+    [memberColumn, ...versionColumns(runs), metricColumn(metric), ...params.slice(0, 6).map(paramColumn)];
   const change = changes => {
     Object.assign(view.trials, changes);
     drawTrials();

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/parallel.h"
+#include "graph/metric_names.h"
 #include "workspace/declarations/environment_declaration.h"
 #include "workspace/declarations/sources.h"
 #include "workspace/declarations/sweep_declaration.h"
@@ -29,9 +30,11 @@ class Loader {
     for (DeclaredTarget* root : named) {
       visit(*root, true);
     }
+    visit_gated_matrices(true);
     for (DeclaredTarget* root : matched) {
       visit(*root, false);
     }
+    visit_gated_matrices(false);
     for (DeclaredTarget* root : matched) {
       if (!root->needs_manual && !root->is_template) {
         named.push_back(root);
@@ -77,6 +80,23 @@ class Loader {
         enter(*producer);
       } else {
         ++path_.back().input;
+      }
+    }
+  }
+
+  /// A gate on a mean needs the whole matrix. Empty for any other target.
+  std::span<DeclaredTarget> gated_matrix_of(const Target& target) {
+    if (!has_gate_on_mean(target)) {
+      return {};
+    }
+    return packages_.find({target.label.package, std::string(target.label.declared_name())}, {});
+  }
+
+  /// The other members have the same inputs, so those have been visited.
+  void visit_gated_matrices(bool through_manual) {
+    for (const DeclaredTarget* entry : std::vector(visited_)) {
+      for (DeclaredTarget& member : gated_matrix_of(entry->target)) {
+        visit(member, through_manual);
       }
     }
   }
@@ -168,6 +188,11 @@ class Loader {
         for (const TargetId producer : input.producers) {
           visited_[producer]->needed = visited_[producer]->needed || entry->needed;
         }
+      }
+    }
+    for (const DeclaredTarget* entry : visited_) {
+      for (DeclaredTarget& member : gated_matrix_of(entry->target)) {
+        member.needed = member.needed || entry->needed;
       }
     }
     constexpr size_t kBatch = 64;

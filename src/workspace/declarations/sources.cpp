@@ -78,8 +78,10 @@ class Resolver {
       }
     }
     const std::string full = workspace_.on_disk(path);
+    // Modules and the copy of another revision lie in the state folder.
+    const bool is_copy = !module_of(path).empty() || !workspace_.real_root.empty();
     if (is_within(full, workspace_.output_folder()) ||
-        (is_within(full, workspace_.state_folder()) && module_of(path).empty())) {
+        (is_within(full, workspace_.state_folder()) && !is_copy)) {
       throw target_.error(location, as_declared(path) + " is something that mlbuild writes",
                           "name the target that makes it instead");
     }

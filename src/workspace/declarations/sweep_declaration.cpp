@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/units.h"
+#include "graph/metric_names.h"
 #include "graph/placeholder_check.h"
 #include "graph/sweep_plan.h"
 #include "workspace/declarations/environment_declaration.h"
@@ -126,42 +127,6 @@ Error param_error(const Target& sweep, std::string_view name, std::string_view p
                      std::move(hint));
 }
 
-/// Whether a lower value of the metric is better, if its name says so. The last word that is not a qualifier
-/// decides, unless another word may turn it round, as in neg_log_loss or accuracy_loss.
-std::optional<bool> is_lower_better(const std::string& metric) {
-  const auto is_among = [](std::string_view list, std::string_view word) {
-    return contains(fmt::format(" {} ", list), fmt::format(" {} ", word));
-  };
-  constexpr std::string_view kLower =
-      "loss logloss crossentropy nll error err mse rmse mae mape msle rmsle perplexity ppl wer cer";
-  constexpr std::string_view kHigher =
-      "accuracy acc auc auroc auprc f1 precision recall iou miou dice bleu rouge ndcg r2 reward map map50 "
-      "mrr mcc psnr ssim";
-  constexpr std::string_view kQualifiers =
-      "train training val valid validation eval dev test best final last mean avg average epoch step macro "
-      "micro weighted score rate top top1 top5 at";
-  constexpr std::string_view kReversing =
-      "neg negative negated minus inv inverse drop gap diff delta change gain reduction improvement to until "
-      "per not non no anti complement";
-  std::string name = lowercase(metric);
-  std::ranges::replace_if(name, [](char letter) { return contains("_-/.@: ", {&letter, 1}); }, ' ');
-  std::optional<bool> direction;
-  bool is_last = false;
-  for (const std::string_view word : split(name, ' ')) {
-    if (is_among(kReversing, word) || is_among(direction == true ? kHigher : direction ? kLower : "", word)) {
-      return std::nullopt;
-    }
-    if (is_among(kLower, word) || is_among(kHigher, word)) {
-      direction = is_among(kLower, word);
-      is_last = true;
-    } else if (!is_among(kQualifiers, word) && !parse_number(word)) {
-      is_last = false;
-    }
-  }
-  const bool is_subtracted = metric.starts_with('-') || name.starts_with("1 ");
-  return is_last && !is_subtracted ? direction : std::nullopt;
-}
-
 bool minimizes(const Target& sweep, const std::string& metric) {
   if (const Named<Value>* goal = find_named(sweep.params, "goal")) {
     return goal->value.text.starts_with("min");
@@ -188,17 +153,38 @@ void add_entries(const Value& table, const std::string& prefix, const Strings& p
   }
 }
 
-DeclaredTarget& find_template(const Target& sweep, PackageSet& packages) {
+std::span<DeclaredTarget> find_template(const Target& sweep, PackageSet& packages) {
   const Named<Value>& param = *find_named(sweep.params, "target");
   const std::optional<OutputLabel> label = parse_label(param.value.text, sweep.label.package);
   if (!label) {
     throw param_error(sweep, "target", "must be a label, such as \":train\"");
   }
   const std::span<DeclaredTarget> found = packages.find(label->label, param.location);
-  if (found.size() != 1 || found[0].target.kind != Target::Kind::Command) {
-    throw param_error(sweep, "target", "must be one target with a command: not a matrix, a fetch or a sweep");
+  if (found[0].target.kind != Target::Kind::Command) {
+    throw param_error(sweep, "target", "must be a target with a command: not a fetch or a sweep");
   }
-  return found[0];
+  return found;
+}
+
+/// The members of a template that is a matrix, each with the params that are not the same in all.
+std::vector<Repeat> repeats_of(std::span<const DeclaredTarget> members) {
+  std::vector<Repeat> repeats = transformed(members, [](const DeclaredTarget& member) {
+    return Repeat{std::string(member.target.label.member())};
+  });
+  for (const Named<Value>& first : members[0].target.params) {
+    const auto own = [&](const DeclaredTarget& member) {
+      return *find_named(member.target.params, first.name);
+    };
+    const auto differs = [&](const DeclaredTarget& member) {
+      return own(member).value.json() != first.value.json();
+    };
+    if (std::ranges::any_of(members, differs)) {
+      for (size_t i = 0; i < members.size(); ++i) {
+        repeats[i].params.push_back(own(members[i]));
+      }
+    }
+  }
+  return repeats;
 }
 
 }  // namespace
@@ -209,9 +195,12 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   const auto param = [&](std::string_view name) -> const Value& {
     return find_named(target.params, name)->value;
   };
-  DeclaredTarget& model = find_template(target, packages);
-  model.is_template = true;
-  model.varied_by = &target;
+  const std::span<DeclaredTarget> members = find_template(target, packages);
+  for (DeclaredTarget& member : members) {
+    member.is_template = true;
+    member.varied_by = &target;
+  }
+  DeclaredTarget& model = members[0];
   expand_environment(model.target, packages);
   target.add_reads(model.target.reads);
 
@@ -220,7 +209,11 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
   plan->trial.template_package = model.target.label.package;
   plan->trial.executor = target.executor.empty() ? model.target.executor : target.executor;
   plan->metric = param("metric").text;
-  plan->minimize = minimizes(target, plan->metric);
+  plan->minimize = minimizes(target, averaged_metric(plan->metric).value_or(plan->metric));
+  if (members.size() > 1) {
+    plan->repeats = repeats_of(members);
+    plan->metric = averaged_metric(plan->metric) ? plan->metric : mean_name(plan->metric);
+  }
   plan->max_parallel = static_cast<size_t>(param("max_parallel").number());
   plan->early_stopping = param("early_stopping").text == "true";
   plan->seed = std::stoull(param("seed").text);
@@ -241,6 +234,11 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
     throw param_error(target, "space", "is empty");
   }
   for (const Named<Value>& entry : space) {
+    if (!plan->repeats.empty() && find_named(plan->repeats[0].params, entry.name) != nullptr) {
+      throw param_error(target, "space",
+                        fmt::format("has {}, which the target's matrix varies", quote(entry.name)),
+                        "each trial runs the whole matrix, so take it out of one of them");
+    }
     plan->space.push_back(DimensionReader(target, model, entry.name).read(entry.value));
     if (Named<Value>* varied = find_named(plan->trial.params, entry.name)) {
       varied->location = target.location;  // This marks it as overridden, so it follows no anchor.
