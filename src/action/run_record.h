@@ -133,11 +133,12 @@ enum class RunStatus : uint8_t {
   Done,
   Failed,
   Cancelled,
-  Lost,  ///< The run's build died before it ended.
+  Lost,     ///< The run's build died before it ended.
+  Stopped,  ///< A sweep ended it early, as a poor trial.
 };
 
-constexpr std::array<std::string_view, 6> value_names(RunStatus /*status*/) {
-  return {"running", "queued", "done", "failed", "cancelled", "lost"};
+constexpr std::array<std::string_view, 7> value_names(RunStatus /*status*/) {
+  return {"running", "queued", "done", "failed", "cancelled", "lost", "stopped"};
 }
 
 inline bool is_under_way(RunStatus status) {

@@ -58,7 +58,7 @@ void end_record(const Job& job, Outcome& outcome, Store& store, RunRecord& recor
   if (outcome.workspace_inputs) {
     note_files_read(job, *outcome.workspace_inputs, record, outcome.shown.get());
   }
-  if (!outcome.succeeded()) {
+  if (!outcome.succeeded() && outcome.status != RunStatus::Stopped) {
     return;
   }
 

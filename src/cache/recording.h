@@ -12,8 +12,8 @@ RunRecord begin_record(const Job& job);
 void note_files_read(const Job& job, const ObservedInputs& inputs, RunRecord& record,
                      const Tree* shown = nullptr);
 
-/// Completes the record. After a success it also stores the log, the history and the host inputs, and then
-/// the result, if that is reusable. The caller holds the job's lock.
+/// Completes the record. After a success or an early stop it also stores the log, the history and the host
+/// inputs, and then the result, if that is reusable. The caller holds the job's lock.
 void end_record(const Job& job, Outcome& outcome, Store& store, RunRecord& record);
 
 }  // namespace mlbuild

@@ -28,6 +28,9 @@ void count(const TargetReport& report, BuildSummary& summary) {
     case Status::Stale:
       ++summary.stale;
       break;
+    case Status::Stopped:
+      ++summary.stopped;
+      break;
     case Status::Skipped:
       ++counts.skipped;
       break;

@@ -19,6 +19,7 @@ struct BuildSummary {
   std::vector<const RememberedHit*> unchanged;  ///< The targets that were not read, and have no report.
   BuildEnd counts;
   size_t stale = 0;
+  size_t stopped = 0;
   double saved_seconds = 0;
   double saved_money = 0;
   double spent_seconds = 0;

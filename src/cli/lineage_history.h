@@ -37,6 +37,9 @@ class LineageHistory : public BuildHistory {
   std::string placed_run(const std::string& label) override { return baselines_.placed_run(label); }
   ObservedInputs observed_inputs(const Digest& set) override { return baselines_.observed_inputs(set); }
   void run_started(const RunRecord& record) override { recorder().run_started(record); }
+  void run_progressed(const std::string& run, const RunProgress& progress) override {
+    recorder().run_progressed(run, progress);
+  }
   void run_ended(const RunDetails& details) override { recorder().run_ended(details); }
   void run_found(const RunDetails& details) override { recorder().run_found(details); }
   void outputs_placed(const std::string& label, const std::string& run) override {

@@ -125,7 +125,8 @@ std::vector<const TargetReport*> Engine::run_passes(const Graph& graph) {
     }
     for (const TargetReport* report : reports) {
       if (report->started_at > 0 && !report->target->sweep &&
-          (report->status == Status::Ran || report->status == Status::Failed)) {
+          (report->status == Status::Ran || report->status == Status::Failed ||
+           report->status == Status::Stopped)) {
         finished[report->label] = report;
       }
     }

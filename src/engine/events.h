@@ -10,10 +10,10 @@
 
 namespace mlbuild {
 
-enum class Status { Skipped, Cached, Ran, Failed, Stale };
+enum class Status { Skipped, Cached, Ran, Failed, Stale, Stopped };
 
-constexpr std::array<std::string_view, 5> value_names(Status /*status*/) {
-  return {"skipped", "cached", "ran", "failed", "stale"};
+constexpr std::array<std::string_view, 6> value_names(Status /*status*/) {
+  return {"skipped", "cached", "ran", "failed", "stale", "stopped"};
 }
 
 /// How a target came out in this build.
@@ -31,6 +31,7 @@ struct TargetReport {
   Strings warnings;
   std::string log_path;              ///< Of a run that failed.
   std::vector<Named<Value>> chosen;  ///< The params that a sweep chose, for a trial or as the best.
+  std::shared_ptr<const MedianRule> stop_rule;  ///< Of a trial. Once stopped, its result has no outputs.
 
   bool is_placed = true;  ///< False if its files were left in the store or the shared cache.
   bool lost_input =
@@ -76,6 +77,7 @@ class BuildHistory : public PastRuns {
   virtual bool commit_has(const std::vector<UsedInput>& /*sources*/) { return true; }
 
   virtual void run_started(const RunRecord& /*record*/) {}
+  virtual void run_progressed(const std::string& /*run*/, const RunProgress& /*progress*/) {}
   virtual void run_ended(const RunDetails& /*details*/) {}
   virtual void run_found(const RunDetails& /*details*/) {}
   virtual void outputs_placed(const std::string& /*label*/, const std::string& /*run*/) {}

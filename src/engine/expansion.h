@@ -11,6 +11,7 @@ struct Child {
   Target target;
   std::vector<Named<Value>> chosen;     ///< The params that were chosen for it.
   std::unique_ptr<PendingJob> pending;  ///< Set for a share, which comes described and is not a trial.
+  std::shared_ptr<const MedianRule> stop_rule = nullptr;
 };
 
 /// A target that turns into more targets once its inputs are known. It holds no thread while they are built.

@@ -7,10 +7,12 @@
 #include "base/units.h"
 #include "cache/lazy_files.h"
 #include "cache/recording.h"
+#include "cache/stopped_trials.h"
 #include "cache/variable_inputs.h"
 #include "cache/workspace_inputs.h"
 #include "engine/action_factory.h"
 #include "engine/gates.h"
+#include "engine/live_record.h"
 #include "engine/materializer.h"
 #include "graph/placeholder_check.h"
 #include "os/machine.h"
@@ -85,6 +87,10 @@ class RunListener : public JobListener {
   void printed(std::string_view bytes) override { context_.display.step_output(action_.label, bytes); }
   void progressed(const Progress& progress) override {
     context_.display.step_progress(action_.label, progress);
+    const int64_t ms = std::max<int64_t>(0, context_.clock.unix_milliseconds() - record_.started_ms);
+    if (const std::optional<RunProgress> changes = live_.take(progress, ms)) {
+      context_.history.run_progressed(record_.result.run, *changes);
+    }
   }
   void notice(const std::string& text) override { context_.display.notice(text); }
 
@@ -118,6 +124,7 @@ class RunListener : public JobListener {
   RunRecord& record_;
   Strings reasons_;
   bool announced_ = false;
+  LiveRecord live_;
 };
 
 /// The files that a commit has to hold for a run to be clean. Data is not expected in one.
@@ -174,6 +181,9 @@ Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
 
   auto deferral = std::make_unique<InterruptDeferral>();
   listener.resumed(outcome.resumption);
+  if (outcome.status == RunStatus::Stopped) {
+    record.reasons.insert(record.reasons.begin(), std::exchange(outcome.error, {}));
+  }
   // A job that was picked up began before this build.
   record.started_ms = std::min(
       record.started_ms, context_.clock.unix_milliseconds() - static_cast<int64_t>(1000 * outcome.times.run));
@@ -218,7 +228,8 @@ bool Runner::finish(Run run, TargetReport& report) {
     }
   }
 
-  report.status = outcome.succeeded() ? Status::Ran : Status::Failed;
+  const bool is_stopped = outcome.status == RunStatus::Stopped;
+  report.status = outcome.succeeded() ? Status::Ran : is_stopped ? Status::Stopped : Status::Failed;
   report.reasons = record.reasons;
   report.error = outcome.error;
   report.hints = outcome.hints;
@@ -234,9 +245,15 @@ bool Runner::finish(Run run, TargetReport& report) {
     report.hints.push_back(report.kept);
   }
 
+  if (is_stopped && job.stop_rule && report.target != nullptr) {
+    report.result = put_stopped_trial(job, record, context_.store);
+    add_scraped_metrics(*report.target, record.result, context_.store, context_.workspace);
+    report.result->metrics = record.result.metrics;
+  }
+
   RunDetails details{
       std::move(record), std::move(outcome.history), outcome.host_inputs, {}, outcome.workspace_inputs};
-  if (outcome.succeeded() && report.target != nullptr) {
+  if ((outcome.succeeded() || is_stopped) && report.target != nullptr) {
     add_scraped_history(*report.target, details, context_.store, context_.workspace);
   }
   add_trees(details, context_.store);

@@ -289,7 +289,8 @@ void Scheduler::add_children(Node& parent, std::vector<Child> children) {
     added.report = {.label = added.target.label.text(),
                     .target = &added.target,
                     .is_trial = !child.pending,
-                    .chosen = std::move(child.chosen)};
+                    .chosen = std::move(child.chosen),
+                    .stop_rule = std::move(child.stop_rule)};
     Node& node = nodes_.emplace_back();
     node.report = &added.report;
     node.forced = parent.forced;

@@ -6,6 +6,7 @@
 #include "cache/file_order.h"
 #include "cache/lazy_files.h"
 #include "cache/recording.h"
+#include "cache/stopped_trials.h"
 #include "cache/workspace_inputs.h"
 #include "cache/workspace_use.h"
 #include "engine/gates.h"
@@ -69,6 +70,11 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
     Executor& executor = context_.executors.for_target(*report.target);
     PendingJob pending{
         stages_.actions.describe(*report.target, executor.platform(), task.built, report.reads), executor};
+    pending.job.scrape = report.target->scrape;
+    pending.job.stop_rule = report.stop_rule;
+    if (report_earlier_stop(task, pending)) {
+      return nullptr;
+    }
     Lookup lookup = context_.options.mode == BuildMode::Check
                         ? Lookup()
                         : look_up(task, pending, is_dry_run ? Query::Depth::DryRun : Query::Depth::Quick);
@@ -88,6 +94,27 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
     report_exception(report);
   }
   return nullptr;
+}
+
+bool TargetBuilder::report_earlier_stop(const Task& task, const PendingJob& pending) {
+  std::optional<RunRecord> record =
+      pending.job.stop_rule
+          ? find_stopped_trial(pending.job, pending.executor.platform(), stages_.cache, context_.store)
+          : std::nullopt;
+  if (!record || task.forced) {
+    if (record && !context_.options.is_dry_run()) {
+      context_.store.discard(*record);
+    }
+    return false;
+  }
+  if (!context_.options.is_dry_run()) {
+    context_.store.note_use(record->result);
+  }
+  task.report.status = Status::Stopped;
+  task.report.reasons = {"in an earlier build", record->reasons.at(0)};
+  add_scraped_metrics(*task.report.target, record->result, context_.store, context_.workspace);
+  task.report.result = std::move(record->result);
+  return true;
 }
 
 void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gpus, CpuShare cpu_share) {
@@ -194,6 +221,9 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
   stages_.materializer.supply_inputs(job);
   stages_.actions.prepare_to_run(job, *report.target, pending.executor.platform());
   job.purpose = plan.purpose;
+  if (plan.expected) {
+    job.stop_rule.reset();
+  }
   job.cpu_share = plan.cpu_share.value_or(job.cpu_share);
   const Strings reasons = report.reasons;
   for (int retry = 1;; ++retry) {
@@ -215,7 +245,8 @@ void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& p
       --retry;
       continue;
     }
-    if (is_done || report.usable || retry > report.target->retries || interrupt_count() > 0) {
+    if (is_done || report.usable || report.status == Status::Stopped || retry > report.target->retries ||
+        interrupt_count() > 0) {
       return;
     }
     context_.display.notice(fmt::format("{} failed ({}); retry {} of {}", report.label, report.error, retry,

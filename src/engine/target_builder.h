@@ -77,6 +77,8 @@ class TargetBuilder {
   const Stages& stages() const { return stages_; }
 
  private:
+  /// Says whether the job is a trial that an earlier build stopped, and if so fills the report.
+  bool report_earlier_stop(const Task& task, const PendingJob& pending);
   void execute(const Task& task, PendingJob& pending, const Plan& plan);
   void conclude(const Task& task, const Plan& plan, Run& run);
   void accept_edits(const Task& task, const PendingJob& pending);

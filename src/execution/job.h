@@ -6,10 +6,12 @@
 
 #include "action/credentials.h"
 #include "action/file_time.h"
+#include "action/run_progress.h"
 #include "action/run_record.h"
 #include "base/error.h"
 #include "environment/declared/installed_environment.h"
 #include "execution/cpu_share.h"
+#include "metrics/median_rule.h"
 #include "os/process/variables.h"
 #include "store/scan.h"
 #include "workspace/workspace_view.h"
@@ -60,6 +62,8 @@ struct Job {
   CpuShare cpu_share;
   std::shared_ptr<const ShownTimes> times;  ///< Null unless it is shown code that asks for files' times.
   WorkspaceView view;
+  std::vector<Named<std::string>> scrape;       ///< The target's patterns, for its live metrics.
+  std::shared_ptr<const MedianRule> stop_rule;  ///< For a trial that may be stopped early.
 
   // The rest means something on one machine only.
   Manifest manifest;
@@ -112,7 +116,7 @@ struct Job {
 
   static auto fields(auto& self) {
     return std::tie(self.action, self.credentials, self.run, self.purpose, self.environment, self.exact,
-                    self.checkout, self.cpu_share, self.times, self.view);
+                    self.checkout, self.cpu_share, self.times, self.view, self.scrape, self.stop_rule);
   }
 };
 
@@ -123,8 +127,13 @@ struct Progress {
   bool in_bytes = false;
   Metrics latest;
   bool in_shares = false;
+  std::vector<UsagePoint> usage = {};  ///< The last sample.
+  Metrics points =
+      {};  ///< Logged since the last report. They stay on this machine, as a report may be missed.
 
-  static auto fields(auto& self) { return std::tie(self.done, self.total, self.in_bytes, self.latest); }
+  static auto fields(auto& self) {
+    return std::tie(self.done, self.total, self.in_bytes, self.latest, self.usage);
+  }
 };
 
 /// What a step takes over from earlier runs.

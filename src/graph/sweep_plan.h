@@ -29,6 +29,7 @@ struct Repeat {
 
 struct SweepPlan {
   enum class Method { Tpe, Random, Grid };
+  enum class Stopping { None, Halving, Median };
 
   /// The template. Its sources and inputs are resolved on the sweep's own Target.
   Target trial;
@@ -39,7 +40,7 @@ struct SweepPlan {
   bool minimize = true;
   size_t max_trials = 0;
   size_t max_parallel = 1;
-  bool early_stopping = false;
+  Stopping early_stopping = Stopping::None;
   uint64_t seed = 0;
 };
 

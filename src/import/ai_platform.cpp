@@ -241,13 +241,12 @@ class Converter {
     sweep.params.add("method", Value::of_string(method));
     sweep.params.add("max_trials", trial_count("maxTrials", 10'000));
     sweep.params.add("max_parallel", trial_count("maxParallelTrials", 1000));
+    if (tuning_["enableTrialEarlyStopping"].boolean(false)) {
+      sweep.params.add("early_stopping", Value::of_boolean(true));
+    }
     sweep.params.add("space", space);
     if (tuning_["goal"].is_null()) {
       draft_.note(tuning_.location, "there is no goal, so the sweep maximizes its metric");
-    }
-    if (const Yaml& stopping = tuning_["enableTrialEarlyStopping"]; stopping.boolean(false)) {
-      draft_.note(stopping.location,
-                  "early stopping is off; it needs train to have checkpoint = { grows = \"epochs\" }");
     }
   }
 

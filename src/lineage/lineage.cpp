@@ -155,6 +155,8 @@ StoredRun Lineage::run(RunNumber number) {
       database_.column<std::string>("SELECT earlier FROM continuation WHERE run = ?", {number});
   record.facts = database_.query("SELECT name, value FROM fact WHERE run = ? ORDER BY position", {number})
                      .all(&Fact::name, &Fact::value);
+  run.usage = database_.query("SELECT ms, name, value FROM usage_point WHERE run = ? ORDER BY ms", {number})
+                  .all(&UsagePoint::ms, &UsagePoint::name, &UsagePoint::value);
   record.inputs = read_inputs(database_, number);
   record.result.outputs = read_outputs(database_, number);
   run.unnamed_outputs = take_unnamed_outputs(record.result.outputs);

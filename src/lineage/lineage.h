@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "action/run_progress.h"
 #include "action/run_record.h"
 #include "os/libraries/sqlite.h"
 
@@ -26,6 +27,7 @@ struct StoredRun {
   std::vector<MadeOutput> unnamed_outputs;
   Strings tags;
   std::string note;
+  std::vector<UsagePoint> usage;  ///< In order of time.
 };
 
 /// Gives the bytes of a small file that a run names; nothing if it is large, or no longer kept.
@@ -58,7 +60,7 @@ class Lineage {
   /// The labels with a run or with outputs that start with `prefix`, sorted.
   Strings labels(const std::string& prefix = "");
 
-  /// Without the manifest, reasons, facts, inputs and outputs.
+  /// Without the manifest, reasons, facts, inputs, outputs and usage.
   StoredRun summary(RunNumber number);
   StoredRun run(RunNumber number);
 

@@ -160,6 +160,12 @@ void Recorder::run_started(RunRecord record) {
   });
 }
 
+void Recorder::run_progressed(std::string run, RunProgress progress) {
+  add([this, run = std::move(run), progress = std::move(progress)](const RunOwner& /*owner*/) {
+    write_run_progress(*database_, run, progress);
+  });
+}
+
 void Recorder::run_ended(RunDetails details) {
   add([this, details = std::move(details)](const RunOwner& owner) {
     write_ended_run(*database_, owner, details);

@@ -42,6 +42,9 @@ class Recorder {
   /// and start.
   void run_started(RunRecord record);
 
+  /// What the run with this id has logged and used so far.
+  void run_progressed(std::string run, RunProgress progress);
+
   /// Records a run that ended, well or not.
   void run_ended(RunDetails details);
 

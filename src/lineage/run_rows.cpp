@@ -83,6 +83,19 @@ void write_observed_inputs(Database& database, const Digest& digest, const Obser
   }
 }
 
+void write_metrics(Database& database, int64_t run, const Metrics& metrics) {
+  database.run("DELETE FROM metric WHERE run = ?", {run});
+  for (const Metric& metric : metrics) {
+    database.run("REPLACE INTO metric VALUES (?, ?, ?, ?)",
+                 {run, metric.name, metric.value, step_or_null(metric)});
+  }
+}
+
+void write_point(Database& database, int64_t run, int64_t position, const Metric& metric) {
+  database.run("REPLACE INTO metric_point VALUES (?, ?, ?, ?, ?)",
+               {run, position, metric.name, metric.value, step_or_null(metric)});
+}
+
 /// Returns the run's number.
 int64_t write_whole_run(Database& database, const RunDetails& details) {
   const RunRecord& record = details.record;
@@ -99,13 +112,10 @@ int64_t write_whole_run(Database& database, const RunDetails& details) {
                  {run, position++, output.name, output.path, kind_name(output.content.kind),
                   output.content.digest, static_cast<int64_t>(output.content.size)});
   }
-  for (const Metric& metric : record.result.metrics) {
-    database.run("REPLACE INTO metric VALUES (?, ?, ?, ?)",
-                 {run, metric.name, metric.value, step_or_null(metric)});
-  }
+  write_metrics(database, run, record.result.metrics);
+  database.run("DELETE FROM metric_point WHERE run = ?", {run});
   for (int64_t position = 0; const Metric& metric : details.history) {
-    database.run("REPLACE INTO metric_point VALUES (?, ?, ?, ?, ?)",
-                 {run, position++, metric.name, metric.value, step_or_null(metric)});
+    write_point(database, run, position++, metric);
   }
   for (const auto& [digest, tree] : details.trees) {
     if (tree) {
@@ -132,6 +142,27 @@ void write_started_run(Database& database, const RunOwner& owner, const RunRecor
   database.run("UPDATE run SET status = ? WHERE id = ? AND status IN ('queued', 'running')",
                {name_of(record.status == RunStatus::Queued ? RunStatus::Queued : RunStatus::Running),
                 record.result.run});
+}
+
+void write_run_progress(Database& database, const std::string& id, const RunProgress& progress) {
+  const auto run = database.value<int64_t>(
+      "SELECT number FROM run WHERE id = ? AND status IN ('queued', 'running')", {id});
+  if (!run) {
+    return;
+  }
+  if (progress.latest) {
+    write_metrics(database, *run, *progress.latest);
+  }
+  for (const auto& [position, metric] : progress.points) {
+    write_point(database, *run, static_cast<int64_t>(position), metric);
+  }
+  if (progress.replaces_usage) {
+    database.run("DELETE FROM usage_point WHERE run = ?", {*run});
+  }
+  for (const UsagePoint& point : progress.usage) {
+    database.run("REPLACE INTO usage_point VALUES (?, ?, ?, ifnull(?, 0))",
+                 {*run, point.ms, point.name, point.value});
+  }
 }
 
 void write_ended_run(Database& database, const RunOwner& owner, const RunDetails& details) {

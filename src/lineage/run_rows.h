@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "action/run_progress.h"
 #include "action/run_record.h"
 #include "os/libraries/sqlite.h"
 
@@ -17,6 +18,8 @@ struct RunOwner {
 };
 
 void write_started_run(sqlite::Database& database, const RunOwner& owner, const RunRecord& record);
+/// The run's end replaces its metrics and their history.
+void write_run_progress(sqlite::Database& database, const std::string& id, const RunProgress& progress);
 void write_ended_run(sqlite::Database& database, const RunOwner& owner, const RunDetails& details);
 
 /// A run that came with a cached result. If its end was never recorded here, this completes it.

@@ -27,12 +27,10 @@ struct Series {
   std::optional<Metric> stated;
   bool is_repeated = false;
   bool is_unfinished = false;
-};
+  size_t omitted = 0;
 
-/// DVC and $MLBUILD_METRICS write train.loss where loggers write train/loss.
-std::string identity(std::string_view name) {
-  return replace_all(name, "/", ".");
-}
+  size_t length() const { return omitted + points.size(); }
+};
 
 bool is_bookkeeping(const Metric& metric) {
   constexpr std::array<std::string_view, 13> kNames{"",
@@ -199,7 +197,7 @@ std::vector<Series> series_of(Logger logger, std::vector<FoundLog>& logs) {
     }
     const Strings folders = folders_of(log);
     const auto series_for = [&](const Metric& metric) -> Series& {
-      Series& series = by_name_and_folders[identity(metric.name)][folders];
+      Series& series = by_name_and_folders[metric_identity(metric.name)][folders];
       if (series.name.empty() || series.run != log.run) {
         series = {metric.name, log.run, folders, {}, std::nullopt, !series.name.empty()};
       }
@@ -213,6 +211,9 @@ std::vector<Series> series_of(Logger logger, std::vector<FoundLog>& logs) {
     }
     for (Metric& point : std::exchange(log.content.points, {})) {
       Series& series = series_for(point);
+      if (const auto omitted = log.content.omitted.extract(point.name)) {
+        series.omitted += omitted.mapped();
+      }
       series.points.push_back(std::move(point));
     }
     for (const Metric& metric : log.content.summary) {
@@ -253,10 +254,14 @@ LoggedSeries finish(Series series) {
   }
   Metric last = series.points.back();
   last.value = series.stated.value_or(last).value;
-  return {std::move(last), std::move(series.points), series.is_unfinished};
+  return {std::move(last), std::move(series.points), series.is_unfinished, series.omitted};
 }
 
 }  // namespace
+
+std::string metric_identity(std::string_view name) {
+  return replace_all(name, "/", ".");
+}
 
 void drop_generated_names(std::vector<FoundLog>& logs) {
   std::map<std::string, std::set<std::string>> by_stem;
@@ -296,22 +301,22 @@ LoggedMetrics merge_logs(std::vector<FoundLog> logs, const Metrics& reported) {
   for (const Logger logger : {Logger::Transformers, Logger::Lightning, Logger::DvcLive, Logger::Wandb,
                               Logger::TensorBoard, Logger::Mlflow}) {
     for (Series& series : series_of(logger, logs)) {
-      std::string key = identity(series.name);
+      std::string key = metric_identity(series.name);
       if (logger == Logger::Transformers) {
-        aliases[identity(forwarded_name(series.name))] = key;
+        aliases[metric_identity(forwarded_name(series.name))] = key;
       } else if (aliases.contains(key)) {
         key = aliases.at(key);
       }
       if (const auto earlier = chosen.find(key); earlier == chosen.end()) {
         chosen.emplace(key, std::move(series));
-      } else if (series.points.size() > earlier->second.points.size()) {
+      } else if (series.length() > earlier->second.length()) {
         series.name = earlier->second.name;
         earlier->second = std::move(series);
       }
     }
   }
   for (const Metric& metric : reported) {
-    chosen.erase(identity(metric.name));
+    chosen.erase(metric_identity(metric.name));
   }
   LoggedMetrics merged;
   for (auto& [key, series] : chosen) {

@@ -27,6 +27,25 @@ struct LogSearch {
   Strings inputs;  ///< The paths of the files and folders that the step was given as inputs.
 };
 
+/// A file whose name is that of a logger's.
+struct LoggerPath {
+  Logger logger;
+  LoggerFile (*parse)(std::string_view);
+  LoggerFile (*resume)(std::string_view, LoggerCursor&);  ///< Null if it is only ever written whole.
+  std::string run;
+  std::string metric = {};  ///< The name of its one metric, if the path gives that.
+  std::string path = {};
+  std::string host_path = {};
+  int64_t modified_ns = 0;  ///< Only where the path does not tell which run came last.
+};
+
+/// The files that `read_logger_files` would read. `problems` gets why a folder could not be searched.
+std::vector<LoggerPath> find_logger_files(const LogSearch& search, Strings& mlflow_stores, Strings& problems);
+
+/// Reads on in one of them. `bytes` start at the cursor.
+LoggerFile resume_logger_file(const Strings& inputs, const LoggerPath& file, std::string_view bytes,
+                              LoggerCursor& cursor);
+
 /// Reads the loggers' files that the step wrote, in the order of their runs. Follows no link, and leaves out
 /// copies of its inputs. Never throws for a bad file or folder. `mlflow_stores` gets the paths that may be
 /// MLflow's databases, and the folders of its runs.

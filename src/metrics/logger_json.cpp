@@ -21,6 +21,23 @@ LoggerFile parse_metrics_json(std::string_view bytes) {
   return file;
 }
 
+LoggerFile resume_metrics_json(std::string_view bytes, LoggerCursor& cursor) {
+  LoggerFile file = parse_metrics_json(bytes);
+  if (!file.problem.empty()) {
+    bytes = whole_lines(bytes);
+    file = parse_metrics_json(bytes);
+  }
+  if (!file.problem.empty()) {
+    return {};
+  }
+  // Until a name comes twice, the file may be a summary that is rewritten, so it is read from its start.
+  if (cursor.offset > 0 || !file.points.empty()) {
+    std::ranges::move(std::exchange(file.summary, {}), std::back_inserter(file.points));
+    cursor.offset += bytes.size();
+  }
+  return file;
+}
+
 LoggerFile parse_trainer_state(std::string_view bytes) {
   LoggerFile file;
   nlohmann::json state = parse_python_json(bytes);

@@ -113,15 +113,32 @@ std::string group_of(const Strings& cells, const Strings& header, const std::vec
   return group;
 }
 
-void read_rows(CsvReader& rows, LoggerFile& file) {
+/// The text starts with the cursor's rows, which give no points again.
+void read_rows(CsvReader& rows, LoggerCursor& cursor, LoggerFile& file) {
+  const size_t known_rows = cursor.rows.size();
+  auto remember = [&, unread = rows.unread()]() mutable {
+    constexpr size_t kKeptRows = 3;
+    cursor.rows.resize(std::min(cursor.rows.size(), kKeptRows - 1));
+    cursor.rows.emplace_back(unread.substr(0, unread.size() - rows.unread().size()));
+    unread = rows.unread();
+  };
+  cursor.rows.clear();
   const Strings header = next_row(rows);
   const std::optional<size_t> steps = step_column(header);
-  const std::vector<size_t> groups = group_columns(rows, header);
+  remember();
+  std::vector<size_t>& groups = cursor.groups;
+  std::ranges::copy(group_columns(rows, header), std::back_inserter(groups));
+  sort_unique(groups);
+  std::erase_if(groups, [&](size_t column) { return column >= header.size(); });
   std::vector<bool> has_numbers(header.size());
-  bool is_first = true;
+  size_t count = 1;
   for (Strings cells = next_row(rows); !cells.empty(); cells = next_row(rows)) {
+    remember();
+    if (++count <= known_rows) {
+      continue;
+    }
     // Without steps, the rows may as well be classes or models, and the last is nothing final.
-    if (!std::exchange(is_first, false) && !steps) {
+    if (count > 2 && !steps) {
       file.points.clear();
       throw failure("its first row names no `step` or `epoch` among columns that commas divide");
     }
@@ -152,15 +169,44 @@ void read_rows(CsvReader& rows, LoggerFile& file) {
   }
 }
 
-LoggerFile parse_table(std::string_view bytes, char delimiter) {
-  LoggerFile file;
+/// Says whether it came to the end.
+bool read_table(std::string_view bytes, char delimiter, LoggerCursor& cursor, LoggerFile& file) {
   try {
-    const std::string text = plain_text(std::string(bytes));
+    const std::string text = plain_text(join(cursor.rows, "").append(bytes));
     CsvReader rows(text, delimiter);
-    read_rows(rows, file);
+    read_rows(rows, cursor, file);
+    return true;
   } catch (const Error& error) {
     file.stop_at(error.what());
+    return false;
   }
+}
+
+LoggerFile parse_table(std::string_view bytes, char delimiter) {
+  LoggerFile file;
+  LoggerCursor start;
+  read_table(bytes, delimiter, start, file);
+  return file;
+}
+
+LoggerFile resume_table(std::string_view bytes, char delimiter, LoggerCursor& cursor) {
+  bytes = whole_lines(bytes);
+  LoggerFile file;
+  if (trim(bytes).empty()) {
+    return file;
+  }
+  const size_t groups = cursor.groups.size();
+  // A new fold renames the earlier rows too.
+  if (!read_table(bytes, delimiter, cursor, file) || (cursor.offset > 0 && cursor.groups.size() > groups)) {
+    cursor = {.groups = cursor.groups};
+    return {};
+  }
+  cursor.offset += bytes.size();
+  return file;
+}
+
+LoggerFile without_timestamps(LoggerFile file) {
+  std::erase_if(file.points, [](const Metric& point) { return point.name == "timestamp"; });
   return file;
 }
 
@@ -185,9 +231,15 @@ bool has_groups_of_rows(std::string_view bytes) {
 }
 
 LoggerFile parse_dvclive_series(std::string_view bytes) {
-  LoggerFile file = parse_table(bytes, '\t');
-  std::erase_if(file.points, [](const Metric& point) { return point.name == "timestamp"; });
-  return file;
+  return without_timestamps(parse_table(bytes, '\t'));
+}
+
+LoggerFile resume_metrics_csv(std::string_view bytes, LoggerCursor& cursor) {
+  return resume_table(bytes, ',', cursor);
+}
+
+LoggerFile resume_dvclive_series(std::string_view bytes, LoggerCursor& cursor) {
+  return without_timestamps(resume_table(bytes, '\t', cursor));
 }
 
 }  // namespace mlbuild

@@ -196,10 +196,10 @@ bool MetricsReader::read_object(std::string_view text) {
   return true;
 }
 
-void MetricsReader::add(Metric metric) {
+std::optional<size_t> MetricsReader::add(Metric metric) {
   if (series_.size() >= most_values_ / 8 && !series_.contains(metric.name)) {
     ignore_line(lines_, fmt::format("names a metric past the limit of {}", series_.size()));
-    return;
+    return std::nullopt;
   }
   if (history_.size() >= most_values_) {
     thin();
@@ -210,12 +210,14 @@ void MetricsReader::add(Metric metric) {
   }
   unreadable_.erase(metric.name);
   Series& series = entry->second;
-  if (const size_t place = place_of(series, metric.step, history_.size()); place < history_.size()) {
+  const size_t place = place_of(series, metric.step, history_.size());
+  if (place < history_.size()) {
     history_.set_value(place, metric.value);
   } else {
     history_.push_back(metric);
   }
   series.last = std::move(metric);
+  return place;
 }
 
 size_t MetricsReader::place_of(Series& series, int64_t step, size_t index) const {

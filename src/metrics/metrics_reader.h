@@ -32,8 +32,8 @@ class MetricsReader {
   /// Takes a last line that has no line break, and passes over an object that is not closed.
   void finish();
 
-  /// Takes a value that came another way.
-  void add(Metric metric);
+  /// Takes a value that came another way. Gives its place in the history, unless it was ignored.
+  std::optional<size_t> add(Metric metric);
 
   /// In the order reported. A value reported again for the same step replaces the earlier one.
   const MetricHistory& history() const& { return history_; }

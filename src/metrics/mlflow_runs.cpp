@@ -48,11 +48,13 @@ bool is_plain_sqlite(const std::string& path) {
          header[kWriteVersion] == 1;
 }
 
-void read_database(const std::string& path, int64_t since_ms, Runs& runs) {
+void read_database(const std::string& path, int64_t since_ms, MlflowCursor* cursor, Runs& runs) {
   if (!is_plain_sqlite(path)) {
     return;
   }
-  sqlite::Database database(path, sqlite::Database::Mode::Existing);
+  using Mode = sqlite::Database::Mode;
+  const FileStatus before = link_status_of(path);
+  sqlite::Database database(path, cursor != nullptr ? Mode::Unlocked : Mode::Existing);
   if (!database.value<int64_t>("SELECT 1 FROM sqlite_master WHERE name = 'latest_metrics'")) {
     return;
   }
@@ -66,18 +68,29 @@ void read_database(const std::string& path, int64_t since_ms, Runs& runs) {
       continue;
     }
     sqlite::Rows metrics = database.query(
-        "SELECT key, iif(is_nan, NULL, value), step FROM metrics WHERE run_uuid = ? "
+        "SELECT key, iif(is_nan, NULL, value), step, rowid FROM metrics WHERE run_uuid = ? AND rowid > ? "
         "ORDER BY step, timestamp, rowid",
-        {id});
-    run.points = metrics.all(&Metric::name, &Metric::value, &Metric::step);
+        {id, cursor != nullptr ? (*cursor)[id] : 0});
+    int64_t row = 0;
+    for (Metric point; metrics.next(point.name, point.value, point.step, row);) {
+      run.points.push_back(point);
+      if (cursor != nullptr) {
+        (*cursor)[id] = std::max((*cursor)[id], row);
+      }
+    }
     sqlite::Rows params = database.query("SELECT key, value FROM params WHERE run_uuid = ?", {id});
     run.params = params.all(&Fact::name, &Fact::value);
     runs[id] = run;
   }
+  if (cursor != nullptr && link_status_of(path) != before) {
+    throw failure("it changed while it was read");
+  }
 }
 
 /// The text of each file below a folder, by its path from there. A name with a slash makes a folder.
-std::vector<Fact> files_below(const std::string& top, const std::string& folder = "") {
+/// With a cursor, only the whole lines after it.
+std::vector<Fact> files_below(const std::string& top, MlflowCursor* cursor = nullptr,
+                              const std::string& folder = "") {
   std::vector<Fact> files;
   if (!link_status_of(top).is_folder()) {
     return files;
@@ -85,7 +98,13 @@ std::vector<Fact> files_below(const std::string& top, const std::string& folder 
   for (const FolderEntry& entry : list_folder(join_path(top, folder))) {
     const std::string path = join_path(folder, entry.name);
     if (entry.type == FolderEntry::Type::Folder) {
-      std::ranges::move(files_below(top, path), std::back_inserter(files));
+      std::ranges::move(files_below(top, cursor, path), std::back_inserter(files));
+    } else if (entry.type == FolderEntry::Type::File && cursor != nullptr) {
+      int64_t& offset = (*cursor)[join_path(top, path)];
+      const Descriptor file = open_file(join_path(top, path), O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+      lseek(file.get(), offset, SEEK_SET);
+      files.push_back({path, std::string(whole_lines(read_all(file, path)))});
+      offset += std::ssize(files.back().value);
     } else if (entry.type == FolderEntry::Type::File) {
       files.push_back({path, read_file(join_path(top, path))});
     }
@@ -93,7 +112,7 @@ std::vector<Fact> files_below(const std::string& top, const std::string& folder 
   return files;
 }
 
-void read_run_folder(const std::string& folder, int64_t since_ms, Runs& runs) {
+void read_run_folder(const std::string& folder, int64_t since_ms, MlflowCursor* cursor, Runs& runs) {
   const std::string meta = read_file(folder + "/meta.yaml");
   const auto time_in_meta = [&](std::string_view key, int64_t otherwise) {
     for (const std::string_view line : split(meta, '\n')) {
@@ -115,7 +134,7 @@ void read_run_folder(const std::string& folder, int64_t since_ms, Runs& runs) {
     *member = found != nullptr ? found->value : "";
   }
   run.params = files_below(folder + "/params");
-  for (const Fact& metric : files_below(folder + "/metrics")) {
+  for (const Fact& metric : files_below(folder + "/metrics", cursor)) {
     // A line is a time, a value and a step.
     for (const std::string_view line : split(trim(metric.value), '\n')) {
       const std::vector<std::string_view> words = split(trim(line), ' ');
@@ -219,12 +238,12 @@ bool is_mlflow_run(const std::string& folder) {
          link_status_of(folder + "/meta.yaml").is_file();
 }
 
-MlflowRuns read_mlflow_runs(const Strings& stores, int64_t since_ms) {
+MlflowRuns read_mlflow_runs(const Strings& stores, int64_t since_ms, MlflowCursor* cursor) {
   MlflowRuns found;
   Runs runs;
   for (const std::string& store : stores) {
     try {
-      (link_status_of(store).is_folder() ? read_run_folder : read_database)(store, since_ms, runs);
+      (link_status_of(store).is_folder() ? read_run_folder : read_database)(store, since_ms, cursor, runs);
     } catch (const Error& error) {
       found.problems.push_back(replace_all(error.what(), parent_path(store), "..."));
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,11 @@ struct MlflowRuns {
   Strings problems;            ///< Why a store could not be read.
 };
 
+/// How far stores that still grow have been read: a row for each run of a database, and a byte for each file.
+using MlflowCursor = std::map<std::string, int64_t>;
+
 /// The runs that began or ended at `since_ms` or later. A database that is not MLflow's is passed over.
-MlflowRuns read_mlflow_runs(const Strings& stores, int64_t since_ms);
+/// With a cursor, the runs have only the points after it, and no database is locked.
+MlflowRuns read_mlflow_runs(const Strings& stores, int64_t since_ms, MlflowCursor* cursor = nullptr);
 
 }  // namespace mlbuild

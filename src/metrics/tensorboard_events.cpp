@@ -14,7 +14,7 @@ namespace mlbuild {
 namespace {
 
 using Fields = std::vector<ProtobufField>;
-using Tags = std::set<std::string_view>;
+using Tags = decltype(LoggerCursor::scalar_tags);
 
 // Field numbers, from TensorBoard's event.proto, summary.proto and tensor.proto.
 constexpr uint64_t kEventStep = 2;
@@ -92,7 +92,7 @@ std::optional<double> number_in(std::string_view tag, const Fields& value, Tags&
   const Fields metadata = protobuf_fields(last_field(value, kValueMetadata).bytes);
   const Fields plugin = protobuf_fields(last_field(metadata, kMetadataPlugin).bytes);
   if (last_field(plugin, kPluginName).bytes == "scalars") {
-    scalar_tags.insert(tag);
+    scalar_tags.emplace(tag);
   }
   return scalar_tags.contains(tag) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
                                    : std::nullopt;
@@ -139,16 +139,21 @@ Metrics take_record(std::string_view& bytes, Tags& scalar_tags) {
 }  // namespace
 
 LoggerFile parse_tensorboard_events(std::string_view bytes) {
+  LoggerCursor start;
+  return resume_tensorboard_events(bytes, start);
+}
+
+LoggerFile resume_tensorboard_events(std::string_view bytes, LoggerCursor& cursor) {
   LoggerFile file;
-  Tags scalar_tags;
   std::string_view rest = bytes;
   try {
     while (!rest.empty()) {
-      std::ranges::move(take_record(rest, scalar_tags), std::back_inserter(file.points));
+      std::ranges::move(take_record(rest, cursor.scalar_tags), std::back_inserter(file.points));
     }
   } catch (const Error& error) {
     file.stop_at(fmt::format("{} at byte {}", error.what(), bytes.size() - rest.size()));
   }
+  cursor.offset += bytes.size() - rest.size();
   return file;
 }
 

@@ -40,8 +40,14 @@ constexpr uint64_t kItemNestedKey = 2;
 constexpr uint64_t kItemRepeatsHistory = 3;
 constexpr uint64_t kItemJson = 16;
 
-/// Reads the record that starts at `at`, and moves past it.
-std::string take_record(std::string_view bytes, size_t& at) {
+/// The end of a block is left empty if no fragment fits there.
+size_t padding_at(size_t offset) {
+  const size_t left = kBlock - offset % kBlock;
+  return left < kFragmentHeader ? left : 0;
+}
+
+/// Reads the record that starts at `at`, and moves past it. `bytes` start at `offset` in their file.
+std::string take_record(std::string_view bytes, size_t offset, size_t& at) {
   std::string record;
   for (bool is_first = true;; is_first = false) {
     const std::string_view rest = bytes.substr(std::min(at, bytes.size()));
@@ -56,9 +62,7 @@ std::string take_record(std::string_view bytes, size_t& at) {
     }
     record += rest.substr(kFragmentHeader, size);
     at += kFragmentHeader + size;
-    if (const size_t left = kBlock - at % kBlock; left < kFragmentHeader) {
-      at += left;
-    }
+    at += padding_at(offset + at);
     if (type == kWhole || type == kLast) {
       return record;
     }
@@ -165,22 +169,27 @@ void read_record(std::string_view bytes, LoggerFile& file, Row& summary) {
 }  // namespace
 
 LoggerFile parse_wandb_run(std::string_view bytes) {
+  LoggerCursor start;
+  return resume_wandb_run(bytes, start);
+}
+
+LoggerFile resume_wandb_run(std::string_view bytes, LoggerCursor& cursor) {
   LoggerFile file;
-  if (!bytes.starts_with(kFileMark)) {
+  if (cursor.offset == 0 && !bytes.starts_with(kFileMark)) {
     file.problem = "it does not start as a W&B run of a known version does";
     return file;
   }
-  Row summary;
-  size_t start = kFileMark.size();
+  size_t start = cursor.offset == 0 ? kFileMark.size() : padding_at(cursor.offset);
   try {
     // Zeros may fill the last block.
     for (size_t at = start; bytes.find_first_not_of('\0', at) != std::string_view::npos; start = at) {
-      read_record(take_record(bytes, at), file, summary);
+      read_record(take_record(bytes, cursor.offset, at), file, cursor.summary);
     }
   } catch (const Error& error) {
     file.stop_at(fmt::format("{} at byte {}", error.what(), start));
   }
-  append(summary, Metric::kNoStep, file.summary);
+  cursor.offset += std::min(start, bytes.size());
+  append(cursor.summary, Metric::kNoStep, file.summary);
   return file;
 }
 

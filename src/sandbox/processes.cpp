@@ -24,19 +24,29 @@ std::string read_start(pid_t process, std::string_view name) {
 
 std::optional<ProcessStatus> status_of_process(pid_t id) {
   // The line reads "PID (NAME) STATE PARENT ...", and the name may hold anything.
-  enum Column : size_t { kState, kParent, kGroup, kSession, kFirstTime = 11, kLastTime = 14 };
+  enum Column : size_t {
+    kState,
+    kParent,
+    kGroup,
+    kSession,
+    kFirstTime = 11,
+    kLastTime = 14,
+    kResidentPages = 21
+  };
   const std::string line = read_start(id, "stat");
   const std::vector<std::string_view> columns =
       split(std::string_view(line).substr(line.rfind(')') + 1), ' ');
-  if (columns.size() <= kLastTime) {
+  if (columns.size() <= kResidentPages) {
     return std::nullopt;
   }
   const auto number = [&](size_t column) { return parse_number(columns[column]).value_or(0); };
-  ProcessStatus status{.id = id,
-                       .parent = static_cast<pid_t>(number(kParent)),
-                       .group = static_cast<pid_t>(number(kGroup)),
-                       .session = static_cast<pid_t>(number(kSession)),
-                       .has_ended = columns[kState] == "Z"};
+  ProcessStatus status{
+      .id = id,
+      .parent = static_cast<pid_t>(number(kParent)),
+      .group = static_cast<pid_t>(number(kGroup)),
+      .session = static_cast<pid_t>(number(kSession)),
+      .has_ended = columns[kState] == "Z",
+      .resident_bytes = static_cast<uint64_t>(number(kResidentPages)) * sysconf(_SC_PAGESIZE)};
   for (size_t column = kFirstTime; column <= kLastTime; ++column) {
     status.cpu_seconds += number(column) / static_cast<double>(sysconf(_SC_CLK_TCK));
   }

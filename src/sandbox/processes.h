@@ -18,6 +18,7 @@ struct ProcessStatus {
   pid_t session = 0;
   double cpu_seconds = 0;  ///< With those of the children that it has waited for.
   bool has_ended = false;
+  uint64_t resident_bytes = 0;
 
   std::string command_line() const;
   uint64_t bytes_written() const;

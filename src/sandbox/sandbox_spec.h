@@ -168,6 +168,14 @@ struct SandboxSpec {
   }
 };
 
+/// What all of a step's processes use.
+struct ProcessUse {
+  double cpu_seconds = 0;  ///< Since it started.
+  uint64_t resident_bytes = 0;
+
+  static auto fields(auto& self) { return std::tie(self.cpu_seconds, self.resident_bytes); }
+};
+
 /// The supervisor's message about a step, sent when the step and all its children are gone.
 struct SandboxExit {
   std::string error;    ///< Why the step could not be run.
@@ -188,15 +196,21 @@ struct SandboxExit {
 
   Refusal refusal;
 
+  /// If set, the message only answers kMeasure, and another follows.
+  std::optional<ProcessUse> use;
+
+  bool is_last() const { return awaited_jobs.empty() && !use; }
+
   static auto fields(auto& self) {
     return std::tie(self.error, self.denied, self.wait_status, self.observed, self.peak_memory,
                     self.supervisor_waits, self.overlay_denied, self.idle_jobs, self.failed_jobs,
-                    self.ended_daemons, self.awaited_jobs, self.refusal);
+                    self.ended_daemons, self.awaited_jobs, self.refusal, self.use);
   }
 };
 
 /// What the supervisor may be told meanwhile. A closed channel means kKill.
 constexpr std::string_view kTerminate = "terminate";
 constexpr std::string_view kKill = "kill";
+constexpr std::string_view kMeasure = "measure";
 
 }  // namespace mlbuild

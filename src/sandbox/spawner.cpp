@@ -129,14 +129,14 @@ Sandbox::~Sandbox() {
 
 SandboxExit Sandbox::wait() {
   SandboxExit exit = hear();
-  return exit.awaited_jobs.empty() ? exit : wait();
+  return exit.is_last() ? exit : wait();
 }
 
 SandboxExit Sandbox::hear() {
   const std::optional<Channel::Message> message = control_.receive();
   SandboxExit exit = decode<SandboxExit>(message ? message->bytes : "")
                          .value_or(SandboxExit{"the step's sandbox was killed"});
-  if (!exit.awaited_jobs.empty()) {
+  if (!exit.is_last()) {
     return exit;
   }
   if (exit.supervisor_waits) {

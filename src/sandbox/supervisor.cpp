@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "sandbox/background_jobs.h"
 #include "sandbox/step_process.h"
 #include "sandbox/tracer.h"
@@ -103,6 +104,10 @@ class Supervisor {
       }
       if (watched[0].revents != 0) {
         const std::optional<Channel::Message> order = control_.receive();
+        if (order && order->bytes == kMeasure) {
+          measure();
+          continue;
+        }
         terminating = order && order->bytes == kTerminate;
         if (!terminating) {
           break;
@@ -116,6 +121,15 @@ class Supervisor {
     }
     exit_.observed = tracer_ && tracer_->finish();
     exit_.refusal = writer_->refusal();
+  }
+
+  void measure() const {
+    ProcessUse use{.cpu_seconds = reaped_cpu_seconds_};
+    for (const ProcessStatus& process : unless_failed(descendants).value_or(std::vector<ProcessStatus>())) {
+      use.cpu_seconds += process.cpu_seconds;
+      use.resident_bytes += process.resident_bytes;
+    }
+    control_.send(encode(SandboxExit{.use = use}));
   }
 
   /// Whether the command, which has ended, succeeded and left background jobs to wait for.
@@ -148,6 +162,9 @@ class Supervisor {
     pid_t ended = 0;
     for (; (ended = wait4(-1, &status, options, &usage)) > 0; options = WNOHANG) {
       exit_.peak_memory = std::max<uint64_t>(exit_.peak_memory, usage.ru_maxrss * kKiB);
+      for (const timeval& time : {usage.ru_utime, usage.ru_stime}) {
+        reaped_cpu_seconds_ += static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+      }
       if (ended == step_) {
         exit_.wait_status = status;
         step_ = 0;
@@ -196,6 +213,7 @@ class Supervisor {
   std::optional<BackgroundJobs> jobs_;
   double command_ended_at_ = 0;
   double next_look_ = 0;
+  double reaped_cpu_seconds_ = 0;
   bool has_named_jobs_ = false;
   bool has_children_ = true;
   SandboxExit exit_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <limits>
 
 #include "base/encoding.h"
 #include "base/first_few.h"
@@ -54,9 +55,10 @@ Secrets secrets_in_log(const Attempt& attempt) {
 
 }  // namespace
 
-StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder)
+StepMonitor::StepMonitor(const Attempt& attempt, const std::string& folder, const StagedFiles& staged)
     : attempt_(attempt),
       folder_(folder),
+      staged_(staged),
       metrics_path_(join_path(attempt.checkpoint ? attempt.checkpoint->folder : folder, kMetricsFile)),
       redactor_(secrets_in_log(attempt)) {
   if (attempt.checkpoint) {
@@ -89,15 +91,17 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output, Inpu
     }
     if (is_due) {
       log_.write("");
-      read_metrics(false);
       hypertune_.look();
+      watch(sandbox);
       next_look = steady_seconds() + kTickMs / 1000.0;
     }
     enforce_limits(sandbox);
     if (watched[0].revents != 0) {
       exit = sandbox.hear();
-      has_ended = exit.awaited_jobs.empty();
-      if (!has_ended) {
+      has_ended = exit.is_last();
+      if (exit.use) {
+        take_use(*exit.use);
+      } else if (!has_ended) {
         attempt_.listener.notice(fmt::format(
             "{} waits for its background jobs: {}. If one is a monitor, have the command `kill` it",
             action_.label, jobs_text(exit.awaited_jobs)));
@@ -122,7 +126,9 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output, Inpu
   }
   log(redactor_.finish());
   log_.finish();
-  read_metrics(true);
+  look_ = {};
+  live_.reset();
+  read_metrics();
   return exit;
 }
 
@@ -135,19 +141,23 @@ std::string StepMonitor::jobs_text(Strings commands) const {
   return first_few(commands);
 }
 
-void StepMonitor::report(const StagedFiles& staged, Outcome& outcome) {
-  hypertune_.look();
-  metrics_.feed(hypertune_.lines());
-  Strings mlflow_stores;
+LogSearch StepMonitor::log_search() const {
   LogSearch search{{join_path(folder_, kWorkTree), join_path(folder_, kOutputTree)},
-                   [&](const std::string& path) { return staged.contains(path); }};
+                   [this](const std::string& path) { return staged_.contains(path); }};
   const Job& job = attempt_.job;
   for (size_t i = 0; i < job.action.files.size(); ++i) {
     if (!job.action.files[i].is_source() && !job.local[i].path.empty()) {
       search.inputs.push_back(job.local[i].path);
     }
   }
-  std::vector<FoundLog> logs = read_logger_files(search, mlflow_stores);
+  return search;
+}
+
+void StepMonitor::report(Outcome& outcome) {
+  hypertune_.look();
+  metrics_.feed(hypertune_.lines());
+  Strings mlflow_stores;
+  std::vector<FoundLog> logs = read_logger_files(log_search(), mlflow_stores);
   outcome.logged_params = read_mlflow(std::move(mlflow_stores));
   outcome.metrics = metrics_.latest();
   add_logged(std::move(logs), outcome);
@@ -280,33 +290,48 @@ void StepMonitor::log(const std::string& text) {
   }
 }
 
-void StepMonitor::read_metrics(bool is_end) {
+void StepMonitor::take_use(const ProcessUse& use) {
+  constexpr double kMostSecondsBetweenMeasures = 10;
+  const double seconds = steady_seconds() - started_;
+  news_.use = use;
+  news_.use_seconds = seconds;
+  next_measure_ = seconds + std::clamp(seconds / 100, 1.0, kMostSecondsBetweenMeasures);
+}
+
+void StepMonitor::watch(const Sandbox& sandbox) {
+  constexpr double kFirstLookSeconds = 0.2;
+  const double seconds = steady_seconds() - started_;
+  if (seconds < kFirstLookSeconds || (attempt_.job.node != nullptr && attempt_.job.node->place.rank > 0)) {
+    return;
+  }
+  if (seconds > next_measure_) {
+    sandbox.tell(kMeasure);
+    next_measure_ = std::numeric_limits<double>::infinity();
+  }
+  if (!live_) {
+    live_.emplace(attempt_, redactor_, metrics_path_, carried_,
+                  LiveLoggers(log_search(), join_path(folder_, kMlflowDatabase), started_ms_));
+  }
+  if (!look_.valid()) {
+    news_.hypertune_lines =
+        hypertune_.lines().substr(std::exchange(hypertune_given_, hypertune_.lines().size()));
+    look_ = std::async(std::launch::async | std::launch::deferred, &LiveMetrics::look, &*live_,
+                       std::exchange(news_, {}));
+  } else if (look_.wait_for(std::chrono::seconds(0)) != std::future_status::timeout) {
+    LiveMetrics::Findings findings = look_.get();
+    reason_to_stop_ = std::move(findings.reason_to_stop);
+    if (findings.progress) {
+      attempt_.listener.progressed(*findings.progress);
+    }
+  }
+}
+
+void StepMonitor::read_metrics() {
   const Descriptor file = try_open(metrics_path_, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-  const FileStatus status = status_of(file);
-  // A step may write the file anew rather than append, so what counts is read afresh at the end.
-  if (is_end || status.size < metrics_size_) {
-    metrics_ = MetricsReader();
-    metrics_size_ = 0;
-  }
-  if (!status.is_file() || status.size == metrics_size_) {
-    return;
-  }
-  lseek(file.get(), static_cast<off_t>(metrics_size_), SEEK_SET);
-  read_chunks(file, metrics_path_, [&](std::string_view chunk) {
-    metrics_size_ += chunk.size();
-    metrics_.feed(chunk);
-  });
-  if (is_end) {
+  if (status_of(file).is_file()) {
+    read_chunks(file, metrics_path_, [&](std::string_view chunk) { metrics_.feed(chunk); });
     metrics_.finish();
-    return;
   }
-  const Named<Value>* epochs = find_named(action_.params, action_.grows.empty() ? "epochs" : action_.grows);
-  Progress progress{static_cast<double>(metrics_.last_step()), epochs != nullptr ? epochs->value.number() : 0,
-                    false, metrics_.latest()};
-  for (Metric& metric : progress.latest) {
-    metric.name = redactor_.apply(metric.name);
-  }
-  attempt_.listener.progressed(progress);
 }
 
 void StepMonitor::enforce_limits(Sandbox& sandbox) {
@@ -315,8 +340,11 @@ void StepMonitor::enforce_limits(Sandbox& sandbox) {
   const bool interrupted = interrupt_count() > 0;
   const bool is_late = timeout > 0 && now > started_ + timeout;
   StepNode* node = attempt_.job.node;
-  if (!stopped_ && (interrupted || is_late || (node != nullptr && node->must_stop()))) {
+  const bool is_poor = !reason_to_stop_.empty();
+  if (!stopped_ && (interrupted || is_late || is_poor || (node != nullptr && node->must_stop()))) {
+    stopped_early_ = is_poor && !interrupted;
     stopped_ = interrupted ? Error(Error::Kind::Interrupted, "interrupted")
+               : is_poor   ? failure(reason_to_stop_)
                : is_late   ? failure(fmt::format("timed out after {}", duration_text(timeout)),
                                      "raise its `timeout` if it needs longer")
                            : failure("it was stopped, as another node had ended");

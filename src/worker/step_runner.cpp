@@ -241,7 +241,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       attempt.checkpoint ? open_file(attempt.checkpoint->trace, O_RDWR | O_CREAT | O_TRUNC) : memory_file();
   const int64_t started_ms = unix_milliseconds();
   auto [output, step_output] = make_pipe();
-  StepMonitor monitor(attempt, folder);
+  StepMonitor monitor(attempt, folder, staged.files);
   StepNode* node = attempt.job.node;
   Sandbox sandbox =
       spawner_.start(spec,
@@ -287,6 +287,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
   if (action.has_auto_cpus()) {
     outcome.facts.push_back({"cpus", std::to_string(attempt.job.threads())});
   }
+  bool is_stopped = false;
   try {
     lseek(trace_file.get(), 0, SEEK_SET);
     const std::string trace = read_all(trace_file, "the step's trace");
@@ -294,7 +295,7 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     if (attempt.checkpoint) {
       save_script_checkpoint(action, attempt.checkpoint->folder, &staged.files);
     }
-    monitor.report(staged.files, outcome);
+    monitor.report(outcome);
     Host::Usage usage = host_.usage(action, trace, exit.observed, started_ms);
     outcome.host_inputs = std::move(usage.inputs);
     outcome.changed_host_file = std::move(usage.changed);
@@ -329,11 +330,13 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
       throw failure(printable(changed) + " changed while the step ran, so its result is not cached",
                     "build again when the file is complete");
     }
+    is_stopped = monitor.stopped_early() && !of_other_node;
   } catch (const Error& trouble) {
     error = error && error->kind() == Error::Kind::Interrupted ? error : trouble;
   }
   if (error) {
     outcome.fail(*error);
+    outcome.status = is_stopped ? RunStatus::Stopped : outcome.status;
   }
   if (!exit.observed && !action.is_in_image() && !attempt.job.is_in_pod && exit.error.empty() &&
       !said_unobserved_.exchange(true)) {

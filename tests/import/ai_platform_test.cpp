@@ -33,7 +33,7 @@ open(os.environ["MLBUILD_METRICS"], "a").write(json.dumps({"score": score}) + "\
 )");
   const std::string said = ws.run({"import", "config.yaml"}).out;
   CHECK_MENTIONS(said, "config.yaml:2:14: \"scaleTier\" is left out");
-  CHECK_MENTIONS(said, "early stopping is off");
+  CHECK_MENTIONS(ws.read("BUILD.toml"), "early_stopping = true");
   CHECK(ws.build({"//:tune"})["//:tune"].metrics.at("score") == 138);
   CHECK(ws.output("tune/job/kind") == "$(a) b");
 }

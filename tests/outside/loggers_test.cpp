@@ -2,6 +2,7 @@
 
 #include "outside/server.h"
 #include "support/metric_history.h"
+#include "support/pause.h"
 
 namespace mlbuild::test {
 namespace {
@@ -50,6 +51,36 @@ for folder, loss in ("train", 1), ("validation", 2):
                                          {"validation/loss", 2}});
   CHECK(metric_history(ws, "accuracy") == "0:0.1 10:0.5 20:0.9");
   CHECK(metric_history(ws, "stepless") == "-1:0 -1:1 -1:2");
+}
+
+TEST_CASE("what the real loggers have flushed is in the lineage while the step runs") {
+  TestWorkspace ws;
+  const Pause pause;
+  offer_python(ws);
+  ws.write("train.py", R"(import os, sys, dvclive, mlflow
+from lightning.fabric.loggers import CSVLogger
+from torch.utils.tensorboard import SummaryWriter
+board, table, live = SummaryWriter(), CSVLogger("logs"), dvclive.Live(save_dvc_exp=False, dvcyaml=None)
+for step in 1, 2:
+    board.add_scalar("board", step, step)
+    board.flush()
+    table.log_metrics({"table": step, f"column{step}": 0}, step)
+    table.save()
+    live.step = step
+    live.log_metric("live", step)
+    mlflow.log_metric("flow", step, step)
+    os.system(sys.argv[1]))");
+  ws.write("BUILD.toml", step("a", "python train.py " + shell_word(pause.command()) + "; : > $OUT",
+                              "srcs = ['train.py']\nenv.DVC_NO_ANALYTICS = '1'"));
+  Process build = ws.start({"//:a"});
+  for (const std::string history : {"1:1", "1:1 2:2"}) {
+    pause.wait_until_reached();
+    for (const std::string name : {"board", "table", "live", "flow"}) {
+      wait_until(name, [&] { return metric_history(ws, name) == history; });
+    }
+    pause.release();
+  }
+  CHECK(build.wait().status == 0);
 }
 
 TEST_CASE("TensorBoard's groups of scalars and W&B's named runs stay apart") {

@@ -60,6 +60,7 @@ std::string summary_line(const BuildSummary& summary, double seconds, bool dry_r
   const BuildEnd& counts = summary.counts;
   std::string line = dry_run ? fmt::format("{} stale", summary.stale) : fmt::format("{} ran", counts.ran);
   line += fmt::format(", {} cached", counts.cached);
+  line += summary.stopped > 0 ? fmt::format(", {} stopped", summary.stopped) : "";
   line += counts.failed > 0 ? fmt::format(", {} failed", counts.failed) : "";
   line += counts.skipped > 0 ? fmt::format(", {} skipped", counts.skipped) : "";
   line += " in " + duration_text(seconds);

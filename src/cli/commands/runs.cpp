@@ -183,7 +183,7 @@ CommandSpec runs_command() {
       .options =
           {
               {"--experiment", "NAME", "Only the runs of this experiment"},
-              {"--status", "STATUS", "Only runs that are running, done, failed, cancelled or lost"},
+              {"--status", "STATUS", "Only runs that are running, done, failed, stopped, cancelled or lost"},
               {"--build", "NUMBER", "Only the runs of this build"},
               {"--since", "DURATION", "Only runs that started in the last 90m, 7d and so on"},
               {"--where", "CONDITION", "Only runs whose metric or param compares so: 'accuracy>=0.9'"},

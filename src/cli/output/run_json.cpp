@@ -74,6 +74,11 @@ Json run_json(const TracedRun& traced) {
   for (const Fact& fact : record.facts) {
     json["facts"][fact.name] = fact.value;
   }
+  json["usage"] = Json::object();
+  for (const UsagePoint& point : traced.run.usage) {
+    json["usage"][point.name].push_back(
+        {{"seconds", static_cast<double>(point.ms) / 1000}, {"value", point.value}});
+  }
   json["outputs"] = Json::object();
   for (const MadeOutput& output : record.result.outputs) {
     json["outputs"][output.name] = content_json(output.content);

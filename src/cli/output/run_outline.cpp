@@ -89,6 +89,10 @@ void RunOutline::add_details(Details& details, const TracedRun& traced) const {
   const Rule* rule = builtin_rule_of(record);
   details.add("error", record.error);
   details.add_list("metrics", metric_texts(traced.run));
+  constexpr int64_t kShortRunMs = 10'000;
+  if (!traced.run.usage.empty() && traced.run.usage.back().ms >= kShortRunMs) {
+    details.add_list("usage", usage_texts(traced.run));
+  }
   details.add("experiment", traced.run.experiment);
   details.add("note", traced.run.note);
   details.add("commit", git_text(record.git));

@@ -154,6 +154,28 @@ std::string versions_note(RunNumber one, RunNumber other) {
                      std::max(one, other));
 }
 
+Strings usage_texts(const StoredRun& run) {
+  std::map<std::string, std::vector<UsagePoint>> by_name;
+  for (const UsagePoint& point : run.usage) {
+    by_name[point.name].push_back(point);
+  }
+  return transformed(by_name, [](const auto& entry) {
+    const std::vector<UsagePoint>& points = entry.second;
+    const auto text = [&](double value) {
+      return points[0].is_in_bytes() ? size_text(static_cast<uint64_t>(value))
+             : entry.first == "gpu"  ? fmt::format("{:.0f}%", value)
+                                     : fmt::format("{:.1f}", value);
+    };
+    double sum = 0;
+    for (const UsagePoint& point : points) {
+      sum += point.value;
+    }
+    return fmt::format("{} {} (peak {})", printable(entry.first),
+                       text(sum / static_cast<double>(points.size())),
+                       text(std::ranges::max(points, {}, &UsagePoint::value).value));
+  });
+}
+
 std::string git_text(const GitState& git) {
   if (git.state.empty()) {
     return {};
@@ -188,6 +210,7 @@ void add_all_details(Details& details, const TracedRun& traced, const ObservedIn
     }
   }
   details.add_list("facts", facts);
+  details.add_list("usage", usage_texts(traced.run));
   for (const MadeOutput& output : record.result.outputs) {
     details.add("outputs",
                 fmt::format("{} = {}  {}", output.name, output.path, content_text(output.content)));

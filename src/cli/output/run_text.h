@@ -56,6 +56,9 @@ std::string version_text(int version);
 /// The line below a table with that column. The two runs have different versions.
 std::string versions_note(RunNumber one, RunNumber other);
 
+/// "cpu 1.8 (peak 2.0)", "memory 1.2 GiB (peak 1.5 GiB)" and so on: the means over the run.
+Strings usage_texts(const StoredRun& run);
+
 /// "4f1c2ab90d3e on main, with uncommitted changes"; empty outside a repository.
 std::string git_text(const GitState& git);
 

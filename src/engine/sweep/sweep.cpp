@@ -5,6 +5,7 @@
 
 #include "engine/expansion.h"
 #include "engine/gates.h"
+#include "engine/sweep/median_stopping.h"
 #include "engine/sweep/search.h"
 #include "os/process/interrupt.h"
 #include "workspace/params/params_file.h"
@@ -25,7 +26,7 @@ struct Trial {
 class Sweep : public Expansion {
  public:
   Sweep(TargetBuilder& builder, const Task& task) : builder_(builder), task_(task) {
-    if (plan_.early_stopping) {
+    if (plan_.early_stopping == SweepPlan::Stopping::Halving) {
       auto budget = static_cast<int64_t>(find_named(plan_.trial.params, plan_.trial.grows)->value.number());
       while (budget > 1 && early_budgets_.size() + 1 < kMostRungs) {
         budget = (budget + kReduction - 1) / kReduction;
@@ -54,9 +55,13 @@ class Sweep : public Expansion {
       rung_ = trials_[best].losses.size();
       batch_.assign(rung_ == 0 || rung_ > early_budgets_.size() ? 0 : 1, best);
     }
+    if (const std::optional<size_t> index = batch_.empty() ? median_.wrongly_stopped() : std::nullopt) {
+      batch_ = {*index};
+    }
     if (batch_.empty()) {
       builder_.adopt(task_, best_result());
     }
+    stop_rule_ = all_proposed_ ? nullptr : median_.rule();
     return transformed(batch_, [this](size_t index) { return request_for(index, rung_); });
   }
 
@@ -67,7 +72,7 @@ class Sweep : public Expansion {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [this](size_t index) {
       const std::vector<double>& losses = trials_[index].losses;
-      return std::pair(-std::ssize(losses), losses.empty() ? 0 : losses.back());
+      return std::tuple(-std::ssize(losses), losses.empty() ? 0 : losses.back(), median_.rank(index));
     });
     return order;
   }
@@ -90,7 +95,8 @@ class Sweep : public Expansion {
   Child request_for(size_t index, size_t rung) const {
     Child request{plan_.trial, search_.params_at(trials_[index].point)};
     Target& target = request.target;
-    std::string name = fmt::format("trial-{}", index + 1);
+    request.stop_rule = stop_rule_;
+    std::string name = fmt::format("trial-{}{}", index + 1, median_.is_stopped(index) ? "-full" : "");
     if (rung < early_budgets_.size()) {
       request.chosen.push_back({target.grows, Value::of_integer(early_budgets_[rung]), {}});
       name += fmt::format("-{}-{}", target.grows, early_budgets_[rung]);
@@ -119,6 +125,7 @@ class Sweep : public Expansion {
       Trial& trial = trials_[batch_[i]];
       trial.last = &outcome;
       const double value = outcome.usable ? reported_value(*outcome.result, plan_.metric).value_or(NAN) : NAN;
+      median_.take(batch_[i], outcome, !std::isnan(value));
       if (!std::isnan(value)) {
         trial.losses.push_back(plan_.minimize ? value : -value);
       } else {
@@ -166,6 +173,8 @@ class Sweep : public Expansion {
   const Target& sweep_ = *report_.target;
   const SweepPlan& plan_ = *sweep_.sweep;
   Search search_{plan_};
+  MedianStopping median_{plan_, builder_.context()};
+  std::shared_ptr<const MedianRule> stop_rule_;  ///< For the batch.
   std::vector<int64_t> early_budgets_;  ///< The rungs before the last, which has the target's own value.
   std::vector<Trial> trials_;
   std::vector<size_t> batch_;  ///< The trials that are being built, for the rung below.

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "os/net/http.h"
 #include "os/process/interrupt.h"
 #include "os/process/wait_notice.h"
 
@@ -96,7 +97,11 @@ Database::Database(std::string path, Mode mode) : path_(std::move(path)), handle
   const int flags =
       SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (mode == Mode::Create ? SQLITE_OPEN_CREATE : 0);
   sqlite3* handle = nullptr;
-  const int code = sqlite3_open_v2(path_.c_str(), &handle, flags, nullptr);
+  const int code =
+      mode == Mode::Unlocked
+          ? sqlite3_open_v2(fmt::format("file:{}?immutable=1", url_escaped(path_)).c_str(), &handle,
+                            SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, nullptr)
+          : sqlite3_open_v2(path_.c_str(), &handle, flags, nullptr);
   handle_.reset(handle);
   if (code != SQLITE_OK) {
     throw last_error();

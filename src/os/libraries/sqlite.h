@@ -84,7 +84,9 @@ class Rows {
 
 class Database {
  public:
-  enum class Mode { Existing, Create };
+  /// `Unlocked` only reads, and takes no lock, so it holds up no writer. What it reads counts only if the
+  /// file has not changed meanwhile.
+  enum class Mode { Existing, Create, Unlocked };
 
   Database(std::string path, Mode mode);
 

@@ -25,7 +25,8 @@ function chooseTrials(target, runs) {
 }
 
 function drawTrials() {
-  const members = latestOfEach(listedRuns).filter(run => run.label !== run.target && run.metrics.size > 0);
+  const members = latestOfEach(listedRuns)
+    .filter(run => run.label !== run.target && run.status === "done" && run.metrics.size > 0);
   const groups = groupBy(members, run => run.target);
   if (groups.size === 0) {
     return;

@@ -215,7 +215,6 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
     plan->metric = averaged_metric(plan->metric) ? plan->metric : mean_name(plan->metric);
   }
   plan->max_parallel = static_cast<size_t>(param("max_parallel").number());
-  plan->early_stopping = param("early_stopping").text == "true";
   plan->seed = std::stoull(param("seed").text);
   plan->max_trials = kDefaultTrials;
   if (param("method").text == "grid") {
@@ -254,11 +253,14 @@ void interpret_sweep(DeclaredTarget& sweep, PackageSet& packages) {
     }
   }
   const std::string& grows = plan->trial.grows;
-  if (plan->early_stopping && (grows.empty() || find_named(space, grows) != nullptr ||
-                               find_named(plan->trial.params, grows)->value.type != Value::Type::Integer)) {
-    throw param_error(target, "early_stopping",
-                      "needs a target whose checkpoint grows by an integer param outside the space",
-                      "give the target checkpoint = { grows = \"epochs\" }");
+  if (param("early_stopping").text == "true") {
+    const bool can_resume = !grows.empty() && find_named(space, grows) == nullptr &&
+                            find_named(plan->trial.params, grows)->value.type == Value::Type::Integer;
+    plan->early_stopping = can_resume ? SweepPlan::Stopping::Halving : SweepPlan::Stopping::Median;
+  }
+  if (plan->early_stopping == SweepPlan::Stopping::Median && !plan->trial.cache) {
+    throw param_error(target, "early_stopping", "needs the stored histories of finished trials",
+                      "remove cache = false from the target");
   }
   if (model.rule != nullptr) {
     model.rule->require_complete(plan->trial);

@@ -116,7 +116,6 @@ TEST_CASE("a faulty sweep is refused before anything runs") {
            {"space = { x = { min = 2, max = 1 } }", "range"},
            {"space = { x = { min = 0, max = 1, scale = 'log' } }", "above zero"},
            {"space = { x = { min = 0, mux = 1 } }", "max"},
-           {"space = { x = [1] }\nearly_stopping = true", "grows"},
            {"", "space"}}) {
     const Tuning ws(settings);
     const std::string said = ws.run({"//:tune"}, 2).err;
