@@ -139,6 +139,10 @@ class LazyReader {
     if (view_.maker_of(path) != nullptr) {
       return {Content::Kind::File, Digest::of("another target's"), 0};
     }
+    // Nor does one that used what was written after the build was frozen.
+    if (with_bytes && job_.has_waited && status.changed_ns >= view_.frozen_ns) {
+      return {Content::Kind::File, Digest::of("changed"), 0};
+    }
     const Content kind_alone{status.is_executable() ? Content::Kind::Executable : Content::Kind::File};
     return with_bytes
                ? unless_failed([&] { return job_.digests->of(full(path), status); }).value_or(kind_alone)

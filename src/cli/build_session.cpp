@@ -70,10 +70,9 @@ BuildSummary BuildSession::build(const Graph& graph) {
     terminal_.only_count_cached();
   }
   if (!dry_run_) {
-    history_.begin(build_start(arguments_));
-    if (on_numbered) {
-      on_numbered(history_.recorder().number());
-    }
+    BuildStart start = build_start(arguments_);
+    start.number = number;
+    history_.begin(std::move(start));
   }
 
   summary.reports = engine_.build(graph);

@@ -45,8 +45,8 @@ class BuildSession {
   /// Call it once. The reports last as long as the session.
   BuildSummary build(const Graph& graph);
 
-  /// If set, it is told the build's number before anything runs.
-  std::function<void(int64_t)> on_numbered;
+  /// Of a detached build, which got it when it was submitted.
+  int64_t number = 0;
 
   /// Call it before `build`. The baseline must last as long as the summary.
   void compare_with(const RevisionMetrics& baseline) {

@@ -34,6 +34,9 @@ CommandSpec manual_command();
 
 CommandSpec data_command();
 CommandSpec lock_command();
+CommandSpec builds_command();
+CommandSpec wait_command();
+CommandSpec resume_command();
 CommandSpec cancel_command();
 CommandSpec model_command();
 CommandSpec register_command();  ///< A subcommand of `model`.

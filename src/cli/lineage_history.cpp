@@ -12,6 +12,10 @@ namespace {
 /// Earlier than any read of a workspace's file.
 const int64_t process_started_ns = unix_nanoseconds();
 
+int64_t build_began_ns(const Workspace& workspace) {
+  return recall(workspace.frozen, FrozenReads::Kind::Time, "", [] { return process_started_ns; });
+}
+
 bool is_program(std::string_view path, const Content& content) {
   static constexpr std::array kEndings{".py", ".ipynb", ".pyx", ".sh", ".bash", ".R",  ".r",   ".Rmd",
                                        ".jl", ".lua",   ".pl",  ".rb", ".js",   ".ts", ".sql", ".awk",
@@ -84,7 +88,8 @@ class Comparison {
     if (!bytes) {
       bytes = Digest::of(try_read_file(full).value_or(""));
     }
-    return git_.has_committed(full, *bytes, status.exists() && has_stable_status(status, process_started_ns));
+    return git_.has_committed(full, *bytes,
+                              status.exists() && has_stable_status(status, build_began_ns(workspace_)));
   }
 
   const Workspace& workspace_;
@@ -92,6 +97,15 @@ class Comparison {
 };
 
 }  // namespace
+
+GitSnapshot LineageHistory::snapshot_git() const {
+  if (!workspace_.frozen) {
+    return GitSnapshot(workspace_.top);
+  }
+  build_began_ns(workspace_);
+  return GitSnapshot(recall(workspace_.frozen, FrozenReads::Kind::GitCheckout, "",
+                            [&] { return GitSnapshot(workspace_.top).checkout(); }));
+}
 
 GitState LineageHistory::git_state(const Target& target, const Job& job) {
   const std::lock_guard lock(git_mutex_);

@@ -50,8 +50,10 @@ class LineageHistory : public BuildHistory {
   }
 
  private:
+  GitSnapshot snapshot_git() const;
+
   const Workspace& workspace_;
-  Lazy<GitSnapshot> git_{[this] { return GitSnapshot(workspace_.top); }};
+  Lazy<GitSnapshot> git_{[this] { return snapshot_git(); }};
   std::mutex git_mutex_;  ///< For comparisons with it.
   Baselines baselines_{workspace_.lineage_file()};
   std::optional<Recorder> recorder_;

@@ -122,6 +122,14 @@ int64_t look_up_build(Lineage& lineage, const std::string& text) {
   return *build;
 }
 
+std::vector<int64_t> look_up_builds(Lineage& lineage, const Strings& texts) {
+  std::vector<int64_t> builds = transformed(texts, [&](const std::string& text) {
+    return text.empty() ? throw usage_error("\"\" is not a build's number") : look_up_build(lineage, text);
+  });
+  sort_unique(builds);
+  return builds;
+}
+
 bool names_file(Lineage& lineage, const std::string& text) {
   const bool is_number = !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
   return !looks_like_label(text) && !lineage.tagged_run(text) &&

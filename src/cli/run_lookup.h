@@ -28,6 +28,9 @@ RunNumber look_up_run(const Workspace& workspace, Lineage& lineage, const std::s
 /// A build by its number; without one, the latest that is running, or else the latest.
 int64_t look_up_build(Lineage& lineage, const std::string& text);
 
+/// The builds with these numbers, in order and each once.
+std::vector<int64_t> look_up_builds(Lineage& lineage, const Strings& texts);
+
 /// Whether `text` is meant as a path, where a label or a run would do too.
 bool names_file(Lineage& lineage, const std::string& text);
 

@@ -22,7 +22,8 @@ struct BuildOptions {
   bool keep_going = false;
   bool exact = false;
   bool keep_failed = false;
-  std::string executor;  ///< For the targets that name none; "local" also overrides those that do.
+  bool queues_steps = false;  ///< Each step on this machine waits its turn among the user's detached builds.
+  std::string executor;       ///< For the targets that name none; "local" also overrides those that do.
 
   bool is_dry_run() const { return mode == BuildMode::DryRun || mode == BuildMode::ForcedDryRun; }
   bool forces() const { return mode == BuildMode::Force || mode == BuildMode::ForcedDryRun; }

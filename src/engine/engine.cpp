@@ -37,7 +37,11 @@ Engine::Engine(const Workspace& workspace, BuildOptions options, Spawner& spawne
       outputs_(workspace.output_folder(), store_, workspace.outputs.link_above,
                std::bind_front(&LastResultIndex::outputs_of, &last_results_), notice_),
       worker_(spawner, store_, workspace.variables, workspace.root_on_host(),
-              {workspace.pins, std::bind_front(&Workspace::on_disk, &workspace), workspace.top}),
+              {workspace.pins,
+               std::bind_front(&Workspace::on_disk, &workspace),
+               workspace.top,
+               {},
+               workspace.frozen}),
       executors_(workspace, {options_.jobs, options_.executor, options_.is_dry_run()}, store_, worker_,
                  notice_),
       context_{{workspace, store_, shared_, outputs_, last_results_, observers.history},
@@ -186,11 +190,13 @@ Job Engine::describe_for_this_machine(const Target& target) {
 int Engine::open_shell(const Target& target) {
   Job job = describe_for_this_machine(target);
   NoticeListener listener(context_.display);
+  const GpuLease lease = executors_.local().lease_gpus(job, listener);
   return worker_.open_shell(job, listener);
 }
 
 DiscoveryRun Engine::discover(const Target& target, bool refuses_input, JobListener& listener) {
   Job job = describe_for_this_machine(target);
+  const GpuLease lease = executors_.local().lease_gpus(job, listener);
   job.is_discovery = true;
   job.refuses_input = refuses_input;
   job.view.made.clear();  // Which outputs it uses is what the run is to find out.

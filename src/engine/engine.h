@@ -55,6 +55,7 @@ class Engine {
     return {context_, actions_, runner_, std::move(listings)};
   }
 
+  InputSources& inputs() { return inputs_; }
   Store& store() { return store_; }
   SharedCache& shared() { return shared_; }
   DataSources& data() { return data_; }

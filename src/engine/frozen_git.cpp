@@ -63,4 +63,25 @@ std::vector<Named<std::string>> freeze_git_files(const std::string& folder, cons
   return files;
 }
 
+std::vector<StoredGitFile> store_git_files(const std::vector<Named<std::string>>& files, Store& store) {
+  return transformed(files, [&](const Named<std::string>& file) {
+    const FileStatus status = status_of(file.value);
+    const Digest blob = status.exists() ? store.put_bytes(read_file(file.value), Store::Shelf::Blobs,
+                                                          store.mode_for_copy(file.name))
+                                        : Digest();
+    return StoredGitFile{file.name, blob, status.modified_ns};
+  });
+}
+
+std::vector<Named<std::string>> restore_git_files(const std::vector<StoredGitFile>& files, Store& store) {
+  return transformed(files, [&](const StoredGitFile& file) {
+    const std::string copy = store.scratch_path();
+    if (file.blob && !copy_checked(store.layout().blob(file.blob), copy, file.blob, S_IRUSR)) {
+      throw failure("the store has lost the copy of " + printable(file.path), "build again");
+    }
+    set_time(copy, file.modified_ns);
+    return Named<std::string>{file.path, copy, {}};
+  });
+}
+
 }  // namespace mlbuild

@@ -49,6 +49,22 @@ Scan FrozenSources::scan(const std::string& path, Source& source) {
   return found;
 }
 
+/// A large folder's listing is not saved, as none of its files are: it has to be found as it was.
+Scan FrozenSources::frozen_scan(const std::string& path, Source& source) {
+  const Workspace& workspace = context_.workspace;
+  const Lazy<Scan> now([&] { return scan(workspace.on_disk(path), source); });
+  if (!workspace.frozen) {
+    return now.get();
+  }
+  Scan then = recall(workspace.frozen, FrozenReads::Kind::Source, path, [&] {
+    return now->tree && now->tree->size() > kLargestCopiedSourceFolder ? Scan{now->content} : now.get();
+  });
+  if (then.tree || !then.content.is_folder()) {
+    return then;
+  }
+  return now->content == then.content ? now.get() : throw changed_since_build_began(path);
+}
+
 FrozenSources::Source& FrozenSources::source_at(const std::string& path) {
   std::unique_lock all(mutex_);
   Source& source = sources_[path];
@@ -59,7 +75,7 @@ FrozenSources::Source& FrozenSources::source_at(const std::string& path) {
   }
   const Workspace& workspace = context_.workspace;
   LocalFile local{workspace.on_disk(path), {}, false};
-  local.scan = source.scan = scan(local.path, source);
+  local.scan = source.scan = frozen_scan(path, source);
   if (is_within(local.path, workspace.state_folder() + "/modules")) {
     refuse_lfs_pointers(local, path);
   }
@@ -87,9 +103,17 @@ void FrozenSources::keep(const std::string& path, Store::Shelf shelf) {
   const std::string& top = source.file.local.path;
   Tree small;
   uint64_t bytes = 0;
-  for (TreeEntry& entry : entries_with_top(source.scan)) {
+  Tree entries = entries_with_top(source.scan);
+  const std::vector<int64_t> times =
+      recall(context_.workspace.frozen, FrozenReads::Kind::SourceTimes, path, [&] {
+        return transformed(entries, [&](const TreeEntry& entry) {
+          return status_of(join_path(top, entry.path)).modified_ns;
+        });
+      });
+  for (size_t i = 0; i < entries.size(); ++i) {
+    TreeEntry& entry = entries[i];
     const Content& content = entry.content;
-    source.times[entry.path] = status_of(join_path(top, entry.path)).modified_ns;
+    source.times[entry.path] = times.at(i);
     if (content.is_file() && content.size <= kLargestCopiedFile &&
         bytes + content.size <= kCopiedBytesForStep) {
       bytes += content.size;
@@ -108,6 +132,19 @@ void FrozenSources::keep(const std::string& path, Store::Shelf shelf) {
       store.put_copy(file, digest, shelf);
     }
   });
+}
+
+std::vector<Digest> FrozenSources::kept() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Digest> digests;
+  for (const auto& [path, source] : sources_) {
+    for (const TreeEntry& entry : source.times.empty() ? Tree() : entries_with_top(source.scan)) {
+      if (entry.content.is_file()) {
+        digests.push_back(entry.content.digest);
+      }
+    }
+  }
+  return digests;
 }
 
 /// What the store lacks is a link to the original, so nothing large is copied.

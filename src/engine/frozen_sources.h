@@ -28,6 +28,9 @@ class FrozenSources {
   /// Stores those of its files that are small and that git does not ignore, so that they outlast an edit.
   void keep(const std::string& path, Store::Shelf shelf);
 
+  /// The digests of all the files that `keep` may have stored.
+  std::vector<Digest> kept();
+
   /// Points a job that is about to run at copies of the files that have changed. Throws if one was not kept.
   /// A large folder that was compared a moment ago is compared again only if a file `has_changed`.
   void restore(Job& job, bool has_changed);
@@ -46,6 +49,7 @@ class FrozenSources {
 
   Source& source_at(const std::string& path);
   Scan scan(const std::string& path, Source& source);
+  Scan frozen_scan(const std::string& path, Source& source);
   LocalFile copy_of(const std::string& path, const Source& source, const Scan& wanted);
 
   const BuildContext& context_;

@@ -1,5 +1,6 @@
 #include "engine/input_reader.h"
 
+#include <thread>
 #include <unordered_set>
 
 #include "base/parallel.h"
@@ -70,7 +71,9 @@ const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern
   if (const std::lock_guard lock(mutex_); frozen_.contains(name)) {
     return frozen_.at(name);
   }
-  ReadableFiles files = scan_readable(context_.workspace, patterns, git_.get(), context_.store.digests());
+  ReadableFiles files = recall(context_.workspace.frozen, FrozenReads::Kind::Readable, name, [&] {
+    return scan_readable(context_.workspace, patterns, git_.get(), context_.store.digests());
+  });
   WorkspaceView& view = files.view;
   view.variables = countable_variables(portable_variables(context_.workspace));
   for (const std::string& package : files.packages) {
@@ -117,8 +120,56 @@ void InputSources::freeze(const Graph& graph) {
   }
 }
 
+std::vector<Named<std::string>> InputSources::copy_git_files() {
+  return freeze_git_files(context_.workspace.root, context_.history.repository_state(),
+                          context_.store.scratch_path());
+}
+
+std::vector<StoredGitFile> InputSources::stored_git_files() {
+  return recall(context_.workspace.frozen, FrozenReads::Kind::GitFiles, "",
+                [&] { return store_git_files(copy_git_files(), context_.store); });
+}
+
+Result InputSources::registered(const std::string& reference) {
+  return recall(context_.workspace.frozen, FrozenReads::Kind::Registered, reference,
+                [&] { return registered_(reference); });
+}
+
+bool InputSources::is_ignored(const std::string& full) const {
+  const std::string& root = context_.workspace.root;
+  return is_within(full, root) && git_->ignores(std::string(path_below(full, root)), false);
+}
+
+std::vector<Digest> InputSources::keep_for_later(const Graph& graph) {
+  // git's status takes about as long as all the rest.
+  const std::jthread status([this] { try_ahead([&] { context_.history.repository_state(); }); });
+  freeze(graph);
+  has_later_steps_ = true;
+  keep(graph.targets);
+  for (const Target* target : graph.targets) {
+    for (const Input& input : target->inputs) {
+      if (!input.absent && !input.registered.empty()) {
+        try_ahead([&] { registered(input.registered); });
+      }
+    }
+  }
+  std::vector<Digest> blobs = sources_.kept();
+  for (const auto& [patterns, readable] : frozen_) {
+    for (const TreeEntry& entry : *readable.files.tree) {
+      blobs.push_back(entry.content.digest);
+    }
+  }
+  if (!frozen_.empty()) {
+    std::ranges::transform(stored_git_files(), std::back_inserter(blobs), &StoredGitFile::blob);
+  }
+  sort_unique(blobs);
+  return blobs;
+}
+
 void InputSources::keep_readable(const std::vector<SourcePattern>& patterns) {
-  git_files_.get();
+  if (!context_.workspace.frozen) {
+    git_files_.get();
+  }
   const Frozen& readable = frozen(patterns);
   const std::lock_guard lock(keeping_mutex_);
   if (!has_later_steps_ || std::exchange(readable.is_kept, true)) {
@@ -195,7 +246,7 @@ std::shared_ptr<const PinnedEnvironment> InputReader::environment(const std::vec
 }
 
 Result InputReader::registered(const std::string& reference) {
-  return record(Kind::Registered, reference, [&] { return sources_.registered_(reference); });
+  return record(Kind::Registered, reference, [&] { return sources_.registered(reference); });
 }
 
 PinnedAddress InputReader::address(const std::string& address) {

@@ -27,6 +27,13 @@ class InputSources {
   /// kept fails only the step that needs it.
   void keep(std::span<const Target* const> targets);
 
+  /// For a detached build that is being submitted: reads and stores all that any of its steps may need.
+  /// Returns the blobs that gc has to keep.
+  std::vector<Digest> keep_for_later(const Graph& graph);
+
+  /// Whether git ignores the file at this absolute path.
+  bool is_ignored(const std::string& full) const;
+
   /// Gives a job that is about to run its files, and git's, as they were. See FrozenSources::restore.
   void restore(Job& job, bool has_changed);
 
@@ -44,14 +51,17 @@ class InputSources {
   std::vector<MadePlace> places_in(const std::string& package);
   const std::string& notebook(const std::string& path);
   void keep_readable(const std::vector<SourcePattern>& patterns);
+  std::vector<Named<std::string>> copy_git_files();
+  std::vector<StoredGitFile> stored_git_files();
+  Result registered(const std::string& reference);
 
   const BuildContext& context_;
   RegisteredResults registered_;
   Lazy<GitIgnore> git_{[this] { return GitIgnore(context_.workspace.root); }};
   FrozenSources sources_{context_, git_};
   Lazy<std::vector<Named<std::string>>> git_files_{[this] {
-    return freeze_git_files(context_.workspace.root, context_.history.repository_state(),
-                            context_.store.scratch_path());
+    return context_.workspace.frozen ? restore_git_files(stored_git_files(), context_.store)
+                                     : copy_git_files();
   }};
   std::mutex mutex_;
   std::map<std::string, Frozen> frozen_;  ///< By their encoded patterns.

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "cache/lazy_files.h"
 #include "cache/variable_inputs.h"
+#include "worker/refusals.h"
 #include "workspace/git/git.h"
 
 namespace mlbuild {
@@ -87,6 +88,20 @@ void set_readable(Job& job, const Tree& files) {
       view.committed.empty() ? std::move(kept) : assemble_tree(std::move(kept)).tree);
 }
 
+/// What was written at or below a lazy path since the build began stays lazy, and stops a step that uses it.
+void mark_changed(Job& job, const std::string& top, const Tree& tree) {
+  const auto mark = [&](const std::string& path) {
+    const FileStatus status = status_of(join_path(job.readable_folder, path));
+    if (status.is_file() && status.changed_ns >= job.view.frozen_ns) {
+      job.view.made.push_back({path, "", {}});
+    }
+  };
+  mark(top);
+  for (const TreeEntry& entry : entries_below(tree, top)) {
+    mark(entry.path);
+  }
+}
+
 /// Makes lazy entries part of the action, which can be sent to another machine.
 bool take_in(Job& job, Strings paths, const BuildContext& context) {
   std::erase_if(paths, [&](const std::string& path) {
@@ -108,6 +123,7 @@ bool take_in(Job& job, Strings paths, const BuildContext& context) {
   });
   for (const std::string& path : paths) {
     context.data.fetch_absent(path);
+    mark_changed(job, path, *tree);
   }
   set_readable(job, *tree);
   return true;
@@ -144,6 +160,7 @@ void show_readable(Job& job, const ReadableFiles& files, const BuildContext& con
   job.view = files.view;
   job.readable_folder = context.workspace.root;
   job.digests = &context.store.digests();
+  job.has_waited = context.workspace.frozen != nullptr;
   if (!context.workspace.tracked().empty()) {
     job.absent_data = std::bind_front(&DataSources::absent_entries, &context.data);
   }
@@ -205,8 +222,13 @@ void prepare_view(Job& job, const Target& target, Platform& platform, const Buil
     }
   }
   if (!platform.is_local() || (!unignored.empty() && !platform.supports_tracing())) {
+    const size_t unchanged = job.view.made.size();
     take_in(job, platform.is_local() ? Strings() : used, context);
     take_in(job, unignored, context);
+    // A step that is not watched may use any of them.
+    if (job.view.made.size() > unchanged && !platform.supports_tracing()) {
+      throw changed_since_build_began(job.view.made.back().name);
+    }
   }
 }
 

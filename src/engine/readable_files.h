@@ -17,6 +17,8 @@ struct ReadableFiles {
   Strings packages;                  ///< The folders with a BUILD.toml that it met, or that lie above.
   Strings tracked;                   ///< The files that git tracks. Sorted.
   std::vector<MadePlace> made;       ///< Those of these packages' targets, which the caller adds.
+
+  static auto fields(auto& self) { return std::tie(self.tree, self.view, self.packages, self.tracked); }
 };
 
 /// Leaves out Python installations and mlbuild's own files, unless an entry names them. It enters no folder

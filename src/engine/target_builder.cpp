@@ -12,6 +12,7 @@
 #include "engine/gates.h"
 #include "engine/job_view.h"
 #include "engine/repeat/differences.h"
+#include "execution/machine_queue.h"
 #include "graph/metric_names.h"
 #include "os/process/interrupt.h"
 #include "worker/staging/staging.h"
@@ -121,6 +122,13 @@ void TargetBuilder::run(const Task& task, PendingJob& pending, const Strings& gp
   pending.job.gpus = gpus;
   pending.job.cpu_share = cpu_share;
   try {
+    // It comes before the job's lock, for which a build that has the CPUs may be waiting.
+    std::optional<QueueTicket> ticket;
+    if (const Job& job = pending.job;
+        context_.options.queues_steps && &pending.executor == &context_.executors.local()) {
+      ticket.emplace(context_.workspace.variables, Demand{job.threads() * job.action.nodes}, "")
+          .wait_for_turn();
+    }
     const FileLock held = lock(task, pending.job);
     for (int false_starts = 1;; ++false_starts) {
       try {

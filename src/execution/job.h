@@ -71,6 +71,7 @@ struct Job {
   std::vector<LocalFile> local;    ///< For each of the action's files.
   std::string readable_folder;     ///< Where the action's readable files are; empty if they are stored.
   FileDigests* digests = nullptr;  ///< For the lazy files there.
+  bool has_waited = false;  ///< Its build is detached, so results for later states of those files may exist.
 
   /// The entries, by their paths from the root, of the version of a tracked path that is not on the disk.
   std::function<Tree(const std::string&)> absent_data;

@@ -27,7 +27,7 @@ class ExecutorSet {
   /// Adds an executor that takes the steps that name no executor.
   void add_default(std::unique_ptr<Executor> executor) { others_[chosen_] = std::move(executor); }
 
-  Executor& local() { return local_; }
+  LocalExecutor& local() { return local_; }
   Executor& fetch() { return fetch_; }
 
   /// This machine for a name that is not a remote executor's.

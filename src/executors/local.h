@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "execution/executor.h"
+#include "execution/gpu_lease.h"
 #include "executors/multinode/nodes.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
@@ -17,6 +18,7 @@ class LocalExecutor : public Executor, public Platform {
                 const std::function<void(const std::string&)>& notice)
       : settings_(std::move(settings)),
         worker_(worker),
+        variables_(variables),
         gpus_([&variables, notice] {
           Gpus found = find_gpus(variables);
           if (!found.trouble.empty()) {
@@ -38,14 +40,20 @@ class LocalExecutor : public Executor, public Platform {
     return worker_.host_differences(set, inputs);
   }
 
-  Outcome run(const Job& job, JobListener& listener) override {
-    return job.action.nodes > 1 ? run_nodes_here(job, listener, worker_) : worker_.run(job, listener);
-  }
+  Outcome run(const Job& job, JobListener& listener) override;
+
+  /// The pool shares the GPUs out within one build. This waits until as many as the job was granted are free
+  /// of the user's other builds too, and gives the job those.
+  GpuLease lease_gpus(Job& job, JobListener& listener);
 
  private:
+  Outcome run_here(const Job& job, JobListener& listener);
+
   ExecutorSettings settings_;
   Worker& worker_;
+  const Variables& variables_;
   Lazy<Strings> gpus_;
+  Lazy<Strings> gpu_identities_{[this] { return gpu_identities(gpus_.get(), variables_); }};
   ResourcePool pool_;
 };
 

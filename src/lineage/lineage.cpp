@@ -173,8 +173,16 @@ RunStatus Lineage::status(RunNumber number) {
 }
 
 std::optional<RunStatus> Lineage::build_status(int64_t build) {
-  const auto recorded = database_.value<RunStatus>("SELECT status FROM build WHERE number = ?", {build});
-  return recorded ? std::optional(true_status(*recorded, build)) : std::nullopt;
+  const auto recorded = [&] {
+    return database_.value<RunStatus>("SELECT status FROM build WHERE number = ?", {build});
+  };
+  std::optional<RunStatus> status = recorded();
+  if (!status || !is_under_way(*status) || is_build_alive(database_.path(), build)) {
+    return status;
+  }
+  // It may have ended properly in between.
+  status = recorded();
+  return status && is_under_way(*status) ? RunStatus::Lost : status;
 }
 
 std::string Lineage::manifest(RunNumber number) {

@@ -1,5 +1,9 @@
 #include "lineage/locks.h"
 
+#include <fcntl.h>
+
+#include "lineage/build_rows.h"
+
 namespace mlbuild {
 namespace {
 
@@ -7,15 +11,21 @@ std::string lock_file(const std::string& database) {
   return database + "-locks";
 }
 
-bool is_alive(const std::string& database, int64_t build) {
-  try {
-    return !FileLock::try_acquire(lock_file(database), build);
-  } catch (const Error&) {
-    return true;  // Someone who may only read the workspace cannot tell.
-  }
-}
-
 }  // namespace
+
+/// It only asks: a lock that it took would make the build look alive to others.
+bool is_build_alive(const std::string& database, int64_t build) {
+  const Descriptor file = try_open(lock_file(database), O_RDONLY);
+  if (!file) {
+    return errno != ENOENT;
+  }
+  flock range{};
+  range.l_type = F_WRLCK;
+  range.l_whence = SEEK_SET;
+  range.l_start = build;
+  range.l_len = 1;
+  return fcntl(file.get(), F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+}
 
 FileLock lock_lineage_setup(const std::string& database) {
   return FileLock::acquire(lock_file(database), 0, FileLock::Mode::Exclusive);
@@ -27,8 +37,8 @@ FileLock lock_live_build(const std::string& database, int64_t build) {
 }
 
 std::vector<int64_t> find_dead_builds(sqlite::Database& database) {
-  std::vector<int64_t> builds = database.column<int64_t>("SELECT number FROM build WHERE status = 'running'");
-  std::erase_if(builds, [&](int64_t build) { return is_alive(database.path(), build); });
+  std::vector<int64_t> builds = running_builds(database);
+  std::erase_if(builds, [&](int64_t build) { return is_build_alive(database.path(), build); });
   return builds;
 }
 

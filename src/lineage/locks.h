@@ -15,6 +15,9 @@ FileLock lock_lineage_setup(const std::string& database);
 /// Take it before the build's row is committed, and keep it until its end is.
 FileLock lock_live_build(const std::string& database, int64_t build);
 
+/// Whether a process holds that lock. Someone who may not read the workspace cannot tell, and is told yes.
+bool is_build_alive(const std::string& database, int64_t build);
+
 /// A build stops when this file appears, from whichever host.
 inline std::string cancel_request_file(const std::string& database, int64_t build) {
   return database + "-cancel-" + std::to_string(build);

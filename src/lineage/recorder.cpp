@@ -28,10 +28,6 @@ void end_build(sqlite::Database& database, int64_t build, const BuildEnd& end) {
        count(end.skipped), build});
 }
 
-void give_up_runs(sqlite::Database& database, int64_t build) {
-  database.run("UPDATE run SET status = 'lost' WHERE status IN ('queued', 'running') AND build = ?", {build});
-}
-
 }  // namespace
 
 Recorder::Recorder(std::string database, BuildStart start, Filesystem filesystem)
@@ -64,11 +60,6 @@ void Recorder::work() {
   std::vector<Change> batch;
   std::optional<BuildEnd> end;
   try_to_write(batch, end);
-  if (error_) {
-    numbered_.set_exception(error_);
-  } else {
-    numbered_.set_value(build_);
-  }
   while (!end) {
     std::unique_lock lock(mutex_);
     // The pause gathers a batch, and gives other builds their turn.
@@ -125,13 +116,10 @@ void Recorder::write(const std::vector<Change>& batch, const std::optional<Build
 
 int64_t Recorder::begin_build() {
   for (const int64_t dead : find_dead_builds(*database_)) {
-    database_->run("UPDATE build SET status = 'lost' WHERE number = ?", {dead});
-    give_up_runs(*database_, dead);
+    give_up_build(*database_, dead);
   }
-  database_->run(
-      "INSERT INTO build (command, experiment, status, started_ms) VALUES (?, nullif(?, ''), 'running', ?)",
-      {start_.command, start_.experiment, start_.started_ms});
-  const int64_t build = database_->last_inserted_row();
+  const int64_t build =
+      start_.number != 0 ? start_.number : add_build(*database_, start_, RunStatus::Running);
   alive_ = lock_live_build(path_, build);
   return build;
 }

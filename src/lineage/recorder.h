@@ -2,21 +2,15 @@
 
 #include <condition_variable>
 #include <functional>
-#include <future>
 #include <mutex>
 #include <thread>
 
+#include "lineage/build_rows.h"
 #include "lineage/lineage.h"
 #include "lineage/run_rows.h"
 #include "os/fs/lock.h"
 
 namespace mlbuild {
-
-struct BuildStart {
-  std::string command;  ///< As typed, quoted for a shell.
-  std::string experiment;
-  int64_t started_ms = 0;
-};
 
 struct BuildEnd {
   RunStatus status = RunStatus::Done;
@@ -57,9 +51,6 @@ class Recorder {
   /// Of the matrix or sweep `label`, only the targets with these labels still have outputs there.
   void members_placed(std::string label, Strings members);
 
-  /// Waits until the build has its number. Throws if it could not be recorded.
-  int64_t number() { return number_.get(); }
-
   /// Waits until all is written, and returns the build's number. Throws if something could not be.
   int64_t finish(const BuildEnd& end);
 
@@ -86,8 +77,6 @@ class Recorder {
   std::condition_variable woken_;
   std::vector<Change> queue_;
   std::optional<BuildEnd> end_;
-  std::promise<int64_t> numbered_;
-  std::shared_future<int64_t> number_ = numbered_.get_future();
 
   // The thread's own, until it is joined.
   std::optional<sqlite::Database> database_;

@@ -37,6 +37,18 @@ struct Item {
   bool is_tagged = false;
 };
 
+/// What a detached build needs.
+struct BuildRoot {
+  std::string owner;
+  std::vector<Digest> blobs;
+
+  static auto fields(auto& self) { return std::tie(self.owner, self.blobs); }
+};
+
+std::string build_root_file(const StoreLayout& layout, const std::string& owner) {
+  return join_path(layout.area("queued"), Digest::of(owner).hex());
+}
+
 struct Blob {
   uint64_t size = 0;
   int64_t written_ns = 0;
@@ -74,6 +86,7 @@ class Collector {
         ScratchFolder::sweep(layout_.area("in-progress")).value_or(std::numeric_limits<int64_t>::max());
     list_blobs();
     keep_registered();
+    keep_queued();
     keep(policy_.needed);
     tagged_ = read_tagged(layout_);
     keep(tagged_.blobs);
@@ -127,6 +140,19 @@ class Collector {
   }
 
   bool is_tagged(const std::string& run) const { return std::ranges::binary_search(tagged_.runs, run); }
+
+  void keep_queued() {
+    for (const FolderEntry& entry : list_folder(layout_.area("queued"))) {
+      const std::string path = join_path(layout_.area("queued"), entry.name);
+      const std::optional<BuildRoot> root = unseal<BuildRoot>(read_if_present(path).value_or(""));
+      // Another user's build may be in a folder that this one cannot look into.
+      if (root && (status_of(root->owner).exists() || errno != ENOENT)) {
+        keep(root->blobs);
+      } else if (!policy_.preview) {
+        remove_tree(path);
+      }
+    }
+  }
 
   void keep(const std::vector<Digest>& digests) {
     for (const Digest& digest : digests) {
@@ -310,6 +336,15 @@ class Collector {
 };
 
 }  // namespace
+
+void keep_for_build(const StoreLayout& layout, const std::string& owner, std::vector<Digest> blobs) {
+  make_folders(layout.area("queued"));
+  replace_file(build_root_file(layout, owner), seal(BuildRoot{owner, std::move(blobs)}));
+}
+
+void release_for_build(const StoreLayout& layout, const std::string& owner) {
+  remove_tree(build_root_file(layout, owner));
+}
 
 GcReport collect_garbage(const StoreLayout& layout, const GcPolicy& policy) {
   if (!layout.exists()) {

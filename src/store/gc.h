@@ -24,6 +24,13 @@ struct GcReport {
   Strings removed;       ///< A description of each result, checkpoint and named cache.
 };
 
+/// Makes gc keep these blobs for as long as the file `owner` exists. Hold the contents lock, shared, from
+/// before the blobs are stored.
+void keep_for_build(const StoreLayout& layout, const std::string& owner, std::vector<Digest> blobs);
+
+/// Call it once `owner` is gone, to spare gc the work.
+void release_for_build(const StoreLayout& layout, const std::string& owner);
+
 /// Removes what was used least recently. Builds may run meanwhile: they pause, and lose nothing.
 /// If it cannot read a file that says which blobs are needed, it throws before it removes anything.
 GcReport collect_garbage(const StoreLayout& layout, const GcPolicy& policy);

@@ -28,6 +28,11 @@ struct Scan {
   std::shared_ptr<const Strings> left_out;  ///< The entries that are on the disk and not in `tree`.
 
   bool is_stable = false;  ///< For a folder: whether any later write in it is sure to change `stamp`.
+
+  static auto fields(auto& self) {
+    return std::tie(self.content, self.tree, self.stamp, self.write_stamp, self.folder_stamp, self.links,
+                    self.left_out, self.is_stable);
+  }
 };
 
 /// A link counts as what it points to. What `is_never_a_source` is left out, as are sockets and pipes.

@@ -45,23 +45,26 @@ std::string Workspace::find_top(const std::string& start) {
   }
 }
 
-Workspace Workspace::find() {
-  std::string top = find_top();
+Workspace Workspace::find(std::shared_ptr<FrozenReads> frozen) {
+  std::string top = recall(frozen, FrozenReads::Kind::Top, "", [] { return find_top(); });
   if (top.empty()) {
     throw usage_error("there is no workspace.toml in this folder or above it",
                       "start a workspace with `mlbuild init`");
   }
-  return at(std::move(top));
+  return at(std::move(top), std::move(frozen));
 }
 
-Workspace Workspace::at(std::string top) {
+Workspace Workspace::at(std::string top, std::shared_ptr<FrozenReads> frozen) {
   Workspace workspace;
+  workspace.frozen = std::move(frozen);
   workspace.top = std::move(top);
   unlink(workspace.provisional_mark().c_str());
   workspace.root = workspace.top;
   workspace.pins = std::make_shared<Lockfile>(workspace.lock_file(), workspace.state_folder() + "/pins.lock");
   workspace.tracked_paths =
-      std::make_shared<Lazy<std::vector<TrackedPath>>>(std::bind_front(read_tracked_paths, workspace.top));
+      std::make_shared<Lazy<std::vector<TrackedPath>>>([reads = workspace.frozen, top = workspace.top] {
+        return recall(reads, FrozenReads::Kind::TrackedPaths, "", [&] { return read_tracked_paths(top); });
+      });
   read_settings(workspace);
   return workspace;
 }
@@ -89,7 +92,8 @@ std::vector<const TrackedPath*> Workspace::tracked_at(const std::string& path) c
 }
 
 bool Workspace::is_absent(const TrackedPath& tracked) const {
-  return !link_status_if_present(join_path(root, tracked.path)).exists();
+  return recall(frozen, FrozenReads::Kind::IsAbsent, tracked.path,
+                [&] { return !link_status_if_present(join_path(root, tracked.path)).exists(); });
 }
 
 std::string Workspace::path_from_root(const std::string& typed) const {

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "graph/label.h"
 #include "os/process/variables.h"
+#include "workspace/frozen_reads.h"
 #include "workspace/settings/lockfile.h"
 #include "workspace/settings/settings.h"
 #include "workspace/settings/tracked_paths.h"
@@ -40,11 +41,14 @@ struct Workspace {
   std::string real_root;
   std::function<std::string(const std::string&)> path_in_revision;
 
+  /// Null unless the build is detached. All that decides its graph and its actions is read through this.
+  std::shared_ptr<FrozenReads> frozen;
+
   /// The workspace around the current folder. Throws a usage error if there is none.
-  static Workspace find();
+  static Workspace find(std::shared_ptr<FrozenReads> frozen = nullptr);
 
   /// The workspace with this top.
-  static Workspace at(std::string top);
+  static Workspace at(std::string top, std::shared_ptr<FrozenReads> frozen = nullptr);
 
   /// The root as the host knows it, in variables and in the search for a virtual environment.
   const std::string& root_on_host() const { return real_root.empty() ? root : real_root; }

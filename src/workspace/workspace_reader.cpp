@@ -9,29 +9,59 @@ namespace mlbuild {
 
 using Kind = RecordedRead::Kind;
 
-std::optional<std::string> WorkspaceReader::text(const std::string& path) {
-  const Descriptor file = try_open(workspace_.on_disk(path), O_RDONLY | O_NONBLOCK);
-  if (file && status_of(file).is_file()) {
-    return text(path, file);
+FileStatus frozen_status(const Workspace& workspace, const std::string& full) {
+  return recall(workspace.frozen, FrozenReads::Kind::Status, full, [&] { return status_of(full); });
+}
+
+std::vector<FolderEntry> frozen_listing(const Workspace& workspace, const std::string& full) {
+  return frozen_listing(workspace, FrozenReads::Kind::Listing, full, [&] { return list_folder(full); });
+}
+
+std::vector<FolderEntry> frozen_listing(const Workspace& workspace, FrozenReads::Kind kind,
+                                        const std::string& full,
+                                        const std::function<std::vector<FolderEntry>()>& list) {
+  using Saved = Named<FolderEntry::Type>;
+  if (!workspace.frozen) {
+    return list();
   }
-  status(workspace_.on_disk(path));
+  const std::vector<Saved> saved = recall(workspace.frozen, kind, full, [&] {
+    return transformed(list(), [](const FolderEntry& entry) { return Saved{entry.name, entry.type, {}}; });
+  });
+  return transformed(saved, [](const Saved& entry) { return FolderEntry{entry.name, entry.value}; });
+}
+
+std::optional<std::string> WorkspaceReader::text(const std::string& path) {
+  const std::string full = workspace_.on_disk(path);
+  Descriptor file;
+  const auto is_readable = [&] {
+    file = try_open(full, O_RDONLY | O_NONBLOCK);
+    return file && status_of(file).is_file();
+  };
+  if (recall(workspace_.frozen, FrozenReads::Kind::IsReadable, full, is_readable)) {
+    return text(path, [&] { return file ? std::move(file) : open_file(full, O_RDONLY | O_NONBLOCK); });
+  }
+  status(full);
   return std::nullopt;
 }
 
-std::string WorkspaceReader::text(const std::string& path, const Descriptor& opened) {
-  std::string bytes = read_all(opened, workspace_.on_disk(path));
+std::string WorkspaceReader::text(const std::string& path, const std::function<Descriptor()>& open) {
+  const std::string full = workspace_.on_disk(path);
+  std::string bytes =
+      recall(workspace_.frozen, FrozenReads::Kind::Text, full, [&] { return read_all(open(), full); });
   reads_.push_back({Kind::Text, path, Digest::of(bytes)});
   return bytes;
 }
 
 std::string WorkspaceReader::toml_text(const std::string& path, const std::string& name) {
-  std::string bytes = read_toml_text(workspace_.on_disk(path), name);
+  const std::string full = workspace_.on_disk(path);
+  std::string bytes =
+      recall(workspace_.frozen, FrozenReads::Kind::Text, full, [&] { return read_toml_text(full, name); });
   reads_.push_back({Kind::Text, path, Digest::of(bytes)});
   return bytes;
 }
 
 FileStatus WorkspaceReader::status(const std::string& path) {
-  const FileStatus found = status_of(path);
+  const FileStatus found = frozen_status(workspace_, path);
   reads_.push_back({Kind::Status, path, {found.exists() ? 1U : 0U, found.is_file() ? 1U : 0U}});
   return found;
 }
@@ -55,7 +85,9 @@ std::vector<Named<std::string>> WorkspaceReader::variables(const std::string& pa
 
 Strings WorkspaceReader::glob(const std::string& pattern) {
   const std::string module(module_of(pattern));
-  Strings matches = expand_glob(workspace_.on_disk(module), path_below(pattern, module));
+  Strings matches = recall(workspace_.frozen, FrozenReads::Kind::Glob, pattern, [&] {
+    return expand_glob(workspace_.on_disk(module), path_below(pattern, module));
+  });
   for (std::string& path : matches) {
     path = join_path(module, path);
   }
@@ -64,7 +96,7 @@ Strings WorkspaceReader::glob(const std::string& pattern) {
 }
 
 std::vector<FolderEntry> WorkspaceReader::list(const std::string& folder) {
-  std::vector<FolderEntry> entries = list_folder(workspace_.on_disk(folder));
+  std::vector<FolderEntry> entries = frozen_listing(workspace_, workspace_.on_disk(folder));
   std::string names;
   for (const FolderEntry& entry : entries) {
     names += entry.name + (entry.type == FolderEntry::Type::Other  ? "//"
@@ -76,7 +108,8 @@ std::vector<FolderEntry> WorkspaceReader::list(const std::string& folder) {
 }
 
 std::string WorkspaceReader::link(const std::string& path) {
-  std::string text = read_link(workspace_.on_disk(path));
+  std::string text = recall(workspace_.frozen, FrozenReads::Kind::Link, path,
+                            [&] { return read_link(workspace_.on_disk(path)); });
   reads_.push_back({Kind::Link, path, Digest::of(text)});
   return text;
 }

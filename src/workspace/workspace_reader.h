@@ -15,8 +15,8 @@ class WorkspaceReader {
 
   /// Nothing unless the path is a file that can be read.
   std::optional<std::string> text(const std::string& path);
-  /// For a caller that has opened the file, to check it first.
-  std::string text(const std::string& path, const Descriptor& opened);
+  /// For a caller that opens the file, to check it first.
+  std::string text(const std::string& path, const std::function<Descriptor()>& open);
   /// Throws a declaration error, in which the file is called `name`.
   std::string toml_text(const std::string& path, const std::string& name);
 
@@ -37,6 +37,15 @@ class WorkspaceReader {
   const Workspace& workspace_;
   RecordedReads& reads_;
 };
+
+/// `status_of` and `list_folder`, as a detached build found them when it was frozen. They record no read.
+FileStatus frozen_status(const Workspace& workspace, const std::string& full);
+std::vector<FolderEntry> frozen_listing(const Workspace& workspace, const std::string& full);
+
+/// The same for another way to list a folder.
+std::vector<FolderEntry> frozen_listing(const Workspace& workspace, FrozenReads::Kind kind,
+                                        const std::string& full,
+                                        const std::function<std::vector<FolderEntry>()>& list);
 
 /// The answer of a read that found this content.
 Digest answer_for(const Content& content);

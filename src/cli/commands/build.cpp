@@ -12,6 +12,7 @@
 #include "cli/output/notify.h"
 #include "cli/request.h"
 #include "cli/watch.h"
+#include "os/fs/optional_file.h"
 #include "os/process/interrupt.h"
 #include "store/gc.h"
 #include "store/privacy.h"
@@ -91,10 +92,11 @@ BuildSummary public_summary(BuildSummary summary, std::deque<TargetReport>& copi
   return summary;
 }
 
-int build(const Arguments& arguments) {
+int build(const Arguments& arguments, const Detachment& detachment) {
   const double started = steady_seconds();
-  const Workspace workspace = Workspace::find();
-  const BuildOptions options = options_of(arguments, workspace);
+  const Workspace workspace = Workspace::find(detachment.frozen);
+  BuildOptions options = options_of(arguments, workspace);
+  options.queues_steps = detachment.queues_steps;
   workspace.pins->mode = pin_mode_of(arguments);
   std::optional<RevisionMetrics> baseline;
   if (const std::optional<std::string> revision = arguments.value("--baseline")) {
@@ -103,11 +105,8 @@ int build(const Arguments& arguments) {
   if (arguments.has("--watch")) {
     return watch(arguments, workspace);
   }
-  Detachment detachment;
-  if (const std::optional<int> status =
-          arguments.has("--detach") ? detachment.split(arguments.json()) : std::nullopt) {
-    return *status;
-  }
+  workspace.pins->freeze(recall(workspace.frozen, FrozenReads::Kind::Text, workspace.lock_file(),
+                                [&] { return read_if_present(workspace.lock_file()).value_or(""); }));
   const std::optional<std::string> reads_file = take_reads_file();
   Spawner spawner;
 
@@ -119,22 +118,24 @@ int build(const Arguments& arguments) {
   const bool needs_declarations =
       arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
   std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-  if (!needs_declarations && !baseline && !reads_file && status_of(workspace.state_folder()).exists()) {
+  if (!needs_declarations && !baseline && !reads_file && !workspace.frozen &&
+      status_of(workspace.state_folder()).exists()) {
     patterns = session->engine().narrow(patterns, *packages);
   }
   const Graph graph = load_graph(workspace, *packages, patterns,
                                  options.keep_going ? LoadPurpose::KeepGoing : LoadPurpose::Build);
   const double loaded = steady_seconds();
 
+  if (detachment.is_submitting()) {
+    return detachment.submit(arguments, workspace, graph, session->engine(), options);
+  }
   catch_interrupts();
   if (baseline) {
     Terminal notices;
     baseline->look_up(workspace, graph, options, spawner, notices);
     session->compare_with(*baseline);
   }
-  if (arguments.has("--detach")) {
-    session->on_numbered = [&](int64_t number) { detachment.leave(workspace, number); };
-  }
+  session->number = detachment.number;
   const BuildSummary summary = session->build(graph);
   // Any file may mend a fault, which is what --watch assumes when it gets no reads.
   if (reads_file &&
@@ -199,7 +200,7 @@ CommandSpec build_command() {
           {"--watch", "", "Build again at every edit"},
           {"--experiment", "NAME", "Group this build's runs under a name"},
           {"--executor", "NAME", "Where to run: local, or an executor of workspace.toml"},
-          {"--detach", "", "Print the build's number, and go on in the background"},
+          {"--detach", "", "Freeze the build, print its number, and queue it in the background"},
           {"--fail-if-stale", "", "With -n, exit 1 if anything would run"},
           {"--junit", "FILE", "Write the steps and gates as JUnit XML"},
           {"--summary", "FILE", "Write the steps and gates as Markdown"},
@@ -211,7 +212,7 @@ CommandSpec build_command() {
           "mlbuild //models:fashion_test --set //models:fashion_train.lr=0.05",
           "mlbuild -n //...",
       },
-      build,
+      [](const Arguments& arguments) { return Detachment::run(arguments, build); },
       "The word build may be left out. A pattern is a label such as //models:train, or :train for a target "
       "in this folder; //models:all for a package; or //models/... and //... for all packages below a "
       "folder. Outputs appear in mlbuild-out/.",

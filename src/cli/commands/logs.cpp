@@ -37,7 +37,7 @@ std::optional<int64_t> choose_build(const Workspace& workspace, Lineage& lineage
     return std::nullopt;
   }
   const int64_t build = look_up_build(lineage, "");
-  return lineage.build_status(build) == RunStatus::Running &&
+  return is_under_way(lineage.build_status(build).value()) &&
                  status_of(build_log_path(workspace, build)).exists()
              ? std::optional(build)
              : std::nullopt;

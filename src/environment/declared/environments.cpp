@@ -90,8 +90,10 @@ const Environments::Frozen& Environments::frozen(const std::vector<EnvironmentPa
   const std::lock_guard lock(mutex_);
   const std::string name = recipe_name(parts);
   if (!frozen_.contains(name)) {
-    const Recipe recipe = read_recipe(parts, site_.on_disk, site_.top);
-    frozen_[name] = {recipe, build_context_of(recipe, store_)};
+    frozen_[name] = recall(site_.frozen, FrozenReads::Kind::Recipe, name, [&] {
+      const Recipe recipe = read_recipe(parts, site_.on_disk, site_.top);
+      return Frozen{recipe, build_context_of(recipe, store_)};
+    });
   }
   return frozen_.at(name);
 }
@@ -167,7 +169,7 @@ PinnedEnvironment Environments::resolve(const std::vector<EnvironmentPart>& part
     asks.push_back("build context " + context.digest.hex());
   }
   const bool renews = file.mode == Lockfile::Mode::Update;
-  const std::optional<Pin> found = renews ? std::nullopt : file.find("environments", name);
+  const std::optional<Pin> found = renews ? std::nullopt : file.find("environments", name, asks);
   Pin old = found.value_or(Pin());
   Pins pins{is_built ? pin_built_image(recipe, context) : join(old["image"], ""), join(old["python"], ""),
             old["conda"], old["pip"]};

@@ -8,6 +8,7 @@
 #include "environment/declared/packages.h"
 #include "environment/declared/recipe_files.h"
 #include "store/store.h"
+#include "workspace/frozen_reads.h"
 #include "workspace/settings/lockfile.h"
 
 namespace mlbuild {
@@ -20,6 +21,7 @@ class Environments {
     PathFinder on_disk;
     std::string top;
     std::optional<Strings> own_image;  ///< In a pod, which runs in its step's image: that image's variables.
+    std::shared_ptr<FrozenReads> frozen;
   };
 
   Environments(Store& store, Site site, ImageRunner run_in_image)
@@ -47,6 +49,8 @@ class Environments {
   struct Frozen {
     Recipe recipe;
     Content context;  ///< Of a Dockerfile.
+
+    static auto fields(auto& self) { return std::tie(self.recipe, self.context); }
   };
 
   const Frozen& frozen(const std::vector<EnvironmentPart>& parts);

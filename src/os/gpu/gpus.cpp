@@ -99,6 +99,25 @@ Gpus find_gpus(const Variables& variables, const std::string& root) {
   return gpus;
 }
 
+Strings gpu_identities(const Strings& names, const Variables& variables, const std::string& root) {
+  const std::string nvidia_smi = GpuDriver::find_tool("nvidia-smi", variables, root);
+  const std::string listing = nvidia_smi.empty() ? "" : run_listing(nvidia_smi, variables, root).out;
+  Strings identities;
+  for (const std::string& name : names) {
+    std::string identity = name;
+    for (const std::string_view line : split(listing, '\n')) {
+      // CUDA takes the start of a UUID for the whole.
+      const std::string uuid = uuid_in(line);
+      if (!uuid.empty() && !contains(identities, uuid) &&
+          (line.starts_with("GPU " + name + ":") || uuid.starts_with(name))) {
+        identity = uuid;
+      }
+    }
+    identities.push_back(identity);
+  }
+  return identities;
+}
+
 Strings gpu_devices() {
   Strings devices{"/dev/dri", "/dev/kfd", "/dev/dxg"};
   for (const FolderEntry& entry : list_folder("/dev")) {

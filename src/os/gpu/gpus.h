@@ -16,6 +16,10 @@ struct Gpus {
 /// The GPUs to hand out. The caller's own CUDA_VISIBLE_DEVICES wins.
 Gpus find_gpus(const Variables& variables, const std::string& root = {});
 
+/// For each name, what is the same however a build calls that GPU: its UUID if nvidia-smi tells it, and else
+/// the name. An index may mean another GPU in another Slurm allocation or container.
+Strings gpu_identities(const Strings& names, const Variables& variables, const std::string& root = {});
+
 /// The files and folders in /dev that a step with a GPU gets. Some may not exist.
 Strings gpu_devices();
 

@@ -9,6 +9,7 @@
 #include "workspace/declarations/environment_declaration.h"
 #include "workspace/declarations/sources.h"
 #include "workspace/declarations/sweep_declaration.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -172,7 +173,7 @@ class Loader {
     for (const EnvironmentPart& part : target.environment_parts) {
       const bool is_path =
           part.kind != EnvironmentPart::Kind::Image && part.kind != EnvironmentPart::Kind::Curated;
-      if (is_path && !status_of(workspace_.on_disk(part.text)).exists()) {
+      if (is_path && !frozen_status(workspace_, workspace_.on_disk(part.text)).exists()) {
         throw target.error(part.location, quote(part.text) + " does not exist");
       }
     }

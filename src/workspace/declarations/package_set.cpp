@@ -5,6 +5,7 @@
 #include "base/encoding.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "workspace/workspace_reader.h"
 
 namespace mlbuild {
 namespace {
@@ -13,9 +14,18 @@ constexpr size_t kBatch = 8;
 constexpr size_t kMostTargets = 1'000'000;
 
 /// Gives nothing for a folder that the user may not read, such as another's data.
-std::vector<FolderEntry> list_if_allowed(const std::string& path) {
+/// Of a folder that is no package, it gives only what leads to other packages or workspaces.
+std::vector<FolderEntry> list_for_search(const std::string& path) {
   const Descriptor folder = try_open(path, O_RDONLY | O_DIRECTORY);
-  return folder ? list_folder(folder, path, FolderOrder::Any) : std::vector<FolderEntry>();
+  std::vector<FolderEntry> listing =
+      folder ? list_folder(folder, path, FolderOrder::Any) : std::vector<FolderEntry>();
+  if (find_named(listing, "BUILD.toml") == nullptr) {
+    std::erase_if(listing, [](const FolderEntry& entry) {
+      return entry.type != FolderEntry::Type::Folder && entry.name != "workspace.toml";
+    });
+  }
+  std::ranges::sort(listing, {}, &FolderEntry::name);
+  return listing;
 }
 
 }  // namespace
@@ -35,13 +45,10 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
     std::vector<std::vector<FolderEntry>> listings(level.size());
     parallel_for(level.size(), kBatch, [&](size_t i) {
       const std::string path = workspace_.on_disk(level[i]);
-      listings[i] = path == store ? std::vector<FolderEntry>() : list_if_allowed(path);
-      if (find_named(listings[i], "BUILD.toml") == nullptr) {
-        std::erase_if(listings[i], [](const FolderEntry& entry) {
-          return entry.type != FolderEntry::Type::Folder && entry.name != "workspace.toml";
-        });
+      if (path != store) {
+        listings[i] = frozen_listing(workspace_, FrozenReads::Kind::Search, path,
+                                     [&] { return list_for_search(path); });
       }
-      std::ranges::sort(listings[i], {}, &FolderEntry::name);
     });
     Strings next;
     for (size_t i = 0; i < level.size(); ++i) {
@@ -99,7 +106,7 @@ RecordedRead PackageSet::surroundings(const std::string& path) const {
   const auto listed = listed_.find(path);
   return listed != listed_.end()
              ? listed->second->surroundings(overrides_)
-             : Package{path, list_folder(workspace_.on_disk(path))}.surroundings(overrides_);
+             : Package{path, frozen_listing(workspace_, workspace_.on_disk(path))}.surroundings(overrides_);
 }
 
 RecordedRead PackageSet::settings() const {
@@ -155,7 +162,8 @@ Package& PackageSet::require(const std::string& path, const Location& location) 
                             fmt::format("declare it in workspace.toml, as [modules.{}] with git and rev",
                                         printable(module.substr(1))));
   }
-  auto package = std::make_unique<Package>(Package{path, list_folder(workspace_.on_disk(path)), {}});
+  auto package =
+      std::make_unique<Package>(Package{path, frozen_listing(workspace_, workspace_.on_disk(path)), {}});
   if (find_named(package->listing, "BUILD.toml") == nullptr) {
     const Strings known =
         transformed(search("", reads_), [](const auto& other) { return "//" + other->path; });

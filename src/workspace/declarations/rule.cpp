@@ -237,7 +237,7 @@ const Rules& RuleBook::of_package(const std::string& package) {
   const std::string path = join_path(package, "BUILD.toml");
   RecordedReads reads;
   const toml::table document =
-      status_of(workspace_.on_disk(path)).exists()
+      frozen_status(workspace_, workspace_.on_disk(path)).exists()
           ? parse_toml(WorkspaceReader(workspace_, reads).toml_text(path, name), name)
           : toml::table();
   const toml::node* rules = document.get("rules");

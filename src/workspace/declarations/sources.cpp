@@ -85,8 +85,8 @@ class Resolver {
       throw target_.error(location, as_declared(path) + " is something that mlbuild writes",
                           "name the target that makes it instead");
     }
-    const FileStatus status = status_of(full);
-    const int code = errno;
+    const FileStatus status = frozen_status(workspace_, full);
+    const int code = status.exists() || status_of(full).exists() ? ENOENT : errno;
     if (status.exists() && !status.is_file() && !status.is_folder()) {
       throw target_.error(location, as_declared(path) + " is neither a file nor a folder");
     }

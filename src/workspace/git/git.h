@@ -19,12 +19,20 @@ struct GitCheckout {
   Strings tracked;
   bool is_certain = false;  ///< If not, a state with a commit is "dirty".
   Strings unwatched;        ///< The files whose edits git's status does not show.
+
+  static auto fields(auto& self) {
+    return std::tie(self.state, self.work_tree, self.tracked, self.is_certain, self.unwatched);
+  }
 };
 
 /// The repository around a folder, as it was when this was made. Never fails: what cannot be read is empty.
 class GitSnapshot {
  public:
   explicit GitSnapshot(const std::string& folder);
+
+  /// From the `checkout` of an earlier snapshot.
+  explicit GitSnapshot(GitCheckout checkout) : checkout_(std::move(checkout)) {}
+  const GitCheckout& checkout() const { return checkout_; }
 
   /// The state is dirty if any tracked file of the repository had changed.
   const GitState& state() const { return checkout_.state; }

@@ -54,18 +54,21 @@ const ParamsReader::Parsed& ParamsReader::document_for(const ParamsEntry& entry,
     throw refuse(quote(name) + " is something that mlbuild writes",
                  "name the target that makes it in inputs");
   }
-  const Descriptor file = try_open(path, O_RDONLY | O_NONBLOCK);
-  if (!file) {
-    const std::string problem = system_failure("read", name).what();
-    throw refuse(problem,
-                 spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(path))))));
-  }
-  if (const FileStatus status = status_of(file); !status.is_file() || status.size > kLargestFile) {
-    throw refuse(fmt::format("{} is not a file of up to {}", quote(name), size_text(kLargestFile)),
-                 "list it in srcs instead");
-  }
+  const auto open = [&] {
+    Descriptor file = try_open(path, O_RDONLY | O_NONBLOCK);
+    if (!file) {
+      const std::string problem = system_failure("read", name).what();
+      throw refuse(problem,
+                   spelling_hint(file_name(path), names_of(list_folder(std::string(parent_path(path))))));
+    }
+    if (const FileStatus status = status_of(file); !status.is_file() || status.size > kLargestFile) {
+      throw refuse(fmt::format("{} is not a file of up to {}", quote(name), size_text(kLargestFile)),
+                   "list it in srcs instead");
+    }
+    return file;
+  };
   RecordedReads reads;
-  const std::string text = WorkspaceReader(workspace_, reads).text(entry.path, file);
+  const std::string text = WorkspaceReader(workspace_, reads).text(entry.path, open);
   Parsed parsed{parse_params(text, params_format_of(path).value(), name), std::move(reads)};
   return documents_.emplace(entry.path, std::move(parsed)).first->second;
 }

@@ -16,6 +16,12 @@ namespace {
 
 constexpr int kFormat = 1;
 
+std::optional<Pin> pin_in(const auto& sections, const std::string& section, const std::string& name) {
+  const auto pins = sections.find(section);
+  return pins != sections.end() && pins->second.contains(name) ? std::optional(pins->second.at(name))
+                                                               : std::nullopt;
+}
+
 }  // namespace
 
 std::shared_ptr<const Lockfile::Sections> Lockfile::read() const {
@@ -51,11 +57,24 @@ Lockfile::Sections Lockfile::parse(std::string bytes) const {
   }
 }
 
-std::optional<Pin> Lockfile::find(const std::string& section, const std::string& name) const {
-  const std::shared_ptr<const Sections> sections = read();
-  const auto pins = sections->find(section);
-  return pins != sections->end() && pins->second.contains(name) ? std::optional(pins->second.at(name))
-                                                                : std::nullopt;
+void Lockfile::freeze(std::string text) {
+  frozen_.emplace([this, text = std::move(text)] { return parse(text); });
+}
+
+std::optional<Pin> Lockfile::find(const std::string& section, const std::string& name,
+                                  const Strings& asks) const {
+  if (const std::lock_guard lock(mutex_); std::optional<Pin> own = pin_in(own_, section, name)) {
+    return own;
+  }
+  const auto is_asked = [&](const std::optional<Pin>& pin) {
+    return pin && (asks.empty() || (pin->contains("asks") && pin->at("asks") == asks));
+  };
+  std::optional<Pin> frozen = frozen_ ? pin_in(frozen_->get(), section, name) : std::nullopt;
+  if (is_asked(frozen)) {
+    return frozen;
+  }
+  std::optional<Pin> latest = pin_in(*read(), section, name);
+  return !frozen || is_asked(latest) ? latest : frozen;
 }
 
 void Lockfile::require_open(const std::string& name) const {
@@ -83,9 +102,17 @@ void Lockfile::change(const std::function<void(Sections&)>& edit) const {
 }
 
 void Lockfile::put(const std::string& section, const std::string& name, const Pin& pin) const {
+  Pin kept = pin;
+  std::erase_if(kept, [](const auto& part) { return part.second.empty(); });
   change([&](Sections& sections) {
-    std::erase_if(sections[section][name] = pin, [](const auto& part) { return part.second.empty(); });
+    const std::optional<Pin> latest = pin_in(sections, section, name);
+    if (!frozen_ || !latest || latest == pin_in(frozen_->get(), section, name)) {
+      sections[section][name] = kept;
+    }
   });
+  if (const std::lock_guard lock(mutex_); frozen_) {
+    own_[section][name] = std::move(kept);
+  }
 }
 
 void Lockfile::keep_only(const std::string& section, const Strings& names) const {

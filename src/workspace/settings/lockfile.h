@@ -9,6 +9,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/lazy.h"
 #include "base/text.h"
 
 namespace mlbuild {
@@ -31,7 +32,13 @@ class Lockfile {
 
   Mode mode = Mode::Extend;
 
-  std::optional<Pin> find(const std::string& section, const std::string& name) const;
+  /// From now on the pins in `text` stand, whatever becomes of the file, and `put` leaves a pin in the file
+  /// alone if it has changed since. Call it before any other thread has this object.
+  void freeze(std::string text);
+
+  /// A frozen pin gives way only to one that has the `asks` which it lacks, as another build may have made.
+  std::optional<Pin> find(const std::string& section, const std::string& name,
+                          const Strings& asks = {}) const;
   /// Throws unless the mode allows a new pin for it.
   void require_open(const std::string& name) const;
   void put(const std::string& section, const std::string& name, const Pin& pin) const;
@@ -52,6 +59,9 @@ class Lockfile {
   mutable std::mutex mutex_;
   mutable Digest text_;
   mutable std::shared_ptr<const Sections> parsed_;
+
+  std::optional<Lazy<Sections>> frozen_;
+  mutable Sections own_;  ///< What was put since `freeze`.
 };
 
 }  // namespace mlbuild

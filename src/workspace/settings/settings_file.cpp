@@ -221,7 +221,9 @@ void read_notify(const Setting& section, NotifySettings& notify) {
 }  // namespace
 
 void read_settings(Workspace& workspace) {
-  const std::string bytes = read_toml_text(join_path(workspace.top, kFile), std::string(kFile));
+  const std::string path = join_path(workspace.top, kFile);
+  const std::string bytes = recall(workspace.frozen, FrozenReads::Kind::Text, path,
+                                   [&] { return read_toml_text(path, std::string(kFile)); });
   workspace.settings_digest = Digest::of(bytes);
   const toml::table document = parse_toml(bytes, std::string(kFile));
   for (const auto& [key, node] :

@@ -19,6 +19,8 @@ struct TrackedPath {
 
   /// PATH@VERSION, for people.
   std::string text() const;
+
+  static auto fields(auto& self) { return std::tie(self.path, self.version, self.content, self.files); }
 };
 
 /// The file that names a path's version, from the workspace's top.
