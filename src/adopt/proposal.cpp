@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "adopt/flag_params.h"
 #include "adopt/network.h"
 #include "base/first_few.h"
 #include "base/path.h"
@@ -52,6 +53,7 @@ class Proposer {
     declare_reads(reads, shown);
     declare_writes(writes);
     keep_named_files(reads, writes);
+    declare_flags(target_);
     declare_surroundings();
     for (const std::string& path : reads.changed) {
       wrote_.push_back(printable(from_package(path)));

@@ -13,6 +13,7 @@
 #include "cache/lazy_files.h"
 #include "cache/time_queries.h"
 #include "cache/workspace_inputs.h"
+#include "graph/command.h"
 
 namespace mlbuild {
 namespace {
@@ -189,7 +190,7 @@ TimeQuery query_in_declaration(const Action& action, Store& store) {
 std::shared_ptr<const ShownTimes> times_to_show(const Job& job, Store& store) {
   const std::vector<OwnEntry> code =
       own_entries(job, entries_of(job.action.readable),
-                  std::bind_front(may_be_code, join(job.action.command.words, " ")));
+                  std::bind_front(may_be_code, text_with_params(job.action.command, job.action.params)));
   const Strings answers = search_files(
       transformed(code, [](const OwnEntry& file) { return SearchedFile{file.on_disk, file.digest}; }),
       "times", [](std::string_view text) { return encode(time_query_in(text)); }, store);

@@ -69,6 +69,7 @@ Arguments parse(const CommandSpec& command, Strings words) {
   }
   if (end_of_options != words.end()) {
     arguments.operands.insert(arguments.operands.end(), end_of_options + 1, words.end());
+    arguments.trailing = words.end() - end_of_options - 1;
   }
   return arguments;
 }
@@ -154,7 +155,7 @@ int run_command_line(const Strings& words) {
     return 0;
   }
   if (rest.size() > 1 && (rest[0] == "help" || rest[0] == "--json")) {
-    rest.push_back(rest[0] == "help" ? "--help" : "--json");
+    rest.insert(std::ranges::find(rest, "--"), rest[0] == "help" ? "--help" : "--json");
     rest.erase(rest.begin());
   }
 

@@ -66,13 +66,17 @@ RevisionMetrics RevisionMetrics::of(const Workspace& workspace, const std::strin
   if (!work_tree) {
     throw usage_error("--baseline takes a git revision, and this workspace is in no git repository");
   }
-  return {revision, resolve_revision(*work_tree, revision), {}};
+  return {revision,
+          recall(workspace.frozen, FrozenReads::Kind::Revision, revision,
+                 [&] { return resolve_revision(*work_tree, revision); }),
+          {}};
 }
 
 void RevisionMetrics::look_up(const Workspace& workspace, const Graph& graph, BuildOptions options,
                               Spawner& spawner, BuildDisplay& display) {
   options.mode = BuildMode::DryRun;
   options.keep_going = true;
+  options.is_grid = false;
   std::optional<RevisionWorkspace> copy;
   try {
     const RevisionWorkspace& past = copy.emplace(workspace, find_work_tree(workspace.top).value(), commit);
@@ -99,7 +103,8 @@ void RevisionMetrics::look_up(const Workspace& workspace, const Graph& graph, Bu
 }
 
 const Metrics* RevisionMetrics::find(const std::string& label) const {
-  const auto found = by_label.find(label);
+  // All combinations of a grid have the same baseline.
+  const auto found = by_label.find(label.substr(0, label.find('{')));
   return found != by_label.end() ? &found->second : nullptr;
 }
 

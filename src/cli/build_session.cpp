@@ -1,6 +1,9 @@
 #include "cli/build_session.h"
 
+#include <fmt/format.h>
+
 #include "base/clock.h"
+#include "cli/run_lookup.h"
 #include "os/process/interrupt.h"
 #include "registry/registry.h"
 
@@ -41,11 +44,46 @@ void count(const TargetReport& report, BuildSummary& summary) {
   }
 }
 
+/// `reference` is RUN, or RUN#OUTPUT. The result has only the outputs that are meant.
+Named<Result> result_of_run(const Workspace& workspace, const std::string& reference, Store& store) {
+  const size_t mark = reference.find('#');
+  Lineage lineage = open_lineage(workspace);
+  const RunNumber run = look_up_run(workspace, lineage, reference.substr(0, mark), Prefer::PresentOutputs);
+  const RunRecord record = lineage.run(run).record;
+  if (record.status != RunStatus::Done) {
+    throw failure(fmt::format("run {} is {}, so it made nothing", run, name_of(record.status)));
+  }
+  // Only the store's record has the times of the files.
+  Result result = store.record_of(record.result).value_or(record).result;
+  const std::span<const MadeOutput> named = named_outputs(result.outputs);
+  result.outputs = std::vector(named.begin(), named.end());
+  if (mark != std::string::npos) {
+    const std::string picked = reference.substr(mark + 1);
+    const Strings known = names_of(result.outputs);
+    if (!contains(known, picked)) {
+      throw failure(fmt::format("run {} has no output {}", run, quote(picked)), choice_hint(picked, known));
+    }
+    std::erase_if(result.outputs, [&](const MadeOutput& output) { return output.name != picked; });
+  }
+  for (const MadeOutput& output : result.outputs) {
+    if (!store.has_content(output.content, "")) {
+      throw failure(
+          fmt::format("the store no longer has the output {} of run {}", output.name, run),
+          fmt::format("`mlbuild apply {}` and a build make it again; a tag keeps a run from gc", run));
+    }
+  }
+  return {record.label, std::move(result)};
+}
+
 }  // namespace
 
 RegisteredResults registered_results(const Workspace& workspace, Engine& engine) {
   return [&workspace, &engine](const std::string& reference) {
-    return Registry(workspace, engine.store(), engine.shared()).obtain(reference).runs.at(0).record.result;
+    if (reference.starts_with("run:")) {
+      return result_of_run(workspace, reference.substr(reference.find(':') + 1), engine.store());
+    }
+    Registry registry(workspace, engine.store(), engine.shared());
+    return Named<Result>{"registry:" + reference, registry.obtain(reference).runs.at(0).record.result};
   };
 }
 
@@ -73,6 +111,9 @@ BuildSummary BuildSession::build(const Graph& graph) {
     BuildStart start = build_start(arguments_);
     start.number = number;
     history_.begin(std::move(start));
+    for (const RememberedHit* hit : summary.unchanged) {
+      history_.run_reused(hit->result.run);
+    }
   }
 
   summary.reports = engine_.build(graph);

@@ -21,7 +21,8 @@ struct Option {
 struct Arguments {
   Strings operands;
   std::map<std::string, Strings> options;
-  Strings words;  ///< The whole command line, without the program's name.
+  size_t trailing = 0;  ///< How many of the operands came after `--`.
+  Strings words;        ///< The whole command line, without the program's name.
 
   bool has(const std::string& option) const { return options.contains(option); }
   bool json() const { return has("--json"); }

@@ -42,6 +42,7 @@ class LineageHistory : public BuildHistory {
   }
   void run_ended(const RunDetails& details) override { recorder().run_ended(details); }
   void run_found(const RunDetails& details) override { recorder().run_found(details); }
+  void run_reused(const std::string& run) override { recorder().run_reused(run); }
   void outputs_placed(const std::string& label, const std::string& run) override {
     recorder().outputs_placed(label, run);
   }

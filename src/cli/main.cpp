@@ -102,6 +102,7 @@ void open_standard_streams() {
 
 int run(const Strings& words) {
   open_standard_streams();
+  const bool as_json = std::ranges::find(words, "--json") < std::ranges::find(words, "--");
   try {
     const int status = run_command_line(words);
     if (fflush(stdout) != 0 && errno != EPIPE) {
@@ -109,9 +110,9 @@ int run(const Strings& words) {
     }
     return status;
   } catch (const Error& error) {
-    return report(error, contains(words, "--json"));
+    return report(error, as_json);
   } catch (const std::exception& error) {
-    return report(failure(error.what()), contains(words, "--json"));
+    return report(failure(error.what()), as_json);
   }
 }
 

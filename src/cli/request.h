@@ -7,7 +7,7 @@
 
 namespace mlbuild::cli {
 
-inline const Option kSetOption{"--set", "LABEL.KEY=VALUE",
+inline const Option kSetOption{"--set", "[LABEL.]KEY=VALUE",
                                "Override a param. KEY may also be inputs.NAME, env.NAME or resources.NAME"};
 
 inline const Option kQuietOption{"-q,--quiet", "", "Print only warnings and failures"};
@@ -21,9 +21,16 @@ inline const Option kExactOption{
 
 Lockfile::Mode pin_mode_of(const Arguments& arguments);
 
-/// The operands as patterns; `//...` if there are none.
+/// The operands as patterns, without any flags for the command; `//...` if there are none.
 std::vector<Pattern> patterns_of(const Arguments& arguments, const Workspace& workspace);
 
-std::vector<Override> overrides_of(const Arguments& arguments, const Workspace& workspace);
+/// The flags for the command, and then each `--set`. All have labels. By default the request is that of
+/// `patterns_of`.
+std::vector<Override> overrides_of(const Arguments& arguments, const Workspace& workspace,
+                                   std::vector<Pattern> request = {});
+
+/// Gives each override that has no label that of the one target of the request which has its key.
+void add_labels(std::vector<Override>& overrides, const std::vector<Pattern>& request,
+                const Workspace& workspace);
 
 }  // namespace mlbuild::cli

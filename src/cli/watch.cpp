@@ -51,7 +51,8 @@ bool still_hold(const RecordedReads& reads, const Arguments& arguments, Spawner&
 /// Each build is a process of its own, so nothing of one can reach the next.
 void build_once(const Arguments& arguments, const std::string& reads_file) {
   Strings words = arguments.words;
-  std::erase(words, "--watch");
+  const auto end_of_options = std::ranges::find(words, "--");
+  words.erase(std::remove(words.begin(), end_of_options, "--watch"), end_of_options);
   words.insert(words.begin(), "mlbuild");
   const std::vector<char*> pointers = pointers_to(words);
   const pid_t child = fork();

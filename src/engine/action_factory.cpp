@@ -189,9 +189,10 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
          output.content, result.run});
   };
   if (!input.absent && !input.registered.empty()) {
-    const Result result = reader.registered(input.registered);
+    const auto& [maker, result, place] = reader.registered(input.registered);
     for (const MadeOutput& output : result.outputs) {
-      add_stored(output, result.outputs.size() == 1, "", "registry:" + input.registered, result);
+      add_stored(output, result.outputs.size() == 1, "",
+                 looks_like_label(maker) ? maker + "#" + output.name : maker, result);
       job.local.emplace_back();
     }
   } else if (!input.absent && !input.address.empty()) {
@@ -213,7 +214,7 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
     const bool picks_one = !input.label->output.empty() || outputs.size() == 1;
     for (const MadeOutput& output : outputs) {
       if (input.label->output.empty() || output.name == input.label->output) {
-        add_stored(output, picks_one && member.empty(), member, producer.label + "#" + output.name,
+        add_stored(output, picks_one && member.empty(), member, label.text() + "#" + output.name,
                    *producer.result);
         job.local.push_back({.path = context_.outputs.path_of(label, output.path), .times = output.times});
       }

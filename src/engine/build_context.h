@@ -22,6 +22,7 @@ struct BuildOptions {
   bool keep_going = false;
   bool exact = false;
   bool keep_failed = false;
+  bool is_grid = false;       ///< A label may stand for several targets, so nothing goes to mlbuild-out.
   bool queues_steps = false;  ///< Each step on this machine waits its turn among the user's detached builds.
   std::string executor;       ///< For the targets that name none; "local" also overrides those that do.
 

@@ -103,7 +103,7 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
   environments().before_work = nullptr;
   std::erase_if(reports, [](const TargetReport* report) { return names_share(report->label); });
   shared_.finish();
-  if (!options_.is_dry_run() && options_.mode != BuildMode::Check) {
+  if (!options_.is_dry_run() && options_.mode != BuildMode::Check && !options_.is_grid) {
     drop_old_members(graph, reports);
     copy_outputs_back(reports);
   }

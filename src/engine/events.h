@@ -55,7 +55,7 @@ class BuildDisplay {
  public:
   virtual ~BuildDisplay() = default;
 
-  virtual void step_started(const Action& /*action*/) {}
+  virtual void step_started(const std::string& /*label*/, const Action& /*action*/) {}
   virtual void step_staged(const std::string& /*label*/, const std::string& /*output_folder*/) {}
   virtual void step_output(const std::string& /*label*/, std::string_view /*bytes*/) {}
   virtual void step_progress(const std::string& /*label*/, const Progress& /*progress*/) {}
@@ -80,6 +80,7 @@ class BuildHistory : public PastRuns {
   virtual void run_progressed(const std::string& /*run*/, const RunProgress& /*progress*/) {}
   virtual void run_ended(const RunDetails& /*details*/) {}
   virtual void run_found(const RunDetails& /*details*/) {}
+  virtual void run_reused(const std::string& /*run*/) {}
   virtual void outputs_placed(const std::string& /*label*/, const std::string& /*run*/) {}
 
   /// Of this matrix or sweep, only these members or trials still have outputs.

@@ -130,7 +130,7 @@ std::vector<StoredGitFile> InputSources::stored_git_files() {
                 [&] { return store_git_files(copy_git_files(), context_.store); });
 }
 
-Result InputSources::registered(const std::string& reference) {
+Named<Result> InputSources::registered(const std::string& reference) {
   return recall(context_.workspace.frozen, FrozenReads::Kind::Registered, reference,
                 [&] { return registered_(reference); });
 }
@@ -245,7 +245,7 @@ std::shared_ptr<const PinnedEnvironment> InputReader::environment(const std::vec
   return record(Kind::Environment, encode(parts), [&] { return context_.environments.pin(parts); });
 }
 
-Result InputReader::registered(const std::string& reference) {
+Named<Result> InputReader::registered(const std::string& reference) {
   return record(Kind::Registered, reference, [&] { return sources_.registered(reference); });
 }
 

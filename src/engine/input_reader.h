@@ -11,8 +11,9 @@
 
 namespace mlbuild {
 
-/// The run behind NAME@VERSION, with its outputs brought into the store.
-using RegisteredResults = std::function<Result(const std::string&)>;
+/// The run behind an input's `registered`, with its outputs in the store. Its name is the label that it had,
+/// or `registry:NAME@VERSION`.
+using RegisteredResults = std::function<Named<Result>(const std::string&)>;
 
 /// What the InputReaders of one build read from. Thread-safe.
 class InputSources {
@@ -53,7 +54,7 @@ class InputSources {
   void keep_readable(const std::vector<SourcePattern>& patterns);
   std::vector<Named<std::string>> copy_git_files();
   std::vector<StoredGitFile> stored_git_files();
-  Result registered(const std::string& reference);
+  Named<Result> registered(const std::string& reference);
 
   const BuildContext& context_;
   RegisteredResults registered_;
@@ -86,7 +87,7 @@ class InputReader {
   /// The caller's variables whose names match.
   std::vector<Named<std::string>> variables(const std::string& pattern);
   std::shared_ptr<const PinnedEnvironment> environment(const std::vector<EnvironmentPart>& parts);
-  Result registered(const std::string& reference);
+  Named<Result> registered(const std::string& reference);
   PinnedAddress address(const std::string& address);
 
   int all_cpus(Platform& platform);

@@ -40,11 +40,12 @@ RecordedRead read_members(const Workspace& workspace, const std::string& folder)
 }
 
 bool Materializer::is_wanted(const Target& target, bool requested) const {
-  return requested || target.copy_back || names_share(target.label.name) || has_folder(target);
+  return names_share(target.label.name) ||
+         (!context_.options.is_grid && (requested || target.copy_back || has_folder(target)));
 }
 
 bool Materializer::is_to_be_placed(const Target& target, bool requested) const {
-  return !context_.workspace.outputs.only_requested || is_wanted(target, requested);
+  return places_all() || is_wanted(target, requested);
 }
 
 bool Materializer::has_folder(const Target& target) const {
@@ -63,7 +64,7 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
   if (hit.place == Hit::Place::Store) {
     const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
     context_.store.note_use(result);
-    if (query.needs_files || !context_.workspace.outputs.only_requested) {
+    if (query.needs_files || places_all()) {
       return place(query.target, hit.record);
     }
     const auto is_sound = [&](const MadeOutput& output) {
@@ -73,7 +74,8 @@ bool Materializer::place_hit(const Query& query, const Hit& hit) {
       return false;
     }
     confirm_placed(query, result);
-    if (context_.last_results.find(query.target.label).value_or(Result()).run != result.run) {
+    if (!context_.options.is_grid &&
+        context_.last_results.find(query.target.label).value_or(Result()).run != result.run) {
       context_.last_results.put(query.target.label, result);
     }
     return true;
@@ -121,7 +123,9 @@ void Materializer::confirm_placed(const Query& query, const Result& result) {
   record.result = result;
   record.status = RunStatus::Done;
   record_found(query.target, context_.store.record_of(result).value_or(record));
-  context_.history.outputs_placed(label, result.run);
+  if (!context_.options.is_grid) {
+    context_.history.outputs_placed(label, result.run);
+  }
 }
 
 /// Its files are read only when the union is placed, so here gc is just kept from taking them.
@@ -179,7 +183,7 @@ void Materializer::record_found(const Target& target, const RunRecord& record) {
 }
 
 void Materializer::place_run(const Target& target, const Result& result, bool reusable, bool with_files) {
-  if (names_share(target.label.name)) {
+  if (names_share(target.label.name) || context_.options.is_grid) {
     return;
   }
   const FileLock contents = context_.store.layout().lock_contents(FileLock::Mode::Shared);
@@ -203,6 +207,9 @@ void Materializer::adopt(const Target& target, const Result& result, bool with_f
     if (!context_.shared.supply(result.run, output.content)) {
       throw SupplyFailed("the best trial of " + target.label.text());
     }
+  }
+  if (context_.options.is_grid) {
+    return;
   }
   if (with_files && !context_.outputs.place(target.label, result.outputs)) {
     throw failure("the store has lost the outputs that it is to have",

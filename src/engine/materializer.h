@@ -22,6 +22,9 @@ class Materializer {
   /// Whether the target has a folder in mlbuild-out, which must then be kept up to date.
   bool has_folder(const Target& target) const;
 
+  /// Whether what is in the store goes to mlbuild-out even if it is not wanted.
+  bool places_all() const { return !context_.workspace.outputs.only_requested && !context_.options.is_grid; }
+
   /// Whether the target's files must be in mlbuild-out, wherever they are now.
   bool is_wanted(const Target& target, bool requested) const;
   /// Whether they must be there once they are in the store.

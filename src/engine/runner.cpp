@@ -73,20 +73,20 @@ void add_cost(const StepTimes& times, const ExecutorSettings& executor, int node
 /// that changes before then costs nothing.
 class RunListener : public JobListener {
  public:
-  RunListener(const BuildContext& context, const Action& action, RunRecord& record)
-      : context_(context), action_(action), record_(record), reasons_(record.reasons) {}
+  RunListener(const BuildContext& context, const std::string& title, const Action& action, RunRecord& record)
+      : context_(context), title_(title), action_(action), record_(record), reasons_(record.reasons) {}
 
   void queued() override { announce(RunStatus::Queued); }
 
   void started(const Resumption& resumption, const std::string& output_folder) override {
     resumed(resumption);
     announce(RunStatus::Running);
-    context_.display.step_staged(action_.label, action_.outputs.empty() ? "" : output_folder);
+    context_.display.step_staged(title_, action_.outputs.empty() ? "" : output_folder);
   }
 
-  void printed(std::string_view bytes) override { context_.display.step_output(action_.label, bytes); }
+  void printed(std::string_view bytes) override { context_.display.step_output(title_, bytes); }
   void progressed(const Progress& progress) override {
-    context_.display.step_progress(action_.label, progress);
+    context_.display.step_progress(title_, progress);
     const int64_t ms = std::max<int64_t>(0, context_.clock.unix_milliseconds() - record_.started_ms);
     if (const std::optional<RunProgress> changes = live_.take(progress, ms)) {
       context_.history.run_progressed(record_.result.run, *changes);
@@ -107,7 +107,7 @@ class RunListener : public JobListener {
     if (std::exchange(announced_, true)) {
       return;
     }
-    context_.display.step_started(action_);
+    context_.display.step_started(title_, action_);
     for (const std::string& name : action_.secrets) {
       if (!context_.workspace.variables.find(name)) {
         notice(fmt::format("{} has the secret {}, which is not set", action_.label, name));
@@ -120,6 +120,7 @@ class RunListener : public JobListener {
   }
 
   const BuildContext& context_;
+  const std::string& title_;
   const Action& action_;
   RunRecord& record_;
   Strings reasons_;
@@ -176,7 +177,8 @@ Run Runner::execute(Job& job, Executor& executor, const TargetReport& report) {
   job.log_path = join_path(context_.workspace.log_folder(), job.run);
   record.reasons = report.reasons;
   note_unused_gpu(job, platform, report.target);
-  RunListener listener(context_, job.action, record);
+  RunListener listener(context_, report.target != nullptr ? report.label : job.action.label, job.action,
+                       record);
   Outcome outcome = executor.run(job, listener);
 
   auto deferral = std::make_unique<InterruptDeferral>();

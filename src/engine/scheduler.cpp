@@ -21,7 +21,7 @@ constexpr double kUnknownSeconds = 1;
 void report_fault(const Error& fault, TargetReport& report) {
   report.status = Status::Failed;
   report.error = fault.what();
-  if (const std::string label = report.label + ": "; report.error.starts_with(label)) {
+  if (const std::string label = report.target->label.text() + ": "; report.error.starts_with(label)) {
     report.error.erase(0, label.size());
   }
   if (const Location& place = fault.location(); place.file) {
@@ -46,7 +46,7 @@ Scheduler::Scheduler(const Graph& graph, TargetBuilder& builder)
     Node& node = nodes_[id];
     node.report = &reports_[id];
     node.report->target = &target;
-    node.report->label = target.label.text();
+    node.report->label = target.title();
     node.order = id;
     for (const TargetId dependency : matrix_gates_.prerequisites(target)) {
       nodes_[dependency].dependents.push_back(&node);
@@ -285,8 +285,9 @@ void Scheduler::expand(Node& node, Lock& lock) {
 
 void Scheduler::add_children(Node& parent, std::vector<Child> children) {
   for (Child& child : children) {
+    child.target.combination = child.pending ? "" : parent.report->target->combination;
     AddedTarget& added = added_.emplace_back(AddedTarget{std::move(child.target), {}});
-    added.report = {.label = added.target.label.text(),
+    added.report = {.label = added.target.title(),
                     .target = &added.target,
                     .is_trial = !child.pending,
                     .chosen = std::move(child.chosen),

@@ -159,11 +159,10 @@ Lookup TargetBuilder::look_up(const Task& task, const PendingJob& pending, Query
   const Target& target = *report.target;
   Materializer& materializer = stages_.materializer;
   const bool is_dry_run = context_.options.is_dry_run();
-  const bool only_requested = context_.workspace.outputs.only_requested;
   // A quick lookup finds nothing in the shared cache, whose files are left there until they are needed.
   const bool needs_files = depth == Query::Depth::Quick ? materializer.is_to_be_placed(target, task.requested)
                                                         : materializer.is_wanted(target, task.requested);
-  const bool was_left_out = only_requested && !materializer.has_folder(target);
+  const bool was_left_out = !materializer.places_all() && !materializer.has_folder(target);
   Query query{target, pending.job, pending.executor.platform(), depth, task.forced, needs_files};
   Lookup lookup = stages_.cache.look_up(query);
   while (lookup.hit && !is_dry_run && !materializer.place_hit(query, *lookup.hit)) {
@@ -180,12 +179,15 @@ Lookup TargetBuilder::look_up(const Task& task, const PendingJob& pending, Query
   }
   const bool is_shared = lookup.hit->place == Hit::Place::SharedCache;
   report.status = Status::Cached;
-  report.is_placed = needs_files || (!is_shared && !only_requested);
+  report.is_placed = needs_files || (!is_shared && materializer.places_all());
   report.reasons = is_shared ? Strings{"from the shared cache"} : Strings();
   std::ranges::move(lookup.notes, std::back_inserter(report.reasons));
   report.warnings.clear();
   if (pending.is_from_expansion) {
     report.facts = lookup.hit->record.facts;
+  }
+  if (!is_dry_run && !names_share(target.label.name)) {
+    context_.history.run_reused(lookup.hit->record.result.run);
   }
   if (!is_dry_run) {
     std::ranges::move(stages_.publisher.publish_hit(pending.job, lookup.hit->record.result),

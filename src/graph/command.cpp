@@ -4,6 +4,7 @@
 
 #include <cctype>
 
+#include "graph/flags.h"
 #include "graph/shell_script.h"
 
 namespace mlbuild {
@@ -108,12 +109,6 @@ std::optional<std::string> with_tight_placeholders(std::string_view script) {
 
 }  // namespace
 
-bool takes_arguments(const Command& command) {
-  const std::string script = replace_all(replace_all(trim(command.words.at(0)), "\\\n", " "), ">&", ">");
-  return !command.is_script || contains(script, "$@") ||
-         script.find_first_of(";&|#(`\n") == std::string::npos;
-}
-
 Strings command_line(const Command& command, const PlaceholderValues& values, const Strings& more) {
   Strings line;
   const auto add = [&](const std::string& word) {
@@ -124,7 +119,11 @@ Strings command_line(const Command& command, const PlaceholderValues& values, co
   } else if (const std::string& script = command.words.at(0); more.empty()) {
     line = {"bash", "-euo", "pipefail", "-c", fill_script(script, values)};
   } else {
-    line = command_line({{contains(script, "$@") ? script : std::string(trim(script)) + " \"$@\""}}, values);
+    std::string taking = script;
+    if (!contains(script, "$@")) {
+      taking.insert(place_for_arguments(command).value(), " \"$@\"");
+    }
+    line = command_line({{taking}}, values);
     line.emplace_back("bash");
   }
   std::ranges::for_each(more, add);
@@ -133,6 +132,22 @@ Strings command_line(const Command& command, const PlaceholderValues& values, co
 
 std::string fill_placeholders(std::string_view text, const PlaceholderValues& values) {
   return join(fill_word(text, values), " ");
+}
+
+std::optional<Strings> words_of_param(std::string_view placeholder, const std::vector<Named<Value>>& params) {
+  if (const Named<Value>* param = find_named(params, param_of_switch(placeholder))) {
+    return param->value.text == "true" ? Strings{std::string(placeholder)} : Strings();
+  }
+  const Named<Value>* param = placeholder.starts_with("params.")
+                                  ? find_named(params, placeholder.substr(placeholder.find('.') + 1))
+                                  : nullptr;
+  return param != nullptr ? std::optional(param->value.words()) : std::nullopt;
+}
+
+std::string text_with_params(const Command& command, const std::vector<Named<Value>>& params) {
+  return fill_placeholders(join(command.words, " "), [&](std::string_view name) {
+    return words_of_param(name, params).value_or(Strings{"${{" + std::string(name) + "}}"});
+  });
 }
 
 PlainCommand plain_command(const Command& command, const PlaceholderValues& values) {

@@ -37,6 +37,9 @@ struct Subject {
 };
 
 Subject subject_of(std::string_view placeholder, const Target& target) {
+  if (const std::string_view param = param_of_switch(placeholder); !param.empty()) {
+    return {.param = find_named(target.params, param)};
+  }
   const size_t dot = placeholder.find('.');
   const std::string_view group = placeholder.substr(0, dot);
   const std::string_view name = dot == std::string_view::npos ? "" : placeholder.substr(dot + 1);
@@ -60,6 +63,9 @@ void check(const Placeholder& placeholder, const Target& target, const Location&
     throw refuse("names nothing that the target declares",
                  choice_hint(placeholder.name, placeholder_names(target)));
   }
+  if (placeholder.name.starts_with('-') && subject.param->value.type != Value::Type::Boolean) {
+    throw refuse("is a switch, so its param must be true or false", "");
+  }
   const bool is_number = subject.param != nullptr && subject.param->value.is_number();
   if (placeholder.context == Context::Unsafe || (placeholder.numeric_only && !is_number)) {
     throw refuse("stands where bash would evaluate it, as in arithmetic",
@@ -77,7 +83,7 @@ bool breaks_document(const Placeholder& placeholder, std::string_view script, co
   const auto values = [&](std::string_view name) {
     const Subject subject = subject_of(name, target);
     if (subject.param != nullptr) {
-      return subject.param->value.words();
+      return words_of_param(name, target.params).value();
     }
     const bool is_given = subject.exists() && (subject.input == nullptr || !subject.input->absent);
     return Strings{!is_given ? "" : "/" + (subject.output != nullptr ? subject.output->path : "")};
@@ -104,7 +110,8 @@ std::string_view script_problem(const Placeholder& placeholder, std::string_view
     return "stands in a range, and is not an integer";
   }
   const bool hands_functions_on = contains(script, "export -f") || contains(script, "declare -f");
-  if (hands_functions_on && param != nullptr && param->value.words().size() != 1) {
+  if (hands_functions_on && param != nullptr &&
+      words_of_param(placeholder.name, target.params).value().size() != 1) {
     return "is a list, which bash cannot hand on with an exported function";
   }
   return {};

@@ -30,12 +30,10 @@ bool is_identifier_letter(char letter) {
 /// so a construct that it misreads can split a value into words, but cannot run it.
 class Scanner {
  public:
-  explicit Scanner(std::string_view script) : text_(script) {}
+  explicit Scanner(std::string_view script) : text_(script) { commands('\0'); }
 
-  std::vector<Placeholder> run() {
-    commands('\0');
-    return std::move(found_);
-  }
+  std::vector<Placeholder> placeholders() && { return std::move(found_); }
+  std::vector<std::vector<ScriptWord>> calls() && { return std::move(calls_); }
 
  private:
   struct Document {
@@ -220,9 +218,33 @@ class Scanner {
     bool evaluates = false;  ///< The current command is `let`, `declare -i` or a numeric `[[`.
     bool declares = false;
     size_t first_in_command = 0;  ///< An index into `found_`.
+    bool redirects = false;       ///< The next word is a redirection's.
+    std::vector<ScriptWord> call;
   };
 
+  void take_word(Commands& state, char close) {
+    while (take("\\\n")) {
+    }
+    const size_t start = at_;
+    const std::string_view text = word(close);
+    if (text.empty()) {
+      return;
+    }
+    note_word(state, text);
+    const bool is_descriptor =
+        (peek() == '<' || peek() == '>') && text.find_first_not_of("0123456789") == std::string_view::npos;
+    if (!std::exchange(state.redirects, false) && !is_descriptor && depth_ == 0 && !state.in_test &&
+        state.cases <= 0) {
+      state.call.push_back({start, start + text.size()});
+    }
+  }
+
   void end_command(Commands& state) {
+    if (!state.call.empty() && !state.evaluates) {
+      calls_.push_back(state.call);
+    }
+    state.call.clear();
+    state.redirects = false;
     for (size_t i = state.first_in_command; state.evaluates && i < found_.size(); ++i) {
       found_[i].numeric_only = true;
     }
@@ -261,13 +283,14 @@ class Scanner {
       if (letter == '#') {
         at_ = std::min(text_.find('\n', at_), text_.size());
       } else if (!ends_word(letter)) {
-        note_word(state, word(close));
+        take_word(state, close);
       } else if (take("((")) {
         arithmetic('(', ')', 2);
-      } else if (take("<<<")) {
-        continue;
-      } else if (take("<<")) {
+      } else if (!sees("<<<") && take("<<")) {
         announce_document();
+      } else if (take("<<<") || take(">&") || take("<&") || take("&>") || take(">|") || take("<") ||
+                 take(">")) {
+        state.redirects = true;
       } else {
         separator(state, letter);
       }
@@ -277,7 +300,7 @@ class Scanner {
 
   void separator(Commands& state, char letter) {
     ++at_;
-    if (letter == ' ' || letter == '\t' || letter == '<' || letter == '>') {
+    if (letter == ' ' || letter == '\t') {
       return;
     }
     state.parentheses =
@@ -297,9 +320,14 @@ class Scanner {
   int unsafe_ = 0;
   std::vector<Document> documents_;
   std::vector<Placeholder> found_;
+  std::vector<std::vector<ScriptWord>> calls_;
 };
 
 }  // namespace
+
+std::string_view param_of_switch(std::string_view placeholder) {
+  return placeholder.starts_with('-') ? placeholder.substr(placeholder.starts_with("--") ? 2 : 1) : "";
+}
 
 std::vector<Placeholder> find_placeholders(std::string_view text) {
   std::vector<Placeholder> found;
@@ -310,7 +338,11 @@ std::vector<Placeholder> find_placeholders(std::string_view text) {
 }
 
 std::vector<Placeholder> find_script_placeholders(std::string_view script) {
-  return Scanner(script).run();
+  return Scanner(script).placeholders();
+}
+
+std::vector<std::vector<ScriptWord>> find_script_calls(std::string_view script) {
+  return Scanner(script).calls();
 }
 
 bool is_in_range(const Placeholder& placeholder, std::string_view script) {

@@ -39,7 +39,7 @@ struct Input {
   std::string name;
   std::string path;                  ///< From the root, or absolute. Unused if there is a label.
   std::optional<OutputLabel> label;  ///< As declared.
-  std::string registered;            ///< NAME@VERSION, for a version in the registry.
+  std::string registered;            ///< NAME@VERSION for a version in the registry, or `run:RUN#OUTPUT`.
   std::string address;               ///< An hf:// repository, or an s3:// folder.
   std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
   std::string at;       ///< Where else it appears, from the root; may start with one `..`, or `~/.`.
@@ -187,6 +187,10 @@ struct Target {
   bool cache = true;
   bool manual = false;
   bool copy_back = false;
+  bool verbatim = false;  ///< Its numbers reach the step as they are spelled.
+
+  /// In a grid, the values that it or a target before it has, such as `lr=0.1,seed=2`.
+  std::string combination;
 
   std::shared_ptr<const SweepPlan> sweep;
 
@@ -197,6 +201,11 @@ struct Target {
   RecordedReads reads;
 
   void add_reads(const RecordedReads& more) { reads.insert(reads.end(), more.begin(), more.end()); }
+
+  /// What a build calls it: the label, and the combination in braces.
+  std::string title() const {
+    return combination.empty() ? label.text() : label.text() + "{" + combination + "}";
+  }
 
   /// The package that its working folder stands for.
   const std::string& package() const { return template_package ? *template_package : label.package; }

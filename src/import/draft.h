@@ -30,6 +30,13 @@ class NamedValues {
   /// Returns the name that it got. Adding the same again changes nothing.
   std::string add(const std::string& wanted, const Value& value);
 
+  /// Adds it under that very name, unless the name is taken.
+  void put(const std::string& name, const Value& value) {
+    if (names_.taken.insert(name).second) {
+      entries_.emplace_back(name, value);
+    }
+  }
+
   /// Keeps `add` from giving out this name.
   void reserve(std::string_view name) { names_.taken.emplace(name); }
 

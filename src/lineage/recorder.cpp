@@ -167,6 +167,14 @@ void Recorder::run_found(RunDetails details) {
   });
 }
 
+void Recorder::run_reused(const std::string& run) {
+  if (!start_.experiment.empty()) {
+    add([this, run](const RunOwner& owner) {
+      database_->run("INSERT OR IGNORE INTO experiment_hit VALUES (?, ?)", {owner.experiment, run});
+    });
+  }
+}
+
 void Recorder::outputs_placed(std::string label, std::string run) {
   add([this, label = std::move(label), run = std::move(run)](const RunOwner&) {
     database_->run("REPLACE INTO placement VALUES (?, ?)", {label, run});

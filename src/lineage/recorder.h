@@ -51,6 +51,9 @@ class Recorder {
   /// Of the matrix or sweep `label`, only the targets with these labels still have outputs there.
   void members_placed(std::string label, Strings members);
 
+  /// Lists a hit's run in the build's experiment.
+  void run_reused(const std::string& run);
+
   /// Waits until all is written, and returns the build's number. Throws if something could not be.
   int64_t finish(const BuildEnd& end);
 

@@ -56,7 +56,10 @@ class SearchQuery {
     require_any(search.patterns, [&](const Pattern& pattern) { return matches(pattern); });
     require_any(search.statuses,
                 [&](RunStatus status) { return has_status(std::string(name_of(status)), dead_builds); });
-    require_any(search.experiments, [&](const std::string& name) { return "experiment = " + text(name); });
+    require_any(search.experiments, [&](const std::string& name) {
+      return fmt::format("experiment = {0} OR id IN (SELECT run FROM experiment_hit WHERE experiment = {0})",
+                         text(name));
+    });
     if (!search.with_shares) {
       terms_.emplace_back(
           "NOT (status = 'done' AND label GLOB '*[[,]share-????????????]' AND substr(label, -13) NOT GLOB "

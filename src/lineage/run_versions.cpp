@@ -1,6 +1,9 @@
 #include "lineage/run_versions.h"
 
+#include <ranges>
+
 #include "base/encoding.h"
+#include "graph/flags.h"
 #include "lineage/trace.h"
 
 namespace mlbuild {
@@ -25,35 +28,23 @@ Strings params_from_file(const RunRecord& record, const std::string& path) {
   return names;
 }
 
-/// How many of the last words are a flag that only passes the param of that name.
-size_t flag_length(const Strings& words, const std::string& name) {
-  const std::string placeholder = "${{params." + name + "}}";
-  const std::string& last = words.back();
-  const size_t start = std::min(last.find_first_not_of("+-"), last.size());
-  if (last == "${{--" + name + "}}" || last.substr(start) == name + "=" + placeholder) {
-    return 1;
-  }
-  return last == placeholder && words.size() > 2 && words[words.size() - 2] == "--" + name ? 2 : 0;
-}
-
-/// A flag that was added at the end, together with its param, is one more param and not other code.
+/// A flag that only passes the param of its name is one more param, and not other code.
 void describe_command(const Action& action, Manifest& rest) {
-  Strings words = action.command.words;
-  if (action.command.is_script) {
-    words = transformed(split(trim(action.command.words.at(0)), ' '),
-                        [](std::string_view word) { return std::string(word); });
-  }
+  Command command = action.command;
   Strings unpassed = names_of(action.params);
-  while (words.size() > 1) {
-    const auto passed =
-        std::ranges::find_if(unpassed, [&](const std::string& name) { return flag_length(words, name) > 0; });
-    if (passed == unpassed.end()) {
-      break;
+  const std::vector<Flag> flags = flags_in(command);
+  for (const Flag& flag : std::views::reverse(flags)) {
+    if (const std::string placeholder = flag.placeholder();
+        !flag.lead.empty() && (placeholder == "params." + flag.name || placeholder == flag.lead)) {
+      replace_flag(command, flag, {});
+      std::erase(unpassed, flag.name);
     }
-    words.resize(words.size() - flag_length(words, *passed));
-    unpassed.erase(passed);
   }
-  rest.add("command", action.command.is_script ? "script" : "words", Digest::of(encode(words)).hex());
+  const Strings words = command.is_script
+                            ? transformed(split(command.words.at(0), ' '),
+                                          [](std::string_view word) { return std::string(word); })
+                            : command.words;
+  rest.add("command", command.is_script ? "script" : "words", Digest::of(encode(words)).hex());
   rest.add("unpassed", "", Digest::of(encode(unpassed)).hex());
 }
 

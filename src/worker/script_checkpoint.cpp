@@ -69,9 +69,7 @@ std::string path_in_argument(const std::string& word, const Action& action) {
         output && placeholder.starts_with("outputs.")) {
       return Strings{output->path};
     }
-    const Named<Value>* param =
-        placeholder.starts_with("params.") ? find_named(action.params, name) : nullptr;
-    return param != nullptr ? param->value.words() : Strings{"/"};
+    return words_of_param(placeholder, action.params).value_or(Strings{"/"});
   };
   const std::string text = fill_placeholders(word, values);
   const std::string whole = path_from(action.package, text);

@@ -87,9 +87,8 @@ class SpecBuilder {
   /// A name that the action lacks is an optional param that was not given.
   Strings value_of(std::string_view placeholder) const {
     const std::string_view name = placeholder.substr(placeholder.find('.') + 1);
-    if (placeholder.starts_with("params.")) {
-      const Named<Value>* param = find_named(action_.params, name);
-      return param != nullptr ? param->value.words() : Strings{""};
+    if (placeholder.starts_with("params.") || placeholder.starts_with('-')) {
+      return words_of_param(placeholder, action_.params).value_or(Strings{""});
     }
     if (const ActionInput* input = find_named(action_.inputs, name);
         input != nullptr && placeholder.starts_with("inputs.")) {

@@ -34,6 +34,7 @@ class FrozenReads {
     Readable,
     GitCheckout,
     GitFiles,
+    Revision,
   };
 
   struct Answer {

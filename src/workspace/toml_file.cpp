@@ -8,6 +8,7 @@
 #include "base/saved_text.h"
 #include "base/units.h"
 #include "base/unless_failed.h"
+#include "graph/flags.h"
 #include "os/fs/files.h"
 
 namespace mlbuild {
@@ -154,6 +155,30 @@ Value parse_value(const std::string& text) {
   const toml::array* items = document && document->size() == 1 ? document->at("value").as_array() : nullptr;
   const bool is_one_value = items != nullptr && items->size() == 1 && !trim(text).ends_with(',');
   return is_one_value ? value_of(items->front()) : Value::of_string(text);
+}
+
+Strings toml_lines(std::string text, const std::string& name) {
+  std::istringstream stream(plain_text(std::move(text), name));
+  Strings lines;
+  for (std::string line; std::getline(stream, line);) {
+    lines.push_back(line);
+  }
+  return lines;
+}
+
+void keep_spelling(Value& value, const toml::node& node, const Strings& lines) {
+  if (const toml::array* array = node.as_array()) {
+    for (size_t i = 0; i < array->size(); ++i) {
+      keep_spelling(value.items.at(i), (*array)[i], lines);
+    }
+  } else if (node.is_floating_point()) {
+    const toml::source_position start = node.source().begin;
+    std::string line = lines.at(start.line - 1);
+    std::erase_if(line, [](char byte) { return (byte & 0xC0) == 0x80; });  // Columns count characters.
+    const std::string rest = line.substr(start.column - 1);
+    const Value spelled = value_as_typed(rest.substr(0, rest.find_first_not_of("0123456789+-._eE")));
+    value = spelled.type == Value::Type::Float ? spelled : value;
+  }
 }
 
 Location location_of(const toml::node& node) {

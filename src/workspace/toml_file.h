@@ -24,6 +24,12 @@ std::string read_toml_text(const std::string& path, const std::string& name);
 /// The TOML value that `text` spells, else `text` as a string.
 Value parse_value(const std::string& text);
 
+/// The lines that the locations in a parsed file count.
+Strings toml_lines(std::string text, const std::string& name);
+
+/// Spells the floats in `value`, which was read from `node`, as the file does, if JSON can.
+void keep_spelling(Value& value, const toml::node& node, const Strings& lines);
+
 Location location_of(const toml::node& node);
 Location location_of(const toml::key& key);
 

@@ -98,7 +98,7 @@ class FakeBuild : BuildDisplay, BuildHistory {
     Engine engine;
   };
 
-  void step_started(const Action& /*action*/) override {}
+  void step_started(const std::string& /*label*/, const Action& /*action*/) override {}
   void step_staged(const std::string& /*label*/, const std::string& /*output_folder*/) override {}
   void step_output(const std::string& /*label*/, std::string_view /*bytes*/) override {}
   void step_progress(const std::string& /*label*/, const Progress& /*progress*/) override {}

@@ -30,7 +30,7 @@ class DiscoveryDisplay : public BuildDisplay, public JobListener {
   void notice(const std::string& text) override { terminal.notice(text); }
 
   void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) override {
-    terminal.step_started(action);
+    terminal.step_started(action.label, action);
   }
   void printed(std::string_view bytes) override { terminal.step_output(action.label, bytes); }
   void progressed(const Progress& progress) override { terminal.step_progress(action.label, progress); }

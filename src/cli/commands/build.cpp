@@ -7,6 +7,7 @@
 #include "cli/baseline.h"
 #include "cli/commands.h"
 #include "cli/detach.h"
+#include "cli/grid.h"
 #include "cli/output/build_json.h"
 #include "cli/output/ci_reports.h"
 #include "cli/output/notify.h"
@@ -35,7 +36,8 @@ BuildMode mode_of(const Arguments& arguments) {
 BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) {
   BuildOptions options;
   options.jobs = arguments.count("--jobs").value_or(static_cast<int>(processor_count()));
-  options.keep_going = arguments.has("--keep-going");
+  options.is_grid = arguments.has("--grid");
+  options.keep_going = arguments.has("--keep-going") || options.is_grid;
   options.mode = mode_of(arguments);
   options.exact = arguments.has("--exact");
   options.keep_failed = arguments.has("--keep-failed");
@@ -50,6 +52,9 @@ BuildOptions options_of(const Arguments& arguments, const Workspace& workspace) 
   }
   if (arguments.has("--detach") && (options.is_dry_run() || arguments.has("--watch"))) {
     throw usage_error("--detach goes with neither -n nor --watch");
+  }
+  if (options.is_grid && arguments.has("--watch")) {
+    throw usage_error("--grid does not go with --watch");
   }
   if (arguments.has("--fail-if-stale") && !options.is_dry_run()) {
     throw usage_error("--fail-if-stale goes with -n");
@@ -118,12 +123,15 @@ int build(const Arguments& arguments, const Detachment& detachment) {
   const bool needs_declarations =
       arguments.has("--profile") || arguments.has("--junit") || arguments.has("--summary");
   std::vector<Pattern> patterns = patterns_of(arguments, workspace);
-  if (!needs_declarations && !baseline && !reads_file && !workspace.frozen &&
+  if (!needs_declarations && !baseline && !reads_file && !workspace.frozen && !options.is_grid &&
       status_of(workspace.state_folder()).exists()) {
     patterns = session->engine().narrow(patterns, *packages);
   }
-  const Graph graph = load_graph(workspace, *packages, patterns,
-                                 options.keep_going ? LoadPurpose::KeepGoing : LoadPurpose::Build);
+  const std::unique_ptr<const Grid> grid =
+      options.is_grid ? std::make_unique<Grid>(arguments, workspace) : nullptr;
+  const Graph graph = grid ? grid->graph
+                           : load_graph(workspace, *packages, patterns,
+                                        options.keep_going ? LoadPurpose::KeepGoing : LoadPurpose::Build);
   const double loaded = steady_seconds();
 
   if (detachment.is_submitting()) {
@@ -185,9 +193,11 @@ CommandSpec build_command() {
   return {
       "build",
       "Bring targets up to date",
-      "PATTERN...",
+      "PATTERN... -- [FLAG...]",
       {
           kSetOption,
+          {"--grid", "[LABEL.]KEY=A,B",
+           "Build once for each value, and leave mlbuild-out alone; several multiply"},
           {"-j,--jobs", "N", "How many CPUs the steps may use; by default, all"},
           {"-k,--keep-going", "", "After a failure, build what does not need it"},
           {"-n,--dry-run", "", "Say what would run and why; run nothing"},
@@ -210,12 +220,15 @@ CommandSpec build_command() {
       {
           "mlbuild //models:fashion_test",
           "mlbuild //models:fashion_test --set //models:fashion_train.lr=0.05",
+          "mlbuild :train -- --lr 0.3 --amp",
+          "mlbuild :test --grid lr=0.1,0.01 --grid seed=1,2,3 --detach",
           "mlbuild -n //...",
       },
       [](const Arguments& arguments) { return Detachment::run(arguments, build); },
       "The word build may be left out. A pattern is a label such as //models:train, or :train for a target "
       "in this folder; //models:all for a package; or //models/... and //... for all packages below a "
-      "folder. Outputs appear in mlbuild-out/.",
+      "folder. Outputs appear in mlbuild-out/. Flags after -- go to the command of the one target that is "
+      "named.",
   };
 }
 

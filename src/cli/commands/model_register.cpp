@@ -103,7 +103,7 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
 int register_target(const Arguments& arguments, const Workspace& workspace, const std::string& label,
                     const std::string& name, Spawner& spawner) {
   const OutputLabel named = workspace.parse_label(label);
-  PackageSet packages(workspace, overrides_of(arguments, workspace));
+  PackageSet packages(workspace, overrides_of(arguments, workspace, {{Pattern::Scope::Target, named.label}}));
   // One build makes the model and its tests, so they test the very run that is registered.
   std::vector<Pattern> patterns{{Pattern::Scope::Target, named.label}};
   for (const Label& test : gated_tests_of(workspace, {named.label.text()})) {

@@ -71,8 +71,7 @@ void set_param(std::vector<RunRecord>& records, const Override& set) {
     }
   }
   if (!is_used) {
-    throw usage_error(
-        fmt::format("--set {}: no step to repeat has that label and a built-in rule", printable(set.text)));
+    throw set.error("no step to repeat has that label and a built-in rule");
   }
 }
 
@@ -105,7 +104,7 @@ int reproduce(const Arguments& arguments) {
   const RunNumber last = look_up_maker(workspace, lineage, subject);
   std::vector<RunRecord> records = runs_to_repeat(lineage, last);
   for (const std::string& text : arguments.values("--set")) {
-    set_param(records, Override::parse(text, workspace));
+    set_param(records, Override::parse("--set", text, workspace));
   }
 
   catch_interrupts();

@@ -92,7 +92,8 @@ std::vector<Strings> table_rows(const std::vector<StoredRun>& runs, const Versio
                     std::string(name_of(run.record.status)), time_text(run.record.started_ms),
                     run_duration_text(run),
                     versions.contains(run.number) ? version_text(versions.at(run.number)) : "",
-                    printable(run.experiment), join(param_texts(run), " "), join(metric_texts(run), " "), join(run.tags, " "), printable(run.note)});
+                    printable(run.experiment), join(param_texts(run), " "), join(metric_texts(run), " "),
+                    join(run.tags, " "), printable(run.note)});
   }
   const Strings value_headings(std::ranges::find(rows[0], kLastFixedHeading) + 1, rows[0].end());
   drop_empty_columns(rows);

@@ -82,7 +82,7 @@ std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index
       const Metrics* metrics = summary.baseline->find(report.label);
       json["baseline"] = metrics != nullptr ? metrics_object(*metrics) : Json();
     }
-    return {report.target->label.text(), std::move(json)};
+    return {report.label, std::move(json)};
   }
   const RememberedHit& hit = *summary.unchanged[index - summary.reports.size()];
   return {hit.label.text(), target_json(report_of(hit), hit.label)};
@@ -144,13 +144,13 @@ void write_profile(const std::string& path, const BuildSummary& summary, double 
     auto lane = std::ranges::find_if(lanes_free_at, [&](double time) { return time <= began_at(report); });
     lane = lane != lanes_free_at.end() ? lane : lanes_free_at.insert(lane, 0);
     *lane = report->finished_at;
-    add(report->target->label.text(), name_of(report->status), began_at(report), report->finished_at,
+    add(report->label, name_of(report->status), began_at(report), report->finished_at,
         lane - lanes_free_at.begin() + 1);
   }
 
   Strings labels;
   for (const TargetReport* report : critical_path(summary.reports)) {
-    labels.push_back(report->target->label.text());
+    labels.push_back(report->label);
     add(labels.back(), "critical_path", began_at(report), report->finished_at, 0);
   }
   const Json trace{{"traceEvents", events}, {"displayTimeUnit", "ms"}, {"critical_path", labels}};

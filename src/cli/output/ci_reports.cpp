@@ -87,7 +87,7 @@ std::string junit_xml(const BuildSummary& summary, bool stale_fails) {
     verdicts.push_back(verdict);
   };
   for (const TargetReport* report : summary.reports) {
-    const std::string label = report->target->label.text();
+    const std::string label = report->label;
     const std::string reasons =
         xml(fmt::format("{}\n{}", name_of(report->status), join(report->reasons, "\n")));
     if (report->status == Status::Failed && !report->is_trial) {
@@ -125,7 +125,7 @@ std::string summary_markdown(const BuildSummary& summary, const std::string& lin
   std::string steps = "| Target | Status | Time | Metrics | Why |\n|---|---|---|---|---|\n";
   std::string gates;
   for (const TargetReport* report : summary.reports) {
-    const std::string label = markdown(report->target->label.text());
+    const std::string label = markdown(report->label);
     Strings metrics;
     for (const Metric& metric : report->result ? report->result->metrics : Metrics()) {
       metrics.push_back(metric.name + " " + metric_text(metric.value));

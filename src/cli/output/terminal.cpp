@@ -21,6 +21,7 @@ constexpr size_t kLongestReason = 100;
 constexpr size_t kMostMetrics = 6;
 constexpr size_t kLongestLine = 64 * kKiB;
 constexpr double kSecondsBeforeOutputPath = 5;
+constexpr size_t kShortRunId = 12;
 constexpr size_t kStatusWidth = 8;
 
 /// At most `width` bytes, cut between characters.
@@ -129,13 +130,13 @@ Terminal::Running* Terminal::find(const std::string& label) {
   return found == running_.end() ? nullptr : &*found;
 }
 
-void Terminal::step_started(const Action& action) {
-  if (names_share(action.label)) {
+void Terminal::step_started(const std::string& label, const Action& action) {
+  if (names_share(label)) {
     return;
   }
   const std::lock_guard lock(mutex_);
-  running_.remove_if([&](const Running& step) { return step.label == action.label; });
-  running_.push_back({action.label, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
+  running_.remove_if([&](const Running& step) { return step.label == label; });
+  running_.push_back({label, action.cpus, action.gpus, steady_seconds(), {}, {}, {}});
   if (!ticker_.joinable() && !quiet_) {
     ticker_ = std::jthread(std::bind_front(&Terminal::tick, this));
   }
@@ -204,8 +205,12 @@ void Terminal::add_log_end(const TargetReport& report) {
   const std::vector<std::string_view> lines = split(end, '\n');
   const size_t first = lines.size() - std::min(lines.size(), kMostLines);
   if (skipped > 0 || first > 0) {
-    add_output_line(report.label, fmt::format("(the end of its log; `mlbuild logs {}` has all of it)",
-                                              printable(shell_word(report.label))));
+    add_output_line(
+        report.label,
+        fmt::format("(the end of its log; `mlbuild logs {}` has all of it)",
+                    printable(shell_word(contains(report.label, "{")
+                                             ? std::string(file_name(report.log_path).substr(0, kShortRunId))
+                                             : report.label))));
   }
   for (size_t i = first; i < lines.size(); ++i) {
     add_output_line(report.label, lines[i]);

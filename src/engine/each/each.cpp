@@ -88,7 +88,7 @@ class EachShare : public Expansion {
     share_target_.reads.clear();
     results_.assign(shares_->size(), {});
     look_up_shares();
-    context_.display.step_started(job.action);
+    context_.display.step_started(report_.label, job.action);
     show_progress();
     return true;
   }

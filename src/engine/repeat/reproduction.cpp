@@ -132,7 +132,7 @@ std::optional<RunRecord> Reproduction::run_shares(const Job& job, TargetReport& 
   const Shares shares(job, context_.data);
   std::vector<Result> results;
   RunRecord whole = begin_record(job);
-  context_.display.step_started(job.action);
+  context_.display.step_started(job.action.label, job.action);
   for (size_t i = 0; i < shares.size(); ++i) {
     shares.prepare(i, context_.store);
     Job share = shares.job(i);

@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "environment/host/installed_file.h"
+#include "graph/command.h"
 
 namespace mlbuild {
 namespace {
@@ -124,7 +125,7 @@ class Discovery {
         roles_.insert(installation.role);
       }
       if (!action.environment) {
-        add_programs_in(action.command);
+        add_programs_in(action);
       }
     }
     return finish();
@@ -139,8 +140,9 @@ class Discovery {
     }
   }
 
-  void add_programs_in(const Command& command) {
-    std::string text = join(command.words, " ") + (command.is_script ? " bash" : "");
+  void add_programs_in(const Action& action) {
+    std::string text =
+        text_with_params(action.command, action.params) + (action.command.is_script ? " bash" : "");
     std::ranges::replace_if(
         text, [](char letter) { return contains("\t\n;&|()<>`'\"=", {&letter, 1}); }, ' ');
     for (const std::string_view piece : split(text, ' ')) {

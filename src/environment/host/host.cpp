@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "environment/host/installed_file.h"
 #include "environment/host/uv_project.h"
+#include "graph/command.h"
 
 namespace mlbuild {
 namespace {
@@ -156,7 +157,8 @@ Host::~Host() {
 
 std::string Host::uv_start_of(const Action& action) const {
   const std::string& top = view().workspace_top();
-  const std::string start = uv_search_start(action.command, path_from(root_, action.package));
+  const std::string start =
+      uv_search_start(text_with_params(action.command, action.params), path_from(root_, action.package));
   const bool is_below = start != top && is_within(start, top);
   return is_below && !action.environment && view().has_uv() ? std::string(path_below(start, top)) : "";
 }

@@ -12,10 +12,9 @@ bool pyproject_mentions(const std::string& folder, std::string_view text) {
 
 }  // namespace
 
-std::string uv_search_start(const Command& command, std::string working_folder) {
-  std::string text = join(command.words, " ");
-  std::ranges::replace_if(text, [](char letter) { return contains("\t\n;&|()'\"=", {&letter, 1}); }, ' ');
-  const std::vector<std::string_view> words = split(text, ' ');
+std::string uv_search_start(std::string command, std::string working_folder) {
+  std::ranges::replace_if(command, [](char letter) { return contains("\t\n;&|()'\"=", {&letter, 1}); }, ' ');
+  const std::vector<std::string_view> words = split(command, ' ');
   bool is_in_uv = false;
   for (size_t i = 0; i + 1 < words.size(); ++i) {
     const std::string_view word = words[i];

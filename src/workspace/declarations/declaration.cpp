@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "graph/flags.h"
 #include "metrics/scrape.h"
 #include "workspace/declarations/environment_declaration.h"
 #include "workspace/settings/hub_address.h"
@@ -125,7 +126,7 @@ void read_outputs(const Reading& in) {
 
 void read_params(const Reading& in) {
   for (const auto& [key, node] : in.setting.table()) {
-    check_name(key.str(), location_of(key), "a param");
+    check_name(is_param_name(key.str()) ? "_" : key.str(), location_of(key), "a param");
     put_named(in.target.params, {std::string(key.str()), in.setting.part(node).value(), location_of(key)});
   }
 }
@@ -310,6 +311,7 @@ constexpr std::array kReaders{
     KeyReader{"cache", [](const Reading& in) { in.target.cache = in.setting.boolean(); }},
     KeyReader{"manual", [](const Reading& in) { in.target.manual = in.setting.boolean(); }},
     KeyReader{"copy_back", [](const Reading& in) { in.target.copy_back = in.setting.boolean(); }},
+    KeyReader{"verbatim", [](const Reading& in) { in.target.verbatim = in.setting.boolean(); }},
     KeyReader{"executor", [](const Reading& in) { in.target.executor = in.setting.string(); }},
     KeyReader{"description", [](const Reading& in) { in.target.description = in.setting.string(); }},
 };

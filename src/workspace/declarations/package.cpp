@@ -6,6 +6,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "graph/command.h"
+#include "graph/flags.h"
 #include "graph/placeholder_check.h"
 #include "os/libraries/sha256.h"
 #include "workspace/declarations/environment_declaration.h"
@@ -42,6 +43,22 @@ void read_target(const toml::table& table, const Rule* rule, Declaration& declar
       throw declaration_error(location_of(key),
                               fmt::format("{} has the unknown key {}", label, quote(key.str())),
                               choice_hint(key.str(), known));
+    }
+  }
+}
+
+/// Gives the floats of `params` and `matrix` the spelling that they have in the file's `lines`.
+void keep_spellings(const toml::table& table, const Strings& lines, Declaration& declaration) {
+  for (const auto& [key, list] :
+       {std::pair("params", &declaration.target.params), {"matrix", &declaration.matrix}}) {
+    const toml::table* entries = table.get_as<toml::table>(key);
+    for (Named<Value>& entry : *list) {
+      const toml::node* node = entries == nullptr              ? nullptr
+                               : entries->contains(entry.name) ? entries->get(entry.name)
+                                                               : entries->at_path(entry.name).node();
+      if (node != nullptr) {
+        keep_spelling(entry.value, *node, lines);
+      }
     }
   }
 }
@@ -181,8 +198,9 @@ void interpret_fetch(Target& target) {
 
 void check_script_checkpoint(const Target& target) {
   const ScriptCheckpoint& own = target.script_checkpoint;
-  if (!own.args.empty() && !takes_arguments(target.command)) {
-    throw target.error(own.location, "its command has several parts, and checkpoint.args could go to any",
+  if (!own.args.empty() && !place_for_arguments(target.command) && !contains(target.command.words[0], "$@")) {
+    throw target.error(own.location,
+                       "its command starts several programs, and checkpoint.args could go to any",
                        "write \"$@\" in the command where they belong");
   }
 }
@@ -271,7 +289,8 @@ RecordedRead Package::surroundings(const std::vector<Override>& overrides) const
   for (const Override& given : overrides) {
     if (given.label.package == path) {
       // A path in a value is taken from the current folder.
-      settings.insert(settings.end(), {given.label.name, given.key, given.value, current_folder()});
+      settings.insert(settings.end(),
+                      {given.label.name, given.key, given.value, encode(given.flags), current_folder()});
     }
   }
   return {RecordedRead::Kind::Surroundings, path, Digest::of(encode(folders) + encode(settings))};
@@ -279,8 +298,9 @@ RecordedRead Package::surroundings(const std::vector<Override>& overrides) const
 
 void Package::load(const Workspace& workspace, RuleBook& rules, const std::vector<Override>& overrides) {
   const std::string name = build_file_name(workspace, path);
-  const toml::table document =
-      parse_toml(WorkspaceReader(workspace, reads).toml_text(join_path(path, "BUILD.toml"), name), name);
+  const std::string text = WorkspaceReader(workspace, reads).toml_text(join_path(path, "BUILD.toml"), name);
+  const toml::table document = parse_toml(text, name);
+  const Lazy<Strings> lines([&] { return toml_lines(text, name); });
   reads.push_back(surroundings(overrides));
   targets.reserve(document.size());
   ParamsReader params_reader(workspace);
@@ -304,6 +324,9 @@ void Package::load(const Workspace& workspace, RuleBook& rules, const std::vecto
     declaration.target.location = location_of(key);
     declaration.target.add_reads(reads);
     read_target(*node.as_table(), rule, declaration);
+    if (declaration.target.verbatim) {
+      keep_spellings(*node.as_table(), lines.get(), declaration);
+    }
     params_reader.add_params(declaration, node.as_table()->get_as<toml::table>("params"));
     for (const Override& given : overrides) {
       if (given.label == label) {

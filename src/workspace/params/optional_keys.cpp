@@ -1,6 +1,7 @@
 #include "workspace/params/optional_keys.h"
 
 #include "base/path.h"
+#include "graph/command.h"
 #include "graph/label.h"
 #include "os/fs/files.h"
 #include "os/python_imports.h"
@@ -156,7 +157,7 @@ class Search {
     for (const Input& input : target_.inputs) {
       add_script(input.path);
     }
-    add_command(join(target_.command.words, " "));
+    add_command(text_with_params(target_.command, target_.params));
     if (python_.empty()) {
       // A tool or a rule starts the code, so any file beside BUILD.toml may be it.
       for (const FolderEntry& entry : reader_.list(package)) {

@@ -24,13 +24,14 @@ class Experiments : public TestWorkspace {
   }
 };
 
-const std::string kReadsAll = "may_read = ['.']\n";
+const std::string kMayReadAll = "may_read = ['.']\n";
 
 TEST_CASE("apply brings back uncommitted code and params, upstream too, and --undo takes that back") {
   const Experiments ws;
   const std::string declared =
       "# Fit.\n" +
-      step("a", "sh t.sh > $OUT; echo ${{params.lr}} >> $OUT", kReadsAll + "params = { lr = 0.1 }  # small") +
+      step("a", "sh t.sh > $OUT; echo ${{params.lr}} >> $OUT",
+           kMayReadAll + "params = { lr = 0.1 }  # small") +
       step("b", "cat ${{inputs.a}} p.yaml > $OUT", "inputs.a = ':a'\nparams_from = ['p.yaml#test']");
   ws.write("BUILD.toml", declared);
   ws.write("p.yaml", "other: 1\ntest:\n  k: 5   # folds\n");
@@ -69,9 +70,9 @@ TEST_CASE("apply brings back uncommitted code and params, upstream too, and --un
 
 TEST_CASE("apply removes what has been added to a run's folders and globs, and restores modes") {
   const Experiments ws;
-  ws.write("BUILD.toml",
-           step("a", "src/run > $OUT", "srcs = ['src', '*.cfg']") +
-               step("b", "cat ${{inputs.a}} parts/* > $OUT; test ! -e local", kReadsAll + "inputs.a = ':a'"));
+  ws.write("BUILD.toml", step("a", "src/run > $OUT", "srcs = ['src', '*.cfg']") +
+                             step("b", "cat ${{inputs.a}} parts/* > $OUT; test ! -e local",
+                                  kMayReadAll + "inputs.a = ':a'"));
   ws.write("src/run", "#!/bin/sh\necho 1", 0755);
   ws.shell("mkdir src/empty parts; touch a.cfg parts/1 src/kind");
   ws.build();
@@ -139,7 +140,7 @@ TEST_CASE("apply keeps a matrix that has the member, and gives a trial's params 
 TEST_CASE("apply takes a large file from git, and names what it cannot bring back") {
   const Experiments ws;
   ws.write("BUILD.toml", step("a", "cat t kept lost | cksum > $OUT",
-                              kReadsAll + "params = { api_token = 'made-up-token-1234' }"));
+                              kMayReadAll + "params = { api_token = 'made-up-token-1234' }"));
   ws.shell("echo lost > .gitignore; echo 1 > t; seq 300000 > kept; seq 2 300000 > lost");
   ws.commit();
   ws.build({"//:a", "--set", ":a.api_token=made-up-token-5678"});
@@ -181,7 +182,7 @@ TEST_CASE(
 TEST_CASE("git applies the patch between two runs") {
   const Experiments ws;
   ws.write("BUILD.toml", step("a", "true > $OUT", "srcs = ['src']\nparams.lr = 1") +
-                             step("b", "sh t.sh > $OUT", kReadsAll + "inputs.a = ':a'"));
+                             step("b", "sh t.sh > $OUT", kMayReadAll + "inputs.a = ':a'"));
   const Strings odd{"src/a b", "src/\"q\"\t\\", "src/é\n", "src/-x"};
   for (const std::string& name : odd) {
     ws.write(name, "1\n");
