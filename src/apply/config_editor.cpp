@@ -197,6 +197,7 @@ bool ConfigEditor::insert(const Strings& keys, const Yaml& value, const std::opt
     std::ranges::stable_partition(siblings, [&](const std::string& key) { return key != after; });
     std::ranges::reverse(siblings);
   }
+  siblings.emplace_back("<<");  // All the keys of a table may be merged in.
   for (const std::string& sibling : siblings) {
     const std::optional<EntryPlace> place = find_place(text_, format_, with_key(above, sibling));
     if (!place || place->is_header) {

@@ -146,14 +146,23 @@ std::vector<Digest> InputSources::keep_for_later(const Graph& graph) {
   freeze(graph);
   has_later_steps_ = true;
   keep(graph.targets);
+  std::vector<Digest> blobs = sources_.kept();
   for (const Target* target : graph.targets) {
     for (const Input& input : target->inputs) {
-      if (!input.absent && !input.registered.empty()) {
-        try_ahead([&] { registered(input.registered); });
+      if (input.absent || input.registered.empty()) {
+        continue;
+      }
+      const Result result = registered(input.registered).value;
+      for (const MadeOutput& output : result.outputs) {
+        blobs.push_back(output.content.digest);
+        const std::shared_ptr<const Tree> tree =
+            output.content.is_folder() ? context_.store.get_tree(output.content.digest) : nullptr;
+        for (const TreeEntry& entry : tree ? *tree : Tree()) {
+          blobs.push_back(entry.content.digest);
+        }
       }
     }
   }
-  std::vector<Digest> blobs = sources_.kept();
   for (const auto& [patterns, readable] : frozen_) {
     for (const TreeEntry& entry : *readable.files.tree) {
       blobs.push_back(entry.content.digest);

@@ -120,7 +120,7 @@ CREATE VIEW notes AS SELECT number AS run, text FROM note JOIN run ON id = note.
 -- What a run used of its machine over time. `ms` counts from its start.
 CREATE TABLE usage_point (
   run INTEGER, ms INTEGER, name TEXT, value REAL NOT NULL, PRIMARY KEY (run, ms, name)) WITHOUT ROWID;
-CREATE VIEW IF NOT EXISTS usage_history AS SELECT run, ms / 1000.0 AS seconds, name, value FROM usage_point;
+CREATE VIEW usage_history AS SELECT run, ms / 1000.0 AS seconds, name, value FROM usage_point;
 )sql";
 
 // Lets a reader use an older format without changing the file, which may be read-only. SQLite looks in an

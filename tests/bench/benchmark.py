@@ -382,9 +382,7 @@ class Benchmark:
         try:
             yield
         finally:
-            listed = subprocess.check_output([self._program, "builds", "--json"], cwd=top)
-            for build in reversed(json.loads(listed)["builds"]):
-                Command([self._program, "cancel", str(build["build"])], top).run()
+            Command([self._program, "cancel", "--all"], top).run()
 
     def queue_experiments(self) -> Iterator[str]:
         def queue(top: Path, dvc: str, rates: str) -> Command:
@@ -404,7 +402,7 @@ class Benchmark:
         with self._busy_queue(top):
             for rate in range(count):
                 Command([self._program, "//:train", "--set", f"lr={rate}", "--detach"], top).run()
-            ours = Command([self._program, "builds"], top, must_print="wait")
+            ours = Command([self._program, "builds"], top, must_print="queued")
             result = compare(ours, Command([dvc, "queue", "status"], top, must_print="Queued"), 3)
         line = against(f"List {count} queued experiments", "DVC", result, 0.1)
         yield f"{line}; {verdict(result.ours.seconds, 0.05, '50 ms')}"

@@ -77,7 +77,8 @@ Report::Report(const Outcome& outcome) : err(outcome.err) {
       const std::string name = name_in(target.first);
       const bool ran = target.second.status == "ran" || target.second.status == "failed";
       // A trial runs its template's command.
-      return ran && (contains(name, "[trial-") || contains(line, start_mark(name.substr(0, name.find('[')))));
+      return ran && (contains(name, "[trial-") ||
+                     contains(line, start_mark(name.substr(0, name.find_first_of("[{")))));
     });
     if (!owned && outcome.status != 130) {
       FAIL_CHECK("a step ran, and the report does not say so: " << line);

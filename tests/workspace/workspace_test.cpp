@@ -26,7 +26,7 @@ struct Project : TemporaryFolder {
     const Workspace workspace = open();
     std::vector<Override> overrides;
     for (const std::string& text : sets) {
-      overrides.push_back(Override::parse(text, workspace));
+      overrides.push_back(Override::parse("--set", text, workspace));
     }
     PackageSet packages(workspace, overrides);
     const Graph graph =

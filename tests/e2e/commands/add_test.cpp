@@ -113,7 +113,8 @@ TEST_CASE("add keeps a command's words as they are, and makes its paths portable
   const std::string text = "it's $HOME; \"a\" \\ *";
   ws.run(
       {"add", "a", "--", ws.path("show.sh"), "--in=" + ws.path("in.txt"), ws.path("../far away.txt"), text});
-  CHECK_MENTIONS(ws.read("BUILD.toml"), "command = \"./show.sh --in=in.txt ${{inputs.far_away_txt}} ");
+  CHECK_MENTIONS(ws.read("BUILD.toml"),
+                 "command = \"./show.sh --in=${{params.in}} ${{inputs.far_away_txt}} ");
   CHECK(ws.ran() == "");
   ws.write("../far away.txt", "3\n");
   CHECK(ws.ran() == "a");

@@ -28,7 +28,7 @@ class Branching : public TestWorkspace {
   }
 };
 
-TEST_CASE("--baseline shows a revision's cached metrics, and runs and changes nothing for them") {
+TEST_CASE("a baseline shows a revision's cached metrics, and runs and changes nothing for them") {
   for (const char* reads : {"may_read = ['.']", "srcs = ['code', 'data']"}) {
     INFO(reads);
     const Branching ws(reads);
@@ -58,7 +58,7 @@ TEST_CASE("--baseline shows a revision's cached metrics, and runs and changes no
   }
 }
 
-TEST_CASE("--baseline takes tracked data at the revision's version") {
+TEST_CASE("a baseline takes tracked data at the revision's version") {
   const Branching ws;
   ws.run({"data", "add", "data"});
   ws.commit();
@@ -72,7 +72,7 @@ TEST_CASE("--baseline takes tracked data at the revision's version") {
   CHECK(ws.read("data/part") == "20\n");
 }
 
-TEST_CASE("--baseline takes the repository's files above the workspace from the revision too") {
+TEST_CASE("a baseline takes the repository's files above the workspace from the revision too") {
   Branching ws;
   ws.write("inner/workspace.toml", "");
   ws.write("inner/BUILD.toml",
@@ -86,7 +86,7 @@ TEST_CASE("--baseline takes the repository's files above the workspace from the 
   CHECK(ws.baseline() == R"({"score":1})");
 }
 
-TEST_CASE("--baseline finds in the shared cache what another clone built") {
+TEST_CASE("a baseline finds in the shared cache what another clone built") {
   Branching ws;
   ws.launch.env["MLBUILD_REMOTE_CACHE"] = ws.path("../shared");
   ws.commit();

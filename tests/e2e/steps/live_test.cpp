@@ -9,7 +9,9 @@ namespace mlbuild::test {
 namespace {
 
 void wait_for_metrics(const TestWorkspace& ws, const std::string& json) {
-  wait_until(json, [&] { return json_at(ws.run({"runs", "--json"}).out, "/runs/0/metrics") == json; });
+  wait_until(json, [&] {
+    return json_at(ws.run({"runs", "--json"}, TestWorkspace::kAnyStatus).out, "/runs/0/metrics") == json;
+  });
 }
 
 std::string usage_at(const TestWorkspace& ws, const std::string& pointer) {
@@ -81,7 +83,7 @@ int nvmlDeviceGetMemoryInfo(long device, unsigned long* memory) { memory[2] = de
   CHECK(std::stod(usage_at(ws, "/cpu/0/seconds")) >= 1);
   CHECK(std::stod(usage_at(ws, "/cpu/0/value")) > 0);
   CHECK(std::stod(usage_at(ws, "/memory/0/value")) > 100'000);
-  CHECK(usage_at(ws, "/gpu/0/value") == "30");
+  CHECK(std::stod(usage_at(ws, "/gpu/0/value")) == 30);
   const std::string details = ws.run({"lineage", "//:a", "--full"}).out;
   CHECK_MENTIONS(details, "gpu 30% (peak 30%)");
   CHECK_MENTIONS(details, "gpu_memory 3.0 GiB (peak 3.0 GiB)");
