@@ -2,7 +2,6 @@
 
 #include "os/fs/files.h"
 #include "os/fs/optional_file.h"
-#include "support/locations.h"
 #include "support/pause.h"
 #include "support/workspace.h"
 
@@ -63,7 +62,7 @@ class QueueWorkspace : public TestWorkspace {
 };
 
 void check_frozen_build(bool crashes) {
-  const QueueWorkspace ws(
+  QueueWorkspace ws(
       step("a", "{ sh a.sh; cat p.yaml lib/* ${{inputs.d}}; echo ${{params.v}} $WORD; } > $OUT",
            "srcs = ['a.sh', 'lib/*']\ninputs.d = 'rows'\nparams_from = ['p.yaml']\nparams.v = 1\npass_env = "
            "['WORD']") +
@@ -75,9 +74,9 @@ void check_frozen_build(bool crashes) {
   ws.shell(
       "git init -q; mkdir lib; echo 'echo old' > a.sh; echo 'k: 1' > p.yaml; echo x > lib/x; echo r > rows" +
       commit + "one");
-  Launch with_word = ws.launch;
-  with_word.env["WORD"] = "then";
-  REQUIRE(Process({mlbuild_program(), ":a", ":b", "--set", "v=2", "--detach"}, with_word).wait().status == 0);
+  ws.launch.env["WORD"] = "then";
+  ws.run({":a", ":b", "--set", "v=2", "--detach"});
+  ws.launch.env["WORD"] = "now";
   CHECK(ws.count("queued") == 1);
   ws.shell("echo 'echo new' > a.sh; echo y > lib/y; rm -r lib/x rows p.yaml sub; echo '[[' > BUILD.toml" +
            commit + "two");
