@@ -413,8 +413,13 @@ class Benchmark:
         top, dvc = self._experiment_project("grid", 10)
         ours = Command([self._program, "//:train", "--grid", rates], top, must_print=f"\n{count - 1} ran")
         script = f"{dvc} exp run --queue -S {rates} && {dvc} exp run --run-all -j $(nproc) && {dvc} exp list"
+        # Its workers look for it on PATH.
+        script = f'PATH="$PATH:{Path(dvc).parent}"; {script}'
         theirs = Command(["bash", "-c", script], top, must_print="Ran experiment")
         yield against(f"A grid of {count - 1} small runs", "DVC", compare(ours, theirs, 1), 0.5)
+        # They go on writing for some seconds.
+        while b"0 active, 0 idle" not in subprocess.check_output([dvc, "queue", "status"], cwd=top):
+            pass
 
     def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
         """Only the first add or push has work to do. A folder is emptied, so that push is repeated."""
