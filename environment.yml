@@ -31,3 +31,4 @@ dependencies:
   - libutf8proc=2.11
   - libiconv=1.18
   - libseccomp=2.6
+  - cpp-httplib=0.43

@@ -10,3 +10,5 @@ dependencies:
   - shellcheck=0.11
   - ruff=0.16
   - mypy=2.3
+  - biome=2.4
+  - typescript=5.9

@@ -22,6 +22,7 @@ dependencies:
       - dvclive==3.49.1
       - in-toto-attestation==0.9.3
       - lightning==2.6.6
+      - playwright==1.60.0  # It drives the system's Chromium.
       - safetensors==0.8.0
       - tensorboard==2.20.0  # Later ones need a newer protobuf than MLflow takes.
       - transformers==5.27.1

@@ -284,6 +284,16 @@ std::string mask_of(std::string_view credential) {
   return std::string(kMaskStart) + Digest::of(credential).hex().substr(0, kMaskDigits);
 }
 
+std::string masked_file(std::string_view path, std::string text, Secrets known) {
+  std::ranges::move(may_assign_credentials(path) ? credentials_in_file(path, text) : Secrets(), std::back_inserter(known));
+  for (const Named<std::string>& secret : known) {
+    for (const std::string& spelling : spellings_of(secret.value)) {
+      text = replace_all(text, spelling, mask_of(secret.value));
+    }
+  }
+  return text;
+}
+
 bool holds_mask(std::string_view text) {
   for (size_t at = 0; (at = text.find(kMaskStart, at)) != std::string_view::npos; ++at) {
     const std::string_view digits = text.substr(at + kMaskStart.size(), kMaskDigits);

@@ -34,6 +34,9 @@ Strings spellings_of(const std::string& secret);
 std::string mask_of(std::string_view credential);
 bool holds_mask(std::string_view text);
 
+/// A file's text with masks for the credentials that it assigns, and for the `known` ones.
+std::string masked_file(std::string_view path, std::string text, Secrets known = {});
+
 /// Replaces credentials by their masks.
 class Masker {
  public:

@@ -17,10 +17,18 @@ struct UsagePoint {
   static auto fields(auto& self) { return std::tie(self.ms, self.name, self.value); }
 };
 
+/// When a metric reached a step or, if it has no steps, a number of values.
+struct StepTime {
+  std::string name;
+  int64_t ms = 0;  ///< From the run's start.
+  int64_t step = 0;
+};
+
 /// What has become known of a run that is under way.
 struct RunProgress {
   std::optional<Metrics> latest;                  ///< The last value of each metric, if one has changed.
   std::vector<std::pair<size_t, Metric>> points;  ///< Each with its position in the history.
+  std::vector<StepTime> step_times;
   std::vector<UsagePoint> usage;
   bool replaces_usage = false;  ///< `usage` is the whole of it, thinned.
 };

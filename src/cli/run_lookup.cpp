@@ -166,14 +166,7 @@ RunNumber look_up_maker(const Workspace& workspace, Lineage& lineage, const std:
 }
 
 BlobReader small_blob_reader(const Workspace& workspace) {
-  return [store = StoreLayout(workspace.store_folder())](const Digest& digest) -> std::optional<std::string> {
-    for (const std::string& path : {store.source(digest), store.blob(digest)}) {
-      if (const FileStatus status = status_of(path); status.is_file() && status.size <= kMiB) {
-        return read_checked(path, digest);
-      }
-    }
-    return std::nullopt;
-  };
+  return std::bind_front(read_small_blob, StoreLayout(workspace.store_folder()));
 }
 
 }  // namespace mlbuild::cli

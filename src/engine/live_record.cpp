@@ -9,6 +9,7 @@ namespace mlbuild {
 std::optional<RunProgress> LiveRecord::take(const Progress& progress, int64_t ms) {
   RunProgress changes;
   take_metrics(progress, changes);
+  take_times(ms, changes);
   if (!progress.usage.empty() &&
       std::exchange(last_sample_ms_, progress.usage[0].ms) != progress.usage[0].ms) {
     take_usage(progress.usage, ms, changes);
@@ -38,6 +39,21 @@ void LiveRecord::take_metrics(const Progress& progress, RunProgress& changes) {
     }
   }
   changes.latest = latest_ = progress.latest;
+}
+
+/// Times are recorded ever more rarely, so that a run of days has some hundreds for each metric.
+void LiveRecord::take_times(int64_t ms, RunProgress& changes) {
+  std::map<std::string_view, int64_t> steps;
+  for (const auto& [position, point] : changes.points) {
+    const int64_t count = ++timings_[point.name].values;
+    steps[point.name] = point.step != Metric::kNoStep ? point.step : count;
+  }
+  for (const auto& [name, step] : steps) {
+    if (Timing& timing = timings_[std::string(name)]; ms >= timing.next_ms) {
+      timing.next_ms = ms + std::max<int64_t>(500, ms / 50);
+      changes.step_times.push_back({std::string(name), ms, step});
+    }
+  }
 }
 
 void LiveRecord::Samples::add(const Samples& other) {

@@ -28,9 +28,16 @@ class LiveRecord {
   using Usage = std::map<std::pair<int64_t, std::string>, Samples>;
 
   void take_metrics(const Progress& progress, RunProgress& changes);
+  void take_times(int64_t ms, RunProgress& changes);
   void take_usage(const std::vector<UsagePoint>& sample, int64_t ms, RunProgress& changes);
   Usage::iterator add_samples(int64_t ms, const std::string& name, const Samples& samples);
 
+  struct Timing {
+    int64_t values = 0;
+    int64_t next_ms = 0;  ///< No time is recorded before then.
+  };
+
+  std::map<std::string, Timing> timings_;
   Metrics latest_;
   MetricsReader history_;
   int64_t last_sample_ms_ = 0;  ///< On the worker's clock.

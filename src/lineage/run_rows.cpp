@@ -1,6 +1,7 @@
 #include "lineage/run_rows.h"
 
 #include "base/encoding.h"
+#include "lineage/curve_rows.h"
 #include "lineage/schema.h"
 #include "lineage/tree_rows.h"
 
@@ -117,6 +118,7 @@ int64_t write_whole_run(Database& database, const RunDetails& details) {
   for (int64_t position = 0; const Metric& metric : details.history) {
     write_point(database, run, position++, metric);
   }
+  write_curves(database, run, details.history);
   for (const auto& [digest, tree] : details.trees) {
     if (tree) {
       write_tree(database, digest, *tree);
@@ -155,6 +157,9 @@ void write_run_progress(Database& database, const std::string& id, const RunProg
   }
   for (const auto& [position, metric] : progress.points) {
     write_point(database, *run, static_cast<int64_t>(position), metric);
+  }
+  for (const StepTime& time : progress.step_times) {
+    database.run("REPLACE INTO step_time VALUES (?, ?, ?, ?)", {*run, time.name, time.ms, time.step});
   }
   if (progress.replaces_usage) {
     database.run("DELETE FROM usage_point WHERE run = ?", {*run});

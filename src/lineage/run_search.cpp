@@ -65,6 +65,9 @@ class SearchQuery {
           "NOT (status = 'done' AND label GLOB '*[[,]share-????????????]' AND substr(label, -13) NOT GLOB "
           "'*=*')");
     }
+    if (!search.numbers.empty()) {
+      terms_.push_back(fmt::format("number IN ({})", fmt::join(search.numbers, ", ")));
+    }
     if (search.build) {
       terms_.push_back(fmt::format("build = {}", *search.build));
     }

@@ -32,6 +32,7 @@ struct RunSearch {
   std::vector<Pattern> patterns;
   std::vector<RunStatus> statuses;
   Strings experiments;
+  RunNumbers numbers;
   std::optional<int64_t> build;
   std::optional<int64_t> since_ms;
   std::vector<RunCondition> conditions;

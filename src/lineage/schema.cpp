@@ -121,6 +121,11 @@ CREATE VIEW notes AS SELECT number AS run, text FROM note JOIN run ON id = note.
 CREATE TABLE usage_point (
   run INTEGER, ms INTEGER, name TEXT, value REAL NOT NULL, PRIMARY KEY (run, ms, name)) WITHOUT ROWID;
 CREATE VIEW usage_history AS SELECT run, ms / 1000.0 AS seconds, name, value FROM usage_point;
+
+-- A long history once more, in a form that is quick to read: arrays of CurvePoint.
+CREATE TABLE curve_part (run INTEGER, name TEXT, position INTEGER, points BLOB NOT NULL, UNIQUE (run, name, position));
+-- When some of a metric's steps were seen. `ms` counts from the run's start.
+CREATE TABLE step_time (run INTEGER, name TEXT, ms INTEGER, step INTEGER, PRIMARY KEY (run, name, ms)) WITHOUT ROWID;
 )sql";
 
 // Lets a reader use an older format without changing the file, which may be read-only. SQLite looks in an
@@ -136,6 +141,8 @@ CREATE TABLE stand_in.tag (name, run);
 CREATE TABLE stand_in.note (run, text);
 
 CREATE TABLE stand_in.usage_point (run, ms, name, value);
+CREATE TABLE stand_in.curve_part (run, name, position, points);
+CREATE TABLE stand_in.step_time (run, name, ms, step);
 )sql";
 
 /// Script N takes format N to N + 1. Released scripts never change: a new format appends one.

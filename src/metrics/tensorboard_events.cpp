@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "metrics/binary_records.h"
 #include "metrics/logger_formats.h"
+#include "metrics/tensorboard_images.h"
 
 namespace mlbuild {
 namespace {
@@ -22,6 +23,8 @@ constexpr uint64_t kEventSummary = 5;
 constexpr uint64_t kSummaryValue = 1;
 constexpr uint64_t kValueTag = 1;
 constexpr uint64_t kValueSimple = 2;
+constexpr uint64_t kValueImage = 4;
+constexpr uint64_t kImageBytes = 4;
 constexpr uint64_t kValueTensor = 8;
 constexpr uint64_t kValueMetadata = 9;
 constexpr uint64_t kMetadataPlugin = 1;
@@ -31,6 +34,7 @@ constexpr uint64_t kTensorContent = 4;
 constexpr uint64_t kTensorFloats = 5;
 constexpr uint64_t kTensorDoubles = 6;
 constexpr uint64_t kTensorInts = 7;
+constexpr uint64_t kTensorStrings = 8;
 constexpr uint64_t kTensorLongs = 10;
 
 // Values of its DataType.
@@ -84,38 +88,53 @@ bool has_checksum(std::string_view bytes, std::string_view stored) {
   return std::rotr(crc32_castagnoli(bytes), 15) + kMask == little_endian(stored);
 }
 
+/// A writer may name the plugin only with a tag's first value, so `tags` remembers those.
+bool has_plugin(std::string_view name, std::string_view tag, const Fields& value, Tags& tags) {
+  const Fields metadata = protobuf_fields(last_field(value, kValueMetadata).bytes);
+  if (last_field(protobuf_fields(last_field(metadata, kMetadataPlugin).bytes), kPluginName).bytes == name) {
+    tags.emplace(tag);
+  }
+  return tags.contains(tag);
+}
+
 std::optional<double> number_in(std::string_view tag, const Fields& value, Tags& scalar_tags) {
   if (const ProtobufField simple = last_field(value, kValueSimple); simple.number != 0) {
     return float_in(simple.bytes);
   }
-  // A writer may name the plugin only with a tag's first value.
-  const Fields metadata = protobuf_fields(last_field(value, kValueMetadata).bytes);
-  const Fields plugin = protobuf_fields(last_field(metadata, kMetadataPlugin).bytes);
-  if (last_field(plugin, kPluginName).bytes == "scalars") {
-    scalar_tags.emplace(tag);
-  }
-  return scalar_tags.contains(tag) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
+  return has_plugin("scalars", tag, value, scalar_tags) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
                                    : std::nullopt;
 }
 
-Metrics scalars_in(const Fields& event, Tags& scalar_tags) {
-  const auto step = static_cast<int64_t>(last_field(event, kEventStep).integer);
-  Metrics scalars;
-  for (const ProtobufField& entry : protobuf_fields(last_field(event, kEventSummary).bytes)) {
-    if (entry.number != kSummaryValue) {
-      continue;
-    }
-    const Fields value = protobuf_fields(entry.bytes);
-    const std::string_view tag = last_field(value, kValueTag).bytes;
-    if (const std::optional<double> number = number_in(tag, value, scalar_tags)) {
-      scalars.push_back({std::string(tag), *number, step < 0 ? Metric::kNoStep : step});
-    }
+/// A tensor has the width, the height, and then any number of images.
+std::vector<std::string_view> images_in(std::string_view tag, const Fields& value, Tags& image_tags) {
+  if (const ProtobufField image = last_field(value, kValueImage); image.number != 0) {
+    return {last_field(protobuf_fields(image.bytes), kImageBytes).bytes};
   }
-  return scalars;
+  Fields strings = has_plugin("images", tag, value, image_tags) ? protobuf_fields(last_field(value, kValueTensor).bytes) : Fields();
+  std::erase_if(strings, [](const ProtobufField& field) { return field.number != kTensorStrings; });
+  strings.erase(strings.begin(), strings.begin() + std::min<ptrdiff_t>(2, std::ssize(strings)));
+  return transformed(strings, &ProtobufField::bytes);
 }
 
-/// Takes one record from the front: its length, that length's checksum, an event, and the event's checksum.
-Metrics take_record(std::string_view& bytes, Tags& scalar_tags) {
+/// Calls `visit` with the step, and the tag and fields of each value.
+void visit_values(std::string_view bytes, const auto& visit) {
+  const Fields event = protobuf_fields(bytes);
+  for (const ProtobufField& entry : protobuf_fields(last_field(event, kEventSummary).bytes)) {
+    if (entry.number == kSummaryValue) {
+      const Fields value = protobuf_fields(entry.bytes);
+      visit(static_cast<int64_t>(last_field(event, kEventStep).integer), last_field(value, kValueTag).bytes, value);
+    }
+  }
+}
+
+struct EventRecord {
+  std::string_view event;
+  std::string_view checksum;
+  size_t size = 0;
+};
+
+/// The record at the front: its length, that length's checksum, an event, and the event's checksum.
+EventRecord first_record(std::string_view bytes) {
   constexpr size_t kLength = 8;
   constexpr size_t kChecksum = 4;
   constexpr size_t kFrame = kLength + 2 * kChecksum;
@@ -126,17 +145,48 @@ Metrics take_record(std::string_view& bytes, Tags& scalar_tags) {
   if (bytes.size() < kFrame || size > bytes.size() - kFrame) {
     throw failure("a record is cut short");
   }
-  const std::string_view event = bytes.substr(kLength + kChecksum, size);
-  Metrics scalars = scalars_in(protobuf_fields(event), scalar_tags);
-  // Images and histograms are most of a large file, and are never read.
-  if (!scalars.empty() && !has_checksum(event, bytes.substr(kLength + kChecksum + size, kChecksum))) {
+  return {bytes.substr(kLength + kChecksum, size), bytes.substr(kLength + kChecksum + size, kChecksum), kFrame + size};
+}
+
+Metrics take_record(std::string_view& bytes, Tags& scalar_tags) {
+  const EventRecord record = first_record(bytes);
+  Metrics scalars;
+  visit_values(record.event, [&](int64_t step, std::string_view tag, const Fields& value) {
+    if (const std::optional<double> number = number_in(tag, value, scalar_tags)) {
+      scalars.push_back({std::string(tag), *number, step < 0 ? Metric::kNoStep : step});
+    }
+  });
+  // Images and histograms are most of a large file, and are not read here.
+  if (!scalars.empty() && !has_checksum(record.event, record.checksum)) {
     throw failure("a record is damaged");
   }
-  bytes.remove_prefix(kFrame + size);
+  bytes.remove_prefix(record.size);
   return scalars;
 }
 
 }  // namespace
+
+std::vector<LoggedImage> tensorboard_images(std::string_view bytes) {
+  std::vector<LoggedImage> images;
+  Tags image_tags;
+  const auto add = [&](int64_t step, std::string_view tag, const Fields& value) {
+    const std::vector<std::string_view> found = images_in(tag, value, image_tags);
+    for (size_t i = 0; i < found.size() && !found[i].empty(); ++i) {
+      images.push_back({i == 0 ? std::string(tag) : fmt::format("{}/{}", tag, i), step,
+                        static_cast<size_t>(found[i].data() - bytes.data()), found[i].size()});
+    }
+  };
+  try {
+    for (std::string_view rest = bytes; !rest.empty();) {
+      const EventRecord record = first_record(rest);
+      visit_values(record.event, add);
+      rest.remove_prefix(record.size);
+    }
+  } catch (const Error&) {
+    return images;
+  }
+  return images;
+}
 
 LoggerFile parse_tensorboard_events(std::string_view bytes) {
   LoggerCursor start;

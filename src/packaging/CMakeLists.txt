@@ -2,7 +2,7 @@
 # fixed, and the whole can be moved.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME engine)
 install(TARGETS mlbuild DESTINATION bin)
-install(TARGETS mlbuild-re2 DESTINATION lib/mlbuild)
+install(TARGETS mlbuild-re2 mlbuild-http DESTINATION lib/mlbuild)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/rules DESTINATION share/mlbuild)
 install(FILES ${PROJECT_SOURCE_DIR}/environment.yml DESTINATION share/mlbuild)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/mlbuild)

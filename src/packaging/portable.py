@@ -28,6 +28,10 @@ def write_wheel(tree: Path, project: Path, to: Path, pytorch: str = "") -> Path:
         (info / "WHEEL").write_text(
             f"Wheel-Version: 1.0\nGenerator: mlbuild\nRoot-Is-Purelib: false\nTag: py3-none-{PLATFORM}\n"
         )
+        if project == CLONE:
+            shutil.copytree(
+                CLONE / "src/python", draft, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
+            )
         shutil.copytree(tree, info.with_suffix(".data") / "data")
         bundle.output_of(sys.executable, "-m", "wheel", "pack", draft, "--dest-dir", to)
     return to / f"{info.stem}-py3-none-{PLATFORM}.whl"
@@ -35,7 +39,7 @@ def write_wheel(tree: Path, project: Path, to: Path, pytorch: str = "") -> Path:
 
 def package_engine(tree: Path, build: Path, source: bundle.Environments, to: Path) -> None:
     on_demand = [Path(line).name for line in (build / "libraries-loaded-on-demand").read_text().splitlines()]
-    headers = ["toml++/toml.h", "xxhash.h", "zlib.h"]
+    headers = ["httplib.h", "toml++/toml.h", "xxhash.h", "zlib.h"]
     packages = bundle.carry_libraries(tree, tree / "lib/mlbuild", source, headers, on_demand, [])
     for file in bundle.programs_and_libraries(tree):
         bundle.make_runtime_private(file)

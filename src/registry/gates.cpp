@@ -297,6 +297,19 @@ void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun
   }
 }
 
+void visit_gated_results(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const std::string& label,
+                         const std::function<void(const Target&, const Result*)>& visit) {
+  const Declarations declared(workspace);
+  if (const Target* own = declared.find(label_of(label))) {
+    visit(*own, &run.record.result);
+  }
+  const RecordedRuns recorded(lineage, run);
+  for (const Target* test : gated_below(declared, {label}).tests) {
+    const std::optional<Result> result = recorded.result_of(test->label);
+    visit(*test, result ? &*result : nullptr);
+  }
+}
+
 std::string note_of_other_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
                                 const Strings& labels, const MissedGates& missed_gates) {
   const Declarations declared(workspace);

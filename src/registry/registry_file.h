@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/digest.h"
+#include "base/text.h"
 
 // registry.toml. docs/registry.md shows it.
 namespace mlbuild {
@@ -22,6 +23,14 @@ struct RegisteredVersion {
 struct RegisteredName {
   std::map<int64_t, RegisteredVersion> versions;
   std::map<std::string, int64_t> aliases;
+
+  Strings aliases_of(int64_t version) const {
+    Strings found;
+    for (const auto& [alias, number] : aliases) {
+      found.insert(found.end(), number == version ? 1 : 0, alias);
+    }
+    return found;
+  }
 };
 
 using RegistryFile = std::map<std::string, RegisteredName>;

@@ -85,14 +85,6 @@ std::vector<Difference> differences_between(const Traits& before, Traits after) 
   return differences;
 }
 
-std::string masked(const std::string& path, std::string text) {
-  for (const Named<std::string>& secret :
-       may_assign_credentials(path) ? credentials_in_file(path, text) : Secrets()) {
-    text = replace_all(text, secret.value, mask_of(secret.value));
-  }
-  return text;
-}
-
 std::string diff_of_files(const std::string& path, const Content& before, const Content& after,
                           const BlobReader& read_blob) {
   if (!before.is_file() || !after.is_file() || before.digest == after.digest) {
@@ -100,7 +92,7 @@ std::string diff_of_files(const std::string& path, const Content& before, const 
   }
   const std::optional<std::string> old_text = read_blob(before.digest);
   const std::optional<std::string> new_text = old_text ? read_blob(after.digest) : std::nullopt;
-  return new_text ? text_diff(masked(path, *old_text), masked(path, *new_text)) : "";
+  return new_text ? text_diff(masked_file(path, *old_text), masked_file(path, *new_text)) : "";
 }
 
 std::string diff_of_folders(const Tree& before, const Tree& after, const BlobReader& read_blob) {

@@ -4,6 +4,7 @@
 
 #include "lineage/run_versions.h"
 
+// The page is one HTML document, made of the files in page/.
 namespace mlbuild {
 
 struct PageRequest {
@@ -14,10 +15,14 @@ struct PageRequest {
   /// Takes out of a record what must not be published.
   std::function<RunRecord(RunRecord)> make_public = std::identity();
 
-  RunContrasts contrasts;  ///< Of the listed runs.
+  RunVersions::ParamsRemover remove_params;
+  std::string models = "[]";  ///< The registry, as JSON.
 };
 
-/// One HTML document that loads nothing else. The files in page/ draw it from the data within it.
+/// The page with its data inside. It loads nothing else.
 std::string report_page(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob);
+
+/// The page without data. It asks the server that sent it.
+std::string live_page();
 
 }  // namespace mlbuild

@@ -6,6 +6,7 @@
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "os/fs/optional_file.h"
 
 namespace mlbuild {
@@ -93,6 +94,15 @@ std::vector<ActionKey> read_aliases(const std::string& path) {
 std::optional<std::string> read_checked(const std::string& path, const Digest& digest) {
   std::optional<std::string> bytes = read_if_present(path);
   return bytes && Digest::of(*bytes) == digest ? bytes : std::nullopt;
+}
+
+std::optional<std::string> read_small_blob(const StoreLayout& store, const Digest& digest) {
+  for (const std::string& path : {store.source(digest), store.blob(digest)}) {
+    if (const FileStatus status = status_of(path); status.is_file() && status.size <= kMiB) {
+      return read_checked(path, digest);
+    }
+  }
+  return std::nullopt;
 }
 
 std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout) {

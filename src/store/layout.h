@@ -59,6 +59,9 @@ std::vector<ActionKey> read_aliases(const std::string& path);
 /// A blob's bytes, if they are there and have that digest.
 std::optional<std::string> read_checked(const std::string& path, const Digest& digest);
 
+/// The same for a source or blob of up to 1 MiB.
+std::optional<std::string> read_small_blob(const StoreLayout& store, const Digest& digest);
+
 /// Every blob that a record needs, the files of its folders too where their listings are sound.
 std::vector<Digest> blobs_of(const RunRecord& record, const StoreLayout& layout);
 

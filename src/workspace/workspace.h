@@ -80,6 +80,7 @@ struct Workspace {
   /// Is there while the `add` that made the workspace may take it back. `find` removes it.
   std::string provisional_mark() const { return state_folder() + "/provisional"; }
   /// Holds a file for each run that printed something, named by the run's id.
+  std::string run_copies_folder() const { return state_folder() + "/copies"; }
   std::string log_folder() const { return state_folder() + "/logs"; }
 
   /// MLBUILD_CACHE_DIR, or a folder inside the state folder.

@@ -23,6 +23,7 @@ bool remove_outputs(const Workspace& workspace) {
 
 int clean(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
+  remove_tree(workspace.run_copies_folder());
   const bool existed = link_status_of(workspace.output_folder()).exists();
   const bool stays = existed && remove_outputs(workspace);
   print_answer(arguments.json(), {{"ok", true}, {"removed", existed}},

@@ -165,7 +165,47 @@ int get(const Arguments& arguments) {
   return 0;
 }
 
+/// A run's outputs never change, so one copy serves every later call. Those in mlbuild-out change with each build.
+int print_path(const Arguments& arguments) {
+  const Workspace workspace = Workspace::find();
+  const std::string& subject = arguments.operands[0];
+  Lineage lineage = open_lineage(workspace, arguments.operands);
+  const StoredRun run = lineage.run(look_up_run(workspace, lineage, subject, Prefer::PresentOutputs));
+  if (run.record.status != RunStatus::Done) {
+    throw failure(fmt::format("run {} is {}, so it has no outputs", run.number, name_of(run.record.status)));
+  }
+  const std::string folder = join_path(workspace.run_copies_folder(), file_name(run.record.result.run));
+  if (!status_of(folder).exists()) {
+    catch_interrupts();
+    RegistryAccess access(workspace);
+    if (resolve_registered(workspace, subject) != subject) {
+      access.registry.obtain(subject);
+    }
+    const Draft draft(access.store.scratch(), folder);
+    make_folders(draft.path());
+    get_outputs(run, draft.path(), access);
+    make_folders(workspace.run_copies_folder());
+    // Another call may have been quicker.
+    if (rename(draft.path().c_str(), folder.c_str()) != 0 && !status_of(folder).exists()) {
+      throw system_failure("create", folder);
+    }
+  }
+  print_verbatim(arguments.json(), {{"ok", true}, {"run", run.number}, {"folder", folder}}, folder + "\n");
+  return 0;
+}
+
 }  // namespace
+
+CommandSpec path_command() {
+  return {
+      .name = "path",
+      .summary = "Print a folder with a run's outputs, which later builds leave alone",
+      .operands = "RUN|LABEL|NAME@VERSION",
+      .examples = {"ls \"$(mlbuild path best)\""},
+      .run = print_path,
+      .details = "The folder is a copy below .mlbuild/copies. It is there to be read, and `mlbuild clean` removes it.",
+  };
+}
 
 CommandSpec get_command() {
   return {

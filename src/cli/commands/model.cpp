@@ -20,10 +20,7 @@ int list(const Arguments& arguments) {
   Json versions = Json::array();
   for (const auto& [name, entry] : registry) {
     for (const auto& [number, version] : entry.versions) {
-      Strings aliases;
-      for (const auto& [alias, target] : entry.aliases) {
-        aliases.insert(aliases.end(), target == number ? 1 : 0, alias);
-      }
+      const Strings aliases = entry.aliases_of(number);
       if (names.empty() || names[0] == name) {
         rows.push_back({fmt::format("{}@{}", name, number), join(aliases, ","), printable(version.label),
                         printable(version.registered), printable(version.by)});

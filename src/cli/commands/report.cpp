@@ -13,6 +13,7 @@
 #include "os/process/interrupt.h"
 #include "report/page.h"
 #include "store/privacy.h"
+#include "ui/models.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -54,7 +55,8 @@ int run_report(const Arguments& arguments) {
   RegistryAccess access(workspace);
   Privacy privacy(workspace, access.store);
   request.make_public = std::bind_front(&Privacy::public_record, &privacy);
-  request.contrasts = contrast_runs(lineage, params_remover(workspace), request.runs);
+  request.remove_params = params_remover(workspace);
+  request.models = ui::models_json(workspace, &lineage);
   const std::string page = report_page(lineage, request, small_blob_reader(workspace));
   if (!status_of(path).exists() || status_of(path).is_file()) {
     catch_interrupts();  // So that the page is written whole. Ctrl-C must still end a write to a pipe.

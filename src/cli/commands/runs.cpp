@@ -9,6 +9,7 @@
 #include "cli/output/run_json.h"
 #include "cli/output/run_text.h"
 #include "cli/params_remover.h"
+#include "cli/run_lookup.h"
 #include "cli/runs_over.h"
 #include "lineage/run_search.h"
 #include "lineage/runs_csv.h"
@@ -68,7 +69,10 @@ void keep_telling_params(Lineage& lineage, const RunSearch& search, std::vector<
   }
 }
 
-std::vector<StoredRun> find_runs(Lineage& lineage, const Arguments& arguments, RunSearch search) {
+std::vector<StoredRun> find_runs(const Workspace& workspace, Lineage& lineage, const Arguments& arguments, RunSearch search) {
+  for (const std::string& text : arguments.values("--run")) {
+    search.numbers.push_back(look_up_run(workspace, lineage, text, Prefer::PresentOutputs));
+  }
   const sqlite::Transaction snapshot = lineage.snapshot();
   for (const std::string& condition : arguments.values("--where")) {
     search.conditions.push_back(parse_run_condition(lineage, condition));
@@ -138,6 +142,9 @@ int run_runs(const Arguments& arguments) {
   }
   const Workspace workspace = Workspace::find();
   RunSearch search = read_filters(workspace, arguments);
+  if (arguments.has("--over") && arguments.has("--run")) {
+    throw usage_error("--over and --run cannot be used together");
+  }
   if (arguments.has("--over")) {
     return list_run_groups(workspace, arguments, std::move(search));
   }
@@ -147,7 +154,7 @@ int run_runs(const Arguments& arguments) {
   }
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
   std::vector<StoredRun> runs =
-      lineage ? find_runs(*lineage, arguments, std::move(search)) : std::vector<StoredRun>();
+      lineage ? find_runs(workspace, *lineage, arguments, std::move(search)) : std::vector<StoredRun>();
   const bool has_more = abridged && runs.size() > kRowsOfTable;
   if (has_more) {
     runs.pop_back();
@@ -185,6 +192,7 @@ CommandSpec runs_command() {
           {
               {"--experiment", "NAME", "Only the runs of this experiment"},
               {"--status", "STATUS", "Only runs that are running, done, failed, stopped, cancelled or lost"},
+              {"--run", "RUN", "Only this run, by its number, id, tag or label"},
               {"--build", "NUMBER", "Only the runs of this build"},
               {"--since", "DURATION", "Only runs that started in the last 90m, 7d and so on"},
               {"--where", "CONDITION", "Only runs whose metric or param compares so: 'accuracy>=0.9'"},

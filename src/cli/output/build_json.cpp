@@ -30,9 +30,7 @@ Json target_json(const TargetReport& report, const Label& label) {
       }
     }
     json["metrics"] = metrics_object(report.result->metrics);
-    if (!report.is_placed) {
-      json["run"] = report.result->run;
-    }
+    json["run"] = report.result->run;
   }
   if (!report.error.empty()) {
     json["error"] = report.error;

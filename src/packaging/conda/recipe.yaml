@@ -22,6 +22,7 @@ requirements:
     - ninja
   host:
     - cli11
+    - cpp-httplib
     - fmt
     - libarchive
     - libcurl
