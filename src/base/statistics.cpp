@@ -87,10 +87,11 @@ double two_sided_p(double t, double degrees_of_freedom) {
 }
 
 std::vector<Standing> rank_means(std::span<const Estimate> estimates, bool is_lower_better) {
+  const auto is_ranked = [](const Estimate& estimate) { return std::isfinite(estimate.mean) && estimate.count > 1; };
   const Estimate* best = nullptr;
   double ranked = 0;
   for (const Estimate& estimate : estimates) {
-    if (std::isfinite(estimate.mean)) {
+    if (is_ranked(estimate)) {
       ++ranked;
       if (best == nullptr || (is_lower_better ? estimate.mean < best->mean : estimate.mean > best->mean)) {
         best = &estimate;
@@ -102,7 +103,7 @@ std::vector<Standing> rank_means(std::span<const Estimate> estimates, bool is_lo
   std::vector<Standing> standings;
   standings.reserve(estimates.size());
   for (const Estimate& estimate : estimates) {
-    if (best == nullptr || !std::isfinite(estimate.mean)) {
+    if (ranked < 2 || !is_ranked(estimate)) {
       standings.push_back(Standing::Unranked);
     } else if (&estimate == best) {
       standings.push_back(Standing::Best);

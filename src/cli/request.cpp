@@ -50,6 +50,11 @@ Error without_owner(const Override& given, Strings keys, const Graph& graph) {
     return given.error("only a param or an input can be set without a label",
                        fmt::format("for example: {}.{}=...", printable(label), printable(given.key)));
   }
+  for (const Target* target : graph.targets) {
+    if (const std::string start = std::string(target->label.declared_name()) + "."; given.key.starts_with(start)) {
+      return given.error("a label starts with : or //", fmt::format("did you mean //{}:{}?", printable(target->label.package), printable(given.key)));
+    }
+  }
   const bool is_input = given.key.starts_with("inputs.");
   std::erase_if(keys, [&](const std::string& key) {
     return key.starts_with("params.") || key.starts_with("inputs.") != is_input;

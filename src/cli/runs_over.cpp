@@ -79,7 +79,7 @@ void rank_groups(GroupTable& table, const std::string& asked, bool is_ascending)
     }
     table.tied = std::ranges::count(standings, Standing::Tied);
   }
-  const bool ascends = is_ascending || (asked.empty() && table.is_lowest_top);
+  const bool ascends = is_ascending || table.is_lowest_top;
   std::ranges::stable_sort(groups, {}, [&](const RunGroup& group) {
     const double mean = estimate_in(group, table.metric).mean;
     return std::isnan(mean) ? std::pair(true, 0.0) : std::pair(false, ascends ? mean : -mean);
@@ -216,7 +216,7 @@ std::string verdict_text(const GroupTable& table) {
   }
   return std::ranges::count(table.groups, Standing::Worse, &RankedGroup::standing) == 0
              ? ""
-             : fmt::format("by {}, the {} differs from each other group by more than chance would explain",
+             : fmt::format("by {}, the {} differs from each other ranked group by more than chance would explain",
                            printable(table.metric), top);
 }
 
@@ -235,6 +235,9 @@ void print_groups(const GroupTable& table) {
   fmt::print("{}", table_text(rows, width_of(stdout)));
   if (const std::string verdict = verdict_text(table); !verdict.empty()) {
     print_wrapped(verdict);
+  }
+  if (table.groups.size() > 1 && std::ranges::any_of(table.groups, [](const RunGroup& group) { return group.runs.size() == 1; })) {
+    print_wrapped("a group of one run has no rank, as its spread is not known");
   }
   const RunGroup& first = table.groups[0];
   const auto other = std::ranges::find_if(

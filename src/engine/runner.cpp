@@ -249,13 +249,17 @@ bool Runner::finish(Run run, TargetReport& report) {
 
   if (is_stopped && job.stop_rule && report.target != nullptr) {
     report.result = put_stopped_trial(job, record, context_.store);
+  }
+  if (record.status != RunStatus::Done && report.target != nullptr) {
     add_scraped_metrics(*report.target, record.result, context_.store, context_.workspace);
+  }
+  if (is_stopped && report.result) {
     report.result->metrics = record.result.metrics;
   }
 
   RunDetails details{
       std::move(record), std::move(outcome.history), outcome.host_inputs, {}, outcome.workspace_inputs};
-  if ((outcome.succeeded() || is_stopped) && report.target != nullptr) {
+  if (report.target != nullptr) {
     add_scraped_history(*report.target, details, context_.store, context_.workspace);
   }
   add_trees(details, context_.store);

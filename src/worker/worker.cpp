@@ -105,6 +105,11 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
     if (checkpoint) {
       checkpoint->close(outcome);
     }
+    // Nobody asked for a stopped trial to go on, and a script may not resume to the same result.
+    if (checkpoint && outcome.status == RunStatus::Stopped) {
+      checkpoint->keep_as_leftovers(job.run + "-checkpoint");
+      checkpoint->remove();
+    }
     if (outcome.succeeded() && !follows) {
       outcome.file_order = order_seen(job, outcome.workspace_inputs.get());
       store_outputs(job.action, step->path(), store_, outcome, host_.view(job.action).installations(),

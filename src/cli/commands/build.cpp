@@ -10,6 +10,7 @@
 #include "cli/grid.h"
 #include "cli/output/build_json.h"
 #include "cli/output/ci_reports.h"
+#include "cli/output/layout.h"
 #include "cli/output/notify.h"
 #include "cli/request.h"
 #include "cli/watch.h"
@@ -103,6 +104,11 @@ int build(const Arguments& arguments, const Detachment& detachment) {
   BuildOptions options = options_of(arguments, workspace);
   options.queues_steps = detachment.queues_steps;
   workspace.pins->mode = pin_mode_of(arguments);
+  for (const std::string& word : std::span(arguments.operands).last(arguments.trailing)) {
+    if (contains(Strings{"--detach", "--grid", "--set", "--executor"}, word)) {
+      print_notice(fmt::format("note: {} goes to the target's command; mlbuild's own options come before `--`", word));
+    }
+  }
   std::optional<RevisionMetrics> baseline;
   if (const std::optional<std::string> revision = arguments.value("--baseline")) {
     baseline = RevisionMetrics::of(workspace, *revision);

@@ -37,6 +37,9 @@ int list_builds(const Arguments& arguments) {
   if (!arguments.json() && std::ranges::count(builds, RunStatus::Lost, &OpenBuild::status) > 0) {
     print_notice("`mlbuild resume` starts the lost ones again");
   }
+  for (const int64_t build : arguments.json() ? std::vector<int64_t>() : marked_failures(workspace)) {
+    print_notice(fmt::format("build {0} failed: mlbuild logs --build {0}", build));
+  }
   return 0;
 }
 

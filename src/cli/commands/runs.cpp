@@ -136,6 +136,20 @@ std::string build_note(std::optional<Lineage>& lineage, std::optional<int> build
   return status ? fmt::format("; build {} is {}", *build, name_of(*status)) : "";
 }
 
+std::string label_note(std::optional<Lineage>& lineage, const std::vector<Pattern>& patterns) {
+  if (!lineage || patterns.size() != 1 || patterns[0].scope != Pattern::Scope::Target) {
+    return {};
+  }
+  const Label& label = patterns[0].label;
+  const Strings known = transformed(lineage->labels(), target_of);
+  if (contains(known, target_of(label.text()))) {
+    return {};
+  }
+  const auto elsewhere = std::ranges::find_if(known, [&](const std::string& other) { return other.ends_with(":" + label.name); });
+  const std::string hint = elsewhere != known.end() ? "did you mean " + *elsewhere + "?" : spelling_hint(label.text(), known);
+  return printable(" of " + label.text() + (hint.empty() ? "" : "; " + hint));
+}
+
 int run_runs(const Arguments& arguments) {
   if (arguments.json() && arguments.has("--csv")) {
     throw usage_error("--json and --csv cannot be used together");
@@ -148,6 +162,7 @@ int run_runs(const Arguments& arguments) {
   if (arguments.has("--over")) {
     return list_run_groups(workspace, arguments, std::move(search));
   }
+  const std::vector<Pattern> patterns = search.patterns;
   const bool abridged = !search.limit && wants_table(arguments);
   if (abridged) {
     search.limit = kRowsOfTable + 1;
@@ -171,7 +186,7 @@ int run_runs(const Arguments& arguments) {
   } else if (arguments.has("--csv")) {
     fmt::print("{}", runs_csv(runs, versions));
   } else if (runs.empty()) {
-    fmt::print(stderr, "no runs found{}\n", build_note(lineage, arguments.count("--build")));
+    fmt::print(stderr, "no runs found{}{}\n", build_note(lineage, arguments.count("--build")), label_note(lineage, patterns));
   } else if (has_more) {
     print_table(runs, versions);
     fmt::print("there are more; --limit shows them\n");

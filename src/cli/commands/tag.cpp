@@ -48,7 +48,7 @@ void check_tag_name(const std::string& name) {
   if (name.find_first_not_of(name.size() < kShortestId ? "0123456789" : "0123456789abcdef") ==
       std::string::npos) {
     throw usage_error(quote(name) + " cannot be a tag, as it could be a run's number or id",
-                      "put a word in it");
+                      "the run comes first, as in `mlbuild tag 12 best`");
   }
 }
 

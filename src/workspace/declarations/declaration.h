@@ -16,6 +16,10 @@ struct Declaration {
   Target target;
   std::vector<Named<Value>> matrix;
   std::vector<ParamsEntry> params_from;
+
+  /// The params that flags after `--` gave values to, and those that they added.
+  Strings set_by_flags;
+  Strings added_by_flags;
 };
 
 /// The keys that rules and targets share.

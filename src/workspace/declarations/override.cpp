@@ -14,6 +14,8 @@
 namespace mlbuild {
 namespace {
 
+constexpr std::string_view kTypeHint = "an override keeps its param's type; for another, edit the declared value";
+
 Error unknown(const Override& given, std::string_view what, const std::string& name, const Strings& known) {
   return given.error(fmt::format("{} has no {} {}", given.label.text(), what, quote(name)),
                      choice_hint(name, known));
@@ -85,10 +87,14 @@ void conform(const Override& given, const std::string& name, ParamSpec spec, Val
   if (!spec.has_type && spec.items == "int" && std::ranges::any_of(value.items, is_float)) {
     spec.items = "any";
   }
+  if (!spec.has_type && (spec.type == "int" || spec.type == "float") && !value.is_number()) {
+    throw given.error(fmt::format("param {} must be a number, not {}", name, value.json()),
+                      contains(given.value, ",") && given.text.starts_with("--set") ? "for several values, use --grid" : std::string(kTypeHint));
+  }
   if (const std::string problem = spec.conform(value); !problem.empty()) {
     throw given.error(
         fmt::format("param {} {}", name, problem),
-        spec.has_type ? "" : "an override keeps its param's type; for another, edit the declared value");
+        spec.has_type ? "" : std::string(kTypeHint));
   }
 }
 
@@ -185,6 +191,7 @@ void set_param_from_flag(Override given, const std::string& name, const Flag& fl
                 : type == "string" ? quote(join(flag.values, " "))
                                    : value.word();
   set_param(given, name, declaration, rule);
+  declaration.set_by_flags.push_back(name);
 }
 
 /// Gives a flag's value to the param or input that the command has for it, or else to a new param.
@@ -235,6 +242,7 @@ void set_flag(const Override& given, const Flag& flag, Declaration& declaration,
   }
   if (!flag.lead.empty()) {
     put_named(target.params, {flag.name, value_of(flag), target.location});
+    declaration.added_by_flags.push_back(flag.name);
   }
 }
 
@@ -301,6 +309,10 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
   const std::string group = dot == std::string::npos ? "params" : key.substr(0, dot);
   const std::string name = key.substr(dot + 1);
   const Strings groups{"params", "inputs", "env", "resources"};
+  if (const std::string& param = key.starts_with("params.") ? name : key;
+      contains(declaration.set_by_flags, param) || (contains(declaration.added_by_flags, param) && !text.starts_with("--grid"))) {
+    throw error("a flag after `--` sets that too");
+  }
   if (find_named(target.params, key) != nullptr ||
       (!target.params_files.empty() && !contains(groups, group))) {
     set_param(*this, key, declaration, rule);

@@ -82,7 +82,8 @@ TEST_CASE("flags after two dashes replace params or are added, and disturb no re
         "<--rate><0.2><--names><y><z><--n><2><--amp><k=a b><--json>");
   CHECK(ws.latest_params() == R"({"amp":true,"json":true,"k":"a b","lr":0.2,"n":2,"names":["y","z"]})");
   CHECK(ws.words({"--", "-v", "1", "-v", "2", "$(rm t.sh)"}) == plain + "<-v><1><-v><2><$(rm t.sh)>");
-  CHECK(ws.words({"--set", "amp=false", "--", "--amp"}) == plain);
+  CHECK(ws.build({":a", "--grid", "amp=true,false"}, 2).targets.empty());
+  CHECK_MENTIONS(ws.run({":a", "--grid", "amp=true,false", "--", "--amp"}).err, "2 ran");
   CHECK(ws.ran() == "");
   CHECK_MENTIONS(ws.run({":a", "--", "--n", "1", "--lr", "0.1"}).err, "0 ran");
 }
@@ -97,6 +98,10 @@ TEST_CASE("a wrong flag or override is refused before anything runs") {
   CHECK_MENTIONS(refusal({":a", "--", "--batch-size", "many"}), "keeps its param's type");
   CHECK_MENTIONS(refusal({":a", "--", "--batch_size", "2"}), "batch-size");
   CHECK_MENTIONS(refusal({":a", "--", "--seed", "2", "--seed", "3"}), "--seed is given twice");
+  CHECK_MENTIONS(refusal({":a", "--set", "seed=2", "--", "--seed", "3"}), "sets that too");
+  CHECK_MENTIONS(refusal({":a", "--set", "seed=2,3"}), "--grid");
+  CHECK_MENTIONS(refusal({":a", "--set", "a.seed=2"}), "//:a.seed");
+  CHECK_MENTIONS(refusal({":a", "--seed", "2"}), "after `--`");
   CHECK_MENTIONS(refusal({":a", "--", "--new", "2"}), "write \"$@\"");
   CHECK_MENTIONS(refusal({":a", "--", "--new", "${{inputs.x}}"}), "placeholder");
   CHECK_MENTIONS(refusal({"//...", "--", "--seed", "2"}), "name that target alone");

@@ -43,7 +43,7 @@ TEST_CASE("an override of a file's param keeps its type, where the file gives it
   ws.write("BUILD.toml", step("a", "cat p.yaml > $OUT", "params_from = ['p.yaml']"));
   ws.run(with_overrides({"v=1.10", "n=null", "m=${ref}", "none=2", "ref=3", "needed=4"}));
   CHECK(ws.output("a/out") == "v: \"1.10\"\nn: null\nm: \"${ref}\"\nnone: 2\nref: 3\nneeded: 4\n");
-  CHECK_MENTIONS(ws.run(with_overrides({"n=many"}), 2).err, "must be of type int");
+  CHECK_MENTIONS(ws.run(with_overrides({"n=many"}), 2).err, "must be a number");
 }
 
 TEST_CASE("a float keeps its last zeros in placeholders and in its file") {

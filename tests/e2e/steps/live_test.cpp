@@ -60,6 +60,18 @@ TEST_CASE("a run whose build is killed keeps what it had logged, without secrets
   CHECK(metric_history(ws, "***") == "1:0.5");
 }
 
+TEST_CASE("a cancelled run keeps the metrics that were scraped") {
+  const TestWorkspace ws;
+  const Pause pause;
+  ws.write("BUILD.toml", step("a", "echo loss 2; echo loss 1; " + pause.command(), "scrape.loss = 'loss (.+)'"));
+  Process build = ws.start({"//:a"});
+  pause.wait_until_reached();
+  build.signal(SIGINT);
+  CHECK(build.wait().status == 130);
+  CHECK(json_at(ws.run({"runs", "--json"}).out, "/runs/0/metrics/loss") == "1");
+  CHECK(ws.run({"history", "1"}).out.ends_with("loss,1,1\r\n"));
+}
+
 TEST_IN_EVERY_SANDBOX(usage_is_recorded, "a run's use of CPU, memory and its own GPU is recorded") {
   ws.write("nvml.cpp", R"(extern "C" {
 int nvmlInit_v2() { return 0; }
