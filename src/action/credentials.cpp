@@ -285,7 +285,8 @@ std::string mask_of(std::string_view credential) {
 }
 
 std::string masked_file(std::string_view path, std::string text, Secrets known) {
-  std::ranges::move(may_assign_credentials(path) ? credentials_in_file(path, text) : Secrets(), std::back_inserter(known));
+  std::ranges::move(may_assign_credentials(path) ? credentials_in_file(path, text) : Secrets(),
+                    std::back_inserter(known));
   for (const Named<std::string>& secret : known) {
     for (const std::string& spelling : spellings_of(secret.value)) {
       text = replace_all(text, spelling, mask_of(secret.value));

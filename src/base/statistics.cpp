@@ -87,7 +87,9 @@ double two_sided_p(double t, double degrees_of_freedom) {
 }
 
 std::vector<Standing> rank_means(std::span<const Estimate> estimates, bool is_lower_better) {
-  const auto is_ranked = [](const Estimate& estimate) { return std::isfinite(estimate.mean) && estimate.count > 1; };
+  const auto is_ranked = [](const Estimate& estimate) {
+    return std::isfinite(estimate.mean) && estimate.count > 1;
+  };
   const Estimate* best = nullptr;
   double ranked = 0;
   for (const Estimate& estimate : estimates) {

@@ -26,8 +26,9 @@ double two_sided_p(double t, double degrees_of_freedom);
 enum class Standing { Unranked, Best, Tied, Worse };
 
 /// Which mean is the best, and which are worse than chance would explain. A mean that is not finite, or
-/// of one value, is unranked, as is one with no other to compare with. If all are samples of normal distributions with one mean, any is called worse less than 5% of
-/// the time, whatever their number, sizes and variances.
+/// of one value, is unranked, as is one with no other to compare with. If all are samples of normal
+/// distributions with one mean, any is called worse less than 5% of the time, whatever their number, sizes
+/// and variances.
 std::vector<Standing> rank_means(std::span<const Estimate> estimates, bool is_lower_better);
 
 }  // namespace mlbuild

@@ -62,9 +62,12 @@ Arguments parse(const CommandSpec& command, Strings words) {
   for (const std::string& word : parser.remaining()) {
     if (word.size() > 1 && word.starts_with('-')) {
       const std::string hint = spelling_hint(word.substr(0, word.find('=')), names);
-      const std::string other = command.name == "build" ? "a flag for the target's command goes after `--`; " + help : help;
+      const std::string other =
+          command.name == "build" ? "a flag for the target's command goes after `--`; " + help : help;
       throw usage_error(fmt::format("{} has no option {}", command.name, printable(word)),
-                        hint.empty() ? other : command.name == "build" ? hint + " Or else, " + other : hint);
+                        hint.empty()              ? other
+                        : command.name == "build" ? hint + " Or else, " + other
+                                                  : hint);
     }
     arguments.operands.push_back(word);
   }

@@ -51,8 +51,11 @@ Error without_owner(const Override& given, Strings keys, const Graph& graph) {
                        fmt::format("for example: {}.{}=...", printable(label), printable(given.key)));
   }
   for (const Target* target : graph.targets) {
-    if (const std::string start = std::string(target->label.declared_name()) + "."; given.key.starts_with(start)) {
-      return given.error("a label starts with : or //", fmt::format("did you mean //{}:{}?", printable(target->label.package), printable(given.key)));
+    if (const std::string start = std::string(target->label.declared_name()) + ".";
+        given.key.starts_with(start)) {
+      return given.error(
+          "a label starts with : or //",
+          fmt::format("did you mean //{}:{}?", printable(target->label.package), printable(given.key)));
     }
   }
   const bool is_input = given.key.starts_with("inputs.");

@@ -216,8 +216,9 @@ std::string verdict_text(const GroupTable& table) {
   }
   return std::ranges::count(table.groups, Standing::Worse, &RankedGroup::standing) == 0
              ? ""
-             : fmt::format("by {}, the {} differs from each other ranked group by more than chance would explain",
-                           printable(table.metric), top);
+             : fmt::format(
+                   "by {}, the {} differs from each other ranked group by more than chance would explain",
+                   printable(table.metric), top);
 }
 
 void print_groups(const GroupTable& table) {
@@ -236,7 +237,8 @@ void print_groups(const GroupTable& table) {
   if (const std::string verdict = verdict_text(table); !verdict.empty()) {
     print_wrapped(verdict);
   }
-  if (table.groups.size() > 1 && std::ranges::any_of(table.groups, [](const RunGroup& group) { return group.runs.size() == 1; })) {
+  if (table.groups.size() > 1 &&
+      std::ranges::any_of(table.groups, [](const RunGroup& group) { return group.runs.size() == 1; })) {
     print_wrapped("a group of one run has no rank, as its spread is not known");
   }
   const RunGroup& first = table.groups[0];

@@ -41,8 +41,10 @@ void write_curves(sqlite::Database& database, RunNumber run, const MetricHistory
     int64_t parts = 0;
   };
   const auto flush = [&](const std::string& name, Writing& curve) {
-    const std::string_view bytes(reinterpret_cast<const char*>(curve.points.data()), curve.points.size() * sizeof(CurvePoint));
-    database.run("INSERT INTO curve_part VALUES (?, ?, ?, ?)", {run, name, curve.parts++, sqlite::Blob{bytes}});
+    const std::string_view bytes(reinterpret_cast<const char*>(curve.points.data()),
+                                 curve.points.size() * sizeof(CurvePoint));
+    database.run("INSERT INTO curve_part VALUES (?, ?, ?, ?)",
+                 {run, name, curve.parts++, sqlite::Blob{bytes}});
     curve.points.clear();
   };
   database.run("DELETE FROM curve_part WHERE run = ?", {run});
@@ -65,19 +67,25 @@ void write_curves(sqlite::Database& database, RunNumber run, const MetricHistory
 
 Strings curve_names(sqlite::Database& database, RunNumber run) {
   if (is_packed(database, run)) {
-    return database.column<std::string>("SELECT name FROM curve_part WHERE run = ? AND position = 0 AND length(points) > ?",
-                                        {run, static_cast<int64_t>(sizeof(CurvePoint))});
+    return database.column<std::string>(
+        "SELECT name FROM curve_part WHERE run = ? AND position = 0 AND length(points) > ?",
+        {run, static_cast<int64_t>(sizeof(CurvePoint))});
   }
   return database.column<std::string>(
       "SELECT name FROM metric WHERE run = ?1 AND "
-      "(SELECT 1 FROM metric_point WHERE run = ?1 AND name = metric.name LIMIT 1 OFFSET 1)", {run});
+      "(SELECT 1 FROM metric_point WHERE run = ?1 AND name = metric.name LIMIT 1 OFFSET 1)",
+      {run});
 }
 
 std::vector<CurvePoint> read_curve(sqlite::Database& database, RunNumber run, const std::string& name) {
   std::vector<CurvePoint> points;
   if (is_packed(database, run)) {
-    points.reserve(kPointsInPart * database.value<size_t>("SELECT count(*) FROM curve_part WHERE run = ? AND name = ?", {run, name}).value());
-    sqlite::Rows rows = database.query("SELECT points FROM curve_part WHERE run = ? AND name = ? ORDER BY position", {run, name});
+    points.reserve(
+        kPointsInPart *
+        database.value<size_t>("SELECT count(*) FROM curve_part WHERE run = ? AND name = ?", {run, name})
+            .value());
+    sqlite::Rows rows = database.query(
+        "SELECT points FROM curve_part WHERE run = ? AND name = ? ORDER BY position", {run, name});
     for (std::string bytes; rows.next(bytes);) {
       const size_t count = bytes.size() / sizeof(CurvePoint);
       points.resize(points.size() + count);
@@ -86,7 +94,8 @@ std::vector<CurvePoint> read_curve(sqlite::Database& database, RunNumber run, co
     return points;
   }
   sqlite::Rows rows = database.query(
-      "SELECT ifnull(step, ?), value FROM metric_point WHERE run = ? AND name = ? ORDER BY position", {Metric::kNoStep, run, name});
+      "SELECT ifnull(step, ?), value FROM metric_point WHERE run = ? AND name = ? ORDER BY position",
+      {Metric::kNoStep, run, name});
   Stepper stepper;
   for (Metric metric; rows.next(metric.step, metric.value);) {
     if (const std::optional<CurvePoint> point = stepper.take(metric.step, metric.value)) {
@@ -97,7 +106,8 @@ std::vector<CurvePoint> read_curve(sqlite::Database& database, RunNumber run, co
 }
 
 std::vector<CurvePoint> read_step_times(sqlite::Database& database, RunNumber run, const std::string& name) {
-  return database.query("SELECT step, ms / 1000.0 FROM step_time WHERE run = ? AND name = ? ORDER BY ms", {run, name})
+  return database
+      .query("SELECT step, ms / 1000.0 FROM step_time WHERE run = ? AND name = ? ORDER BY ms", {run, name})
       .all(&CurvePoint::step, &CurvePoint::value);
 }
 

@@ -1,5 +1,7 @@
 #include "lineage/run_versions.h"
 
+#include <fmt/ranges.h>
+
 #include <ranges>
 
 #include "base/encoding.h"
@@ -188,6 +190,25 @@ size_t RunVersions::host_number(const Digest& rest, const Digest& host_inputs) {
   }
   hosts.push_back({{host_inputs}, std::move(states)});
   return hosts.size() - 1;
+}
+
+std::map<RunNumber, std::set<RunParam>> upstream_params_of(Lineage& lineage, const RunNumbers& runs) {
+  const sqlite::Transaction snapshot = lineage.snapshot();
+  std::map<RunNumber, std::set<RunParam>> found;
+  const std::string listed = fmt::format("[{}]", fmt::join(runs, ","));
+  sqlite::Rows rows = lineage.database().query(
+      "WITH RECURSIVE above(start, run) AS (SELECT value, value FROM json_each(?) UNION "
+      "SELECT start, number FROM above CROSS JOIN input USING (run) CROSS JOIN run ON id = producer) "
+      "SELECT start, label, name, json FROM above CROSS JOIN param USING (run) CROSS JOIN run ON number = "
+      "above.run "
+      "WHERE start != above.run",
+      {listed});
+  RunParam param;
+  for (RunNumber run = 0; rows.next(run, param.target, param.name, param.json);) {
+    param.target = target_of(param.target);
+    found[run].insert(param);
+  }
+  return found;
 }
 
 std::map<std::string, RunNumbers> finished_by_target(Lineage& lineage, RunNumbers runs) {

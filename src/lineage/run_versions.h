@@ -66,6 +66,9 @@ class RunVersions {
   std::map<Digest, size_t> inputs_made_;  ///< How many contents an output had, by its version and params.
 };
 
+/// For each of these runs, the params of all the runs that it came from.
+std::map<RunNumber, std::set<RunParam>> upstream_params_of(Lineage& lineage, const RunNumbers& runs);
+
 /// Each list is oldest first. Shares are left out.
 std::map<std::string, RunNumbers> finished_by_target(Lineage& lineage, RunNumbers runs);
 

@@ -101,8 +101,9 @@ std::optional<double> number_in(std::string_view tag, const Fields& value, Tags&
   if (const ProtobufField simple = last_field(value, kValueSimple); simple.number != 0) {
     return float_in(simple.bytes);
   }
-  return has_plugin("scalars", tag, value, scalar_tags) ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
-                                   : std::nullopt;
+  return has_plugin("scalars", tag, value, scalar_tags)
+             ? scalar_in(protobuf_fields(last_field(value, kValueTensor).bytes))
+             : std::nullopt;
 }
 
 /// A tensor has the width, the height, and then any number of images.
@@ -110,7 +111,9 @@ std::vector<std::string_view> images_in(std::string_view tag, const Fields& valu
   if (const ProtobufField image = last_field(value, kValueImage); image.number != 0) {
     return {last_field(protobuf_fields(image.bytes), kImageBytes).bytes};
   }
-  Fields strings = has_plugin("images", tag, value, image_tags) ? protobuf_fields(last_field(value, kValueTensor).bytes) : Fields();
+  Fields strings = has_plugin("images", tag, value, image_tags)
+                       ? protobuf_fields(last_field(value, kValueTensor).bytes)
+                       : Fields();
   std::erase_if(strings, [](const ProtobufField& field) { return field.number != kTensorStrings; });
   strings.erase(strings.begin(), strings.begin() + std::min<ptrdiff_t>(2, std::ssize(strings)));
   return transformed(strings, &ProtobufField::bytes);
@@ -122,7 +125,8 @@ void visit_values(std::string_view bytes, const auto& visit) {
   for (const ProtobufField& entry : protobuf_fields(last_field(event, kEventSummary).bytes)) {
     if (entry.number == kSummaryValue) {
       const Fields value = protobuf_fields(entry.bytes);
-      visit(static_cast<int64_t>(last_field(event, kEventStep).integer), last_field(value, kValueTag).bytes, value);
+      visit(static_cast<int64_t>(last_field(event, kEventStep).integer), last_field(value, kValueTag).bytes,
+            value);
     }
   }
 }
@@ -145,7 +149,8 @@ EventRecord first_record(std::string_view bytes) {
   if (bytes.size() < kFrame || size > bytes.size() - kFrame) {
     throw failure("a record is cut short");
   }
-  return {bytes.substr(kLength + kChecksum, size), bytes.substr(kLength + kChecksum + size, kChecksum), kFrame + size};
+  return {bytes.substr(kLength + kChecksum, size), bytes.substr(kLength + kChecksum + size, kChecksum),
+          kFrame + size};
 }
 
 Metrics take_record(std::string_view& bytes, Tags& scalar_tags) {

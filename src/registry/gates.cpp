@@ -297,7 +297,8 @@ void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun
   }
 }
 
-void visit_gated_results(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const std::string& label,
+void visit_gated_results(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
+                         const std::string& label,
                          const std::function<void(const Target&, const Result*)>& visit) {
   const Declarations declared(workspace);
   if (const Target* own = declared.find(label_of(label))) {

@@ -22,9 +22,10 @@ using MissedGates = std::function<Strings(const Target&, Result)>;
 void require_gates(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const Strings& labels,
                    const MissedGates& missed_gates);
 
-/// Calls `visit` for the run's own target and for each of its gated tests, with what that recorded for the run,
-/// or null if it never ran on it.
-void visit_gated_results(const Workspace& workspace, Lineage& lineage, const StoredRun& run, const std::string& label,
+/// Calls `visit` for the run's own target and for each of its gated tests, with what that recorded for the
+/// run, or null if it never ran on it.
+void visit_gated_results(const Workspace& workspace, Lineage& lineage, const StoredRun& run,
+                         const std::string& label,
                          const std::function<void(const Target&, const Result*)>& visit);
 
 /// Says which gates downstream of a run are missed and do not count; empty if there are none.

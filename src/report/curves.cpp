@@ -57,17 +57,21 @@ std::vector<CurveBucket> bucket_curve(std::span<const CurvePoint> points, const 
   return buckets;
 }
 
-std::string curve_json(sqlite::Database& database, RunNumber run, const std::string& name, const CurveWindow& window) {
+std::string curve_json(sqlite::Database& database, RunNumber run, const std::string& name,
+                       const CurveWindow& window) {
   const std::vector<CurvePoint> points = read_curve(database, run, name);
   fmt::memory_buffer json;
   const auto out = fmt::appender(json);
-  const auto broken = std::ranges::find_if(points, [](const CurvePoint& point) { return !std::isfinite(point.value); });
-  fmt::format_to(out, R"({{"run":{},"last":{},"broken":{},"buckets":[)", run, points.empty() ? 0 : points.back().step,
+  const auto broken =
+      std::ranges::find_if(points, [](const CurvePoint& point) { return !std::isfinite(point.value); });
+  fmt::format_to(out, R"({{"run":{},"last":{},"broken":{},"buckets":[)", run,
+                 points.empty() ? 0 : points.back().step,
                  broken == points.end() ? "null" : fmt::to_string(broken->step));
   std::string_view comma;
   for (const CurveBucket& bucket : bucket_curve(points, window)) {
-    fmt::format_to(out, FMT_COMPILE("{}{},{},{},{}"), std::exchange(comma, ","), std::round(bucket.step * 2) / 2, for_chart(bucket.low),
-                   for_chart(bucket.high), for_chart(bucket.mean));
+    fmt::format_to(out, FMT_COMPILE("{}{},{},{},{}"), std::exchange(comma, ","),
+                   std::round(bucket.step * 2) / 2, for_chart(bucket.low), for_chart(bucket.high),
+                   for_chart(bucket.mean));
   }
   json.append(std::string_view(R"(],"times":[)"));
   comma = {};

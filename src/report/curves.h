@@ -29,6 +29,7 @@ struct CurveBucket {
 std::vector<CurveBucket> bucket_curve(std::span<const CurvePoint> points, const CurveWindow& window);
 
 /// A `Curve` of page/source.js, as JSON text.
-std::string curve_json(sqlite::Database& database, RunNumber run, const std::string& name, const CurveWindow& window);
+std::string curve_json(sqlite::Database& database, RunNumber run, const std::string& name,
+                       const CurveWindow& window);
 
 }  // namespace mlbuild

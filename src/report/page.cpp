@@ -41,7 +41,7 @@ void make_public(StoredRun& run, const PageRequest& request) {
   }
 }
 
-/// A `Report` of page/source.js.
+/// The `ReportData` of page/source.js.
 std::string report_data(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob) {
   const sqlite::Transaction snapshot = lineage.snapshot();
   Json data{{"title", request.title},
@@ -59,22 +59,29 @@ std::string report_data(Lineage& lineage, const PageRequest& request, const Blob
     const RunNumber run = traced.run.number;
     const RunRecord& record = traced.run.record;
     params[run] = traced.run.params;
-    Json& details = data["details"][std::to_string(run)] = details_json(lineage, traced, read_blob, kMostSources);
-    const Digest environment = Digest::of(encode(record.result.host_inputs) + (record.action ? encode(record.action->environment) + encode(record.action->trainer) : record.manifest));
+    Json& details = data["details"][std::to_string(run)] =
+        details_json(lineage, traced, read_blob, kMostSources);
+    const Digest environment =
+        Digest::of(encode(record.result.host_inputs) +
+                   (record.action ? encode(record.action->environment) + encode(record.action->trainer)
+                                  : record.manifest));
     const auto [list, is_new] = package_lists.try_emplace(environment, package_lists.size());
     if (is_new) {
       data["packages"].push_back(packages_json(lineage, record));
     }
     details["packageList"] = list->second;
     for (const std::string& name : curve_names(lineage.database(), run)) {
-      curves.push_back(fmt::format("[{},{}]", compact_text(name), curve_json(lineage.database(), run, name, {kBucketsInReport})));
+      curves.push_back(fmt::format("[{},{}]", compact_text(name),
+                                   curve_json(lineage.database(), run, name, {kBucketsInReport})));
     }
   }
   for (Json& marks : data["marks"]) {
-    std::erase_if(marks.get_ref<Json::array_t&>(), [&](const Json& mark) { return !params.contains(mark[0]); });
+    std::erase_if(marks.get_ref<Json::array_t&>(),
+                  [&](const Json& mark) { return !params.contains(mark[0]); });
   }
-  return fmt::format(R"({{"table":{},"models":{},"curves":[{}],{})", run_table_json(lineage, 0, INT64_MAX, &params), request.models,
-                     join(curves, ","), compact_text(data).substr(1));
+  return fmt::format(R"({{"table":{},"models":{},"curves":[{}],{})",
+                     run_table_json(lineage, 0, INT64_MAX, &params), request.models, join(curves, ","),
+                     compact_text(data).substr(1));
 }
 
 /// The embedded files with that ending, joined in the order of their names.
@@ -89,7 +96,8 @@ std::string page_part(std::string_view ending) {
 /// `server` is whence the page may load data and images.
 std::string page_with(std::string_view title, std::string_view server, std::string_view data) {
   std::string page = replace_all(replace_all(page_part(".html"), "/*TITLE*/", title), "/*SERVER*/", server);
-  page = replace_all(replace_all(page, "/*STYLE*/", page_part(".css")), "/*SCRIPT*/", page_part(".js") + "startPage();\n");
+  page = replace_all(replace_all(page, "/*STYLE*/", page_part(".css")), "/*SCRIPT*/",
+                     page_part(".js") + "startPage();\n");
   // The data goes in last, and without a "<" that could end its element.
   return replace_all(page, "/*DATA*/", replace_all(data, "<", "\\u003c"));
 }

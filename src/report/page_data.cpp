@@ -88,7 +88,8 @@ Json pairs_of(sqlite::Database& database, std::string_view sql) {
 
 }  // namespace
 
-Json details_json(Lineage& lineage, const TracedRun& traced, const BlobReader& read_blob, size_t most_sources) {
+Json details_json(Lineage& lineage, const TracedRun& traced, const BlobReader& read_blob,
+                  size_t most_sources) {
   const RunRecord& record = traced.run.record;
   Json json{{"id", record.result.run},
             {"error", record.error},
@@ -108,7 +109,8 @@ Json details_json(Lineage& lineage, const TracedRun& traced, const BlobReader& r
       json["variables"].push_back(Json::array({field.name, field.value}));
     }
   }
-  json["facts"] = transformed(record.facts, [](const Fact& fact) { return Json::array({fact.name, fact.value}); });
+  json["facts"] =
+      transformed(record.facts, [](const Fact& fact) { return Json::array({fact.name, fact.value}); });
   json["usage"] = transformed(traced.run.usage, [](const UsagePoint& point) {
     return Json::array({point.name, static_cast<double>(point.ms) / 1000, point.value});
   });
@@ -133,7 +135,8 @@ Json packages_json(Lineage& lineage, const RunRecord& record) {
       packages.emplace(input.name, input.detail);
     }
   }
-  return transformed(packages, [](const auto& package) { return Json::array({package.first, package.second}); });
+  return transformed(packages,
+                     [](const auto& package) { return Json::array({package.first, package.second}); });
 }
 
 Json marks_json(Lineage& lineage) {
@@ -147,7 +150,8 @@ Json marks_json(Lineage& lineage) {
           {"hits", by_run("experiment_hit", "experiment")}};
 }
 
-Json contrasts_json(Lineage& lineage, const RunVersions::ParamsRemover& remove_params, const RunNumbers& runs) {
+Json contrasts_json(Lineage& lineage, const RunVersions::ParamsRemover& remove_params,
+                    const RunNumbers& runs) {
   const sqlite::Transaction snapshot = lineage.snapshot();
   Json json{{"versions", contrast_runs(lineage, remove_params, runs).versions}, {"seeds", Json::array()}};
   // It hops from name to name in the index.
@@ -156,7 +160,8 @@ Json contrasts_json(Lineage& lineage, const RunVersions::ParamsRemover& remove_p
       "SELECT (SELECT min(name) FROM param WHERE name > known.name) FROM known WHERE name IS NOT NULL) "
       "SELECT name FROM known WHERE name LIKE '%seed%' OR name LIKE '%random_state'");
   RunVersions versions(lineage, remove_params, seeds);
-  for (const RunGroup& group : seeds.empty() ? std::vector<RunGroup>() : group_runs(lineage, versions, runs)) {
+  for (const RunGroup& group :
+       seeds.empty() ? std::vector<RunGroup>() : group_runs(lineage, versions, runs)) {
     json["seeds"].push_back(group.runs);
   }
   return json;
@@ -169,14 +174,21 @@ Json cost_json(Lineage& lineage, const RunNumbers* runs) {
       "(SELECT value FROM fact WHERE run = number AND name = 'cpus') AS cpus, "
       "(SELECT value FROM fact WHERE run = number AND name = 'gpus') AS gpus, "
       "(SELECT value FROM fact WHERE run = number AND name = 'cost') AS money "
-      "FROM run WHERE label NOT GLOB '*[[,]share-*' AND (?1 = '' OR number IN (SELECT value FROM json_each(?1)))) "
+      "FROM run WHERE label NOT GLOB '*[[,]share-*' AND (?1 = '' OR number IN (SELECT value FROM "
+      "json_each(?1)))) "
       "SELECT target, count(*), total(seconds), total(seconds * cpus), total(seconds * gpus), total(money) "
       "FROM held GROUP BY target ORDER BY 3 DESC LIMIT 12",
       {chosen});
   Json json = Json::array();
   std::string target;
-  for (double count = 0, seconds = 0, cpu = 0, gpu = 0, money = 0; rows.next(target, count, seconds, cpu, gpu, money);) {
-    json.push_back({{"target", target}, {"runs", count}, {"seconds", seconds}, {"cpu", cpu}, {"gpu", gpu}, {"money", money}});
+  for (double count = 0, seconds = 0, cpu = 0, gpu = 0, money = 0;
+       rows.next(target, count, seconds, cpu, gpu, money);) {
+    json.push_back({{"target", target},
+                    {"runs", count},
+                    {"seconds", seconds},
+                    {"cpu", cpu},
+                    {"gpu", gpu},
+                    {"money", money}});
   }
   return json;
 }

@@ -23,7 +23,10 @@ class TableWriter {
     return entry->second;
   }
 
-  void begin(std::string_view name) { fmt::format_to(fmt::appender(json_), "{}\"{}\":[", json_.size() == 0 ? "{" : "],", name); is_first_ = true; }
+  void begin(std::string_view name) {
+    fmt::format_to(fmt::appender(json_), "{}\"{}\":[", json_.size() == 0 ? "{" : "],", name);
+    is_first_ = true;
+  }
 
   void add(const auto&... numbers) { (add_one(numbers), ...); }
 
@@ -47,22 +50,28 @@ class TableWriter {
   Strings texts_;
 };
 
-void write_runs(Lineage& lineage, const sqlite::Parameters& range, const ParamsByRun* only, TableWriter& table) {
+void write_runs(Lineage& lineage, const sqlite::Parameters& range, const ParamsByRun* only,
+                TableWriter& table) {
   table.begin("runs");
   sqlite::Rows rows = lineage.database().query(
-      "SELECT number, label, status, experiment, build, started_ms, seconds FROM run WHERE number BETWEEN ? AND ?", range);
+      "SELECT number, label, status, experiment, build, started_ms, seconds FROM run WHERE number BETWEEN ? "
+      "AND ?",
+      range);
   StoredRun run;
   RunRecord& record = run.record;
-  for (std::string status; rows.next(run.number, record.label, status, run.experiment, run.build, record.started_ms, record.result.seconds);) {
+  for (std::string status; rows.next(run.number, record.label, status, run.experiment, run.build,
+                                     record.started_ms, record.result.seconds);) {
     if (only != nullptr ? only->contains(run.number) : status != "done" || !names_share(record.label)) {
       status = status == "done" ? status : name_of(lineage.status(run.number));
-      table.add(run.number, table.index_of(record.label), table.index_of(status), table.index_of(run.experiment),
-                run.build, record.started_ms, std::round(record.result.seconds * 1000) / 1000);
+      table.add(run.number, table.index_of(record.label), table.index_of(status),
+                table.index_of(run.experiment), run.build, record.started_ms,
+                std::round(record.result.seconds * 1000) / 1000);
     }
   }
 }
 
-void write_params(sqlite::Database& database, const sqlite::Parameters& range, const ParamsByRun* only, TableWriter& table) {
+void write_params(sqlite::Database& database, const sqlite::Parameters& range, const ParamsByRun* only,
+                  TableWriter& table) {
   table.begin("params");
   if (only != nullptr) {
     for (const auto& [run, params] : *only) {
@@ -92,7 +101,8 @@ std::string run_table_json(Lineage& lineage, RunNumber first, RunNumber last, co
 
   table.begin("metrics");
   RunNumber run = 0;
-  sqlite::Rows metrics = database.query("SELECT run, name, value FROM metric WHERE run BETWEEN ? AND ?", range);
+  sqlite::Rows metrics =
+      database.query("SELECT run, name, value FROM metric WHERE run BETWEEN ? AND ?", range);
   for (Metric metric; metrics.next(run, metric.name, metric.value);) {
     if (is_wanted(run)) {
       table.add(run, table.index_of(metric.name), metric.value);
@@ -100,7 +110,8 @@ std::string run_table_json(Lineage& lineage, RunNumber first, RunNumber last, co
   }
   table.begin("producers");
   sqlite::Rows producers = database.query(
-      "SELECT input.run, number FROM input CROSS JOIN run ON id = producer WHERE input.run BETWEEN ? AND ?", range);
+      "SELECT input.run, number FROM input CROSS JOIN run ON id = producer WHERE input.run BETWEEN ? AND ?",
+      range);
   for (RunNumber producer = 0; producers.next(run, producer);) {
     if (is_wanted(run)) {
       table.add(run, producer);

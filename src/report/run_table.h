@@ -13,6 +13,7 @@ using ParamsByRun = std::map<RunNumber, std::map<std::string, std::string>>;
 
 /// The runs with numbers in that range, without finished shares. With `only`, just those runs, and with those
 /// params in place of the recorded ones.
-std::string run_table_json(Lineage& lineage, RunNumber first, RunNumber last, const ParamsByRun* only = nullptr);
+std::string run_table_json(Lineage& lineage, RunNumber first, RunNumber last,
+                           const ParamsByRun* only = nullptr);
 
 }  // namespace mlbuild

@@ -44,8 +44,12 @@ class Api::Fields {
 
   RunNumbers runs() const {
     const std::string list = text("runs");
-    const RunNumbers runs = transformed(split(list, ','), [](std::string_view item) { return static_cast<RunNumber>(checked("runs", item)); });
-    return runs.size() <= kMostRunsAtOnce ? runs : throw usage_error(fmt::format("choose at most {} runs", kMostRunsAtOnce));
+    const RunNumbers runs = transformed(split(list, ','), [](std::string_view item) {
+      return static_cast<RunNumber>(checked("runs", item));
+    });
+    return runs.size() <= kMostRunsAtOnce
+               ? runs
+               : throw usage_error(fmt::format("choose at most {} runs", kMostRunsAtOnce));
   }
 
  private:
@@ -63,7 +67,9 @@ HttpResponse Api::answer(const std::string& name, const HttpRequest& request) {
     return {.body = change(name, fields)};
   }
   if (name == "state" || name == "pipeline" || name == "builds") {
-    return {.body = name == "state" ? state() : name == "pipeline" ? pipeline() : json_of_command("builds", {}, {})};
+    return {.body = name == "state"      ? state()
+                    : name == "pipeline" ? pipeline()
+                                         : json_of_command("builds", {}, {})};
   }
   std::optional<Lineage> lineage = Lineage::open(workspace_.lineage_file());
   if (name == "models") {
@@ -72,7 +78,8 @@ HttpResponse Api::answer(const std::string& name, const HttpRequest& request) {
   if (!lineage) {
     throw failure("nothing has been built in this workspace yet");
   }
-  return fields.has("run") ? about_run(name, fields, *lineage) : HttpResponse{.body = about_runs(name, fields, *lineage)};
+  return fields.has("run") ? about_run(name, fields, *lineage)
+                           : HttpResponse{.body = about_runs(name, fields, *lineage)};
 }
 
 /// The stamp changes whenever the lineage or the registry does.
@@ -86,7 +93,8 @@ std::string Api::state() {
   Json json{{"title", file_name(workspace_.top)}, {"now", unix_milliseconds()}, {"last", 0}, {"lineage", ""}};
   if (std::optional<Lineage> lineage = Lineage::open(file)) {
     json["last"] = lineage->database().value<int64_t>("SELECT max(number) FROM run").value();
-    json["lineage"] = lineage->database().value<std::string>("SELECT id FROM run ORDER BY number").value_or("");
+    json["lineage"] =
+        lineage->database().value<std::string>("SELECT id FROM run ORDER BY number").value_or("");
     stamp += encode(lineage->dead_builds());
   }
   json["stamp"] = Digest::of(stamp).hex();
@@ -176,7 +184,8 @@ HttpResponse Api::about_run(const std::string& name, const Fields& fields, Linea
     throw failure(fmt::format("there is no run {}", run));
   }
   if (name == "details") {
-    return {.body = compact_text(details_json(lineage, trace_run(lineage, run), std::bind_front(read_small_blob, store), kMostSources))};
+    return {.body = compact_text(details_json(lineage, trace_run(lineage, run),
+                                              std::bind_front(read_small_blob, store), kMostSources))};
   }
   if (name == "packages") {
     return {.body = compact_text(packages_json(lineage, lineage.run(run).record))};
@@ -188,15 +197,17 @@ HttpResponse Api::about_run(const std::string& name, const Fields& fields, Linea
     const RunRecord record = lineage.run(run).record;
     const std::string own = join_path(workspace_.log_folder(), file_name(record.result.run));
     // A run from another checkout left its log in the store.
-    return {.body = log(status_of(own).exists() || !record.result.log ? own : store.blob(record.result.log), fields,
-                        secrets_to_mask(record, workspace_.variables))};
+    return {.body = log(status_of(own).exists() || !record.result.log ? own : store.blob(record.result.log),
+                        fields, secrets_to_mask(record, workspace_.variables))};
   }
   const std::shared_ptr<const RunFiles> files = files_of(lineage, run);
   if (name == "files") {
     return {.body = files->list_json(fields.has("sources"), fields.text("find"))};
   }
   if (name == "image") {
-    return files->image(fields.integer("file"), fields.has("logged") ? std::optional<size_t>(fields.integer("logged")) : std::nullopt);
+    return files->image(fields.integer("file"), fields.has("logged")
+                                                    ? std::optional<size_t>(fields.integer("logged"))
+                                                    : std::nullopt);
   }
   if (name == "images" || name == "preview") {
     return {.body = name == "images" ? files->images_json() : files->preview_json(fields.integer("file"))};
@@ -210,11 +221,13 @@ std::string Api::log(const std::string& path, const Fields& fields, const Secret
   if (fields.has("find")) {
     return compact_text(LogReader::find(path, fields.text("find"), kMostMatches));
   }
-  const LogReader::Window window = logs_.read(path, fields.integer("first"), std::clamp<int64_t>(fields.integer("count"), 1, kMostLines));
+  const LogReader::Window window =
+      logs_.read(path, fields.integer("first"), std::clamp<int64_t>(fields.integer("count"), 1, kMostLines));
   Masker masker(secrets);
-  return compact_text({{"total", window.total},
-                       {"first", window.first},
-                       {"lines", transformed(window.lines, [&](const std::string& line) { return masker.text(line); })}});
+  return compact_text(
+      {{"total", window.total},
+       {"first", window.first},
+       {"lines", transformed(window.lines, [&](const std::string& line) { return masker.text(line); })}});
 }
 
 std::shared_ptr<const RunFiles> Api::files_of(Lineage& lineage, RunNumber run) {
@@ -222,10 +235,12 @@ std::shared_ptr<const RunFiles> Api::files_of(Lineage& lineage, RunNumber run) {
   const RunRecord record = lineage.summary(run).record;
   const std::string name = record.result.run + std::string(name_of(record.status));
   const std::lock_guard lock(files_mutex_);
-  if (const auto known = std::ranges::find(files_, name, &decltype(files_)::value_type::first); known != files_.end()) {
+  if (const auto known = std::ranges::find(files_, name, &decltype(files_)::value_type::first);
+      known != files_.end()) {
     return known->second;
   }
-  files_.emplace_front(name, std::make_shared<RunFiles>(lineage, run, StoreLayout(workspace_.store_folder()), workspace_.variables));
+  files_.emplace_front(name, std::make_shared<RunFiles>(lineage, run, StoreLayout(workspace_.store_folder()),
+                                                        workspace_.variables));
   files_.resize(std::min(files_.size(), kMostRemembered));
   return files_.front().second;
 }

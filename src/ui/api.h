@@ -11,9 +11,9 @@
 
 namespace mlbuild::ui {
 
-/// Answers the page's questions; `LiveSource` in report/page/source.js asks them. It reads the lineage, the logs
-/// and the store, and holds no lock between answers. For all that changes something or loads the graph, it runs
-/// a command of mlbuild's. Thread-safe.
+/// Answers the page's questions; report/page/source.js has their types. It reads the lineage, the logs
+/// and the store, and holds no lock between answers. For all that changes something or loads the graph, it
+/// runs a command of mlbuild's. Thread-safe.
 class Api {
  public:
   Api(const Workspace& workspace, RunVersions::ParamsRemover remove_params)
@@ -38,7 +38,8 @@ class Api {
   LogReader logs_;
 
   std::mutex files_mutex_;
-  std::list<std::pair<std::string, std::shared_ptr<const RunFiles>>> files_;  ///< By run id, the latest first.
+  std::list<std::pair<std::string, std::shared_ptr<const RunFiles>>>
+      files_;  ///< By run id, the latest first.
 
   std::mutex pipeline_mutex_;
   std::string pipeline_;

@@ -14,11 +14,13 @@ constexpr size_t kBytesBetweenMarks = 64 * kKiB;
 constexpr size_t kLongestShownLine = 16 * kKiB;
 
 /// Calls `visit` with each line from there on, an unfinished last one too, until it says no.
-void scan_lines(const Descriptor& file, Mark start, const std::function<bool(const Mark&, std::string_view)>& visit) {
+void scan_lines(const Descriptor& file, Mark start,
+                const std::function<bool(const Mark&, std::string_view)>& visit) {
   std::string chunk(kBytesBetweenMarks, '\0');
   std::string begun;
   uint64_t offset = start.offset;
-  for (ssize_t size = 0; (size = pread(file.get(), chunk.data(), chunk.size(), static_cast<off_t>(offset))) > 0;) {
+  for (ssize_t size = 0;
+       (size = pread(file.get(), chunk.data(), chunk.size(), static_cast<off_t>(offset))) > 0;) {
     std::string_view rest(chunk.data(), size);
     offset += size;
     for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; begun.clear()) {
@@ -60,7 +62,8 @@ LogReader::Window LogReader::read(const std::string& path, int64_t first, int64_
   }
   Index& index = indexes_[path];
   // A log that passes its limit is replaced by a shorter one.
-  if (const FileStatus status = status_of(file); status.inode != index.inode || status.size < index.marks.back().offset) {
+  if (const FileStatus status = status_of(file);
+      status.inode != index.inode || status.size < index.marks.back().offset) {
     index = {status.inode};
   }
   Window window{index.marks.back().line};

@@ -27,13 +27,18 @@ std::string models_json(const Workspace& workspace, Lineage* lineage) {
   return compact_text(models);
 }
 
-std::string gates_json(const Workspace& workspace, Lineage& lineage, RunNumber run, const std::string& label) {
+std::string gates_json(const Workspace& workspace, Lineage& lineage, RunNumber run,
+                       const std::string& label) {
   Json gates = Json::array();
-  visit_gated_results(workspace, lineage, lineage.run(run), label, [&](const Target& target, const Result* result) {
-    for (const GateResult& gate : evaluate_gates(target, result)) {
-      gates.push_back({{"target", target.label.text()}, {"text", gate.text}, {"value", gate.value}, {"passes", gate.passes}});
-    }
-  });
+  visit_gated_results(workspace, lineage, lineage.run(run), label,
+                      [&](const Target& target, const Result* result) {
+                        for (const GateResult& gate : evaluate_gates(target, result)) {
+                          gates.push_back({{"target", target.label.text()},
+                                           {"text", gate.text},
+                                           {"value", gate.value},
+                                           {"passes", gate.passes}});
+                        }
+                      });
   return compact_text(gates);
 }
 

@@ -36,10 +36,12 @@ std::string image_type(const std::string& path) {
 
 Json table_rows(std::string_view text) {
   const std::string_view header = text.substr(0, text.find('\n'));
-  const char delimiter = std::ranges::max(std::string_view(",\t;"), {}, [&](char mark) { return std::ranges::count(header, mark); });
+  const char delimiter = std::ranges::max(std::string_view(",\t;"), {},
+                                          [&](char mark) { return std::ranges::count(header, mark); });
   formats::CsvReader reader(text, delimiter);
   Json rows = Json::array();
-  for (Strings cells; rows.size() <= kMostPreviewRows && !reader.unread().empty() && reader.read_row(cells); cells.clear()) {
+  for (Strings cells; rows.size() <= kMostPreviewRows && !reader.unread().empty() && reader.read_row(cells);
+       cells.clear()) {
     cells.resize(std::min(cells.size(), kMostPreviewColumns));
     rows.push_back(cells);
   }
@@ -54,8 +56,9 @@ std::pair<std::string, int64_t> series_of(const std::string& path) {
     return {path, 0};
   }
   const size_t first = path.find_last_not_of(kDigits, last) + 1;
-  return {path.substr(0, first) + "#" + path.substr(last + 1),
-          static_cast<int64_t>(std::min(1e15, parse_number(path.substr(first, last + 1 - first)).value_or(0)))};
+  return {
+      path.substr(0, first) + "#" + path.substr(last + 1),
+      static_cast<int64_t>(std::min(1e15, parse_number(path.substr(first, last + 1 - first)).value_or(0)))};
 }
 
 }  // namespace
@@ -78,7 +81,8 @@ RunFiles::RunFiles(Lineage& lineage, RunNumber run, StoreLayout store, const Var
     if (content.is_file()) {
       files_.push_back({path, content, is_source});
     }
-    for (const TreeEntry& entry : content.is_folder() ? lineage.tree(content.digest).value_or(Tree()) : Tree()) {
+    for (const TreeEntry& entry :
+         content.is_folder() ? lineage.tree(content.digest).value_or(Tree()) : Tree()) {
       if (entry.content.is_file()) {
         files_.push_back({join_path(path, entry.path), entry.content, is_source});
       }
@@ -110,7 +114,8 @@ std::string RunFiles::stored_path(const File& file) const {
     }
   }
   throw failure("this store does not have " + printable(file.path),
-                file.is_source ? "it keeps sources of up to 1 MiB" : fmt::format("`mlbuild get {}` looks in the shared cache", run_));
+                file.is_source ? "it keeps sources of up to 1 MiB"
+                               : fmt::format("`mlbuild get {}` looks in the shared cache", run_));
 }
 
 std::string RunFiles::list_json(bool of_sources, const std::string& text) const {
@@ -119,7 +124,10 @@ std::string RunFiles::list_json(bool of_sources, const std::string& text) const 
   for (size_t i = 0; i < files_.size(); ++i) {
     const File& file = files_[i];
     if (file.is_source == of_sources && contains(file.path, text) && ++total <= kMostListedFiles) {
-      listed.push_back({{"file", i}, {"path", file.path}, {"size", file.content.size}, {"isImage", !image_type(file.path).empty()}});
+      listed.push_back({{"file", i},
+                        {"path", file.path},
+                        {"size", file.content.size},
+                        {"isImage", !image_type(file.path).empty()}});
     }
   }
   return compact_text({{"files", listed}, {"total", total}});
@@ -135,7 +143,9 @@ std::string RunFiles::preview_json(size_t file) const {
     throw failure(printable(shown.path) + " is neither text nor an image");
   }
   // The cut may have gone through a secret.
-  text = masked_file(shown.path, is_whole ? text : text.substr(0, text.find_last_of(contains(text, "\n") ? "\n" : " ,") + 1), secrets_);
+  text = masked_file(
+      shown.path, is_whole ? text : text.substr(0, text.find_last_of(contains(text, "\n") ? "\n" : " ,") + 1),
+      secrets_);
   if (const std::string name = lowercase(shown.path); name.ends_with(".csv") || name.ends_with(".tsv")) {
     const Json rows = table_rows(text);
     return compact_text({{"rows", rows}, {"isWhole", is_whole && rows.size() <= kMostPreviewRows}});
@@ -147,7 +157,8 @@ std::map<size_t, std::vector<LoggedImage>> RunFiles::find_logged_images() const 
   std::map<size_t, std::vector<LoggedImage>> logged;
   for (size_t i = 0; i < files_.size(); ++i) {
     const auto path = !files_[i].is_source && contains(file_name(files_[i].path), "tfevents")
-                          ? unless_failed([&] { return stored_path(files_[i]); }) : std::nullopt;
+                          ? unless_failed([&] { return stored_path(files_[i]); })
+                          : std::nullopt;
     if (path) {
       logged[i] = tensorboard_images(formats::MappedFile(*path).bytes());
     }
@@ -174,7 +185,8 @@ std::string RunFiles::images_json() const {
     }
   }
   return compact_text(transformed(series, [](const auto& entry) {
-    return Json{{"name", entry.first}, {"frames", transformed(entry.second, [](const auto& frame) { return frame.second; })}};
+    return Json{{"name", entry.first},
+                {"frames", transformed(entry.second, [](const auto& frame) { return frame.second; })}};
   }));
 }
 
@@ -188,9 +200,12 @@ HttpResponse RunFiles::image(size_t file, std::optional<size_t> logged) const {
   }
   const std::string type = logged ? "image/png" : image_type(shown.path);
   if (type.empty() || bytes.size() > kLargestImage) {
-    throw failure(fmt::format("{} is not an image of up to {}", printable(shown.path), size_text(kLargestImage)));
+    throw failure(
+        fmt::format("{} is not an image of up to {}", printable(shown.path), size_text(kLargestImage)));
   }
-  return {.type = type, .body = type.ends_with("xml") ? masked_file(shown.path, std::string(bytes), secrets_) : std::string(bytes)};
+  return {.type = type,
+          .body = type.ends_with("xml") ? masked_file(shown.path, std::string(bytes), secrets_)
+                                        : std::string(bytes)};
 }
 
 }  // namespace mlbuild::ui

@@ -16,7 +16,8 @@ class RunFiles {
  public:
   RunFiles(Lineage& lineage, RunNumber run, StoreLayout store, const Variables& variables);
 
-  /// A `FileList` of page/source.js, with the first of the sources, or outputs, whose paths hold that text.
+  /// A `ListedFiles` of page/source.js, with the first of the sources, or outputs, whose paths hold that
+  /// text.
   std::string list_json(bool of_sources, const std::string& text) const;
 
   /// A `Preview`.

@@ -44,7 +44,9 @@ HttpResponse route(Api& api, const std::string& token, const HttpRequest& reques
   }
   const std::string name = request.path.substr(start.size());
   if (name.empty()) {
-    return {.type = "text/html; charset=utf-8", .body = live_page(), .headers = {{"Content-Security-Policy", "frame-ancestors 'none'"}}};
+    return {.type = "text/html; charset=utf-8",
+            .body = live_page(),
+            .headers = {{"Content-Security-Policy", "frame-ancestors 'none'"}}};
   }
   try {
     return api.answer(name, request);
@@ -67,8 +69,10 @@ std::string token_for(const Workspace& workspace) {
   return token;
 }
 
-bool serve(Api& api, const std::string& token, int port, const std::function<void(const std::string&)>& on_ready) {
-  static const SharedLibrary library(join_path(installation_folder(), "lib/mlbuild/libmlbuild-http.so").c_str());
+bool serve(Api& api, const std::string& token, int port,
+           const std::function<void(const std::string&)>& on_ready) {
+  static const SharedLibrary library(
+      join_path(installation_folder(), "lib/mlbuild/libmlbuild-http.so").c_str());
   signal(SIGPIPE, SIG_IGN);
   const auto run = [&](int bound) {
     on_ready(fmt::format("http://127.0.0.1:{}/{}/", bound, token));
@@ -79,10 +83,11 @@ bool serve(Api& api, const std::string& token, int port, const std::function<voi
   const auto answer = [&](const HttpRequest& request) {
     HttpResponse response = route(api, token, request);
     // Nothing but the page may run a script, even if it is opened by itself.
-    response.headers.insert({{"Content-Security-Policy", "sandbox; default-src 'none'; style-src 'unsafe-inline'"},
-                             {"X-Content-Type-Options", "nosniff"},
-                             {"Referrer-Policy", "same-origin"},
-                             {"Cache-Control", "no-store"}});
+    response.headers.insert(
+        {{"Content-Security-Policy", "sandbox; default-src 'none'; style-src 'unsafe-inline'"},
+         {"X-Content-Type-Options", "nosniff"},
+         {"Referrer-Policy", "same-origin"},
+         {"Cache-Control", "no-store"}});
     return response;
   };
   return MLBUILD_IMPORT(library, mlbuild_serve_http)({port, run, answer});
@@ -90,12 +95,14 @@ bool serve(Api& api, const std::string& token, int port, const std::function<voi
 
 void open_in_browser(const std::string& address, const Workspace& workspace) {
   const auto is_set = [&](const std::string& name) { return workspace.variables.find(name).has_value(); };
-  if (!find_program("xdg-open") || std::ranges::none_of(Strings{"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}, is_set)) {
+  if (!find_program("xdg-open") ||
+      std::ranges::none_of(Strings{"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}, is_set)) {
     return;
   }
   // Other users can read a command line, so that has only the name of a file which leads on.
   const std::string file = token_file(workspace) + ".html";
-  write_file(file, fmt::format(R"(<!doctype html><meta http-equiv="refresh" content="0; url={}">)", address), S_IRUSR | S_IWUSR);
+  write_file(file, fmt::format(R"(<!doctype html><meta http-equiv="refresh" content="0; url={}">)", address),
+             S_IRUSR | S_IWUSR);
   run_program({.words = {"sh", "-c", R"(setsid xdg-open "$0" >/dev/null 2>&1 &)", file}});
 }
 

@@ -96,8 +96,10 @@ TEST_CASE("one value has no interval and beats nothing, and a NaN is never the b
   const Estimate low = estimate_from({1, 1.1, 0.9});
   CHECK(one.mean == 100);
   CHECK(std::isnan(one.low));
-  CHECK(rank_means(std::vector{one, low, estimate_from({5, 5.1})}, false) == std::vector{Unranked, Worse, Best});
-  CHECK(rank_means(std::vector{estimate_from({5, NAN}), low, low}, false) == std::vector{Unranked, Best, Tied});
+  CHECK(rank_means(std::vector{one, low, estimate_from({5, 5.1})}, false) ==
+        std::vector{Unranked, Worse, Best});
+  CHECK(rank_means(std::vector{estimate_from({5, NAN}), low, low}, false) ==
+        std::vector{Unranked, Best, Tied});
   CHECK(estimate_from({0.1, 0.1, 0.1}).sd == 0);
 }
 

@@ -106,7 +106,8 @@ int build(const Arguments& arguments, const Detachment& detachment) {
   workspace.pins->mode = pin_mode_of(arguments);
   for (const std::string& word : std::span(arguments.operands).last(arguments.trailing)) {
     if (contains(Strings{"--detach", "--grid", "--set", "--executor"}, word)) {
-      print_notice(fmt::format("note: {} goes to the target's command; mlbuild's own options come before `--`", word));
+      print_notice(
+          fmt::format("note: {} goes to the target's command; mlbuild's own options come before `--`", word));
     }
   }
   std::optional<RevisionMetrics> baseline;

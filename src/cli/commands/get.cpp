@@ -165,7 +165,8 @@ int get(const Arguments& arguments) {
   return 0;
 }
 
-/// A run's outputs never change, so one copy serves every later call. Those in mlbuild-out change with each build.
+/// A run's outputs never change, so one copy serves every later call. Those in mlbuild-out change with each
+/// build.
 int print_path(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const std::string& subject = arguments.operands[0];
@@ -203,7 +204,9 @@ CommandSpec path_command() {
       .operands = "RUN|LABEL|NAME@VERSION",
       .examples = {"ls \"$(mlbuild path best)\""},
       .run = print_path,
-      .details = "The folder is a copy below .mlbuild/copies. It is there to be read, and `mlbuild clean` removes it.",
+      .details =
+          "The folder is a copy below .mlbuild/copies. It is there to be read, and `mlbuild clean` removes "
+          "it.",
   };
 }
 

@@ -14,7 +14,9 @@ int run_history(const Arguments& arguments) {
   const RunNumber run = look_up_run(workspace, lineage, arguments.operands[0], Prefer::PresentOutputs);
   const Metrics history = lineage.history(run);
   if (arguments.json()) {
-    const auto step_of = [](const Metric& metric) { return metric.step == Metric::kNoStep ? Json() : Json(metric.step); };
+    const auto step_of = [](const Metric& metric) {
+      return metric.step == Metric::kNoStep ? Json() : Json(metric.step);
+    };
     const Json document{{"ok", true},
                         {"run", run},
                         {"name", transformed(history, &Metric::name)},
@@ -25,7 +27,8 @@ int run_history(const Arguments& arguments) {
   }
   fmt::print("{}", csv_line({"name", "step", "value"}));
   for (const Metric& metric : history) {
-    fmt::print("{}", csv_line({metric.name, metric.step == Metric::kNoStep ? "" : std::to_string(metric.step), fmt::to_string(metric.value)}));
+    fmt::print("{}", csv_line({metric.name, metric.step == Metric::kNoStep ? "" : std::to_string(metric.step),
+                               fmt::to_string(metric.value)}));
   }
   return 0;
 }

@@ -69,7 +69,8 @@ void keep_telling_params(Lineage& lineage, const RunSearch& search, std::vector<
   }
 }
 
-std::vector<StoredRun> find_runs(const Workspace& workspace, Lineage& lineage, const Arguments& arguments, RunSearch search) {
+std::vector<StoredRun> find_runs(const Workspace& workspace, Lineage& lineage, const Arguments& arguments,
+                                 RunSearch search) {
   for (const std::string& text : arguments.values("--run")) {
     search.numbers.push_back(look_up_run(workspace, lineage, text, Prefer::PresentOutputs));
   }
@@ -130,6 +131,20 @@ void print_table(const std::vector<StoredRun>& runs, const VersionNumbers& versi
   }
 }
 
+void print_runs_json(std::optional<Lineage>& lineage, const std::vector<StoredRun>& runs) {
+  std::map<RunNumber, std::set<RunParam>> upstream =
+      lineage ? upstream_params_of(*lineage, transformed(runs, &StoredRun::number)) : decltype(upstream)();
+  Json listed = Json::array();
+  for (const StoredRun& run : runs) {
+    Json& params = listed.emplace_back(run_summary_json(run))["upstream_params"] = Json::object();
+    for (const auto& [name, json] :
+         params_by_name(upstream[run.number], [](const RunParam& /*param*/) { return true; })) {
+      params[name] = param_json(json);
+    }
+  }
+  print_json({{"ok", !runs.empty()}, {"runs", std::move(listed)}});
+}
+
 /// A build that has just begun has no runs yet.
 std::string build_note(std::optional<Lineage>& lineage, std::optional<int> build) {
   const std::optional<RunStatus> status = build && lineage ? lineage->build_status(*build) : std::nullopt;
@@ -145,8 +160,10 @@ std::string label_note(std::optional<Lineage>& lineage, const std::vector<Patter
   if (contains(known, target_of(label.text()))) {
     return {};
   }
-  const auto elsewhere = std::ranges::find_if(known, [&](const std::string& other) { return other.ends_with(":" + label.name); });
-  const std::string hint = elsewhere != known.end() ? "did you mean " + *elsewhere + "?" : spelling_hint(label.text(), known);
+  const auto elsewhere = std::ranges::find_if(
+      known, [&](const std::string& other) { return other.ends_with(":" + label.name); });
+  const std::string hint =
+      elsewhere != known.end() ? "did you mean " + *elsewhere + "?" : spelling_hint(label.text(), known);
   return printable(" of " + label.text() + (hint.empty() ? "" : "; " + hint));
 }
 
@@ -174,19 +191,21 @@ int run_runs(const Arguments& arguments) {
   if (has_more) {
     runs.pop_back();
   }
+  if (arguments.json()) {
+    print_runs_json(lineage, runs);
+    return runs.empty() ? 1 : 0;
+  }
   auto [versions, upstream_params] =
-      lineage && !arguments.json()
-          ? contrast_runs(*lineage, params_remover(workspace), transformed(runs, &StoredRun::number))
-          : RunContrasts();
+      lineage ? contrast_runs(*lineage, params_remover(workspace), transformed(runs, &StoredRun::number))
+              : RunContrasts();
   for (StoredRun& run : runs) {
     run.params.merge(upstream_params[run.number]);
   }
-  if (arguments.json()) {
-    print_json({{"ok", !runs.empty()}, {"runs", transformed(runs, run_summary_json)}});
-  } else if (arguments.has("--csv")) {
+  if (arguments.has("--csv")) {
     fmt::print("{}", runs_csv(runs, versions));
   } else if (runs.empty()) {
-    fmt::print(stderr, "no runs found{}{}\n", build_note(lineage, arguments.count("--build")), label_note(lineage, patterns));
+    fmt::print(stderr, "no runs found{}{}\n", build_note(lineage, arguments.count("--build")),
+               label_note(lineage, patterns));
   } else if (has_more) {
     print_table(runs, versions);
     fmt::print("there are more; --limit shows them\n");

@@ -15,7 +15,8 @@ constexpr int kUsualPort = 8377;
 constexpr int kPortsTried = 20;
 
 std::optional<int> parse_port(std::string_view text) {
-  const double number = text.find_first_not_of("0123456789") == std::string_view::npos ? parse_number(text).value_or(-1) : -1;
+  const double number =
+      text.find_first_not_of("0123456789") == std::string_view::npos ? parse_number(text).value_or(-1) : -1;
   return number >= 0 && number <= UINT16_MAX ? std::optional(static_cast<int>(number)) : std::nullopt;
 }
 
@@ -40,7 +41,8 @@ int run_ui(const Arguments& arguments) {
       return 0;
     }
   }
-  throw failure(fmt::format("cannot listen on port {}", port.value_or(kUsualPort)), "choose another with --port; 0 takes any free one");
+  throw failure(fmt::format("cannot listen on port {}", port.value_or(kUsualPort)),
+                "choose another with --port; 0 takes any free one");
 }
 
 }  // namespace
@@ -53,7 +55,8 @@ CommandSpec ui_command() {
                   {"--no-open", "", "Only print the address"}},
       .examples = {"mlbuild ui", "mlbuild ui --port 9000 --no-open"},
       .run = run_ui,
-      .details = "It listens on the loopback address only. From another machine, use ssh -L 8377:127.0.0.1:8377.",
+      .details =
+          "It listens on the loopback address only. From another machine, use ssh -L 8377:127.0.0.1:8377.",
   };
 }
 

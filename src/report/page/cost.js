@@ -1,32 +1,52 @@
-// The time and money that the listed runs took, by target.
+// The time and money that the runs took, by target.
 
-/** Seconds in all, or times the "cpus" or "gpus" that each run held. */
-function secondsUsed(runs, resource) {
-  const held = run => resource ? Number(run.facts.get(resource)) || 0 : 1;
-  return runs.reduce((sum, run) => sum + (run.seconds ?? 0) * held(run), 0);
-}
-
-function drawCost() {
-  const most = 12;
-  const targets = [...groupBy(listedRuns, run => run.target)]
-    .map(([target, runs]) => ({target, runs, seconds: secondsUsed(runs)}))
-    .sort((a, b) => b.seconds - a.seconds);
-  const resourceColumn = (title, resource) => secondsUsed(listedRuns, resource) > 0 &&
-    {title, style: "number", cell: row => durationText(secondsUsed(row.runs, resource))};
-  const money = runs => runs.reduce((sum, run) => sum + (Number(run.facts.get("cost")) || 0), 0);
-  const moneyText = amount => amount >= 0.1 ? amount.toFixed(2) : amount.toPrecision(2);
-  const longest = targets[0].seconds || 1;
-  const bar = row => html("div", {class: "bar", style: `width: ${300 * row.seconds / longest}px`});
+/** @param {Cost[]} costs */
+function costTable(costs) {
+  /** @param {number} amount */
+  const moneyText = amount => (amount >= 0.1 ? amount.toFixed(2) : amount.toPrecision(2));
+  /** @type {(Column<Cost> | false)[]} */
   const columns = [
     {title: "Target", cell: row => row.target},
-    {title: "Runs", style: "number", cell: row => String(row.runs.length)},
-    resourceColumn("CPU time reserved", "cpus"),
-    resourceColumn("GPU time reserved", "gpus"),
-    money(listedRuns) > 0 && {title: "Cost", style: "number", cell: row => moneyText(money(row.runs))},
+    {title: "Runs", style: "number", cell: row => String(row.runs)},
+    costs.some(row => row.cpu > 0) && {
+      title: "CPU time reserved",
+      style: "number",
+      cell: row => durationText(row.cpu),
+    },
+    costs.some(row => row.gpu > 0) && {
+      title: "GPU time reserved",
+      style: "number",
+      cell: row => durationText(row.gpu),
+    },
+    costs.some(row => row.money > 0) && {title: "Cost", style: "number", cell: row => moneyText(row.money)},
     {title: "Time", style: "number", cell: row => durationText(row.seconds)},
-    {title: "", cell: bar},
+    {
+      title: "",
+      cell: row =>
+        html("div", {class: "bar", style: `width: ${(200 * row.seconds) / (costs[0].seconds || 1)}px`}),
+    },
   ];
-  fillSection("cost",
-    heading("Cost", targets.length > most ? `the top ${most} of ${targets.length} targets` : "by target"),
-    listTable(columns.filter(Boolean), targets.slice(0, most)));
+  return listTable(
+    columns.filter(column => column !== false),
+    costs,
+  );
+}
+
+/** It reads every run, so the live page does that only when it is opened. @returns {View} */
+function costSection() {
+  const table = html("div");
+  const load = oneAtATime(async () => details.open && fill(table, costTable(await source.cost())));
+  const details = html(
+    "details",
+    {open: report !== null, ontoggle: load},
+    html("summary", {}, html("h2", {}, "Cost"), faint(" of the targets that took longest")),
+    table,
+  );
+  const node = html("section");
+  const refresh = () => {
+    if (known.listed.length > 0 && !node.firstChild) {
+      node.append(details);
+    }
+  };
+  return {node, refresh};
 }

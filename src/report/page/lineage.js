@@ -1,48 +1,50 @@
-// The chosen run, and every run that it came from.
+// The runs that a run came from, and those that read it.
 
-const LINEAGE = {unfolded: 2, most: 200};
-
-function fileLine(file) {
-  const producer = runsByNumber.get(file.producer);
-  return html("div", {}, file.name, file.origin && ` = ${file.origin}`, " ",
-    faint(`${sizeText(file.size)} · ${file.digest} `),
-    producer && runLink(producer, `from run ${producer.number}`));
+/** @param {Run} run */
+function lineageStep(run) {
+  const body = html("div");
+  const ontoggle = oneAtATime(async () => fill(body, runFacts(run, await source.details(run.number))));
+  return html(
+    "details",
+    {class: `step ${run.status}`, ontoggle},
+    html(
+      "summary",
+      {},
+      html("b", {}, run.label),
+      statusBadge(run.status),
+      runLink(run),
+      faint(dotted(timeText(run.started), durationText(run.seconds), metricsText(run, 3))),
+    ),
+    body,
+  );
 }
 
-function runDetails(run) {
-  const chips = (map, text) =>
-    [...map].map(([name, value]) => html("span", {class: "chip"}, faint(name), " ", text(value)));
-  const moreSources = run.moreSources > 0 ? [faint(`and ${run.moreSources} more`)] : [];
-  const rows = [
-    ["Error", run.error],
-    ["Ran because", run.reasons.map(reason => html("div", {}, reason))],
-    ["Metrics", chips(run.metrics, numberText)],
-    ["Params", chips(run.params, String)],
-    ["Commit", run.commit && run.commit + (run.dirty ? ", with uncommitted changes" : "")],
-    ["Sources", [...run.sources.map(fileLine), ...moreSources]],
-    ["Inputs", run.inputs.map(fileLine)],
-    ["Continues", run.continues.map(number => runLink(runsByNumber.get(number), `run ${number} `))],
-    ["Outputs", run.outputs.map(fileLine)],
-    ["Facts", chips(run.facts, String)],
-  ];
-  return html("dl", {}, rows.filter(([, content]) => content.length > 0)
-    .map(([title, content]) => [html("dt", {}, title), html("dd", {}, content)]));
-}
-
-function drawLineage() {
-  const runs = new Set([view.focused]);
-  for (const run of runs) {
-    producersOf(run).forEach(producer => runs.add(producer));
-  }
-  const step = (run, index) => html("details", {class: `step ${run.status}`, open: index < LINEAGE.unfolded},
-    html("summary", {}, html("b", {}, run.label), statusBadge(run.status),
-      faint(dotted(`run ${run.number}`, timeText(run.started), durationText(run.seconds), run.who))),
-    runDetails(run));
-  const earlier = [...runs].slice(1, LINEAGE.most)
-    .sort((a, b) => b.started - a.started || b.number - a.number);
-  const left = runs.size - LINEAGE.most;
-  fillSection("lineage",
-    heading("Lineage", `run ${view.focused.number} and the ${counted(runs.size - 1, "run")} behind it`),
-    [view.focused, ...earlier].map(step),
-    left > 0 && html("p", {class: "faint"}, `and ${left} more; choose the last one to go on`));
+/** @param {() => Run} present @returns {View} */
+function lineageTab(present) {
+  const most = 200;
+  const [upstream, downstream] = [html("section"), html("section")];
+  let drawn = "";
+  const refresh = () => {
+    const earlier = present().upstream(most).slice(0, most);
+    const later = [...known.byNumber.values()]
+      .filter(run => run.producers.includes(present().number))
+      .slice(-most);
+    // Drawing it again would close what the reader has opened.
+    if (drawn !== `${keyOf(earlier)};${keyOf(later)}`) {
+      drawn = `${keyOf(earlier)};${keyOf(later)}`;
+      fill(
+        upstream,
+        heading(
+          "Made from",
+          earlier.length > 0 ? `${counted(earlier.length, "run")}, the nearest first` : "no other run",
+        ),
+        earlier.map(lineageStep),
+      );
+      fill(
+        downstream,
+        later.length > 0 && [heading("Read by", counted(later.length, "run")), later.map(lineageStep)],
+      );
+    }
+  };
+  return {node: [upstream, downstream], refresh};
 }

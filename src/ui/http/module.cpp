@@ -19,9 +19,11 @@ extern "C" bool mlbuild_serve_http(const mlbuild::ui::HttpService& service) {
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
   });
   const auto handle = [&](const httplib::Request& request, httplib::Response& response) {
-    mlbuild::ui::HttpResponse answer =
-        service.answer({request.method, request.path, request.get_header_value("Host"), request.get_header_value("Origin"),
-                        {request.params.begin(), request.params.end()}});
+    mlbuild::ui::HttpResponse answer = service.answer({request.method,
+                                                       request.path,
+                                                       request.get_header_value("Host"),
+                                                       request.get_header_value("Origin"),
+                                                       {request.params.begin(), request.params.end()}});
     response.status = answer.status;
     response.headers.insert(answer.headers.begin(), answer.headers.end());
     response.set_content(answer.body, answer.type);
@@ -33,10 +35,13 @@ extern "C" bool mlbuild_serve_http(const mlbuild::ui::HttpService& service) {
   if (port < 0) {
     return false;
   }
-  const std::future<bool> listening = std::async(std::launch::async, [&] { return server.listen_after_bind(); });
-  while (!server.is_running() && listening.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+  const std::future<bool> listening =
+      std::async(std::launch::async, [&] { return server.listen_after_bind(); });
+  while (!server.is_running() &&
+         listening.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
   }
-  const std::unique_ptr<httplib::Server, void (*)(httplib::Server*)> stopper(&server, [](httplib::Server* running) { running->stop(); });
+  const std::unique_ptr<httplib::Server, void (*)(httplib::Server*)> stopper(
+      &server, [](httplib::Server* running) { running->stop(); });
   service.run(port);
   return true;
 }

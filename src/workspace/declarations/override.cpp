@@ -14,7 +14,8 @@
 namespace mlbuild {
 namespace {
 
-constexpr std::string_view kTypeHint = "an override keeps its param's type; for another, edit the declared value";
+constexpr std::string_view kTypeHint =
+    "an override keeps its param's type; for another, edit the declared value";
 
 Error unknown(const Override& given, std::string_view what, const std::string& name, const Strings& known) {
   return given.error(fmt::format("{} has no {} {}", given.label.text(), what, quote(name)),
@@ -89,12 +90,12 @@ void conform(const Override& given, const std::string& name, ParamSpec spec, Val
   }
   if (!spec.has_type && (spec.type == "int" || spec.type == "float") && !value.is_number()) {
     throw given.error(fmt::format("param {} must be a number, not {}", name, value.json()),
-                      contains(given.value, ",") && given.text.starts_with("--set") ? "for several values, use --grid" : std::string(kTypeHint));
+                      contains(given.value, ",") && given.text.starts_with("--set")
+                          ? "for several values, use --grid"
+                          : std::string(kTypeHint));
   }
   if (const std::string problem = spec.conform(value); !problem.empty()) {
-    throw given.error(
-        fmt::format("param {} {}", name, problem),
-        spec.has_type ? "" : std::string(kTypeHint));
+    throw given.error(fmt::format("param {} {}", name, problem), spec.has_type ? "" : std::string(kTypeHint));
   }
 }
 
@@ -310,7 +311,8 @@ void Override::apply(Declaration& declaration, const Rule* rule, const Workspace
   const std::string name = key.substr(dot + 1);
   const Strings groups{"params", "inputs", "env", "resources"};
   if (const std::string& param = key.starts_with("params.") ? name : key;
-      contains(declaration.set_by_flags, param) || (contains(declaration.added_by_flags, param) && !text.starts_with("--grid"))) {
+      contains(declaration.set_by_flags, param) ||
+      (contains(declaration.added_by_flags, param) && !text.starts_with("--grid"))) {
     throw error("a flag after `--` sets that too");
   }
   if (find_named(target.params, key) != nullptr ||

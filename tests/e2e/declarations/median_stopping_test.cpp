@@ -29,8 +29,9 @@ class MedianSweep : public TestWorkspace {
 const std::string kLogsRow = "echo $step,$1 >> metrics.csv";
 
 TEST_CASE("a stopped trial leaves no checkpoint for a later build to resume from") {
-  const MedianSweep ws("echo $step >> $MLBUILD_CHECKPOINT/steps; wc -l < $MLBUILD_CHECKPOINT/steps; " + kLogsRow,
-                       "srcs = ['fit.sh']\ncheckpoint = true");
+  const MedianSweep ws(
+      "echo $step >> $MLBUILD_CHECKPOINT/steps; wc -l < $MLBUILD_CHECKPOINT/steps; " + kLogsRow,
+      "srcs = ['fit.sh']\ncheckpoint = true");
   CHECK(ws.build({"//:tune"}).with_status("stopped") == "tune[trial-4]");
   CHECK(ws.build_to_the_end({"//:fit"}).ran() == "fit");
   CHECK(ws.run({"logs", "//:fit"}).out.ends_with("\n1\n2\n3\n4\n"));

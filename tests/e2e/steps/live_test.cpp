@@ -63,7 +63,8 @@ TEST_CASE("a run whose build is killed keeps what it had logged, without secrets
 TEST_CASE("a cancelled run keeps the metrics that were scraped") {
   const TestWorkspace ws;
   const Pause pause;
-  ws.write("BUILD.toml", step("a", "echo loss 2; echo loss 1; " + pause.command(), "scrape.loss = 'loss (.+)'"));
+  ws.write("BUILD.toml",
+           step("a", "echo loss 2; echo loss 1; " + pause.command(), "scrape.loss = 'loss (.+)'"));
   Process build = ws.start({"//:a"});
   pause.wait_until_reached();
   build.signal(SIGINT);
