@@ -48,7 +48,6 @@ std::string report_data(Lineage& lineage, const PageRequest& request, const Blob
             {"made", unix_milliseconds()},
             {"abridged", request.abridged},
             {"listed", request.runs},
-            {"contrasts", contrasts_json(lineage, request.remove_params, request.runs)},
             {"cost", cost_json(lineage, &request.runs)},
             {"marks", marks_json(lineage)}};
   ParamsByRun params;
@@ -75,6 +74,8 @@ std::string report_data(Lineage& lineage, const PageRequest& request, const Blob
                                    curve_json(lineage.database(), run, name, {kBucketsInReport})));
     }
   }
+  data["contrasts"] = contrasts_json(lineage, request.remove_params,
+                                     transformed(params, [](const auto& entry) { return entry.first; }));
   for (Json& marks : data["marks"]) {
     std::erase_if(marks.get_ref<Json::array_t&>(),
                   [&](const Json& mark) { return !params.contains(mark[0]); });
@@ -93,7 +94,7 @@ std::string page_part(std::string_view ending) {
   return text;
 }
 
-/// `server` is whence the page may load data and images.
+/// `server` is whence the page may load data and images; empty for nowhere.
 std::string page_with(std::string_view title, std::string_view server, std::string_view data) {
   std::string page = replace_all(replace_all(page_part(".html"), "/*TITLE*/", title), "/*SERVER*/", server);
   page = replace_all(replace_all(page, "/*STYLE*/", page_part(".css")), "/*SCRIPT*/",
@@ -105,7 +106,7 @@ std::string page_with(std::string_view title, std::string_view server, std::stri
 }  // namespace
 
 std::string report_page(Lineage& lineage, const PageRequest& request, const BlobReader& read_blob) {
-  return page_with("mlbuild report", "'none'", report_data(lineage, request, read_blob));
+  return page_with("mlbuild report", "", report_data(lineage, request, read_blob));
 }
 
 std::string live_page() {

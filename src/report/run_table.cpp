@@ -54,18 +54,20 @@ void write_runs(Lineage& lineage, const sqlite::Parameters& range, const ParamsB
                 TableWriter& table) {
   table.begin("runs");
   sqlite::Rows rows = lineage.database().query(
-      "SELECT number, label, status, experiment, build, started_ms, seconds FROM run WHERE number BETWEEN ? "
-      "AND ?",
+      "SELECT number, label, status, experiment, build, started_ms, seconds, "
+      "iif(status = 'running', (SELECT max(step) FROM metric WHERE run = number), NULL) "
+      "FROM run WHERE number BETWEEN ? AND ?",
       range);
   StoredRun run;
   RunRecord& record = run.record;
+  double step = 0;
   for (std::string status; rows.next(run.number, record.label, status, run.experiment, run.build,
-                                     record.started_ms, record.result.seconds);) {
+                                     record.started_ms, record.result.seconds, step);) {
     if (only != nullptr ? only->contains(run.number) : status != "done" || !names_share(record.label)) {
       status = status == "done" ? status : name_of(lineage.status(run.number));
       table.add(run.number, table.index_of(record.label), table.index_of(status),
                 table.index_of(run.experiment), run.build, record.started_ms,
-                std::round(record.result.seconds * 1000) / 1000);
+                std::round(record.result.seconds * 1000) / 1000, step);
     }
   }
 }

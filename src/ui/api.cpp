@@ -145,7 +145,8 @@ std::string Api::about_runs(const std::string& name, const Fields& fields, Linea
     return compact_text(contrasts_json(lineage, remove_params_, runs));
   }
   if (name == "compare" && runs.size() == 2) {
-    return json_of_command("compare", {}, {std::to_string(runs[0]), std::to_string(runs[1])});
+    return masked_file("", json_of_command("compare", {}, {std::to_string(runs[0]), std::to_string(runs[1])}),
+                       secrets_to_mask(lineage.run(runs[1]).record, workspace_.variables));
   }
   if (name == "curve-names") {
     Strings names;

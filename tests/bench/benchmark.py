@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import bucket
+import pages
 import workloads
 from timing import BenchmarkError, Command, Comparison, Sample, compare, summary, warm_up
 
@@ -420,6 +421,56 @@ class Benchmark:
         # They go on writing for some seconds.
         while b"0 active, 0 idle" not in subprocess.check_output([dvc, "queue", "status"], cwd=top):
             pass
+
+    def _pages(self, work: str, ours: pages.Page, peers: dict[str, pages.Page]) -> Iterator[str]:
+        with pages.chromium() as browser:
+            own = summary([ours.run(browser) for _ in range(self._repeats)])
+            for name, peer in peers.items():
+                theirs = min((peer.run(browser) for _ in range(2)), key=lambda sample: sample.seconds)
+                yield against(work, name, Comparison(own, theirs, own.seconds / theirs.seconds), 0.25)
+
+    def _page_alone(self, work: str, ours: pages.Page) -> str:
+        with pages.chromium() as browser:
+            own = summary([ours.run(browser) for _ in range(self._repeats)])
+        return alone(work, own, f"{verdict(own.seconds, 1, '1 s')}; {verdict(own.peak_bytes, 200e6, '200 MB')}")
+
+    def table_page(self) -> Iterator[str]:
+        top, runs = self._area / "table", self._scaled(10_000)
+        pages.build_runs(self._program, top, runs, 1)
+        ours = pages.table_of(self._program, top, runs)
+        yield from self._pages(f"Open a table of {runs:,} runs", ours, pages.peer_tables(top, runs))
+
+        def reading(prepare: str, call: str) -> Command:
+            """It prints the time of the call alone, without the imports."""
+            script = f"import pandas, time; {prepare}; t = time.time(); n = len({call}); print(n, time.time() - t)"
+            return Command([sys.executable, "-c", script], top)
+
+        os.environ["PYTHONPATH"] = str(CLONE / "src/python")
+        os.environ["PATH"] = f"{Path(self._program).parent}{os.pathsep}{os.environ['PATH']}"
+        store = "import mlflow; mlflow.set_tracking_uri('sqlite:///mlflow.db'); mlflow.get_experiment('1')"
+        samples = []
+        for command in (
+            reading("import mlbuild", "mlbuild.frame(mlbuild.runs())"),
+            reading(store, "mlflow.search_runs(['1'])"),
+        ):
+            lines = [subprocess.check_output(command.words, cwd=top).split() for _ in range(3)]
+            if any(int(count) != runs for count, _ in lines):
+                raise BenchmarkError(f"wanted {runs} runs, got {lines}")
+            samples.append(summary([Sample(float(seconds), 0) for _, seconds in lines]))
+        result = Comparison(samples[0], samples[1], samples[0].seconds / samples[1].seconds)
+        yield against(f"Read {runs:,} runs into pandas", "MLflow", result, 0.2)
+
+        pages.multiply_runs(top, 10)
+        yield self._page_alone(f"Open a table of {runs * 10:,} runs", pages.table_of(self._program, top, runs * 10))
+
+    def curves_page(self) -> Iterator[str]:
+        top, points = self._area / "curves", self._scaled(10_000)
+        pages.build_runs(self._program, top, 100, points)
+        ours = pages.curves_of(self._program, top, 100)
+        yield from self._pages(f"Draw 100 curves of {points:,} points", ours, pages.peer_curves(top, 100, points))
+        top = self._area / "long-curves"
+        pages.build_runs(self._program, top, 100, points * 10)
+        yield self._page_alone(f"Draw 100 curves of {points * 10:,} points", pages.curves_of(self._program, top, 100))
 
     def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
         """Only the first add or push has work to do. A folder is emptied, so that push is repeated."""

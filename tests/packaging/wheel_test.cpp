@@ -85,6 +85,13 @@ TEST_CASE("the wheel runs a pipeline for another user, and the tarball and the .
                     "srcs = ['fit.py']\ninputs.data = ':data'\nscrape.mean = 'mean (.+)'"));
   CHECK(json_at(as_stranger(ws, "mlbuild :fit --json"), "/targets/~1~1:fit/metrics/mean") == "2");
   CHECK(json_at(as_stranger(ws, "mlbuild :fit --json"), "/targets/~1~1:fit/status") == "cached");
+  CHECK(as_stranger(ws, R"(python -c 'import mlbuild; print(mlbuild.runs(":fit")[0].metrics)')") ==
+        "{'mean': 2}\n");
+  CHECK(!ws.shell("find ../venv -path '*/mlbuild/py.typed'").empty());
+  CHECK_MENTIONS(as_stranger(ws,
+                             "coproc mlbuild ui --port 0 --no-open; read -r url <&$COPROC; curl -sS "
+                             "--noproxy '*' $url; kill $COPROC_PID"),
+                 "startPage");
   CHECK_MENTIONS(as_stranger(ws, "mlbuild lineage mlbuild-out/fit/out"), "//:fit");
   CHECK_MENTIONS(as_stranger(ws,
                              "mlbuild init --example fashion ../new; cd ../new; "
@@ -98,7 +105,8 @@ TEST_CASE("the wheel runs a pipeline for another user, and the tarball and the .
   CHECK(ws.shell("grep -rlF " + shell_word(environment_variable("HOME").value() + "/.cache") +
                  " ../wheel || true") == "");
   const std::string licences = ws.shell("cd ../wheel/*.data/data/share/doc/mlbuild/licenses; find -type f");
-  for (const char* library : {"libcurl", "libgit2", "libarchive", "openssl", "libstdcxx", "cli11"}) {
+  for (const char* library :
+       {"libcurl", "libgit2", "libarchive", "openssl", "libstdcxx", "cli11", "cpp-httplib"}) {
     CHECK_MENTIONS(licences, std::string("./") + library + "-");
   }
 }

@@ -24,7 +24,7 @@ TEST_CASE("the page holds the user's text only as data, and may load nothing") {
   CHECK(occurrences(page, "</script>") == 2);
   CHECK_OMITS(page, "<img");
   CHECK_MENTIONS(page, "default-src 'none'");
-  CHECK_MENTIONS(page, "connect-src 'none'; img-src 'none'");
+  CHECK_MENTIONS(page, "img-src data: ; connect-src ;");
 }
 
 TEST_CASE("a curve is the same whether its history is short or packed") {

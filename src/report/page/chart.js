@@ -196,7 +196,7 @@ class Chart {
   /** @param {CanvasRenderingContext2D} pen @param {CSSStyleDeclaration} style @param {number} width @param {number} height */
   #drawAxes(pen, style, width, height) {
     Object.assign(pen, {font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right"});
-    const levels = this.#y.ticks(height / 45);
+    const levels = this.#y.ticks(height / 36);
     for (const level of levels) {
       pen.fillStyle = style.getPropertyValue("--line");
       pen.fillRect(CHART.left, Math.round(this.#y.at(level)), width - CHART.left - CHART.right, 1);

@@ -59,10 +59,7 @@ function codeDifferences(comparisons) {
     before === null ? "only in the second" : after === null ? "only in the first" : "changed";
   const parts = comparisons.flatMap(({before, differences}) =>
     differences
-      .filter(
-        ({kind, diff}) =>
-          kind === "source" || kind === "command" || kind === "env" || (kind === "input" && diff),
-      )
+      .filter(({kind}) => ["source", "command", "env"].includes(kind))
       .map(difference => [
         html(
           "h3",
@@ -184,5 +181,5 @@ function compareView() {
     }
     await images?.refresh();
   };
-  return {node: [values, parallel, images?.node, pairSection], refresh};
+  return {node: [values, parallel, pairSection, images?.node], refresh};
 }

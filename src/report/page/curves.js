@@ -131,8 +131,13 @@ class MetricChart {
   }
 }
 
-/** @param {() => Run[]} chosenRuns @param {() => Child} lack What to show if there are no curves. @returns {View} */
-function curvesPanel(chosenRuns, lack = () => null) {
+/**
+ * @param {() => Run[]} chosenRuns
+ * @param {() => Run[]} fallback The runs to draw if those have no curves.
+ * @param {() => Child} lack What to show if these have none either.
+ * @returns {View}
+ */
+function curvesPanel(chosenRuns, fallback = () => [], lack = () => null) {
   const [node, legend, grid] = [
     html("section"),
     html("div", {class: "legend"}),
@@ -172,20 +177,25 @@ function curvesPanel(chosenRuns, lack = () => null) {
   );
   /** @type {Map<string, MetricChart>} */
   const charts = new Map();
-  /** @type {(key: string, load: () => Promise<string[]>) => Promise<string[]>} */
+  /** @type {(key: string, load: () => ReturnType<typeof withNames>) => ReturnType<typeof withNames>} */
   const lastNames = lastAnswer();
   /** @type {(key: string, load: () => Promise<Contrasts>) => Promise<Contrasts>} */
   const lastContrasts = lastAnswer();
+  /** @param {Run[]} runs */
+  const withNames = async runs => ({
+    runs,
+    all: runs.length === 0 ? [] : await source.curveNames(runs.map(run => run.number)),
+  });
   const refresh = async () => {
-    const runs = chosenRuns();
+    const [given, others] = [chosenRuns(), fallback()];
+    const stamp = [...given, ...others].some(run => run.isUnderWay) ? shell.state?.stamp : "";
+    const found = await lastNames(keyOf([...given, ...others]) + stamp, async () => {
+      const own = await withNames(given);
+      return own.all.length > 0 ? own : withNames(others);
+    });
+    const [runs, all] = [found.runs.map(run => known.byNumber.get(run.number) ?? run), found.all];
     const numbers = runs.map(run => run.number);
     const key = keyOf(runs);
-    const all =
-      runs.length === 0
-        ? []
-        : await lastNames(key + (runs.some(run => run.isUnderWay) ? shell.state?.stamp : ""), () =>
-            source.curveNames(numbers),
-          );
     if (all.length === 0) {
       fill(node, lack());
       return;
@@ -232,6 +242,13 @@ function curvesPanel(chosenRuns, lack = () => null) {
 function curvesView() {
   return curvesPanel(
     runsToCompare,
+    // A test has no curves, but the training before it has.
+    () =>
+      sortedBy(
+        [...new Set(runsToCompare().flatMap(run => run.upstream(10)))].filter(run => run.metrics.size > 0),
+        run => run.number,
+        true,
+      ).slice(0, MOST_TICKED),
     () =>
       known.isWhole && [
         heading("Curves", ""),

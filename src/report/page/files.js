@@ -101,7 +101,7 @@ function filesTab(present, ofSources) {
         ofSources ? "The code that it ran" : "Outputs",
         count,
         searchBox("Filter the files", "Filter", "find"),
-        !ofSources && copyButton("Copy get", `mlbuild get ${present().number}`),
+        !ofSources && copyButton("Copy get command", `mlbuild get ${present().number}`),
       ),
       html("div", {class: "files"}, list, preview),
     ),

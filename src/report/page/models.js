@@ -66,7 +66,10 @@ function modelEntry(model, open) {
               .map(other => html("div", {}, runLink(other), ` of ${other.label}`)),
           ],
         ],
-        ["Files", [details.outputs.map(fileLine), copyButton("Copy get", `mlbuild model get ${name}`)]],
+        [
+          "Files",
+          [details.outputs.map(fileLine), copyButton("Copy get command", `mlbuild model get ${name}`)],
+        ],
       ]),
     );
   });

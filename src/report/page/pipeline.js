@@ -1,7 +1,7 @@
 // The graph of targets, and the builds that run or wait.
 
 /**
- * @typedef {{status: string, reasons: string[], error?: string, run?: string}} Planned
+ * @typedef {{status: string, reasons: string[], error?: string, metrics: Record<string, number>}} Planned
  * @typedef {{error?: string, place?: string, hint?: string}} Fault
  * @typedef {{graph: Fault & {targets: Record<string, {dependencies: string[]}>},
  *   plan: Fault & {targets: Record<string, Planned>}}} Pipeline
@@ -101,9 +101,12 @@ function progressOf(run) {
   const usual = sampleOf(known.listed).find(
     other => other.target === run.target && other.status === "done",
   )?.seconds;
+  const share = usual ? (run.seconds ?? 0) / usual : 1;
+  const time = durationText(run.seconds) + (usual && share < 1 ? ` of about ${durationText(usual)}` : "");
   return {
-    text: durationText(run.seconds) + (usual ? ` of about ${durationText(usual)}` : ""),
-    share: usual ? Math.min(1, (run.seconds ?? 0) / usual) : 0,
+    time,
+    step: run.step === null ? "" : `step ${run.step.toLocaleString("en")}`,
+    share: share < 1 ? share : null,
   };
 }
 
@@ -112,8 +115,12 @@ function nodeState(node, nodes) {
   const active = node.runs.filter(run => run.isUnderWay);
   const [latest] = node.runs;
   if (active.length > 0) {
-    const text = active.length > 1 ? counted(active.length, "run") : progressOf(active[0]).text;
-    return {status: active[0].status, text, detail: metricsText(active[0], 1)};
+    const text = active.length > 1 ? counted(active.length, "run") : progressOf(active[0]).time;
+    return {
+      status: active[0].status,
+      text,
+      detail: dotted(progressOf(active[0]).step, metricsText(active[0], 1)),
+    };
   }
   const stale = node.planned.find(member => member.status !== "cached");
   if (stale) {
@@ -126,10 +133,11 @@ function nodeState(node, nodes) {
     return {status, text: "", detail: awaited ? `for ${awaited}` : (stale.error ?? stale.reasons.join("; "))};
   }
   if (node.planned.length > 0) {
+    const [[name, value] = []] = node.planned.length === 1 ? Object.entries(node.planned[0].metrics) : [];
     return {
-      status: "done",
+      status: "cached",
       text: node.planned.length > 1 ? counted(node.planned.length, "member") : "",
-      detail: "up to date",
+      detail: name ? `${name} ${numberText(value)}` : "",
     };
   }
   return latest
@@ -156,7 +164,7 @@ function nodeShape(node, nodes) {
         x: 6,
         y: NODE.height - 4,
         height: 3,
-        width: (NODE.width - 12) * progressOf(active[0]).share,
+        width: (NODE.width - 12) * (progressOf(active[0]).share ?? 0),
       }),
     svg("text", {class: "name", x: 12, y: 19}, shortened(node.target, 25)),
     svg("text", {class: "state", x: 12, y: 35}, dotted(status, text)),
@@ -188,13 +196,15 @@ function graphPicture(all) {
 
 /** @param {Map<string, GraphNode>} nodes */
 function staleList(nodes) {
-  const stale = [...nodes.values()].filter(node => node.planned.some(member => member.status !== "cached"));
+  const stale = [...nodes.values()]
+    .filter(node => node.planned.some(member => member.status !== "cached"))
+    .sort((a, b) => a.column - b.column);
   /** @param {GraphNode} node */
   const reasons = node =>
     [...new Set(node.planned.flatMap(member => member.error ?? member.reasons))].slice(0, 8);
   return (
     stale.length > 0 && [
-      heading("Stale", `what \`mlbuild //...\` would run, and why`),
+      heading("Stale", "what the next build would run, and why"),
       html(
         "dl",
         {},
@@ -225,10 +235,16 @@ function buildList(builds) {
       {class: "running-step"},
       html("a", {href: linkTo(`run/${run.number}`, {tab: "log"})}, run.label),
       html("progress", {
-        value: progressOf(run).share.toFixed(2),
+        value: progressOf(run).share?.toFixed(2) ?? false,
         "aria-label": `Progress of run ${run.number}`,
       }),
-      faint(dotted(run.status === "queued" ? "queued" : progressOf(run).text, metricsText(run, 3))),
+      faint(
+        dotted(
+          run.status === "queued" ? "queued" : progressOf(run).time,
+          progressOf(run).step,
+          metricsText(run, 3),
+        ),
+      ),
     );
   /** @param {Build} build */
   const entry = build =>
@@ -244,7 +260,7 @@ function buildList(builds) {
         html(
           "div",
           {class: "controls"},
-          build.status === "lost" && copyButton("Copy resume", `mlbuild resume ${build.build}`),
+          build.status === "lost" && copyButton("Copy resume command", `mlbuild resume ${build.build}`),
           cancelButton(build.build),
         ),
       ),

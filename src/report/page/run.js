@@ -169,8 +169,8 @@ function runView(number) {
           run.isUnderWay
             ? !report && cancelButton(run.build)
             : [
-                copyButton("Copy apply", `mlbuild apply ${number}`),
-                run.status === "done" && copyButton("Copy reproduce", `mlbuild reproduce ${number}`),
+                copyButton("Copy apply command", `mlbuild apply ${number}`),
+                run.status === "done" && copyButton("Copy reproduce command", `mlbuild reproduce ${number}`),
               ],
         ),
       ),

@@ -80,12 +80,12 @@ function runColumns(runs) {
       .slice(0, TABLE.metrics)
       .map(metricColumn),
     ...varyingParams(runs).slice(0, TABLE.params).map(paramColumn),
-    ...(sampleOf(runs).some(run => run.experiment)
+    ...(sampleOf(runs).some(run => run.experiments.length > 0)
       ? [
           column(
             "Experiment",
-            run => run.experiment,
-            run => run.experiment,
+            run => run.experiments[0],
+            run => run.experiments.join(", "),
           ),
         ]
       : []),

@@ -26,6 +26,8 @@ class Run {
     this.started = runs[at + 5];
     /** @type {number | null} */
     this.recordedSeconds = runs[at + 6];
+    /** @type {number | null} How far it has got, while it runs. */
+    this.step = runs[at + 7];
   }
 
   get isUnderWay() {
@@ -139,7 +141,7 @@ async function loadRange(first, last) {
   for (let number = first; number <= last; ++number) {
     known.byNumber.delete(number);
   }
-  for (let at = 0; at < runs.length; at += 7) {
+  for (let at = 0; at < runs.length; at += 8) {
     known.byNumber.set(runs[at], new Run(table, at));
   }
   /** @type {ParamValue[]} */

@@ -33,6 +33,10 @@ function timesOf({run, times, last}) {
       rising.push(step, seconds);
     }
   }
+  // A program takes some time to start, so its first steps are as long as the next ones.
+  if (rising.length >= 6) {
+    rising[1] = Math.max(0, rising[3] - (rising[2] * (rising[5] - rising[3])) / (rising[4] - rising[2]));
+  }
   return rising;
 }
 

@@ -1,0 +1,63 @@
+#include "os/machine.h"
+#include "outside/server.h"
+#include "support/locations.h"
+
+// The cases are in page.py and python_package.py, which start in an empty workspace.
+namespace mlbuild::test {
+namespace {
+
+void run_python_case(const std::string& file, const std::string& name) {
+  TestWorkspace ws;
+  offer_python(ws);
+  if (file == "page.py" && !find_program("chromium")) {
+    SKIP("Chromium is not installed");
+  }
+  ws.launch.env["PATH"].insert(0, installation_folder() + "/bin:");
+  ws.launch.env["PYTHONPATH"] = source_folder() + "/src/python";
+  ws.launch.env["PYTHONDONTWRITEBYTECODE"] = "1";
+  const Outcome outcome =
+      Process({"python", source_folder() + "/tests/outside/" + file, name}, {ws.top, ws.launch.env})
+          .wait(300);
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK_MENTIONS(outcome.err, "Ran 1 test");
+}
+
+TEST_CASE("in a browser, the page follows a running build, and cancels it") {
+  run_python_case("page.py", "Live");
+}
+
+TEST_CASE("in a browser, runs are searched, sorted, grouped, tagged and compared") {
+  run_python_case("page.py", "Table");
+}
+
+TEST_CASE("in a browser, curves keep a spike, zoom, and average seeds") {
+  run_python_case("page.py", "Curves");
+}
+
+TEST_CASE("in a browser, a run shows its outputs, images, code, long log and gates") {
+  run_python_case("page.py", "Files");
+}
+
+TEST_CASE("the page needs its token, keeps text as text, and masks secrets") {
+  run_python_case("page.py", "Safety");
+}
+
+TEST_CASE("in a browser, a report has the same views, in light and dark, wide and narrow") {
+  run_python_case("page.py", "Report");
+}
+
+TEST_CASE("the Python package builds, and gives runs, folders and tables") {
+  run_python_case("python_package.py", "Building");
+}
+
+TEST_CASE("the Python package raises a build's error and hints, and stops at Ctrl-C") {
+  run_python_case("python_package.py", "Failing");
+}
+
+TEST_CASE("the Python package shows progress in a notebook") {
+  run_python_case("python_package.py", "Notebook");
+}
+
+}  // namespace
+}  // namespace mlbuild::test
