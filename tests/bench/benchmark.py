@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import functools
 import itertools
-import json
 import os
 import re
 import shlex
@@ -432,17 +431,23 @@ class Benchmark:
     def _page_alone(self, work: str, ours: pages.Page) -> str:
         with pages.chromium() as browser:
             own = summary([ours.run(browser) for _ in range(self._repeats)])
-        return alone(work, own, f"{verdict(own.seconds, 1, '1 s')}; {verdict(own.peak_bytes, 200e6, '200 MB')}")
+        return alone(
+            work, own, f"{verdict(own.seconds, 1, '1 s')}; {verdict(own.peak_bytes, 200e6, '200 MB')}"
+        )
 
     def table_page(self) -> Iterator[str]:
         top, runs = self._area / "table", self._scaled(10_000)
         pages.build_runs(self._program, top, runs, 1)
         ours = pages.table_of(self._program, top, runs)
-        yield from self._pages(f"Open a table of {runs:,} runs", ours, pages.peer_tables(top, runs))
+        yield from self._pages(
+            f"Open a table of {runs:,} runs", ours, pages.peer_tables(self._tool("tensorboard"), top, runs)
+        )
 
         def reading(prepare: str, call: str) -> Command:
             """It prints the time of the call alone, without the imports."""
-            script = f"import pandas, time; {prepare}; t = time.time(); n = len({call}); print(n, time.time() - t)"
+            script = (
+                f"import pandas, time; {prepare}; t = time.time(); n = len({call}); print(n, time.time() - t)"
+            )
             return Command([sys.executable, "-c", script], top)
 
         os.environ["PYTHONPATH"] = str(CLONE / "src/python")
@@ -461,16 +466,24 @@ class Benchmark:
         yield against(f"Read {runs:,} runs into pandas", "MLflow", result, 0.2)
 
         pages.multiply_runs(top, 10)
-        yield self._page_alone(f"Open a table of {runs * 10:,} runs", pages.table_of(self._program, top, runs * 10))
+        yield self._page_alone(
+            f"Open a table of {runs * 10:,} runs", pages.table_of(self._program, top, runs * 10)
+        )
 
     def curves_page(self) -> Iterator[str]:
         top, points = self._area / "curves", self._scaled(10_000)
         pages.build_runs(self._program, top, 100, points)
         ours = pages.curves_of(self._program, top, 100)
-        yield from self._pages(f"Draw 100 curves of {points:,} points", ours, pages.peer_curves(top, 100, points))
+        yield from self._pages(
+            f"Draw 100 curves of {points:,} points",
+            ours,
+            pages.peer_curves(self._tool("tensorboard"), top, 100, points),
+        )
         top = self._area / "long-curves"
         pages.build_runs(self._program, top, 100, points * 10)
-        yield self._page_alone(f"Draw 100 curves of {points * 10:,} points", pages.curves_of(self._program, top, 100))
+        yield self._page_alone(
+            f"Draw 100 curves of {points * 10:,} points", pages.curves_of(self._program, top, 100)
+        )
 
     def _versions(self, top: Path, what: str, limit: float) -> Iterator[str]:
         """Only the first add or push has work to do. A folder is emptied, so that push is repeated."""

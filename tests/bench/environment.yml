@@ -1,4 +1,4 @@
-# DVC and an S3 server, for the rows on versions of data and on experiments.
+# DVC, an S3 server and TensorBoard's server, for the rows on versions of data, experiments and pages.
 channels:
   - conda-forge
   - nodefaults
@@ -8,3 +8,5 @@ dependencies:
   - pip
   - pip:
       - dvc[s3]==3.*
+      - setuptools<81  # TensorBoard needs its pkg_resources.
+      - tensorboard==2.20.0

@@ -66,10 +66,12 @@ def write_mlflow_runs(top: Path, runs: int, points: int) -> list[str]:
     with contextlib.closing(sqlite3.connect(top / "mlflow.db")) as database, database:
         for rate, run in enumerate(ids, 1):
             database.execute(
-                "INSERT INTO runs (run_uuid, name, source_type, status, start_time, end_time, lifecycle_stage,"
-                " artifact_uri, experiment_id, user_id) VALUES (?, ?, 'LOCAL', 'FINISHED', ?, ?, 'active', ?, 1, 'u')",
+                "INSERT INTO runs (run_uuid, name, source_type, status, start_time, end_time,"
+                " lifecycle_stage, artifact_uri, experiment_id, user_id)"
+                " VALUES (?, ?, 'LOCAL', 'FINISHED', ?, ?, 'active', ?, 1, 'u')",
                 (run, f"train-{rate}", rate, rate + 1, str(top / run)),
             )
+            database.execute("INSERT INTO tags VALUES ('mlflow.runName', ?, ?)", (f"train-{rate}", run))
             params = [(key, str(value), run) for key, value in {**PARAMS, "lr": rate}.items()]
             database.executemany("INSERT INTO params (key, value, run_uuid) VALUES (?, ?, ?)", params)
             values = [(loss_at(rate, step), step, step, run) for step in range(1, points + 1)]
@@ -119,7 +121,9 @@ class Page:
             start_new_session=True,
         ) as server:
             try:
-                address = json.loads(server.stdout.readline())["url"] if server.stdout else _await(port, server)
+                address = (
+                    json.loads(server.stdout.readline())["url"] if server.stdout else _await(port, server)
+                )
                 tab.goto(address + self.view, wait_until="commit")
                 tab.wait_for_function(f"() => {self.is_drawn}", timeout=LONGEST_WAIT_SECONDS * 1000)
                 tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
@@ -130,7 +134,8 @@ class Page:
                 if shots := os.environ.get("MLBUILD_BENCH_SCREENSHOTS"):
                     tab.screenshot(path=f"{shots}/{self.folder.name}-{Path(words[0]).name}.png")
                 tab.close()
-                os.killpg(server.pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(server.pid, signal.SIGKILL)
 
 
 def _await(port: int, server: "subprocess.Popen[bytes]") -> str:
@@ -163,8 +168,8 @@ def _mlflow(top: Path, view: str, is_drawn: str) -> Page:
     return Page(lambda port: [*words, "--host", "127.0.0.1", "--port", str(port)], top, view, is_drawn)
 
 
-def _tensorboard(top: Path, is_drawn: str) -> Page:
-    words = [str(TOOLS / "tensorboard"), "--logdir", "events", "--host", "127.0.0.1"]
+def _tensorboard(program: str, top: Path, is_drawn: str) -> Page:
+    words = [program, "--logdir", "events", "--host", "127.0.0.1"]
     return Page(lambda port: [*words, "--port", str(port)], top, "#timeseries", is_drawn)
 
 
@@ -179,22 +184,24 @@ def curves_of(program: str, top: Path, runs: int) -> Page:
     return _mlbuild(program, top, f"#/curves?runs=1-{runs}", drawn)
 
 
-def peer_tables(top: Path, runs: int) -> dict[str, Page]:
+def peer_tables(tensorboard: str, top: Path, runs: int) -> dict[str, Page]:
     """They need only show their first rows."""
     write_mlflow_runs(top, runs, 1)
     write_tensorboard_runs(top, runs, 1)
     return {
         "MLflow": _mlflow(top, "#/experiments/1/runs", _has_text("[role=row]", f"train-{runs}")),
-        "TensorBoard": _tensorboard(top, _has_text("runs-selector", "train-1")),
+        "TensorBoard": _tensorboard(tensorboard, top, _has_text("runs-selector", "train-1")),
     }
 
 
-def peer_curves(top: Path, runs: int, points: int) -> dict[str, Page]:
+def peer_curves(tensorboard: str, top: Path, runs: int, points: int) -> dict[str, Page]:
     """They need only draw what they have: TensorBoard samples its points, and may not have read them all."""
     ids = json.dumps(write_mlflow_runs(top, runs, points))
     write_tensorboard_runs(top, runs, points)
     view = f'#/metric?runs={ids}&metric="loss"&experiments=["1"]&plot_metric_keys=["loss"]'
     return {
         "MLflow": _mlflow(top, view, "document.querySelector('.js-plotly-plot')?.data?.[0]?.y?.length > 1"),
-        "TensorBoard": _tensorboard(top, "document.querySelector('scalar-card line-chart') !== null"),
+        "TensorBoard": _tensorboard(
+            tensorboard, top, "document.querySelector('scalar-card line-chart') !== null"
+        ),
     }

@@ -22,6 +22,8 @@ class Sample:
 
     @property
     def memory_text(self) -> str:
+        if not self.peak_bytes:
+            return ""
         # The kernel starts a child's peak at its parent's, so a smaller one cannot be seen from here.
         floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         return f"{'<' if self.peak_bytes <= floor else ''}{self.peak_bytes / 1e6:.0f} MB"

@@ -230,7 +230,7 @@ def write_python_step(top: Path, python: str, name: str, size: int = 0, data: st
 
 
 def write_experiment(top: Path, files: int) -> None:
-    """A git repository with one small training, for mlbuild and DVC, and other files that it does not read."""
+    """A git repository with one small training, for mlbuild and DVC, and files that it does not read."""
     start_workspace(top)
     for number in range(files):
         path = top / f"src/p{number // 50}/m{number}.py"

@@ -53,6 +53,8 @@ def write_pipeline() -> None:
 
 
 class InBrowser(unittest.TestCase):
+    url: str
+
     def setUp(self) -> None:
         playwright = self.enterContext(sync_playwright())
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -72,7 +74,7 @@ class InBrowser(unittest.TestCase):
         self.server = self.enterContext(subprocess.Popen(words, stdout=subprocess.PIPE))
         self.addCleanup(self.server.terminate)
         assert self.server.stdout
-        self.url: str = json.loads(self.server.stdout.readline())["url"]
+        self.url = str(json.loads(self.server.stdout.readline())["url"])
         return self.url
 
     def follow(self, name: str) -> None:
@@ -97,7 +99,8 @@ class Live(InBrowser):
         # The step prints and logs a value for each sleep that the test ends.
         Path("train.sh").write_text(
             "echo step,loss > metrics.csv\n"
-            f"for i in 1 2 3 4; do echo line $i; echo $i,$i >> metrics.csv; sleep 9{os.getpid()}$i || :; done\n"
+            "for i in 1 2 3 4; do echo line $i; echo $i,$i >> metrics.csv\n"
+            f"sleep 9{os.getpid()}$i || :; done\n"
         )
         self.addCleanup(mlbuild, "cancel", "--all")
         mlbuild(":test", "--detach", "--set", ":train.resources.cpus=all")
@@ -315,7 +318,12 @@ class Safety(InBrowser):
             self.assertEqual(self.get(start + "tag?run=1&text=x", "POST", Origin=origin)[0], 403)
         self.assertEqual(self.get(start + "tag?run=1&text=x")[0], 400)
         self.assertEqual(mlbuild("tag")["runs"], [])
-        for path in ("../BUILD.toml", "preview?run=1&file=../BUILD.toml", "preview?run=1&file=-1", "log?run=9"):
+        for path in (
+            "../BUILD.toml",
+            "preview?run=1&file=../BUILD.toml",
+            "preview?run=1&file=-1",
+            "log?run=9",
+        ):
             self.assertIn(self.get(start + path)[0], (400, 403))
         for file in range(6):
             for kind in ("preview", "image"):
@@ -333,7 +341,12 @@ class Safety(InBrowser):
             expect(page.locator("main")).to_contain_text(MARKUP)
         expect(page.get_by_role("log")).to_contain_text("***")
         self.follow("Outputs")
-        for name, text in ((".html", MARKUP), ("a.txt", "hold a secret"), (".env", "hold a secret"), ("b.txt", "is ***")):
+        for name, text in (
+            (".html", MARKUP),
+            ("a.txt", "hold a secret"),
+            (".env", "hold a secret"),
+            ("b.txt", "is ***"),
+        ):
             page.get_by_role("button", name=name).click()
             expect(page.locator(".file-preview")).to_contain_text(text)
         page.get_by_role("button", name="b.svg").click()

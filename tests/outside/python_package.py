@@ -88,11 +88,19 @@ class Failing(WithPipeline):
 
 class Notebook(WithPipeline):
     def runTest(self) -> None:
-        cell = {"cell_type": "code", "id": "a", "metadata": {}, "outputs": [], "execution_count": None}
+        cell: dict[str, object] = {
+            "cell_type": "code",
+            "id": "a",
+            "metadata": {},
+            "outputs": [],
+            "execution_count": None,
+        }
         cell["source"] = "import mlbuild\nmlbuild.build(':test')['//:test'].metrics"
         notebook = {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
         Path("../in.ipynb").write_text(json.dumps(notebook))
-        subprocess.run(["papermill", "-k", "python3", "-l", "python", "../in.ipynb", "../out.ipynb"], check=True)
+        subprocess.run(
+            ["papermill", "-k", "python3", "-l", "python", "../in.ipynb", "../out.ipynb"], check=True
+        )
         outputs = json.dumps(json.loads(Path("../out.ipynb").read_text())["cells"][0]["outputs"])
         self.assertIn("//:train | training", outputs)
         self.assertIn("{'score': 0.5}", outputs)
