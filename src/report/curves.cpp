@@ -16,10 +16,14 @@ void add_point(CurveBucket& bucket, const CurvePoint& point) {
   ++bucket.count;
 }
 
-/// A float has more digits than a chart can show, and is shorter to write.
-float for_chart(double value) {
-  constexpr double kLargest = 1e38;
-  return static_cast<float>(std::clamp(value, -kLargest, kLargest));
+/// Whether floats, which are shorter to write, have all the digits that a chart and its labels show.
+bool floats_suffice(const std::vector<CurveBucket>& buckets) {
+  CurveBucket all;
+  for (const CurveBucket& bucket : buckets) {
+    all = {0, std::min(all.low, bucket.low), std::max(all.high, bucket.high)};
+  }
+  const double size = std::max(-all.low, all.high);
+  return size < 1e6 && size > 1e-30 && all.high - all.low > size / 1000;
 }
 
 }  // namespace
@@ -68,10 +72,18 @@ std::string curve_json(sqlite::Database& database, RunNumber run, const std::str
                  points.empty() ? 0 : points.back().step,
                  broken == points.end() ? "null" : fmt::to_string(broken->step));
   std::string_view comma;
-  for (const CurveBucket& bucket : bucket_curve(points, window)) {
-    fmt::format_to(out, FMT_COMPILE("{}{},{},{},{}"), std::exchange(comma, ","),
-                   std::round(bucket.step * 2) / 2, for_chart(bucket.low), for_chart(bucket.high),
-                   for_chart(bucket.mean));
+  const auto add = [&](double step, auto... values) {
+    fmt::format_to(out, FMT_COMPILE("{}{},{},{},{}"), std::exchange(comma, ","), std::round(step * 2) / 2,
+                   values...);
+  };
+  const std::vector<CurveBucket> buckets = bucket_curve(points, window);
+  const bool is_coarse = floats_suffice(buckets);
+  for (const auto& [step, low, high, mean, count] : buckets) {
+    if (is_coarse) {
+      add(step, static_cast<float>(low), static_cast<float>(high), static_cast<float>(mean));
+    } else {
+      add(step, low, high, std::clamp(mean, low, high));
+    }
   }
   json.append(std::string_view(R"(],"times":[)"));
   comma = {};

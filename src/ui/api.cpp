@@ -128,7 +128,12 @@ std::string Api::change(const std::string& name, const Fields& fields) {
     return json_of_command("note", {"--remove"}, {number("run")});
   }
   if (name == "note" || name == "tag") {
-    return json_of_command(name, {}, {number("run"), text});
+    Strings operands{number("run")};
+    for (const std::string_view word :
+         name == "tag" ? split(text, ' ') : std::vector<std::string_view>{text}) {
+      operands.emplace_back(word);
+    }
+    return json_of_command(name, {}, operands);
   }
   throw usage_error("the page cannot " + quote(name));
 }

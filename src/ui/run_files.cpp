@@ -98,6 +98,10 @@ RunFiles::RunFiles(Lineage& lineage, RunNumber run, StoreLayout store, const Var
       add(input.origin, input.content, true);
     }
   }
+  for (File& file : files_) {
+    file.order = natural_order(file.path);
+  }
+  std::ranges::stable_sort(files_, {}, &File::order);
 }
 
 const RunFiles::File& RunFiles::at(size_t file) const {

@@ -34,6 +34,7 @@ class RunFiles {
     std::string path;
     Content content;
     bool is_source = false;
+    std::string order;  ///< Puts 2 before 10.
   };
 
   const File& at(size_t file) const;

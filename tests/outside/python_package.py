@@ -51,6 +51,10 @@ class Building(WithPipeline):
         subprocess.run(["mlbuild", "model", "register", ":train", "fit"], check=True)
         self.assertEqual([mlbuild.path(first), mlbuild.path("best")], [folder, folder])
         self.assertEqual((mlbuild.path("fit@1") / "model").read_text(), "0.5\n")
+        (folder / "model").chmod(0o644)
+        (folder / "model").write_text("tuned")
+        self.assertEqual((mlbuild.path("best") / "model").read_text(), "1e-05\n")
+        self.assertEqual([file.read_text() for file in Path(".mlbuild").glob("changed-copies/*/model")], ["tuned"])
         self.assertNotIn("pandas", sys.modules)
 
         table = mlbuild.frame(mlbuild.runs(":test", experiment="e", sort="score", where="score>0"))
@@ -71,6 +75,8 @@ class Failing(WithPipeline):
         self.assertEqual(list(failure.exception.errors), ["//:test"])
         with self.assertRaises(mlbuild.Error):
             mlbuild.path("--help")
+        with self.assertRaises(TypeError):
+            mlbuild.build(":test", grid={"name": "adam"})
         Path("notes").touch()
         Path("BUILD.toml").write_text(PIPELINE + '[reads]\ncommand = "cat notes"\n')
         with self.assertRaises(mlbuild.BuildError) as failure:

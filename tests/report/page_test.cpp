@@ -52,6 +52,14 @@ TEST_CASE("a curve is the same whether its history is short or packed") {
   }
 }
 
+TEST_CASE("a curve of large numbers keeps their last digits") {
+  const TemporaryLineage db;
+  RunDetails run = made_run("a", "//:a");
+  run.history = MetricHistory({{"tokens", 123456712, 1}, {"tokens", 123456799, 2}});
+  record_build(db.path, {run});
+  CHECK_MENTIONS(curve_json(db.open().database(), 1, "tokens", {100}), "[1,123456712,123456712,123456712,2,");
+}
+
 TEST_CASE("buckets keep the lowest and highest value of random curves, in any window") {
   std::mt19937 random(27);
   for (int round = 0; round < 300; ++round) {

@@ -165,6 +165,22 @@ int get(const Arguments& arguments) {
   return 0;
 }
 
+/// Changes if a file below the folder is written, added or removed. With `protects`, they become read-only.
+Digest stamp_of_copy(const std::string& path, bool protects) {
+  const FileStatus status = link_status_of(path);
+  if (protects && status.is_file()) {
+    chmod(path.c_str(), status.mode & ACCESSPERMS & ~(S_IWUSR | S_IWGRP | S_IWOTH));
+  }
+  std::string stamp = status.is_folder() ? "" : fmt::format("{} {}", status.size, status.modified_ns);
+  for (const FolderEntry& entry : status.is_folder() ? list_folder(path) : std::vector<FolderEntry>()) {
+    // Importing a module from there writes this.
+    if (entry.name != "__pycache__") {
+      stamp += entry.name + stamp_of_copy(join_path(path, entry.name), protects).hex();
+    }
+  }
+  return Digest::of(stamp);
+}
+
 /// A run's outputs never change, so one copy serves every later call. Those in mlbuild-out change with each
 /// build.
 int print_path(const Arguments& arguments) {
@@ -176,7 +192,9 @@ int print_path(const Arguments& arguments) {
     throw failure(fmt::format("run {} is {}, so it has no outputs", run.number, name_of(run.record.status)));
   }
   const std::string folder = join_path(workspace.run_copies_folder(), file_name(run.record.result.run));
-  if (!status_of(folder).exists()) {
+  make_folders(workspace.run_copies_folder());
+  const FileLock lock = FileLock::acquire(folder + ".lock", 0, FileLock::Mode::Exclusive);
+  if (try_read_file(folder + ".stamp") != stamp_of_copy(folder, false).hex()) {
     catch_interrupts();
     RegistryAccess access(workspace);
     if (resolve_registered(workspace, subject) != subject) {
@@ -185,11 +203,15 @@ int print_path(const Arguments& arguments) {
     const Draft draft(access.store.scratch(), folder);
     make_folders(draft.path());
     get_outputs(run, draft.path(), access);
-    make_folders(workspace.run_copies_folder());
-    // Another call may have been quicker.
-    if (rename(draft.path().c_str(), folder.c_str()) != 0 && !status_of(folder).exists()) {
-      throw system_failure("create", folder);
+    if (status_of(folder).exists()) {
+      const std::string aside = join_path(workspace.state_folder(), "changed-copies/" + random_name(8));
+      move_without_replacing(folder, aside);
+      print_notice(
+          fmt::format("note: the copy of run {} was changed, so it is made anew; the changed one is in {}",
+                      run.number, printable(aside)));
     }
+    write_file(folder + ".stamp", stamp_of_copy(draft.path(), true).hex());
+    rename_file(draft.path(), folder);
   }
   print_verbatim(arguments.json(), {{"ok", true}, {"run", run.number}, {"folder", folder}}, folder + "\n");
   return 0;

@@ -82,8 +82,8 @@ int run_tag(const Arguments& arguments) {
   if (operands.size() < 2) {
     return operands.empty() ? list_annotated(workspace, arguments, "tag") : remove_tag(workspace, arguments);
   }
-  const std::string& name = operands[1];
-  check_tag_name(name);
+  const Strings names(operands.begin() + 1, operands.end());
+  std::ranges::for_each(names, check_tag_name);
   Lineage lineage = open_lineage(workspace, {operands[0]});
   const RunNumber run = look_up_run(workspace, lineage, operands[0], Prefer::PresentOutputs);
   if (is_under_way(lineage.status(run))) {
@@ -93,13 +93,19 @@ int run_tag(const Arguments& arguments) {
   const StoreLayout layout(workspace.store_folder());
   const std::vector<RunRecord> records = apply::runs_behind(lineage, run);
   sqlite::Database database = lineage_to_annotate(workspace);
-  std::optional<RunNumber> previous = lineage.tagged_run(name);
-  previous = previous == run ? std::nullopt : previous;
-  keep_tagged(layout, name_in_store(lineage, run, name), records);
-  database.run("INSERT OR REPLACE INTO tag (name, run) VALUES (?, ?)", {name, records[0].result.run});
-  flush_lineage(database);
-  if (previous) {
-    release_tagged(layout, name_in_store(lineage, *previous, name));
+  Json moved = Json::object();
+  Strings lines;
+  for (const std::string& name : names) {
+    const RunNumber previous = lineage.tagged_run(name).value_or(run);
+    keep_tagged(layout, name_in_store(lineage, run, name), records);
+    database.run("INSERT OR REPLACE INTO tag (name, run) VALUES (?, ?)", {name, records[0].result.run});
+    flush_lineage(database);
+    lines.push_back(fmt::format("{} names run {} of {}", name, run, printable(records[0].label)));
+    if (previous != run) {
+      release_tagged(layout, name_in_store(lineage, previous, name));
+      moved[name] = previous;
+      lines.back() += fmt::format(", and no longer run {}", previous);
+    }
   }
   const auto is_stored = [&](const MadeOutput& output) {
     return status_of(layout.blob(output.content.digest)).exists();
@@ -108,10 +114,8 @@ int run_tag(const Arguments& arguments) {
     print_notice(fmt::format(
         "note: the outputs of run {} are not in this store; the tag keeps them if they come back", run));
   }
-  print_answer(arguments.json(),
-               {{"ok", true}, {"tag", name}, {"run", run}, {"previous", previous ? Json(*previous) : Json()}},
-               fmt::format("{} names run {} of {}{}", name, run, printable(records[0].label),
-                           previous ? fmt::format(", and no longer run {}", *previous) : ""));
+  print_answer(arguments.json(), {{"ok", true}, {"tags", names}, {"run", run}, {"moved_from", moved}},
+               join(lines, "\n"));
   return 0;
 }
 
@@ -161,7 +165,7 @@ CommandSpec tag_command() {
   return {
       .name = "tag",
       .summary = "Name a run, and keep its files from gc",
-      .operands = "[RUN] [NAME]",
+      .operands = "[RUN] [NAME...]",
       .options = {{"--remove", "", "Remove the tag NAME"}},
       .examples = {"mlbuild tag 12 best", "mlbuild tag", "mlbuild tag --remove best"},
       .run = run_tag,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -18,13 +19,13 @@ __all__ = ["BuildError", "Error", "Run", "build", "frame", "history", "path", "r
 
 @dataclass(frozen=True)
 class Run:
-    """One run of a step, as `mlbuild runs --json` has it. A metric that is not finite is None."""
+    """One run of a step, as `mlbuild runs --json` has it. A metric that is not finite is NaN."""
 
     run: int
     label: str
     status: str
     params: dict[str, Any] = field(compare=False)
-    metrics: dict[str, float | None] = field(compare=False)
+    metrics: dict[str, float] = field(compare=False)
     id: str = field(repr=False)
     started: str = field(repr=False)
     seconds: float | None = field(repr=False)
@@ -86,7 +87,10 @@ def _options(**values: object) -> list[str]:
 
 def _list_runs(words: Sequence[str]) -> list[Run]:
     names = [each.name for each in fields(Run)]
-    return [Run(*[run[name] for name in names]) for run in call("runs", words)["runs"]]
+    listed = call("runs", words)["runs"]
+    for run in listed:
+        run["metrics"] = {name: math.nan if value is None else value for name, value in run["metrics"].items()}
+    return [Run(*[run[name] for name in names]) for run in listed]
 
 
 def build(
@@ -100,6 +104,8 @@ def build(
 
     `options` are further words for the command line. It raises BuildError if a step fails.
     """
+    if any(isinstance(each, str) for each in (options, *(grid or {}).values())):
+        raise TypeError("`options`, and each entry of `grid`, must be a list and not a string")
     words = _options(
         set=[f"{key}={_text(value)}" for key, value in (set or {}).items()],
         grid=[f"{key}={','.join(map(_text, values))}" for key, values in (grid or {}).items()],
@@ -139,7 +145,7 @@ def runs(
 
 def path(run: Run | str | int) -> Path:
     """A folder with the outputs of a run, a label, a tag or NAME@VERSION. Later builds leave it alone."""
-    return Path(call("path", ["--", _name(run)])["folder"])
+    return Path(call("path", ["--", _name(run)], shows_progress=True)["folder"])
 
 
 def frame(runs: Iterable[Run] | Mapping[str, Run]) -> pandas.DataFrame:

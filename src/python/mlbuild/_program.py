@@ -44,6 +44,8 @@ def _show(lines: Iterable[str]) -> None:
 
 def call(command: str, words: Sequence[str], shows_progress: bool = False) -> dict[str, Any]:
     """Gives what the command prints with --json. It may say that the command failed."""
+    if not all(isinstance(word, str) for word in words):
+        raise TypeError("give each label or pattern as an argument of its own, as in build(':a', ':b')")
     with tempfile.TemporaryFile() as printed, subprocess.Popen(
         [_find_program(), command, "--json", *words],
         stdin=subprocess.DEVNULL,

@@ -24,17 +24,24 @@ function cancelButton(build) {
   return html("button", {class: "danger", "aria-label": `Cancel build ${build}`, onclick}, "Cancel build");
 }
 
-/** @param {Run} run @param {string[]} tags @param {string} note */
-async function saveMarks(run, tags, note) {
-  const before = run.tags;
-  for (const text of tags.filter(tag => !before.includes(tag))) {
-    await ask("tag", {run: run.number, text}, "POST");
+/**
+ * Writes only what the reader has changed, as a command may have changed more meanwhile.
+ * @param {number} run
+ * @param {{tags: string[], note: string}} before
+ * @param {{tags: string[], note: string}} after
+ */
+async function saveMarks(run, before, after) {
+  const added = after.tags.filter(tag => !before.tags.includes(tag));
+  if (added.length > 0) {
+    await ask("tag", {run, text: added.join(" ")}, "POST");
   }
-  for (const text of before.filter(tag => !tags.includes(tag))) {
+  for (const text of before.tags.filter(
+    tag => !after.tags.includes(tag) && known.tags.get(run)?.includes(tag),
+  )) {
     await ask("untag", {text}, "POST");
   }
-  if (note !== run.note) {
-    await ask("note", {run: run.number, text: note}, "POST");
+  if (after.note !== before.note) {
+    await ask("note", {run, text: after.note}, "POST");
   }
 }
 
@@ -43,10 +50,11 @@ function editMarks(run) {
   const tags = html("input", {value: run.tags.join(" "), placeholder: "best baseline", autofocus: true});
   const note = html("textarea", {rows: 3}, run.note);
   const problem = html("p", {class: "problem", role: "alert"});
+  const before = {tags: run.tags, note: note.value};
   /** @param {Event} event */
   const onsubmit = event => {
     event.preventDefault();
-    saveMarks(run, tags.value.split(/[\s,]+/).filter(Boolean), note.value)
+    saveMarks(run.number, before, {tags: tags.value.split(/[\s,]+/).filter(Boolean), note: note.value})
       .then(
         () => dialog.close(),
         error => problem.replaceChildren(messageOf(error)),

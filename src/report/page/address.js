@@ -67,7 +67,7 @@ function runsText(runs) {
 function runsToCompare() {
   const ticked = tickedRuns();
   const target = known.listed.find(run => run.metrics.size > 0)?.target;
-  return ticked.length > 0
+  return chosen("runs") !== ""
     ? ticked
     : sampleOf(known.listed)
         .filter(run => run.target === target)

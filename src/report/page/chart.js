@@ -201,7 +201,7 @@ class Chart {
       pen.fillStyle = style.getPropertyValue("--line");
       pen.fillRect(CHART.left, Math.round(this.#y.at(level)), width - CHART.left - CHART.right, 1);
       pen.fillStyle = style.getPropertyValue("--faint");
-      pen.fillText(tickText(level, levels), CHART.left - 6, this.#y.at(level));
+      pen.fillText(tickText(level, levels), CHART.left - 6, this.#y.at(level), CHART.left - 6);
     }
     pen.textAlign = "center";
     const marks = this.#x.ticks(width / 90);

@@ -31,7 +31,7 @@ function curveGroups(runs, contrasts) {
       hasTargets && first.target,
       tellingText(first, runs, shared),
       version?.cell(first) ? `code ${version.cell(first)}` : "",
-      first.tags.join(" "),
+      members.length === 1 && first.tags.join(" "),
     );
     return {runs: members, name, colour};
   });
@@ -253,8 +253,8 @@ function curvesView() {
       known.isWhole && [
         heading("Curves", ""),
         emptyNote(
-          tickedRuns().length > 0
-            ? "None of the ticked runs reported a metric more than once. Tick others under Runs."
+          chosen("runs") !== ""
+            ? "No ticked run that is here has reported a metric more than once. Tick others under Runs."
             : "A curve appears when a step reports a metric more than once: through TensorBoard, MLflow, W&B or a metrics.csv, or by printing it. Tick runs under Runs to choose which are drawn.",
         ),
       ],

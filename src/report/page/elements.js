@@ -69,8 +69,7 @@ function fill(node, ...children) {
     part.scrollTo(scrolled[at]?.[0] ?? 0, scrolled[at]?.[1] ?? 0);
   }
   const candidates = focused ? [...node.querySelectorAll(FOCUSABLE)] : [];
-  const next =
-    candidates.find(other => name && other.getAttribute("aria-label") === name) ?? candidates[index];
+  const next = name ? candidates.find(other => other.getAttribute("aria-label") === name) : candidates[index];
   /** @type {HTMLElement | undefined} */ (next)?.focus({preventScroll: true});
 }
 

@@ -68,7 +68,7 @@ function parallelPicture(all, metric) {
       ),
       svg("polyline", {
         points: axes.map((axis, index) => `${across(index)},${axis.at(axis.values[rank])}`).join(" "),
-        style: `stroke: color-mix(in oklab, var(--series1) ${(100 * rank) / (runs.length - 1)}%, var(--series0))`,
+        style: `stroke: color-mix(in oklab, var(--series1) ${(100 * (scores[rank] - scores[0])) / (scores[scores.length - 1] - scores[0] || 1)}%, var(--series0))`,
       }),
     );
   return html(
@@ -100,13 +100,14 @@ function parallelPicture(all, metric) {
 /** @param {Run[]} runs */
 function parallelSection(runs) {
   const metrics = sortedBy(
-    namesIn(runs, run => run.metrics),
+    namesIn(runs, run => run.metrics).filter(name => runs.filter(run => run.metrics.has(name)).length >= 3),
     name => Number(/val|test/i.test(name)),
     false,
   );
+  const metric = metrics.includes(chosen("metric")) ? chosen("metric") : metrics[0];
   const picture =
     metrics.length > 0 &&
-    parallelPicture(runs, metrics.includes(chosen("metric")) ? chosen("metric") : metrics[0]);
+    (parallelPicture(runs, metric) ?? faint(`The runs that have ${metric} differ in no param.`));
   return (
     picture && [
       heading(

@@ -293,7 +293,7 @@ function pipelineView() {
         "Pipeline",
         nodes.size > NODE.most
           ? `${NODE.most} of ${nodes.size} targets`
-          : report && "each target, by its latest run",
+          : (report || pipeline?.graph.error) && "each target, by its latest run",
       ),
       fault?.error && html("p", {class: "problem"}, dotted(fault.place, fault.error, fault.hint)),
       nodes.size > 0

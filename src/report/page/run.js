@@ -25,7 +25,17 @@ function runFacts(run, details) {
     ["Params", paramChips(run.params)],
     ["Upstream", paramChips(inherited)],
     ["Ran because", details.reasons.map(reason => html("div", {}, reason))],
-    ["Command", details.command && html("pre", {}, details.command)],
+    [
+      "Command",
+      details.command &&
+        html(
+          "pre",
+          {},
+          details.command.replace(/\$\{\{params\.([^}]+)\}\}/g, (whole, name) =>
+            String(run.params.get(name) ?? whole),
+          ),
+        ),
+    ],
     [
       "Commit",
       details.commit &&
@@ -53,7 +63,8 @@ function runFacts(run, details) {
 
 /** @param {() => Run} present @returns {View} */
 function overviewTab(present) {
-  const [facts, confusion] = [html("section"), html("section")];
+  const [facts, ending, confusion] = [html("section"), html("section"), html("section")];
+  const images = report ? null : imagesPanel(() => [present()]);
   const curves = curvesPanel(() => [present()]);
   const usage = usagePanel();
   const refresh = async () => {
@@ -61,9 +72,19 @@ function overviewTab(present) {
     fill(facts, runFacts(present(), details));
     fill(confusion, details.confusion && confusionMatrix(details.confusion));
     usage.show(details.usage);
-    await curves.refresh();
+    if (!report && present().status === "failed") {
+      const {lines} = await ask("log", {run: present().number, first: -1, count: 12});
+      fill(
+        ending,
+        lines.length > 0 && [
+          heading("The end of its log", ""),
+          html("pre", {class: "scroll", tabindex: 0}, lines.join("\n")),
+        ],
+      );
+    }
+    await Promise.all([curves.refresh(), images?.refresh()]);
   };
-  return {node: [facts, curves.node, confusion, usage.node], refresh};
+  return {node: [facts, ending, curves.node, images?.node, confusion, usage.node], refresh};
 }
 
 function usagePanel() {
@@ -112,10 +133,10 @@ function environmentTab(present) {
         ["Who", details.who],
         ["Run id", details.id],
         [
-          "Machine",
+          "Facts",
           chips(
             details.facts.map(([name, value]) => [
-              name,
+              name.replaceAll("_", " "),
               name === "peak_memory" ? sizeText(Number(value)) : value,
             ]),
           ),

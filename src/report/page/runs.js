@@ -2,29 +2,51 @@
 
 /** @typedef {Column<Run> & {key: string, title: string, value: (run: Run) => ParamValue | null | undefined}} RunColumn */
 
+const COMPARISON = /^([^<>=!]+)(<=|>=|!=|==?|<|>)(.*)$/;
 const TABLE = {rows: 50, params: 12, metrics: 12};
 
 /** A word is a comparison such as `loss<0.5`, or text to look for. @param {string} word @returns {(run: Run) => boolean} */
 function runTest(word) {
-  const [, name, sign, typed] = word.match(/^([^<>=!]+)(<=|>=|!=|==?|<|>)(.+)$/) ?? [];
+  const [, name, sign, typed] = word.replaceAll('"', "").match(COMPARISON) ?? [];
   if (!name) {
-    const wanted = word.toLowerCase();
+    const wanted = word.replaceAll('"', "").toLowerCase();
     return run =>
       [run.label, run.status, ...run.experiments, ...run.tags, run.note].some(text =>
         text.toLowerCase().includes(wanted),
       ) || String(run.number) === word;
   }
+  if (typed === "") {
+    return () => true;
+  }
+  const typedNaN = /^nan$/i.test(typed) ? typed : "nan";
   return run => {
-    const value = run.metrics.get(name) ?? run.allParams.get(name);
+    const value = run.metrics.has(name) ? (run.metrics.get(name) ?? typedNaN) : run.allParams.get(name);
     const order =
       typeof value === "number" ? Math.sign(value - Number(typed)) : value === typed ? 0 : Number.NaN;
     return value !== undefined && (sign === "!=" ? order !== 0 : sign.includes("<=>"[order + 1] ?? "?"));
   };
 }
 
+/** The words of the search. Spaces around a sign, or in quotes, end none. */
+function searchWords() {
+  return (
+    chosen("find")
+      .replace(/\s*([<>=!]+)\s*/g, "$1")
+      .match(/("[^"]*"?|[^\s"])+/g) ?? []
+  );
+}
+
+function noMatchText() {
+  const names = searchWords().flatMap(word => word.match(COMPARISON)?.[1] ?? []);
+  const unknown = names.find(
+    name => !known.listed.some(run => run.metrics.has(name) || run.allParams.has(name)),
+  );
+  return unknown ? `No run has a metric or param "${unknown}"` : "No run matches";
+}
+
 function filteredRuns() {
   const [target, status, experiment] = ["target", "status", "experiment"].map(chosen);
-  const tests = chosen("find").split(/\s+/).filter(Boolean).map(runTest);
+  const tests = searchWords().map(runTest);
   return known.listed.filter(
     run =>
       (!target || run.target === target) &&
@@ -76,6 +98,7 @@ function runColumns(runs) {
       run => run.status,
       run => statusBadge(run.status),
     ),
+    column("Tags and note", run => run.tags.join(" ") + run.note, marksOf, "marks"),
     ...namesIn(runs, run => run.metrics)
       .slice(0, TABLE.metrics)
       .map(metricColumn),
@@ -100,7 +123,6 @@ function runColumns(runs) {
       run => run.started,
       run => faint(timeText(run.started)),
     ),
-    column("Tags and note", run => run.tags.join(" ") + run.note, marksOf),
   ];
 }
 
@@ -119,7 +141,11 @@ function versionColumn(runs, contrasts) {
     ).values(),
   ].some(group => group.some(run => versions.get(run.number) !== versions.get(group[0].number)));
   return differ
-    ? {title: "Code + data", cell: run => versions.has(run.number) && `v${versions.get(run.number)}`}
+    ? {
+        title: "Code + data",
+        style: "version",
+        cell: run => versions.has(run.number) && `v${versions.get(run.number)}`,
+      }
     : null;
 }
 
@@ -209,7 +235,7 @@ function runTable(all, valueColumns, contrasts) {
     html(
       "div",
       {class: "controls pager"},
-      faint(runs.length > 0 ? range : "No run matches", !known.isWhole && ", so far"),
+      faint(runs.length > 0 ? range : noMatchText(), !known.isWhole && ", so far"),
       turn("Previous", page - 1, page === 0),
       turn("Next", page + 1, (page + 1) * TABLE.rows >= runs.length),
     ),
