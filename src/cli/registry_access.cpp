@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "cli/output/layout.h"
+#include "lineage/trace.h"
 #include "os/fs/draft.h"
 #include "os/process/interrupt.h"
 #include "registry/provenance.h"
@@ -43,6 +44,23 @@ std::string resolve_registered(const Workspace& workspace, const std::string& te
     return text;
   }
   return RegistryAccess(workspace).registry.provenance(text).runs[0].record.result.run;
+}
+
+void import_all_registered(const Workspace& workspace, const RegistryFile& registry) {
+  std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
+  const Lazy<RegistryAccess> access([&] { return RegistryAccess(workspace); });
+  for (const auto& [name, entry] : registry) {
+    for (const auto& [number, version] : entry.versions) {
+      try {
+        if (!lineage || !has_whole_lineage(*lineage, version.run)) {
+          access->registry.provenance(fmt::format("{}@{}", name, number));
+        }
+      } catch (const Error& error) {
+        throw_if_interrupted();
+        throw failure(fmt::format("the answer would be incomplete: {}", error.what()), error.hint());
+      }
+    }
+  }
 }
 
 void warn_of_unhashed(const ProvenanceBundle& bundle) {

@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/path.h"
+#include "lineage/schema.h"
 #include "lineage/tree_rows.h"
 #include "os/fs/files.h"
 
@@ -127,6 +128,49 @@ std::vector<Sighting> find_makers_of_parts(Lineage& lineage, const Sample& folde
   return makers;
 }
 
+/// What the path held for each run that read it, alone or in a folder. It adds those runs to `readers`, and
+/// the runs that read a part of it.
+std::vector<Content> contents_at(Lineage& lineage, const std::string& path, std::vector<Sighting>& readers) {
+  constexpr std::string_view kInputs =
+      "SELECT run, name, origin, kind, digest FROM input WHERE producer IS NULL AND origin BETWEEN ? AND ?";
+  std::vector<std::pair<std::string, std::string>> ranges{
+      {path, path}, {path.empty() ? "" : path + "/", path.empty() ? "\xff" : path + "/\xff"}};
+  for (std::string_view above = path; !above.empty() && above != "/";) {
+    above = parent_path(above);
+    ranges.emplace_back(above, above);
+  }
+  std::vector<Content> contents;
+  std::map<std::pair<std::string, Digest>, std::optional<Content>> inside;  // By the folder above.
+  for (const auto& [first, last] : ranges) {
+    sqlite::Rows rows = lineage.database().query(kInputs, {first, last});
+    Sighting reader;
+    Content content;
+    for (std::string origin, kind; rows.next(reader.run, reader.name, origin, kind, content.digest);) {
+      content.kind = kind_named<Content::Kind>(kind);
+      reader.inner = is_within(origin, path) ? "" : path_below(path, origin);
+      if (reader.inner.empty()) {
+        readers.push_back(reader);
+        contents.insert(contents.end(), origin == path ? 1 : 0, content);
+        continue;
+      }
+      const auto [known, is_new] = inside.try_emplace({origin, content.digest});
+      if (is_new && content.is_folder()) {
+        // Without its listing, the folder may have held it.
+        const std::optional<Tree> tree = lineage.tree(content.digest);
+        const TreeEntry* entry = tree ? find_entry(*tree, reader.inner) : nullptr;
+        known->second = !tree              ? std::optional(Content())
+                        : entry != nullptr ? std::optional(entry->content)
+                                           : std::nullopt;
+      }
+      if (known->second) {
+        readers.push_back(reader);
+        contents.push_back(*known->second);
+      }
+    }
+  }
+  return contents;
+}
+
 }  // namespace
 
 Sample read_sample(const std::string& path) {
@@ -172,6 +216,27 @@ std::vector<Sighting> find_readers(Lineage& lineage, const Sample& sample) {
   std::vector<Sighting> readers = find_sightings(lineage, sample, "input");
   std::ranges::stable_sort(readers, {}, &Sighting::run);
   return readers;
+}
+
+PathReaders find_path_readers(Lineage& lineage, const Strings& spellings,
+                              const std::optional<Sample>& today) {
+  const sqlite::Transaction snapshot = lineage.snapshot();
+  PathReaders found{today ? find_readers(lineage, *today) : std::vector<Sighting>()};
+  std::set<Digest> contents;
+  if (today) {
+    contents.insert(today->is_folder ? Digest() : today->entries[0].content.digest);
+  }
+  for (const std::string& path : spellings) {
+    for (const Content& content : contents_at(lineage, path, found.sightings)) {
+      if (content.is_file() && contents.insert(content.digest).second) {
+        std::ranges::move(find_readers(lineage, {.entries = {{{}, content, {}}}}),
+                          std::back_inserter(found.sightings));
+      }
+    }
+  }
+  sort_unique(found.sightings);
+  found.contents = contents.size();
+  return found;
 }
 
 std::vector<Sighting> find_version_readers(Lineage& lineage, const std::string& path,

@@ -23,6 +23,8 @@ struct Sighting {
   RunNumber run = 0;
   std::string name;
   std::string inner;  ///< Where the sample lies within it; empty if it is the whole.
+
+  auto operator<=>(const Sighting&) const = default;
 };
 
 /// Runs whose outputs are in mlbuild-out come first, then the newest. A folder that holds outputs of one
@@ -31,6 +33,15 @@ std::vector<Sighting> find_makers(Lineage& lineage, const Sample& sample);
 
 /// The oldest comes first.
 std::vector<Sighting> find_readers(Lineage& lineage, const Sample& sample);
+
+struct PathReaders {
+  std::vector<Sighting> sightings;  ///< The oldest comes first.
+  size_t contents = 0;              ///< How many different ones the path has had, if it is a file.
+};
+
+/// The runs that read a file or folder at one of these spellings of a path, whatever it held then; and those
+/// that read, under any name, `today` or what a file at that path once held.
+PathReaders find_path_readers(Lineage& lineage, const Strings& spellings, const std::optional<Sample>& today);
 
 /// The runs that read a version of a tracked path, by the start of its id; an empty `path` means any. A run
 /// from before the version was made counts if it read the same `content`. The oldest comes first.

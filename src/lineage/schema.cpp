@@ -122,6 +122,8 @@ CREATE TABLE usage_point (
   run INTEGER, ms INTEGER, name TEXT, value REAL NOT NULL, PRIMARY KEY (run, ms, name)) WITHOUT ROWID;
 CREATE VIEW usage_history AS SELECT run, ms / 1000.0 AS seconds, name, value FROM usage_point;
 
+CREATE INDEX input_by_origin ON input (origin) WHERE producer IS NULL;
+
 -- A long history once more, in a form that is quick to read: arrays of CurvePoint.
 CREATE TABLE curve_part (run INTEGER, name TEXT, position INTEGER, points BLOB NOT NULL, UNIQUE (run, name, position));
 -- When some of a metric's steps were seen. `ms` counts from the run's start.

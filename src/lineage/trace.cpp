@@ -67,6 +67,19 @@ TracedRun trace_run(Lineage& lineage, RunNumber number) {
   return traced;
 }
 
+bool has_whole_lineage(Lineage& lineage, const std::string& id) {
+  return !lineage.database()
+              .query(
+                  "WITH RECURSIVE above(id) AS (SELECT ? "
+                  "UNION SELECT producer FROM above CROSS JOIN run USING (id) CROSS JOIN input ON input.run "
+                  "= number WHERE producer IS NOT NULL "
+                  "UNION SELECT earlier FROM above CROSS JOIN run USING (id) CROSS JOIN continuation ON "
+                  "continuation.run = number) "
+                  "SELECT 1 FROM above WHERE id NOT IN (SELECT id FROM run)",
+                  {id})
+              .next();
+}
+
 std::vector<TracedRun> trace(Lineage& lineage, const RunNumbers& starts, Direction direction) {
   const sqlite::Transaction snapshot = lineage.snapshot();
   std::vector<std::pair<RunNumber, size_t>> waiting;

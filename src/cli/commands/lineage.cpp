@@ -20,6 +20,13 @@ namespace {
 /// Past this depth a chain is no longer indented, or its text would grow with the square of its length.
 constexpr size_t kDeepestIndent = 10;
 
+struct AffectedVersion {
+  std::string name;
+  int64_t number = 0;
+  Strings aliases;
+  RunNumber run = 0;
+};
+
 struct Answer {
   Lineage lineage;
   Direction direction = Direction::Upstream;
@@ -29,6 +36,12 @@ struct Answer {
   RunNumbers starts;
   std::vector<TracedRun> runs;
   std::map<Digest, ObservedInputs> host_inputs;
+
+  // For a search downstream.
+  std::vector<AffectedVersion> versions;
+  size_t contents = 0;
+  size_t searched_runs = 0;
+  size_t searched_versions = 0;
 };
 
 /// The sources that differ today from what the run read. Files only: to compare a folder, all of it would
@@ -126,14 +139,44 @@ std::optional<std::vector<Sighting>> version_readers(const Workspace& workspace,
   return readers.empty() ? std::nullopt : std::optional(std::move(readers));
 }
 
-std::vector<Sighting> file_readers(Lineage& lineage, const std::string& file) {
-  const Sample sample = read_sample(file);
-  std::vector<Sighting> readers = find_readers(lineage, sample);
-  if (readers.empty()) {
-    throw failure("no recorded run read the content of " + printable(file),
-                  sample.is_folder ? "a folder must match as a whole; try a file inside it" : "");
+/// What a search downstream has covered.
+std::string searched_text(const Answer& answer) {
+  return fmt::format("searched the {} of this checkout's lineage, and all behind {}",
+                     counted(answer.searched_runs, "run"),
+                     counted(answer.searched_versions, "registered version"));
+}
+
+std::vector<Sighting> file_readers(Answer& answer, const Workspace& workspace) {
+  const std::string& file = answer.file;
+  const std::optional<Sample> today =
+      status_of(file).exists() ? std::optional(read_sample(file)) : std::nullopt;
+  Strings spellings{workspace.path_from_root(file), absolute_path(file)};
+  if (today) {
+    spellings.insert(spellings.end(), {workspace.path_from_root(real_path(file)), real_path(file)});
   }
-  return readers;
+  sort_unique(spellings);
+  PathReaders readers = find_path_readers(answer.lineage, spellings, today);
+  if (readers.sightings.empty()) {
+    throw failure(fmt::format("no recorded run read {}, {}", printable(file),
+                              today ? "or its content" : "which does not exist"),
+                  searched_text(answer));
+  }
+  answer.contents = readers.contents;
+  return std::move(readers.sightings);
+}
+
+void add_affected_versions(Answer& answer, const RegistryFile& registry) {
+  std::map<std::string, RunNumber> reached;
+  for (const TracedRun& traced : answer.runs) {
+    reached[traced.run.record.result.run] = traced.run.number;
+  }
+  for (const auto& [name, entry] : registry) {
+    for (const auto& [number, version] : entry.versions) {
+      if (reached.contains(version.run)) {
+        answer.versions.push_back({name, number, entry.aliases_of(number), reached.at(version.run)});
+      }
+    }
+  }
 }
 
 /// A target stands for its shares, unless it has never finished.
@@ -165,15 +208,22 @@ std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
 }
 
 Answer find_answer(const Workspace& workspace, const std::string& given, Direction direction) {
+  const RegistryFile registry =
+      direction == Direction::Downstream ? read_registry_file(workspace.registry_file()) : RegistryFile();
+  import_all_registered(workspace, registry);
   const auto readers = direction == Direction::Downstream ? version_readers(workspace, given) : std::nullopt;
   const std::string subject = readers ? given : resolve_registered(workspace, given);
   Answer answer{.lineage = open_lineage(workspace), .direction = direction};
   Lineage& lineage = answer.lineage;
+  answer.searched_runs = lineage.database().value<size_t>("SELECT max(number) FROM run").value();
+  for (const auto& [name, entry] : registry) {
+    answer.searched_versions += entry.versions.size();
+  }
   if (!readers && !names_file(lineage, subject)) {
     answer.starts = look_up_runs(workspace, lineage, subject, Prefer::PresentOutputs);
   } else if (direction == Direction::Downstream) {
     answer.file = subject;
-    answer.sightings = readers ? *readers : file_readers(lineage, subject);
+    answer.sightings = readers ? *readers : file_readers(answer, workspace);
     take_shares(lineage, answer.sightings);
     answer.starts = transformed(answer.sightings, &Sighting::run);
     answer.starts.erase(std::unique(answer.starts.begin(), answer.starts.end()), answer.starts.end());
@@ -184,6 +234,7 @@ Answer find_answer(const Workspace& workspace, const std::string& given, Directi
     answer.starts = {answer.sightings[0].run};
   }
   answer.runs = trace(lineage, answer.starts, direction);
+  add_affected_versions(answer, registry);
   for (TracedRun& traced : answer.runs) {
     name_later_versions(traced.run.record, workspace);
     const Digest& set = traced.run.record.result.host_inputs;
@@ -197,6 +248,15 @@ Answer find_answer(const Workspace& workspace, const std::string& given, Directi
 Json answer_json(const Answer& answer, const Workspace& workspace) {
   Json json{{"ok", true}, {"roots", answer.starts}};
   json["direction"] = answer.direction == Direction::Upstream ? "upstream" : "downstream";
+  if (answer.direction == Direction::Downstream) {
+    json["searched"] = {{"runs", answer.searched_runs}, {"versions", answer.searched_versions}};
+    json["versions"] = transformed(answer.versions, [](const AffectedVersion& version) {
+      return Json{{"name", version.name},
+                  {"version", version.number},
+                  {"aliases", version.aliases},
+                  {"run", version.run}};
+    });
+  }
   if (answer.share) {
     json["share"] = {{"run", answer.share->number}, {"label", answer.share->record.label}};
   }
@@ -293,7 +353,9 @@ void print_outline(Answer& answer, const Workspace& workspace) {
 
 void print_downstream(const Answer& answer) {
   if (!answer.file.empty()) {
-    print_wrapped(fmt::format("{} reached {}\n", printable(answer.file), counted(answer.runs.size(), "run")));
+    print_wrapped(fmt::format(
+        "{} reached {}{}\n", printable(answer.file), counted(answer.runs.size(), "run"),
+        answer.contents > 1 ? fmt::format(", with the {} contents that it has had", answer.contents) : ""));
   }
   for (const TracedRun& traced : answer.runs) {
     const std::string indent(indent_of(traced), ' ');
@@ -307,6 +369,18 @@ void print_downstream(const Answer& answer) {
           fmt::format("{}  made {}  {}", indent, printable(output.path), content_text(output.content)));
     }
   }
+  fmt::print("\n");
+  for (const AffectedVersion& version : answer.versions) {
+    const Strings aliases =
+        transformed(version.aliases, [&](const std::string& alias) { return version.name + "@" + alias; });
+    print_wrapped(
+        printable(fmt::format("affected: {}@{}, from run {}{}", version.name, version.number, version.run,
+                              aliases.empty() ? "" : ", which is " + join(aliases, " and "))));
+  }
+  if (answer.versions.empty() && answer.searched_versions > 0) {
+    print_wrapped("no registered version is affected");
+  }
+  print_wrapped(searched_text(answer));
 }
 
 void print_slsa(const Workspace& workspace, const std::string& subject) {
