@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "base/path.h"
 #include "base/units.h"
 #include "graph/metric_names.h"
 #include "metrics/metrics_reader.h"
 #include "metrics/scrape.h"
+#include "os/fs/files.h"
 #include "worker/step_log.h"
 
 namespace mlbuild {
@@ -31,7 +33,10 @@ std::string absence(const std::string& name, const Result& result) {
 /// Only node 0's metrics are the step's.
 std::string log_to_scrape(const Target& target, const Result& result, Store& store,
                           const Workspace& workspace) {
-  std::string log = store.get_log(result, workspace.log_folder()).value_or("");
+  // The log of a run that failed or was cancelled is not in the store.
+  std::string log = (result.log ? store.get_log(result, workspace.log_folder())
+                                : try_read_file(join_path(workspace.log_folder(), result.run)))
+                        .value_or("");
   if (target.resources.nodes == 1) {
     return log;
   }

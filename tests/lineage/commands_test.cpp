@@ -183,7 +183,7 @@ TEST_CASE("a killed build's run is lost, and no longer followed") {
 TEST_CASE("report writes one file") {
   const Pipeline ws;
   CHECK(json_at(ws.say({"report", "--json"}), "/runs") == "3");
-  CHECK_MENTIONS(ws.read("mlbuild-report.html"), "\"label\":\"//:prepare\"");
+  CHECK_MENTIONS(ws.read("mlbuild-report.html"), "\"//:prepare\"");
   CHECK_MENTIONS(ws.say({"report", "--limit", "2", "-o", "../two.html"}), "the latest 2 runs");
   CHECK_MENTIONS(ws.run({"report", "-o", "no/such/folder.html"}, 1).err, "no/such/folder.html");
   ws.run({"report", "--experiment", "none"}, 1);

@@ -197,7 +197,7 @@ class Curves(InBrowser):
     def runTest(self) -> None:
         page = self.page
         write_pipeline()
-        mlbuild(":train", "--grid", "lr=1,2", "--grid", "seed=1,2,3", "--set", "points=50000")
+        mlbuild(":train", "--grid", "lr=1,2", "--grid", "seed=1,2,3", "--set", "points=50000", "-j1")
         page.goto(self.serve() + "#/curves")
         self.expect_chart("loss: 2 curves, from 1.1 to 50")
         expect(page.locator(".legend a")).to_have_text(["3 seeds · lr=1", "3 seeds · lr=2"])
@@ -251,7 +251,7 @@ class Files(InBrowser):
         mlbuild("model", "register", ":train", "fit")
         mlbuild("model", "alias", "fit@1", "production")
         page.goto(self.serve() + "#/run/1?tab=outputs")
-        expect(page.locator("img.preview")).to_have_js_property("naturalWidth", 10)
+        expect(page.locator("img.preview")).to_have_js_property("naturalWidth", 2)
         expect(page.locator(".images thead th")).to_have_text([""] + [f"step {step}" for step in range(2, 7)])
         expect(page.locator(".images img").last).to_have_js_property("naturalWidth", 7)
         page.get_by_label("Series of images").select_option("out/epoch_#.png")

@@ -54,7 +54,9 @@ class Building(WithPipeline):
         (folder / "model").chmod(0o644)
         (folder / "model").write_text("tuned")
         self.assertEqual((mlbuild.path("best") / "model").read_text(), "1e-05\n")
-        self.assertEqual([file.read_text() for file in Path(".mlbuild").glob("changed-copies/*/model")], ["tuned"])
+        self.assertEqual(
+            [file.read_text() for file in Path(".mlbuild").glob("changed-copies/*/model")], ["tuned"]
+        )
         self.assertNotIn("pandas", sys.modules)
 
         table = mlbuild.frame(mlbuild.runs(":test", experiment="e", sort="score", where="score>0"))

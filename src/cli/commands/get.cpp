@@ -222,7 +222,7 @@ int print_path(const Arguments& arguments) {
 CommandSpec path_command() {
   return {
       .name = "path",
-      .summary = "Print a folder with a run's outputs, which later builds leave alone",
+      .summary = "Print a lasting folder with a run's outputs",
       .operands = "RUN|LABEL|NAME@VERSION",
       .examples = {"ls \"$(mlbuild path best)\""},
       .run = print_path,

@@ -50,7 +50,7 @@ int run_ui(const Arguments& arguments) {
 CommandSpec ui_command() {
   return {
       .name = "ui",
-      .summary = "Serve a live page of the pipeline, its runs, logs, curves and models",
+      .summary = "Serve a live page of the pipeline, runs, curves and models",
       .options = {{"--port", "N", "The port (default: the first free one from 8377); 0 for any"},
                   {"--no-open", "", "Only print the address"}},
       .examples = {"mlbuild ui", "mlbuild ui --port 9000 --no-open"},

@@ -89,7 +89,9 @@ def _list_runs(words: Sequence[str]) -> list[Run]:
     names = [each.name for each in fields(Run)]
     listed = call("runs", words)["runs"]
     for run in listed:
-        run["metrics"] = {name: math.nan if value is None else value for name, value in run["metrics"].items()}
+        run["metrics"] = {
+            name: math.nan if value is None else value for name, value in run["metrics"].items()
+        }
     return [Run(*[run[name] for name in names]) for run in listed]
 
 

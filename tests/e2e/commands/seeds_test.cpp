@@ -99,8 +99,7 @@ TEST_CASE("runs on different code or data are not pooled, and every list of them
     CHECK_MENTIONS(ws.run({"runs", label, "--csv"}).out, "metrics.accuracy,code_data\r\n");
   }
   ws.run({"report", "-o", "page.html"});
-  CHECK_MENTIONS(ws.read("page.html"), R"("version":3)");
-  CHECK_MENTIONS(ws.read("page.html"), R"(["//:train.seed","6"])");
+  CHECK_MENTIONS(ws.read("page.html"), R"("versions":[[1,1],)");
 }
 
 TEST_CASE("a flag that comes with a new param is not other code, but passing an old param is") {

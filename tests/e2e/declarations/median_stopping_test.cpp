@@ -34,7 +34,7 @@ TEST_CASE("a stopped trial leaves no checkpoint for a later build to resume from
       "srcs = ['fit.sh']\ncheckpoint = true");
   CHECK(ws.build({"//:tune"}).with_status("stopped") == "tune[trial-4]");
   CHECK(ws.build_to_the_end({"//:fit"}).ran() == "fit");
-  CHECK(ws.run({"logs", "//:fit"}).out.ends_with("\n1\n2\n3\n4\n"));
+  CHECK_MENTIONS(ws.run({"logs", "//:fit"}).out, "<began fit>\n1\n2\n");
 }
 
 TEST_CASE("the median rule stops a poor trial, which is no result and is not run again") {

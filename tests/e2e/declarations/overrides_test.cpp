@@ -32,9 +32,10 @@ TEST_CASE("an override keeps its param's type and spelling") {
     ws.run(with_overrides({given}));
     CHECK_MENTIONS(ws.output("a/out"), json);
   }
-  for (const char* given : {"n=ten", "n=007", "x=0,5", "x=true", "b=maybe", "sizes=2", "sizes=[a]"}) {
+  for (const char* given : {"n=ten", "n=007", "x=true", "b=maybe", "sizes=2", "sizes=[a]"}) {
     CHECK_MENTIONS(ws.run(with_overrides({given}), 2).err, "an override keeps its param's type");
   }
+  CHECK_MENTIONS(ws.run(with_overrides({"x=0,5"}), 2).err, "--grid");
 }
 
 TEST_CASE("an override of a file's param keeps its type, where the file gives it one") {
