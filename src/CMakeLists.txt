@@ -127,8 +127,10 @@ mlbuild_layer(adopt mlbuild_engine mlbuild_import)
 mlbuild_layer(apply mlbuild_engine mlbuild_lineage)
 target_include_directories(mlbuild_apply SYSTEM PRIVATE ${TOML_INCLUDE} ${YAML_INCLUDE})
 
-mlbuild_layer(registry mlbuild_data mlbuild_lineage)
+mlbuild_layer(registry mlbuild_cache mlbuild_data mlbuild_lineage)
 target_include_directories(mlbuild_registry SYSTEM PRIVATE ${TOML_INCLUDE})
+
+mlbuild_layer(team mlbuild_cache mlbuild_lineage)
 
 mlbuild_layer(ui mlbuild_registry mlbuild_engine mlbuild_report)
 find_path(HTTPLIB_INCLUDE httplib.h REQUIRED)
@@ -147,9 +149,9 @@ endif()
 set_target_properties(mlbuild-http PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/mlbuild)
 add_dependencies(mlbuild_ui mlbuild-http)
 
-mlbuild_layer(cli mlbuild_ui mlbuild_adopt mlbuild_apply)
+mlbuild_layer(cli mlbuild_ui mlbuild_team mlbuild_adopt mlbuild_apply)
 target_include_directories(mlbuild_cli SYSTEM PRIVATE ${CLI11_INCLUDE})
-set_source_files_properties(cli/arguments.cpp executors/remote/protocol.cpp registry/provenance.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(cli/arguments.cpp executors/remote/protocol.cpp registry/cyclonedx.cpp registry/provenance.cpp PROPERTIES COMPILE_DEFINITIONS MLBUILD_VERSION="${PROJECT_VERSION}")
 
 # Compiles text files into a layer, as the list `variable` that base/embedded_file.h describes.
 function(mlbuild_embed layer variable)

@@ -19,10 +19,13 @@ dependencies:
       - accelerate==1.16.0
       - cloudml-hypertune==0.1.0.dev6
       - cryptography<47  # The newest that MLflow takes; DVC would bring a newer one.
+      - cyclonedx-python-lib[json-validation]==11.14.0
       - dvclive==3.49.1
       - in-toto-attestation==0.9.3
       - lightning==2.6.6
+      - model-signing==1.1.1
       - playwright==1.60.0  # It drives the system's Chromium.
+      - pyOpenSSL  # model-signing imports it, and does not say so.
       - safetensors==0.8.0
       - tensorboard==2.20.0  # Later ones need a newer protobuf than MLflow takes.
       - transformers==5.27.1

@@ -22,6 +22,8 @@ struct StepTime {
   std::string name;
   int64_t ms = 0;  ///< From the run's start.
   int64_t step = 0;
+
+  static auto fields(auto& self) { return std::tie(self.name, self.ms, self.step); }
 };
 
 /// What has become known of a run that is under way.

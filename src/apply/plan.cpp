@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "action/credentials.h"
 #include "action/recorded_action.h"
 #include "apply/config_editor.h"
 #include "apply/declaration_edits.h"

@@ -6,6 +6,8 @@
 #include "cli/run_lookup.h"
 #include "os/process/interrupt.h"
 #include "registry/registry.h"
+#include "registry/signature.h"
+#include "team/sender.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -45,7 +47,8 @@ void count(const TargetReport& report, BuildSummary& summary) {
 }
 
 /// `reference` is RUN, or RUN#OUTPUT. The result has only the outputs that are meant.
-Named<Result> result_of_run(const Workspace& workspace, const std::string& reference, Store& store) {
+Named<Result> result_of_run(const Workspace& workspace, const std::string& reference, Engine& engine) {
+  Store& store = engine.store();
   const size_t mark = reference.find('#');
   Lineage lineage = open_lineage(workspace);
   const RunNumber run = look_up_run(workspace, lineage, reference.substr(0, mark), Prefer::PresentOutputs);
@@ -66,7 +69,7 @@ Named<Result> result_of_run(const Workspace& workspace, const std::string& refer
     std::erase_if(result.outputs, [&](const MadeOutput& output) { return output.name != picked; });
   }
   for (const MadeOutput& output : result.outputs) {
-    if (!store.has_content(output.content, "")) {
+    if (!store.has_content(output.content, "") && !engine.shared().supply_output(record, output.content)) {
       throw failure(
           fmt::format("the store no longer has the output {} of run {}", output.name, run),
           fmt::format("`mlbuild apply {}` and a build make it again; a tag keeps a run from gc", run));
@@ -78,12 +81,19 @@ Named<Result> result_of_run(const Workspace& workspace, const std::string& refer
 }  // namespace
 
 RegisteredResults registered_results(const Workspace& workspace, Engine& engine) {
-  return [&workspace, &engine](const std::string& reference) {
-    if (reference.starts_with("run:")) {
-      return result_of_run(workspace, reference.substr(reference.find(':') + 1), engine.store());
+  return [&workspace, &engine](const std::string& request) {
+    if (request.starts_with("run:")) {
+      return result_of_run(workspace, request.substr(request.find(':') + 1), engine);
     }
+    const std::string reference = request.substr(0, request.find('\n'));
     Registry registry(workspace, engine.store(), engine.shared());
-    return Named<Result>{"registry:" + reference, registry.obtain(reference).runs.at(0).record.result};
+    const Registry::Found found = registry.find(reference);
+    const ProvenanceBundle bundle = registry.obtain(found.reference());
+    if (reference != request) {
+      const EcdsaKey key(workspace.on_disk(request.substr(reference.size() + 1)), EcdsaKey::Part::Public);
+      verify_version(found, bundle, engine.store(), key);
+    }
+    return Named<Result>{"registry:" + reference, bundle.runs.at(0).record.result};
   };
 }
 
@@ -95,7 +105,8 @@ BuildStart build_start(const Arguments& arguments) {
 
 BuildSession::BuildSession(const Workspace& workspace, Spawner& spawner, const BuildOptions& options,
                            const Arguments& arguments)
-    : arguments_(arguments),
+    : workspace_(workspace),
+      arguments_(arguments),
       dry_run_(options.is_dry_run()),
       terminal_(arguments.has("--quiet")),
       history_(workspace),
@@ -107,10 +118,12 @@ BuildSummary BuildSession::build(const Graph& graph) {
   if (graph.targets.size() > kMostListed || !summary.unchanged.empty()) {
     terminal_.only_count_cached();
   }
+  std::optional<team::Sender> sender;
   if (!dry_run_) {
     BuildStart start = build_start(arguments_);
     start.number = number;
     history_.begin(std::move(start));
+    sender.emplace(workspace_, engine_.store(), engine_.shared());
     for (const RememberedHit* hit : summary.unchanged) {
       history_.run_reused(hit->result.run);
     }
@@ -126,8 +139,9 @@ BuildSummary BuildSession::build(const Graph& graph) {
   if (interrupt_count() > 0) {
     summary.counts.status = RunStatus::Cancelled;
   }
-  if (!dry_run_) {
+  if (sender) {
     summary.number = history_.recorder().finish(summary.counts);
+    sender->finish();
   }
   return summary;
 }

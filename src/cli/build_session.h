@@ -58,6 +58,7 @@ class BuildSession {
   Engine& engine() { return engine_; }
 
  private:
+  const Workspace& workspace_;
   const Arguments& arguments_;
   bool dry_run_;
   const RevisionMetrics* baseline_ = nullptr;

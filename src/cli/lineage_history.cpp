@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "store/file_digests.h"
+#include "team/team_record.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -97,6 +98,11 @@ class Comparison {
 };
 
 }  // namespace
+
+void LineageHistory::begin(BuildStart start) {
+  start.team = team::name_to_queue_for(workspace_);
+  recorder_.emplace(workspace_.lineage_file(), std::move(start));
+}
 
 GitSnapshot LineageHistory::snapshot_git() const {
   if (!workspace_.frozen) {

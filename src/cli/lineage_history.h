@@ -17,7 +17,7 @@ class LineageHistory : public BuildHistory {
   explicit LineageHistory(const Workspace& workspace) : workspace_(workspace) {}
 
   /// Starts the build's record. Until then it only reads, as a dry run must.
-  void begin(BuildStart start) { recorder_.emplace(workspace_.lineage_file(), std::move(start)); }
+  void begin(BuildStart start);
 
   /// After `begin`.
   Recorder& recorder() { return recorder_.value(); }
@@ -43,6 +43,7 @@ class LineageHistory : public BuildHistory {
   void run_ended(const RunDetails& details) override { recorder().run_ended(details); }
   void run_found(const RunDetails& details) override { recorder().run_found(details); }
   void run_reused(const std::string& run) override { recorder().run_reused(run); }
+  void result_uploaded(const std::string& run) override { recorder().result_uploaded(run); }
   void outputs_placed(const std::string& label, const std::string& run) override {
     recorder().outputs_placed(label, run);
   }

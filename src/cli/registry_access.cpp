@@ -46,7 +46,8 @@ std::string resolve_registered(const Workspace& workspace, const std::string& te
   return RegistryAccess(workspace).registry.provenance(text).runs[0].record.result.run;
 }
 
-void import_all_registered(const Workspace& workspace, const RegistryFile& registry) {
+Strings import_all_registered(const Workspace& workspace, const RegistryFile& registry) {
+  Strings gaps;
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
   const Lazy<RegistryAccess> access([&] { return RegistryAccess(workspace); });
   for (const auto& [name, entry] : registry) {
@@ -57,10 +58,11 @@ void import_all_registered(const Workspace& workspace, const RegistryFile& regis
         }
       } catch (const Error& error) {
         throw_if_interrupted();
-        throw failure(fmt::format("the answer would be incomplete: {}", error.what()), error.hint());
+        gaps.push_back(error.what() + (error.hint().empty() ? "" : "; " + error.hint()));
       }
     }
   }
+  return gaps;
 }
 
 void warn_of_unhashed(const ProvenanceBundle& bundle) {

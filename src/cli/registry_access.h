@@ -24,9 +24,8 @@ struct RegistryAccess {
 /// Any other text comes back as it is.
 std::string resolve_registered(const Workspace& workspace, const std::string& text);
 
-/// Brings what is behind every registered version into the lineage. Throws if the record of one cannot be
-/// had.
-void import_all_registered(const Workspace& workspace, const RegistryFile& registry);
+/// Brings what is behind every registered version into the lineage, and names the records that cannot be had.
+Strings import_all_registered(const Workspace& workspace, const RegistryFile& registry);
 
 /// Says on standard error which files it has no SHA-256 for.
 void warn_of_unhashed(const ProvenanceBundle& bundle);

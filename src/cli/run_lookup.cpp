@@ -140,7 +140,9 @@ std::vector<Sighting> look_up_makers(const Workspace& workspace, Lineage& lineag
   const Sample sample = read_sample(path);
   std::vector<Sighting> makers = find_makers(lineage, sample);
   if (makers.empty()) {
-    std::string hint = sample.is_folder ? "a folder must match as a whole; try a file inside it" : "";
+    std::string hint = sample.is_folder ? "a folder must match as a whole; try a file inside it"
+                       : workspace.cache.remote.empty() ? ""
+                                                        : "`mlbuild sync` brings in the team's runs";
     if (!find_readers(lineage, sample).empty()) {
       hint = "runs did read it; `mlbuild lineage --downstream` shows what was made from it";
     }

@@ -188,8 +188,12 @@ void ActionFactory::add_input(Job& job, const Input& input, std::span<const Targ
         {"input", stands_alone ? input.name : join_path(input.name, join_path(member, output.path)), origin,
          output.content, result.run});
   };
+  if (!input.signed_by.empty() && (input.registered.empty() || input.registered.starts_with("run:"))) {
+    throw failure(
+        fmt::format("its input {} has `signed_by`, so it must be a registry:NAME@VERSION", input.name));
+  }
   if (!input.absent && !input.registered.empty()) {
-    const auto& [maker, result, place] = reader.registered(input.registered);
+    const auto& [maker, result, place] = reader.registered(input.registry_request());
     for (const MadeOutput& output : result.outputs) {
       add_stored(output, result.outputs.size() == 1, "",
                  looks_like_label(maker) ? maker + "#" + output.name : maker, result);

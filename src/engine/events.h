@@ -81,6 +81,7 @@ class BuildHistory : public PastRuns {
   virtual void run_ended(const RunDetails& /*details*/) {}
   virtual void run_found(const RunDetails& /*details*/) {}
   virtual void run_reused(const std::string& /*run*/) {}
+  virtual void result_uploaded(const std::string& /*run*/) {}
   virtual void outputs_placed(const std::string& /*label*/, const std::string& /*run*/) {}
 
   /// Of this matrix or sweep, only these members or trials still have outputs.

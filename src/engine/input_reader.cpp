@@ -152,7 +152,7 @@ std::vector<Digest> InputSources::keep_for_later(const Graph& graph) {
       if (input.absent || input.registered.empty()) {
         continue;
       }
-      const Result result = registered(input.registered).value;
+      const Result result = registered(input.registry_request()).value;
       for (const MadeOutput& output : result.outputs) {
         blobs.push_back(output.content.digest);
         const std::shared_ptr<const Tree> tree =

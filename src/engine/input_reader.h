@@ -11,8 +11,8 @@
 
 namespace mlbuild {
 
-/// The run behind an input's `registered`, with its outputs in the store. Its name is the label that it had,
-/// or `registry:NAME@VERSION`.
+/// The run behind an input's `registry_request`, with its outputs in the store. Its name is the label that it
+/// had, or `registry:NAME@VERSION`.
 using RegisteredResults = std::function<Named<Result>(const std::string&)>;
 
 /// What the InputReaders of one build read from. Thread-safe.

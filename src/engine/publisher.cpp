@@ -12,7 +12,11 @@ Strings Publisher::publish_hit(const Job& job, const Result& result) {
   const bool may_hold_secret = record && job.action.kind == Action::Kind::Command &&
                                !job.action.secrets.empty() &&
                                find_named(record->facts, kSearchedFact) == nullptr;
-  return record && !may_hold_secret ? publish_run(job, *record, true, true) : Strings();
+  if (!record || may_hold_secret) {
+    return {};
+  }
+  context_.history.result_uploaded(result.run);
+  return publish_run(job, *record, true, true);
 }
 
 /// Installed packages are no one's own, though some have files with names such as secrets.py.

@@ -149,7 +149,7 @@ void check_commit(const Job& job, const Outcome& outcome, BuildHistory& history,
 }  // namespace
 
 void Runner::sign(const Target* target, const Job& job, RunRecord& record) {
-  static const std::string user = user_name();
+  static const std::string user = author_name();
   static const std::string host = host_name();
   record.result.run = random_name(32);
   record.started_ms = context_.clock.unix_milliseconds();

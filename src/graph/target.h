@@ -45,6 +45,12 @@ struct Input {
   std::string at;       ///< Where else it appears, from the root; may start with one `..`, or `~/.`.
   bool absent = false;  ///< An optional input of a rule, not given.
   Location location;
+  std::string signed_by;  ///< The public key that must have signed the version; a path like `path`.
+
+  /// What the registry is asked for: `registered`, and the key's path on a line of its own.
+  std::string registry_request() const {
+    return signed_by.empty() ? registered : registered + "\n" + signed_by;
+  }
 
   bool is_path() const { return !absent && !label && registered.empty() && address.empty(); }
 };

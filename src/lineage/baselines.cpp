@@ -21,7 +21,7 @@ T Baselines::read(const std::function<T(Lineage&)>& query) {
 std::optional<Baseline> Baselines::of(const std::string& label) {
   return read<std::optional<Baseline>>([&](Lineage& lineage) -> std::optional<Baseline> {
     const sqlite::Transaction snapshot = lineage.snapshot();
-    const std::optional<RunNumber> last = lineage.last_run(label);
+    const std::optional<RunNumber> last = lineage.last_run_here(label);
     const std::optional<RunNumber> present = lineage.present_run(label);
     if (!last && !present) {
       return std::nullopt;

@@ -11,6 +11,7 @@ struct BuildStart {
   std::string experiment;
   int64_t started_ms = 0;
   int64_t number = 0;  ///< Of a detached build, which has its row already.
+  std::string team;    ///< Whose list its runs are queued for; empty for none.
 };
 
 /// Returns its number.

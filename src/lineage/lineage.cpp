@@ -5,6 +5,7 @@
 
 #include "base/encoding.h"
 #include "lineage/locks.h"
+#include "lineage/runs_csv.h"
 #include "lineage/schema.h"
 #include "lineage/tree_rows.h"
 
@@ -92,14 +93,22 @@ std::optional<RunNumber> Lineage::run_with_id(const std::string& id) {
   return database_.value<RunNumber>("SELECT number FROM run WHERE id = ?", {id});
 }
 
+std::optional<RunNumber> Lineage::last_run_here(const std::string& label) {
+  return database_.value<RunNumber>(
+      "SELECT number FROM run WHERE label = ? AND build IS NOT 0 ORDER BY number DESC", {label});
+}
+
 std::optional<RunNumber> Lineage::last_run(const std::string& label) {
-  return database_.value<RunNumber>("SELECT number FROM run WHERE label = ? ORDER BY number DESC", {label});
+  const std::optional<RunNumber> here = last_run_here(label);
+  return here ? here
+              : database_.value<RunNumber>("SELECT number FROM run WHERE label = ? ORDER BY number DESC",
+                                           {label});
 }
 
 std::optional<RunNumber> Lineage::previous_run(RunNumber number) {
   return database_.value<RunNumber>(
-      "SELECT number FROM run WHERE label = (SELECT label FROM run WHERE number = ?1) AND number < ?1 "
-      "ORDER BY number DESC",
+      "SELECT earlier.number FROM run CROSS JOIN run AS earlier USING (label) WHERE run.number = ?1 "
+      "AND earlier.number < ?1 AND (earlier.build IS NOT 0 OR run.build = 0) ORDER BY earlier.number DESC",
       {number});
 }
 
@@ -149,6 +158,15 @@ StoredRun Lineage::run(RunNumber number) {
   StoredRun run = summary(number);
   RunRecord& record = run.record;
   record.manifest = manifest(number);
+  const std::vector<Manifest::Field> fields = Manifest(record.manifest).parse();
+  for (const auto& [name, json] : run.params) {
+    const auto declares_it = [&name = name](const Manifest::Field& field) {
+      return field.kind == "param" && field.name == name;
+    };
+    if (std::ranges::none_of(fields, declares_it)) {
+      record.result.logged_params.push_back({name, csv_param(json)});
+    }
+  }
   record.reasons =
       database_.column<std::string>("SELECT reason FROM reason WHERE run = ? ORDER BY position", {number});
   record.continues =

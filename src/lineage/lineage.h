@@ -20,7 +20,7 @@ using RunNumbers = std::vector<RunNumber>;
 /// A run as the lineage holds it. Its seconds are NaN if it has not ended.
 struct StoredRun {
   RunNumber number = 0;
-  int64_t build = 0;  ///< 0 for a run that came from elsewhere, with a cached result.
+  int64_t build = 0;  ///< 0 for a run that came from elsewhere.
   std::string experiment;
   std::map<std::string, std::string> params;  ///< Name to JSON text.
   RunRecord record;                           ///< With only its named outputs.
@@ -48,10 +48,11 @@ class Lineage {
   std::optional<RunNumber> tagged_run(const std::string& tag);
   std::optional<RunNumber> run_with_id(const std::string& id);
 
-  /// The latest run under that label.
+  /// The latest run under that label that was made or hit here; and failing that, the team's latest.
+  std::optional<RunNumber> last_run_here(const std::string& label);
   std::optional<RunNumber> last_run(const std::string& label);
 
-  /// The run before this one under the same label.
+  /// The run before this one under the same label. For one from here, the team's do not count.
   std::optional<RunNumber> previous_run(RunNumber number);
 
   /// The run whose outputs were last put in mlbuild-out for that label.

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "lineage/locks.h"
 #include "lineage/schema.h"
+#include "lineage/team_rows.h"
 #include "os/fs/files.h"
 #include "os/machine.h"
 #include "os/process/interrupt.h"
@@ -157,14 +158,30 @@ void Recorder::run_progressed(std::string run, RunProgress progress) {
 void Recorder::run_ended(RunDetails details) {
   add([this, details = std::move(details)](const RunOwner& owner) {
     write_ended_run(*database_, owner, details);
+    queue_run(*database_, start_.team, details.record.result.run);
     wrote_runs_ = true;
   });
 }
 
 void Recorder::run_found(RunDetails details) {
   add([this, details = std::move(details)](const RunOwner& /*owner*/) {
-    wrote_runs_ = write_found_run(*database_, details) || wrote_runs_;
+    if (adopt_synced_run(*database_, details) || write_found_run(*database_, details)) {
+      wrote_runs_ = true;
+      // Its build here may have been killed between storing and recording it.
+      queue_if_own(details.record.result.run);
+    }
   });
+}
+
+void Recorder::result_uploaded(std::string run) {
+  add([this, run = std::move(run)](const RunOwner& /*owner*/) { queue_if_own(run); });
+}
+
+void Recorder::queue_if_own(const std::string& run) {
+  if (!start_.team.empty() &&
+      database_->value<int64_t>("SELECT 1 FROM run WHERE id = ? AND build > 0", {run})) {
+    queue_run(*database_, start_.team, run);
+  }
 }
 
 void Recorder::run_reused(const std::string& run) {

@@ -45,6 +45,9 @@ class Recorder {
   /// A cache hit brought a run, perhaps one that another checkout made. Ended runs are left as they are.
   void run_found(RunDetails details);
 
+  /// The result of a hit goes to the shared cache, so its run does too.
+  void result_uploaded(std::string run);
+
   /// The outputs of `label` in mlbuild-out now come from that run, which may have had another label.
   void outputs_placed(std::string label, std::string run);
 
@@ -62,6 +65,7 @@ class Recorder {
   using Change = std::function<void(const RunOwner&)>;
 
   void add(Change change);
+  void queue_if_own(const std::string& run);
   /// Only the first call's `end` counts.
   void stop(const BuildEnd& end);
   void work();

@@ -97,6 +97,19 @@ void write_point(Database& database, int64_t run, int64_t position, const Metric
                {run, position, metric.name, metric.value, step_or_null(metric)});
 }
 
+void write_measurements(Database& database, int64_t run, const RunProgress& progress) {
+  for (const StepTime& time : progress.step_times) {
+    database.run("REPLACE INTO step_time VALUES (?, ?, ?, ?)", {run, time.name, time.ms, time.step});
+  }
+  if (progress.replaces_usage) {
+    database.run("DELETE FROM usage_point WHERE run = ?", {run});
+  }
+  for (const UsagePoint& point : progress.usage) {
+    database.run("REPLACE INTO usage_point VALUES (?, ?, ?, ifnull(?, 0))",
+                 {run, point.ms, point.name, point.value});
+  }
+}
+
 /// Returns the run's number.
 int64_t write_whole_run(Database& database, const RunDetails& details) {
   const RunRecord& record = details.record;
@@ -158,16 +171,7 @@ void write_run_progress(Database& database, const std::string& id, const RunProg
   for (const auto& [position, metric] : progress.points) {
     write_point(database, *run, static_cast<int64_t>(position), metric);
   }
-  for (const StepTime& time : progress.step_times) {
-    database.run("REPLACE INTO step_time VALUES (?, ?, ?, ?)", {*run, time.name, time.ms, time.step});
-  }
-  if (progress.replaces_usage) {
-    database.run("DELETE FROM usage_point WHERE run = ?", {*run});
-  }
-  for (const UsagePoint& point : progress.usage) {
-    database.run("REPLACE INTO usage_point VALUES (?, ?, ?, ifnull(?, 0))",
-                 {*run, point.ms, point.name, point.value});
-  }
+  write_measurements(database, *run, progress);
 }
 
 void write_ended_run(Database& database, const RunOwner& owner, const RunDetails& details) {
@@ -182,6 +186,36 @@ bool write_found_run(Database& database, const RunDetails& details) {
   }
   write_whole_run(database, details);
   return true;
+}
+
+bool adopt_synced_run(Database& database, const RunDetails& details) {
+  const Result& result = details.record.result;
+  if (!database.value<int64_t>("SELECT 1 FROM run WHERE id = ? AND build = 0", {result.run})) {
+    return false;
+  }
+  database.run("UPDATE run SET build = NULL WHERE id = ?", {result.run});
+  if (details.workspace_inputs) {
+    write_observed_inputs(database, result.workspace_inputs, *details.workspace_inputs);
+  }
+  return true;
+}
+
+bool write_synced_run(Database& database, const RunDetails& details, const std::string& experiment,
+                      const RunProgress& measured) {
+  int64_t run = 0;
+  int64_t build = 0;
+  const bool is_new =
+      !database.query("SELECT number, build FROM run WHERE id = ?", {details.record.result.run})
+           .next(run, build);
+  if (build != 0) {
+    return false;
+  }
+  // A hit brings only what was cached of a run.
+  run = write_whole_run(database, details);
+  database.run("UPDATE run SET build = iif(?, 0, build), experiment = ? WHERE number = ?",
+               {int64_t{is_new}, text_or_null(experiment), run});
+  write_measurements(database, run, measured);
+  return is_new;
 }
 
 }  // namespace mlbuild

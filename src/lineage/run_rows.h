@@ -26,4 +26,12 @@ void write_ended_run(sqlite::Database& database, const RunOwner& owner, const Ru
 /// Says whether there was anything to write.
 bool write_found_run(sqlite::Database& database, const RunDetails& details);
 
+/// A run that only `sync` had brought has been a hit here. Says no for any other.
+bool adopt_synced_run(sqlite::Database& database, const RunDetails& details);
+
+/// A run from the team's list, with its use of the machine and the times of its steps. One that was made here
+/// is left as it is. Says whether it is new.
+bool write_synced_run(sqlite::Database& database, const RunDetails& details, const std::string& experiment,
+                      const RunProgress& measured);
+
 }  // namespace mlbuild

@@ -60,6 +60,9 @@ class SearchQuery {
       return fmt::format("experiment = {0} OR id IN (SELECT run FROM experiment_hit WHERE experiment = {0})",
                          text(name));
     });
+    require_any(search.users, [&](const std::string& name) {
+      return "(SELECT user FROM run_detail WHERE run_detail.run = number) = " + text(name);
+    });
     if (!search.with_shares) {
       terms_.emplace_back(
           "NOT (status = 'done' AND label GLOB '*[[,]share-????????????]' AND substr(label, -13) NOT GLOB "

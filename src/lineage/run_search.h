@@ -27,11 +27,12 @@ struct RunCondition {
 };
 
 /// Which runs to list. A run must match one of the patterns, one of the statuses, one of the experiments,
-/// and every condition; an empty list lets all pass.
+/// one of the users, and every condition; an empty list lets all pass.
 struct RunSearch {
   std::vector<Pattern> patterns;
   std::vector<RunStatus> statuses;
   Strings experiments;
+  Strings users;
   RunNumbers numbers;
   std::optional<int64_t> build;
   std::optional<int64_t> since_ms;

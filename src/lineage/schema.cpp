@@ -111,7 +111,8 @@ constexpr const char* kFormat3 = R"sql(
 -- The results that a build with an experiment found in the cache.
 CREATE TABLE experiment_hit (experiment TEXT, run TEXT, PRIMARY KEY (experiment, run)) WITHOUT ROWID;
 
-CREATE TABLE tag (name TEXT PRIMARY KEY, run TEXT NOT NULL) WITHOUT ROWID;
+-- `teammate` is NULL for a tag that was set in this checkout.
+CREATE TABLE tag (name TEXT PRIMARY KEY, run TEXT NOT NULL, teammate TEXT) WITHOUT ROWID;
 CREATE INDEX tag_by_run ON tag (run);
 CREATE TABLE note (run TEXT PRIMARY KEY, text TEXT NOT NULL) WITHOUT ROWID;
 CREATE VIEW tags AS SELECT number AS run, name FROM tag JOIN run ON id = tag.run;
@@ -128,6 +129,24 @@ CREATE INDEX input_by_origin ON input (origin) WHERE producer IS NULL;
 CREATE TABLE curve_part (run INTEGER, name TEXT, position INTEGER, points BLOB NOT NULL, UNIQUE (run, name, position));
 -- When some of a metric's steps were seen. `ms` counts from the run's start.
 CREATE TABLE step_time (run INTEGER, name TEXT, ms INTEGER, step INTEGER, PRIMARY KEY (run, name, ms)) WITHOUT ROWID;
+
+-- A run that only `sync` has brought has build 0.
+CREATE INDEX run_here_by_label ON run (label) WHERE build IS NOT 0;
+DROP VIEW runs;
+CREATE VIEW runs AS
+  SELECT number AS run, id, label, status, nullif(build, 0) AS build, experiment,
+         strftime('%Y-%m-%dT%H:%M:%SZ', started_ms / 1000, 'unixepoch') AS started,
+         seconds, error, user, host, git_commit, git_branch, git_state, key
+  FROM run LEFT JOIN run_detail ON run_detail.run = number;
+
+-- A run or an annotation in the list of one shared cache; see TeamState. `files` is a list of SharedBlob.
+CREATE TABLE team_entry (
+  id TEXT NOT NULL, team TEXT NOT NULL, state TEXT NOT NULL, slot INTEGER, annotation BLOB, files BLOB,
+  UNIQUE (id, team));
+CREATE INDEX team_entry_open ON team_entry (team, state) WHERE state IN ('waiting', 'sent');
+-- The last batch of that list that was read, and what could not be. The id is empty for a whole batch.
+CREATE TABLE team_cursor (team TEXT PRIMARY KEY, slot INTEGER NOT NULL, digest TEXT) WITHOUT ROWID;
+CREATE TABLE team_fault (team TEXT, slot INTEGER, id TEXT, text TEXT NOT NULL, PRIMARY KEY (team, id, slot)) WITHOUT ROWID;
 )sql";
 
 // Lets a reader use an older format without changing the file, which may be read-only. SQLite looks in an
@@ -145,6 +164,7 @@ CREATE TABLE stand_in.note (run, text);
 CREATE TABLE stand_in.usage_point (run, ms, name, value);
 CREATE TABLE stand_in.curve_part (run, name, position, points);
 CREATE TABLE stand_in.step_time (run, name, ms, step);
+CREATE TABLE stand_in.team_entry (id, files);
 )sql";
 
 /// Script N takes format N to N + 1. Released scripts never change: a new format appends one.

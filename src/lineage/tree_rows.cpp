@@ -53,10 +53,15 @@ void write_parts(Database& database, const Digest& digest, const Tree& tree, Ind
 
 }  // namespace
 
+bool has_tree(Database& database, const Digest& digest) {
+  return database
+      .query("SELECT 1 FROM tree WHERE digest = ?1 UNION ALL SELECT 1 FROM tree_part WHERE whole = ?1",
+             {digest})
+      .next();
+}
+
 void write_tree(Database& database, const Digest& digest, const Tree& tree) {
-  if (database.value<int64_t>(
-          "SELECT 1 FROM tree WHERE digest = ?1 UNION ALL SELECT 1 FROM tree_part WHERE whole = ?1",
-          {digest})) {
+  if (has_tree(database, digest)) {
     return;
   }
   IndexRows index;

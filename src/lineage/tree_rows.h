@@ -9,6 +9,7 @@
 // The listings of folders in lineage.db. A large one is kept in parts, which its versions share.
 namespace mlbuild {
 
+bool has_tree(sqlite::Database& database, const Digest& digest);
 void write_tree(sqlite::Database& database, const Digest& digest, const Tree& tree);
 
 /// Nothing if it is not there, or is damaged.

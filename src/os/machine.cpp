@@ -22,6 +22,11 @@ std::string user_name() {
   return found != nullptr ? found->pw_name : environment_variable("USER").value_or(std::to_string(geteuid()));
 }
 
+std::string author_name() {
+  const std::string given = environment_variable("MLBUILD_USER").value_or("");
+  return given.empty() ? user_name() : given;
+}
+
 std::string host_name() {
   utsname names{};
   uname(&names);

@@ -11,6 +11,8 @@
 namespace mlbuild {
 
 std::string user_name();
+/// Whom the lineage and the registry name: MLBUILD_USER, or else the user.
+std::string author_name();
 std::string host_name();
 std::string processor_model();
 

@@ -10,6 +10,8 @@
 #include "lineage/trace.h"
 #include "os/libraries/sha256.h"
 #include "os/machine.h"
+#include "registry/materials.h"
+#include "registry/model_tests.h"
 #include "store/privacy.h"
 #include "workspace/usual_place.h"
 
@@ -90,6 +92,8 @@ ProvenanceBundle make_provenance_bundle(Lineage& lineage, RunNumber run, const W
     blob.sha256 = hash_from(places, blob.digest, store.digests());
   });
   std::erase_if(bundle.hashes, [](const SharedBlob& blob) { return blob.sha256.empty(); });
+  bundle.attributions = attributions_used(bundle, workspace.attributions);
+  bundle.tests = find_tests(lineage, bundle, workspace, store);
   return bundle;
 }
 

@@ -27,14 +27,30 @@ struct ProvenanceBundle {
     static auto fields(auto& self) { return std::tie(self.digest, self.tree); }
   };
 
+  /// A run that read the first one's outputs and reported metrics.
+  struct Test {
+    std::string label;
+    std::string run;
+    Metrics metrics;
+    uint64_t shared_files = 0;  ///< How many of its data files the first run read too.
+    Strings shared_paths;       ///< The first few of them.
+
+    static auto fields(auto& self) {
+      return std::tie(self.label, self.run, self.metrics, self.shared_files, self.shared_paths);
+    }
+  };
+
   std::vector<Run> runs;           ///< The one that made it, and then those upstream.
   std::vector<Listing> listings;   ///< Of every folder that they read or made.
   std::vector<SharedBlob> hashes;  ///< Of every such file whose bytes could still be found. Sorted by digest.
   std::vector<SharedBlob> kept;    ///< The outputs and the small sources, for a registered version.
   bool is_public = false;          ///< The bundle has no private files or credentials. An older one may.
+  std::vector<Attribution> attributions;  ///< Those that cover something which the runs read.
+  std::vector<Test> tests;                ///< The latest of each target.
 
   static auto fields(auto& self) {
-    return std::tie(self.runs, self.listings, self.hashes, self.kept, self.is_public);
+    return std::tie(self.runs, self.listings, self.hashes, self.kept, self.is_public, self.attributions,
+                    self.tests);
   }
 
   /// Null for a folder that is not listed.

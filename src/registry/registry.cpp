@@ -202,7 +202,7 @@ Registry::Found Registry::add(const std::string& name, ProvenanceBundle bundle) 
   const RunRecord& made = bundle.runs.at(0).record;
   const std::string record = encode(bundle);
   found.version = {made.label,         made.result.run,   time_text(unix_milliseconds()),
-                   user_name(),        sha256_of(record), store_.put_bytes(record),
+                   author_name(),      sha256_of(record), store_.put_bytes(record),
                    named_files(bundle)};
   keep(found.version, bundle);
   change([&](RegistryFile& registry) {
@@ -224,6 +224,17 @@ void Registry::set_alias(const std::string& name, const std::string& alias, cons
     if (reference.empty()) {
       registry[name].aliases.erase(alias);
     }
+  });
+}
+
+void Registry::set_signature(const Found& found, const std::string& signed_by, const std::string& signature) {
+  change([&](RegistryFile& registry) {
+    RegisteredVersion& version = registry[found.name].versions[found.number];
+    if (version.record_sha256 != found.version.record_sha256) {
+      throw failure(found.reference() + " changed in registry.toml while it was being signed");
+    }
+    version.signed_by = signed_by;
+    version.signature = signature;
   });
 }
 

@@ -34,6 +34,7 @@ class Registry {
   Found add(const std::string& name, ProvenanceBundle bundle);
   /// Without a reference, the alias is removed.
   void set_alias(const std::string& name, const std::string& alias, const std::string& reference);
+  void set_signature(const Found& found, const std::string& signed_by, const std::string& signature);
   /// Says whether the shared cache has it now. Throws if it holds a secret or a private file.
   bool push(const std::string& reference);
 

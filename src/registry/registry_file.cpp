@@ -12,8 +12,8 @@ namespace mlbuild {
 namespace {
 
 RegisteredVersion read_version(const Setting& setting) {
-  const toml::table& table =
-      setting.table_of({"label", "run", "registered", "by", "record_sha256", "record_xxh3", "files"});
+  const toml::table& table = setting.table_of({"label", "run", "registered", "by", "record_sha256",
+                                               "record_xxh3", "files", "signed_by", "signature"});
   const auto text = [&](std::string_view key) {
     return table.contains(key) ? setting.part(*table.get(key)).string() : "";
   };
@@ -23,7 +23,9 @@ RegisteredVersion read_version(const Setting& setting) {
                             text("by"),
                             text("record_sha256"),
                             Digest::parse(text("record_xxh3")).value_or(Digest()),
-                            {}};
+                            {},
+                            text("signed_by"),
+                            text("signature")};
   if (!is_sha256(version.record_sha256) || !version.record_digest) {
     throw setting.error("needs record_sha256 and record_xxh3, as `mlbuild model register` wrote them");
   }
@@ -107,6 +109,10 @@ std::string registry_text(const RegistryFile& registry) {
                           string(version.by));
       text +=
           fmt::format("record_sha256 = \"{}\"\nfiles = {{ {} }}\n", version.record_sha256, join(files, ", "));
+      if (!version.signature.empty()) {
+        text += fmt::format("signature = {}\nsigned_by = {}\n", string(version.signature),
+                            string(version.signed_by));
+      }
       text += fmt::format("registered = {}\nrecord_xxh3 = \"{}\"\n", string(version.registered),
                           version.record_digest.hex());
     }

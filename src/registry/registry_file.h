@@ -18,6 +18,8 @@ struct RegisteredVersion {
   std::string record_sha256;  ///< Of its encoded ProvenanceBundle.
   Digest record_digest;
   std::map<std::string, std::string> files;  ///< Path to SHA-256.
+  std::string signed_by;  ///< The key's fingerprint. Both are empty for an unsigned version.
+  std::string signature;  ///< In base64.
 };
 
 struct RegisteredName {

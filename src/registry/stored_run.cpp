@@ -47,13 +47,8 @@ void restore_outputs(Lineage& lineage, RunNumber run, const Workspace& workspace
                      SharedCache& shared) {
   const RunRecord record = lineage.run(run).record;
   for (const MadeOutput& output : record.result.outputs) {
-    // Another run with the same key will do, if it made the same bytes.
-    const auto download = [&](const RunRecord& offered) {
-      return std::ranges::count(offered.result.outputs, output.content, &MadeOutput::content) > 0 &&
-             shared.supply(offered.result.run, output.content);
-    };
     if (restore(output.content, usual_place(record, output, workspace), lineage, store) ||
-        shared.find(Manifest(record.manifest), download)) {
+        shared.supply_output(record, output.content)) {
       continue;
     }
     const std::string elsewhere = workspace.cache.remote.empty() ? "there is no shared cache"

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/embedded_file.h"
 #include "base/encoding.h"
+#include "lineage/runs_csv.h"
 #include "report/curves.h"
 #include "report/json_text.h"
 #include "report/page_data.h"
@@ -24,15 +25,11 @@ constexpr size_t kMostSources = 20;
 
 /// The lineage keeps a run's declared and logged params together, and apart from its record.
 void make_public(StoredRun& run, const PageRequest& request) {
-  for (const auto& [name, json] : run.params) {
-    if (const std::optional<Value> value = Value::from_json(json);
-        value && value->type == Value::Type::String) {
-      run.record.result.logged_params.push_back({name, value->text});
-    }
-  }
   run.record = request.make_public(std::move(run.record));
   for (const Fact& param : run.record.result.logged_params) {
-    run.params[param.name] = quote(param.value);
+    if (param.value != csv_param(run.params[param.name])) {
+      run.params[param.name] = quote(param.value);
+    }
   }
   for (const Manifest::Field& field : Manifest(run.record.manifest).parse()) {
     if (field.kind == "param") {

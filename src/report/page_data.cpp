@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "lineage/packages.h"
 #include "lineage/run_groups.h"
 
 namespace mlbuild {
@@ -119,19 +120,18 @@ Json details_json(Lineage& lineage, const TracedRun& traced, const BlobReader& r
 }
 
 Json packages_json(Lineage& lineage, const RunRecord& record) {
-  constexpr std::string_view kEnding = ".dist-info";
   std::set<std::pair<std::string, std::string>> packages;
   for (const Manifest::Field& field : Manifest(record.manifest).parse()) {
-    if (contains(Strings{"conda", "pip", "environment"}, field.kind) && !field.value.empty()) {
+    if (field.kind == "environment" && !field.value.empty()) {
       packages.emplace(field.name, field.value);
     }
   }
-  for (const ObservedInput& input : lineage.host_inputs(record.result.host_inputs)) {
-    const std::string_view name = file_name(input.name);
-    const size_t dash = name.find('-');
-    if (input.state && name.ends_with(kEnding) && dash + kEnding.size() < name.size()) {
-      packages.emplace(name.substr(0, dash), name.substr(dash + 1, name.size() - kEnding.size() - dash - 1));
-    } else if (input.state && input.kind == ObservedInput::Kind::Program) {
+  const ObservedInputs host_inputs = lineage.host_inputs(record.result.host_inputs);
+  for (const UsedPackage& package : packages_used(record, host_inputs)) {
+    packages.emplace(package.name, package.version);
+  }
+  for (const ObservedInput& input : host_inputs) {
+    if (input.state && input.kind == ObservedInput::Kind::Program) {
       packages.emplace(input.name, input.detail);
     }
   }

@@ -55,19 +55,19 @@ void write_runs(Lineage& lineage, const sqlite::Parameters& range, const ParamsB
   table.begin("runs");
   sqlite::Rows rows = lineage.database().query(
       "SELECT number, label, status, experiment, build, started_ms, seconds, "
-      "iif(status = 'running', (SELECT max(step) FROM metric WHERE run = number), NULL) "
-      "FROM run WHERE number BETWEEN ? AND ?",
+      "iif(status = 'running', (SELECT max(step) FROM metric WHERE run = number), NULL), "
+      "(SELECT user FROM run_detail WHERE run = number) FROM run WHERE number BETWEEN ? AND ?",
       range);
   StoredRun run;
   RunRecord& record = run.record;
   double step = 0;
   for (std::string status; rows.next(run.number, record.label, status, run.experiment, run.build,
-                                     record.started_ms, record.result.seconds, step);) {
+                                     record.started_ms, record.result.seconds, step, record.user);) {
     if (only != nullptr ? only->contains(run.number) : status != "done" || !names_share(record.label)) {
       status = status == "done" ? status : name_of(lineage.status(run.number));
       table.add(run.number, table.index_of(record.label), table.index_of(status),
                 table.index_of(run.experiment), run.build, record.started_ms,
-                std::round(record.result.seconds * 1000) / 1000, step);
+                std::round(record.result.seconds * 1000) / 1000, step, table.index_of(record.user));
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "environment/host/host_state.h"
+#include "sandbox/path_lookup.h"
 #include "sandbox/trace_writer.h"
 
 namespace mlbuild {

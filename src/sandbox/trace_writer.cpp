@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/unless_failed.h"
 #include "environment/host/host_state.h"
 #include "sandbox/path_lookup.h"
 #include "workspace/glob.h"

@@ -190,8 +190,11 @@ HttpResponse Api::about_run(const std::string& name, const Fields& fields, Linea
     throw failure(fmt::format("there is no run {}", run));
   }
   if (name == "details") {
-    return {.body = compact_text(details_json(lineage, trace_run(lineage, run),
-                                              std::bind_front(read_small_blob, store), kMostSources))};
+    const auto read = [&](const Digest& file) {
+      fetch_(run, file);
+      return read_small_blob(store, file);
+    };
+    return {.body = compact_text(details_json(lineage, trace_run(lineage, run), read, kMostSources))};
   }
   if (name == "packages") {
     return {.body = compact_text(packages_json(lineage, lineage.run(run).record))};
@@ -202,9 +205,12 @@ HttpResponse Api::about_run(const std::string& name, const Fields& fields, Linea
   if (name == "log") {
     const RunRecord record = lineage.run(run).record;
     const std::string own = join_path(workspace_.log_folder(), file_name(record.result.run));
-    // A run from another checkout left its log in the store.
-    return {.body = log(status_of(own).exists() || !record.result.log ? own : store.blob(record.result.log),
-                        fields, secrets_to_mask(record, workspace_.variables))};
+    const bool is_in_store = !status_of(own).exists() && record.result.log;
+    if (is_in_store) {
+      fetch_(run, record.result.log);
+    }
+    return {.body = log(is_in_store ? store.blob(record.result.log) : own, fields,
+                        secrets_to_mask(record, workspace_.variables))};
   }
   const std::shared_ptr<const RunFiles> files = files_of(lineage, run);
   if (name == "files") {
@@ -245,8 +251,7 @@ std::shared_ptr<const RunFiles> Api::files_of(Lineage& lineage, RunNumber run) {
       known != files_.end()) {
     return known->second;
   }
-  files_.emplace_front(name, std::make_shared<RunFiles>(lineage, run, StoreLayout(workspace_.store_folder()),
-                                                        workspace_.variables));
+  files_.emplace_front(name, std::make_shared<RunFiles>(lineage, run, workspace_, fetch_));
   files_.resize(std::min(files_.size(), kMostRemembered));
   return files_.front().second;
 }

@@ -16,8 +16,8 @@ namespace mlbuild::ui {
 /// runs a command of mlbuild's. Thread-safe.
 class Api {
  public:
-  Api(const Workspace& workspace, RunVersions::ParamsRemover remove_params)
-      : workspace_(workspace), remove_params_(std::move(remove_params)) {}
+  Api(const Workspace& workspace, RunVersions::ParamsRemover remove_params, FileFetcher fetch)
+      : workspace_(workspace), remove_params_(std::move(remove_params)), fetch_(std::move(fetch)) {}
 
   /// Throws an Error for a request that makes no sense.
   HttpResponse answer(const std::string& name, const HttpRequest& request);
@@ -35,6 +35,7 @@ class Api {
 
   const Workspace& workspace_;
   RunVersions::ParamsRemover remove_params_;
+  FileFetcher fetch_;
   LogReader logs_;
 
   std::mutex files_mutex_;

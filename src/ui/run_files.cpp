@@ -73,10 +73,10 @@ Secrets secrets_to_mask(const RunRecord& record, const Variables& variables) {
   return secrets;
 }
 
-RunFiles::RunFiles(Lineage& lineage, RunNumber run, StoreLayout store, const Variables& variables)
-    : run_(run), store_(std::move(store)) {
+RunFiles::RunFiles(Lineage& lineage, RunNumber run, const Workspace& workspace, FileFetcher fetch)
+    : run_(run), store_(workspace.store_folder()), fetch_(std::move(fetch)) {
   const StoredRun stored = lineage.run(run);
-  secrets_ = secrets_to_mask(stored.record, variables);
+  secrets_ = secrets_to_mask(stored.record, workspace.variables);
   const auto add = [&](const std::string& path, const Content& content, bool is_source) {
     if (content.is_file()) {
       files_.push_back({path, content, is_source});
@@ -111,6 +111,9 @@ const RunFiles::File& RunFiles::at(size_t file) const {
 std::string RunFiles::stored_path(const File& file) const {
   if (names_credentials_file(file.path) || is_known_to_hold_secret(file.content.digest, store_)) {
     throw failure(printable(file.path) + " is not shown, as it may hold a secret");
+  }
+  if (file.content.size <= kLargestImage) {
+    fetch_(run_, file.content.digest);
   }
   for (const std::string& path : {store_.blob(file.content.digest), store_.source(file.content.digest)}) {
     if (status_of(path).is_file()) {

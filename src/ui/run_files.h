@@ -7,14 +7,18 @@
 #include "os/process/variables.h"
 #include "store/layout.h"
 #include "ui/http/module.h"
+#include "workspace/workspace.h"
 
 namespace mlbuild::ui {
+
+/// Brings a file of a run into the store, if the shared cache has it.
+using FileFetcher = std::function<void(RunNumber, const Digest&)>;
 
 /// The files that a run made and the sources that it read. A request names one by its place in the lineage's
 /// list, so no other file can be reached. Thread-safe.
 class RunFiles {
  public:
-  RunFiles(Lineage& lineage, RunNumber run, StoreLayout store, const Variables& variables);
+  RunFiles(Lineage& lineage, RunNumber run, const Workspace& workspace, FileFetcher fetch);
 
   /// A `ListedFiles` of page/source.js, with the first of the sources, or outputs, whose paths hold that
   /// text.
@@ -43,6 +47,7 @@ class RunFiles {
 
   RunNumber run_;
   StoreLayout store_;
+  FileFetcher fetch_;
   Secrets secrets_;
   std::vector<File> files_;
   Lazy<std::map<size_t, std::vector<LoggedImage>>> logged_{[this] { return find_logged_images(); }};

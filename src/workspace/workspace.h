@@ -11,6 +11,7 @@
 #include "graph/label.h"
 #include "os/process/variables.h"
 #include "workspace/frozen_reads.h"
+#include "workspace/settings/attribution.h"
 #include "workspace/settings/lockfile.h"
 #include "workspace/settings/settings.h"
 #include "workspace/settings/tracked_paths.h"
@@ -31,6 +32,7 @@ struct Workspace {
   std::vector<ExecutorSettings>
       executors;  ///< Sorted by name. "local" is among them if the file has a table for it.
   NotifySettings notify;
+  std::vector<Attribution> attributions;
   std::shared_ptr<Lockfile> pins;
   /// The root of each module, which is fetched at its first use.
   std::map<std::string, std::shared_ptr<const Lazy<std::string>>, std::less<>> modules;

@@ -470,6 +470,24 @@ class Benchmark:
             f"Open a table of {runs * 10:,} runs", pages.table_of(self._program, top, runs * 10)
         )
 
+    def team(self) -> Iterator[str]:
+        top, runs = self._area / "team", self._scaled(10_000)
+        top.mkdir()
+        (top / "workspace.toml").write_text('cache.remote = "../team-cache"\n')
+        (top / "rows.csv").write_text("1\n")
+        reader = '[read]\nsrcs = ["rows.csv"]\noutputs.out = "out"\ncommand = "cp rows.csv out"\n'
+        (top / "BUILD.toml").write_text(pages.STEP.format(rates=list(range(1, runs)), points=100) + reader)
+        Command([self._program, "//..."], top, must_print=f"{runs} ran").run()
+        forget = functools.partial(workloads.remove, top, ".mlbuild")
+        first = Command([self._program, "sync"], top, forget, f"brought in {runs} runs")
+        own = summary([first.run() for _ in range(self._slow_repeats)])
+        limits = f"{verdict(own.seconds, 10, '10 s')}; {verdict(own.peak_bytes, 200e6, '200 MB')}"
+        yield alone(f"First sync of {runs:,} runs", own, limits)
+        pages.multiply_runs(top, 10)
+        search = Command([self._program, "lineage", "--downstream", "rows.csv"], top, must_print="reached 10")
+        own = summary([search.run() for _ in range(self._repeats)])
+        yield alone(f"Downstream of a file, {runs * 10:,} runs", own, verdict(own.seconds, 0.5, "0.5 s"))
+
     def curves_page(self) -> Iterator[str]:
         top, points = self._area / "curves", self._scaled(10_000)
         pages.build_runs(self._program, top, 100, points)

@@ -49,7 +49,7 @@ def multiply_runs(top: Path, times: int) -> None:
     """Copies the lineage's rows, which takes seconds where running the steps would take minutes."""
     with contextlib.closing(sqlite3.connect(top / ".mlbuild/lineage.db")) as database, database:
         (count,) = database.execute("SELECT max(number) FROM run").fetchone()
-        for table in "run", "run_detail", "param", "metric", "fact", "output":
+        for table in "run", "run_detail", "param", "metric", "fact", "input", "output":
             key, *others = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
             for copy in range(1, times):
                 columns = ", ".join(f"id || {copy}" if name == "id" else name for name in others)

@@ -115,5 +115,16 @@ TEST_CASE("the commands of registry.md work as written") {
   follow(ws, page("registry.md"));
 }
 
+TEST_CASE("the commands of team.md work as written") {
+  TestWorkspace ws;
+  follow(ws, page("team.md"));
+}
+
+TEST_CASE("the commands of audit.md work as written") {
+  TestWorkspace ws;
+  ws.need_program("openssl");
+  follow(ws, page("audit.md"));
+}
+
 }  // namespace
 }  // namespace mlbuild::test

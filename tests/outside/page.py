@@ -285,6 +285,32 @@ class Files(InBrowser):
         expect(page.locator(".matrix tbody tr")).to_have_text(["cat9190.0%", "<b>dog3770.0%"])
 
 
+class Team(InBrowser):
+    def runTest(self) -> None:
+        page = self.page
+        write_pipeline()
+        os.environ.update(MLBUILD_REMOTE_CACHE=os.path.abspath("../cache"), MLBUILD_USER="ana")
+        Path("train.sh").write_text(TRAIN + "echo from another checkout\n")
+        mlbuild(":test")
+        shutil.rmtree(".mlbuild")
+        shutil.rmtree("mlbuild-out")
+        write_pipeline()
+        os.environ["MLBUILD_USER"] = "ben"
+        mlbuild(":train", "--set", "lr=2")
+        page.goto(self.serve())
+        self.follow("Runs")
+        self.expect_runs("1")
+        mlbuild("sync")
+        page.get_by_label("Filter by user").select_option("ana")
+        self.expect_runs("3 2")
+        page.goto(self.url + "#/run/2?tab=log")
+        expect(page.get_by_role("log")).to_contain_text("from another checkout")
+        self.follow("Code")
+        expect(page.locator("pre.code")).to_contain_text("echo from another checkout")
+        page.goto(self.url + "#/run/3?tab=outputs")
+        expect(page.locator(".matrix tbody tr")).to_have_count(2)
+
+
 class Safety(InBrowser):
     def get(self, path: str, method: str = "GET", **headers: str) -> tuple[int, str]:
         connection = http.client.HTTPConnection(urlsplit(self.url).netloc)

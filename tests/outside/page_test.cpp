@@ -2,7 +2,7 @@
 #include "outside/server.h"
 #include "support/locations.h"
 
-// The cases are in page.py and python_package.py, which start in an empty workspace.
+// The cases are in page.py, python_package.py and audit.py, which start in an empty workspace.
 namespace mlbuild::test {
 namespace {
 
@@ -57,6 +57,22 @@ TEST_CASE("the Python package raises a build's error and hints, and stops at Ctr
 
 TEST_CASE("the Python package shows progress in a notebook") {
   run_python_case("python_package.py", "Notebook");
+}
+
+TEST_CASE("in a browser, a teammate's run is filtered by user, and shows its log, code and outputs") {
+  run_python_case("page.py", "Team");
+}
+
+TEST_CASE("model-signing and mlbuild verify each other's signatures, and refuse the same changes") {
+  run_python_case("audit.py", "Signatures");
+}
+
+TEST_CASE("a bill of materials passes CycloneDX's validator, and the Hub's library reads a model card") {
+  run_python_case("audit.py", "Documents");
+}
+
+TEST_CASE("runs are copied to a real MLflow server once, however often that is asked") {
+  run_python_case("audit.py", "Tracking");
 }
 
 }  // namespace

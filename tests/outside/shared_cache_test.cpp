@@ -1,6 +1,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <deque>
 #include <optional>
 
 #include "outside/server.h"
@@ -74,6 +75,47 @@ TEST_CASE("a fresh clone of another user runs nothing, and downloads only what i
   second.run({"fsck"});
 }
 
+TEST_CASE("twenty writers at once lose no run, and a sync with nothing new takes three requests") {
+  const TestWorkspace host;
+  std::optional<Server> server;
+  Variables settings{{"MLBUILD_REMOTE_CACHE", host.path("cache")}};
+  SECTION("a folder") {}
+  SECTION("HTTP") {
+    settings["MLBUILD_REMOTE_CACHE"] = "http://127.0.0.1:" + server.emplace(host, "nginx").port;
+  }
+  SECTION("S3") {
+    settings = s3_settings(server.emplace(host, "s3"));
+  }
+  std::deque<Clone> writers;
+  std::vector<Process> builds;
+  for (int i = 0; i < 20; ++i) {
+    writers.emplace_back(settings).write(
+        "BUILD.toml", step("a", "echo ${{params.n}} > $OUT", "matrix.n = [" + std::to_string(i) + "]") +
+                          step("fails", "echo why; false", "inputs.a = ':a'"));
+  }
+  for (const Clone& writer : writers) {
+    builds.push_back(writer.start({"//..."}));
+  }
+  const Clone reader(settings);
+  for (Process& build : builds) {
+    CHECK(reader.run({"sync"}).err == "");
+    CHECK_OMITS(build.wait().err, "shared cache");
+  }
+  reader.run({"sync"});
+  CHECK(occurrences(reader.run({"runs", "--status", "done", "--csv"}).out, "//:a") == 20);
+  CHECK(occurrences(reader.run({"runs", "--status", "failed", "--csv"}).out, "//:fails") == 20);
+  CHECK_MENTIONS(reader.run({"logs", ":fails"}).out, "why");
+  reader.run({"get", ":a[n=7]", "--to", "got"});
+  CHECK(reader.read("got/out") == "7\n");
+  if (host.exists("../nginx")) {
+    writers[0].run({"tag", "1", "last"});
+    reader.run({"sync"});
+    const size_t before = occurrences(host.read("../nginx/access.log"), "\n");
+    CHECK(reader.run({"sync"}).out == "nothing is new\n");
+    CHECK(occurrences(host.read("../nginx/access.log"), "\n") <= before + 3);
+  }
+}
+
 TEST_CASE("a wrong or missing blob is a miss, and the rerun repairs it") {
   const TestWorkspace host;
   const Variables settings{{"MLBUILD_REMOTE_CACHE", host.path("cache")}};
@@ -99,7 +141,7 @@ TEST_CASE("a record that was tampered with is not used") {
   Clone(settings).build({"//:data"});
   SECTION("its output leaves the folder") {
     host.shell(
-        R"(cd cache; old=$(basename $(grep -l //:data cas/*)); LC_ALL=C sed 's|\x03out\x03out|\x03out\x03../|' cas/$old > new
+        R"(cd cache; old=$(basename $(grep -L 'team record' $(grep -l //:data cas/*))); LC_ALL=C sed 's|\x03out\x03out|\x03out\x03../|' cas/$old > new
       new=$(sha256sum < new | cut -c1-64); test $new != $old; mv new cas/$new; sed -i s/$old/$new/ ac/*)");
   }
   SECTION("its list is not JSON") {

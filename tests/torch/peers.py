@@ -45,6 +45,15 @@ def fashion_accuracy(weights: str, folder: str) -> None:
     print(int((predicted == labels).sum()) / len(labels))
 
 
+def fashion_overlap(folder: str, copies: str, out: str) -> None:
+    """Write the images with `copies` test images put into the training part, and print the overlap."""
+    parts = {name: Path(folder) / f"{name}-images-idx3-ubyte.gz" for name in ("train", "t10k")}
+    train, test = (read_idx(path, 16).view(-1, 784).numpy() for path in parts.values())
+    train[: int(copies)] = test[: int(copies)]
+    Path(out).write_bytes(gzip.decompress(parts["train"].read_bytes())[:16] + train.tobytes())
+    print(np.isin(test.view("V784").ravel(), train.view("V784").ravel()).sum())
+
+
 def optimizer_steps(start: str, out: str) -> None:
     """Take five full-batch steps from `start` with each optimizer, and save the weights."""
     weights = load_file(start)
@@ -133,6 +142,7 @@ def make_jpegs(folder: str, out: str) -> None:
 
 COMMANDS: list[Callable[..., None]] = [
     fashion_accuracy,
+    fashion_overlap,
     optimizer_steps,
     timm_logits,
     torchvision_logits,

@@ -170,4 +170,25 @@ TEST_CASE("PyTorch, given only the Fashion-MNIST example's weights, finds the sa
   CHECK(std::stod(run_peer({"fashion_accuracy", weights, folder})) == accuracy);
 }
 
+TEST_CASE("torch_eval counts the test images that are in the training part, as NumPy does") {
+  const std::string folder = fashion_folder();
+  const TestWorkspace ws;
+  ws.shell("cp " + shell_word(folder) + "/*-ubyte.gz .");
+  ws.write(
+      "BUILD.toml",
+      rule_target("data", "idx_dataset",
+                  "train_images = 'images', train_labels = 'train-labels-idx1-ubyte.gz', "
+                  "test_images = 't10k-images-idx3-ubyte.gz', test_labels = 't10k-labels-idx1-ubyte.gz'") +
+          rule_target("train", "torch_train", "data = ':data'", "epochs = 1, hidden = [8]") +
+          rule_target("test", "torch_eval", "data = ':data', model = ':train'"));
+  for (const int copies : {0, 37}) {
+    const int counted =
+        std::stoi(run_peer({"fashion_overlap", folder, std::to_string(copies), ws.path("images")}));
+    CHECK(counted >= copies);
+    CHECK(ws.build()["//:test"].metrics.at("train_overlap") == counted);
+  }
+  ws.run({"model", "register", ":train", "m"});
+  CHECK_MENTIONS(ws.run({"model", "card", "m@1"}).out, "samples of the training part,**");
+}
+
 }  // namespace mlbuild::test

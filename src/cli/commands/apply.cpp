@@ -11,6 +11,7 @@
 #include "cli/output/run_text.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
+#include "cli/team_access.h"
 #include "os/process/interrupt.h"
 #include "workspace/declarations/loader.h"
 
@@ -209,6 +210,7 @@ int run_apply(const Arguments& arguments) {
   if (names_share(run.record.label)) {
     throw usage_error(subject + " is only a share", "apply the run of the whole target");
   }
+  fetch_team_code(workspace, lineage, {run.number});
   apply::Plan plan = apply::plan_for(run.number, lineage, workspace, versions,
                                      branch ? apply::deleted_since("HEAD", workspace.root) : Strings());
   check_obstacles(plan, subject, arguments);

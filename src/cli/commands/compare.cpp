@@ -11,6 +11,7 @@
 #include "cli/output/run_text.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
+#include "cli/team_access.h"
 #include "report/comparison.h"
 
 namespace mlbuild::cli {
@@ -136,6 +137,7 @@ int run_compare(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   Lineage lineage = open_lineage(workspace, arguments.operands);
   const auto [before, after] = runs_to_compare(workspace, lineage, arguments.operands);
+  fetch_team_code(workspace, lineage, {before, after});
   if (arguments.has("--patch")) {
     return print_patch(workspace, lineage, before, after, arguments.json());
   }

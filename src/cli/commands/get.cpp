@@ -72,17 +72,10 @@ void copy_out(const Leftover& leftover, const std::string& draft) {
 
 /// Brings them into the store, and says whether it could.
 bool obtain_outputs(const RunRecord& record, const std::vector<MadeOutput>& outputs, RegistryAccess& access) {
-  const auto is_stored = [&](const MadeOutput& output) {
-    return access.store.has_content(output.content, usual_place(record, output, access.workspace));
-  };
-  const auto is_supplied = [&](const RunRecord& shared) {
-    return std::ranges::all_of(outputs, [&](const MadeOutput& output) {
-      return std::ranges::count(shared.result.outputs, output.content, &MadeOutput::content) > 0 &&
-             access.shared.supply(shared.result.run, output.content);
-    });
-  };
-  const bool is_whole =
-      std::ranges::all_of(outputs, is_stored) || access.shared.find(Manifest(record.manifest), is_supplied);
+  const bool is_whole = std::ranges::all_of(outputs, [&](const MadeOutput& output) {
+    return access.store.has_content(output.content, usual_place(record, output, access.workspace)) ||
+           access.shared.supply_output(record, output.content);
+  });
   throw_if_interrupted();
   return is_whole;
 }
@@ -91,7 +84,8 @@ Strings get_outputs(const StoredRun& run, const std::string& folder, RegistryAcc
   std::vector<MadeOutput> outputs = run.record.result.outputs;
   const bool has_rest = obtain_outputs(run.record, run.unnamed_outputs, access);
   if (!obtain_outputs(run.record, outputs, access) || (outputs.empty() && !has_rest)) {
-    throw failure(fmt::format("the outputs of run {} are no longer stored", run.number),
+    throw failure(fmt::format("the outputs of run {} are {}", run.number,
+                              run.build != 0 ? "no longer stored" : "neither here nor in the shared cache"),
                   fmt::format("`mlbuild reproduce {} --to DIR` makes them again", run.number));
   }
   if (has_rest) {
@@ -131,7 +125,9 @@ int get(const Arguments& arguments) {
       is_under_way(status) ? std::vector<Leftover>() : leftovers_of(workspace, run.record);
   if (leftovers.empty() && status != RunStatus::Done) {
     throw failure(fmt::format("{} is {}, and nothing of it is kept", name, name_of(status)),
-                  is_under_way(status) ? "wait for its end" : "it wrote nothing, or gc has removed that");
+                  is_under_way(status)            ? "wait for its end"
+                  : run.build == 0 && !unrecorded ? "what an unfinished run wrote stays where it ran"
+                                                  : "it wrote nothing, or gc has removed that");
   }
   if (leftovers.empty() && run.record.result.outputs.empty() && run.unnamed_outputs.empty()) {
     throw failure(name + " has no outputs");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/first_few.h"
 #include "base/path.h"
 #include "base/units.h"
 #include "cli/command.h"
@@ -11,6 +12,8 @@
 #include "cli/output/run_text.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
+#include "cli/team_access.h"
+#include "registry/cyclonedx.h"
 #include "registry/provenance.h"
 #include "report/comparison.h"
 
@@ -42,6 +45,8 @@ struct Answer {
   size_t contents = 0;
   size_t searched_runs = 0;
   size_t searched_versions = 0;
+  bool has_team = false;
+  Strings gaps;  ///< What it needed and could not have, with --partial.
 };
 
 /// The sources that differ today from what the run read. Files only: to compare a folder, all of it would
@@ -141,9 +146,10 @@ std::optional<std::vector<Sighting>> version_readers(const Workspace& workspace,
 
 /// What a search downstream has covered.
 std::string searched_text(const Answer& answer) {
-  return fmt::format("searched the {} of this checkout's lineage, and all behind {}",
-                     counted(answer.searched_runs, "run"),
-                     counted(answer.searched_versions, "registered version"));
+  return fmt::format("searched the {} of this checkout{}, and all behind {}{}",
+                     counted(answer.searched_runs, "run"), answer.has_team ? " and the team" : "'s lineage",
+                     counted(answer.searched_versions, "registered version"),
+                     answer.gaps.empty() ? "" : "; some could not be had, so this is incomplete");
 }
 
 std::vector<Sighting> file_readers(Answer& answer, const Workspace& workspace) {
@@ -207,13 +213,32 @@ std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
   return std::nullopt;
 }
 
-Answer find_answer(const Workspace& workspace, const std::string& given, Direction direction) {
+/// Brings the team's runs and the registered versions into the lineage, and names what cannot be had.
+Strings gather_all_records(const Workspace& workspace, const RegistryFile& registry) {
+  Strings gaps = import_all_team_runs(workspace);
+  std::ranges::move(import_all_registered(workspace, registry), std::back_inserter(gaps));
+  return gaps;
+}
+
+Answer find_answer(const Workspace& workspace, const Arguments& arguments, Direction direction) {
+  const std::string& given = arguments.operands[0];
   const RegistryFile registry =
       direction == Direction::Downstream ? read_registry_file(workspace.registry_file()) : RegistryFile();
-  import_all_registered(workspace, registry);
+  const Strings gaps =
+      direction == Direction::Downstream ? gather_all_records(workspace, registry) : Strings();
+  if (!gaps.empty() && !arguments.has("--partial")) {
+    throw failure("the answer would be incomplete: " + join(shortened(gaps, 10), "\n  "),
+                  "--partial answers from the records that there are");
+  }
+  for (const std::string& gap : gaps) {
+    print_notice("warning: left out: " + gap);
+  }
   const auto readers = direction == Direction::Downstream ? version_readers(workspace, given) : std::nullopt;
   const std::string subject = readers ? given : resolve_registered(workspace, given);
-  Answer answer{.lineage = open_lineage(workspace), .direction = direction};
+  Answer answer{.lineage = open_lineage(workspace),
+                .direction = direction,
+                .has_team = !workspace.cache.remote.empty(),
+                .gaps = gaps};
   Lineage& lineage = answer.lineage;
   answer.searched_runs = lineage.database().value<size_t>("SELECT max(number) FROM run").value();
   for (const auto& [name, entry] : registry) {
@@ -249,7 +274,10 @@ Json answer_json(const Answer& answer, const Workspace& workspace) {
   Json json{{"ok", true}, {"roots", answer.starts}};
   json["direction"] = answer.direction == Direction::Upstream ? "upstream" : "downstream";
   if (answer.direction == Direction::Downstream) {
-    json["searched"] = {{"runs", answer.searched_runs}, {"versions", answer.searched_versions}};
+    json["searched"] = {{"runs", answer.searched_runs},
+                        {"versions", answer.searched_versions},
+                        {"team", answer.has_team},
+                        {"left_out", answer.gaps}};
     json["versions"] = transformed(answer.versions, [](const AffectedVersion& version) {
       return Json{{"name", version.name},
                   {"version", version.number},
@@ -383,34 +411,37 @@ void print_downstream(const Answer& answer) {
   print_wrapped(searched_text(answer));
 }
 
-void print_slsa(const Workspace& workspace, const std::string& subject) {
+void print_evidence(const Workspace& workspace, const std::string& subject, const std::string& format) {
   RegistryAccess access(workspace);
   const auto compiled = [&] {
     Lineage lineage = open_lineage(workspace);
     return make_provenance_bundle(lineage, look_up_maker(workspace, lineage, subject), workspace,
                                   access.store);
   };
-  ProvenanceBundle bundle =
-      resolve_registered(workspace, subject) != subject ? access.registry.provenance(subject) : compiled();
+  const std::optional<Registry::Found> found = resolve_registered(workspace, subject) != subject
+                                                   ? std::optional(access.registry.find(subject))
+                                                   : std::nullopt;
+  ProvenanceBundle bundle = found ? access.registry.provenance(found->reference()) : compiled();
   if (!bundle.is_public) {
     make_public(bundle, workspace, access.store);
   }
   warn_of_unhashed(bundle);
-  fmt::print("{}", slsa_statement(bundle));
+  fmt::print("{}",
+             format == "slsa" ? slsa_statement(bundle) : cyclonedx_bom(bundle, found ? &*found : nullptr));
 }
 
 int run_lineage(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const std::string format = arguments.value("--format").value_or("text");
-  if (format != "text" && (format != "slsa" || arguments.has("--downstream"))) {
-    throw usage_error("--format takes text or, without --downstream, slsa");
+  if (format != "text" && ((format != "slsa" && format != "cyclonedx") || arguments.has("--downstream"))) {
+    throw usage_error("--format takes text or, without --downstream, slsa or cyclonedx");
   }
-  if (format == "slsa") {
-    print_slsa(workspace, arguments.operands[0]);
+  if (format != "text") {
+    print_evidence(workspace, arguments.operands[0], format);
     return 0;
   }
   const Direction direction = arguments.has("--downstream") ? Direction::Downstream : Direction::Upstream;
-  Answer answer = find_answer(workspace, arguments.operands[0], direction);
+  Answer answer = find_answer(workspace, arguments, direction);
   if (arguments.json()) {
     print_json(answer_json(answer, workspace));
   } else if (direction == Direction::Downstream) {
@@ -432,7 +463,9 @@ CommandSpec lineage_command() {
       .operands = "FILE|LABEL|RUN|NAME@VERSION",
       .options = {{"--full", "", "Show all that is recorded of each run, as a tree"},
                   {"--downstream", "", "Show what was made from it instead"},
-                  {"--format", "text|slsa", "slsa gives an in-toto Statement with SLSA provenance"}},
+                  {"--partial", "", "With --downstream, answer even if records are missing"},
+                  {"--format", "text|slsa|cyclonedx",
+                   "slsa gives SLSA provenance, and cyclonedx a bill of materials"}},
       .examples = {"mlbuild lineage ~/Downloads/model.safetensors",
                    "mlbuild lineage //models:fashion_test --full",
                    "mlbuild lineage --downstream data/labels.csv"},

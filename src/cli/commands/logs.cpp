@@ -8,6 +8,7 @@
 #include "cli/detach.h"
 #include "cli/output/run_json.h"
 #include "cli/run_lookup.h"
+#include "cli/team_access.h"
 #include "lineage/run_search.h"
 #include "os/fs/files.h"
 #include "os/process/interrupt.h"
@@ -20,11 +21,13 @@ RunNumber choose_run(const Workspace& workspace, Lineage& lineage, const Strings
   if (!operands.empty()) {
     return look_up_run(workspace, lineage, operands[0], Prefer::LastRun);
   }
+  const auto own =
+      lineage.database().value<RunNumber>("SELECT number FROM run WHERE build IS NOT 0 ORDER BY number DESC");
   const RunNumbers latest = search_runs(lineage, {.limit = 1});
   if (latest.empty()) {
     throw failure("no step has run in this workspace yet");
   }
-  return latest[0];
+  return own && *own < latest[0] ? *own : latest[0];
 }
 
 /// The one that --build names; or, to follow with nothing named, a detached build that is running.
@@ -107,7 +110,7 @@ int run_logs(const Arguments& arguments) {
   const std::string name = fmt::format("run {} of {}", number, printable(run.record.label));
   const Digest& stored = run.record.result.log;
   if (!found && stored && stored != Digest::of("")) {
-    // A run from another checkout left its log in the store.
+    fetch_run_file(workspace, number, stored);
     const std::optional<std::string> log =
         read_checked(StoreLayout(workspace.store_folder()).blob(stored), stored);
     if (!log) {

@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 
+#include "base/path.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/registry_access.h"
 #include "os/process/interrupt.h"
 #include "registry/mlflow_export.h"
+#include "registry/model_card.h"
+#include "registry/signature.h"
 
 namespace mlbuild::cli {
 namespace {
@@ -31,6 +34,7 @@ int list(const Arguments& arguments) {
                             {"run", version.run},
                             {"registered", version.registered},
                             {"by", version.by},
+                            {"signed_by", version.signed_by.empty() ? Json() : Json(version.signed_by)},
                             {"files", version.files}});
       }
     }
@@ -68,9 +72,77 @@ int alias(const Arguments& arguments, RegistryAccess& access, const Registry::Fo
 
 int get(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
   const std::string folder = arguments.value("--to").value_or(fmt::format("{}-{}", found.name, found.number));
-  lay_out(access.registry.obtain(found.reference()).runs[0].record.result.outputs, access.store,
-          absolute_path(folder));
+  const ProvenanceBundle bundle = access.registry.obtain(found.reference());
+  std::vector<MadeOutput> files = bundle.runs[0].record.result.outputs;
+  const FileLock contents = access.store.layout().lock_contents(FileLock::Mode::Shared);
+  if (!found.version.signature.empty()) {
+    const std::string text = signature_file(found, bundle);
+    files.push_back(
+        {"", std::string(kSignatureFile), {Content::Kind::File, access.store.put_bytes(text), text.size()}});
+  }
+  lay_out(files, access.store, absolute_path(folder));
   return answer(arguments, found, fmt::format("{} is in {}", found.reference(), folder));
+}
+
+EcdsaKey given_key(const Arguments& arguments, EcdsaKey::Part part) {
+  const std::optional<std::string> path = arguments.value("--key");
+  if (!path) {
+    throw usage_error(
+        fmt::format("give the {} key with --key PEM", part == EcdsaKey::Part::Public ? "public" : "private"));
+  }
+  return {*path, part};
+}
+
+int sign(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
+  const EcdsaKey key = given_key(arguments, EcdsaKey::Part::Private);
+  access.registry.set_signature(found, key.fingerprint(),
+                                sign_version(found, access.registry.provenance(found.reference()), key));
+  return answer(arguments, found,
+                fmt::format("signed {} with the key {:.16}; commit registry.toml", found.reference(),
+                            key.fingerprint()));
+}
+
+int verify_registered(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
+  const EcdsaKey key = given_key(arguments, EcdsaKey::Part::Public);
+  verify_version(found, access.registry.obtain(found.reference()), access.store, key);
+  return answer(arguments, found,
+                fmt::format("{} is as the key {:.16} signed it, with its record", found.reference(),
+                            key.fingerprint()));
+}
+
+int verify(const Arguments& arguments) {
+  const std::string& path = arguments.operands[0];
+  if (!status_of(path).exists()) {
+    if (!Registry::is_reference(path)) {
+      throw failure("there is no " + printable(path));
+    }
+    return on_version(verify_registered)(arguments);
+  }
+  const EcdsaKey key = given_key(arguments, EcdsaKey::Part::Public);
+  const SignedModel model =
+      verify_files(path, arguments.value("--signature").value_or(join_path(path, kSignatureFile)), key);
+  print_answer(
+      arguments.json(),
+      {{"ok", true},
+       {"name", model.name},
+       {"files", model.files},
+       {"key", key.fingerprint()},
+       {"record_sha256", model.record_sha256.empty() ? Json() : Json(model.record_sha256)}},
+      printable(fmt::format("{} is as the key {:.16} signed it: {} of {}{}", path, key.fingerprint(),
+                            counted(model.files, "file"), model.name,
+                            model.record_sha256.empty() ? "" : ", with the record " + model.record_sha256)));
+  return 0;
+}
+
+int card(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
+  ProvenanceBundle bundle = access.registry.provenance(found.reference());
+  if (!bundle.is_public) {
+    make_public(bundle, access.workspace, access.store);
+  }
+  const std::string text = model_card(found, bundle);
+  print_verbatim(arguments.json(),
+                 {{"ok", true}, {"name", found.name}, {"version", found.number}, {"card", text}}, text);
+  return 0;
 }
 
 int export_model(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
@@ -129,6 +201,25 @@ CommandSpec model_command() {
                        .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION"}},
                        .examples = {"mlbuild model get fashion@production --to model"},
                        .run = on_version(get)},
+                      {.name = "sign",
+                       .summary = "Sign a version's files and its record",
+                       .operands = "NAME@VERSION",
+                       .options = {{"--key", "PEM", "The private key"}},
+                       .examples = {"mlbuild model sign fashion@3 --key ~/keys/release.pem"},
+                       .run = on_version(sign)},
+                      {.name = "verify",
+                       .summary = "Check that a folder or a version is what was signed",
+                       .operands = "FOLDER|NAME@VERSION",
+                       .options = {{"--key", "PEM", "The public key"},
+                                   {"--signature", "FILE",
+                                    "The folder's signature; by default, its model.sig"}},
+                       .examples = {"mlbuild model verify model --key release.pub"},
+                       .run = verify},
+                      {.name = "card",
+                       .summary = "Print a version's model card, in Markdown",
+                       .operands = "NAME@VERSION",
+                       .examples = {"mlbuild model card fashion@production"},
+                       .run = on_version(card)},
                       {.name = "export",
                        .summary = "Write a version as an MLflow model",
                        .operands = "NAME@VERSION",

@@ -9,6 +9,7 @@
 #include "cli/registry_access.h"
 #include "cli/request.h"
 #include "cli/run_lookup.h"
+#include "cli/team_access.h"
 #include "engine/gates.h"
 #include "os/process/interrupt.h"
 #include "registry/gates.h"
@@ -187,6 +188,7 @@ int register_run(const Arguments& arguments, const Workspace& workspace, const s
       !note.empty()) {
     Terminal().notice(note);
   }
+  fetch_team_code(workspace, lineage, {run.number});
   restore_outputs(lineage, run.number, workspace, access.store, access.shared);
   return add_version(arguments, access.registry, name,
                      make_provenance_bundle(lineage, run.number, workspace, access.store));

@@ -10,6 +10,7 @@
 #include "cli/output/terminal.h"
 #include "cli/registry_access.h"
 #include "cli/run_lookup.h"
+#include "cli/team_access.h"
 #include "engine/engine.h"
 #include "lineage/trace.h"
 #include "os/process/interrupt.h"
@@ -102,6 +103,7 @@ int reproduce(const Arguments& arguments) {
   }
   Lineage lineage = open_lineage(workspace);
   const RunNumber last = look_up_maker(workspace, lineage, subject);
+  fetch_team_code(workspace, lineage, {last});
   std::vector<RunRecord> records = runs_to_repeat(lineage, last);
   for (const std::string& text : arguments.values("--set")) {
     set_param(records, Override::parse("--set", text, workspace));

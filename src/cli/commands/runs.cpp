@@ -9,10 +9,14 @@
 #include "cli/output/run_json.h"
 #include "cli/output/run_text.h"
 #include "cli/params_remover.h"
+#include "cli/registry_access.h"
 #include "cli/run_lookup.h"
 #include "cli/runs_over.h"
 #include "lineage/run_search.h"
 #include "lineage/runs_csv.h"
+#include "os/machine.h"
+#include "os/process/interrupt.h"
+#include "team/mlflow_copy.h"
 #include "workspace/workspace.h"
 
 namespace mlbuild::cli {
@@ -24,12 +28,13 @@ constexpr int kRowsOfTable = 20;
 constexpr std::string_view kLastFixedHeading = "TIME";
 
 bool wants_table(const Arguments& arguments) {
-  return !arguments.json() && !arguments.has("--csv");
+  return !arguments.json() && !arguments.has("--csv") && !arguments.has("--to-mlflow");
 }
 
 /// The part of a search that needs no database to make sense.
 RunSearch read_filters(const Workspace& workspace, const Arguments& arguments) {
   RunSearch search{.experiments = arguments.values("--experiment"),
+                   .users = arguments.values("--user"),
                    .build = arguments.count("--build"),
                    .with_shares = arguments.has("--shares"),
                    .ascending = arguments.has("--ascending"),
@@ -90,12 +95,15 @@ std::vector<StoredRun> find_runs(const Workspace& workspace, Lineage& lineage, c
 /// With `joins_values`, the experiment, the params and the metrics are one column.
 std::vector<Strings> table_rows(const std::vector<StoredRun>& runs, const VersionNumbers& versions,
                                 bool joins_values) {
-  std::vector<Strings> rows{{"RUN", "TARGET", "STATUS", "STARTED", "TIME", std::string(kVersionHeading),
-                             "EXPERIMENT", "PARAMS", "METRICS", "TAGS", "NOTE"}};
+  const bool names_users =
+      std::ranges::any_of(runs, [me = author_name()](const StoredRun& run) { return run.record.user != me; });
+  std::vector<Strings> rows{{"RUN", "TARGET", "STATUS", "STARTED", "TIME", "USER",
+                             std::string(kVersionHeading), "EXPERIMENT", "PARAMS", "METRICS", "TAGS",
+                             "NOTE"}};
   for (const StoredRun& run : runs) {
     rows.push_back({std::to_string(run.number), printable(run.record.label),
                     std::string(name_of(run.record.status)), time_text(run.record.started_ms),
-                    run_duration_text(run),
+                    run_duration_text(run), names_users ? printable(run.record.user) : "",
                     versions.contains(run.number) ? version_text(versions.at(run.number)) : "",
                     printable(run.experiment), join(param_texts(run), " "), join(metric_texts(run), " "),
                     join(run.tags, " "), printable(run.note)});
@@ -167,6 +175,20 @@ std::string label_note(std::optional<Lineage>& lineage, const std::vector<Patter
   return printable(" of " + label.text() + (hint.empty() ? "" : "; " + hint));
 }
 
+int copy_runs(const std::string& uri, RunNumbers runs, const Workspace& workspace, Lineage& lineage,
+              bool as_json) {
+  catch_interrupts();
+  RegistryAccess access(workspace);
+  std::ranges::sort(runs);
+  const auto [copied, present, under_way] = team::copy_to_mlflow(uri, runs, lineage, workspace, access.store);
+  print_answer(as_json,
+               {{"ok", true}, {"copied", copied}, {"already_there", present}, {"under_way", under_way}},
+               fmt::format("copied {} to {}{}{}", counted(copied, "run"), printable(url_for_display(uri)),
+                           present > 0 ? fmt::format("; it had {} already", present) : "",
+                           under_way > 0 ? fmt::format("; left out {} under way", under_way) : ""));
+  return 0;
+}
+
 int run_runs(const Arguments& arguments) {
   if (arguments.json() && arguments.has("--csv")) {
     throw usage_error("--json and --csv cannot be used together");
@@ -175,6 +197,9 @@ int run_runs(const Arguments& arguments) {
   RunSearch search = read_filters(workspace, arguments);
   if (arguments.has("--over") && arguments.has("--run")) {
     throw usage_error("--over and --run cannot be used together");
+  }
+  if (arguments.has("--to-mlflow") && (arguments.has("--over") || arguments.has("--csv"))) {
+    throw usage_error("--to-mlflow cannot be used with --over or --csv");
   }
   if (arguments.has("--over")) {
     return list_run_groups(workspace, arguments, std::move(search));
@@ -187,6 +212,10 @@ int run_runs(const Arguments& arguments) {
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
   std::vector<StoredRun> runs =
       lineage ? find_runs(workspace, *lineage, arguments, std::move(search)) : std::vector<StoredRun>();
+  if (const std::optional<std::string> uri = arguments.value("--to-mlflow");
+      uri && lineage && !runs.empty()) {
+    return copy_runs(*uri, transformed(runs, &StoredRun::number), workspace, *lineage, arguments.json());
+  }
   const bool has_more = abridged && runs.size() > kRowsOfTable;
   if (has_more) {
     runs.pop_back();
@@ -225,6 +254,7 @@ CommandSpec runs_command() {
       .options =
           {
               {"--experiment", "NAME", "Only the runs of this experiment"},
+              {"--user", "NAME", "Only the runs of this user"},
               {"--status", "STATUS", "Only runs that are running, done, failed, stopped, cancelled or lost"},
               {"--run", "RUN", "Only this run, by its number, id, tag or label"},
               {"--build", "NUMBER", "Only the runs of this build"},
@@ -236,6 +266,7 @@ CommandSpec runs_command() {
               {"--ascending", "", "Lowest first"},
               {"--limit", "COUNT", "At most so many (default: 20 in a table, else all)"},
               {"--csv", "", "Write CSV, with a column for each param and metric"},
+              {"--to-mlflow", "URI", "Copy the runs to an MLflow tracking server"},
           },
       .examples = {"mlbuild runs //models:all --sort accuracy --limit 5",
                    "mlbuild runs //models:test --over seed",

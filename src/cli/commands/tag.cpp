@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "action/credentials.h"
 #include "apply/plan.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
@@ -7,17 +8,12 @@
 #include "cli/output/run_json.h"
 #include "cli/output/run_text.h"
 #include "cli/run_lookup.h"
-#include "lineage/schema.h"
-#include "os/machine.h"
+#include "cli/team_access.h"
 #include "store/tagged_runs.h"
 
 // The commands `tag` and `note`.
 namespace mlbuild::cli {
 namespace {
-
-sqlite::Database lineage_to_annotate(const Workspace& workspace) {
-  return open_lineage_to_write(workspace.lineage_file(), is_on_network_filesystem(workspace.top));
-}
 
 int list_annotated(const Workspace& workspace, const Arguments& arguments, const std::string& table) {
   std::optional<Lineage> lineage = Lineage::open(workspace.lineage_file());
@@ -36,22 +32,6 @@ int list_annotated(const Workspace& workspace, const Arguments& arguments, const
   return 0;
 }
 
-void check_tag_name(const std::string& name) {
-  constexpr size_t kLongest = 100;
-  constexpr size_t kShortestId = 12;
-  if (!is_name(replace_all(name, ".", "_")) || name.size() > kLongest || contains(".-", name.substr(0, 1))) {
-    throw usage_error(
-        quote(name) + " cannot be a tag",
-        fmt::format("use up to {} letters, digits, _, - and ., and start with neither of the last two",
-                    kLongest));
-  }
-  if (name.find_first_not_of(name.size() < kShortestId ? "0123456789" : "0123456789abcdef") ==
-      std::string::npos) {
-    throw usage_error(quote(name) + " cannot be a tag, as it could be a run's number or id",
-                      "the run comes first, as in `mlbuild tag 12 best`");
-  }
-}
-
 /// A checkout is known by when its first build began, which stays true if it is moved.
 std::string name_in_store(Lineage& lineage, RunNumber run, const std::string& tag) {
   const int64_t checkout =
@@ -66,7 +46,7 @@ int remove_tag(const Workspace& workspace, const Arguments& arguments) {
   if (!run) {
     throw failure("there is no tag " + quote(name), "`mlbuild tag` lists them");
   }
-  lineage_to_annotate(workspace).run("DELETE FROM tag WHERE name = ?", {name});
+  annotate(workspace, {Annotation::Kind::Untag, lineage.summary(*run).record.result.run, name});
   release_tagged(StoreLayout(workspace.store_folder()), name_in_store(lineage, *run, name));
   print_answer(arguments.json(), {{"ok", true}, {"tag", name}, {"run", nullptr}, {"previous", *run}},
                fmt::format("removed the tag {} from run {}", name, *run));
@@ -92,14 +72,12 @@ int run_tag(const Arguments& arguments) {
   }
   const StoreLayout layout(workspace.store_folder());
   const std::vector<RunRecord> records = apply::runs_behind(lineage, run);
-  sqlite::Database database = lineage_to_annotate(workspace);
   Json moved = Json::object();
   Strings lines;
   for (const std::string& name : names) {
     const RunNumber previous = lineage.tagged_run(name).value_or(run);
     keep_tagged(layout, name_in_store(lineage, run, name), records);
-    database.run("INSERT OR REPLACE INTO tag (name, run) VALUES (?, ?)", {name, records[0].result.run});
-    flush_lineage(database);
+    annotate(workspace, {Annotation::Kind::Tag, records[0].result.run, name});
     lines.push_back(fmt::format("{} names run {} of {}", name, run, printable(records[0].label)));
     if (previous != run) {
       release_tagged(layout, name_in_store(lineage, previous, name));
@@ -144,13 +122,7 @@ int run_note(const Arguments& arguments) {
   if (operands.size() == 2 && trim(text).empty()) {
     throw usage_error("the note is empty", "--remove takes a note away");
   }
-  sqlite::Database database = lineage_to_annotate(workspace);
-  if (text.empty()) {
-    database.run("DELETE FROM note WHERE run = ?", {id});
-  } else {
-    database.run("INSERT OR REPLACE INTO note (run, text) VALUES (?, ?)", {id, text});
-  }
-  flush_lineage(database);
+  annotate(workspace, {Annotation::Kind::Note, id, text, run.note});
   const auto or_null = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
   print_answer(arguments.json(),
                {{"ok", true}, {"run", run.number}, {"note", or_null(text)}, {"previous", or_null(run.note)}},

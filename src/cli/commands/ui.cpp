@@ -5,6 +5,7 @@
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/params_remover.h"
+#include "cli/team_access.h"
 #include "os/process/interrupt.h"
 #include "ui/server.h"
 
@@ -24,7 +25,7 @@ int run_ui(const Arguments& arguments) {
   const std::optional<int> port = arguments.parsed("--port", parse_port, "a number up to 65535");
   const Workspace workspace = Workspace::find();
   catch_interrupts();
-  ui::Api api(workspace, params_remover(workspace));
+  ui::Api api(workspace, params_remover(workspace), std::bind_front(fetch_run_file, std::cref(workspace)));
   const auto announce = [&](const std::string& address) {
     fmt::print("{}\n", arguments.json() ? Json{{"url", address}}.dump() : address);
     fflush(stdout);

@@ -2,9 +2,11 @@
 
 #include "base/unless_failed.h"
 #include "cache/time_queries.h"
+#include "os/fs/files.h"
 #include "os/process/interrupt.h"
 #include "workspace/git/git.h"
 #include "workspace/git/revision.h"
+#include "workspace/workspace_view.h"
 
 namespace mlbuild {
 namespace {

@@ -30,6 +30,7 @@ class Run:
     started: str = field(repr=False)
     seconds: float | None = field(repr=False)
     experiment: str | None = field(repr=False)
+    user: str | None = field(repr=False)
     build: int | None = field(repr=False)
     error: str | None = field(repr=False)
     note: str | None = field(repr=False)
@@ -126,6 +127,7 @@ def runs(
     *patterns: str,
     experiment: str | None = None,
     status: str | None = None,
+    user: str | None = None,
     where: str | Sequence[str] = (),
     since: str | None = None,
     sort: str | None = None,
@@ -136,6 +138,7 @@ def runs(
     words = _options(
         experiment=experiment,
         status=status,
+        user=user,
         where=where,
         since=since,
         sort=sort,

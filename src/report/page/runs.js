@@ -11,7 +11,7 @@ function runTest(word) {
   if (!name) {
     const wanted = word.replaceAll('"', "").toLowerCase();
     return run =>
-      [run.label, run.status, ...run.experiments, ...run.tags, run.note].some(text =>
+      [run.label, run.status, run.user, ...run.experiments, ...run.tags, run.note].some(text =>
         text.toLowerCase().includes(wanted),
       ) || String(run.number) === word;
   }
@@ -45,13 +45,14 @@ function noMatchText() {
 }
 
 function filteredRuns() {
-  const [target, status, experiment] = ["target", "status", "experiment"].map(chosen);
+  const [target, status, experiment, user] = ["target", "status", "experiment", "user"].map(chosen);
   const tests = searchWords().map(runTest);
   return known.listed.filter(
     run =>
       (!target || run.target === target) &&
       (!status || run.status === status) &&
       (!experiment || run.experiments.includes(experiment)) &&
+      (!user || run.user === user) &&
       tests.every(test => test(run)),
   );
 }
@@ -112,6 +113,7 @@ function runColumns(runs) {
           ),
         ]
       : []),
+    ...(hasSeveralUsers() ? [column("User", run => run.user, run => run.user)] : []),
     column(
       "Time",
       run => run.seconds,
@@ -258,7 +260,7 @@ function runFilters(columns) {
       )
     );
   };
-  const groupings = columns.filter(column => /^(target|status|experiment|params\.)/.test(column.key));
+  const groupings = columns.filter(column => /^(target|status|experiment|user|params\.)/.test(column.key));
   return [
     filter(
       "target",
@@ -274,6 +276,7 @@ function runFilters(columns) {
       ...known.listed.map(run => run.experiment),
       ...[...known.hits.values()].flat(),
     ]),
+    filter("user", "All users", hasSeveralUsers() ? known.listed.map(run => run.user) : []),
     menu(
       "Group by",
       "group",

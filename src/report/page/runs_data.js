@@ -28,6 +28,7 @@ class Run {
     this.recordedSeconds = runs[at + 6];
     /** @type {number | null} How far it has got, while it runs. */
     this.step = runs[at + 7];
+    this.user = texts[runs[at + 8]];
   }
 
   get isUnderWay() {
@@ -141,7 +142,7 @@ async function loadRange(first, last) {
   for (let number = first; number <= last; ++number) {
     known.byNumber.delete(number);
   }
-  for (let at = 0; at < runs.length; at += 8) {
+  for (let at = 0; at < runs.length; at += 9) {
     known.byNumber.set(runs[at], new Run(table, at));
   }
   /** @type {ParamValue[]} */
@@ -210,6 +211,10 @@ async function loadRuns(last, onLatest) {
   await Promise.all(earlier);
   listRuns();
   Object.assign(known, {last, isWhole: true});
+}
+
+function hasSeveralUsers() {
+  return known.listed.some(run => run.user !== known.listed[0].user);
 }
 
 /** Of many runs, the latest stand for all in the choice of columns. @param {Run[]} runs */

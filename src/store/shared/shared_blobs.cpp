@@ -15,19 +15,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// A login page answers every request with success, so a server's yes counts only if it can also say no.
-void require_true_answers(CacheBackend& remote) {
-  if (remote.has({fmt::format("cas/{:064}", 0), std::nullopt})) {
-    throw failure("the server says that it has a file which cannot exist, as a login page does",
-                  "check the shared cache's URL and credentials");
-  }
-}
-
-Error not_stored() {
-  return failure("the server accepted an upload, and then did not have it",
-                 "check the shared cache's URL, and that your credentials may write to it");
-}
-
 void read_through_cipher(const std::string& path, const Digest& plain, const std::string& key,
                          const ByteSink& sink) {
   apply_cipher(
@@ -42,6 +29,18 @@ void copy_through_cipher(const std::string& from, const std::string& to, const D
 }
 
 }  // namespace
+
+void require_true_answers(CacheBackend& remote) {
+  if (remote.has({fmt::format("cas/{:064}", 0), std::nullopt})) {
+    throw failure("the server says that it has a file which cannot exist, as a login page does",
+                  "check the shared cache's URL and credentials");
+  }
+}
+
+Error upload_not_stored() {
+  return failure("the server accepted an upload, and then did not have it",
+                 "check the shared cache's URL, and that your credentials may write to it");
+}
 
 SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout, const std::string& key) {
   if (!key.empty()) {
@@ -69,6 +68,13 @@ bool get_checked(CacheBackend& remote, const std::string& sha256, const std::str
     require_true_answers(remote);
   }
   return is_sound;
+}
+
+std::optional<std::string> download_record(CacheBackend& remote, Store& store, const std::string& sha256) {
+  const RemovalGuard file(store.scratch_path());
+  const bool is_sound =
+      get_checked(remote, sha256, file.path(), {}) && status_of(file.path()).size <= kLargestRecord;
+  return is_sound ? std::optional(read_file(file.path())) : std::nullopt;
 }
 
 bool verify_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBlob>& blobs) {
@@ -149,7 +155,7 @@ void upload_blobs(CacheBackend& remote, Store& store, const std::vector<SharedBl
   });
   // Some servers answer HEAD with a wrong size, so the bytes decide.
   if (!verify_blobs(remote, store, missing_from(remote, blobs))) {
-    throw not_stored();
+    throw upload_not_stored();
   }
 }
 
@@ -167,7 +173,7 @@ void put_listing(CacheBackend& remote, Store& store, const std::string& name,
   remote.put(name, file.path(), {});
   // Another build may have replaced it since, so any listing will do.
   if (listed_records(remote, store, name).empty()) {
-    throw not_stored();
+    throw upload_not_stored();
   }
 }
 

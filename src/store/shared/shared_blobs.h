@@ -26,6 +26,13 @@ SharedBlob describe_blob(const Digest& digest, const StoreLayout& layout, const 
 
 uint64_t size_of(const std::vector<SharedBlob>& blobs);
 
+/// A login page answers every request with success, so a server's yes counts only if it can also say no.
+void require_true_answers(CacheBackend& remote);
+Error upload_not_stored();
+
+/// The bytes of a blob that is no larger than `kLargestRecord`; nothing if it is missing or damaged.
+std::optional<std::string> download_record(CacheBackend& remote, Store& store, const std::string& sha256);
+
 /// Saves a blob at a new path. Says whether the cache has it, with the right bytes.
 bool get_checked(CacheBackend& remote, const std::string& sha256, const std::string& path,
                  const TransferProgress& progress);

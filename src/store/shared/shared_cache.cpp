@@ -30,6 +30,10 @@ std::string path_sets_name(const Manifest& manifest) {
   return listing_name(manifest, "path sets");
 }
 
+std::string run_name(const std::string& run) {
+  return "ac/" + sha256_of("mlbuild shared run 1\n" + run);
+}
+
 bool supersedes(const std::vector<SharedResult>& results, const RunRecord& record) {
   return std::ranges::any_of(results, [&](const SharedResult& other) {
     return other.record.result.has_same_inputs(record.result) && other.record.started_ms >= record.started_ms;
@@ -94,15 +98,9 @@ void SharedCache::write_memo(const ActionKey& key, const std::vector<SharedResul
   replace_file(memo_path(key), seal(results));
 }
 
-std::optional<std::string> SharedCache::read_record(const SharedBlob& blob) {
-  const RemovalGuard file(store_.scratch_path());
-  const bool sound =
-      get_checked(*remote_, blob.sha256, file.path(), {}) && status_of(file.path()).size <= kLargestRecord;
-  return sound ? std::optional(read_file(file.path())) : std::nullopt;
-}
-
 std::optional<SharedResult> SharedCache::read_result(const SharedBlob& blob, const ActionKey& key) {
-  std::optional<SharedResult> result = decode<SharedResult>(read_record(blob).value_or(""));
+  std::optional<SharedResult> result =
+      decode<SharedResult>(download_record(*remote_, store_, blob.sha256).value_or(""));
   const bool is_usable = result && result->record.result.key == key && is_name(result->record.result.run) &&
                          result->record.status == RunStatus::Done;
   return is_usable ? result : std::nullopt;
@@ -126,7 +124,9 @@ Strings SharedCache::ask_path_sets(const Manifest& manifest) {
   const Strings known = transformed(store_.path_sets(manifest.key()), sha256_of);
   const std::vector<SharedBlob> listed = listed_records(*remote_, store_, path_sets_name(manifest));
   transfer_each(listed.size(), [&](size_t i) {
-    if (const auto bytes = contains(known, listed[i].sha256) ? std::nullopt : read_record(listed[i])) {
+    if (const auto bytes = contains(known, listed[i].sha256)
+                               ? std::nullopt
+                               : download_record(*remote_, store_, listed[i].sha256)) {
       store_.put_path_set(manifest.key(), *bytes, false);
     }
   });
@@ -257,6 +257,27 @@ bool SharedCache::supply(const std::string& run, const Content& content) {
   return download_of(*result, digests);
 }
 
+bool SharedCache::has_result_of(const std::string& run) {
+  return remote_->has({run_name(run), std::nullopt});
+}
+
+bool SharedCache::supply_output(const RunRecord& record, const Content& content) {
+  const auto take = [&](const RunRecord& other) {
+    const std::shared_ptr<const SharedResult> result = offered(other.result.run);
+    return result && std::ranges::count(result->blobs, content.digest, &SharedBlob::digest) > 0 &&
+           supply(other.result.run, content);
+  };
+  std::optional<SharedResult> own;
+  if (!offered(record.result.run)) {
+    attempt(false, [&] {
+      for (const SharedBlob& blob : listed_records(*remote_, store_, run_name(record.result.run))) {
+        own = read_result(blob, record.result.key);
+      }
+    });
+  }
+  return (own ? offer(*own, take) : take(record)) || find(Manifest(record.manifest), take);
+}
+
 void SharedCache::publish(Upload next) {
   RunRecord& record = next.record;
   // A checkpoint is large, and of use only to the next run here.
@@ -286,6 +307,7 @@ void SharedCache::publish(Upload next) {
   if (!upload(result.blobs, repairs) || !upload({own}, true)) {
     return;
   }
+  put_listing(*remote_, store_, run_name(result.record.result.run), {own}, {});
   std::vector<ActionKey> storage_keys{key, result.record.result.storage_key()};
   std::ranges::transform(next.index, std::back_inserter(storage_keys), &IndexEntry::strong_key);
   for (std::set<ActionKey> listed; !storage_keys.empty();) {

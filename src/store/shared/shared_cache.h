@@ -67,6 +67,9 @@ class SharedCache {
   /// For work that cannot go on without the cache, and so wants its trouble thrown. Null if there is none.
   CacheBackend* remote() const { return remote_.get(); }
 
+  /// For work on `remote()` that a build can do without. Says whether it was done.
+  bool attempt(bool writes, const std::function<void()>& work);
+
   using Take = std::function<bool(const RunRecord&)>;
   using StrongKeys = std::function<std::vector<ActionKey>(const Strings& path_sets, Granularity)>;
 
@@ -77,6 +80,13 @@ class SharedCache {
   /// Brings the files of a run that `find` offered into the store, and does nothing for any other run. If
   /// that fails, its storage key is not offered again, and the next upload for it repairs the cache.
   bool supply(const std::string& run, const Content& content);
+
+  /// Brings an output of any run, or a file of one, into the store: from that run's result, or from another
+  /// with the same key and bytes. Says whether it could.
+  bool supply_output(const RunRecord& record, const Content& content);
+
+  /// Whether a release that shares runs has uploaded that run's result. It throws the cache's trouble.
+  bool has_result_of(const std::string& run);
 
   /// Whether the files of a run that `find` offered could be had. It downloads none.
   bool has_files(const std::string& run);
@@ -104,13 +114,11 @@ class SharedCache {
   std::vector<SharedResult> read_memo(const ActionKey& key) const;
   std::string memo_path(const ActionKey& key) const;
   void write_memo(const ActionKey& key, const std::vector<SharedResult>& results);
-  std::optional<std::string> read_record(const SharedBlob& blob);
   std::optional<SharedResult> read_result(const SharedBlob& blob, const ActionKey& key);
   bool download_of(const SharedResult& result, const std::vector<Digest>& digests);
   std::vector<ActionKey> list_result(const Manifest& manifest, const ActionKey& storage_key,
                                      const SharedBlob& own, const SharedResult& result);
   void publish(Upload next);
-  bool attempt(bool writes, const std::function<void()>& work);
 
   std::string url_;
   std::unique_ptr<CacheBackend> remote_;

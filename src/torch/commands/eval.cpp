@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_map>
+#include <utility>
 
 #include "commands/commands.h"
 #include "data/dataset.h"
@@ -38,6 +40,25 @@ void check_compatible(const Model& model, const Dataset& dataset) {
   if (dataset.test.count() == 0) {
     throw Error("input data has no test samples; raise its test_fraction");
   }
+}
+
+/// How many test samples have the very inputs of a training sample, whatever their labels.
+int64_t count_also_in_training(const Dataset& dataset) {
+  const auto sample = [](const Array& inputs, int64_t row) {
+    const size_t size = inputs.bytes.size() / inputs.rows();
+    return inputs.bytes.substr(row * size, size);
+  };
+  std::unordered_map<std::string_view, int64_t> unseen;
+  for (int64_t row = 0; row < dataset.test.count(); ++row) {
+    ++unseen[sample(dataset.test.inputs, row)];
+  }
+  int64_t seen = 0;
+  for (int64_t row = 0; row < dataset.train.count(); ++row) {
+    if (const auto found = unseen.find(sample(dataset.train.inputs, row)); found != unseen.end()) {
+      seen += std::exchange(found->second, 0);
+    }
+  }
+  return seen;
 }
 
 struct ClassScore {
@@ -118,10 +139,19 @@ void evaluate(const Paths& paths, const Params& params) {
   }
   const std::vector<ClassScore> classes = score_each_class(scores, model.schema.target);
 
-  write_json(paths.out / "report.json", report_json(scores, classes, test.count()));
-  write_file(paths.out / "report.txt", report_text(scores, classes, test.count()));
-  report_metrics(scores.metrics);
+  const int64_t seen = count_also_in_training(dataset);
+  const std::string overlap =
+      fmt::format("{} of the {} test samples are also in the training part", seen, test.count());
+
+  nlohmann::json report = report_json(scores, classes, test.count());
+  report["train_overlap"] = seen;
+  write_json(paths.out / "report.json", report);
+  write_file(paths.out / "report.txt", report_text(scores, classes, test.count()) + "\n" + overlap + ".\n");
+  Metrics metrics = scores.metrics;
+  metrics.emplace_back("train_overlap", static_cast<double>(seen));
+  report_metrics(metrics);
   log_line(fmt::format("{} test samples  {}", test.count(), describe(scores.metrics)));
+  log_line(overlap);
 }
 
 }  // namespace mlbuild::trainer

@@ -71,10 +71,17 @@ void read_inputs(const Reading& in) {
     Input input{.name = std::string(key.str())};
     const toml::node* from = &entry.node();
     if (from->is_table()) {
-      const toml::table& table = entry.table_of({"from", "at"});
+      const toml::table& table = entry.table_of({"from", "at", "signed_by"});
       from = table.get("from");
       if (from == nullptr) {
         throw entry.error("needs `from`, a path or label");
+      }
+      if (const toml::node* public_key = table.get("signed_by")) {
+        input.signed_by = resolve_path(entry.part(*public_key).string(), in.package);
+        if (input.signed_by.empty()) {
+          throw entry.part(*public_key)
+              .error("has a `signed_by` that names no file", "give the path of a public key");
+        }
       }
       if (const toml::node* at = table.get("at")) {
         const std::string place = entry.part(*at).string();

@@ -14,6 +14,7 @@ struct CacheSettings {
   std::optional<uint64_t> max_size;
   std::string remote;  ///< The shared cache's URL; empty for none.
   bool read_only = false;
+  std::string project;  ///< Keeps apart the runs of projects that use one cache.
 };
 
 /// What goes to mlbuild-out, and how.

@@ -36,11 +36,13 @@ std::string read_root(const Setting& section, const std::string& top) {
 }
 
 void read_cache(const Setting& section, CacheSettings& cache) {
-  for (const auto& [key, setting] : section.entries({"max_size", "remote", "read_only"})) {
+  for (const auto& [key, setting] : section.entries({"max_size", "remote", "read_only", "project"})) {
     if (key == "max_size") {
       cache.max_size = size_in(setting);
     } else if (key == "remote") {
       cache.remote = setting.string();
+    } else if (key == "project") {
+      cache.project = setting.string();
     } else {
       cache.read_only = setting.boolean();
     }
@@ -218,6 +220,21 @@ void read_notify(const Setting& section, NotifySettings& notify) {
   }
 }
 
+std::vector<Attribution> read_attributions(const Setting& section) {
+  std::vector<Attribution> attributions;
+  for (const auto& [subject, table] : section.entries()) {
+    const std::string text(subject.str());
+    Attribution attribution{contains(text, "//")    ? text.substr(0, text.find_last_not_of('/') + 1)
+                            : text.starts_with(':') ? "//" + text
+                                                    : normal_path(text)};
+    for (const auto& [key, value] : table.entries({"license", "origin"})) {
+      (key == "license" ? attribution.license : attribution.origin) = value.string();
+    }
+    attributions.push_back(std::move(attribution));
+  }
+  return attributions;
+}
+
 }  // namespace
 
 void read_settings(Workspace& workspace) {
@@ -228,7 +245,7 @@ void read_settings(Workspace& workspace) {
   const toml::table document = parse_toml(bytes, std::string(kFile));
   for (const auto& [key, node] :
        Setting(document, kFile, "the file")
-           .table_of({"workspace", "cache", "outputs", "modules", "executors", "notify"})) {
+           .table_of({"workspace", "cache", "outputs", "modules", "executors", "notify", "attribution"})) {
     const Setting section(node, kFile, key.str());
     if (key == "workspace") {
       workspace.root = read_root(section, workspace.top);
@@ -238,6 +255,8 @@ void read_settings(Workspace& workspace) {
       read_outputs(section, workspace.outputs);
     } else if (key == "notify") {
       read_notify(section, workspace.notify);
+    } else if (key == "attribution") {
+      workspace.attributions = read_attributions(section);
     } else {
       for (const auto& [name, table] : section.entries()) {
         check_name(name.str(), location_of(name), "a module or an executor");

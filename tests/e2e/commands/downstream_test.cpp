@@ -54,6 +54,9 @@ TEST_CASE("downstream names a teammate's affected versions in a fresh clone, or 
   ws.shell("rm -rf .mlbuild mlbuild-out; echo rows > data/names.txt; mv ../cache ../away");
   CHECK_MENTIONS(ws.run({"lineage", "--downstream", "data/names.txt"}, 1).err, "would be incomplete");
 
+  ws.shell("mkdir ../cache");
+  CHECK_MENTIONS(ws.run({"lineage", "--downstream", "data/names.txt"}, 1).err, "m@1 is not whole");
+
   ws.shell("rm -rf ../cache; mv ../away ../cache");
   const std::string said = ws.run({"lineage", "--downstream", "data/names.txt"}).out;
   CHECK_MENTIONS(said, "affected: m@1");
