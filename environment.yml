@@ -32,3 +32,4 @@ dependencies:
   - libiconv=1.18
   - libseccomp=2.6
   - cpp-httplib=0.43
+  - libboost-headers=1.91

@@ -24,9 +24,12 @@ dependencies:
       - in-toto-attestation==0.9.3
       - lightning==2.6.6
       - model-signing==1.1.1
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
       - playwright==1.60.0  # It drives the system's Chromium.
-      - pyOpenSSL  # model-signing imports it, and does not say so.
+      - pyOpenSSL==26.2.0  # model-signing imports it, and does not say so.
       - safetensors==0.8.0
       - tensorboard==2.20.0  # Later ones need a newer protobuf than MLflow takes.
       - transformers==5.27.1
+      - tritonclient[http]==2.76.0
       - wandb==0.32.0

@@ -15,12 +15,18 @@ std::set<UsedPackage> packages_used(const RunRecord& record, const ObservedInput
       packages.insert({name, rest.substr(0, rest.find_first_of("= ;")), kind == "conda"});
     }
   }
-  for (const ObservedInput& input : host_inputs) {
-    const std::string name(file_name(input.name));
-    const size_t dash = name.find('-');
-    if (input.state && name.ends_with(kEnding) && dash + kEnding.size() < name.size()) {
-      packages.insert({name.substr(0, dash), name.substr(dash + 1, name.size() - kEnding.size() - dash - 1)});
+  const auto add = [&](std::string_view name) {
+    if (const size_t dash = name.find('-'); dash != std::string_view::npos) {
+      packages.insert({std::string(name.substr(0, dash)), std::string(name.substr(dash + 1))});
     }
+  };
+  for (const ObservedInput& input : host_inputs) {
+    if (const std::string_view name = file_name(input.name); input.state && name.ends_with(kEnding)) {
+      add(name.substr(0, name.size() - kEnding.size()));
+    }
+  }
+  if (const Fact* others = find_named(record.facts, "python_packages")) {
+    std::ranges::for_each(split(others->value, ' '), add);
   }
   return packages;
 }

@@ -70,7 +70,8 @@ class TrackingServer {
     HttpRequest request{.url = uri_ + "/api/2.0/mlflow/" + method,
                         .method = "POST",
                         .headers = {"Content-Type: application/json"},
-                        .body = body.dump(-1, ' ', false, Json::error_handler_t::replace)};
+                        .body = body.dump(-1, ' ', false, Json::error_handler_t::replace),
+                        .wants_error_body = true};
     if (const std::optional<std::string> user = variables_.find("MLFLOW_TRACKING_USERNAME")) {
       request.credentials = *user + ":" + variables_.find("MLFLOW_TRACKING_PASSWORD").value_or("");
     } else if (const std::optional<std::string> token = variables_.find("MLFLOW_TRACKING_TOKEN")) {
@@ -143,7 +144,7 @@ class Copier {
       return;
     }
     Copy& copy = copies_[run.record.result.run];
-    if (copy.is_complete || copy.is_deleted) {
+    if (copy.is_complete) {
       ++counts.already_there;
     } else {
       run = lineage_.run(number);
@@ -170,7 +171,9 @@ class Copier {
     for (const Json& tag : run.at("data").at("tags")) {
       copy.tags[tag.at("key")] = tag.value("value", "");
     }
-    copies_[copy.tags[kRunTag]] = copy;
+    if (copy.is_complete || !copy.is_deleted) {
+      copies_[copy.tags[kRunTag]] = copy;
+    }
   }
 
   std::string experiment_of(const StoredRun& run) {
@@ -194,7 +197,7 @@ class Copier {
     }
   }
 
-  /// The server drops a point that it has, so the times must be the same at each try. They keep the order.
+  /// The times only keep the order.
   void log_metrics(const StoredRun& run, const Copy& copy) {
     Metrics points = lineage_.history(run.number);
     std::map<std::string, Metric> last;
@@ -224,22 +227,24 @@ class Copier {
     const RunRecord record = privacy_.public_record(run.record);
     Masker masker(privacy_.secrets_of(run.record, privacy_.private_settings(run.record)));
     const std::string label = masker.text(record.label);
-    if (copy.id.empty()) {
-      Pairs tags{{kRunTag, record.result.run},
-                 {"mlbuild.target", label},
-                 {"mlbuild.error", masker.text(record.error)},
-                 {"mlbuild.git_state", record.git.state},
-                 {"mlflow.user", record.user},
-                 {"mlflow.source.git.commit", record.git.commit},
-                 {"mlflow.source.git.branch", record.git.branch}};
-      std::erase_if(tags, [](const auto& tag) { return tag.second.empty(); });
-      const Json made = server_.call("runs/create", {{"experiment_id", experiment_of(run)},
-                                                     {"run_name", label.substr(0, kLongestKey)},
-                                                     {"user_id", record.user},
-                                                     {"start_time", record.started_ms},
-                                                     {"tags", pair_list(tags)}});
-      copy.id = made.at("run").at("info").at("run_id");
+    // Points that are sent twice would be there twice, or be refused.
+    if (!copy.id.empty()) {
+      server_.call("runs/delete", {{"run_id", copy.id}});
     }
+    Pairs tags{{kRunTag, record.result.run},
+               {"mlbuild.target", label},
+               {"mlbuild.error", masker.text(record.error)},
+               {"mlbuild.git_state", record.git.state},
+               {"mlflow.user", record.user},
+               {"mlflow.source.git.commit", record.git.commit},
+               {"mlflow.source.git.branch", record.git.branch}};
+    std::erase_if(tags, [](const auto& tag) { return tag.second.empty(); });
+    const Json made = server_.call("runs/create", {{"experiment_id", experiment_of(run)},
+                                                   {"run_name", label.substr(0, kLongestKey)},
+                                                   {"user_id", record.user},
+                                                   {"start_time", record.started_ms},
+                                                   {"tags", pair_list(tags)}});
+    copy = {made.at("run").at("info").at("run_id")};
     Pairs params;
     for (const Fact& param : record.result.logged_params) {
       params[param.name] = masker.text(param.value);

@@ -13,7 +13,7 @@ struct MlflowCopy {
 };
 
 /// Copies runs to an MLflow tracking server, without what is private. A run that the server has, by its tag
-/// `mlbuild.run`, only gets today's tags and note, and one whose copy was cut short is completed.
+/// `mlbuild.run`, only gets today's tags and note, and one whose copy was cut short is copied anew.
 MlflowCopy copy_to_mlflow(const std::string& uri, const RunNumbers& runs, Lineage& lineage,
                           const Workspace& workspace, Store& store);
 

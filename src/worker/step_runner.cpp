@@ -298,6 +298,9 @@ std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Iso
     monitor.report(outcome);
     Host::Usage usage = host_.usage(action, trace, exit.observed, started_ms);
     outcome.host_inputs = std::move(usage.inputs);
+    if (const Strings names = host_.other_distributions(action, *outcome.host_inputs); !names.empty()) {
+      outcome.facts.push_back({"python_packages", join(names, " ")});
+    }
     outcome.changed_host_file = std::move(usage.changed);
     outcome.observed = exit.observed || action.is_in_image();
     outcome.sought = sought_paths(*step);

@@ -16,7 +16,7 @@ from typing import Any
 PROJECT = r"""
 [train]
 may_read = ["."]
-params = { lr = 0.5, "odd=name" = "a,b" }
+params = { lr = 0.5, name = "a,b" }
 outputs = { model = "model/" }
 command = "python train.py ${{params.lr}}"
 
@@ -94,7 +94,7 @@ class Documents(unittest.TestCase):
         components = {component["name"]: component for component in bom["components"]}
         self.assertEqual(components["rows.csv"]["licenses"], [{"license": {"name": "CC-BY-4.0"}}])
         self.assertIn({"name": "mlbuild:origin", "value": "unknown"}, components["rows.csv"]["properties"])
-        self.assertIn("pyyaml", map(str.lower, components))
+        self.assertIn("pyyaml", [name.lower() for name in components])
         card = bom["metadata"]["component"]["modelCard"]
         self.assertIn({"name": "mlbuild:param:lr", "value": "0.5"}, card["properties"])
         accuracy = {"type": "accuracy", "value": "0.75", "slice": "//:test"}
@@ -110,7 +110,9 @@ class Tracking(unittest.TestCase):
             port = free.getsockname()[1]
         os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
         options = ["--host=127.0.0.1", f"--port={port}", "--workers=1", "--backend-store-uri=sqlite:///db"]
-        server = subprocess.Popen([sys.executable, "-m", "mlflow", "server", *options], cwd="..", process_group=0)
+        server = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", "server", *options], cwd="..", process_group=0
+        )
         self.addCleanup(os.killpg, server.pid, signal.SIGKILL)
         while True:
             self.assertIsNone(server.poll())

@@ -7,7 +7,9 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "environment/host/installed_file.h"
+#include "environment/host/python_folder.h"
 #include "environment/host/uv_project.h"
 #include "graph/command.h"
 
@@ -221,6 +223,30 @@ Host::Usage Host::usage(const Action& action, const std::string& trace, bool com
     by_trace_[identity] = usage.inputs;
   }
   return usage;
+}
+
+Strings Host::other_distributions(const Action& action, const ObservedInputs& inputs) {
+  constexpr std::string_view kFolderEnd = "-packages/";
+  std::map<std::string, std::set<std::string, std::less<>>> files;
+  for (const ObservedInput& input : inputs) {
+    const size_t at = input.name.find(kFolderEnd);
+    if (input.state && at != std::string::npos &&
+        (input.name.ends_with(".py") || input.name.ends_with(".so"))) {
+      files[input.name.substr(0, at + kFolderEnd.size() - 1)].insert(
+          input.name.substr(at + kFolderEnd.size()));
+    }
+  }
+  Strings names;
+  for (auto& [name, used] : files) {
+    const std::string folder = view(action).installations().path(name);
+    const auto listing =
+        unless_failed([&] { return list_folder(folder); }).value_or(std::vector<FolderEntry>());
+    for (const std::string& entry : PythonFolder(folder, listing).other_distributions(std::move(used))) {
+      names.push_back(entry.substr(0, entry.rfind('.')));
+    }
+  }
+  sort_unique(names);
+  return names;
 }
 
 std::optional<Host::Usage> Host::usage_of_killed(const Action& action, const std::string& trace,

@@ -40,6 +40,9 @@ class Host {
   Usage usage(const Action& action, const std::string& trace, bool complete, int64_t started_ms,
               Sameness sameness = Sameness::Untouched);
 
+  /// NAME-VERSION of the Python distributions that those inputs use and do not name.
+  Strings other_distributions(const Action& action, const ObservedInputs& inputs);
+
   /// What a killed step used, on a host that may since have got its Python installations at other paths.
   /// `guessed` is what `usage` gave for no trace as it started. Nothing if PATH is otherwise not the same,
   /// as the trace cannot then tell whether the same programs would be found.

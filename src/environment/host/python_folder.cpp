@@ -76,6 +76,48 @@ PythonFolder::PythonFolder(std::string path, const std::vector<FolderEntry>& ent
   }
 }
 
+Strings PythonFolder::other_distributions(std::set<std::string, std::less<>> files) const {
+  const auto module_of = [](const std::string& file) { return file.substr(0, file.find_first_of("/.")); };
+  std::set<std::string> modules;
+  std::ranges::transform(files, std::inserter(modules, modules.end()), module_of);
+  std::vector<const Entry*> candidates;
+  for (const Entry& entry : entries_) {
+    const auto is_its_name = [&](const std::string& module) {
+      return normalised(module) == entry.distribution;
+    };
+    if (!entry.name.ends_with(".dist-info")) {
+      continue;
+    }
+    // One that was imported is the likeliest owner of the rest, as torch is of torchgen.
+    const auto own = std::ranges::find_if(modules, is_its_name);
+    candidates.insert(own != modules.end() ? candidates.begin() : candidates.end(), &entry);
+    if (own != modules.end()) {
+      files.erase(files.lower_bound(*own + "."),
+                  files.lower_bound(*own + "0"));  // `.` and `/` come before `0`.
+      modules.erase(own);
+    }
+  }
+  Strings found;
+  for (const Entry* entry : candidates) {
+    const size_t before = files.size();
+    if (before == 0 || std::ranges::none_of(
+                           modules, [&](const std::string& module) { return may_provide(*entry, module); })) {
+      continue;
+    }
+    const std::string record = try_read_file(join_path(path_, entry->name) + "/RECORD").value_or("");
+    for (const std::string_view line : split(record, '\n')) {
+      if (const auto file = files.find(line.substr(0, line.find(','))); file != files.end()) {
+        files.erase(file);
+      }
+    }
+    // Some system packages have no RECORD.
+    if (files.size() < before || (record.empty() && entry->modules && !entry->modules->empty())) {
+      found.push_back(entry->name);
+    }
+  }
+  return found;
+}
+
 Strings PythonFolder::entries_for(const std::string& wanted) const {
   const std::string stem = module_stem(wanted);
   const std::string distribution = normalised(stem);

@@ -27,6 +27,10 @@ class PythonFolder {
   /// Stored results hold digests of these lists, so matching another entry reruns their steps.
   Strings entries_for(const std::string& wanted) const;
 
+  /// The `.dist-info` folders that installed these files, whose paths start in this folder. It leaves out
+  /// modules that are named as their distribution is: it finds `scikit_learn` for `sklearn`, and not `numpy`.
+  Strings other_distributions(std::set<std::string, std::less<>> files) const;
+
  private:
   struct Entry {
     std::string name;

@@ -214,7 +214,7 @@ HttpResponse send_once(const HttpRequest& request) {
   set(CURLOPT_FOLLOWLOCATION, 1L);
   // curl would take a session token along to any host.
   set(CURLOPT_MAXREDIRS, request.aws_region.empty() ? 20L : 0L);
-  set(CURLOPT_FAILONERROR, 1L);
+  set(CURLOPT_FAILONERROR, request.wants_error_body ? 0L : 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "mlbuild");
   set(CURLOPT_CONNECTTIMEOUT, request.patience_seconds);
@@ -247,6 +247,8 @@ HttpResponse send_once(const HttpRequest& request) {
     response.error = message[0] != 0 ? message.data() : CURL_CALL(curl_easy_strerror)(code);
     response.transient = is_transient(code, response.status);
     response.timed_out = code == CURLE_OPERATION_TIMEDOUT;
+  } else if (response.status >= 400) {
+    response.error = fmt::format("the server answered {}", response.status);
   } else {
     response.error = redirect_trouble(handle.get(), request, response.status);
   }

@@ -27,9 +27,10 @@ struct HttpRequest {
   uint64_t body_offset = 0;
   uint64_t body_size = 0;
 
-  std::string save_to;         ///< A file for the answer, in place of the response's `body`.
-  TransferProgress progress;   ///< Of `body_file` if there is one, and else of the answer.
-  long patience_seconds = 60;  ///< For a connection, and for the next byte.
+  std::string save_to;            ///< A file for the answer, in place of the response's `body`.
+  bool wants_error_body = false;  ///< For `body`, as a refusal may say why.
+  TransferProgress progress;      ///< Of `body_file` if there is one, and else of the answer.
+  long patience_seconds = 60;     ///< For a connection, and for the next byte.
   /// Asks only for what follows this many bytes of `save_to`. If the server sends all, the file starts anew.
   uint64_t resume_from = 0;
 };

@@ -113,7 +113,15 @@ function runColumns(runs) {
           ),
         ]
       : []),
-    ...(hasSeveralUsers() ? [column("User", run => run.user, run => run.user)] : []),
+    ...(hasSeveralUsers()
+      ? [
+          column(
+            "User",
+            run => run.user,
+            run => run.user,
+          ),
+        ]
+      : []),
     column(
       "Time",
       run => run.seconds,
