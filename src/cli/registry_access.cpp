@@ -67,7 +67,7 @@ Strings import_all_registered(const Workspace& workspace, const RegistryFile& re
 
 void warn_of_unhashed(const ProvenanceBundle& bundle) {
   if (const Strings names = unhashed_files(bundle); !names.empty()) {
-    note("the bytes of these are gone, so they have no SHA-256: " + printable(join(names, ", ")));
+    note("the bytes of these are not here, so they have no SHA-256: " + printable(join(names, ", ")));
   }
 }
 

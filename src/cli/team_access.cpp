@@ -34,21 +34,27 @@ team::Receipt receive_team_runs(RegistryAccess& access, bool again) {
   }
 }
 
-Strings import_all_team_runs(const Workspace& workspace) {
+team::Receipt import_all_team_runs(const Workspace& workspace) {
   if (workspace.cache.remote.empty()) {
-    return {};
+    return {.is_empty = true};
   }
   const std::optional<std::string> folder = FolderBackend::folder_of(workspace.cache.remote, workspace.top);
   if (folder && !status_of(*folder).is_folder()) {
-    return {fmt::format("the shared cache {} is not there", printable(*folder))};
+    return {.faults = {fmt::format("the shared cache {} is not there", printable(*folder))}};
   }
   try {
     RegistryAccess access(workspace);
-    return receive_team_runs(access).faults;
+    return receive_team_runs(access);
   } catch (const Error& error) {
     throw_if_interrupted();
-    return {error.what()};
+    return {.faults = {error.what()}};
   }
+}
+
+std::string empty_list_text(const Workspace& workspace) {
+  const CacheSettings& cache = workspace.cache;
+  return printable(fmt::format("the shared cache {} has no runs{}", url_for_display(cache.remote),
+                               cache.project.empty() ? "" : " of the project " + quote(cache.project)));
 }
 
 void annotate(const Workspace& workspace, Annotation annotation) {

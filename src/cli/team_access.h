@@ -10,8 +10,11 @@ namespace mlbuild::cli {
 /// Brings in what is new. An error names the cache.
 team::Receipt receive_team_runs(RegistryAccess& access, bool again = false);
 
-/// The same, for a search that must be complete. It names the records that cannot be had.
-Strings import_all_team_runs(const Workspace& workspace);
+/// The same, for a search that must be complete. All trouble is among its faults.
+team::Receipt import_all_team_runs(const Workspace& workspace);
+
+/// For a cache without a list of runs, which a slip of the pen looks like.
+std::string empty_list_text(const Workspace& workspace);
 
 /// Records a tag or a note, and sends it to the team. If the cache is down, it says so and sends it later.
 void annotate(const Workspace& workspace, Annotation annotation);

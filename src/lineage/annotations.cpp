@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <sstream>
+
 #include "base/text.h"
 #include "graph/label.h"
 
@@ -16,19 +18,33 @@ void write_note(sqlite::Database& database, const std::string& run, const std::s
   }
 }
 
-std::string merged_note(const std::string& present, const Annotation& change) {
-  const auto lines = [](const std::string& text) { return text.empty() ? "\n" : "\n" + text + "\n"; };
-  std::string merged = lines(present);
-  if (const size_t at = change.replaced.empty() ? std::string::npos : merged.find(lines(change.replaced));
-      at != std::string::npos) {
-    merged.replace(at, lines(change.replaced).size(), lines(change.text));
-  } else if (!contains(merged, lines(change.text))) {
-    merged += change.text + "\n";
+Strings lines_of(const std::string& note) {
+  Strings lines;
+  std::istringstream text(note);
+  for (std::string line; std::getline(text, line);) {
+    lines.push_back(line);
   }
-  return merged.size() < 2 ? "" : merged.substr(1, merged.size() - 2);
+  return lines;
+}
+
+std::string merged_note(const std::string& present, const Annotation& change) {
+  Strings lines = lines_of(present);
+  const auto old = std::ranges::search(lines, change.replaced, {},
+                                       [](const std::string& line) { return Digest::of(line); });
+  const Strings added = lines_of(change.text);
+  if (!old.empty()) {
+    lines.insert(lines.erase(old.begin(), old.end()), added.begin(), added.end());
+  } else if (std::ranges::search(lines, added).empty()) {
+    lines.insert(lines.end(), added.begin(), added.end());
+  }
+  return join(lines, "\n");
 }
 
 }  // namespace
+
+std::vector<Digest> digests_of_lines(const std::string& note) {
+  return transformed(lines_of(note), [](const std::string& line) { return Digest::of(line); });
+}
 
 void check_tag_name(const std::string& name) {
   constexpr size_t kLongest = 100;

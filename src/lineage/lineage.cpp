@@ -183,6 +183,15 @@ StoredRun Lineage::run(RunNumber number) {
   return run;
 }
 
+bool Lineage::is_teammates_uncommitted_run(RunNumber number) {
+  return database_
+      .query(
+          "SELECT 1 FROM run JOIN run_detail ON run = number WHERE number = ? AND build = 0 AND git_state != "
+          "'clean'",
+          {number})
+      .next();
+}
+
 RunStatus Lineage::status(RunNumber number) {
   RunStatus recorded{};
   int64_t build = 0;

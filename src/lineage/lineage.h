@@ -65,6 +65,9 @@ class Lineage {
   StoredRun summary(RunNumber number);
   StoredRun run(RunNumber number);
 
+  /// Whether only `sync` brought it, and no commit has its code. Such a run is no test of a model.
+  bool is_teammates_uncommitted_run(RunNumber number);
+
   RunStatus status(RunNumber number);
   std::optional<RunStatus> build_status(int64_t build);
   std::string manifest(RunNumber number);

@@ -21,10 +21,10 @@ Strings queue_one(sqlite::Database& database, const std::string& team, const std
   database.run("INSERT INTO team_entry (id, team, state) VALUES (?, ?, 'waiting')", {id, team});
   for (const std::string& name :
        database.column<std::string>("SELECT name FROM tag WHERE run = ? AND teammate IS NULL", {id})) {
-    queue_annotation(database, team, {Annotation::Kind::Tag, id, name, "", author_name()});
+    queue_annotation(database, team, {Annotation::Kind::Tag, id, name, {}, author_name()});
   }
   if (const auto note = database.value<std::string>("SELECT text FROM note WHERE run = ?", {id})) {
-    queue_annotation(database, team, {Annotation::Kind::Note, id, *note, "", author_name()});
+    queue_annotation(database, team, {Annotation::Kind::Note, id, *note, {}, author_name()});
   }
   return database.column<std::string>(
       "SELECT producer FROM input WHERE run = ?1 AND producer IS NOT NULL "

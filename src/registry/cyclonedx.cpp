@@ -22,6 +22,8 @@ void add_property(Json& owner, const std::string& name, const std::string& value
 void add_hash(Json& component, const ProvenanceBundle& bundle, const Content& file) {
   if (const std::string sha256 = bundle.sha256_of(file); !sha256.empty()) {
     component["hashes"].push_back({{"alg", "SHA-256"}, {"content", sha256}});
+  } else if (file.digest) {
+    add_property(component, "xxh3_128", file.digest.hex());
   }
 }
 
@@ -40,11 +42,7 @@ Json material_component(const Material& material, const ProvenanceBundle& bundle
   if (!material.version.empty()) {
     component["version"] = material.version;
   }
-  if (material.content.is_file()) {
-    add_hash(component, bundle, material.content);
-  } else if (material.content.is_folder()) {
-    add_property(component, "xxh3_128", material.content.digest.hex());
-  }
+  add_hash(component, bundle, material.content);
   if (material.kind == Material::Kind::Data) {
     component["data"].push_back({{"type", "dataset"}, {"name", material.name}});
   }

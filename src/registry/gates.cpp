@@ -183,8 +183,8 @@ class RecordedRuns {
         const auto [first, last] = readers.equal_range(output.content.digest);
         for (const auto& [digest, reader] : std::ranges::subrange(first, last)) {
           const RunRecord& record = reader->record;
-          if (record.status == RunStatus::Done && was_given_outputs(record, maker) &&
-              results_.emplace(reader->number, record.result).second) {
+          if (record.status == RunStatus::Done && !lineage.is_teammates_uncommitted_run(reader->number) &&
+              was_given_outputs(record, maker) && results_.emplace(reader->number, record.result).second) {
             latest_[record.label] = std::max(latest_[record.label], reader->number);
             waiting.push_back(&record);
           }

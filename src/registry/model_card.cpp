@@ -82,6 +82,12 @@ std::string front_matter(const Registry::Found& found, const ProvenanceBundle& b
                                                    yaml_string(found.name), results));
 }
 
+std::string commit_text(const GitState& git) {
+  return git.commit.empty() ? "from no git commit"
+                            : fmt::format("from the commit {}{}", card_text(git.commit),
+                                          git.state == "clean" ? "" : " with uncommitted changes");
+}
+
 /// torch_eval reads the training's own files, and so compares the samples in them.
 std::string overlap_remark(const ProvenanceBundle::Test& test) {
   const std::string label = card_text(test.label);
@@ -115,7 +121,8 @@ std::string results_section(const ProvenanceBundle& bundle) {
   };
   for (const ProvenanceBundle::Test& test : bundle.tests) {
     add_rows(test.label, test.metrics);
-    remarks += "\n" + overlap_remark(test) + "\n";
+    remarks += fmt::format("\n{} {} ran it {}, as the run `{}`.\n", overlap_remark(test),
+                           card_text(test.user), commit_text(test.git), card_text(test.run));
   }
   add_rows(made.label, made.result.metrics);
   return card_section("Results", {"Reported by", "Metric", "Value"}, rows) +
@@ -146,10 +153,7 @@ std::string model_card(const Registry::Found& found, const ProvenanceBundle& bun
   card += fmt::format(
       "\n# {}\n\n{} made it with {} at {}, {}.\n\nThe run is `{}`, and the SHA-256 of its record is `{}`.\n",
       card_text(found.reference()), card_text(made.user), card_text(made.label), time_text(made.started_ms),
-      made.git.commit.empty() ? "from no git commit"
-                              : fmt::format("from the commit {}{}", card_text(made.git.commit),
-                                            made.git.state == "clean" ? "" : " with uncommitted changes"),
-      printable(made.result.run), found.version.record_sha256);
+      commit_text(made.git), printable(made.result.run), found.version.record_sha256);
   card += results_section(bundle);
   card += materials_section("Data", materials, Material::Kind::Data, bundle);
   card += materials_section("Pretrained weights", materials, Material::Kind::Weights, bundle);

@@ -35,10 +35,18 @@ std::vector<ProvenanceBundle::Test> find_tests(Lineage& lineage, const Provenanc
                                                const Workspace& workspace, Store& store) {
   constexpr size_t kMostNamed = 10;
   const RunRecord& made = bundle.runs.at(0).record;
-  const RunNumbers readers = lineage.database().column<RunNumber>(
-      "SELECT max(number) FROM input JOIN run ON number = input.run WHERE producer = ? AND status = 'done' "
-      "AND EXISTS (SELECT 1 FROM metric WHERE metric.run = number) GROUP BY label ORDER BY label",
-      {made.result.run});
+  std::map<std::string, RunNumber> latest;
+  for (const RunNumber number :
+       lineage.database().column<RunNumber>("SELECT DISTINCT number FROM input JOIN run ON number = "
+                                            "input.run WHERE producer = ? AND status = 'done' "
+                                            "AND EXISTS (SELECT 1 FROM metric WHERE metric.run = number) "
+                                            "ORDER BY id IN (SELECT run FROM placement), number",
+                                            {made.result.run})) {
+    if (!lineage.is_teammates_uncommitted_run(number)) {
+      latest[lineage.summary(number).record.label] = number;
+    }
+  }
+  const RunNumbers readers = transformed(latest, [](const auto& entry) { return entry.second; });
   if (readers.empty()) {
     return {};
   }
@@ -47,6 +55,8 @@ std::vector<ProvenanceBundle::Test> find_tests(Lineage& lineage, const Provenanc
   return transformed(readers, [&](RunNumber number) {
     const RunRecord record = privacy.public_record(lineage.run(number).record);
     ProvenanceBundle::Test test{record.label, record.result.run, record.result.metrics};
+    test.user = record.user;
+    test.git = record.git;
     for (const auto& [digest, path] : data_files(record, made.result.run, lineage, store)) {
       if (trained_on.contains(digest)) {
         test.shared_paths.push_back(path);

@@ -34,9 +34,12 @@ struct ProvenanceBundle {
     Metrics metrics;
     uint64_t shared_files = 0;  ///< How many of its data files the first run read too.
     Strings shared_paths;       ///< The first few of them.
+    std::string user;
+    GitState git;
 
     static auto fields(auto& self) {
-      return std::tie(self.label, self.run, self.metrics, self.shared_files, self.shared_paths);
+      return std::tie(self.label, self.run, self.metrics, self.shared_files, self.shared_paths, self.user,
+                      self.git);
     }
   };
 

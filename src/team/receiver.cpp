@@ -70,6 +70,7 @@ class Receiver {
     std::ranges::reverse(slots);
     filled_ = {slots.begin(), slots.end()};
     filled_.insert(end.filled);
+    receipt_.is_empty = end.claimed == 0;
     for (int64_t slot = cursor + 1; slot <= end.claimed; ++slot) {
       slots.push_back(slot);
     }
@@ -114,6 +115,18 @@ class Receiver {
     database_.run("REPLACE INTO team_fault VALUES (?, ?, ?, ?)", {team_, slot, id, text});
   }
 
+  /// A run of this checkout's may have been sent when the cache had another address.
+  std::optional<TeamState> state_of(const std::string& id, int64_t slot) {
+    const auto state =
+        database_.value<TeamState>("SELECT state FROM team_entry WHERE id = ? AND team = ?", {id, team_});
+    if (state || !database_.query("SELECT 1 FROM run WHERE id = ? AND build > 0", {id}).next()) {
+      return state;
+    }
+    database_.run("INSERT OR IGNORE INTO team_entry (id, team, state, slot) VALUES (?, ?, 'sent', ?)",
+                  {id, team_, slot});
+    return TeamState::Sent;
+  }
+
   /// Empty slots are usual. One is lost only if something says that it was filled.
   void read_slots(std::span<const int64_t> slots) {
     std::vector<SharedLog::Slot> found(slots.size());
@@ -138,8 +151,7 @@ class Receiver {
     std::vector<Arrival> arrivals;
     for (const auto& [number, slot] : read) {
       for (const LogEntry& entry : slot.batch ? slot.batch->entries : std::vector<LogEntry>()) {
-        const auto state = database_.value<TeamState>(
-            "SELECT state FROM team_entry WHERE id = ? AND team = ?", {entry.id, team_});
+        const std::optional<TeamState> state = state_of(entry.id, number);
         if (state != TeamState::Received && state != TeamState::Confirmed) {
           arrivals.push_back({number, entry, state && state != TeamState::Elsewhere});
           bytes += std::min(entry.blob.size, kRecordBytesAtOnce);

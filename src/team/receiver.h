@@ -8,8 +8,9 @@ namespace mlbuild::team {
 struct Receipt {
   size_t runs = 0;  ///< That the lineage did not have.
   size_t annotations = 0;
-  Strings taken_tags;  ///< For each teammate's tag whose name is in use here, a sentence.
-  Strings faults;      ///< For each record that cannot be had, also from earlier calls, a sentence.
+  bool is_empty = false;  ///< The cache has no list for this project.
+  Strings taken_tags;     ///< For each teammate's tag whose name is in use here, a sentence.
+  Strings faults;         ///< For each record that cannot be had, also from earlier calls, a sentence.
 };
 
 /// Brings what is new in the team's list into the lineage. What this checkout sent and the list lacks is

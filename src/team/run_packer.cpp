@@ -103,7 +103,7 @@ std::optional<SharedBlob> RunPacker::log_of(const RunRecord& record, const Strin
   return keep(starred(*log, secrets));
 }
 
-std::vector<SharedBlob> RunPacker::code_of(const RunRecord& record, const Strings& secrets) {
+std::vector<SharedBlob> RunPacker::code_of(const RunRecord& record, Strings& secrets) {
   std::map<std::string, Content> files;
   std::deque<Tree> trees;
   const auto listing = [&](const Content& folder) -> const Tree* {
@@ -130,8 +130,10 @@ std::vector<SharedBlob> RunPacker::code_of(const RunRecord& record, const String
   std::vector<SharedBlob> blobs;
   for (const auto& [path, file] : files) {
     const std::optional<std::string> text = read_small_blob(store_.layout(), file.digest);
-    if (text && size_of(blobs) + file.size <= kMostCodeBytes && !holds_any(*text, secrets) &&
-        credentials_in_file(path, *text).empty()) {
+    std::ranges::move(spellings_of_all(credentials_in_file(path, text.value_or(""))),
+                      std::back_inserter(secrets));
+    sort_unique(secrets);
+    if (text && size_of(blobs) + file.size <= kMostCodeBytes && !holds_any(*text, secrets)) {
       blobs.push_back(keep(*text));
     }
   }

@@ -213,6 +213,9 @@ int run_apply(const Arguments& arguments) {
   fetch_team_code(workspace, lineage, {run.number});
   apply::Plan plan = apply::plan_for(run.number, lineage, workspace, versions,
                                      branch ? apply::deleted_since("HEAD", workspace.root) : Strings());
+  if (run.build == 0 && !plan.obstacles.empty()) {
+    print_notice("note: of a teammate's run, private files and data are not shared");
+  }
   check_obstacles(plan, subject, arguments);
   return branch ? apply_to_branch(run, subject, plan, workspace, versions, arguments)
                 : apply_to_work_tree(run, subject, std::move(plan), workspace, versions, spawner, arguments);

@@ -213,32 +213,39 @@ std::optional<StoredRun> making_share(Lineage& lineage, Answer& answer) {
   return std::nullopt;
 }
 
-/// Brings the team's runs and the registered versions into the lineage, and names what cannot be had.
-Strings gather_all_records(const Workspace& workspace, const RegistryFile& registry) {
-  Strings gaps = import_all_team_runs(workspace);
+/// Brings the team's runs and the registered versions into the lineage. Its faults name what cannot be had.
+team::Receipt gather_all_records(const Workspace& workspace, const RegistryFile& registry,
+                                 bool may_be_partial) {
+  team::Receipt receipt = import_all_team_runs(workspace);
+  Strings& gaps = receipt.faults;
   std::ranges::move(import_all_registered(workspace, registry), std::back_inserter(gaps));
-  return gaps;
-}
-
-Answer find_answer(const Workspace& workspace, const Arguments& arguments, Direction direction) {
-  const std::string& given = arguments.operands[0];
-  const RegistryFile registry =
-      direction == Direction::Downstream ? read_registry_file(workspace.registry_file()) : RegistryFile();
-  const Strings gaps =
-      direction == Direction::Downstream ? gather_all_records(workspace, registry) : Strings();
-  if (!gaps.empty() && !arguments.has("--partial")) {
+  gaps.erase(std::unique(gaps.begin(), gaps.end()), gaps.end());
+  if (!gaps.empty() && !may_be_partial) {
     throw failure("the answer would be incomplete: " + join(shortened(gaps, 10), "\n  "),
                   "--partial answers from the records that there are");
   }
   for (const std::string& gap : gaps) {
     print_notice("warning: left out: " + gap);
   }
+  if (receipt.is_empty && !workspace.cache.remote.empty()) {
+    print_notice("warning: the team's runs were not searched, as " + empty_list_text(workspace));
+  }
+  return receipt;
+}
+
+Answer find_answer(const Workspace& workspace, const Arguments& arguments, Direction direction) {
+  const std::string& given = arguments.operands[0];
+  const RegistryFile registry =
+      direction == Direction::Downstream ? read_registry_file(workspace.registry_file()) : RegistryFile();
+  const team::Receipt receipt = direction == Direction::Downstream
+                                    ? gather_all_records(workspace, registry, arguments.has("--partial"))
+                                    : team::Receipt();
   const auto readers = direction == Direction::Downstream ? version_readers(workspace, given) : std::nullopt;
   const std::string subject = readers ? given : resolve_registered(workspace, given);
   Answer answer{.lineage = open_lineage(workspace),
                 .direction = direction,
-                .has_team = !workspace.cache.remote.empty(),
-                .gaps = gaps};
+                .has_team = !receipt.is_empty,
+                .gaps = receipt.faults};
   Lineage& lineage = answer.lineage;
   answer.searched_runs = lineage.database().value<size_t>("SELECT max(number) FROM run").value();
   for (const auto& [name, entry] : registry) {

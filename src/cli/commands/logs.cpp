@@ -114,7 +114,8 @@ int run_logs(const Arguments& arguments) {
     const std::optional<std::string> log =
         read_checked(StoreLayout(workspace.store_folder()).blob(stored), stored);
     if (!log) {
-      throw failure(fmt::format("the log of {} is no longer kept", name));
+      throw failure(fmt::format("the log of {} is no longer kept", name),
+                    run.build == 0 ? "`mlbuild sync --again`, where it ran, sends it anew" : "");
     }
     sink(*log);
     found = true;

@@ -72,7 +72,9 @@ int run_sync(const Arguments& arguments) {
                 {"annotations", receipt.annotations},
                 {"sent", sent},
                 {"passed_over", receipt.faults}},
-               done.empty() ? "nothing is new" : join(done, "; "));
+               !done.empty()      ? join(done, "; ")
+               : receipt.is_empty ? empty_list_text(workspace)
+                                  : "nothing is new");
   return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "cli/output/run_text.h"
 #include "cli/run_lookup.h"
 #include "cli/team_access.h"
+#include "store/privacy.h"
 #include "store/tagged_runs.h"
 
 // The commands `tag` and `note`.
@@ -97,6 +98,17 @@ int run_tag(const Arguments& arguments) {
   return 0;
 }
 
+/// The user's credentials, and those of the run and of the workspace's .env.
+Secrets secrets_near(const RunRecord& record, const Workspace& workspace) {
+  RegistryAccess access(workspace);
+  Privacy privacy(workspace, access.store);
+  std::vector<PrivateFile> files = privacy.private_settings(record);
+  files.push_back({".env"});
+  Secrets secrets = privacy.secrets_of(record, files);
+  std::ranges::move(credential_variables(workspace.variables.all()), std::back_inserter(secrets));
+  return secrets;
+}
+
 int run_note(const Arguments& arguments) {
   const Workspace workspace = Workspace::find();
   const Strings& operands = arguments.operands;
@@ -118,11 +130,12 @@ int run_note(const Arguments& arguments) {
     return 0;
   }
   const std::string text =
-      Masker(credential_variables(workspace.variables.all())).text(operands.size() == 2 ? operands[1] : "");
+      operands.size() == 2 ? Masker(secrets_near(lineage.run(run.number).record, workspace)).text(operands[1])
+                           : "";
   if (operands.size() == 2 && trim(text).empty()) {
     throw usage_error("the note is empty", "--remove takes a note away");
   }
-  annotate(workspace, {Annotation::Kind::Note, id, text, run.note});
+  annotate(workspace, {Annotation::Kind::Note, id, text, digests_of_lines(run.note)});
   const auto or_null = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
   print_answer(arguments.json(),
                {{"ok", true}, {"run", run.number}, {"note", or_null(text)}, {"previous", or_null(run.note)}},

@@ -107,13 +107,35 @@ TEST_CASE("a teammate does not move a tag that was set here, and two notes on a 
   CHECK(fresh.field("/id", {"--run", "best"}) == second);
 }
 
+TEST_CASE("a test that a teammate edited and did not commit decides neither a gate nor a card") {
+  const TestWorkspace host;
+  const Teammate ana(host, "ana");
+  const Teammate ben(host, "ben");
+  for (const Teammate* each : {&ana, &ben}) {
+    each->write("BUILD.toml",
+                each->read("BUILD.toml") + step("test", "sh test.sh > $MLBUILD_METRICS; touch $OUT",
+                                                "srcs = ['test.sh']\ninputs.model = ':train'"));
+    each->write("test.sh", R"(echo '{"score": 20}')");
+    each->shell("git add . && git -c user.name=a -c user.email=a@example.org commit -qm test");
+  }
+  const std::string model = ana.train(2);
+  ana.run({":test", "--set", "lr=2"});
+  ana.write("test.sh", R"(echo '{"score": 1020}')");
+  ana.run({":test", "--set", "lr=2"});
+  ben.run({"sync"});
+  ben.run({"model", "register", model, "m"});
+  CHECK_MENTIONS(ben.run({"model", "card", "m@1"}).out, "| score | 20 |");
+  ben.write("BUILD.toml", ben.read("BUILD.toml") + "expect.score = '>= 100'\n");
+  CHECK_MENTIONS(ben.run({"model", "register", model, "m"}, 1).err, "20");
+}
+
 TEST_CASE("private files, secrets, and the runs of a read-only checkout stay out of the team's list") {
   const TestWorkspace host;
   Teammate ana(host, "ana");
   ana.launch.env["MADE_UP_TOKEN"] = "made-up-token-value";
   ana.write("private.sh", "echo private-code-text > /dev/null\n");
   ana.write(".env", "API_KEY=made-up-key-value\n");
-  ana.write("conf.sh", "PASSWORD=made-up-password-value\n");
+  ana.write("conf.sh", "PASSWORD=made-up-password-value\necho $PASSWORD\n");
   ana.write("BUILD.toml", ana.read("BUILD.toml") + "secrets = ['MADE_UP_TOKEN']\n");
   ana.write("train.sh",
             "sh private.sh; sh conf.sh; cat .env names.txt; echo $MADE_UP_TOKEN\n"
@@ -121,6 +143,7 @@ TEST_CASE("private files, secrets, and the runs of a read-only checkout stay out
   ana.write("names.txt", "");
   ana.shell("git add conf.sh");
   ana.train(1, 1);
+  ana.run({"note", "1", "it was made-up-key-value"});
   CHECK(host.shell("grep -rl 'made-up-\\|private-code-text' cache || true") == "");
 
   ana.launch.env["MLBUILD_REMOTE_CACHE_READ_ONLY"] = "1";
@@ -134,7 +157,7 @@ TEST_CASE("private files, secrets, and the runs of a read-only checkout stay out
   CHECK(host.shell("find cache -type f | xargs cksum | sort") == before);
 
   CHECK(ana.run({"sync", "--send-all"}).out == "sent 1 run\n");
-  CHECK(Teammate(host, "ben").run({"sync"}).out == "brought in 2 runs\n");
+  CHECK(Teammate(host, "ben").run({"sync"}).out == "brought in 2 runs; 1 change to tags and notes\n");
 }
 
 TEST_CASE("a damaged record is named, fails a search downstream, and is mended by its owner") {
@@ -186,7 +209,7 @@ TEST_CASE("runs that could not be sent go later, also to a cache that was emptie
 
   const Teammate other(host, "ben");
   other.write("workspace.toml", "cache.project = 'another'\n");
-  CHECK(other.run({"sync"}).out == "nothing is new\n");
+  CHECK_MENTIONS(other.run({"sync"}).out, "has no runs of the project \"another\"");
   CHECK(Teammate(host, "ben").run({"sync"}).out == "brought in 1 run\n");
 }
 
