@@ -169,7 +169,7 @@ endfunction()
 file(GLOB rule_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/*.toml)
 mlbuild_embed(workspace builtin_rule_files ${rule_files})
 mlbuild_embed(workspace builtin_rule_scripts ${PROJECT_SOURCE_DIR}/rules/python_function.py
-  ${PROJECT_SOURCE_DIR}/rules/notebook.py)
+  ${PROJECT_SOURCE_DIR}/rules/python_network.py ${PROJECT_SOURCE_DIR}/rules/notebook.py)
 file(GLOB curated_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/rules/environments/*.yml)
 mlbuild_embed(environment curated_environment_files ${curated_files})
 mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/sitecustomize.py

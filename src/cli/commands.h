@@ -22,6 +22,7 @@ CommandSpec runs_command();
 CommandSpec compare_command();
 CommandSpec logs_command();
 CommandSpec get_command();
+CommandSpec model_serve_command();
 CommandSpec sync_command();
 CommandSpec tag_command();
 CommandSpec note_command();

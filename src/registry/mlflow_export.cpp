@@ -55,6 +55,11 @@ Card parse_card(const Registry::Found& found, const json& document) {
     throw failure(found.reference() + " cannot be exported: its network is a custom C++ module",
                   "only mlbuild's trainer can load that code; run the model with torch_predict");
   }
+  if (network == "exported") {
+    throw failure(
+        found.reference() + " cannot be exported to MLflow: its network is from python_network",
+        "`mlbuild model serve` answers MLflow's requests, and --format docker makes an image of that");
+  }
   if (!contains(Strings{"mlp", "cnn", "resnet18", "resnet50"}, network)) {
     throw failure(
         fmt::format("{} cannot be exported: its network {} is unknown", found.reference(), quote(network)));

@@ -24,13 +24,14 @@ pkg_check_modules(TRAINER_RE2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(TRAINER_UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 # iconv is in the C library. Where GNU's is installed too, as by conda, its header hides that one.
 find_library(TRAINER_ICONV_LIBRARY iconv)
+find_path(BEAST_INCLUDE boost/beast/http/parser.hpp REQUIRED)
 include(cmake/libtorch.cmake)
 
 set(runtime_folder "${CMAKE_BINARY_DIR}/lib/mlbuild")
 
 # All that needs no libtorch. Outside this folder, the trainer may use only ../formats: its identity covers no more.
 file(GLOB core_sources CONFIGURE_DEPENDS step/*.cpp data/*.cpp table/*.cpp image/*.cpp model/*.cpp
-  ../formats/*.cpp)
+  graph/*.cpp  ../formats/*.cpp)
 add_library(mlbuild_trainer STATIC ${core_sources})
 target_include_directories(mlbuild_trainer PUBLIC . ..)
 target_link_libraries(mlbuild_trainer
@@ -52,9 +53,10 @@ set_target_properties(mlbuild_torch_backend PROPERTIES
   OUTPUT_NAME mlbuild-torch
   LIBRARY_OUTPUT_DIRECTORY "${runtime_folder}")
 
-file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
+file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp serve/*.cpp)
 add_executable(mlbuild-torch main.cpp ${command_sources})
-target_link_libraries(mlbuild-torch PRIVATE mlbuild_trainer CLI11::CLI11)
+target_link_libraries(mlbuild-torch PRIVATE mlbuild_trainer CLI11::CLI11 Threads::Threads)
+target_include_directories(mlbuild-torch SYSTEM PRIVATE ${BEAST_INCLUDE})
 set_target_properties(mlbuild-torch PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
 add_dependencies(mlbuild-torch mlbuild_torch_backend)
 

@@ -57,6 +57,25 @@ std::vector<Command> commands() {
   };
 }
 
+void add_serving(CLI::App& app, ServeOptions& options) {
+  CLI::App* parser =
+      app.add_subcommand("serve", "Answer requests with a registered version, as mlbuild lays it out");
+  parser->add_option("version", options.version)->required();
+  // An image gives one, which its user may override.
+  parser->add_option("--host", options.http.host)->take_last();
+  parser->add_option("--port", options.http.port)->check(CLI::Range(0, int{UINT16_MAX}));
+  parser->add_option("--max-body", options.http.most_body_bytes)->transform(CLI::AsSizeValue(false));
+  parser->add_option("--max-batch", options.most_samples)->check(CLI::PositiveNumber);
+  parser->add_option("--max-connections", options.http.most_connections)->check(CLI::PositiveNumber);
+  parser->add_flag("--no-token", options.needs_no_token);
+  parser->add_flag("--follow", options.follows_input);
+  parser->callback([&options] { serve(options); });
+
+  parser = app.add_subcommand("libraries", "List the shared libraries that serving a version needs");
+  parser->add_option("version", options.version)->required();
+  parser->callback([&options] { list_libraries(options.version); });
+}
+
 int run(int argc, char** argv) {
   CLI::App app("The program behind mlbuild's training rules. Params come from the file $MLBUILD_PARAMS.",
                "mlbuild-torch");
@@ -80,6 +99,8 @@ int run(int argc, char** argv) {
       command.run(paths, Params(params_file ? read_json(*params_file) : nlohmann::json::object()));
     });
   }
+  ServeOptions serve_options;
+  add_serving(app, serve_options);
   try {
     app.parse(argc, argv);
     return 0;

@@ -2,8 +2,11 @@
 
 import argparse
 import contextlib
+import csv
 import functools
+import gzip
 import itertools
+import json
 import os
 import re
 import shlex
@@ -11,20 +14,45 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import bucket
 import pages
+import servers
 import workloads
 from timing import BenchmarkError, Command, Comparison, Sample, compare, summary, warm_up
 
 CLONE = Path(__file__).resolve().parents[2]
 COLUMNS = "{:<44} {:>9} {:>8}  {:<12} {:>9} {:>8} {:>7}  {}"
 
+PYTHON_NETWORK = """
+[data]
+rule = "idx_dataset"
+inputs.train_images = "images-idx3"
+inputs.train_labels = "labels-idx1"
+inputs.test_images = "images-idx3"
+inputs.test_labels = "labels-idx1"
+
+[net]
+rule = "python_network"
+srcs = ["networks.py"]
+inputs.data = ":data"
+params = {{ network = "networks:make", kind = "{kind}" }}
+
+[train]
+rule = "torch_train"
+inputs = {{ data = ":data", module = ":net" }}
+params.epochs = {epochs}
+resources.cpus = {threads}
+"""
+
 
 def time_text(seconds: float) -> str:
+    if seconds < 0.001:
+        return f"{seconds * 1e6:.0f} µs"
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
@@ -469,6 +497,104 @@ class Benchmark:
         yield self._page_alone(
             f"Open a table of {runs * 10:,} runs", pages.table_of(self._program, top, runs * 10)
         )
+
+    def _python_networks(self, compiles: bool) -> Iterator[str]:
+        top, data = self._examples
+        Command([self._python(), str(CLONE / "tests/bench/tuned_peer.py"), "prepare", data], top).run()
+        os.environ["PATH"] = f"{Path(self._python()).parent}{os.pathsep}{os.environ['PATH']}"
+        for kind, samples, epochs, threads, limit in (
+            ("perceptron", 60_000, 5, 1, 0.5),
+            ("cnn", 60_000, 1, 2, 0.5),
+            ("transformer", 32_000, 1, 2, 0.8),
+            ("resnet18", 12_800, 1, 2, 0.9),
+        ):
+            package = top / kind
+            package.mkdir(exist_ok=True)
+            shutil.copy(CLONE / "tests/bench/networks.py", package)
+            for name, start, size in ("images-idx3", 16, 784), ("labels-idx1", 8, 1):
+                whole = gzip.decompress(Path(data, f"train-{name}-ubyte.gz").read_bytes())
+                (package / name).write_bytes(
+                    whole[:4] + samples.to_bytes(4) + whole[8 : start + samples * size]
+                )
+            (package / "BUILD.toml").write_text(
+                PYTHON_NETWORK.format(kind=kind, epochs=epochs, threads=threads)
+            )
+            Command([self._program, f"//{kind}:net"], top).run()
+            words = [self._python(), f"{kind}/networks.py", kind, *map(str, (samples, epochs, threads))]
+            ours = self._forced(top, f"//{kind}:train")
+            if not compiles:
+                result = compare(ours, Command(words, top, must_print="accuracy"), self._slow_repeats)
+                yield against(f"Train a Python {kind}", "tuned loop", result, limit)
+                continue
+            own, began = ours.run(), time.perf_counter()
+            cold = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(package / "compiled")}
+            first_step = float(subprocess.check_output([*words, "--compile"], cwd=top, env=cold).split()[-1])
+            seconds = time.perf_counter() - began
+            for peer, taken in ("compiling", seconds), ("compiled", seconds - first_step):
+                yield against(
+                    f"Train a Python {kind}", peer, Comparison(own, Sample(taken, 0), own.seconds / taken), 1
+                )
+
+    def python_networks(self) -> Iterator[str]:
+        yield from self._python_networks(compiles=False)
+
+    def torch_compile(self) -> Iterator[str]:
+        yield from self._python_networks(compiles=True)
+
+    def _served(self, name: str, request: bytes, limits: dict[str, float], *settings: str) -> Iterator[str]:
+        top = self._examples[0]
+        shutil.copytree(top / "models", top / name, dirs_exist_ok=True)
+        # Without its gates, which a short training would miss.
+        declarations = top / name / "BUILD.toml"
+        declarations.write_text(re.sub(r"(?m)^expect.*", "", declarations.read_text()))
+        Command([self._program, "model", "register", f"//{name}:{name}", name, *settings], top).run()
+        Command([self._program, "model", "export", f"{name}@1", "--to", f"{name}/exported"], top).run()
+        onnx = [self._python(), str(CLONE / "tests/bench/onnx_peer.py"), f"{name}/exported/data"]
+        Command(onnx, top).run()
+        os.environ["PATH"] = f"{Path(self._python()).parent}{os.pathsep}{os.environ['PATH']}"
+        mlflow = ["mlflow", "models", "serve", "-m", f"{name}/exported", "--env-manager", "local", "--port"]
+        for peer, limit in limits.items():
+            with (
+                servers.serving(
+                    [self._program, "model", "serve", f"{name}@1", "--port"], top, request
+                ) as ours,
+                servers.serving(mlflow if peer == "MLflow" else onnx, top, request) as theirs,
+            ):
+                for clients in 1, 16:
+                    pairs = [
+                        [
+                            Sample(servers.seconds_for_each(each.port, request, clients, 1), 0)
+                            for each in (ours, theirs)
+                        ]
+                        for _ in range(self._slow_repeats)
+                    ]
+                    own, other = (summary(list(samples)) for samples in zip(*pairs, strict=True))
+                    yield against(
+                        f"Serve {name}, {clients} at once",
+                        peer,
+                        Comparison(own, other, own.seconds / other.seconds),
+                        limit,
+                    )
+                if peer == "MLflow":
+                    start = Comparison(ours.start, theirs.start, ours.start.seconds / theirs.start.seconds)
+                    memory = verdict(
+                        ours.start.peak_bytes / theirs.start.peak_bytes, 0.25, "0.25x the memory"
+                    )
+                    yield f"{against('From the start to the first answer', peer, start, 0.25)}; {memory}"
+
+    def serving(self) -> Iterator[str]:
+        with (CLONE / "examples/models/new_trips.csv").open() as file:
+            cells = next(csv.DictReader(file)).items()
+        trip = {name: float(cell) if cell[-1:].isdigit() else cell or None for name, cell in cells}
+        request = servers.post("/invocations", json.dumps({"dataframe_records": [trip]}).encode())
+        yield from self._served("taxi_train", request, {"MLflow": 1 / 20, "ONNX Runtime": 1 / 3})
+
+        image = {"name": "image", "shape": [1, 1, 28, 28], "datatype": "UINT8"}
+        header = json.dumps({"inputs": [image | {"parameters": {"binary_data_size": 784}}]}).encode()
+        length = f"Inference-Header-Content-Length: {len(header)}"
+        request = servers.post("/v2/models/fashion_cnn_train/infer", header + os.urandom(784), length)
+        short = "--set=epochs=1", "--set=validation_fraction=0.95"
+        yield from self._served("fashion_cnn_train", request, {"ONNX Runtime": 1 / 2}, *short)
 
     def team(self) -> Iterator[str]:
         top, runs = self._area / "team", self._scaled(10_000)

@@ -1,5 +1,8 @@
 #include "fuzz/parsers.h"
 
+#include <archive.h>
+#include <archive_entry.h>
+
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
@@ -14,6 +17,7 @@
 #include "metrics/logger_formats.h"
 #include "metrics/metrics_reader.h"
 #include "support/logger_records.h"
+#include "torch/graph/passes.h"
 #include "workspace/glob.h"
 
 // CMakeLists.txt makes a libFuzzer test of each function here whose name starts with fuzz_.
@@ -147,6 +151,63 @@ void fuzz_logger_text(std::string_view bytes) {
   }
 }
 
+constexpr std::string_view kExportedProgram =
+    R"({"schema_version":{"major":8},"range_constraints":{},"graph_module":{"graph":{)"
+    R"("inputs":[{"as_tensor":{"name":"w"}}],"tensor_values":{"y":{"dtype":7,"sizes":[{"as_int":2}]}},)"
+    R"("nodes":[{"target":"torch.ops.aten.conv2d.default","outputs":[{"as_tensor":{"name":"x"}}],"inputs":[]},)"
+    R"({"target":"torch.ops.aten.relu.default","outputs":[{"as_tensor":{"name":"y"}}],)"
+    R"("inputs":[{"name":"self","arg":{"as_tensor":{"name":"x"}}},{"name":"a","arg":{"as_sym_ints":[{"as_int":1}]}}]}],)"
+    R"("outputs":[{"as_tensor":{"name":"y"}}]},"signature":{"input_specs":[{"parameter":{"parameter_name":"w"}}],)"
+    R"("output_specs":[{"user_output":{"arg":{"as_tensor":{"name":"y"}}}}]}},)"
+    R"("config":{"w":{"path_name":"w","use_pickle":false,"tensor_meta":{"dtype":7,"sizes":[{"as_int":2}],)"
+    R"("strides":[{"as_int":1}],"storage_offset":{"as_int":0}}}}})";
+
+/// A .pt2 file in which that text is both the graph and the list of weights.
+std::string archive_with(std::string_view text) {
+  std::string bytes(2 * text.size() + 20'000, '\0');
+  size_t size = 0;
+  archive* writer = archive_write_new();
+  archive_write_set_format_zip(writer);
+  archive_write_zip_set_compression_store(writer);
+  archive_write_open_memory(writer, bytes.data(), bytes.size(), &size);
+  for (const auto& [name, content] : {std::pair("a/models/model.json", text),
+                                      {"a/data/weights/model_weights_config.json", text},
+                                      {"a/data/weights/w", "12345678"},
+                                      {"a/data/constants/model_constants_config.json", R"({"config":{}})"}}) {
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                         archive_entry_free);
+    archive_entry_set_pathname(entry.get(), name);
+    archive_entry_set_filetype(entry.get(), AE_IFREG);
+    archive_write_header(writer, entry.get());
+    archive_write_data(writer, content.data(), content.size());
+  }
+  archive_write_free(writer);
+  return bytes.substr(0, size);
+}
+
+std::string sample_archive() {
+  std::string bytes = archive_with(kExportedProgram);
+  promise(trainer::read_archive(bytes).weights.size() == 1, "the seed can be read");
+  return bytes;
+}
+
+/// The bytes are tried as an archive, and as the graph inside one.
+void fuzz_exported_network(std::string_view bytes) {
+  for (const std::string& zipped : {std::string(bytes), archive_with(bytes)}) {
+    try {
+      trainer::ExportedNetwork network = trainer::read_archive(zipped);
+      trainer::optimize(network);
+      const trainer::Graph& graph = network.program.graph;
+      for (const trainer::Argument& output : graph.outputs) {
+        trainer::for_each_value(output,
+                                [&](int64_t value) { promise(value < graph.values, "an output is made"); });
+      }
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+  }
+}
+
 std::string sample_tensor_event() {
   const std::string metadata = sized_field(9, sized_field(1, sized_field(1, "scalars")));
   const std::string tensor = sized_field(8, "\x08\x09" + sized_field(10, varint(300)));
@@ -198,6 +259,7 @@ std::vector<FuzzedParser> fuzzed_parsers() {
        fuzz_logger_text,
        {"step,\"a,\"\"b\"\r\n1,0.5\r\n2,\r\n", "step\tloss\n0\tnan\n",
         "{\n \"log_history\": [\n  {\"loss\": NaN, \"step\": 1}\n ],\n \"best_metric\": 2\n}{\"a\": 1}"}},
+      {"exported_network", fuzz_exported_network, {std::string(kExportedProgram), sample_archive()}},
       {"units", fuzz_units, {"1.5 GiB", "1h30m", "-2.5e-3"}},
       {"glob", fuzz_glob, {"lib/**/*_test.py\nlib/a/b/c_test.py", "**/a*a*a/**/b\na/aaaa/a/c"}},
   };

@@ -7,6 +7,7 @@ import sys
 from array import array
 from collections.abc import Callable
 from functools import partial
+from http.client import HTTPConnection
 from subprocess import PIPE, Popen
 
 from workspace import CheckError, Workspace, require
@@ -85,6 +86,28 @@ def custom_network(workspace: Workspace) -> str:
     return f"its code ran for all {counted} batches"
 
 
+def serving(workspace: Workspace) -> str:
+    workspace.runner.run([workspace.program, "model", "register", "//:exported", "bands"])
+    image = [[255 if row in (10, 11) else 0] * 28 for row in range(28)]
+    chances = []
+    for flags in ["--gpu"] * workspace.gpus, []:
+        words = [workspace.program, "model", "serve", "bands@latest", "--port=0", "--json", *flags]
+        with Popen(words, cwd=workspace.runner.folder, env=workspace.runner.variables, stdout=PIPE) as server:
+            try:
+                line = server.stdout.readline() if server.stdout else b""
+                require(b'"url"' in line, "the server did not start")
+                connection = HTTPConnection(json.loads(line)["url"].removeprefix("http://"), timeout=60)
+                connection.request("POST", "/invocations", json.dumps({"inputs": [image]}))
+                chances.append(json.load(connection.getresponse())["predictions"][0]["probability_3"])
+            finally:
+                server.terminate()
+    require(
+        math.isclose(chances[0], chances[1], abs_tol=1e-4),
+        f"it gave {chances[0]}, and {chances[1]} on the CPU",
+    )
+    return f"a probability of {chances[0]:.4f}, as on the CPU"
+
+
 def without_graph(workspace: Workspace) -> str:
     """The trainer captures no CUDA graph if over half of the GPU's memory is taken."""
     if not workspace.gpus:
@@ -160,6 +183,8 @@ ALL: dict[str, Callable[[Workspace], str]] = {
     "resnet18 repeats": partial(repeats, "resnet"),
     "cnn without a CUDA graph": without_graph,
     "a network in C++": custom_network,
+    "a network in Python repeats": partial(repeats, "exported"),
+    "serving": serving,
     "scoring": scores,
     "fp32 is not TF32": full_precision,
     "resuming for more epochs": more_epochs,

@@ -47,12 +47,12 @@ class Runner:
         self.folder = folder
         self._deadline = time.monotonic() + seconds
         # The caller's store or shared cache would answer in place of the GPU.
-        self._variables = {
+        self.variables = {
             name: value
             for name, value in os.environ.items()
             if name not in ("MLBUILD_CACHE_DIR", "MLBUILD_REMOTE_CACHE")
         }
-        self._variables["PATH"] = os.path.dirname(sys.executable) + ":" + os.environ.get("PATH", os.defpath)
+        self.variables["PATH"] = os.path.dirname(sys.executable) + ":" + os.environ.get("PATH", os.defpath)
 
     @property
     def seconds_left(self) -> float:
@@ -68,7 +68,7 @@ class Runner:
                 process = subprocess.Popen(
                     words,
                     cwd=self.folder,
-                    env=self._variables,
+                    env=self.variables,
                     stdin=subprocess.DEVNULL,
                     stdout=output if has_output else subprocess.PIPE,
                     stderr=subprocess.PIPE if has_output else subprocess.STDOUT,

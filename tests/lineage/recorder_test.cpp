@@ -347,7 +347,8 @@ TEST_CASE("format 1 that has the tables of format 2 keeps their rows") {
   run.trees.emplace_back(digest, std::make_shared<const Tree>(large));
   record_build(db.path, {run});
   for (const std::string part :
-       {"INDEX input_by_origin", "VIEW tags", "VIEW notes", "VIEW usage_history", "TABLE experiment_hit",
+       {"INDEX run_here_by_label", "TABLE team_entry", "TABLE team_cursor", "TABLE team_fault",
+        "INDEX input_by_origin", "VIEW tags", "VIEW notes", "VIEW usage_history", "TABLE experiment_hit",
         "TABLE tag", "TABLE note", "TABLE usage_point", "TABLE curve_part", "TABLE step_time"}) {
     ask(db.path, "DROP " + part);
   }

@@ -1,4 +1,4 @@
-"""Gives mlbuild's evidence and runs to the tools that others use. page_test.cpp runs each class."""
+"""Gives mlbuild's evidence and runs to the tools that others use. python_cases_test.cpp runs each class."""
 
 import json
 import math

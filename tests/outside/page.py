@@ -1,4 +1,4 @@
-"""Tries `mlbuild ui` and `mlbuild report` in Chromium, with real clicks. page_test.cpp runs each class."""
+"""Tries `mlbuild ui` and `mlbuild report` in Chromium. python_cases_test.cpp runs each class."""
 
 import http.client
 import json
@@ -307,7 +307,7 @@ class Team(InBrowser):
         expect(page.get_by_role("log")).to_contain_text("from another checkout")
         self.follow("Code")
         expect(page.locator("pre.code")).to_contain_text("echo from another checkout")
-        page.goto(self.url + "#/run/3?tab=outputs")
+        page.goto(self.url + "#/run/3")
         expect(page.locator(".matrix tbody tr")).to_have_count(2)
 
 

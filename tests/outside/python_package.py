@@ -1,4 +1,4 @@
-"""Tries the Python package against the real program. page_test.cpp runs each class."""
+"""Tries the Python package against the real program. python_cases_test.cpp runs each class."""
 
 import json
 import signal

@@ -8,6 +8,7 @@
 #include "os/process/interrupt.h"
 #include "registry/mlflow_export.h"
 #include "registry/model_card.h"
+#include "registry/serving.h"
 #include "registry/signature.h"
 
 namespace mlbuild::cli {
@@ -147,20 +148,23 @@ int card(const Arguments& arguments, RegistryAccess& access, const Registry::Fou
 
 int export_model(const Arguments& arguments, RegistryAccess& access, const Registry::Found& found) {
   const std::string format = arguments.value("--format").value_or("mlflow");
-  if (format != "mlflow") {
-    throw usage_error("there is no format " + quote(format), choice_hint(format, {"mlflow"}));
+  if (format != "mlflow" && format != "docker") {
+    throw usage_error("there is no format " + quote(format), choice_hint(format, {"mlflow", "docker"}));
   }
   const std::string folder =
       arguments.value("--to").value_or(fmt::format("{}-{}-{}", found.name, found.number, format));
-  export_to_mlflow(access.registry, found, access.store, absolute_path(folder));
-  print_answer(arguments.json(),
-               {{"ok", true},
-                {"name", found.name},
-                {"version", found.number},
-                {"run", found.version.run},
-                {"format", format},
-                {"folder", absolute_path(folder)}},
-               fmt::format("{} is in {}, as an MLflow model", found.reference(), printable(folder)));
+  (format == "mlflow" ? export_to_mlflow : export_to_docker)(access.registry, found, access.store,
+                                                             absolute_path(folder));
+  print_answer(
+      arguments.json(),
+      {{"ok", true},
+       {"name", found.name},
+       {"version", found.number},
+       {"run", found.version.run},
+       {"format", format},
+       {"folder", absolute_path(folder)}},
+      fmt::format("{} is in {}, {}", found.reference(), printable(folder),
+                  format == "mlflow" ? "as an MLflow model" : "with a Dockerfile and kubernetes.yaml"));
   return 0;
 }
 
@@ -220,11 +224,12 @@ CommandSpec model_command() {
                        .operands = "NAME@VERSION",
                        .examples = {"mlbuild model card fashion@production"},
                        .run = on_version(card)},
+                      model_serve_command(),
                       {.name = "export",
-                       .summary = "Write a version as an MLflow model",
+                       .summary = "Write a version as an MLflow model, or for an image",
                        .operands = "NAME@VERSION",
-                       .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION-mlflow"},
-                                   {"--format", "FORMAT", "mlflow is the default, and the only one"}},
+                       .options = {{"--to", "DIR", "The folder; by default, NAME-VERSION-FORMAT"},
+                                   {"--format", "FORMAT", "mlflow, which is the default, or docker"}},
                        .examples = {"mlbuild model export fashion@production --format mlflow"},
                        .run = on_version(export_model)},
                       {.name = "push",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -42,7 +43,18 @@ class HttpBackend : public CacheBackend {
   void put(const std::string& name, const std::string& path, const TransferProgress& progress) override {
     HttpRequest request = with_body(request_about(name), path, 0, status_of(path).size);
     request.progress = progress;
-    send_with_retries(request);
+    const double began = steady_seconds();
+    try {
+      send_with_retries(request);
+    } catch (const Error& error) {
+      // SeaweedFS makes the writers of one name take turns. If that took too long, another has stored the
+      // blob.
+      constexpr double kLongWait = 25;
+      if (error.kind() != Error::Kind::Failure || steady_seconds() < began + kLongWait ||
+          !name.starts_with("cas/") || !has({name, request.body_size})) {
+        throw;
+      }
+    }
   }
 
  protected:

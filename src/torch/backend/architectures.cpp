@@ -205,10 +205,12 @@ void require_compiled_module(const std::filesystem::path& path) {
     return;
   }
   const auto refuse = [&](std::string_view kind, std::string_view advice) {
-    return Error("the module {} is {}, and the trainer takes only a C++ network from torch_module; {}",
-                 path.filename().string(), kind, advice);
+    return Error(
+        "the module {} is {}, and the trainer takes only what python_network or torch_module made; {}",
+        path.filename().string(), kind, advice);
   };
-  constexpr std::string_view kUsePython = "to train it in Python, write a target with a command of your own";
+  constexpr std::string_view kUsePython =
+      "list the network's Python file in the srcs of a python_network target, and give that target's label";
   const std::filesystem::path extension = path.extension();
   if (!std::filesystem::exists(path)) {
     throw Error("the module {} is missing", path.filename().string());

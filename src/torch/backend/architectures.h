@@ -11,12 +11,16 @@
 
 namespace mlbuild::trainer {
 
-/// A torch::nn module, behind an interface that spares other files torch::nn's headers.
+/// A torch::nn module or an exported graph, behind an interface that spares other files torch::nn's headers.
 class Layers {
  public:
   virtual ~Layers() = default;
 
   virtual at::Tensor forward(const at::Tensor& batch) = 0;
+  /// For a graph with other inputs and outputs than a batch and its logits.
+  virtual std::vector<at::Tensor> call(const std::vector<at::Tensor>& inputs) {
+    return {forward(inputs.at(0))};
+  }
   virtual void set_training(bool training) = 0;
   /// The parameters that training changes, in the order in which they were registered.
   virtual std::vector<at::Tensor> parameters() const = 0;
@@ -26,5 +30,9 @@ class Layers {
 
 /// Draws the first weights from libtorch's CPU generator, so they are the same for every device.
 std::unique_ptr<Layers> make_layers(const Architecture& architecture, at::Device device);
+
+/// With a seed of 0, the first weights are those that it was exported with.
+std::unique_ptr<Layers> make_exported_layers(const ExportedNetwork& network, at::Device device,
+                                             uint64_t seed);
 
 }  // namespace mlbuild::trainer

@@ -9,6 +9,7 @@
 
 #include "data/array.h"
 #include "data/dataset.h"
+#include "graph/archive.h"
 
 // All that the trainer asks of libtorch. The implementation is a shared library, loaded on demand,
 // so that steps which only prepare data start at once. Nothing here is thread-safe.
@@ -19,7 +20,7 @@ inline constexpr std::array<double, 3> kResNetMean = {0.485, 0.456, 0.406};
 inline constexpr std::array<double, 3> kResNetDeviation = {0.229, 0.224, 0.225};
 
 struct Architecture {
-  /// "mlp", "cnn", "resnet18", "resnet50", or "module" for the user's own network.
+  /// "mlp", "cnn", "resnet18", "resnet50", or for the user's own network "module" or "exported".
   std::string model;
   Shape input_shape;
   /// With 0, a ResNet has no last layer and gives its pooled features.
@@ -27,9 +28,11 @@ struct Architecture {
   std::vector<int64_t> hidden;
   std::vector<int64_t> channels;
   double dropout = 0;
-  /// The shared library of a "module".
+  /// The shared library of a "module", or the archive of an "exported" network.
   std::string module_path;
+  std::shared_ptr<const ExportedNetwork> exported{};
 
+  bool is_users_own() const { return !module_path.empty(); }
   bool is_resnet() const { return model.starts_with("resnet"); }
 };
 
@@ -82,6 +85,8 @@ class Network {
   virtual void assign(const NamedArrays& weights) = 0;
   /// Floats by row and output, computed in evaluation mode.
   virtual Array outputs(const Array& inputs, std::span<const int64_t> rows) = 0;
+  /// Its outputs in evaluation mode, for inputs that are passed as they are.
+  virtual std::vector<Array> call(const std::vector<Array>& inputs) = 0;
   /// The network must outlive the result.
   virtual std::unique_ptr<Training> start_training(const Samples& samples,
                                                    const TrainingOptions& options) = 0;

@@ -2,7 +2,6 @@
 #include <ATen/Functions.h>
 #include <ATen/Parallel.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/autocast_mode.h>
 #include <ATen/core/grad_mode.h>
 #include <c10/core/AutogradState.h>
 #include <fmt/ranges.h>
@@ -13,6 +12,7 @@
 #include <cstdlib>
 
 #include "backend/architectures.h"
+#include "backend/autocast.h"
 #include "backend/backend.h"
 #include "backend/cuda_graph.h"
 #include "backend/optimizer.h"
@@ -32,36 +32,6 @@ auto without_backtrace(const Work& work) {
   }
 }
 
-/// While it lives, the operations that tolerate it compute in bfloat16.
-class Autocast {
- public:
-  explicit Autocast(at::Device device) : device_(device) { enable(true); }
-  Autocast(const Autocast&) = delete;
-  Autocast& operator=(const Autocast&) = delete;
-  ~Autocast() {
-    enable(false);
-    // The cache holds converted weights, which the next update makes stale.
-    at::autocast::clear_cache();
-  }
-
- private:
-  void enable(bool enabled) const {
-#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 204
-    at::autocast::set_autocast_dtype(device_.type(), at::kBFloat16);
-    at::autocast::set_autocast_enabled(device_.type(), enabled);
-#else
-    if (device_.is_cuda()) {
-      at::autocast::set_autocast_gpu_dtype(at::kBFloat16);
-      at::autocast::set_enabled(enabled);
-    } else {
-      at::autocast::set_cpu_enabled(enabled);
-    }
-#endif
-  }
-
-  at::Device device_;
-};
-
 /// Layers, with the device and the precision in which they run.
 struct PlacedLayers {
   std::unique_ptr<Layers> layers;
@@ -72,7 +42,7 @@ struct PlacedLayers {
   at::Tensor forward(const at::Tensor& batch) const {
     std::optional<Autocast> autocast;
     if (bf16) {
-      autocast.emplace(device);
+      autocast.emplace(device, true);
     }
     const at::Tensor result = layers->forward(batch);
     const int64_t outputs = architecture.outputs;
@@ -228,7 +198,7 @@ class TorchTraining : public Training {
     }
     backpropagate(inputs_.take(rows), labels_.take(rows));
     // A user's network may decide things on the CPU for each batch, which a CUDA graph would not repeat.
-    if (network_.architecture.model != "module" && !captured_rows_.defined()) {
+    if (!network_.architecture.is_users_own() && !captured_rows_.defined()) {
       captured_rows_ = rows.clone();
       replay_ =
           capture_graph([&] { backpropagate(inputs_.take(captured_rows_), labels_.take(captured_rows_)); });
@@ -300,6 +270,20 @@ class TorchNetwork : public Network {
     });
   }
 
+  std::vector<Array> call(const std::vector<Array>& inputs) override {
+    return without_backtrace([&] {
+      const at::NoGradGuard no_gradients;
+      network_.layers->set_training(false);
+      std::vector<at::Tensor> tensors(inputs.size());
+      std::ranges::transform(inputs, tensors.begin(), [&](const Array& input) {
+        return view_as_tensor(input).to(network_.device).clone();
+      });
+      std::vector<Array> outputs;
+      std::ranges::transform(network_.layers->call(tensors), std::back_inserter(outputs), copy_to_array);
+      return outputs;
+    });
+  }
+
   std::unique_ptr<Training> start_training(const Samples& samples, const TrainingOptions& options) override {
     return without_backtrace([&] { return std::make_unique<TorchTraining>(network_, samples, options); });
   }
@@ -355,7 +339,10 @@ void mlbuild_create_network(const Architecture& architecture, const Compute& com
   result = without_backtrace([&] {
     const at::Device device = prepare_device(compute);
     at::manual_seed(seed);
-    PlacedLayers network{make_layers(architecture, device), architecture, device, compute.bf16};
+    PlacedLayers network{architecture.exported ? make_exported_layers(*architecture.exported, device, seed)
+                                               : make_layers(architecture, device),
+                         architecture, device, compute.bf16};
+    network.architecture.exported.reset();
     return std::make_unique<TorchNetwork>(std::move(network));
   });
 }

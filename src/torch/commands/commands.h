@@ -1,5 +1,6 @@
 #pragma once
 
+#include "serve/http.h"
 #include "step/files.h"
 #include "step/params.h"
 
@@ -31,5 +32,19 @@ void extract_features(const Paths& paths, const Params& params);
 void train(const Paths& paths, const Params& params);
 void evaluate(const Paths& paths, const Params& params);
 void predict(const Paths& paths, const Params& params);
+
+/// The defaults are those of `mlbuild model serve`, and docs/serving.md states them.
+struct ServeOptions {
+  std::string version;  ///< Its folder.
+  HttpOptions http{"127.0.0.1", 8000, 16 << 20, 256};
+  int64_t most_samples = 1024;
+  bool needs_no_token = false;
+  bool follows_input = false;  ///< It gets later versions on standard input, and ends with that.
+};
+
+// These two are no rules. Each prints a line of JSON: when it is ready, and of the libraries that serving
+// needs.
+void serve(const ServeOptions& options);
+void list_libraries(const fs::path& version);
 
 }  // namespace mlbuild::trainer

@@ -37,17 +37,11 @@ class PredictionFile {
 
  private:
   std::vector<std::string> cells(const std::string& name, std::span<const float> outputs) const {
-    if (!std::ranges::all_of(outputs, [](float value) { return std::isfinite(value); })) {
-      throw Error("sample {}: the model's output is NaN or infinite", name);
-    }
-    if (target_.is_regression()) {
-      return {name, fmt::format("{:.9g}", outputs.front() * target_.scale + target_.mean)};
-    }
-    std::vector<std::string> line = {name,
-                                     target_.classes[std::ranges::max_element(outputs) - outputs.begin()]};
-    const double total = log_sum_exp(outputs);
-    for (const float logit : outputs) {
-      line.push_back(fmt::format("{:.6g}", std::exp(logit - total)));
+    const Prediction prediction = prediction_from(outputs, target_, name);
+    std::vector<std::string> line = {
+        name, target_.is_regression() ? fmt::format("{:.9g}", prediction.number) : *prediction.name};
+    for (const double probability : prediction.probabilities) {
+      line.push_back(fmt::format("{:.6g}", probability));
     }
     return line;
   }
@@ -71,9 +65,7 @@ void predict_numbered(const Array& inputs, const std::string& heading, const Mod
 
 void predict_rows(const Model& model, const Paths& paths, const Params& params) {
   const Preprocessing& preprocessing = model.schema.preprocessing;
-  Dialect dialect = Dialect::from(params);
-  dialect.missing = preprocessing.missing;
-  dialect.not_missing = preprocessing.not_missing;
+  const Dialect dialect = prediction_dialect(params, preprocessing);
   const Table table = read_table(paths.samples, dialect, preprocessing.columns.at(0).name);
   const Array inputs = encode_rows(table, all_rows(std::ssize(table.rows)), preprocessing);
   predict_numbered(inputs, "row", model, paths, params);

@@ -64,6 +64,31 @@ const char* describe_samples(const Dataset& dataset) {
   return dataset.schema.backbone.empty() ? "a table" : "a backbone's features";
 }
 
+void use_exported_network(Architecture& architecture, const Params& params) {
+  architecture.model = "exported";
+  architecture.exported = load_exported(architecture.module_path);
+  const Program& program = architecture.exported->program;
+  if (!architecture.exported->training || program.inputs.size() != 1 || program.inputs[0].shape.empty()) {
+    throw Error("the module {} has no graph for training; export the network with a python_network target",
+                display_name(architecture.module_path));
+  }
+  Shape exported;
+  std::ranges::transform(std::span(program.inputs[0].shape).subspan(1), std::back_inserter(exported),
+                         &Dimension::size);
+  if (exported != architecture.input_shape) {
+    throw Error(
+        "the module was exported for samples of shape {}, but the data's have shape {}; give both targets "
+        "the same data",
+        describe(exported), describe(architecture.input_shape));
+  }
+  const Shape usual_hidden{128};
+  if (architecture.dropout != 0 || params.get<Shape>("hidden") != usual_hidden) {
+    throw Error(
+        "the params hidden and dropout do not reach a Python network; give them to its python_network "
+        "target");
+  }
+}
+
 Architecture choose_architecture(const Paths& paths, const Params& params, const Dataset& dataset) {
   const auto model = params.find<std::string>("model");
   if (model && !paths.module.empty()) {
@@ -76,6 +101,9 @@ Architecture choose_architecture(const Paths& paths, const Params& params, const
                             .channels = layer_widths(params, "channels"),
                             .dropout = params.fraction("dropout"),
                             .module_path = paths.module.empty() ? "" : fs::absolute(paths.module)};
+  if (paths.module.extension() == ".pt2") {
+    use_exported_network(architecture, params);
+  }
   if ((architecture.model == "cnn" || architecture.is_resnet()) && architecture.input_shape.size() != 3) {
     throw Error("param model: \"{}\" needs images, and the data is {}; use \"mlp\"", architecture.model,
                 describe_samples(dataset));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -13,6 +14,11 @@ namespace mlbuild::trainer {
 using Shape = std::vector<int64_t>;
 
 enum class ElementType { kBool, kU8, kI8, kI16, kI32, kI64, kF16, kBF16, kF32, kF64 };
+
+inline int64_t element_size(ElementType type) {
+  constexpr std::array<int64_t, 10> kSizes{1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+  return kSizes.at(static_cast<size_t>(type));
+}
 
 inline int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());

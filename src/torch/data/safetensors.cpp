@@ -16,20 +16,19 @@ constexpr size_t kDataAlignment = 64;
 struct TypeInfo {
   ElementType type;
   std::string_view name;
-  int64_t size;
 };
 
 constexpr std::array<TypeInfo, 10> kTypes = {{
-    {ElementType::kBool, "BOOL", 1},
-    {ElementType::kU8, "U8", 1},
-    {ElementType::kI8, "I8", 1},
-    {ElementType::kI16, "I16", 2},
-    {ElementType::kI32, "I32", 4},
-    {ElementType::kI64, "I64", 8},
-    {ElementType::kF16, "F16", 2},
-    {ElementType::kBF16, "BF16", 2},
-    {ElementType::kF32, "F32", 4},
-    {ElementType::kF64, "F64", 8},
+    {ElementType::kBool, "BOOL"},
+    {ElementType::kU8, "U8"},
+    {ElementType::kI8, "I8"},
+    {ElementType::kI16, "I16"},
+    {ElementType::kI32, "I32"},
+    {ElementType::kI64, "I64"},
+    {ElementType::kF16, "F16"},
+    {ElementType::kBF16, "BF16"},
+    {ElementType::kF32, "F32"},
+    {ElementType::kF64, "F64"},
 }};
 
 const TypeInfo& info(ElementType type) {
@@ -41,7 +40,7 @@ ElementType checked_type(const std::string& name, const formats::StoredTensor& t
   if (type == kTypes.end()) {
     throw Error("tensor {} has the unsupported type {}", name, tensor.type);
   }
-  uint64_t size = type->size;
+  uint64_t size = element_size(type->type);
   bool overflows = false;
   for (const int64_t extent : tensor.shape) {
     overflows = overflows || extent < 0 || __builtin_mul_overflow(size, extent, &size);
@@ -76,7 +75,7 @@ void write_safetensors_header(OutputFile& file, const std::vector<TensorLayout>&
   }
   int64_t offset = 0;
   for (const auto& [name, type, shape] : tensors) {
-    const int64_t end = offset + element_count(shape) * info(type).size;
+    const int64_t end = offset + element_count(shape) * element_size(type);
     header[name] = {{"dtype", info(type).name}, {"shape", shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
@@ -97,7 +96,7 @@ void write_safetensors(OutputFile& file, const TensorFile& contents) {
   }
   // The format allows no gaps, so only putting wide elements first keeps every tensor aligned.
   std::ranges::stable_sort(tensors, std::greater<>(),
-                           [](const auto& tensor) { return info(tensor.type).size; });
+                           [](const auto& tensor) { return element_size(tensor.type); });
   write_safetensors_header(file, tensors, contents.metadata);
   for (const TensorLayout& tensor : tensors) {
     file.write(contents.arrays.at(tensor.name).bytes);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/safetensors.h"
+#include "model/runtime.h"
 #include "step/error.h"
 
 namespace mlbuild::trainer {
@@ -12,16 +13,19 @@ using nlohmann::json;
 
 constexpr const char* kCardFile = "model.json";
 constexpr const char* kWeightsFile = "model.safetensors";
-constexpr const char* kModuleFile = "module.so";
 constexpr const char* kBackbonePrefix = "backbone.";
 constexpr const char* kHeadPrefix = "head.";
+
+const char* module_file(const Architecture& architecture) {
+  return architecture.model == "exported" ? "module.pt2" : "module.so";
+}
 
 json architecture_to_json(const Architecture& architecture) {
   json entry = {{"model", architecture.model},
                 {"input_shape", architecture.input_shape},
                 {"outputs", architecture.outputs},
                 {"dropout", architecture.dropout}};
-  if (!architecture.is_resnet()) {
+  if (!architecture.is_resnet() && architecture.model != "exported") {
     entry["hidden"] = architecture.hidden;
   }
   if (architecture.model == "cnn") {
@@ -57,8 +61,11 @@ Model read_model(const fs::path& folder) {
       throw Error("{} has {} outputs for {} classes", kCardFile, model.architecture.outputs,
                   model.schema.target.classes.size());
     }
-    if (model.architecture.model == "module") {
-      model.architecture.module_path = fs::absolute(folder / kModuleFile);
+    if (model.architecture.model == "module" || model.architecture.model == "exported") {
+      model.architecture.module_path = fs::absolute(folder / module_file(model.architecture));
+    }
+    if (model.architecture.model == "exported") {
+      model.architecture.exported = load_exported(model.architecture.module_path);
     }
     model.weights = read_safetensors(folder / kWeightsFile).arrays;
     if (!model.schema.backbone.empty()) {
@@ -87,7 +94,7 @@ void write_model(const fs::path& folder, const Model& model) {
   }
   write_weights(folder / kWeightsFile, weights);
   if (!model.architecture.module_path.empty()) {
-    write_file(folder / kModuleFile, MappedFile(model.architecture.module_path).bytes());
+    write_file(folder / module_file(model.architecture), MappedFile(model.architecture.module_path).bytes());
   }
 }
 

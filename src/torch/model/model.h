@@ -7,7 +7,7 @@
 namespace mlbuild::trainer {
 
 /// A trained model. Its folder holds model.json, model.safetensors and, for the user's own network,
-/// module.so.
+/// module.so or module.pt2.
 struct Model {
   Schema schema;
   Architecture architecture;

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "data/split.h"
+#include "graph/passes.h"
 #include "model/weights.h"
 #include "step/context.h"
 #include "step/error.h"
@@ -32,6 +33,16 @@ void load_libtorch_of_pytorch() {
 }
 
 }  // namespace
+
+std::shared_ptr<const ExportedNetwork> load_exported(const fs::path& path) {
+  try {
+    ExportedNetwork network = read_archive(MappedFile(path).bytes());
+    optimize(network);
+    return std::make_shared<const ExportedNetwork>(std::move(network));
+  } catch (const Error& error) {
+    throw Error("cannot read {}: {}", display_name(path), error.what());
+  }
+}
 
 std::unique_ptr<Network> create_network(const Architecture& architecture, const Compute& compute,
                                         uint64_t seed) {

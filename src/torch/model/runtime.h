@@ -9,6 +9,9 @@
 // Making networks that can run. The first call of any of these loads libtorch.
 namespace mlbuild::trainer {
 
+/// Reads and optimizes a .pt2 file. This one needs no libtorch.
+std::shared_ptr<const ExportedNetwork> load_exported(const fs::path& path);
+
 /// A network whose first weights come from `seed`.
 std::unique_ptr<Network> create_network(const Architecture& architecture, const Compute& compute,
                                         uint64_t seed = 0);

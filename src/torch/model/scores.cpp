@@ -1,4 +1,5 @@
 #include "model/scores.h"
+#include "step/error.h"
 
 #include <algorithm>
 #include <cmath>
@@ -86,6 +87,23 @@ Scores score_numbers(const float* predicted, const float* labels, std::span<cons
 }
 
 }  // namespace
+
+Prediction prediction_from(std::span<const float> outputs, const Target& target, const std::string& sample) {
+  if (!std::ranges::all_of(outputs, [](float value) { return std::isfinite(value); })) {
+    throw Error("sample {}: the model's output is NaN or infinite", sample);
+  }
+  Prediction prediction;
+  if (target.is_regression()) {
+    prediction.number = outputs.front() * target.scale + target.mean;
+    return prediction;
+  }
+  prediction.name = &target.classes[std::ranges::max_element(outputs) - outputs.begin()];
+  const double total = log_sum_exp(outputs);
+  for (const float logit : outputs) {
+    prediction.probabilities.push_back(std::exp(logit - total));
+  }
+  return prediction;
+}
 
 Scores score(const Array& outputs, const Array& labels, std::span<const int64_t> rows, const Target& target) {
   if (target.is_regression()) {

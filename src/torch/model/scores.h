@@ -21,6 +21,15 @@ Scores score(const Array& outputs, const Array& labels, std::span<const int64_t>
 
 std::span<const float> output_row(const Array& outputs, int64_t row);
 
+struct Prediction {
+  const std::string* name = nullptr;  ///< The likeliest of the target's classes.
+  std::vector<double> probabilities;
+  double number = 0;  ///< For regression, in the label's units.
+};
+
+/// Throws, naming the sample, if an output is not finite.
+Prediction prediction_from(std::span<const float> outputs, const Target& target, const std::string& sample);
+
 /// A class has the probability exp(its logit - this).
 double log_sum_exp(std::span<const float> logits);
 

@@ -11,6 +11,11 @@
 #include "step/error.h"
 
 namespace mlbuild::trainer {
+namespace {
+
+bool is_silent = false;
+
+}  // namespace
 
 std::optional<std::string> variable(const char* name) {
   const char* value = std::getenv(name);
@@ -67,8 +72,14 @@ std::string describe(const Metrics& metrics) {
 }
 
 void log_line(const std::string& line) {
-  std::puts(line.c_str());
-  std::fflush(stdout);
+  if (!is_silent) {
+    std::puts(line.c_str());
+    std::fflush(stdout);
+  }
+}
+
+void silence_log() {
+  is_silent = true;
 }
 
 }  // namespace mlbuild::trainer

@@ -28,4 +28,7 @@ std::string describe(const Metrics& metrics);
 /// Writes one line of the step's log at once.
 void log_line(const std::string& line);
 
+/// For a server, which would repeat a line for each request. Call it before there are threads.
+void silence_log();
+
 }  // namespace mlbuild::trainer

@@ -150,9 +150,18 @@ std::map<std::string, size_t> count_categories(const Table& table, size_t column
 std::vector<std::optional<int64_t>> find_categories(const Table& table, size_t column, const Rows& rows,
                                                     const std::vector<std::string>& names, MatchRule rule) {
   std::map<std::string, int64_t> by_key;
-  for (int64_t index = 0; index < std::ssize(names); ++index) {
-    by_key.emplace(key_of_name(names[index], rule), index);
-  }
+  const auto index_of = [&](const std::string& name) -> std::optional<int64_t> {
+    // The keys take longer to make than a few rows do to predict.
+    if (const auto same = rows.size() < names.size() ? std::ranges::find(names, name) : names.end();
+        same != names.end()) {
+      return same - names.begin();
+    }
+    for (int64_t index = by_key.empty() ? 0 : std::ssize(names); index < std::ssize(names); ++index) {
+      by_key.emplace(key_of_name(names[index], rule), index);
+    }
+    const auto found = by_key.find(key_of_name(name, rule));
+    return found == by_key.end() ? std::nullopt : std::optional(found->second);
+  };
   std::unordered_map<std::string_view, std::optional<int64_t>> by_cell;
   std::vector<std::optional<int64_t>> indices;
   indices.reserve(rows.size());
@@ -160,8 +169,7 @@ std::vector<std::optional<int64_t>> find_categories(const Table& table, size_t c
     const std::string& cell = table.rows[row].cells[column];
     const auto [entry, is_new] = by_cell.try_emplace(cell);
     if (is_new) {
-      const auto found = by_key.find(is_missing_category(table, cell) ? "" : category_key(cell, rule));
-      entry->second = found == by_key.end() ? std::nullopt : std::optional(found->second);
+      entry->second = index_of(is_missing_category(table, cell) ? "" : category_name(cell, rule));
     }
     indices.push_back(entry->second);
   }

@@ -197,6 +197,13 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
   return preprocessing;
 }
 
+Dialect prediction_dialect(const Params& params, const Preprocessing& preprocessing) {
+  Dialect dialect = Dialect::from(params);
+  dialect.missing = preprocessing.missing;
+  dialect.not_missing = preprocessing.not_missing;
+  return dialect;
+}
+
 Array encode_rows(const Table& table, const Rows& rows, const Preprocessing& preprocessing) {
   const std::vector<size_t> indices = match_columns(table, preprocessing);
   int64_t width = 0;

@@ -32,6 +32,9 @@ Scaling measure(const std::vector<std::optional<double>>& values, const Rows& ro
 /// Learns scaling and categories from `training_rows` only. Columns that tell those rows nothing are ignored.
 Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const EncodingOptions& options);
 
+/// How to read rows for a model with that preprocessing.
+Dialect prediction_dialect(const Params& params, const Preprocessing& preprocessing);
+
 /// The network's inputs for `rows`. The table's columns may be in any order, but must all be known.
 Array encode_rows(const Table& table, const Rows& rows, const Preprocessing& preprocessing);
 

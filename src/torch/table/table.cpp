@@ -353,11 +353,16 @@ std::string Table::place(size_t row, size_t column) const {
 }
 
 Table read_table(const fs::path& path, const Dialect& dialect, std::string_view expected_column) {
-  Table table{display_name(path), dialect, {}, {}};
   if (fs::is_directory(path)) {
-    throw Error("{} is a folder, and a table must be one file", table.file_name);
+    throw Error("{} is a folder, and a table must be one file", display_name(path));
   }
-  const std::string text = decode_text(read_input_file(path).bytes, dialect.encoding, table.file_name);
+  return parse_table(read_input_file(path).bytes, display_name(path), dialect, expected_column);
+}
+
+Table parse_table(std::string_view bytes, const std::string& name, const Dialect& dialect,
+                  std::string_view expected_column) {
+  Table table{name, dialect, {}, {}};
+  const std::string text = decode_text(bytes, dialect.encoding, table.file_name);
   if (!dialect.delimiter) {
     table.dialect.delimiter = detect_delimiter(text, dialect, expected_column);
   }

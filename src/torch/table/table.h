@@ -59,5 +59,7 @@ struct Table {
 /// footnotes. A row that could also be a sample is an error. `expected_column` helps to tell the header from
 /// a title.
 Table read_table(const fs::path& path, const Dialect& dialect, std::string_view expected_column = {});
+Table parse_table(std::string_view bytes, const std::string& name, const Dialect& dialect,
+                  std::string_view expected_column);
 
 }  // namespace mlbuild::trainer

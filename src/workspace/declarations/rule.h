@@ -42,7 +42,9 @@ struct Rule {
 
   /// That one takes any inputs, and further outputs.
   bool is_notebook() const { return name == "notebook"; }
-  bool takes_any_param() const { return name == "python_function" || is_notebook(); }
+  bool takes_any_param() const {
+    return name == "python_function" || name == "python_network" || is_notebook();
+  }
 
   /// Checks a target's inputs and params against the holes. Throws a declaration error.
   void conform(Target& target) const;

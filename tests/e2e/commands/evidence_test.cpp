@@ -12,7 +12,7 @@ class Signing : public TestWorkspace {
         "openssl pkey -in ../$name.pem -pubout -out $name.pub; done");
     write("BUILD.toml",
           "[fit]\nparams.n = 1\noutputs.model = 'model/'\n"
-          "command = 'echo ${{params.n}} > model/weights; echo {} > model/config.json'\n" +
+          "command = 'mkdir model; echo ${{params.n}} > model/weights; echo {} > model/config.json'\n" +
               step("serve", "cat ${{inputs.model}}/weights > $OUT",
                    "inputs.model = { from = 'registry:m@latest', signed_by = 'key.pub' }"));
     run({"model", "register", ":fit", "m"});

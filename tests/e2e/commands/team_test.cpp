@@ -217,14 +217,14 @@ TEST_CASE("builds that are killed at random moments lose no run that ended") {
   const TestWorkspace host;
   const Teammate ana(host, "ana");
   const Teammate ben(host, "ben");
+  host.shell("mkdir -p cache/ac cache/cas");
+  const auto files = [&] {
+    return list_folder(host.path("cache/ac")).size() + list_folder(host.path("cache/cas")).size();
+  };
   for (int lr = 20; lr < 50; ++lr) {
-    const std::string files = host.shell("ls cache/* 2>/dev/null | wc -l");
+    const size_t wanted = files() + lr % 15;
     Process build = ana.start({":train", "--set", "lr=" + std::to_string(lr)});
-    const size_t wanted = std::stoul(files) + lr % 15;
-    while (
-        build.running() &&
-        (!host.exists("cache/ac") || !host.exists("cache/cas") ||
-         list_folder(host.path("cache/ac")).size() + list_folder(host.path("cache/cas")).size() < wanted)) {
+    while (build.running() && files() < wanted) {
     }
     if (build.running()) {
       build.signal(SIGKILL);

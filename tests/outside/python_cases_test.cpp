@@ -2,7 +2,7 @@
 #include "outside/server.h"
 #include "support/locations.h"
 
-// The cases are in page.py, python_package.py and audit.py, which start in an empty workspace.
+// The cases are in page.py, python_package.py, audit.py and serving.py, which start in an empty workspace.
 namespace mlbuild::test {
 namespace {
 
@@ -73,6 +73,22 @@ TEST_CASE("a bill of materials passes CycloneDX's validator, and the Hub's libra
 
 TEST_CASE("runs are copied to a real MLflow server once, however often that is asked") {
   run_python_case("audit.py", "Tracking");
+}
+
+TEST_CASE("a served table model answers tritonclient and MLflow's formats as torch_predict does") {
+  run_python_case("serving.py", "Tables");
+}
+
+TEST_CASE("a served Python network takes images as files and as arrays") {
+  run_python_case("serving.py", "Images");
+}
+
+TEST_CASE("a user's own .pt2 is served, and batched only if that changes no answer") {
+  run_python_case("serving.py", "OwnProgram");
+}
+
+TEST_CASE("the server keeps its limits and token, follows an alias, and drains") {
+  run_python_case("serving.py", "Operating");
 }
 
 }  // namespace
