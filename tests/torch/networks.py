@@ -158,12 +158,12 @@ def make(input_shape: tuple[int, ...], outputs: int, kind: str) -> Any:
     return NETWORKS[kind]()
 
 
-def train(kind: str, seed: int, epochs: list[Any], samples: dict[str, Any]) -> tuple[Any, Any]:
-    torch.manual_seed(seed)
+def train(kind: str, plan: dict[str, Any], samples: dict[str, Any]) -> tuple[Any, Any]:
+    torch.manual_seed(plan["seed"])
     network = NETWORKS[kind]().train()
     first = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    optimizer = torch.optim.SGD(network.parameters(), lr=0.001, momentum=0.9, weight_decay=0.1)
-    for epoch in epochs:
+    optimizer = torch.optim.SGD(network.parameters(), lr=plan["lr"], momentum=0.9, weight_decay=0.1)
+    for epoch in plan["epochs"]:
         torch.manual_seed(epoch["seed"])
         optimizer.zero_grad()
         outputs = network(samples["inputs"][epoch["rows"]] / 255)
@@ -172,9 +172,9 @@ def train(kind: str, seed: int, epochs: list[Any], samples: dict[str, Any]) -> t
     return network.eval(), first
 
 
-def compare(kind: str, seed: int, epochs: list[Any]) -> list[float]:
+def compare(kind: str, plan: dict[str, Any]) -> list[float]:
     """How far the trainer's weights are from PyTorch's, as a share of how far those moved; and the losses."""
-    network, first = train(kind, seed, epochs, load_file("mlbuild-out/data/data/train.safetensors"))
+    network, first = train(kind, plan, load_file("mlbuild-out/data/data/train.safetensors"))
     wanted = {name: tensor.clone() for name, tensor in network.state_dict().items()}
     trained = load_file(f"mlbuild-out/train_{kind}/model/model.safetensors")
     network.load_state_dict(trained)
@@ -190,4 +190,4 @@ def compare(kind: str, seed: int, epochs: list[Any]) -> list[float]:
 
 if __name__ == "__main__":
     plan = json.loads(Path("plan.json").read_text())
-    print(json.dumps({kind: compare(kind, plan["seed"], plan["epochs"]) for kind in sys.argv[1:]}))
+    print(json.dumps({kind: compare(kind, plan) for kind in sys.argv[1:]}))

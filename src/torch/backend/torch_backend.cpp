@@ -256,12 +256,16 @@ class TorchNetwork : public Network {
   Array outputs(const Array& inputs, std::span<const int64_t> rows) override {
     return without_backtrace([&] {
       const at::NoGradGuard no_gradients;
+      const at::AutoDispatchBelowADInplaceOrView below_autograd;
       network_.layers->set_training(false);
       BatchSource source(inputs, network_.device, /*reused=*/false);
       const size_t batch_size = evaluation_batch_size(inputs);
       std::vector<at::Tensor> results;
       for (size_t start = 0; start < rows.size(); start += batch_size) {
         const at::Tensor batch = source.take(rows.subspan(start, std::min(batch_size, rows.size() - start)));
+        if (rows.size() <= batch_size) {
+          return copy_to_array(network_.forward(batch));
+        }
         // The result could be a view of the batch, whose memory is used again.
         results.push_back(network_.forward(batch).clone());
       }
@@ -273,6 +277,7 @@ class TorchNetwork : public Network {
   std::vector<Array> call(const std::vector<Array>& inputs) override {
     return without_backtrace([&] {
       const at::NoGradGuard no_gradients;
+      const at::AutoDispatchBelowADInplaceOrView below_autograd;
       network_.layers->set_training(false);
       std::vector<at::Tensor> tensors(inputs.size());
       std::ranges::transform(inputs, tensors.begin(), [&](const Array& input) {
