@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import inspect
 import io
 import json
 import logging
@@ -165,10 +166,16 @@ def export(network: Any, batch: Any) -> Any:
             return torch.export.export(network, (batch,), dynamic_shapes=({0: torch.export.Dim("batch")},))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)[1:]
-        frames = [frame for frame in frames if not frame.filename.startswith((torch.__path__[0], "<"))]
+        frames = [
+            frame
+            for frame in frames
+            if not frame.filename.startswith((torch.__path__[0], "<"))
+            or (frame.name == "forward" and "/nn/modules/" in frame.filename)
+        ]
         place = "the network"
         if frames:
-            place = f"{os.path.relpath(frames[-1].filename)}:{frames[-1].lineno}: `{frames[-1].line}`"
+            file = os.path.relpath(frames[-1].filename).rpartition("-packages/")[2]
+            place = f"{file}:{frames[-1].lineno}: `{frames[-1].line}`"
         cause = str(error).strip().partition("For more information")[0][:1000]
         if "data-dependent" in cause:
             cause = "its control flow depends on a tensor's values; use torch.where or torch.cond"
@@ -196,11 +203,22 @@ def try_out(network: Any, forward: Any, batch: Any, outputs: int) -> Json:
     result = forward(batch.clone())
     if not isinstance(result, torch.Tensor) or result.shape != (len(batch), outputs):
         got = tuple(result.shape) if isinstance(result, torch.Tensor) else f"a {type(result).__name__}"
-        sys.exit(f"forward must give a tensor of shape (batch, {outputs}); {len(batch)} samples gave {got}")
+        sys.exit(
+            f"forward must give a tensor of shape (batch, {outputs}); a batch of {len(batch)} gave {got}"
+        )
     if result.requires_grad:
         result.backward(torch.randn_like(result))
     gradients = {name: each.grad for name, each in network.named_parameters() if each.grad is not None}
     return {"": result.detach(), **gradients}
+
+
+def check_predictions(network: Any, batch: Any, outputs: int) -> None:
+    logits = try_out(network, network, batch, outputs)[""]
+    if outputs > 1 and logits.min() >= 0 and torch.allclose(logits.sum(1), torch.ones(len(batch))):
+        sys.exit("forward gives probabilities, and the trainer takes logits; leave out the last softmax")
+    if not torch.allclose(network(batch.clone()), logits, atol=1e-5, equal_nan=True):
+        print("warning: the network is random in evaluation too; does a dropout lack training=self.training?")
+    try_out(network, network, batch[:1], outputs)
 
 
 def export_checked(network: Any, batch: Any, outputs: int) -> tuple[zipfile.ZipFile, list[str]]:
@@ -263,6 +281,13 @@ def main() -> None:
     constructor, seed = find_constructor(params.pop("network")), params.pop("seed")
     params |= {"weights": weights} if weights else {}
     batch, outputs = read_data(Path(data))
+    try:
+        inspect.signature(constructor).bind(batch.shape[1:], outputs, **params)
+    except TypeError as error:
+        sys.exit(
+            f"the network is called as NAME({', '.join(['input_shape', 'outputs', *params])}), which fails: "
+            f"{error}; for a class with other arguments, name a function that takes these and makes it"
+        )
     network, recipe = construct_twice(
         lambda: constructor(tuple(batch.shape[1:]), outputs, **params), seed, batch
     )
@@ -271,6 +296,7 @@ def main() -> None:
     logging.getLogger("torch").setLevel(logging.CRITICAL)
     files = files_of(export_checked(network.eval(), batch, outputs)[0])
     training, recipe["trained"] = export_checked(network.train(), batch, outputs)
+    check_predictions(network.eval(), batch, outputs)
     if not recipe["trained"]:
         sys.exit("the network has nothing to train: no parameter that it uses has requires_grad")
     for name, content in files_of(training).items():

@@ -115,8 +115,8 @@ Value values_of(const std::string& name, const List& owners, const Params& param
 
 /// The matrix stays as it is if it has the runs among its members. Gives the values that it then has.
 Value match_axis(const TargetToMatch& match, const std::string& axis, TableEdits& edits) {
-  const Value now = values_of(axis, match.members,
-                              [](const DeclaredTarget& member) -> auto& { return member.target.params; });
+  Value now = values_of(axis, match.members,
+                        [](const DeclaredTarget& member) -> auto& { return member.target.params; });
   Value then = values_of(axis, match.runs, [](const Action& run) -> auto& { return run.params; });
   const Strings declared = transformed(now.items, &Value::json);
   const bool has_all =

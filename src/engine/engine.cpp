@@ -72,7 +72,7 @@ std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
     if (target->fault) {
       continue;
     }
-    const Target& step = target->sweep ? target->sweep->trial : *target;
+    const Target& step = step_behind(target);
     if (!step.environment_parts.empty()) {
       worker_.environments().check(step.environment_parts);
     }

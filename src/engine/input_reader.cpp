@@ -16,10 +16,6 @@ namespace {
 
 using Kind = RecordedRead::Kind;
 
-const Target& step_of(const Target& target) {
-  return target.sweep ? target.sweep->trial : target;
-}
-
 /// The files and folders of the user's that targets declare, each once, with the shelf for their copies.
 std::vector<std::pair<const std::string*, Store::Shelf>> declared_paths(
     std::span<const Target* const> targets) {
@@ -27,7 +23,7 @@ std::vector<std::pair<const std::string*, Store::Shelf>> declared_paths(
   std::unordered_set<std::string_view> seen;
   for (const Target* target : targets) {
     for (const std::string& path : target->sources) {
-      if (!target->fault && path != step_of(*target).notebook && seen.insert(path).second) {
+      if (!target->fault && path != step_behind(target).notebook && seen.insert(path).second) {
         paths.emplace_back(&path, Store::Shelf::Sources);
       }
     }
@@ -100,7 +96,7 @@ void InputSources::freeze(const Graph& graph) {
   has_later_steps_ = graph.targets.size() > 1;
   std::map<std::string, const Target*> observed;
   for (const Target* target : graph.targets) {
-    const Target& step = step_of(*target);
+    const Target& step = step_behind(target);
     has_later_steps_ = has_later_steps_ || target->sweep || step.each || step.retries > 0;
     if (!step.read_patterns.empty()) {
       observed.try_emplace(encode(step.read_patterns), &step);
@@ -198,7 +194,7 @@ void InputSources::keep(std::span<const Target* const> targets) {
   parallel_for(paths.size(), 64,
                [&](size_t i) { try_ahead([&] { sources_.keep(*paths[i].first, paths[i].second); }); });
   for (const Target* target : targets) {
-    if (const Target& step = step_of(*target); !step.read_patterns.empty()) {
+    if (const Target& step = step_behind(target); !step.read_patterns.empty()) {
       try_ahead([&] { keep_readable(step.read_patterns); });
     }
   }

@@ -44,4 +44,9 @@ struct SweepPlan {
   uint64_t seed = 0;
 };
 
+/// What runs: a sweep's template, or else the target itself.
+inline const Target& step_behind(const Target* target) {
+  return target->sweep ? target->sweep->trial : *target;
+}
+
 }  // namespace mlbuild

@@ -56,7 +56,9 @@ def package_engine(tree: Path, build: Path, source: bundle.Environments, to: Pat
 def package_trainer(tree: Path, source: bundle.Environments, to: Path) -> None:
     """It shares its C++ runtime with libtorch, which knows it only by the usual name. So it has its own."""
     external = ["libtorch_cpu.so", "libc10.so"]
-    packages = bundle.carry_libraries(tree, tree / "lib/mlbuild/torch", source, ["boost/beast.hpp"], [], external)
+    packages = bundle.carry_libraries(
+        tree, tree / "lib/mlbuild/torch", source, ["boost/beast.hpp"], [], external
+    )
     bundle.copy_licences(packages, tree / "share/doc/mlbuild-torch/licenses")
     identity = tree / "lib/mlbuild/trainer.json"
     description = json.loads(identity.read_text()) | {"folders": []}

@@ -102,7 +102,7 @@ class Declarations {
 
   /// Whether it makes a new model, rather than converting or running the one that it is given.
   bool trains(const Target& target) const {
-    const bool has_checkpoint = target.sweep ? target.sweep->trial.checkpoint : target.checkpoint;
+    const bool has_checkpoint = step_behind(&target).checkpoint;
     return (has_checkpoint && given_input(target, "model") == nullptr) ||
            (given_input(target, "data") != nullptr && is_read_as_model(target.label));
   }

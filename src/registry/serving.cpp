@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "base/path.h"
 #include "graph/label.h"
 #include "os/fs/draft.h"
@@ -112,6 +114,25 @@ std::map<std::string, std::string> server_files(const Trainer& trainer, const st
   return files;
 }
 
+/// A library is loaded once, though it may be asked for by several names, as conda's OpenMP is.
+void link_other_names(const std::map<std::string, std::string>& files, const std::string& server) {
+  std::map<std::string, std::string> copies;
+  std::set<std::string> folders;
+  for (const auto& [place, original] : files) {
+    copies[real_path(original)] = place;
+    folders.emplace(parent_path(original));
+  }
+  for (const std::string& folder : folders) {
+    for (const FolderEntry& entry : list_folder(folder)) {
+      const std::string link = fmt::format("{}/lib/mlbuild/{}", server, entry.name);
+      const auto copy = copies.find(real_path(join_path(folder, entry.name)));
+      if (copy != copies.end() && contains(entry.name, ".so") && !link_status_of(link).exists()) {
+        make_link("../../" + copy->second, link);
+      }
+    }
+  }
+}
+
 /// The image's user owns nothing, and the exporter's umask may be strict.
 void make_readable(const std::string& path) {
   const FileStatus status = link_status_of(path);
@@ -172,12 +193,14 @@ void export_to_docker(Registry& registry, const Registry::Found& found, Store& s
   const Draft draft(store.scratch(), folder);
   const std::string version = draft.path() + "/version";
   lay_out_for_serving(registry, found, "", store, version);
-  for (const auto& [place, original] : server_files(trainer, version)) {
+  const std::map<std::string, std::string> files = server_files(trainer, version);
+  for (const auto& [place, original] : files) {
     throw_if_interrupted();
     const std::string path = join_path(draft.path() + "/server", place);
     make_folders(std::string(parent_path(path)));
     copy_file(real_path(original), path, 0755);
   }
+  link_other_names(files, draft.path() + "/server");
   make_readable(draft.path() + "/server");
   make_readable(version);
   const auto filled = [&](std::string_view text) {

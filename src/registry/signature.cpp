@@ -49,7 +49,11 @@ FileHashes files_to_sign(const Registry::Found& found, const ProvenanceBundle& b
       if (entry.content.kind == Content::Kind::Link) {
         throw refuse(path, "is a symbolic link");
       }
-      if (entry.content.is_file() && !is_sha256(files[path] = bundle.sha256_of(entry.content))) {
+      if (!entry.content.is_file()) {
+        continue;
+      }
+      files[path] = bundle.sha256_of(entry.content);
+      if (!is_sha256(files[path])) {
         throw refuse(path, "has no recorded SHA-256");
       }
     }

@@ -99,7 +99,7 @@ class TrackingServer {
       const Json page = call(kind + "/search", query);
       std::ranges::for_each(page.value(kind, Json::array()), take);
       query["page_token"] = page.value("next_page_token", "");
-    } while (query["page_token"] != "");
+    } while (!query["page_token"].get<std::string>().empty());
   }
 
  private:

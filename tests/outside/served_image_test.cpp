@@ -36,11 +36,12 @@ TEST_CASE("an exported image answers in Podman, and its manifests on Kubernetes"
   };
   ws.shell(podman +
            "build -q --pull-never --layers=false -t docker.io/library/my-shop:1 image && rm -r image/server");
-  Process container({"bash", "-c",
-                     "exec " + podman +
-                         "run --rm --pull never --network host --cgroups disabled --ulimit host --read-only "
-                         "-e MLBUILD_SERVE_TOKEN=made-up my-shop:1 --host 127.0.0.1"},
-                    {ws.top, ws.launch.env});
+  Process container(
+      {"bash", "-c",
+       "exec " + podman +
+           "run --rm --pull never --network host --ulimit nofile=1024 --ulimit nproc=1024 --read-only "
+           "-e MLBUILD_SERVE_TOKEN=made-up my-shop:1 --host 127.0.0.1"},
+      {ws.top, ws.launch.env});
   const std::string answer = ask("127.0.0.1");
   CHECK(json_at(answer, "/predictions/0/prediction") == "1");
   container.signal(SIGTERM);

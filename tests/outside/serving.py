@@ -226,6 +226,7 @@ class Images(Serving):
             "whole numbers from 0 to 255",
             self.ask("/invocations", {"inputs": (pixels / 255).tolist()})[1]["error"],
         )
+        self.assertIn("four axes", self.ask("/invocations", {"inputs": pixels[0].tolist()})[1]["error"])
         self.assertIn("image 1", self.ask("/invocations", {"inputs": ["AAAA"]})[1]["error"])
 
 

@@ -145,6 +145,8 @@ FAULTS: dict[str, Callable[[Any, Any], Any]] = {
     "draws": lambda _, values: values * random.random(),
     "counts": counts,
     "reverses": lambda _, values: Reversed.apply(values),
+    "softmax": lambda _, values: values.softmax(1),
+    "squeezes": lambda _, values: values.squeeze(),
     "pair": lambda _, values: (values, values),
 }
 

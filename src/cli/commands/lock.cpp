@@ -36,7 +36,7 @@ int lock(const Arguments& arguments) {
   Strings names;
   Strings addresses;
   for (const Target* declared : graph.targets) {
-    const Target& target = declared->sweep ? declared->sweep->trial : *declared;
+    const Target& target = step_behind(declared);
     if (!target.environment_parts.empty()) {
       session.engine().environments().pin(target.environment_parts);
       names.push_back(recipe_name(target.environment_parts));

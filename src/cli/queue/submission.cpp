@@ -7,10 +7,6 @@
 namespace mlbuild::cli {
 namespace {
 
-const Target& step_behind(const Target& target) {
-  return target.sweep ? target.sweep->trial : target;
-}
-
 /// No less than the steps can use at once. The graph is cut into chains, each of which runs one step at a
 /// time, and so uses no more than its largest.
 int most_at_once(const Graph& graph, const std::vector<int64_t>& amounts, int limit) {
@@ -39,7 +35,7 @@ void set_demand(SavedBuild& saved, const Graph& graph, ExecutorSet& executors, i
   std::vector<int64_t> gpus(graph.targets.size());
   for (size_t id = 0; id < graph.targets.size(); ++id) {
     const Target& target = *graph.targets[id];
-    const Target& step = step_behind(target);
+    const Target& step = step_behind(&target);
     if (target.fault || step.kind != Target::Kind::Command) {
       continue;
     }
@@ -75,7 +71,7 @@ bool is_of_login(std::string_view name) {
 Strings declared_secrets(const Graph& graph, const Workspace& workspace) {
   Strings names;
   for (const Target* target : graph.targets) {
-    std::ranges::copy(step_behind(*target).secrets, std::back_inserter(names));
+    std::ranges::copy(step_behind(target).secrets, std::back_inserter(names));
   }
   if (workspace.notify.webhook.starts_with('$')) {
     names.push_back(workspace.notify.webhook.substr(1));
@@ -101,7 +97,7 @@ void set_variables(SavedBuild& saved, const Graph& graph, const Workspace& works
                    Masker& masker) {
   const auto is_passed = [&](const std::string& name) {
     return std::ranges::any_of(
-        graph.targets, [&](const Target* target) { return contains(step_behind(*target).pass_env, name); });
+        graph.targets, [&](const Target* target) { return contains(step_behind(target).pass_env, name); });
   };
   for (const auto& [name, value] : workspace.variables.all()) {
     if (is_of_login(name)) {

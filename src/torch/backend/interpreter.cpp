@@ -95,6 +95,7 @@ IValue evaluate(const Argument& argument, const c10::TypePtr& optional_type, con
 void assign(const Argument& place, IValue value, Values& values) {
   if (place.kind == Kind::kValue) {
     values[place.integer] = std::move(value);
+    return;
   }
   for (size_t index = 0; index < place.items.size(); ++index) {
     assign(place.items[index], value.toList().get(index), values);

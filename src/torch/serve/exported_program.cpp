@@ -72,7 +72,8 @@ class ExportedProgram : public ServedModel {
       };
       if (!std::ranges::equal(shape, spec.shape, fits)) {
         throw Error(
-            "input \"{}\" has shape [{}], and was exported for [{}], where -1 may vary as the export allows",
+            "input \"{}\" has shape [{}], and was exported for [{}], where -1 must be within its range and "
+            "agree with the other inputs",
             spec.name, fmt::join(shape, ", "), fmt::join(inputs[arrays.size()].shape, ", "));
       }
       if (!shape.empty() && spec.shape[0].size < 0) {

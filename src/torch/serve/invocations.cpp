@@ -9,6 +9,11 @@ namespace {
 
 using nlohmann::json;
 
+/// What a list without a name stands for. A table's columns must have theirs.
+std::string only_name(const ServedModel& model) {
+  return model.takes_table || model.inputs.size() != 1 ? "" : model.inputs[0].name;
+}
+
 /// A key that a record lacks is a missing value.
 std::vector<Tensor> columns_of_records(json& records, const std::string& field) {
   constexpr size_t kMostCells = 1 << 22;
@@ -45,7 +50,7 @@ std::vector<Tensor> columns_of_split(json& frame, const ServedModel& model) {
   const json& names = frame["columns"];
   // A frame of numbers is one tensor for a network that takes one.
   if (!names.is_array() || (!model.takes_table && model.inputs.size() == 1 && names.size() > 1)) {
-    return {tensor_from_json("", rows)};
+    return {tensor_from_json(only_name(model), rows)};
   }
   std::vector<Tensor> tensors;
   for (const json& name : names) {
@@ -79,7 +84,7 @@ std::vector<Tensor> tensors_in(json& request, const ServedModel& model) {
     return columns_of_records(content, field);
   }
   if (content.is_array()) {
-    return {tensor_from_json("", content)};
+    return {tensor_from_json(only_name(model), content)};
   }
   if (!content.is_object()) {
     throw Error("\"{}\" must be a list or an object", field);

@@ -69,8 +69,8 @@ Tensor read_input(const json& input, std::string_view& binary) {
   Shape shape;
   double count = 1;
   for (const json& size : field_of(input, "shape", &json::is_array, place, "a list")) {
-    if (!size.is_number_unsigned() || size > INT32_MAX ||
-        (count *= std::max(1.0, size.get<double>())) > INT32_MAX) {
+    count *= size.is_number_unsigned() ? std::max(1.0, size.get<double>()) : 1;
+    if (!size.is_number_unsigned() || count > INT32_MAX) {
       throw Error("{} has a \"shape\" that is not of sizes, or is too large", place);
     }
     shape.push_back(size);

@@ -107,8 +107,11 @@ Array converted(const Tensor& tensor, ElementType type) {
     for (int64_t index = 0; index < std::ssize(values); ++index) {
       const double value = number_at(array, index);
       if (std::is_integral_v<T> && !(value >= least && value < most + 1 && value == std::trunc(value))) {
-        throw Error("input \"{}\" has {}, and must have whole numbers from {} to {}", tensor.name, value,
-                    least, most);
+        throw Error("input \"{}\" has {}, and must have whole numbers from {:.0f} to {:.0f}", tensor.name,
+                    value, least, most);
+      }
+      if (!(value >= least && value <= most)) {
+        throw Error("input \"{}\" has a null, or a number that is too large for its type", tensor.name);
       }
       values[index] = static_cast<T>(value);
     }
@@ -186,7 +189,10 @@ json parse_request(std::string_view text) {
     }
     return request;
   } catch (const json::exception& error) {
-    throw Error("the body is not JSON: {:.200}", error.what());
+    throw Error(
+        "the body is not JSON; CSV needs Content-Type: text/csv, and an image goes into JSON as base64: "
+        "{:.200}",
+        error.what());
   }
 }
 

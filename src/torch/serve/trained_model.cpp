@@ -173,6 +173,14 @@ class TrainedModel : public ServedModel {
     if (!tensor.texts && given.empty()) {
       throw Error("input \"{}\" is one number, and must be images", tensor.name);
     }
+    if (!tensor.texts && given.size() == 3 &&
+        (given[2] == 1 || given[2] == Image::kChannels ||
+         (given[0] == Image::kChannels && shape[0] == Image::kChannels))) {
+      throw Error(
+          "input \"{}\" has shape {}, which may be one image or several grey ones; give it four axes, with "
+          "the images first",
+          tensor.name, describe(given));
+    }
     if (!tensor.texts && pixels.row_shape() == shape) {
       return pixels;
     }
