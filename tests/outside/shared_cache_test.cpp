@@ -93,6 +93,7 @@ TEST_CASE("twenty writers at once lose no run, and a sync with nothing new takes
         "BUILD.toml", step("a", "echo ${{params.n}} > $OUT", "matrix.n = [" + std::to_string(i) + "]") +
                           step("fails", "echo why; false", "inputs.a = ':a'"));
   }
+  builds.reserve(writers.size());
   for (const Clone& writer : writers) {
     builds.push_back(writer.start({"//..."}));
   }

@@ -59,6 +59,7 @@ TEST_CASE("a reader that never looks back gets all that twenty writers appended,
   std::set<std::string> appended;
   std::atomic<int> writing = 20;
   std::vector<std::jthread> writers;
+  writers.reserve(20);
   for (int writer = 0; writer < 20; ++writer) {
     writers.emplace_back([&, writer] {
       UnsteadyBackend::random.seed(writer);
