@@ -5,6 +5,7 @@ Like the trainer, the loop validates on a fifth of the samples and saves a check
 
 import argparse
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -45,27 +46,42 @@ def main() -> None:
     for name in "samples", "epochs", "threads":
         parser.add_argument(name, type=int)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--graph", action="store_true", help="run each step as one CUDA graph")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    images, labels = (tensor[: options.samples] for tensor in torch.load("tensors.pt", mmap=True))
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+    images, labels = (
+        tensor[: options.samples].to(options.device) for tensor in torch.load("tensors.pt", mmap=True)
+    )
     kept = len(images) * 4 // 5
-    network = make(None, 10, options.kind).to(memory_format=torch.channels_last)
-    optimizer = torch.optim.Adam(network.parameters(), fused=True)
+    network = make(None, 10, options.kind).to(options.device, memory_format=torch.channels_last)
+    optimizer = torch.optim.Adam(network.parameters(), fused=True, capturable=options.graph)
     forward = torch.compile(network) if options.compile else network
+
+    def step(rows: Any) -> None:
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(forward(images.index_select(0, rows)), labels[rows]).backward()
+        optimizer.step()
+
+    run_step: Callable[[Any], None] = step
+    if options.graph:
+        from tuned_peer import as_graph
+
+        run_step = as_graph(step)
     compiling = 0.0
     for epoch in range(options.epochs):
         network.train()
-        for index, rows in enumerate(torch.randperm(kept).split(64)):
+        for index, rows in enumerate(torch.randperm(kept, device=options.device).split(64)):
             began = time.perf_counter()
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(forward(images.index_select(0, rows)), labels[rows]).backward()
-            optimizer.step()
+            run_step(rows)
             compiling += time.perf_counter() - began if epoch == index == 0 else 0
         network.eval()
         with torch.inference_mode():
-            logits = torch.cat([network(batch) for batch in images[kept:].split(256)])
+            logits = torch.cat([network(batch) for batch in images[kept:].split(1024 if images.is_cuda else 256)])
         torch.save((network.state_dict(), optimizer.state_dict()), "checkpoint.pt")
-        print("accuracy", (logits.argmax(1) == labels[kept:]).float().mean().item())
+        print("accuracy", (logits.argmax(1) == labels[kept:]).float().mean().item(), flush=True)
     print("first step", compiling)
 
 

@@ -108,12 +108,31 @@ def serving(workspace: Workspace) -> str:
     return f"a probability of {chances[0]:.4f}, as on the CPU"
 
 
+def kind_of_network(kind: str) -> str:
+    return f"--set=//:python_network.kind={kind}"
+
+
+def waiting_networks(workspace: Workspace) -> str:
+    for kind in "masked", "solving":
+        loss = workspace.run("exported", kind_of_network(kind))["loss"]
+        require(loss < 1, f"the {kind} network reached a loss of only {loss:.3f}")
+    return "they learn"
+
+
 def without_graph(workspace: Workspace) -> str:
     """The trainer captures no CUDA graph if over half of the GPU's memory is taken."""
     if not workspace.gpus:
         return "there are no graphs on a CPU"
-    workspace.run("cnn", "--force")
-    with_graph = workspace.weights("cnn")
+    trainings = [("cnn",), *(("exported", kind_of_network(kind)) for kind in ("attention", "recurrent"))]
+
+    def train_all() -> list[bytes]:
+        weights = []
+        for name, *flags in trainings:
+            workspace.run(name, "--force", *flags)
+            weights.append(workspace.weights(name))
+        return weights
+
+    with_graph = train_all()
     occupy = (
         "import sys, torch\n"
         "held = torch.empty(torch.cuda.mem_get_info()[0] * 6 // 10, dtype=torch.uint8, device='cuda')\n"
@@ -122,8 +141,8 @@ def without_graph(workspace: Workspace) -> str:
     )
     with Popen([sys.executable, "-c", occupy], stdin=PIPE, stdout=PIPE, text=True) as other:
         require(other.stdout is not None and other.stdout.readline() == "held\n", "no memory could be taken")
-        workspace.run("cnn", "--force")
-    require(workspace.weights("cnn") == with_graph, "the weights differ from those with a graph")
+        for training, first, second in zip(trainings, with_graph, train_all(), strict=True):
+            require(first == second, f"the weights of {' '.join(training)} differ from those with a graph")
     return "the same bytes as with one"
 
 
@@ -181,9 +200,10 @@ ALL: dict[str, Callable[[Workspace], str]] = {
     "cnn repeats": partial(repeats, "cnn"),
     "cnn in bf16 repeats": partial(repeats, "cnn", precision="bf16"),
     "resnet18 repeats": partial(repeats, "resnet"),
-    "cnn without a CUDA graph": without_graph,
+    "without a CUDA graph": without_graph,
     "a network in C++": custom_network,
-    "a network in Python repeats": partial(repeats, "exported"),
+    "a Python network repeats": partial(repeats, "exported"),
+    "Python networks that wait": waiting_networks,
     "serving": serving,
     "scoring": scores,
     "fp32 is not TF32": full_precision,

@@ -18,7 +18,7 @@ import speed
 
 from workspace import CLONE, CheckError, Runner, Workspace
 
-LONGEST_SECONDS = 450
+LONGEST_SECONDS = 570
 
 
 def only_wheel(folder: Path, package: str) -> str:

@@ -9,19 +9,23 @@ from workspace import CLONE, Finished, Workspace, require
 
 PEER = [sys.executable, "-B", str(CLONE / "tests/bench/tuned_peer.py")]
 
+PYTHON_PEER = [sys.executable, "-B", str(CLONE / "tests/bench/networks.py")]
+
 
 @dataclass(frozen=True)
 class Row:
     model: str
     batch_size: int
     epochs: int
+    is_python: bool = False
 
     @property
     def name(self) -> str:
-        return f"speed: {self.model}, batch {self.batch_size}"
+        return f"speed: Python {self.model}" if self.is_python else f"speed: {self.model}, batch {self.batch_size}"
 
 
 ROWS = [Row("mlp", 64, 10), Row("cnn", 64, 6), Row("cnn", 1024, 10)]
+ROWS += [Row(kind, 64, 3, is_python=True) for kind in ("perceptron", "cnn", "transformer", "resnet18")]
 
 
 def seconds_of(run: Finished, epoch_mark: str, epochs: int) -> tuple[float, float]:
@@ -36,11 +40,17 @@ def compare(workspace: Workspace, row: Row) -> str:
     epochs = row.epochs if workspace.scale >= 1 else 2
     if not (runner.folder / "tensors.pt").exists():
         runner.run([*PEER, "prepare", "large"])
+    device = "--device=" + ("cuda" if workspace.gpus else "cpu")
     # Under --force, only the named target runs again.
-    runner.run(workspace.words("large_data"))
-    ours = workspace.words(f"timed_{row.model}", "--force", batch_size=row.batch_size, epochs=epochs)
-    device = "cuda" if workspace.gpus else "cpu"
-    peer = [*PEER, row.model, f"--batch-size={row.batch_size}", f"--epochs={epochs}", f"--device={device}"]
+    if row.is_python:
+        kind = f"--set=//:timed_network.kind={row.model}"
+        runner.run(workspace.words("timed_network", kind))
+        ours = workspace.words("timed_exported", "--force", kind, epochs=epochs)
+        peer = [*PYTHON_PEER, row.model, "60000", str(epochs), "1", device]
+    else:
+        runner.run(workspace.words("large_data"))
+        ours = workspace.words(f"timed_{row.model}", "--force", batch_size=row.batch_size, epochs=epochs)
+        peer = [*PEER, row.model, f"--batch-size={row.batch_size}", f"--epochs={epochs}", device]
     sides = {"trainer": (ours, f"/{epochs}  loss"), "tuned loop": (peer, "accuracy ")}
     if workspace.gpus:
         sides["with a graph"] = ([*peer, "--graph"], "accuracy ")

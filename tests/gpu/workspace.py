@@ -120,6 +120,7 @@ class Workspace:
         self.gpus = gpus
         self.scale = scale
         shutil.copytree(HERE / "project", runner.folder, dirs_exist_ok=True)
+        shutil.copy(CLONE / "tests/bench/networks.py", runner.folder)
         declarations = runner.folder / "BUILD.toml"
         declarations.write_text(declarations.read_text().replace("gpus = 1", f"gpus = {gpus}"))
         self.small_count = max(400, round(6000 * scale))

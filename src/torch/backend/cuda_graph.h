@@ -11,8 +11,10 @@ void use_capturable_stream();
 /// Records the kernels that `work` launches, without running them, and returns a function that runs them
 /// again on the same tensors. `work` must have run once already, so that cuDNN and cuBLAS are set up.
 ///
-/// The function is empty if the trainer was built without CUDA's headers, or if over half of the GPU's memory
-/// is taken: a graph keeps its own copy of all that `work` allocates.
+/// The function is empty if `work` waits for a value from the GPU, if the trainer was built without CUDA's
+/// headers, or if over half of the GPU's memory is taken: a graph keeps its own copy of all that `work`
+/// allocates. A later graph reuses that memory, so call this only for the first, or to replace one that
+/// lives.
 std::function<void()> capture_graph(const std::function<void()>& work);
 
 }  // namespace mlbuild::trainer

@@ -28,7 +28,13 @@ auto without_backtrace(const Work& work) {
   try {
     return work();
   } catch (const c10::Error& error) {
-    throw Error("libtorch: {}", error.what_without_backtrace());
+    const std::string_view text = error.what_without_backtrace();
+    if (const size_t end = text.find(" does not have a deterministic implementation"); end != text.npos) {
+      throw Error(
+          "on a GPU, {} gives other bits in each run; to allow that, set the param deterministic = false",
+          text.substr(0, end));
+    }
+    throw Error("libtorch: {}", text);
   }
 }
 
@@ -179,7 +185,7 @@ class TorchTraining : public Training {
         is_resident ? rows_on(network_.device, batches) : std::vector<at::Tensor>();
     for (size_t index = 0; index < batches.size(); ++index) {
       if (is_resident) {
-        backpropagate_resident(rows[index]);
+        backpropagate_resident(rows[index], index == 0 && index + 1 < batches.size());
       } else {
         backpropagate(inputs_.take(batches[index].rows), labels_.take(batches[index].rows));
       }
@@ -189,16 +195,17 @@ class TorchTraining : public Training {
     return {loss_sum_.item<double>(), correct_.item<int64_t>()};
   }
 
-  /// The first batch is also captured as a CUDA graph, which the later ones of its size replay.
-  void backpropagate_resident(const at::Tensor& rows) {
-    if (replay_ && rows.sizes() == captured_rows_.sizes()) {
+  /// An epoch's first batch is also captured as a CUDA graph, which the later ones of its size replay. One
+  /// graph would not do for all epochs: cuDNN's recurrent layers move their random state at each new seed.
+  void backpropagate_resident(const at::Tensor& rows, bool is_first) {
+    if (!is_first && replay_ && rows.sizes() == captured_rows_.sizes()) {
       captured_rows_.copy_(rows);
       replay_();
       return;
     }
     backpropagate(inputs_.take(rows), labels_.take(rows));
-    // A user's network may decide things on the CPU for each batch, which a CUDA graph would not repeat.
-    if (!network_.architecture.is_users_own() && !captured_rows_.defined()) {
+    // A network in C++ may decide things on the CPU for each batch, which a CUDA graph would not repeat.
+    if (is_first && network_.architecture.model != "module" && (replay_ || !captured_rows_.defined())) {
       captured_rows_ = rows.clone();
       replay_ =
           capture_graph([&] { backpropagate(inputs_.take(captured_rows_), labels_.take(captured_rows_)); });

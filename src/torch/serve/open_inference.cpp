@@ -135,8 +135,8 @@ WantedOutputs wanted_outputs(const json& request, const ServedModel& model) {
   return wanted;
 }
 
-Response respond(const std::string& id, const WantedOutputs& wanted, const ServedModel& model,
-                 const std::vector<Tensor>& answer) {
+Response respond_with_tensors(const std::string& id, const WantedOutputs& wanted, const ServedModel& model,
+                              const std::vector<Tensor>& answer) {
   Response response;
   std::string& text = response.body;
   text = fmt::format(R"({{{},{}"outputs":[)", version_members(model.version), id);
@@ -210,7 +210,7 @@ Inference read_open_inference(const Request& request, const ServedModel& model) 
       !header.contains("id") || header.at("id").is_null()
           ? ""
           : "\"id\":" + field_of(header, "id", &json::is_string, "the request", "text").dump() + ",";
-  return {std::move(samples), std::bind_front(respond, id, wanted_outputs(header, model))};
+  return {std::move(samples), std::bind_front(respond_with_tensors, id, wanted_outputs(header, model))};
 }
 
 std::string open_inference_metadata(const ServedModel& model) {
