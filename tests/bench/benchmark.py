@@ -580,6 +580,7 @@ class Benchmark:
                     memory = verdict(
                         ours.start.peak_bytes / theirs.start.peak_bytes, 0.25, "0.25x the memory"
                     )
+                    memory += f"; without files' pages {ours.anonymous_bytes / theirs.anonymous_bytes:.2f}x"
                     yield f"{against('From the start to the first answer', peer, start, 0.25)}; {memory}"
 
     def serving(self) -> Iterator[str]:

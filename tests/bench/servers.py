@@ -48,21 +48,22 @@ def seconds_for_each(port: int, request: bytes, clients: int, seconds: float) ->
         return (time.perf_counter() - began) / answers
 
 
-def resident_bytes(process: int) -> int:
+def resident_bytes(process: int, kind: str = "Pss") -> int:
     """With its descendants. Pages that they share count once."""
-    own = re.search(r"^Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text(), re.MULTILINE)
+    own = re.search(rf"^{kind}: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text(), re.MULTILINE)
     children = [
         child
         for task in Path(f"/proc/{process}/task").iterdir()
         for child in (task / "children").read_text().split()
     ]
-    return (int(own[1]) * 1024 if own else 0) + sum(resident_bytes(int(child)) for child in children)
+    return (int(own[1]) * 1024 if own else 0) + sum(resident_bytes(int(child), kind) for child in children)
 
 
 @dataclass(frozen=True)
 class Server:
     port: int
     start: Sample  # until its first answer
+    anonymous_bytes: int  # without the pages of files, which the kernel can take back
 
 
 @contextlib.contextmanager
@@ -83,6 +84,7 @@ def serving(words: list[str], folder: Path, request: bytes) -> Iterator[Server]:
                 time.sleep(0.005)
             else:
                 raise BenchmarkError(f"{' '.join(words)} ended with {process.returncode}")
-            yield Server(port, Sample(time.perf_counter() - began, resident_bytes(process.pid)))
+            start = Sample(time.perf_counter() - began, resident_bytes(process.pid))
+            yield Server(port, start, resident_bytes(process.pid, "Pss_Anon"))
         finally:
             os.killpg(process.pid, signal.SIGTERM)

@@ -1,5 +1,6 @@
 """Networks for python_network, and eager PyTorch's training of them. python_network_test.cpp copies it."""
 
+import itertools
 import json
 import random
 import sys
@@ -160,32 +161,43 @@ def make(input_shape: tuple[int, ...], outputs: int, kind: str) -> Any:
     return NETWORKS[kind]()
 
 
-def train(kind: str, plan: dict[str, Any], samples: dict[str, Any]) -> tuple[Any, Any]:
+def train(kind: str, plan: dict[str, Any], order: int = 1, **conversion: Any) -> tuple[Any, Any]:
+    samples = load_file("mlbuild-out/data/data/train.safetensors")
     torch.manual_seed(plan["seed"])
-    network = NETWORKS[kind]().train()
+    network = NETWORKS[kind]().train().to(**conversion)
     first = {name: tensor.clone() for name, tensor in network.state_dict().items()}
     optimizer = torch.optim.SGD(network.parameters(), lr=plan["lr"], momentum=0.9, weight_decay=0.1)
     for epoch in plan["epochs"]:
         torch.manual_seed(epoch["seed"])
         optimizer.zero_grad()
-        outputs = network(samples["inputs"][epoch["rows"]] / 255)
-        nn.functional.cross_entropy(outputs, samples["labels"][epoch["rows"]]).backward()
+        rows = epoch["rows"][::order]
+        outputs = network((samples["inputs"][rows] / 255).to(conversion.get("dtype")))
+        nn.functional.cross_entropy(outputs, samples["labels"][rows]).backward()
         optimizer.step()
     return network.eval(), first
 
 
 def compare(kind: str, plan: dict[str, Any]) -> list[float]:
-    """How far the trainer's weights are from PyTorch's, as a share of how far those moved; and the losses."""
-    network, first = train(kind, plan, load_file("mlbuild-out/data/data/train.safetensors"))
-    wanted = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    """How far the trainer's weights are from PyTorch's, as a share of how far those moved; and the loss.
+
+    Some networks amplify rounding: PyTorch's own weights then depend on the memory layout, and on the order
+    within a batch. For those, the distance is from its weights in 64 bits, as a share of its own largest.
+    """
+    network, first = train(kind, plan, dtype=torch.float64 if plan["rounding"] else torch.float32)
+    wanted, others = network.state_dict(), [first]
+    if plan["rounding"]:
+        ways = itertools.product((1, -1), (torch.contiguous_format, torch.channels_last))
+        others = [train(kind, plan, order, memory_format=layout)[0].state_dict() for order, layout in ways]
     trained = load_file(f"mlbuild-out/train_{kind}/model/model.safetensors")
-    network.load_state_dict(trained)
     parameters = [name for name, _ in network.named_parameters()]
     error = 0.0
     for names in parameters, wanted.keys() - set(parameters):
-        apart = sum(float((trained[name] - wanted[name]).double().square().sum()) for name in names)
-        moved = sum(float((first[name] - wanted[name]).double().square().sum()) for name in names)
-        error = max(error, (apart / (moved + 1e-12)) ** 0.5)
+        apart, *scales = (
+            sum(float((weights[name] - wanted[name]).double().square().sum()) for name in names)
+            for weights in (trained, *others)
+        )
+        error = max(error, (apart / (max(scales) + 1e-12)) ** 0.5)
+    network.float().load_state_dict(trained)
     test = load_file("mlbuild-out/data/data/test.safetensors")
     return [error, nn.functional.cross_entropy(network(test["inputs"] / 255), test["labels"]).item()]
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -30,9 +31,9 @@ struct Architecture {
   double dropout = 0;
   /// The shared library of a "module", or the archive of an "exported" network.
   std::string module_path;
+  /// The graphs. A "module" has none, and `create_network` makes those of a built-in one.
   std::shared_ptr<const ExportedNetwork> exported{};
 
-  bool is_users_own() const { return !module_path.empty(); }
   bool is_resnet() const { return model.starts_with("resnet"); }
 };
 
@@ -94,7 +95,8 @@ class Network {
 
 /// The shared library's only entry point. It makes a network whose first weights come from `seed`.
 extern "C" [[gnu::visibility("default")]] void mlbuild_create_network(const Architecture& architecture,
-                                                                      const Compute& compute, uint64_t seed,
+                                                                      const Compute& compute,
+                                                                      std::optional<uint64_t> seed,
                                                                       std::unique_ptr<Network>& result);
 
 }  // namespace mlbuild::trainer

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "backend/architectures.h"
 #include "backend/interpreter.h"
+#include "backend/layers.h"
 #include "backend/tensors.h"
 #include "step/error.h"
 
@@ -18,15 +18,22 @@ using Tensors = std::map<std::string, at::Tensor>;
 class BoundProgram {
  public:
   BoundProgram(const Program& program, const Tensors& weights, const Tensors& constants, at::Device device)
-      : interpreter_(program.graph, device) {
+      : interpreter_(program.graph, device),
+        folding_(program.folding, device),
+        is_folding_(!program.folding.nodes.empty()) {
     for (const std::string& name : program.tensor_names) {
       inputs_.push_back(name.empty() ? c10::IValue()
                                      : (weights.contains(name) ? weights : constants).at(name));
     }
   }
 
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& given) const {
-    Values inputs = inputs_;
+  void forget_folded() { folded_.clear(); }
+
+  std::vector<at::Tensor> run(const std::vector<at::Tensor>& given) {
+    if (folded_.empty()) {
+      folded_ = is_folding_ ? folding_.run(inputs_) : inputs_;
+    }
+    Values inputs = folded_;
     for (size_t next = 0; c10::IValue& input : inputs) {
       if (input.isNone()) {
         input = given.at(next++);
@@ -41,12 +48,15 @@ class BoundProgram {
 
  private:
   Interpreter interpreter_;
+  Interpreter folding_;
+  bool is_folding_;
   Values inputs_;
+  Values folded_;
 };
 
 class ExportedLayers : public Layers {
  public:
-  ExportedLayers(const ExportedNetwork& network, at::Device device, uint64_t seed)
+  ExportedLayers(const ExportedNetwork& network, at::Device device, std::optional<uint64_t> seed)
       : weights_(load(network.weights, device, network.is_channels_last)),
         evaluation_(network.program, weights_, load(network.constants, device, false), device) {
     if (!network.training) {
@@ -54,8 +64,8 @@ class ExportedLayers : public Layers {
     }
     const TrainingRecipe& recipe = *network.training;
     training_.emplace(recipe.program, weights_, load(recipe.constants, device, false), device);
-    if (seed != 0) {
-      at::manual_seed(seed + recipe.seed);
+    if (seed) {
+      at::manual_seed(*seed + recipe.seed);
       const Values drawn = Interpreter(recipe.first_weights, at::kCPU).run({});
       for (size_t index = 0; index < drawn.size(); ++index) {
         weights_.at(recipe.drawn.at(index)).copy_(drawn[index].toTensor());
@@ -72,7 +82,12 @@ class ExportedLayers : public Layers {
   std::vector<at::Tensor> call(const std::vector<at::Tensor>& inputs) override {
     return (is_training_ && training_ ? *training_ : evaluation_).run(inputs);
   }
-  void set_training(bool training) override { is_training_ = training; }
+  void set_training(bool training) override {
+    is_training_ = training;
+    if (training) {
+      evaluation_.forget_folded();
+    }
+  }
   std::vector<at::Tensor> parameters() const override { return trained_; }
   Tensors state() const override { return weights_; }
 
@@ -105,7 +120,7 @@ class ExportedLayers : public Layers {
 }  // namespace
 
 std::unique_ptr<Layers> make_exported_layers(const ExportedNetwork& network, at::Device device,
-                                             uint64_t seed) {
+                                             std::optional<uint64_t> seed) {
   const std::string& version = network.program.torch_version;
   const std::pair exported(std::strtol(version.c_str(), nullptr, 10),
                            std::strtol(version.c_str() + version.find('.') + 1, nullptr, 10));

@@ -11,10 +11,10 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "backend/architectures.h"
 #include "backend/autocast.h"
 #include "backend/backend.h"
 #include "backend/cuda_graph.h"
+#include "backend/layers.h"
 #include "backend/optimizer.h"
 #include "backend/tensors.h"
 #include "step/error.h"
@@ -254,6 +254,7 @@ class TorchNetwork : public Network {
 
   void assign(const NamedArrays& weights) override {
     const at::NoGradGuard no_gradients;
+    network_.layers->set_training(true);
     const auto tensors = network_.layers->state();
     for (const auto& [name, array] : weights) {
       tensors.at(name).copy_(view_as_tensor(array));
@@ -346,13 +347,13 @@ at::Device prepare_device(const Compute& compute) {
 
 }  // namespace
 
-void mlbuild_create_network(const Architecture& architecture, const Compute& compute, uint64_t seed,
-                            std::unique_ptr<Network>& result) {
+void mlbuild_create_network(const Architecture& architecture, const Compute& compute,
+                            std::optional<uint64_t> seed, std::unique_ptr<Network>& result) {
   result = without_backtrace([&] {
     const at::Device device = prepare_device(compute);
-    at::manual_seed(seed);
+    at::manual_seed(seed.value_or(0));
     PlacedLayers network{architecture.exported ? make_exported_layers(*architecture.exported, device, seed)
-                                               : make_layers(architecture, device),
+                                               : make_module_layers(architecture, device),
                          architecture, device, compute.bf16};
     network.architecture.exported.reset();
     return std::make_unique<TorchNetwork>(std::move(network));

@@ -29,10 +29,8 @@ int64_t first_input(const Node& node) {
              : -1;
 }
 
-/// For each value, the node that makes it as its only output, if just one input reads it.
-std::vector<Node*> makers_for_one_reader(Graph& graph) {
+std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.values);
-  std::vector<Node*> makers(graph.values);
   const auto count = [&](int64_t value) { ++uses[value]; };
   for (const Node& node : graph.nodes) {
     for (const auto& [name, argument] : node.inputs) {
@@ -42,6 +40,13 @@ std::vector<Node*> makers_for_one_reader(Graph& graph) {
   for (const Argument& output : graph.outputs) {
     for_each_value(output, count);
   }
+  return uses;
+}
+
+/// For each value, the node that makes it as its only output, if just one input reads it.
+std::vector<Node*> makers_for_one_reader(Graph& graph) {
+  const std::vector<int> uses = count_uses(graph);
+  std::vector<Node*> makers(graph.values);
   for (Node& node : graph.nodes) {
     if (node.outputs.size() == 1 && node.outputs[0].kind == Argument::Kind::kValue &&
         uses[node.outputs[0].integer] == 1) {
@@ -73,6 +78,79 @@ void cheapen_relus(Graph& graph) {
       std::swap(relu.inputs, next->inputs);
     }
   }
+}
+
+/// None if the node has no such input.
+Argument input_of(const Node& node, const std::string& name) {
+  const auto found = std::ranges::find(node.inputs, name, &std::pair<std::string, Argument>::first);
+  return found == node.inputs.end() ? Argument() : found->second;
+}
+
+/// Has `folding` compute the filter and the bias of a convolution that does the work of both nodes. They take
+/// the places of the old filter and of the running mean.
+void fold(Node& convolution, Node& norm, Graph& folding) {
+  const auto apply = [&](const char* name, const Argument& first, const Argument& second) {
+    return second.kind == Argument::Kind::kNone
+               ? first
+               : add_call(folding, name, {{"self", first}, {"other", second}});
+  };
+  const Argument filter = input_of(convolution, "weight");
+  const Argument mean = input_of(norm, "running_mean");
+  const Argument variance = apply("add.Tensor", input_of(norm, "running_var"), input_of(norm, "eps"));
+  const Argument scale =
+      apply("mul.Tensor", add_call(folding, "rsqrt", {{"self", variance}}), input_of(norm, "weight"));
+  const Argument column =
+      add_call(folding, "reshape", {{"self", scale}, {"shape", list_argument({-1, 1, 1, 1})}});
+  const Argument shift =
+      apply("add.Tensor", add_call(folding, "neg", {{"self", mean}}), input_of(convolution, "bias"));
+  // A clone keeps the filter's layout.
+  folding.outputs[filter.integer] =
+      apply("mul_.Tensor", add_call(folding, "clone", {{"self", filter}}), column);
+  folding.outputs[mean.integer] =
+      apply("add.Tensor", apply("mul.Tensor", shift, scale), input_of(norm, "bias"));
+  std::erase_if(convolution.inputs, [](const auto& input) { return input.first == "bias"; });
+  convolution.inputs.emplace_back("bias", mean);
+  convolution.outputs = norm.outputs;
+  norm.target.clear();
+}
+
+/// Batch norm with fixed statistics only scales and shifts each channel, as the convolution before it can.
+void fold_batch_norms(Program& program, const StoredTensors& weights) {
+  Graph& graph = program.graph;
+  program.folding = {graph.inputs, graph.inputs, {}, {}};
+  for (int64_t input = 0; input < graph.inputs; ++input) {
+    program.folding.outputs.push_back(value_argument(input));
+  }
+  const std::vector<int> uses = count_uses(graph);
+  const std::vector<Node*> makers = makers_for_one_reader(graph);
+  // The length of its first axis, or 0 unless it is a weight that no other node could change.
+  const auto channels_of = [&](const Argument& input) -> int64_t {
+    const bool is_own =
+        input.kind == Argument::Kind::kValue && input.integer < graph.inputs && uses[input.integer] == 1;
+    const auto found = is_own ? weights.find(program.tensor_names.at(input.integer)) : weights.end();
+    return found == weights.end() || found->second.type != ElementType::kF32 || found->second.shape.empty()
+               ? 0
+               : found->second.shape[0];
+  };
+  for (Node& norm : graph.nodes) {
+    Node* convolution = first_input(norm) < 0 ? nullptr : makers[first_input(norm)];
+    if (norm.target != "aten.batch_norm.default" || convolution == nullptr ||
+        name_of(*convolution) != "conv2d" || input_of(norm, "training").kind != Argument::Kind::kBool ||
+        input_of(norm, "training").integer != 0 || input_of(norm, "eps").kind != Argument::Kind::kFloat) {
+      continue;
+    }
+    const int64_t channels = channels_of(input_of(*convolution, "weight"));
+    const auto fits = [&](const Argument& input) { return channels > 0 && channels_of(input) == channels; };
+    const auto fits_if_given = [&](const Argument& input) {
+      return input.kind == Argument::Kind::kNone || fits(input);
+    };
+    if (fits(input_of(norm, "running_mean")) && fits(input_of(norm, "running_var")) &&
+        fits_if_given(input_of(norm, "weight")) && fits_if_given(input_of(norm, "bias")) &&
+        fits_if_given(input_of(*convolution, "bias"))) {
+      fold(*convolution, norm, program.folding);
+    }
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.target.empty(); });
 }
 
 /// Whether its images may lie in memory with each pixel's channels together, which is how convolutions are
@@ -138,6 +216,7 @@ Graph optimized(Graph graph, bool channels_last) {
 }  // namespace
 
 void optimize(ExportedNetwork& network) {
+  fold_batch_norms(network.program, network.weights);
   std::vector graphs{&network.program.graph};
   if (network.training) {
     graphs.push_back(&network.training->program.graph);

@@ -241,4 +241,19 @@ Program parse_program(const json& document) {
   return program;
 }
 
+Argument list_argument(const Shape& integers) {
+  Argument list{Argument::Kind::kList};
+  for (const int64_t integer : integers) {
+    list.items.push_back({Argument::Kind::kInteger, integer});
+  }
+  return list;
+}
+
+Argument add_call(Graph& graph, const std::string& name,
+                  std::vector<std::pair<std::string, Argument>> inputs) {
+  const std::string overload = name.find('.') == std::string::npos ? ".default" : "";
+  graph.nodes.push_back({"aten." + name + overload, std::move(inputs), {value_argument(graph.values++)}});
+  return graph.nodes.back().outputs[0];
+}
+
 }  // namespace mlbuild::trainer

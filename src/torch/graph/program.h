@@ -77,6 +77,8 @@ struct Program {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::string torch_version;
+  /// If it has nodes, it takes the same inputs but the caller's, and gives those that `graph` gets instead.
+  Graph folding;
 };
 
 /// These throw an Error, or one of nlohmann's, for what they cannot read. They refuse operators that are not
@@ -84,6 +86,20 @@ struct Program {
 Graph parse_graph(const nlohmann::json& graph);
 Program parse_program(const nlohmann::json& document);
 ElementType element_type_of(int64_t exported_type);
+
+inline Argument value_argument(int64_t value) {
+  return {Argument::Kind::kValue, value};
+}
+
+inline Argument float_argument(double number) {
+  return {Argument::Kind::kFloat, 0, number};
+}
+
+Argument list_argument(const Shape& integers);
+
+/// Appends a call of the operator aten.NAME, and returns its one result.
+Argument add_call(Graph& graph, const std::string& name,
+                  std::vector<std::pair<std::string, Argument>> inputs);
 
 /// Calls `visit` with the number of each value in the argument.
 template <typename Visit>

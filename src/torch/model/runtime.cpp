@@ -7,6 +7,7 @@
 
 #include "data/split.h"
 #include "graph/passes.h"
+#include "model/built_in.h"
 #include "model/weights.h"
 #include "step/context.h"
 #include "step/error.h"
@@ -44,8 +45,15 @@ std::shared_ptr<const ExportedNetwork> load_exported(const fs::path& path) {
   }
 }
 
-std::unique_ptr<Network> create_network(const Architecture& architecture, const Compute& compute,
-                                        uint64_t seed) {
+std::unique_ptr<Network> create_network(Architecture architecture, const Compute& compute,
+                                        std::optional<uint64_t> seed) {
+  if (architecture.exported && seed == 0) {
+    seed.reset();
+  } else if (!architecture.exported && architecture.model != "module") {
+    ExportedNetwork graphs = built_in_network(architecture);
+    optimize(graphs);
+    architecture.exported = std::make_shared<const ExportedNetwork>(std::move(graphs));
+  }
 #ifdef __GLIBC__
   // Each batch frees large blocks and asks for them again. Keeping them spares the page faults.
   ::mallopt(M_MMAP_MAX, 0);

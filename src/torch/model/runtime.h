@@ -12,9 +12,10 @@ namespace mlbuild::trainer {
 /// Reads and optimizes a .pt2 file. This one needs no libtorch.
 std::shared_ptr<const ExportedNetwork> load_exported(const fs::path& path);
 
-/// A network whose first weights come from `seed`.
-std::unique_ptr<Network> create_network(const Architecture& architecture, const Compute& compute,
-                                        uint64_t seed = 0);
+/// A network whose first weights come from `seed`. Without one, they are still to be assigned; but an
+/// exported network then has those of its archive, as it does with a seed of 0.
+std::unique_ptr<Network> create_network(Architecture architecture, const Compute& compute,
+                                        std::optional<uint64_t> seed = {});
 
 /// The threads and the device that the step was given, and its params `precision` and `deterministic`.
 Compute step_compute(const Params& params);

@@ -11,7 +11,7 @@
 
 namespace mlbuild::trainer {
 
-/// A torch::nn module or an exported graph, behind an interface that spares other files torch::nn's headers.
+/// A torch::nn module or a graph, behind an interface that spares other files torch::nn's headers.
 class Layers {
  public:
   virtual ~Layers() = default;
@@ -21,6 +21,7 @@ class Layers {
   virtual std::vector<at::Tensor> call(const std::vector<at::Tensor>& inputs) {
     return {forward(inputs.at(0))};
   }
+  /// Its tensors may be changed only in training mode.
   virtual void set_training(bool training) = 0;
   /// The parameters that training changes, in the order in which they were registered.
   virtual std::vector<at::Tensor> parameters() const = 0;
@@ -28,11 +29,12 @@ class Layers {
   virtual std::map<std::string, at::Tensor> state() const = 0;
 };
 
-/// Draws the first weights from libtorch's CPU generator, so they are the same for every device.
-std::unique_ptr<Layers> make_layers(const Architecture& architecture, at::Device device);
+// These draw the first weights from libtorch's CPU generator, so they are the same for every device.
 
-/// With a seed of 0, the first weights are those that it was exported with.
+std::unique_ptr<Layers> make_module_layers(const Architecture& architecture, at::Device device);
+
+/// Without a seed, the weights are those that the network holds.
 std::unique_ptr<Layers> make_exported_layers(const ExportedNetwork& network, at::Device device,
-                                             uint64_t seed);
+                                             std::optional<uint64_t> seed);
 
 }  // namespace mlbuild::trainer
