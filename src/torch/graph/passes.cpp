@@ -88,7 +88,7 @@ Argument input_of(const Node& node, const std::string& name) {
 
 /// Has `folding` compute the filter and the bias of a convolution that does the work of both nodes. They take
 /// the places of the old filter and of the running mean.
-void fold(Node& convolution, Node& norm, Graph& folding) {
+void fold_into(Node& convolution, Node& norm, Graph& folding) {
   const auto apply = [&](const char* name, const Argument& first, const Argument& second) {
     return second.kind == Argument::Kind::kNone
                ? first
@@ -147,7 +147,7 @@ void fold_batch_norms(Program& program, const StoredTensors& weights) {
     if (fits(input_of(norm, "running_mean")) && fits(input_of(norm, "running_var")) &&
         fits_if_given(input_of(norm, "weight")) && fits_if_given(input_of(norm, "bias")) &&
         fits_if_given(input_of(*convolution, "bias"))) {
-      fold(*convolution, norm, program.folding);
+      fold_into(*convolution, norm, program.folding);
     }
   }
   std::erase_if(graph.nodes, [](const Node& node) { return node.target.empty(); });
