@@ -58,7 +58,9 @@ void use_installed_pytorch(const std::string& release, Trainer& trainer) {
   if (version.substr(0, version.find('+')) != release) {
     throw failure(fmt::format("the trainer was built for PyTorch {}, and {} has {}", release,
                               printable(python), printable(version)),
-                  hint + ", or install a trainer that was built for that version");
+                  fmt::format("either run `{}`, or keep your PyTorch and install mlbuild from its source "
+                              "again with MLBUILD_TORCH={} set",
+                              hint, printable(version.substr(0, version.find('+')))));
   }
 
   trainer.libtorch_folder = package + "/lib";
@@ -96,8 +98,8 @@ Trainer Trainer::find() {
   const std::optional<std::string> text = try_read_file(path);
   if (!text || !status_of(trainer.program).is_executable()) {
     throw failure("this rule needs the trainer, which is not installed",
-                  "install the extra mlbuild[torch] from mlbuild's two wheels: pip install FOLDER/*.whl; or "
-                  "use the ./mlbuild launcher of a clone");
+                  "install the wheel that has it, with the extra mlbuild[torch]; or use the ./mlbuild "
+                  "launcher of a clone");
   }
   try {
     const nlohmann::json description = nlohmann::json::parse(*text);

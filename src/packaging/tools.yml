@@ -10,5 +10,3 @@ dependencies:
   - cuda-cudart-dev_linux-64=13.0
   - patchelf=0.19
   - pip
-  - scikit-build-core=1.1
-  - wheel=0.48

@@ -79,7 +79,9 @@ def main() -> None:
             compiling += time.perf_counter() - began if epoch == index == 0 else 0
         network.eval()
         with torch.inference_mode():
-            logits = torch.cat([network(batch) for batch in images[kept:].split(1024 if images.is_cuda else 256)])
+            logits = torch.cat(
+                [network(batch) for batch in images[kept:].split(1024 if images.is_cuda else 256)]
+            )
         torch.save((network.state_dict(), optimizer.state_dict()), "checkpoint.pt")
         print("accuracy", (logits.argmax(1) == labels[kept:]).float().mean().item(), flush=True)
     print("first step", compiling)

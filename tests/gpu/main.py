@@ -1,6 +1,6 @@
 """Checks mlbuild on this machine's GPU, and times its trainer beside a tuned PyTorch loop.
 
-It installs mlbuild's two wheels into a temporary folder, unless $MLBUILD names the program to check.
+It installs mlbuild's wheel into a temporary folder, unless $MLBUILD names the program to check.
 """
 
 import argparse
@@ -21,15 +21,10 @@ from workspace import CLONE, CheckError, Runner, Workspace
 LONGEST_SECONDS = 570
 
 
-def only_wheel(folder: Path, package: str) -> str:
-    wheels = sorted(folder.glob(f"{package}-*.whl"))
-    if len(wheels) != 1:
-        raise CheckError(f"{folder} must hold one wheel of {package}, and holds {len(wheels)}")
-    return str(wheels[0].resolve())
-
-
 def install(runner: Runner, packages: Path, prefix: Path) -> str:
-    wheels = [only_wheel(packages, package) for package in ("mlbuild", "mlbuild_torch")]
+    wheels = [str(wheel.resolve()) for wheel in packages.glob("mlbuild-*.whl")]
+    if len(wheels) != 1:
+        raise CheckError(f"{packages} must hold one wheel of mlbuild, and holds {len(wheels)}")
     # Without --ignore-installed, pip would remove an mlbuild that this Python already has.
     flags = ["--no-index", "--no-deps", "--ignore-installed", "--disable-pip-version-check"]
     runner.run([sys.executable, "-m", "pip", "install", *flags, "--prefix", str(prefix), *wheels])
@@ -37,7 +32,7 @@ def install(runner: Runner, packages: Path, prefix: Path) -> str:
     for program in (prefix / "bin/mlbuild", prefix / "local/bin/mlbuild"):
         if program.exists():
             return str(program)
-    raise CheckError("the wheels hold no bin/mlbuild")
+    raise CheckError("the wheel holds no bin/mlbuild")
 
 
 def report(name: str, check: Callable[[], str]) -> bool:
@@ -78,7 +73,7 @@ def main() -> int:
         nargs="?",
         type=Path,
         default=CLONE / "build/packages",
-        help="the folder with the wheels; by default build/packages",
+        help="the folder with the wheel; by default build/packages",
     )
     parser.add_argument("--cpu", action="store_true", help="rehearse without a GPU")
     parser.add_argument("--scale", type=float, help="of the data's size; by default 1, and 0.02 with --cpu")

@@ -21,7 +21,11 @@ class Row:
 
     @property
     def name(self) -> str:
-        return f"speed: Python {self.model}" if self.is_python else f"speed: {self.model}, batch {self.batch_size}"
+        return (
+            f"speed: Python {self.model}"
+            if self.is_python
+            else f"speed: {self.model}, batch {self.batch_size}"
+        )
 
 
 ROWS = [Row("mlp", 64, 10), Row("cnn", 64, 6), Row("cnn", 1024, 10)]

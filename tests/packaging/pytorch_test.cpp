@@ -52,6 +52,7 @@ TEST_CASE("that trainer says which PyTorch to install, if there is none or anoth
   ws.install_pytorch("2.12.0");
   CHECK_MENTIONS(ws.said(), "built for PyTorch 2.11.0");
   CHECK_MENTIONS(ws.said(), "has 2.12.0");
+  CHECK_MENTIONS(ws.said(), "MLBUILD_TORCH=2.12.0");
 }
 
 }  // namespace

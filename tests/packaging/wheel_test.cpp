@@ -111,14 +111,24 @@ TEST_CASE("the wheel runs a pipeline for another user, and the tarball and the .
   }
 }
 
-TEST_CASE("every package states the program's version") {
+TEST_CASE("pip learns from a clone that mlbuild requires only PyTorch, and that only for the extra") {
+  TestWorkspace ws;
+  ws.need_program("pip3");
+  ws.launch.env["PYTHONDONTWRITEBYTECODE"] = "1";
+  const std::string ask =
+      "pip3 install --dry-run --no-index --no-deps --break-system-packages -q --report - " +
+      shell_word(source_folder());
+  const std::string report = ws.shell("MLBUILD_TORCH=2.10.0 " + ask);
+  CHECK(json_at(report, "/install/0/metadata/version") == trim(split(ws.run({"--version"}).out, ' ').back()));
+  CHECK(json_at(report, "/install/0/metadata/requires_dist/1") == "torch==2.10.0; extra == \"torch\"");
+  CHECK(json_at(report, "/install/0/metadata/requires_dist/2") == "");
+  CHECK_MENTIONS(ws.shell("! MLBUILD_TORCH=2.10 " + ask + " 2>&1"), "it takes a release such as");
+}
+
+TEST_CASE("the conda package states the program's version") {
   const TestWorkspace ws;
   const std::string version(trim(split(ws.run({"--version"}).out, ' ').back()));
   const auto source = [](const std::string& name) { return read_file(source_folder() + "/" + name); };
-  CHECK_MENTIONS(source("pyproject.toml"), "version = \"" + version + "\"");
-  CHECK_MENTIONS(source("pyproject.toml"), "\"mlbuild-torch==" + version + "\"");
-  CHECK_MENTIONS(source("src/torch/pyproject.toml"), "version = \"" + version + "\"");
-  CHECK_MENTIONS(source("src/torch/pyproject.toml"), "\"mlbuild==" + version + "\"");
   CHECK_MENTIONS(source("src/packaging/conda/recipe.yaml"), "version: " + version + "\n");
 }
 

@@ -5,12 +5,6 @@
 #
 # With MLBUILD_PYTORCH, the folder of an installed torch package, it also defines pytorch_release. That trainer
 # runs on any installation of the same release, which mlbuild finds for it.
-if(SKBUILD)
-  execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('torch').origin, end='')"
-    OUTPUT_VARIABLE module COMMAND_ERROR_IS_FATAL ANY)
-  cmake_path(GET module PARENT_PATH MLBUILD_PYTORCH)
-endif()
 if(MLBUILD_PYTORCH)
   set(LIBTORCH_INCLUDE_DIR "${MLBUILD_PYTORCH}/include")
   set(LIBTORCH_CPU_LIBRARY "${MLBUILD_PYTORCH}/lib/libtorch_cpu.so")
