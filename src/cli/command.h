@@ -66,6 +66,8 @@ struct CommandSpec {
   /// Such as `model register`. A command that has them has no operands, options or `run` of its own.
   std::vector<CommandSpec> subcommands;
 
+  std::string group = "Commands";  ///< Its heading in the help. A group's commands stand together.
+
   /// Whether one subcommand's option, given to another, gets a note in place of an error.
   bool ignores_stray_options = false;
 };

@@ -3,14 +3,24 @@
 namespace mlbuild::cli {
 
 std::vector<CommandSpec> all_commands() {
-  return {build_command(),      add_command(),     accept_command(), init_command(),    targets_command(),
-          graph_command(),      rules_command(),   doctor_command(), shell_command(),   clean_command(),
-          why_command(),        lineage_command(), runs_command(),   compare_command(), logs_command(),
-          history_command(),    get_command(),     path_command(),   tag_command(),     note_command(),
-          apply_command(),      sync_command(),    builds_command(), wait_command(),    resume_command(),
-          cancel_command(),     data_command(),    lock_command(),   model_command(),   reproduce_command(),
-          ui_command(),         report_command(),  gc_command(),     fsck_command(),    import_command(),
-          completion_command(), manual_command()};
+  std::vector<CommandSpec> commands;
+  const auto add = [&](const char* group, std::vector<CommandSpec> members) {
+    for (CommandSpec& command : members) {
+      commands.emplace_back(std::move(command)).group = group;
+    }
+  };
+  add("Build",
+      {build_command(), add_command(), why_command(), logs_command(), targets_command(), init_command()});
+  add("Experiment", {runs_command(), compare_command(), ui_command(), tag_command(), note_command(),
+                     apply_command(), history_command(), get_command(), path_command(), report_command()});
+  add("Builds in the background", {builds_command(), wait_command(), resume_command(), cancel_command()});
+  add("Data, models and the team", {data_command(), model_command(), lineage_command(), reproduce_command(),
+                                    sync_command(), lock_command()});
+  add("Look into a build",
+      {doctor_command(), shell_command(), graph_command(), rules_command(), accept_command()});
+  add("Set up and tidy", {import_command(), clean_command(), gc_command(), fsck_command(),
+                          completion_command(), manual_command()});
+  return commands;
 }
 
 std::vector<CommandSpec> runnable_forms(const CommandSpec& command) {

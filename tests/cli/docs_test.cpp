@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <regex>
 
+#include "base/path.h"
 #include "cli/screen.h"
 #include "os/fs/files.h"
 #include "os/machine.h"
 #include "support/locations.h"
 
-// Runs the `console` blocks of a page in one shell, and looks for the output that the page shows.
+// Runs the `console` blocks of a page in one shell, and looks for the output that the page shows. A block
+// with title="PATH" is added to the end of that file.
 namespace mlbuild::test {
 namespace {
 
@@ -24,12 +26,20 @@ bool has_open_quote(const std::string& command) {
 std::vector<Example> examples_in(const std::string& text) {
   std::vector<Example> examples;
   std::string_view block;
-  for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with("```")) {
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    if (line.starts_with("```") && contains(line, " title=")) {
+      examples.push_back(
+          {fmt::format("printf %s {} >> {}", shell_word(std::string(rest.substr(0, rest.find("```")))),
+                       line.substr(line.find('=') + 1)),
+           {}});
+      block = line;
+    } else if (line.starts_with("```")) {
       block = block.empty() ? line : "";
       INFO("a block of another kind would not be run");
       REQUIRE((block.empty() || block == "```console" || block == "```toml"));
-    } else if (block != "```console") {
+    } else if (block != "```console" || line.empty()) {
       continue;
     } else if (!examples.empty() && has_open_quote(examples.back().command)) {
       examples.back().command.append("\n").append(line);
@@ -79,51 +89,100 @@ void follow(TestWorkspace& ws, const std::string& text) {
   }
 }
 
-std::string page(const std::string& name) {
-  return read_file(source_folder() + "/docs/" + name);
-}
-
-/// From here on, the page needs the trainer and data.
-constexpr std::string_view kTrainingHeading = "## Train with the built-in rules";
-
-TEST_CASE("the commands of getting-started.md work as written, up to training") {
+void follow_guide(const std::string& name) {
   TestWorkspace ws;
-  const std::string text = page("getting-started.md");
-  follow(ws, text.substr(0, text.find(kTrainingHeading)));
-}
-
-TEST_CASE("the commands of getting-started.md that train work as written") {
-  TestWorkspace ws;
-  if (json_at(ws.run({"doctor", "--json"}).out, "/trainer/libtorch").empty()) {
+  const std::string text = read_file(source_folder() + "/docs/guides/" + name + ".md");
+  for (const char* program : {"sqlite3", "openssl", "curl"}) {
+    if (contains(text, std::string("$ ") + program)) {
+      ws.need_program(program);
+    }
+  }
+  if (contains(text, "--example fashion") &&
+      json_at(ws.run({"doctor", "--json"}).out, "/trainer/libtorch").empty()) {
     SKIP("the trainer is not built");
   }
-  if (!contains(environment_variable("MLBUILD_MIRRORS").value_or(""), "fashion-mnist")) {
+  if (contains(text, "--example fashion") &&
+      !contains(environment_variable("MLBUILD_MIRRORS").value_or(""), "fashion-mnist")) {
     SKIP("MLBUILD_MIRRORS has no fashion-mnist folder");
   }
-  const std::string text = page("getting-started.md");
-  follow(ws, text.substr(text.find(kTrainingHeading)));
+  if (contains(text, "python_network")) {
+    const std::optional<std::string> python = environment_variable("MLBUILD_TEST_PYTHON");
+    if (!python) {
+      SKIP("MLBUILD_TEST_PYTHON does not name a Python with PyTorch");
+    }
+    ws.launch.env["PATH"].insert(0, std::string(parent_path(*python)) + ":");
+  }
+  ws.launch.env["PYTHONPATH"] = source_folder() + "/src/python";
+  ws.launch.env["PYTHONDONTWRITEBYTECODE"] = "1";
+  ws.launch.env["PATH"].insert(0, ws.top + ":");
+  follow(ws, text);
 }
 
-TEST_CASE("the commands of lineage.md work as written") {
-  TestWorkspace ws;
-  ws.need_program("sqlite3");
-  follow(ws, page("lineage.md"));
+TEST_CASE("the commands of the guide first-build work as written") {
+  follow_guide("first-build");
 }
 
-TEST_CASE("the commands of registry.md work as written") {
-  TestWorkspace ws;
-  follow(ws, page("registry.md"));
+TEST_CASE("the commands of the guide existing-project work as written") {
+  follow_guide("existing-project");
 }
 
-TEST_CASE("the commands of team.md work as written") {
-  TestWorkspace ws;
-  follow(ws, page("team.md"));
+TEST_CASE("the commands of the guide experiments work as written") {
+  follow_guide("experiments");
 }
 
-TEST_CASE("the commands of audit.md work as written") {
-  TestWorkspace ws;
-  ws.need_program("openssl");
-  follow(ws, page("audit.md"));
+TEST_CASE("the commands of the guide data work as written") {
+  follow_guide("data");
+}
+
+TEST_CASE("the commands of the guide training work as written") {
+  follow_guide("training");
+}
+
+TEST_CASE("the commands of the guide lineage work as written") {
+  follow_guide("lineage");
+}
+
+TEST_CASE("the commands of the guide team work as written") {
+  follow_guide("team");
+}
+
+TEST_CASE("the commands of the guide releasing work as written") {
+  follow_guide("releasing");
+}
+
+TEST_CASE("the commands of the guide clusters work as written") {
+  follow_guide("clusters");
+}
+
+/// As GitHub names them.
+std::set<std::string> anchors_in(const std::string& text) {
+  static const std::regex dropped("^#+ |[^-\\w ]");
+  std::set<std::string> anchors;
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.starts_with('#')) {
+      anchors.insert(replace_all(lowercase(std::regex_replace(std::string(line), dropped, "")), " ", "-"));
+    }
+  }
+  return anchors;
+}
+
+TEST_CASE("every link in the manual leads to a page, and to a heading of it") {
+  const TestWorkspace ws;
+  const std::string pages =
+      ws.shell("cd " + shell_word(source_folder()) + "; find $PWD/docs $PWD/*.md -name '*.md'");
+  const std::regex link(R"(\]\(([^):#]*)#?([^):]*)\))");
+  for (const std::string_view page : split(pages, '\n')) {
+    const std::string text = read_file(std::string(page));
+    for (std::sregex_iterator found(text.begin(), text.end(), link); found != std::sregex_iterator();
+         ++found) {
+      INFO(page << ": " << found->str());
+      const std::string target =
+          found->str(1).empty() ? std::string(page) : join_path(parent_path(page), found->str(1));
+      CHECK(status_of(target).exists());
+      CHECK(
+          (found->str(2).empty() || anchors_in(try_read_file(target).value_or("")).contains(found->str(2))));
+    }
+  }
 }
 
 }  // namespace

@@ -88,12 +88,13 @@ TEST_CASE("the man page has every command and option of the help, and formats wi
   CHECK(ws.read("warnings").empty());
 
   const std::string help = ws.run({"--help"}).out;
-  const size_t start = help.find("Commands:\n");
-  const std::string list = help.substr(start, help.find("\n\n", start) - start);
-  const std::vector<std::string_view> lines = split(list, '\n');
+  const size_t start = help.find("Build:\n");
+  const std::string list = help.substr(start, help.find("Examples:") - start);
+  std::vector<std::string_view> lines = split(list, '\n');
+  CHECK(std::erase_if(lines, [](std::string_view line) { return line.ends_with(':'); }) > 3);
   REQUIRE(lines.size() > 10);
-  for (size_t i = 1; i < lines.size(); ++i) {
-    const std::string command(split(lines[i], ' ')[0]);
+  for (const std::string_view row : lines) {
+    const std::string command(split(row, ' ')[0]);
     CHECK_MENTIONS(page, "mlbuild " + command);
     const std::string usage = ws.run({command, "--help"}).out;
     for (const std::string_view line : split(usage, '\n')) {

@@ -14,7 +14,17 @@ std::string paragraph(const std::string& text) {
 
 std::string command_list(const std::vector<CommandSpec>& commands) {
   const auto row = [](const CommandSpec& command) { return Strings{command.name, command.summary}; };
-  return "Commands:\n" + table_text(transformed(commands, row), kStandardWidth, 2);
+  const std::string table = table_text(transformed(commands, row), kStandardWidth, 2);
+  std::string text;
+  size_t written = 0;
+  for (size_t i = 0; i < commands.size(); ++i) {
+    if (i == 0 || commands[i].group != commands[i - 1].group) {
+      const size_t start = ("\n" + table).find("\n  " + commands[i].name + " ");
+      text += table.substr(written, start - written) + (i == 0 ? "" : "\n") + commands[i].group + ":\n";
+      written = start;
+    }
+  }
+  return text + table.substr(written);
 }
 
 std::string option_list(const CommandSpec& command) {
