@@ -7,6 +7,7 @@
 
 #include "action/manifest.h"
 #include "action/recipe.h"
+#include "base/path.h"
 #include "graph/target.h"
 
 namespace mlbuild {
@@ -24,7 +25,7 @@ struct UsedInput {
 
   bool is_source() const { return role == "source"; }
   bool is_from_hub() const { return origin.starts_with("hf://"); }
-  bool is_from_bucket() const { return origin.starts_with("s3://"); }
+  bool is_from_bucket() const { return is_bucket_url(origin); }
   std::string_view input_name() const { return std::string_view(name).substr(0, name.find('/')); }
 
   /// The origin, without the name of an output.

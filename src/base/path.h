@@ -29,4 +29,8 @@ std::string relative_path(std::string_view path, std::string_view folder);
 /// Whether a normal path is absolute or starts by going up.
 bool leaves_folder(std::string_view path);
 
+inline bool is_bucket_url(std::string_view text) {
+  return text.starts_with("s3://") || text.starts_with("gs://") || text.starts_with("az://");
+}
+
 }  // namespace mlbuild

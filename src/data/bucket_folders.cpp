@@ -62,7 +62,7 @@ std::optional<std::vector<PinnedObject>> read_pin(const std::string& address, co
 Digest store_object(const std::string& address, const BucketObject& object, const TransferProgress& progress,
                     Store& store) {
   const RemovalGuard draft(store.scratch_path());
-  HttpRequest request = s3_request(address + object.path);
+  HttpRequest request = bucket_request(address + object.path, BucketUse::Input);
   request.save_to = draft.path();
   request.progress = progress;
   const HttpResponse response = download(request, [](const HttpResponse& /*trouble*/, double /*pause*/) {});
@@ -117,7 +117,7 @@ std::vector<PinnedObject> renew_pin(const std::string& address, const Lockfile& 
     known[identity_of(address, pinned.object)] = pinned.object.etag.empty() ? Digest() : pinned.digest;
   }
   std::vector<PinnedObject> objects;
-  list_bucket(address, [&](const std::vector<BucketObject>& page) {
+  list_bucket(address, BucketUse::Input, [&](const std::vector<BucketObject>& page) {
     for (const BucketObject& object : page) {
       // Consoles mark a folder by an empty object.
       if (!object.path.empty() && !object.path.ends_with('/')) {

@@ -31,7 +31,7 @@ Content content_at(const Tree& tree, std::string_view path) {
 }  // namespace
 
 PinnedAddress DataSources::pin(const std::string& address) {
-  if (!address.starts_with("s3://")) {
+  if (!is_bucket_url(address)) {
     return pin_from_hub(address, workspace_, store_);
   }
   const std::lock_guard lock(buckets_mutex_);

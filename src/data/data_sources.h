@@ -15,7 +15,7 @@ class DataSources {
   DataSources(const Workspace& workspace, Store& store, SharedCache& shared, const Notice& notice)
       : workspace_(workspace), store_(store), notice_(notice), versions_(store, shared) {}
 
-  /// Of an hf:// or s3:// address.
+  /// Of an hf:// address, or a bucket's folder.
   PinnedAddress pin(const std::string& address);
 
   /// What a path of the workspace holds, once its absent tracked parts stand for their versions.

@@ -69,32 +69,45 @@ HubClient::HubClient(const Variables& variables, ScratchFolder& scratch)
   endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
 }
 
-HttpResponse HubClient::get(const HubAddress& address, const std::string& url, const std::string& to) const {
-  HttpRequest request{.url = url, .save_to = to};
+HttpResponse HubClient::send(HttpRequest request) const {
+  const auto quietly = [](const HttpResponse& /*trouble*/, double /*pause*/) {};
   request.progress = [](uint64_t /*done*/, uint64_t /*total*/) { throw_if_interrupted(); };
   // curl drops this header when a redirect changes the scheme, host or port.
-  if (!token_.empty() && url.starts_with(endpoint_ + "/")) {
-    request.headers.push_back("Authorization: Bearer " + token_);
+  if (!token_.empty() && request.url.starts_with(endpoint_ + "/")) {
+    HttpRequest signed_in = request;
+    signed_in.headers.push_back("Authorization: Bearer " + token_);
+    // The hub refuses an expired token even for a public repository.
+    if (HttpResponse response = download(signed_in, quietly); response.status != 401) {
+      return response;
+    }
   }
-  HttpResponse response = download(request, [](const HttpResponse& /*trouble*/, double /*pause*/) {});
+  return download(request, quietly);
+}
+
+HttpResponse HubClient::get(const HubAddress& address, const HttpRequest& request) const {
+  HttpResponse response = send(request);
   if (response.error.empty()) {
     return response;
   }
   std::string hint;
   if (response.status == 401 || response.status == 403 || response.status == 404) {
-    hint = token_.empty() ? "check the name and revision; a private or gated repository needs HF_TOKEN"
-                          : "check the name and revision, and that your token may read the repository";
+    hint =
+        token_.empty()
+            ? "check the name and revision; a private or gated repository needs HF_TOKEN"
+            : "check the name and revision, and that your token has not expired and may read the repository";
   }
-  throw failure(
-      fmt::format("{}: cannot get {}: {}", address.text(), printable(url_for_display(url)), response.error),
-      hint);
+  throw failure(fmt::format("{}: cannot get {}: {}", address.text(), printable(url_for_display(request.url)),
+                            response.error),
+                hint);
 }
 
 std::string HubClient::api_url(const HubAddress& address, std::string_view call) const {
   const std::string revision = address.revision.empty() ? "main" : address.revision;
   return fmt::format("{}/api/{}{}/{}/{}", endpoint_,
-                     address.repository.starts_with("datasets/") ? "" : "models/", address.repository, call,
-                     replace_all(url_escaped(revision), "/", "%2F"));
+                     address.repository.starts_with("datasets/") || address.repository.starts_with("spaces/")
+                         ? ""
+                         : "models/",
+                     address.repository, call, replace_all(url_escaped(revision), "/", "%2F"));
 }
 
 std::string HubClient::commit_of(const HubAddress& address) const {
@@ -102,7 +115,7 @@ std::string HubClient::commit_of(const HubAddress& address) const {
     return address.revision;
   }
   const RemovalGuard answer(scratch_);
-  get(address, api_url(address, "revision"), answer.path());
+  get(address, {.url = api_url(address, "revision"), .save_to = answer.path()});
   const Json model = Json::parse(read_file(answer.path()), nullptr, false);
   const Json commit = model.is_object() ? model.value("sha", Json()) : Json();
   if (!commit.is_string() || !is_commit_id(commit.get<std::string>())) {
@@ -111,16 +124,16 @@ std::string HubClient::commit_of(const HubAddress& address) const {
   return commit.get<std::string>();
 }
 
-std::vector<HubClient::File> HubClient::files_of(const HubAddress& address) const {
-  std::vector<File> files;
-  Strings others;
+void HubClient::list(const HubAddress& address, HttpRequest request, std::vector<File>& files,
+                     Strings& others) const {
   std::set<std::string> seen;
   const RemovalGuard answer(scratch_);
-  for (std::string url = api_url(address, "tree") + "?recursive=true"; !url.empty();) {
-    if (!seen.insert(url).second || !url.starts_with("http")) {
+  request.save_to = answer.path();
+  while (!request.url.empty()) {
+    if (!seen.insert(request.url).second || !request.url.starts_with("http")) {
       throw unreadable_answer(address, "a page of its listing does not lead to a new one");
     }
-    url = next_page(get(address, url, answer.path()).link);
+    request.url = next_page(get(address, request).link);
     try {
       for (const Json& entry : Json::parse(read_file(answer.path())).get<std::vector<Json>>()) {
         const std::string path = entry.at("path").get<std::string>();
@@ -128,12 +141,35 @@ std::vector<HubClient::File> HubClient::files_of(const HubAddress& address) cons
           others.push_back(path);
         } else if (entry.at("type") == "file") {
           const Json large = entry.value("lfs", Json());
-          files.push_back({path, (large.is_object() ? large : entry).at("oid").get<std::string>()});
+          files.push_back({path, (large.is_object() ? large : entry).at("oid").get<std::string>(),
+                           entry.value("size", uint64_t{0})});
         }
       }
     } catch (const Json::exception& error) {
       throw unreadable_answer(address, error.what());
     }
+  }
+}
+
+std::vector<HubClient::File> HubClient::files_of(const HubAddress& address) const {
+  std::vector<File> files;
+  Strings others;
+  const std::string path = url_escaped(address.path);
+  // A repository may have millions of files. A mirror may offer only the listing of them all.
+  for (const HttpRequest& request :
+       {HttpRequest{.url = api_url(address, "paths-info"), .method = "POST", .body = "paths=" + path},
+        HttpRequest{.url = api_url(address, "tree") + "/" + path + "?recursive=true"}}) {
+    try {
+      if (files.empty() && !path.empty()) {
+        list(address, request, files, others);
+      }
+    } catch (const Error&) {
+      throw_if_interrupted();
+      files.clear();
+    }
+  }
+  if (files.empty()) {
+    list(address, {.url = api_url(address, "tree") + "?recursive=true"}, files, others);
   }
   if (files.empty()) {
     throw failure(address.text() + ": the repository has no such file", choice_hint(address.path, others));
@@ -142,10 +178,18 @@ std::vector<HubClient::File> HubClient::files_of(const HubAddress& address) cons
 }
 
 void HubClient::save(const HubAddress& address, const File& file, const std::string& to) const {
-  get(address,
-      fmt::format("{}/{}/resolve/{}/{}", endpoint_, address.repository, address.revision,
-                  url_escaped(file.path)),
-      to);
+  // The hub's servers refuse to send over 50 GB in one answer.
+  constexpr uint64_t kLargestRange = 4096 * kMiB;
+  HttpRequest request{.url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, address.repository,
+                                         address.revision, url_escaped(file.path)),
+                      .save_to = to};
+  do {
+    request.range_end =
+        file.size > kLargestRange ? std::min(request.resume_from + kLargestRange, file.size) : 0;
+    get(address, request);
+    request.resume_from = status_of(to).size;
+  } while (request.range_end > 0 && request.resume_from == request.range_end &&
+           request.range_end < file.size);
   if (!has_hub_hash(to, file.hash)) {
     throw failure(fmt::format("{}: the bytes of {} do not have the hash that the hub lists, {}",
                               address.text(), printable(file.path), printable(file.hash)));

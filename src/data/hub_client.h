@@ -16,6 +16,7 @@ class HubClient {
   struct File {
     std::string path;  ///< From the top of the repository.
     std::string hash;  ///< SHA-256 for a large file, and git's id for a small one.
+    uint64_t size = 0;
   };
 
   HubClient(const Variables& variables, ScratchFolder& scratch);
@@ -29,7 +30,11 @@ class HubClient {
   void save(const HubAddress& address, const File& file, const std::string& to) const;
 
  private:
-  HttpResponse get(const HubAddress& address, const std::string& url, const std::string& to) const;
+  HttpResponse send(HttpRequest request) const;
+  /// Throws unless it succeeds.
+  HttpResponse get(const HubAddress& address, const HttpRequest& request) const;
+  /// Adds the files that the address selects, and to `others` the rest. The request is for the first page.
+  void list(const HubAddress& address, HttpRequest request, std::vector<File>& files, Strings& others) const;
   std::string api_url(const HubAddress& address, std::string_view call) const;
 
   std::string endpoint_;

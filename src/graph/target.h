@@ -40,7 +40,7 @@ struct Input {
   std::string path;                  ///< From the root, or absolute. Unused if there is a label.
   std::optional<OutputLabel> label;  ///< As declared.
   std::string registered;            ///< NAME@VERSION for a version in the registry, or `run:RUN#OUTPUT`.
-  std::string address;               ///< An hf:// repository, or an s3:// folder.
+  std::string address;               ///< An hf:// repository, or a bucket's folder.
   std::vector<TargetId> producers;   ///< What the label names: one target, or the members of a matrix.
   std::string at;       ///< Where else it appears, from the root; may start with one `..`, or `~/.`.
   bool absent = false;  ///< An optional input of a rule, not given.

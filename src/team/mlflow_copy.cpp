@@ -70,8 +70,7 @@ class TrackingServer {
     HttpRequest request{.url = uri_ + "/api/2.0/mlflow/" + method,
                         .method = "POST",
                         .headers = {"Content-Type: application/json"},
-                        .body = body.dump(-1, ' ', false, Json::error_handler_t::replace),
-                        .wants_error_body = true};
+                        .body = body.dump(-1, ' ', false, Json::error_handler_t::replace)};
     if (const std::optional<std::string> user = variables_.find("MLFLOW_TRACKING_USERNAME")) {
       request.credentials = *user + ":" + variables_.find("MLFLOW_TRACKING_PASSWORD").value_or("");
     } else if (const std::optional<std::string> token = variables_.find("MLFLOW_TRACKING_TOKEN")) {

@@ -27,6 +27,13 @@ class WithBucket : public TestWorkspace {
     write("../vendors/" + name, "#!/bin/sh\necho \"$*\" >> " + path("../asked") + "\n" + script + "\n", 0755);
   }
 
+  void put(const std::string& path, const std::string& content) const {
+    shell(
+        "curl -sf --noproxy '*' -X PUT -H 'Authorization: Bearer hunter2' -H 'x-ms-version: 1' "
+        "-H 'x-ms-blob-type: BlockBlob' -d " +
+        shell_word(content) + " " + shell_word(url + "/" + path));
+  }
+
   void check_it_is_shared(const Strings& arguments = {}) const {
     CHECK_OMITS(build(arguments).err, "goes on without");
     remove(".mlbuild");
@@ -106,6 +113,68 @@ TEST_CASE("an Azure container is a shared cache, and takes a large file in block
     ws.check_it_is_shared({"--set", ":a.size=257M"});
   }
   CHECK_MENTIONS(ws.server.err(), "PUT /team/cas/");
+}
+
+TEST_CASE(
+    "S3 may ask to slow down, stall a download, or take long to join parts; and its errors keep their "
+    "names") {
+  WithBucket ws("s3");
+  ws.launch.env["AWS_ACCESS_KEY_ID"] = ws.launch.env["AWS_SECRET_ACCESS_KEY"] = "key";
+  ws.put("fault", "SlowDown");
+  ws.check_it_is_shared();
+
+  ws.put("fault", "stall");
+  ws.check_it_is_shared({"--set", ":a.size=2M"});
+  CHECK(occurrences(ws.server.err(), "resumed") == 1);
+
+  ws.put("fault", "slow");
+  ws.check_it_is_shared({"--set", ":a.size=33M"});
+
+  ws.put("fault", "ExpiredToken");
+  CHECK_MENTIONS(ws.build({"--set", ":a.size=1"}).err, "400 (ExpiredToken)");
+}
+
+TEST_CASE("a profile's endpoint under [services] is used, with its certificate") {
+  WithBucket ws("s3");
+  ws.shell(
+      "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 "
+      "-keyout ../both -out ../certificate; cat ../certificate >> ../both");
+  Process secure(
+      {"env", "CERTIFICATE=../both", "python3", source_folder() + "/tests/outside/bucket_server.py", "s3"},
+      {ws.top, ws.launch.env});
+  secure.wait_for(" is the port");
+  ws.launch.env.erase("AWS_ENDPOINT_URL");
+  ws.launch.env["AWS_CA_BUNDLE"] = ws.path("../certificate");
+  ws.write("../home/.aws/config",
+           "[default]\naws_access_key_id = a\naws_secret_access_key = b\nservices = own\nendpoint_url = " +
+               ws.url + "\n[services own]\ns3 =\n  endpoint_url = https://127.0.0.1:" +
+               secure.err().substr(0, secure.err().find(' ')) + "\nsts =\n  endpoint_url = " + ws.url + "\n");
+  ws.check_it_is_shared();
+  CHECK_MENTIONS(secure.err(), "PUT /account/team/cas/");
+  CHECK_OMITS(ws.server.err(), "/account");
+}
+
+TEST_CASE("a folder in Google's or Azure's storage is an input, and is not sent the shared cache's token") {
+  std::string kind = "gs";
+  SECTION("Google") {}
+  SECTION("Azure") {
+    kind = "az";
+  }
+  WithBucket ws(kind);
+  ws.launch.env.erase("MLBUILD_REMOTE_CACHE");
+  ws.launch.env["MLBUILD_REMOTE_CACHE_TOKEN"] = "for-the-cache";
+  for (const char* key : {"rows/a%20%26%20b", "rows/deep/c", "rowsmore"}) {
+    ws.put(std::string("store/") + key, "x");
+  }
+  ws.write("BUILD.toml",
+           step("a", "cd ${{inputs.rows}}; grep -R x | sort > $OUT",
+                "inputs.rows = '" + kind + (kind == "az" ? "://account/store/rows/'" : "://store/rows/'")));
+  CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "401");
+  ws.command(kind == "az" ? "az" : "gcloud", "echo hunter2");
+  ws.build();
+  CHECK(ws.output("a/out") == "a & b:x\ndeep/c:x\n");
+  CHECK(ws.ran({"--locked"}) == "");
+  CHECK_OMITS(ws.server.err(), "for-the-cache");
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ request, /forgetful/ only to uploads, and /silent/ never answers.
 
 It is also a Hugging Face hub, for the repository org/name. hub/COMMIT/ has its files, and hub/BRANCH holds a
 commit. A file that ends in .bin is a large one. If hub/cdn holds a URL, those redirect to URL/NAME.
-If hub/token exists, requests need that token.
+If hub/token exists, requests need that token; the token "expired" is always refused. If hub/huge exists, large
+files are listed with 60 GB and need a range. If hub/mirror exists, only the whole repository can be listed.
 """
 
 import hashlib
@@ -38,6 +39,7 @@ def hub_entry(path: Path, top: Path) -> dict[str, object]:
         body = path.read_bytes()
         entry |= {"type": "file", "size": len(body)}
         if path.suffix == ".bin":
+            entry["size"] = 60 * 10**9 if (HUB / "huge").exists() else len(body)
             entry["lfs"] = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body), "pointerSize": 0}
         else:
             entry["oid"] = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
@@ -112,7 +114,7 @@ class Handler(BaseHTTPRequestHandler):
             page += f'<a href="/{wheel}#sha256={hashlib.sha256(wheel.read_bytes()).hexdigest()}">{wheel}</a>'
         self.answer(200 if wheels else 404, {"Content-Type": "text/html"}, page.encode())
 
-    def answer_as_hub(self, token: str) -> None:
+    def answer_as_hub(self, token: str, form: str = "") -> None:
         path, _, query = self.path.partition("?")
         path += "/revision/main" if path.endswith("/org/name") else ""
         call, revision, *names = (path.partition("/org/name/")[2] + "/").split("/")
@@ -120,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
         commit = place.read_text() if place.is_file() else revision
         top = HUB / commit
         file = top.joinpath(*map(unquote, names))
-        if (HUB / "token").exists() and token != (HUB / "token").read_text():
+        if token == "expired" or ((HUB / "token").exists() and token != (HUB / "token").read_text()):
             self.send_error(401)
         elif revision and top.is_dir() and not file.exists():
             self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
@@ -128,8 +130,20 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(404)
         elif call == "revision":
             self.answer(200, {}, json.dumps({"id": "org/name", "sha": commit}).encode())
+        elif (call == "paths-info" or (call == "tree" and file != top)) and (HUB / "mirror").exists():
+            self.send_error(405)
+        elif call == "paths-info":
+            asked = [top / name for name in parse_qs(form)["paths"]]
+            self.answer(200, {}, json.dumps([hub_entry(one, top) for one in asked if one.exists()]).encode())
+        elif (
+            call == "resolve"
+            and (HUB / "huge").exists()
+            and file.suffix == ".bin"
+            and self.headers.get("Range", "-").endswith("-")
+        ):
+            self.send_error(400)
         elif call == "tree":
-            entries = [hub_entry(entry, top) for entry in sorted(top.rglob("*"), reverse=True)]
+            entries = [hub_entry(entry, top) for entry in sorted(file.rglob("*"), reverse=True)]
             start = int(parse_qs(query).get("cursor", ["0"])[0])
             end = start + PAGE_SIZE
             link = f'<http://{self.headers["Host"]}{path}?recursive=true&cursor={end}>; rel="next"'
@@ -154,7 +168,11 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_POST(self) -> None:
-        Path(Path(self.path).name).write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path.startswith("/api/"):
+            self.answer_as_hub(self.headers.get("Authorization", "").removeprefix("Bearer "), body.decode())
+            return
+        Path(Path(self.path).name).write_bytes(body)
         self.send_response(204)
         self.end_headers()
 

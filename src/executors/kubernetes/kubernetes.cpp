@@ -9,6 +9,7 @@
 #include "os/fs/sync.h"
 #include "os/process/interrupt.h"
 #include "store/privacy.h"
+#include "store/shared/cloud_credentials.h"
 
 namespace mlbuild {
 namespace {
@@ -33,10 +34,7 @@ std::string cache_trouble(const KubernetesContext& cluster) {
     return fmt::format("the executor's `pod` mounts no volume at {}", printable(cluster.cache));
   }
   const std::string url =
-      url_for_display(!cluster.cache.starts_with("s3://")
-                          ? cluster.cache
-                          : site.variables.find("AWS_ENDPOINT_URL_S3")
-                                .value_or(site.variables.find("AWS_ENDPOINT_URL").value_or("")));
+      url_for_display(cluster.cache.starts_with("s3://") ? aws_endpoint() : cluster.cache);
   const bool is_loopback = contains(url + "/", "://localhost/") || contains(url, "://localhost:") ||
                            contains(url, "://127.") || contains(url, "://[::1]");
   return is_loopback && !pod.contains("hostNetwork") ? printable(url) + " is only on this machine" : "";

@@ -1,5 +1,7 @@
 #include "os/net/download.h"
 
+#include <random>
+
 #include "base/error.h"
 #include "base/units.h"
 #include "os/fs/files.h"
@@ -13,6 +15,28 @@ constexpr int kMostFailures = 4;  // In a row, with no new byte.
 constexpr int kMostRateLimits = 10;
 constexpr double kFirstPause = 0.25;
 constexpr double kLongestPause = 900;
+
+bool asks_to_slow_down(const HttpRequest& request, const HttpResponse& response) {
+  return response.status == 429 ||
+         (response.status == 503 && (!response.code.empty() || !request.aws_region.empty()));
+}
+
+std::string cause_of_refusal(HttpRequest request, HttpResponse response) {
+  if (request.aws_region.empty() || response.status / 100 != 4) {
+    return response.error;
+  }
+  // The answer to a HEAD has no body to name the cause.
+  if (request.method == "HEAD") {
+    request.method = "GET";
+    request.range_end = 1;
+    if (const HttpResponse told = send_request(request); !told.code.empty()) {
+      response = told;
+    }
+  }
+  const bool may_be_a_miss = request.method == "GET" && response.status == 403 &&
+                             (response.code.empty() || response.code == "AccessDenied");
+  return response.error + (may_be_a_miss ? "; the keys need s3:GetObject and s3:ListBucket" : "");
+}
 
 }  // namespace
 
@@ -53,21 +77,33 @@ HttpResponse download(HttpRequest request, const PauseListener& before_pause) {
 
 HttpResponse send_with_retries(HttpRequest request) {
   constexpr int kTries = 3;
+  constexpr int kMostSlowDowns = 8;
   constexpr long kPatienceSeconds = 10;
+  // Small files may be replaced between two requests, and cost little to get again.
+  constexpr uint64_t kLeastResumed = 256 * kKiB;
   const bool reads = request.method == "GET" || request.method == "HEAD";
   // A server may be silent for a while as it stores a body.
   request.patience_seconds =
       reads ? kPatienceSeconds : 3 * kPatienceSeconds + static_cast<long>(request.body_size / (16 * kMiB));
-  for (int attempt = 1;; ++attempt) {
+  for (int failures = 0, slow_downs = 0;;) {
     HttpResponse response = send_request(request);
     if (response.error.empty() || (reads && response.status == 404)) {
       return response;
     }
-    if (!response.transient || response.timed_out || attempt == kTries) {
-      const bool may_be_a_miss = reads && response.status == 403 && !request.aws_region.empty();
-      throw failure(response.error + (may_be_a_miss ? "; the keys need s3:GetObject and s3:ListBucket" : ""));
+    const uint64_t size = request.save_to.empty() ? 0 : status_of(request.save_to).size;
+    if (response.transient && size > std::max(request.resume_from, kLeastResumed)) {
+      request.resume_from = size;
+      failures = 0;
+    } else if (asks_to_slow_down(request, response) && slow_downs < kMostSlowDowns) {
+      // Threads that were refused together must not come back together.
+      std::random_device random;
+      interruptible_sleep(std::uniform_real_distribution(0.5, 1.0)(random) * kFirstPause *
+                          (1 << slow_downs++));
+    } else if (response.transient && !response.timed_out && ++failures < kTries) {
+      interruptible_sleep(0.2 * failures);
+    } else {
+      throw failure(cause_of_refusal(request, response));
     }
-    interruptible_sleep(0.2 * attempt);
   }
 }
 

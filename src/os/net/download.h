@@ -14,7 +14,8 @@ using PauseListener = std::function<void(const HttpResponse&, double)>;
 HttpResponse download(HttpRequest request, const PauseListener& before_pause);
 
 /// Sends a request to a file server, again if the trouble may pass, and throws if it lasts. A GET or HEAD may
-/// come back with 404. A server that was silent once is not waited for again.
+/// come back with 404. A download that stalls goes on from its last byte, and a request to slow down is
+/// obeyed for up to a minute. A server that was silent from the start is not waited for again.
 HttpResponse send_with_retries(HttpRequest request);
 
 }  // namespace mlbuild

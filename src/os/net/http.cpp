@@ -39,10 +39,10 @@ struct Transfer {
   Descriptor body_file;
   uint64_t sent = 0;
   std::exception_ptr error;
-  bool is_redirect = false;
-  bool is_rest = false;  ///< Whether the answer starts at `resume_from`.
-  uint64_t kept = 0;     ///< The bytes that the file had from earlier requests.
-  uint64_t moved = 0;    ///< In both directions.
+  bool is_content = true;  ///< Whether the body is neither a redirect's nor a refusal's.
+  bool is_rest = false;    ///< Whether the answer starts at `resume_from`.
+  uint64_t kept = 0;       ///< The bytes that the file had from earlier requests.
+  uint64_t moved = 0;      ///< In both directions.
   double moved_at = steady_seconds();
   int earlier_interrupts = interrupt_count();  ///< A request may be part of the clean-up after those.
 
@@ -80,7 +80,7 @@ struct Transfer {
 size_t on_bytes(char* bytes, size_t /*one*/, size_t size, void* context) {
   constexpr size_t kLargestBody = 8 << 20;
   auto& transfer = *static_cast<Transfer*>(context);
-  if (!transfer.answer_file || transfer.is_redirect) {
+  if (!transfer.answer_file || !transfer.is_content) {
     transfer.response.body.append(bytes, transfer.response.body.size() < kLargestBody ? size : 0);
     return size;
   }
@@ -93,9 +93,12 @@ size_t on_header(char* bytes, size_t /*one*/, size_t size, void* context) {
   const std::string name = lowercase(line.substr(0, line.find(':')));
   const std::string_view value = trim(line.substr(std::min(name.size() + 1, size)));
   if (line.starts_with("HTTP/")) {
-    transfer.is_redirect = line.substr(line.find(' ') + 1).starts_with('3');
+    transfer.is_content = line.substr(line.find(' ') + 1).starts_with('2');
+    transfer.response.body.clear();
   } else if (name == "x-amz-bucket-region") {
     transfer.response.bucket_region = value;
+  } else if (name == "x-ms-error-code") {
+    transfer.response.code = value;
   } else if (name == "etag") {
     transfer.response.etag = value;
   } else if (name == "link") {
@@ -137,10 +140,17 @@ int on_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*u
   return transfer.attempt(tell) ? 0 : 1;
 }
 
-bool is_transient(CURLcode code, long status) {
-  if (code == CURLE_HTTP_RETURNED_ERROR) {
-    return status >= 500 || status == 408 || status == 429;
-  }
+void note_refusal(HttpResponse& response) {
+  constexpr size_t kLongestCode = 64;
+  response.code = printable(
+      (response.code.empty() ? xml_text(response.body, "Code") : response.code).substr(0, kLongestCode));
+  response.error = fmt::format("the server answered {}{}", response.status,
+                               response.code.empty() ? "" : " (" + response.code + ")");
+  response.transient = response.status >= 500 || response.status == 408 || response.status == 429 ||
+                       response.code == "RequestTimeout";
+}
+
+bool is_transient(CURLcode code) {
   return code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT || code == CURLE_PARTIAL_FILE ||
          code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR || code == CURLE_GOT_NOTHING ||
          code == CURLE_SSL_CONNECT_ERROR || code == CURLE_HTTP2_STREAM || code == CURLE_HTTP2;
@@ -180,8 +190,9 @@ HttpResponse send_once(const HttpRequest& request) {
   }
   set(CURLOPT_HTTPHEADER, headers.get());
   set(CURLOPT_URL, request.url.c_str());
-  if (request.resume_from > 0) {
-    set(CURLOPT_RANGE, fmt::format("{}-", request.resume_from).c_str());
+  if (request.resume_from > 0 || request.range_end > 0) {
+    const std::string last = request.range_end > 0 ? std::to_string(request.range_end - 1) : "";
+    set(CURLOPT_RANGE, fmt::format("{}-{}", request.resume_from, last).c_str());
   }
   if (!request.body_file.empty()) {
     transfer.body_file = open_file(request.body_file, O_RDONLY);
@@ -214,19 +225,20 @@ HttpResponse send_once(const HttpRequest& request) {
   set(CURLOPT_FOLLOWLOCATION, 1L);
   // curl would take a session token along to any host.
   set(CURLOPT_MAXREDIRS, request.aws_region.empty() ? 20L : 0L);
-  set(CURLOPT_FAILONERROR, request.wants_error_body ? 0L : 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "mlbuild");
   set(CURLOPT_CONNECTTIMEOUT, request.patience_seconds);
   set(CURLOPT_LOW_SPEED_LIMIT, 1000L);
-  set(CURLOPT_LOW_SPEED_TIME, request.patience_seconds);
+  constexpr long kLongestWorkSeconds = 1800;
+  set(CURLOPT_LOW_SPEED_TIME, request.is_slow ? kLongestWorkSeconds : request.patience_seconds);
   set(CURLOPT_ERRORBUFFER, message.data());
   set(CURLOPT_WRITEFUNCTION, on_bytes);
   set(CURLOPT_WRITEDATA, &transfer);
   set(CURLOPT_NOPROGRESS, 0L);
   set(CURLOPT_XFERINFOFUNCTION, on_progress);
   set(CURLOPT_XFERINFODATA, &transfer);
-  if (const std::string bundle = certificate_bundle(); !bundle.empty()) {
+  if (const std::string bundle = request.certificates.empty() ? certificate_bundle() : request.certificates;
+      !bundle.empty()) {
     set(CURLOPT_CAINFO, bundle.c_str());
     set(CURLOPT_PROXY_CAINFO, bundle.c_str());
   }
@@ -240,15 +252,15 @@ HttpResponse send_once(const HttpRequest& request) {
   curl_off_t length = -1;
   CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
   response.length = length < 0 ? std::nullopt : std::optional<uint64_t>(length);
-  if (code != CURLE_OK) {
+  if (response.status >= 400) {
     curl_off_t wait = 0;
     CURL_CALL(curl_easy_getinfo)(handle.get(), CURLINFO_RETRY_AFTER, &wait);
     response.retry_after = wait;
+    note_refusal(response);
+  } else if (code != CURLE_OK) {
     response.error = message[0] != 0 ? message.data() : CURL_CALL(curl_easy_strerror)(code);
-    response.transient = is_transient(code, response.status);
+    response.transient = is_transient(code);
     response.timed_out = code == CURLE_OPERATION_TIMEDOUT;
-  } else if (response.status >= 400) {
-    response.error = fmt::format("the server answered {}", response.status);
   } else {
     response.error = redirect_trouble(handle.get(), request, response.status);
   }
@@ -264,6 +276,22 @@ HttpResponse send_request(const HttpRequest& request) {
   }
   HttpRequest moved = request;
   return request.follow_region(moved, response.bucket_region) ? send_once(moved) : response;
+}
+
+std::string xml_text(std::string_view xml, const std::string& name) {
+  const size_t tag = xml.find("<" + name + ">");
+  const size_t start = tag + name.size() + 2;
+  std::string text(tag == std::string::npos ? "" : xml.substr(start, xml.find('<', start) - start));
+  for (const auto& [entity, letter] : {std::pair("&quot;", "\""),
+                                       {"&#34;", "\""},
+                                       {"&apos;", "'"},
+                                       {"&#39;", "'"},
+                                       {"&lt;", "<"},
+                                       {"&gt;", ">"},
+                                       {"&amp;", "&"}}) {
+    text = replace_all(text, entity, letter);
+  }
+  return text;
 }
 
 std::string certificate_bundle() {

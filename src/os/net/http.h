@@ -27,17 +27,20 @@ struct HttpRequest {
   uint64_t body_offset = 0;
   uint64_t body_size = 0;
 
-  std::string save_to;            ///< A file for the answer, in place of the response's `body`.
-  bool wants_error_body = false;  ///< For `body`, as a refusal may say why.
-  TransferProgress progress;      ///< Of `body_file` if there is one, and else of the answer.
-  long patience_seconds = 60;     ///< For a connection, and for the next byte.
+  std::string save_to;         ///< A file for the answer, in place of the response's `body`.
+  TransferProgress progress;   ///< Of `body_file` if there is one, and else of the answer.
+  long patience_seconds = 60;  ///< For a connection, and for the next byte.
   /// Asks only for what follows this many bytes of `save_to`. If the server sends all, the file starts anew.
   uint64_t resume_from = 0;
+  uint64_t range_end = 0;    ///< If set, asks only for the bytes before this one.
+  std::string certificates;  ///< A file to trust in place of `certificate_bundle`.
+  bool is_slow = false;      ///< The server may work for minutes before it answers.
 };
 
 struct HttpResponse {
   long status = 0;
   std::string error;       ///< Empty on success.
+  std::string code;        ///< A bucket's own name for the error, such as ExpiredToken.
   bool transient = false;  ///< Whether another try might go better.
   bool timed_out = false;
   std::string body;
@@ -51,6 +54,9 @@ struct HttpResponse {
 /// Follows redirects and the usual proxy and certificate variables. Trouble at the remote end, such as a
 /// redirect that cannot be followed, is in the response; trouble here is thrown.
 HttpResponse send_request(const HttpRequest& request);
+
+/// The text of the first element of that name in a bucket's answer; empty if there is none.
+std::string xml_text(std::string_view xml, const std::string& name);
 
 /// The file of trusted certificates: the user's, or else the system's; empty if there is none. The libraries
 /// that a package carries know only where it was on the machine that built them.

@@ -8,15 +8,15 @@
 
 namespace mlbuild {
 
-/// A request for `s3://bucket/key`, which follows the bucket to its region. Without keys it is not signed.
-/// `query` must have its names sorted, each with its `=`.
-HttpRequest s3_request(const std::string& url, const std::string& query = {});
+/// The shared cache needs a login to Google or Azure. Other buckets may be public.
+enum class BucketUse : uint8_t { Cache, Input };
+
+/// A request for `s3://bucket/key`, `gs://bucket/key` or `az://account/container/key`, with the user's
+/// credentials. It follows an S3 bucket to its region. `query` must have its names sorted, each with its `=`.
+HttpRequest bucket_request(const std::string& url, BucketUse use, const std::string& query = {});
 
 /// A request for an https, http, file, s3 or gs URL.
 HttpRequest request_for(const std::string& url);
-
-/// The text of the first element of that name in one of S3's answers; empty if there is none.
-std::string xml_text(std::string_view xml, const std::string& name);
 
 struct BucketObject {
   std::string path;  ///< What follows the folder in its key.
@@ -24,9 +24,9 @@ struct BucketObject {
   std::string etag;
 };
 
-/// Shows `take` the objects below `s3://bucket/prefix/`, a page at a time and in the order of their keys,
-/// until it returns false. Says whether it saw them all.
-bool list_bucket(const std::string& folder,
+/// Shows `take` the objects below a bucket's folder, whose URL ends in a slash, a page at a time and in the
+/// order of their keys, until it returns false. Says whether it saw them all.
+bool list_bucket(const std::string& folder, BucketUse use,
                  const std::function<bool(const std::vector<BucketObject>&)>& take);
 
 }  // namespace mlbuild

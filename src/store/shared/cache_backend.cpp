@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "os/fs/files.h"
 #include "os/net/download.h"
+#include "os/process/interrupt.h"
 #include "os/process/program.h"
 #include "store/shared/bucket.h"
 #include "store/shared/cloud_credentials.h"
@@ -84,9 +85,22 @@ class HttpBackend : public CacheBackend {
   std::string url_;
 };
 
-class S3Backend : public HttpBackend {
+/// Google's buckets need nothing more.
+class BucketBackend : public HttpBackend {
  public:
   using HttpBackend::HttpBackend;
+
+ protected:
+  HttpRequest request_about(const std::string& name) const override { return query_about(name, ""); }
+
+  HttpRequest query_about(const std::string& name, const std::string& query) const {
+    return bucket_request(url() + "/" + name, BucketUse::Cache, query);
+  }
+};
+
+class S3Backend : public BucketBackend {
+ public:
+  using BucketBackend::BucketBackend;
 
   void put(const std::string& name, const std::string& path, const TransferProgress& progress) override {
     constexpr uint64_t kSmallestPart = 32 * kMiB;
@@ -98,7 +112,7 @@ class S3Backend : public HttpBackend {
       return;
     }
     const auto request = [&](const std::string& method, const std::string& query) {
-      HttpRequest made = s3_request(url() + "/" + name, query);
+      HttpRequest made = query_about(name, query);
       made.method = method;
       made.headers.emplace_back("Content-Type: application/octet-stream");
       return made;
@@ -122,6 +136,7 @@ class S3Backend : public HttpBackend {
       });
       HttpRequest end = request("POST", upload);
       end.body = "<CompleteMultipartUpload>" + join(parts, "") + "</CompleteMultipartUpload>";
+      end.is_slow = true;
       // S3 reports a late failure with status 200.
       if (const std::string code = xml_text(send_with_retries(end).body, "Code"); !code.empty()) {
         throw failure("S3 could not join the parts of an upload: " + printable(code));
@@ -130,7 +145,10 @@ class S3Backend : public HttpBackend {
       HttpRequest abort = request("DELETE", upload);
       abort.patience_seconds = 2;
       send_request(abort);
-      throw;
+      // If the answer was lost, a second try finds no such upload.
+      if (interrupt_count() > 0 || !name.starts_with("cas/") || !has({name, size})) {
+        throw;
+      }
     }
   }
 
@@ -143,17 +161,18 @@ class S3Backend : public HttpBackend {
     }
     Strings absent;
     auto next = files.begin();
-    const bool is_whole = list_bucket(url() + "/cas/", [&](const std::vector<BucketObject>& page) {
-      for (const BucketObject& object : page) {
-        const std::string name = "cas/" + object.path;
-        for (; next != files.end() && next->name <= name; ++next) {
-          if (next->name != name || next->size.value_or(object.size) != object.size) {
-            absent.push_back(next->name);
+    const bool is_whole =
+        list_bucket(url() + "/cas/", BucketUse::Cache, [&](const std::vector<BucketObject>& page) {
+          for (const BucketObject& object : page) {
+            const std::string name = "cas/" + object.path;
+            for (; next != files.end() && next->name <= name; ++next) {
+              if (next->name != name || next->size.value_or(object.size) != object.size) {
+                absent.push_back(next->name);
+              }
+            }
           }
-        }
-      }
-      return --pages_left > 0 && next != files.end();
-    });
+          return --pages_left > 0 && next != files.end();
+        });
     if (is_whole) {
       std::ranges::transform(next, files.end(), std::back_inserter(absent), &RemoteFile::name);
     } else {
@@ -161,27 +180,12 @@ class S3Backend : public HttpBackend {
     }
     return absent;
   }
-
- private:
-  HttpRequest request_about(const std::string& name) const override { return s3_request(url() + "/" + name); }
-};
-
-class GoogleBackend : public HttpBackend {
- public:
-  using HttpBackend::HttpBackend;
-
- private:
-  HttpRequest request_about(const std::string& name) const override {
-    HttpRequest request = request_for(url() + "/" + name);
-    request.headers.push_back("Authorization: Bearer " + google_token());
-    return request;
-  }
 };
 
 /// At az://ACCOUNT/CONTAINER/PREFIX.
-class AzureBackend : public HttpBackend {
+class AzureBackend : public BucketBackend {
  public:
-  using HttpBackend::HttpBackend;
+  using BucketBackend::BucketBackend;
 
   void put(const std::string& name, const std::string& path, const TransferProgress& progress) override {
     constexpr uint64_t kBlock = 256 * kMiB;
@@ -197,7 +201,7 @@ class AzureBackend : public HttpBackend {
     for (uint64_t offset = 0; offset < size; offset += kBlock) {
       const std::string id = fmt::format("{:08}", offset / kBlock);  // Eight digits are valid base64.
       const uint64_t length = std::min(kBlock, size - offset);
-      send_with_retries(with_body(query_about(name, {"comp=block", "blockid=" + id}), path, offset, length));
+      send_with_retries(with_body(query_about(name, "blockid=" + id + "&comp=block"), path, offset, length));
       list += "<Latest>" + id + "</Latest>";
       if (progress) {
         progress(offset + length, size);
@@ -205,25 +209,10 @@ class AzureBackend : public HttpBackend {
     }
     list += "</BlockList>";
     const Descriptor body = memory_file(list);
-    send_with_retries(with_body(query_about(name, {"comp=blocklist"}),
-                                fmt::format("/proc/self/fd/{}", body.get()), 0, list.size()));
-  }
-
- private:
-  HttpRequest request_about(const std::string& name) const override { return query_about(name, {}); }
-
-  HttpRequest query_about(const std::string& name, Strings query) const {
-    const std::string path = url_escaped(url().substr(url().find("//") + 2) + "/" + name);
-    const std::string account = path.substr(0, path.find('/'));
-    HttpRequest request{.url = join_path(azure_endpoint(account), path.substr(account.size() + 1)),
-                        .headers = {"x-ms-version: 2021-08-06"}};
-    if (const std::string signature = azure_signature(); !signature.empty()) {
-      query.push_back(signature);
-    } else {
-      request.headers.push_back("Authorization: Bearer " + azure_token());
-    }
-    request.url += query.empty() ? "" : "?" + join(query, "&");
-    return request;
+    HttpRequest end = with_body(query_about(name, "comp=blocklist"),
+                                fmt::format("/proc/self/fd/{}", body.get()), 0, list.size());
+    end.is_slow = true;
+    send_with_retries(end);
   }
 };
 
@@ -246,7 +235,7 @@ std::unique_ptr<CacheBackend> CacheBackend::open(const std::string& url, const s
     return std::make_unique<S3Backend>(trimmed);
   }
   if (url.starts_with("gs://")) {
-    return std::make_unique<GoogleBackend>(trimmed);
+    return std::make_unique<BucketBackend>(trimmed);
   }
   if (url.starts_with("az://")) {
     return std::make_unique<AzureBackend>(trimmed);

@@ -99,24 +99,47 @@ int64_t aws_lifetime_ms(const std::string& answer) {
   return std::min(((timegm(&time) - offset) * 1000 - unix_milliseconds()) / 2, kLongestMs);
 }
 
-Profile read_profile() {
-  const std::string name = first_set({"AWS_PROFILE"}, "default");
-  const std::string folder = own("HOME") + "/.aws";
-  Profile profile;
-  for (const std::string& file : {first_set({"AWS_CONFIG_FILE"}, folder + "/config"),
-                                  first_set({"AWS_SHARED_CREDENTIALS_FILE"}, folder + "/credentials")}) {
-    const std::string text = plain_text(try_read_file(file).value_or(""), file);
-    bool inside = false;
-    for (const std::string_view raw : split(text, '\n')) {
-      const std::string_view line = trim(raw);
-      if (line.starts_with('[')) {
-        inside = line.starts_with("[" + name + "]") || line.starts_with("[profile " + name + "]");
-      } else if (const size_t equals = line.find('='); inside && equals != std::string_view::npos) {
-        profile[lowercase(trim(line.substr(0, equals)))] = trim(line.substr(equals + 1));
+/// Adds the settings under any of these headers. One that is indented below `s3 =` is named `s3.NAME`.
+void read_section(const std::string& file, const Strings& headers, Profile& into) {
+  const std::string text = plain_text(try_read_file(file).value_or(""), file);
+  bool inside = false;
+  std::string group;
+  size_t group_indent = 0;
+  for (const std::string_view raw : split(text, '\n')) {
+    const std::string_view line = trim(raw);
+    const size_t equals = line.find('=');
+    if (line.starts_with('[')) {
+      inside = contains(headers, std::string(trim(line.substr(1, line.find(']') - 1))));
+      group.clear();
+    } else if (inside && equals != std::string_view::npos && !line.starts_with('#') &&
+               !line.starts_with(';')) {
+      const std::string name = lowercase(trim(line.substr(0, equals)));
+      const std::string_view value = trim(line.substr(equals + 1));
+      const size_t indent = raw.find_first_not_of(" \t");
+      if (group.empty() || indent <= group_indent) {
+        group = value.empty() ? name + "." : "";
+        group_indent = indent;
       }
+      into[group + name] = value;
     }
   }
-  return profile;
+}
+
+const Profile& aws_profile() {
+  static const Profile kept = [] {
+    const std::string name = first_set({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}, "default");
+    const std::string config = first_set({"AWS_CONFIG_FILE"}, own("HOME") + "/.aws/config");
+    Profile profile;
+    for (const std::string& file :
+         {config, first_set({"AWS_SHARED_CREDENTIALS_FILE"}, own("HOME") + "/.aws/credentials")}) {
+      read_section(file, {name, "profile " + name}, profile);
+    }
+    if (profile.contains("services")) {
+      read_section(config, {"services " + profile["services"]}, profile);
+    }
+    return profile;
+  }();
+  return kept;
 }
 
 void take_keys_from_cli(AwsSettings& settings) {
@@ -134,14 +157,26 @@ void take_keys_from_cli(AwsSettings& settings) {
 
 }  // namespace
 
+std::string aws_endpoint() {
+  Profile profile = aws_profile();
+  if (lowercase(first_set({"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"},
+                          profile["ignore_configured_endpoint_urls"])) == "true") {
+    return {};
+  }
+  return first_set({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"},
+                   profile[profile.contains("s3.endpoint_url") ? "s3.endpoint_url" : "endpoint_url"]);
+}
+
 AwsSettings aws_settings() {
-  static const Profile kept = read_profile();
+  const Profile& kept = aws_profile();
   Profile profile = kept;
-  AwsSettings settings{profile["aws_access_key_id"], profile["aws_secret_access_key"],
+  AwsSettings settings{profile["aws_access_key_id"],
+                       profile["aws_secret_access_key"],
                        profile["aws_session_token"],
                        first_set({"AWS_REGION", "AWS_DEFAULT_REGION"},
                                  profile["region"].empty() ? "us-east-1" : profile["region"]),
-                       first_set({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, profile["endpoint_url"])};
+                       aws_endpoint(),
+                       first_set({"AWS_CA_BUNDLE"}, profile["ca_bundle"])};
   const bool has_own_role = !first_set({"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI",
                                         "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"})
                                  .empty();
@@ -183,10 +218,10 @@ std::string azure_signature() {
   return signature.substr(signature.starts_with('?') ? 1 : 0);
 }
 
-std::string azure_token() {
+std::string azure_token(bool is_for_cache) {
   static RenewedAnswer answer({"az", "account", "get-access-token", "--resource",
                                "https://storage.azure.com/", "--query", "accessToken", "--output", "tsv"});
-  const std::string token = cache_token();
+  const std::string token = is_for_cache ? cache_token() : "";
   return token.empty() ? answer.get("log in, or set AZURE_STORAGE_SAS_TOKEN") : token;
 }
 
@@ -209,7 +244,7 @@ Variables::Map credentials_to_lend(const std::string& url) {
   if (url.starts_with("az://")) {
     return {{"AZURE_STORAGE_SAS_TOKEN", azure_signature()},
             {"AZURE_STORAGE_SERVICE_ENDPOINT", own("AZURE_STORAGE_SERVICE_ENDPOINT")},
-            {"MLBUILD_REMOTE_CACHE_TOKEN", azure_signature().empty() ? azure_token() : ""}};
+            {"MLBUILD_REMOTE_CACHE_TOKEN", azure_signature().empty() ? azure_token(true) : ""}};
   }
   return {{"MLBUILD_REMOTE_CACHE_TOKEN", cache_token()}};
 }

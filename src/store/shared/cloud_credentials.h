@@ -13,10 +13,12 @@ struct AwsSettings {
   std::string secret;
   std::string token;
   std::string region;
-  std::string endpoint;  ///< Empty for AWS itself.
+  std::string endpoint;      ///< Empty for AWS itself.
+  std::string certificates;  ///< A file; empty for the usual one.
 };
 
 AwsSettings aws_settings();
+std::string aws_endpoint();
 
 std::string google_endpoint();
 std::string google_token();
@@ -24,7 +26,8 @@ std::string google_token();
 std::string azure_endpoint(const std::string& account);
 /// A shared access signature, as a query; empty if there is none.
 std::string azure_signature();
-std::string azure_token();
+/// For the shared cache, that cache's token comes before a login.
+std::string azure_token(bool is_for_cache);
 
 /// The bearer token for an HTTP cache; empty if there is none.
 std::string cache_token();

@@ -360,7 +360,7 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
   if (text.empty()) {
     throw refuse("which names nothing", "give a path or a label");
   }
-  input.address = text.starts_with("hf://") || text.starts_with("s3://") ? text : "";
+  input.address = text.starts_with("hf://") || is_bucket_url(text) ? text : "";
   input.registered = text.starts_with("registry:") ? text.substr(text.find(':') + 1) : "";
   if (text.starts_with("registry:")) {
     const size_t at = input.registered.find('@');
@@ -369,10 +369,13 @@ void set_input_source(Input& input, const std::string& text, std::string_view pa
       throw refuse("which is not a registered version",
                    "one looks like registry:NAME@3, or registry:NAME@production");
     }
-  } else if (text.starts_with("s3://")) {
-    if (!text.ends_with('/') || text.starts_with("s3:///") || text == "s3://") {
-      throw refuse("which is not a folder of a bucket",
-                   "one looks like s3://bucket/prefix/; for one object, use the rule fetch");
+  } else if (is_bucket_url(text)) {
+    if (!text.ends_with('/') || contains(text, ":///") ||
+        split(text, '/').size() < (text.starts_with("az:") ? 3 : 2)) {
+      throw refuse(
+          "which is not a folder of a bucket",
+          "one looks like s3://bucket/prefix/, gs://bucket/prefix/ or az://account/container/prefix/; for "
+          "one object, use the rule fetch");
     }
   } else if (text.starts_with("hf://")) {
     if (!HubAddress::parse(text)) {

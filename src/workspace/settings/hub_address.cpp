@@ -26,6 +26,7 @@ std::optional<HubAddress> HubAddress::parse(std::string_view text) {
     return std::nullopt;
   }
   text.remove_prefix(kScheme.size());
+  text.remove_prefix(text.starts_with("models/") ? text.find('/') + 1 : 0);
   HubAddress address;
   if (const size_t start = text.find("/{"); start != std::string_view::npos && text.ends_with('}')) {
     const std::vector<std::string_view> entries = split(text.substr(start + 2, text.size() - start - 3), ',');
@@ -40,7 +41,9 @@ std::optional<HubAddress> HubAddress::parse(std::string_view text) {
   const auto is_dots = [](std::string_view piece) { return piece == "." || piece == ".."; };
   // Scripts still name the oldest models, such as gpt2, without their owner.
   const bool lacks_owner = !address.list.empty() && pieces.size() == 1;
-  const std::ptrdiff_t named = lacks_owner ? 1 : text.starts_with("datasets/") ? 3 : 2;
+  const std::ptrdiff_t named = lacks_owner                                                    ? 1
+                               : text.starts_with("datasets/") || text.starts_with("spaces/") ? 3
+                                                                                              : 2;
   if (std::ssize(pieces) < named || text.starts_with('/') || contains(text, "//") ||
       std::ranges::any_of(pieces, is_dots)) {
     return std::nullopt;

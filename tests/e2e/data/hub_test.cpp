@@ -136,5 +136,31 @@ TEST_CASE("faults of a hub address name their cause") {
   CHECK_MENTIONS(ws.build({}, 1)["//:a"].error, "damaged pin");
 }
 
+TEST_CASE("a part of a hub repository is found without listing the rest, unless a mirror cannot do that") {
+  WithHub ws;
+  bool is_mirror = false;
+  SECTION("the hub") {}
+  SECTION("a mirror") {
+    is_mirror = true;
+    ws.write("../served/hub/mirror", "");
+  }
+  for (const auto& [path, content] :
+       {std::pair<std::string, std::string>("config.json", "one\n"), {"weights", "nested\n"}}) {
+    ws.ask("hf://models/org/name/" + path);
+    ws.build();
+    CHECK(ws.output("a/out") == content);
+  }
+  CHECK(ws.hub.requests(std::string("api/models/org/name/tree/") + kFirst + "?recursive=true") ==
+        (is_mirror ? 2 : 0));
+}
+
+TEST_CASE("an expired login does not bar a public repository, and a huge file is asked for in ranges") {
+  WithHub ws;
+  ws.launch.env["HF_TOKEN"] = "expired";
+  ws.write("../served/hub/huge", "");
+  ws.build();
+  CHECK(ws.output("a/out") == "nested\none\nweights\n");
+}
+
 }  // namespace
 }  // namespace mlbuild::test
