@@ -48,4 +48,11 @@ Error declaration_error(Location location, const std::string& message, std::stri
 /// "cannot OPERATION PATH: the system's reason".
 Error system_failure(std::string_view operation, std::string_view path, int code = errno);
 
+/// `doing` is such as "as it read BUILD.toml".
+inline Error out_of_memory(const std::string& doing = {}) {
+  return failure("mlbuild ran out of memory" + (doing.empty() ? "" : " " + doing),
+                 "raise the limit of `ulimit -v` or of the container, if there is one; declarations take "
+                 "about 30 times their size, and a build reads only the BUILD.toml files that it needs");
+}
+
 }  // namespace mlbuild

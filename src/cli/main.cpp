@@ -111,6 +111,8 @@ int run(const Strings& words) {
     return status;
   } catch (const Error& error) {
     return report(error, as_json);
+  } catch (const std::bad_alloc&) {
+    return report(out_of_memory(), as_json);
   } catch (const std::exception& error) {
     return report(failure(error.what()), as_json);
   }

@@ -77,8 +77,14 @@ struct [[gnu::packed]] LandlockPath {
   int32_t descriptor;
 };
 
+struct LandlockPort {
+  uint64_t rights;
+  uint64_t port;
+};
+
 constexpr unsigned kLandlockVersion = 1;
 constexpr int kLandlockPathRule = 1;
+constexpr int kLandlockPortRule = 2;
 constexpr uint64_t kLandlockExecute = 1U << 0;
 constexpr uint64_t kLandlockWriteFile = 1U << 1;
 constexpr uint64_t kLandlockReadFile = 1U << 2;

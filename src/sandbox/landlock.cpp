@@ -1,5 +1,6 @@
 #include "sandbox/landlock.h"
 
+#include <netinet/in.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "os/fs/files.h"
+#include "os/net/sockets.h"
 #include "sandbox/kernel.h"
 
 namespace mlbuild {
@@ -36,6 +38,11 @@ class Ruleset {
     if (file && syscall(kernel::kLandlockAddRule, ruleset_.get(), kernel::kLandlockPathRule, &rule, 0) != 0) {
       throw system_failure("allow access to", path);
     }
+  }
+
+  void allow_connecting_to(uint64_t port) const {
+    const kernel::LandlockPort rule{kernel::kLandlockConnectTcp, port};
+    syscall(kernel::kLandlockAddRule, ruleset_.get(), kernel::kLandlockPortRule, &rule, 0);
   }
 
   /// A rule covers all below it, so a folder with a hidden part is allowed entry by entry.
@@ -106,6 +113,15 @@ void deny_tcp_connections() {
     // Every layer forbids moves between folders unless it allows them.
     const Ruleset ruleset({.files = kernel::kLandlockRefer, .network = kernel::kLandlockConnectTcp});
     ruleset.allow("/", kernel::kLandlockRefer);
+    std::vector<bool> is_taken(UINT16_MAX + 1);
+    for (const TcpListener& listener : tcp_listeners()) {
+      is_taken[listener.port] = true;
+    }
+    for (size_t port = IPPORT_RESERVED; port < is_taken.size(); ++port) {
+      if (!is_taken[port]) {
+        ruleset.allow_connecting_to(port);
+      }
+    }
     ruleset.enforce();
   }
 }

@@ -9,7 +9,8 @@ bool landlock_available();
 /// Confines this process and its children to the spec's folders and mounts, where they are on the host.
 void apply_landlock(const SandboxSpec& spec);
 
-/// Refuses all their TCP connections, on kernels that can.
+/// Refuses their TCP connections to ports that cannot be their own: those below 1024, and those on which
+/// another process listens now. Landlock cannot tell addresses apart. It does nothing on a kernel before 6.7.
 void deny_tcp_connections();
 
 }  // namespace mlbuild

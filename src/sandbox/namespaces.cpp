@@ -189,29 +189,30 @@ void map_identity(const Identity& identity) {
   write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", identity.group));
 }
 
-void enter_own_network() {
-  require(unshare(CLONE_NEWNET), "create", "namespaces");
+bool enter_own_network() {
+  if (unshare(CLONE_NEWNET) != 0) {
+    return false;
+  }
   const Descriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   std::memcpy(request.ifr_name, "lo", 3);
   request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
   require(ioctl(control.get(), SIOCSIFFLAGS, &request), "start", "the loopback interface");
+  return true;
 }
 
-Descriptor enter_lasting_namespaces(const SandboxSpec& spec, const std::optional<Identity>& identity) {
+LastingNamespaces enter_lasting_namespaces(const SandboxSpec& spec, const std::optional<Identity>& identity) {
   if (identity) {
     map_identity(*identity);
   }
   require(unshare(CLONE_NEWNS | CLONE_NEWUTS), "create", "namespaces");
-  if (spec.has_own_network()) {
-    enter_own_network();
-  }
+  const bool has_network = spec.has_own_network() ? enter_own_network() : spec.is_in_network_namespace;
   // gloo tells its peers the address that the host's name has.
   if (constexpr std::string_view kHostName = "localhost"; spec.peers != Peers::Elsewhere) {
     require(sethostname(kHostName.data(), kHostName.size()), "set", "the host name");
   }
   require(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "isolate", "the mounts");
-  return open_file("/proc/self/ns/mnt", O_RDONLY);
+  return {open_file("/proc/self/ns/mnt", O_RDONLY), has_network};
 }
 
 bool leave_root(const Descriptor& host_mounts) {

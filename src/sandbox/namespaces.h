@@ -17,15 +17,20 @@ struct Identity {
 /// Keeps that identity inside it.
 void map_identity(const Identity& identity);
 
-/// Enters a new network that has only a loopback.
-void enter_own_network();
+/// Enters a new network that has only a loopback, and says whether it could. Many clusters allow all other
+/// namespaces, and set user.max_net_namespaces to 0.
+bool enter_own_network();
+
+struct LastingNamespaces {
+  Descriptor host_mounts;  ///< A mount namespace that has the host's.
+  bool has_network = false;
+};
 
 // If either of these throws, the kernel does not allow the sandbox. The caller is the first process of a PID
 // namespace.
 
-/// Enters the namespaces that may serve one step after another. Returns that of the mounts, which has the
-/// host's. `identity` is set in a new user namespace.
-Descriptor enter_lasting_namespaces(const SandboxSpec& spec, const std::optional<Identity>& identity);
+/// Enters the namespaces that may serve one step after another. `identity` is set in a new user namespace.
+LastingNamespaces enter_lasting_namespaces(const SandboxSpec& spec, const std::optional<Identity>& identity);
 /// Enters new mount and IPC namespaces, and makes an empty root with its own /proc.
 void enter_step_namespaces(const SandboxSpec& spec);
 

@@ -100,6 +100,7 @@ struct SandboxSpec {
   std::vector<Mount> mounts;  ///< Applied in order.
   Strings devices;            ///< Beyond the usual few.
   bool network = false;
+  bool is_in_network_namespace = false;  ///< Set by the spawner or the supervisor, once they know.
 
   Strings command;
   PlainCommand plain;  ///< If it has words, it does what `command` does, and is tried first.
@@ -164,7 +165,7 @@ struct SandboxSpec {
                     self.output_tree, self.watched_tree, self.checkpoint, self.durable_digests, self.image,
                     self.peers, self.scratch, self.notes_all_missing, self.workspace, self.work_tree,
                     self.workspace_name, self.view, self.mirrors, self.outside, self.withheld,
-                    self.refuses_input, self.git_files);
+                    self.refuses_input, self.git_files, self.is_in_network_namespace);
   }
 };
 

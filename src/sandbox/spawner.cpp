@@ -76,7 +76,9 @@ void send_loopback(const Channel& asker) {
       map_identity(identity);
       loopback.push_back(open_file("/proc/self/ns/user", O_RDONLY));
     }
-    enter_own_network();
+    if (!enter_own_network()) {
+      _exit(0);
+    }
     loopback.push_back(open_file("/proc/self/ns/net", O_RDONLY));
     asker.send("loopback", transformed(loopback, &Descriptor::get));
   } catch (const Error&) {
@@ -183,6 +185,8 @@ Sandbox Spawner::start(SandboxSpec spec, const StepFiles& files, const Loopback*
   } else if (!spec.interactive) {
     spec.watch_filter = host_filter_.get();
   }
+  spec.is_in_network_namespace =
+      spec.isolation == Isolation::Namespaces && loopback != nullptr && !loopback->empty();
   const std::string request = encode(spec);
   const std::lock_guard lock(mutex_);
   while (spec.has_own_network() && !spec.interactive && !waiting_supervisors_.empty()) {
@@ -194,7 +198,7 @@ Sandbox Spawner::start(SandboxSpec spec, const StepFiles& files, const Loopback*
   }
   auto [ours, theirs] = Channel::make_pair();
   std::vector<int> sent{files.input, files.output, files.error, files.trace, theirs.descriptor()};
-  if (loopback != nullptr && spec.isolation == Isolation::Namespaces) {
+  if (spec.is_in_network_namespace) {
     std::ranges::transform(*loopback, std::back_inserter(sent), &Descriptor::get);
   }
   if (!requests_.send(request, sent)) {

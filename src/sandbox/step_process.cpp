@@ -70,7 +70,7 @@ bool confine(const SandboxSpec& spec, std::array<int, 3> streams, const std::str
       dup2(open_file(output, O_WRONLY | O_CREAT | O_TRUNC).get(), STDOUT_FILENO);
     }
     const Descriptor listener = install_watch_filter(spec.watch_filter);
-    if (!listener && !spec.network && spec.peers == Peers::None && spec.isolation == Isolation::Landlock) {
+    if (!listener && !spec.network && spec.peers == Peers::None && !spec.is_in_network_namespace) {
       deny_tcp_connections();
     }
     supervisor.send("", listener ? std::vector{listener.get()} : std::vector<int>());

@@ -26,11 +26,11 @@ constexpr int kJobTickMs = 20;
 
 class Supervisor {
  public:
-  Supervisor(const SandboxSpec& spec, std::vector<Descriptor> files, const Channel& control)
+  Supervisor(SandboxSpec& spec, std::vector<Descriptor> files, const Channel& control)
       : spec_(spec), files_(std::move(files)), control_(control) {}
 
-  /// Says whether the supervisor is fit for another step. The first step sets `host_mounts`.
-  bool run(const std::optional<Identity>& identity, Descriptor& host_mounts) {
+  /// Says whether the supervisor is fit for another step. The first step sets `lasting`.
+  bool run(const std::optional<Identity>& identity, LastingNamespaces& lasting) {
     try {
       // The journal is out of reach from inside the step's root.
       if (!spec_.durable_digests.empty()) {
@@ -38,9 +38,10 @@ class Supervisor {
       }
       exit_.denied = spec_.isolation == Isolation::Namespaces;
       if (exit_.denied) {
-        if (!host_mounts) {
-          host_mounts = enter_lasting_namespaces(spec_, identity);
+        if (!lasting.host_mounts) {
+          lasting = enter_lasting_namespaces(spec_, identity);
         }
+        spec_.is_in_network_namespace = lasting.has_network;
         host_.emplace();
         enter_step_namespaces(spec_);
         exit_.denied = false;
@@ -199,7 +200,7 @@ class Supervisor {
     }
   }
 
-  const SandboxSpec& spec_;
+  SandboxSpec& spec_;
   std::vector<Descriptor> files_;
   const Channel& control_;
   Descriptor children_;
@@ -230,8 +231,9 @@ void supervise_steps(SandboxSpec spec, std::vector<Descriptor> files,
   if (!spec.interactive) {
     setsid();
   }
-  Descriptor host_mounts;
-  while (Supervisor(spec, std::move(files), control).run(identity, host_mounts) && leave_root(host_mounts)) {
+  LastingNamespaces lasting;
+  while (Supervisor(spec, std::move(files), control).run(identity, lasting) &&
+         leave_root(lasting.host_mounts)) {
     std::optional<Channel::Message> request = control.receive();
     while (request && request->files.empty()) {
       request = control.receive();  // That was an order for the step that has ended.

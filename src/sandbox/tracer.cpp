@@ -15,6 +15,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "os/net/sockets.h"
 #include "sandbox/path_lookup.h"
 #include "sandbox/redirect.h"
 
@@ -311,7 +312,7 @@ int Tracer::inspect_connect(const kernel::Notification& notification) {
   const sockaddr_in6& address = *found;
   const uint16_t port = ntohs(address.sin6_port);
   const bool is_local = is_loopback(address) || is_of_this_machine(address);
-  if ((is_loopback(address) && (port == 0 || spec_.peers != Peers::None)) || (is_local && listens_on(port))) {
+  if (is_local && (port == 0 || spec_.peers != Peers::None || listens_on(port))) {
     return 0;
   }
   if (program_name(notification) == "wandb-core") {
@@ -322,28 +323,18 @@ int Tracer::inspect_connect(const kernel::Notification& notification) {
     writer_.connection(is_local ? fmt::format("local\t{}", port) : "other\t" + address_text(address),
                        notification.pid);
   }
-  if (spec_.network || spec_.isolation == Isolation::Namespaces) {
+  if (spec_.network || spec_.is_in_network_namespace) {
     return 0;
   }
   // Without a network of its own, the step is given the answers that one would give.
-  return is_loopback(address) ? ECONNREFUSED : ENETUNREACH;
+  return is_local ? ECONNREFUSED : ENETUNREACH;
 }
 
 bool Tracer::listens_on(uint16_t port) const {
-  constexpr size_t kAddressColumn = 1;
-  constexpr size_t kInodeColumn = 9;
-  const std::string ending = fmt::format(":{:04X}", port);
-  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    const std::string text = listening_sockets_.empty() ? "" : try_read_file(table).value_or("");
-    for (const std::string_view line : split(text, '\n')) {
-      const std::vector<std::string_view> columns = split(line, ' ');
-      if (columns.size() > kInodeColumn && columns[kAddressColumn].ends_with(ending) &&
-          listening_sockets_.contains(fmt::format("socket:[{}]", columns[kInodeColumn]))) {
-        return true;
-      }
-    }
-  }
-  return false;
+  return !listening_sockets_.empty() &&
+         std::ranges::any_of(tcp_listeners(), [&](const TcpListener& listener) {
+           return listener.port == port && listening_sockets_.contains(listener.link);
+         });
 }
 
 }  // namespace mlbuild

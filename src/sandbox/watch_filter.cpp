@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <csignal>
 #include <cstring>
 #include <memory>
+#include <thread>
 
 #include "base/error.h"
 #include "os/libraries/shared_library.h"
@@ -159,6 +161,26 @@ Descriptor install_watch_filter(const std::string& compiled) {
     listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
   }
   return Descriptor(static_cast<int>(listener));
+}
+
+std::string why_unwatched() {
+  const std::string filter = compile_watch_filter(false);
+  if (filter.empty()) {
+    return "that takes Linux 5.5";
+  }
+  int refusal = 0;
+  // A filter binds only the thread that installs it.
+  std::thread([&] {
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    refusal = install_watch_filter(filter) ? 0 : errno;
+  }).join();
+  if (refusal == EBUSY) {
+    return "another program watches this one by seccomp, and the kernel allows only one. On WSL2 that is "
+           "mirrored networking: set networkingMode=nat in .wslconfig, and run `wsl --shutdown`";
+  }
+  return refusal != 0
+             ? system_failure("install", "a seccomp listener", refusal).what()
+             : "mlbuild may not read a step's memory, as under a container's default seccomp profile";
 }
 
 }  // namespace mlbuild

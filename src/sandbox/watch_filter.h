@@ -48,4 +48,7 @@ std::string compile_watch_filter(bool watches_workspace, bool watches_input = fa
 /// The descriptor is empty if the kernel cannot do that, or if someone outside is watching already.
 Descriptor install_watch_filter(const std::string& compiled);
 
+/// Why steps cannot be watched here, once that has been found.
+std::string why_unwatched();
+
 }  // namespace mlbuild

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -26,14 +27,17 @@ class StepNode {
 
   NodePlace place;
   std::string checkpoint;  ///< On a node other than 0, a folder with its copy, as `kept/checkpoint`.
+  std::atomic<bool> is_preempted =
+      false;  ///< Whether the cluster is taking a node away, so the step may save.
 
-  /// The step is about to start from this checkpoint folder; empty if it has none.
-  virtual void begin(const std::string& /*checkpoint*/) {}
+  /// The step is about to start from the checkpoint in this `kept` folder; empty if it has none.
+  virtual void begin(const std::string& /*kept*/) {}
   /// Whether another node has failed or is gone.
   virtual bool must_stop() = 0;
+  /// On node 0, this waits for the others.
   virtual void exited(bool failed) = 0;
 
-  /// On node 0, waits for the others and adds what they used to the outcome. Gives the error of the one that
+  /// On node 0, adds what the others used to the outcome. Gives the error of the one that
   /// failed first, unless that was this one.
   virtual std::optional<Error> gather(Outcome& /*outcome*/) { return std::nullopt; }
 };

@@ -141,12 +141,16 @@ void save_script_checkpoint(const Action& action, const std::string& kept, const
   remove_tree(kept + "/live");
 }
 
+std::string checkpoint_place(const Action& action, const std::string& kept, const std::string& path) {
+  const std::string step_folder = read_link(kept + "/live");
+  return step_folder.empty()
+             ? join_path(kept + "/checkpoint", path)
+             : join_path(live_place(action, step_folder), path_below(path, action.script_checkpoint.path));
+}
+
 CheckpointState::CheckpointState(const Action& action, const std::string& kept, FileDigests& digests)
-    : place_(kept + "/checkpoint") {
-  if (const std::string step_folder = read_link(kept + "/live"); !step_folder.empty()) {
-    prefix_ = action.script_checkpoint.path;
-    place_ = live_place(action, step_folder);
-  }
+    : prefix_(read_link(kept + "/live").empty() ? "" : action.script_checkpoint.path),
+      place_(checkpoint_place(action, kept, prefix_)) {
   const Scan scan = scan_output(place_, digests);
   stamp = scan.stamp;
   Tree entries = scan.tree ? *scan.tree : scan.content.is_file() ? Tree{{"", scan.content, ""}} : Tree();

@@ -19,6 +19,9 @@ void restore_script_checkpoint(const Action& action, const std::string& kept, co
 /// Takes over what the step last wrote, if that is still to do. `staged` is null after a kill.
 void save_script_checkpoint(const Action& action, const std::string& kept, const StagedFiles* staged);
 
+/// Where the step has what `kept/checkpoint` has at `path`, while it runs and after.
+std::string checkpoint_place(const Action& action, const std::string& kept, const std::string& path);
+
 /// The newest state of either kind of checkpoint, even if its step runs or was killed.
 struct CheckpointState {
   CheckpointState(const Action& action, const std::string& kept, FileDigests& digests);

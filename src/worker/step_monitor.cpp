@@ -348,7 +348,8 @@ void StepMonitor::enforce_limits(Sandbox& sandbox) {
                : is_late   ? failure(fmt::format("timed out after {}", duration_text(timeout)),
                                      "raise its `timeout` if it needs longer")
                            : failure("it was stopped, as another node had ended");
-    kill_at_ = now + (interrupted ? attempt_.job.grace_seconds : Job::kUsualGraceSeconds);
+    kill_at_ = now + (interrupted || (node != nullptr && node->is_preempted) ? attempt_.job.grace_seconds
+                                                                             : Job::kUsualGraceSeconds);
     sandbox.tell(kTerminate);
   } else if (stopped_ && (now > kill_at_ || interrupt_count() > 1)) {
     sandbox.tell(kKill);

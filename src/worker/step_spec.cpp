@@ -64,6 +64,7 @@ class SpecBuilder {
     add_node_variables();
     if (spec_.network) {
       pass_network_settings(site_.view, attempt_.variables, spec_, variables_);
+      spec_.devices = {"/dev/infiniband", "/dev/gdrdrv"};  // Without them, NCCL falls back to TCP.
     } else if (!spec_.image.empty()) {
       // Container runtimes write this file, so an image has none, or an empty one.
       write_file(join_path(folder_, "hosts"), "127.0.0.1 localhost\n::1 localhost\n", 0444);
@@ -243,6 +244,9 @@ class SpecBuilder {
 
   /// torchrun takes each of its options from the variable PET_OPTION.
   void add_node_variables() {
+    if (job_.node != nullptr || action_.gpus > 1) {
+      variables_["PET_NPROC_PER_NODE"] = std::to_string(std::max(action_.gpus, 1));
+    }
     if (job_.node == nullptr) {
       return;
     }
@@ -253,7 +257,6 @@ class SpecBuilder {
                                                    {"NNODES", std::to_string(action_.nodes)}}) {
       variables_[name] = variables_["PET_" + name] = value;
     }
-    variables_["PET_NPROC_PER_NODE"] = std::to_string(std::max(action_.gpus, 1));
   }
 
   /// Each is where tools look for it by themselves: in ~/.cache.
@@ -312,7 +315,7 @@ class SpecBuilder {
   /// behind the step's own search paths, which must be complete. Other libraries in their folder would make a
   /// result depend on the caller's LD_LIBRARY_PATH, which is not in the key.
   void add_gpus(const GpuDriver& driver) {
-    spec_.devices = gpu_devices();
+    std::ranges::move(gpu_devices(), std::back_inserter(spec_.devices));
     if (driver.files.empty() || (driver.loader_finds_it && spec_.image.empty())) {
       return;
     }

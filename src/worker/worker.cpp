@@ -96,7 +96,7 @@ Outcome Worker::run(const Job& job, JobListener& listener) {
       };
     }
     if (job.node != nullptr) {
-      job.node->begin(checkpoint ? checkpoint->files().folder + "/checkpoint" : "");
+      job.node->begin(checkpoint ? checkpoint->files().folder : "");
     }
     step = runner_.run(attempt, outcome);
     outcome.times.run = steady_seconds() - began - outcome.times.environment;

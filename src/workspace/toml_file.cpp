@@ -122,6 +122,8 @@ toml::table parse_toml(std::string text, const std::string& name) {
   refuse_deep_keys(text, name);
   try {
     return toml::parse(text, name);
+  } catch (const std::bad_alloc&) {
+    throw out_of_memory(fmt::format("as it read {}, which has {}", printable(name), size_text(text.size())));
   } catch (const toml::parse_error& error) {
     const toml::source_position place = error.source().begin;
     throw declaration_error(location_in(name, place.line, place.column),

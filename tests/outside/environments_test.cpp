@@ -362,6 +362,25 @@ TEST_CASE("a uv.lock gives its versions and hashes, with or without uv") {
   CHECK_MENTIONS(lowercase(ws.build({"--locked"}, 1).err), "hash");
 }
 
+TEST_CASE("a uv.lock with conflicting groups gives the packages of the default group") {
+  const WithIndexes ws;
+  ws.publish("wheel ../first numeric 1.0 plots");
+  ws.publish("wheel ../first plots 1.0");
+  ws.publish("wheel ../first plots 2.0");
+  ws.declare("python -c 'import plots' > $OUT");
+  for (const auto& [group, version] : {std::pair<std::string, std::string>("cpu", "1.0"), {"gpu", "2.0"}}) {
+    ws.ask("'numeric[more]'",
+           "[dependency-groups]\ncpu = ['plots==1.0']\ngpu = ['plots==2.0']\n[tool.uv]\n"
+           "conflicts = [[{ group = 'cpu' }, { group = 'gpu' }]]\ndefault-groups = ['" +
+               group + "']");
+    ws.lock_with_uv();
+    CHECK_MENTIONS(ws.read("uv.lock"), "extra == 'group-");
+    ws.build();
+    CHECK(ws.output("a/out") == "plots " + version + "\n");
+    CHECK_OMITS(ws.read("mlbuild.lock"), "extra ==");
+  }
+}
+
 TEST_CASE("faults of a pyproject name their place") {
   const WithIndexes ws;
   CHECK_MENTIONS(ws.run({":a"}, 2).err, "\"pyproject.toml\" does not exist");

@@ -80,6 +80,17 @@ TEST_CASE("Kubernetes gets the step's request but not its secrets, and a pending
   CHECK(build.wait().status == 130);
   CHECK(ws.objects() == "");
 
+  // A pod that no node has taken keeps the status that a kubelet would give it.
+  Process evicted = ws.start_there();
+  for (int times = 0; times < 2; ++times) {
+    ws.wait_for_pods("status.phase=Pending", 1);
+    ws.shell(
+        R"(kubectl patch $(kubectl get pods -o name --field-selector=status.phase=Pending) --subresource=status -p '{"status":
+        {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory.", "conditions":
+        [{"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}]}}')");
+  }
+  CHECK_MENTIONS(evicted.wait().err, "evicted twice: The node was low on resource: memory.");
+
   const Report ran = ws.build_there({"--set", ":a.resources.gpus=auto", "--set", ":a.resources.cpus=all"});
   CHECK_OMITS(ran.err, "sending mlbuild");
   CHECK(ws.output("a/out") == "7 11 $(HOME) $$\n");
@@ -188,12 +199,20 @@ TEST_CASE("a refusal that has passed does not fail a Job that later waits for it
 }
 
 TEST_CASE("when the pod of either node is evicted, both start again from the checkpoint") {
-  const OnKubernetes ws;
+  OnKubernetes ws;
+  // The first stream of the log stays open and silent, as after a rotation.
+  ws.write("../faulty/kubectl",
+           "#!/bin/sh\n[ $1 != logs ] || ! mkdir " + ws.path("../hung") +
+               " 2>/dev/null || exec sleep 1000\nexec " + std::string(trim(ws.shell("command -v kubectl"))) +
+               " \"$@\"\n",
+           0755);
+  ws.put_first_on_path("../faulty");
   const Pause pause;
   ws.write("BUILD.toml", step("a",
                               R"~(state=$MLBUILD_CHECKPOINT/state; touch $state; n=$(wc -l < $state)
-      echo "start $n"; [ $n != 2 ] || { cat $state > $OUT; exit; }
-      [ $NODE_RANK = 0 ] || sleep 1000; echo again >> $state; )~" +
+      echo "start $n"; [ $n != 2 ] || { cat $state $state-* > $OUT; exit; }
+      trap 'echo shard $n >> $state-$NODE_RANK; exit' TERM
+      [ $NODE_RANK = 0 ] || { sleep 1000 & wait; }; trap - TERM; echo again >> $state; )~" +
                                   pause.command(),
                               "checkpoint = true\nresources.nodes = 2"));
   Process build = ws.start_there();
@@ -207,7 +226,7 @@ TEST_CASE("when the pod of either node is evicted, both start again from the che
   INFO(outcome.err);
   CHECK(outcome.status == 0);
   CHECK_MENTIONS(outcome.err, "[node 1] start 2");
-  CHECK(ws.output("a/out") == "again\nagain\n");
+  CHECK(ws.output("a/out") == "again\nagain\nshard 0\nshard 1\n");
   ws.wait_until_clean();
 }
 

@@ -189,5 +189,23 @@ TEST_CASE(
   ws.build_there({"--set", ":a.resources.nodes=3"}, 1);
 }
 
+TEST_CASE("a job of two nodes that is preempted with a GraceTime saves on both, and is submitted again") {
+  const Executing ws("slurm");
+  ws.shell(R"(sed -i '/^PartitionName/s/$/ GraceTime=60/' $SLURM_CONF
+      printf '%s\n' PreemptType=preempt/partition_prio PreemptMode=CANCEL 'PartitionName=urgent Nodes=n1,n2 PriorityTier=9' >> $SLURM_CONF
+      scontrol reconfigure)");
+  ws.write("BUILD.toml", step("a", R"(cd $MLBUILD_CHECKPOINT; if cat shard0 shard1 > $OUT; then exit; fi
+      trap 'sleep 6; echo saved $NODE_RANK > shard$NODE_RANK; exit' TERM; echo training $((6 * 7)); sleep 1000 & wait)",
+                              "checkpoint = true\nresources.nodes = 2"));
+  Process build = ws.start_there();
+  build.wait_for("training 42", 2);
+  ws.shell("sbatch --partition=urgent --nodes=2 --exclusive --output=/dev/null --wrap true");
+  const Outcome outcome = build.wait();
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK_MENTIONS(outcome.err, "submitted again");
+  CHECK(ws.output("a/out") == "saved 0\nsaved 1\n");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

@@ -57,7 +57,8 @@ TestWorkspace::TestWorkspace() {
   make_folders(outside_.path("home"));
   launch.env = inherited_variables();
   launch.env["HOME"] = outside_.path("home");
-  launch.env["PATH"] = "/usr/local/bin:/usr/bin:/bin";
+  const std::string first = environment_variable("MLBUILD_TEST_PATH").value_or("");
+  launch.env["PATH"] = (first.empty() ? "" : first + ":") + "/usr/local/bin:/usr/bin:/bin";
   launch.env["TERM"] = "xterm";
   launch.env["AWS_EC2_METADATA_DISABLED"] = "true";
   launch.env["no_proxy"] = "127.0.0.1," + launch.env["no_proxy"];

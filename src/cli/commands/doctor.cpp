@@ -10,6 +10,7 @@
 #include "os/gpu/gpu_driver.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
+#include "sandbox/watch_filter.h"
 #include "worker/step_runner.h"
 #include "workspace/workspace.h"
 
@@ -79,9 +80,10 @@ std::string gpus_text(const Findings& found) {
 void print_findings(const Findings& found) {
   std::vector<Strings> rows{
       {"sandbox", sandbox_text(found.abilities)},
-      {"discovery", found.abilities.observes
-                        ? "on: what steps use of the host is watched, by seccomp"
-                        : "off: only the programs named in `command` and `tools` are tracked"},
+      {"discovery",
+       found.abilities.observes
+           ? "on: what steps use of the host is watched, by seccomp"
+           : "off: only the programs named in `command` and `tools` are tracked, because " + why_unwatched()},
       {"steps see", printable(join(found.visible, " "))},
       {"cpus", fmt::format("{} ({})", processor_count(), processor_model())},
       {"memory", size_text(memory_size())},

@@ -35,6 +35,39 @@ std::string marker_of(const std::set<Chain>& chains) {
   return join(choices, " or ");
 }
 
+/// For conflicting groups and extras, uv adds terms such as `extra == 'group-4-name-cpu'`, which no installer
+/// knows. Gives the marker without them, or nothing if it cannot hold with those that are `chosen`. uv writes
+/// each marker as `(a and b) or c`.
+std::optional<std::string> without_conflicts(const std::string& marker, const std::set<std::string>& chosen) {
+  if (!contains(marker, "extra ")) {
+    return marker;
+  }
+  std::set<Chain> choices;
+  const std::string lines = replace_all(replace_all(marker, " or ", "\n"), " and ", "\t");
+  for (std::string_view choice : split(lines, '\n')) {
+    choice = choice.starts_with('(') ? choice.substr(1, choice.size() - 2) : choice;
+    Chain terms;
+    bool can_hold = true;
+    for (const std::string_view term : split(choice, '\t')) {
+      if (const std::vector<std::string_view> parts = split(term, '\'');
+          term.starts_with("extra ") && parts.size() > 1) {
+        can_hold = can_hold && chosen.contains(std::string(parts[1])) == contains(parts[0], "==");
+      } else {
+        terms.emplace(term);
+      }
+    }
+    if (can_hold) {
+      choices.insert(terms);
+    }
+  }
+  return choices.empty() ? std::nullopt : std::optional(marker_of(choices));
+}
+
+/// What uv's markers call a package, or one of its groups or extras.
+std::string conflict_name(std::string_view kind, const std::string& package, const std::string& item = {}) {
+  return fmt::format("{}-{}-{}{}{}", kind, package.size(), package, item.empty() ? "" : "-", item);
+}
+
 /// Says whether the chain holds anywhere that the known ones do not.
 bool widen(std::set<Chain>& known, const Chain& chain) {
   if (std::ranges::any_of(known, [&](const Chain& other) { return std::ranges::includes(chain, other); })) {
@@ -79,10 +112,18 @@ class UvLock {
   }
 
   void add_to(Recipe& recipe, bool is_alone) {
-    for (const TomlView list : with_groups(root_["dependencies"], root_["dev-dependencies"])) {
-      follow(list);
-      require_still_declared(list);
+    const std::vector<TomlView> lists = with_groups(root_["dependencies"], root_["dev-dependencies"]);
+    chosen_.insert(conflict_name("project", project_.name));
+    for (const std::string& group : project_.groups) {
+      chosen_.insert(conflict_name("group", project_.name, package_name(group)));
     }
+    // A dependency may choose an extra, which changes what other dependencies lead to.
+    for (size_t known = 0; std::exchange(known, chosen_.size()) < chosen_.size();) {
+      followed_.clear();
+      needed_.clear();
+      std::ranges::for_each(lists, [&](TomlView list) { follow(list); });
+    }
+    std::ranges::for_each(lists, [&](TomlView list) { require_still_declared(list); });
     std::ranges::for_each(project_.requirements, [&](const Requirement& one) { require_locked(one); });
 
     std::erase_if(needed_, [&](const auto& entry) { return is_own(entry.first); });
@@ -143,13 +184,21 @@ class UvLock {
       }
       for (const toml::node& node : array_in(list, "dependencies")) {
         const toml::table& edge = table_in(TomlView(node), "a dependency");
+        const std::optional<std::string> marker = without_conflicts(field(&edge, "marker"), chosen_);
+        if (!marker) {
+          continue;
+        }
         const Package package = package_for(edge);
+        if (is_own(package)) {
+          chosen_.insert(conflict_name("project", field(package, "name")));
+        }
         Chain longer = chain;
-        longer.insert(field(&edge, "marker"));
+        longer.insert(*marker);
         longer.erase("");
         widen(needed_[package], longer);
         open.emplace_back((*package)["dependencies"], longer);
         for (const std::string& extra : strings_in(edge["extra"], "extra")) {
+          chosen_.insert(conflict_name("extra", field(package, "name"), extra));
           open.emplace_back((*package)["optional-dependencies"][extra], longer);
         }
       }
@@ -232,6 +281,7 @@ class UvLock {
   std::map<const toml::node*, std::set<Chain>> followed_;
   std::map<Package, std::set<Chain>> needed_;
   std::set<std::string> wheel_folders_;
+  std::set<std::string> chosen_;  ///< By `conflict_name`.
 };
 
 }  // namespace

@@ -32,7 +32,7 @@ Package package_of(const ObservedInput& input) {
     return {};
   }
   const std::string entry = path.substr(at + kPackages.size());
-  if (entry.find_first_of("*[{") == 0 || entry.ends_with(".pth/")) {
+  if (entry.find_first_of("*[{") == 0 || entry.ends_with(".pth/") || entry.ends_with(".start/")) {
     return {};
   }
   return {path.substr(0, at + kPackages.size() - 1), entry.substr(0, entry.find_first_of("/.-"))};

@@ -265,7 +265,8 @@ std::string HostState::difference(const ObservedInput& input) {
       if (input.detail.starts_with('*') || input.detail.starts_with('{')) {
         return fmt::format(
             "the {} in {} changed",
-            input.detail.starts_with("*.pth") ? ".pth files" : "Python packages that it listed", name);
+            input.detail.starts_with("*.pth") ? ".pth and .start files" : "Python packages that it listed",
+            name);
       }
       const Strings entries = module_entries(local(input.name), input.detail);
       return fmt::format("Python module {} {}",

@@ -130,7 +130,8 @@ Strings PythonFolder::entries_for(const std::string& wanted) const {
       return entry.name.ends_with(std::string_view(wanted).substr(1));
     }
     if (wanted == kPathFiles) {
-      return entry.name.ends_with(".pth") && !is_distutils_shim(join_path(path_, entry.name));
+      return entry.name.ends_with(".start") ||
+             (entry.name.ends_with(".pth") && !is_distutils_shim(join_path(path_, entry.name)));
     }
     if (wanted.starts_with('{')) {
       return entry.is_metadata && may_provide(entry, std::string_view(wanted).substr(1, wanted.size() - 2));

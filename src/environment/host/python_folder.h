@@ -10,7 +10,7 @@
 
 namespace mlbuild {
 
-/// A search for the .pth files other than those that `is_distutils_shim`.
+/// A search for the .start files, and the .pth files other than those that `is_distutils_shim`.
 constexpr std::string_view kPathFiles = "*.pth but shims";
 
 /// Whether it is the .pth file that setuptools, or that uv and virtualenv, put in a venv to patch distutils.

@@ -216,6 +216,12 @@ QueueState KubernetesJob::queue_state() {
     renew_credentials();
   }
   log_.follow(status_.pod);
+  if (!status_.exhaustion.empty() && !log_.has_ended()) {
+    const std::string cause = status_.exhaustion;
+    remove(true);
+    throw failure(fmt::format("its pod on {} was evicted twice: {}", cluster_.site.settings.name, cause),
+                  "ask for more in resources.memory, or for ephemeral-storage in the executor's `pod`");
+  }
   if (has_lasted(status_.obstacle == JobStatus::Obstacle::MayPass, blocked_since_) ||
       status_.obstacle == JobStatus::Obstacle::Lasts) {
     const std::string reason = status_.queue_state.reason;

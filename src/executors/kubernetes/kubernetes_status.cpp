@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "executors/kubernetes/kubernetes_events.h"
 #include "executors/kubernetes/kubernetes_objects.h"
 #include "os/process/interrupt.h"
@@ -143,6 +145,7 @@ void JobStatuses::refresh() {
   jobs_.clear();
   unexplained_.clear();
   std::map<std::string, int> to_start;
+  std::set<std::pair<std::string, std::string>> evicted;  // Jobs, with ranks.
   for (const Json& item : items) {
     const std::string name = text_at(item, "/metadata/name");
     const std::string job_name = text_at(item, "/metadata/labels/mlbuild~1job");
@@ -185,6 +188,10 @@ void JobStatuses::refresh() {
     }
     if (job.queue_state.state == State::Gone) {
       continue;
+    }
+    // Only a kubelet gives this reason. It also sets DisruptionTarget, so the Job would go on for ever.
+    if (text_at(item, "/status/reason") == "Evicted" && !evicted.emplace(job_name, rank).second) {
+      job.exhaustion = printable(trim(text_at(item, "/status/message")));
     }
     if (const Json taken = condition_of(item, "DisruptionTarget"); !taken.is_null()) {
       job.queue_state.reason =

@@ -23,6 +23,8 @@ struct JobStatus {
 
   QueueState queue_state;
   Obstacle obstacle = Obstacle::None;
+  /// Set once a pod has been evicted twice because its node ran out of memory or disk.
+  std::string exhaustion;
   int wanted_pods = 1;
   int placed_pods = 0;  ///< On a node, and not failed.
   std::string pod;      ///< Node 0's latest, once it has a log.

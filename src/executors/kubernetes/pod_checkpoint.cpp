@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/path.h"
 #include "cache/result_index.h"
+#include "executors/multinode/shards.h"
 #include "os/process/interrupt.h"
 #include "worker/checkpoint.h"
 #include "worker/script_checkpoint.h"
@@ -127,7 +128,8 @@ void PodCheckpoint::upload_if_changed() {
   try {
     const CheckpointState state(job_.action, folder_ + "/kept", store_.digests());
     content = content_of(state.tree);
-    if (origin.empty() || state.tree.empty() || Digest::of(origin + encode(content)) == uploaded_) {
+    if (origin.empty() || state.tree.empty() || awaits_shards(folder_ + "/kept") ||
+        Digest::of(origin + encode(content)) == uploaded_) {
       return;
     }
     blobs.push_back(store.put_bytes(encode(state.tree)));
@@ -137,7 +139,8 @@ void PodCheckpoint::upload_if_changed() {
       }
       blobs.push_back(entry.content.digest);
     }
-    if (CheckpointState(job_.action, folder_ + "/kept", store_.digests()).stamp != state.stamp) {
+    if (CheckpointState(job_.action, folder_ + "/kept", store_.digests()).stamp != state.stamp ||
+        awaits_shards(folder_ + "/kept")) {
       return;
     }
   } catch (const Error& error) {

@@ -17,7 +17,12 @@ namespace mlbuild {
 
 void PodLog::follow(const std::string& pod) {
   constexpr double kPauseSeconds = 3;
+  constexpr double kSilenceSeconds = 10;
   read();
+  // When the kubelet rotates a log, the stream may stay open and give nothing more.
+  if (program_ && steady_seconds() > std::max(heard_at_, restart_at_) + kSilenceSeconds) {
+    program_.reset();
+  }
   if (!pod.empty() && pod != pod_) {
     pod_ = pod;
     offset_ = 0;
@@ -41,6 +46,7 @@ void PodLog::read() {
       program_.reset();
       return;
     }
+    heard_at_ = steady_seconds();
     unended_.append(buffer.data(), size);
     const size_t whole = unended_.rfind('\n') + 1;
     for (const std::string_view line : split(std::string_view(unended_).substr(0, whole), '\n')) {

@@ -34,6 +34,7 @@ class PodLog {
   std::string pod_;
   std::optional<Program> program_;
   double restart_at_ = 0;
+  double heard_at_ = 0;
   std::string unended_;
   uint64_t offset_ = 0;
   std::string printed_;

@@ -1,8 +1,13 @@
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <thread>
 
 #include "base/path.h"
 #include "executors/multinode/node_protocol.h"
+#include "executors/multinode/shards.h"
 #include "os/process/interrupt.h"
 #include "store/run_folders.h"
 
@@ -13,7 +18,8 @@ using Kind = NodeMessage::Kind;
 
 class Follower : public StepNode, public JobListener {
  public:
-  Follower(const Descriptor& stream, Store& store) : stream_(stream), folder_(store.scratch()) {
+  Follower(const Action& action, const Descriptor& stream, Store& store)
+      : action_(action), stream_(stream), folder_(store.scratch()) {
     checkpoint = folder_.path();
   }
 
@@ -31,6 +37,7 @@ class Follower : public StepNode, public JobListener {
         const NodeStart start = decode<NodeStart>(message->bytes).value();
         place.address = start.address;
         place.port = start.port;
+        shards_.emplace(action_, checkpoint + "/kept");
         return true;
       } else {
         break;
@@ -45,20 +52,64 @@ class Follower : public StepNode, public JobListener {
     return dismissed_;
   }
 
-  bool must_stop() override { return is_readable(stream_, 0); }
-  void exited(bool failed) override { tell(Kind::Exited, encode(failed)); }
+  bool must_stop() override {
+    if (!is_stopped_ && is_readable(stream_, 0)) {
+      const std::optional<NodeMessage> message = next();
+      is_preempted = message && decode<bool>(message->bytes).value_or(false);
+      is_stopped_ = true;
+    }
+    return is_stopped_;
+  }
+
+  void started(const Resumption& /*resumption*/, const std::string& /*output_folder*/) override {
+    shard_sender_ = std::jthread([this](const std::stop_token& stop) {
+      for (; action_.checkpoint && !stop.stop_requested(); usleep(100'000)) {
+        send_shards(false);
+      }
+    });
+  }
+
+  void exited(bool failed) override {
+    shard_sender_ = {};
+    tell(Kind::Exited, encode(failed));
+    send_shards(true);
+  }
+
   void printed(std::string_view bytes) override { tell(Kind::Printed, std::string(bytes)); }
   void notice(const std::string& text) override { tell(Kind::Notice, text); }
 
   /// A node that is being taken away has not failed: to the leader it is lost.
-  void tell(Kind kind, std::string bytes) const {
-    if (interrupt_count() > 0 && place.peers == Peers::Elsewhere) {
-      shutdown(stream_.get(), SHUT_RDWR);
+  void tell(Kind kind, std::string bytes) {
+    const std::lock_guard lock(mutex_);
+    if (!say_if_leaving() || (kind != Kind::Exited && kind != Kind::Ended)) {
+      NodeMessage{kind, std::move(bytes)}.send_to(stream_);
+    } else if (kind == Kind::Ended) {
+      shutdown(stream_.get(), SHUT_WR);
     }
-    NodeMessage{kind, std::move(bytes)}.send_to(stream_);
   }
 
  private:
+  bool say_if_leaving() {
+    const std::lock_guard lock(mutex_);
+    if (interrupt_count() > 0 && place.peers == Peers::Elsewhere && !std::exchange(is_leaving_, true)) {
+      NodeMessage{Kind::Leaving}.send_to(stream_);
+    }
+    return is_leaving_;
+  }
+
+  /// While the step runs, a file may vanish as it is read.
+  void send_shards(bool has_exited) {
+    say_if_leaving();
+    try {
+      const InterruptDeferral deferral;
+      shards_->send_changes(std::bind_front(&Follower::tell, this));
+    } catch (const Error& error) {
+      if (has_exited) {
+        notice(std::string("its part of the checkpoint was not sent: ") + error.what());
+      }
+    }
+  }
+
   std::optional<NodeMessage> next() {
     while (!is_readable(stream_, 0.1)) {
       if (interrupt_count() > 0) {
@@ -80,15 +131,21 @@ class Follower : public StepNode, public JobListener {
     return {};
   }
 
+  const Action& action_;
   const Descriptor& stream_;
   RemovalGuard folder_;
   bool dismissed_ = false;
+  bool is_stopped_ = false;
+  bool is_leaving_ = false;
+  std::recursive_mutex mutex_;
+  std::optional<ShardSender> shards_;
+  std::jthread shard_sender_;
 };
 
 }  // namespace
 
 bool follow_leader(Job job, const NodePlace& place, const Descriptor& stream, Worker& worker) {
-  Follower follower(stream, worker.store());
+  Follower follower(job.action, stream, worker.store());
   const RemovalGuard log(worker.store().scratch());
   follower.place = place;
   job.node = &follower;

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -8,6 +9,7 @@
 #include "base/path.h"
 #include "cache/workspace_inputs.h"
 #include "executors/multinode/node_protocol.h"
+#include "executors/multinode/shards.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild {
@@ -43,9 +45,10 @@ class Leader : public StepNode, public JobListener {
   Leader& operator=(const Leader&) = delete;
   ~Leader() override { stop_all(); }
 
-  void begin(const std::string& folder) override {
-    if (!folder.empty()) {
-      send_checkpoint(folder);
+  void begin(const std::string& kept) override {
+    if (!kept.empty()) {
+      send_checkpoint(kept + "/checkpoint");
+      shards_.emplace(action_, kept);
     }
     send_to_all({Kind::Start, encode(NodeStart{place.address, place.port})});
     for (int rank = 1; rank < action_.nodes; ++rank) {
@@ -54,10 +57,14 @@ class Leader : public StepNode, public JobListener {
   }
 
   bool must_stop() override { return steady_seconds() >= stop_at_ || interrupt_count() > 0; }
-  void exited(bool failed) override { note_exit(0, failed); }
+
+  /// Waits for the others, whose last shards belong in the checkpoint.
+  void exited(bool failed) override {
+    note_exit(0, failed);
+    readers_.clear();
+  }
 
   std::optional<Error> gather(Outcome& outcome) override {
-    readers_.clear();
     for (int rank = 1; rank < action_.nodes; ++rank) {
       add_what_it_used(rank, outcome);
     }
@@ -95,6 +102,7 @@ class Leader : public StepNode, public JobListener {
   }
 
   void started(const Resumption& resumption, const std::string& output_folder) override {
+    has_started_ = true;
     listener_.started(resumption, output_folder);
   }
   void printed(std::string_view bytes) override { logs_.print(0, bytes); }
@@ -138,6 +146,16 @@ class Leader : public StepNode, public JobListener {
       notice(fmt::format("node {}: {}", rank, message.bytes));
     } else if (message.kind == Kind::Exited) {
       note_exit(rank, decode<bool>(message.bytes).value_or(true));
+    } else if (message.kind == Kind::Leaving) {
+      is_preempted = true;
+      stop_at_ = 0;
+    } else if (message.kind >= Kind::ShardsChanged) {
+      // A script's own checkpoint has no place until this node's step has a folder.
+      while (!has_started_ && !must_stop()) {
+        usleep(10'000);
+      }
+      const InterruptDeferral deferral;
+      shards_.value().take(rank, message);
     } else if (std::optional<Outcome> outcome = decode<Outcome>(message.bytes)) {
       note_exit(rank, !outcome->succeeded());
       outcomes_[rank] = std::move(outcome);
@@ -148,10 +166,11 @@ class Leader : public StepNode, public JobListener {
     const Descriptor& stream = followers_[rank - 1];
     double told_at = 0;
     try {
-      while (!outcomes_[rank] && (told_at == 0 || steady_seconds() < told_at + kSilenceSeconds)) {
+      while (!outcomes_[rank] && (told_at == 0 || (is_preempted && interrupt_count() < 2) ||
+                                  steady_seconds() < told_at + kSilenceSeconds)) {
         if (told_at == 0 && must_stop()) {
           told_at = steady_seconds();
-          NodeMessage{Kind::Stop}.send_to(stream);
+          NodeMessage{Kind::Stop, encode(is_preempted.load())}.send_to(stream);
         }
         if (is_readable(stream, 0.1)) {
           const std::optional<NodeMessage> message = NodeMessage::read_from(stream);
@@ -159,6 +178,7 @@ class Leader : public StepNode, public JobListener {
             break;
           }
           take(rank, *message);
+          told_at = told_at > 0 ? steady_seconds() : 0;
         }
       }
     } catch (const Error& error) {
@@ -205,6 +225,8 @@ class Leader : public StepNode, public JobListener {
   std::atomic<double> stop_at_ = std::numeric_limits<double>::infinity();
   std::atomic<int> lost_ = 0;
   int culprit_ = -1;
+  std::atomic<bool> has_started_ = false;
+  std::optional<ShardReceiver> shards_;
   std::vector<std::jthread> readers_;
 };
 

@@ -18,15 +18,19 @@ struct NodeMessage {
     // From the leader.
     Entry,  ///< A TreeEntry of the checkpoint. A file's bytes follow.
     Bytes,
-    Start,  ///< NodeStart.
-    Stop,
+    Start,    ///< NodeStart.
+    Stop,     ///< Whether the cluster is taking a node away.
     Dismiss,  ///< The step will not start again.
 
     // From a follower.
     Printed,
     Notice,
-    Exited,  ///< Whether it failed.
-    Ended,   ///< The node's Outcome.
+    Exited,         ///< Whether it failed.
+    Ended,          ///< The node's Outcome.
+    Leaving,        ///< The cluster is taking it away. Its last shards follow, and no outcome.
+    ShardsChanged,  ///< The paths of the checkpoint that it wrote or removed; none once all are sent.
+    ShardBytes,
+    ShardWhole,  ///< The path that those bytes are of; empty if the file changed meanwhile.
   };
 
   Kind kind = Kind::Stop;

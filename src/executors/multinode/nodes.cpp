@@ -86,6 +86,7 @@ Outcome NodeGathering::run(Job job, JobListener& listener, Worker& worker,
     await_followers(job.action.nodes, while_waiting);
     const NodePlace place{0, address_of(followers_[0]), free_port()};
     LedAttempt attempt = lead_nodes(job, place, followers_, logs, listener, worker);
+    lost_ = attempt.lost;
     if (attempt.lost == 0 || !replaces_lost_ || interrupt_count() > 0) {
       logs.finish();
       return std::move(attempt.outcome);

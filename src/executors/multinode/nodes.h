@@ -24,6 +24,9 @@ class NodeGathering {
   /// `while_waiting` is called until all are there, and may throw.
   Outcome run(Job job, JobListener& listener, Worker& worker, const std::function<void()>& while_waiting);
 
+  /// A node that vanished from the last run; 0 for none.
+  int lost() const { return lost_; }
+
   /// Tells the others that the step is over.
   void dismiss();
 
@@ -33,6 +36,7 @@ class NodeGathering {
   Descriptor listening_;
   std::string token_;
   bool replaces_lost_;
+  int lost_ = 0;
   std::vector<Descriptor> followers_;
 };
 

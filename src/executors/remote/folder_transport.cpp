@@ -64,7 +64,7 @@ class FolderTransport : public Transport {
 
   WorkerPlace place() const override {
     // When Slurm ends a job, the site's KillWait says how long it may take to save.
-    const double grace = is_under_slurm() && !is_follower_ ? std::numeric_limits<double>::infinity() : 0;
+    const double grace = is_under_slurm() ? std::numeric_limits<double>::infinity() : 0;
     return {.top = top_, .is_follower = is_follower_, .grace_seconds = grace};
   }
 
@@ -80,6 +80,7 @@ class FolderTransport : public Transport {
     largest_store_ = submission.largest_store;
     was_started_ = status_of(files_.file("started")).exists();
     write_file(files_.file("started"), "");
+    remove_tree(files_.file("cut-short"));
     log_ = open_file(files_.file("log"), O_WRONLY | O_CREAT | O_APPEND);
     watcher_ = std::jthread(watch_for_cancel, files_.file("cancel"),
                             submission.job.action.checkpoint && is_under_slurm());
@@ -115,6 +116,8 @@ class FolderTransport : public Transport {
         throw failure("its other nodes did not start: " + srun.wait().error_output(5));
       }
     });
+    // During a preemption's GraceTime, Slurm signals only what srun started.
+    is_cut_short_ = gathering.lost() > 0 && job.action.checkpoint && interrupt_count() == 0;
     gathering.dismiss();
     is_readable(srun.stream(), 10);  // They have their scratch folders to remove.
     return outcome;
@@ -144,7 +147,9 @@ class FolderTransport : public Transport {
     if (!end.outcome.succeeded() && is_under_slurm()) {
       usleep(500'000);  // Slurm signals every process, and the step may have been the first to die of it.
     }
-    if (interrupt_count() == 0 || end.outcome.succeeded()) {
+    if (is_cut_short_) {
+      replace_file(files_.file("cut-short"), end.outcome.error);
+    } else if (interrupt_count() == 0 || end.outcome.succeeded()) {
       const InterruptDeferral deferral;
       folder_.digests.save();
       end.notices = notices_;
@@ -172,6 +177,7 @@ class FolderTransport : public Transport {
   std::optional<FileLock> lock_;
   uint64_t largest_store_ = 0;
   bool was_started_ = false;
+  bool is_cut_short_ = false;
   Descriptor log_;
   Strings notices_;
   std::jthread watcher_;

@@ -40,6 +40,7 @@ class SlurmJob : public ServedJob {
     Strings flags = request.flags(site_.settings);
     flags.push_back("--comment=" + action.label);
     write_file(JobFolder(queue_.folder(), name_).file("began-from"), checkpoint_digest(job));
+    remove_tree(JobFolder(queue_.folder(), name_).file("cut-short"));
     queue_.submit(name_, flags, "run");
   }
 
@@ -52,7 +53,14 @@ class SlurmJob : public ServedJob {
     return true;
   }
 
-  QueueState queue_state() override { return queue_.queue_state(name_); }
+  QueueState queue_state() override {
+    const QueueState state = queue_.queue_state(name_);
+    const std::optional<std::string> cause =
+        state.state == QueueState::State::Gone
+            ? try_read_file(JobFolder(queue_.folder(), name_).file("cut-short"))
+            : std::nullopt;
+    return cause ? QueueState{.reason = printable(*cause), .was_cut_short = true} : state;
+  }
 
   void fetch(const Content& content, bool sync) override {
     for (const double asked = steady_seconds();; interruptible_sleep(1)) {

@@ -11,6 +11,8 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "os/fs/files.h"
 
 namespace mlbuild {
 namespace {
@@ -130,6 +132,25 @@ bool send_all(const Descriptor& stream, std::string_view bytes) {
 bool is_readable(const Descriptor& stream, double seconds) {
   pollfd watched{stream.get(), POLLIN, 0};
   return poll(&watched, 1, static_cast<int>(seconds * 1000)) > 0;
+}
+
+std::vector<TcpListener> tcp_listeners() {
+  constexpr size_t kAddressColumn = 1;
+  constexpr size_t kStateColumn = 3;
+  constexpr size_t kInodeColumn = 9;
+  std::vector<TcpListener> listeners;
+  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+    const std::string text = try_read_file(table).value_or("");
+    for (const std::string_view line : split(text, '\n')) {
+      const std::vector<std::string_view> columns = split(line, ' ');
+      if (columns.size() > kInodeColumn && columns[kStateColumn] == "0A") {
+        const std::string port(columns[kAddressColumn].substr(columns[kAddressColumn].find(':') + 1));
+        listeners.push_back({static_cast<uint16_t>(std::stoi(port, nullptr, 16)),
+                             "socket:[" + std::string(columns[kInodeColumn]) + "]"});
+      }
+    }
+  }
+  return listeners;
 }
 
 }  // namespace mlbuild

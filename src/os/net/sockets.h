@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "os/fs/descriptor.h"
 
@@ -31,5 +33,13 @@ bool send_all(const Descriptor& stream, std::string_view bytes);
 
 /// Waits up to that long until reading would not block.
 bool is_readable(const Descriptor& stream, double seconds);
+
+struct TcpListener {
+  uint16_t port = 0;
+  std::string link;  ///< What a descriptor of it leads to in /proc.
+};
+
+/// Those of all processes in this network.
+std::vector<TcpListener> tcp_listeners();
 
 }  // namespace mlbuild

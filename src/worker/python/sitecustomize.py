@@ -459,13 +459,15 @@ def _read(path: str) -> str:
 
 
 def _start_up_code() -> str:
-    """The `import` lines of .pth files, and the modules outside the standard library that they loaded."""
+    """What .pth and .start files run, and the modules outside the standard library that they loaded."""
     code: list[str] = []
     for folder in sys.path:
         if folder.endswith("-packages") and os.path.isdir(folder):
-            paths = [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".pth")]
-            for path in filter(os.path.isfile, paths):
+            paths = [f"{folder}/{name}" for name in sorted(os.listdir(folder))]
+            for path in filter(os.path.isfile, (path for path in paths if path.endswith(".pth"))):
                 code += [line for line in _read(path).splitlines() if line.startswith("import")]
+            for path in filter(os.path.isfile, (path for path in paths if path.endswith(".start"))):
+                code += [f"import {line.strip()}" for line in _read(path).lstrip("\ufeff").splitlines()]
     standard = os.path.dirname(os.__file__) + "/"
     for name, module in list(sys.modules.items()) if code else []:
         source = getattr(module, "__file__", None)

@@ -193,8 +193,14 @@ GitIgnore::GitIgnore(const std::string& folder) : folder_(folder) {
   }
   repository_ = make(GIT(repository_open_ext), GIT(repository_free), work_tree->c_str(), 0U, nullptr);
   if (!repository_) {
-    throw failure("cannot tell what git ignores, as the repository at " + printable(*work_tree) +
-                  " cannot be opened");
+    const git_error* error = GIT(error_last)();
+    const std::string cause = error != nullptr ? error->message : "no cause is known";
+    throw failure(fmt::format("cannot tell what git ignores, as the repository at {} cannot be opened: {}",
+                              printable(*work_tree), printable(cause)),
+                  contains(cause, "sha256") || contains(cause, "objectformat")
+                      ? "libgit2 cannot read SHA-256 repositories; `git fast-export --all` and `git "
+                        "fast-import` copy one into a usual repository"
+                      : "");
   }
   prefix_ = path_below(folder, *work_tree);
   if (const auto index = make(GIT(repository_index), GIT(index_free), repository_.get())) {

@@ -430,6 +430,21 @@ TEST_CASE("a step's own function called entry_points does not narrow what it dep
   ws.expect_run("1");
 }
 
+TEST_CASE("a .start file in a Python venv matters once it appears, and so does what its code looks for") {
+  Host ws(python("import sys; print('faster' in sys.modules, 'hook' in sys.modules)"));
+  const std::string packages = ws.make_venv();
+  const bool runs_them = ws.shell("python3 -c 'import sys; print(sys.version_info >= (3, 15))'") == "True\n";
+  ws.write(packages + "/hook.py",
+           "def run():\n    try:\n        import faster\n    except ImportError:\n        pass\n");
+  ws.expect_run("False False");
+  ws.write(packages + "/hook.start", "hook:run\n");
+  ws.expect_run(runs_them ? "False True" : "False False");
+  if (runs_them) {
+    ws.write(packages + "/faster.py", "");
+    ws.expect_run("True True");
+  }
+}
+
 TEST_CASE("a module that the code of a path file looked for in vain matters once it appears") {
   Host ws(python("import sys; print('faster' in sys.modules)"));
   const std::string packages = ws.make_venv();

@@ -101,5 +101,63 @@ TEST_IN_EVERY_SANDBOX(cached_downloads, "pinned downloads appear in the caches o
                                    "\n"));
 }
 
+/// gloo and NCCL listen on such an address, and connect before the listener is there.
+const char* const kOwnAddressScript = R"(import socket, sys
+place = socket.socket()
+place.bind((sys.argv[1], 0))
+address = place.getsockname()
+assert socket.socket().connect_ex(address) == 111
+place.listen()
+socket.create_connection(address).close()
+assert socket.socket().connect_ex(("127.0.0.1", int(sys.argv[2]))) != 0
+)";
+
+TEST_CASE("without a network namespace, a step reaches its own listeners on any address, and no others") {
+  TestWorkspace ws;
+  need_namespaces(ws);
+  ws.need_program("python3");
+  const FileServer other(ws, "../served");
+  const std::string address(trim(ws.shell("hostname -I | tr ' ' '\\n' | grep -m1 '\\.' || echo 127.0.0.2")));
+  ws.write("t.py", kOwnAddressScript);
+  ws.write("BUILD.toml",
+           step("a", "python3 t.py " + address + " " + other.port() + "; touch $OUT", "srcs = ['t.py']"));
+  ws.launch.without_namespaces = true;
+  SECTION("watched") {}
+  SECTION("unwatched") {
+    ws.launch.without_observation = true;
+    CHECK_MENTIONS(ws.run({"doctor"}).out, "mirrored");
+  }
+  CHECK(ws.ran() == "a");
+}
+
+TEST_CASE("a site that forbids only network namespaces keeps the others, and steps still have no network") {
+  const TestWorkspace ws;
+  need_namespaces(ws);
+  ws.need_program("python3");
+  const FileServer other(ws, "../served");
+  ws.write("t.py", kOwnAddressScript);
+  ws.write("BUILD.toml",
+           step("a", "python3 t.py 127.0.0.1 " + other.port() + "; pwd > $OUT", "srcs = ['t.py']"));
+  ws.shell("unshare --user --map-root-user sh -c " +
+           shell_word("echo 0 > /proc/sys/user/max_net_namespaces && exec " + shell_word(mlbuild_program()) +
+                      " :a"));
+  CHECK(ws.output("a/out").starts_with("/mlbuild/"));
+}
+
+TEST_CASE("a step with the network has InfiniBand's devices, and another has not") {
+  const TestWorkspace ws;
+  need_namespaces(ws);
+  const std::string command = "ls /dev/infiniband > $OUT || true";
+  ws.write("BUILD.toml", step("a", command, "network = true") + step("b", command));
+  ws.write("../dev/infiniband/uverbs0", "");
+  ws.shell("unshare --user --map-root-user --mount sh -ec " +
+           shell_word(
+               "for name in null urandom; do touch ../dev/$name; mount --bind /dev/$name ../dev/$name; done; "
+               "mount --rbind ../dev /dev; exec " +
+               shell_word(mlbuild_program()) + " //..."));
+  CHECK(ws.output("a/out") == "uverbs0\n");
+  CHECK(ws.output("b/out") == "");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

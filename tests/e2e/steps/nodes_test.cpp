@@ -79,5 +79,33 @@ TEST_CASE("nodes on this machine each get their own GPUs") {
   CHECK_MENTIONS(ws.run({":a", "--set", ":a.resources.nodes=0"}, 2).err, "must be a count");
 }
 
+TEST_CASE("torchrun is told to start a process for each GPU of one node") {
+  TestWorkspace ws;
+  ws.launch.env["CUDA_VISIBLE_DEVICES"] = "4,5,6";
+  ws.write("BUILD.toml", step("a", "echo $PET_NPROC_PER_NODE > $OUT", "resources.gpus = 3"));
+  ws.build();
+  CHECK(ws.output("a/out") == "3\n");
+}
+
+TEST_CASE("each node's shard of a checkpoint is kept, and node 0's file where all write the same one") {
+  const TestWorkspace ws;
+  std::string folder = "$MLBUILD_CHECKPOINT";
+  std::string checkpoint = "true";
+  SECTION("in mlbuild's folder") {}
+  SECTION("in the script's own") {
+    folder = "run";
+    checkpoint = "{ path = 'run/' }";
+  }
+  ws.write("BUILD.toml", step("a", "mkdir -p " + folder + "; cd " + folder + R"~(
+      epoch=$(( $(cat epoch0 || echo 0) + 1 )); [ $epoch != 3 ] || { cat epoch* same > $OUT; ls >> $OUT; exit; }
+      rm -f old$NODE_RANK-*; touch old$NODE_RANK-$epoch
+      echo $epoch > epoch$NODE_RANK; echo node $NODE_RANK > same; sleep 0.3; exit 1)~",
+                              "resources.nodes = 3\ncheckpoint = " + checkpoint));
+  ws.build({}, 1);
+  ws.build({}, 1);
+  ws.build();
+  CHECK(ws.output("a/out") == "2\n2\n2\nnode 0\nepoch0\nepoch1\nepoch2\nold0-2\nold1-2\nold2-2\nsame\n");
+}
+
 }  // namespace
 }  // namespace mlbuild::test
