@@ -163,7 +163,17 @@ class Benchmark:
         ours = Command([self._program, "//...", "--json"], top, must_print='"cached"')
         warm_up(self._mlbuild(top, "//...", 0), ours)
         result = compare(ours, self._ninja(top, "no work to do"), self._repeats)
-        yield against(f"No-op, {steps:,} steps with globs and --json", "ninja", result, 1.5, 0.7)
+        yield against(f"No-op, {steps:,} steps with globs and --json", "ninja", result, 1.0)
+
+    def observed_noop(self) -> Iterator[str]:
+        top, packages = self._area / "observed", self._scaled(1000)
+        workloads.write_observed_packages(top, packages)
+        self._mlbuild(top, "//...", packages).run()
+        self._ninja(top).run()
+        ours = self._mlbuild(top, "//...", 0)
+        warm_up(ours)
+        result = compare(ours, self._ninja(top, "no work to do"), self._repeats)
+        yield against(f"No-op, {packages:,} packages with may_read", "ninja", result, 2.0)
 
     def edit(self) -> Iterator[str]:
         chains = self._usual_chains()
@@ -176,7 +186,7 @@ class Benchmark:
 
         ours = replace(self._mlbuild(chains.top, "//...", 10), prepare=edit_first_source)
         result = compare(ours, self._ninja(chains.top, "[10/10]"), self._repeats)
-        yield against(f"One edit, 10 of {chains.steps:,} steps rerun", "ninja", result, 1.5, 1.0)
+        yield against(f"One edit, 10 of {chains.steps:,} steps rerun", "ninja", result, 1.0)
 
     def _cold(self, name: str, pipe: str) -> tuple[int, Comparison]:
         top = self._area / name
@@ -188,7 +198,7 @@ class Benchmark:
 
     def cold(self) -> Iterator[str]:
         steps, result = self._cold("cold", "")
-        yield against(f"Cold, {steps:,} steps", "ninja", result, 3, 2)
+        yield against(f"Cold, {steps:,} steps", "ninja", result, 2)
         steps, result = self._cold("piped", " | sort")
         yield against(f"Cold, {steps:,} steps that need a shell", "ninja", result, 3, 2)
 
@@ -240,7 +250,7 @@ class Benchmark:
         script = str(CLONE / "tests/bench/fashion_peer.py")
         peer = Command([self._python(), script, data], top, must_print="accuracy")
         result = compare(ours, peer, self._slow_repeats)
-        yield against("Fashion-MNIST cold, one thread", "DataLoader", result, 1 / 12, 1 / 30)
+        yield against("Fashion-MNIST cold, one thread", "DataLoader", result, 0.07)
 
     def _against_tuned_loop(self, model: str, label: str, *settings: str) -> Comparison:
         top, data = self._examples
@@ -271,7 +281,7 @@ class Benchmark:
     def write_files(self) -> Iterator[str]:
         count = self._scaled(50_000)
         yield against(
-            f"Write {count:,} small files", "bare, synced", self._writing("write_files", count), 2, 1.2
+            f"Write {count:,} small files", "bare, synced", self._writing("write_files", count), 1.2
         )
 
     def write_large(self) -> Iterator[str]:
@@ -292,7 +302,7 @@ class Benchmark:
         top, count = self._area / "reading", self._scaled(50_000)
         workloads.write_python_step(top, self._python(), "write_files", count)
         result = self._reading(top, "read_files", ":write_files", "mlbuild-out/write_files/out")
-        yield against(f"Read another step's {count:,} files", "bare", result, 2, 1.1)
+        yield against(f"Read another step's {count:,} files", "bare", result, 1.2)
 
     def data_loader(self) -> Iterator[str]:
         top, count = self._area / "loading", self._scaled(60_000)

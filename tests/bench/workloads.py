@@ -49,6 +49,25 @@ def write_chains(top: Path, steps: int, pipe: str = "") -> None:
             (top / package / "BUILD.toml").write_text("\n".join(targets))
 
 
+def write_observed_packages(top: Path, packages: int) -> None:
+    """A git repository of packages as `add` writes them, each with ten files, of which its step reads two."""
+    start_workspace(top)
+    (top / ".gitignore").write_text(".ninja*\n")
+    with (top / "build.ninja").open("w") as ninja:
+        ninja.write("rule sh\n  command = cd $folder && sh run.sh > ../$out\n")
+        for package in (f"p{number}" for number in range(packages)):
+            (top / package).mkdir()
+            files = {"run.sh": "cat 0.txt\n"} | {f"{number}.txt": f"{package} {number}\n" for number in range(9)}
+            for name, text in files.items():
+                (top / package / name).write_text(text)
+            target = 'may_read = ["."]\noutputs.out = "out"\ncommand = "sh run.sh > ${{outputs.out}}"\n'
+            (top / package / "BUILD.toml").write_text("[a]\n" + target)
+            inputs = " ".join(f"{package}/{name}" for name in files)
+            ninja.write(f"build .ninja-out/{package}: sh {inputs}\n  folder = {package}\n")
+    for words in ["init", "--quiet"], ["add", "."]:
+        subprocess.run(["git", *words], cwd=top, check=True)
+
+
 def write_data_targets(top: Path) -> None:
     """//:note takes `data` as an input without reading it; //:copy makes it an output."""
     start_workspace(top)
