@@ -1,4 +1,4 @@
-"""Exports the user's nn.Module for the trainer. docs/formats.md describes the archive."""
+"""Exports the user's nn.Module for the trainer. docs/contributing/formats.md describes the archive."""
 
 from __future__ import annotations
 

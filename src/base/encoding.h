@@ -14,8 +14,9 @@
 #include "base/digest.h"
 #include "base/named_enum.h"
 
-// The binary form of stored records; docs/formats.md specifies it. A struct takes part by listing its
-// members in `static auto fields(auto& self)`. Members may be added at the end, never moved or removed.
+// The binary form of stored records; docs/contributing/formats.md specifies it. A struct takes part by
+// listing its members in `static auto fields(auto& self)`. Members may be added at the end, never moved or
+// removed.
 namespace mlbuild {
 
 static_assert(std::endian::native == std::endian::little);

@@ -48,21 +48,32 @@ void try_ahead(const std::function<void()>& work) {
 }  // namespace
 
 /// A package that has a fault must fail only the builds that need it.
-std::vector<MadePlace> InputSources::places_in(const std::string& package) {
-  const std::lock_guard lock(packages_mutex_);
+void InputSources::add_places(const std::string& package, Frozen& frozen) {
   if (!packages_) {
     packages_.emplace(context_.workspace, std::vector<Override>());
   }
   const auto targets =
       unless_failed([&] { return packages_->match({Pattern::Scope::Package, {package, "all"}}); });
-  std::vector<MadePlace> places;
-  for (const DeclaredTarget* declared : targets.value_or(std::vector<DeclaredTarget*>())) {
-    std::ranges::move(places_of(declared->target), std::back_inserter(places));
+  if (!targets) {
+    try_ahead([&] {
+      WorkspaceReader(context_.workspace, frozen.declarations).text(join_path(package, "BUILD.toml"));
+    });
+    return;
   }
-  return places;
+  // A matrix may have a member for each file that a glob finds.
+  const auto add_reads = [&](const RecordedReads& reads, bool of_matrix) {
+    std::ranges::copy_if(reads, std::back_inserter(frozen.declarations), [&](const RecordedRead& read) {
+      return read.kind == Kind::Text || (of_matrix && read.kind == Kind::Glob);
+    });
+  };
+  add_reads(packages_->at(package).reads, true);
+  for (const DeclaredTarget* declared : *targets) {
+    std::ranges::move(places_of(declared->target), std::back_inserter(frozen.files.made));
+    add_reads(declared->target.reads, !declared->target.label.member().empty());
+  }
 }
 
-const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern>& patterns) {
+InputSources::Frozen& InputSources::scanned(const std::vector<SourcePattern>& patterns) {
   const std::string name = encode(patterns);
   if (const std::lock_guard lock(mutex_); frozen_.contains(name)) {
     return frozen_.at(name);
@@ -70,16 +81,24 @@ const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern
   ReadableFiles files = recall(context_.workspace.frozen, FrozenReads::Kind::Readable, name, [&] {
     return scan_readable(context_.workspace, patterns, git_.get(), context_.store.digests());
   });
-  WorkspaceView& view = files.view;
-  view.variables = countable_variables(portable_variables(context_.workspace));
-  for (const std::string& package : files.packages) {
-    std::ranges::move(places_in(package), std::back_inserter(files.made));
-  }
   Digest digest = content_of(*files.tree).digest;
-  digest += Digest::of(encode(view.lazy) + encode(files.tracked) +
-                       encode(transformed(files.made, &MadePlace::path)));
+  digest += Digest::of(encode(files.view.lazy) + encode(files.tracked) + encode(files.packages));
   const std::lock_guard lock(mutex_);
   return frozen_.try_emplace(name, Frozen{std::move(files), digest}).first->second;
+}
+
+const InputSources::Frozen& InputSources::frozen(const std::vector<SourcePattern>& patterns) {
+  Frozen& frozen = scanned(patterns);
+  const std::lock_guard lock(packages_mutex_);
+  if (!frozen.is_complete) {
+    frozen.files.view.variables = variables_.get();
+    for (const std::string& package : frozen.files.packages) {
+      add_places(package, frozen);
+    }
+    sort_unique(frozen.declarations);
+    frozen.is_complete = true;
+  }
+  return frozen;
 }
 
 const std::string& InputSources::notebook(const std::string& path) {
@@ -235,10 +254,15 @@ const std::string& InputReader::notebook(const std::string& path) {
   return text;
 }
 
-const ReadableFiles& InputReader::readable(const std::vector<SourcePattern>& patterns) {
+void InputReader::scan(const std::vector<SourcePattern>& patterns) {
   RecordedRead& recorded = reads_.emplace_back(RecordedRead{Kind::Readable, encode(patterns)});
+  recorded.answer = sources_.scanned(patterns).digest;
+}
+
+const ReadableFiles& InputReader::readable(const std::vector<SourcePattern>& patterns) {
+  scan(patterns);
   const InputSources::Frozen& frozen = sources_.frozen(patterns);
-  recorded.answer = frozen.digest;
+  std::ranges::copy(frozen.declarations, std::back_inserter(reads_));
   return frozen.files;
 }
 

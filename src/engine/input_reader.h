@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "cache/variable_inputs.h"
 #include "engine/build_context.h"
 #include "engine/frozen_git.h"
 #include "engine/frozen_sources.h"
@@ -43,13 +44,17 @@ class InputSources {
 
   struct Frozen {
     ReadableFiles files;
-    Digest digest;
+    Digest digest;  ///< Of the scan alone.
+    bool is_complete = false;
+    RecordedReads declarations;  ///< What `files.made` follows from.
     mutable bool is_kept = false;
   };
 
   /// The first scan stands for the whole build.
+  Frozen& scanned(const std::vector<SourcePattern>& patterns);
+  /// With the caller's variables, and the places of outputs in the packages that the scan met.
   const Frozen& frozen(const std::vector<SourcePattern>& patterns);
-  std::vector<MadePlace> places_in(const std::string& package);
+  void add_places(const std::string& package, Frozen& frozen);
   const std::string& notebook(const std::string& path);
   void keep_readable(const std::vector<SourcePattern>& patterns);
   std::vector<Named<std::string>> copy_git_files();
@@ -59,6 +64,8 @@ class InputSources {
   const BuildContext& context_;
   RegisteredResults registered_;
   Lazy<GitIgnore> git_{[this] { return GitIgnore(context_.workspace.root); }};
+  Lazy<std::vector<Named<Digest>>> variables_{
+      [this] { return countable_variables(portable_variables(context_.workspace)); }};
   FrozenSources sources_{context_, git_};
   Lazy<std::vector<Named<std::string>>> git_files_{[this] {
     return context_.workspace.frozen ? restore_git_files(stored_git_files(), context_.store)
@@ -84,6 +91,8 @@ class InputReader {
   const OwnFile& own_file(const std::string& path);
   const std::string& notebook(const std::string& path);
   const ReadableFiles& readable(const std::vector<SourcePattern>& patterns);
+  /// Records only the first of that method's reads, which takes no parsing.
+  void scan(const std::vector<SourcePattern>& patterns);
   /// The caller's variables whose names match.
   std::vector<Named<std::string>> variables(const std::string& pattern);
   std::shared_ptr<const PinnedEnvironment> environment(const std::vector<EnvironmentPart>& parts);

@@ -64,7 +64,7 @@ Digest ReadChecker::read_again(const RecordedRead& read) const {
       inputs.own_file(subject);
       break;
     case Kind::Readable:
-      inputs.readable(decode<std::vector<SourcePattern>>(subject).value());
+      inputs.scan(decode<std::vector<SourcePattern>>(subject).value());
       break;
     case Kind::Environment:
       inputs.environment(decode<std::vector<EnvironmentPart>>(subject).value());

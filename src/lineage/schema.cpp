@@ -10,7 +10,7 @@
 namespace mlbuild {
 namespace {
 
-// Tables are private and singular. Views are plural, and promised to users in docs/lineage.md.
+// Tables are private and singular. Views are plural, and promised to users in docs/reference/lineage.md.
 // A run names others by id, not by number, as they may arrive later or never.
 constexpr const char* kFormat1 = R"sql(
 CREATE TABLE build (

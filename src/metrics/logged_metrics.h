@@ -30,7 +30,7 @@ void drop_generated_names(std::vector<FoundLog>& logs);
 bool has_numbered_folds(const std::vector<FoundLog>& logs);
 
 /// Makes one series of each metric from the files of all runs and loggers, without their bookkeeping and
-/// without the names that are in `reported`. docs/metrics.md gives the rules.
+/// without the names that are in `reported`. docs/reference/metrics.md gives the rules.
 LoggedMetrics merge_logs(std::vector<FoundLog> logs, const Metrics& reported);
 
 }  // namespace mlbuild

@@ -7,7 +7,7 @@
 #include "lineage/lineage.h"
 #include "workspace/workspace.h"
 
-// Which gates stand between a run and the registry. docs/registry.md gives the rule.
+// Which gates stand between a run and the registry. docs/reference/registry.md gives the rule.
 namespace mlbuild {
 
 /// The gated targets downstream of `labels` that test their outputs, and not another model. Throws if some

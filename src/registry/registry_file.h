@@ -7,7 +7,7 @@
 #include "base/digest.h"
 #include "base/text.h"
 
-// registry.toml. docs/registry.md shows it.
+// registry.toml. docs/reference/registry.md describes it.
 namespace mlbuild {
 
 struct RegisteredVersion {

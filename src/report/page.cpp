@@ -19,7 +19,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// These keep a page of thousands of runs at a size that can be mailed. docs/ui.md states them.
+// These keep a page of thousands of runs at a size that can be mailed. docs/reference/ui.md states them.
 constexpr size_t kBucketsInReport = 200;
 constexpr size_t kMostSources = 20;
 

@@ -9,7 +9,7 @@
 
 namespace mlbuild {
 
-/// Where things are in a store, and its locks. docs/formats.md describes each part.
+/// Where things are in a store, and its locks. docs/contributing/formats.md describes each part.
 class StoreLayout {
  public:
   /// Touches nothing on disk.

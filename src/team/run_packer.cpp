@@ -10,7 +10,7 @@
 namespace mlbuild::team {
 namespace {
 
-// docs/team.md states these.
+// docs/reference/shared-cache.md states these.
 constexpr size_t kMostCodeFiles = 1000;
 constexpr uint64_t kMostCodeBytes = 32 * kMiB;
 

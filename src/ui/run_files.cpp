@@ -17,7 +17,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// docs/ui.md states these.
+// docs/reference/ui.md states these.
 constexpr size_t kMostListedFiles = 500;
 constexpr size_t kLongestPreview = 256 * kKiB;
 constexpr size_t kMostPreviewRows = 200;

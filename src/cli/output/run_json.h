@@ -3,7 +3,7 @@
 #include "cli/output/json_output.h"
 #include "lineage/trace.h"
 
-// Runs as the commands' --json gives them; docs/lineage.md lists the members.
+// Runs as the commands' --json gives them; docs/reference/lineage.md lists the members.
 namespace mlbuild::cli {
 
 Json run_summary_json(const StoredRun& run);

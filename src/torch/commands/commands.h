@@ -33,7 +33,7 @@ void train(const Paths& paths, const Params& params);
 void evaluate(const Paths& paths, const Params& params);
 void predict(const Paths& paths, const Params& params);
 
-/// The defaults are those of `mlbuild model serve`, and docs/serving.md states them.
+/// The defaults are those of `mlbuild model serve`, and docs/reference/serving.md states them.
 struct ServeOptions {
   std::string version;  ///< Its folder.
   HttpOptions http{"127.0.0.1", 8000, 16 << 20, 256};

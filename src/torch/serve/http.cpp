@@ -36,7 +36,7 @@ using Strand = asio::strand<asio::io_context::executor_type>;
 using Socket = asio::basic_stream_socket<Tcp, Strand>;
 using namespace std::chrono_literals;
 
-// docs/serving.md states these.
+// docs/reference/serving.md states these.
 constexpr auto kIdleTime = 60s;
 constexpr auto kTransferTime = 30s;
 constexpr auto kDrainTime = 25s;
