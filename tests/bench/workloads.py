@@ -57,7 +57,9 @@ def write_observed_packages(top: Path, packages: int) -> None:
         ninja.write("rule sh\n  command = cd $folder && sh run.sh > ../$out\n")
         for package in (f"p{number}" for number in range(packages)):
             (top / package).mkdir()
-            files = {"run.sh": "cat 0.txt\n"} | {f"{number}.txt": f"{package} {number}\n" for number in range(9)}
+            files = {"run.sh": "cat 0.txt\n"} | {
+                f"{number}.txt": f"{package} {number}\n" for number in range(9)
+            }
             for name, text in files.items():
                 (top / package / name).write_text(text)
             target = 'may_read = ["."]\noutputs.out = "out"\ncommand = "sh run.sh > ${{outputs.out}}"\n'

@@ -60,7 +60,8 @@ def run_all(options: argparse.Namespace, area: Path) -> bool:
     if not report("machine", partial(checks.machine, workspace)):
         return False
     rows = {name: partial(check, workspace) for name, check in checks.ALL.items()}
-    rows |= {row.name: partial(speed.compare, workspace, row) for row in speed.ROWS}
+    timed = speed.REHEARSED if options.cpu else speed.ROWS
+    rows |= {row.name: partial(speed.compare, workspace, row) for row in timed}
     failed = [name for name, check in rows.items() if not report(name, check)]
     print(f"{len(failed)} failed" if failed else f"all passed on the {'CPU' if options.cpu else 'GPU'}")
     return not failed

@@ -30,6 +30,7 @@ class Row:
 
 ROWS = [Row("mlp", 64, 10), Row("cnn", 64, 6), Row("cnn", 1024, 10)]
 ROWS += [Row(kind, 64, 3, is_python=True) for kind in ("perceptron", "cnn", "transformer", "resnet18")]
+REHEARSED = [Row("cnn", 64, 2), Row("perceptron", 64, 2, is_python=True)]
 
 
 def seconds_of(run: Finished, epoch_mark: str, epochs: int) -> tuple[float, float]:

@@ -250,5 +250,13 @@ TEST_CASE("a damaged repository does not stop a build") {
   ws.build_all();
 }
 
+TEST_CASE("a SHA-256 repository is named as the cause, where mlbuild must know what git ignores") {
+  const TestWorkspace ws;
+  ws.need_program("git");
+  ws.shell("git init -q --object-format=sha256");
+  ws.write("BUILD.toml", step("a", "touch $OUT", "may_read = ['.']"));
+  CHECK_MENTIONS(ws.run({":a"}, 1).err, "SHA-256");
+}
+
 }  // namespace
 }  // namespace mlbuild::test

@@ -65,5 +65,24 @@ TEST_CASE("import names a no-break space in YAML at its line and column") {
   CHECK_MENTIONS(ws.run({"import", "dvc.yaml"}, 2).err, "dvc.yaml:3:9: error: there is a no-break space");
 }
 
+TEST_CASE("a library in the working folder is not loaded") {
+  const TestWorkspace ws;
+  for (const char* name : {"libc.so.6", "libm.so.6", "libstdc++.so.6"}) {
+    ws.write(name, "not a library");
+  }
+  CHECK_MENTIONS(ws.run({"--version"}).out, "mlbuild");
+}
+
+TEST_CASE("running out of memory on a large BUILD.toml names the file") {
+  const TestWorkspace ws;
+  std::string text = "[a]\ncommand = 'true'\nparams.many = [";
+  for (int count = 0; count < 10'000'000; ++count) {
+    text += "1,";
+  }
+  ws.write("BUILD.toml", text + "]\n");
+  const std::string said = ws.shell("ulimit -v 700000; ! " + shell_word(mlbuild_program()) + " :a 2>&1");
+  CHECK_MENTIONS(said, "ran out of memory as it read BUILD.toml");
+}
+
 }  // namespace
 }  // namespace mlbuild::test
