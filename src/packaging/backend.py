@@ -1,7 +1,7 @@
 """The build backend that pip calls (PEP 517), and the writer of mlbuild's one wheel.
 
-The engine, the trainer and the Python package are one distribution, so it requires nothing by a name that an index
-could give to a stranger. $MLBUILD_TORCH names the release of PyTorch that the trainer is built for, or `none`.
+The engine, the trainer and the Python package are one distribution, so it requires nothing by a name that an
+index could give to a stranger. $MLBUILD_TORCH names the release of PyTorch for the trainer, or `none`.
 """
 
 from __future__ import annotations

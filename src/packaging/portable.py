@@ -1,4 +1,4 @@
-"""Has the engine or the trainer, installed alone in TREE, carry its libraries. src/packaging/package runs this."""
+"""Copies into TREE the libraries of the engine or the trainer there. src/packaging/package runs this."""
 
 import argparse
 import json

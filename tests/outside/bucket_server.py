@@ -1,8 +1,8 @@
 """A mock of the clouds' object stores: bucket_server.py KIND [ADDRESS].
 
 It prints its port, and then each request. It checks who asks and how, by the vendors' documentation, and no
-signature. PUT /fault stages a fault of S3's: SlowDown for four uploads, ExpiredToken for all requests, a stall
-in the next large download, or a slow end to an upload in parts. With $CERTIFICATE it speaks HTTPS.
+signature. PUT /fault stages a fault of S3's: SlowDown for four uploads, ExpiredToken for all requests,
+a stall in the next large download, or a slow end to an upload in parts. With $CERTIFICATE it speaks HTTPS.
 """
 
 import hashlib

@@ -13,8 +13,9 @@ request, /forgetful/ only to uploads, and /silent/ never answers.
 
 It is also a Hugging Face hub, for the repository org/name. hub/COMMIT/ has its files, and hub/BRANCH holds a
 commit. A file that ends in .bin is a large one. If hub/cdn holds a URL, those redirect to URL/NAME.
-If hub/token exists, requests need that token; the token "expired" is always refused. If hub/huge exists, large
-files are listed with 60 GB and need a range. If hub/mirror exists, only the whole repository can be listed.
+If hub/token exists, requests need that token; the token "expired" is always refused.
+If hub/huge exists, large files are listed with 60 GB and need a range.
+If hub/mirror exists, only the whole repository can be listed.
 """
 
 import hashlib
