@@ -151,6 +151,8 @@ TEST_CASE("a profile's endpoint under [services] is used, with its certificate")
                secure.err().substr(0, secure.err().find(' ')) + "\nsts =\n  endpoint_url = " + ws.url + "\n");
   ws.check_it_is_shared();
   CHECK_MENTIONS(secure.err(), "PUT /account/team/cas/");
+  ws.write("../home/.aws/config", replace_all(ws.read("../home/.aws/config"), "= own", "= Own"));
+  CHECK_MENTIONS(ws.build({"--force"}).err, "has no [services Own]");
   CHECK_OMITS(ws.server.err(), "/account");
 }
 

@@ -100,9 +100,11 @@ int64_t aws_lifetime_ms(const std::string& answer) {
 }
 
 /// Adds the settings under any of these headers. One that is indented below `s3 =` is named `s3.NAME`.
-void read_section(const std::string& file, const Strings& headers, Profile& into) {
+/// Says whether there is such a section.
+bool read_section(const std::string& file, const Strings& headers, Profile& into) {
   const std::string text = plain_text(try_read_file(file).value_or(""), file);
   bool inside = false;
+  bool is_found = false;
   std::string group;
   size_t group_indent = 0;
   for (const std::string_view raw : split(text, '\n')) {
@@ -110,6 +112,7 @@ void read_section(const std::string& file, const Strings& headers, Profile& into
     const size_t equals = line.find('=');
     if (line.starts_with('[')) {
       inside = contains(headers, std::string(trim(line.substr(1, line.find(']') - 1))));
+      is_found = is_found || inside;
       group.clear();
     } else if (inside && equals != std::string_view::npos && !line.starts_with('#') &&
                !line.starts_with(';')) {
@@ -123,6 +126,7 @@ void read_section(const std::string& file, const Strings& headers, Profile& into
       into[group + name] = value;
     }
   }
+  return is_found;
 }
 
 const Profile& aws_profile() {
@@ -134,8 +138,9 @@ const Profile& aws_profile() {
          {config, first_set({"AWS_SHARED_CREDENTIALS_FILE"}, own("HOME") + "/.aws/credentials")}) {
       read_section(file, {name, "profile " + name}, profile);
     }
-    if (profile.contains("services")) {
-      read_section(config, {"services " + profile["services"]}, profile);
+    if (profile.contains("services") && !read_section(config, {"services " + profile["services"]}, profile)) {
+      throw failure(fmt::format("{} has no [services {}], which the profile {} names", printable(config),
+                                printable(profile["services"]), printable(name)));
     }
     return profile;
   }();
