@@ -125,10 +125,11 @@ void PodCheckpoint::upload_if_changed() {
   Store store(copies.path(), store_.digests());
   Content content;
   std::vector<Digest> blobs;
+  const std::optional<int64_t> last_shard = time_of_last_shard(folder_ + "/kept");
   try {
     const CheckpointState state(job_.action, folder_ + "/kept", store_.digests());
     content = content_of(state.tree);
-    if (origin.empty() || state.tree.empty() || awaits_shards(folder_ + "/kept") ||
+    if (origin.empty() || state.tree.empty() || !last_shard ||
         Digest::of(origin + encode(content)) == uploaded_) {
       return;
     }
@@ -139,8 +140,12 @@ void PodCheckpoint::upload_if_changed() {
       }
       blobs.push_back(entry.content.digest);
     }
-    if (CheckpointState(job_.action, folder_ + "/kept", store_.digests()).stamp != state.stamp ||
-        awaits_shards(folder_ + "/kept")) {
+    if (CheckpointState(job_.action, folder_ + "/kept", store_.digests()).stamp != state.stamp) {
+      return;
+    }
+    // A shard that another node wrote before that moment is heard of within this time.
+    usleep(job_.action.nodes > 1 ? 500'000 : 0);
+    if (time_of_last_shard(folder_ + "/kept") != last_shard) {
       return;
     }
   } catch (const Error& error) {

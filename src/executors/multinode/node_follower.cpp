@@ -10,6 +10,7 @@
 #include "executors/multinode/shards.h"
 #include "os/process/interrupt.h"
 #include "store/run_folders.h"
+#include "worker/outputs/leftovers.h"
 
 namespace mlbuild {
 namespace {
@@ -18,18 +19,19 @@ using Kind = NodeMessage::Kind;
 
 class Follower : public StepNode, public JobListener {
  public:
-  Follower(const Action& action, const Descriptor& stream, Store& store)
-      : action_(action), stream_(stream), folder_(store.scratch()) {
-    checkpoint = folder_.path();
-  }
+  Follower(const Action& action, const Descriptor& stream) : action_(action), stream_(stream) {}
 
   /// Takes the checkpoint. Says whether the step is to start.
   bool await_start() {
-    const std::string copy = checkpoint + "/kept/checkpoint";
-    make_folders(copy);
+    std::string copy;
     Descriptor file;
     while (const std::optional<NodeMessage> message = next()) {
-      if (message->kind == Kind::Entry) {
+      if (message->kind == Kind::Place) {
+        checkpoint = join_path(message->bytes, std::to_string(place.rank));
+        copy = checkpoint + "/kept/checkpoint";
+        remove_tree(checkpoint);
+        make_folders(copy);
+      } else if (message->kind == Kind::Entry) {
         file = make_entry(decode<TreeEntry>(message->bytes).value(), copy);
       } else if (message->kind == Kind::Bytes) {
         write_all(file, message->bytes, copy);
@@ -37,7 +39,9 @@ class Follower : public StepNode, public JobListener {
         const NodeStart start = decode<NodeStart>(message->bytes).value();
         place.address = start.address;
         place.port = start.port;
-        shards_.emplace(action_, checkpoint + "/kept");
+        if (action_.checkpoint) {
+          shards_.emplace(action_, checkpoint + "/kept", start.checkpoint);
+        }
         return true;
       } else {
         break;
@@ -102,7 +106,9 @@ class Follower : public StepNode, public JobListener {
     say_if_leaving();
     try {
       const InterruptDeferral deferral;
-      shards_->send_changes(std::bind_front(&Follower::tell, this));
+      if (shards_) {
+        shards_->send_changes(std::bind_front(&Follower::tell, this));
+      }
     } catch (const Error& error) {
       if (has_exited) {
         notice(std::string("its part of the checkpoint was not sent: ") + error.what());
@@ -133,7 +139,6 @@ class Follower : public StepNode, public JobListener {
 
   const Action& action_;
   const Descriptor& stream_;
-  RemovalGuard folder_;
   bool dismissed_ = false;
   bool is_stopped_ = false;
   bool is_leaving_ = false;
@@ -145,7 +150,7 @@ class Follower : public StepNode, public JobListener {
 }  // namespace
 
 bool follow_leader(Job job, const NodePlace& place, const Descriptor& stream, Worker& worker) {
-  Follower follower(job.action, stream, worker.store());
+  Follower follower(job.action, stream);
   const RemovalGuard log(worker.store().scratch());
   follower.place = place;
   job.node = &follower;
@@ -159,8 +164,12 @@ bool follow_leader(Job job, const NodePlace& place, const Descriptor& stream, Wo
   } catch (const Error& error) {
     outcome.fail(error);
   }
-  if (outcome.has_leftovers) {
-    const std::string folder = join_path(run_folder(worker.store().layout(), job.run), kLeftovers);
+  const std::string folder = join_path(run_folder(worker.store().layout(), job.run), kLeftovers);
+  const auto is_shard = [&](const std::string& path) {
+    return job.action.script_checkpoint &&
+           is_within(join_path(job.action.package, path), job.action.script_checkpoint.path);
+  };
+  if (outcome.has_leftovers && !std::ranges::all_of(written_files(folder, StagedFiles()), is_shard)) {
     outcome.warnings.push_back(job.is_in_pod ? "what it wrote ends with its pod, as only node 0 gives outputs"
                                              : "what it wrote is kept until gc, in " + printable(folder));
   }

@@ -47,10 +47,11 @@ class Leader : public StepNode, public JobListener {
 
   void begin(const std::string& kept) override {
     if (!kept.empty()) {
+      send_to_all({Kind::Place, shards_.emplace(action_, kept).copies()});
       send_checkpoint(kept + "/checkpoint");
-      shards_.emplace(action_, kept);
     }
-    send_to_all({Kind::Start, encode(NodeStart{place.address, place.port})});
+    send_to_all({Kind::Start,
+                 encode(NodeStart{place.address, place.port, shards_ ? shards_->first() : ShardStamps()})});
     for (int rank = 1; rank < action_.nodes; ++rank) {
       readers_.emplace_back([this, rank] { read_follower(rank); });
     }
@@ -62,6 +63,9 @@ class Leader : public StepNode, public JobListener {
   void exited(bool failed) override {
     note_exit(0, failed);
     readers_.clear();
+    if (shards_ && lost_ == 0) {
+      remove_tree(shards_->copies());
+    }
   }
 
   std::optional<Error> gather(Outcome& outcome) override {
@@ -155,7 +159,9 @@ class Leader : public StepNode, public JobListener {
         usleep(10'000);
       }
       const InterruptDeferral deferral;
-      shards_.value().take(rank, message);
+      if (shards_) {
+        shards_->take(rank, message);
+      }
     } else if (std::optional<Outcome> outcome = decode<Outcome>(message.bytes)) {
       note_exit(rank, !outcome->succeeded());
       outcomes_[rank] = std::move(outcome);

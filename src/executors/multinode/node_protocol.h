@@ -16,6 +16,7 @@ namespace mlbuild {
 struct NodeMessage {
   enum class Kind : uint8_t {
     // From the leader.
+    Place,  ///< The folder that has each follower's copy of the checkpoint.
     Entry,  ///< A TreeEntry of the checkpoint. A file's bytes follow.
     Bytes,
     Start,    ///< NodeStart.
@@ -30,7 +31,7 @@ struct NodeMessage {
     Leaving,        ///< The cluster is taking it away. Its last shards follow, and no outcome.
     ShardsChanged,  ///< The paths of the checkpoint that it wrote or removed; none once all are sent.
     ShardBytes,
-    ShardWhole,  ///< The path that those bytes are of; empty if the file changed meanwhile.
+    ShardWhole,  ///< The ShardStamp of those bytes; with no path if the file changed meanwhile.
   };
 
   Kind kind = Kind::Stop;
@@ -47,11 +48,21 @@ struct NodeMessage {
   }
 };
 
+struct ShardStamp {
+  std::string path;
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+
+  auto operator<=>(const ShardStamp&) const = default;
+  static auto fields(auto& self) { return std::tie(self.path, self.size, self.modified_ns); }
+};
+
 struct NodeStart {
   std::string address;
   int port = 0;
+  std::vector<ShardStamp> checkpoint;
 
-  static auto fields(auto& self) { return std::tie(self.address, self.port); }
+  static auto fields(auto& self) { return std::tie(self.address, self.port, self.checkpoint); }
 };
 
 /// A follower's first bytes over TCP. They are of one length, so a stranger's cost nothing to refuse.

@@ -1,26 +1,31 @@
 #include "executors/multinode/shards.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "base/path.h"
 #include "os/fs/files.h"
 #include "worker/script_checkpoint.h"
+#include "worker/staging/file_times.h"
 
 namespace mlbuild {
 namespace {
 
 /// Has a file for each node that is sending, which holds the bytes so far.
 constexpr const char* kIncoming = "/incoming";
+constexpr const char* kKnownShards = "/known-shards";
 
-ShardStamps::mapped_type shard_stamp(const std::string& file) {
+ShardStamp shard_stamp(const std::string& file, const std::string& path) {
   const FileStatus status = link_status_of(file);
-  return {status.size, status.modified_ns};
+  return {path, status.size, status.modified_ns};
 }
 
 void add_shard_stamps(const std::string& place, const std::string& path, ShardStamps& stamps) {
   if (const FileStatus status = link_status_of(place); status.is_file()) {
-    stamps[path] = {status.size, status.modified_ns};
+    stamps.push_back({path, status.size, status.modified_ns});
   } else if (status.is_folder()) {
     for (const FolderEntry& entry : list_folder(place)) {
       add_shard_stamps(join_path(place, entry.name), join_path(path, entry.name), stamps);
@@ -30,46 +35,64 @@ void add_shard_stamps(const std::string& place, const std::string& path, ShardSt
 
 ShardStamps shard_stamps(const Action& action, const std::string& kept) {
   ShardStamps stamps;
-  add_shard_stamps(checkpoint_place(action, kept, action.script_checkpoint.path),
-                   action.script_checkpoint.path, stamps);
+  const std::string& top = action.script_checkpoint.path;
+  add_shard_stamps(checkpoint_place(action, kept, top), top, stamps);
+  std::ranges::sort(stamps);
   return stamps;
 }
 
 }  // namespace
 
-ShardSender::ShardSender(const Action& action, std::string kept)
-    : action_(action), kept_(std::move(kept)), sent_(shard_stamps(action, kept_)) {}
+ShardSender::ShardSender(const Action& action, std::string kept, ShardStamps first)
+    : action_(action), kept_(std::move(kept)), sent_(std::move(first)) {
+  for (const ShardStamp& stamp : sent_) {
+    set_time(checkpoint_place(action_, kept_, stamp.path), stamp.modified_ns);
+  }
+}
 
 void ShardSender::send_changes(const std::function<void(NodeMessage::Kind, std::string)>& send) {
   using enum NodeMessage::Kind;
-  const ShardStamps now = shard_stamps(action_, kept_);
+  ShardStamps now = shard_stamps(action_, kept_);
   ShardStamps changed;
-  std::ranges::set_symmetric_difference(now, sent_, std::inserter(changed, changed.end()));
+  std::ranges::set_symmetric_difference(now, sent_, std::back_inserter(changed));
   if (changed.empty()) {
     return;
   }
-  send(ShardsChanged, encode(transformed(changed, [](const auto& entry) { return entry.first; })));
+  send(ShardsChanged, encode(transformed(changed, &ShardStamp::path)));
   bool is_whole = true;
-  for (const auto& [path, ignored] : changed) {
-    sent_.erase(path);
-    const std::string file = checkpoint_place(action_, kept_, path);
-    if (const Descriptor source = try_open(file, O_RDONLY); source && now.contains(path)) {
+  for (const ShardStamp& stamp : changed) {
+    const std::string file = checkpoint_place(action_, kept_, stamp.path);
+    if (const Descriptor source = try_open(file, O_RDONLY);
+        source && std::ranges::binary_search(now, stamp)) {
       read_chunks(source, file, [&](std::string_view bytes) { send(ShardBytes, std::string(bytes)); });
-      const bool is_same = shard_stamp(file) == now.at(path);
-      send(ShardWhole, is_same ? path : "");
-      sent_[path] = now.at(path);
+      const bool is_same = shard_stamp(file, stamp.path) == stamp;
+      send(ShardWhole, encode(is_same ? stamp : ShardStamp()));
       is_whole = is_whole && is_same;
     }
   }
+  sent_ = std::move(now);
   if (is_whole) {
     send(ShardsChanged, encode(Strings()));
   }
 }
 
 ShardReceiver::ShardReceiver(const Action& action, std::string kept)
-    : action_(action), kept_(std::move(kept)), replaceable_(shard_stamps(action, kept_)) {
+    : action_(action),
+      kept_(std::move(kept)),
+      known_(unseal<Known>(try_read_file(kept_ + kKnownShards).value_or("")).value_or(Known())) {
+  make_folders(kept_ + kIncoming);
+  for (const FolderEntry& copy : list_folder(copies())) {
+    recover(copy.name);
+  }
+  remove_tree(copies());
   remove_tree(kept_ + kIncoming);
   make_folders(kept_ + kIncoming);
+  known_ = {shard_stamps(action, kept_), {}};
+  replace_file(kept_ + kKnownShards, seal(known_));
+}
+
+std::string ShardReceiver::copies() const {
+  return join_path(parent_path(kept_), "nodes");
 }
 
 std::string ShardReceiver::place_of(const std::string& path) const {
@@ -79,43 +102,80 @@ std::string ShardReceiver::place_of(const std::string& path) const {
   return checkpoint_place(action_, kept_, path);
 }
 
+std::string ShardReceiver::draft_of(const std::string& rank) const {
+  return join_path(kept_ + kIncoming, rank);
+}
+
+bool ShardReceiver::is_known(const ShardStamp& stamp) const {
+  return std::ranges::binary_search(known_.first, stamp) ||
+         std::ranges::binary_search(known_.received, stamp);
+}
+
+void ShardReceiver::remove_unless_own(const std::string& path) const {
+  if (is_known(shard_stamp(place_of(path), path))) {
+    remove_tree(place_of(path));
+  }
+}
+
+void ShardReceiver::place(const std::string& draft, const ShardStamp& stamp) {
+  const std::string file = place_of(stamp.path);
+  make_folders(std::string(parent_path(file)));
+  set_time(draft, stamp.modified_ns);
+  if (link(draft.c_str(), file.c_str()) != 0) {
+    if (errno != EEXIST) {
+      throw system_failure("save", file);
+    }
+    return;
+  }
+  std::erase_if(known_.received, [&](const ShardStamp& old) { return old.path == stamp.path; });
+  known_.received.insert(std::ranges::lower_bound(known_.received, stamp), stamp);
+  replace_file(kept_ + kKnownShards, seal(known_));
+}
+
+void ShardReceiver::recover(const std::string& rank) {
+  const std::string copy = join_path(copies(), rank) + "/kept";
+  // Without a trace, the node's step had not started.
+  for (const ShardStamp& stamp : status_of(join_path(copies(), rank) + "/trace").exists()
+                                     ? shard_stamps(action_, copy)
+                                     : ShardStamps()) {
+    if (!is_known(stamp)) {
+      remove_tree(draft_of(rank));
+      copy_file(checkpoint_place(action_, copy, stamp.path), draft_of(rank), DEFFILEMODE);
+      remove_unless_own(stamp.path);
+      place(draft_of(rank), stamp);
+    }
+  }
+}
+
 void ShardReceiver::take(int rank, const NodeMessage& message) {
-  const std::string draft = join_path(kept_ + kIncoming, std::to_string(rank));
+  const std::string draft = draft_of(std::to_string(rank));
   if (message.kind == NodeMessage::Kind::ShardBytes) {
     write_all(open_file(draft, O_WRONLY | O_APPEND), message.bytes, draft);
     return;
   }
   const std::lock_guard lock(mutex_);
   if (message.kind == NodeMessage::Kind::ShardWhole) {
-    if (const std::string& path = message.bytes; !path.empty()) {
-      const std::string place = place_of(path);
-      make_folders(std::string(parent_path(place)));
-      if (link(draft.c_str(), place.c_str()) == 0) {
-        replaceable_[path] = shard_stamp(draft);
-      } else if (errno != EEXIST) {
-        throw system_failure("save", place);
-      }
+    if (const ShardStamp stamp = decode<ShardStamp>(message.bytes).value(); !stamp.path.empty()) {
+      place(draft, stamp);
     }
     replace_file(draft, "");
     return;
   }
-  const Strings paths = decode<Strings>(message.bytes).value_or(Strings());
+  const Strings paths = decode<Strings>(message.bytes).value();
   if (paths.empty()) {
     remove_tree(draft);
     return;
   }
   replace_file(draft, "");
-  // After a kill, a script notices a shard that is missing, but not one of an earlier epoch.
+  // If the node is lost now, a script notices a shard that is missing, but not one of an earlier epoch.
   for (const std::string& path : paths) {
-    if (const auto known = replaceable_.extract(path);
-        known && known.mapped() == shard_stamp(place_of(path))) {
-      remove_tree(place_of(path));
-    }
+    remove_unless_own(path);
   }
 }
 
-bool awaits_shards(const std::string& kept) {
-  return !list_folder(kept + kIncoming).empty();
+std::optional<int64_t> time_of_last_shard(const std::string& kept) {
+  const int64_t time = status_of(kept + kIncoming).modified_ns;
+  return list_folder(kept + kIncoming).empty() ? std::optional(time) : std::nullopt;
 }
 
 }  // namespace mlbuild

@@ -97,14 +97,45 @@ TEST_CASE("each node's shard of a checkpoint is kept, and node 0's file where al
     checkpoint = "{ path = 'run/' }";
   }
   ws.write("BUILD.toml", step("a", "mkdir -p " + folder + "; cd " + folder + R"~(
-      epoch=$(( $(cat epoch0 || echo 0) + 1 )); [ $epoch != 3 ] || { cat epoch* same > $OUT; ls >> $OUT; exit; }
+      epoch=$(( $(cat epoch0 || echo 0) + 1 )); [ $epoch != 3 ] || {
+        [ $NODE_RANK != 0 ] || { cat epoch* same; ls; } > $OUT; exit; }
       rm -f old$NODE_RANK-*; touch old$NODE_RANK-$epoch
       echo $epoch > epoch$NODE_RANK; echo node $NODE_RANK > same; sleep 0.3; exit 1)~",
                               "resources.nodes = 3\ncheckpoint = " + checkpoint));
   ws.build({}, 1);
   ws.build({}, 1);
-  ws.build();
+  CHECK_OMITS(ws.build().err, "warning: node");
   CHECK(ws.output("a/out") == "2\n2\n2\nnode 0\nepoch0\nepoch1\nepoch2\nold0-2\nold1-2\nold2-2\nsame\n");
+}
+
+TEST_CASE("a shard that a node had saved and not yet sent outlasts a kill") {
+  const TestWorkspace ws;
+  const Pause pause;
+  std::string folder = "$MLBUILD_CHECKPOINT";
+  std::string checkpoint = "true";
+  SECTION("in mlbuild's folder") {}
+  SECTION("in the script's own") {
+    folder = "run";
+    checkpoint = "{ path = 'run/' }";
+  }
+  ws.write("BUILD.toml", step("a",
+                              "mkdir -p " + folder + "; cd " + folder + R"~(
+      if [ -e epoch0 ]; then grep . * > $OUT; exit; fi
+      echo first > epoch$NODE_RANK; echo node $NODE_RANK > same; [ $NODE_RANK = 1 ] || sleep 1000; sleep 1; )~" +
+                                  pause.command(),
+                              "resources.nodes = 2\ncheckpoint = " + checkpoint));
+  Process killed = ws.start({":a"});
+  pause.wait_until_reached();
+  killed.signal(SIGSTOP);
+  // What node 1 would write in the last instant. Its file is the one with no `epoch0` beside it.
+  ws.shell(
+      "for file in $(find .mlbuild -name epoch1); do cd $(dirname $file); [ -e epoch0 ] || "
+      "{ echo second | tee epoch1 new > same; }; cd - > /dev/null; done");
+  killed.signal(SIGKILL);
+  killed.wait();
+  pause.wait_until_left();
+  ws.build();
+  CHECK(ws.output("a/out") == "epoch0:first\nepoch1:second\nnew:second\nsame:node 0\n");
 }
 
 }  // namespace
