@@ -14,7 +14,11 @@ Strings needed_folders() {
   const auto prefix_of = [](const std::string& program) {
     return std::string(parent_path(parent_path(program)));
   };
-  return {source_folder(), prefix_of(mlbuild_program()), prefix_of(compiler_program())};
+  Strings folders{source_folder(), prefix_of(mlbuild_program()), prefix_of(compiler_program())};
+  if (const char* programs = getenv("MLBUILD_TEST_PATH")) {
+    folders.emplace_back(parent_path(programs));
+  }
+  return folders;
 }
 
 std::string source_folder() {
