@@ -1,5 +1,8 @@
 #include <algorithm>
 #include <regex>
+#include <set>
+
+#include <fmt/format.h>
 
 #include "base/path.h"
 #include "cli/screen.h"
