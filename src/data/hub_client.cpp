@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "os/fs/files.h"
 #include "os/libraries/sha256.h"
 #include "os/net/download.h"
