@@ -87,15 +87,21 @@ TEST_CASE("torchrun is told to start a process for each GPU of one node") {
   CHECK(ws.output("a/out") == "3\n");
 }
 
+/// The folder as a command names it, and the value of `checkpoint`. The test runs once for each.
+std::pair<std::string, std::string> each_checkpoint_place() {
+  std::pair<std::string, std::string> place;
+  SECTION("in mlbuild's folder") {
+    place = {"$MLBUILD_CHECKPOINT", "true"};
+  }
+  SECTION("in the script's own") {
+    place = {"run", "{ path = 'run/' }"};
+  }
+  return place;
+}
+
 TEST_CASE("each node's shard of a checkpoint is kept, and node 0's file where all write the same one") {
   const TestWorkspace ws;
-  std::string folder = "$MLBUILD_CHECKPOINT";
-  std::string checkpoint = "true";
-  SECTION("in mlbuild's folder") {}
-  SECTION("in the script's own") {
-    folder = "run";
-    checkpoint = "{ path = 'run/' }";
-  }
+  const auto [folder, checkpoint] = each_checkpoint_place();
   ws.write("BUILD.toml", step("a", "mkdir -p " + folder + "; cd " + folder + R"~(
       epoch=$(( $(cat epoch0 || echo 0) + 1 )); [ $epoch != 3 ] || {
         [ $NODE_RANK != 0 ] || { cat epoch* same; ls; } > $OUT; exit; }
@@ -111,13 +117,7 @@ TEST_CASE("each node's shard of a checkpoint is kept, and node 0's file where al
 TEST_CASE("a shard that a node had saved and not yet sent outlasts a kill") {
   const TestWorkspace ws;
   const Pause pause;
-  std::string folder = "$MLBUILD_CHECKPOINT";
-  std::string checkpoint = "true";
-  SECTION("in mlbuild's folder") {}
-  SECTION("in the script's own") {
-    folder = "run";
-    checkpoint = "{ path = 'run/' }";
-  }
+  const auto [folder, checkpoint] = each_checkpoint_place();
   ws.write("BUILD.toml", step("a",
                               "mkdir -p " + folder + "; cd " + folder + R"~(
       if [ -e epoch0 ]; then grep . * > $OUT; exit; fi
