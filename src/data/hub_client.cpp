@@ -105,10 +105,8 @@ HttpResponse HubClient::get(const HubAddress& address, const HttpRequest& reques
 std::string HubClient::api_url(const HubAddress& address, std::string_view call) const {
   const std::string revision = address.revision.empty() ? "main" : address.revision;
   return fmt::format("{}/api/{}{}/{}/{}", endpoint_,
-                     address.repository.starts_with("datasets/") || address.repository.starts_with("spaces/")
-                         ? ""
-                         : "models/",
-                     address.repository, call, replace_all(url_escaped(revision), "/", "%2F"));
+                     starts_with_hub_kind(address.repository) ? "" : "models/", address.repository, call,
+                     replace_all(url_escaped(revision), "/", "%2F"));
 }
 
 std::string HubClient::commit_of(const HubAddress& address) const {

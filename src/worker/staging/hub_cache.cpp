@@ -30,8 +30,7 @@ std::vector<CachedRepository> cached_repositories(const Action& action) {
 
 std::string hub_cache_place(const std::string& repository) {
   return fmt::format("{}/.cache/huggingface/hub/{}{}", kHomeTree,
-                     repository.starts_with("datasets/") ? "" : "models--",
-                     replace_all(repository, "/", "--"));
+                     starts_with_hub_kind(repository) ? "" : "models--", replace_all(repository, "/", "--"));
 }
 
 void write_hub_notes(const CachedRepository& cached, const Tree& files, const std::string& step_folder) {

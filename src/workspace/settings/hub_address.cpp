@@ -41,9 +41,7 @@ std::optional<HubAddress> HubAddress::parse(std::string_view text) {
   const auto is_dots = [](std::string_view piece) { return piece == "." || piece == ".."; };
   // Scripts still name the oldest models, such as gpt2, without their owner.
   const bool lacks_owner = !address.list.empty() && pieces.size() == 1;
-  const std::ptrdiff_t named = lacks_owner                                                    ? 1
-                               : text.starts_with("datasets/") || text.starts_with("spaces/") ? 3
-                                                                                              : 2;
+  const std::ptrdiff_t named = lacks_owner ? 1 : starts_with_hub_kind(text) ? 3 : 2;
   if (std::ssize(pieces) < named || text.starts_with('/') || contains(text, "//") ||
       std::ranges::any_of(pieces, is_dots)) {
     return std::nullopt;

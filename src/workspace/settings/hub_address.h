@@ -30,6 +30,11 @@ struct HubAddress {
   std::string repository_text() const { return HubAddress{repository, revision, ""}.text(); }
 };
 
+/// Whether a repository's name starts with its kind, as all but a model's do.
+inline bool starts_with_hub_kind(std::string_view repository) {
+  return repository.starts_with("datasets/") || repository.starts_with("spaces/");
+}
+
 /// The lock file's sections: the commit of each revision, and the content of each address at a commit.
 constexpr const char* kHubCommitsSection = "hub_commits";
 constexpr const char* kHubContentsSection = "hub_contents";
