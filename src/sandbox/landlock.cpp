@@ -1,9 +1,10 @@
 #include "sandbox/landlock.h"
 
-#include <netinet/in.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -113,14 +114,19 @@ void deny_tcp_connections() {
     // Every layer forbids moves between folders unless it allows them.
     const Ruleset ruleset({.files = kernel::kLandlockRefer, .network = kernel::kLandlockConnectTcp});
     ruleset.allow("/", kernel::kLandlockRefer);
-    std::vector<bool> is_taken(UINT16_MAX + 1);
-    for (const TcpListener& listener : tcp_listeners()) {
-      is_taken[listener.port] = true;
-    }
-    for (size_t port = IPPORT_RESERVED; port < is_taken.size(); ++port) {
-      if (!is_taken[port]) {
-        ruleset.allow_connecting_to(port);
+    // Those that the kernel gives to a program that takes any, and torchrun's two defaults.
+    std::set<int> ports{29400, 29500};
+    std::istringstream range(try_read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or(""));
+    for (int port = 1, last = 0; range >> port >> last;) {
+      while (port <= last) {
+        ports.insert(ports.end(), port++);
       }
+    }
+    for (const TcpListener& listener : tcp_listeners()) {
+      ports.erase(listener.port);
+    }
+    for (const int port : ports) {
+      ruleset.allow_connecting_to(port);
     }
     ruleset.enforce();
   }

@@ -126,6 +126,9 @@ TEST_CASE("without a network namespace, a step reaches its own listeners on any 
   SECTION("unwatched") {
     ws.launch.without_observation = true;
     CHECK_MENTIONS(ws.run({"doctor"}).out, "mirrored");
+    // A proxy's port is refused on every host, though nothing listens there on this one.
+    ws.write("t.py",
+             std::string(kOwnAddressScript) + "assert socket.socket().connect_ex(('127.0.0.1', 3128)) == 13");
   }
   CHECK(ws.ran() == "a");
 }
