@@ -1,5 +1,6 @@
 #include <link.h>
 
+#include <cstdlib>
 #include <iostream>
 #include <thread>
 
@@ -47,6 +48,8 @@ void follow_versions(Service& service, HttpServer& server) {
 
 void serve(const ServeOptions& options) {
   silence_log();
+  // LLVM's OpenMP would keep every core busy for 200 ms after each request.
+  ::setenv("KMP_BLOCKTIME", "1", /*overwrite=*/0);
   HttpServer server(options.http);
   const std::string token = variable("MLBUILD_SERVE_TOKEN").value_or("");
   if (token.empty() && !options.needs_no_token && !server.is_on_loopback()) {
@@ -61,7 +64,7 @@ void serve(const ServeOptions& options) {
   if (options.follows_input) {
     std::thread(follow_versions, std::ref(service), std::ref(server)).detach();
   }
-  // One thread reads requests while another runs the network.
+  // One thread may be running the network.
   server.run(service, std::max(2, given_cpus()));
   // The thread that follows versions may still be using these.
   std::_Exit(0);

@@ -10,7 +10,7 @@ void Batcher::submit(Job job) {
   waiting_.push_back(std::move(job));
   if (!std::exchange(is_running_, true)) {
     lock.unlock();
-    work();
+    dispatch_([this] { work(); });
   }
 }
 
@@ -28,6 +28,7 @@ std::vector<Batcher::Job> Batcher::take_batch() {
     waiting_.pop_front();
     samples += job.model->batches ? job.inputs[0].rows() : 0;
   }
+  is_running_ = !jobs.empty();
   return jobs;
 }
 
@@ -68,12 +69,8 @@ void Batcher::run(std::span<Job> jobs) {
 }
 
 void Batcher::work() {
-  std::vector<Job> jobs = take_batch();
-  run(jobs);
-  const std::lock_guard lock(mutex_);
-  is_running_ = !waiting_.empty();
-  if (is_running_) {
-    post_([this] { work(); });
+  for (std::vector<Job> jobs = take_batch(); !jobs.empty(); jobs = take_batch()) {
+    run(jobs);
   }
 }
 

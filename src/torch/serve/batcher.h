@@ -21,11 +21,10 @@ class Batcher {
     std::function<void(std::vector<Array>, const std::exception_ptr&)> finish;
   };
 
-  /// `post` runs work on another thread, or later on this one.
-  Batcher(int64_t most_samples, std::function<void(std::function<void()>)> post)
-      : most_samples_(most_samples), post_(std::move(post)) {}
+  /// `dispatch` runs work on this thread or another.
+  Batcher(int64_t most_samples, std::function<void(std::function<void()>)> dispatch)
+      : most_samples_(most_samples), dispatch_(std::move(dispatch)) {}
 
-  /// If no batch is running, the job runs on this thread.
   void submit(Job job);
 
   int64_t batches() const { return batches_; }
@@ -36,7 +35,7 @@ class Batcher {
   void work();
 
   const int64_t most_samples_;
-  const std::function<void(std::function<void()>)> post_;
+  const std::function<void(std::function<void()>)> dispatch_;
   std::mutex mutex_;
   std::deque<Job> waiting_;
   bool is_running_ = false;

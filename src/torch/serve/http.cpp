@@ -10,6 +10,7 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
@@ -44,6 +45,8 @@ constexpr auto kDrainTime = 25s;
 constexpr auto kTick = 100ms;
 /// For a client that has already sent its next request, or is still sending one that was refused.
 constexpr auto kGraceTime = 500ms;
+/// A lone client's next request often comes sooner than a thread could fall asleep and be woken.
+constexpr auto kWakefulTime = 100us;
 constexpr auto kLingerTime = 2s;
 constexpr size_t kReadSize = 16384;
 
@@ -59,6 +62,8 @@ class HttpServer::State {
   void accept();
   /// Ends the connections whose time is up. One timer for all costs less than one for each request.
   void tick();
+  /// The life of the thread with that index.
+  void work(int index);
   void drain() {
     Clock::time_point never = Clock::time_point::max();
     drain_began.compare_exchange_strong(never, Clock::now());
@@ -69,15 +74,19 @@ class HttpServer::State {
   HttpHandler* handler = nullptr;
   std::atomic<Clock::time_point> drain_began = Clock::time_point::max();
   std::atomic<int> admitted = 0;
+  /// One for each connection. A further thread would be woken for each request, and have nothing to do.
+  std::atomic<int> threads_needed = 0;
   std::mutex mutex;
   std::set<Connection*> connections;
 
   asio::io_context context;
-  Strand strand = asio::make_strand(context);
-  Tcp::acceptor acceptor{strand};
+  asio::thread_pool long_work{1};
+  /// It has a thread of its own, so a busy connection never keeps a probe from being accepted.
+  asio::io_context listening;
+  Tcp::acceptor acceptor{listening};
   Tcp::endpoint endpoint;
-  asio::steady_timer timer{strand};
-  asio::signal_set signals{strand, SIGTERM, SIGINT};
+  asio::steady_timer timer{listening};
+  asio::signal_set signals{listening, SIGTERM, SIGINT};
   bool is_accepting = false;
 };
 
@@ -88,6 +97,8 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
         socket_(std::move(socket)),
         is_admitted_(server.admitted < server.options.most_connections) {
     server_.admitted += is_admitted_ ? 1 : 0;
+    ++server_.threads_needed;
+    server_.threads_needed.notify_all();
     const std::lock_guard lock(server_.mutex);
     server_.connections.insert(this);
   }
@@ -95,6 +106,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
   Connection& operator=(const Connection&) = delete;
   ~Connection() {
     server_.admitted -= is_admitted_ ? 1 : 0;
+    --server_.threads_needed;
     const std::lock_guard lock(server_.mutex);
     server_.connections.erase(this);
   }
@@ -280,10 +292,30 @@ void HttpServer::State::tick() {
     connection->end_if_late(now, drained > kGraceTime);
   }
   if (drained > kDrainTime || (!acceptor.is_open() && connections.empty())) {
-    context.stop();
+    listening.stop();
   }
   timer.expires_after(kTick);
   timer.async_wait([this](Fault /*fault*/) { tick(); });
+}
+
+void HttpServer::State::work(int index) {
+  Clock::time_point wakeful_until;
+  while (!context.stopped()) {
+    try {
+      if (const int needed = threads_needed; index > 0 && needed <= index) {
+        threads_needed.wait(needed);
+      } else if (context.poll_one() > 0) {
+        wakeful_until = Clock::now() + kWakefulTime;
+      } else if (needed == 1 && Clock::now() < wakeful_until) {
+        std::this_thread::yield();
+      } else {
+        context.run_one();
+      }
+    } catch (const std::exception& error) {
+      // Only the connection that it happened to is lost.
+      fmt::print(stderr, "error: {}\n", error.what());
+    }
+  }
 }
 
 HttpServer::HttpServer(const HttpOptions& options) : state_(std::make_unique<State>()) {
@@ -295,7 +327,7 @@ HttpServer::HttpServer(const HttpOptions& options) : state_(std::make_unique<Sta
   try {
     const Tcp::endpoint wanted(
         asio::ip::make_address(options.host == "localhost" ? "127.0.0.1" : options.host), options.port);
-    state_->acceptor = Tcp::acceptor(state_->strand, wanted);
+    state_->acceptor = Tcp::acceptor(state_->listening, wanted);
     state_->endpoint = state_->acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
     throw Error("cannot listen on {}, port {}: {}", options.host, options.port, error.code().message());
@@ -322,8 +354,12 @@ int HttpServer::open_connections() const {
   return state_->admitted;
 }
 
-void HttpServer::post(std::function<void()> work) {
-  asio::post(state_->context, std::move(work));
+void HttpServer::dispatch(std::function<void()> work) {
+  if (state_->threads_needed > 1) {
+    asio::post(state_->long_work, std::move(work));
+  } else {
+    work();
+  }
 }
 
 void HttpServer::drain() {
@@ -333,21 +369,17 @@ void HttpServer::drain() {
 void HttpServer::run(HttpHandler& handler, int threads) {
   state_->handler = &handler;
   state_->signals.async_wait([this](Fault /*fault*/, int /*signal*/) { drain(); });
-  asio::post(state_->strand, [this] { state_->tick(); });
+  state_->tick();
+  const auto keeps_running = asio::make_work_guard(state_->context);
   std::vector<std::jthread> workers;
   workers.reserve(threads);
-  for (int count = 0; count < threads; ++count) {
-    workers.emplace_back([this] {
-      while (!state_->context.stopped()) {
-        try {
-          state_->context.run();
-        } catch (const std::exception& error) {
-          // Only the connection that it happened to is lost.
-          fmt::print(stderr, "error: {}\n", error.what());
-        }
-      }
-    });
+  for (int index = 0; index < threads; ++index) {
+    workers.emplace_back([this, index] { state_->work(index); });
   }
+  state_->listening.run();
+  state_->context.stop();
+  state_->threads_needed += threads;
+  state_->threads_needed.notify_all();
 }
 
 }  // namespace mlbuild::trainer

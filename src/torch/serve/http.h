@@ -60,8 +60,9 @@ class HttpServer {
   bool is_draining() const;
   int open_connections() const;
 
-  /// Runs `work` on one of the server's threads.
-  void post(std::function<void()> work);
+  /// Runs `work` at once if no other connection could be kept waiting. Else it runs on a further thread,
+  /// which is always the same: libtorch starts a team of threads for each one that calls it.
+  void dispatch(std::function<void()> work);
 
   /// Returns after `drain`, SIGTERM or SIGINT, once the requests that have begun are answered.
   void run(HttpHandler& handler, int threads);

@@ -40,7 +40,7 @@ Service::Service(HttpServer& server, std::string token, int64_t most_samples)
     : server_(server),
       token_(std::move(token)),
       most_samples_(most_samples),
-      batcher_(most_samples, std::bind_front(&HttpServer::post, &server)) {}
+      batcher_(most_samples, std::bind_front(&HttpServer::dispatch, &server)) {}
 
 void Service::use(std::shared_ptr<ServedModel> model) {
   const std::lock_guard lock(mutex_);

@@ -33,7 +33,7 @@ std::string category_name(std::string_view cell, MatchRule rule) {
   name.resize(without_full_stops(name).size());
   std::string whole;
   std::string fraction;
-  if (RE2::FullMatch(name, decimal, &whole, &fraction)) {
+  if (name.find_first_of(".,") != std::string::npos && RE2::FullMatch(name, decimal, &whole, &fraction)) {
     return fraction.empty() ? whole : whole + "." + fraction;
   }
   return name;
