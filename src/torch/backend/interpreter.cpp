@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "backend/autocast.h"
+#include "backend/single_sample.h"
 #include "step/error.h"
 
 namespace mlbuild::trainer {
@@ -206,7 +207,11 @@ Interpreter::Step Interpreter::operator_step(const Node& node) const {
     throw Error("the graph gives {} an argument that it does not have in libtorch {}", node.target,
                 TORCH_VERSION);
   }
-  step.call = [handle = *found](Values& stack) { handle.callBoxed(&stack); };
+  step.call = [handle = *found, shortcut = single_sample_shortcut(node.target)](Values& stack) {
+    if (shortcut == nullptr || !shortcut(stack)) {
+      handle.callBoxed(&stack);
+    }
+  };
   return step;
 }
 
