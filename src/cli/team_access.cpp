@@ -59,8 +59,7 @@ std::string empty_list_text(const Workspace& workspace) {
 
 void annotate(const Workspace& workspace, Annotation annotation) {
   const std::string team = team::name_to_queue_for(workspace);
-  sqlite::Database database =
-      open_lineage_to_write(workspace.lineage_file(), is_on_network_filesystem(workspace.top));
+  sqlite::Database database = open_lineage_to_write(workspace.lineage_file());
   sqlite::Transaction transaction(database, sqlite::Transaction::Mode::Write);
   annotation.user = author_name();
   write_own_annotation(database, annotation);

@@ -96,9 +96,7 @@ void Recorder::try_to_write(std::vector<Change>& batch, const std::optional<Buil
 
 void Recorder::write(const std::vector<Change>& batch, const std::optional<BuildEnd>& end) {
   if (!database_) {
-    const bool on_network =
-        filesystem_ == Filesystem::Network || is_on_network_filesystem(std::string(parent_path(path_)));
-    database_.emplace(open_lineage_to_write(path_, on_network));
+    database_.emplace(open_lineage_to_write(path_, filesystem_ == Filesystem::Network));
   }
   sqlite::Transaction transaction(*database_, sqlite::Transaction::Mode::Write);
   const RunOwner owner{build_ != 0 ? build_ : begin_build(), start_.experiment};

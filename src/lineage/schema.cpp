@@ -4,8 +4,10 @@
 
 #include <array>
 
+#include "base/path.h"
 #include "lineage/locks.h"
 #include "os/fs/files.h"
+#include "os/machine.h"
 
 namespace mlbuild {
 namespace {
@@ -196,7 +198,8 @@ bool has_write_ahead_log(sqlite::Database& database) {
 
 }  // namespace
 
-sqlite::Database open_lineage_to_write(const std::string& path, bool on_network) {
+sqlite::Database open_lineage_to_write(const std::string& path, bool is_surely_on_network) {
+  const bool on_network = is_surely_on_network || is_on_network_filesystem(std::string(parent_path(path)));
   sqlite::Database database(path, sqlite::Database::Mode::Create);
   const bool outdated = read_format(database) < kFormat;
   if (outdated || (on_network && has_write_ahead_log(database))) {

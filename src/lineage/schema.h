@@ -14,7 +14,7 @@
 namespace mlbuild {
 
 /// Creates the database if need be. On a network filesystem it gives up the write-ahead log for good.
-sqlite::Database open_lineage_to_write(const std::string& path, bool on_network);
+sqlite::Database open_lineage_to_write(const std::string& path, bool is_surely_on_network = false);
 
 /// Nothing if no build has made it yet.
 std::optional<sqlite::Database> open_lineage_to_read(const std::string& path);

@@ -9,7 +9,6 @@
 #include "lineage/schema.h"
 #include "lineage/trace.h"
 #include "os/libraries/sha256.h"
-#include "os/machine.h"
 #include "registry/materials.h"
 #include "registry/model_tests.h"
 #include "store/privacy.h"
@@ -107,8 +106,7 @@ void make_public(ProvenanceBundle& bundle, const Workspace& workspace, Store& st
 
 void import_provenance_bundle(const ProvenanceBundle& bundle, const Workspace& workspace) {
   workspace.prepare_state_folder();
-  sqlite::Database database =
-      open_lineage_to_write(workspace.lineage_file(), is_on_network_filesystem(workspace.top));
+  sqlite::Database database = open_lineage_to_write(workspace.lineage_file());
   sqlite::Transaction transaction(database, sqlite::Transaction::Mode::Write);
   for (auto run = bundle.runs.rbegin(); run != bundle.runs.rend(); ++run) {
     RunDetails details{

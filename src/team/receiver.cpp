@@ -313,8 +313,7 @@ class Receiver {
   const bool again_;
   const std::string team_ = name_of_list(workspace_);
   SharedLog log_{remote_, store_, workspace_.cache.project};
-  sqlite::Database database_ =
-      open_lineage_to_write(workspace_.lineage_file(), is_on_network_filesystem(workspace_.top));
+  sqlite::Database database_ = open_lineage_to_write(workspace_.lineage_file());
   std::set<int64_t> filled_;  ///< Slots that are known to have held a batch.
   int64_t last_read_ = 0;
   Receipt receipt_;

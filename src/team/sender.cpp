@@ -4,7 +4,6 @@
 #include "lineage/schema.h"
 #include "lineage/team_rows.h"
 #include "os/libraries/sha256.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 #include "store/shared/shared_log.h"
 #include "team/run_packer.h"
@@ -66,8 +65,7 @@ size_t send_waiting(const Workspace& workspace, Store& store, SharedCache& share
   if (team.empty() || !status_of(workspace.lineage_file()).exists()) {
     return 0;
   }
-  sqlite::Database database =
-      open_lineage_to_write(workspace.lineage_file(), is_on_network_filesystem(workspace.top));
+  sqlite::Database database = open_lineage_to_write(workspace.lineage_file());
   size_t runs = 0;
   for (std::vector<Waiting> entries; !(entries = next_waiting(database, team)).empty();) {
     Lineage lineage = Lineage::open(workspace.lineage_file()).value();

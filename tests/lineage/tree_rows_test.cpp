@@ -15,7 +15,7 @@ TreeEntry file_named(const std::string& name) {
 
 TEST_CASE("a new version of a large folder adds little, and both are read back and searched") {
   const TemporaryFolder folder;
-  sqlite::Database database = open_lineage_to_write(folder.path("lineage.db"), false);
+  sqlite::Database database = open_lineage_to_write(folder.path("lineage.db"));
   const auto write = [&](const Tree& tree) {
     sqlite::Transaction transaction(database, sqlite::Transaction::Mode::Write);
     write_tree(database, content_of(tree).digest, tree);

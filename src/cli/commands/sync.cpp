@@ -7,7 +7,6 @@
 #include "cli/team_access.h"
 #include "lineage/schema.h"
 #include "lineage/team_rows.h"
-#include "os/machine.h"
 #include "os/process/interrupt.h"
 #include "team/sender.h"
 #include "team/team_record.h"
@@ -18,8 +17,7 @@ namespace {
 size_t send_own_runs(RegistryAccess& access, bool with_earlier) {
   const Workspace& workspace = access.workspace;
   if (with_earlier) {
-    sqlite::Database database =
-        open_lineage_to_write(workspace.lineage_file(), is_on_network_filesystem(workspace.top));
+    sqlite::Database database = open_lineage_to_write(workspace.lineage_file());
     sqlite::Transaction transaction(database, sqlite::Transaction::Mode::Write);
     queue_own_runs(database, team::name_to_queue_for(workspace));
     transaction.commit();

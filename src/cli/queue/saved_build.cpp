@@ -9,7 +9,6 @@
 #include "lineage/schema.h"
 #include "os/fs/optional_file.h"
 #include "os/fs/scratch_folder.h"
-#include "os/machine.h"
 #include "store/gc.h"
 
 namespace mlbuild::cli {
@@ -99,7 +98,7 @@ std::vector<OpenBuild> open_builds(const Workspace& workspace, Lineage& lineage)
 }
 
 sqlite::Database open_build_rows(const Workspace& workspace) {
-  return open_lineage_to_write(workspace.lineage_file(), is_on_network_filesystem(workspace.state_folder()));
+  return open_lineage_to_write(workspace.lineage_file());
 }
 
 }  // namespace mlbuild::cli
