@@ -9,7 +9,6 @@
 #include <iterator>
 #include <map>
 #include <optional>
-#include <ranges>
 #include <span>
 #include <utility>
 
@@ -169,18 +168,17 @@ void drop_copies(std::vector<FoundLog>& logs) {
 
 /// Puts before each name the folders that tell its run from the others.
 void name_by_folder(std::span<Series> namesakes) {
-  const auto paths = std::views::transform(namesakes, &Series::folders);
   for (int end = 0; end < 2; ++end) {
-    const auto ends_alike = [&](const Strings& path) {
-      return !path.empty() && path.back() == paths[0].back();
+    const auto ends_alike = [&](const Series& series) {
+      return !series.folders.empty() && series.folders.back() == namesakes[0].folders.back();
     };
-    while (std::ranges::all_of(paths, ends_alike)) {
-      for (Strings& path : paths) {
-        path.pop_back();
+    while (std::ranges::all_of(namesakes, ends_alike)) {
+      for (Series& series : namesakes) {
+        series.folders.pop_back();
       }
     }
-    for (Strings& path : paths) {
-      std::ranges::reverse(path);
+    for (Series& series : namesakes) {
+      std::ranges::reverse(series.folders);
     }
   }
   for (Series& series : namesakes) {
@@ -222,7 +220,9 @@ std::vector<Series> series_of(Logger logger, std::vector<FoundLog>& logs) {
   }
   std::vector<Series> all;
   for (auto& [name, by_folders] : by_name_and_folders) {
-    std::ranges::move(std::views::values(by_folders), std::back_inserter(all));
+    for (auto& [folders, series] : by_folders) {
+      all.push_back(std::move(series));
+    }
     if (by_folders.size() > 1) {
       name_by_folder(std::span(all).last(by_folders.size()));
     }

@@ -165,9 +165,8 @@ void MetricsReader::pass_over(const OpenValue& value) {
 void MetricsReader::mark_unreadable(std::string_view text) {
   const std::string double_quoted = replace_all(text, "'", "\"");
   for (const std::string_view word : split(double_quoted, '"')) {
-    const auto [first, last] = names_by_key_.equal_range(last_key_of(word));
-    for (const auto& [key, name] : std::ranges::subrange(first, last)) {
-      unreadable_.insert(name);
+    for (auto [entry, end] = names_by_key_.equal_range(last_key_of(word)); entry != end; ++entry) {
+      unreadable_.insert(entry->second);
     }
   }
 }

@@ -5,7 +5,6 @@
 #include <cctype>
 #include <charconv>
 #include <map>
-#include <ranges>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -174,7 +173,8 @@ std::string scrape(std::string_view log, const std::string& pattern,
 
   constexpr size_t kMostShown = 40;
   constexpr size_t kMostLookedAt = 100;
-  for (const std::string_view text : unread | std::views::reverse | std::views::take(kMostLookedAt)) {
+  for (size_t back = 1; back <= std::min(unread.size(), kMostLookedAt); ++back) {
+    const std::string_view text = unread[unread.size() - back];
     if (!has_value || starts_with_value(text)) {
       return fmt::format("ends with the match {}, which is not a number", quote(text.substr(0, kMostShown)));
     }
