@@ -87,6 +87,10 @@ TEST_CASE("a user's own .pt2 is served, and batched only if that changes no answ
   run_python_case("serving.py", "OwnProgram");
 }
 
+TEST_CASE("the server does not compute the requests of clients that have left") {
+  run_python_case("serving.py", "Abandoned");
+}
+
 TEST_CASE("the server keeps its limits and token, follows an alias, and drains") {
   run_python_case("serving.py", "Operating");
 }

@@ -295,6 +295,27 @@ class OwnProgram(Serving):
         )
 
 
+class Abandoned(OwnProgram):
+    def runTest(self) -> None:
+        import torch
+
+        layer = torch.nn.Linear(2000, 2000)
+        self.register(torch.nn.Sequential(torch.nn.Linear(1, 2000), *[layer] * 20).eval(), torch.ones(2, 1))
+        self.serve("own@1")
+        body = json.dumps({"inputs": [[1]] * 1024}).encode()
+        with contextlib.ExitStack() as stack:
+            for _ in range(10):
+                client = stack.enter_context(self.connect())
+                client.sendall(b"POST /invocations HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        while True:
+            lines = self.ask("/metrics")[1].splitlines()
+            counts = {line.split('"')[1]: int(line.split()[1]) for line in lines if "{code=" in line}
+            if sum(counts.values()) == 10:
+                break
+            time.sleep(0.05)
+        self.assertGreater(counts["400"], counts.get("200", 0))
+
+
 class Operating(Serving):
     def runTest(self) -> None:
         register_shop()
@@ -316,9 +337,10 @@ class Operating(Serving):
             for _ in range(12):
                 stack.enter_context(self.connect())
             # Some may have been refused while earlier ones were closing.
-            while self.ask("/ping")[0] != 429:
+            while self.ask("/v2", **token)[0] != 429:
                 stack.enter_context(self.connect())
-        while self.ask("/ping")[0] != 200:
+            self.assertEqual(self.ask("/v2/health/live")[0], 200)
+        while self.ask("/v2", **token)[0] != 200:
             time.sleep(0.01)
 
         def ask_until_swapped(_: int) -> set[str]:

@@ -65,9 +65,13 @@ void serve(const ServeOptions& options) {
     std::thread(follow_versions, std::ref(service), std::ref(server)).detach();
   }
   // One thread may be running the network.
-  server.run(service, std::max(2, given_cpus()));
+  const size_t unanswered = server.run(service, std::max(2, given_cpus()));
+  if (unanswered > 0) {
+    fmt::print(stderr, "error: the server's time to stop ran out, with {} of its requests unanswered\n",
+               unanswered);
+  }
   // The thread that follows versions may still be using these.
-  std::_Exit(0);
+  std::_Exit(unanswered > 0 ? 1 : 0);
 }
 
 void list_libraries(const fs::path& version) {

@@ -1,4 +1,5 @@
 #include "serve/batcher.h"
+#include "step/error.h"
 
 #include <algorithm>
 #include <utility>
@@ -70,7 +71,17 @@ void Batcher::run(std::span<Job> jobs) {
 
 void Batcher::work() {
   for (std::vector<Job> jobs = take_batch(); !jobs.empty(); jobs = take_batch()) {
-    run(jobs);
+    std::erase_if(jobs, [](const Job& job) {
+      const bool is_abandoned = job.is_abandoned();
+      if (is_abandoned) {
+        job.finish(
+            {}, std::make_exception_ptr(Error("the client closed the connection while its request waited")));
+      }
+      return is_abandoned;
+    });
+    if (!jobs.empty()) {
+      run(jobs);
+    }
   }
 }
 

@@ -19,6 +19,8 @@ class Batcher {
     std::vector<Array> inputs;
     /// Gets the network's results for these inputs, or else what it threw. It must not throw.
     std::function<void(std::vector<Array>, const std::exception_ptr&)> finish;
+    /// If so, it is not run, so that clients that give up and try again do not add to an overload.
+    std::function<bool()> is_abandoned;
   };
 
   /// `dispatch` runs work on this thread or another.

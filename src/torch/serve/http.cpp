@@ -1,5 +1,6 @@
 #include "serve/http.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <utility>  // Boost 1.74 needs it first.
@@ -114,12 +115,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
   void start() {
     Fault ignored;
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
-    if (is_admitted_) {
-      await_request();
-    } else {
-      refuse(429, fmt::format("the server has its limit of {} connections open",
-                              server_.options.most_connections));
-    }
+    await_request();
   }
 
   /// From any thread, with the server's mutex held. The socket is closed only after the destructor's body.
@@ -151,7 +147,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
       read_header();
       return;
     }
-    deadline_ = Clock::now() + kIdleTime;
+    deadline_ = Clock::now() + (is_admitted_ ? kIdleTime : kLingerTime);
     is_idle_ = true;
     socket_.async_read_some(buffer_.prepare(kReadSize), then([this](size_t bytes) {
                               buffer_.commit(bytes);
@@ -161,7 +157,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
 
   void read_header() {
     is_idle_ = false;
-    deadline_ = Clock::now() + kTransferTime;
+    deadline_ = Clock::now() + (is_admitted_ ? kTransferTime : kLingerTime);
     parser_.emplace().body_limit(server_.options.most_body_bytes);
     // Most requests are whole in the buffer, and need no turn of the event loop.
     Fault fault;
@@ -183,7 +179,10 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
       std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
       request_.headers.emplace_back(std::move(name), field.value());
     }
-    if (const Response answer = server_.handler->admit(request_); answer.status != 200) {
+    if (!is_admitted_ && !(parser_->is_done() && server_.handler->is_probe(request_))) {
+      refuse(429, fmt::format("the server has its limit of {} connections open",
+                              server_.options.most_connections));
+    } else if (const Response answer = server_.handler->admit(request_); answer.status != 200) {
       send(answer, false);
     } else if (request_.header("expect") == "100-continue") {
       head_ = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -208,11 +207,15 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
 
   void handle() {
     deadline_ = Clock::time_point::max();
-    const bool stays_open = parser_->keep_alive() && parser_->get().version() > 10;
+    const bool stays_open = is_admitted_ && parser_->keep_alive() && parser_->get().version() > 10;
     request_.body = std::move(parser_->get().body());
+    request_.has_left = [self = shared_from_this()] {
+      pollfd watched{self->descriptor_, POLLRDHUP, 0};
+      return ::poll(&watched, 1, 0) > 0;
+    };
     const bool is_head = request_.method == "HEAD";
     server_.handler->handle(
-        std::move(request_), [self = shared_from_this(), stays_open, is_head](Response response) {
+        std::exchange(request_, {}), [self = shared_from_this(), stays_open, is_head](Response response) {
           response.body.resize(is_head ? 0 : response.body.size());
           asio::dispatch(self->socket_.get_executor(), [self, stays_open, response = std::move(response)] {
             self->send(response, stays_open);
@@ -366,7 +369,7 @@ void HttpServer::drain() {
   state_->drain();
 }
 
-void HttpServer::run(HttpHandler& handler, int threads) {
+size_t HttpServer::run(HttpHandler& handler, int threads) {
   state_->handler = &handler;
   state_->signals.async_wait([this](Fault /*fault*/, int /*signal*/) { drain(); });
   state_->tick();
@@ -380,6 +383,8 @@ void HttpServer::run(HttpHandler& handler, int threads) {
   state_->context.stop();
   state_->threads_needed += threads;
   state_->threads_needed.notify_all();
+  const std::lock_guard lock(state_->mutex);
+  return state_->connections.size();
 }
 
 }  // namespace mlbuild::trainer

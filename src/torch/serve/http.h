@@ -14,6 +14,8 @@ struct Request {
   std::string path;
   Headers headers;  ///< Their names are in lower case.
   std::string body;
+  /// Whether the client has closed its end since. Any thread may ask.
+  std::function<bool()> has_left{};
 
   /// Empty if it has none.
   std::string_view header(std::string_view name) const;
@@ -33,6 +35,8 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
+  /// Such a request is answered even when the server has its limit of connections.
+  virtual bool is_probe(const Request& request) const = 0;
   /// Sees a request before its body is read. A status other than 200 is the answer.
   virtual Response admit(const Request& request) = 0;
   /// Must reply once, now or later, from any thread.
@@ -64,8 +68,9 @@ class HttpServer {
   /// which is always the same: libtorch starts a team of threads for each one that calls it.
   void dispatch(std::function<void()> work);
 
-  /// Returns after `drain`, SIGTERM or SIGINT, once the requests that have begun are answered.
-  void run(HttpHandler& handler, int threads);
+  /// Returns after `drain`, SIGTERM or SIGINT, once the requests that have begun are answered, or time is up.
+  /// Gives the number of connections that it gave up on.
+  size_t run(HttpHandler& handler, int threads);
   void drain();
 
  private:

@@ -8,10 +8,6 @@ namespace {
 
 constexpr std::string_view kModels = "/v2/models/";
 
-bool is_probe(const std::string& path) {
-  return path == "/ping" || path == "/health" || path == "/v2/health/live" || path == "/v2/health/ready";
-}
-
 /// It takes as long, however much of the text is right.
 bool equals_secret(std::string_view given, std::string_view secret) {
   size_t difference = given.size() ^ secret.size();
@@ -54,7 +50,9 @@ Response Service::refusal(int status, const std::string& problem) {
   ++statuses_[status];
   return {status, fmt::format(R"({{"error":{0},"error_code":"{1}","message":{0}}})",
                               json_string(problem.substr(0, kLongest)),
-                              status < 500 ? "BAD_REQUEST" : "INTERNAL_ERROR")};
+                              status == 429  ? "REQUEST_LIMIT_EXCEEDED"
+                              : status < 500 ? "BAD_REQUEST"
+                                             : "INTERNAL_ERROR")};
 }
 
 Response Service::refusal(const std::exception_ptr& thrown) {
@@ -69,8 +67,13 @@ Response Service::refusal(const std::exception_ptr& thrown) {
   }
 }
 
+bool Service::is_probe(const Request& request) const {
+  const std::string& path = request.path;
+  return path == "/ping" || path == "/health" || path == "/v2/health/live" || path == "/v2/health/ready";
+}
+
 Response Service::admit(const Request& request) {
-  if (!token_.empty() && !is_probe(request.path) &&
+  if (!token_.empty() && !is_probe(request) &&
       !equals_secret(request.header("authorization"), "Bearer " + token_)) {
     Response response = refusal(401, "send the server's token, in the header Authorization: Bearer TOKEN");
     response.headers.emplace_back("WWW-Authenticate", "Bearer");
@@ -115,9 +118,10 @@ std::string Service::metrics_text(const ModelVersion& version) {
          fmt::format("mlbuild_request_seconds_sum {}\nmlbuild_request_seconds_count {}\n", seconds_, count);
 }
 
-Response Service::answer_get(const std::string& path, const ServedModel& model) {
+Response Service::answer_get(const Request& request, const ServedModel& model) {
+  const std::string& path = request.path;
   const std::optional<std::string> rest = below_model(path, model.version);
-  if (is_probe(path) || rest == "ready/") {
+  if (is_probe(request) || rest == "ready/") {
     const bool is_well = !server_.is_draining() || path == "/v2/health/live";
     return {is_well ? 200 : 503,
             fmt::format(R"({{"{}":{}}})", path.ends_with("live") ? "live" : "ready", is_well)};
@@ -136,7 +140,8 @@ Response Service::answer_get(const std::string& path, const ServedModel& model) 
                                   model.version.name, model.version.number, kModels));
 }
 
-void Service::infer(Inference inference, const std::shared_ptr<ServedModel>& model, const Reply& reply) {
+void Service::infer(Inference inference, const std::shared_ptr<ServedModel>& model, const Request& request,
+                    const Reply& reply) {
   const auto began = std::chrono::steady_clock::now();
   std::vector<Array> inputs = model->prepare(inference.samples, most_samples_);
   auto finish = [this, began, model, reply, respond = std::move(inference.respond)](
@@ -156,7 +161,11 @@ void Service::infer(Inference inference, const std::shared_ptr<ServedModel>& mod
     }
     reply(std::move(response));
   };
-  batcher_.submit({model, std::move(inputs), std::move(finish)});
+  // Some clients close their end as soon as they have sent, and still read an answer that comes soon.
+  auto is_abandoned = [began, has_left = request.has_left] {
+    return std::chrono::steady_clock::now() - began > std::chrono::milliseconds(100) && has_left();
+  };
+  batcher_.submit({model, std::move(inputs), std::move(finish), std::move(is_abandoned)});
 }
 
 void Service::handle(Request request, Reply reply) {
@@ -166,12 +175,12 @@ void Service::handle(Request request, Reply reply) {
   const bool is_invocation = request.path == "/invocations";
   try {
     if (!is_invocation && below_model(request.path, model->version) != "infer/") {
-      reply(answer_get(request.path, *model));
+      reply(answer_get(request, *model));
     } else if (request.method != "POST") {
       reply(refusal(405, "this path takes a POST"));
     } else {
       infer(is_invocation ? read_invocation(request, *model) : read_open_inference(request, *model), model,
-            reply);
+            request, reply);
     }
   } catch (const std::exception&) {
     reply(refusal(std::current_exception()));

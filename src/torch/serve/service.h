@@ -17,6 +17,7 @@ class Service : public HttpHandler {
   /// Requests that have begun finish on the model before.
   void use(std::shared_ptr<ServedModel> model);
 
+  bool is_probe(const Request& request) const override;
   Response admit(const Request& request) override;
   void handle(Request request, Reply reply) override;
   Response refusal(int status, const std::string& problem) override;
@@ -26,8 +27,9 @@ class Service : public HttpHandler {
   static constexpr std::array kBuckets{0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0};
 
   Response refusal(const std::exception_ptr& thrown);
-  Response answer_get(const std::string& path, const ServedModel& model);
-  void infer(Inference inference, const std::shared_ptr<ServedModel>& model, const Reply& reply);
+  Response answer_get(const Request& request, const ServedModel& model);
+  void infer(Inference inference, const std::shared_ptr<ServedModel>& model, const Request& request,
+             const Reply& reply);
   std::string metrics_text(const ModelVersion& version);
 
   HttpServer& server_;
