@@ -17,7 +17,7 @@ class RandomLayers {
 
   /// Checks that libtorch's own kernel, which gets two samples, gives the first what it gets alone.
   void check(const std::string& name, Shape input, const Shape& weight,
-             std::vector<std::pair<std::string, Argument>> arguments) {
+             std::vector<std::pair<std::string, Argument>> arguments, bool pools = false) {
     ExportedNetwork graphs;
     graphs.weights = {{"weight", stored(weight)}, {"bias", stored({weight[0]})}};
     graphs.program.tensor_names = {"", "weight", "bias"};
@@ -30,6 +30,12 @@ class RandomLayers {
     arguments.insert(arguments.begin(),
                      {{"input", laid_out}, {"weight", value_argument(1)}, {"bias", value_argument(2)}});
     graph.outputs = {add_call(graph, name, std::move(arguments))};
+    if (pools) {
+      graph.outputs = {add_call(graph, "max_pool2d",
+                                {{"self", graph.outputs[0]},
+                                 {"kernel_size", list_argument({2, 2})},
+                                 {"stride", list_argument({2, 2})}})};
+    }
     optimize(graphs);
     Architecture architecture;
     architecture.model = "exported";
@@ -66,7 +72,7 @@ class RandomLayers {
 
 }  // namespace
 
-TEST_CASE("one sample alone gets from a convolution what it gets in a batch") {
+TEST_CASE("one sample alone gets from a convolution and pooling what it gets in a batch") {
   RandomLayers layers;
   for (int round = 0; round < 300; ++round) {
     INFO("round " << round);
@@ -74,9 +80,9 @@ TEST_CASE("one sample alone gets from a convolution what it gets in a batch") {
     const auto pair = [&](int64_t least, int64_t most) {
       return list_argument({layers.between(least, most), layers.between(least, most)});
     };
-    layers.check("conv2d", {1, channels, layers.between(4, 9), layers.between(4, 9)},
+    layers.check("conv2d", {1, channels, layers.between(7, 12), layers.between(7, 12)},
                  {layers.between(1, 6), channels, layers.between(1, 4), layers.between(1, 4)},
-                 {{"stride", pair(1, 3)}, {"padding", pair(0, 1)}});
+                 {{"stride", pair(1, 3)}, {"padding", pair(0, 1)}}, round % 2 == 0);
   }
 }
 

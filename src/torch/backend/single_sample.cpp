@@ -5,6 +5,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace mlbuild::trainer {
 namespace {
@@ -18,31 +19,27 @@ bool is_dense(const c10::IValue& value, int64_t axes) {
                                                   : at::MemoryFormat::Contiguous);
 }
 
-/// Whether it is one sample, with a weight and a bias that fit, all in 32 bits and needing no gradient.
-bool is_single_sample(const Values& stack, int64_t axes) {
+/// Whether it is one sample in 32 bits that needs no gradient.
+bool is_single_sample(const c10::IValue& input, int64_t axes) {
   return !at::GradMode::is_enabled() &&
-         c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU) &&
-         is_dense(stack[kInput], axes) && stack[kInput].toTensor().size(0) == 1 &&
-         is_dense(stack[kWeight], axes) && is_dense(stack[kBias], 1) &&
-         stack[kWeight].toTensor().size(1) == stack[kInput].toTensor().size(1) &&
+         c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU) && is_dense(input, axes) &&
+         input.toTensor().size(0) == 1;
+}
+
+bool is_layer_on_single_sample(const Values& stack, int64_t axes) {
+  return is_single_sample(stack[kInput], axes) && is_dense(stack[kWeight], axes) &&
+         is_dense(stack[kBias], 1) && stack[kWeight].toTensor().size(1) == stack[kInput].toTensor().size(1) &&
          stack[kWeight].toTensor().size(0) == stack[kBias].toTensor().size(0);
 }
 
-/// Each of libtorch's threads takes some of the result's parts, starts their values at the bias, and calls
-/// `add` with the first and the count. at::parallel_for would have to be compiled for libtorch's own OpenMP.
-void add_to_bias(const at::Tensor& result, int64_t parts, const at::Tensor& bias,
-                 c10::function_ref<void(int64_t, int64_t)> add) {
+/// Each of libtorch's threads calls `fill` with the first and the count of some of the result's parts.
+/// at::parallel_for would have to be compiled for libtorch's own OpenMP.
+void fill_in_parallel(const at::Tensor& result, int64_t parts,
+                      c10::function_ref<void(int64_t, int64_t)> fill) {
   const int64_t length = result.numel() / parts;
-  auto* values = result.data_ptr<float>();
   const auto loop = [&](char** start, const int64_t* /*strides*/, int64_t count, int64_t /*one*/) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    const int64_t offset = reinterpret_cast<float*>(*start) - values;
-    const float* biases = bias.data_ptr<float>() + offset % bias.numel();
-    const int64_t run = std::min(count * length, bias.numel());
-    for (int64_t at = offset; at < offset + count * length; at += run) {
-      std::copy_n(biases, run, values + at);
-    }
-    add(offset / length, count);
+    fill((reinterpret_cast<float*>(*start) - result.data_ptr<float>()) / length, count);
   };
   at::Tensor starts = result.as_strided({parts}, {length});
   at::TensorIterator::nullary_op(starts).for_each(loop, /*grain_size=*/1);
@@ -51,13 +48,14 @@ void add_to_bias(const at::Tensor& result, int64_t parts, const at::Tensor& bias
 bool linear(Values& stack) {
   // Fewer are multiplied before another thread has the sample.
   constexpr int64_t kFewestWeights = 1 << 18;
-  if (!is_single_sample(stack, 2) || stack[kWeight].toTensor().numel() < kFewestWeights) {
+  if (!is_layer_on_single_sample(stack, 2) || stack[kWeight].toTensor().numel() < kFewestWeights) {
     return false;
   }
   const at::Tensor& weight = stack[kWeight].toTensor();
   const at::Tensor sample = stack[kInput].toTensor()[0];
   const at::Tensor result = at::empty({1, weight.size(0)}, at::kFloat);
-  add_to_bias(result, weight.size(0), stack[kBias].toTensor(), [&](int64_t first, int64_t count) {
+  fill_in_parallel(result, weight.size(0), [&](int64_t first, int64_t count) {
+    std::copy_n(stack[kBias].toTensor().data_ptr<float>() + first, count, result.data_ptr<float>() + first);
     result.as_strided({count}, {1}, first).addmv_(weight.narrow(0, first, count), sample);
   });
   stack = {result};
@@ -102,7 +100,7 @@ void gather_patches(const float* image, int64_t channels, Axis rows, Axis column
 bool convolve(Values& stack) {
   // For a larger image or window, libtorch turns to oneDNN, which does better.
   constexpr int64_t kMostValues = 20480;
-  if (!is_single_sample(stack, 4) || stack[kGroups].toInt() != 1) {
+  if (!is_layer_on_single_sample(stack, 4) || stack[kGroups].toInt() != 1) {
     return false;
   }
   const at::Tensor& image = stack[kInput].toTensor();
@@ -128,13 +126,56 @@ bool convolve(Values& stack) {
   const int64_t patch = filter.numel() / depth;
   const at::Tensor matrix = filter.as_strided({patch, depth}, {1, patch});
   const at::Tensor result = at::empty({1, depth, height, width}, at::kFloat, at::MemoryFormat::ChannelsLast);
-  add_to_bias(result, height, stack[kBias].toTensor(), [&](int64_t first, int64_t count) {
+  fill_in_parallel(result, height, [&](int64_t first, int64_t count) {
     const at::Tensor patches = at::empty({count * width, patch}, at::kFloat);
     for (int64_t row = 0; row < count; ++row) {
       gather_patches(image.data_ptr<float>(), image.size(1), rows, columns, first + row,
                      patches.data_ptr<float>() + row * width * patch);
     }
-    result.as_strided({count * width, depth}, {depth, 1}, first * width * depth).addmm_(patches, matrix);
+    const at::Tensor part = result.as_strided({count * width, depth}, {depth, 1}, first * width * depth);
+    const auto* bias = stack[kBias].toTensor().data_ptr<float>();
+    for (float *pixel = part.data_ptr<float>(), *end = pixel + part.numel(); pixel < end; pixel += depth) {
+      std::copy_n(bias, depth, pixel);
+    }
+    part.addmm_(patches, matrix);
+  });
+  stack = {result};
+  return true;
+}
+
+/// A NaN wins, as in libtorch.
+float larger(float one, float other) {
+  return one > other || std::isnan(one) ? one : other;
+}
+
+/// Only the usual pooling, which halves the image. libtorch would also note where each maximum is.
+bool pool(Values& stack) {
+  const auto is_both = [&](size_t place, int64_t value) {
+    return stack[place].toDimVector() == at::DimVector{value, value};
+  };
+  // The window, the stride, the padding, the dilation, and whether it rounds up.
+  if (!is_single_sample(stack[kInput], 4) || !is_both(1, 2) || !is_both(2, 2) || !is_both(3, 0) ||
+      !is_both(4, 1) || stack[5].toBool()) {
+    return false;
+  }
+  const at::Tensor& image = stack[kInput].toTensor();
+  const int64_t depth = image.size(1);
+  const int64_t height = image.size(2) / 2;
+  const int64_t width = image.size(3) / 2;
+  const int64_t line = image.size(3) * depth;
+  if (depth == 1 || height == 0 || width == 0) {
+    return false;
+  }
+  const at::Tensor result = at::empty({1, depth, height, width}, at::kFloat, at::MemoryFormat::ChannelsLast);
+  const auto* pixels = image.data_ptr<float>();
+  fill_in_parallel(result, height, [&](int64_t first, int64_t count) {
+    float* __restrict out = result.data_ptr<float>() + first * width * depth;
+    for (int64_t pixel = first * width; pixel < (first + count) * width; ++pixel, out += depth) {
+      const float* in = pixels + 2 * (pixel / width * line + pixel % width * depth);
+      for (int64_t at = 0; at < depth; ++at) {
+        out[at] = larger(larger(in[at], in[depth + at]), larger(in[line + at], in[line + depth + at]));
+      }
+    }
   });
   stack = {result};
   return true;
@@ -143,7 +184,10 @@ bool convolve(Values& stack) {
 }  // namespace
 
 Shortcut single_sample_shortcut(const std::string& target) {
-  return target == "aten.conv2d.default" ? convolve : target == "aten.linear.default" ? linear : nullptr;
+  return target == "aten.conv2d.default"       ? convolve
+         : target == "aten.max_pool2d.default" ? pool
+         : target == "aten.linear.default"     ? linear
+                                               : nullptr;
 }
 
 }  // namespace mlbuild::trainer

@@ -3,7 +3,7 @@
 #include "backend/interpreter.h"
 
 // A server mostly evaluates one sample at a time, and libtorch's kernels for a CPU share that badly between
-// threads. These give each thread a part of the result, and still leave the arithmetic to libtorch.
+// threads. These give each thread a part of the result, and leave the products to its BLAS.
 namespace mlbuild::trainer {
 
 /// Replaces an operator's arguments by its result, or returns false and leaves them to libtorch.
