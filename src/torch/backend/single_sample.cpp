@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 namespace mlbuild::trainer {
 namespace {
@@ -80,19 +81,17 @@ struct Axis {
 void gather_patches(const float* image, int64_t channels, Axis rows, Axis columns, int64_t row,
                     float* patches) {
   const int64_t length = columns.window * channels;
-  for (int64_t column = 0, count = columns.outputs(); column < count; ++column) {
-    const int64_t left = columns.start(column) * channels;
-    const int64_t first = std::max<int64_t>(-left, 0);
-    const int64_t end = std::min(length, columns.size * channels - left);
-    for (int64_t y = rows.start(row); y < rows.start(row) + rows.window; ++y, patches += length) {
-      const bool is_inside = y >= 0 && y < rows.size;
-      if (!is_inside || end - first < length) {
-        std::fill_n(patches, length, 0.0F);
-      }
-      // Often too few for a call of memcpy.
-      for (int64_t index = first; is_inside && index < end; ++index) {
-        patches[index] = image[y * columns.size * channels + left + index];
-      }
+  const int64_t count = columns.outputs();
+  std::vector<float> line((columns.size + 2 * columns.padding) * channels);
+  for (int64_t y = rows.start(row); y < rows.start(row) + rows.window; ++y, patches += length) {
+    if (y >= 0 && y < rows.size) {
+      std::copy_n(image + y * columns.size * channels, columns.size * channels,
+                  &line[columns.padding * channels]);
+    } else {
+      std::ranges::fill(line, 0.0F);
+    }
+    for (int64_t column = 0; column < count; ++column) {
+      std::copy_n(&line[column * columns.stride * channels], length, patches + column * rows.window * length);
     }
   }
 }
@@ -181,11 +180,23 @@ bool pool(Values& stack) {
   return true;
 }
 
+bool rectify(Values& stack) {
+  if (!is_single_sample(stack[kInput], 4) && !is_single_sample(stack[kInput], 2)) {
+    return false;
+  }
+  const at::Tensor& values = stack[kInput].toTensor();
+  for (float& value : std::span(values.data_ptr<float>(), values.numel())) {
+    value = larger(value, 0);
+  }
+  return true;
+}
+
 }  // namespace
 
 Shortcut single_sample_shortcut(const std::string& target) {
   return target == "aten.conv2d.default"       ? convolve
          : target == "aten.max_pool2d.default" ? pool
+         : target == "aten.relu_.default"      ? rectify
          : target == "aten.linear.default"     ? linear
                                                : nullptr;
 }
