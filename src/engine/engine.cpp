@@ -111,6 +111,9 @@ std::vector<const TargetReport*> Engine::build(const Graph& graph) {
     unchanged_->remember(graph, reports);
   }
   digests_.save();
+  if (workspace_.listings) {
+    workspace_.listings->get().save();
+  }
   if (!options_.is_dry_run()) {
     materializer_.note_uses();
     last_results_.save();

@@ -172,7 +172,7 @@ class ReadableScanner {
 
   /// Adds what the folder holds, unless it cannot be listed, or has many ignored files and no code.
   Entered enter(const std::string& folder, bool may_be_data = false) {
-    const auto listing = unless_failed([&] { return list_folder(full(folder)); });
+    const auto listing = unless_failed([&] { return workspace_.list(full(folder)); });
     if (!listing) {
       return Entered::No;
     }

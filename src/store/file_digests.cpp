@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 #include <linux/fs.h>
-#include <linux/magic.h>
 #include <sys/ioctl.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,14 +47,6 @@ void put_memo(Journal& journal, const FileStatus& status, const Memo& memo) {
 Memo memo_of(const FileStatus& status, const Digest& digest) {
   const Digest times{static_cast<uint64_t>(status.modified_ns), static_cast<uint64_t>(status.changed_ns)};
   return {status.size, status.mode, times, digest};
-}
-
-/// Whether every change to a folder's entries changes its times. A bucket that is mounted, for one, has none.
-bool keeps_folder_times(const Descriptor& folder) {
-  struct statfs filesystem{};
-  return fstatfs(folder.get(), &filesystem) == 0 &&
-         (filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
-          filesystem.f_type == BTRFS_SUPER_MAGIC || filesystem.f_type == TMPFS_MAGIC);
 }
 
 Content file_content(const Digest& digest, const FileStatus& status) {
@@ -113,13 +103,6 @@ Digest hash_file(const Descriptor& file, std::string_view name, const ByteSink& 
   return hasher.finish();
 }
 
-bool has_stable_status(const FileStatus& status, int64_t now_ns) {
-  constexpr int64_t kCoarsestTick = 2'000'000'000;
-  const bool modified_about_now =
-      status.modified_ns > now_ns - kCoarsestTick && status.modified_ns < now_ns + kCoarsestTick;
-  return status.changed_ns <= now_ns - kCoarsestTick && !modified_about_now;
-}
-
 Content FileDigests::of(const std::string& path, FileStatus& status, int folder) {
   if (const std::optional<Memo> memo = find_memo(journal_, status);
       memo && *memo == memo_of(status, memo->digest)) {
@@ -148,31 +131,10 @@ Content FileDigests::of(const std::string& path, FileStatus& status, int folder)
                 "build again when it is complete");
 }
 
-/// Its row has the status, then each entry's type and name, with a zero after each.
 std::vector<FolderEntry> FileDigests::entries_of(const Descriptor& folder, const FileStatus& status,
-                                                 std::string_view name) {
-  constexpr size_t kFewestRemembered = 256;
-  const Digest key{~status.device, status.inode};
-  std::string row(reinterpret_cast<const char*>(&status), sizeof(status));
-  std::vector<FolderEntry> entries;
-  if (const std::string_view known = journal_.find(key).value_or(""); known.starts_with(row)) {
-    entries.reserve(std::ranges::count(known, '\0'));
-    for (size_t at = row.size(); at < known.size(); at += entries.back().name.size() + 2) {
-      entries.push_back({std::string(known.substr(at + 1, known.find('\0', at + 1) - at - 1)),
-                         static_cast<FolderEntry::Type>(known[at])});
-    }
-    return entries;
-  }
-  const int64_t began = unix_nanoseconds();
-  entries = list_folder(folder, name);
-  if (entries.size() >= kFewestRemembered && has_stable_status(status, began) &&
-      status_of(folder) == status && keeps_folder_times(folder)) {
-    for (const FolderEntry& entry : entries) {
-      row.append(1, static_cast<char>(entry.type)).append(entry.name).append(1, '\0');
-    }
-    journal_.put(key, row);
-  }
-  return entries;
+                                                 const std::string& path) {
+  return remembered_listing(journal_, {.path = path, .status = status, .fewest_entries = 256},
+                            [&] { return list_folder(folder, path); });
 }
 
 /// The mode keeps its row from being taken for a file's.

@@ -6,6 +6,7 @@
 #include "action/content.h"
 #include "os/fs/files.h"
 #include "os/fs/journal.h"
+#include "os/fs/remembered_listing.h"
 
 namespace mlbuild {
 
@@ -22,7 +23,7 @@ class FileDigests {
 
   /// What `list_folder` gives. `status` is what the caller has just seen of the folder.
   std::vector<FolderEntry> entries_of(const Descriptor& folder, const FileStatus& status,
-                                      std::string_view name);
+                                      const std::string& path);
 
   struct FolderMemo {
     Digest stamp;  ///< Of all that it held.
@@ -44,10 +45,6 @@ class FileDigests {
   std::string path_;
   Journal journal_;
 };
-
-/// Whether a write after `now_ns` is sure to change the status. A younger file could be written again
-/// within one tick of its filesystem's clock, which may be as coarse as 2 s.
-bool has_stable_status(const FileStatus& status, int64_t now_ns);
 
 /// Reads the whole file, and shows each chunk to `also`.
 Digest hash_file(const Descriptor& file, std::string_view name, const ByteSink& also = {});

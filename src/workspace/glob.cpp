@@ -42,16 +42,18 @@ Positions advance(const Parts& parts, const Positions& positions, std::string_vi
 struct Walker {
   const std::string& root;
   Parts parts;
+  const std::function<std::vector<FolderEntry>(const std::string&)>& list;
   std::set<std::pair<uint64_t, uint64_t>> open;
   Strings matches;
 
   void walk(const std::string& folder, const Positions& positions) {
-    const FileStatus status = status_of(join_path(root, folder));
+    const std::string full = join_path(root, folder);
+    const FileStatus status = status_of(full);
     const std::pair identity(status.device, status.inode);
     if (!open.insert(identity).second) {
       return;  // A link leads back to a folder above.
     }
-    for (const FolderEntry& entry : list_folder(join_path(root, folder))) {
+    for (const FolderEntry& entry : list ? list(full) : list_folder(full)) {
       Positions next = advance(parts, positions, entry.name, entry.name.starts_with('.'));
       if (next.empty() || entry.name == "mlbuild-out" || entry.name == "__pycache__") {
         continue;
@@ -110,8 +112,9 @@ GlobReach glob_reach(std::string_view pattern, std::string_view path) {
   return positions.empty() ? GlobReach::None : GlobReach::Below;
 }
 
-Strings expand_glob(const std::string& root, std::string_view pattern) {
-  Walker walker{root, split(pattern, '/')};
+Strings expand_glob(const std::string& root, std::string_view pattern,
+                    const std::function<std::vector<FolderEntry>(const std::string&)>& list) {
+  Walker walker{root, split(pattern, '/'), list};
   std::string start;
   size_t position = 0;
   for (; position + 1 < walker.parts.size() && !contains(walker.parts[position], "*"); ++position) {

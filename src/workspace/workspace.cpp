@@ -65,8 +65,22 @@ Workspace Workspace::at(std::string top, std::shared_ptr<FrozenReads> frozen) {
       std::make_shared<Lazy<std::vector<TrackedPath>>>([reads = workspace.frozen, top = workspace.top] {
         return recall(reads, FrozenReads::Kind::TrackedPaths, "", [&] { return read_tracked_paths(top); });
       });
+  workspace.listings = std::make_shared<Lazy<Journal>>(
+      [path = workspace.state_folder() + "/listings"] { return Journal(path); });
   read_settings(workspace);
   return workspace;
+}
+
+std::vector<FolderEntry> Workspace::list(const std::string& full,
+                                         std::vector<FolderEntry> (*instead)(const std::string&)) const {
+  // Every command reads the whole journal, so folders of data stay out of it.
+  constexpr size_t kMostEntries = 2000;
+  const auto list_now = [&] { return instead != nullptr ? instead(full) : list_folder(full); };
+  return listings ? remembered_listing(
+                        listings->get(),
+                        {full, status_of(full), static_cast<uint8_t>(instead != nullptr), 0, kMostEntries},
+                        list_now)
+                  : list_now();
 }
 
 std::string Workspace::on_disk(const std::string& path) const {

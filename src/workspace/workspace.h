@@ -9,6 +9,7 @@
 #include "base/lazy.h"
 #include "base/path.h"
 #include "graph/label.h"
+#include "os/fs/remembered_listing.h"
 #include "os/process/variables.h"
 #include "workspace/frozen_reads.h"
 #include "workspace/settings/attribution.h"
@@ -38,6 +39,8 @@ struct Workspace {
   std::map<std::string, std::shared_ptr<const Lazy<std::string>>, std::less<>> modules;
   std::shared_ptr<const Lazy<std::vector<TrackedPath>>> tracked_paths;  ///< Null for none.
 
+  std::shared_ptr<const Lazy<Journal>> listings;  ///< For `list`. A build saves it.
+
   /// These two are set if `root` is a copy of another revision: the folder that it stands for, and where the
   /// copy has what an absolute path of today names. The repository may have files above the root.
   std::string real_root;
@@ -60,6 +63,11 @@ struct Workspace {
 
   /// Where a path from the root is, in the workspace or in a module. An absolute path stays as it is.
   std::string on_disk(const std::string& path) const;
+
+  /// What `list_folder` gives, or else `instead`, of which there may be only one. While a folder's status
+  /// stays the same, it is not listed again.
+  std::vector<FolderEntry> list(const std::string& full,
+                                std::vector<FolderEntry> (*instead)(const std::string&) = nullptr) const;
 
   std::span<const TrackedPath> tracked() const {
     return tracked_paths ? tracked_paths->get() : std::span<const TrackedPath>();

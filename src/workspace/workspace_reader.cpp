@@ -14,7 +14,7 @@ FileStatus frozen_status(const Workspace& workspace, const std::string& full) {
 }
 
 std::vector<FolderEntry> frozen_listing(const Workspace& workspace, const std::string& full) {
-  return frozen_listing(workspace, FrozenReads::Kind::Listing, full, [&] { return list_folder(full); });
+  return frozen_listing(workspace, FrozenReads::Kind::Listing, full, [&] { return workspace.list(full); });
 }
 
 std::vector<FolderEntry> frozen_listing(const Workspace& workspace, FrozenReads::Kind kind,
@@ -86,7 +86,8 @@ std::vector<Named<std::string>> WorkspaceReader::variables(const std::string& pa
 Strings WorkspaceReader::glob(const std::string& pattern) {
   const std::string module(module_of(pattern));
   Strings matches = recall(workspace_.frozen, FrozenReads::Kind::Glob, pattern, [&] {
-    return expand_glob(workspace_.on_disk(module), path_below(pattern, module));
+    return expand_glob(workspace_.on_disk(module), path_below(pattern, module),
+                       [&](const std::string& full) { return workspace_.list(full); });
   });
   for (std::string& path : matches) {
     path = join_path(module, path);

@@ -75,7 +75,12 @@ size_t target_count(const BuildSummary& summary) {
   return summary.reports.size() + summary.unchanged.size();
 }
 
-std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index) {
+std::string label_at(const BuildSummary& summary, size_t index) {
+  return index < summary.reports.size() ? summary.reports[index]->label
+                                        : summary.unchanged[index - summary.reports.size()]->label.text();
+}
+
+Json target_at(const BuildSummary& summary, size_t index) {
   if (index < summary.reports.size()) {
     const TargetReport& report = *summary.reports[index];
     Json json = target_json(report, report.target->label);
@@ -83,10 +88,10 @@ std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index
       const Metrics* metrics = summary.baseline->find(report.label);
       json["baseline"] = metrics != nullptr ? metrics_object(*metrics) : Json();
     }
-    return {report.label, std::move(json)};
+    return json;
   }
   const RememberedHit& hit = *summary.unchanged[index - summary.reports.size()];
-  return {hit.label.text(), target_json(report_of(hit), hit.label)};
+  return target_json(report_of(hit), hit.label);
 }
 
 }  // namespace
@@ -94,28 +99,33 @@ std::pair<std::string, Json> target_at(const BuildSummary& summary, size_t index
 Json build_json(const BuildSummary& summary) {
   Json document = without_targets(summary, summary.ok());
   for (size_t i = 0; i < target_count(summary); ++i) {
-    auto [label, target] = target_at(summary, i);
-    document["targets"][label] = std::move(target);
+    document["targets"][label_at(summary, i)] = target_at(summary, i);
   }
   return document;
 }
 
 void print_build_json(const BuildSummary& summary, bool ok) {
   constexpr size_t kBatch = 256;
-  constexpr std::string_view kMemberLine = "\n    ";
-  std::vector<std::pair<std::string, std::string>> members(target_count(summary));
-  parallel_for(members.size(), kBatch, [&](size_t i) {
-    auto [label, target] = target_at(summary, i);
-    members[i] = {label, json_text(label) + ": " + replace_all(json_text(target), "\n", kMemberLine)};
-  });
-  std::ranges::sort(members);
-  std::string targets;
-  for (const auto& [label, text] : members) {
-    targets.append(targets.empty() ? "" : ",").append(kMemberLine).append(text);
+  std::vector<std::pair<std::string, size_t>> labels(target_count(summary));
+  for (size_t i = 0; i < labels.size(); ++i) {
+    labels[i] = {label_at(summary, i), i};
   }
+  std::ranges::sort(labels);
+  // Each batch is written at the depth of "targets", and then loses the braces around it.
+  Strings batches((labels.size() + kBatch - 1) / kBatch);
+  parallel_for(batches.size(), 1, [&](size_t batch) {
+    Json nested = Json::array({Json::object()});
+    for (const auto& [label, index] :
+         std::span(labels).subspan(batch * kBatch, std::min(kBatch, labels.size() - batch * kBatch))) {
+      nested[0][label] = target_at(summary, index);
+    }
+    const std::string text = json_text(nested);
+    const size_t start = text.find('{') + 1;
+    batches[batch] = text.substr(start, text.rfind("\n  }") - start);
+  });
   // They go in its only empty object.
   std::string text = json_text(without_targets(summary, ok));
-  print_json_text(text.insert(text.rfind("{}") + 1, targets.empty() ? "" : targets + "\n  "));
+  print_json_text(text.insert(text.rfind("{}") + 1, batches.empty() ? "" : join(batches, ",") + "\n  "));
 }
 
 void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded) {

@@ -47,7 +47,7 @@ std::vector<std::unique_ptr<Package>> PackageSet::search(const std::string& fold
       const std::string path = workspace_.on_disk(level[i]);
       if (path != store) {
         listings[i] = frozen_listing(workspace_, FrozenReads::Kind::Search, path,
-                                     [&] { return list_for_search(path); });
+                                     [&] { return workspace_.list(path, list_for_search); });
       }
     });
     Strings next;
