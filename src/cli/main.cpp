@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -122,5 +123,9 @@ int run(const Strings& words) {
 }  // namespace mlbuild::cli
 
 int main(int count, char** words) {
+#ifdef __GLIBC__
+  // A thread's heap would otherwise grow by a page for each system call.
+  mallopt(M_TOP_PAD, 16 * mlbuild::kMiB);
+#endif
   return mlbuild::cli::run({words + 1, words + count});
 }

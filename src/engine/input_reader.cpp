@@ -150,6 +150,10 @@ Named<Result> InputSources::registered(const std::string& reference) {
                 [&] { return registered_(reference); });
 }
 
+void InputSources::prepare_to_scan() const {
+  try_ahead([&] { git_.get(); });
+}
+
 bool InputSources::is_ignored(const std::string& full) const {
   const std::string& root = context_.workspace.root;
   return is_within(full, root) && git_->ignores(std::string(path_below(full, root)), false);

@@ -33,6 +33,9 @@ class InputSources {
   /// Returns the blobs that gc has to keep.
   std::vector<Digest> keep_for_later(const Graph& graph);
 
+  /// Reads what git tracks ahead of the first scan, at which all threads would wait for it.
+  void prepare_to_scan() const;
+
   /// Whether git ignores the file at this absolute path.
   bool is_ignored(const std::string& full) const;
 

@@ -19,6 +19,12 @@ bool ReadChecker::hold(std::span<const RecordedRead> reads) const {
   return validity && validity->holds();
 }
 
+void ReadChecker::prepare_for(std::span<const RecordedRead> reads) const {
+  if (std::ranges::count(reads, Kind::Readable, &RecordedRead::kind) > 0) {
+    inputs_.prepare_to_scan();
+  }
+}
+
 Digest ReadChecker::read_again(const RecordedRead& read) const {
   const std::string& subject = read.subject;
   const auto platform_named = [&](const std::string& name) -> Platform& {

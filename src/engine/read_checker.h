@@ -14,6 +14,9 @@ class ReadChecker {
   /// Says no if a read fails, which leaves the error to an ordinary build.
   bool hold(std::span<const RecordedRead> reads) const;
 
+  /// Does the slow work that many of these reads will share. It suits a thread that is otherwise idle.
+  void prepare_for(std::span<const RecordedRead> reads) const;
+
  private:
   Digest read_again(const RecordedRead& read) const;
   Digest file_or_folder(const RecordedRead& read) const;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <thread>
 #include <unordered_set>
 
 #include "base/clock.h"
@@ -198,6 +199,7 @@ std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& reque
     }
   }
   record_ = reading.get();
+  const std::jthread preparing([&] { checker.prepare_for(record_.reads()); });
   const auto is_current = [this, now_ns = unix_nanoseconds()](const RememberedHit& hit) {
     return now_ns < hit.expires_ns && !context_.store.was_replaced(hit.result.run) &&
            context_.past.placed_run(hit.label.text()) == hit.result.run;

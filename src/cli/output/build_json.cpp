@@ -1,5 +1,7 @@
 #include "cli/output/build_json.h"
 
+#include <cstdio>
+
 #include "base/parallel.h"
 #include "base/path.h"
 #include "cli/output/json_output.h"
@@ -119,13 +121,17 @@ void print_build_json(const BuildSummary& summary, bool ok) {
          std::span(labels).subspan(batch * kBatch, std::min(kBatch, labels.size() - batch * kBatch))) {
       nested[0][label] = target_at(summary, index);
     }
-    const std::string text = json_text(nested);
-    const size_t start = text.find('{') + 1;
-    batches[batch] = text.substr(start, text.rfind("\n  }") - start);
+    std::string& text = batches[batch] = json_text(nested);
+    text.erase(text.rfind("\n  }")).replace(0, text.find('{') + 1, batch == 0 ? "" : ",");
   });
   // They go in its only empty object.
-  std::string text = json_text(without_targets(summary, ok));
-  print_json_text(text.insert(text.rfind("{}") + 1, batches.empty() ? "" : join(batches, ",") + "\n  "));
+  const std::string text = json_text(without_targets(summary, ok));
+  const size_t place = text.rfind("{}") + 1;
+  fwrite(text.data(), 1, place, stdout);
+  for (const std::string& batch : batches) {
+    fwrite(batch.data(), 1, batch.size(), stdout);
+  }
+  print_json_text((batches.empty() ? "" : "\n  ") + text.substr(place));
 }
 
 void write_profile(const std::string& path, const BuildSummary& summary, double started, double loaded) {

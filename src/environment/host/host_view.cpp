@@ -182,11 +182,8 @@ void HostView::follow_programs(const std::string& bin, bool read_scripts, int de
   }
 }
 
-bool HostView::has_uv() const {
-  return std::ranges::any_of(search_path_, [](const std::string& folder) { return has(folder, "uv"); });
-}
-
 void HostView::show_uv_venv(const Variables& variables) {
+  has_uv_ = std::ranges::any_of(search_path_, [](const std::string& folder) { return has(folder, "uv"); });
   const std::string place = variables.find("UV_PROJECT_ENVIRONMENT").value_or(".venv");
   const std::string venv = path_from(uv_project_, place);
   if (has(uv_project_, "pyproject.toml") && has(venv, "pyvenv.cfg") && may_show(venv) && has_uv()) {

@@ -51,7 +51,7 @@ class HostView {
   const std::string& uv_venv() const { return uv_venv_; }
 
   const std::string& uv_project() const { return uv_project_; }
-  bool has_uv() const;
+  bool has_uv() const { return has_uv_; }
 
   /// What steps need in their environment to use this view.
   Variables::Map step_variables() const;
@@ -71,6 +71,7 @@ class HostView {
   std::vector<HostFolder> folders_;
   Strings search_path_;
   std::string pyenv_version_;
+  bool has_uv_ = false;
   std::string uv_project_;
   std::string uv_venv_;
   Installations installations_;
