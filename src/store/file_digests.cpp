@@ -10,10 +10,8 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "os/fs/direct_writer.h"
 #include "os/fs/optional_file.h"
 #include "os/process/interrupt.h"
 
@@ -51,35 +49,6 @@ Memo memo_of(const FileStatus& status, const Digest& digest) {
 
 Content file_content(const Digest& digest, const FileStatus& status) {
   return {status.is_executable() ? Content::Kind::Executable : Content::Kind::File, digest, status.size};
-}
-
-enum class Copied { No, Yes, ToDisk };
-
-Copied copy_and_check(const std::string& from, const std::string& to, const Digest& digest, mode_t mode,
-                      const ByteSink& also, uint64_t direct_above) {
-  const Descriptor source = open_if_present(from);
-  if (!source) {
-    return Copied::No;
-  }
-  const Descriptor copy = open_file(to, O_RDWR | O_CREAT | O_EXCL, mode);
-  const uint64_t size = status_of(source).size;
-  const bool cloned = size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
-  const bool keeps_holes = size > kMiB && is_sparse(source);
-  std::optional<DirectWriter> direct;
-  if (size > direct_above && !cloned && !keeps_holes) {
-    direct.emplace(copy, to, size);
-  }
-  const auto write = [&](std::string_view chunk) {
-    direct ? direct->write(chunk) : (keeps_holes ? write_sparse : write_all)(copy, chunk, to);
-    if (also) {
-      also(chunk);
-    }
-  };
-  if ((cloned ? hash_file(copy, to, also) : hash_file(source, from, write)) != digest) {
-    unlink(to.c_str());
-    return Copied::No;
-  }
-  return direct && direct->finish() ? Copied::ToDisk : Copied::Yes;
 }
 
 }  // namespace
@@ -150,24 +119,27 @@ void FileDigests::put_folder(const FileStatus& status, const FolderMemo& folder)
   put_memo(journal_, status, {folder.content.size, status.mode, folder.stamp, folder.content.digest});
 }
 
-bool FileDigests::copy_for_later(const std::string& from, const std::string& to, const Digest& digest,
-                                 mode_t mode) {
-  const Copied copied = copy_and_check(from, to, digest, mode, {}, 256 * kMiB);
-  if (copied == Copied::ToDisk) {
-    // Once the filesystem's clock has moved on, any write will change the status.
-    const FileStatus status = status_of(to);
-    const std::string folder(parent_path(to));
-    usleep(10'000);
-    if (touch_file(folder) && status_of(folder).changed_ns > status.changed_ns) {
-      put_memo(journal_, status, memo_of(status, digest));
-    }
-  }
-  return copied != Copied::No;
-}
-
 bool copy_checked(const std::string& from, const std::string& to, const Digest& digest, mode_t mode,
                   const ByteSink& also) {
-  return copy_and_check(from, to, digest, mode, also, UINT64_MAX) != Copied::No;
+  const Descriptor source = open_if_present(from);
+  if (!source) {
+    return false;
+  }
+  const Descriptor copy = open_file(to, O_RDWR | O_CREAT | O_EXCL, mode);
+  const uint64_t size = status_of(source).size;
+  const bool cloned = size > kMiB && ioctl(copy.get(), FICLONE, source.get()) == 0;
+  const bool keeps_holes = size > kMiB && is_sparse(source);
+  const auto write = [&](std::string_view chunk) {
+    (keeps_holes ? write_sparse : write_all)(copy, chunk, to);
+    if (also) {
+      also(chunk);
+    }
+  };
+  if ((cloned ? hash_file(copy, to, also) : hash_file(source, from, write)) != digest) {
+    unlink(to.c_str());
+    return false;
+  }
+  return true;
 }
 
 }  // namespace mlbuild

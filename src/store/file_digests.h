@@ -34,11 +34,6 @@ class FileDigests {
   std::optional<FolderMemo> find_folder(const FileStatus& status);
   void put_folder(const FileStatus& status, const FolderMemo& folder);
 
-  /// As `copy_checked`, for a copy that nothing is about to read, in a folder that nobody else writes to. A
-  /// very large one may go straight to the disk, and its digest is then remembered, as reading it back would
-  /// be slow.
-  bool copy_for_later(const std::string& from, const std::string& to, const Digest& digest, mode_t mode);
-
   void save() { journal_.save(); }
 
  private:

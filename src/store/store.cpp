@@ -237,10 +237,10 @@ std::shared_ptr<const Tree> Store::get_tree(const Content& folder, const std::st
 }
 
 bool Store::get_file(const Content& content, const std::string& to, const std::string& spare,
-                     const Copying& how) {
+                     uint64_t link_above) {
   const std::string blob = layout_.blob(content.digest);
   // Blobs have no executable bit.
-  if (content.size > how.link_above && content.kind == Content::Kind::File) {
+  if (content.size > link_above && content.kind == Content::Kind::File) {
     if (!status_of(layout_.area("linked")).exists()) {
       write_file(layout_.area("linked"), "");
     }
@@ -251,8 +251,7 @@ bool Store::get_file(const Content& content, const std::string& to, const std::s
   }
   const auto copy = [&] {
     const mode_t mode = content.kind == Content::Kind::Executable ? 0777 : 0666;
-    return how.for_later ? digests().copy_for_later(blob, to, content.digest, mode)
-                         : copy_checked(blob, to, content.digest, mode);
+    return copy_checked(blob, to, content.digest, mode);
   };
   return copy() || (put_copy(spare, content.digest) && copy());
 }
@@ -265,7 +264,7 @@ std::optional<std::string> Store::get_link(const Content& link, const std::strin
 }
 
 bool Store::get_copy(const Content& content, const std::string& to, const std::string& spare,
-                     const Copying& how) {
+                     uint64_t link_above) {
   if (content.kind == Content::Kind::Link) {
     const std::optional<std::string> text = get_link(content, spare);
     if (text) {
@@ -274,11 +273,12 @@ bool Store::get_copy(const Content& content, const std::string& to, const std::s
     return text.has_value();
   }
   if (!content.is_folder()) {
-    return get_file(content, to, spare, how);
+    return get_file(content, to, spare, link_above);
   }
   const std::shared_ptr<const Tree> tree = get_tree(content, spare);
   return tree && write_folder(*tree, to, [&](const TreeEntry& entry, const std::string& path) {
-           return get_file(entry.content, path, spare.empty() ? "" : join_path(spare, entry.path), how);
+           return get_file(entry.content, path, spare.empty() ? "" : join_path(spare, entry.path),
+                           link_above);
          });
 }
 

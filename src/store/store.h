@@ -13,11 +13,6 @@
 
 namespace mlbuild {
 
-struct Copying {
-  uint64_t link_above = UINT64_MAX;  ///< A larger file becomes a read-only hard link to its blob, if it can.
-  bool for_later = false;            ///< See FileDigests::copy_for_later.
-};
-
 /// One build's use of a store. Thread-safe. Its invariants:
 ///
 ///  1. A file appears whole, by rename, or not at all.
@@ -84,9 +79,10 @@ class Store {
   std::optional<std::string> get_log(const Result& result, const std::string& log_folder);
 
   /// Writes stored content to the new path `to`. `spare` is where another copy may be, to repair the
-  /// store from. Says whether all of it could be had.
+  /// store from. Says whether all of it could be had. A file that is larger than `link_above` becomes a
+  /// read-only hard link to its blob, if it can.
   bool get_copy(const Content& content, const std::string& to, const std::string& spare = "",
-                const Copying& how = {});
+                uint64_t link_above = UINT64_MAX);
 
   /// The listing of a stored folder, repaired from `spare` if need be.
   std::shared_ptr<const Tree> get_tree(const Content& folder, const std::string& spare);
@@ -127,7 +123,7 @@ class Store {
   FileLock lock_results(const ActionKey& key) const;
   void write_results(const ActionKey& key, const std::vector<RunRecord>& records, bool sync);
   std::optional<std::string> get_link(const Content& link, const std::string& spare);
-  bool get_file(const Content& content, const std::string& to, const std::string& spare, const Copying& how);
+  bool get_file(const Content& content, const std::string& to, const std::string& spare, uint64_t link_above);
 
   StoreLayout layout_;
   FileDigests& digests_;

@@ -41,7 +41,7 @@ bool update_folder(const std::string& folder, const Tree& have, const Tree& want
     const std::string& written = beside ? beside->path() : draft;
     if (entry.content.kind == Content::Kind::Link) {
       make_link(entry.link, written);
-    } else if (!store.get_copy(entry.content, written, "", {.link_above = link_above})) {
+    } else if (!store.get_copy(entry.content, written, "", link_above)) {
       return false;
     }
     rename_file(written, path);

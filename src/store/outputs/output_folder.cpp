@@ -305,8 +305,7 @@ bool OutputFolder::place(const Label& label, const std::vector<MadeOutput>& outp
     if (contains(output.path, "/")) {
       make_folders(std::string(parent_path(path)));
     }
-    if (!store_.get_copy(output.content, path, path_of(label, output.path),
-                         {.link_above = link_above_, .for_later = true})) {
+    if (!store_.get_copy(output.content, path, path_of(label, output.path), link_above_)) {
       return false;
     }
   }
