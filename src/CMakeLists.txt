@@ -175,7 +175,7 @@ mlbuild_embed(environment curated_environment_files ${curated_files})
 mlbuild_embed(worker python_hook_files ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/sitecustomize.py
   ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_code.py ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_lookups.py
   ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_hydra.py ${CMAKE_CURRENT_SOURCE_DIR}/worker/python/_mlbuild_network.py)
-mlbuild_embed(cache python_outline_files ${CMAKE_CURRENT_SOURCE_DIR}/cache/python_outline.py)
+mlbuild_embed(cache python_outline_files ${CMAKE_CURRENT_SOURCE_DIR}/cache/python/python_outline.py)
 file(GLOB page_files CONFIGURE_DEPENDS report/page/*)
 mlbuild_embed(report report_page_files ${page_files})
 file(GLOB loader_files CONFIGURE_DEPENDS registry/mlflow_loader/*.py)

@@ -37,7 +37,7 @@ struct MadeOutput {
   static auto fields(auto& self) { return std::tie(self.name, self.path, self.content, self.times); }
 };
 
-/// Those that the target declares, and that other targets and models are made from. They come first.
+/// The outputs that the target declares, and that other targets and models are made from. They come first.
 inline std::span<const MadeOutput> named_outputs(const std::vector<MadeOutput>& outputs) {
   return {outputs.begin(), std::ranges::find(outputs, "", &MadeOutput::name)};
 }

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/unless_failed.h"
-#include "engine/made_places.h"
+#include "engine/inputs/made_places.h"
 #include "workspace/declarations/loader.h"
 
 namespace mlbuild::adopt {

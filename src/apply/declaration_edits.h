@@ -34,7 +34,7 @@ struct TargetToMatch {
 std::vector<ConfigEdit> param_edits(const TargetToMatch& match, const Yaml& table,
                                     const Workspace& workspace);
 
-/// Those to its command, inputs, outputs, variables and resources.
+/// The edits to a target's command, inputs, outputs, variables and resources.
 std::vector<ConfigEdit> step_edits(const Target& target, const Action& run, const Yaml& table,
                                    const Workspace& workspace);
 

@@ -12,7 +12,7 @@
 #include "base/first_few.h"
 #include "base/unless_failed.h"
 #include "cache/workspace_inputs.h"
-#include "engine/readable_files.h"
+#include "engine/inputs/readable_files.h"
 #include "lineage/trace.h"
 #include "workspace/declarations/notebook.h"
 #include "workspace/declarations/package_set.h"

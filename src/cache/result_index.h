@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/python_edit_analyzer.h"
+#include "cache/python/python_edit_analyzer.h"
 
 namespace mlbuild {
 

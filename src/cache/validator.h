@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "cache/python_edit_analyzer.h"
+#include "cache/python/python_edit_analyzer.h"
 #include "evidence/recorded_read.h"
 #include "execution/platform.h"
 

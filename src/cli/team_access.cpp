@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/encoding.h"
+#include "lineage/rows/team_rows.h"
 #include "lineage/schema.h"
-#include "lineage/team_rows.h"
 #include "lineage/trace.h"
 #include "os/machine.h"
 #include "os/process/interrupt.h"

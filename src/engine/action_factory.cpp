@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "cache/file_order.h"
-#include "engine/job_view.h"
+#include "engine/inputs/job_view.h"
 #include "os/net/http.h"
 #include "workspace/declarations/notebook.h"
 #include "workspace/params/params_file.h"

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/input_reader.h"
+#include "engine/inputs/input_reader.h"
 
 namespace mlbuild {
 

@@ -5,7 +5,7 @@
 #include "base/first_few.h"
 #include "base/path.h"
 #include "engine/copy_back.h"
-#include "engine/job_view.h"
+#include "engine/inputs/job_view.h"
 #include "graph/sweep_plan.h"
 #include "os/process/interrupt.h"
 

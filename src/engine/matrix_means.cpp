@@ -78,7 +78,7 @@ void MatrixGates::target_ended(TargetId id) {
   if (std::ranges::all_of(members, [](const TargetReport* member) { return member->result.has_value(); })) {
     matrix.means = means_among(names_of(reports_[id].target->expect), members);
     matrix.last = id;
-    judge(matrix, reports_[id]);
+    check_gates_of(matrix, reports_[id]);
   }
 }
 
@@ -86,13 +86,13 @@ void MatrixGates::judge_other_members() {
   for (const Matrix& matrix : matrices_) {
     for (const TargetId id : matrix.members) {
       if (matrix.last && id != matrix.last) {
-        judge(matrix, reports_[id]);
+        check_gates_of(matrix, reports_[id]);
       }
     }
   }
 }
 
-void MatrixGates::judge(const Matrix& matrix, TargetReport& report) const {
+void MatrixGates::check_gates_of(const Matrix& matrix, TargetReport& report) const {
   Result& result = report.result.value();
   for (const Metric& mean : matrix.means) {
     put_named(result.metrics, mean);

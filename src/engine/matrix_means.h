@@ -36,7 +36,7 @@ class MatrixGates {
     Metrics means;
   };
 
-  void judge(const Matrix& matrix, TargetReport& report) const;
+  void check_gates_of(const Matrix& matrix, TargetReport& report) const;
 
   std::span<TargetReport> reports_;
   bool is_dry_run_;

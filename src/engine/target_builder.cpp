@@ -10,7 +10,7 @@
 #include "cache/workspace_inputs.h"
 #include "cache/workspace_use.h"
 #include "engine/gates.h"
-#include "engine/job_view.h"
+#include "engine/inputs/job_view.h"
 #include "engine/repeat/differences.h"
 #include "execution/machine_queue.h"
 #include "graph/metric_names.h"

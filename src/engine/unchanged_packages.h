@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cache/hit_record.h"
-#include "engine/read_checker.h"
+#include "engine/inputs/read_checker.h"
 
 namespace mlbuild {
 

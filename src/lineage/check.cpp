@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "lineage/rows/tree_rows.h"
 #include "lineage/schema.h"
-#include "lineage/tree_rows.h"
 
 namespace mlbuild {
 

@@ -5,8 +5,8 @@
 
 #include "base/parallel.h"
 #include "base/path.h"
+#include "lineage/rows/tree_rows.h"
 #include "lineage/schema.h"
-#include "lineage/tree_rows.h"
 #include "os/fs/files.h"
 
 namespace mlbuild {

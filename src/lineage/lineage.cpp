@@ -5,9 +5,9 @@
 
 #include "base/encoding.h"
 #include "lineage/locks.h"
+#include "lineage/rows/tree_rows.h"
 #include "lineage/runs_csv.h"
 #include "lineage/schema.h"
-#include "lineage/tree_rows.h"
 
 namespace mlbuild {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "lineage/build_rows.h"
+#include "lineage/rows/build_rows.h"
 
 namespace mlbuild {
 namespace {

@@ -14,7 +14,7 @@ struct UsedPackage {
   auto operator<=>(const UsedPackage&) const = default;
 };
 
-/// Those of a run's declared environment, and the machine's distributions that it used.
+/// The packages of a run's declared environment, and the machine's distributions that it used.
 std::set<UsedPackage> packages_used(const RunRecord& record, const ObservedInputs& host_inputs);
 
 }  // namespace mlbuild

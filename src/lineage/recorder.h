@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "lineage/build_rows.h"
 #include "lineage/lineage.h"
-#include "lineage/run_rows.h"
+#include "lineage/rows/build_rows.h"
+#include "lineage/rows/run_rows.h"
 #include "os/fs/lock.h"
 
 namespace mlbuild {

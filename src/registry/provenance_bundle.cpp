@@ -5,7 +5,7 @@
 
 #include "base/parallel.h"
 #include "data/data_versions.h"
-#include "lineage/run_rows.h"
+#include "lineage/rows/run_rows.h"
 #include "lineage/schema.h"
 #include "lineage/trace.h"
 #include "os/libraries/sha256.h"

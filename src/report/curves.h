@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "lineage/curve_rows.h"
+#include "lineage/rows/curve_rows.h"
 
 namespace mlbuild {
 

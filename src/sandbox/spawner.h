@@ -5,7 +5,7 @@
 #include "base/lazy.h"
 #include "os/process/channel.h"
 #include "sandbox/sandbox_spec.h"
-#include "sandbox/watch_filter.h"
+#include "sandbox/tracing/watch_filter.h"
 
 namespace mlbuild {
 

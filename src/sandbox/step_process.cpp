@@ -17,7 +17,7 @@
 #include "sandbox/landlock.h"
 #include "sandbox/mounted_folders.h"
 #include "sandbox/preload/unwatched_open.h"
-#include "sandbox/watch_filter.h"
+#include "sandbox/tracing/watch_filter.h"
 
 namespace mlbuild {
 namespace {

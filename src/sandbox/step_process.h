@@ -6,7 +6,7 @@
 
 #include "os/fs/descriptor.h"
 #include "sandbox/sandbox_spec.h"
-#include "sandbox/trace_writer.h"
+#include "sandbox/tracing/trace_writer.h"
 
 namespace mlbuild {
 

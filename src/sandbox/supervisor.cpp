@@ -17,7 +17,7 @@
 #include "base/unless_failed.h"
 #include "sandbox/background_jobs.h"
 #include "sandbox/step_process.h"
-#include "sandbox/tracer.h"
+#include "sandbox/tracing/tracer.h"
 
 namespace mlbuild {
 namespace {

@@ -23,7 +23,7 @@ class RunPacker {
                                         const std::function<std::string()>& encoded);
   std::vector<SharedBlob> details_of(const RunRecord& record, const Strings& secrets);
   std::optional<SharedBlob> log_of(const RunRecord& record, const Strings& secrets);
-  /// It adds the credentials that the code assigns to `secrets`.
+  /// Adds the credentials that the code assigns to `secrets`.
   std::vector<SharedBlob> code_of(const RunRecord& record, Strings& secrets);
 
   const Workspace& workspace_;

@@ -1,8 +1,8 @@
 #include "team/sender.h"
 
 #include "base/encoding.h"
+#include "lineage/rows/team_rows.h"
 #include "lineage/schema.h"
-#include "lineage/team_rows.h"
 #include "os/libraries/sha256.h"
 #include "os/process/interrupt.h"
 #include "store/shared/shared_log.h"

@@ -25,7 +25,7 @@ struct SharedRun {
   }
 };
 
-/// It has either a run, whose id is the entry's, or an annotation.
+/// A record has either a run, whose id is the entry's, or an annotation.
 struct TeamRecord {
   std::string format;
   std::string project;

@@ -36,7 +36,7 @@ LiveMetrics::Findings LiveMetrics::look(const News& news) {
                     .usage = usage_};
   add_metrics(progress);
 
-  Findings findings{.reason_to_stop = job_.stop_rule ? judge(*job_.stop_rule, progress) : ""};
+  Findings findings{.reason_to_stop = job_.stop_rule ? reason_to_stop(*job_.stop_rule, progress) : ""};
   if (const std::string encoded = encode(progress);
       std::exchange(last_progress_, encoded) != encoded || !progress.points.empty()) {
     findings.progress = std::move(progress);
@@ -44,7 +44,7 @@ LiveMetrics::Findings LiveMetrics::look(const News& news) {
   return findings;
 }
 
-std::string LiveMetrics::judge(const MedianRule& rule, const Progress& progress) {
+std::string LiveMetrics::reason_to_stop(const MedianRule& rule, const Progress& progress) {
   const auto add = [&](const Metric& point) {
     if (point.name == rule.metric) {
       // TensorBoard's and MLflow's step 0 looks like none, until a later step comes.

@@ -50,7 +50,7 @@ class LiveMetrics {
   void scrape_log();
   bool is_only_carried(const std::string& name);
   void add_metrics(Progress& progress);
-  std::string judge(const MedianRule& rule, const Progress& progress);
+  std::string reason_to_stop(const MedianRule& rule, const Progress& progress);
   void measure(const ProcessUse& use, double seconds);
 
   const Attempt& attempt_;

@@ -24,7 +24,7 @@ std::string first_destination(const NetworkUse& use) {
 
 }  // namespace
 
-/// The words come from sandbox/tracer.cpp and _mlbuild_network.py.
+/// The words come from sandbox/tracing/tracer.cpp and _mlbuild_network.py.
 NetworkUse network_use_of(const Trace& trace) {
   NetworkUse use;
   Strings own_ports;

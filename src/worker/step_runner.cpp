@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/embedded_file.h"
 #include "base/path.h"
-#include "cache/python_edit_analyzer.h"
+#include "cache/python/python_edit_analyzer.h"
 #include "cache/workspace_use.h"
 #include "environment/host/uv_project.h"
 #include "os/process/interrupt.h"

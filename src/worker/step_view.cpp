@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "base/path.h"
-#include "sandbox/path_lookup.h"
+#include "sandbox/tracing/path_lookup.h"
 
 namespace mlbuild {
 

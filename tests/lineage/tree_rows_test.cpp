@@ -1,4 +1,4 @@
-#include "lineage/tree_rows.h"
+#include "lineage/rows/tree_rows.h"
 
 #include <fmt/format.h>
 

@@ -7,10 +7,10 @@
 
 #include "base/path.h"
 #include "os/process/program.h"
-#include "sandbox/path_lookup.h"
 #include "sandbox/processes.h"
-#include "sandbox/trace_writer.h"
-#include "sandbox/watch_filter.h"
+#include "sandbox/tracing/path_lookup.h"
+#include "sandbox/tracing/trace_writer.h"
+#include "sandbox/tracing/watch_filter.h"
 #include "support/catch.h"
 #include "support/temporary_folder.h"
 

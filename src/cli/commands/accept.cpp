@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "base/parallel.h"
+#include "cli/building/request.h"
 #include "cli/commands.h"
 #include "cli/output/build_json.h"
 #include "cli/output/layout.h"
-#include "cli/request.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild::cli {

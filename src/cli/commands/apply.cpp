@@ -4,7 +4,7 @@
 #include "apply/work_tree.h"
 #include "base/first_few.h"
 #include "base/parallel.h"
-#include "cli/build_session.h"
+#include "cli/building/build_session.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"

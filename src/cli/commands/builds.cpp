@@ -6,7 +6,7 @@
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/queue/saved_build.h"
-#include "lineage/build_rows.h"
+#include "lineage/rows/build_rows.h"
 
 namespace mlbuild::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "cli/build_session.h"
+#include "cli/building/build_session.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/queue/saved_build.h"

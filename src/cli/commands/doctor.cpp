@@ -10,7 +10,7 @@
 #include "os/gpu/gpu_driver.h"
 #include "os/gpu/gpus.h"
 #include "os/machine.h"
-#include "sandbox/watch_filter.h"
+#include "sandbox/tracing/watch_filter.h"
 #include "worker/step_runner.h"
 #include "workspace/workspace.h"
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
+#include "cli/building/request.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
-#include "cli/request.h"
 
 namespace mlbuild::cli {
 namespace {

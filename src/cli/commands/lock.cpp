@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "cli/build_session.h"
+#include "cli/building/build_session.h"
+#include "cli/building/request.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
-#include "cli/request.h"
 #include "graph/sweep_plan.h"
 #include "os/process/interrupt.h"
 #include "workspace/settings/hub_address.h"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "cli/building/detach.h"
 #include "cli/commands.h"
-#include "cli/detach.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
 #include "cli/run_lookup.h"

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "base/parallel.h"
-#include "cli/build_session.h"
+#include "cli/building/build_session.h"
+#include "cli/building/request.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
-#include "cli/request.h"
 #include "os/process/interrupt.h"
 
 namespace mlbuild::cli {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "action/credentials.h"
+#include "cli/building/request.h"
 #include "cli/commands.h"
 #include "cli/output/json_output.h"
 #include "cli/output/layout.h"
-#include "cli/request.h"
 
 namespace mlbuild::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cli/build_session.h"
+#include "cli/building/build_session.h"
 
 namespace mlbuild::cli {
 

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/baseline.h"
+#include "cli/building/baseline.h"
 #include "cli/output/style.h"
 
 namespace mlbuild::cli {

@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "lineage/build_rows.h"
 #include "lineage/locks.h"
+#include "lineage/rows/build_rows.h"
 #include "lineage/schema.h"
 #include "os/fs/optional_file.h"
 #include "os/fs/scratch_folder.h"

@@ -36,7 +36,7 @@ SavedBuild read_saved_build(const Workspace& workspace, int64_t build);
 /// Removes it, and lets gc have its files. Says whether there was one.
 bool forget_build(const Workspace& workspace, int64_t build);
 
-/// It is there from a detached build's failure until `wait` has told of that.
+/// This file is there from a detached build's failure until `wait` has told of that.
 std::string failure_mark(const Workspace& workspace, int64_t build);
 std::vector<int64_t> marked_failures(const Workspace& workspace);
 

@@ -39,7 +39,7 @@ struct TcpListener {
   std::string link;  ///< What a descriptor of it leads to in /proc.
 };
 
-/// Those of all processes in this network.
+/// The listeners of all processes in this network.
 std::vector<TcpListener> tcp_listeners();
 
 }  // namespace mlbuild

@@ -55,7 +55,7 @@ struct HttpOptions {
 /// HTTP/1.1 on a few threads, however many connections there are. Thread-safe.
 class HttpServer {
  public:
-  /// It listens from now on. Throws if it cannot.
+  /// The server listens from now on. Throws if it cannot.
   explicit HttpServer(const HttpOptions& options);
   ~HttpServer();
 

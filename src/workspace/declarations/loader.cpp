@@ -152,7 +152,7 @@ class Loader {
 
   void check(DeclaredTarget& entry) const {
     check_picked_outputs(entry.target);
-    if (purpose_ == LoadPurpose::Draw || purpose_ == LoadPurpose::Survey) {
+    if (purpose_ == LoadPurpose::Draw || purpose_ == LoadPurpose::Overview) {
       return;
     }
     if (entry.rule != nullptr) {

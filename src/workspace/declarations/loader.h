@@ -10,7 +10,7 @@ namespace mlbuild {
 enum class LoadPurpose {
   Build,      ///< Patterns leave out manual targets, and every file must exist.
   KeepGoing,  ///< As Build, but a target whose files are at fault is loaded with its `fault`.
-  Survey,     ///< As Build, but neither files nor a rule's required params are looked at.
+  Overview,   ///< As Build, but neither files nor a rule's required params are looked at.
   Draw,       ///< Patterns cover all, and files are not looked at.
 };
 
