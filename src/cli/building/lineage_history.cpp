@@ -28,9 +28,9 @@ bool is_program(std::string_view path, const Content& content) {
 }
 
 /// Compares the files of a run with one commit. Paths are from the root.
-class Comparison {
+class CommitComparison {
  public:
-  Comparison(const Workspace& workspace, GitSnapshot& git) : workspace_(workspace), git_(git) {}
+  CommitComparison(const Workspace& workspace, GitSnapshot& git) : workspace_(workspace), git_(git) {}
 
   bool has_declaration(const Target& target) {
     return std::ranges::all_of(target.reads,
@@ -119,7 +119,7 @@ GitState LineageHistory::git_state(const Target& target, const Job& job) {
   if (state.state != "clean") {
     return state;
   }
-  Comparison comparison(workspace_, git_.get());
+  CommitComparison comparison(workspace_, git_.get());
   bool is_committed = comparison.has_declaration(target);
   for (size_t i = 0; is_committed && i < job.action.files.size(); ++i) {
     const UsedInput& file = job.action.files[i];
@@ -138,7 +138,7 @@ GitState LineageHistory::git_state(const Target& target, const Job& job) {
 
 bool LineageHistory::commit_has(const std::vector<UsedInput>& sources) {
   const std::lock_guard lock(git_mutex_);
-  Comparison comparison(workspace_, git_.get());
+  CommitComparison comparison(workspace_, git_.get());
   return std::ranges::all_of(sources,
                              [&](const UsedInput& file) { return comparison.has_code(file, nullptr); });
 }

@@ -6,13 +6,11 @@
 
 namespace mlbuild {
 
-using Kind = Access::Kind;
-
 std::string WorkspaceTrace::resolve(const std::string& path, int links) {
   constexpr int kMostLinks = 8;
   // `a/../b` works only if `a` exists, so `a` is used too.
   if (const size_t back = path.rfind("/.."); back != std::string::npos && back > 0) {
-    note(resolve(path.substr(0, back), links), Kind::Lookup);
+    note(resolve(path.substr(0, back), links), Access::Kind::Lookup);
   }
   if (std::string linked = mirrors_.linked_path(path); !linked.empty()) {
     return linked;
@@ -31,7 +29,7 @@ std::string WorkspaceTrace::resolve(const std::string& path, int links) {
                                      path.substr(path.rfind('/')));
 }
 
-void WorkspaceTrace::note(const std::string& reached, Kind kind, uint32_t program,
+void WorkspaceTrace::note(const std::string& reached, Access::Kind kind, uint32_t program,
                           const std::string& detail) {
   if (is_within(reached, root_) && !overwritten_.contains(reached) && !contains(reached, "/__pycache__")) {
     write_({.kind = kind,
@@ -42,11 +40,12 @@ void WorkspaceTrace::note(const std::string& reached, Kind kind, uint32_t progra
   }
 }
 
-void WorkspaceTrace::use(const std::string& path, Kind kind, uint32_t program, const std::string& detail) {
+void WorkspaceTrace::use(const std::string& path, Access::Kind kind, uint32_t program,
+                         const std::string& detail) {
   const std::string reached = resolve(path, 0);
-  const bool takes_entries = kind == Kind::Listing || kind == Kind::Tree;
+  const bool takes_entries = kind == Access::Kind::Listing || kind == Access::Kind::Tree;
   if (takes_entries) {
-    note(reached, Kind::Lookup, 0, detail);
+    note(reached, Access::Kind::Lookup, 0, detail);
   }
   if (!takes_entries || (is_within(reached, root_) && status_of(reached).is_folder())) {
     note(reached, kind, program, takes_entries ? "" : detail);
@@ -73,8 +72,8 @@ bool WorkspaceTrace::overlooks(const std::string& path, uint32_t thread) {
          !status_of(path).is_folder();
 }
 
-void WorkspaceTrace::change(const std::string& path, Kind kind) {
-  note(std::string(parent_path(resolve(path, 0))), Kind::Lookup);
+void WorkspaceTrace::change(const std::string& path, Access::Kind kind) {
+  note(std::string(parent_path(resolve(path, 0))), Access::Kind::Lookup);
   use(path, kind);
 }
 
@@ -83,9 +82,9 @@ void WorkspaceTrace::overwrite(const std::string& path) {
   if (!is_within(reached, root_)) {
     return;
   }
-  note(std::string(parent_path(reached)), Kind::Lookup);
+  note(std::string(parent_path(reached)), Access::Kind::Lookup);
   if (status_of(reached).is_folder()) {
-    note(reached, Kind::Lookup);
+    note(reached, Access::Kind::Lookup);
   } else {
     overwritten_.insert(reached);
   }
