@@ -306,7 +306,9 @@ class Abandoned(OwnProgram):
         with contextlib.ExitStack() as stack:
             for _ in range(10):
                 client = stack.enter_context(self.connect())
-                client.sendall(b"POST /invocations HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+                client.sendall(
+                    b"POST /invocations HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+                )
         while True:
             lines = self.ask("/metrics")[1].splitlines()
             counts = {line.split('"')[1]: int(line.split()[1]) for line in lines if "{code=" in line}
