@@ -51,6 +51,18 @@ constexpr auto kWakefulTime = 100us;
 constexpr auto kLingerTime = 2s;
 constexpr size_t kReadSize = 16384;
 
+/// Takes turns until the context stops. What a turn throws loses only the connection that it happened to.
+template <typename Turn>
+void keep_running(const asio::io_context& context, const Turn& turn) {
+  while (!context.stopped()) {
+    try {
+      turn();
+    } catch (const std::exception& error) {
+      fmt::print(stderr, "error: {}\n", error.what());
+    }
+  }
+}
+
 }  // namespace
 
 std::string_view Request::header(std::string_view name) const {
@@ -303,22 +315,17 @@ void HttpServer::State::tick() {
 
 void HttpServer::State::work(int index) {
   Clock::time_point wakeful_until;
-  while (!context.stopped()) {
-    try {
-      if (const int needed = threads_needed; index > 0 && needed <= index) {
-        threads_needed.wait(needed);
-      } else if (context.poll_one() > 0) {
-        wakeful_until = Clock::now() + kWakefulTime;
-      } else if (needed == 1 && Clock::now() < wakeful_until) {
-        std::this_thread::yield();
-      } else {
-        context.run_one();
-      }
-    } catch (const std::exception& error) {
-      // Only the connection that it happened to is lost.
-      fmt::print(stderr, "error: {}\n", error.what());
+  keep_running(context, [&] {
+    if (const int needed = threads_needed; index > 0 && needed <= index) {
+      threads_needed.wait(needed);
+    } else if (context.poll_one() > 0) {
+      wakeful_until = Clock::now() + kWakefulTime;
+    } else if (needed == 1 && Clock::now() < wakeful_until) {
+      std::this_thread::yield();
+    } else {
+      context.run_one();
     }
-  }
+  });
 }
 
 HttpServer::HttpServer(const HttpOptions& options) : state_(std::make_unique<State>()) {
@@ -379,7 +386,7 @@ size_t HttpServer::run(HttpHandler& handler, int threads) {
   for (int index = 0; index < threads; ++index) {
     workers.emplace_back([this, index] { state_->work(index); });
   }
-  state_->listening.run();
+  keep_running(state_->listening, [this] { state_->listening.run(); });
   state_->context.stop();
   state_->threads_needed += threads;
   state_->threads_needed.notify_all();
