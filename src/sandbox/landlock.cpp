@@ -117,10 +117,11 @@ void deny_tcp_connections() {
     // Those that the kernel gives to a program that takes any, and torchrun's two defaults.
     std::set<int> ports{29400, 29500};
     std::istringstream range(try_read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or(""));
-    for (int port = 1, last = 0; range >> port >> last;) {
-      while (port <= last) {
-        ports.insert(ports.end(), port++);
-      }
+    int first = 0;
+    int last = -1;
+    range >> first >> last;
+    for (int port = first; port <= last; ++port) {
+      ports.insert(ports.end(), port);
     }
     for (const TcpListener& listener : tcp_listeners()) {
       ports.erase(listener.port);

@@ -45,6 +45,14 @@ class OnKubernetes : public Executing {
     wait_until("nothing is left in the cluster", [&] { return objects().empty(); });
   }
 
+  /// Stops the processes of a pod, as if its machine had lost power, and gives their ids.
+  std::string freeze(const std::string& selector) const {
+    std::string processes = shell("pod=$(kubectl get pods -o name -l " + selector + R"()
+      echo $(grep -lszx "MLBUILD_POD=${pod#pod/}" /proc/[0-9]*/environ | cut -d/ -f3))");
+    shell("kill -STOP " + processes);
+    return processes;
+  }
+
   /// The API learns only after a while that a pod runs, or has ended.
   void evict(const std::string& selector) const {
     std::string pods;
@@ -165,9 +173,7 @@ TEST_CASE("an evicted pod resumes from its checkpoint, with no build running, an
   wait_until("its checkpoint is in the cache",
              [&] { return !ws.shell("grep -rlzxP '1\\n2\\n' ../kubernetes/cache/files || true").empty(); });
   ws.shell("sleep 3");
-  const std::string processes = ws.shell(R"(pod=$(kubectl get pods -o name)
-      echo $(grep -lszx "MLBUILD_POD=${pod#pod/}" /proc/[0-9]*/environ | cut -d/ -f3))");
-  ws.shell("kill -STOP " + processes);
+  const std::string processes = ws.freeze("mlbuild/job");
   ws.evict("mlbuild/job");
   ws.shell("kill -KILL " + processes);
   const Outcome outcome = build.wait();
@@ -228,6 +234,34 @@ TEST_CASE("when the pod of either node is evicted, both start again from the che
   CHECK_MENTIONS(outcome.err, "[node 1] start 2");
   CHECK(ws.output("a/out") == "again\nagain\nshard 0\nshard 1\n");
   ws.wait_until_clean();
+}
+
+TEST_CASE("when a node's pod dies without notice, all go back to a checkpoint that has every shard") {
+  const OnKubernetes ws;
+  const Pause pause;
+  ws.write("BUILD.toml", step("a",
+                              R"~(cd $MLBUILD_CHECKPOINT; if cat shard0 shard1 > $OUT; then exit; fi
+      echo first $NODE_RANK > shard$NODE_RANK; [ $NODE_RANK = 0 ] || sleep 1000; )~" +
+                                  pause.command() + "; echo second 0 > shard0; echo saved $((6 * 7)); sleep 1000",
+                              "checkpoint = true\nresources.nodes = 2"));
+  Process build = ws.start_there();
+  pause.wait_until_reached();
+  wait_until("both shards are in the cache", [&] {
+    return occurrences(ws.shell("grep -rlx 'first [01]' ../kubernetes/cache/files || true"), "\n") == 2;
+  });
+  ws.shell("sleep 3");
+  const std::string node = "batch.kubernetes.io/job-completion-index=1";
+  const std::string processes = ws.freeze(node);
+  pause.release();
+  build.wait_for("saved 42");
+  ws.shell("sleep 10");  // An upload is due within this time.
+  ws.evict(node);
+  ws.shell("kill -KILL " + processes);
+  const Outcome outcome = build.wait();
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK_MENTIONS(outcome.err, "the last whole checkpoint");
+  CHECK(ws.output("a/out") == "first 0\nfirst 1\n");
 }
 
 TEST_CASE("two builds whose Jobs each have room for one of two pods both finish") {

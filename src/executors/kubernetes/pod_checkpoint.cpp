@@ -28,6 +28,18 @@ struct SavedCheckpoint {
   static auto fields(auto& self) { return std::tie(self.job_name, self.writers, self.data, self.notes); }
 };
 
+/// Waits until the shards that the other nodes have written so far are here, and says whether they are.
+bool hears_from_all_nodes(const std::string& kept) {
+  // What is heard sooner may have been on its way already.
+  const int64_t since_ns = unix_nanoseconds() + 300'000'000;
+  for (const double began = steady_seconds(); !has_all_shards(kept, since_ns); usleep(20'000)) {
+    if (steady_seconds() > began + 2) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 PodCheckpoint::PodCheckpoint(Job job, const PodConfig& config, const std::string& pod, CacheBackend& remote,
@@ -40,13 +52,7 @@ PodCheckpoint::PodCheckpoint(Job job, const PodConfig& config, const std::string
       notice_(std::move(notice)),
       folder_(store.layout().checkpoint(job_.key, job_.snapshot_key())),
       writers_{pod} {
-  try {
-    if (!restore() && job_.purpose == Job::Purpose::Build && !job_.action.grows.empty()) {
-      restore_seed();
-    }
-  } catch (const BlobLost&) {
-    notice_("the shared cache has lost a part of its checkpoint, so it starts anew");
-  }
+  download();
   uploader_ = std::jthread([this](const std::stop_token& stop) {
     for (double due = 0; !stop.stop_requested() && interrupt_count() == 0; usleep(100'000)) {
       if (const double began = steady_seconds(); began > due) {
@@ -61,6 +67,26 @@ PodCheckpoint::PodCheckpoint(Job job, const PodConfig& config, const std::string
       }
     }
   });
+}
+
+void PodCheckpoint::download() {
+  try {
+    if (!restore() && job_.purpose == Job::Purpose::Build && !job_.action.grows.empty()) {
+      restore_seed();
+    }
+  } catch (const BlobLost&) {
+    notice_("the shared cache has lost a part of its checkpoint, so it starts anew");
+  }
+}
+
+void PodCheckpoint::roll_back_if_incomplete() {
+  const std::lock_guard lock(mutex_);
+  if (!has_all_shards(folder_ + "/kept")) {
+    notice_("a node ended before it had sent all that it saved, so all go back to the last whole checkpoint");
+    remove_tree(folder_);
+    writers_.resize(1);
+    download();
+  }
 }
 
 bool PodCheckpoint::restore() {
@@ -120,6 +146,7 @@ void PodCheckpoint::restore_seed() {
 
 /// What is uploaded is the folder as it was at one moment, which is what a kill would have left.
 void PodCheckpoint::upload_if_changed() {
+  const std::lock_guard lock(mutex_);
   const std::string origin = try_read_file(folder_ + "/origin").value_or("");
   const RemovalGuard copies(store_.scratch());
   Store store(copies.path(), store_.digests());
@@ -143,9 +170,7 @@ void PodCheckpoint::upload_if_changed() {
     if (CheckpointState(job_.action, folder_ + "/kept", store_.digests()).stamp != state.stamp) {
       return;
     }
-    // A shard that another node wrote before that moment is heard of within this time.
-    usleep(job_.action.nodes > 1 ? 500'000 : 0);
-    if (time_of_last_shard(folder_ + "/kept") != last_shard) {
+    if (!hears_from_all_nodes(folder_ + "/kept") || time_of_last_shard(folder_ + "/kept") != last_shard) {
       return;
     }
   } catch (const Error& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <thread>
 
 #include "executors/kubernetes/pod_protocol.h"
@@ -25,10 +26,14 @@ class PodCheckpoint {
   /// Call it once more after a failure or an interrupt.
   void upload_if_changed();
 
+  /// A node that died without notice may have taken a shard with it. This then goes back to the last upload.
+  void roll_back_if_incomplete();
+
   /// After a success whose outputs are safe. It keeps only what a longer training can start from.
   void retire();
 
  private:
+  void download();
   bool restore();
   void restore_seed();
   void send_seed(RunRecord record);
@@ -41,6 +46,7 @@ class PodCheckpoint {
   Notice notice_;
   std::string folder_;
   Strings writers_;
+  std::mutex mutex_;
   Digest uploaded_;
   std::jthread uploader_;
 };

@@ -95,7 +95,11 @@ class PodTransport : public Transport {
   }
 
   Outcome lead(const Job& job, Worker& worker) override {
-    nodes_.emplace(kPodLeaderPort, config_.node_token, true);
+    nodes_.emplace(kPodLeaderPort, config_.node_token, [this] {
+      if (checkpoint_) {
+        checkpoint_->roll_back_if_incomplete();
+      }
+    });
     return nodes_->run(job, *this, worker, [] {});
   }
 

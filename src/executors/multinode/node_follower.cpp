@@ -85,7 +85,10 @@ class Follower : public StepNode, public JobListener {
   /// A node that is being taken away has not failed: to the leader it is lost.
   void tell(Kind kind, std::string bytes) {
     const std::lock_guard lock(mutex_);
-    if (!say_if_leaving() || (kind != Kind::Exited && kind != Kind::Ended)) {
+    if (interrupt_count() > 0 && place.peers == Peers::Elsewhere && !std::exchange(is_leaving_, true)) {
+      NodeMessage{Kind::Leaving}.send_to(stream_);
+    }
+    if (!is_leaving_ || (kind != Kind::Exited && kind != Kind::Ended)) {
       NodeMessage{kind, std::move(bytes)}.send_to(stream_);
     } else if (kind == Kind::Ended) {
       shutdown(stream_.get(), SHUT_WR);
@@ -93,21 +96,12 @@ class Follower : public StepNode, public JobListener {
   }
 
  private:
-  bool say_if_leaving() {
-    const std::lock_guard lock(mutex_);
-    if (interrupt_count() > 0 && place.peers == Peers::Elsewhere && !std::exchange(is_leaving_, true)) {
-      NodeMessage{Kind::Leaving}.send_to(stream_);
-    }
-    return is_leaving_;
-  }
-
   /// While the step runs, a file may vanish as it is read.
   void send_shards(bool has_exited) {
-    say_if_leaving();
     try {
       const InterruptDeferral deferral;
       if (shards_) {
-        shards_->send_changes(std::bind_front(&Follower::tell, this));
+        shards_->send_changes(std::bind_front(&Follower::tell, this), has_exited);
       }
     } catch (const Error& error) {
       if (has_exited) {
@@ -142,7 +136,7 @@ class Follower : public StepNode, public JobListener {
   bool dismissed_ = false;
   bool is_stopped_ = false;
   bool is_leaving_ = false;
-  std::recursive_mutex mutex_;
+  std::mutex mutex_;
   std::optional<ShardSender> shards_;
   std::jthread shard_sender_;
 };

@@ -29,9 +29,10 @@ struct NodeMessage {
     Exited,         ///< Whether it failed.
     Ended,          ///< The node's Outcome.
     Leaving,        ///< The cluster is taking it away. Its last shards follow, and no outcome.
-    ShardsChanged,  ///< The paths of the checkpoint that it wrote or removed; none once all are sent.
+    ShardsChanged,  ///< The paths of the checkpoint that it wrote or removed.
     ShardBytes,
     ShardWhole,  ///< The ShardStamp of those bytes; with no path if the file changed meanwhile.
+    ShardsSent,  ///< It has just found nothing more to send. Whether its step has ended.
   };
 
   Kind kind = Kind::Stop;

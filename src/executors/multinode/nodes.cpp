@@ -60,8 +60,8 @@ Outcome run_nodes_here(const Job& job, JobListener& listener, Worker& worker) {
   }
 }
 
-NodeGathering::NodeGathering(int port, std::string token, bool replaces_lost)
-    : listening_(listen_on(port)), token_(std::move(token)), replaces_lost_(replaces_lost) {}
+NodeGathering::NodeGathering(int port, std::string token, std::function<void()> before_restart)
+    : listening_(listen_on(port)), token_(std::move(token)), before_restart_(std::move(before_restart)) {}
 
 int NodeGathering::port() const {
   return port_of(listening_);
@@ -87,11 +87,12 @@ Outcome NodeGathering::run(Job job, JobListener& listener, Worker& worker,
     const NodePlace place{0, address_of(followers_[0]), free_port()};
     LedAttempt attempt = lead_nodes(job, place, followers_, logs, listener, worker);
     lost_ = attempt.lost;
-    if (attempt.lost == 0 || !replaces_lost_ || interrupt_count() > 0) {
+    if (attempt.lost == 0 || !before_restart_ || interrupt_count() > 0) {
       logs.finish();
       return std::move(attempt.outcome);
     }
     logs.print(0, fmt::format("\nmlbuild: node {} is gone; all start again when it is back\n", attempt.lost));
+    before_restart_();
     job.purpose = job.purpose == Job::Purpose::Rebuild ? Job::Purpose::Retry : job.purpose;
   }
 }

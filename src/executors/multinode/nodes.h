@@ -15,9 +15,9 @@ Outcome run_nodes_here(const Job& job, JobListener& listener, Worker& worker);
 /// Node 0 of a step on a cluster, to which the others connect.
 class NodeGathering {
  public:
-  /// Port 0 is any. With `replaces_lost`, the cluster starts a node anew that it has taken away, and the step
-  /// then starts again.
-  NodeGathering(int port, std::string token, bool replaces_lost);
+  /// Port 0 is any. `before_restart` is set where the cluster starts a node anew that it has taken away. The
+  /// step then starts again.
+  NodeGathering(int port, std::string token, std::function<void()> before_restart = {});
 
   int port() const;
 
@@ -35,7 +35,7 @@ class NodeGathering {
 
   Descriptor listening_;
   std::string token_;
-  bool replaces_lost_;
+  std::function<void()> before_restart_;
   int lost_ = 0;
   std::vector<Descriptor> followers_;
 };

@@ -16,6 +16,8 @@ namespace {
 
 /// Has a file for each node that is sending, which holds the bytes so far.
 constexpr const char* kIncoming = "/incoming";
+/// Has a file for each node that may write more. Its time is when that node last had nothing to send.
+constexpr const char* kUnfinished = "/unfinished";
 constexpr const char* kKnownShards = "/known-shards";
 
 ShardStamp shard_stamp(const std::string& file, const std::string& path) {
@@ -50,15 +52,15 @@ ShardSender::ShardSender(const Action& action, std::string kept, ShardStamps fir
   }
 }
 
-void ShardSender::send_changes(const std::function<void(NodeMessage::Kind, std::string)>& send) {
+void ShardSender::send_changes(const std::function<void(NodeMessage::Kind, std::string)>& send,
+                               bool has_exited) {
   using enum NodeMessage::Kind;
   ShardStamps now = shard_stamps(action_, kept_);
   ShardStamps changed;
   std::ranges::set_symmetric_difference(now, sent_, std::back_inserter(changed));
-  if (changed.empty()) {
-    return;
+  if (!changed.empty()) {
+    send(ShardsChanged, encode(transformed(changed, &ShardStamp::path)));
   }
-  send(ShardsChanged, encode(transformed(changed, &ShardStamp::path)));
   bool is_whole = true;
   for (const ShardStamp& stamp : changed) {
     const std::string file = checkpoint_place(action_, kept_, stamp.path);
@@ -72,7 +74,7 @@ void ShardSender::send_changes(const std::function<void(NodeMessage::Kind, std::
   }
   sent_ = std::move(now);
   if (is_whole) {
-    send(ShardsChanged, encode(Strings()));
+    send(ShardsSent, encode(has_exited));
   }
 }
 
@@ -87,6 +89,10 @@ ShardReceiver::ShardReceiver(const Action& action, std::string kept)
   remove_tree(copies());
   remove_tree(kept_ + kIncoming);
   make_folders(kept_ + kIncoming);
+  make_folders(kept_ + kUnfinished);
+  for (int rank = 1; rank < action.nodes; ++rank) {
+    write_file(join_path(kept_ + kUnfinished, std::to_string(rank)), "");
+  }
   known_ = {shard_stamps(action, kept_), {}};
   replace_file(kept_ + kKnownShards, seal(known_));
 }
@@ -161,11 +167,17 @@ void ShardReceiver::take(int rank, const NodeMessage& message) {
     replace_file(draft, "");
     return;
   }
-  const Strings paths = decode<Strings>(message.bytes).value();
-  if (paths.empty()) {
+  if (message.kind == NodeMessage::Kind::ShardsSent) {
     remove_tree(draft);
+    const std::string unfinished = join_path(kept_ + kUnfinished, std::to_string(rank));
+    if (decode<bool>(message.bytes).value()) {
+      remove_tree(unfinished);
+    } else {
+      touch_file(unfinished);
+    }
     return;
   }
+  const Strings paths = decode<Strings>(message.bytes).value();
   replace_file(draft, "");
   // If the node is lost now, a script notices a shard that is missing, but not one of an earlier epoch.
   for (const std::string& path : paths) {
@@ -176,6 +188,12 @@ void ShardReceiver::take(int rank, const NodeMessage& message) {
 std::optional<int64_t> time_of_last_shard(const std::string& kept) {
   const int64_t time = status_of(kept + kIncoming).modified_ns;
   return list_folder(kept + kIncoming).empty() ? std::optional(time) : std::nullopt;
+}
+
+bool has_all_shards(const std::string& kept, int64_t since_ns) {
+  return std::ranges::all_of(list_folder(kept + kUnfinished), [&](const FolderEntry& node) {
+    return status_of(join_path(kept + kUnfinished, node.name)).modified_ns > since_ns;
+  });
 }
 
 }  // namespace mlbuild

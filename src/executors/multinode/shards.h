@@ -20,7 +20,7 @@ class ShardSender {
   ShardSender(const Action& action, std::string kept, ShardStamps first);
 
   /// Sends the files that have changed since they were last sent. Throws if one cannot be read.
-  void send_changes(const std::function<void(NodeMessage::Kind, std::string)>& send);
+  void send_changes(const std::function<void(NodeMessage::Kind, std::string)>& send, bool has_exited);
 
  private:
   const Action& action_;
@@ -64,5 +64,8 @@ class ShardReceiver {
 
 /// When a shard last came to the checkpoint in `kept`; nothing while one is on its way.
 std::optional<int64_t> time_of_last_shard(const std::string& kept);
+
+/// Whether each of the other nodes has sent all its shards since that time, or has sent its last ones.
+bool has_all_shards(const std::string& kept, int64_t since_ns = INT64_MAX);
 
 }  // namespace mlbuild

@@ -94,7 +94,7 @@ class FolderTransport : public Transport {
   Outcome lead(const Job& job, Worker& worker) override {
     const std::string here = environment_variable("SLURMD_NODENAME").value_or("");
     const std::string token = random_name(32);
-    NodeGathering gathering(0, token, false);
+    NodeGathering gathering(0, token);
     Strings words{"srun",
                   fmt::format("--nodes={}", job.action.nodes - 1),
                   fmt::format("--ntasks={}", job.action.nodes - 1),

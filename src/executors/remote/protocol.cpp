@@ -9,7 +9,7 @@
 namespace mlbuild {
 
 std::string remote_greeting() {
-  return "mlbuild " MLBUILD_VERSION ", protocol 5\n";
+  return "mlbuild " MLBUILD_VERSION ", protocol 6\n";
 }
 
 void retry_while_disconnected(const std::function<void()>& work, double patience_seconds) {
