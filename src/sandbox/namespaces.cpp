@@ -14,6 +14,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "os/fs/files.h"
@@ -181,6 +182,33 @@ void add_image_folder(const SandboxSpec& spec, const std::string& folder) {
   }
 }
 
+bool is_steps_own(const Mount& entry, const SandboxSpec& spec) {
+  return entry.target == "/tmp" || is_within(entry.target, spec.top());
+}
+
+/// Names what a step's root shows besides the step's own mounts. Empty if no other step can have the same.
+std::string shown_in_root(const SandboxSpec& spec) {
+  if (spec.output_tree.empty() || !spec.watched_tree.empty() || !spec.image.empty() ||
+      std::ranges::any_of(spec.mounts, [](const Mount& entry) { return !entry.overlay.empty(); })) {
+    return {};
+  }
+  std::string shown = encode(spec.devices);
+  // A mount keeps the folder that it was made of, even if another has since taken its place.
+  const auto add = [&](const auto& entry, const std::string& source) {
+    const FileStatus status = status_of(source);
+    shown += encode(entry) + encode(status.device) + encode(status.inode);
+  };
+  for (const HostFolder& folder : spec.host) {
+    add(folder, folder.path);
+  }
+  for (const Mount& entry : spec.mounts) {
+    if (!is_steps_own(entry, spec)) {
+      add(entry, entry.source);
+    }
+  }
+  return shown;
+}
+
 }  // namespace
 
 void map_identity(const Identity& identity) {
@@ -215,13 +243,37 @@ LastingNamespaces enter_lasting_namespaces(const SandboxSpec& spec, const std::o
   return {open_file("/proc/self/ns/mnt", O_RDONLY), has_network};
 }
 
-bool leave_root(const Descriptor& host_mounts) {
+bool leave_root(LastingNamespaces& lasting) {
   // Where it is allowed, each step gets the same process ids.
   if (const Descriptor last_id = try_open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
       last_id && getpid() == 1) {
     [[maybe_unused]] const ssize_t written = write(last_id.get(), "1", 1);
   }
-  return setns(host_mounts.get(), CLONE_NEWNS) == 0;
+  if (lasting.root && (status_of("/dev/shm") != lasting.root->shared_memory || !list_folder("/dev/shm").empty() ||
+                       umount2(lasting.root->step_folder.c_str(), MNT_DETACH) != 0 ||
+                       umount2("/tmp", MNT_DETACH) != 0)) {
+    lasting.root.reset();
+  }
+  return setns(lasting.host_mounts.get(), CLONE_NEWNS) == 0;
+}
+
+bool enter_lasting_root(const SandboxSpec& spec, LastingNamespaces& lasting) {
+  if (!lasting.root || lasting.root->shown != shown_in_root(spec)) {
+    lasting.root.reset();
+    return false;
+  }
+  require(setns(lasting.root->mounts.get(), CLONE_NEWNS), "enter", "the last step's root");
+  require(unshare(CLONE_NEWIPC), "create", "namespaces");
+  // As while a new root is filled, absolute paths are the host's.
+  const Descriptor root = open_file("/", O_PATH);
+  require(fchdir(lasting.root->host.get()) || chroot(".") || fchdir(root.get()), "enter", "the host's root");
+  for (const Mount& entry : spec.mounts) {
+    if (is_steps_own(entry, spec)) {
+      mount_existing(entry.source, entry.target.substr(1), entry.writable);
+    }
+  }
+  require(chroot("."), "enter", "the new root");
+  return true;
 }
 
 void enter_step_namespaces(const SandboxSpec& spec) {
@@ -233,7 +285,7 @@ void enter_step_namespaces(const SandboxSpec& spec) {
   mount_new("proc", "proc", nullptr, MS_NOSUID | MS_NODEV | MS_NOEXEC);
 }
 
-void enter_root(const SandboxSpec& spec) {
+void enter_root(const SandboxSpec& spec, LastingNamespaces& lasting) {
   add_devices(spec);
   make_folders("tmp");
   make_folders("var");
@@ -269,6 +321,11 @@ void enter_root(const SandboxSpec& spec) {
     }
   }
   make_read_only(".", false);
+  // What is mounted in /tmp would go with it.
+  if (std::string shown = shown_in_root(spec); !shown.empty() && list_folder("tmp").empty()) {
+    lasting.root = {std::move(shown), std::string(spec.top()), open_file("/proc/self/ns/mnt", O_RDONLY),
+                    open_file("/", O_PATH), status_of("dev/shm")};
+  }
 
   // Covering the old root is quicker than pivot_root, which waits to unmount it.
   require(mount(".", "/", nullptr, MS_MOVE, nullptr), "move", "the new root");

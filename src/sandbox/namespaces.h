@@ -21,9 +21,19 @@ void map_identity(const Identity& identity);
 /// namespaces, and set user.max_net_namespaces to 0.
 bool enter_own_network();
 
+/// A step's root that can serve the next step too, with that one's folder and /tmp.
+struct LastingRoot {
+  std::string shown;  ///< All else that it has.
+  std::string step_folder;
+  Descriptor mounts;
+  Descriptor host;  ///< The root that it covers.
+  FileStatus shared_memory;
+};
+
 struct LastingNamespaces {
   Descriptor host_mounts;  ///< A mount namespace that has the host's.
   bool has_network = false;
+  std::optional<LastingRoot> root;
 };
 
 // If either of these throws, the kernel does not allow the sandbox. The caller is the first process of a PID
@@ -41,9 +51,12 @@ class OverlayDenied : public Error {
 };
 
 /// Fills that root and moves into it. Throws OverlayDenied.
-void enter_root(const SandboxSpec& spec);
+void enter_root(const SandboxSpec& spec, LastingNamespaces& lasting);
 
-/// Drops that root, and says whether it could.
-bool leave_root(const Descriptor& host_mounts);
+/// Does the work of the last two with an earlier step's root, if that suits.
+bool enter_lasting_root(const SandboxSpec& spec, LastingNamespaces& lasting);
+
+/// Goes back to the host's mounts, and says whether it could.
+bool leave_root(LastingNamespaces& lasting);
 
 }  // namespace mlbuild

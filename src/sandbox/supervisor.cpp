@@ -43,9 +43,13 @@ class Supervisor {
         }
         spec_.is_in_network_namespace = lasting.has_network;
         host_.emplace();
-        enter_step_namespaces(spec_);
         exit_.denied = false;
-        enter_root(spec_);
+        if (!enter_lasting_root(spec_, lasting)) {
+          exit_.denied = true;
+          enter_step_namespaces(spec_);
+          exit_.denied = false;
+          enter_root(spec_, lasting);
+        }
       }
       start_step();
       supervise();
@@ -233,7 +237,7 @@ void supervise_steps(SandboxSpec spec, std::vector<Descriptor> files,
   }
   LastingNamespaces lasting;
   while (Supervisor(spec, std::move(files), control).run(identity, lasting) &&
-         leave_root(lasting.host_mounts)) {
+         leave_root(lasting)) {
     std::optional<Channel::Message> request = control.receive();
     while (request && request->files.empty()) {
       request = control.receive();  // That was an order for the step that has ended.

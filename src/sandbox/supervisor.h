@@ -26,7 +26,7 @@ enum SupervisorFile : size_t {
 /// namespace.
 ///
 /// A network namespace costs as much to make as a small step does to run. So if the step left no trace in its
-/// own, the supervisor waits for another, which gets new mounts and IPC.
+/// own, the supervisor waits for another, which gets new IPC and mounts of its own.
 void supervise_steps(SandboxSpec spec, std::vector<Descriptor> files,
                      const std::optional<Identity>& identity) noexcept;
 

@@ -221,7 +221,7 @@ std::unique_ptr<StepFolder> StepRunner::run(const Attempt& attempt, Outcome& out
 std::unique_ptr<StepFolder> StepRunner::run_isolated(const Attempt& attempt, Isolation isolation,
                                                      Outcome& outcome, bool on_copies) {
   const Action& action = attempt.job.action;
-  auto step = std::make_unique<StepFolder>(store_, attempt.job.run);
+  auto step = std::make_unique<StepFolder>(spares_, attempt.job.run);
   const std::string& folder = step->path();
   const Staged& staged = step->staged =
       stage(attempt.job, folder, store_, on_copies ? Staging::OverlaysAndCopies : staging_for(isolation));
@@ -386,7 +386,7 @@ Completion StepRunner::run_in_image(const InstalledEnvironment& image, const std
 
 int StepRunner::open_shell(const Attempt& attempt) {
   const Isolation isolation = abilities().isolation;
-  StepFolder folder(store_, random_name(32));
+  StepFolder folder(spares_, random_name(32));
   folder.staged = stage(attempt.job, folder.path(), store_, staging_for(isolation));
   SandboxSpec spec =
       describe_sandbox(attempt, folder.path(), folder.staged, site(isolation, attempt.job.action));

@@ -54,6 +54,7 @@ class StepRunner {
 
   Spawner& spawner_;
   Store& store_;
+  SpareFolders spares_{store_};
   Host& host_;
   const Variables& variables_;
   std::string root_;

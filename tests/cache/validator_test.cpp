@@ -233,8 +233,8 @@ TEST_CASE("add takes its discovery run unless what that used has changed") {
     Built fake;
     edit.apply(fake);
     const Job job = fake.job_now();
-    DiscoveryRun discovery{*fake.first, fake.outcome,
-                           std::make_unique<StepFolder>(fake.store(), "discovery")};
+    SpareFolders spares(fake.store());
+    DiscoveryRun discovery{*fake.first, fake.outcome, std::make_unique<StepFolder>(spares, "discovery")};
     for (const ObservedInput& use : fake.machine.uses) {
       const bool lists = use.kind == ObservedInput::Kind::Listing;
       discovery.step->trace.push_back({.kind = lists ? Access::Kind::Listing : Access::Kind::Lookup,

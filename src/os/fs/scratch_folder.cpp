@@ -29,25 +29,27 @@ ScratchFolder::ScratchFolder(const std::string& area) {
   write_file(join_path(path_, "started"), "");
 }
 
-void ScratchFolder::discard(std::string path) noexcept {
+void ScratchFolder::in_background(std::function<void()> removal) noexcept {
   constexpr size_t kLongestQueue = 16;
   std::unique_lock lock(mutex_);
-  if (to_remove_.size() >= kLongestQueue) {
+  if (removals_.size() >= kLongestQueue) {
     lock.unlock();
-    remove_tree(path);
+    removal();
     return;
   }
-  to_remove_.push_back(std::move(path));
+  removals_.push_back(std::move(removal));
   discarded_.notify_one();
   if (remover_.joinable()) {
     return;
   }
   remover_ = std::jthread([this](const std::stop_token& stop) {
     std::unique_lock waiting(mutex_);
-    while (discarded_.wait(waiting, stop, [this] { return !to_remove_.empty(); })) {
-      const std::vector<std::string> paths = std::exchange(to_remove_, {});
+    while (discarded_.wait(waiting, stop, [this] { return !removals_.empty(); })) {
+      const std::vector<std::function<void()>> removals = std::exchange(removals_, {});
       waiting.unlock();
-      std::ranges::for_each(paths, remove_tree);
+      for (const std::function<void()>& next : removals) {
+next();
+}
       waiting.lock();
     }
   });
@@ -83,7 +85,7 @@ RemovalGuard::~RemovalGuard() {
   if (scratch_ == nullptr) {
     remove_tree(path_);
   } else if (link_status_of(path_).exists()) {
-    scratch_->discard(std::move(path_));
+    scratch_->in_background([path = std::move(path_)] { remove_tree(path); });
   }
 }
 

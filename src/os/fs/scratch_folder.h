@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -25,8 +26,8 @@ class ScratchFolder {
   /// A path in the folder that has not been given out before. Thread-safe.
   std::string new_path();
 
-  /// Removes one of those paths on another thread, as freeing a folder waits for the disk. Thread-safe.
-  void discard(std::string path) noexcept;
+  /// Has another thread remove some of those paths, as freeing a folder waits for the disk. Thread-safe.
+  void in_background(std::function<void()> removal) noexcept;
 
   /// Removes the folders whose owners are gone. Returns when the oldest of the others was made,
   /// by the filesystem's clock, in nanoseconds.
@@ -38,7 +39,7 @@ class ScratchFolder {
   std::atomic<uint64_t> given_out_ = 0;
   std::mutex mutex_;
   std::condition_variable_any discarded_;
-  std::vector<std::string> to_remove_;
+  std::vector<std::function<void()>> removals_;
   std::jthread remover_;
 };
 

@@ -74,7 +74,7 @@ class Stager {
     if (action_.readable) {
       put_snapshot();
     }
-    for (const std::string_view part : {kWorkTree, kOutputTree, kScratchTree, kTmpTree, kHomeTree}) {
+    for (const std::string_view part : kUsualParts) {
       ensure_folder(std::string(part));
     }
     ensure_folder(join_path(kWorkTree, action_.package));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,10 @@ constexpr std::string_view kScratchTree = "tmp";     ///< $TMPDIR.
 constexpr std::string_view kTmpTree = "system-tmp";  ///< /tmp and, for a declared step, /var/tmp.
 constexpr std::string_view kOutsideTree =
     "outside";  ///< What an observed step writes elsewhere on the machine.
+
+/// The parts that every step has.
+constexpr auto kUsualParts = std::to_array<std::string_view>(
+    {"work", kWorkTree, kInputTree, kOutputTree, kHomeTree, kScratchTree, kTmpTree});
 
 /// Where an input is, below the step's folder.
 std::string input_place(const ActionInput& input);

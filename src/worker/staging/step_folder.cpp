@@ -53,8 +53,7 @@ void drop_copies(std::vector<Leftover>& leftovers, const Job& job, const std::ve
 
 }  // namespace
 
-StepFolder::StepFolder(Store& store, const std::string& run)
-    : store_(store), path_(make_run_folder(store.layout(), run)) {}
+StepFolder::StepFolder(SpareFolders& spares, const std::string& run) : spares_(spares), path_(spares.take(run)) {}
 
 void StepFolder::take_trace(std::string_view bytes) {
   trace = decode_trace(bytes);
@@ -99,7 +98,7 @@ StepFolder::~StepFolder() {
   staged.snapshot.reset();
   try {
     if (!has_leftovers_) {
-      store_.remove_folder(path_);
+      spares_.give_back(path_);
       return;
     }
     for (const FolderEntry& entry : list_folder(path_)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "environment/host/access.h"
+#include "worker/staging/spare_folders.h"
 #include "worker/staging/staging.h"
 
 namespace mlbuild {
@@ -9,7 +10,7 @@ namespace mlbuild {
 /// succeeded, so no error can lose what the step wrote.
 class StepFolder {
  public:
-  StepFolder(Store& store, const std::string& run);
+  StepFolder(SpareFolders& spares, const std::string& run);
   StepFolder(const StepFolder&) = delete;
   StepFolder& operator=(const StepFolder&) = delete;
   ~StepFolder();
@@ -30,7 +31,8 @@ class StepFolder {
   Trace trace;
 
  private:
-  Store& store_;
+  SpareFolders& spares_;
+  Store& store_ = spares_.store();
   std::string path_;
   bool has_leftovers_ = false;
 };

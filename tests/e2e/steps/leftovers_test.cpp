@@ -46,6 +46,33 @@ TEST_CASE("a step that leaves only scratch files and copies of its outputs keeps
   CHECK(list_folder(ws.path(".mlbuild/store/runs")).empty());
 }
 
+TEST_IN_EVERY_SANDBOX(reused_folder, "a step finds nothing of what earlier steps did to their folders") {
+  const Strings deeds{"true",
+                      "echo 1 | tee $TMPDIR/t ~/.history; mkdir ~/.cache empty",
+                      "touch -d 2001-01-01 $TMPDIR ~ .",
+                      "chmod 777 $TMPDIR",
+                      "chmod 500 ~",
+                      "rmdir ~; ln -s $TMPDIR ~",
+                      R"(python3 -c "import os; os.setxattr(\".\", \"user.a\", b\"\")" || true)",
+                      "true"};
+  const std::string look = R"(cd $MLBUILD_ROOT/../..; find . -type d -mmin -60 -printf '%p %m\n' | sort > $OUT
+      python3 -c 'import os; print(os.listxattr("work/ws"), os.listdir("tmp"), os.listdir("home"))' >> $OUT
+      cd $MLBUILD_ROOT; )";
+  std::string targets;
+  for (size_t i = 0; i < deeds.size(); ++i) {
+    targets += step("s" + std::to_string(i), look + deeds[i]);
+    targets += step("s" + std::to_string(i) + "b", look + "echo " + std::to_string(i));
+  }
+  ws.write("BUILD.toml", targets);
+  ws.build({"-j1"});
+  CHECK_MENTIONS(ws.output("s0/out"), "./home 7");
+  for (size_t i = 0; i < deeds.size(); ++i) {
+    INFO(deeds[i]);
+    CHECK(ws.output("s" + std::to_string(i) + "/out") == ws.output("s0/out"));
+    CHECK(ws.output("s" + std::to_string(i) + "b/out") == ws.output("s0/out"));
+  }
+}
+
 TEST_CASE("/tmp and /var/tmp are kept, while TMPDIR is scratch") {
   const TestWorkspace ws;
   need_namespaces(ws);
