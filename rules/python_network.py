@@ -6,11 +6,13 @@ import contextlib
 import importlib
 import inspect
 import io
+import itertools
 import json
 import logging
 import math
 import os
 import random
+import re
 import sys
 import traceback
 import warnings
@@ -92,6 +94,19 @@ def storage_of(value: Any) -> int:
     return int(value.untyped_storage()._cdata) if is_plain else 0
 
 
+def require_clear_order(preprocessing: dict[str, Any]) -> None:
+    """By name, t10 comes before t2, which scrambles a sequence or an image."""
+    columns = [] if "column_order" in preprocessing else preprocessing.get("columns", [])
+    for first, second in itertools.pairwise(column["name"] for column in columns):
+        parts = [re.split("([0-9]+)", name) for name in (first, second)]
+        numbers = [[int(digits) for digits in name[1::2]] for name in parts]
+        if parts[0][::2] == parts[1][::2] and numbers[0] > numbers[1]:
+            sys.exit(
+                f'the network would get the column "{first}" before "{second}"; set the param column_order '
+                'of the dataset to "file" or, if the order does not matter, to "name"'
+            )
+
+
 def read_data(folder: Path) -> tuple[Any, int]:
     """The first training samples as the network gets them, and how many outputs it must have."""
     if not (folder / "dataset.json").exists():
@@ -107,8 +122,9 @@ def read_data(folder: Path) -> tuple[Any, int]:
     is_image = header["dtype"] == "U8"
     batch = torch.frombuffer(rows, dtype=torch.uint8 if is_image else torch.float32).view(-1, *shape)
     batch = torch.cat([batch] * SAMPLES)[:SAMPLES].clone()
-    classes = json.loads((folder / "dataset.json").read_text()).get("classes", [None])
-    return batch / 255 if is_image else batch, len(classes)
+    schema = json.loads((folder / "dataset.json").read_text())
+    require_clear_order(schema["preprocessing"])
+    return batch / 255 if is_image else batch, len(schema.get("classes", [None]))
 
 
 def find_constructor(text: str) -> Any:

@@ -112,7 +112,7 @@ std::string_view value_at(std::string_view text, Syntax syntax) {
     text = text.substr(2, text.find_first_of("\\\n", 2) - 2);
   } else if (text.starts_with('"') || text.starts_with('\'')) {
     text = text.substr(1, text.find_first_of(std::string{text[0], '\n'}, 1) - 1);
-  } else if (syntax == Syntax::Python || text.starts_with('-')) {
+  } else if (text.starts_with('-')) {
     return {};
   } else {
     text = text.substr(0, text.find_first_of(syntax == Syntax::Command ? " \t\r\n;&|)<>'\"" : " \t\r\n"));
@@ -121,10 +121,39 @@ std::string_view value_at(std::string_view text, Syntax syntax) {
   return is_computed && syntax == Syntax::Command ? std::string_view() : text;
 }
 
+/// The string that Python code assigns, or falls back on as `os.getenv("KEY", "string")` does.
+std::string_view python_value_after(std::string_view name, std::string_view rest) {
+  rest = without_leading(rest, "\\\"'] \t");
+  if ((!rest.starts_with('=') && !rest.starts_with(':')) || !names_credential(name, true)) {
+    return {};
+  }
+  // A type may stand between the colon and the equals sign.
+  if (const size_t end = rest.find_first_of("=\"'(#\n"); end < rest.size() && rest[end] == '=') {
+    rest.remove_prefix(end);
+  }
+  rest = without_leading(rest.substr(1), " \t");
+  rest = rest.starts_with('(') || rest.starts_with('\\') ? without_leading(rest, "(\\ \t\r\n") : rest;
+  if (ends_with_one_of(rest.substr(0, rest.find_first_of("(\"'\n")), {"getenv", "environ.get"})) {
+    rest.remove_prefix(std::min(rest.find_first_of(",)"), rest.size()));
+    for (const std::string_view lead : {",", ") or", "default="}) {
+      rest = rest.starts_with(lead) ? without_leading(rest.substr(lead.size()), " \t\r\n") : rest;
+    }
+  }
+  rest = without_leading(rest, "rbuRBU");
+  if (rest.starts_with(R"(""")") || rest.starts_with("'''")) {
+    return trim(rest.substr(3, rest.find(rest.substr(0, 3), 3) - 3));
+  }
+  return rest.starts_with('"') || rest.starts_with('\'') ? value_at(rest, Syntax::Python)
+                                                         : std::string_view();
+}
+
 /// What the text that follows a name gives it; empty if that is no assignment.
 std::string_view value_after(std::string_view name, std::string_view rest, Syntax syntax) {
   if (name == "Bearer" || (name.starts_with("--") && rest.starts_with(' '))) {
     return value_at(without_leading(rest, " "), syntax == Syntax::Python ? Syntax::Command : syntax);
+  }
+  if (syntax == Syntax::Python) {
+    return python_value_after(name, rest);
   }
   // A command may hold JSON, or a header such as X-Api-Key.
   const bool is_field =

@@ -152,6 +152,32 @@ DataSources::Resolved DataSources::resolve(const std::string& path, const Scan& 
   return resolved;
 }
 
+bool DataSources::check_used(const ObservedInputs& inputs) {
+  bool uses_any = false;
+  for (const TrackedPath& tracked : workspace_.tracked()) {
+    const auto is_inside = [&](const ObservedInput& input) {
+      return input.kind != ObservedInput::Kind::Presence && input.kind != ObservedInput::Kind::Variable &&
+             (is_within(input.name, tracked.path) ||
+              (input.kind == ObservedInput::Kind::Tree && is_within(tracked.path, input.name)));
+    };
+    if (std::ranges::none_of(inputs, is_inside)) {
+      continue;
+    }
+    uses_any = true;
+    std::unique_lock lock(mutex_);
+    if (!scanned_.contains(tracked.path)) {
+      scanned_[tracked.path] = workspace_.is_absent(tracked)
+                                   ? tracked.content
+                                   : scan_source(workspace_.on_disk(tracked.path), store_.digests()).content;
+    }
+    if (scanned_[tracked.path] != tracked.content) {
+      lock.unlock();
+      report_difference(tracked);
+    }
+  }
+  return uses_any;
+}
+
 std::shared_ptr<const Tree> DataSources::listing(const Action& action, const UsedInput& file,
                                                  const std::string& spare) {
   if (std::shared_ptr<const Tree> tree = store_.get_tree(file.content.digest)) {

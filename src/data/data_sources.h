@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "action/observed_input.h"
 #include "data/bucket_folders.h"
 #include "data/data_versions.h"
 #include "data/hub.h"
@@ -29,6 +30,9 @@ class DataSources {
   /// under --locked.
   Resolved resolve(const std::string& path, const Scan& on_disk);
 
+  /// Does the same for the tracked paths that an observed step used, and says whether there are any.
+  bool check_used(const ObservedInputs& inputs);
+
   /// The listing of a stored folder that an action reads; null if it is lost.
   std::shared_ptr<const Tree> listing(const Action& action, const UsedInput& file, const std::string& spare);
 
@@ -54,6 +58,7 @@ class DataSources {
   DataVersions versions_;
   std::mutex mutex_;
   std::set<std::string> reported_;
+  std::map<std::string, Content> scanned_;  ///< By tracked path.
   std::mutex buckets_mutex_;
   std::map<std::string, Content> pinned_buckets_;
 };

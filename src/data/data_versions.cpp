@@ -12,26 +12,6 @@
 #include "store/fsck.h"
 
 namespace mlbuild {
-namespace {
-
-/// It may come from another machine, and its paths are written to.
-bool is_well_formed(const DataVersion& data) {
-  const auto is_plain = [](const TreeEntry& entry) {
-    return (entry.content.is_file() || entry.content.is_folder()) &&
-           !is_never_a_source(file_name(entry.path));
-  };
-  return std::ranges::is_sorted(data.blobs, {}, &SharedBlob::digest) &&
-         (data.content.is_file() ||
-          (content_of(data.tree) == data.content && decode_tree(encode(data.tree)) &&
-           std::ranges::all_of(data.tree, is_plain)));
-}
-
-}  // namespace
-
-const SharedBlob* DataVersion::find_blob(const Digest& digest) const {
-  const auto found = std::ranges::lower_bound(blobs, digest, {}, &SharedBlob::digest);
-  return found != blobs.end() && found->digest == digest ? &*found : nullptr;
-}
 
 size_t count_files(const Content& content, const Tree& tree) {
   return content.is_file() ? 1 : std::ranges::count_if(tree, &Content::is_file, &TreeEntry::content);
@@ -49,10 +29,6 @@ void for_each_file(const std::string& path, const Content& content, const Tree& 
   }
 }
 
-std::string DataVersions::path_of(const std::string& version) const {
-  return join_path(store_.layout().area("versions"), version);
-}
-
 std::string DataVersions::kept_list(const std::string& version) const {
   return join_path(store_.layout().area("registered"), kKeptDataPrefix) + version;
 }
@@ -66,7 +42,7 @@ std::optional<std::string> DataVersions::download(const std::string& version) co
 
 void DataVersions::put(const std::string& version, std::string_view bytes) const {
   make_folders(store_.layout().area("versions"));
-  replace_file(path_of(version), bytes);
+  replace_file(data_version_file(store_.layout(), version), bytes);
 }
 
 SharedBlob DataVersions::copy_in(const std::string& path, const Content& content,
@@ -134,16 +110,12 @@ void DataVersions::free(const std::string& version, bool is_pushed) const {
     throw system_failure("remove", kept_list(version));
   }
   if (!is_pushed) {
-    remove_tree(path_of(version));
+    remove_tree(data_version_file(store_.layout(), version));
   }
 }
 
 std::shared_ptr<const DataVersion> DataVersions::find(const std::string& version) const {
-  const std::optional<std::string> bytes =
-      is_sha256(version) ? read_if_present(path_of(version)) : std::nullopt;
-  std::optional<DataVersion> data =
-      bytes && sha256_of(*bytes) == version ? decode<DataVersion>(*bytes) : std::nullopt;
-  return data && is_well_formed(*data) ? std::make_shared<const DataVersion>(std::move(*data)) : nullptr;
+  return read_data_version(store_.layout(), version);
 }
 
 Strings DataVersions::all() const {
@@ -210,7 +182,7 @@ std::vector<SharedBlob> DataVersions::push(const TrackedPath& tracked, const std
   upload_blobs(remote, store_, blobs);
   // This goes last, so that a version that can be found is whole.
   if (!download(tracked.version)) {
-    remote.put("cas/" + tracked.version, path_of(tracked.version), {});
+    remote.put("cas/" + tracked.version, data_version_file(store_.layout(), tracked.version), {});
     if (!download(tracked.version)) {
       throw failure(tracked.text() + " is not pushed: the shared cache does not give back what it was sent",
                     "check its URL, and that your credentials may write to it");

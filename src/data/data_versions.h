@@ -3,20 +3,11 @@
 #include <map>
 #include <mutex>
 
+#include "store/data_version.h"
 #include "store/shared/shared_cache.h"
 #include "workspace/settings/tracked_paths.h"
 
 namespace mlbuild {
-
-/// One version of a tracked path. The SHA-256 of its encoding names it, and so vouches for every file.
-struct DataVersion {
-  Content content;
-  Tree tree;                      ///< Of a folder.
-  std::vector<SharedBlob> blobs;  ///< The version's distinct files, sorted by digest.
-
-  const SharedBlob* find_blob(const Digest& digest) const;
-  static auto fields(auto& self) { return std::tie(self.content, self.tree, self.blobs); }
-};
 
 /// The versions of data in the store and in the shared cache. Trouble with either is thrown. Thread-safe.
 class DataVersions {
@@ -58,7 +49,6 @@ class DataVersions {
   std::optional<bool> is_pushed(const std::string& version, bool reads_files = false) const;
 
  private:
-  std::string path_of(const std::string& version) const;
   std::string kept_list(const std::string& version) const;
   /// The encoded version as the shared cache has it; nothing if that lacks it, or has it damaged.
   std::optional<std::string> download(const std::string& version) const;

@@ -74,7 +74,7 @@ Strings Publisher::publish_run(const Job& job, RunRecord record, bool reusable, 
       find_held_secrets(rest, secrets, files, context_.store).empty()) {
     std::ranges::copy(rest.outputs, std::back_inserter(record.result.outputs));
   }
-  Upload upload{privacy_.public_record(record), job.manifest, only_if_new};
+  Upload upload{privacy_.public_record(privacy_.with_public_log(record)), job.manifest, only_if_new};
   for (const PrivateFile& file : files) {
     upload.withheld.insert(file.content.digest);
   }

@@ -82,7 +82,8 @@ std::unique_ptr<PendingJob> TargetBuilder::check(const Task& task) {
     if (lookup.hit) {
       report_result(std::move(lookup.hit->record.result), report);
       // A remembered hit would not repeat a warning.
-      report.is_repeatable = report.warnings.empty() && !report.target->copy_back &&
+      report.is_repeatable = report.warnings.empty() && !check_tracked_data(*report.result) &&
+                             !report.target->copy_back &&
                              (lookup.hit->place == Hit::Place::Outputs || !report.is_placed);
       std::ranges::move(lookup.reads, std::back_inserter(report.reads));
     } else if (is_dry_run) {
@@ -303,7 +304,16 @@ void TargetBuilder::adopt(const Task& task, Result result) {
   report_result(std::move(result), report);
 }
 
+/// Says whether an observed step used any.
+bool TargetBuilder::check_tracked_data(const Result& result) {
+  const InputSet used = result.workspace_inputs && !context_.workspace.tracked().empty()
+                            ? stages_.cache.input_set(result.workspace_inputs)
+                            : InputSet();
+  return used.inputs && context_.data.check_used(*used.inputs);
+}
+
 void TargetBuilder::report_result(Result result, TargetReport& report) {
+  check_tracked_data(result);
   std::ranges::move(add_scraped_metrics(*report.target, result, context_.store, context_.workspace),
                     std::back_inserter(report.warnings));
   const bool awaits_matrix = !report.is_trial && has_gate_on_mean(*report.target);

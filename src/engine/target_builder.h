@@ -71,6 +71,7 @@ class TargetBuilder {
   void adopt(const Task& task, Result result);
 
   /// Puts the result in the report, and checks its gates.
+  bool check_tracked_data(const Result& result);
   void report_result(Result result, TargetReport& report);
 
   const BuildContext& context() const { return context_; }

@@ -197,6 +197,9 @@ Registry::Found Registry::add(const std::string& name, ProvenanceBundle bundle) 
   sort_unique(found.private_paths);
   const Strings held = held_secrets(bundle, files, privacy, store_);
   refuse_to_upload(printable(bundle.runs.at(0).record.label), shared_.is_writable() ? held : Strings());
+  for (ProvenanceBundle::Run& made : bundle.runs) {
+    made.record = privacy.with_public_log(std::move(made.record));
+  }
   bundle.kept = gather(bundle, withheld, workspace_, store_);
   make_public(bundle, workspace_, store_);
   const RunRecord& made = bundle.runs.at(0).record;

@@ -249,9 +249,9 @@ bool leave_root(LastingNamespaces& lasting) {
       last_id && getpid() == 1) {
     [[maybe_unused]] const ssize_t written = write(last_id.get(), "1", 1);
   }
-  if (lasting.root && (status_of("/dev/shm") != lasting.root->shared_memory || !list_folder("/dev/shm").empty() ||
-                       umount2(lasting.root->step_folder.c_str(), MNT_DETACH) != 0 ||
-                       umount2("/tmp", MNT_DETACH) != 0)) {
+  if (lasting.root &&
+      (status_of("/dev/shm") != lasting.root->shared_memory || !list_folder("/dev/shm").empty() ||
+       umount2(lasting.root->step_folder.c_str(), MNT_DETACH) != 0 || umount2("/tmp", MNT_DETACH) != 0)) {
     lasting.root.reset();
   }
   return setns(lasting.host_mounts.get(), CLONE_NEWNS) == 0;

@@ -31,12 +31,13 @@ std::optional<ProcessStatus> status_of_process(pid_t id) {
     kSession,
     kFirstTime = 11,
     kLastTime = 14,
-    kResidentPages = 21
+    kResidentPages = 21,
+    kHandledSignals = 31
   };
   const std::string line = read_start(id, "stat");
   const std::vector<std::string_view> columns =
       split(std::string_view(line).substr(line.rfind(')') + 1), ' ');
-  if (columns.size() <= kResidentPages) {
+  if (columns.size() <= kHandledSignals) {
     return std::nullopt;
   }
   const auto number = [&](size_t column) { return parse_number(columns[column]).value_or(0); };
@@ -46,7 +47,8 @@ std::optional<ProcessStatus> status_of_process(pid_t id) {
       .group = static_cast<pid_t>(number(kGroup)),
       .session = static_cast<pid_t>(number(kSession)),
       .has_ended = columns[kState] == "Z",
-      .resident_bytes = static_cast<uint64_t>(number(kResidentPages)) * sysconf(_SC_PAGESIZE)};
+      .resident_bytes = static_cast<uint64_t>(number(kResidentPages)) * sysconf(_SC_PAGESIZE),
+      .handled_signals = static_cast<uint64_t>(number(kHandledSignals))};
   for (size_t column = kFirstTime; column <= kLastTime; ++column) {
     status.cpu_seconds += number(column) / static_cast<double>(sysconf(_SC_CLK_TCK));
   }
@@ -54,6 +56,11 @@ std::optional<ProcessStatus> status_of_process(pid_t id) {
 }
 
 }  // namespace
+
+bool ProcessStatus::is_shell() const {
+  const std::string program = read_link(fmt::format("/proc/{}/exe", id));
+  return contains(Strings{"bash", "dash", "sh", "zsh", "ksh", "busybox"}, std::string(file_name(program)));
+}
 
 std::string ProcessStatus::command_line() const {
   std::string line = read_start(id, "cmdline");

@@ -19,7 +19,10 @@ struct ProcessStatus {
   double cpu_seconds = 0;  ///< With those of the children that it has waited for.
   bool has_ended = false;
   uint64_t resident_bytes = 0;
+  uint64_t handled_signals = 0;
 
+  bool handles(int signal) const { return ((handled_signals >> (signal - 1)) & 1) != 0; }
+  bool is_shell() const;
   std::string command_line() const;
   uint64_t bytes_written() const;
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 #include <functional>
+#include <map>
 
 #include "base/clock.h"
 #include "base/encoding.h"
@@ -113,11 +114,11 @@ class Supervisor {
           measure();
           continue;
         }
-        terminating = order && order->bytes == kTerminate;
+        terminating = order && (order->bytes == kTerminate || order->bytes == kCtrlC);
         if (!terminating) {
           break;
         }
-        signal_all(SIGTERM);
+        order->bytes == kCtrlC ? pass_on_ctrl_c() : signal_all(SIGTERM);
       }
     }
     if (jobs_) {
@@ -198,6 +199,27 @@ class Supervisor {
     }
   }
 
+  /// A program that handles only SIGINT, as Python does, gets that, and so do its children. All else gets
+  /// SIGTERM, as a shell would go on to its next command after SIGINT.
+  void pass_on_ctrl_c() const {
+    std::map<pid_t, int> chosen;
+    const std::vector<ProcessStatus> processes = descendants();
+    for (const ProcessStatus& process : processes) {
+      if (chosen.contains(process.parent)) {
+        chosen[process.id] = chosen[process.parent];
+      } else if (!process.is_shell()) {
+        chosen[process.id] = process.handles(SIGINT) && !process.handles(SIGTERM) ? SIGINT : SIGTERM;
+      }
+    }
+    if (std::ranges::none_of(chosen, [](const auto& entry) { return entry.second == SIGINT; })) {
+      signal_all(SIGTERM);
+      return;
+    }
+    for (const ProcessStatus& process : processes) {
+      kill(process.id, chosen.contains(process.id) ? chosen[process.id] : SIGTERM);
+    }
+  }
+
   void end_everything() {
     for (reap(WNOHANG); has_children_; reap(0)) {
       signal_all(SIGKILL);
@@ -236,8 +258,7 @@ void supervise_steps(SandboxSpec spec, std::vector<Descriptor> files,
     setsid();
   }
   LastingNamespaces lasting;
-  while (Supervisor(spec, std::move(files), control).run(identity, lasting) &&
-         leave_root(lasting)) {
+  while (Supervisor(spec, std::move(files), control).run(identity, lasting) && leave_root(lasting)) {
     std::optional<Channel::Message> request = control.receive();
     while (request && request->files.empty()) {
       request = control.receive();  // That was an order for the step that has ended.

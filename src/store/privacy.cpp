@@ -62,11 +62,24 @@ bool Privacy::git_publishes(const PrivateFile& file, const std::string& commit, 
   return any_content || is_todays(file.content, path) || index.commit_has(commit, below);
 }
 
+bool Privacy::version_has(const TrackedPath& tracked, const PrivateFile& file, bool any_content) {
+  if (file.path == tracked.path) {
+    return any_content || file.content == tracked.content;
+  }
+  const std::lock_guard lock(mutex_);
+  if (!versions_.contains(tracked.path)) {
+    versions_[tracked.path] = read_data_version(store_.layout(), tracked.version);
+  }
+  const std::shared_ptr<const DataVersion>& data = versions_[tracked.path];
+  const TreeEntry* entry = data ? find_entry(data->tree, path_below(file.path, tracked.path)) : nullptr;
+  return entry != nullptr && (any_content || entry->content == file.content);
+}
+
 bool Privacy::is_private(const PrivateFile& file, const std::string& commit, bool any_content) {
-  const auto holds_it = [&](const TrackedPath* data) { return is_within(file.path, data->path); };
-  if (!module_of(file.path).empty() ||
-      (std::ranges::any_of(workspace_.tracked_at(file.path), holds_it) &&
-       (any_content || is_todays(file.content, workspace_.on_disk(file.path))))) {
+  const auto holds_it = [&](const TrackedPath* data) {
+    return is_within(file.path, data->path) && version_has(*data, file, any_content);
+  };
+  if (!module_of(file.path).empty() || std::ranges::any_of(workspace_.tracked_at(file.path), holds_it)) {
     return false;
   }
   if (find_work_tree(workspace_.top)) {
@@ -168,6 +181,36 @@ RunRecord Privacy::public_record(RunRecord record) {
   }
   record.manifest = shown.text();
   record.action = record.action ? std::make_shared<const Action>(std::move(action)) : nullptr;
+  return record;
+}
+
+std::string Privacy::public_log(const RunRecord& record, const std::string& log) {
+  std::set<std::string, std::less<>> lines;
+  for (const PrivateFile& file : private_settings(record)) {
+    const std::string text = settings_text(file);
+    for (const std::string_view line : split(text, '\n')) {
+      lines.emplace(trim(line));
+    }
+  }
+  std::erase_if(lines, std::not_fn(is_long));
+  std::string shown;
+  std::string_view rest = log;
+  for (const std::string_view line : lines.empty() ? std::vector<std::string_view>() : split(log, '\n')) {
+    if (const std::string_view text = trim(line); lines.contains(text)) {
+      shown.append(rest.begin(), text.begin()).append(kHidden);
+      rest = {text.end(), rest.end()};
+    }
+  }
+  return shown.append(rest);
+}
+
+RunRecord Privacy::with_public_log(RunRecord record) {
+  Digest& digest = record.result.log;
+  const std::string log = store_.get_log(record.result, workspace_.log_folder()).value_or("");
+  if (!log.empty() && !is_known_to_hold_secret(digest, store_.layout())) {
+    const std::string shown = public_log(record, log);
+    digest = shown == log ? digest : store_.put_bytes(shown);
+  }
   return record;
 }
 

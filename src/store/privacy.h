@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "action/credentials.h"
+#include "store/data_version.h"
 #include "store/store.h"
 #include "workspace/git/git.h"
 #include "workspace/workspace.h"
@@ -18,7 +19,7 @@ struct PrivateFile {
 
 /// Decides what of a run may go to the shared cache, the registry or a written report. In a git repository, a
 /// file that git does not track is private. Outside one, so is a file that only its owner can read, or that
-/// is named as credentials are. Tracked data is not. Thread-safe.
+/// is named as credentials are. A version of tracked data is not. Thread-safe.
 class Privacy {
  public:
   Privacy(const Workspace& workspace, Store& store) : workspace_(workspace), store_(store) {}
@@ -46,6 +47,10 @@ class Privacy {
   /// The record without the values of its credentials, and of the params that came from private files.
   RunRecord public_record(RunRecord record);
 
+  /// The run's log without the lines of its private code and settings, which a traceback quotes.
+  std::string public_log(const RunRecord& record, const std::string& log);
+  RunRecord with_public_log(RunRecord record);
+
   /// The secrets that the run may have written: those that it declares, as they are set now, and the
   /// credentials in its record and in these private files.
   Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const;
@@ -57,13 +62,15 @@ class Privacy {
 
   /// With `any_content`, the path alone decides.
   bool is_private(const PrivateFile& file, const std::string& commit, bool any_content);
+  bool version_has(const TrackedPath& tracked, const PrivateFile& file, bool any_content);
   const GitIgnore& index_of(const std::string& work_tree);  ///< With the mutex held.
   bool git_publishes(const PrivateFile& file, const std::string& commit, bool any_content);
 
   const Workspace& workspace_;
   Store& store_;
   std::mutex mutex_;
-  std::map<std::string, GitIgnore> indexes_;  ///< By work tree.
+  std::map<std::string, GitIgnore> indexes_;                            ///< By work tree.
+  std::map<std::string, std::shared_ptr<const DataVersion>> versions_;  ///< By tracked path.
 };
 
 /// Whether it is a file that only its owner can read.

@@ -100,7 +100,7 @@ std::optional<SharedBlob> RunPacker::log_of(const RunRecord& record, const Strin
   if (is_known_to_hold_secret(Digest::of(*log), store_.layout())) {
     return keep("mlbuild: this log was not shared, as it holds a secret\n");
   }
-  return keep(starred(*log, secrets));
+  return keep(starred(privacy_.public_log(record, *log), secrets));
 }
 
 std::vector<SharedBlob> RunPacker::code_of(const RunRecord& record, Strings& secrets) {

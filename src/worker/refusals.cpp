@@ -19,10 +19,14 @@ Error hidden_file(const Refusal& refusal, const Action& action, const std::strin
       (is_package ? "/" : refusal.detail);
   const std::string entry = path.starts_with('!') ? "./" + path : path;
   if (contains("/" + refusal.path + "/", "/mlbuild-out/")) {
-    return failure(fmt::format("the step looked for {}, which is a target's output", quote(entry)),
-                   fmt::format("name that target in {}: inputs = {{ name = \"//PACKAGE:TARGET\" }}, and use "
-                               "${{{{inputs.name}}}}",
-                               action.label));
+    return failure(
+        fmt::format("the step looked for {}, which is a target's output", quote(entry)),
+        fmt::format("name that target in {}: inputs = {{ name = \"//PACKAGE:TARGET\" }}, and use "
+                    "${{{{inputs.name}}}}{}",
+                    action.label,
+                    action.readable
+                        ? "; for `mlbuild add`, give the path at which that target's command wrote it"
+                        : ""));
   }
   return failure(
       fmt::format("the step looked for {}, which it does not declare", quote(entry)),
@@ -51,7 +55,7 @@ Error explain(const Refusal& refusal, const Job& job, const std::string& root, O
       return changed_since_build_began(refusal.path);
     case Refusal::Kind::Elsewhere:
       outcome.needs.files.push_back(refusal.path);
-      return failure(fmt::format("it needs {}, which is not on its machine", path));
+      return failure(fmt::format("it needs {}, which was not copied for it", path));
     case Refusal::Kind::Variable:
       outcome.needs.variables.push_back(refusal.path);
       return failure(fmt::format("it needs the variable {}", path));

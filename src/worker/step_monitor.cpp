@@ -350,7 +350,7 @@ void StepMonitor::enforce_limits(Sandbox& sandbox) {
                            : failure("it was stopped, as another node had ended");
     kill_at_ = now + (interrupted || (node != nullptr && node->is_preempted) ? attempt_.job.grace_seconds
                                                                              : Job::kUsualGraceSeconds);
-    sandbox.tell(kTerminate);
+    sandbox.tell(was_ctrl_c() ? kCtrlC : kTerminate);
   } else if (stopped_ && (now > kill_at_ || interrupt_count() > 1)) {
     sandbox.tell(kKill);
   }

@@ -239,11 +239,12 @@ TEST_CASE("when the pod of either node is evicted, both start again from the che
 TEST_CASE("when a node's pod dies without notice, all go back to a checkpoint that has every shard") {
   const OnKubernetes ws;
   const Pause pause;
-  ws.write("BUILD.toml", step("a",
-                              R"~(cd $MLBUILD_CHECKPOINT; if cat shard0 shard1 > $OUT; then exit; fi
+  ws.write("BUILD.toml",
+           step("a",
+                R"~(cd $MLBUILD_CHECKPOINT; if cat shard0 shard1 > $OUT; then exit; fi
       echo first $NODE_RANK > shard$NODE_RANK; [ $NODE_RANK = 0 ] || sleep 1000; )~" +
-                                  pause.command() + "; echo second 0 > shard0; echo saved $((6 * 7)); sleep 1000",
-                              "checkpoint = true\nresources.nodes = 2"));
+                    pause.command() + "; echo second 0 > shard0; echo saved $((6 * 7)); sleep 1000",
+                "checkpoint = true\nresources.nodes = 2"));
   Process build = ws.start_there();
   pause.wait_until_reached();
   wait_until("both shards are in the cache", [&] {

@@ -131,6 +131,22 @@ TEST_CASE("a Python network that a graph cannot stand for is refused, with the c
   }
 }
 
+TEST_CASE("a Python network gets numbered columns only in an order that was chosen") {
+  const Networks ws({});
+  ws.shell(
+      "(echo t1,t2,t10,y; for i in $(seq 60); do echo $i,$((i % 7)),$((i % 5)),$((i > 30)); done) > t.csv");
+  ws.write("net.py", "import torch\ndef make(shape, outputs): return torch.nn.Linear(shape[0], outputs)\n");
+  ws.write("BUILD.toml", rule_target("data", "table_dataset", "file = 't.csv'", "label = 'y'") +
+                             rule_target("net", "python_network", "data = ':data'", "network = 'net:make'") +
+                             "srcs = ['net.py']\n");
+  CHECK_MENTIONS(ws.build({}, 1).err, R"(the column "t10" before "t2")");
+  for (const auto& [order, second] : {std::pair("file", "t2"), {"name", "t10"}}) {
+    ws.build({":net", "--set", std::string("column_order=") + order});
+    CHECK(json_at(ws.shell("cat $(find mlbuild-out/data -name dataset.json)"),
+                  "/preprocessing/columns/1/name") == second);
+  }
+}
+
 TEST_CASE(
     "an archive is refused for an unknown operator, one that touches files, a pickle or a newer PyTorch") {
   const Networks ws({"perceptron"});

@@ -48,8 +48,8 @@ void ScratchFolder::in_background(std::function<void()> removal) noexcept {
       const std::vector<std::function<void()>> removals = std::exchange(removals_, {});
       waiting.unlock();
       for (const std::function<void()>& next : removals) {
-next();
-}
+        next();
+      }
       waiting.lock();
     }
   });

@@ -13,10 +13,12 @@ namespace {
 
 std::atomic<int> count = 0;
 std::atomic<int> descriptor = -1;
+std::atomic<int> last_signal = 0;
 std::atomic<int> deferrals = 0;
 
-void on_signal(int /*signal*/) {
+void on_signal(int number) {
   const int saved = errno;
+  last_signal = number;
   ++count;
   eventfd_write(descriptor, 1);
   errno = saved;
@@ -47,6 +49,10 @@ void catch_interrupts() {
 
 int interrupt_count() {
   return count;
+}
+
+bool was_ctrl_c() {
+  return count > 0 && last_signal == SIGINT;
 }
 
 int interrupt_descriptor() {

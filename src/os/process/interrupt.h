@@ -6,6 +6,7 @@ namespace mlbuild {
 void catch_interrupts();
 
 int interrupt_count();
+bool was_ctrl_c();
 
 /// Readable once an interrupt has come, for poll; -1 before `catch_interrupts`.
 int interrupt_descriptor();

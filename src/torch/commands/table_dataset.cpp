@@ -67,7 +67,8 @@ void table_dataset(const Paths& paths, const Params& params) {
   EncodingOptions options{.excluded = named_columns(table, params, "drop"),
                           .categorical = named_columns(table, params, "categorical"),
                           .max_categories = params.get<size_t>("max_categories"),
-                          .numeric = named_columns(table, params, "numeric")};
+                          .numeric = named_columns(table, params, "numeric"),
+                          .column_order = params.find<std::string>("column_order").value_or("")};
   options.excluded.push_back(label);
 
   Schema schema;

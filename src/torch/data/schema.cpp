@@ -50,6 +50,9 @@ json preprocessing_to_json(const Preprocessing& preprocessing) {
   if (!preprocessing.not_missing.empty()) {
     entry["not_missing"] = preprocessing.not_missing;
   }
+  if (!preprocessing.column_order.empty()) {
+    entry["column_order"] = preprocessing.column_order;
+  }
   const MatchRule& rule = preprocessing.match_rule;
   if (rule.case_rule != CaseRule::kIgnoreInLatin1) {
     entry["match_case"] = rule.case_rule == CaseRule::kMatch;
@@ -74,6 +77,7 @@ Preprocessing preprocessing_from_json(const json& entry) {
   entry.at("ignored_columns").get_to(preprocessing.ignored_columns);
   entry.at("missing").get_to(preprocessing.missing);
   preprocessing.not_missing = entry.value("not_missing", preprocessing.not_missing);
+  preprocessing.column_order = entry.value("column_order", "");
   if (entry.contains("match_case")) {
     preprocessing.match_rule.case_rule =
         entry.at("match_case").get<bool>() ? CaseRule::kMatch : CaseRule::kIgnore;

@@ -57,6 +57,8 @@ struct Preprocessing {
   /// Usual spellings of a missing value that are categories here.
   std::vector<std::string> not_missing;
   MatchRule match_rule;
+  /// "name" or "file", if the user has chosen the order of `columns`.
+  std::string column_order;
 };
 
 /// What a network predicts: one of `classes` or, with none, a number.

@@ -190,7 +190,10 @@ Preprocessing fit_encoding(const Table& table, const Rows& training_rows, const 
                 fmt::join(table.columns, ", "));
   }
   // By name, so that moving a column in the file does not change the model.
-  std::ranges::sort(preprocessing.columns, {}, [](const Column& column) { return name_key(column.name); });
+  if (options.column_order != "file") {
+    std::ranges::sort(preprocessing.columns, {}, [](const Column& column) { return name_key(column.name); });
+  }
+  preprocessing.column_order = options.column_order;
   std::ranges::sort(preprocessing.ignored_columns);
   preprocessing.shape = {width};
   preprocessing.match_rule = table.dialect.match_rule();

@@ -17,6 +17,7 @@ struct EncodingOptions {
   size_t max_categories = 0;
   /// Columns that are numbers whatever they look like.
   std::vector<size_t> numeric;
+  std::string column_order;
 };
 
 struct Scaling {

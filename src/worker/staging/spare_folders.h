@@ -7,8 +7,8 @@
 
 namespace mlbuild {
 
-/// Keeps the emptied folders of finished steps for later ones. To make and remove the parts of a step's folder
-/// costs as much as to run a small command. Thread-safe.
+/// Keeps the emptied folders of finished steps for later ones. To make and remove the parts of a step's
+/// folder costs as much as to run a small command. Thread-safe.
 class SpareFolders {
  public:
   explicit SpareFolders(Store& store) : store_(store) {}

@@ -53,7 +53,8 @@ void drop_copies(std::vector<Leftover>& leftovers, const Job& job, const std::ve
 
 }  // namespace
 
-StepFolder::StepFolder(SpareFolders& spares, const std::string& run) : spares_(spares), path_(spares.take(run)) {}
+StepFolder::StepFolder(SpareFolders& spares, const std::string& run)
+    : spares_(spares), path_(spares.take(run)) {}
 
 void StepFolder::take_trace(std::string_view bytes) {
   trace = decode_trace(bytes);

@@ -99,15 +99,15 @@ void conform(const Override& given, const std::string& name, ParamSpec spec, Val
   }
 }
 
-/// Gives the numbers in `value` the spelling that they were typed in. To a script, 0 is not 0.0.
+/// Gives the numbers in `value` the spelling that they were typed in. To a script, 0 is not 0.0, nor
+/// 2024_01 the same as 202401.
 void keep_typed_spelling(Value& value, std::string_view typed) {
   const std::string inside = replace_all(replace_all(typed, "[", ""), "]", "");
   const std::vector<std::string_view> words = split(inside, ',');
   const std::span<Value> parts = value.is_scalar() ? std::span(&value, 1) : std::span(value.items);
   for (size_t i = 0; parts.size() == words.size() && i < parts.size(); ++i) {
-    if (Value spelled = value_as_typed(std::string(trim(words[i])));
-        spelled.is_number() && parts[i].is_number()) {
-      parts[i] = std::move(spelled);
+    if (parts[i].is_number()) {
+      parts[i] = value_as_typed(std::string(trim(words[i])));
     }
   }
 }
@@ -192,6 +192,13 @@ void set_param_from_flag(Override given, const std::string& name, const Flag& fl
                 : type == "string" ? quote(join(flag.values, " "))
                                    : value.word();
   set_param(given, name, declaration, rule);
+  // A script that compares with "False" must not get "false".
+  Target& target = declaration.target;
+  if (type == "bool" && value.is_scalar() && target.verbatim && rule == nullptr &&
+      file_of_param(target, name) == nullptr && find_named(declaration.matrix, name) == nullptr &&
+      contains(join(target.command.words, " "), "${{params." + name + "}}")) {
+    find_named(target.params, name)->value = value;
+  }
   declaration.set_by_flags.push_back(name);
 }
 

@@ -124,6 +124,32 @@ TEST_CASE("a tracked path that differs is used as it is, with a notice, unless -
   CHECK_MENTIONS(ws.build().err, "raw differs from its version");
   CHECK(ws.output("a/out") == "edited\ntwo\n1\n");
   CHECK_OMITS(ws.run({"lineage", "//:a"}).out, "raw@");
+
+  ws.write("BUILD.toml", step("a", "cat raw/a > $OUT", "may_read = ['.']") +
+                             step("other", "ls > $OUT", "may_read = ['.']"));
+  CHECK_OMITS(ws.build({":other", "--locked"}).err, "differs");
+  for (const char* state : {"stale", "cached"}) {
+    INFO(state);
+    CHECK_MENTIONS(ws.build({":a", "--locked"}, 1)["//:a"].error, "raw differs from its version");
+  }
+  CHECK_MENTIONS(ws.build({":a"}).err, "raw differs from its version");
+  ws.run({"data", "add", "raw"});
+  CHECK(ws.ran({":a", "--locked"}) == "");
+}
+
+TEST_CASE("what a tracked path has gained since its version is private") {
+  const Tracking ws;
+  ws.write("BUILD.toml", step("a", "cat raw/a raw/n* raw/sub/b | wc -c > $OUT", "may_read = ['.']"));
+  ws.commit();
+  ws.write("raw/new", "unpublished\n");
+  ws.write("raw/a", "one\nunpublished too\n");
+  const auto registered = [&] {
+    return json_at(ws.run({"model", "register", ":a", "m", "--json"}).out, "/private");
+  };
+  CHECK(registered() == R"(["raw/a","raw/new"])");
+  CHECK(ws.shell("grep -rl unpublished ../cache || true") == "");
+  ws.run({"data", "add", "raw"});
+  CHECK(registered() == "[]");
 }
 
 TEST_CASE("pull never overwrites or removes bytes that no version holds") {

@@ -241,6 +241,25 @@ TEST_CASE("the log of a failed step does not show a credential of its .env") {
   CHECK(ws.holders(kToken) == "");
 }
 
+TEST_CASE("a shared log does not quote the lines of a private file") {
+  Team ws;
+  ws.need_program("python3");
+  ws.write("BUILD.toml", step("fails", "python3 -c 'import mine'", "may_read = ['.']") +
+                             step("warns", "python3 t.py 2>&1; touch $OUT", "may_read = ['.']"));
+  ws.write("t.py", "import traceback\ntry:\n  import mine\nexcept NameError:\n  traceback.print_exc()\n");
+  ws.commit("mine.py");
+  ws.write("mine.py", "connect('host', '" + kToken + "')\n");
+  CHECK_MENTIONS(ws.build({"-k"}, 1).err, kToken);
+  ws.run({"model", "register", ":warns", "m"});
+  CHECK(ws.holders(kToken) == "");
+  ws.become_teammate();
+  CHECK(ws.ran({":warns"}) == "");
+  ws.run({"sync"});
+  for (const char* label : {":fails", ":warns"}) {
+    CHECK_MENTIONS(ws.run({"logs", label}).out, "    ***\n");
+  }
+}
+
 TEST_CASE("a secret that was written before there was a shared cache is never uploaded") {
   Team ws;
   ws.launch.env["MLBUILD_REMOTE_CACHE"] = "";

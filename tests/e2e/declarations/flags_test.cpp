@@ -88,6 +88,16 @@ TEST_CASE("flags after two dashes replace params or are added, and disturb no re
   CHECK_MENTIONS(ws.run({":a", "--", "--n", "1", "--lr", "0.1"}).err, "0 ran");
 }
 
+TEST_CASE("a flag's value reaches a target that add wrote as it was typed") {
+  const FlagsWorkspace ws;
+  ws.write("BUILD.toml",
+           "[a]\noutputs.out = 'out'\nmay_read = ['.']\nverbatim = true\nparams = { tag = 2024, on = true }\n"
+           "command = 'sh t.sh --tag ${{params.tag}} --on ${{params.on}}'\n");
+  CHECK(ws.words({"--", "--tag", "2024_01", "--on", "False"}) == "<--tag><2024_01><--on><False>");
+  CHECK(ws.words({"--", "--tag", "0x1f", "--on", "false"}) == "<--tag><0x1f><--on><false>");
+  CHECK(ws.words({"--set", "tag=+5", "--set", "on=no"}) == "<--tag><+5><--on><false>");
+}
+
 TEST_CASE("a wrong flag or override is refused before anything runs") {
   const FlagsWorkspace ws;
   ws.write("BUILD.toml", step("a", "sh t.sh --batch-size ${{params.batch-size}}; sh t.sh; touch $OUT",

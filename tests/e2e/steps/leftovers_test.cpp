@@ -53,7 +53,7 @@ TEST_IN_EVERY_SANDBOX(reused_folder, "a step finds nothing of what earlier steps
                       "chmod 777 $TMPDIR",
                       "chmod 500 ~",
                       "rmdir ~; ln -s $TMPDIR ~",
-                      R"(python3 -c "import os; os.setxattr(\".\", \"user.a\", b\"\")" || true)",
+                      R"~(python3 -c 'import os; os.setxattr(".", "user.a", b"")' || true)~",
                       "true"};
   const std::string look = R"(cd $MLBUILD_ROOT/../..; find . -type d -mmin -60 -printf '%p %m\n' | sort > $OUT
       python3 -c 'import os; print(os.listxattr("work/ws"), os.listdir("tmp"), os.listdir("home"))' >> $OUT

@@ -171,6 +171,35 @@ TEST_IN_EVERY_SANDBOX(interrupted_build,
   CHECK(ws.build({"-n"}).with_status("stale") == "a");
 }
 
+TEST_IN_EVERY_SANDBOX(keyboard_interrupt,
+                      "Ctrl-C reaches Python as by hand, unless the script handles TERM") {
+  ws.need_program("python3");
+  ws.write("t.py", R"(import signal, sys, time
+if sys.argv[1] == "handles":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("got " + "TERM"))
+try:
+    print("training", 6 * 7)
+    time.sleep(1000)
+except KeyboardInterrupt:
+    open("model", "w").write("saved")
+)");
+  const auto interrupted = [&](const std::string& argument) {
+    ws.write("BUILD.toml",
+             step("a", "python3 t.py " + argument + "; echo went $((6 * 7))", "srcs = ['t.py']"));
+    Process build = ws.start({"//:a"});
+    build.wait_for("training 42");
+    build.signal(SIGINT);
+    const Outcome outcome = build.wait();
+    CHECK(outcome.status == 130);
+    CHECK_OMITS(outcome.err, "went 42");
+    return outcome.err;
+  };
+  interrupted("plain");
+  ws.run({"get", ":a", "--to", "../got"});
+  CHECK(ws.read("../got/model") == "saved");
+  CHECK_MENTIONS(interrupted("handles"), "got TERM");
+}
+
 TEST_IN_EVERY_SANDBOX(workspace_venv, "a virtual environment inside the workspace works from PATH") {
   ws.need_program("python3");
   ws.shell("python3 -m venv --without-pip .venv; echo 'NAME = 7' > $(echo .venv/lib/*)/site-packages/own.py");
