@@ -118,8 +118,13 @@ def build(
     if not answer["ok"]:
         raise BuildError(answer["targets"])
     ids = {label: target["run"] for label, target in answer["targets"].items() if target.get("run")}
-    found = _list_runs(_options(run=list(ids.values()))) if ids else []
-    by_id = {run.id: run for run in found}
+    wanted = list(ids.values())
+    batch = 2000  # A command line has a limit.
+    by_id = {
+        run.id: run
+        for first in range(0, len(wanted), batch)
+        for run in _list_runs(_options(run=wanted[first : first + batch]))
+    }
     return {label: by_id[run] for label, run in ids.items()}
 
 
