@@ -13,18 +13,19 @@ std::string paragraph(const std::string& text) {
 }
 
 std::string command_list(const std::vector<CommandSpec>& commands) {
-  const auto row = [](const CommandSpec& command) { return Strings{command.name, command.summary}; };
-  const std::string table = table_text(transformed(commands, row), kStandardWidth, 2);
+  size_t width = 0;
+  for (const CommandSpec& command : commands) {
+    width = std::max(width, command.name.size());
+  }
   std::string text;
-  size_t written = 0;
   for (size_t i = 0; i < commands.size(); ++i) {
     if (i == 0 || commands[i].group != commands[i - 1].group) {
-      const size_t start = ("\n" + table).find("\n  " + commands[i].name + " ");
-      text += table.substr(written, start - written) + (i == 0 ? "" : "\n") + commands[i].group + ":\n";
-      written = start;
+      text += (i == 0 ? "" : "\n") + commands[i].group + ":\n";
     }
+    text +=
+        table_text({{fmt::format("{:{}}", commands[i].name, width), commands[i].summary}}, kStandardWidth, 2);
   }
-  return text + table.substr(written);
+  return text;
 }
 
 std::string option_list(const CommandSpec& command) {
