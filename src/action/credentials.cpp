@@ -123,6 +123,14 @@ std::string_view value_at(std::string_view text, Syntax syntax) {
 
 /// The string that Python code assigns, or falls back on as `os.getenv("KEY", "string")` does.
 std::string_view python_value_after(std::string_view name, std::string_view rest) {
+  // As in os.environ.setdefault("KEY", "string"). A list of names looks the same, but seldom has digits.
+  if (rest.starts_with("\",") || rest.starts_with("',")) {
+    const std::string_view next = without_leading(rest.substr(2), " ");
+    const std::string_view value = next.starts_with(rest[0]) ? value_at(next, Syntax::Python) : "";
+    return value.find_first_of("0123456789") != std::string_view::npos && std::ranges::any_of(value, is_lower)
+               ? value
+               : "";
+  }
   rest = without_leading(rest, "\\\"'] \t");
   if ((!rest.starts_with('=') && !rest.starts_with(':')) || !names_credential(name, true)) {
     return {};
@@ -132,7 +140,7 @@ std::string_view python_value_after(std::string_view name, std::string_view rest
     rest.remove_prefix(end);
   }
   rest = without_leading(rest.substr(1), " \t");
-  rest = rest.starts_with('(') || rest.starts_with('\\') ? without_leading(rest, "(\\ \t\r\n") : rest;
+  rest = !rest.empty() && contains("([\\", rest.substr(0, 1)) ? without_leading(rest, "([\\ \t\r\n") : rest;
   if (ends_with_one_of(rest.substr(0, rest.find_first_of("(\"'\n")), {"getenv", "environ.get"})) {
     rest.remove_prefix(std::min(rest.find_first_of(",)"), rest.size()));
     for (const std::string_view lead : {",", ") or", "default="}) {

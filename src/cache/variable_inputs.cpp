@@ -1,6 +1,7 @@
 #include "cache/variable_inputs.h"
 
 #include <cctype>
+#include <span>
 
 #include "base/path.h"
 #include "base/units.h"
@@ -22,12 +23,15 @@ const Named<Digest>* find_set(const Job& job, std::string_view name) {
   return found != job.view.variables.end() && found->name == name ? &*found : nullptr;
 }
 
-/// Of the names in an input for variables that were not set.
+/// Of the variables in an input for those that were not set. An older one has their names as they are.
 Strings set_among(const ObservedInput& input, const Job& job) {
+  const std::vector<std::string_view> listed = split(input.detail, ' ');
   Strings names;
-  for (const std::string_view name : split(input.detail, ' ')) {
-    if (find_set(job, name) != nullptr) {
-      names.emplace_back(name);
+  for (const Named<Digest>& variable :
+       listed.empty() ? std::span<const Named<Digest>>() : job.view.variables) {
+    if (std::ranges::binary_search(listed, hashed_name(variable.name)) ||
+        std::ranges::binary_search(listed, variable.name)) {
+      names.push_back(variable.name);
     }
   }
   return names;
@@ -168,9 +172,10 @@ ObservedInputs variable_inputs(const std::set<std::string>& names, const Job& jo
     if (const Named<Digest>* set = find_set(job, name)) {
       inputs.push_back({ObservedInput::Kind::Variable, name, "", set->value});
     } else {
-      unset.push_back(name);
+      unset.push_back(hashed_name(name));  // It is only a word of some file, and may be a secret.
     }
   }
+  std::ranges::sort(unset);
   inputs.push_back({ObservedInput::Kind::Variable, "", join(unset, " "), {}});
   return inputs;
 }

@@ -178,6 +178,15 @@ bool DataSources::check_used(const ObservedInputs& inputs) {
   return uses_any;
 }
 
+void DataSources::check_shown(const WorkspaceView& view) {
+  for (const TrackedPath& tracked : workspace_.tracked()) {
+    if (workspace_.pins->mode == Lockfile::Mode::Locked && view.covers(tracked.path) &&
+        !view.hides(tracked.path)) {
+      check_used({{ObservedInput::Kind::Tree, tracked.path}});
+    }
+  }
+}
+
 std::shared_ptr<const Tree> DataSources::listing(const Action& action, const UsedInput& file,
                                                  const std::string& spare) {
   if (std::shared_ptr<const Tree> tree = store_.get_tree(file.content.digest)) {

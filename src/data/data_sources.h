@@ -6,6 +6,7 @@
 #include "data/bucket_folders.h"
 #include "data/data_versions.h"
 #include "data/hub.h"
+#include "workspace/workspace_view.h"
 
 namespace mlbuild {
 
@@ -32,6 +33,9 @@ class DataSources {
 
   /// Does the same for the tracked paths that an observed step used, and says whether there are any.
   bool check_used(const ObservedInputs& inputs);
+
+  /// Under --locked, throws if one that an observed step could use differs, as it is not known which it will.
+  void check_shown(const WorkspaceView& view);
 
   /// The listing of a stored folder that an action reads; null if it is lost.
   std::shared_ptr<const Tree> listing(const Action& action, const UsedInput& file, const std::string& spare);

@@ -229,6 +229,9 @@ std::optional<TargetBuilder::Plan> TargetBuilder::decide(const Task& task, const
 void TargetBuilder::execute(const Task& task, PendingJob& pending, const Plan& plan) {
   TargetReport& report = task.report;
   Job& job = pending.job;
+  if (job.action.readable) {
+    context_.data.check_shown(job.view);
+  }
   stages_.materializer.supply_inputs(job);
   stages_.actions.prepare_to_run(job, *report.target, pending.executor.platform());
   job.purpose = plan.purpose;

@@ -212,6 +212,7 @@ struct SandboxExit {
 /// What the supervisor may be told meanwhile. A closed channel means kKill.
 constexpr std::string_view kTerminate = "terminate";
 constexpr std::string_view kCtrlC = "Ctrl-C";
+constexpr std::string_view kOverdue = "overdue";  ///< As kKill, unless the step got SIGINT.
 constexpr std::string_view kKill = "kill";
 constexpr std::string_view kMeasure = "measure";
 

@@ -94,6 +94,7 @@ class Supervisor {
                                    {children_.get(), POLLIN, 0},
                                    {tracer_ ? tracer_->descriptor() : -1, POLLIN, 0}}};
     bool terminating = false;
+    bool has_no_deadline = false;
     // After a request to end, the step's children get their time to save too.
     while (!writer_->refusal() && (step_ != 0 || (has_children_ && (terminating || has_jobs())))) {
       poll(watched.data(), watched.size(), step_ != 0 || terminating ? -1 : kJobTickMs);
@@ -114,11 +115,19 @@ class Supervisor {
           measure();
           continue;
         }
+        if (order && order->bytes == kOverdue && has_no_deadline && step_ != 0) {
+          name_what_goes_on();
+          continue;
+        }
         terminating = order && (order->bytes == kTerminate || order->bytes == kCtrlC);
         if (!terminating) {
           break;
         }
-        order->bytes == kCtrlC ? pass_on_ctrl_c() : signal_all(SIGTERM);
+        if (order->bytes == kCtrlC) {
+          has_no_deadline = pass_on_ctrl_c();
+        } else {
+          signal_all(SIGTERM);
+        }
       }
     }
     if (jobs_) {
@@ -127,6 +136,15 @@ class Supervisor {
     }
     exit_.observed = tracer_ && tracer_->finish();
     exit_.refusal = writer_->refusal();
+  }
+
+  void name_what_goes_on() {
+    const std::vector<ProcessStatus> processes =
+        has_named_jobs_ ? std::vector<ProcessStatus>() : descendants();
+    if (!processes.empty()) {
+      has_named_jobs_ = true;
+      control_.send(encode(SandboxExit{.awaited_jobs = {processes.back().command_line()}}));
+    }
   }
 
   void measure() const {
@@ -199,25 +217,30 @@ class Supervisor {
     }
   }
 
-  /// A program that handles only SIGINT, as Python does, gets that, and so do its children. All else gets
-  /// SIGTERM, as a shell would go on to its next command after SIGINT.
-  void pass_on_ctrl_c() const {
-    std::map<pid_t, int> chosen;
+  /// If a program handles only SIGINT, as Python does, all get that, as from a terminal. But a program that
+  /// has its own handler for SIGTERM gets that one, and so do its children. Says whether any got SIGINT.
+  bool pass_on_ctrl_c() const {
     const std::vector<ProcessStatus> processes = descendants();
+    std::map<pid_t, int> chosen;
+    bool is_awaited = false;
     for (const ProcessStatus& process : processes) {
       if (chosen.contains(process.parent)) {
         chosen[process.id] = chosen[process.parent];
       } else if (!process.is_shell()) {
-        chosen[process.id] = process.handles(SIGINT) && !process.handles(SIGTERM) ? SIGINT : SIGTERM;
+        chosen[process.id] = process.handles(SIGTERM) ? SIGTERM : SIGINT;
+        is_awaited = is_awaited || (process.handles(SIGINT) && !process.handles(SIGTERM));
       }
     }
-    if (std::ranges::none_of(chosen, [](const auto& entry) { return entry.second == SIGINT; })) {
+    if (!is_awaited) {
       signal_all(SIGTERM);
-      return;
+      return false;
     }
     for (const ProcessStatus& process : processes) {
-      kill(process.id, chosen.contains(process.id) ? chosen[process.id] : SIGTERM);
+      // For a trap on EXIT, a shell handles every signal that would end it.
+      const int for_shell = process.handles(SIGTERM) && !process.handles(SIGALRM) ? SIGTERM : SIGINT;
+      kill(process.id, chosen.contains(process.id) ? chosen[process.id] : for_shell);
     }
+    return true;
   }
 
   void end_everything() {

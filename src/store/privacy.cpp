@@ -184,12 +184,18 @@ RunRecord Privacy::public_record(RunRecord record) {
   return record;
 }
 
-std::string Privacy::public_log(const RunRecord& record, const std::string& log) {
+std::string Privacy::public_log(const RunRecord& record, std::string log) {
   std::set<std::string, std::less<>> lines;
   for (const PrivateFile& file : private_settings(record)) {
     const std::string text = settings_text(file);
+    const bool is_in_traceback = file.path.ends_with(".py") && contains(log, file_name(file.path));
     for (const std::string_view line : split(text, '\n')) {
-      lines.emplace(trim(line));
+      const std::string& code = *lines.emplace(trim(line)).first;
+      // A logger may put a traceback's lines after a prefix, or in JSON.
+      if (is_in_traceback && is_long(code) && code.find_first_of("'\"") != std::string::npos) {
+        const std::string json = quote(code);
+        log = replace_all(replace_all(log, code, kHidden), json.substr(1, json.size() - 2), kHidden);
+      }
     }
   }
   std::erase_if(lines, std::not_fn(is_long));

@@ -48,7 +48,7 @@ class Privacy {
   RunRecord public_record(RunRecord record);
 
   /// The run's log without the lines of its private code and settings, which a traceback quotes.
-  std::string public_log(const RunRecord& record, const std::string& log);
+  std::string public_log(const RunRecord& record, std::string log);
   RunRecord with_public_log(RunRecord record);
 
   /// The secrets that the run may have written: those that it declares, as they are set now, and the

@@ -101,6 +101,9 @@ SandboxExit StepMonitor::follow(Sandbox& sandbox, const Descriptor& output, Inpu
       has_ended = exit.is_last();
       if (exit.use) {
         take_use(*exit.use);
+      } else if (!has_ended && stopped_) {
+        attempt_.listener.notice(fmt::format("{} is still running {}; Ctrl-C again kills it", action_.label,
+                                             jobs_text(exit.awaited_jobs)));
       } else if (!has_ended) {
         attempt_.listener.notice(fmt::format(
             "{} waits for its background jobs: {}. If one is a monitor, have the command `kill` it",
@@ -352,7 +355,7 @@ void StepMonitor::enforce_limits(Sandbox& sandbox) {
                                                                              : Job::kUsualGraceSeconds);
     sandbox.tell(was_ctrl_c() ? kCtrlC : kTerminate);
   } else if (stopped_ && (now > kill_at_ || interrupt_count() > 1)) {
-    sandbox.tell(kKill);
+    sandbox.tell(interrupt_count() > 1 ? kKill : kOverdue);
   }
 }
 

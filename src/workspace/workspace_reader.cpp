@@ -1,5 +1,7 @@
 #include "workspace/workspace_reader.h"
 
+#include <set>
+
 #include "base/encoding.h"
 #include "base/path.h"
 #include "workspace/glob.h"
@@ -68,8 +70,11 @@ FileStatus WorkspaceReader::status(const std::string& path) {
 
 std::vector<Named<std::string>> WorkspaceReader::variables(const std::string& patterns) {
   std::vector<Named<std::string>> matches;
+  std::set<std::string_view> hashed;
   for (const std::string_view pattern : split(patterns, ' ')) {
-    if (contains(pattern, "*")) {
+    if (pattern.starts_with('#')) {
+      hashed.insert(pattern);
+    } else if (contains(pattern, "*")) {
       for (const auto& [name, value] : workspace_.variables.all()) {
         if (name_matches(pattern, name)) {
           matches.push_back({name, value, {}});
@@ -77,6 +82,11 @@ std::vector<Named<std::string>> WorkspaceReader::variables(const std::string& pa
       }
     } else if (const std::optional<std::string> value = workspace_.variables.find(pattern)) {
       matches.push_back({std::string(pattern), *value, {}});
+    }
+  }
+  for (const auto& [name, value] : workspace_.variables.all()) {
+    if (!hashed.empty() && hashed.contains(hashed_name(name))) {
+      matches.push_back({name, value, {}});
     }
   }
   reads_.push_back({Kind::Variables, patterns, Digest::of(encode(matches))});

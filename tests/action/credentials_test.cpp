@@ -75,7 +75,8 @@ TEST_CASE("the credentials that a file assigns are found") {
   CHECK(found("c.json", R"({"api_key": "@", "pad_token": "padpadpad"})"));
   CHECK(found("keys.py", "token = tokenizer.next_token\nAPI_KEY = '@'\n"));
   for (const char* code :
-       {"API_KEY: str = '@'", "  api_key: str | None = \"@\"", "API_KEY = os.environ.get('SOME_KEY', '@')",
+       {"API_KEY: str = '@'", "os.environ.setdefault('API_KEY', '@')", "API_KEYS = ['@']",
+        "  api_key: str | None = \"@\"", "API_KEY = os.environ.get('SOME_KEY', '@')",
         "API_KEY = os.getenv('SOME_KEY') or '@'", "API_KEY = (\n    '@'\n)", "API_KEY = r'@'",
         "API_KEY = \"\"\"\n@\n\"\"\"", "f(api_key='@', name='something-long')", "c = {'api_key': '@'}",
         "os.environ['HF_TOKEN'] = '@'", "API_KEY = '@'  # caf\xe9"}) {

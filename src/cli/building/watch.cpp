@@ -70,7 +70,7 @@ void build_once(const Arguments& arguments, const std::string& reads_file) {
   while (waitpid(child, nullptr, WNOHANG) == 0) {
     poll(nullptr, 0, 10);
     if (interrupt_count() > 0 && !std::exchange(passed_on, true)) {
-      kill(child, SIGINT);
+      kill(child, was_ctrl_c() ? SIGINT : SIGTERM);
     }
   }
 }

@@ -3,6 +3,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+
+#include "base/digest.h"
 
 namespace mlbuild {
 
@@ -26,6 +29,12 @@ class Variables {
 /// For the settings of the tools that mlbuild itself uses, such as a proxy.
 inline std::optional<std::string> environment_variable(std::string_view name) {
   return Variables::of_process().find(name);
+}
+
+/// `#` and a digest, by which a variable can be recognised though its name is not recorded.
+inline std::string hashed_name(std::string_view name) {
+  constexpr size_t kDigits = 12;
+  return "#" + Digest::of(name).hex().substr(0, kDigits);
 }
 
 }  // namespace mlbuild

@@ -127,12 +127,13 @@ TEST_CASE("a tracked path that differs is used as it is, with a notice, unless -
 
   ws.write("BUILD.toml", step("a", "cat raw/a > $OUT", "may_read = ['.']") +
                              step("other", "ls > $OUT", "may_read = ['.']"));
-  CHECK_OMITS(ws.build({":other", "--locked"}).err, "differs");
-  for (const char* state : {"stale", "cached"}) {
-    INFO(state);
+  CHECK_OMITS(ws.build({":other"}).err, "differs");
+  for (const char* ran : {"a", ""}) {
     CHECK_MENTIONS(ws.build({":a", "--locked"}, 1)["//:a"].error, "raw differs from its version");
+    const Report report = ws.build({":a"});
+    CHECK_MENTIONS(report.err, "raw differs from its version");
+    CHECK(report.ran() == ran);
   }
-  CHECK_MENTIONS(ws.build({":a"}).err, "raw differs from its version");
   ws.run({"data", "add", "raw"});
   CHECK(ws.ran({":a", "--locked"}) == "");
 }

@@ -246,9 +246,15 @@ TEST_CASE("a shared log does not quote the lines of a private file") {
   ws.need_program("python3");
   ws.write("BUILD.toml", step("fails", "python3 -c 'import mine'", "may_read = ['.']") +
                              step("warns", "python3 t.py 2>&1; touch $OUT", "may_read = ['.']"));
-  ws.write("t.py", "import traceback\ntry:\n  import mine\nexcept NameError:\n  traceback.print_exc()\n");
+  ws.write("t.py", R"(import json, traceback
+try:
+  import mine
+except NameError:
+  traceback.print_exc()
+  print(json.dumps(traceback.format_exc()), traceback.format_exc().replace("\n", "\n| "))
+)");
   ws.commit("mine.py");
-  ws.write("mine.py", "connect('host', '" + kToken + "')\n");
+  ws.write("mine.py", "connect(\"host\", '" + kToken + "')\n");
   CHECK_MENTIONS(ws.build({"-k"}, 1).err, kToken);
   ws.run({"model", "register", ":warns", "m"});
   CHECK(ws.holders(kToken) == "");
@@ -258,6 +264,19 @@ TEST_CASE("a shared log does not quote the lines of a private file") {
   for (const char* label : {":fails", ":warns"}) {
     CHECK_MENTIONS(ws.run({"logs", label}).out, "    ***\n");
   }
+}
+
+TEST_CASE("a word of a private file that could name a variable stays here, and still counts") {
+  Team ws;
+  ws.write("BUILD.toml", step("a", "wc -c .env > $OUT", "may_read = ['.']"));
+  ws.commit(".env");
+  ws.write(".env", "TOKEN=MADEUP7F3A9C1E\n");
+  ws.run({"model", "register", ":a", "m"});
+  CHECK(ws.holders("MADEUP7F3A9C1E") == "");
+  ws.become_teammate();
+  CHECK(ws.ran() == "");
+  ws.launch.env["MADEUP7F3A9C1E"] = "1";
+  CHECK(ws.build()["//:a"].reasons == "variable MADEUP7F3A9C1E is now set");
 }
 
 TEST_CASE("a secret that was written before there was a shared cache is never uploaded") {

@@ -181,23 +181,24 @@ try:
     print("training", 6 * 7)
     time.sleep(1000)
 except KeyboardInterrupt:
+    time.sleep(6 if sys.argv[1] == "slow" else 0.1)
+    print("saving")
     open("model", "w").write("saved")
 )");
-  const auto interrupted = [&](const std::string& argument) {
-    ws.write("BUILD.toml",
-             step("a", "python3 t.py " + argument + "; echo went $((6 * 7))", "srcs = ['t.py']"));
+  const auto interrupted = [&](const std::string& command) {
+    ws.write("BUILD.toml", step("a", command, "srcs = ['t.py']"));
     Process build = ws.start({"//:a"});
     build.wait_for("training 42");
     build.signal(SIGINT);
     const Outcome outcome = build.wait();
     CHECK(outcome.status == 130);
-    CHECK_OMITS(outcome.err, "went 42");
     return outcome.err;
   };
-  interrupted("plain");
+  CHECK_MENTIONS(interrupted("trap 'cp model copy' EXIT; python3 t.py slow | tee -i log"), "Ctrl-C again");
   ws.run({"get", ":a", "--to", "../got"});
-  CHECK(ws.read("../got/model") == "saved");
-  CHECK_MENTIONS(interrupted("handles"), "got TERM");
+  CHECK(ws.read("../got/model") + ws.read("../got/copy") == "savedsaved");
+  CHECK_MENTIONS(interrupted("python3 t.py handles; true"), "got TERM");
+  CHECK_MENTIONS(interrupted("trap 'echo trapped $((6 * 7))' TERM; python3 t.py plain; true"), "trapped 42");
 }
 
 TEST_IN_EVERY_SANDBOX(workspace_venv, "a virtual environment inside the workspace works from PATH") {
