@@ -136,7 +136,7 @@ std::string_view python_value_after(std::string_view name, std::string_view rest
     return {};
   }
   // A type may stand between the colon and the equals sign.
-  if (const size_t end = rest.find_first_of("=\"'(#\n"); end < rest.size() && rest[end] == '=') {
+  if (const size_t end = rest.find_first_of("=\"'(),#\n"); end < rest.size() && rest[end] == '=') {
     rest.remove_prefix(end);
   }
   rest = without_leading(rest.substr(1), " \t");
@@ -202,6 +202,28 @@ Assignment assignment_at(std::string_view name, std::string_view rest, Syntax sy
     return {"password", login_password(rest)};
   }
   return {name == "Bearer" ? "token" : name, value_after(name, rest, syntax)};
+}
+
+/// The credentials in a line of Python such as `user, password = "name", "string"`.
+std::vector<Assignment> unpacked_in(std::string_view line) {
+  const size_t sign = std::min(line.find('='), line.size());
+  std::vector<Assignment> found;
+  std::string_view rest = line.substr(sign);
+  for (const std::string_view name : split(line.substr(0, sign), ',')) {
+    // A call's keyword arguments look the same, but have no value for each name.
+    rest = without_leading(rest.substr(rest.empty() ? 0 : 1), " \t([");
+    const bool is_string = rest.starts_with('"') || rest.starts_with('\'');
+    const std::string_view value = is_string ? value_at(rest, Syntax::Python) : rest.substr(0, 0);
+    const size_t end = std::min(rest.find_first_of(",#", is_string ? value.size() + 1 : 0), rest.size());
+    if (trim(rest.substr(0, end)).empty() || (!is_string && contains(rest.substr(0, end), "="))) {
+      return {};
+    }
+    if (is_credential(name, value)) {
+      found.push_back({trim(name), value});
+    }
+    rest = rest.substr(end).starts_with(',') ? rest.substr(end) : "";
+  }
+  return found;
 }
 
 std::vector<Assignment> assignments_in(std::string_view text, Syntax syntax) {
@@ -274,8 +296,14 @@ bool may_assign_credentials(std::string_view path) {
 
 Secrets credentials_in_file(std::string_view path, std::string_view text) {
   Secrets found;
-  for (const auto& [name, value] :
-       assignments_in(text, path.ends_with(".py") ? Syntax::Python : Syntax::Configuration)) {
+  const bool is_python = path.ends_with(".py");
+  std::vector<Assignment> assigned = assignments_in(text, is_python ? Syntax::Python : Syntax::Configuration);
+  for (const std::string_view line : split(is_python ? text : "", '\n')) {
+    if (contains(line.substr(0, line.find('=')), ",")) {
+      std::ranges::copy(unpacked_in(line), std::back_inserter(assigned));
+    }
+  }
+  for (const auto& [name, value] : assigned) {
     if (value.size() >= kShortestToken) {
       found.push_back({printable(name) + " in " + printable(path), std::string(value), {}});
     }
