@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "base/path.h"
+#include "base/unless_failed.h"
 #include "data/known_paths.h"
 
 namespace mlbuild {
@@ -166,9 +167,12 @@ bool DataSources::check_used(const ObservedInputs& inputs) {
     uses_any = true;
     std::unique_lock lock(mutex_);
     if (!scanned_.contains(tracked.path)) {
-      scanned_[tracked.path] = workspace_.is_absent(tracked)
-                                   ? tracked.content
-                                   : scan_source(workspace_.on_disk(tracked.path), store_.digests()).content;
+      // A file that cannot be read is a difference, and no fault of a step that did not use it.
+      const auto scan = [&] {
+        return scan_source(workspace_.on_disk(tracked.path), store_.digests()).content;
+      };
+      scanned_[tracked.path] =
+          workspace_.is_absent(tracked) ? tracked.content : unless_failed(scan).value_or(Content());
     }
     if (scanned_[tracked.path] != tracked.content) {
       lock.unlock();

@@ -70,8 +70,9 @@ class TargetBuilder {
   /// Like `commit`, for a result that was made under another label.
   void adopt(const Task& task, Result result);
 
-  /// Puts the result in the report, and checks its gates.
   bool check_tracked_data(const Result& result);
+
+  /// Puts the result in the report, and checks its gates.
   void report_result(Result result, TargetReport& report);
 
   const BuildContext& context() const { return context_; }

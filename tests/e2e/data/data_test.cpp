@@ -136,6 +136,8 @@ TEST_CASE("a tracked path that differs is used as it is, with a notice, unless -
   }
   ws.run({"data", "add", "raw"});
   CHECK(ws.ran({":a", "--locked"}) == "");
+  ws.shell("ln -s nowhere raw/sub/broken");
+  CHECK_MENTIONS(ws.build({":a"}).err, "raw differs from its version");
 }
 
 TEST_CASE("what a tracked path has gained since its version is private") {
