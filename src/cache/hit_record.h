@@ -8,21 +8,32 @@
 
 namespace mlbuild {
 
-/// A hit that a later build may take without reading the target's declaration.
-struct RememberedHit {
-  Label label;
+/// What only the report of a hit needs.
+struct HitDetails {
   Result result;
   Strings reasons;
   std::vector<Named<Value>> chosen;
   bool is_placed = true;
-  bool is_sweep = false;
+
+  static auto fields(auto& self) { return std::tie(self.result, self.reasons, self.chosen, self.is_placed); }
+};
+
+/// A hit that a later build may take without reading the target's declaration.
+struct RememberedHit {
+  Label label;
+  std::string details;  ///< Encoded, since most builds never look at them.
+  std::string run;
+  ActionKey storage_key;
+  double saved_seconds = 0;
+  double saved_money = 0;
+  bool has_reasons = false;
   int64_t expires_ns = 0;
   std::vector<uint32_t> reads;  ///< Indexes in its record, as are these:
   std::vector<uint32_t> needs;  ///< The hits of its dependencies and trials.
 
   static auto fields(auto& self) {
-    return std::tie(self.label, self.result, self.reasons, self.chosen, self.is_placed, self.is_sweep,
-                    self.expires_ns, self.reads, self.needs);
+    return std::tie(self.label, self.details, self.run, self.storage_key, self.saved_seconds,
+                    self.saved_money, self.has_reasons, self.expires_ns, self.reads, self.needs);
   }
 };
 

@@ -84,8 +84,8 @@ std::vector<const RememberedHit*> Engine::prepare(const Graph& graph) {
   std::vector<const RememberedHit*> left_out = unchanged_->left_out(graph);
   std::vector<ActionKey> keys;
   for (const RememberedHit* hit : left_out) {
-    keys.push_back(hit->result.storage_key());
-    if (!hit->reasons.empty()) {
+    keys.push_back(hit->storage_key);
+    if (hit->has_reasons) {
       context_.display.target_finished(report_of(*hit));
     }
   }

@@ -48,6 +48,10 @@ struct TargetReport {
   double checked_at = 0;  ///< On the steady clock, as are the next two.
   double started_at = 0;
   double finished_at = 0;
+
+  /// Of a hit. What a sweep saves is counted with its trials.
+  double saved_seconds() const { return target->sweep ? 0 : result->seconds; }
+  double saved_money() const { return target->sweep ? 0 : result->cost; }
 };
 
 /// Told what happens, for people to watch. Calls come from many threads.

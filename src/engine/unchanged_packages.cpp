@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <limits>
+#include <list>
 #include <map>
 #include <set>
 #include <thread>
@@ -79,7 +80,7 @@ class HitWriter {
     for (const TargetReport* report : reports_) {
       if (const auto known = before.find(report->label);
           known != before.end() &&
-          (!is_repeatable(*report) || report->result->run != record_.hit(known->second).result.run)) {
+          (!is_repeatable(*report) || report->result->run != record_.hit(known->second).run)) {
         contradicted.push_back(known->second);
       }
     }
@@ -100,12 +101,18 @@ class HitWriter {
     }
     const Label& label = report.target->label;
     const Result& result = report.result.value();
-    const bool is_sweep = report.target->sweep != nullptr;
     const CacheSettings& cache = context_.workspace.cache;
     const bool uploads = !cache.remote.empty() && !cache.read_only;
     const int64_t expires_ns =
         uploads ? context_.shared.believed_until(result) : std::numeric_limits<int64_t>::max();
-    RememberedHit hit{label, result, report.reasons, report.chosen, report.is_placed, is_sweep, expires_ns};
+    RememberedHit hit{.label = label,
+                      .details = encode(HitDetails{result, report.reasons, report.chosen, report.is_placed}),
+                      .run = result.run,
+                      .storage_key = result.storage_key(),
+                      .saved_seconds = report.saved_seconds(),
+                      .saved_money = report.saved_money(),
+                      .has_reasons = !report.reasons.empty(),
+                      .expires_ns = expires_ns};
     for (const RecordedReads& reads :
          {report.target->reads, report.reads, reads_of_outputs(label, result, report.is_placed)}) {
       std::ranges::copy(record_.add(reads), std::back_inserter(hit.reads));
@@ -156,16 +163,26 @@ class HitWriter {
   std::vector<std::optional<uint32_t>> hits_;  ///< For each report.
 };
 
+/// Never freed: taking a large one apart would add a twentieth to a build with nothing to do.
+HitRecord& lasting_record() {
+  static auto* const records = new std::list<HitRecord>();
+  return records->emplace_back();
+}
+
 }  // namespace
 
+UnchangedPackages::UnchangedPackages(const BuildContext& context, PackageSet& packages)
+    : context_(context), packages_(packages), record_(lasting_record()) {}
+
 TargetReport report_of(const RememberedHit& hit) {
+  HitDetails details = decode<HitDetails>(hit.details).value();
   return {.label = hit.label.text(),
           .status = Status::Cached,
-          .reasons = hit.reasons,
-          .result = hit.result,
+          .reasons = std::move(details.reasons),
+          .result = std::move(details.result),
           .usable = true,
-          .chosen = hit.chosen,
-          .is_placed = hit.is_placed};
+          .chosen = std::move(details.chosen),
+          .is_placed = details.is_placed};
 }
 
 /// What every hit rests on.
@@ -183,7 +200,11 @@ Digest UnchangedPackages::circumstances() const {
 std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& request,
                                                const ReadChecker& checker) {
   file_ = join_path(context_.workspace.state_folder() + "/hits", Digest::of(encode(request)).hex());
-  std::future<HitRecord> reading = std::async(std::launch::async, HitRecord::read, file_, circumstances());
+  std::jthread preparing;
+  std::future<void> reading = std::async(std::launch::async, [&, now = circumstances()] {
+    record_ = HitRecord::read(file_, now);
+    preparing = std::jthread([&] { checker.prepare_for(record_.reads()); });
+  });
   std::vector<Pattern> parts;
   std::unordered_set<std::string> listed;
   for (const Pattern& pattern : request) {
@@ -198,11 +219,10 @@ std::vector<Pattern> UnchangedPackages::narrow(const std::vector<Pattern>& reque
       parts.push_back(pattern);
     }
   }
-  record_ = reading.get();
-  const std::jthread preparing([&] { checker.prepare_for(record_.reads()); });
+  reading.get();
   const auto is_current = [this, now_ns = unix_nanoseconds()](const RememberedHit& hit) {
-    return now_ns < hit.expires_ns && !context_.store.was_replaced(hit.result.run) &&
-           context_.past.placed_run(hit.label.text()) == hit.result.run;
+    return now_ns < hit.expires_ns && !context_.store.was_replaced(hit.run) &&
+           context_.past.placed_run(hit.label.text()) == hit.run;
   };
   record_.verify([&](const RecordedRead& read) { return checker.hold({&read, 1}); }, is_current);
 

@@ -17,8 +17,7 @@ class UnchangedPackages {
   /// Smaller builds are not worth remembering.
   static constexpr size_t kFewestTargets = 200;
 
-  UnchangedPackages(const BuildContext& context, PackageSet& packages)
-      : context_(context), packages_(packages) {}
+  UnchangedPackages(const BuildContext& context, PackageSet& packages);
 
   /// The part of the request that is not unchanged.
   std::vector<Pattern> narrow(const std::vector<Pattern>& request, const ReadChecker& checker);
@@ -37,7 +36,7 @@ class UnchangedPackages {
   PackageSet& packages_;
 
   std::string file_;
-  HitRecord record_;
+  HitRecord& record_;
   std::vector<Pattern> changed_;
   std::vector<uint32_t> unchanged_;  ///< The hits that the other patterns ask for.
 };

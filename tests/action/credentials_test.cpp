@@ -79,15 +79,17 @@ TEST_CASE("the credentials that a file assigns are found") {
         "  api_key: str | None = \"@\"", "API_KEY = os.environ.get('SOME_KEY', '@')",
         "API_KEY = os.getenv('SOME_KEY') or '@'", "API_KEY = (\n    '@'\n)", "API_KEY = r'@'",
         "API_KEY = \"\"\"\n@\n\"\"\"", "f(api_key='@', name='something-long')", "c = {'api_key': '@'}",
-        "os.environ['HF_TOKEN'] = '@'", "API_KEY = '@'  # caf\xe9",
-        "user, password = 'a,b', '@'\r\n", "(API_KEY, N) = (\"@\", 3)  # ours", "n,token,m=3,'@',f(1, 2)"}) {
+        "os.environ['HF_TOKEN'] = '@'", "API_KEY = '@'  # caf\xe9", "user, password = 'a,b', '@'\r\n",
+        "(API_KEY, N) = (\"@\", 3)  # ours", "n,token,m=3,'@',f(1, 2)"}) {
     INFO(code);
     CHECK(found("keys.py", code));
   }
   CHECK(credentials_in_file("a.py", "API_KEY = os.getenv('SOME_API_KEY')\napi_key = config['the_api_key']")
             .empty());
   CHECK(credentials_in_file("a.py", "def login(token: str, repository='team/model-v1'): pass").empty());
-  CHECK(credentials_in_file("a.py", "login(token, repository='team/model-v1')\n  token, to='team/model-v1', n=3").empty());
+  CHECK(credentials_in_file("a.py",
+                            "login(token, repository='team/model-v1')\n  token, to='team/model-v1', n=3")
+            .empty());
   CHECK(may_assign_credentials("LOCAL.YAML"));
   CHECK(found("hf_token.txt", "@\n"));
 }

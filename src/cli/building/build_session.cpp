@@ -12,11 +12,10 @@
 namespace mlbuild::cli {
 namespace {
 
-/// What a sweep saves is counted with its trials.
-void count_hit(const Result& result, bool is_sweep, BuildSummary& summary) {
+void count_hit(double seconds, double money, BuildSummary& summary) {
   ++summary.counts.cached;
-  summary.saved_seconds += is_sweep ? 0 : result.seconds;
-  summary.saved_money += is_sweep ? 0 : result.cost;
+  summary.saved_seconds += seconds;
+  summary.saved_money += money;
 }
 
 void count(const TargetReport& report, BuildSummary& summary) {
@@ -28,7 +27,7 @@ void count(const TargetReport& report, BuildSummary& summary) {
       ++counts.ran;
       break;
     case Status::Cached:
-      count_hit(*report.result, report.target->sweep != nullptr, summary);
+      count_hit(report.saved_seconds(), report.saved_money(), summary);
       break;
     case Status::Stale:
       ++summary.stale;
@@ -125,13 +124,13 @@ BuildSummary BuildSession::build(const Graph& graph) {
     history_.begin(std::move(start));
     sender.emplace(workspace_, engine_.store(), engine_.shared());
     for (const RememberedHit* hit : summary.unchanged) {
-      history_.run_reused(hit->result.run);
+      history_.run_reused(hit->run);
     }
   }
 
   summary.reports = engine_.build(graph);
   for (const RememberedHit* hit : summary.unchanged) {
-    count_hit(hit->result, hit->is_sweep, summary);
+    count_hit(hit->saved_seconds, hit->saved_money, summary);
   }
   for (const TargetReport* report : summary.reports) {
     count(*report, summary);

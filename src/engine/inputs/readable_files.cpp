@@ -58,7 +58,7 @@ class ReadableScanner {
         enter(start);
       } else if (!leaves_folder(start) && std::ranges::none_of(starts, is_above) &&
                  std::ranges::none_of(split(start, '/'), is_never_a_source)) {
-        visit(start, status_of(full(start)).is_file() ? FolderEntry::Type::File : FolderEntry::Type::Folder);
+        visit(start, FolderEntry::Type::Other);
       }
     }
     for (const TrackedPath& tracked : workspace_.tracked()) {

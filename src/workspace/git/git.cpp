@@ -211,7 +211,10 @@ GitIgnore::GitIgnore(const std::string& folder) : folder_(folder) {
   } else {
     tracked_ = ask_git(*work_tree, {"ls-files", "--sparse"});
   }
-  std::ranges::sort(tracked_);
+  // Only an index that ignores case has another order.
+  if (!std::ranges::is_sorted(tracked_)) {
+    std::ranges::sort(tracked_);
+  }
 }
 
 bool GitIgnore::tracks(const std::string& path, bool is_folder) const {
