@@ -111,6 +111,7 @@ std::vector<PrivateFile> private_files_of(const ProvenanceBundle& bundle, Privac
                           run.record, [](const std::string& /*path*/) { return true; },
                           std::bind_front(&ProvenanceBundle::tree_of, &bundle)),
                       std::back_inserter(files));
+    std::ranges::move(privacy.sources_with_credentials(run.record), std::back_inserter(files));
   }
   return files;
 }

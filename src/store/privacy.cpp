@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <set>
 
 #include "base/path.h"
@@ -15,11 +16,29 @@ namespace {
 
 constexpr std::string_view kHeldSecrets = "held-secrets";
 constexpr const char* kHidden = "***";
+constexpr size_t kMostSettings = 1000;  ///< More files than that are data.
 
 /// A few letters turn up by chance in any large file.
 bool is_long(const std::string& text) {
   constexpr size_t kShortestInLargeFile = 8;
   return text.size() >= kShortestInLargeFile;
+}
+
+bool looks_random(std::string_view text) {
+  constexpr size_t kShortestRun = 12;
+  size_t letters = 0;
+  size_t digits = 0;
+  return std::ranges::any_of(text, [&](unsigned char next) {
+    letters = std::isalnum(next) != 0 ? letters + (std::isalpha(next) != 0 ? 1 : 0) : 0;
+    digits = std::isalnum(next) != 0 ? digits + (std::isdigit(next) != 0 ? 1 : 0) : 0;
+    return letters > 0 && digits > 0 && letters + digits >= kShortestRun;
+  });
+}
+
+/// Unlike a constant such as `MODEL_KEY = "resnet50_v2"`. Only a password's name makes a credential of any
+/// value.
+bool is_beyond_doubt(const Named<std::string>& assigned) {
+  return looks_random(assigned.value) || is_credential(assigned.name.substr(0, assigned.name.find(' ')), "x");
 }
 
 bool is_small(const Content& file) {
@@ -207,7 +226,13 @@ std::string Privacy::public_log(const RunRecord& record, std::string log) {
       rest = {text.end(), rest.end()};
     }
   }
-  return shown.append(rest);
+  shown.append(rest);
+  for (const auto& [file, secret] : credentials_in_sources(record)) {
+    for (const std::string& spelling : spellings_of(secret.value)) {
+      shown = replace_all(shown, spelling, kHidden);
+    }
+  }
+  return shown;
 }
 
 RunRecord Privacy::with_public_log(RunRecord record) {
@@ -220,7 +245,7 @@ RunRecord Privacy::with_public_log(RunRecord record) {
   return record;
 }
 
-Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const {
+Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) {
   Masker masker;
   for (const Manifest::Field& field : masker.manifest(Manifest(record.manifest)).parse()) {
     const std::optional<std::string> value = workspace_.variables.find(field.name);
@@ -233,7 +258,53 @@ Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFi
   for (const PrivateFile& file : files) {
     std::ranges::move(credentials_in_file(file.path, settings_text(file)), std::back_inserter(masker.found));
   }
+  for (const auto& [file, secret] : credentials_in_sources(record)) {
+    if (is_beyond_doubt(secret)) {
+      masker.found.push_back(secret);
+    }
+  }
   return std::move(masker.found);
+}
+
+std::vector<PrivateFile> Privacy::sources_with_credentials(const RunRecord& record) {
+  std::vector<PrivateFile> files;
+  for (const auto& [file, secret] : credentials_in_sources(record)) {
+    if (is_beyond_doubt(secret)) {
+      files.push_back(file);
+    }
+  }
+  return files;
+}
+
+std::vector<Privacy::Assigned> Privacy::credentials_in_sources(const RunRecord& record) {
+  std::vector<Assigned> found;
+  size_t files = 0;
+  const auto add = [&](const PrivateFile& file) {
+    if (!file.content.is_file() || !may_assign_credentials(file.path) ||
+        (!file.path.ends_with(".py") && ++files > kMostSettings)) {
+      return;
+    }
+    const std::lock_guard lock(mutex_);
+    const auto [known, is_new] = assigned_.try_emplace({file.path, file.content.digest});
+    if (is_new) {
+      known->second = credentials_in_file(file.path, settings_text(file));
+    }
+    for (const Named<std::string>& secret : known->second) {
+      found.push_back({file, secret});
+    }
+  };
+  for (const UsedInput& input : record.inputs) {
+    if (!input.is_source()) {
+      continue;
+    }
+    add({input.origin, input.content});
+    if (const auto tree = input.content.is_folder() ? store_.get_tree(input.content.digest) : nullptr) {
+      for (const TreeEntry& entry : *tree) {
+        add({join_path(input.origin, entry.path), entry.content});
+      }
+    }
+  }
+  return found;
 }
 
 std::string Privacy::settings_text(const PrivateFile& file) const {
@@ -251,11 +322,10 @@ std::string Privacy::settings_text(const PrivateFile& file) const {
 }
 
 std::vector<PrivateFile> Privacy::private_settings(const RunRecord& record) {
-  constexpr size_t kMostFiles = 1000;  // More than that are data.
   size_t files = 0;
   return private_files(record, [&](const std::string& path) {
     return path.ends_with(".py") || names_credentials_file(path) ||
-           (may_assign_credentials(path) && ++files <= kMostFiles);
+           (may_assign_credentials(path) && ++files <= kMostSettings);
   });
 }
 

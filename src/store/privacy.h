@@ -47,17 +47,28 @@ class Privacy {
   /// The record without the values of its credentials, and of the params that came from private files.
   RunRecord public_record(RunRecord record);
 
-  /// The run's log without the lines of its private code and settings, which a traceback quotes.
+  /// The run's log without the credentials in its sources, nor the lines of its private code and settings,
+  /// which a traceback quotes.
   std::string public_log(const RunRecord& record, std::string log);
   RunRecord with_public_log(RunRecord record);
 
   /// The secrets that the run may have written: those that it declares, as they are set now, and the
-  /// credentials in its record and in these private files.
-  Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const;
+  /// credentials in its record and in these private files, and the passwords and random-looking keys in its
+  /// other sources.
+  Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files);
+
+  /// The sources that assign those, though git may track them.
+  std::vector<PrivateFile> sources_with_credentials(const RunRecord& record);
 
  private:
+  struct Assigned {
+    PrivateFile file;
+    Named<std::string> secret;
+  };
+
   /// Empty for a file of another kind.
   std::string settings_text(const PrivateFile& file) const;
+  std::vector<Assigned> credentials_in_sources(const RunRecord& record);
   void hide_logged_params(RunRecord& record);
 
   /// With `any_content`, the path alone decides.
@@ -71,6 +82,7 @@ class Privacy {
   std::mutex mutex_;
   std::map<std::string, GitIgnore> indexes_;                            ///< By work tree.
   std::map<std::string, std::shared_ptr<const DataVersion>> versions_;  ///< By tracked path.
+  std::map<std::pair<std::string, Digest>, Secrets> assigned_;          ///< By source.
 };
 
 /// Whether it is a file that only its owner can read.

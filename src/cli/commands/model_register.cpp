@@ -77,7 +77,8 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
   const Registry::Found found = registry.add(name, bundle);
   if (!found.private_paths.empty()) {
     print_notice(
-        fmt::format("note: these are private, so a clone will lack them: {}. To publish one, `git add` or "
+        fmt::format("note: these are private, so a clone will lack them: {}. To publish one, take any "
+                    "credential out, `git add` or "
                     "`mlbuild data add` it, and register again",
                     first_few(found.private_paths)));
   }

@@ -266,6 +266,27 @@ except NameError:
   }
 }
 
+TEST_CASE("a credential in tracked code reaches the shared cache in no log and no output") {
+  Team ws;
+  ws.write("BUILD.toml", step("prints", "cat key.py; touch $OUT", "srcs = ['key.py']") +
+                             step("saves", "cut -d= -f2 key.py > $OUT", "may_read = ['.']") +
+                             step("login", "cat login.py; touch $OUT", "srcs = ['login.py']") +
+                             step("plain", "tee $OUT < names.py", "srcs = ['names.py']"));
+  ws.write("key.py", "API_KEY = ''\n");
+  ws.write("names.py", "MODEL_KEY = 'resnet50_v2_imagenet'\n");
+  ws.write("login.py", "user, password = 'ann', 'made-up-words'\n");
+  ws.commit("");
+  ws.write("key.py", "API_KEY = '" + kToken + "'\n");
+  CHECK_MENTIONS(ws.build().err, "holds the value of API_KEY in key.py");
+  CHECK_MENTIONS(ws.run({"model", "register", ":prints", "m"}).err, "key.py");
+  ws.run({"model", "register", ":login", "m"});
+  ws.run({"model", "register", ":saves", "m"}, 1);
+  CHECK(ws.holders(kToken) == "");
+  CHECK(ws.holders("made-up-words") == "");
+  ws.become_teammate();
+  CHECK(ws.ran({":plain"}) == "");
+}
+
 TEST_CASE("a word of a private file that could name a variable stays here, and still counts") {
   Team ws;
   ws.write("BUILD.toml", step("a", "wc -c .env > $OUT", "may_read = ['.']"));
