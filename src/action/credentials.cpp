@@ -123,6 +123,14 @@ std::string_view value_at(std::string_view text, Syntax syntax) {
 
 /// The string that Python code assigns, or falls back on as `os.getenv("KEY", "string")` does.
 std::string_view python_value_after(std::string_view name, std::string_view rest) {
+  // As in add_argument("--key", default="string"), up to the end of the call or the next flag.
+  if (name.starts_with("--")) {
+    constexpr std::string_view kDefault = "default";
+    const std::string_view call = rest.substr(0, rest.find_first_of(')'));
+    if (const size_t at = call.find(kDefault); at < call.find("--")) {
+      rest.remove_prefix(at + kDefault.size());
+    }
+  }
   // As in os.environ.setdefault("KEY", "string"). A list of names looks the same, but seldom has digits.
   if (rest.starts_with("\",") || rest.starts_with("',")) {
     const std::string_view next = without_leading(rest.substr(2), " ");

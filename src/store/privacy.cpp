@@ -245,7 +245,7 @@ RunRecord Privacy::with_public_log(RunRecord record) {
   return record;
 }
 
-Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) {
+Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const {
   Masker masker;
   for (const Manifest::Field& field : masker.manifest(Manifest(record.manifest)).parse()) {
     const std::optional<std::string> value = workspace_.variables.find(field.name);
@@ -257,11 +257,6 @@ Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFi
   }
   for (const PrivateFile& file : files) {
     std::ranges::move(credentials_in_file(file.path, settings_text(file)), std::back_inserter(masker.found));
-  }
-  for (const auto& [file, secret] : credentials_in_sources(record)) {
-    if (is_beyond_doubt(secret)) {
-      masker.found.push_back(secret);
-    }
   }
   return std::move(masker.found);
 }
@@ -323,10 +318,12 @@ std::string Privacy::settings_text(const PrivateFile& file) const {
 
 std::vector<PrivateFile> Privacy::private_settings(const RunRecord& record) {
   size_t files = 0;
-  return private_files(record, [&](const std::string& path) {
+  std::vector<PrivateFile> found = private_files(record, [&](const std::string& path) {
     return path.ends_with(".py") || names_credentials_file(path) ||
            (may_assign_credentials(path) && ++files <= kMostSettings);
   });
+  std::ranges::move(sources_with_credentials(record), std::back_inserter(found));
+  return found;
 }
 
 /// Numbers stay, as a teammate's gates and sweeps may name them.

@@ -40,8 +40,8 @@ class Privacy {
 
   bool used_private_file(const RunRecord& record);
 
-  /// The run's private files that are code or settings. No other file of the user's is uploaded with a
-  /// result.
+  /// The run's private files that are code or settings, and its sources with credentials. No other file of
+  /// the user's is uploaded with a result.
   std::vector<PrivateFile> private_settings(const RunRecord& record);
 
   /// The record without the values of its credentials, and of the params that came from private files.
@@ -53,11 +53,10 @@ class Privacy {
   RunRecord with_public_log(RunRecord record);
 
   /// The secrets that the run may have written: those that it declares, as they are set now, and the
-  /// credentials in its record and in these private files, and the passwords and random-looking keys in its
-  /// other sources.
-  Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files);
+  /// credentials in its record and in these private files.
+  Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const;
 
-  /// The sources that assign those, though git may track them.
+  /// The sources that assign a password or a random-looking key, even if git tracks them.
   std::vector<PrivateFile> sources_with_credentials(const RunRecord& record);
 
  private:

@@ -266,10 +266,12 @@ except NameError:
   }
 }
 
-TEST_CASE("a credential in tracked code reaches the shared cache in no log and no output") {
+TEST_CASE("a credential in tracked code reaches the shared cache in no source, log or output") {
   Team ws;
+  ws.need_program("python3");
   ws.write("BUILD.toml", step("prints", "cat key.py; touch $OUT", "srcs = ['key.py']") +
                              step("saves", "cut -d= -f2 key.py > $OUT", "may_read = ['.']") +
+                             step("quiet", "python3 key.py; touch $OUT", "may_read = ['.']") +
                              step("login", "cat login.py; touch $OUT", "srcs = ['login.py']") +
                              step("plain", "tee $OUT < names.py", "srcs = ['names.py']"));
   ws.write("key.py", "API_KEY = ''\n");
@@ -284,7 +286,7 @@ TEST_CASE("a credential in tracked code reaches the shared cache in no log and n
   CHECK(ws.holders(kToken) == "");
   CHECK(ws.holders("made-up-words") == "");
   ws.become_teammate();
-  CHECK(ws.ran({":plain"}) == "");
+  CHECK(ws.ran({":plain", ":quiet"}) == "");
 }
 
 TEST_CASE("a word of a private file that could name a variable stays here, and still counts") {
