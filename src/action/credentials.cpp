@@ -306,7 +306,8 @@ Secrets credentials_in_file(std::string_view path, std::string_view text) {
   Secrets found;
   const bool is_python = path.ends_with(".py");
   std::vector<Assignment> assigned = assignments_in(text, is_python ? Syntax::Python : Syntax::Configuration);
-  for (const std::string_view line : split(is_python ? text : "", '\n')) {
+  const std::string code = is_python ? replace_all(text, "\r", "\n") : "";
+  for (const std::string_view line : split(code, '\n')) {
     if (contains(line.substr(0, line.find('=')), ",")) {
       std::ranges::copy(unpacked_in(line), std::back_inserter(assigned));
     }

@@ -105,13 +105,13 @@ std::vector<SharedBlob> gather(const ProvenanceBundle& bundle, const std::set<Di
 }
 
 std::vector<PrivateFile> private_files_of(const ProvenanceBundle& bundle, Privacy& privacy) {
+  const Privacy::Listing listing = std::bind_front(&ProvenanceBundle::tree_of, &bundle);
   std::vector<PrivateFile> files;
   for (const ProvenanceBundle::Run& run : bundle.runs) {
     std::ranges::move(privacy.private_files(
-                          run.record, [](const std::string& /*path*/) { return true; },
-                          std::bind_front(&ProvenanceBundle::tree_of, &bundle)),
+                          run.record, [](const std::string& /*path*/) { return true; }, listing),
                       std::back_inserter(files));
-    std::ranges::move(privacy.sources_with_credentials(run.record), std::back_inserter(files));
+    std::ranges::move(privacy.sources_with_credentials(run.record, listing), std::back_inserter(files));
   }
   return files;
 }

@@ -51,6 +51,19 @@ bool is_todays(const Content& file, const std::string& path) {
          (!is_small(file) || Digest::of(try_read_file(path).value_or("")) == file.digest);
 }
 
+/// Visits the input, and all that it holds if it is a folder.
+void visit_input(const UsedInput& input, Store& store, const Privacy::Listing& listing,
+                 const std::function<void(const PrivateFile&)>& visit) {
+  visit({input.origin, input.content});
+  const std::shared_ptr<const Tree> stored =
+      input.content.is_folder() ? store.get_tree(input.content.digest) : nullptr;
+  if (const Tree* tree = stored || !listing ? stored.get() : listing(input.content)) {
+    for (const TreeEntry& entry : *tree) {
+      visit({join_path(input.origin, entry.path), entry.content});
+    }
+  }
+}
+
 }  // namespace
 
 bool is_owners_alone(const std::string& path) {
@@ -112,8 +125,7 @@ bool Privacy::is_private(const PrivateFile& file, const std::string& commit, boo
 
 std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
                                                 const std::function<bool(const std::string&)>& wanted,
-                                                const std::function<const Tree*(const Content&)>& listing,
-                                                size_t most) {
+                                                const Listing& listing, size_t most) {
   std::vector<PrivateFile> files;
   const bool has_credentials = holds_mask(Masker().manifest(Manifest(record.manifest)).text());
   const auto is_data = [&](const std::string& path) {
@@ -139,14 +151,7 @@ std::vector<PrivateFile> Privacy::private_files(const RunRecord& record,
         (input.is_source() && record.action && excerpts.contains(input.origin))) {
       continue;
     }
-    add({input.origin, input.content}, false);
-    const std::shared_ptr<const Tree> stored =
-        input.content.is_folder() ? store_.get_tree(input.content.digest) : nullptr;
-    if (const Tree* tree = stored || !listing ? stored.get() : listing(input.content)) {
-      for (const TreeEntry& entry : *tree) {
-        add({join_path(input.origin, entry.path), entry.content}, false);
-      }
-    }
+    visit_input(input, store_, listing, [&](const PrivateFile& file) { add(file, false); });
   }
   return files;
 }
@@ -261,17 +266,18 @@ Secrets Privacy::secrets_of(const RunRecord& record, const std::vector<PrivateFi
   return std::move(masker.found);
 }
 
-std::vector<PrivateFile> Privacy::sources_with_credentials(const RunRecord& record) {
+std::vector<PrivateFile> Privacy::sources_with_credentials(const RunRecord& record, const Listing& listing) {
   std::vector<PrivateFile> files;
-  for (const auto& [file, secret] : credentials_in_sources(record)) {
-    if (is_beyond_doubt(secret)) {
+  for (const auto& [file, secret] : credentials_in_sources(record, listing)) {
+    if (is_beyond_doubt(secret) && (files.empty() || files.back().path != file.path)) {
       files.push_back(file);
     }
   }
   return files;
 }
 
-std::vector<Privacy::Assigned> Privacy::credentials_in_sources(const RunRecord& record) {
+std::vector<Privacy::Assigned> Privacy::credentials_in_sources(const RunRecord& record,
+                                                               const Listing& listing) {
   std::vector<Assigned> found;
   size_t files = 0;
   const auto add = [&](const PrivateFile& file) {
@@ -289,14 +295,8 @@ std::vector<Privacy::Assigned> Privacy::credentials_in_sources(const RunRecord& 
     }
   };
   for (const UsedInput& input : record.inputs) {
-    if (!input.is_source()) {
-      continue;
-    }
-    add({input.origin, input.content});
-    if (const auto tree = input.content.is_folder() ? store_.get_tree(input.content.digest) : nullptr) {
-      for (const TreeEntry& entry : *tree) {
-        add({join_path(input.origin, entry.path), entry.content});
-      }
+    if (input.is_source()) {
+      visit_input(input, store_, listing, add);
     }
   }
   return found;

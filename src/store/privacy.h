@@ -22,17 +22,18 @@ struct PrivateFile {
 /// is named as credentials are. A version of tracked data is not. Thread-safe.
 class Privacy {
  public:
+  /// Gives a folder's listing if the store has lost it.
+  using Listing = std::function<const Tree*(const Content&)>;
+
   Privacy(const Workspace& workspace, Store& store) : workspace_(workspace), store_(store) {}
 
   /// Whether the file at a path from the root is private now.
   bool is_private(const std::string& path) { return is_private({path}, "", true); }
 
-  /// The private files that the run read, among the paths that are `wanted`. `listing` gives a folder's if
-  /// the store has lost it. The search ends with the `most`.
+  /// The private files that the run read, among the paths that are `wanted`. The search ends with the `most`.
   std::vector<PrivateFile> private_files(const RunRecord& record,
                                          const std::function<bool(const std::string&)>& wanted,
-                                         const std::function<const Tree*(const Content&)>& listing = {},
-                                         size_t most = SIZE_MAX);
+                                         const Listing& listing = {}, size_t most = SIZE_MAX);
 
   /// Whether the file at an absolute path outside the workspace is private now. One that is not on this
   /// machine is taken to be.
@@ -57,7 +58,7 @@ class Privacy {
   Secrets secrets_of(const RunRecord& record, const std::vector<PrivateFile>& files) const;
 
   /// The sources that assign a password or a random-looking key, even if git tracks them.
-  std::vector<PrivateFile> sources_with_credentials(const RunRecord& record);
+  std::vector<PrivateFile> sources_with_credentials(const RunRecord& record, const Listing& listing = {});
 
  private:
   struct Assigned {
@@ -67,7 +68,7 @@ class Privacy {
 
   /// Empty for a file of another kind.
   std::string settings_text(const PrivateFile& file) const;
-  std::vector<Assigned> credentials_in_sources(const RunRecord& record);
+  std::vector<Assigned> credentials_in_sources(const RunRecord& record, const Listing& listing = {});
   void hide_logged_params(RunRecord& record);
 
   /// With `any_content`, the path alone decides.

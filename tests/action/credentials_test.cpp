@@ -80,7 +80,7 @@ TEST_CASE("the credentials that a file assigns are found") {
         "API_KEY = os.getenv('SOME_KEY') or '@'", "API_KEY = (\n    '@'\n)", "API_KEY = r'@'",
         "API_KEY = \"\"\"\n@\n\"\"\"", "f(api_key='@', name='something-long')", "c = {'api_key': '@'}",
         "os.environ['HF_TOKEN'] = '@'", "API_KEY = '@'  # caf\xe9", "user, password = 'a,b', '@'\r\n",
-        "(API_KEY, N) = (\"@\", 3)  # ours",
+        "n = 1\ruser, password = 'a', '@'", "(API_KEY, N) = (\"@\", 3)  # ours",
         "p.add_argument('--api-key', type=str,\n  default='@', help='ours')",
         "option('--token', '-t', default=os.getenv('T', '@'))", "n,token,m=3,'@',f(1, 2)"}) {
     INFO(code);

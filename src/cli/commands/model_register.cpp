@@ -78,8 +78,7 @@ int add_version(const Arguments& arguments, Registry& registry, const std::strin
   if (!found.private_paths.empty()) {
     print_notice(
         fmt::format("note: these are private, so a clone will lack them: {}. To publish one, take any "
-                    "credential out, `git add` or "
-                    "`mlbuild data add` it, and register again",
+                    "credential out, `git add` or `mlbuild data add` it, and register again",
                     first_few(found.private_paths)));
   }
   const bool is_shared = registry.push(found.reference());

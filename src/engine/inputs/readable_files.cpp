@@ -58,7 +58,7 @@ class ReadableScanner {
         enter(start);
       } else if (!leaves_folder(start) && std::ranges::none_of(starts, is_above) &&
                  std::ranges::none_of(split(start, '/'), is_never_a_source)) {
-        visit(start, FolderEntry::Type::Other);
+        visit(start, FolderEntry::Type::Other);  // Its status tells what it is.
       }
     }
     for (const TrackedPath& tracked : workspace_.tracked()) {

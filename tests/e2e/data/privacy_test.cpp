@@ -289,6 +289,17 @@ TEST_CASE("a credential in tracked code reaches the shared cache in no source, l
   CHECK(ws.ran({":plain", ":quiet"}) == "");
 }
 
+TEST_CASE("tracked code with a credential is not registered when the store has lost its folder's listing") {
+  Team ws;
+  ws.write("BUILD.toml", step("a", "wc -c lib/key.py > $OUT", "srcs = ['lib']"));
+  ws.write("lib/key.py", "API_KEY = '" + kToken + "'\n");
+  ws.commit("");
+  ws.build();
+  ws.shell("chmod -R u+w .mlbuild/store; rm -r .mlbuild/store");
+  CHECK_MENTIONS(ws.run({"model", "register", "1", "m"}).err, "lib/key.py");
+  CHECK(ws.holders(kToken) == "");
+}
+
 TEST_CASE("a word of a private file that could name a variable stays here, and still counts") {
   Team ws;
   ws.write("BUILD.toml", step("a", "wc -c .env > $OUT", "may_read = ['.']"));
